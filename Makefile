@@ -1,5 +1,5 @@
 # The everyday commands; docs/development.md explains them.
-.PHONY: all test test-full test-farm test-deploy test-package test-python test-sanitize triton fuzz demo lint format install deb clean
+.PHONY: all test test-full test-farm test-deploy test-package test-python test-sanitize triton fuzz demo benchmark lint format install deb clean
 .NOTPARALLEL:
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 30
@@ -54,6 +54,9 @@ fuzz:
 demo:
 	@$(MAKE) --no-print-directory all TARGET=hlofarm
 	@scripts/demo
+
+benchmark: all
+	"$$(scripts/python-tools python/requirements.txt)/python" benchmarks/against_jax.py
 
 # clang-tidy needs the generated headers, so the build comes first.
 lint: all

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/job.h"
+#include "backends/provenance.h"
 #include "backends/routine.h"
 #include "backends/tuner/agenda.h"
 #include "compiler/fusion/fusion.h"
@@ -26,7 +27,9 @@ struct Plan {
   std::vector<Decision> decisions;                    // For each region.
   std::vector<std::optional<std::string>> constants;  // Empty for a large one.
   bool has_lock = false;
-  HF_FIELDS_WITHOUT_EQUALITY(target, parameters, results, donations, program, decisions, constants, has_lock)
+  Provenance provenance;
+  HF_FIELDS_WITHOUT_EQUALITY(target, parameters, results, donations, program, decisions, constants, has_lock,
+                             provenance)
 };
 
 // A preference cannot matter to a region unless that back end and another consider it.
@@ -99,6 +102,7 @@ absl::StatusOr<PlanOutput> RunPlan(std::string_view model, const CompileOptions&
     (constant.bytes().size() < kLargeConstantBytes ? inside.emplace() : output.constants.emplace_back()) =
         constant.bytes();
   }
+  plan.provenance = DescribeProgram(partition, jobs, std::move(module.sources), options);
   plan.program = std::move(partition.program);
   output.plan = Encode(plan);
   output.timings.push_back({"partition", stopwatch.Lap()});
@@ -154,6 +158,7 @@ absl::StatusOr<LinkOutput> RunLink(std::string_view plan_bytes, const std::vecto
   AddRoutines(regions, artifact);
 
   LinkedProgram linked = LinkProgram(plan.program, callees, plan.donations, target.alignment());
+  FollowSchedule(plan.program, linked, plan.provenance);
   artifact.steps = std::move(linked.steps);
   artifact.scratch_bytes = linked.scratch_bytes;
   LinkOutput output{.peak_bytes = artifact.PeakBytes(), .timings = {{"assign-buffers", stopwatch.Lap()}}};
@@ -162,7 +167,7 @@ absl::StatusOr<LinkOutput> RunLink(std::string_view plan_bytes, const std::vecto
     output.chosen.push_back({routine.choice.winner.backend});
     StateAbsences(routine);
   }
-  output.artifact = WriteArtifact(artifact);
+  output.artifact = WriteArtifact(artifact, plan.provenance);
   output.timings.push_back({"write-artifact", stopwatch.Lap()});
   return output;
 }

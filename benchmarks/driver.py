@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ PROGRAM = os.environ.get("HLOFARM", str(Path(__file__).resolve().parent.parent /
 @dataclass
 class Compiled:
     report: dict[str, Any]  # What `compile --json` printed.
+    process_seconds: float
     peak_megabytes: float  # Of the largest process.
     store_megabytes: float
 
@@ -22,14 +24,16 @@ def compile_cold(model: Path, artifact: Path, *flags: str) -> Compiled:
     """Compiles on an empty store."""
     with tempfile.TemporaryDirectory() as store:
         command = [PROGRAM, "compile", str(model), "-o", str(artifact), "--store", store, "--json", *flags]
+        start = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
             assert process.stdout is not None
             report = json.load(process.stdout)
             usage = os.wait4(process.pid, 0)[2]
+        seconds = time.perf_counter() - start
         if not report["ok"]:
             raise SystemExit(report["error"])
         stored = sum(file.stat().st_size for file in Path(store).rglob("*") if file.is_file())
-    return Compiled(report, usage.ru_maxrss * 1024 / 1e6, stored / 1e6)
+    return Compiled(report, seconds, usage.ru_maxrss * 1024 / 1e6, stored / 1e6)
 
 
 def inspect(artifact: Path) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ hlofarm_library(cli EXCLUDE "(main|program_compiler)\\.cc$"
   PUBLIC hlofarm_base
 )
 target_link_libraries(hlofarm_cli PRIVATE hlofarm_compiler hlofarm_runtime hlofarm_coordinator hlofarm_worker
-                      absl::time ${YAML_LIBRARY} ${XML_LIBRARY})
+                      hlofarm_reports absl::time ${YAML_LIBRARY} ${XML_LIBRARY})
 
 # The farm's tests make a second program of this, with a fake compiler.
 add_library(hlofarm_main OBJECT main.cc)

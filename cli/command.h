@@ -46,6 +46,9 @@ struct Command {
   std::vector<Command> subcommands;
 };
 
+void Print(const std::string& text);
+// On standard error, after "hlofarm: ".
+void Note(const std::string& line);
 // Prints the error on standard error as "PLACE: error: ..." and returns `status`.
 ExitStatus Fail(std::string_view place, const absl::Status& error, ExitStatus status = ExitStatus::kFailed);
 

@@ -2,6 +2,7 @@
 
 #include "cli/execution_commands.h"
 #include "cli/farm_commands.h"
+#include "cli/report_commands.h"
 
 namespace hlofarm {
 
@@ -13,6 +14,10 @@ std::vector<Command> AllCommands() {
   commands.push_back(EvalCommand());
   commands.push_back(CheckCommand());
   commands.push_back(InspectCommand());
+  commands.push_back(ReportCommand());
+  commands.push_back(DiffCommand());
+  commands.push_back(ReproCommand());
+  commands.push_back(ReplayCommand(compiler));
   commands.push_back(SubmitCommand(compiler));
   for (Command& command : BatchCommands(compiler)) commands.push_back(std::move(command));
   commands.push_back(FetchCommand(compiler));

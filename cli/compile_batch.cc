@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "compiler/ir/limits.h"
+#include "protocol/artifact.h"
 
 namespace hlofarm {
 namespace {
@@ -12,10 +13,23 @@ namespace {
 // Of the models in flight together. A larger one goes alone.
 constexpr int64_t kMostModelBytesAtOnce = 192 << 20;
 
+Timeline TimelineOf(ModelOutcome& outcome) {
+  Timeline timeline{.model = outcome.model, .seconds = outcome.seconds, .jobs = std::move(outcome.compiled->timeline)};
+  // An artifact that went to a pipe cannot be read back.
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(outcome.artifact, error)) return timeline;
+  const std::string file = ReadFile(outcome.artifact).value_or("");
+  timeline.artifact_digest = Digest::Of(file).Hex();
+  if (const absl::StatusOr<Artifact> artifact = ReadArtifact(file); artifact.ok()) {
+    for (const Routine& routine : artifact->routines) timeline.labels.push_back(routine.choice.computation);
+  }
+  return timeline;
+}
+
 class Batch {
  public:
   Batch(const std::vector<ModelTask>& tasks, const BatchFarm& farm, CompileReport& report, PartialFiles& partial_files)
-      : tasks_(tasks), farm_(farm), report_(report), partial_files_(partial_files) {}
+      : tasks_(tasks), farm_(farm), report_(report), partial_files_(partial_files), timelines_(tasks.size()) {}
 
   // Each of several threads takes models until none is left.
   void Work() {
@@ -26,6 +40,7 @@ class Batch {
       ModelOutcome outcome{task.model, task.artifact};
       outcome.compiled = Compile(claim->index, session);
       outcome.seconds = stopwatch.Seconds();
+      if (task.request.wants_timeline && outcome.compiled.ok()) timelines_[claim->index] = TimelineOf(outcome);
       Release(*claim, outcome);
       report_.Add(claim->index, std::move(outcome));
     }
@@ -37,6 +52,10 @@ class Batch {
     return any_failed_ ? ExitStatus::kFailed : ExitStatus::kDone;
   }
   const std::vector<Choice>& choices() const { return choices_; }
+  std::vector<Timeline> TakeTimelines() {
+    std::erase_if(timelines_, [](const Timeline& timeline) { return timeline.model.empty(); });
+    return std::move(timelines_);
+  }
 
  private:
   struct Claim {
@@ -104,6 +123,7 @@ class Batch {
   const BatchFarm& farm_;
   CompileReport& report_;
   PartialFiles& partial_files_;
+  std::vector<Timeline> timelines_;  // One for each task, so that no two threads share one.
   Alarm given_up_;
   std::mutex claim_mutex_;  // Guards next_, and keeps small models from passing a large one for ever.
   size_t next_ = 0;
@@ -126,7 +146,7 @@ BatchOutcome CompileBatch(const std::vector<ModelTask>& tasks, const BatchFarm& 
   }
   batch.Work();
   for (std::thread& helper : helpers) helper.join();
-  return {batch.exit_status(), batch.choices()};
+  return {batch.exit_status(), batch.choices(), batch.TakeTimelines()};
 }
 
 }  // namespace hlofarm

@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/compile_report.h"
 #include "cli/farm_client.h"
+#include "reports/trace.h"
 
 namespace hlofarm {
 
@@ -25,7 +26,8 @@ struct BatchFarm {
 
 struct BatchOutcome {
   ExitStatus status;
-  std::vector<Choice> choices;  // Of the models that succeeded, where they have a lock file.
+  std::vector<Choice> choices;      // Of the models that succeeded, where they have a lock file.
+  std::vector<Timeline> timelines;  // Of those too, where they ask for one.
 };
 
 // Compiles every model, several at a time. A model that fails stops no other; a farm that fails stops them all.

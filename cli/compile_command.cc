@@ -2,11 +2,13 @@
 #include <map>
 
 #include "base/cpus.h"
+#include "base/file.h"
 #include "cli/compile_batch.h"
 #include "cli/embedded_farm.h"
 #include "cli/farm_commands.h"
 #include "cli/farm_flags.h"
 #include "cli/lock_file.h"
+#include "cli/program_files.h"
 #include "cli/request_flags.h"
 #include "cli/signals.h"
 #include "cli/user_folders.h"
@@ -27,6 +29,7 @@ struct CompileFlags {
   RequestFlags request;
   bool json = false;
   bool verify_passes = false;
+  std::string trace;
   std::string dump_passes;
   std::string store;
   int workers = 0;
@@ -73,6 +76,8 @@ absl::StatusOr<std::vector<ModelTask>> ListTasks(const CompileFlags& flags, cons
     }
     if (fs::equivalent(artifact, model, error)) return Invalid("the artifact would replace the model ", model);
     CompileRequest& request = tasks.emplace_back(model, artifact, common).request;
+    if (!flags.trace.empty()) HF_RETURN_IF_ERROR(CheckDistinct(flags.trace, {model, artifact, flags.request.lock}));
+    request.wants_timeline = !flags.trace.empty();
     request.verify_each_pass = flags.verify_passes;
     request.dump_folder = flags.dump_passes;
     if (several && !flags.dump_passes.empty()) Append(request.dump_folder, "/", StemOf(model));
@@ -80,8 +85,8 @@ absl::StatusOr<std::vector<ModelTask>> ListTasks(const CompileFlags& flags, cons
   return tasks;
 }
 
-absl::Status MakeFolders(const std::vector<ModelTask>& tasks, const fs::path& lock) {
-  std::set<fs::path> folders = {tasks.front().artifact.parent_path(), lock.parent_path()};
+absl::Status MakeFolders(const std::vector<ModelTask>& tasks, const fs::path& lock, const fs::path& trace) {
+  std::set<fs::path> folders = {tasks.front().artifact.parent_path(), lock.parent_path(), trace.parent_path()};
   for (const ModelTask& task : tasks) folders.insert(task.request.dump_folder);
   for (const fs::path& folder : folders) {
     std::error_code error;
@@ -117,7 +122,7 @@ ExitStatus RunCompile(CompileFlags flags, const Compiler& compiler) {
   request->tuning.choices = *std::move(locked_choices);
   const auto tasks = ListTasks(flags, *request);
   if (!tasks.ok()) return Fail("hlofarm", tasks.status(), ExitStatus::kUsage);
-  if (const absl::Status made = MakeFolders(*tasks, lock); !made.ok()) return Fail("hlofarm", made);
+  if (const absl::Status made = MakeFolders(*tasks, lock, flags.trace); !made.ok()) return Fail("hlofarm", made);
 
   CompileReport report(tasks->size(), flags.json);
   PartialFiles partial_files;
@@ -157,10 +162,14 @@ ExitStatus RunCompile(CompileFlags flags, const Compiler& compiler) {
     report.Close(/*summarize=*/false);
     DieOf(signal);
   });
-  const auto [status, choices] = CompileBatch(*tasks, farm, report, partial_files);
+  const auto [status, choices, timelines] = CompileBatch(*tasks, farm, report, partial_files);
   report.Close(/*summarize=*/true);
   if (!lock.empty() && !flags.request.locked && (status == ExitStatus::kDone || !choices.empty())) {
     if (const absl::Status updated = UpdateLockFile(lock, choices); !updated.ok()) return Fail(lock, updated);
+  }
+  if (!flags.trace.empty()) {
+    if (const absl::Status saved = WriteFile(flags.trace, WriteTrace(timelines)); !saved.ok())
+      return Fail(flags.trace, saved);
   }
   return std::ferror(stdout) == 0 ? status : Fail("hlofarm", Internal("cannot write to standard output"));
 }
@@ -174,6 +183,7 @@ Command CompileCommand(const Compiler& compiler) {
       {"-o,--output", &flags->output,
        "The artifact. With several models or a final /, a folder that gets STEM.hfx for each (default: ./)", "PATH"},
       {"--json", &flags->json, "Print a line of JSON for each model"},
+      {"--trace", &flags->trace, "Write a timeline of the jobs on each worker, which Perfetto opens", "FILE"},
       {"--verify-passes", &flags->verify_passes, "Check the program after each pass"},
       {.names = "--coordinator",
        .value = &flags->coordinator,

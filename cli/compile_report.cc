@@ -3,10 +3,11 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <nlohmann/json.hpp>
 
 #include "absl/strings/str_format.h"
+#include "cli/command.h"
 #include "protocol/hardware.h"
+#include "reports/json_line.h"
 
 namespace hlofarm {
 namespace {
@@ -24,8 +25,7 @@ std::string ErrorText(const ModelOutcome& outcome) {
   return FormatError(place, FromAbsl(outcome.compiled.status().message()));
 }
 
-std::string JsonLine(const ModelOutcome& outcome) {
-  using Json = nlohmann::ordered_json;
+std::string OutcomeJson(const ModelOutcome& outcome) {
   const bool ok = outcome.compiled.ok();
   const Compiled compiled = outcome.compiled.value_or(Compiled{});
   Json timings = Json::object();
@@ -43,8 +43,7 @@ std::string JsonLine(const ModelOutcome& outcome) {
                      {"gpu_seconds", compiled.gpu_seconds},
                      {"peak_bytes", compiled.product.artifact.peak_bytes},
                      {"timings", timings}};
-  // A file's name need not be UTF-8.
-  return line.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return JsonLine(line);
 }
 
 std::string Count(int64_t count, std::string_view noun) { return Cat(count, " ", noun, count == 1 ? "" : "s"); }
@@ -115,7 +114,7 @@ void CompileReport::Print(const ModelOutcome& outcome) {
     if (!outcome.farm_at_fault || !std::exchange(farm_was_blamed_, true)) PrintLine(stderr, ErrorText(outcome));
   }
   if (json_) {
-    PrintLine(stdout, JsonLine(outcome));
+    hlofarm::Print(OutcomeJson(outcome));
   } else if (outcome.compiled.ok()) {
     PrintLine(stderr, Summary(outcome));
   }

@@ -1,7 +1,6 @@
 // `hlofarm completion`, which writes its script from the table of commands.
 #include "absl/strings/str_join.h"
 #include "cli/commands.h"
-#include "cli/farm_report.h"
 
 namespace hlofarm {
 namespace {

@@ -1,38 +1,12 @@
 #include "cli/farm_report.h"
 
-#include <cstdio>
-#include <nlohmann/json.hpp>
-
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
+#include "reports/json_line.h"
 
 namespace hlofarm {
 namespace {
-
-using Json = nlohmann::ordered_json;
-using Rows = std::vector<std::vector<std::string>>;
-
-// A file's name need not be UTF-8.
-std::string Line(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n"; }
-
-Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-std::string Table(const Rows& rows) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string text;
-  for (const auto& row : rows) {
-    std::string line;
-    for (size_t i = 0; i < row.size(); ++i)
-      Append(line, Printable(row[i]), std::string(widths[i] - row[i].size() + 2, ' '));
-    Append(text, absl::StripTrailingAsciiWhitespace(line), "\n");
-  }
-  return text;
-}
 
 std::string Date(int64_t milliseconds) {
   return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixMillis(milliseconds), absl::UTCTimeZone());
@@ -107,17 +81,6 @@ Json JsonOf(const BatchStatus& status) {
 
 }  // namespace
 
-std::string Printable(std::string_view text, bool is_one_line) {
-  std::string clean(text);
-  if (!std::ranges::all_of(clean, absl::ascii_isascii)) {
-    // XML forbids the last two of these, and the first begins a terminal's commands.
-    clean = absl::StrReplaceAll(Json::parse(Line(clean)).get<std::string>(),
-                                {{"\u009B", "?"}, {"\uFFFE", "?"}, {"\uFFFF", "?"}});
-  }
-  std::ranges::replace_if(clean, [&](char c) { return absl::ascii_iscntrl(c) && (is_one_line || c != '\n'); }, '?');
-  return clean;
-}
-
 std::string ErrorLines(const EntryStatus& entry) {
   return FormatError(Printable(entry.model), Printable(entry.outcome.error, /*is_one_line=*/false));
 }
@@ -134,7 +97,7 @@ std::string Tally(const BatchStatus& status) {
 }
 
 std::string FormatBatch(const BatchStatus& status, bool json) {
-  if (json) return Line(JsonOf(status));
+  if (json) return JsonLine(JsonOf(status));
   std::string text = Cat("batch ", status.id, status.name.empty() ? "" : Cat(" (", Printable(status.name), ")"), ": ",
                          Tally(status), "\n");
   Rows rows = {{"MODEL", "TARGET", "STATE", ""}};
@@ -156,7 +119,7 @@ std::string FormatDryRun(const BatchStatus& status, bool json) {
                       {"error", TextOrNull(FormatError(entry.model, error))}});
     rows.push_back({entry.model, entry.target, is_stored ? "cached" : error.empty() ? "to compile" : error});
   }
-  if (json) return Line({{"total", status.total()}, {"cached", status.done}, {"models", models}});
+  if (json) return JsonLine({{"total", status.total()}, {"cached", status.done}, {"models", models}});
   return Cat(Table(rows), status.done, " of ", status.total(), " cached; nothing was submitted\n");
 }
 
@@ -164,7 +127,7 @@ std::string FormatBatchList(const BatchList& list, bool json) {
   std::string lines;
   Rows rows = {{"ID", "SUBMITTED", "OWNER", "NAME", "PRIORITY", "STATE", ""}};
   for (const BatchStatus& status : list.batches) {
-    lines += Line(JsonOf(status));
+    lines += JsonLine(JsonOf(status));
     rows.push_back({status.id, Date(status.submitted), status.owner, status.name, Cat(Name(status.priority)),
                     Cat(StateOf(status)), Tally(status)});
   }
@@ -175,14 +138,14 @@ std::string FormatWorkers(const WorkerList& list, bool json) {
   std::string lines;
   Rows rows = {{"WORKER", "MEASURES", "SLOTS", "BUSY", "DONE", "FAILED", "TRITON", ""}};
   for (const WorkerStatus& worker : list.workers) {
-    lines += Line({{"name", worker.name},
-                   {"measures", TextOrNull(worker.hardware)},
-                   {"slots", worker.slots},
-                   {"busy", worker.busy},
-                   {"done", worker.done},
-                   {"failed", worker.failed},
-                   {"set_aside", worker.is_set_aside},
-                   {"triton", worker.has_triton}});
+    lines += JsonLine({{"name", worker.name},
+                       {"measures", TextOrNull(worker.hardware)},
+                       {"slots", worker.slots},
+                       {"busy", worker.busy},
+                       {"done", worker.done},
+                       {"failed", worker.failed},
+                       {"set_aside", worker.is_set_aside},
+                       {"triton", worker.has_triton}});
     rows.push_back({worker.name, worker.hardware, Cat(worker.slots), Cat(worker.busy), Cat(worker.done),
                     Cat(worker.failed), worker.has_triton ? "yes" : "no", worker.is_set_aside ? "set aside" : ""});
   }
@@ -209,22 +172,15 @@ std::string FormatStoreReport(const StoreReport& report, TendStore::Task task, b
     fields["own_results"].push_back(key.Hex());
     if (task == Task::kTrace) rows.push_back({"own result", key.Hex()});
   }
-  return json ? Line(fields) : Table(rows);
+  return json ? JsonLine(fields) : Table(rows);
 }
 
 std::string FormatFetched(const EntryStatus& entry, const std::string& artifact, const std::string& error) {
-  return Line({{"model", entry.model},
-               {"target", entry.target},
-               {"artifact", error.empty() ? Json(artifact) : Json()},
-               {"ok", error.empty()},
-               {"error", TextOrNull(error)}});
+  return JsonLine({{"model", entry.model},
+                   {"target", entry.target},
+                   {"artifact", error.empty() ? Json(artifact) : Json()},
+                   {"ok", error.empty()},
+                   {"error", TextOrNull(error)}});
 }
-
-void Print(const std::string& text) {
-  std::fwrite(text.data(), 1, text.size(), stdout);
-  std::fflush(stdout);
-}
-
-void Note(const std::string& line) { std::fputs(Cat("hlofarm: ", line, "\n").c_str(), stderr); }
 
 }  // namespace hlofarm

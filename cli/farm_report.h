@@ -4,11 +4,10 @@
 #include <string>
 
 #include "protocol/messages.h"
+#include "reports/text.h"
 
 namespace hlofarm {
 
-// Valid UTF-8 with no control character but the line feed, which `is_one_line` excludes too.
-std::string Printable(std::string_view text, bool is_one_line = true);
 // "FILE:LINE:COLUMN: error: ...", for an entry that failed.
 std::string ErrorLines(const EntryStatus& entry);
 // Such as "3 done, 1 failed".
@@ -22,9 +21,5 @@ std::string FormatWorkers(const WorkerList& list, bool json);
 std::string FormatStoreReport(const StoreReport& report, TendStore::Task task, bool json);
 // As JSON. An empty `error` means that the artifact was written.
 std::string FormatFetched(const EntryStatus& entry, const std::string& artifact, const std::string& error);
-
-void Print(const std::string& text);
-// On standard error, after "hlofarm: ".
-void Note(const std::string& line);
 
 }  // namespace hlofarm

@@ -3,8 +3,8 @@
 namespace hlofarm {
 
 const Compiler& ProgramCompiler() {
-  static constexpr Compiler kCompiler{CompilerVersion, ResolveTarget, BackendNames, RunPlan,   RunBuild,
-                                      RunLink,         RunMatch,      RunMeasure,   StepNames, FindTriton};
+  static constexpr Compiler kCompiler{CompilerVersion, ResolveTarget, BackendNames, RunPlan,    RunBuild, RunLink,
+                                      RunMatch,        RunMeasure,    StepNames,    FindTriton, Replay};
   return kCompiler;
 }
 

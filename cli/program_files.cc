@@ -16,4 +16,21 @@ absl::StatusOr<Artifact> LoadArtifact(const std::string& path) {
   return ReadArtifact(file);
 }
 
+absl::StatusOr<DescribedArtifact> LoadDescribedArtifact(const std::string& path) {
+  HF_ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
+  return ReadDescribedArtifact(file);
+}
+
+absl::Status CheckDistinct(const std::string& output, const std::vector<std::string>& inputs) {
+  namespace fs = std::filesystem;
+  for (const std::string& input : inputs) {
+    std::error_code error;
+    if (fs::path(input).lexically_normal() == fs::path(output).lexically_normal() ||
+        fs::equivalent(input, output, error)) {
+      return Invalid("writing ", output, " would replace ", input);
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace hlofarm

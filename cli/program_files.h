@@ -3,12 +3,15 @@
 #include <string>
 
 #include "compiler/ir/computation.h"
-#include "protocol/artifact.h"
+#include "protocol/artifact_provenance.h"
 
 namespace hlofarm {
 
 // "-" is standard input.
 absl::StatusOr<Module> LoadModel(const std::string& path);
 absl::StatusOr<Artifact> LoadArtifact(const std::string& path);
+absl::StatusOr<DescribedArtifact> LoadDescribedArtifact(const std::string& path);
+// Fails if writing `output` would replace one of the inputs.
+absl::Status CheckDistinct(const std::string& output, const std::vector<std::string>& inputs);
 
 }  // namespace hlofarm

@@ -20,7 +20,8 @@ absl::StatusOr<BatchStatus> Rehearse(const Store& store, const BatchRecord& reco
   EntryOutcomes outcomes = UnreadModels(record);
   for (uint32_t entry = 0; entry < spec.entries(); ++entry) {
     EntryOutcome& outcome = outcomes[entry];
-    HF_ASSIGN_OR_RETURN(const auto product, FindStored<Product>(store, ProductKey(compiler, spec.RequestOf(entry))));
+    HF_ASSIGN_OR_RETURN(const auto product,
+                        FindStored<Deliverable>(store, ProductKey(compiler, spec.RequestOf(entry))));
     if (product && outcome.error.empty())
       outcome = {.state = EntryState::kDone, .compiled = {*product, product->distinct}};
     ++status.CountOf(outcome.state);

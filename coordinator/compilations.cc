@@ -12,6 +12,12 @@ constexpr Instant kProgressPeriod{50};
 
 }  // namespace
 
+void Compilations::Compilation::AddToTimeline(JobSpan span, std::optional<size_t> index) {
+  if (!wants_timeline) return;
+  span.computation = index ? static_cast<int64_t>(*index) + 1 : 0;
+  summary.timeline.push_back(std::move(span));
+}
+
 void Compilations::Request(Asker asker, const CompileRequest& request) {
   const Digest request_key = KeyOf(request);
   if (Join(asker, request_key)) return;
@@ -23,7 +29,7 @@ void Compilations::Request(Asker asker, const CompileRequest& request) {
       [must_run_passes, product_key, model = request.model.digest](Store& store) -> absl::StatusOr<Known> {
         Known known;
         if (!must_run_passes) {
-          HF_ASSIGN_OR_RETURN(known.product, FindStored<Product>(store, product_key));
+          HF_ASSIGN_OR_RETURN(known.product, FindStored<Deliverable>(store, product_key));
         }
         HF_ASSIGN_OR_RETURN(known.has_model, store.HasBlob(model));
         return known;
@@ -69,7 +75,8 @@ void Compilations::Start(const Asker& asker, CompileRequest request, const Diges
                                                   .target = request.target,
                                                   .effort = request.tuning.effort,
                                                   .progress = {Progress::Stage::kPlanning}};
-  // The plan is the same under any deadline.
+  // The plan is the same with or without a timeline, and under any deadline.
+  compilation.wants_timeline = std::exchange(request.wants_timeline, false);
   if (const Instant allowed(std::exchange(request.deadline_milliseconds, 0)); allowed > Instant::zero()) {
     compilation.deadline = commons_.now + allowed;
     deadlines_.emplace(*compilation.deadline, id);
@@ -124,11 +131,16 @@ Compilations::Compilation* Compilations::Find(Id id) {
   return entry == compilations_.end() ? nullptr : &entry->second;
 }
 
-JobBoard::Order Compilations::Needed(Id id, Job job, std::function<void(const JobResult&)> then) {
+JobBoard::Order Compilations::Needed(Id id, Job job, std::function<void(const JobResult&)> then,
+                                     std::optional<size_t> index) {
   const JobKind kind = job.kind();
-  return {std::move(job), [this, id, kind, then = std::move(then)](const JobResult& result, bool credited) {
+  return {std::move(job), [this, id, kind, index, then = std::move(then)](const JobResult& result, bool credited) {
             if (const auto* failure = std::get_if<Failure>(&result.outcome)) return End(id, *failure);
-            if (credited) Credit(compilations_.at(id).summary, kind, result);
+            if (credited) {
+              Compilation& compilation = compilations_.at(id);
+              Credit(compilation.summary, kind, result);
+              compilation.AddToTimeline(SpanOf(kind, result), index);
+            }
             then(result);
           }};
 }
@@ -195,12 +207,13 @@ void Compilations::SubmitComputations(Id id, const Stored& stored) {
     if (compilation.built[i]) continue;
     ordered.push_back(i);
     const BuildTask task = BuildTaskFor(distinct, compilation.planned.need_triton, i);
-    orders.push_back(Needed(id, {distinct[i].digest, task}, [this, id, i](const JobResult& result) {
+    const auto on_built = [this, id, i](const JobResult& result) {
       Compilation& waiting = compilations_.at(id);
       if (!waiting.built[i]) waiting.built[i] = std::get<Built>(result.outcome).built;
       --waiting.building;
       Advance(id);
-    }));
+    };
+    orders.push_back(Needed(id, {distinct[i].digest, task}, on_built, i));
     // Tunings have the longer way to go, so they start first, unless a deadline may call for the defaults.
     orders.back().rank = compilation.deadline ? 0 : UINT64_MAX;
   }
@@ -227,6 +240,7 @@ bool Compilations::Tune(Id id, size_t index) {
     Compilation* waiting = Find(id);
     if (waiting == nullptr || waiting->tuning.erase(index) == 0) return;
     Credit(waiting->summary, work);
+    for (const JobSpan& span : work.timeline) waiting->AddToTimeline(span, index);
     if (built.ok()) {
       waiting->built[index] = *built;
     } else if (waiting->deadline && absl::IsAborted(built.status())) {

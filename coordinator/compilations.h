@@ -43,6 +43,7 @@ class Compilations {
     Effort effort = Effort::kOff;
     std::optional<Instant> deadline;
     bool was_cut_short = false;  // So its artifact must not answer the next request.
+    bool wants_timeline = false;
     std::map<uint64_t, Asker> askers;
     Progress progress;
     Instant progress_sent{};
@@ -52,10 +53,12 @@ class Compilations {
     std::map<size_t, Digest> tuning;  // The computations that it waits for, with their tuned keys.
     std::vector<HeldBlob> held;
     Compiled summary;
+
+    void AddToTimeline(JobSpan span, std::optional<size_t> index);
   };
   // For a request.
   struct Known {
-    std::optional<Product> product;
+    std::optional<Deliverable> product;
     bool has_model = false;
   };
   // For each distinct computation.
@@ -67,8 +70,9 @@ class Compilations {
   Compilation* Find(Id id);
   bool Join(const Asker& asker, const Digest& request_key);
   void Start(const Asker& asker, CompileRequest request, const Digest& request_key, const Digest& product_key);
-  // A job whose failure fails the model.
-  JobBoard::Order Needed(Id id, Job job, std::function<void(const JobResult&)> then);
+  // A job whose failure fails the model. A build has the index of its computation.
+  JobBoard::Order Needed(Id id, Job job, std::function<void(const JobResult&)> then,
+                         std::optional<size_t> index = std::nullopt);
   void OnPlanned(Id id, const Planned& planned);
   void SubmitComputations(Id id, const Stored& stored);
   // Returns whether the tuning is new.

@@ -199,4 +199,9 @@ void Credit(Compiled& summary, const Compiled& work) {
   summary.gpu_seconds += work.gpu_seconds;
 }
 
+JobSpan SpanOf(JobKind kind, const JobResult& result) {
+  const auto* built = std::get_if<Built>(&result.outcome);
+  return {Cat(Name(kind)), 0, built != nullptr ? built->backend : "", result.stint, result.seconds, result.timings};
+}
+
 }  // namespace hlofarm

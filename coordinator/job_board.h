@@ -78,4 +78,6 @@ class JobBoard {
 void Credit(Compiled& summary, JobKind kind, const JobResult& result);
 void Credit(Compiled& summary, const Compiled& work);
 
+JobSpan SpanOf(JobKind kind, const JobResult& result);
+
 }  // namespace hlofarm

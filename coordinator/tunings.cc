@@ -7,6 +7,15 @@ namespace hlofarm {
 
 Digest TunedKey(const BlobRef& payload, Effort effort) { return KeyOf("tuned", payload.digest, effort); }
 
+namespace {
+
+void Note(Compiled& work, JobKind kind, const JobResult& result) {
+  Credit(work, kind, result);
+  if (result.seconds > 0) work.timeline.push_back(SpanOf(kind, result));
+}
+
+}  // namespace
+
 bool Tunings::Await(JobBoard::Owner owner, const MatchTask& task, const std::string& target, Then then) {
   const Digest key = TunedKey(task.payload, task.effort);
   const auto [entry, is_new] = tunings_.try_emplace(key);
@@ -17,7 +26,7 @@ bool Tunings::Await(JobBoard::Owner owner, const MatchTask& task, const std::str
   if (!is_new) return false;
   tuning.measure.target = target;
   const auto on_matched = [this, key](const JobResult& result, bool credited) {
-    if (credited) Credit(tunings_.at(key).work, JobKind::kMatch, result);
+    if (credited) Note(tunings_.at(key).work, JobKind::kMatch, result);
     OnMatched(key, result);
   };
   board_.Await(tuning.id, {{{KeyOf("match", key), task}, on_matched, /*rank=*/tuning.id}});
@@ -70,7 +79,7 @@ void Tunings::SubmitBuilds(const Digest& key, const Matched& matched,
     if (stored[i]) continue;
     const BuildTask task = BuildTaskFor(matched.candidates, matched.need_triton, i);
     const auto on_built = [this, key, i, task](const JobResult& result, bool credited) {
-      if (credited) Credit(tunings_.at(key).work, JobKind::kBuild, result);
+      if (credited) Note(tunings_.at(key).work, JobKind::kBuild, result);
       OnBuilt(key, i, task.needs_triton, result);
     };
     orders.push_back({{matched.candidates[i].digest, task}, on_built, tuning.id});
@@ -100,7 +109,7 @@ void Tunings::SubmitMeasure(const Digest& key) {
   const auto on_measured = [this, key](const JobResult& result, bool) {
     if (const auto* failure = std::get_if<Failure>(&result.outcome)) return End(key, ToStatus(*failure));
     Tuning& done = tunings_.at(key);
-    Credit(done.work, JobKind::kMeasure, result);
+    Note(done.work, JobKind::kMeasure, result);
     if (IsGpu(done.measure.target)) done.work.gpu_seconds += result.seconds;
     End(key, std::get<Measured>(result.outcome).built);
   };

@@ -65,7 +65,9 @@ absl::Status WorkerDesk::Handle(const Call& call, Report& request) {
     if (accept == nullptr) {
       others.push_back(std::move(action));
     } else if (const Job* job = board_.Find(accept->key)) {
-      const JobResult& result = accepted.emplace_back(std::move(*results.at(accept->key)));
+      JobResult& result = accepted.emplace_back(std::move(*results.at(accept->key)));
+      const double now_seconds = std::chrono::duration<double>(commons_.now).count();
+      result.stint = {call.peer.worker_name, call.waiter.peer, std::max(now_seconds - result.seconds_since_end, 0.0)};
       commons_.metrics.CountJob(job->kind(), result);
       receipt.accepted.push_back({result.key});
     }

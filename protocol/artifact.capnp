@@ -222,6 +222,38 @@ struct Step {
   }
 }
 
+struct Provenance {
+  struct Region {
+    text @0 :Text;
+    products @1 :Float64;
+    operations @2 :Float64;
+    bytes @3 :Float64;
+    arithmetic @4 :UInt8;  # A value of hlofarm::Arithmetic.
+  }
+  struct Op {
+    name @0 :Text;
+    detail @1 :Text;
+    isMajor @2 :Bool;
+  }
+  struct Use {
+    op @0 :Int32;
+    source @1 :Int32;
+    line @2 :Int32;
+  }
+  struct Call {
+    uses @0 :List(Use);
+    liveBytes @1 :Int64;
+  }
+  target @0 :Text;
+  highestMatmulPrecision @1 :Bool;
+  prefer @2 :Text;
+  starters @3 :UInt32;
+  sources @4 :List(Text);
+  ops @5 :List(Op);
+  regions @6 :List(Region);
+  calls @7 :List(Call);
+}
+
 struct Artifact {
   device @0 :UInt8;  # A value of hlofarm::Device.
   target @1 :Text;
@@ -235,4 +267,5 @@ struct Artifact {
   kernels @9 :List(Kernel);
   routines @10 :List(Routine);
   steps @11 :List(Step);
+  provenance @12 :Provenance;  # May be absent.
 }

@@ -11,5 +11,6 @@ add_custom_command(OUTPUT artifact.capnp.c++ artifact.capnp.h
   COMMAND ${CAPNP_TOOL} compile -oc++:${PROJECT_BINARY_DIR} --src-prefix=${PROJECT_SOURCE_DIR}
           ${CMAKE_CURRENT_SOURCE_DIR}/artifact.capnp
   DEPENDS artifact.capnp VERBATIM)
-add_library(hlofarm_artifact STATIC artifact.cc artifact_check.cc artifact_reader.cc artifact_writer.cc artifact.capnp.c++)
+add_library(hlofarm_artifact STATIC artifact.cc artifact_check.cc artifact_provenance.cc artifact_reader.cc
+            artifact_writer.cc artifact.capnp.c++)
 target_link_libraries(hlofarm_artifact PUBLIC hlofarm_base PRIVATE hlofarm_capnp ${XXHASH_LIBRARY})

@@ -6,6 +6,7 @@
 #include "protocol/artifact.capnp.h"
 #include "protocol/artifact.h"
 #include "protocol/artifact_header.h"
+#include "protocol/artifact_provenance.h"
 
 namespace hlofarm {
 namespace {
@@ -188,6 +189,29 @@ Step Get(hfx::Step::Reader step) {
   UnknownKind("step");
 }
 
+Provenance::Region Get(hfx::Provenance::Region::Reader in) {
+  return {Get(in.getText()),
+          {in.getProducts(), in.getOperations(), in.getBytes(), static_cast<Arithmetic>(in.getArithmetic())}};
+}
+
+Provenance::Op Get(hfx::Provenance::Op::Reader in) { return {Get(in.getName()), Get(in.getDetail()), in.getIsMajor()}; }
+Provenance::Use Get(hfx::Provenance::Use::Reader in) { return {in.getOp(), in.getSource(), in.getLine()}; }
+
+Provenance::Call Get(hfx::Provenance::Call::Reader in) {
+  return {GetEach<std::vector<Provenance::Use>>(in.getUses()), in.getLiveBytes()};
+}
+
+Provenance Get(hfx::Provenance::Reader in) {
+  return {Get(in.getTarget()),
+          in.getHighestMatmulPrecision(),
+          Get(in.getPrefer()),
+          in.getStarters(),
+          GetEach<std::vector<std::string>>(in.getSources()),
+          GetEach<std::vector<Provenance::Op>>(in.getOps()),
+          GetEach<std::vector<Provenance::Region>>(in.getRegions()),
+          GetEach<std::vector<Provenance::Call>>(in.getCalls())};
+}
+
 template <typename Out, typename List>
 Out GetEach(List list) {
   Out values;
@@ -218,7 +242,8 @@ absl::StatusOr<Artifact> Get(hfx::Artifact::Reader in, std::string_view constant
   return artifact;
 }
 
-absl::StatusOr<Artifact> ReadContents(std::string_view description, std::string_view constants) {
+absl::StatusOr<Artifact> ReadContents(std::string_view description, std::string_view constants,
+                                      std::optional<Provenance>* provenance) {
   // The reader needs aligned words, which the caller's bytes need not be.
   auto words = kj::heapArray<capnp::word>(description.size() / sizeof(capnp::word));
   std::ranges::copy(description, words.asChars().begin());
@@ -226,7 +251,12 @@ absl::StatusOr<Artifact> ReadContents(std::string_view description, std::string_
     // Each field is read once, so only a message that points at the same bytes many times needs a larger budget.
     capnp::FlatArrayMessageReader message(words,
                                           {.traversalLimitInWords = 2 * words.size(), .nestingLimit = kNestingLimit});
-    return Get(message.getRoot<hfx::Artifact>(), constants);
+    const auto root = message.getRoot<hfx::Artifact>();
+    HF_ASSIGN_OR_RETURN(Artifact artifact, Get(root, constants));
+    if (provenance != nullptr && root.hasProvenance()) {
+      HF_RETURN_IF_ERROR(CheckProvenance(provenance->emplace(Get(root.getProvenance())), artifact));
+    }
+    return artifact;
   } catch (const kj::Exception& error) {
     return Invalid(error.getDescription().cStr());
   }
@@ -236,9 +266,8 @@ absl::Status Damaged(std::string_view how) {
   return absl::DataLossError(Cat("the artifact is damaged: ", how, "; compile or copy it again"));
 }
 
-}  // namespace
-
-absl::StatusOr<Artifact> ReadArtifact(std::string_view file) {
+// Skips the provenance unless it is given a place for it.
+absl::StatusOr<Artifact> Read(std::string_view file, std::optional<Provenance>* provenance) {
   const ArtifactHeader expected;
   const std::string_view magic(expected.magic.data(), expected.magic.size());
   if (file.empty() || !magic.starts_with(file.substr(0, magic.size()))) {
@@ -262,9 +291,20 @@ absl::StatusOr<Artifact> ReadArtifact(std::string_view file) {
   if (header.description_bytes > file.size() || header.description_bytes % sizeof(capnp::word) != 0) {
     return Damaged("its description has an impossible length");
   }
-  auto artifact = ReadContents(file.substr(0, header.description_bytes), file.substr(header.description_bytes));
+  auto artifact =
+      ReadContents(file.substr(0, header.description_bytes), file.substr(header.description_bytes), provenance);
   if (!artifact.ok()) return Damaged(FromAbsl(artifact.status().message()));
   return artifact;
+}
+
+}  // namespace
+
+absl::StatusOr<Artifact> ReadArtifact(std::string_view file) { return Read(file, nullptr); }
+
+absl::StatusOr<DescribedArtifact> ReadDescribedArtifact(std::string_view file) {
+  DescribedArtifact described;
+  HF_ASSIGN_OR_RETURN(described.artifact, Read(file, &described.provenance));
+  return described;
 }
 
 }  // namespace hlofarm

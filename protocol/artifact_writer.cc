@@ -7,6 +7,7 @@
 #include "protocol/artifact.capnp.h"
 #include "protocol/artifact.h"
 #include "protocol/artifact_header.h"
+#include "protocol/artifact_provenance.h"
 
 namespace hlofarm {
 namespace {
@@ -238,6 +239,42 @@ void Put(hfx::Step::Builder out, const Step& step) {
   std::visit([&](const auto& action) { Put(out, action); }, step.action);
 }
 
+void Put(hfx::Provenance::Region::Builder out, const Provenance::Region& region) {
+  out.setText(AsText(region.text));
+  out.setProducts(region.work.products);
+  out.setOperations(region.work.operations);
+  out.setBytes(region.work.bytes);
+  out.setArithmetic(static_cast<uint8_t>(region.work.arithmetic));
+}
+
+void Put(hfx::Provenance::Op::Builder out, const Provenance::Op& op) {
+  out.setName(AsText(op.name));
+  out.setDetail(AsText(op.detail));
+  out.setIsMajor(op.is_major);
+}
+
+void Put(hfx::Provenance::Use::Builder out, const Provenance::Use& use) {
+  out.setOp(use.op);
+  out.setSource(use.source);
+  out.setLine(use.line);
+}
+
+void Put(hfx::Provenance::Call::Builder out, const Provenance::Call& call) {
+  PutEach(out.initUses(call.uses.size()), call.uses);
+  out.setLiveBytes(call.live_bytes);
+}
+
+void Put(hfx::Provenance::Builder out, const Provenance& provenance) {
+  out.setTarget(AsText(provenance.target));
+  out.setHighestMatmulPrecision(provenance.highest_matmul_precision);
+  out.setPrefer(AsText(provenance.prefer));
+  out.setStarters(provenance.starters);
+  PutTexts(out.initSources(provenance.sources.size()), provenance.sources);
+  PutEach(out.initOps(provenance.ops.size()), provenance.ops);
+  PutEach(out.initRegions(provenance.regions.size()), provenance.regions);
+  PutEach(out.initCalls(provenance.calls.size()), provenance.calls);
+}
+
 template <typename List, typename T>
 void PutEach(List out, const std::vector<T>& values) {
   for (size_t i = 0; i < values.size(); ++i) Put(out[i], values[i]);
@@ -259,11 +296,11 @@ void Put(hfx::Artifact::Builder out, const Artifact& artifact) {
   PutEach(out.initSteps(artifact.steps.size()), artifact.steps);
 }
 
-}  // namespace
-
-std::string WriteArtifact(const Artifact& artifact) {
+std::string FileOf(const Artifact& artifact, const Provenance* provenance) {
   capnp::MallocMessageBuilder message;
-  Put(message.initRoot<hfx::Artifact>(), artifact);
+  auto root = message.initRoot<hfx::Artifact>();
+  Put(root, artifact);
+  if (provenance != nullptr) Put(root.initProvenance(), *provenance);
 
   ArtifactHeader header;
   if (std::ranges::any_of(artifact.routines, &Routine::UsesCudnn)) header.version = kNewestArtifactVersion;
@@ -281,6 +318,14 @@ std::string WriteArtifact(const Artifact& artifact) {
   header.checksum = ArtifactChecksum(file);
   std::memcpy(file.data(), &header, sizeof(header));
   return file;
+}
+
+}  // namespace
+
+std::string WriteArtifact(const Artifact& artifact) { return FileOf(artifact, nullptr); }
+
+std::string WriteArtifact(const Artifact& artifact, const Provenance& provenance) {
+  return FileOf(artifact, &provenance);
 }
 
 }  // namespace hlofarm

@@ -88,6 +88,7 @@ struct CompileRequest {
   tuning @6 :TuningOptions;
   deadlineMilliseconds @7 :Int64;
   triton @8 :TritonUse;
+  wantsTimeline @9 :Bool;
 }
 
 struct BuildTask {
@@ -202,6 +203,7 @@ struct JobResult {
   seconds @5 :Float64;
   timings @6 :List(TimeSpent);
   verdicts @9 :List(Verdict);
+  secondsSinceEnd @10 :Float64;
 }
 
 struct Product {
@@ -301,6 +303,21 @@ struct Progress {
   waitingFor @4 :Text;
 }
 
+struct Stint {
+  worker @0 :Text;
+  slot @1 :UInt64;
+  endSeconds @2 :Float64;
+}
+
+struct JobSpan {
+  kind @0 :Text;
+  computation @1 :Int64;
+  backend @2 :Text;
+  stint @3 :Stint;
+  seconds @4 :Float64;
+  timings @5 :List(TimeSpent);
+}
+
 struct Compiled {
   product @0 :Product;
   cached @1 :Int64;
@@ -308,6 +325,7 @@ struct Compiled {
   timings @3 :List(TimeSpent);
   measured @4 :Int64;
   gpuSeconds @5 :Float64;
+  timeline @6 :List(JobSpan);
 }
 
 struct Assignment {

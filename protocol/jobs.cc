@@ -78,7 +78,7 @@ std::vector<BlobRef> BlobsOf(const Record& record) {
   if (const auto* blob = std::get_if<BlobRef>(&record)) return {*blob};
   if (const auto* planned = std::get_if<Planned>(&record)) return JobResult{.outcome = *planned}.Outputs();
   if (const auto* matched = std::get_if<Matched>(&record)) return JobResult{.outcome = *matched}.Outputs();
-  const auto* product = std::get_if<Product>(&record);
+  const auto* product = std::get_if<Deliverable>(&record);
   const Linked& linked = product != nullptr ? product->artifact : std::get<Linked>(record);
   std::vector<BlobRef> blobs = {linked.skeleton};
   for (const Insertion& insertion : linked.insertions) blobs.push_back(insertion.blob);

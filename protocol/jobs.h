@@ -65,8 +65,9 @@ struct CompileRequest {
   TuningOptions tuning;
   int64_t deadline_milliseconds = 0;  // For tuning, from when the coordinator has the model. Zero means none.
   TritonUse triton = TritonUse::kNone;
+  bool wants_timeline = false;
   HF_FIELDS(CompileRequest, model, target, highest_matmul_precision, prefer, verify_each_pass, dump_folder, tuning,
-            deadline_milliseconds, triton);
+            deadline_milliseconds, triton, wants_timeline);
 };
 
 struct BuildTask {
@@ -170,28 +171,39 @@ struct Measured {
   HF_FIELDS(Measured, built, candidates);
 };
 
+// Where and when a job ran.
+struct Stint {
+  std::string worker;
+  uint64_t slot = 0;
+  double end_seconds = 0;  // By the coordinator's clock.
+  HF_FIELDS(Stint, worker, slot, end_seconds);
+};
+
 struct JobResult {
   Digest key;
   std::variant<Failure, Planned, Built, Linked, Matched, Measured> outcome;
   double seconds = 0;
   std::vector<TimeSpent> timings;
   std::vector<Verdict> verdicts;
-  HF_FIELDS(JobResult, key, outcome, seconds, timings, verdicts);
+  double seconds_since_end = 0;  // When it was reported. So the worker's clock need not agree with any other.
+  HF_FIELDS(JobResult, key, outcome, seconds, timings, verdicts, seconds_since_end);
+
+  Stint stint;  // Never sent: the coordinator fills it in.
 
   // The blobs that the job made.
   std::vector<BlobRef> Outputs() const;
 };
 
-struct Product {
+struct Deliverable {
   Linked artifact;
   int64_t computations = 0;
   int64_t distinct = 0;
-  HF_FIELDS(Product, artifact, computations, distinct);
+  HF_FIELDS(Deliverable, artifact, computations, distinct);
 };
 
 // What the store keeps under a key: a blob for a computation or a kernel, a product for a request, and on a running
 // farm the results of the other jobs too.
-using Record = std::variant<BlobRef, Product, Planned, Matched, Linked>;
+using Record = std::variant<BlobRef, Deliverable, Planned, Matched, Linked>;
 // All that the record names. The first is its own; others may be shared.
 std::vector<BlobRef> BlobsOf(const Record& record);
 
@@ -211,14 +223,26 @@ struct Progress {
   HF_FIELDS(Progress, stage, built, distinct, slots, waiting_for);
 };
 
+// One job of a model's timeline.
+struct JobSpan {
+  std::string kind;
+  int64_t computation = 0;  // Its distinct computation, counted from 1. Zero for plan and link.
+  std::string backend;      // Of a build.
+  Stint stint;
+  double seconds = 0;
+  std::vector<TimeSpent> timings;
+  HF_FIELDS(JobSpan, kind, computation, backend, stint, seconds, timings);
+};
+
 struct Compiled {
-  Product product;
+  Deliverable product;
   int64_t cached = 0;
   int64_t kernels_compiled = 0;
   std::vector<TimeSpent> timings;
   int64_t measured = 0;
   double gpu_seconds = 0;
-  HF_FIELDS(Compiled, product, cached, kernels_compiled, timings, measured, gpu_seconds);
+  std::vector<JobSpan> timeline;  // Only on request.
+  HF_FIELDS(Compiled, product, cached, kernels_compiled, timings, measured, gpu_seconds, timeline);
 };
 
 }  // namespace hlofarm

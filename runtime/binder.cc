@@ -13,8 +13,8 @@ enum class When : uint8_t { kNow, kLate };
 // Binds one list of steps. The stretches between loops and branches go to the engine whole.
 class Binder {
  public:
-  Binder(const Artifact& artifact, const Buffers& buffers, Engine& engine, When when)
-      : artifact_(artifact), buffers_(buffers), engine_(engine), when_(when) {}
+  Binder(const Artifact& artifact, const Buffers& buffers, Engine& engine, When when, StepTimes* times = nullptr)
+      : artifact_(artifact), buffers_(buffers), engine_(engine), when_(when), times_(times) {}
 
   absl::StatusOr<Action> Bind(const std::vector<Step>& steps) && {
     for (const Step& step : steps) {
@@ -25,7 +25,7 @@ class Binder {
   }
 
  private:
-  Binder Fresh() const { return {artifact_, buffers_, engine_, when_}; }
+  Binder Fresh() const { return {artifact_, buffers_, engine_, when_, times_}; }
   absl::StatusOr<Action> BindNested(const std::vector<Step>& steps) { return Fresh().Bind(steps); }
 
   std::function<const std::byte*()> Locate(const Slice& slice) const {
@@ -46,11 +46,22 @@ class Binder {
   absl::Status EndStretch() {
     if (late_stretch_) done_.emplace_back(*std::exchange(late_stretch_, std::nullopt));
     if (stretch_.empty()) return absl::OkStatus();
-    HF_ASSIGN_OR_RETURN(done_.emplace_back(), engine_.Combine(std::exchange(stretch_, {})));
+    std::vector<Action> stretch = std::exchange(stretch_, {});
+    HF_ASSIGN_OR_RETURN(done_.emplace_back(),
+                        times_ == nullptr ? engine_.Combine(std::move(stretch))
+                                          : engine_.CombineTimed(std::move(stretch), std::exchange(totals_, {})));
     return absl::OkStatus();
   }
 
   absl::Status Add(const CallStep& call) {
+    if (times_ != nullptr) {
+      StepTimes::OfRoutine& spent = times_->routines[call.routine];
+      for (double& total : spent.seconds) totals_.push_back(&total);
+      done_.emplace_back([&spent] {
+        ++spent.runs;
+        return absl::OkStatus();
+      });
+    }
     for (const RoutineStep& step : artifact_.routines[call.routine].steps) {
       HF_RETURN_IF_ERROR(AddToStretch(call.buffers, [binder = Fresh(), &step, &call]() mutable {
         return std::visit([&](const auto& chosen) { return binder.Bind(chosen, call); }, step);
@@ -60,6 +71,7 @@ class Binder {
   }
 
   absl::Status Add(const CopyStep& copy) {
+    if (times_ != nullptr) totals_.push_back(&times_->copy_seconds);
     return AddToStretch({copy.from, copy.to}, [&engine = engine_, &buffers = buffers_, &copy] {
       return engine.BindCopy(buffers.At(copy.from), buffers.At(copy.to), copy.from.bytes);
     });
@@ -160,8 +172,10 @@ class Binder {
   const Buffers& buffers_;
   Engine& engine_;
   When when_;
+  StepTimes* times_;
   std::vector<Action> done_;
   std::vector<Action> stretch_;
+  std::vector<double*> totals_;  // Where timed, one for each action of the stretch.
   std::optional<LateStretch> late_stretch_;
 };
 
@@ -169,6 +183,14 @@ class Binder {
 
 absl::StatusOr<Action> BindSteps(const Artifact& artifact, const Buffers& buffers, Engine& engine) {
   return Binder(artifact, buffers, engine, When::kNow).Bind(artifact.steps);
+}
+
+absl::StatusOr<Action> BindStepsTimed(const Artifact& artifact, const Buffers& buffers, Engine& engine,
+                                      StepTimes& times) {
+  times = {};
+  for (const Routine& routine : artifact.routines)
+    times.routines.push_back({0, std::vector<double>(routine.steps.size())});
+  return Binder(artifact, buffers, engine, When::kNow, &times).Bind(artifact.steps);
 }
 
 absl::StatusOr<Action> BindStepsLate(const Artifact& artifact, const Buffers& buffers, Engine& engine) {

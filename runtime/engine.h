@@ -56,6 +56,8 @@ class Engine {
   virtual Action BindCopy(const std::byte* from, std::byte* to, int64_t bytes) = 0;
   // One action for a straight run of the above.
   virtual absl::StatusOr<Action> Combine(std::vector<Action> actions) = 0;
+  // The same, but it waits for the device, and then adds the time of each action to its own total.
+  virtual absl::StatusOr<Action> CombineTimed(std::vector<Action> actions, std::vector<double*> seconds) = 0;
 };
 
 // Each checks that the host suits the artifact, and loads its kernels.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/replay.h"
 #include "backends/stages.h"
 
 namespace hlofarm {
@@ -16,6 +17,7 @@ struct Compiler {
   decltype(&RunMeasure) measure;
   decltype(&StepNames) step_names;
   decltype(&FindTriton) find_triton;
+  decltype(&Replay) replay;
 };
 
 }  // namespace hlofarm

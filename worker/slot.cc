@@ -129,6 +129,8 @@ absl::Status Slot::RunAndReport(const Assignment& assignment) {
   report_ = {.attempt = assignment.attempt};
   absl::Status status = RunJobs(assignment);
   if (status.ok()) status = session_.Upload(outputs_);
+  for (size_t i = 0; i < since_ends_.size(); ++i) report_.results[i].seconds_since_end = since_ends_[i].Seconds();
+  since_ends_.clear();
   outputs_.clear();
   if (absl::IsCancelled(status) || absl::IsUnavailable(status)) return status;
   if (!status.ok()) {
@@ -188,10 +190,12 @@ absl::Status Slot::RunJobs(const Assignment& assignment) {
     absl::StatusOr<FinishedJob> finished = RunJob(job, {first_input, next_input});
     if (absl::IsCancelled(finished.status())) return finished.status();
     if (!finished.ok()) finished = FinishedJob{{job.key, ToFailure(finished.status())}};
+    const Stopwatch since_end;
     NoteJob(job, finished->result, assignment.batch);
     HF_RETURN_IF_ERROR(DropStoredConstants(*finished));
     std::ranges::move(finished->outputs, std::back_inserter(outputs_));
     report_.results.push_back(std::move(finished->result));
+    since_ends_.push_back(since_end);
   }
   return absl::OkStatus();
 }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/stopwatch.h"
 #include "monitoring/metrics.h"
 #include "worker/blob_cache.h"
 #include "worker/cpu_gate.h"
@@ -90,6 +91,7 @@ class Slot final : KernelSource {
   Alarm revoked_;
   std::unique_ptr<JobProcess> process_;
   Report report_;
+  std::vector<Stopwatch> since_ends_;  // One for each result of the report.
   std::vector<Blob> outputs_;
   std::mutex mutex_;
   std::optional<Lease> lease_;  // Guarded by mutex_.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/fusion/kernel_shape.h"
+#include "compiler/ir/dot_algorithm.h"
 #include "compiler/passes/contractions.h"
 
 namespace hlofarm {
@@ -18,6 +19,18 @@ struct Rates {
 constexpr Rates kCpu{2e11, 1e11, 5e10, 1e7};
 constexpr Rates kGpu{2e14, 2e13, 2e12, 5e5};
 constexpr double kOperationsInCostlyOp = 12;
+
+Arithmetic ArithmeticOf(const Computation& region, const Instruction& contraction, int sm) {
+  const Type type = region[contraction.operands[0]].type();
+  if (type == Type::kF64) return Arithmetic::kF64;
+  if (sm == 0 || !IsFloat(type)) return Arithmetic::kF32;
+  if (type != Type::kF32) return Arithmetic::kNarrow;
+  const bool is_dot = contraction.opcode == Opcode::kDot;
+  if (is_dot && UsesTf32(contraction.attr<DotAttr>().algorithm)) return Arithmetic::kTF32;
+  const Precision precision =
+      is_dot ? contraction.attr<DotAttr>().precision : contraction.attr<ConvolutionAttr>().precision;
+  return UsesTf32(ImpliedAlgorithm(type, precision, sm)) ? Arithmetic::kTF32 : Arithmetic::kF32;
+}
 
 }  // namespace
 
@@ -37,18 +50,15 @@ int64_t TermsOf(const Computation& computation, const Instruction& contraction) 
   return attr.kind == ConvolutionKind::kInputGradient ? CeilDiv(terms, strides) : terms;
 }
 
-double EstimateSeconds(const Computation& region, Device device) {
-  const Rates& rates = device == Device::kCpu ? kCpu : kGpu;
-  double products = 0;
-  double operations = 0;
+Work WorkOf(const Computation& region, int sm) {
+  Work work;
   // A slice of an operand, or an update in place, touches no more than its own elements.
   std::vector<int64_t> touched(region.size());
-  double bytes = 0;
   for (Value value = region.size() - 1; value >= 0; --value) {
     const Instruction& op = region[value];
     int64_t count = UpdatesInPlace(op.opcode) ? ShapeOfKernel(region).count : op.shapes()[0].Count();
     if (std::ranges::count(region.results, value) > 0) {
-      bytes += static_cast<double>(count) * ByteWidth(op.shapes()[0].type);
+      work.bytes += static_cast<double>(count) * ByteWidth(op.shapes()[0].type);
     } else {
       count = std::min(count, touched[value]);
     }
@@ -58,14 +68,23 @@ double EstimateSeconds(const Computation& region, Device device) {
     const auto elements =
         static_cast<double>(op.opcode == Opcode::kReduce ? region.shape(op.operands[0]).Count() : count);
     if (op.opcode == Opcode::kParameter) {
-      bytes += elements * ByteWidth(op.type());
+      work.bytes += elements * ByteWidth(op.type());
     } else if (IsContraction(op.opcode)) {
-      products += elements * TermsOf(region, op);
+      work.products += elements * TermsOf(region, op);
+      work.arithmetic = ArithmeticOf(region, op, sm);
     } else if (op.opcode != Opcode::kReshape && op.opcode != Opcode::kBroadcast) {
-      operations += elements * (Has(op.opcode, kCostly) && op.opcode != Opcode::kReduce ? kOperationsInCostlyOp : 1);
+      work.operations +=
+          elements * (Has(op.opcode, kCostly) && op.opcode != Opcode::kReduce ? kOperationsInCostlyOp : 1);
     }
   }
-  return 1 / rates.launches + products / rates.products + std::max(operations / rates.operations, bytes / rates.bytes);
+  return work;
+}
+
+double EstimateSeconds(const Computation& region, Device device) {
+  const Rates& rates = device == Device::kCpu ? kCpu : kGpu;
+  const Work work = WorkOf(region, /*sm=*/0);
+  return 1 / rates.launches + work.products / rates.products +
+         std::max(work.operations / rates.operations, work.bytes / rates.bytes);
 }
 
 }  // namespace hlofarm

@@ -3,9 +3,12 @@
 #pragma once
 
 #include "compiler/ir/computation.h"
-#include "protocol/artifact.h"
+#include "protocol/artifact_provenance.h"
 
 namespace hlofarm {
+
+// On a GPU of this compute capability or, with an `sm` of 0, on a CPU.
+Work WorkOf(const Computation& region, int sm);
 
 double EstimateSeconds(const Computation& region, Device device);
 

@@ -3,6 +3,7 @@
 #include "compiler/link/link.h"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
@@ -67,10 +68,23 @@ class Linker {
     linked.scratch_bytes = PackArena(tenants, alignment_);
     for (size_t id = 0; id < buffers_.size(); ++id) buffers_[id].span.offset = tenants[id].offset;
     Resolve(linked.steps);
+    linked.calls = CallsWithMemory(tenants);
     return linked;
   }
 
  private:
+  std::vector<LinkedCall> CallsWithMemory(std::span<const Tenant> tenants) const {
+    std::vector<int64_t> live(now_ + 2);
+    for (const Tenant& tenant : tenants) {
+      live[tenant.first] += tenant.bytes;
+      live[tenant.last + 1] -= tenant.bytes;
+    }
+    std::partial_sum(live.begin(), live.end(), live.begin());
+    std::vector<LinkedCall> calls;
+    for (const auto& [instruction, time] : call_times_) calls.push_back({instruction, live[time]});
+    return calls;
+  }
+
   BufferId New(int64_t bytes) {
     buffers_.push_back({.span = {bytes, now_, now_}});
     return static_cast<BufferId>(buffers_.size()) - 1;
@@ -207,6 +221,7 @@ class Linker {
     const Instruction& call = frame.computation[value];
     const Callee& callee = callees_[call.index()];
     CallStep step{static_cast<int>(call.index())};
+    call_times_.emplace_back(&call, now_);
     std::vector<BufferId> results;
     for (const Value operand : call.operands) {
       if (results.size() < callee.overwrites.in_place) {
@@ -306,6 +321,7 @@ class Linker {
   std::span<const Callee> callees_;
   int64_t alignment_;
   std::vector<Buffer> buffers_;
+  std::vector<std::pair<const Instruction*, int>> call_times_;
   int now_ = 0;
 };
 

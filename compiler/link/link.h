@@ -16,9 +16,15 @@ struct Callee {
   int64_t scratch_bytes = 0;
 };
 
+struct LinkedCall {
+  const Instruction* instruction = nullptr;
+  int64_t live_bytes = 0;  // Of the arena, while it runs.
+};
+
 struct LinkedProgram {
   std::vector<Step> steps;
   int64_t scratch_bytes = 0;
+  std::vector<LinkedCall> calls;  // In the order of the steps.
 };
 
 // `program` is in the form of Partition::program. A value is computed where it is finally wanted, and loop state is

@@ -72,6 +72,7 @@ class Partitioner {
         for (const Body& body : op.bodies) Collect(*body);
         continue;
       }
+      partition_.called.push_back(op.bodies[0]);
       const Computation body = FlattenElementwise(*op.bodies[0]);
       Family& family = families_[KeyWithoutScalars(body)];
       if (family.calls++ == 0) {

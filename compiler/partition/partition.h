@@ -19,6 +19,7 @@ struct Partition {
   Computation program;
   std::vector<Region> regions;    // Distinct, the largest first.
   std::vector<Tensor> constants;  // Distinct as bytes.
+  std::vector<Body> called;       // What each call of the program stands for, in order, with its own origins.
 };
 
 Partition PartitionProgram(const Computation& fused);

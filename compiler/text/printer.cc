@@ -171,6 +171,11 @@ class AttributePrinter {
   const Instruction& instruction_;
 };
 
+void AppendAttributes(std::string& text, const Computation& computation, const Instruction& instruction) {
+  AttributePrinter attributes(text, computation, instruction);
+  instruction.attributes ? std::visit(attributes, *instruction.attributes) : attributes(std::monostate());
+}
+
 // Where HLO passes several arrays as one tuple, the printer makes that tuple and takes it apart again.
 class Printer {
  public:
@@ -238,8 +243,7 @@ class Printer {
       if (instruction.opcode == Opcode::kConstant) text::AppendLiteral(text, instruction.attr<Tensor>());
       text += ")";
     }
-    AttributePrinter attributes(text, computation, instruction);
-    instruction.attributes ? std::visit(attributes, *instruction.attributes) : attributes(std::monostate());
+    AppendAttributes(text, computation, instruction);
     PrintBodies(text, instruction);
     text += "\n";
   }
@@ -266,5 +270,12 @@ class Printer {
 std::string Print(const Module& module) { return Printer().Print(module.entry, module.donations); }
 
 std::string Print(const Computation& computation) { return Printer().Print(computation, {}); }
+
+std::string PrintAttributes(const Computation& computation, const Instruction& instruction) {
+  std::string text;
+  if (instruction.opcode == Opcode::kConstant) text::AppendLiteral(text += " ", instruction.attr<Tensor>());
+  AppendAttributes(text, computation, instruction);
+  return text;
+}
 
 }  // namespace hlofarm

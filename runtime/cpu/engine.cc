@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "absl/strings/str_join.h"
+#include "base/stopwatch.h"
 #include "runtime/cpu/code.h"
 #include "runtime/cpu/features.h"
 #include "runtime/cpu/pool.h"
@@ -93,6 +94,17 @@ class CpuEngine final : public Engine {
   }
 
   absl::StatusOr<Action> Combine(std::vector<Action> actions) override { return InOrder(std::move(actions)); }
+
+  absl::StatusOr<Action> CombineTimed(std::vector<Action> actions, std::vector<double*> seconds) override {
+    return [actions = std::move(actions), seconds = std::move(seconds)] {
+      Stopwatch stopwatch;
+      for (size_t i = 0; i < actions.size(); ++i) {
+        HF_RETURN_IF_ERROR(actions[i]());
+        *seconds[i] += stopwatch.Lap();
+      }
+      return absl::OkStatus();
+    };
+  }
 
  private:
   // UBSan's check of a callee's type reads the bytes before its entry, which may not be mapped here.

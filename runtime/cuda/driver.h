@@ -14,7 +14,9 @@
   X(cuDevicePrimaryCtxRetain)    \
   X(cuEventCreate)               \
   X(cuEventDestroy)              \
+  X(cuEventElapsedTime)          \
   X(cuEventRecord)               \
+  X(cuEventRecordWithFlags)      \
   X(cuFuncSetAttribute)          \
   X(cuGetErrorName)              \
   X(cuGetErrorString)            \

@@ -166,6 +166,32 @@ class CudaEngine final : public Engine {
     };
   }
 
+  // The events are nodes of the graph, so the host's launches are not in the times.
+  absl::StatusOr<Action> CombineTimed(std::vector<Action> actions, std::vector<double*> seconds) override {
+    std::vector<CUevent> marks(actions.size() + 1);
+    std::vector<Action> marked;
+    for (size_t i = 0; i < marks.size(); ++i) {
+      HF_CUDA(driver_, cuEventCreate, &marks[i], CU_EVENT_DEFAULT);
+      owned_.emplace_back(marks[i], driver_.cuEventDestroy);
+      marked.emplace_back([this, mark = marks[i]] {
+        HF_CUDA(driver_, cuEventRecordWithFlags, mark, stream_, CU_EVENT_RECORD_EXTERNAL);
+        return absl::OkStatus();
+      });
+      if (i < actions.size()) marked.push_back(std::move(actions[i]));
+    }
+    HF_ASSIGN_OR_RETURN(Action graph, Combine(std::move(marked)));
+    return [this, graph = std::move(graph), marks = std::move(marks), seconds = std::move(seconds)] {
+      HF_RETURN_IF_ERROR(graph());
+      HF_RETURN_IF_ERROR(Wait());
+      for (size_t i = 0; i < seconds.size(); ++i) {
+        float milliseconds = 0;
+        HF_CUDA(driver_, cuEventElapsedTime, &milliseconds, marks[i], marks[i + 1]);
+        *seconds[i] += milliseconds / 1e3;
+      }
+      return absl::OkStatus();
+    };
+  }
+
  private:
   absl::Status Order(CUstream first, CUstream then) {
     HF_CUDA(driver_, cuEventRecord, event_, first);

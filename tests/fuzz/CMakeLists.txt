@@ -9,7 +9,7 @@ endfunction()
 
 hlofarm_fuzzer(hlo hlofarm_compiler)
 hlofarm_fuzzer(mlir hlofarm_compiler)
-hlofarm_fuzzer(artifact hlofarm_artifact)
+hlofarm_fuzzer(artifact hlofarm_reports)
 hlofarm_fuzzer(npz hlofarm_runtime)
 hlofarm_fuzzer(message hlofarm_protocol)
 hlofarm_fuzzer(request hlofarm_simulation)

@@ -1,8 +1,9 @@
 // Reads any bytes as an artifact. Machine code is taken on trust, so nothing is run.
 #include <cstring>
 
-#include "protocol/artifact.h"
 #include "protocol/artifact_header.h"
+#include "reports/diff.h"
+#include "reports/summary.h"
 
 namespace hlofarm {
 namespace {
@@ -26,6 +27,11 @@ void Fuzz(std::string file) {
   const absl::StatusOr<Artifact> again = ReadArtifact(written);
   HF_CHECK(again.ok(), again.status().message());
   HF_CHECK(WriteArtifact(*again) == written);
+
+  const absl::StatusOr<DescribedArtifact> described = ReadDescribedArtifact(file);
+  if (!described.ok()) return;
+  HF_CHECK(!SummaryText(*described).empty());
+  HF_CHECK(Compare(*described, *described).gone.empty());
 }
 
 }  // namespace

@@ -112,7 +112,7 @@ TEST_CASE("the header and the stored records of version 1 still read") {
       "ab9313b954d3555f";
   CHECK(Must(Parse<Header>(absl::HexStringToBytes(kHeaderHex))) == Header{1, "compiler", 2, 3});
   CHECK(Must(Parse<Record>(absl::HexStringToBytes(kBlobRecordHex))) == Record(kOne));
-  CHECK(Must(Parse<Record>(absl::HexStringToBytes(kProductRecordHex))) == Record(Product{kLinked, 5, 4}));
+  CHECK(Must(Parse<Record>(absl::HexStringToBytes(kProductRecordHex))) == Record(Deliverable{kLinked, 5, 4}));
 }
 
 TEST_CASE("a cut or altered message is refused or read, and never crashes the reader", "[fault-24]") {

@@ -193,8 +193,19 @@ absl::StatusOr<std::string> Triton() {
 }  // namespace
 
 const Compiler& ProgramCompiler() {
-  static constexpr Compiler kCompiler{
-      Version, Resolve, Backends, Plan, Build, Link, Match, Measure, [] { return std::vector<std::string>(); }, Triton};
+  static constexpr Compiler kCompiler{Version,
+                                      Resolve,
+                                      Backends,
+                                      Plan,
+                                      Build,
+                                      Link,
+                                      Match,
+                                      Measure,
+                                      [] { return std::vector<std::string>(); },
+                                      Triton,
+                                      [](std::string_view, const ReplayOptions&) {
+                                        return absl::StatusOr<Choice>(Unsupported("the fake compiler replays nothing"));
+                                      }};
   return kCompiler;
 }
 

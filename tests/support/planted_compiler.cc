@@ -31,8 +31,9 @@ absl::StatusOr<BuildOutput> BuildWithFaults(std::string_view payload, KernelCach
 }  // namespace
 
 const Compiler& ProgramCompiler() {
-  static constexpr Compiler kCompiler{CompilerVersion, ResolveTarget, BackendNames, RunPlan,   BuildWithFaults,
-                                      RunLink,         RunMatch,      RunMeasure,   StepNames, FindTriton};
+  static constexpr Compiler kCompiler{CompilerVersion, ResolveTarget, BackendNames, RunPlan,
+                                      BuildWithFaults, RunLink,       RunMatch,     RunMeasure,
+                                      StepNames,       FindTriton,    Replay};
   return kCompiler;
 }
 

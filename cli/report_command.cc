@@ -1,0 +1,63 @@
+#include "base/file.h"
+#include "cli/profile_flags.h"
+#include "cli/program_files.h"
+#include "cli/report_commands.h"
+#include "reports/page/page.h"
+
+namespace hlofarm {
+namespace {
+
+struct ReportFlags {
+  std::string artifact;
+  std::string output;
+  std::string trace;
+  ProfileFlags profile;
+};
+
+absl::StatusOr<Timeline> LoadTimeline(const std::string& path, std::string_view artifact_file) {
+  HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxTraceBytes));
+  return ReadTrace(text, Digest::Of(artifact_file));
+}
+
+ExitStatus Report(const ReportFlags& flags) {
+  const std::filesystem::path name = std::filesystem::path(flags.artifact).filename();
+  const std::string output = flags.output.empty() ? Cat(name.stem().string(), ".html") : flags.output;
+  if (const absl::Status apart = CheckDistinct(output, {flags.artifact, flags.trace, flags.profile.inputs});
+      !apart.ok()) {
+    return Fail("hlofarm", apart, ExitStatus::kUsage);
+  }
+  const absl::StatusOr<std::string> file = ReadFile(flags.artifact);
+  absl::StatusOr<DescribedArtifact> described = file.ok() ? ReadDescribedArtifact(*file) : file.status();
+  if (!described.ok()) return Fail(flags.artifact, described.status());
+  PageContents contents{name, *std::move(described)};
+  if (!flags.trace.empty()) {
+    absl::StatusOr<Timeline> timeline = LoadTimeline(flags.trace, *file);
+    if (!timeline.ok()) return Fail(flags.trace, timeline.status());
+    contents.timeline = *std::move(timeline);
+  }
+  if (const absl::Status read = TryProfile(contents.described.artifact, flags.profile, contents.profile); !read.ok()) {
+    return Fail(flags.profile.inputs, read);
+  }
+  if (contents.profile.ok()) {
+    AddRoofline(contents.described, *contents.profile);
+  } else if (!flags.profile.no_run) {
+    Note(Cat("the page has no run times: ", contents.profile.status().message()));
+  }
+  if (const absl::Status saved = WriteFile(output, WritePage(contents)); !saved.ok()) return Fail(output, saved);
+  Note(Cat("wrote ", output));
+  return ExitStatus::kDone;
+}
+
+}  // namespace
+
+Command ReportCommand() {
+  auto flags = std::make_shared<ReportFlags>();
+  std::vector<Flag> list = {{.names = "ARTIFACT", .value = &flags->artifact, .help = "A .hfx file", .required = true},
+                            {"-o,--output", &flags->output, "The page (default: STEM.html)", "FILE"},
+                            {"--trace", &flags->trace, "What compile --trace wrote when it made the artifact", "FILE"}};
+  DeclareFlags(flags->profile, list);
+  return {"report", "Writes one HTML page on where an artifact's compile time, run time and memory go.",
+          std::move(list), [flags] { return Report(*flags); }};
+}
+
+}  // namespace hlofarm

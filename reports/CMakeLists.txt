@@ -1,0 +1,9 @@
+# The program carries the page, so that an installation needs no further file.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/page.html page/page.css page/page.js)
+file(READ page/page.html page)
+file(READ page/page.css style)
+file(READ page/page.js script)
+string(CONFIGURE "${page}" page @ONLY)
+file(CONFIGURE OUTPUT page_template.h @ONLY CONTENT "inline constexpr char kPageTemplate[] = R\"html(@page@)html\";\n")
+
+hlofarm_library(reports PUBLIC hlofarm_artifact PRIVATE hlofarm_runtime)

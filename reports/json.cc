@@ -1,0 +1,185 @@
+#include "reports/json.h"
+
+#include "reports/callers.h"
+#include "reports/json_line.h"
+#include "reports/summary.h"
+
+namespace hlofarm {
+namespace {
+
+template <typename Items, typename JsonOfItem>
+Json ArrayOf(const Items& items, JsonOfItem json_of) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(json_of(item));
+  return array;
+}
+
+Json NumberOrNull(std::optional<double> number) { return number ? Json(*number) : Json(); }
+Json ErrorOrNull(const absl::Status& status) { return status.ok() ? Json() : Json(std::string(status.message())); }
+
+Json SecondsOf(const Trial& trial) {
+  return trial.nanoseconds > 0 ? Json(static_cast<double>(trial.nanoseconds) / 1e9) : Json();
+}
+
+Json JsonOfTrial(const Trial& trial) {
+  return {{"backend", trial.backend},
+          {"config", trial.config},
+          {"seconds", SecondsOf(trial)},
+          {"rejection", TextOrNull(trial.rejection)}};
+}
+
+Json JsonOf(const Choice& choice) {
+  return {{"backend", choice.winner.backend},
+          {"config", choice.winner.config},
+          {"seconds", SecondsOf(choice.winner)},
+          {"key", choice.key},
+          {"computation", choice.computation},
+          {"untuned", TextOrNull(choice.untuned)},
+          {"runner_up", RunnerUp(choice) != nullptr ? JsonOfTrial(*RunnerUp(choice)) : Json()},
+          {"others", ArrayOf(choice.others, JsonOfTrial)}};
+}
+
+Json JsonOf(const DescribedArtifact& described) {
+  const Artifact& artifact = described.artifact;
+  const std::vector<Callers> callers = CallersOf(described);
+  Json computations = Json::array();
+  for (size_t i = 0; i < callers.size(); ++i) {
+    const Routine& routine = artifact.routines[i];
+    Json computation = {{"ops", routine.ops}, {"count", callers[i].count}};
+    computation.update(JsonOf(routine.choice));
+    computation["refusals"] = ArrayOf(routine.refusals, [](const Refusal& refusal) {
+      return Json{{"backend", refusal.backend}, {"reason", refusal.reason}};
+    });
+    computation["number"] = i + 1;
+    computation["sources"] = callers[i].places;
+    computations.push_back(std::move(computation));
+  }
+  return {{"target", artifact.target},
+          {"compiler", artifact.compiler},
+          {"cpu_features", artifact.cpu_features},
+          {"parameters", ShapeTexts(artifact.parameters)},
+          {"results", ShapeTexts(artifact.results)},
+          {"donors", artifact.donors},
+          {"peak_bytes", artifact.PeakBytes()},
+          {"scratch_bytes", artifact.scratch_bytes},
+          {"constant_bytes", ConstantBytes(artifact)},
+          {"kernels", artifact.kernels.size()},
+          {"computations", computations}};
+}
+
+Json JsonOf(const Peaks& peaks) {
+  static constexpr std::array kNames = {"f32", "tf32", "16-bit", "f64"};
+  Json flops = Json::object();
+  for (const auto& [arithmetic, rate] : peaks.products) flops[kNames[static_cast<int>(arithmetic)]] = 2 * rate;
+  return {{"flops_per_second", flops}, {"bytes_per_second", peaks.bytes}};
+}
+
+Json JsonOf(const DescribedArtifact& described, const Profile& profile) {
+  const std::vector<Callers> callers = CallersOf(described);
+  const auto json_of_kernel = [](const Profile::Kernel& kernel) {
+    return Json{{"name", kernel.name}, {"seconds", kernel.seconds}};
+  };
+  Json computations = Json::array();
+  for (size_t i = 0; i < callers.size(); ++i) {
+    const Profile::Computation& spent = profile.computations[i];
+    const Choice& choice = described.artifact.routines[i].choice;
+    computations.push_back({{"number", i + 1},
+                            {"computation", choice.computation},
+                            {"backend", choice.winner.backend},
+                            {"sources", callers[i].places},
+                            {"runs", spent.runs},
+                            {"seconds", spent.seconds},
+                            {"roofline_seconds", spent.bound ? Json(spent.bound->seconds) : Json()},
+                            {"bound_by", spent.bound ? Json(spent.bound->is_memory ? "memory" : "compute") : Json()},
+                            {"kernels", ArrayOf(spent.kernels, json_of_kernel)}});
+  }
+  return {{"seconds", profile.whole_seconds},
+          {"step_seconds", profile.StepSeconds()},
+          {"copy_seconds", profile.copy_seconds},
+          {"roofline_seconds", profile.peaks.ok() ? Json(profile.BoundSeconds()) : Json()},
+          {"peaks", profile.peaks.ok() ? JsonOf(*profile.peaks) : Json()},
+          {"no_roofline", ErrorOrNull(profile.peaks.status())},
+          {"computations", computations}};
+}
+
+Json JsonOfOp(const OpChange& op) {
+  return {{"source", TextOrNull(op.place)},
+          {"op", op.op},
+          {"detail", op.detail},
+          {"number", op.computation},
+          {"count", op.count}};
+}
+
+Json JsonOf(const Diff::Side& side) {
+  return {{"distinct", side.distinct},
+          {"peak_bytes", side.peak_bytes},
+          {"scratch_bytes", side.scratch_bytes},
+          {"seconds", side.profile.ok() ? Json(side.profile->whole_seconds) : Json()},
+          {"not_run", ErrorOrNull(side.profile.status())}};
+}
+
+Json JsonOfJob(const JobSpan& job) {
+  return {{"kind", job.kind},
+          {"number", job.computation},
+          {"backend", job.backend},
+          {"worker", job.stint.worker},
+          {"slot", job.stint.slot},
+          {"start", job.stint.end_seconds - job.seconds},
+          {"seconds", job.seconds},
+          {"steps", ArrayOf(job.timings, [](const TimeSpent& spent) {
+             return Json{{"name", spent.name}, {"seconds", spent.seconds}};
+           })}};
+}
+
+}  // namespace
+
+std::string SummaryJson(const DescribedArtifact& described) { return JsonLine(JsonOf(described)); }
+
+std::string CandidatesJson(const Choice& choice) { return JsonLine(JsonOf(choice)); }
+
+std::string ProfileJson(const DescribedArtifact& described, const Profile& profile) {
+  return JsonLine(JsonOf(described, profile));
+}
+
+std::string DiffJson(const Diff& diff) {
+  const auto json_of_setting = [](const Diff::Setting& setting) {
+    return Json{{"name", setting.name}, {"before", TextOrNull(setting.before)}, {"after", TextOrNull(setting.after)}};
+  };
+  const auto json_of_computation = [&](const Diff::Computation& computation) {
+    return Json{{"number_before", computation.before > 0 ? Json(computation.before) : Json()},
+                {"number_after", computation.after > 0 ? Json(computation.after) : Json()},
+                {"computation", computation.description},
+                {"reason", computation.reason},
+                {"seconds_before", NumberOrNull(diff.before.SecondsOf(computation.before))},
+                {"seconds_after", NumberOrNull(diff.after.SecondsOf(computation.after))}};
+  };
+  return JsonLine({{"settings", ArrayOf(diff.settings, json_of_setting)},
+                   {"removed_ops", diff.ops ? ArrayOf(diff.ops->removed, JsonOfOp) : Json()},
+                   {"added_ops", diff.ops ? ArrayOf(diff.ops->added, JsonOfOp) : Json()},
+                   {"rebuilt", ArrayOf(diff.rebuilt, json_of_computation)},
+                   {"gone", ArrayOf(diff.gone, json_of_computation)},
+                   {"before", JsonOf(diff.before)},
+                   {"after", JsonOf(diff.after)}});
+}
+
+std::string PageJson(const PageContents& contents) {
+  const DescribedArtifact& described = contents.described;
+  Json page = {{"name", contents.name},
+               {"artifact", JsonOf(described)},
+               {"profile", contents.profile.ok() ? JsonOf(described, *contents.profile) : Json()},
+               {"not_run", ErrorOrNull(contents.profile.status())}};
+  if (contents.timeline) {
+    page["compile"] = {{"seconds", contents.timeline->seconds}, {"jobs", ArrayOf(contents.timeline->jobs, JsonOfJob)}};
+  }
+  if (described.provenance) {
+    page["regions"] = ArrayOf(described.provenance->regions, [](const Provenance::Region& each) { return each.text; });
+    Json& schedule = page["schedule"] = Json::array();
+    for (const CallStep* call : CallsInOrder(described.artifact)) {
+      schedule.push_back(
+          {{"number", call->routine + 1}, {"live_bytes", described.provenance->calls[schedule.size()].live_bytes}});
+    }
+  }
+  return JsonLine(page);
+}
+
+}  // namespace hlofarm

@@ -1,0 +1,15 @@
+#include "reports/page/page.h"
+
+#include "absl/strings/str_replace.h"
+#include "reports/json.h"
+#include "reports/page_template.h"
+
+namespace hlofarm {
+
+std::string WritePage(const PageContents& contents) {
+  // With no "<" in it, nothing that a model names can end the script element.
+  const std::string data = absl::StrReplaceAll(PageJson(contents), {{"<", "\\u003c"}});
+  return absl::StrReplaceAll(kPageTemplate, {{"PAGE_DATA", data}});
+}
+
+}  // namespace hlofarm

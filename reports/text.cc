@@ -1,0 +1,59 @@
+#include "reports/text.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "base/strings.h"
+#include "reports/json_line.h"
+
+namespace hlofarm {
+
+std::string Printable(std::string_view text, bool is_one_line) {
+  std::string clean(text);
+  if (!std::ranges::all_of(clean, absl::ascii_isascii)) {
+    // XML forbids the last two of these, and the first begins a terminal's commands.
+    clean = absl::StrReplaceAll(Json::parse(JsonLine(Json(clean))).get<std::string>(),
+                                {{"\u009B", "?"}, {"\uFFFE", "?"}, {"\uFFFF", "?"}});
+  }
+  std::ranges::replace_if(clean, [&](char c) { return absl::ascii_iscntrl(c) && (is_one_line || c != '\n'); }, '?');
+  return clean;
+}
+
+std::string Table(const Rows& rows) {
+  std::vector<size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i)
+      Append(line, Printable(row[i]), std::string(widths[i] - row[i].size() + 2, ' '));
+    Append(text, absl::StripTrailingAsciiWhitespace(line), "\n");
+  }
+  return text;
+}
+
+std::string ListText(const std::vector<std::string>& items, size_t shown) {
+  if (items.size() <= shown) return absl::StrJoin(items, ", ");
+  return Cat(absl::StrJoin(items.begin(), items.begin() + shown, ", "), " and ", items.size() - shown, " more");
+}
+
+std::string SizeText(double bytes) {
+  if (bytes < 1000) return absl::StrFormat("%.0f B", bytes);
+  double size = bytes / 1000;
+  const char* prefix = "kMGTP";
+  for (; size >= 1000 && prefix[1] != '\0'; ++prefix) size /= 1000;
+  return absl::StrFormat("%.1f %cB", size, *prefix);
+}
+
+std::string TimeText(double seconds) {
+  if (seconds < 1e-3) return absl::StrFormat("%.1f us", seconds * 1e6);
+  return seconds < 1 ? absl::StrFormat("%.2f ms", seconds * 1e3) : absl::StrFormat("%.2f s", seconds);
+}
+
+}  // namespace hlofarm
