@@ -28,10 +28,13 @@ Json JsonOfTrial(const Trial& trial) {
           {"rejection", TextOrNull(trial.rejection)}};
 }
 
-Json JsonOf(const Choice& choice) {
+Json JsonOfRefusal(const Refusal& refusal) { return {{"backend", refusal.backend}, {"reason", refusal.reason}}; }
+
+Json JsonOf(const Choice& choice, const std::vector<Refusal>& refusals) {
   return {{"backend", choice.winner.backend},
           {"config", choice.winner.config},
           {"seconds", SecondsOf(choice.winner)},
+          {"refusals", ArrayOf(refusals, JsonOfRefusal)},
           {"key", choice.key},
           {"computation", choice.computation},
           {"untuned", TextOrNull(choice.untuned)},
@@ -46,10 +49,7 @@ Json JsonOf(const DescribedArtifact& described) {
   for (size_t i = 0; i < callers.size(); ++i) {
     const Routine& routine = artifact.routines[i];
     Json computation = {{"ops", routine.ops}, {"count", callers[i].count}};
-    computation.update(JsonOf(routine.choice));
-    computation["refusals"] = ArrayOf(routine.refusals, [](const Refusal& refusal) {
-      return Json{{"backend", refusal.backend}, {"reason", refusal.reason}};
-    });
+    computation.update(JsonOf(routine.choice, routine.refusals));
     computation["number"] = i + 1;
     computation["sources"] = callers[i].places;
     computations.push_back(std::move(computation));
@@ -135,7 +135,7 @@ Json JsonOfJob(const JobSpan& job) {
 
 std::string SummaryJson(const DescribedArtifact& described) { return JsonLine(JsonOf(described)); }
 
-std::string CandidatesJson(const Choice& choice) { return JsonLine(JsonOf(choice)); }
+std::string CandidatesJson(const Choice& choice) { return JsonLine(JsonOf(choice, /*refusals=*/{})); }
 
 std::string ProfileJson(const DescribedArtifact& described, const Profile& profile) {
   return JsonLine(JsonOf(described, profile));

@@ -101,8 +101,10 @@ void AddRoofline(const DescribedArtifact& described, Profile& profile) {
   if (!profile.peaks.ok()) return;
   for (size_t i = 0; i < profile.computations.size(); ++i) {
     Profile::Computation& computation = profile.computations[i];
-    const Bound once = BoundOf(described.provenance->regions[i].work, *profile.peaks);
-    computation.bound = {std::min(once.seconds * computation.runs, computation.seconds), once.is_memory};
+    if (computation.runs == 0) continue;
+    computation.bound =
+        BoundOf(described.provenance->regions[i].work, *profile.peaks, computation.seconds / computation.runs);
+    computation.bound->seconds = std::min(computation.bound->seconds * computation.runs, computation.seconds);
   }
 }
 

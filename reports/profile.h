@@ -19,7 +19,6 @@ struct Profile {
     int64_t runs = 0;
     double seconds = 0;
     std::vector<Kernel> kernels;
-    // Never more than `seconds`: operands in a cache come faster than the roofline allows.
     std::optional<Bound> bound;
   };
 

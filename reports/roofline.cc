@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/stopwatch.h"
+#include "reports/cpu_peak.h"
 #include "runtime/engine.h"
 
 namespace hlofarm {
@@ -25,21 +26,31 @@ absl::StatusOr<double> LeastSeconds(Engine& engine, std::vector<Action> actions)
   return least;
 }
 
-MatmulStep SquareProduct(Device device, Arithmetic arithmetic) {
-  const int64_t side = device == Device::kCpu ? 1536 : 4096;
+absl::StatusOr<double> CpuRate(Engine& engine, Arithmetic arithmetic) {
+  constexpr int kBursts = 4;
+  int64_t products = 0;
+  const Action saturate = [&] {
+    products = SaturateCpus();
+    return absl::OkStatus();
+  };
+  HF_ASSIGN_OR_RETURN(const double seconds, LeastSeconds(engine, std::vector(kBursts, saturate)));
+  return static_cast<double>(kBursts * products) / seconds / (arithmetic == Arithmetic::kF64 ? 2 : 1);
+}
+
+absl::StatusOr<double> GpuRate(Engine& engine, Arithmetic arithmetic, const CallAddresses& at) {
+  constexpr int64_t kSide = 4096;
+  constexpr int kInARow = 4;  // So that the wait for the device hardly counts.
   const Type type = arithmetic == Arithmetic::kF64      ? Type::kF64
                     : arithmetic == Arithmetic::kNarrow ? Type::kF16
                                                         : Type::kF32;
-  const Matrices matrix{.type = type, .row_stride = side};
-  MatmulStep step{.m = side, .n = side, .k = side, .lhs = matrix, .rhs = matrix, .out = matrix};
+  const Matrices matrix{.type = type, .row_stride = kSide};
+  MatmulStep step{kSide, kSide, kSide, /*batch=*/{}, matrix, matrix, matrix};
+  step.workspace_bytes = kWorkspaceBytes;
   if (arithmetic == Arithmetic::kTF32) step.compute = MatmulCompute::kTF32;
   if (arithmetic == Arithmetic::kF64) step.compute = MatmulCompute::kF64;
-  if (device == Device::kCpu) {
-    step.call = MatmulCall::kPrimitive;
-  } else {
-    step.workspace_bytes = kWorkspaceBytes;
-  }
-  return step;
+  HF_ASSIGN_OR_RETURN(const Action product, engine.BindMatmul(step, at));
+  HF_ASSIGN_OR_RETURN(const double seconds, LeastSeconds(engine, std::vector(kInARow, product)));
+  return kInARow * kSide * kSide * kSide / seconds;
 }
 
 }  // namespace
@@ -54,28 +65,22 @@ absl::StatusOr<Peaks> MeasurePeaks(const Artifact& artifact, const Provenance& p
                                                                    engine->BindCopy(second, first, kCopyBytes)}));
   Peaks peaks{{{Arithmetic::kF32, 0}}, 4 * kCopyBytes / copying};
   for (const Provenance::Region& region : provenance.regions) peaks.products[region.work.arithmetic] = 0;
+  const CallAddresses at{first, first + kCopyBytes / 2, second, second + kCopyBytes / 2};
   for (auto& [arithmetic, rate] : peaks.products) {
-    // oneDNN has no f64, whose vectors hold half as many elements.
-    if (artifact.device == Device::kCpu && arithmetic == Arithmetic::kF64) {
-      rate = peaks.products.at(Arithmetic::kF32) / 2;
-      continue;
-    }
-    const MatmulStep step = SquareProduct(artifact.device, arithmetic);
-    const CallAddresses at{first, first + kCopyBytes / 2, second, second + kCopyBytes / 2};
-    HF_ASSIGN_OR_RETURN(const Action product, engine->BindMatmul(step, at));
-    // Several in a row, so that the wait for the device hardly counts.
-    constexpr int kProducts = 3;
-    HF_ASSIGN_OR_RETURN(const double seconds, LeastSeconds(*engine, std::vector(kProducts, product)));
-    rate = static_cast<double>(kProducts * step.m * step.n * step.k) / seconds;
+    HF_ASSIGN_OR_RETURN(
+        rate, artifact.device == Device::kCpu ? CpuRate(*engine, arithmetic) : GpuRate(*engine, arithmetic, at));
   }
   return peaks;
 }
 
-Bound BoundOf(const Work& work, const Peaks& peaks) {
+Bound BoundOf(const Work& work, const Peaks& peaks, double seconds) {
   const double arithmetic = std::max(work.products / peaks.products.at(work.arithmetic),
                                      work.operations / peaks.products.at(Arithmetic::kF32));
   const double memory = work.bytes / peaks.bytes;
-  return {std::max(arithmetic, memory), memory > arithmetic};
+  // Reading alone is somewhat faster than a copy.
+  constexpr double kFastestOverCopy = 1.5;
+  const bool is_memory = memory > arithmetic && memory < kFastestOverCopy * seconds;
+  return {std::min(is_memory ? memory : arithmetic, seconds), is_memory};
 }
 
 }  // namespace hlofarm

@@ -8,7 +8,7 @@
 namespace hlofarm {
 
 struct Peaks {
-  std::map<Arithmetic, double> products;  // Multiply-adds a second, of a large matrix product. f32 is always there.
+  std::map<Arithmetic, double> products;  // Multiply-adds a second. f32 is always there.
   double bytes = 0;                       // Read and written a second, by a copy that no cache holds.
 };
 
@@ -19,6 +19,8 @@ struct Bound {
 
 // Of the kinds of arithmetic that the artifact uses.
 absl::StatusOr<Peaks> MeasurePeaks(const Artifact& artifact, const Provenance& provenance);
-Bound BoundOf(const Work& work, const Peaks& peaks);
+// For work that took `seconds`, and never more than that. Where it outran memory it was fed by a cache, and only
+// arithmetic bounds it.
+Bound BoundOf(const Work& work, const Peaks& peaks, double seconds);
 
 }  // namespace hlofarm

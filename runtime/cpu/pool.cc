@@ -1,5 +1,7 @@
 #include "runtime/cpu/pool.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <mutex>
@@ -49,13 +51,25 @@ struct Job {
   int64_t count;
   int64_t most_parts;
   absl::FunctionRef<void(int64_t, int64_t)> work;
+  int leader_cpu = sched_getcpu();
 };
+
+// Linux often wakes a thread on its waker's CPU, and is slow to part them. Until then each parallel step waits for a
+// spin to end, which takes a hundred times as long as a small kernel.
+void LeaveCpu(int cpu) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(cpu, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0) sched_setaffinity(0, sizeof(allowed), &allowed);
+}
 
 void DoShare(void* data) {
   const Job& job = *static_cast<const Job*>(data);
   const int64_t parts = std::min<int64_t>(job.most_parts, Library()->omp_get_num_threads());
   const auto start = [&](int64_t part) { return job.count / parts * part + std::min(part, job.count % parts); };
   const int part = Library()->omp_get_thread_num();
+  if (part > 0 && sched_getcpu() == job.leader_cpu) LeaveCpu(job.leader_cpu);
   if (part < parts) job.work(start(part), start(part + 1));
 }
 
