@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "compiler/expand/expand.h"
 #include "compiler/ir/verifier.h"
+#include "compiler/passes/recompute.h"
 #include "compiler/text/printer.h"
 
 namespace hlofarm {
@@ -35,6 +36,7 @@ std::vector<Pass> Passes(const PassOptions& options) {
       {"lower-data-movement", LowerDataMovement},
       {"split-reductions", with_options(SplitReductions)},
       {"remove-barriers", RemoveBarriers},
+      {"recompute-distant-values", [](const Computation& c) { return RecomputeDistantValues(c); }},
   };
 }
 

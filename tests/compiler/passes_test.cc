@@ -2,12 +2,14 @@
 
 #include <catch2/catch.hpp>
 #include <functional>
+#include <random>
 
 #include "absl/strings/str_join.h"
 #include "compiler/expand/expand.h"
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/passes/loops.h"
+#include "compiler/passes/recompute.h"
 #include "tests/support/programs.h"
 #include "tests/support/random_program.h"
 
@@ -161,6 +163,58 @@ TEST_CASE("a loop is counted only where its counter cannot wrap") {
   CHECK(trips(0, -1, "LT", 10) == -1);
 }
 
+constexpr char kContracted[] = "lhs_contracting_dims={1}, rhs_contracting_dims={0}";
+
+// `rest` follows three dots of t = tanh(x), the last of which is `d`.
+std::string OpsAfterRecomputing(std::string_view rest) {
+  return OpsAfter([](const Computation& computation) { return RecomputeDistantValues(computation); },
+                  Cat("p = f32[8,8] parameter(0)  x = f32[8,8] dot(p, p), ", kContracted, "  t = f32[8,8] tanh(x)",
+                      "  b = f32[8,8] dot(t, p), ", kContracted, "  c = f32[8,8] dot(b, p), ", kContracted,
+                      "  d = f32[8,8] dot(c, p), ", kContracted, "  ", rest));
+}
+
+TEST_CASE("a distant reader computes a value again from what is in memory anyway") {
+  CHECK(OpsAfterRecomputing("m = f32[8,8] multiply(d, t)  y = f32[8,8] add(m, x)") ==
+        "dot tanh dot dot dot tanh multiply add");
+}
+
+TEST_CASE("a value is kept where computing it again would gain nothing, or might round otherwise") {
+  // Nothing else needs x for so long.
+  CHECK(OpsAfterRecomputing("y = f32[8,8] multiply(d, t)") == "dot tanh dot dot dot multiply");
+  CHECK(OpsAfterRecomputing(Cat("m = f32[8,8] dot(d, t), ", kContracted, "  y = f32[8,8] add(m, x)")) ==
+        "dot tanh dot dot dot dot add");
+  CHECK(OpsAfterRecomputing("e = pred[8,8] compare(d, t), direction=EQ  y = f32[8,8] select(e, x, d)") ==
+        "dot tanh dot dot dot compare select");
+}
+
+TEST_CASE("deep random networks give the same bits when distant values are computed again") {
+  int grown = 0;
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    std::mt19937_64 random(seed);
+    std::string text = Cat(kSum, "ENTRY e { v0 = f32[16,16] parameter(0)  zero = f32[] constant(0)\n");
+    for (int n = 1; n < 60; ++n) {
+      const std::string last = Cat("v", n - 1);
+      const std::string any = Cat("v", random() % n);
+      const std::array<std::string, 6> ops{
+          Cat("dot(s", n, ", v0), ", kContracted),       Cat("tanh(", any, ")"),
+          Cat("subtract(s", n, ", ", any, ")"),          Cat("multiply(s", n, ", ", any, ")"),
+          Cat("transpose(", any, "), dimensions={1,0}"), Cat("broadcast(r", n, "), dimensions={0}")};
+      Append(text, "s", n, " = f32[16,16] sine(", last, ")  r", n, " = f32[16] reduce(", any,
+             ", zero), dimensions={1}, to_apply=sum  u", n, " = f32[16,16] ", ops[random() % ops.size()], "  v", n,
+             " = f32[16,16] add(u", n, ", s", n, ")\n");
+    }
+    const Pass pass = [&](const Computation& computation) {
+      const Computation before = RemoveDeadCode(computation);
+      Computation after = RecomputeDistantValues(before);
+      grown += after.size() > before.size() ? 1 : 0;
+      return after;
+    };
+    CAPTURE(seed);
+    OpsAfter(pass, text + "}");
+  }
+  CHECK(grown > 20);
+}
+
 TEST_CASE("random programs keep their values through every pass") {
   const PassOptions options{.massively_parallel = GENERATE(false, true), .fast_narrow_dots = true};
   const std::vector<std::pair<std::string, Pass>> passes{
@@ -174,6 +228,7 @@ TEST_CASE("random programs keep their values through every pass") {
       {"movement", LowerDataMovement},
       {"reductions", [&](const Computation& c) { return SplitReductions(c, options); }},
       {"barriers", RemoveBarriers},
+      {"recompute", [](const Computation& c) { return RecomputeDistantValues(c, /*least_contractions=*/1); }},
   };
   for (uint64_t seed = options.massively_parallel ? 1 : 0; seed < 80; seed += 2) {
     const RandomProgram program = MakeRandomProgram(seed, {.max_elements = 1000});
