@@ -16,6 +16,7 @@ using enum Opcode;
 // These bound a kernel's compile time, and the depth of every recursion over its body.
 constexpr int kMaxKernelSize = 192;
 constexpr int kMaxClonedSize = 32;
+constexpr int kMaxWidenedSize = 4;
 constexpr Value kNobody = std::numeric_limits<Value>::max();
 
 // How a kernel reads a value. Path 0 means in step with the kernel's own walk: element i of the walk reads
@@ -48,6 +49,7 @@ struct Kernel {
 // What is known of a value before the sweep, and what its users have asked of it so far.
 struct Node {
   int cloned_size = 0;     // Ops to compute it from scalars, iotas and broadcasts; 0 if that is not cheap.
+  int widened_size = 0;    // Ops to compute it from those and one array of a narrower type, or 0 likewise.
   int64_t row_length = 0;  // Of a row reduction that it is an element-wise function of.
   bool overwritten = false;
   Value dot = kNoValue;  // The dot that writes it.
@@ -84,6 +86,7 @@ class Grouper {
       const Instruction& op = computation_[value];
       Node& node = nodes_[value];
       node.cloned_size = ClonedSize(op);
+      node.widened_size = WidenedSize(op);
       if (ReducesRows(op)) node.row_length = ReducedLength(op, computation_.shape(op.operands[0]));
       if (KeepsPositions(op.opcode)) {
         for (const Value operand : op.operands) node.row_length = std::max(node.row_length, nodes_[operand].row_length);
@@ -107,6 +110,19 @@ class Grouper {
       size += std::max(nodes_[operand].cloned_size, 1);
     }
     return size <= kMaxClonedSize ? size : 0;
+  }
+
+  int WidenedSize(const Instruction& op) const {
+    if (op.opcode == kConvert) return BitWidth(op.type()) > BitWidth(computation_[op.operands[0]].type()) ? 1 : 0;
+    if (!Has(op.opcode, kElementwise) || Has(op.opcode, kCostly) || op.opcode == kCompare) return 0;
+    Value source = kNoValue;
+    for (const Value operand : op.operands) {
+      if (nodes_[operand].cloned_size > 0 || operand == source) continue;
+      if (source != kNoValue || computation_[operand].type() != op.type()) return 0;
+      source = operand;
+    }
+    const int size = source == kNoValue ? 0 : nodes_[source].widened_size;
+    return size > 0 && size < kMaxWidenedSize ? size + 1 : 0;
   }
 
   // A dot writes through the transposes that are its only use.
@@ -173,8 +189,11 @@ class Grouper {
     const Instruction& op = computation_[value];
     if (nodes_[value].cloned_size > 0 || op.opcode == kBroadcast || op.opcode == kReshape) return true;
     if (nodes_[value].first_reader != kNobody || ReadsOverwritten(op)) return false;
+    // Several kernels had better read the narrow array than a wide copy.
+    const auto& uses = nodes_[value].uses;
+    if (nodes_[value].widened_size > 0 && !uses.empty() && uses.front().group != uses.back().group) return true;
     switch (op.opcode) {
-      case kConvert: return BitWidth(op.type()) > BitWidth(computation_[op.operands[0]].type());
+      case kConvert: return nodes_[value].widened_size > 0;
       case kDynamicSlice:
       case kPad:
       case kReverse:

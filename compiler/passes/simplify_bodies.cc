@@ -34,8 +34,45 @@ std::optional<Values> ReduceBeforeBroadcast(Builder& builder, const Instruction&
   return Values{builder.Broadcast(total, reduce.shape.dims, placement)};
 }
 
+// The gradient of a pooling whose windows do not overlap sums windows that each hold one element among zeros.
+//   before:  p = pad(x, 0), padding=2_2_2   y = reduce(windows(p, 0), 0), window={size=3}, to_apply=add
+//   after:   each element of x, three times over
+std::optional<Values> RepeatInsteadOfSumming(Builder& builder, const Instruction& reduce) {
+  const Instruction& windows = builder[reduce.operands[0]];
+  if (windows.opcode != kWindows || CombinerOf(*reduce.bodies[0]) != kAdd || !IsFloat(reduce.type()))
+    return std::nullopt;
+  const Instruction& pad = builder[windows.operands[0]];
+  const Value zero = reduce.operands[1];
+  const Tensor* fill = SplatOf(builder, zero);
+  const int64_t rank = pad.shape.rank();
+  if (pad.opcode != kPad || fill == nullptr || fill->GetDouble(0) != 0 || pad.operands[1] != zero ||
+      windows.operands[1] != zero || reduce.dims() != Sequence(rank, rank)) {
+    return std::nullopt;
+  }
+  PadAttr edges = pad.attr<PadAttr>();
+  Dims repeated;
+  Dims placement;
+  Dims merged;
+  for (int64_t dim = 0; dim < rank; ++dim) {
+    const int64_t gap = std::exchange(edges.interior[dim], 0);
+    const int64_t size = builder.dims(pad.operands[0])[dim];
+    if (windows.attr<WindowAttr>().window[dim] != WindowDim{.size = gap + 1}) return std::nullopt;
+    edges.low[dim] -= gap;
+    edges.high[dim] -= gap;
+    if (size == 0 || edges.low[dim] < 0 || edges.high[dim] < 0) return std::nullopt;
+    placement.push_back(2 * dim);
+    repeated.insert(repeated.end(), {size, gap + 1});
+    merged.push_back(size * (gap + 1));
+  }
+  const Value spread = builder.Broadcast(builder.Binary(kAdd, zero, pad.operands[0]), repeated, placement);
+  return Values{builder.Pad(builder.Reshape(spread, merged), zero, std::move(edges))};
+}
+
 std::optional<Values> SimplifyReduce(Builder& builder, const Instruction& reduce) {
-  if (builder.shape(reduce.operands[0]).Count() > 0) return ReduceBeforeBroadcast(builder, reduce);
+  if (builder.shape(reduce.operands[0]).Count() > 0) {
+    const std::optional<Values> repeated = RepeatInsteadOfSumming(builder, reduce);
+    return repeated ? repeated : ReduceBeforeBroadcast(builder, reduce);
+  }
   Values results;
   for (const Shape& shape : reduce.shapes()) {
     results.push_back(builder.Broadcast(reduce.operands[reduce.shapes().size() + results.size()], shape.dims, {}));

@@ -42,6 +42,28 @@ TEST_CASE("a mask made of iotas is computed by each kernel that uses it") {
   CHECK(artifact.scratch_bytes == 0);
 }
 
+TEST_CASE("kernels read a narrow array, and not a wide function of it") {
+  const Artifact artifact = CompileAndCheck(R"(a = bf16[40,48] parameter(0)  gain = f32[48] parameter(1)
+      zero = f32[] constant(0)  wide = f32[40,48] convert(a)  gains = f32[40,48] broadcast(gain), dimensions={1}
+      x = f32[40,48] multiply(wide, gains)  total = f32[48] reduce(x, zero), dimensions={0}, to_apply=sum
+      totals = f32[40,48] broadcast(total), dimensions={1}  y = f32[40,48] subtract(x, totals))");
+  CHECK(Outline(artifact) == "K K");
+  CHECK(artifact.scratch_bytes < 40 * 48);
+}
+
+TEST_CASE("the gradient of an average over separate windows sums nothing") {
+  const auto ops = [](std::string_view padding, int length) {
+    const Artifact artifact =
+        CompileAndCheck(Cat("x = f32[2,3,5] parameter(0)  zero = f32[] constant(0)  p = f32[2,", length + 2,
+                            ",5] pad(x, zero), padding=0_0x", padding, "x0_0  y = f32[2,", length,
+                            ",5] reduce-window(p, zero), window={size=1x3x1}, to_apply=sum"));
+    return artifact.routines.back().ops;
+  };
+  CHECK_THAT(ops("2_2_2", 9), !Catch::VectorContains<std::string>("reduce"));
+  CHECK_THAT(ops("3_4_2", 12), !Catch::VectorContains<std::string>("reduce"));
+  CHECK_THAT(ops("2_2_1", 7), Catch::VectorContains<std::string>("reduce"));
+}
+
 TEST_CASE("attention is one region, and its transposes are strides") {
   const Artifact artifact = CompileAndCheck(R"(q = f32[2,24,3,8] parameter(0)  k = f32[2,24,3,8] parameter(1)
       v = f32[2,24,3,8] parameter(2)  zero = f32[] constant(0)
