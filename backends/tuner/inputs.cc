@@ -113,13 +113,17 @@ std::vector<int> OperandsOfContraction(const Computation& region) {
   const Instruction* contraction = FindContraction(region);
   std::vector<int> operands;
   if (!contraction) return operands;
-  Values factors = contraction->operands;
   // Right code may or may not multiply the right operand of a gradient by the zeros between and around the pixels.
-  if (contraction->opcode == kConvolution && contraction->attr<ConvolutionAttr>().kind != ConvolutionKind::kForward)
-    factors.pop_back();
-  for (Value value : factors) {
+  std::vector<bool> is_left_out(region.size());
+  is_left_out[contraction->operands[1]] =
+      contraction->opcode == kConvolution && contraction->attr<ConvolutionAttr>().kind != ConvolutionKind::kForward;
+  for (Value value = region.size() - 1; value >= 0; --value) {
+    if (!is_left_out[value]) continue;
+    for (const Value operand : region[value].operands) is_left_out[operand] = true;
+  }
+  for (Value value : contraction->operands) {
     while (!region[value].operands.empty()) value = region[value].operands[0];
-    if (region[value].opcode == kParameter && IsFloat(region[value].type()))
+    if (region[value].opcode == kParameter && IsFloat(region[value].type()) && !is_left_out[value])
       operands.push_back(static_cast<int>(region[value].index()));
   }
   return operands;

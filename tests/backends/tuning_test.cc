@@ -1,7 +1,9 @@
 // What is tuned, and what the checks catch, on this CPU. Candidates that take a process down are in tests/cli.
 #include <catch2/catch.hpp>
 
+#include "backends/tuner/inputs.h"
 #include "tests/backends/compiled.h"
+#include "tests/support/programs.h"
 #include "tests/support/status.h"
 
 namespace hlofarm {
@@ -52,6 +54,17 @@ TEST_CASE("a wrong candidate is rejected by its fault, the default too, and tain
 
 TEST_CASE("a candidate that loses a NaN is rejected") {
   CHECK_THAT(RejectionOf(1, Copying({kResult, 160 * 4}, {kResult, 0}, 160 * 4)), Contains("not nan"));
+}
+
+TEST_CASE("no NaN is planted where it would reach the right operand of a gradient") {
+  const auto operands = [](std::string_view source) {
+    return OperandsOfContraction(Parse(
+        Cat("dy = f32[1,2,7] parameter(0)  other = f32[1,2,7] parameter(1)  r = f32[2,7] reshape(", source,
+            ")  w = f32[2,15,7] broadcast(r), dimensions={0,2}",
+            "  dx = f32[1,3,15] convolution(dy, w), window={size=2}, dim_labels=b0f_0io->b0f, gradient_of=input")));
+  };
+  CHECK(operands("other") == std::vector{0});
+  CHECK(operands("dy").empty());
 }
 
 TEST_CASE("a candidate that needs too much memory is rejected without a run") {
