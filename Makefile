@@ -1,5 +1,5 @@
 # The everyday commands; docs/development.md explains them.
-.PHONY: all test test-full test-farm test-deploy test-package test-python test-sanitize triton fuzz demo benchmark lint format install deb clean
+.PHONY: all test test-full test-farm test-deploy test-package test-page test-python test-sanitize triton fuzz demo benchmark lint format install deb clean
 .NOTPARALLEL:
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 30
@@ -19,7 +19,7 @@ triton:
 test: all triton
 	$(CTEST) --test-dir build
 
-test-full: test test-sanitize fuzz test-farm test-deploy test-package test-python
+test-full: test test-sanitize fuzz test-farm test-deploy test-package test-page test-python
 	build/bin/soak cpu 0 $(SOAK_PROGRAMS)
 
 # The farm's fault tests at their full size.
@@ -35,6 +35,10 @@ test-deploy: all
 test-package: deb
 	@scripts/install-packages deploy
 	scripts/test-package $(MIRROR)
+
+test-page: all
+	@scripts/install-packages page
+	"$$(scripts/python-tools)/pytest" tests/page
 
 test-python: all
 	scripts/test-python --full
