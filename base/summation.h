@@ -8,10 +8,8 @@ namespace hlofarm {
 
 inline constexpr double kSumTolerance = 2e-5;
 // The terms that may be added one after another. A longer sum is taken in blocks, each from zero.
-inline constexpr int64_t kMaxRunningSum = 1024;
-// The same for a dot. One of its terms often dwarfs the rest, as after a softmax.
-inline constexpr int64_t kMaxRunningDot = 256;
-// A dot with more terms is split before a back end sees it, so that its blocks are few.
-inline constexpr int64_t kMaxDotTerms = kMaxRunningDot * kMaxRunningDot;
+inline constexpr int64_t kMaxRunningSum = 256;
+// The terms whose blocks may be added in f32. In the worst case both levels together lose 320 roundings, or 1.9e-5.
+inline constexpr int64_t kMaxDotTerms = 64 * kMaxRunningSum;
 
 }  // namespace hlofarm

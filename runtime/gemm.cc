@@ -81,7 +81,7 @@ std::string Gemm::ToString() const {
 
 std::vector<Gemm> SplitSum(const Gemm& gemm) {
   // The compiler has split longer sums, but an artifact may hold any. Its parts must stay few.
-  const int64_t length = CeilDiv(gemm.k, kMaxDotTerms) * kMaxRunningDot;
+  const int64_t length = CeilDiv(gemm.k, kMaxRunningSum * kMaxRunningSum) * kMaxRunningSum;
   if (gemm.k <= length) return {gemm};
   std::vector<Gemm> parts;
   for (int64_t first = 0; first < gemm.k; first += length) {

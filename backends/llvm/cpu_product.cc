@@ -18,6 +18,8 @@ constexpr int64_t kCacheLine = 64;
 // A smaller right operand is in a near cache already.
 constexpr int64_t kBytesWorthPrefetching = 256 << 10;
 constexpr int kMostPrefetchesInAStep = 4;
+// A deeper panel would not stay in the cache.
+constexpr int64_t kMaxDepth = 1024;
 constexpr int kFractionBits = 16;
 // Leaves room for a tile that reaches past the end of an operand.
 constexpr int64_t kNarrowIndexLimit = 1 << 27;
@@ -48,16 +50,20 @@ class ProductLoops {
     run_ = problem.convolution ? lhs_.shape.dims.back() : 1;
     // A transposed panel is packed in squares.
     const int64_t unit = IsTransposed() ? lanes_ : run_;
-    const int64_t most_depth = packs_ ? std::min<int64_t>(tiling.depth, kMaxRunningSum) : kMaxRunningSum;
+    const int64_t most_depth = packs_ ? std::min<int64_t>(tiling.depth, kMaxDepth) : kMaxDepth;
     depth_ = EvenPart(CeilDiv(problem.k, unit), most_depth / unit) * unit;
     passes_ = CeilDiv(problem.k, depth_);
-    piece_ = type == Type::kF32 && !problem.convolution ? EvenPart(depth_, kMaxRunningDot) : depth_;
+    // A piece is some whole taps, or a part of one.
+    const int64_t max_piece = type == Type::kF32 ? kMaxRunningSum : depth_;
+    piece_ = run_ > max_piece ? EvenPart(run_, max_piece) : EvenPart(depth_ / run_, max_piece / run_) * run_;
+    total_ = problem.convolution && problem.k > kMaxDotTerms ? llvm::FixedVectorType::get(ir_.getDoubleTy(), lanes_)
+                                                             : vector_;
 
-    if (packs_) panel_ = Allocate(depth_ * vectors_);
-    sums_ = Allocate((passes_ > 1 ? tiles_per_block_ : 1) * rows_ * vectors_);
+    if (packs_) panel_ = Allocate(vector_, depth_ * vectors_);
+    sums_ = Allocate(total_, (passes_ > 1 ? tiles_per_block_ : 1) * rows_ * vectors_);
     const int64_t zeros = std::max(problem.k > piece_ ? rows_ * vectors_ : 1, CeilDiv(run_, lanes_));
-    zeros_ = Allocate(zeros);
-    Each(zeros, [&](const Index& i) { ir_.CreateStore(llvm::Constant::getNullValue(vector_), Slot(zeros_, i)); });
+    zeros_ = Allocate(total_, zeros);
+    Each(zeros, [&](const Index& i) { ir_.CreateStore(llvm::Constant::getNullValue(total_), TotalAt(zeros_, i)); });
   }
 
   int64_t items() const { return Product(problem_.layout.batch) * blocks() * panels(); }
@@ -70,7 +76,7 @@ class ProductLoops {
       const Index first_tile = item.block * tiles_per_block_;
       EachBelow(Clipped(first_tile, tiles_per_block_, tiles_), tiles_per_block_, [&](const Index& tile) {
         const Index own_row = (first_tile + tile) * rows_;
-        llvm::Value* sums = Slot(sums_, passes_ > 1 ? tile * (rows_ * vectors_) : 0);
+        llvm::Value* sums = TotalAt(sums_, passes_ > 1 ? tile * (rows_ * vectors_) : 0);
         // The last tile overlaps the one before it, so that it is whole.
         const Index first_row = AtMost(own_row, problem_.m - rows_);
         FreeVectorRegisters();
@@ -97,13 +103,16 @@ class ProductLoops {
   int64_t blocks() const { return CeilDiv(tiles_, tiles_per_block_); }
   int64_t panels() const { return CeilDiv(problem_.n, vectors_ * lanes_); }
 
-  llvm::Value* Allocate(int64_t vectors) {
-    llvm::AllocaInst* memory = ir_.CreateAlloca(llvm::ArrayType::get(vector_, vectors));
-    memory->setAlignment(llvm::Align(kCacheLine));
+  llvm::Value* Allocate(llvm::Type* vector, int64_t count) {
+    llvm::AllocaInst* memory = ir_.CreateAlloca(llvm::ArrayType::get(vector, count));
+    memory->setAlignment(std::max(memory->getAlign(), llvm::Align(kCacheLine)));
     return memory;
   }
   llvm::Value* Slot(llvm::Value* vectors, const Index& index) {
     return ir_.CreateGEP(vector_, vectors, code_.Emit(index));
+  }
+  llvm::Value* TotalAt(llvm::Value* totals, const Index& index) {
+    return ir_.CreateGEP(total_, totals, code_.Emit(index));
   }
 
   void Each(int64_t trips, const std::function<void(const Index&)>& body) {
@@ -273,8 +282,8 @@ class ProductLoops {
 
   void Accumulate(const Item& item, const Index& pass, const Index& first_row, llvm::Value* memory,
                   const Lookahead& ahead) {
-    if (problem_.convolution) return Collect(AddWindows(item, pass, first_row, ahead, NoSums()), pass, memory);
     llvm::Value* terms = Clipped(pass * depth_, depth_, problem_.k);
+    if (run_ > piece_) return AccumulateLongTaps(item, pass, first_row, terms, memory, ahead);
     llvm::Value* length = code_.Number(piece_);
     llvm::Value* pieces = ir_.CreateUDiv(ir_.CreateAdd(terms, code_.Number(piece_ - 1)), length);
     EachBelow(pieces, CeilDiv(depth_, piece_), [&](const Index& piece) {
@@ -282,7 +291,26 @@ class ProductLoops {
       llvm::Value* count = depth_ % piece_ == 0 && problem_.k % piece_ == 0
                                ? length
                                : ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, left, length);
-      Collect(AddRows(item, pass, first_row, piece * piece_, count, ahead), pass + piece, memory);
+      Collect(problem_.convolution ? AddTaps(item, pass, first_row, piece * (piece_ / run_), count, ahead)
+                                   : AddRows(item, pass, first_row, piece * piece_, count, ahead),
+              pass + piece, memory);
+    });
+  }
+
+  // The same, where a tap has more features than one running sum may have.
+  void AccumulateLongTaps(const Item& item, const Index& pass, const Index& first_row, llvm::Value* terms,
+                          llvm::Value* memory, const Lookahead& ahead) {
+    EachBelow(ir_.CreateUDiv(terms, code_.Number(run_)), depth_ / run_, [&](const Index& tap) {
+      const std::vector<llvm::Value*> tap_starts = TapAddresses(pass, first_row, tap);
+      Each(CeilDiv(run_, piece_), [&](const Index& piece) {
+        const Index first = piece * piece_;
+        std::vector<llvm::Value*> starts;
+        for (llvm::Value* start : tap_starts)
+          starts.push_back(ir_.CreateGEP(StoredType(ir_, lhs_.shape.type), start, code_.Emit(first)));
+        Collect(
+            AddProducts(item, pass, starts, tap * run_ + first, Clipped(first, piece_, run_), piece_, ahead, NoSums()),
+            pass + tap + piece, memory);
+      });
     });
   }
 
@@ -291,8 +319,9 @@ class ProductLoops {
   void Collect(const LanesList& sums, const Index& earlier, llvm::Value* memory) {
     llvm::Value* so_far = problem_.k > piece_ ? code_.Select(code_.InRange(earlier, 1), zeros_, memory) : nullptr;
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
-      ir_.CreateStore(so_far ? ir_.CreateFAdd(sums[i], ir_.CreateLoad(vector_, Slot(so_far, i))) : sums[i],
-                      Slot(memory, i));
+      llvm::Value* sum = ir_.CreateFPCast(sums[i], total_);
+      ir_.CreateStore(so_far ? ir_.CreateFAdd(sum, ir_.CreateLoad(total_, TotalAt(so_far, i))) : sum,
+                      TotalAt(memory, i));
     }
   }
 
@@ -306,44 +335,39 @@ class ProductLoops {
     return AddProducts(item, pass, starts, first_term, count, piece_, ahead, NoSums());
   }
 
-  LanesList AddWindows(const Item& item, const Index& pass, const Index& first_row, const Lookahead& ahead,
-                       const LanesList& sums) {
+  // For each row of a tile, where its features under one tap of this pass lie.
+  std::vector<llvm::Value*> TapAddresses(const Index& pass, const Index& first_row, const Index& tap) {
     Dims pixels = problem_.convolution->shape.dims;
     pixels.pop_back();
-    const int64_t taps = depth_ / run_;
-    return code_.Loop(code_.Number(0), Clipped(pass * taps, taps, problem_.k / run_), sums,
-                      [&](llvm::Value* counter, const LanesList& so_far) {
-                        const Index tap = algebra_.Variable(counter, {0, taps - 1});
-                        std::vector<llvm::Value*> starts;
-                        for (int64_t row = 0; row < rows_; ++row)
-                          starts.push_back(TapAddress(algebra_.Unflatten(first_row + row, pixels), pass * taps + tap));
-                        if (run_ > kMaxRunningSum) return AddLongTap(item, pass, std::move(starts), ahead);
-                        return AddProducts(item, pass, starts, tap * run_, code_.Number(run_), run_, ahead, so_far);
-                      });
+    std::vector<llvm::Value*> starts;
+    for (int64_t row = 0; row < rows_; ++row)
+      starts.push_back(TapAddress(algebra_.Unflatten(first_row + row, pixels), pass * (depth_ / run_) + tap));
+    return starts;
   }
 
-  // A tap with more features than one running sum may have is the whole pass. Its halves are summed apart.
-  LanesList AddLongTap(const Item& item, const Index& pass, std::vector<llvm::Value*> starts, const Lookahead& ahead) {
-    const int64_t half = run_ / 2;
-    const LanesList first = AddProducts(item, pass, starts, 0, code_.Number(half), half, ahead, NoSums());
-    for (llvm::Value*& start : starts) start = ir_.CreateConstGEP1_64(StoredType(ir_, lhs_.shape.type), start, half);
-    LanesList sums = AddProducts(item, pass, starts, half, code_.Number(run_ - half), run_ - half, ahead, NoSums());
-    for (size_t i = 0; i < sums.size(); ++i) sums[i] = ir_.CreateFAdd(sums[i], first[i]);
-    return sums;
+  // Adds `count` terms, which are whole taps.
+  LanesList AddTaps(const Item& item, const Index& pass, const Index& first_row, const Index& first_tap,
+                    llvm::Value* count, const Lookahead& ahead) {
+    llvm::Value* begin = code_.Emit(first_tap);
+    llvm::Value* end = ir_.CreateAdd(begin, ir_.CreateUDiv(count, code_.Number(run_)));
+    return code_.Loop(begin, end, NoSums(), [&](llvm::Value* counter, const LanesList& so_far) {
+      const Index tap = algebra_.Variable(counter, {0, depth_ / run_ - 1});
+      return AddProducts(item, pass, TapAddresses(pass, first_row, tap), tap * run_, code_.Number(run_), run_, ahead,
+                         so_far);
+    });
   }
 
   void Deliver(const Item& item, const Index& own_row, const Index& first_row, llvm::Value* sums, const Sink& sink) {
     llvm::Value* base = code_.Emit(first_row);
     code_.Loop(code_.Emit(own_row), code_.Emit(first_row + rows_), {}, [&](llvm::Value* counter, const LanesList&) {
       const Index row = algebra_.Variable(counter, {0, problem_.m - 1});
-      llvm::Value* row_sums =
-          ir_.CreateGEP(llvm::ArrayType::get(vector_, vectors_), sums, ir_.CreateSub(counter, base));
+      llvm::Value* row_sums = ir_.CreateGEP(llvm::ArrayType::get(total_, vectors_), sums, ir_.CreateSub(counter, base));
       Each(vectors_, [&](const Index& v) {
         const Index column = item.first_column + v * lanes_ + algebra_.Lane(lanes_);
         // A column assumed to be one number would no longer be a vector.
         const Index assumed = problem_.n > 1 ? algebra_.Assume(column, problem_.n) : column;
-        sink(ir_.CreateLoad(vector_, Slot(row_sums, v)), At(problem_.layout.out, item, row, assumed),
-             code_.InRange(column, problem_.n));
+        sink(ir_.CreateFPCast(ir_.CreateLoad(total_, TotalAt(row_sums, v)), vector_),
+             At(problem_.layout.out, item, row, assumed), code_.InRange(column, problem_.n));
       });
       return LanesList{};
     });
@@ -357,6 +381,7 @@ class ProductLoops {
   const Buffer rhs_;
   llvm::Type* element_;
   llvm::Type* vector_;
+  llvm::Type* total_;  // Of the sums in memory. No pass splits a long convolution, so its totals are f64.
   const int lanes_;
   const bool packs_;
   int64_t rows_;  // Of a tile.

@@ -1,6 +1,5 @@
 #include "backends/llvm/products.h"
 
-#include "base/summation.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/kernel_shape.h"
 #include "compiler/passes/contractions.h"
@@ -10,7 +9,7 @@ namespace hlofarm {
 namespace {
 
 // A panel holds whole taps, and lives on the stack.
-constexpr int64_t kMostFeatures = 2 * kMaxRunningSum;
+constexpr int64_t kMostFeatures = 2048;
 constexpr int kUsualBlock = 256;
 constexpr int kUsualDepth = 768;
 constexpr Value kMany = -2;

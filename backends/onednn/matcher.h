@@ -30,6 +30,6 @@ std::vector<TailOp> PostOpsOf(const Computation& body);
 // On any other product the primitive runs its slow reference code.
 inline bool SuitsPrimitive(const Gemm& gemm) { return gemm.batch.empty() && gemm.IsDense(); }
 // With AVX-512, or a vector, its running sums are longer than ours may be.
-inline bool PrimitiveDrifts(const Gemm& gemm) { return gemm.lhs.type == Type::kF32 && gemm.k > kMaxRunningDot; }
+inline bool PrimitiveDrifts(const Gemm& gemm) { return gemm.lhs.type == Type::kF32 && gemm.k > kMaxRunningSum; }
 
 }  // namespace hlofarm

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backends/backend.h"
+#include "backends/llvm/products.h"
 #include "backends/onednn/matcher.h"
 #include "base/summation.h"
 #include "compiler/fusion/fusion.h"
@@ -35,6 +36,13 @@ Computation WithShortSums(const Computation& region) {
   return SplitLongConvolutions(region, [](const Instruction& op) { return op.type() == Type::kF32; });
 }
 
+// Cutting a convolution costs a pass over memory for each piece, so it is left to those that generated code cannot
+// tile.
+bool CanKeepSumsShort(const Computation& region, const Instruction& convolution) {
+  const int64_t terms = region.shape(convolution.operands[1]).Count() / convolution.shape.dims.back();
+  return terms <= kMaxRunningSum || (!CanTile(region) && HasShortSumsOnceSplit(region, convolution));
+}
+
 // Only those that differ from a plain call.
 std::vector<LibraryFusion> FusionsOf(const Computation& region, const Subject& subject) {
   std::vector<LibraryFusion> fusions = GrowLibraryFusions(region, OneDnnMatcher(subject.target), subject.starters);
@@ -60,9 +68,9 @@ class OneDnn final : public Backend {
         return Objection{Verdict::Kind::kRefusedType, Cat("it has no ", Name(op.opcode), " of ", Name(op.type()))};
       }
       if (op.opcode != Opcode::kConvolution) continue;
-      if (!HasShortSumsOnceSplit(subject.region, op)) {
+      if (op.type() == Type::kF32 && !CanKeepSumsShort(subject.region, op)) {
         return Objection{Verdict::Kind::kRefusedShape,
-                         Cat("its sum over more than ", kMaxRunningSum, " taps would drift")};
+                         Cat("its sums of more than ", kMaxRunningSum, " products would drift")};
       }
       for (const WindowDim& dim : op.attr<ConvolutionAttr>().window) {
         if (std::max(dim.pad_low, dim.pad_high) > (dim.size - 1) * dim.window_dilation) {
@@ -81,7 +89,7 @@ class OneDnn final : public Backend {
     if (first.opcode == Opcode::kDot) {
       const Gemm gemm = GemmOf(region, ValueOf(region, first));
       // Narrow operands are widened, so they drift as f32 does.
-      if (SuitsPrimitive(gemm) && gemm.k <= kMaxRunningDot)
+      if (SuitsPrimitive(gemm) && gemm.k <= kMaxRunningSum)
         configs.push_back({.name = "matmul", .kernels = kernels, .promising = false, .call = MatmulCall::kPrimitive});
     }
     if (const std::vector<LibraryFusion> fusions = FusionsOf(region, subject); !fusions.empty()) {

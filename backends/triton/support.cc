@@ -69,9 +69,9 @@ Answer CheckDot(const Computation& computation, const Instruction& dot, int sm) 
       attr.lhs_contracting != Dims{batch + 1} || attr.rhs_contracting != Dims{batch}) {
     return No(kRefusedShape, "it is not [batch..., m, k] x [batch..., k, n]");
   }
-  if (lhs.type == Type::kF32 && lhs.dims.back() > kMaxRunningDot &&
+  if (lhs.type == Type::kF32 && lhs.dims.back() > kMaxRunningSum &&
       !UsesTf32(ImpliedAlgorithm(lhs.type, attr.precision, sm))) {
-    return No(kRefusedShape, "its sums of more than ", kMaxRunningDot, " products would drift at full precision");
+    return No(kRefusedShape, "its sums of more than ", kMaxRunningSum, " products would drift at full precision");
   }
   return std::nullopt;
 }

@@ -39,7 +39,7 @@ SumStep SizesOf(const Computation& computation, const Instruction& reduce) {
 std::optional<std::string> RefusesDot(const Gemm& gemm) {
   if (std::max({gemm.m, gemm.n, gemm.k}) < kLeastSide) return Cat("every side of the dot is shorter than ", kLeastSide);
   if (!gemm.batch.empty() && std::min(gemm.m, gemm.n) == 1) return "the dot is a batch of products with a vector";
-  if (gemm.k > kMaxRunningDot) return Cat("its sums of more than ", kMaxRunningDot, " products would drift");
+  if (gemm.k > kMaxRunningSum) return Cat("its sums of more than ", kMaxRunningSum, " products would drift");
   if (gemm.lhs.transposed) return "the dot's left operand is transposed";
   if (gemm.rhs.leading != (gemm.rhs.transposed ? gemm.k : gemm.n)) return "the dot's right operand has gaps";
   return std::nullopt;

@@ -34,7 +34,7 @@ std::vector<Pass> Passes(const PassOptions& options) {
       {"multiply-without-contracting", MultiplyWithoutContracting},
       {"sink-transposes", SinkTransposes},
       {"canonicalize-dots", with_options(CanonicalizeDots)},
-      {"split-long-dots", SplitLongDots},
+      {"split-long-dots", with_options(SplitLongDots)},
       {"lower-data-movement", LowerDataMovement},
       {"split-reductions", with_options(SplitReductions)},
       {"remove-barriers", RemoveBarriers},

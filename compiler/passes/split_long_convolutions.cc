@@ -42,18 +42,21 @@ Computation SplitLongConvolutions(const Computation& region, const std::function
     if (attr.kind == ConvolutionKind::kFilterGradient || most == 0 || features <= most) return std::nullopt;
     const int64_t multiple = most >= kFeatureMultiple ? kFeatureMultiple : 1;
     const int64_t step = RoundUp(CeilDiv(features, CeilDiv(features, most / multiple * multiple)), multiple);
-    Value sum = kNoValue;
-    for (int64_t first = 0; first < features; first += step) {
-      const int64_t count = std::min(step, features - first);
+    // The pieces are added in a tree, since there may be hundreds.
+    const std::function<Value(int64_t, int64_t)> sum = [&](int64_t first, int64_t count) {
+      if (count > step) {
+        const int64_t half = CeilDiv(count, step) / 2 * step;
+        const Value left = sum(first, half);
+        return builder.Binary(Opcode::kAdd, left, sum(first + half, count - half));
+      }
       Instruction piece = op;
       piece.operands[0] = SliceEachGroup(builder, op.operands[0], attr.feature_groups, first, count);
       piece.operands[1] = attr.kind == ConvolutionKind::kForward
                               ? builder.SliceInDim(op.operands[1], op.shape.rank() - 2, first, count)
                               : SliceEachGroup(builder, op.operands[1], attr.feature_groups, first, count);
-      const Value partial = builder.Add(std::move(piece));
-      sum = sum == kNoValue ? partial : builder.Binary(Opcode::kAdd, sum, partial);
-    }
-    return Values{sum};
+      return builder.Add(std::move(piece));
+    };
+    return Values{sum(0, features)};
   });
 }
 

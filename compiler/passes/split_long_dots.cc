@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/summation.h"
+#include "compiler/ir/dot_algorithm.h"
 #include "compiler/passes/contractions.h"
 #include "compiler/passes/simplifier.h"
 
@@ -13,10 +14,13 @@ namespace {
 // The partial results are at most this many times smaller than the operands.
 constexpr int64_t kOperandsOverPartials = 16;
 constexpr int64_t kShortestPiece = 512;
+constexpr int64_t kFewPieces = 32;
+// Operands that are narrower than f32 lose more than the sum does, so their dots may be longer.
+constexpr int64_t kMaxNarrowTerms = 4 * kMaxDotTerms;
 
 class DotSplitter {
  public:
-  DotSplitter(Builder& builder, const Instruction& dot)
+  DotSplitter(Builder& builder, const Instruction& dot, int sm)
       : builder_(builder),
         attr_(dot.attr<DotAttr>()),
         lhs_(dot.operands[0]),
@@ -25,18 +29,24 @@ class DotSplitter {
         rank_(std::ssize(batch_)),
         rows_(dot.shape.dims[rank_]),
         columns_(dot.shape.dims.back()),
-        terms_(builder.dims(lhs_).back()) {}
+        terms_(builder.dims(lhs_).back()),
+        has_full_precision_(builder.shape(lhs_).type == Type::kF32 &&
+                            !UsesTf32(ImpliedAlgorithm(Type::kF32, attr_.precision, sm))) {}
 
-  // Gives f32.
+  int64_t max_terms() const { return has_full_precision_ ? kMaxDotTerms : kMaxNarrowTerms; }
+
+  // Gives f32 or f64.
   Value Split() {
     if (rows_ == 1 && columns_ == 1) return SumOver(Products(), rank_);
     const auto wanted =
         static_cast<int64_t>(std::bit_ceil<uint64_t>(kOperandsOverPartials * std::min(rows_, columns_)));
-    const int64_t length = std::clamp(wanted, kShortestPiece, kMaxDotTerms / 2);
+    const int64_t length = std::clamp(wanted, kShortestPiece, max_terms() / 2);
     const int64_t pieces = terms_ / length;
-    const Value sums = SumOver(PartialSums(0, pieces, length), rank_);
+    // Each partial sum may have used up the tolerance, so adding them must lose no more.
+    const Type total = has_full_precision_ && pieces > kFewPieces ? Type::kF64 : Type::kF32;
+    const Value sums = SumOver(builder_.Convert(PartialSums(0, pieces, length), total), rank_);
     if (terms_ % length == 0) return sums;
-    const Value rest = PartialSums(pieces * length, 1, terms_ % length);
+    const Value rest = builder_.Convert(PartialSums(pieces * length, 1, terms_ % length), total);
     return builder_.Binary(Opcode::kAdd, sums, builder_.Reshape(rest, builder_.dims(sums)));
   }
 
@@ -60,7 +70,7 @@ class DotSplitter {
   }
 
   Value SumOver(Value x, int64_t dim) {
-    return builder_.Reduce(Opcode::kAdd, x, builder_.Scalar(Type::kF32, 0), {dim});
+    return builder_.Reduce(Opcode::kAdd, x, builder_.Scalar(builder_.shape(x).type, 0), {dim});
   }
 
   Builder& builder_;
@@ -72,15 +82,17 @@ class DotSplitter {
   const int64_t rows_;
   const int64_t columns_;
   const int64_t terms_;
+  const bool has_full_precision_;
 };
 
 }  // namespace
 
-Computation SplitLongDots(const Computation& computation) {
-  return RewriteAndSimplify(computation, [](Builder& builder, const Instruction& op) -> std::optional<Values> {
+Computation SplitLongDots(const Computation& computation, const PassOptions& options) {
+  return RewriteAndSimplify(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
     if (op.opcode != Opcode::kDot || AccumulatorOf(op.type()) != Type::kF32) return std::nullopt;
-    if (builder.dims(op.operands[0]).back() <= kMaxDotTerms) return std::nullopt;
-    return Values{builder.Convert(builder.Reshape(DotSplitter(builder, op).Split(), op.shape.dims), op.type())};
+    DotSplitter splitter(builder, op, options.sm);
+    if (builder.dims(op.operands[0]).back() <= splitter.max_terms()) return std::nullopt;
+    return Values{builder.Convert(builder.Reshape(splitter.Split(), op.shape.dims), op.type())};
   });
 }
 

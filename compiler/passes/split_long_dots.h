@@ -1,14 +1,14 @@
 #pragma once
 
-#include "compiler/ir/computation.h"
+#include "compiler/passes/passes.h"
 
 namespace hlofarm {
 
-// Cuts a canonical dot with more than kMaxDotTerms terms into a batch of shorter ones, and sums their results. One long
+// Cuts a canonical dot with very many terms into a batch of shorter ones, and sums their results. One long
 // sum would drift, and would occupy few threads.
 //   before:  y = f32[8,8] dot(f32[8,1048576] a, f32[1048576,8] b)
 //   after:   p = f32[2048,8,8] dot(f32[2048,8,512] a', f32[2048,512,8] b')   y = f32[8,8] reduce(p), dimensions={0}
 // A dot of two vectors becomes a sum of products. Integer sums are exact, and f64 has bits to spare, so those stay.
-Computation SplitLongDots(const Computation& computation);
+Computation SplitLongDots(const Computation& computation, const PassOptions& options);
 
 }  // namespace hlofarm

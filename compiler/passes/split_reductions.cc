@@ -178,7 +178,8 @@ std::optional<Values> WidenScatter(Builder& builder, const Instruction& scatter)
   constexpr int64_t kFewRoundings = 8;
   if (may_meet <= kFewRoundings && updates.Count() * 64 < scatter.shape.Count()) return std::nullopt;
   // A running total of f32 drifts. f64 is used where its pass is small beside the updates, or the drift could be large.
-  const bool drifts = may_meet > (scatter.shape.Count() <= updates.Count() / 4 ? kMaxRunningSum : kMaxDotTerms);
+  constexpr int64_t kManyTerms = 1 << 16;
+  const bool drifts = may_meet > (scatter.shape.Count() <= updates.Count() / 4 ? kMaxRunningSum : kManyTerms);
   const Type type = drifts ? Type::kF64 : Type::kF32;
   if (type == scatter.type()) return std::nullopt;
   Instruction wide = scatter;

@@ -18,6 +18,8 @@ constexpr int64_t kCacheLineFloats = 16;
 constexpr int64_t kWidestThinProduct = 4;
 // For a small result, it may keep one in each lane of a vector.
 constexpr size_t kFewestLanes = 8;
+// The same for a vector times a matrix whose terms are contiguous.
+constexpr size_t kFewestVectorProductLanes = 4;
 
 // The part of an output matrix that one sgemm call computes.
 struct Tile {
@@ -56,6 +58,13 @@ class TiledSgemm {
   }
 
  private:
+  // How many running sums the library is sure to share the terms of one element among.
+  size_t RunningSums(int64_t rows, int64_t columns) const {
+    if (std::min(rows, columns) > kWidestThinProduct) return kFewestLanes;
+    const bool is_along_sums = !gemm_.lhs.transposed && gemm_.rhs.transposed;
+    return rows == 1 && is_along_sums ? kFewestVectorProductLanes : 1;
+  }
+
   absl::Status Compute(int64_t tile) const {
     const int64_t row = tile % tiles_per_matrix_ / tiles_across_ * tile_.rows;
     const int64_t column = tile % tiles_across_ * tile_.columns;
@@ -69,8 +78,7 @@ class TiledSgemm {
       return onednn_.Sgemm(part, rows, columns, at(part.lhs, row, 0), at(part.rhs, 0, column), to);
     };
     float* const out = at(gemm_.out, row, column);
-    const size_t running_sums = std::min(rows, columns) <= kWidestThinProduct ? 1 : kFewestLanes;
-    if (parts_.size() <= running_sums) return multiply(gemm_, out);
+    if (parts_.size() <= RunningSums(rows, columns)) return multiply(gemm_, out);
     HF_RETURN_IF_ERROR(multiply(parts_[0], out));
     // Asked to add to its output, the library would go on with the same running sum.
     const auto partial = std::make_unique_for_overwrite<float[]>(rows * columns);

@@ -18,8 +18,8 @@ namespace {
 using Catch::Contains;
 
 std::string Convolution(int64_t window) {
-  return Cat("x = f32[2,", 199 + window, ",8] parameter(0)  w = f32[", window,
-             ",8,8] parameter(1)  c = f32[2,200,8] convolution(x, w), window={size=", window,
+  return Cat("x = f32[2,", 199 + window, ",2] parameter(0)  w = f32[", window,
+             ",2,8] parameter(1)  c = f32[2,200,8] convolution(x, w), window={size=", window,
              "}, dim_labels=b0f_0io->b0f");
 }
 

@@ -9,6 +9,9 @@
 namespace hlofarm {
 namespace {
 
+// Added to one, this is lost. So is nearly half a unit in the last place of a block of 256 of them.
+constexpr float kSmall = 5.5646e-8F;
+
 // The largest relative error among the elements.
 double WorstError(const Tensor& result, double expected) {
   double worst = 0;
@@ -76,11 +79,19 @@ TEST_CASE("a dot of equal terms stays within the tolerance at any length") {
 }
 
 TEST_CASE("so does a dot whose first term swallows each of the others") {
-  constexpr float kSmall = 5.5e-8F;
-  const auto [m, n, k] = GENERATE(table<int64_t, int64_t, int64_t>(
-      {{1, 64, 1024}, {300, 1, 1000}, {64, 64, 500}, {48, 256, 4096}, {1, 1, 100'000}}));
+  const auto [m, n, k] = GENERATE(table<int64_t, int64_t, int64_t>({{1, 64, 1024},
+                                                                    {300, 1, 1000},
+                                                                    {64, 64, 500},
+                                                                    {64, 64, 2048},
+                                                                    {1, 3, 1024},
+                                                                    {1, 5000, 768},
+                                                                    {48, 256, 4096},
+                                                                    {4, 16, 16'384},
+                                                                    {4, 16, 65'536},
+                                                                    {1, 1, 100'000}}));
   const bool transposed = GENERATE(false, true);
-  ForEachKindOfConfig(Dot(m, n, k, transposed, false), [&](const Artifact& artifact) {
+  const bool rhs_transposed = GENERATE(false, true);
+  ForEachKindOfConfig(Dot(m, n, k, transposed, rhs_transposed), [&](const Artifact& artifact) {
     std::vector<Tensor> arguments(artifact.parameters.begin(), artifact.parameters.end());
     for (int64_t i = 0; i < m * k; ++i) arguments[0].SetDouble(i, (transposed ? i / m : i % k) == 0 ? 1 : kSmall);
     for (int64_t i = 0; i < k * n; ++i) arguments[1].SetDouble(i, 1);
@@ -104,6 +115,24 @@ TEST_CASE("so does a convolution, with many features, many taps or many position
            c = f32[3,3,2,8] convolution(x, dy), window={size=128x128}, dim_labels=f01b_i01o->01bf)",
                                              8 * 128 * 128}}));
   ForEachKindOfConfig(text, [&](const Artifact& artifact) { CheckEqualTerms(artifact, terms); });
+}
+
+TEST_CASE("so does a convolution whose first term swallows each of the others") {
+  const auto [side, features, groups] = GENERATE(table<int64_t, int64_t, int64_t>(
+      {{3, 112, 1}, {1, 1000, 1}, {3, 300, 1}, {21, 2, 1}, {7, 1024, 1}, {3, 96, 2}, {3, 2100, 1}}));
+  const int64_t terms = side * side * features;
+  // The second position keeps a pass from turning the convolution into a dot.
+  const std::string text =
+      Cat("x = f32[1,", side, ",", side + 1, ",", groups * features, "] parameter(0)  w = f32[", side, ",", side, ",",
+          features, ",16] parameter(1)  c = f32[1,1,2,16] convolution(x, w), window={size=", side, "x", side,
+          "}, dim_labels=b01f_01io->b01f, feature_group_count=", groups);
+  ForEachKindOfConfig(text, [&](const Artifact& artifact) {
+    std::vector<Tensor> arguments(artifact.parameters.begin(), artifact.parameters.end());
+    for (int64_t i = 0; i < arguments[0].shape().Count(); ++i) arguments[0].SetDouble(i, 1);
+    for (int64_t i = 0; i < terms * 16; ++i) arguments[1].SetDouble(i, i < 16 ? 1 : kSmall);
+    CHECK(WorstError(Must(RunArtifact(artifact, arguments))[0], 1 + kSmall * static_cast<double>(terms - 1)) <=
+          kSumTolerance);
+  });
 }
 
 TEST_CASE("so does a scatter that adds many terms to one element") {
@@ -134,7 +163,7 @@ TEST_CASE("a sum that is taken in blocks loses no term, and mixes none up") {
 
 TEST_CASE("the tuner checks a long dot, and rejects a candidate that loses some of its terms") {
   const RegionJob job =
-      OnlyJob(Dot(8, 8, 65'536, false, false), {.target = TestTarget(), .highest_matmul_precision = true});
+      OnlyJob(Dot(8, 8, kMaxDotTerms, false, false), {.target = TestTarget(), .highest_matmul_precision = true});
   const auto shorten = [](int candidate, BuiltRegion& built) {
     if (candidate == 0) std::get<MatmulStep>(built.routine.steps[0]).k -= 16;
   };
