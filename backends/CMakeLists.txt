@@ -9,16 +9,6 @@ endfunction()
 ask_llvm(llvm_headers --includedir)
 ask_llvm(llvm_libraries --link-static --libfiles x86codegen nvptxcodegen linker bitreader scalaropts)
 
-# Keys name the compiler's build by a digest of the sources that can change what it writes.
-file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/base/* ${PROJECT_SOURCE_DIR}/compiler/*
-     ${PROJECT_SOURCE_DIR}/backends/*)
-file(GLOB artifact_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/protocol/artifact*
-     ${PROJECT_SOURCE_DIR}/protocol/tuning.h)
-add_custom_command(OUTPUT build_id.h
-  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${compiler_sources};${artifact_sources}" -DVERSION=${PROJECT_VERSION}
-          -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/build_id.h -P ${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake
-  DEPENDS ${compiler_sources} ${artifact_sources} ${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake VERBATIM)
-
 # The program carries the script of Triton's process, so that an installation needs no further file.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS triton/helper.py)
 file(READ triton/helper.py helper_script)
@@ -33,7 +23,6 @@ endif()
 hlofarm_library(backends EXCLUDE ${left_out}
   PUBLIC hlofarm_compiler hlofarm_artifact
   PRIVATE hlofarm_runtime ${llvm_libraries} z zstd ${CMAKE_DL_LIBS})
-target_sources(hlofarm_backends PRIVATE build_id.h)
 target_include_directories(hlofarm_backends SYSTEM PRIVATE ${llvm_headers})
 if(HLOFARM_HAS_CUDA)
   target_include_directories(hlofarm_backends SYSTEM PRIVATE ${HLOFARM_CUDA_INCLUDE_DIR})

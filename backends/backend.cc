@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/llvm/products.h"
-#include "backends/stages.h"
+#include "backends/llvm/cpu/tiling.h"
+#include "jobs/stages.h"
 
 namespace hlofarm {
 
@@ -23,7 +23,7 @@ std::vector<std::string> BackendNames() {
 }
 
 KernelOptions DefaultKernelOptions(const Target& target) {
-  if (target.device == Device::kCuda) return {.max_lanes = 8};
+  if (target.device == DeviceKind::kCuda) return {.max_lanes = 8};
   return {.max_lanes = VectorBytes(target) / ByteWidth(Type::kF32)};
 }
 

@@ -7,12 +7,12 @@
 #include <string_view>
 #include <vector>
 
+#include "artifact/artifact.h"
 #include "backends/llvm/kernels.h"
-#include "backends/target.h"
 #include "backends/triton/source.h"
 #include "compiler/ir/computation.h"
-#include "protocol/artifact.h"
-#include "protocol/verdict.h"
+#include "options/target.h"
+#include "options/verdict.h"
 
 namespace hlofarm {
 

@@ -4,9 +4,9 @@
 #include <functional>
 #include <span>
 
+#include "artifact/artifact.h"
 #include "compiler/fusion/matrix_views.h"
-#include "protocol/artifact.h"
-#include "runtime/gemm.h"
+#include "runtime/calls/gemm.h"
 
 namespace hlofarm {
 

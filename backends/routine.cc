@@ -4,13 +4,13 @@
 #include <set>
 
 #include "absl/container/flat_hash_map.h"
-#include "backends/llvm/products.h"
+#include "backends/llvm/cpu/tiling.h"
 #include "backends/triton/helper.h"
 #include "backends/triton/kernels.h"
+#include "compiler/buffers/link.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/library_fusion.h"
-#include "compiler/link/link.h"
-#include "compiler/partition/partition.h"
+#include "compiler/fusion/partition.h"
 
 namespace hlofarm {
 namespace {
@@ -62,7 +62,7 @@ class RegionBuilder {
 
  private:
   absl::StatusOr<Kernel> Compile(const Computation& body, const KernelOptions& options) const {
-    if (target_.device == Device::kCuda) return CompileGpuKernel(body, target_, options);
+    if (target_.device == DeviceKind::kCuda) return CompileGpuKernel(body, target_, options);
     return IsProduct(body) ? CompileCpuProduct(body, target_, options) : CompileCpuKernel(body, target_, options);
   }
 
@@ -168,7 +168,7 @@ class RegionBuilder {
 
 Artifact ArtifactFor(const Target& target) {
   return {.device = target.device,
-          .target = Cat(target.device == Device::kCpu ? "cpu:" : "cuda:", target.name),
+          .target = Cat(target.device == DeviceKind::kCpu ? "cpu:" : "cuda:", target.name),
           .cpu_features = target.features,
           .compiler = std::string(CompilerVersion())};
 }

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "backends/backend.h"
-#include "backends/stages.h"
 #include "compiler/fusion/kernel_shape.h"
+#include "jobs/stages.h"
 
 namespace hlofarm {
 

@@ -15,9 +15,10 @@
 #include "base/digest.h"
 #include "base/status.h"
 
-// Lists a struct's members for Encoder and Decoder.
-#define HF_FIELDS_WITHOUT_EQUALITY(...)           \
-  auto Fields() { return std::tie(__VA_ARGS__); } \
+// Lists a struct's members for Encoder, Decoder and ForEachField.
+#define HF_FIELDS_WITHOUT_EQUALITY(...)                                   \
+  static constexpr std::string_view FieldNames() { return #__VA_ARGS__; } \
+  auto Fields() { return std::tie(__VA_ARGS__); }                         \
   auto Fields() const { return std::tie(__VA_ARGS__); }
 // The same, and makes the struct comparable.
 #define HF_FIELDS(Type, ...)              \
@@ -25,6 +26,19 @@
   friend bool operator==(const Type&, const Type&) = default
 
 namespace hlofarm {
+
+// Calls `visit(name, member)` for each member that HF_FIELDS lists, in that order.
+template <typename T, typename Visit>
+void ForEachField(T& value, const Visit& visit) {
+  std::string_view names = T::FieldNames();
+  const auto next_name = [&names] {
+    names.remove_prefix(names.find_first_not_of(", "));
+    const std::string_view name = names.substr(0, names.find(','));
+    names.remove_prefix(name.size());
+    return name;
+  };
+  std::apply([&](auto&... members) { (visit(next_name(), members), ...); }, value.Fields());
+}
 
 // Takes numbers, enums, strings, digests, optionals, variants, sequences, structs with HF_FIELDS,
 // and types with a member `void EncodeTo(Encoder&) const`.

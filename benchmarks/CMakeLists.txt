@@ -2,4 +2,4 @@ add_executable(farm_throughput farm_throughput.cc)
 target_link_libraries(farm_throughput PRIVATE hlofarm_simulation)
 
 add_executable(farm_efficiency farm_efficiency.cc)
-target_link_libraries(farm_efficiency PRIVATE hlofarm_simulation hlofarm_backends)
+target_link_libraries(farm_efficiency PRIVATE hlofarm_simulation hlofarm_jobs)

@@ -7,8 +7,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
-#include "backends/stages.h"
 #include "base/file.h"
+#include "jobs/stages.h"
 #include "tests/simulation/client.h"
 #include "tests/simulation/worker.h"
 

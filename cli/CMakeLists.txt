@@ -1,10 +1,8 @@
-find_library(YAML_LIBRARY libyaml-cpp.a REQUIRED)
-find_library(XML_LIBRARY libpugixml.a REQUIRED)
 hlofarm_library(cli EXCLUDE "(main|program_compiler)\\.cc$"
   PUBLIC hlofarm_base
 )
 target_link_libraries(hlofarm_cli PRIVATE hlofarm_compiler hlofarm_runtime hlofarm_coordinator hlofarm_worker
-                      hlofarm_reports absl::time ${YAML_LIBRARY} ${XML_LIBRARY})
+                      hlofarm_reports absl::time hlofarm_client)
 
 # The farm's tests make a second program of this, with a fake compiler.
 add_library(hlofarm_main OBJECT main.cc)
@@ -16,4 +14,4 @@ file(GLOB abseil_archives ${abseil_folder}/libabsl_*.a)
 target_link_libraries(hlofarm_main PUBLIC ${abseil_archives} hlofarm_cli)
 
 add_executable(hlofarm program_compiler.cc)
-target_link_libraries(hlofarm PRIVATE hlofarm_main hlofarm_backends)
+target_link_libraries(hlofarm PRIVATE hlofarm_main hlofarm_jobs)

@@ -5,9 +5,9 @@
 #include "base/file.h"
 #include "cli/farm_commands.h"
 #include "cli/farm_flags.h"
-#include "cli/farm_report.h"
-#include "cli/junit.h"
-#include "protocol/hardware.h"
+#include "options/hardware.h"
+#include "reports/farm_report.h"
+#include "reports/junit.h"
 
 namespace hlofarm {
 namespace {

@@ -8,7 +8,7 @@
 #include "cli/program_files.h"
 #include "cli/tensor_files.h"
 #include "compiler/interpreter/interpreter.h"
-#include "runtime/executable.h"
+#include "runtime/executor/executable.h"
 
 namespace hlofarm {
 namespace {

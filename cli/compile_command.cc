@@ -3,16 +3,16 @@
 
 #include "base/cpus.h"
 #include "base/file.h"
-#include "cli/compile_batch.h"
-#include "cli/embedded_farm.h"
 #include "cli/farm_commands.h"
 #include "cli/farm_flags.h"
-#include "cli/lock_file.h"
 #include "cli/program_files.h"
 #include "cli/request_flags.h"
 #include "cli/signals.h"
-#include "cli/user_folders.h"
-#include "protocol/hardware.h"
+#include "client/compile_batch.h"
+#include "client/embedded_farm.h"
+#include "client/lock_file.h"
+#include "client/user_folders.h"
+#include "options/hardware.h"
 
 namespace hlofarm {
 namespace {
@@ -20,8 +20,8 @@ namespace {
 namespace fs = std::filesystem;
 
 // Beyond this, starting the processes costs a single model more than they save.
-constexpr int kMostDefaultWorkers = 32;
-constexpr int kMostModelsAtOnce = 64;
+constexpr int kMaxDefaultWorkers = 32;
+constexpr int kMaxModelsAtOnce = 64;
 
 struct CompileFlags {
   std::vector<std::string> models;
@@ -131,7 +131,7 @@ ExitStatus RunCompile(CompileFlags flags, const Compiler& compiler) {
   BatchFarm farm;
   const std::string version(compiler.version());
   if (flags.coordinator.empty()) {
-    WorkerOptions worker{flags.workers > 0 ? flags.workers : std::min(UsableCpus(), kMostDefaultWorkers)};
+    WorkerOptions worker{flags.workers > 0 ? flags.workers : std::min(UsableCpus(), kMaxDefaultWorkers)};
     if (flags.job_timeout_seconds > 0) worker.limits.time = std::chrono::seconds(flags.job_timeout_seconds);
     worker.limits.memory_bytes = flags.job_memory_bytes;
     // Only a worker with a measure job learns whether it has the hardware, so the check below comes first.
@@ -152,7 +152,7 @@ ExitStatus RunCompile(CompileFlags flags, const Compiler& compiler) {
     const auto on_notice = [&](const std::string& notice) { report.Note(Cat(flags.store, ": ", notice)); };
     const StoreOptions store{.on_wait = on_wait, .is_cache = true, .on_notice = on_notice};
     embedded.emplace(flags.store, store, worker, coordinator);
-    farm = {flags.store, [&] { return embedded->Access(); }, std::min(2 * worker.slots + 2, kMostModelsAtOnce)};
+    farm = {flags.store, [&] { return embedded->Access(); }, std::min(2 * worker.slots + 2, kMaxModelsAtOnce)};
   } else {
     auto keys = LoadClientKeys(flags.keys, /*admin=*/false);
     if (!keys.ok()) return Fail(flags.keys, keys.status());
@@ -161,7 +161,7 @@ ExitStatus RunCompile(CompileFlags flags, const Compiler& compiler) {
     if (const absl::Status valid = CheckAddress(access.address, /*has_keys=*/true); !valid.ok()) {
       return Fail(flags.coordinator, valid, ExitStatus::kUsage);
     }
-    farm = {flags.coordinator, [access] { return access; }, kMostModelsAtOnce};
+    farm = {flags.coordinator, [access] { return access; }, kMaxModelsAtOnce};
   }
   const SignalWatcher signals([&](int signal) {
     partial_files.RemoveAll();
@@ -214,7 +214,7 @@ Command CompileCommand(const Compiler& compiler) {
        .value = &flags->job_timeout_seconds,
        .help = Cat("The embedded farm fails a job that runs this long (default: ", JobLimits().time.count(), ")"),
        .placeholder = "SECONDS",
-       .maximum = kMostSeconds},
+       .maximum = kMaxSeconds},
       {"--job-memory", &flags->job_memory_bytes, "The embedded farm ends a job that takes more (default: 80% of all)",
        "SIZE"}};
   for (Flag& flag : embedded) {

@@ -2,7 +2,7 @@
 #include "cli/program_files.h"
 #include "cli/tensor_files.h"
 #include "compiler/interpreter/interpreter.h"
-#include "runtime/seed.h"
+#include "runtime/executor/seed.h"
 
 namespace hlofarm {
 namespace {

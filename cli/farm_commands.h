@@ -7,7 +7,7 @@
 namespace hlofarm {
 
 // For a flag that gives a time.
-inline constexpr int kMostSeconds = 1'000'000;
+inline constexpr int kMaxSeconds = 1'000'000;
 
 // Defined by each program: hlofarm has the real compiler, and the farm's tests have a fake one.
 const Compiler& ProgramCompiler();

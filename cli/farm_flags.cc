@@ -12,7 +12,7 @@ Flag SecondsFlag(std::string names, int& seconds, std::string_view help, int min
           .help = Cat(help, " (default: ", seconds, ")"),
           .placeholder = "SECONDS",
           .minimum = minimum,
-          .maximum = kMostSeconds};
+          .maximum = kMaxSeconds};
 }
 
 std::vector<Flag> DeclareFlags(FarmFlags& flags, bool is_optional) {

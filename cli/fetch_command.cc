@@ -1,12 +1,12 @@
 #include <cstdio>
 
 #include "absl/strings/str_replace.h"
-#include "cli/farm_client.h"
 #include "cli/farm_commands.h"
 #include "cli/farm_flags.h"
-#include "cli/farm_report.h"
-#include "cli/lock_file.h"
 #include "cli/signals.h"
+#include "client/farm_client.h"
+#include "client/lock_file.h"
+#include "reports/farm_report.h"
 
 namespace hlofarm {
 namespace {

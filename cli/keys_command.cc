@@ -1,6 +1,6 @@
 #include "cli/farm_commands.h"
-#include "cli/farm_report.h"
 #include "protocol/keys.h"
+#include "reports/farm_report.h"
 
 namespace hlofarm {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "cli/program_files.h"
 #include "cli/tensor_files.h"
-#include "runtime/engine.h"
+#include "runtime/device/engine.h"
 
 namespace hlofarm {
 

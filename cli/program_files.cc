@@ -3,7 +3,7 @@
 #include "absl/strings/str_format.h"
 #include "base/file.h"
 #include "compiler/ir/limits.h"
-#include "runtime/stale_tuning.h"
+#include "runtime/calls/stale_tuning.h"
 
 namespace hlofarm {
 

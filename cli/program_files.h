@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "compiler/text/reader.h"
-#include "protocol/artifact_provenance.h"
+#include "artifact/provenance.h"
+#include "compiler/import/reader.h"
 
 namespace hlofarm {
 

@@ -3,7 +3,7 @@
 #include "cli/program_files.h"
 #include "cli/report_commands.h"
 #include "compiler/ir/limits.h"
-#include "protocol/hardware.h"
+#include "options/hardware.h"
 #include "reports/json.h"
 #include "reports/repro.h"
 #include "reports/summary.h"

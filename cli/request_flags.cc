@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_split.h"
 #include "cli/farm_commands.h"
-#include "cli/lock_file.h"
-#include "protocol/hardware.h"
+#include "client/lock_file.h"
+#include "options/hardware.h"
 
 namespace hlofarm {
 namespace {
@@ -45,7 +45,7 @@ std::vector<Flag> DeclareFlags(RequestFlags& flags, const Compiler& compiler) {
            .value = &flags.deadline_seconds,
            .help = "Stop tuning a model after this long, and leave the rest of it untuned",
            .placeholder = "SECONDS",
-           .maximum = kMostSeconds},
+           .maximum = kMaxSeconds},
           {"--lock", &flags.lock, "Use the tuning choices in this file, and write new ones to it", "FILE"},
           {"--locked", &flags.locked, "Measure nothing: a choice that the lock file lacks is an error"},
           {.names = "--prefer",

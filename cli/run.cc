@@ -7,7 +7,7 @@
 #include "cli/program_files.h"
 #include "cli/tensor_files.h"
 #include "reports/json.h"
-#include "runtime/executable.h"
+#include "runtime/executor/executable.h"
 
 namespace hlofarm {
 namespace {

@@ -8,7 +8,7 @@
 #include "cli/farm_commands.h"
 #include "cli/farm_flags.h"
 #include "cli/signals.h"
-#include "cli/user_folders.h"
+#include "client/user_folders.h"
 #include "compiler/ir/limits.h"
 #include "coordinator/coordinator.h"
 #include "monitoring/status_server.h"
@@ -228,7 +228,7 @@ Command CoordinatorCommand(const Compiler& compiler) {
             .value = &flags->keep_days,
             .help = Cat("Keep a finished batch and its artifacts this long (default: ", flags->keep_days, ")"),
             .placeholder = "DAYS",
-            .maximum = kMostSeconds},
+            .maximum = kMaxSeconds},
            {"--max-queued", &flags->max_queued,
             Cat("Past this many unfinished models, tell batches to retry later (default: ", flags->max_queued, ")"),
             "N"},

@@ -1,8 +1,8 @@
 // `hlofarm store`, on a folder or through the coordinator that owns it.
 #include "cli/farm_commands.h"
 #include "cli/farm_flags.h"
-#include "cli/farm_report.h"
-#include "cli/user_folders.h"
+#include "client/user_folders.h"
+#include "reports/farm_report.h"
 #include "storage/upkeep.h"
 
 namespace hlofarm {

@@ -4,11 +4,11 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "base/file.h"
-#include "cli/batch_file.h"
 #include "cli/farm_commands.h"
 #include "cli/farm_flags.h"
-#include "cli/farm_report.h"
-#include "cli/submission.h"
+#include "client/batch_file.h"
+#include "client/submission.h"
+#include "reports/farm_report.h"
 
 namespace hlofarm {
 namespace {

@@ -1,5 +1,5 @@
 # Compiler and linker settings for every target.
-add_compile_options(-O2 -Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-sign-compare
+add_compile_options(-O2 -Wall -Wextra -Wthread-safety -Werror -Wno-missing-field-initializers -Wno-sign-compare
                     -ffunction-sections -fdata-sections -ffp-contract=off
                     # The runtime is also a shared library, and one precompiled header serves all.
                     -fPIC

@@ -1,1 +1,1 @@
-hlofarm_library(compiler PUBLIC hlofarm_base)
+hlofarm_library(compiler PUBLIC hlofarm_artifact)

@@ -3,9 +3,9 @@
 #include <deque>
 
 #include "coordinator/coordinator_metrics.h"
-#include "coordinator/held_blobs.h"
 #include "coordinator/options.h"
-#include "coordinator/store_queue.h"
+#include "coordinator/store/held_blobs.h"
+#include "coordinator/store/store_queue.h"
 
 namespace hlofarm {
 

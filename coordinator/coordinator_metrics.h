@@ -3,7 +3,7 @@
 #include <array>
 #include <map>
 
-#include "coordinator/scheduler.h"
+#include "coordinator/scheduler/scheduler.h"
 #include "monitoring/metrics.h"
 
 namespace hlofarm {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "coordinator/coordinator_metrics.h"
-#include "coordinator/scheduler.h"
+#include "coordinator/scheduler/scheduler.h"
 #include "monitoring/log.h"
 #include "storage/store.h"
 

@@ -1,6 +1,6 @@
 #include "coordinator/peers.h"
 
-#include "coordinator/records.h"
+#include "coordinator/store/records.h"
 #include "protocol/session.h"
 
 namespace hlofarm {

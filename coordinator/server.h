@@ -1,9 +1,9 @@
 #pragma once
 
-#include "coordinator/batch_desk.h"
-#include "coordinator/blob_desk.h"
-#include "coordinator/compile_desk.h"
-#include "coordinator/worker_desk.h"
+#include "coordinator/handlers/batch_handler.h"
+#include "coordinator/handlers/blob_handler.h"
+#include "coordinator/handlers/compile_handler.h"
+#include "coordinator/handlers/worker_handler.h"
 
 namespace hlofarm {
 
@@ -46,10 +46,10 @@ class Server {
   JobBoard board_;
   Compilations compilations_;
   StoreKeeper keeper_;
-  BlobDesk blob_desk_;
-  WorkerDesk worker_desk_;
-  CompileDesk compile_desk_;
-  BatchDesk batch_desk_;
+  BlobHandler blob_desk_;
+  WorkerHandler worker_desk_;
+  CompileHandler compile_desk_;
+  BatchHandler batch_desk_;
   Instant last_time_;
   Instant next_tick_{};
 };

@@ -8,9 +8,9 @@
 #include "base/digest.h"
 #include "base/encoding.h"
 #include "base/status.h"
-#include "protocol/triton.h"
-#include "protocol/tuning.h"
-#include "protocol/verdict.h"
+#include "options/triton.h"
+#include "options/tuning.h"
+#include "options/verdict.h"
 
 namespace hlofarm {
 

@@ -19,7 +19,7 @@ constexpr int kEnforceDomainOption = 93;
 constexpr int64_t kCopyBelowBytes = 4096;
 constexpr milliseconds kAllowListPeriod{100};
 // Bounds the memory that a peer takes by asking without reading.
-constexpr int kMostUnreadReplies = 16;
+constexpr int kMaxUnreadReplies = 16;
 
 // ZeroMQ's own heartbeats stay off: with a full receive queue they abort the process.
 zmq::socket_t MakeSocket(zmq::context_t& context, zmq::socket_type type, const std::string& address = "") {
@@ -148,7 +148,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Bind(Network& network, const
     if (state->keys) {
       state->authenticator = MakeSocket(network.state_->context, zmq::socket_type::rep);
       state->authenticator.bind(kAuthenticatorAddress);
-      router.set(option::sndhwm, kMostUnreadReplies);
+      router.set(option::sndhwm, kMaxUnreadReplies);
       router.set(option::zap_domain, "hlofarm");
       router.set(option::integral_option<kEnforceDomainOption, int>(), 1);
       router.set(option::curve_server, true);

@@ -6,4 +6,5 @@ file(READ page/page.js script)
 string(CONFIGURE "${page}" page @ONLY)
 file(CONFIGURE OUTPUT page_template.h @ONLY CONTENT "inline constexpr char kPageTemplate[] = R\"html(@page@)html\";\n")
 
-hlofarm_library(reports PUBLIC hlofarm_artifact PRIVATE hlofarm_runtime)
+find_library(XML_LIBRARY libpugixml.a REQUIRED)
+hlofarm_library(reports PUBLIC hlofarm_artifact hlofarm_protocol PRIVATE hlofarm_runtime absl::time ${XML_LIBRARY})

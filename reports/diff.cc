@@ -34,7 +34,7 @@ Settings SettingsOf(const DescribedArtifact& described, bool with_options) {
     settings["--prefer"] = provenance.prefer;
     settings["--library-fusion"] = StartersText(provenance.starters);
     if (provenance.target.starts_with(artifact.target)) {
-      settings[artifact.device == Device::kCpu ? "CPU features" : "CUDA toolkit"] =
+      settings[artifact.device == DeviceKind::kCpu ? "CPU features" : "CUDA toolkit"] =
           provenance.target.substr(std::min(artifact.target.size() + 1, provenance.target.size()));
     }
   }

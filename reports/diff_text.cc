@@ -10,9 +10,9 @@ namespace hlofarm {
 namespace {
 
 std::string Section(const std::string& title, Rows rows) {
-  constexpr size_t kMostRows = 24;
+  constexpr size_t kMaxRows = 24;
   if (rows.empty()) return "";
-  const size_t hidden = rows.size() - std::min(rows.size(), kMostRows);
+  const size_t hidden = rows.size() - std::min(rows.size(), kMaxRows);
   rows.resize(rows.size() - hidden);
   for (std::vector<std::string>& row : rows) row.insert(row.begin(), "");
   return Cat(title, "\n", Table(rows), hidden > 0 ? Cat("  and ", hidden, " more; --json has them all\n") : "", "\n");

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/stopwatch.h"
-#include "runtime/binder.h"
+#include "runtime/executor/binder.h"
 
 namespace hlofarm {
 namespace {

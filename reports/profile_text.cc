@@ -10,7 +10,7 @@ namespace hlofarm {
 namespace {
 
 // Those below it are summed up in one row.
-constexpr double kLeastShareShown = 0.002;
+constexpr double kMinShareShown = 0.002;
 
 std::string Percent(double part, double whole) { return absl::StrFormat("%.1f%%", whole > 0 ? 100 * part / whole : 0); }
 
@@ -40,7 +40,7 @@ std::string ProfileText(const DescribedArtifact& described, const Profile& profi
   double other_seconds = 0;
   for (const size_t i : order) {
     const Profile::Computation& spent = profile.computations[i];
-    if (spent.seconds < kLeastShareShown * total) {
+    if (spent.seconds < kMinShareShown * total) {
       ++others;
       other_seconds += spent.seconds;
       continue;

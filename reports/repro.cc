@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kReproVersion = 1;
 constexpr std::string_view kMarker = "// hlofarm repro ";
-constexpr size_t kMostHeaderBytes = 16 << 10;
+constexpr size_t kMaxHeaderBytes = 16 << 10;
 
 // Editors and mail change white space.
 std::string ChecksumOf(const Repro& repro) {
@@ -42,8 +42,8 @@ absl::StatusOr<std::string> WriteRepro(const DescribedArtifact& described, int n
 }
 
 absl::StatusOr<Repro> ReadRepro(std::string_view file) {
-  const size_t marker = file.substr(0, kMostHeaderBytes).find(kMarker);
-  const size_t line_end = file.substr(0, kMostHeaderBytes).find_first_of("\r\n", marker);
+  const size_t marker = file.substr(0, kMaxHeaderBytes).find(kMarker);
+  const size_t line_end = file.substr(0, kMaxHeaderBytes).find_first_of("\r\n", marker);
   if (line_end == std::string_view::npos) {
     return At({1, 1}, Invalid("expected the line '", kMarker, "{...}' in UTF-8, as hlofarm repro writes it"));
   }

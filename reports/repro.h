@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "protocol/artifact_provenance.h"
+#include "artifact/provenance.h"
 
 namespace hlofarm {
 

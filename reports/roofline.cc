@@ -5,7 +5,7 @@
 
 #include "base/stopwatch.h"
 #include "reports/cpu_peak.h"
-#include "runtime/engine.h"
+#include "runtime/device/engine.h"
 
 namespace hlofarm {
 namespace {
@@ -68,7 +68,7 @@ absl::StatusOr<Peaks> MeasurePeaks(const Artifact& artifact, const Provenance& p
   const CallAddresses at{first, first + kCopyBytes / 2, second, second + kCopyBytes / 2};
   for (auto& [arithmetic, rate] : peaks.products) {
     HF_ASSIGN_OR_RETURN(
-        rate, artifact.device == Device::kCpu ? CpuRate(*engine, arithmetic) : GpuRate(*engine, arithmetic, at));
+        rate, artifact.device == DeviceKind::kCpu ? CpuRate(*engine, arithmetic) : GpuRate(*engine, arithmetic, at));
   }
   return peaks;
 }

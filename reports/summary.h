@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "protocol/artifact_provenance.h"
+#include "artifact/provenance.h"
 
 namespace hlofarm {
 

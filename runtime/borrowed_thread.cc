@@ -5,8 +5,8 @@
 
 namespace hlofarm {
 
-BorrowedThread::BorrowedThread(Device device) {
-  if (device == Device::kCpu) {
+BorrowedThread::BorrowedThread(DeviceKind device) {
+  if (device == DeviceKind::kCpu) {
     team_ = CurrentTeamSettings();
   } else {
     cuda_context_ = CurrentCudaContext();
@@ -18,13 +18,13 @@ BorrowedThread::~BorrowedThread() {
   if (cuda_context_) SetCudaContext(*cuda_context_);
 }
 
-absl::Status CallOnBorrowedThread(Device device, absl::FunctionRef<absl::Status()> work) {
+absl::Status CallOnBorrowedThread(DeviceKind device, absl::FunctionRef<absl::Status()> work) {
   const auto borrow = [&] {
     const BorrowedThread thread(device);
     return work();
   };
   // CUDA itself fails in the child of a process that has used it.
-  if (device == Device::kCuda) return borrow();
+  if (device == DeviceKind::kCuda) return borrow();
   const ForkBlocker blocker;
   return CallWithLiveTeam(borrow);
 }

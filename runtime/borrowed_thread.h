@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "absl/functional/function_ref.h"
-#include "protocol/artifact.h"
+#include "artifact/artifact.h"
 #include "runtime/cpu/pool.h"
 
 namespace hlofarm {
@@ -12,7 +12,7 @@ namespace hlofarm {
 // threads flush subnormal numbers. Afterwards it has its own mode, OpenMP settings and CUDA context again.
 class BorrowedThread {
  public:
-  explicit BorrowedThread(Device device);
+  explicit BorrowedThread(DeviceKind device);
   BorrowedThread(const BorrowedThread&) = delete;
   BorrowedThread& operator=(const BorrowedThread&) = delete;
   ~BorrowedThread();
@@ -24,6 +24,6 @@ class BorrowedThread {
 };
 
 // Calls `work` on a borrowed thread, and on a CPU also keeps it safe from forks.
-absl::Status CallOnBorrowedThread(Device device, absl::FunctionRef<absl::Status()> work);
+absl::Status CallOnBorrowedThread(DeviceKind device, absl::FunctionRef<absl::Status()> work);
 
 }  // namespace hlofarm

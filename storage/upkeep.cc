@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 using DigestSet = absl::flat_hash_set<Digest>;
 
-constexpr size_t kMostTracedResults = 100'000;
+constexpr size_t kMaxTracedResults = 100'000;
 constexpr std::string_view kUniqueSuffix = "XXXXXX";  // For mkdtemp.
 
 void SortOldestFirst(std::vector<Store::BlobFacts>& blobs) {
@@ -159,7 +159,7 @@ absl::Status Trace(Store& store, const TendStore& request, StoreReport& report) 
   for (const Store::ResultFacts& result : results) {
     if (result.written < first) continue;
     suspect_results.insert(result.key);
-    if (IsFrom(result.origin, request.worker) && report.traced.size() < kMostTracedResults) {
+    if (IsFrom(result.origin, request.worker) && report.traced.size() < kMaxTracedResults) {
       report.traced.push_back({result.key});
     }
     HF_ASSIGN_OR_RETURN(const std::optional<Record> record, ReadRecord(store, result.key));

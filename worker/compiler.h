@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backends/replay.h"
-#include "backends/stages.h"
+#include "jobs/replay.h"
+#include "jobs/stages.h"
 
 namespace hlofarm {
 

@@ -16,8 +16,8 @@
 namespace hlofarm {
 namespace {
 
-constexpr off_t kMostOutputBytes = 2000;
-constexpr double kMostStageSeconds = 1e6;
+constexpr off_t kMaxOutputBytes = 2000;
+constexpr double kMaxStageSeconds = 1e6;
 constexpr std::chrono::milliseconds kWeighingPeriod{50};
 
 // Returns an errno value. The child gets a process group of its own: Ctrl-C at a terminal then reaches only the
@@ -116,7 +116,7 @@ absl::StatusOr<FinishedJob> JobProcess::Converse(const Job& job, std::vector<Chu
       kernels.Insert(made->key, parts[1]);
     } else if (const auto* on_stage = std::get_if<CandidateOnStage>(&*event)) {
       on_stage_ = *on_stage;
-      const std::chrono::milliseconds allowed(std::llround(std::min(on_stage->most_seconds, kMostStageSeconds) * 1e3));
+      const std::chrono::milliseconds allowed(std::llround(std::min(on_stage->most_seconds, kMaxStageSeconds) * 1e3));
       deadline_ = culprit() ? std::min(job_deadline_, std::chrono::steady_clock::now() + allowed) : job_deadline_;
     } else {
       FinishedJob finished{std::get<JobResult>(*std::move(event))};
@@ -136,7 +136,7 @@ absl::StatusOr<FinishedJob> JobProcess::Converse(const Job& job, std::vector<Chu
 std::string JobProcess::TakeOutput() {
   const off_t size = lseek(output_.number(), 0, SEEK_END);
   if (size <= 0) return "";
-  std::string text(std::min(size, kMostOutputBytes), '\0');
+  std::string text(std::min(size, kMaxOutputBytes), '\0');
   text.resize(std::max<ssize_t>(pread(output_.number(), text.data(), text.size(), size - text.size()), 0));
   HF_CHECK(ftruncate(output_.number(), 0) == 0);
   return text;

@@ -8,7 +8,7 @@ namespace {
 constexpr size_t kSmallestCutBytes = 16 << 10;
 constexpr size_t kProbeBytes = 256;
 // Each search that fails reads the rest of the artifact.
-constexpr int kMostFailedSearches = 4;
+constexpr int kMaxFailedSearches = 4;
 
 // memmem takes linear time, but is slow to prepare a long needle, so a short one is tried first.
 size_t Find(std::string_view text, std::string_view needle) {
@@ -29,7 +29,7 @@ Chunks CutOutConstants(const Bytes& artifact, const std::vector<BlobRef>& refs,
   Bytes rest = artifact;
   int64_t kept = 0;
   int failed_searches = 0;
-  for (size_t i = 0; i < constants.size() && failed_searches < kMostFailedSearches; ++i) {
+  for (size_t i = 0; i < constants.size() && failed_searches < kMaxFailedSearches; ++i) {
     if (constants[i].size() < kSmallestCutBytes) continue;
     const size_t offset = Find(rest.view(), constants[i]);
     if (offset == std::string_view::npos) {

@@ -4,7 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "base/stopwatch.h"
-#include "protocol/hardware.h"
+#include "options/hardware.h"
 
 namespace hlofarm {
 namespace {

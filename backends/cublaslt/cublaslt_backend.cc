@@ -4,9 +4,9 @@
 #include "backends/backend.h"
 #include "backends/cublaslt/epilogues.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/ir/contractions.h"
 #include "compiler/ir/dot_algorithm.h"
-#include "compiler/passes/contractions.h"
-#include "compiler/passes/rewrite.h"
+#include "compiler/ir/rewrite.h"
 
 namespace hlofarm {
 namespace {
@@ -60,7 +60,7 @@ class CublasLt final : public Backend {
   std::string_view name() const override { return "cublaslt"; }
 
   bool Considers(const Subject& subject) const override {
-    return subject.target.device == Device::kCuda && FindContraction(subject.region);
+    return subject.target.device == DeviceKind::kCuda && FindContraction(subject.region);
   }
 
   std::optional<Objection> Refuses(const Subject& subject) const override {

@@ -13,7 +13,7 @@ namespace {
 
 using enum Opcode;
 
-constexpr size_t kMostOpsInGelu = 16;
+constexpr size_t kMaxOpsInGelu = 16;
 
 double Gelu(double x) { return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }
 
@@ -80,7 +80,7 @@ class EpilogueFinder {
     const double unit = std::ldexp(1.0, -Info(computation_[fusion_.root()].type()).mantissa_bits);
     std::map<Value, Curve> curves{{fusion_.root(), points}};
     std::vector<Value> members = fusion_.members;
-    for (Value value = fusion_.root() + 1; value < computation_.size() && curves.size() <= kMostOpsInGelu; ++value) {
+    for (Value value = fusion_.root() + 1; value < computation_.size() && curves.size() <= kMaxOpsInGelu; ++value) {
       const Instruction& op = computation_[value];
       const auto is_curve = [&](Value operand) { return curves.contains(operand); };
       const auto is_known = [&](Value operand) { return is_curve(operand) || ConstantUnder(computation_, operand); };

@@ -6,10 +6,10 @@
 #include "backends/library_calls.h"
 #include "base/summation.h"
 #include "compiler/fusion/fusion.h"
-#include "compiler/passes/contractions.h"
-#include "compiler/passes/rewrite.h"
+#include "compiler/ir/contractions.h"
+#include "compiler/ir/rewrite.h"
 #include "compiler/passes/split_long_convolutions.h"
-#include "runtime/envelope.h"
+#include "runtime/calls/envelope.h"
 
 namespace hlofarm {
 namespace {
@@ -81,7 +81,7 @@ class Convolutions final : public Backend {
   std::string_view name() const override { return "cudnn"; }
 
   bool Considers(const Subject& subject) const override {
-    return subject.target.device == Device::kCuda && HasConvolution(subject.region);
+    return subject.target.device == DeviceKind::kCuda && HasConvolution(subject.region);
   }
 
   std::optional<Objection> Refuses(const Subject& subject) const override {

@@ -5,8 +5,8 @@
 #include "backends/cudnn/plans.h"
 #include "backends/library_calls.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/ir/contractions.h"
 #include "compiler/ir/dot_algorithm.h"
-#include "compiler/passes/contractions.h"
 
 namespace hlofarm {
 namespace {
@@ -24,7 +24,8 @@ class Dots final : public Backend {
   std::string_view name() const override { return "cudnn"; }
 
   bool Considers(const Subject& subject) const override {
-    return subject.target.device == Device::kCuda && FindContraction(subject.region) && !HasConvolution(subject.region);
+    return subject.target.device == DeviceKind::kCuda && FindContraction(subject.region) &&
+           !HasConvolution(subject.region);
   }
 
   std::optional<Objection> Refuses(const Subject& subject) const override {

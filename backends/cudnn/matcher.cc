@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "compiler/passes/contractions.h"
+#include "compiler/ir/contractions.h"
 
 namespace hlofarm {
 namespace {
 
-constexpr int kMostTailOps = 6;
+constexpr int kMaxTailOps = 6;
 
 // A maximum is taken only with zero.
 constexpr MappedOp kTailOps[] = {
@@ -31,7 +31,7 @@ std::optional<std::string> CudnnMatcher::Refuses(const Computation& computation,
 bool CudnnMatcher::MayAbsorb(const Computation& computation, const LibraryFusion& fusion, Value value) const {
   const Instruction& op = computation[value];
   const auto is_tail_op = [&](Value member) { return Has(computation[member].opcode, kElementwise); };
-  if (IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_tail_op) == kMostTailOps) return false;
+  if (IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_tail_op) == kMaxTailOps) return false;
   if (op.operands.size() == 1) return true;
   const Value other = op.operands[op.operands[0] == fusion.root() ? 1 : 0];
   if (other == fusion.root() || (!Has(op.opcode, kCommutative) && other != op.operands[1])) return false;

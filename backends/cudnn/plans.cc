@@ -5,8 +5,8 @@
 
 #include "backends/cudnn/matcher.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/ir/contractions.h"
 #include "compiler/ir/dot_algorithm.h"
-#include "compiler/passes/contractions.h"
 
 namespace hlofarm::cudnn {
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "backends/llvm/index.h"
+#include "compiler/indexing/index.h"
 #include "llvm/IR/IRBuilder.h"
 
 namespace hlofarm {

@@ -7,8 +7,8 @@
 #include "backends/llvm/elementwise.h"
 #include "backends/llvm/numbers.h"
 #include "compiler/ir/builder.h"
+#include "compiler/ir/reductions.h"
 #include "compiler/passes/excess_precision.h"
-#include "compiler/passes/reductions.h"
 
 namespace hlofarm {
 

@@ -1,9 +1,9 @@
 // Compiles the body of a kernel (see compiler/fusion/kernel_shape.h). Its arguments are its operands, then its results.
 #pragma once
 
-#include "backends/target.h"
+#include "artifact/artifact.h"
 #include "compiler/ir/computation.h"
-#include "protocol/artifact.h"
+#include "options/target.h"
 
 namespace hlofarm {
 

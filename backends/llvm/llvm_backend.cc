@@ -2,30 +2,30 @@
 #include <algorithm>
 
 #include "backends/backend.h"
-#include "backends/llvm/products.h"
-#include "backends/tuner/cost_model.h"
+#include "backends/llvm/cpu/tiling.h"
+#include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
-#include "compiler/passes/contractions.h"
+#include "compiler/ir/contractions.h"
 
 namespace hlofarm {
 namespace {
 
 constexpr size_t kPromisingTilings = 2;
 // With more rows than this, a plain loop reads a dot's right operand too often to compete.
-constexpr int64_t kMostRowsForLoops = 4;
+constexpr int64_t kMaxRowsForLoops = 4;
 // Between these times it is not plain whether a kernel is worth several threads.
-constexpr double kLeastSecondsForThreads = 0.5e-6;
-constexpr double kMostSecondsForOneThread = 20e-6;
+constexpr double kMinSecondsForThreads = 0.5e-6;
+constexpr double kMaxSecondsForOneThread = 20e-6;
 
 Config WithLanes(int lanes, bool promising) { return {Cat("lanes=", lanes), {.max_lanes = lanes}, promising}; }
 
 void AddThreadSettings(const Subject& subject, std::vector<Config>& configs) {
-  const double seconds = EstimateSeconds(subject.region, Device::kCpu);
-  if (seconds > 5 * kMostSecondsForOneThread) return;
+  const double seconds = EstimateSeconds(subject.region, DeviceKind::kCpu);
+  if (seconds > 5 * kMaxSecondsForOneThread) return;
   for (const auto& [threads, name] : {std::pair(Threads::kOne, "one"), {Threads::kAll, "all"}}) {
     Config& config = configs.emplace_back(Config(configs.front()));
     config.threads = threads;
-    config.promising = seconds >= kLeastSecondsForThreads && seconds <= kMostSecondsForOneThread;
+    config.promising = seconds >= kMinSecondsForThreads && seconds <= kMaxSecondsForOneThread;
     Append(config.name, ",threads=", name);
   }
 }
@@ -60,7 +60,7 @@ std::vector<Config> CpuConfigs(const Subject& subject) {
             : std::vector{WithLanes(lanes, true), WithLanes(2 * lanes, true), WithLanes(lanes / 2, false)};
   if (contraction && contraction->opcode == Opcode::kDot) {
     const Dims& dims = contraction->shape.dims;
-    if (!tiles || std::min(dims[dims.size() - 2], dims.back()) <= kMostRowsForLoops) {
+    if (!tiles || std::min(dims[dims.size() - 2], dims.back()) <= kMaxRowsForLoops) {
       if (tiles) configs.push_back(WithLanes(lanes, false));
       configs.push_back({Cat("lanes=", lanes, ",along-sums"), {.max_lanes = lanes}, true, Method::kAlongSums});
     }
@@ -92,7 +92,7 @@ class Llvm final : public Backend {
   std::optional<Objection> Refuses(const Subject&) const override { return std::nullopt; }
 
   std::vector<Config> ListConfigs(const Subject& subject) const override {
-    return subject.target.device == Device::kCpu ? CpuConfigs(subject) : GpuConfigs(subject);
+    return subject.target.device == DeviceKind::kCpu ? CpuConfigs(subject) : GpuConfigs(subject);
   }
 
   Computation Apply(const Subject& subject, const Config& config) const override {

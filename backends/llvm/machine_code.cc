@@ -20,7 +20,7 @@ namespace hlofarm {
 namespace {
 
 absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> NewMachine(const Target& target) {
-  const bool gpu = target.device == Device::kCuda;
+  const bool gpu = target.device == DeviceKind::kCuda;
   if (gpu) {
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
@@ -80,7 +80,7 @@ absl::Status LinkLibdevice(llvm::Module& module) {
 
 absl::StatusOr<std::string> GenerateMachineCode(llvm::Module& module, const Target& target) {
   HF_ASSIGN_OR_RETURN(llvm::TargetMachine * machine, MachineFor(target));
-  const bool gpu = target.device == Device::kCuda;
+  const bool gpu = target.device == DeviceKind::kCuda;
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   std::string fault;

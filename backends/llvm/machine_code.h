@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
+#include "artifact/artifact.h"
 #include "backends/cuda_toolkit.h"
-#include "backends/target.h"
-#include "protocol/artifact.h"
+#include "options/target.h"
 
 namespace llvm {
 class Module;

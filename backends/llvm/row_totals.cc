@@ -3,7 +3,7 @@
 #include "backends/llvm/blocked_fold.h"
 #include "backends/llvm/elementwise.h"
 #include "backends/llvm/numbers.h"
-#include "compiler/passes/reduction_bodies.h"
+#include "compiler/ir/reduction_bodies.h"
 
 namespace hlofarm {
 

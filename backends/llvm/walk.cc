@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "compiler/ir/builder.h"
-#include "compiler/passes/reductions.h"
+#include "compiler/ir/reductions.h"
 
 namespace hlofarm {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "compiler/passes/contractions.h"
+#include "compiler/ir/contractions.h"
 
 namespace hlofarm {
 namespace {
 
-constexpr int kMostPostOps = 4;
+constexpr int kMaxPostOps = 4;
 constexpr int64_t kWidestVector = 16;
 
 // What version 2.6 gets right. Its exp turns NaN into infinity, its log is far off near 1, and its maximum, minimum
@@ -41,7 +41,7 @@ std::optional<std::string> OneDnnMatcher::Refuses(const Computation& computation
 bool OneDnnMatcher::MayAbsorb(const Computation& computation, const LibraryFusion& fusion, Value value) const {
   const Instruction& op = computation[value];
   const auto is_post_op = [&](Value member) { return Has(computation[member].opcode, kElementwise); };
-  if (IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_post_op) == kMostPostOps) return false;
+  if (IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_post_op) == kMaxPostOps) return false;
   if (op.operands.size() == 1) return true;
   const bool is_on_left = op.operands[0] == fusion.root();
   const Value other = op.operands[is_on_left ? 1 : 0];

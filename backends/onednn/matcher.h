@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "backends/library_calls.h"
-#include "backends/target.h"
 #include "base/summation.h"
 #include "compiler/fusion/library_fusion.h"
+#include "options/target.h"
 
 namespace hlofarm {
 

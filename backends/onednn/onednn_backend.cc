@@ -2,11 +2,11 @@
 #include <algorithm>
 
 #include "backends/backend.h"
-#include "backends/llvm/products.h"
+#include "backends/llvm/cpu/tiling.h"
 #include "backends/onednn/matcher.h"
 #include "base/summation.h"
 #include "compiler/fusion/fusion.h"
-#include "compiler/passes/contractions.h"
+#include "compiler/ir/contractions.h"
 #include "compiler/passes/split_long_convolutions.h"
 
 namespace hlofarm {
@@ -58,7 +58,7 @@ class OneDnn final : public Backend {
   std::string_view name() const override { return "onednn"; }
 
   bool Considers(const Subject& subject) const override {
-    return subject.target.device == Device::kCpu && FindContraction(subject.region);
+    return subject.target.device == DeviceKind::kCpu && FindContraction(subject.region);
   }
 
   std::optional<Objection> Refuses(const Subject& subject) const override {

@@ -7,7 +7,7 @@
 #include "backends/triton/kernels.h"
 #include "backends/triton/positions.h"
 #include "compiler/ir/builder.h"
-#include "compiler/passes/reductions.h"
+#include "compiler/ir/reductions.h"
 
 namespace hlofarm::triton {
 namespace {

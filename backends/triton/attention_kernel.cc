@@ -17,7 +17,7 @@ namespace hlofarm::triton {
 namespace {
 
 constexpr int64_t kWidestHead = 256;
-constexpr int64_t kLeastSideOfMatrix = 16;
+constexpr int64_t kMinSideOfMatrix = 16;
 constexpr int64_t kKeysInSurvey = 64;
 
 std::string Real(double value) { return Literal(Tensor::Scalar(Type::kF32, value)); }
@@ -33,7 +33,7 @@ Bounds Joined(Bounds a, const Bounds& b) {
   return a;
 }
 
-int64_t Padded(int64_t size) { return std::max<int64_t>(std::bit_ceil<uint64_t>(size), kLeastSideOfMatrix); }
+int64_t Padded(int64_t size) { return std::max<int64_t>(std::bit_ceil<uint64_t>(size), kMinSideOfMatrix); }
 
 // The position in a batch of matrices, or with `swapped` in the batch of their transposes.
 Index Entry(const Shape& shape, const Index& batch, const Index& row, const Index& column, bool swapped) {

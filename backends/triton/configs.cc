@@ -22,13 +22,13 @@ constexpr TritonTiling kAttentionHints[] = {
 };
 constexpr size_t kPromising = 2;
 // Beyond this, the sums leave a thread no registers for anything else.
-constexpr int64_t kMostSumsInThread = 128;
+constexpr int64_t kMaxSumsInThread = 128;
 constexpr int64_t kThreadsInWarp = 32;
 
 int64_t Up(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
 
 bool FitsRegisters(int64_t words, int warps, const GpuLimits& gpu) {
-  return words <= std::min(kMostSumsInThread * kThreadsInWarp * warps, gpu.registers / 2);
+  return words <= std::min(kMaxSumsInThread * kThreadsInWarp * warps, gpu.registers / 2);
 }
 
 class List {

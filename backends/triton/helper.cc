@@ -10,11 +10,11 @@
 #include <sstream>
 
 #include "absl/strings/str_join.h"
-#include "backends/stages.h"
 #include "backends/triton/gpus.h"
 #include "backends/triton/installation.h"
 #include "backends/triton_helper_script.h"
 #include "base/descriptor.h"
+#include "jobs/stages.h"
 
 namespace hlofarm {
 namespace {

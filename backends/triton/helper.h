@@ -3,9 +3,9 @@
 
 #include <sys/types.h>
 
+#include "artifact/artifact.h"
 #include "backends/triton/source.h"
 #include "base/status.h"
-#include "protocol/artifact.h"
 
 namespace hlofarm {
 

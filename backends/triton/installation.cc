@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
-#include "backends/stages.h"
 #include "base/file.h"
+#include "jobs/stages.h"
 
 namespace hlofarm {
 namespace {

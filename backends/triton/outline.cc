@@ -12,7 +12,7 @@ namespace hlofarm::triton {
 namespace {
 
 // Each has its own tile of sums in registers.
-constexpr size_t kMostDotsTogether = 2;
+constexpr size_t kMaxDotsTogether = 2;
 
 struct Fusion {
   Values outputs;
@@ -87,7 +87,7 @@ absl::StatusOr<Fusion> ChooseFusion(const Computation& region, const Values& dot
     choices.emplace_back(OutputsAfter(region, {found->second_dot}, sm),
                          Values{found->first_dot, found->maximum, found->sum, found->second_dot});
   }
-  if (dots.size() > 1 && dots.size() <= kMostDotsTogether) choices.emplace_back(OutputsAfter(region, dots, sm), dots);
+  if (dots.size() > 1 && dots.size() <= kMaxDotsTogether) choices.emplace_back(OutputsAfter(region, dots, sm), dots);
   choices.emplace_back(OutputsAfter(region, {dots[0]}, sm), Values{dots[0]});
   choices.emplace_back(Values{dots[0]}, Values{dots[0]});
   std::string reason;

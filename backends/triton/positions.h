@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "backends/llvm/index.h"
+#include "compiler/indexing/index.h"
 #include "compiler/ir/computation.h"
 
 namespace hlofarm::triton {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/llvm/index.h"
+#include "compiler/indexing/index.h"
 
 namespace hlofarm::triton {
 

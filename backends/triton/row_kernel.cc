@@ -4,7 +4,7 @@
 #include "backends/triton/kernels.h"
 #include "backends/triton/support.h"
 #include "backends/triton/tiles.h"
-#include "compiler/passes/reductions.h"
+#include "compiler/ir/reductions.h"
 
 namespace hlofarm::triton {
 

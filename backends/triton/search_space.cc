@@ -11,8 +11,8 @@ namespace {
 
 constexpr int64_t kWavesOfLargeProblem = 5;
 constexpr size_t kShapesWorthFiltering = 24;
-constexpr int64_t kMostWarps = 32;
-constexpr int64_t kMostStages = 5;
+constexpr int64_t kMaxWarps = 32;
+constexpr int64_t kMaxStages = 5;
 
 int64_t Up(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
 int64_t Down(int64_t x) { return static_cast<int64_t>(std::bit_floor<uint64_t>(x)); }
@@ -41,11 +41,11 @@ class Space {
   std::vector<TritonTiling> List(bool exhaustive) const {
     std::vector<TritonTiling> tilings;
     for (const TileShape& tile : Shapes(exhaustive)) {
-      const int64_t most_warps = std::max(least_warps_, std::min(kMostWarps, CeilDiv(tile.m, 16) * CeilDiv(tile.n, 8)));
+      const int64_t most_warps = std::max(least_warps_, std::min(kMaxWarps, CeilDiv(tile.m, 16) * CeilDiv(tile.n, 8)));
       for (int64_t warps = least_warps_; warps <= most_warps; warps *= 2) {
         for (int64_t k = least_k_; k <= MostK(tile); k *= 2) {
           const int64_t most_stages =
-              std::min({CeilDiv(problem_.k, k), std::max<int64_t>(1, CeilDiv(TermsThatFit(tile), k)), kMostStages});
+              std::min({CeilDiv(problem_.k, k), std::max<int64_t>(1, CeilDiv(TermsThatFit(tile), k)), kMaxStages});
           for (int stages = 1; stages <= most_stages; ++stages) {
             tilings.push_back({static_cast<int>(tile.m), static_cast<int>(tile.n), static_cast<int>(k), stages,
                                static_cast<int>(warps)});

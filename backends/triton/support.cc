@@ -7,7 +7,7 @@
 #include "base/summation.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/dot_algorithm.h"
-#include "compiler/passes/reductions.h"
+#include "compiler/ir/reductions.h"
 
 namespace hlofarm::triton {
 namespace {
@@ -16,9 +16,9 @@ using enum Opcode;
 using enum Verdict::Kind;
 using Answer = std::optional<Objection>;
 
-constexpr int kLeastSm = 80;
+constexpr int kMinSm = 80;
 // Positions have 32 bits, and a tile may reach past an array's end.
-constexpr int64_t kMostElements = int64_t{1} << 30;
+constexpr int64_t kMaxElements = int64_t{1} << 30;
 
 template <typename... Pieces>
 Objection No(Verdict::Kind kind, const Pieces&... reason) {
@@ -37,8 +37,8 @@ Answer CheckArray(const Shape& shape, int sm) {
   if (spelling == nullptr) return No(kRefusedType, "no kernel takes ", Name(shape.type));
   if (sm < spelling->least_sm)
     return No(kRefusedTarget, Name(shape.type), " needs sm_", spelling->least_sm, ", and the target is sm_", sm);
-  if (shape.Count() == 0 || shape.Count() > kMostElements)
-    return No(kRefusedShape, shape.ToString(), " is empty or has over ", kMostElements, " elements");
+  if (shape.Count() == 0 || shape.Count() > kMaxElements)
+    return No(kRefusedShape, shape.ToString(), " is empty or has over ", kMaxElements, " elements");
   return std::nullopt;
 }
 
@@ -114,7 +114,7 @@ Answer CheckOp(const Computation& computation, const Instruction& op, int sm) {
 }  // namespace
 
 Answer CheckCapability(int sm) {
-  if (sm >= kLeastSm) return std::nullopt;
+  if (sm >= kMinSm) return std::nullopt;
   return No(kRefusedTarget, "it needs compute capability 8.0, and the target has ", sm / 10, ".", sm % 10);
 }
 

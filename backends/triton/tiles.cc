@@ -7,7 +7,7 @@
 #include "backends/triton/scalars.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/dot_algorithm.h"
-#include "compiler/passes/reductions.h"
+#include "compiler/ir/reductions.h"
 
 namespace hlofarm::triton {
 namespace {
@@ -15,12 +15,12 @@ namespace {
 using enum Opcode;
 
 // A value that is read at many positions is computed for each, which chains of them can make exponential.
-constexpr size_t kMostTextBytes = 1 << 18;
+constexpr size_t kMaxTextBytes = 1 << 18;
 
 }  // namespace
 
 Tile Tiler::At(Value value, const Index& position, const Bounds& bounds) {
-  if (text().size() > kMostTextBytes) Refuse("the kernel would be too long");
+  if (text().size() > kMaxTextBytes) Refuse("the kernel would be too long");
   if (!status_.ok()) return {};
   if (const auto bound = scopes_.back().bound.find(value); bound != scopes_.back().bound.end()) {
     if (!AreEqual(algebra(), bound->second.first, position)) Refuse("a dot's result is read outside its tile");

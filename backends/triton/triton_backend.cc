@@ -26,7 +26,7 @@ class Triton final : public Backend {
   std::string_view name() const override { return "triton"; }
 
   bool Considers(const Subject& subject) const override {
-    return subject.target.device == Device::kCuda &&
+    return subject.target.device == DeviceKind::kCuda &&
            std::ranges::count(subject.region.instructions, Opcode::kConvolution, &Instruction::opcode) == 0;
   }
 

@@ -9,12 +9,12 @@ namespace hlofarm {
 namespace {
 
 // Below these sizes a call costs more than its work.
-constexpr int64_t kLeastElements = 64;
-constexpr int64_t kLeastSide = 8;
-constexpr int64_t kLeastSummed = 4096;
+constexpr int64_t kMinElements = 64;
+constexpr int64_t kMinSide = 8;
+constexpr int64_t kMinSummed = 4096;
 // The operator keeps this many totals on the stack.
-constexpr int64_t kMostTotals = 1 << 16;
-constexpr size_t kMostMembers = 100;
+constexpr int64_t kMaxTotals = 1 << 16;
+constexpr size_t kMaxMembers = 100;
 
 // What the snapshot of February 2022 gets right. It has no exp, log or tanh, and its maximum and minimum lose a NaN.
 constexpr MappedOp kOperators[] = {
@@ -37,7 +37,7 @@ SumStep SizesOf(const Computation& computation, const Instruction& reduce) {
 }
 
 std::optional<std::string> RefusesDot(const Gemm& gemm) {
-  if (std::max({gemm.m, gemm.n, gemm.k}) < kLeastSide) return Cat("every side of the dot is shorter than ", kLeastSide);
+  if (std::max({gemm.m, gemm.n, gemm.k}) < kMinSide) return Cat("every side of the dot is shorter than ", kMinSide);
   if (!gemm.batch.empty() && std::min(gemm.m, gemm.n) == 1) return "the dot is a batch of products with a vector";
   if (gemm.k > kMaxRunningSum) return Cat("its sums of more than ", kMaxRunningSum, " products would drift");
   if (gemm.lhs.transposed) return "the dot's left operand is transposed";
@@ -48,12 +48,12 @@ std::optional<std::string> RefusesDot(const Gemm& gemm) {
 std::optional<std::string> RefusesReduce(const Computation& computation, const Instruction& reduce) {
   if (CombinerOf(*reduce.bodies[0]) != Opcode::kAdd || ConstantUnder(computation, reduce.operands[1]) != 0.0)
     return "its only reduction is a sum from zero";
-  if (computation.shape(reduce.operands[0]).Count() < kLeastSummed)
-    return Cat("the sum has fewer than ", kLeastSummed, " inputs");
+  if (computation.shape(reduce.operands[0]).Count() < kMinSummed)
+    return Cat("the sum has fewer than ", kMinSummed, " inputs");
   if (reduce.dims().empty()) return "the sum is along no dimension";
   const SumStep sizes = SizesOf(computation, reduce);
   if (sizes.outer * sizes.inner != reduce.shape.Count()) return "the summed dimensions are not neighbours";
-  if (sizes.inner > kMostTotals) return Cat("the sum has rows of more than ", kMostTotals, " totals");
+  if (sizes.inner > kMaxTotals) return Cat("the sum has rows of more than ", kMaxTotals, " totals");
   return std::nullopt;
 }
 
@@ -69,8 +69,8 @@ std::optional<std::string> XnnpackMatcher::Refuses(const Computation& computatio
   if (type != Type::kF32) return Cat("it has no ", Name(op.opcode), " of ", Name(type));
   if (op.opcode == Opcode::kDot) return RefusesDot(GemmOf(computation, value));
   if (op.opcode == Opcode::kReduce) return RefusesReduce(computation, op);
-  if (op.shape.Count() < kLeastElements)
-    return Cat("the ", Name(op.opcode), " has fewer than ", kLeastElements, " elements");
+  if (op.shape.Count() < kMinElements)
+    return Cat("the ", Name(op.opcode), " has fewer than ", kMinElements, " elements");
   const auto is_whole = [&](Value operand) { return ViewAsSpread(computation, operand).count == op.shape.Count(); };
   if (std::ranges::none_of(op.operands, is_whole))
     return Cat("every operand of the ", Name(op.opcode), " is a broadcast");
@@ -78,7 +78,7 @@ std::optional<std::string> XnnpackMatcher::Refuses(const Computation& computatio
 }
 
 bool XnnpackMatcher::MayAbsorb(const Computation& /*computation*/, const LibraryFusion& fusion, Value /*value*/) const {
-  return fusion.members.size() < kMostMembers;
+  return fusion.members.size() < kMaxMembers;
 }
 
 RoutineStep XnnpackStepOf(const Computation& body, Value value, const PlaceOf& place_of) {

@@ -5,7 +5,7 @@
 #include "backends/xnnpack/matcher.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/kernel_shape.h"
-#include "compiler/passes/contractions.h"
+#include "compiler/ir/contractions.h"
 
 namespace hlofarm {
 namespace {
@@ -16,7 +16,8 @@ class Xnnpack final : public Backend {
 
   bool Considers(const Subject& subject) const override {
     const std::vector<Instruction>& ops = subject.region.instructions;
-    return subject.target.device == Device::kCpu && std::ranges::none_of(ops, UpdatesInPlace, &Instruction::opcode) &&
+    return subject.target.device == DeviceKind::kCpu &&
+           std::ranges::none_of(ops, UpdatesInPlace, &Instruction::opcode) &&
            std::ranges::any_of(ops, [&](const Instruction& op) { return matcher_.MayStart(op, subject.starters); });
   }
 

@@ -7,9 +7,9 @@
 #include "compiler/fusion/groups.h"
 #include "compiler/fusion/kernel_shape.h"
 #include "compiler/ir/builder.h"
-#include "compiler/passes/contractions.h"
+#include "compiler/ir/contractions.h"
+#include "compiler/ir/loops.h"
 #include "compiler/passes/excess_precision.h"
-#include "compiler/passes/loops.h"
 
 namespace hlofarm {
 namespace {

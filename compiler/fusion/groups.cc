@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "compiler/fusion/kernel_shape.h"
-#include "compiler/passes/reductions.h"
+#include "compiler/ir/reductions.h"
 
 namespace hlofarm {
 namespace {

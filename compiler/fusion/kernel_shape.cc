@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/fusion/fusion.h"
-#include "compiler/passes/reductions.h"
+#include "compiler/ir/reductions.h"
 
 namespace hlofarm {
 namespace {

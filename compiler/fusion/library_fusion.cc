@@ -7,7 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/matrix_views.h"
-#include "compiler/passes/contractions.h"
+#include "compiler/ir/contractions.h"
 #include "compiler/passes/excess_precision.h"
 #include "compiler/passes/passes.h"
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "compiler/ir/computation.h"
-#include "protocol/tuning.h"
+#include "options/tuning.h"
 
 namespace hlofarm {
 

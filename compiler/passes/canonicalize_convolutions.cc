@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "base/summation.h"
+#include "compiler/ir/contractions.h"
 #include "compiler/ir/dot_algorithm.h"
 #include "compiler/ir/shape_rules.h"
-#include "compiler/passes/contractions.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 

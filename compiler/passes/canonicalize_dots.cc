@@ -1,5 +1,5 @@
+#include "compiler/ir/contractions.h"
 #include "compiler/ir/dot_algorithm.h"
-#include "compiler/passes/contractions.h"
 #include "compiler/passes/dot_algorithms.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"

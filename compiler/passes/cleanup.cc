@@ -1,8 +1,8 @@
 // The passes that only take things away.
 #include <algorithm>
 
+#include "compiler/ir/rewrite.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/rewrite.h"
 
 namespace hlofarm {
 namespace {

@@ -4,11 +4,11 @@
 #include <functional>
 
 #include "base/file.h"
-#include "compiler/expand/expand.h"
+#include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/recompute.h"
 #include "compiler/passes/split_long_dots.h"
-#include "compiler/text/printer.h"
 
 namespace hlofarm {
 namespace {

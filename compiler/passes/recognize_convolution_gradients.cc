@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "compiler/passes/contractions.h"
+#include "compiler/ir/contractions.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "compiler/passes/contractions.h"
+#include "compiler/ir/contractions.h"
+#include "compiler/ir/rewrite.h"
 #include "compiler/passes/excess_precision.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/rewrite.h"
 
 namespace hlofarm {
 namespace {
@@ -17,9 +17,9 @@ using enum Opcode;
 constexpr int kNever = -1;
 // A value may live this many eras longer, so that another need not live at all.
 constexpr int kSlackEras = 2;
-constexpr int kMostOps = 32;
+constexpr int kMaxOps = 32;
 // Up to this many ops are repeated for each reader; a longer recipe is followed once.
-constexpr int kMostOpsForEachReader = 6;
+constexpr int kMaxOpsForEachReader = 6;
 constexpr int kOpsInCostlyOp = 7;
 // An operand this many times smaller than its user is kept for free.
 constexpr int64_t kSmallerBy = 16;
@@ -103,7 +103,7 @@ class Recomputer {
       last_available = std::min(last_available, lives_[operand].last_available);
       ops += lives_[operand].ops;
     }
-    if (ops > kMostOps) return;
+    if (ops > kMaxOps) return;
     const int distant = EraOf(value) + least_eras_;
     const bool is_splat = op.opcode == kBroadcast && ops == 1 && last_available == eras_.back();
     life.is_recomputed = !is_splat && life.last_read >= distant && life.last_in_memory < distant &&
@@ -125,7 +125,7 @@ class Recomputer {
   Value Repeat(Value value) {
     const Life& life = lives_[value];
     if (life.ops == 0) return copies_[value];
-    if (repeats_[value] != kNoValue && life.ops > kMostOpsForEachReader) return repeats_[value];
+    if (repeats_[value] != kNoValue && life.ops > kMaxOpsForEachReader) return repeats_[value];
     Instruction op = computation_[value];
     for (Value& operand : op.operands) {
       operand = computation_.shape(operand).Count() == op.shape.Count() ? Repeat(operand) : copies_[operand];

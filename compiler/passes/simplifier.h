@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/ir/builder.h"
-#include "compiler/passes/rewrite.h"
+#include "compiler/ir/rewrite.h"
 
 namespace hlofarm {
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "compiler/passes/loops.h"
+#include "compiler/ir/loops.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 

@@ -1,7 +1,7 @@
 #include "compiler/passes/split_long_convolutions.h"
 
 #include "base/summation.h"
-#include "compiler/passes/rewrite.h"
+#include "compiler/ir/rewrite.h"
 
 namespace hlofarm {
 namespace {

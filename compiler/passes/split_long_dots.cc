@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "base/summation.h"
+#include "compiler/ir/contractions.h"
 #include "compiler/ir/dot_algorithm.h"
-#include "compiler/passes/contractions.h"
 #include "compiler/passes/simplifier.h"
 
 namespace hlofarm {

@@ -2,10 +2,10 @@
 #include <cmath>
 
 #include "base/summation.h"
-#include "compiler/passes/contractions.h"
+#include "compiler/ir/contractions.h"
+#include "compiler/ir/reduction_bodies.h"
+#include "compiler/ir/reductions.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/reduction_bodies.h"
-#include "compiler/passes/reductions.h"
 #include "compiler/passes/simplifier.h"
 
 namespace hlofarm {

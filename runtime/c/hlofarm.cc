@@ -3,7 +3,7 @@
 #include <new>
 
 #include "base/file.h"
-#include "runtime/shared_executable.h"
+#include "runtime/executor/shared_executable.h"
 
 struct HlofarmError {
   HlofarmErrorKind kind;
@@ -66,7 +66,7 @@ absl::StatusOr<std::vector<CallerBuffer>> Convert(const HlofarmBuffer* buffers, 
       return Invalid(noun, " ", converted.size(), " names an unknown device");
     }
     converted.push_back({static_cast<std::byte*>(data), static_cast<int64_t>(bytes),
-                         device == HLOFARM_DEVICE_CPU ? Device::kCpu : Device::kCuda});
+                         device == HLOFARM_DEVICE_CPU ? DeviceKind::kCpu : DeviceKind::kCuda});
   }
   return converted;
 }
@@ -114,7 +114,7 @@ HlofarmError* HlofarmLoadFile(const char* path, HlofarmExecutable** executable) 
 void HlofarmUnload(HlofarmExecutable* executable) { delete executable; }
 
 HlofarmDevice HlofarmDeviceOf(const HlofarmExecutable* executable) {
-  return executable->shared->artifact().device == hlofarm::Device::kCpu ? HLOFARM_DEVICE_CPU : HLOFARM_DEVICE_CUDA;
+  return executable->shared->artifact().device == hlofarm::DeviceKind::kCpu ? HLOFARM_DEVICE_CPU : HLOFARM_DEVICE_CUDA;
 }
 const char* HlofarmTarget(const HlofarmExecutable* executable) { return executable->shared->artifact().target.c_str(); }
 size_t HlofarmParameterCount(const HlofarmExecutable* executable) { return executable->parameters.size(); }

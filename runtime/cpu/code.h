@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "protocol/artifact.h"
+#include "artifact/artifact.h"
 #include "runtime/cpu/pages.h"
 
 namespace hlofarm {

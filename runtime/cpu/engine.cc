@@ -1,4 +1,4 @@
-#include "runtime/engine.h"
+#include "runtime/device/engine.h"
 
 #include <immintrin.h>
 
@@ -6,12 +6,12 @@
 
 #include "absl/strings/str_join.h"
 #include "base/stopwatch.h"
+#include "runtime/calls/onednn/sgemm.h"
+#include "runtime/calls/xnnpack/xnnpack.h"
 #include "runtime/cpu/code.h"
 #include "runtime/cpu/features.h"
 #include "runtime/cpu/pool.h"
-#include "runtime/cpu/sgemm.h"
 #include "runtime/cpu/underflow.h"
-#include "runtime/cpu/xnnpack.h"
 
 namespace hlofarm {
 namespace {

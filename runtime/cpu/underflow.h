@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "runtime/gemm.h"
+#include "runtime/calls/gemm.h"
 
 namespace hlofarm {
 

@@ -1,8 +1,8 @@
 // Stands in for this folder in a build without the CUDA toolkit.
+#include "runtime/calls/stale_tuning.h"
 #include "runtime/cuda/context.h"
-#include "runtime/engine.h"
-#include "runtime/executable.h"
-#include "runtime/stale_tuning.h"
+#include "runtime/device/engine.h"
+#include "runtime/executor/executable.h"
 
 namespace hlofarm {
 namespace {

@@ -1,7 +1,7 @@
 // Whether an artifact's code fits a GPU. It needs neither CUDA nor a GPU.
 #pragma once
 
-#include "protocol/artifact.h"
+#include "artifact/artifact.h"
 
 namespace hlofarm {
 

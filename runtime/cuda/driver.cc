@@ -1,8 +1,8 @@
 #include "runtime/cuda/driver.h"
 
+#include "runtime/calls/stale_tuning.h"
 #include "runtime/cuda/context.h"
-#include "runtime/executable.h"
-#include "runtime/stale_tuning.h"
+#include "runtime/executor/executable.h"
 
 namespace hlofarm {
 namespace {

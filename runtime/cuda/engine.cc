@@ -1,11 +1,11 @@
-#include "runtime/engine.h"
+#include "runtime/device/engine.h"
 
 #include <bit>
 #include <map>
 
+#include "runtime/calls/cublaslt/cublaslt.h"
+#include "runtime/calls/cudnn/cudnn.h"
 #include "runtime/cuda/compatibility.h"
-#include "runtime/cuda/cublaslt.h"
-#include "runtime/cuda/cudnn/cudnn.h"
 #include "runtime/cuda/driver.h"
 
 namespace hlofarm {

@@ -3,8 +3,8 @@
 
 #include <catch2/catch.hpp>
 
-#include "tests/backends/compiled.h"
 #include "tests/support/compile.h"
+#include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 
 #if __has_feature(address_sanitizer)

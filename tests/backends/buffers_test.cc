@@ -1,7 +1,7 @@
 // What is updated in place, and where a copy keeps that safe.
 #include <catch2/catch.hpp>
 
-#include "tests/backends/compiled.h"
+#include "tests/support/compiled.h"
 
 namespace hlofarm {
 namespace {

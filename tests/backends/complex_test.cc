@@ -3,7 +3,7 @@
 #include <complex>
 
 #include "compiler/interpreter/interpreter.h"
-#include "tests/backends/compiled.h"
+#include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 
 namespace hlofarm {

@@ -3,11 +3,11 @@
 #include <set>
 
 #include "absl/strings/str_replace.h"
+#include "artifact/header.h"
 #include "base/file.h"
-#include "compiler/text/printer.h"
-#include "protocol/artifact_header.h"
-#include "runtime/stale_tuning.h"
-#include "tests/backends/compiled.h"
+#include "compiler/ir/printer.h"
+#include "runtime/calls/stale_tuning.h"
+#include "tests/support/compiled.h"
 #include "tests/support/random_convolution.h"
 #include "tests/support/status.h"
 

@@ -2,7 +2,7 @@
 #include <catch2/catch.hpp>
 
 #include "absl/strings/str_replace.h"
-#include "tests/backends/compiled.h"
+#include "tests/support/compiled.h"
 
 namespace hlofarm {
 namespace {

@@ -1,6 +1,6 @@
 #include <catch2/catch.hpp>
 
-#include "tests/backends/compiled.h"
+#include "tests/support/compiled.h"
 #include "tests/support/large_program.h"
 
 namespace hlofarm {

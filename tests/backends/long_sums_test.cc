@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/summation.h"
-#include "tests/backends/compiled.h"
+#include "tests/support/compiled.h"
 #include "tests/support/status.h"
 
 namespace hlofarm {

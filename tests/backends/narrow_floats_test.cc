@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_replace.h"
 #include "compiler/ir/builder.h"
-#include "compiler/text/printer.h"
-#include "tests/backends/compiled.h"
+#include "compiler/ir/printer.h"
+#include "tests/support/compiled.h"
 #include "tests/support/status.h"
 
 namespace hlofarm {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "compiler/interpreter/interpreter.h"
-#include "tests/backends/compiled.h"
+#include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 
 namespace hlofarm {

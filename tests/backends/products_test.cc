@@ -1,7 +1,7 @@
 // Our own kernels for dots and convolutions on a CPU, under every tiling.
 #include <catch2/catch.hpp>
 
-#include "tests/backends/compiled.h"
+#include "tests/support/compiled.h"
 #include "tests/support/status.h"
 
 namespace hlofarm {

@@ -2,8 +2,8 @@
 #include <catch2/catch.hpp>
 #include <random>
 
-#include "compiler/text/printer.h"
-#include "tests/backends/compiled.h"
+#include "compiler/ir/printer.h"
+#include "tests/support/compiled.h"
 #include "tests/support/ordered_bodies.h"
 #include "tests/support/status.h"
 

@@ -2,9 +2,9 @@
 #include <set>
 
 #include "compiler/interpreter/interpreter.h"
-#include "runtime/executable.h"
-#include "runtime/shared_executable.h"
-#include "tests/backends/compiled.h"
+#include "runtime/executor/executable.h"
+#include "runtime/executor/shared_executable.h"
+#include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 
 namespace hlofarm {

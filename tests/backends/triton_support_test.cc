@@ -2,20 +2,20 @@
 #include <catch2/catch.hpp>
 #include <set>
 
-#include "backends/job.h"
+#include "autotune/candidates.h"
+#include "autotune/selection.h"
+#include "autotune/tuning_job.h"
 #include "backends/triton/kernels.h"
 #include "backends/triton/outline.h"
 #include "backends/triton/search_space.h"
 #include "backends/triton/support.h"
-#include "backends/tuner/agenda.h"
-#include "backends/tuner/contest.h"
 #include "compiler/fusion/fusion.h"
-#include "compiler/partition/partition.h"
+#include "compiler/fusion/partition.h"
+#include "compiler/ir/printer.h"
 #include "compiler/passes/pipeline.h"
-#include "compiler/text/printer.h"
-#include "tests/backends/compiled.h"
 #include "tests/backends/triton_cells.h"
 #include "tests/backends/triton_programs.h"
+#include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 #include "tests/support/random_program.h"
 
@@ -64,7 +64,7 @@ std::vector<Subject> RegionsOf(const std::string& module, int sm = 90) {
       Must(Optimize(Parse(module), {.massively_parallel = true, .fast_narrow_dots = true, .sm = sm}, {}));
   std::vector<Subject> subjects;
   for (Region& region : PartitionProgram(Fuse(optimized)).regions)
-    subjects.push_back({std::move(region.body), {.device = Device::kCuda, .name = Cat("sm_", sm), .sm = sm}});
+    subjects.push_back({std::move(region.body), {.device = DeviceKind::kCuda, .name = Cat("sm_", sm), .sm = sm}});
   return subjects;
 }
 

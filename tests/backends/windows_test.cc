@@ -2,7 +2,7 @@
 #include <catch2/catch.hpp>
 #include <random>
 
-#include "tests/backends/compiled.h"
+#include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 
 namespace hlofarm {

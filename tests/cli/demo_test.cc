@@ -1,7 +1,7 @@
 // What `make demo` shows.
 #include <catch2/catch.hpp>
 
-#include "tests/farm/process.h"
+#include "tests/support/process.h"
 
 namespace hlofarm {
 namespace {

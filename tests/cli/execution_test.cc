@@ -1,7 +1,7 @@
 // run, eval, check and inspect, on an artifact built without the compiler.
 #include "runtime/npz/npz.h"
-#include "tests/farm/process.h"
-#include "tests/runtime/artifacts.h"
+#include "tests/support/artifacts.h"
+#include "tests/support/process.h"
 #include "tests/support/status.h"
 
 namespace hlofarm {

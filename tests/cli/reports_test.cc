@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "base/strings.h"
-#include "tests/farm/process.h"
+#include "tests/support/process.h"
 
 namespace hlofarm {
 namespace {

@@ -1,4 +1,4 @@
-#include "compiler/link/arena.h"
+#include "compiler/buffers/arena.h"
 
 #include <catch2/catch.hpp>
 #include <random>

@@ -4,10 +4,10 @@
 
 #include "compiler/fusion/fusion.h"
 #include "compiler/interpreter/interpreter.h"
+#include "compiler/ir/contractions.h"
+#include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/passes/contractions.h"
 #include "compiler/passes/passes.h"
-#include "compiler/text/printer.h"
 #include "tests/support/programs.h"
 #include "tests/support/random_convolution.h"
 

@@ -1,8 +1,8 @@
 #include "compiler/ir/dot_algorithm.h"
 
 #include "absl/strings/str_join.h"
+#include "compiler/ir/printer.h"
 #include "compiler/passes/passes.h"
-#include "compiler/text/printer.h"
 #include "tests/support/programs.h"
 
 namespace hlofarm {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <random>
 
-#include "compiler/expand/expand.h"
 #include "compiler/ir/verifier.h"
+#include "compiler/passes/expand/expand.h"
 #include "tests/compiler/one_op.h"
 
 namespace hlofarm::one_op {

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "compiler/interpreter/interpreter.h"
+#include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/text/printer.h"
 #include "tests/support/programs.h"
 
 namespace hlofarm {

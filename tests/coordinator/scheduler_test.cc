@@ -1,4 +1,4 @@
-#include "coordinator/scheduler.h"
+#include "coordinator/scheduler/scheduler.h"
 
 #include <catch2/catch.hpp>
 

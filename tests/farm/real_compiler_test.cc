@@ -2,7 +2,7 @@
 #include <catch2/catch.hpp>
 
 #include "absl/strings/str_replace.h"
-#include "tests/farm/process.h"
+#include "tests/support/process.h"
 
 namespace hlofarm {
 namespace {

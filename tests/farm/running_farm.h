@@ -4,7 +4,7 @@
 #include <catch2/catch.hpp>
 #include <deque>
 
-#include "tests/farm/process.h"
+#include "tests/support/process.h"
 
 namespace hlofarm {
 

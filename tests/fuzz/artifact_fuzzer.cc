@@ -1,7 +1,7 @@
 // Reads any bytes as an artifact. Machine code is taken on trust, so nothing is run.
 #include <cstring>
 
-#include "protocol/artifact_header.h"
+#include "artifact/header.h"
 #include "reports/diff.h"
 #include "reports/summary.h"
 

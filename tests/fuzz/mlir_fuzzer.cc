@@ -1,5 +1,5 @@
 // Seeds: tests/fixtures/models.
-#include "compiler/text/syntaxes.h"
+#include "compiler/import/syntaxes.h"
 #include "tests/fuzz/read_model.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

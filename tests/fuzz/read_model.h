@@ -2,9 +2,9 @@
 
 #include <string_view>
 
+#include "compiler/import/reader.h"
+#include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/text/printer.h"
-#include "compiler/text/reader.h"
 
 namespace hlofarm {
 

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "runtime/c/hlofarm.h"
-#include "tests/runtime/artifacts.h"
+#include "tests/support/artifacts.h"
 #include "tests/support/status.h"
 
 namespace hlofarm {

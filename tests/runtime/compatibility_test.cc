@@ -18,7 +18,7 @@ std::string Cubin(unsigned char abi, uint32_t flags, std::string_view note = "")
 }
 
 absl::Status Check(const std::string& target, const GpuKernel& kernel, int capability) {
-  return CheckFitsGpu({.device = Device::kCuda, .target = target, .kernels = {kernel}}, capability, 101'376);
+  return CheckFitsGpu({.device = DeviceKind::kCuda, .target = target, .kernels = {kernel}}, capability, 101'376);
 }
 
 TEST_CASE("code for one architecture alone is refused on its successor") {

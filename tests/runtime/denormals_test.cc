@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "runtime/cpu/features.h"
-#include "tests/runtime/artifacts.h"
+#include "tests/support/artifacts.h"
 #include "tests/support/skip.h"
 #include "tests/support/status.h"
 

@@ -1,6 +1,6 @@
-#include "runtime/executable.h"
+#include "runtime/executor/executable.h"
 
-#include "tests/runtime/artifacts.h"
+#include "tests/support/artifacts.h"
 #include "tests/support/status.h"
 
 namespace hlofarm {
@@ -102,7 +102,7 @@ TEST_CASE("an artifact for another CPU is refused by name") {
 
 TEST_CASE("an artifact for a GPU that is not here is refused") {
   const absl::StatusOr<int> gpu = LocalGpuCapability();
-  const std::string error = ErrorOf(Executable::Load({.device = Device::kCuda, .target = "cuda:sm_10"}));
+  const std::string error = ErrorOf(Executable::Load({.device = DeviceKind::kCuda, .target = "cuda:sm_10"}));
   CHECK_THAT(error, Contains(gpu.ok() ? Cat("--target cuda:sm_", *gpu) : ErrorOf(gpu)));
 }
 

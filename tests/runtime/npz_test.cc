@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "runtime/npz/npy_header.h"
-#include "tests/runtime/artifacts.h"
+#include "tests/support/artifacts.h"
 #include "tests/support/status.h"
 
 namespace hlofarm {

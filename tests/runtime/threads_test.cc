@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <thread>
 
-#include "runtime/shared_executable.h"
+#include "runtime/executor/shared_executable.h"
 #include "runtime/shared_library.h"
-#include "tests/runtime/artifacts.h"
+#include "tests/support/artifacts.h"
 #include "tests/support/status.h"
 
 namespace hlofarm {

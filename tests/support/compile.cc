@@ -3,8 +3,8 @@
 #include <map>
 #include <random>
 
-#include "compiler/text/printer.h"
-#include "runtime/executable.h"
+#include "compiler/ir/printer.h"
+#include "runtime/executor/executable.h"
 #include "tests/support/large_program.h"
 
 namespace hlofarm {

@@ -6,11 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include "backends/job.h"
+#include "artifact/artifact.h"
+#include "autotune/candidates.h"
 #include "backends/routine.h"
-#include "backends/stages.h"
 #include "base/tensor.h"
-#include "protocol/artifact.h"
+#include "jobs/stages.h"
 
 namespace hlofarm {
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backends/tuner/reference.h"
-#include "compiler/passes/rewrite.h"
+#include "autotune/reference.h"
+#include "compiler/ir/rewrite.h"
 #include "tests/support/random/program_generator.h"
 
 namespace hlofarm {

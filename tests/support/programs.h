@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/text/reader.h"
+#include "compiler/import/reader.h"
 #include "tests/support/status.h"
 
 namespace hlofarm {

@@ -2,7 +2,7 @@
 #include <iostream>
 
 #include "absl/strings/numbers.h"
-#include "compiler/text/printer.h"
+#include "compiler/ir/printer.h"
 #include "tests/support/compile.h"
 #include "tests/support/large_program.h"
 

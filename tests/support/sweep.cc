@@ -1,7 +1,7 @@
 // Holds the libraries' first suggestions against the tuner's reference and against generated code, on random shapes.
 //   sweep TARGET dots|convolutions FIRST_SEED COUNT [large|beyond]
-// The shapes fill the envelope of runtime/envelope.h. With `large` each case has an array of several GiB, and with
-// `beyond` windows pass the envelope, to show where it must end.
+// The shapes fill the envelope of runtime/calls/envelope.h. With `large` each case has an array of several GiB, and
+// with `beyond` windows pass the envelope, to show where it must end.
 #include <algorithm>
 #include <cmath>
 #include <iostream>
@@ -9,15 +9,15 @@
 #include <random>
 
 #include "absl/strings/numbers.h"
+#include "autotune/in_process.h"
+#include "autotune/reference.h"
 #include "backends/cudnn/matcher.h"
 #include "backends/routine.h"
-#include "backends/tuner/cost_model.h"
-#include "backends/tuner/in_process.h"
-#include "backends/tuner/reference.h"
+#include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/builder.h"
-#include "compiler/text/printer.h"
-#include "runtime/envelope.h"
+#include "compiler/ir/printer.h"
+#include "runtime/calls/envelope.h"
 
 namespace hlofarm {
 namespace {

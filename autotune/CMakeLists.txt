@@ -1,0 +1,1 @@
+hlofarm_library(autotune PUBLIC hlofarm_backends hlofarm_runtime)

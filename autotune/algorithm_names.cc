@@ -1,0 +1,52 @@
+#include "autotune/algorithm_names.h"
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+
+namespace hlofarm {
+namespace {
+
+constexpr std::string_view kField = "algorithm=";
+
+}  // namespace
+
+std::string NameWithAlgorithms(std::string_view config, const std::vector<Algorithm>& algorithms) {
+  std::vector<std::string> names;
+  for (const Algorithm& algorithm : algorithms) names.push_back(absl::StrJoin(algorithm, "."));
+  return Cat(kField, absl::StrJoin(names, "+"), SettingsInName(config));
+}
+
+std::vector<Algorithm> AlgorithmsInName(std::string_view config) {
+  if (!config.starts_with(kField)) return {};
+  config.remove_suffix(SettingsInName(config).size());
+  std::vector<Algorithm> algorithms;
+  for (const absl::string_view name : absl::StrSplit(ToAbsl(config.substr(kField.size())), '+')) {
+    Algorithm& algorithm = algorithms.emplace_back();
+    for (const absl::string_view number : absl::StrSplit(name, '.')) {
+      if (!absl::SimpleAtoi(number, &algorithm.emplace_back())) return {};
+    }
+  }
+  return algorithms;
+}
+
+std::string_view SettingsInName(std::string_view config) {
+  return config.substr(std::min(config.find(','), config.size()));
+}
+
+absl::Status SetAlgorithms(const std::vector<Algorithm>& algorithms, Routine& routine) {
+  const std::vector<AlgorithmChoice> choices = AlgorithmChoicesOf(routine);
+  if (choices.size() != algorithms.size()) {
+    return Invalid("the config names ", algorithms.size(), " algorithms, and ", routine.choice.computation, " has ",
+                   choices.size(), " library calls; if it is from a lock file, delete its entry there");
+  }
+  for (size_t i = 0; i < choices.size(); ++i) {
+    *choices[i].rank = 0;
+    *choices[i].algorithm = algorithms[i];
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace hlofarm

@@ -1,0 +1,447 @@
+// The loops of a matrix product on a CPU. A work item is a block of rows under one panel of columns. The panel of the
+// right operand is packed on the stack, so many rows at a time that it stays in the core's cache, while the left
+// operand is read where it lies. A tile of sums stays in registers, and the tail runs on it before anything is stored.
+#include <algorithm>
+
+#include "backends/llvm/cpu/function.h"
+#include "backends/llvm/cpu/tiling.h"
+#include "backends/llvm/fused_body.h"
+#include "backends/llvm/numbers.h"
+#include "base/summation.h"
+#include "compiler/ir/builder.h"
+#include "llvm/IR/InlineAsm.h"
+
+namespace hlofarm {
+namespace {
+
+constexpr int64_t kCacheLine = 64;
+// A smaller right operand is in a near cache already.
+constexpr int64_t kBytesWorthPrefetching = 256 << 10;
+constexpr int kMaxPrefetchesInAStep = 4;
+// A deeper panel would not stay in the cache.
+constexpr int64_t kMaxDepth = 1024;
+constexpr int kFractionBits = 16;
+// Leaves room for a tile that reaches past the end of an operand.
+constexpr int64_t kNarrowIndexLimit = 1 << 27;
+
+// The fewest parts of at most `limit`, made as equal as they can be.
+int64_t EvenPart(int64_t size, int64_t limit) { return CeilDiv(size, CeilDiv(size, std::max<int64_t>(limit, 1))); }
+
+class ProductLoops {
+ public:
+  // Gets the sums at a position of the result, and the lanes that exist.
+  using Sink = std::function<void(Lanes sums, const Index& position, Lanes mask)>;
+
+  ProductLoops(Code& code, const MatrixProblem& problem, const Tiling& tiling, Type type, Buffer lhs, Buffer rhs)
+      : code_(code),
+        ir_(code.ir),
+        algebra_(code.algebra),
+        problem_(problem),
+        lhs_(std::move(lhs)),
+        rhs_(std::move(rhs)),
+        element_(HeldType(code.ir, type)),
+        vector_(llvm::FixedVectorType::get(element_, code.lanes())),
+        lanes_(code.lanes()),
+        packs_(tiling.block > 0) {
+    rows_ = std::min<int64_t>(tiling.rows, problem.m);
+    vectors_ = std::min<int64_t>(tiling.vectors, CeilDiv(problem.n, lanes_));
+    tiles_ = CeilDiv(problem.m, rows_);
+    tiles_per_block_ = EvenPart(tiles_, CeilDiv(packs_ ? tiling.block : 64, rows_));
+    run_ = problem.convolution ? lhs_.shape.dims.back() : 1;
+    // A transposed panel is packed in squares.
+    const int64_t unit = IsTransposed() ? lanes_ : run_;
+    const int64_t most_depth = packs_ ? std::min<int64_t>(tiling.depth, kMaxDepth) : kMaxDepth;
+    depth_ = EvenPart(CeilDiv(problem.k, unit), most_depth / unit) * unit;
+    passes_ = CeilDiv(problem.k, depth_);
+    // A piece is some whole taps, or a part of one.
+    const int64_t max_piece = type == Type::kF32 ? kMaxRunningSum : depth_;
+    piece_ = run_ > max_piece ? EvenPart(run_, max_piece) : EvenPart(depth_ / run_, max_piece / run_) * run_;
+    total_ = problem.convolution && problem.k > kMaxDotTerms ? llvm::FixedVectorType::get(ir_.getDoubleTy(), lanes_)
+                                                             : vector_;
+
+    if (packs_) panel_ = Allocate(vector_, depth_ * vectors_);
+    sums_ = Allocate(total_, (passes_ > 1 ? tiles_per_block_ : 1) * rows_ * vectors_);
+    const int64_t zeros = std::max(problem.k > piece_ ? rows_ * vectors_ : 1, CeilDiv(run_, lanes_));
+    zeros_ = Allocate(total_, zeros);
+    Each(zeros, [&](const Index& i) { ir_.CreateStore(llvm::Constant::getNullValue(total_), TotalAt(zeros_, i)); });
+  }
+
+  int64_t items() const { return Product(problem_.layout.batch) * blocks() * panels(); }
+
+  void Emit(const Index& number, const Sink& sink) {
+    const Item item = Locate(number);
+    Each(passes_, [&](const Index& pass) {
+      if (packs_) IsTransposed() ? PackTransposed(item, pass) : Pack(item, pass);
+      llvm::Value* upcoming = UpcomingPanel(number, pass);
+      const Index first_tile = item.block * tiles_per_block_;
+      EachBelow(Clipped(first_tile, tiles_per_block_, tiles_), tiles_per_block_, [&](const Index& tile) {
+        const Index own_row = (first_tile + tile) * rows_;
+        llvm::Value* sums = TotalAt(sums_, passes_ > 1 ? tile * (rows_ * vectors_) : 0);
+        // The last tile overlaps the one before it, so that it is whole.
+        const Index first_row = AtMost(own_row, problem_.m - rows_);
+        FreeVectorRegisters();
+        Accumulate(item, pass, first_row, sums, {upcoming, tile});
+        FreeVectorRegisters();
+        code_.If(code_.InRange(Index(passes_ - 1) - pass, 1), [&] { Deliver(item, own_row, first_row, sums, sink); });
+      });
+    });
+  }
+
+ private:
+  struct Item {
+    Coordinates matrix;
+    Index block;
+    Index first_column;
+  };
+  // The panel that is packed next, or null, and the tile whose share of it to fetch.
+  struct Lookahead {
+    llvm::Value* panel;
+    Index tile;
+  };
+
+  bool IsTransposed() const { return problem_.layout.rhs.column_stride != 1; }
+  int64_t blocks() const { return CeilDiv(tiles_, tiles_per_block_); }
+  int64_t panels() const { return CeilDiv(problem_.n, vectors_ * lanes_); }
+
+  llvm::Value* Allocate(llvm::Type* vector, int64_t count) {
+    llvm::AllocaInst* memory = ir_.CreateAlloca(llvm::ArrayType::get(vector, count));
+    memory->setAlignment(std::max(memory->getAlign(), llvm::Align(kCacheLine)));
+    return memory;
+  }
+  llvm::Value* Slot(llvm::Value* vectors, const Index& index) {
+    return ir_.CreateGEP(vector_, vectors, code_.Emit(index));
+  }
+  llvm::Value* TotalAt(llvm::Value* totals, const Index& index) {
+    return ir_.CreateGEP(total_, totals, code_.Emit(index));
+  }
+
+  void Each(int64_t trips, const std::function<void(const Index&)>& body) {
+    code_.Repeat(trips, {}, [&](const Index& index, const LanesList&) {
+      body(index);
+      return LanesList{};
+    });
+  }
+  void EachBelow(llvm::Value* end, int64_t most, const std::function<void(const Index&)>& body) {
+    code_.Loop(code_.Number(0), end, {}, [&](llvm::Value* counter, const LanesList&) {
+      body(algebra_.Variable(counter, {0, most - 1}));
+      return LanesList{};
+    });
+  }
+
+  Index AtMost(const Index& index, int64_t limit) {
+    const Range range = algebra_.RangeOf(index);
+    if (range.high <= limit) return index;
+    return algebra_.Variable(ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, code_.Emit(index), code_.Number(limit)),
+                             {std::min(range.low, limit), limit});
+  }
+  // How many of the `size` from `first` on lie below `end`.
+  llvm::Value* Clipped(const Index& first, int64_t size, int64_t end) {
+    if (end % size == 0) return code_.Number(size);
+    return ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, code_.Emit(Index(end) - first), code_.Number(size));
+  }
+
+  Item Locate(const Index& number) {
+    const auto [rest, panel] = algebra_.Divide(number, panels());
+    const auto [matrix, block] = algebra_.Divide(rest, blocks());
+    return {algebra_.Unflatten(matrix, problem_.layout.batch), block, panel * (vectors_ * lanes_)};
+  }
+
+  static Index At(const MatrixLayout& layout, const Item& item, const Index& row, const Index& column) {
+    Index position = row * layout.row_stride + column * layout.column_stride + layout.offset;
+    for (size_t dim = 0; dim < item.matrix.size(); ++dim)
+      position = position + item.matrix[dim] * layout.batch_strides[dim];
+    return position;
+  }
+
+  // Columns past the last hold anything, since their sums are dropped.
+  Lanes LoadRhs(const Item& item, const Index& row, const Index& column) {
+    const Index position = At(problem_.layout.rhs, item, row, item.first_column + column) + algebra_.Lane(lanes_);
+    return FromStored(code_, rhs_.shape.type, code_.Load(rhs_, position)).value;
+  }
+
+  void Pack(const Item& item, const Index& pass) {
+    EachBelow(Clipped(pass * depth_, depth_, problem_.k), depth_, [&](const Index& row) {
+      for (int64_t v = 0; v < vectors_; ++v)
+        ir_.CreateStore(LoadRhs(item, pass * depth_ + row, v * lanes_), Slot(panel_, row * vectors_ + v));
+    });
+  }
+
+  void PackTransposed(const Item& item, const Index& pass) {
+    const int64_t squares = depth_ / lanes_;
+    Each(vectors_, [&](const Index& v) {
+      EachBelow(Clipped(pass * squares, squares, CeilDiv(problem_.k, lanes_)), squares, [&](const Index& square) {
+        std::vector<Lanes> lines;
+        for (int line = 0; line < lanes_; ++line)
+          lines.push_back(LoadRhs(item, pass * depth_ + square * lanes_, v * lanes_ + line));
+        for (int round = 1; round < lanes_; round *= 2) lines = Interleave(lines);
+        for (int line = 0; line < lanes_; ++line)
+          ir_.CreateStore(lines[line], Slot(panel_, (square * lanes_ + line) * vectors_ + v));
+      });
+    });
+  }
+
+  // A perfect shuffle of a square's elements. As many as a side has bits make a transpose.
+  std::vector<Lanes> Interleave(const std::vector<Lanes>& lines) {
+    std::vector<Lanes> mixed;
+    for (int line = 0; line < lanes_; ++line) {
+      llvm::SmallVector<int, 16> order;
+      for (int lane = 0; lane < lanes_; ++lane) order.push_back(lane % 2 * lanes_ + line % 2 * (lanes_ / 2) + lane / 2);
+      mixed.push_back(ir_.CreateShuffleVector(lines[line / 2], lines[line / 2 + lanes_ / 2], order));
+    }
+    return mixed;
+  }
+
+  llvm::Value* UpcomingPanel(const Index& number, const Index& pass) {
+    if (!packs_ || rhs_.shape.Bytes() < kBytesWorthPrefetching) return nullptr;
+    const auto [carry, next_pass] = algebra_.Divide(pass + 1, passes_);
+    const Item next = Locate(AtMost(number + carry, items() - 1));
+    return code_.Address(rhs_, code_.Emit(At(problem_.layout.rhs, next, next_pass * depth_, next.first_column)));
+  }
+
+  // A panel is cut from many pages, where the processor does not look ahead by itself. So its lines are asked for at an
+  // even pace, over all the steps on the panel before it.
+  void Prefetch(const Lookahead& ahead, const Index& step) {
+    const MatrixLayout& layout = problem_.layout.rhs;
+    const int64_t width = ByteWidth(rhs_.shape.type);
+    const int64_t lines_in_run = CeilDiv((IsTransposed() ? depth_ : vectors_ * lanes_) * width, kCacheLine);
+    const int64_t lines = lines_in_run * (IsTransposed() ? vectors_ * lanes_ : depth_);
+    const int64_t steps = tiles_per_block_ * depth_;
+    const int64_t pace = (std::min(lines, kMaxPrefetchesInAStep * steps) << kFractionBits) / steps;
+    llvm::Value* count = ir_.CreateZExt(code_.Emit(ahead.tile * depth_ + step), ir_.getInt64Ty());
+    llvm::Value* first = ir_.CreateLShr(ir_.CreateMul(count, ir_.getInt64(pace)), kFractionBits);
+    for (int64_t more = 0; more < CeilDiv(pace, 1 << kFractionBits); ++more) {
+      llvm::Value* line = ir_.CreateAdd(first, ir_.getInt64(more));
+      llvm::Value* run = ir_.CreateUDiv(line, ir_.getInt64(lines_in_run));
+      const int64_t gap = std::max(layout.row_stride, layout.column_stride) * width - lines_in_run * kCacheLine;
+      llvm::Value* offset =
+          ir_.CreateAdd(ir_.CreateMul(run, ir_.getInt64(gap)), ir_.CreateMul(line, ir_.getInt64(kCacheLine)));
+      ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+                          {ir_.CreatePtrAdd(ahead.panel, offset), /*write=*/ir_.getInt32(0),
+                           /*locality=*/ir_.getInt32(2), /*data=*/ir_.getInt32(1)});
+    }
+  }
+
+  // Where the features under one tap of a convolution's window lie. Padding reads zeros.
+  llvm::Value* TapAddress(const Coordinates& pixel, const Index& tap) {
+    const std::vector<WindowDim>& window = problem_.convolution->attr<ConvolutionAttr>().window;
+    Dims sizes;
+    for (const WindowDim& dim : window) sizes.push_back(dim.size);
+    const Coordinates offsets = algebra_.Unflatten(tap, sizes);
+    Coordinates source{pixel[0]};
+    Lanes inside = nullptr;
+    for (size_t dim = 0; dim < window.size(); ++dim) {
+      source.push_back(pixel[1 + dim] * window[dim].stride + offsets[dim] * window[dim].window_dilation -
+                       window[dim].pad_low);
+      inside = code_.Both(inside, code_.InRange(source.back(), lhs_.shape.dims[1 + dim]));
+    }
+    source.emplace_back(0);
+    return code_.Select(inside, code_.Address(lhs_, code_.Emit(IndexAlgebra::Flatten(source, lhs_.shape.dims))),
+                        zeros_);
+  }
+
+  // Adds the products of `count` neighbouring rows of the panel, from row `first` on.
+  LanesList AddProducts(const Item& item, const Index& pass, const std::vector<llvm::Value*>& starts,
+                        const Index& first, llvm::Value* count, int64_t most, const Lookahead& ahead,
+                        const LanesList& sums) {
+    llvm::Type* stored = StoredType(ir_, lhs_.shape.type);
+    return code_.Loop(
+        ir_.getInt64(0), ir_.CreateZExt(count, ir_.getInt64Ty()), sums, [&](llvm::Value* counter, LanesList next) {
+          const Index step = first + algebra_.Variable(ir_.CreateTrunc(counter, code_.index_type()), {0, most - 1});
+          if (ahead.panel) Prefetch(ahead, step);
+          llvm::Value* panel_row =
+              packs_ ? ir_.CreateGEP(llvm::ArrayType::get(vector_, vectors_), Slot(panel_, first * vectors_), counter)
+                     : nullptr;
+          LanesList right;
+          for (int64_t v = 0; v < vectors_; ++v)
+            right.push_back(packs_ ? ir_.CreateLoad(vector_, Slot(panel_row, v))
+                                   : LoadRhs(item, pass * depth_ + step, v * lanes_));
+          llvm::Value* along = ir_.CreateMul(counter, ir_.getInt64(problem_.layout.lhs.column_stride));
+          for (int64_t row = 0; row < rows_; ++row) {
+            Lanes left = code_.Spread(
+                FromStored(code_, lhs_.shape.type, ir_.CreateLoad(stored, ir_.CreateGEP(stored, starts[row], along)))
+                    .value);
+            for (int64_t v = 0; v < vectors_; ++v) {
+              Lanes& sum = next[row * vectors_ + v];
+              sum = ir_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {vector_}, {left, right[v], sum});
+            }
+          }
+          return next;
+        });
+  }
+
+  // LLVM would hold the tail's constants in registers throughout, and keep the sums in memory instead.
+  void FreeVectorRegisters() {
+    std::string clobbers;
+    const int registers = vector_->getPrimitiveSizeInBits() == 512 ? 32 : 16;
+    for (int number = 0; number < registers; ++number) Append(clobbers, number == 0 ? "" : ",", "~{xmm", number, "}");
+    ir_.CreateCall(
+        llvm::InlineAsm::get(llvm::FunctionType::get(ir_.getVoidTy(), false), "", clobbers, /*hasSideEffects=*/true));
+  }
+
+  LanesList NoSums() const { return LanesList(rows_ * vectors_, llvm::Constant::getNullValue(vector_)); }
+
+  void Accumulate(const Item& item, const Index& pass, const Index& first_row, llvm::Value* memory,
+                  const Lookahead& ahead) {
+    llvm::Value* terms = Clipped(pass * depth_, depth_, problem_.k);
+    if (run_ > piece_) return AccumulateLongTaps(item, pass, first_row, terms, memory, ahead);
+    llvm::Value* length = code_.Number(piece_);
+    llvm::Value* pieces = ir_.CreateUDiv(ir_.CreateAdd(terms, code_.Number(piece_ - 1)), length);
+    EachBelow(pieces, CeilDiv(depth_, piece_), [&](const Index& piece) {
+      llvm::Value* left = ir_.CreateSub(terms, code_.Emit(piece * piece_));
+      llvm::Value* count = depth_ % piece_ == 0 && problem_.k % piece_ == 0
+                               ? length
+                               : ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, left, length);
+      Collect(problem_.convolution ? AddTaps(item, pass, first_row, piece * (piece_ / run_), count, ahead)
+                                   : AddRows(item, pass, first_row, piece * piece_, count, ahead),
+              pass + piece, memory);
+    });
+  }
+
+  // The same, where a tap has more features than one running sum may have.
+  void AccumulateLongTaps(const Item& item, const Index& pass, const Index& first_row, llvm::Value* terms,
+                          llvm::Value* memory, const Lookahead& ahead) {
+    EachBelow(ir_.CreateUDiv(terms, code_.Number(run_)), depth_ / run_, [&](const Index& tap) {
+      const std::vector<llvm::Value*> tap_starts = TapAddresses(pass, first_row, tap);
+      Each(CeilDiv(run_, piece_), [&](const Index& piece) {
+        const Index first = piece * piece_;
+        std::vector<llvm::Value*> starts;
+        for (llvm::Value* start : tap_starts)
+          starts.push_back(ir_.CreateGEP(StoredType(ir_, lhs_.shape.type), start, code_.Emit(first)));
+        Collect(
+            AddProducts(item, pass, starts, tap * run_ + first, Clipped(first, piece_, run_), piece_, ahead, NoSums()),
+            pass + tap + piece, memory);
+      });
+    });
+  }
+
+  // Adds the sums to those in memory, unless `earlier` is zero. Each piece starts from zero, since one long running sum
+  // would drift.
+  void Collect(const LanesList& sums, const Index& earlier, llvm::Value* memory) {
+    llvm::Value* so_far = problem_.k > piece_ ? code_.Select(code_.InRange(earlier, 1), zeros_, memory) : nullptr;
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      llvm::Value* sum = ir_.CreateFPCast(sums[i], total_);
+      ir_.CreateStore(so_far ? ir_.CreateFAdd(sum, ir_.CreateLoad(total_, TotalAt(so_far, i))) : sum,
+                      TotalAt(memory, i));
+    }
+  }
+
+  LanesList AddRows(const Item& item, const Index& pass, const Index& first_row, const Index& first_term,
+                    llvm::Value* count, const Lookahead& ahead) {
+    const MatrixLayout& layout = problem_.layout.lhs;
+    llvm::Value* first = code_.Address(lhs_, code_.Emit(At(layout, item, first_row, pass * depth_ + first_term)));
+    std::vector<llvm::Value*> starts;
+    for (int64_t row = 0; row < rows_; ++row)
+      starts.push_back(ir_.CreateConstGEP1_64(StoredType(ir_, lhs_.shape.type), first, row * layout.row_stride));
+    return AddProducts(item, pass, starts, first_term, count, piece_, ahead, NoSums());
+  }
+
+  // For each row of a tile, where its features under one tap of this pass lie.
+  std::vector<llvm::Value*> TapAddresses(const Index& pass, const Index& first_row, const Index& tap) {
+    Dims pixels = problem_.convolution->shape.dims;
+    pixels.pop_back();
+    std::vector<llvm::Value*> starts;
+    for (int64_t row = 0; row < rows_; ++row)
+      starts.push_back(TapAddress(algebra_.Unflatten(first_row + row, pixels), pass * (depth_ / run_) + tap));
+    return starts;
+  }
+
+  // Adds `count` terms, which are whole taps.
+  LanesList AddTaps(const Item& item, const Index& pass, const Index& first_row, const Index& first_tap,
+                    llvm::Value* count, const Lookahead& ahead) {
+    llvm::Value* begin = code_.Emit(first_tap);
+    llvm::Value* end = ir_.CreateAdd(begin, ir_.CreateUDiv(count, code_.Number(run_)));
+    return code_.Loop(begin, end, NoSums(), [&](llvm::Value* counter, const LanesList& so_far) {
+      const Index tap = algebra_.Variable(counter, {0, depth_ / run_ - 1});
+      return AddProducts(item, pass, TapAddresses(pass, first_row, tap), tap * run_, code_.Number(run_), run_, ahead,
+                         so_far);
+    });
+  }
+
+  void Deliver(const Item& item, const Index& own_row, const Index& first_row, llvm::Value* sums, const Sink& sink) {
+    llvm::Value* base = code_.Emit(first_row);
+    code_.Loop(code_.Emit(own_row), code_.Emit(first_row + rows_), {}, [&](llvm::Value* counter, const LanesList&) {
+      const Index row = algebra_.Variable(counter, {0, problem_.m - 1});
+      llvm::Value* row_sums = ir_.CreateGEP(llvm::ArrayType::get(total_, vectors_), sums, ir_.CreateSub(counter, base));
+      Each(vectors_, [&](const Index& v) {
+        const Index column = item.first_column + v * lanes_ + algebra_.Lane(lanes_);
+        // A column assumed to be one number would no longer be a vector.
+        const Index assumed = problem_.n > 1 ? algebra_.Assume(column, problem_.n) : column;
+        sink(ir_.CreateFPCast(ir_.CreateLoad(total_, TotalAt(row_sums, v)), vector_),
+             At(problem_.layout.out, item, row, assumed), code_.InRange(column, problem_.n));
+      });
+      return LanesList{};
+    });
+  }
+
+  Code& code_;
+  llvm::IRBuilder<>& ir_;
+  IndexAlgebra& algebra_;
+  const MatrixProblem& problem_;
+  const Buffer lhs_;
+  const Buffer rhs_;
+  llvm::Type* element_;
+  llvm::Type* vector_;
+  llvm::Type* total_;  // Of the sums in memory. No pass splits a long convolution, so its totals are f64.
+  const int lanes_;
+  const bool packs_;
+  int64_t rows_;  // Of a tile.
+  int64_t vectors_;
+  int64_t tiles_;
+  int64_t tiles_per_block_;
+  int64_t run_;     // The features of a tap, or 1.
+  int64_t depth_;   // Of a panel.
+  int64_t passes_;  // Over a block, one for each panel down the right operand.
+  int64_t piece_;   // The terms of one running sum.
+  llvm::Value* panel_ = nullptr;
+  llvm::Value* sums_;
+  llvm::Value* zeros_;
+};
+
+Body Identity(const Shape& shape) {
+  Builder builder;
+  return MakeBody(builder.Finish(builder.Parameter(shape)));
+}
+
+}  // namespace
+
+absl::StatusOr<CpuKernel> CompileCpuProduct(const Computation& body, const Target& target,
+                                            const KernelOptions& options) {
+  const auto is_call = [](const Instruction& op) { return op.opcode == Opcode::kCall; };
+  const auto product = std::ranges::find_if(body.instructions, is_call);
+  const auto tail = std::find_if(product + 1, body.instructions.end(), is_call);
+  const bool has_tail = tail != body.instructions.end();
+  const Body tail_body = has_tail ? tail->bodies[0] : Identity(product->shape);
+  const Values tail_operands = has_tail ? tail->operands : Values{body.results[0]};
+  const MatrixProblem problem = ProblemOf(*product->bodies[0]);
+
+  Walk walk = PlanWalk(*tail_body, /*has_atomics=*/false);
+  for (const Instruction& op : body.instructions) walk.wide_indices |= op.shapes()[0].Count() >= kNarrowIndexLimit;
+  CpuFunction function(target, body.parameters.size() + body.results.size(),
+                       VectorBytes(target) / ByteWidth(product->type()), walk.wide_indices);
+  const std::vector<llvm::Value*>& addresses = function.addresses();
+  std::vector<llvm::Value*> tail_addresses;
+  Value given = kNoValue;
+  for (const Value operand : tail_operands) {
+    if (is_call(body[operand])) given = tail_body->parameters[tail_addresses.size()];
+    tail_addresses.push_back(is_call(body[operand]) ? nullptr : addresses[body[operand].index()]);
+  }
+  tail_addresses.insert(tail_addresses.end(), addresses.begin() + std::ssize(body.parameters), addresses.end());
+  FusedBody fused(function.code(), *tail_body, walk, tail_addresses);
+
+  const auto operand = [&](int slot) {
+    return Buffer{addresses[slot], body.shape(product->operands[slot]), /*read_only=*/true};
+  };
+  ProductLoops loops(function.code(), problem, options.tiling, product->type(), operand(problem.lhs),
+                     operand(problem.rhs));
+  // With few rows, the time goes into reading the right operand.
+  const double products =
+      static_cast<double>(Product(problem.layout.batch) * problem.n) * std::max<int64_t>(problem.m, 8) * problem.k;
+  return function.Finish(loops.items(), products / 2 + walk.operations, [&](const Index& item) {
+    loops.Emit(item, [&](Lanes sums, const Index& position, Lanes mask) {
+      fused.Give(given, {{sums}});
+      fused.Produce(position, mask);
+    });
+  });
+}
+
+}  // namespace hlofarm

@@ -1,0 +1,156 @@
+#include "backends/llvm/cpu/tiling.h"
+
+#include "compiler/fusion/fusion.h"
+#include "compiler/fusion/kernel_shape.h"
+#include "compiler/ir/contractions.h"
+#include "compiler/passes/passes.h"
+
+namespace hlofarm {
+namespace {
+
+// A panel holds whole taps, and lives on the stack.
+constexpr int64_t kMaxFeatures = 2048;
+constexpr int kUsualBlock = 256;
+constexpr int kUsualDepth = 768;
+constexpr Value kMany = -2;
+
+// A dot's right operand is widened as it is packed.
+Computation FuseWidened(const Computation& region) { return Fuse(WidenContractions(region, /*keep_rhs=*/true)); }
+
+const Instruction* ContractionCalledBy(const Instruction& call) {
+  return call.opcode == Opcode::kCall ? FindContraction(*call.bodies[0]) : nullptr;
+}
+
+// In cycles of a core that starts two multiply-adds and two loads in each.
+double Cycles(const MatrixProblem& problem, int lanes, const Tiling& tiling) {
+  const int64_t rows = std::min<int64_t>(tiling.rows, problem.m);
+  const int64_t vectors = std::min<int64_t>(tiling.vectors, CeilDiv(problem.n, lanes));
+  const auto tiles = static_cast<double>(CeilDiv(problem.m, rows));
+  constexpr double kLatency = 4;
+  // Loads cost a little even where they fit in, those from the panel more; and many rows leave few address registers.
+  const double each_step = std::max({rows * vectors / 2.0, 0.6 * (rows + vectors), kLatency, 2.0 * vectors}) +
+                           (rows + 5 * vectors + (rows > 8 ? 8 : 0)) / 16.0;
+  const double packing =
+      tiling.block > 0 ? 2.0 * vectors * CeilDiv(problem.m, tiling.block) : std::max(1.0 * vectors, 4.0) * tiles;
+  return static_cast<double>(Product(problem.layout.batch) * CeilDiv(problem.n, vectors * lanes)) * problem.k *
+         (tiles * each_step + packing);
+}
+
+// The slot through which `tail` reads `product`, if it can run on the sums as they are made.
+std::optional<int> SlotInTail(const Instruction& tail, Value product) {
+  if (tail.opcode != Opcode::kCall || ContractionCalledBy(tail) || IsProduct(*tail.bodies[0])) return std::nullopt;
+  const auto slot = static_cast<int>(std::ranges::find(tail.operands, product) - tail.operands.begin());
+  const bool in_step = std::ranges::binary_search(OverwritesOf(*tail.bodies[0]).operands, slot);
+  return in_step && ShapeOfKernel(*tail.bodies[0]).rows == 0 ? std::optional(slot) : std::nullopt;
+}
+
+// One call in place of `product`, or of it and of `tail`, which reads it through `slot`.
+Instruction Nest(const Instruction& product, const Instruction* tail, int slot) {
+  Instruction outer = tail ? *tail : product;
+  outer.operands.clear();
+  Builder body;
+  const auto add = [&](Instruction call, int given_slot, Value given) {
+    for (int i = 0; i < std::ssize(call.operands); ++i) {
+      if (i != given_slot) outer.operands.push_back(call.operands[i]);
+      call.operands[i] = i == given_slot ? given : body.Parameter(call.bodies[0]->shape(call.bodies[0]->parameters[i]));
+    }
+    return body.Add(std::move(call));
+  };
+  const Value sums = add(product, -1, kNoValue);
+  outer.bodies = {MakeBody(body.Finish(body.ResultsOf(tail ? add(*tail, slot, sums) : sums)))};
+  return outer;
+}
+
+}  // namespace
+
+MatrixProblem ProblemOf(const Computation& contraction) {
+  const Instruction& op = *FindContraction(contraction);
+  const int64_t n = op.shape.dims.back();
+  if (op.opcode == Opcode::kConvolution) {
+    return {.m = op.shape.Count() / n,
+            .n = n,
+            .k = contraction.shape(op.operands[1]).Count() / n,
+            .layout = {.rhs = {.row_stride = n}, .out = {.row_stride = n}},
+            .lhs = static_cast<int>(contraction[op.operands[0]].index()),
+            .rhs = static_cast<int>(contraction[op.operands[1]].index()),
+            .convolution = &op};
+  }
+  MatrixProblem problem{
+      op.shape.dims[op.shape.rank() - 2], n, contraction.shape(op.operands[0]).dims.back(),
+      *LayoutOf(contraction, ViewsInBody(contraction, static_cast<Value>(&op - contraction.instructions.data())))};
+  DotLayout& layout = problem.layout;
+  if (layout.out.column_stride == 1) return problem;
+  // The transpose of a product is the product of the transposes, in the other order.
+  std::swap(problem.m, problem.n);
+  std::swap(problem.lhs, problem.rhs);
+  std::swap(layout.lhs, layout.rhs);
+  for (MatrixLayout* matrix : {&layout.lhs, &layout.rhs, &layout.out})
+    std::swap(matrix->row_stride, matrix->column_stride);
+  return problem;
+}
+
+bool CanTile(const Computation& region) {
+  return std::ranges::all_of(region.instructions, [&](const Instruction& op) {
+    if (!IsContraction(op.opcode)) return true;
+    return IsFloat(op.type()) &&
+           (op.opcode == Opcode::kDot || (op.attr<ConvolutionAttr>().feature_groups == 1 &&
+                                          region.shape(op.operands[0]).dims.back() <= kMaxFeatures));
+  });
+}
+
+std::vector<Tiling> RankTilings(const Computation& region, const Target& target) {
+  const Computation fused = FuseWidened(region);
+  std::vector<std::pair<MatrixProblem, int>> problems;
+  int64_t most_rows = 0;
+  bool needs_packing = false;
+  for (const Instruction& call : fused.instructions) {
+    const Instruction* contraction = ContractionCalledBy(call);
+    if (!contraction) continue;
+    const MatrixProblem problem = ProblemOf(*call.bodies[0]);
+    problems.emplace_back(problem, VectorBytes(target) / ByteWidth(contraction->type()));
+    most_rows = std::max(most_rows, problem.m);
+    needs_packing |= problem.layout.rhs.column_stride != 1;
+  }
+  // The sums, a row of the panel and one number of the left operand must fit in the registers.
+  using Shapes = std::vector<std::pair<int, int>>;
+  const Shapes shapes = target.Has("avx512vl")
+                            ? Shapes{{6, 4}, {8, 3}, {5, 5}, {12, 2}, {4, 6}, {2, 8}, {1, 16}, {16, 1}}
+                            : Shapes{{6, 2}, {4, 3}, {2, 4}, {1, 8}, {8, 1}};
+  std::vector<std::pair<double, Tiling>> ranked;
+  for (const auto& [rows, vectors] : shapes) {
+    for (const int block : {kUsualBlock, 0}) {
+      const Tiling tiling{rows, vectors, block, std::min(kUsualDepth, 4 * kUsualDepth / vectors)};
+      if ((block == 0 && needs_packing) || (rows <= 2 && most_rows > 2 * rows)) continue;
+      double cycles = 0;
+      for (const auto& [problem, lanes] : problems) cycles += Cycles(problem, lanes, tiling);
+      // Tilings that the model cannot tell apart are mostly the same once they are clipped to the matrices.
+      if (std::ranges::count(ranked, cycles, &decltype(ranked)::value_type::first) == 0)
+        ranked.emplace_back(cycles, tiling);
+    }
+  }
+  std::ranges::sort(ranked, {}, &decltype(ranked)::value_type::first);
+  std::vector<Tiling> tilings;
+  for (const auto& [cycles, tiling] : ranked) {
+    if (cycles < 1.5 * ranked[0].first) tilings.push_back(tiling);
+  }
+  return tilings;
+}
+
+Computation FuseProducts(const Computation& region) {
+  Computation program = FuseWidened(region);
+  std::vector<Value> reader(program.size(), kNoValue);
+  for (Value value = 0; value < program.size(); ++value) {
+    for (const Value operand : program[value].operands) reader[operand] = reader[operand] == kNoValue ? value : kMany;
+  }
+  for (const Value result : program.results) reader[result] = kMany;
+  // Of two products with one tail, the later gets it.
+  for (Value value = program.size() - 1; value >= 0; --value) {
+    if (!ContractionCalledBy(program[value])) continue;
+    const std::optional<int> slot = reader[value] >= 0 ? SlotInTail(program[reader[value]], value) : std::nullopt;
+    program.instructions[slot ? reader[value] : value] =
+        Nest(program[value], slot ? &program[reader[value]] : nullptr, slot.value_or(-1));
+  }
+  return RemoveDeadCode(program);
+}
+
+}  // namespace hlofarm

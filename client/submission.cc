@@ -1,0 +1,60 @@
+#include "client/submission.h"
+
+#include "base/file.h"
+#include "compiler/ir/limits.h"
+
+namespace hlofarm {
+namespace {
+
+// Each changed file, and each restart of the coordinator, costs a round.
+constexpr int kMaxRounds = 16;
+
+}  // namespace
+
+Submission::Submission(BatchSpec spec) : spec_(std::move(spec)) {
+  for (size_t model = 0; model < spec_.models.size(); ++model) Read(model);
+}
+
+Bytes Submission::Read(size_t model) {
+  if (const auto kept = from_pipes_.find(model); kept != from_pipes_.end()) return kept->second;
+  BatchModel& entry = spec_.models[model];
+  absl::StatusOr<std::string> text = ReadFile(entry.path, kMaxModelBytes);
+  entry.error = std::string(text.status().message());
+  entry.blob = text.ok() ? BlobRef::Of(*text) : BlobRef{};
+  Bytes bytes(std::move(text).value_or(""));
+  std::error_code error;
+  if (entry.path == "-" || !std::filesystem::is_regular_file(entry.path, error)) from_pipes_[model] = bytes;
+  return bytes;
+}
+
+absl::Status Submission::Upload(Session& session, const MissingChunks& missing) {
+  std::map<Digest, uint32_t> first_chunks;
+  for (const ChunkRef& ref : missing.chunks) first_chunks[ref.blob.digest] = ref.index;
+  for (size_t model = 0; model < spec_.models.size(); ++model) {
+    const BlobRef wanted = spec_.models[model].blob;
+    if (!first_chunks.contains(wanted.digest)) continue;
+    const Bytes bytes = Read(model);
+    if (spec_.models[model].blob != wanted) continue;
+    HF_RETURN_IF_ERROR(session.Deposit({wanted, bytes}, first_chunks.extract(wanted.digest).mapped()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Submission::Send(Session& session) {
+  absl::Status last_fault = Invalid("the models keep changing while they are uploaded");
+  for (int round = 0; round < kMaxRounds; ++round) {
+    HF_ASSIGN_OR_RETURN(const Reply reply, session.Call(SubmitBatch{spec_}));
+    if (std::holds_alternative<Done>(reply)) return absl::OkStatus();
+    const auto* missing = std::get_if<MissingChunks>(&reply);
+    if (missing == nullptr) return Internal("the coordinator sent an answer of the wrong kind");
+    absl::Status uploaded = Upload(session, *missing);
+    if (absl::IsDataLoss(uploaded)) {
+      last_fault = uploaded;
+    } else if (!uploaded.ok()) {
+      return uploaded;
+    }
+  }
+  return last_fault;
+}
+
+}  // namespace hlofarm

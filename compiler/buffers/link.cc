@@ -1,0 +1,335 @@
+// Walks the schedule and writes steps over numbered buffers, noting when each is first and last used. A buffer
+// that turns out to hold a result is then bound to the result's place, and the rest are packed into the arena.
+#include "compiler/buffers/link.h"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "compiler/buffers/arena.h"
+#include "compiler/buffers/schedule.h"
+#include "compiler/ir/loops.h"
+
+namespace hlofarm {
+namespace {
+
+using BufferId = int;
+constexpr BufferId kNoBuffer = -1;
+
+struct Buffer {
+  Tenant span;
+  std::optional<Slice> fixed;  // An argument, a result or a constant.
+  BufferId bound_to = kNoBuffer;
+};
+
+// Where a value is. An owned buffer may be overwritten once the value has been read for the last time.
+struct Home {
+  BufferId buffer = kNoBuffer;
+  bool owned = false;
+};
+
+// The state of the walk through one computation.
+struct Frame {
+  const Computation& computation;
+  std::vector<Step>& steps;
+  BufferId first_local;
+  std::vector<Home> homes;
+  std::vector<int> reads_left;
+  std::vector<BufferId> wanted_in;  // For a value that is a result.
+  std::vector<Values> parts;        // The get-results of an instruction, by index; kNoValue where there is none.
+};
+
+class Linker {
+ public:
+  Linker(std::span<const Callee> callees, int64_t alignment) : callees_(callees), alignment_(alignment) {}
+
+  LinkedProgram Run(const Computation& program, std::span<const Donation> donations) && {
+    std::vector<Home> arguments;
+    for (const Value parameter : program.parameters) {
+      arguments.push_back({Fixed(Space::kArgument, std::ssize(arguments), program.shape(parameter)), false});
+    }
+    std::vector<BufferId> results;
+    for (const Value result : program.results) {
+      results.push_back(Fixed(Space::kResult, std::ssize(results), program.shape(result)));
+    }
+    for (const Donation& donation : donations) {
+      arguments[donation.parameter].owned = true;
+      results[donation.result] = arguments[donation.parameter].buffer;
+    }
+    LinkedProgram linked;
+    Walk(program, arguments, results, linked.steps);
+
+    std::vector<Tenant> tenants;
+    for (const Buffer& buffer : buffers_) {
+      tenants.push_back(buffer.fixed || buffer.bound_to != kNoBuffer ? Tenant{} : buffer.span);
+    }
+    linked.scratch_bytes = PackArena(tenants, alignment_);
+    for (size_t id = 0; id < buffers_.size(); ++id) buffers_[id].span.offset = tenants[id].offset;
+    Resolve(linked.steps);
+    linked.calls = CallsWithMemory(tenants);
+    return linked;
+  }
+
+ private:
+  std::vector<LinkedCall> CallsWithMemory(std::span<const Tenant> tenants) const {
+    std::vector<int64_t> live(now_ + 2);
+    for (const Tenant& tenant : tenants) {
+      live[tenant.first] += tenant.bytes;
+      live[tenant.last + 1] -= tenant.bytes;
+    }
+    std::partial_sum(live.begin(), live.end(), live.begin());
+    std::vector<LinkedCall> calls;
+    for (const auto& [instruction, time] : call_times_) calls.push_back({instruction, live[time]});
+    return calls;
+  }
+
+  BufferId New(int64_t bytes) {
+    buffers_.push_back({.span = {bytes, now_, now_}});
+    return static_cast<BufferId>(buffers_.size()) - 1;
+  }
+
+  BufferId Fixed(Space space, int64_t index, const Shape& shape) {
+    const BufferId id = New(shape.Bytes());
+    buffers_[id].fixed = Slice{space, static_cast<int>(index), 0, shape.Bytes()};
+    return id;
+  }
+
+  // Until Resolve, a slice's index is its buffer's number.
+  Slice Use(BufferId id) {
+    buffers_[id].span.last = now_;
+    return {.index = id};
+  }
+
+  void Copy(BufferId from, BufferId to, std::vector<Step>& steps) {
+    if (buffers_[to].span.bytes > 0) steps.push_back({CopyStep{Use(from), Use(to)}});
+  }
+
+  // Leaves the results in `destinations`; with none, gives the buffer of the one result.
+  BufferId Walk(const Computation& computation, std::span<const Home> parameters,
+                std::span<const BufferId> destinations, std::vector<Step>& steps) {
+    const size_t size = computation.size();
+    Frame frame{computation,
+                steps,
+                static_cast<BufferId>(buffers_.size()),
+                std::vector<Home>(size),
+                std::vector<int>(size),
+                std::vector<BufferId>(size, kNoBuffer),
+                std::vector<Values>(size)};
+    absl::flat_hash_map<BufferId, Value> occupants;
+    for (Value value = 0; value < computation.size(); ++value) {
+      const Instruction& op = computation[value];
+      frame.parts[value].resize(op.shapes().size(), op.is_array() ? value : kNoValue);
+      if (op.opcode == Opcode::kGetResult) {
+        frame.parts[op.operands[0]][op.index()] = value;
+      } else if (op.opcode == Opcode::kParameter) {
+        frame.homes[value] = parameters[op.index()];
+        occupants[frame.homes[value].buffer] = value;
+      } else if (op.opcode == Opcode::kConstant) {
+        frame.homes[value] = {Fixed(Space::kConstant, op.index(), op.shape), false};
+      } else {
+        for (const Value operand : op.operands) ++frame.reads_left[operand];
+      }
+    }
+    std::vector<Value> replaces(computation.results.size(), kNoValue);
+    for (size_t slot = 0; slot < computation.results.size(); ++slot) {
+      ++frame.reads_left[computation.results[slot]];
+      if (destinations.empty()) continue;
+      frame.wanted_in[computation.results[slot]] = destinations[slot];
+      if (const auto found = occupants.find(destinations[slot]); found != occupants.end())
+        replaces[slot] = found->second;
+    }
+
+    for (const Value value : Schedule(computation, callees_, replaces)) {
+      const Instruction& op = computation[value];
+      ++now_;
+      const std::vector<BufferId> results = op.opcode == Opcode::kCall    ? AddCall(frame, value)
+                                            : op.opcode == Opcode::kWhile ? AddLoop(frame, op)
+                                                                          : AddBranch(frame, op);
+      for (const Value operand : op.operands) --frame.reads_left[operand];
+      for (size_t slot = 0; slot < results.size(); ++slot) {
+        if (frame.parts[value][slot] != kNoValue) frame.homes[frame.parts[value][slot]] = {results[slot], true};
+      }
+    }
+    ++now_;
+    if (destinations.empty())
+      return computation.results.empty() ? kNoBuffer : frame.homes[computation.results[0]].buffer;
+    Deliver(frame, destinations);
+    return kNoBuffer;
+  }
+
+  void Deliver(Frame& frame, std::span<const BufferId> destinations) {
+    const auto source_of = [&](size_t slot) { return frame.homes[frame.computation.results[slot]].buffer; };
+    for (size_t slot = 0; slot < destinations.size(); ++slot) Use(source_of(slot));
+    std::vector<std::pair<BufferId, BufferId>> copies;
+    for (size_t slot = 0; slot < destinations.size(); ++slot) {
+      const BufferId from = source_of(slot);
+      const BufferId to = destinations[slot];
+      if (from == to) continue;
+      Buffer& source = buffers_[from];
+      const bool is_free = from >= frame.first_local && !source.fixed && source.bound_to == kNoBuffer;
+      if (is_free && buffers_[to].span.last < source.span.first) {
+        source.bound_to = to;
+        Use(to);
+      } else {
+        copies.emplace_back(from, to);
+      }
+    }
+    // The copies happen as if at once, so a source that is also a target goes by way of a spare buffer.
+    absl::flat_hash_set<BufferId> targets;
+    for (const auto& [from, to] : copies) targets.insert(to);
+    for (auto& [from, to] : copies) {
+      if (!targets.contains(from)) continue;
+      const BufferId spare = New(buffers_[from].span.bytes);
+      Copy(std::exchange(from, spare), spare, frame.steps);
+    }
+    for (const auto& [from, to] : copies) Copy(from, to, frame.steps);
+  }
+
+  static bool IsLastRead(const Frame& frame, Value value) {
+    return frame.homes[value].owned && frame.reads_left[value] == 1;
+  }
+
+  // A buffer that holds `value` and may be overwritten.
+  BufferId Writable(Frame& frame, Value value) {
+    const BufferId buffer = frame.homes[value].buffer;
+    if (IsLastRead(frame, value)) return buffer;
+    const BufferId copy = New(buffers_[buffer].span.bytes);
+    Copy(buffer, copy, frame.steps);
+    return copy;
+  }
+
+  // Takes one of the `dying` buffers for a result if one fits. A destination is kept for the value that belongs there.
+  BufferId Reuse(const Frame& frame, Value result, int64_t bytes, std::vector<BufferId>& dying) {
+    const BufferId wanted = result == kNoValue ? kNoBuffer : frame.wanted_in[result];
+    auto found = std::ranges::find(dying, wanted);
+    // A buffer begun earlier might overlap the last use of the result's destination, which would cost a copy.
+    if (found == dying.end()) {
+      found = std::ranges::find_if(dying, [&](BufferId id) {
+        return id >= frame.first_local && buffers_[id].span.bytes == bytes &&
+               (wanted == kNoBuffer || buffers_[wanted].span.last < buffers_[id].span.first);
+      });
+    }
+    if (found == dying.end()) return New(bytes);
+    const BufferId reused = *found;
+    dying.erase(found);
+    return reused;
+  }
+
+  std::vector<BufferId> AddCall(Frame& frame, Value value) {
+    const Instruction& call = frame.computation[value];
+    const Callee& callee = callees_[call.index()];
+    CallStep step{static_cast<int>(call.index())};
+    call_times_.emplace_back(&call, now_);
+    std::vector<BufferId> results;
+    for (const Value operand : call.operands) {
+      if (results.size() < callee.overwrites.in_place) {
+        step.buffers.push_back(Use(results.emplace_back(Writable(frame, operand))));
+      } else {
+        step.buffers.push_back(Use(frame.homes[operand].buffer));
+      }
+    }
+    std::vector<BufferId> dying;
+    for (const int slot : callee.overwrites.operands) {
+      if (IsLastRead(frame, call.operands[slot])) dying.push_back(frame.homes[call.operands[slot]].buffer);
+    }
+    for (auto slot = static_cast<int>(results.size()); slot < std::ssize(call.shapes()); ++slot) {
+      const int64_t bytes = call.shapes()[slot].Bytes();
+      const bool may_share = std::ranges::binary_search(callee.overwrites.results, slot);
+      results.push_back(may_share ? Reuse(frame, frame.parts[value][slot], bytes, dying) : New(bytes));
+    }
+    for (const BufferId result : results) step.buffers.push_back(Use(result));
+    step.buffers.push_back(Use(New(callee.scratch_bytes)));
+    frame.steps.push_back({std::move(step)});
+    return results;
+  }
+
+  std::vector<BufferId> AddLoop(Frame& frame, const Instruction& loop) {
+    std::vector<Home> state;
+    std::vector<Home> read_only;
+    std::vector<BufferId> buffers;
+    for (const Value operand : loop.operands) {
+      // An invariant part is only lent to the loop. Nothing reads it as a result: Fuse has seen to that.
+      const bool changes = !IsInvariant(loop, state.size());
+      buffers.push_back(changes ? Writable(frame, operand) : frame.homes[operand].buffer);
+      state.push_back({buffers.back(), changes});
+      read_only.push_back({buffers.back(), false});
+    }
+    LoopStep step;
+    if (loop.attributes) {
+      step.trips = loop.index();
+    } else {
+      step.predicate = Use(Walk(*loop.bodies[0], read_only, {}, step.condition));
+    }
+    Walk(*loop.bodies[1], state, buffers, step.body);
+    for (const BufferId buffer : buffers) Use(buffer);
+    frame.steps.push_back({std::move(step)});
+    return buffers;
+  }
+
+  std::vector<BufferId> AddBranch(Frame& frame, const Instruction& branch) {
+    BranchStep step{Use(frame.homes[branch.operands[0]].buffer)};
+    std::vector<Home> parameters;
+    for (const Value operand : std::span(branch.operands).subspan(1)) {
+      parameters.push_back({frame.homes[operand].buffer, IsLastRead(frame, operand)});
+    }
+    // A result that some branch passes through stays in its operand's buffer, so that it can be updated in place.
+    std::vector<BufferId> results(branch.shapes().size(), kNoBuffer);
+    std::vector<bool> taken(parameters.size());
+    for (size_t slot = 0; slot < results.size(); ++slot) {
+      for (const Body& body : branch.bodies) {
+        const Instruction& result = (*body)[body->results[slot]];
+        if (result.opcode != Opcode::kParameter || !parameters[result.index()].owned || taken[result.index()]) continue;
+        taken[result.index()] = true;
+        results[slot] = parameters[result.index()].buffer;
+        break;
+      }
+      if (results[slot] == kNoBuffer) results[slot] = New(branch.shapes()[slot].Bytes());
+    }
+    for (const Body& body : branch.bodies) Walk(*body, parameters, results, step.branches.emplace_back());
+    for (const BufferId result : results) Use(result);
+    frame.steps.push_back({std::move(step)});
+    return results;
+  }
+
+  void Resolve(Slice& slice) const {
+    const Buffer* buffer = &buffers_[slice.index];
+    while (buffer->bound_to != kNoBuffer) buffer = &buffers_[buffer->bound_to];
+    slice = buffer->fixed.value_or(Slice{Space::kScratch, 0, buffer->span.offset, buffer->span.bytes});
+  }
+
+  void Resolve(std::vector<Step>& steps) const {
+    for (Step& step : steps) {
+      if (auto* call = std::get_if<CallStep>(&step.action)) {
+        for (Slice& slice : call->buffers) Resolve(slice);
+      } else if (auto* copy = std::get_if<CopyStep>(&step.action)) {
+        Resolve(copy->from);
+        Resolve(copy->to);
+      } else if (auto* loop = std::get_if<LoopStep>(&step.action)) {
+        if (!loop->trips) Resolve(loop->predicate);
+        Resolve(loop->condition);
+        Resolve(loop->body);
+      } else {
+        auto& branch = std::get<BranchStep>(step.action);
+        Resolve(branch.index);
+        for (std::vector<Step>& taken : branch.branches) Resolve(taken);
+      }
+    }
+  }
+
+  std::span<const Callee> callees_;
+  int64_t alignment_;
+  std::vector<Buffer> buffers_;
+  std::vector<std::pair<const Instruction*, int>> call_times_;
+  int now_ = 0;
+};
+
+}  // namespace
+
+LinkedProgram LinkProgram(const Computation& program, std::span<const Callee> callees,
+                          std::span<const Donation> donations, int64_t alignment) {
+  return Linker(callees, alignment).Run(program, donations);
+}
+
+}  // namespace hlofarm

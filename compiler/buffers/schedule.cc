@@ -1,0 +1,116 @@
+#include "compiler/buffers/schedule.h"
+
+#include <algorithm>
+#include <queue>
+
+#include "compiler/ir/loops.h"
+
+namespace hlofarm {
+namespace {
+
+enum class Urgency : uint8_t { kFreesMemory, kInOrder, kAwaitsReaders };
+
+class Scheduler {
+ public:
+  Scheduler(const Computation& computation, std::span<const Callee> callees, std::span<const Value> replaces)
+      : computation_(computation), nodes_(computation.size()) {
+    for (size_t slot = 0; slot < computation.results.size(); ++slot) {
+      const Value result = computation.results[slot];
+      nodes_[result].is_result = true;
+      if (replaces[slot] != kNoValue) nodes_[ProducerOf(result)].overwrites.push_back(replaces[slot]);
+    }
+    for (Value value = 0; value < computation.size(); ++value) {
+      const Instruction& op = computation[value];
+      if (op.is_array() && !nodes_[value].is_result) nodes_[ProducerOf(value)].allocates += op.shape.Bytes();
+      if (!IsStep(value)) continue;
+      Node& node = nodes_[value];
+      for (size_t slot = 0; slot < op.operands.size(); ++slot) {
+        const bool in_place = op.opcode == Opcode::kCall ? slot < callees[op.index()].overwrites.in_place
+                                                         : op.opcode == Opcode::kWhile && !IsInvariant(op, slot);
+        if (in_place) node.overwrites.push_back(op.operands[slot]);
+        Node& operand = nodes_[op.operands[slot]];
+        if (!operand.readers.empty() && operand.readers.back() == value) continue;
+        operand.readers.push_back(value);
+        ++operand.readers_left;
+        node.reads.push_back(op.operands[slot]);
+        if (!IsStep(ProducerOf(op.operands[slot]))) continue;
+        nodes_[ProducerOf(op.operands[slot])].followers.push_back(value);
+        ++node.awaited;
+      }
+    }
+  }
+
+  std::vector<Value> Run() && {
+    for (Value value = 0; value < computation_.size(); ++value) {
+      if (IsStep(value)) Offer(value);
+    }
+    std::vector<Value> order;
+    while (!ready_.empty()) {
+      const Value step = ready_.top().second;
+      ready_.pop();
+      if (std::exchange(nodes_[step].done, true)) continue;
+      order.push_back(step);
+      for (const Value read : nodes_[step].reads) {
+        // Its last reader now frees it, or may overwrite it.
+        if (--nodes_[read].readers_left != 1) continue;
+        Offer(*std::ranges::find_if(nodes_[read].readers, [&](Value reader) { return !nodes_[reader].done; }));
+      }
+      for (const Value follower : nodes_[step].followers) {
+        --nodes_[follower].awaited;
+        Offer(follower);
+      }
+    }
+    return order;
+  }
+
+ private:
+  struct Node {
+    Values reads;
+    Values overwrites;
+    Values followers;
+    int awaited = 0;
+    int64_t allocates = 0;
+    bool done = false;
+    // As a value.
+    Values readers;
+    int readers_left = 0;
+    bool is_result = false;
+  };
+
+  bool IsStep(Value value) const { return Has(computation_[value].opcode, kControlFlow); }
+  Value ProducerOf(Value value) const {
+    return computation_[value].opcode == Opcode::kGetResult ? computation_[value].operands[0] : value;
+  }
+
+  // A step may be offered again when it becomes more urgent.
+  void Offer(Value step) {
+    const Node& node = nodes_[step];
+    if (node.awaited > 0) return;
+    const bool must_wait = std::ranges::any_of(node.overwrites, [&](Value value) {
+      return nodes_[value].readers_left > (std::ranges::binary_search(nodes_[value].readers, step) ? 1 : 0);
+    });
+    int64_t freed = 0;
+    for (const Value read : node.reads) {
+      const Node& value = nodes_[read];
+      if (value.is_result || !IsStep(ProducerOf(read))) continue;
+      // Reducing a large value to a small one brings its end nearer at little cost, even if others still read it.
+      freed += computation_.shape(read).Bytes() / (value.readers_left == 1 ? 1 : 16);
+    }
+    const bool frees = freed > 0 && freed >= node.allocates;
+    ready_.emplace(must_wait ? Urgency::kAwaitsReaders : frees ? Urgency::kFreesMemory : Urgency::kInOrder, step);
+  }
+
+  const Computation& computation_;
+  std::vector<Node> nodes_;
+  using Entry = std::pair<Urgency, Value>;
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> ready_;
+};
+
+}  // namespace
+
+std::vector<Value> Schedule(const Computation& computation, std::span<const Callee> callees,
+                            std::span<const Value> replaces) {
+  return Scheduler(computation, callees, replaces).Run();
+}
+
+}  // namespace hlofarm

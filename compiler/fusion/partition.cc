@@ -1,0 +1,157 @@
+#include "compiler/fusion/partition.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "compiler/fusion/kernel_shape.h"
+#include "compiler/ir/builder.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/passes/pipeline.h"
+
+namespace hlofarm {
+namespace {
+
+// The regions that are equal but for their scalar constants.
+struct Family {
+  Computation first;
+  std::vector<bool> varies;  // By instruction.
+  int64_t calls = 0;
+  int64_t region = 0;
+};
+
+std::string KeyWithoutScalars(const Computation& body) {
+  Encoder key;
+  for (const Instruction& op : body.instructions) {
+    if (op.opcode == Opcode::kConstant) {
+      key.Put(op.opcode, op.shape);
+    } else {
+      key.Put(op);
+    }
+  }
+  key.Put(body.parameters, body.results);
+  return key.Take();
+}
+
+// The scalars that vary become further parameters.
+Computation HoistScalars(const Family& family) {
+  Computation body = family.first;
+  for (Value value = 0; value < body.size(); ++value) {
+    if (!family.varies[value]) continue;
+    body.instructions[value].opcode = Opcode::kParameter;
+    body.instructions[value].SetAttributes(IndexAttr{std::ssize(body.parameters)});
+    body.parameters.push_back(value);
+  }
+  return body;
+}
+
+class Partitioner {
+ public:
+  Partition Run(const Computation& merged) && {
+    Collect(merged);
+    std::ranges::sort(order_, {},
+                      [](const Family* family) { return std::pair(-family->first.size(), family->region); });
+    for (Family* family : order_) {
+      family->region = std::ssize(partition_.regions);
+      partition_.regions.push_back({HoistScalars(*family), family->calls});
+    }
+    partition_.program = Number(merged);
+    return std::move(partition_);
+  }
+
+ private:
+  struct Member {
+    Family* family;
+    std::vector<Tensor> scalars;  // In the order of the body's constants.
+  };
+
+  void Collect(const Computation& computation) {
+    for (const Instruction& op : computation.instructions) {
+      if (op.opcode != Opcode::kCall) {
+        for (const Body& body : op.bodies) Collect(*body);
+        continue;
+      }
+      partition_.called.push_back(op.bodies[0]);
+      const Computation body = FlattenElementwise(*op.bodies[0]);
+      Family& family = families_[KeyWithoutScalars(body)];
+      if (family.calls++ == 0) {
+        family.first = body;
+        family.varies.resize(body.size());
+        family.region = std::ssize(order_);
+        order_.push_back(&family);
+      }
+      Member& member = members_[op.bodies[0].get()] = {&family, {}};
+      for (Value value = 0; value < body.size(); ++value) {
+        if (body[value].opcode != Opcode::kConstant) continue;
+        member.scalars.push_back(body[value].attr<Tensor>());
+        if (member.scalars.back() != family.first[value].attr<Tensor>()) family.varies[value] = true;
+      }
+    }
+  }
+
+  Computation Number(const Computation& computation) {
+    return Rewrite(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
+      if (op.opcode == Opcode::kConstant) return Values{AddConstant(builder, op.attr<Tensor>())};
+      if (op.bodies.empty()) return std::nullopt;
+      Instruction copy = op;
+      if (op.opcode == Opcode::kCall) {
+        const Member& member = members_.at(op.bodies[0].get());
+        auto scalar = member.scalars.begin();
+        for (Value value = 0; value < member.family->first.size(); ++value) {
+          if (member.family->varies[value]) copy.operands.push_back(AddConstant(builder, *scalar));
+          if (member.family->first[value].opcode == Opcode::kConstant) ++scalar;
+        }
+        copy.bodies.clear();
+        copy.SetAttributes(IndexAttr{member.family->region});
+      }
+      for (Body& body : copy.bodies) body = MakeBody(Number(*body));
+      return builder.ResultsOf(builder.Add(std::move(copy)));
+    });
+  }
+
+  Value AddConstant(Builder& builder, const Tensor& literal) {
+    const auto [entry, is_new] = constant_numbers_.try_emplace(literal.bytes(), std::ssize(partition_.constants));
+    if (is_new) partition_.constants.push_back(literal);
+    return builder.Add(Opcode::kConstant, literal.shape(), {}, IndexAttr{entry->second});
+  }
+
+  Partition partition_;
+  absl::node_hash_map<std::string, Family> families_;
+  std::vector<Family*> order_;
+  absl::flat_hash_map<const Computation*, Member> members_;
+  absl::flat_hash_map<std::string_view, int64_t> constant_numbers_;
+};
+
+}  // namespace
+
+Computation FlattenElementwise(const Computation& body) {
+  const auto is_flat = [&](const Instruction& op) {
+    if (op.opcode == Opcode::kBroadcast) return body.shape(op.operands[0]).Count() == 1;
+    return op.opcode == Opcode::kParameter || op.opcode == Opcode::kConstant || KeepsPositions(op.opcode);
+  };
+  if (!std::ranges::all_of(body.instructions, is_flat)) return body;
+  Computation flat = body;
+  for (Instruction& op : flat.instructions) {
+    op.shape.dims = op.shape.Count() == 1 ? Dims{} : Dims{op.shape.Count()};
+    if (op.opcode == Opcode::kBroadcast) op.SetAttributes(DimsAttr{});
+  }
+  return Rewrite(flat, [](Builder&, const Instruction& op) -> std::optional<Values> {
+    const bool does_nothing =
+        op.opcode == Opcode::kReshape || (op.opcode == Opcode::kBroadcast && op.shape.rank() == 0);
+    return does_nothing ? std::optional(op.operands) : std::nullopt;
+  });
+}
+
+absl::Status DumpRegions(const Partition& partition, const std::string& folder) {
+  for (size_t number = 0; number < partition.regions.size(); ++number) {
+    const Region& region = partition.regions[number];
+    HF_RETURN_IF_ERROR(
+        Dump(region.body, folder, Cat("region-", absl::Dec(number, absl::kZeroPad3), "-x", region.calls)));
+  }
+  return absl::OkStatus();
+}
+
+Partition PartitionProgram(const Computation& fused) { return Partitioner().Run(MergeRegions(fused)); }
+
+}  // namespace hlofarm

@@ -1,0 +1,89 @@
+// The attributes of one statement, kept as text until an op asks for them. Whatever no op asked for is an error,
+// so none is ever skipped by accident.
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/shape.h"
+#include "compiler/import/scanner.h"
+
+namespace hlofarm::text {
+
+// The value of an attribute. Each method reads all of it.
+class Attribute {
+ public:
+  Attribute(std::string_view text, Syntax syntax) : text_(text), syntax_(syntax) {}
+
+  std::string_view text() const { return text_; }
+  Scanner Scan() const { return {text_, syntax_}; }
+
+  int64_t Integer() const;
+  double Real() const;
+  bool Bool() const;
+  // {1,2}, [1, 2], [[1, 2]], array<i64: 1, 2> or dense<...>, flattened. Booleans count as 0 and 1.
+  Dims Integers() const;
+  // A word, a string, a symbol, or the last word of an MLIR enum such as #stablehlo<precision HIGH>.
+  std::string_view Word() const;
+  // Where the word is in `spellings`, ignoring case.
+  size_t Choice(std::span<const std::string_view> spellings) const;
+  // The elements of a list in any brackets.
+  std::vector<Attribute> Elements() const;
+
+ private:
+  void Finish(Scanner& in) const;
+
+  std::string_view text_;
+  Syntax syntax_;
+};
+
+// The spellings of one attribute in HLO, in MLIR's generic form and in its pretty form. An attribute without
+// a name, such as the LT of a pretty comparison, is found under "".
+using Names = std::initializer_list<std::string_view>;
+
+class AttributeList {
+ public:
+  explicit AttributeList(Syntax syntax) : syntax_(syntax) {}
+
+  bool empty() const { return entries_.empty(); }
+  void Clear() { entries_.clear(); }
+  void Add(std::string_view name, std::string_view value) { Add(name, value, syntax_); }
+  // Reads "name = value, ..." in any brackets. HLO leaves out the commas.
+  void ReadDictionary(Scanner& in);
+  // Adds the fields of an attribute such as #stablehlo.gather<a = 1, b = 2> or {a = 1} as attributes themselves.
+  void AddFieldsOf(const Attribute& attribute);
+
+  // Each of these marks the attribute as understood.
+  std::optional<Attribute> Find(Names names);
+  Attribute Get(Names names);
+  Dims IntegersOr(Names names, Dims otherwise = {});
+  int64_t IntegerOr(Names names, int64_t otherwise);
+  bool BoolOr(Names names, bool otherwise);
+  void Ignore(Names names);
+
+  // Calls `visit` with each name and value, and marks none.
+  template <typename Visit>
+  void ForEach(const Visit& visit) const {
+    for (const Entry& entry : entries_) visit(entry.name, Attribute(entry.value, entry.syntax));
+  }
+
+  // Fails on an attribute that is neither understood nor an annotation, which cannot change a result.
+  void CheckAllUnderstood(std::string_view owner) const;
+
+ private:
+  struct Entry {
+    std::string_view name;
+    std::string_view value;
+    Syntax syntax;
+    bool understood = false;
+  };
+
+  void Add(std::string_view name, std::string_view value, Syntax syntax);
+
+  Syntax syntax_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace hlofarm::text

@@ -1,0 +1,79 @@
+// The custom calls that JAX uses to spell ops and annotations. Any other would need code that we do not have.
+#include <algorithm>
+
+#include "compiler/import/lowering/lowering.h"
+#include "compiler/ir/shape_rules.h"
+
+namespace hlofarm::text {
+namespace {
+
+constexpr std::string_view kAnnotations[] = {
+    "Sharding",   "LayoutConstraint",           "annotate_device_placement", "MoveToDevice",
+    "MoveToHost", "xla.sdy.FuncResultSharding", "xla.sdy.Sharding",          "xla.sdy.PropagationBarrier"};
+constexpr std::string_view kPerDeviceViews[] = {"SPMDFullToShardShape", "SPMDShardToFullShape",
+                                                "xla.sdy.GlobalToLocalShape", "xla.sdy.LocalToGlobalShape"};
+
+// (arrays..., initial values...). Sorting gives the exact answer, which meets any recall target.
+Values ApproximateTopK(Op& op) {
+  const size_t count = op.shapes.size();
+  op.Takes(2 * count);
+  const int64_t dim = op.attributes.Get({"reduction_dim"}).Integer();
+  op.attributes.Ignore({"aggregate_to_topk", "is_fallback", "recall_target", "reduction_input_size_override", "top_k"});
+  op.operands.resize(count);
+  std::vector<Shape> whole;
+  for (const Value operand : op.operands) whole.push_back(op.out.shape(operand));
+  Values results = op.out.AddMulti(Opcode::kSort, whole, op.operands, SortAttr{dim}, op.Bodies());
+  for (size_t i = 0; i < count; ++i) {
+    if (op.shapes[i].rank() != whole[i].rank()) Fail("the results and the operands differ in rank");
+    results[i] = op.out.SliceInDim(results[i], dim, 0, op.shapes[i].dims[dim]);
+  }
+  return results;
+}
+
+// The fields of a call's configuration become attributes, so that an unknown one is an error.
+void AddConfiguration(AttributeList& attributes) {
+  while (const auto config = attributes.Find({"backend_config", "mhlo.backend_config", "mhlo.attributes"})) {
+    // It is an MLIR dictionary in HLO too, which older versions put in quotes.
+    const std::string_view fields = config->text().starts_with('"') ? config->Word() : config->text();
+    if (!fields.empty()) attributes.AddFieldsOf({fields, Syntax::kMlir});
+  }
+}
+
+Lowering LoweringOf(std::string_view target) {
+  if (target == "ApproxTopK") return ApproximateTopK;
+  if (target == "mhlo.topk") return [](Op& op) { return LowerTableOp(op, Opcode::kTopK); };
+  if (target == "mhlo.erf") return [](Op& op) { return op.Emit(Opcode::kErf); };
+  if (target == "mhlo.tan") return [](Op& op) { return op.Emit(Opcode::kTan); };
+  if (target == "TopK")
+    return [](Op& op) {
+      op.statement.regions.clear();  // Always "greater than", in total order.
+      return op.Emit(Opcode::kTopK, TopKAttr{});
+    };
+  return LinearAlgebraLowering(target);
+}
+
+}  // namespace
+
+Values LowerCustomCall(Op& op) {
+  const std::string_view target = op.attributes.Get({"custom_call_target", "call_target_name", ""}).Word();
+  Values results;
+  if (std::ranges::count(kAnnotations, target) > 0) {
+    results = op.operands;
+  } else if (std::ranges::count(kPerDeviceViews, target) > 0) {
+    op.statement.name = target;
+    results = SameOnOneDevice(op);
+  } else if (const Lowering lower = LoweringOf(target)) {
+    AddConfiguration(op.attributes);
+    results = lower(op);
+  } else if (target.find("callback") != std::string_view::npos) {
+    Refuse("the host callback ", Quoted(target), " is not supported; remove jax.debug.print, pure_callback and the ",
+           "like before exporting");
+  } else {
+    Refuse("the custom call ", Quoted(target), " is not supported; write this step with plain array ops");
+  }
+  op.attributes.Ignore({"api_version", "backend_config", "has_side_effect", "custom_call_has_side_effect", "schedule",
+                        "operand_layouts", "result_layouts", "operand_layout_constraints", "output_operand_aliases"});
+  return results;
+}
+
+}  // namespace hlofarm::text

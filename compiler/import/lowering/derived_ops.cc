@@ -1,0 +1,238 @@
+// Ops that have no opcode of their own, written in terms of those that do.
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/import/lowering/lowering.h"
+#include "compiler/ir/limits.h"
+#include "compiler/ir/shape_rules.h"
+
+namespace hlofarm::text {
+namespace {
+
+using enum Opcode;
+
+template <Opcode kOpcode>
+Values Alias(Op& op) {
+  return LowerTableOp(op, kOpcode);
+}
+
+Values Nothing(Op&) { return {}; }
+
+Values PassThrough(Op& op) { return op.operands; }
+
+Values Fusion(Op& op) {
+  op.attributes.Ignore({"kind"});
+  return op.Emit(kCall);
+}
+
+// A JAX export wraps each CHLO op in a composite. The op itself is faster than its decomposition.
+Values Composite(Op& op) {
+  const std::string_view name = op.attributes.Get({"", "name"}).Word();
+  const auto fields = op.attributes.Find({"composite_attributes"});
+  const auto known = std::ranges::find(AllOps(), name, &OpInfo::mlir_name);
+  if (op.attributes.IntegerOr({"version"}, 0) != 1 || !name.starts_with("chlo.") || known == AllOps().end())
+    return op.Emit(kCall);
+  if (fields) op.attributes.AddFieldsOf(*fields);
+  op.statement.regions.clear();
+  return LowerTableOp(op, known->opcode);
+}
+
+Values Domain(Op& op) {
+  op.attributes.Ignore({"domain"});
+  return op.operands;
+}
+
+Values DimensionSize(Op& op) {
+  op.Takes(1);
+  const Dims dim = op.attributes.Get({"dimensions", "dimension", "dim"}).Integers();
+  const Dims& sizes = op.out.dims(op.operands[0]);
+  FailIfError(CheckDims(op.statement.name, dim, std::ssize(sizes)));
+  if (dim.size() != 1 || sizes[dim[0]] > INT32_MAX)
+    Fail(op.statement.name, " needs one dimension, whose size fits s32");
+  return {op.out.Scalar(Type::kS32, static_cast<double>(sizes[dim[0]]))};
+}
+
+// Aligns the last dimensions, as NumPy does.
+Value BroadcastTrailing(Op& op, Value x) {
+  const int rank = op.out.shape(x).rank();
+  return op.out.CheckedBroadcast(x, op.shape().dims, Sequence(rank, op.shape().rank() - rank));
+}
+
+Values PrependDimensions(Op& op) {
+  op.Takes(1);
+  const Dims sizes = op.attributes.Get({"sizes", "broadcast_sizes"}).Integers();
+  if (Join(sizes, op.out.dims(op.operands[0])) != op.shape().dims) Fail("these sizes do not give the result's type");
+  return {BroadcastTrailing(op, op.operands[0])};
+}
+
+template <Opcode kOpcode>
+Values Broadcasting(Op& op) {
+  const auto placement = op.attributes.Find({"broadcast_dimensions"});
+  for (Value& operand : op.operands) {
+    operand = placement && op.out.shape(operand).rank() < op.shape().rank()
+                  ? op.out.CheckedBroadcast(operand, op.shape().dims, placement->Integers())
+                  : BroadcastTrailing(op, operand);
+  }
+  return LowerTableOp(op, kOpcode);
+}
+
+Values MatrixProduct(Op& op) {
+  op.Takes(2);
+  return op.Emit(kDot, DotAttr{.lhs_contracting = {op.out.shape(op.operands[0]).rank() - 1},
+                               .rhs_contracting = {0},
+                               .precision = ReadPrecision(op)});
+}
+
+Values Square(Op& op) {
+  op.Takes(1);
+  return {op.out.Binary(kMultiply, op.operands[0], op.operands[0])};
+}
+
+Values Conjugate(Op& op) {
+  op.Takes(1);
+  const Value z = op.operands[0];
+  if (!IsComplex(op.out.type(z))) return {z};
+  const Value real = op.out.Unary(kReal, z);
+  return {op.out.Binary(kComplex, real, op.out.Unary(kNegate, op.out.Unary(kImag, z)))};
+}
+
+// A sign of 0 stands for both.
+template <int kSign>
+Values IsInfinite(Op& op) {
+  op.Takes(1);
+  const Value x = op.operands[0];
+  if (!IsFloat(op.out.type(x))) Fail(op.statement.name, " takes floats");
+  const Value infinity = op.out.Scalar(op.out.type(x), kSign < 0 ? -INFINITY : INFINITY);
+  return {op.out.Compare(Direction::kEq, kSign == 0 ? op.out.Unary(kAbs, x) : x, infinity)};
+}
+
+Values ConstantLike(Op& op) {
+  op.Takes(1);
+  std::string_view value = op.attributes.Get({"value"}).text();
+  if (value.starts_with('#')) Refuse("a complex ", op.statement.name, " is not supported");
+  value = value.substr(0, value.find(':'));
+  const Value scalar = op.out.Constant(op.out.context().Literal(value, Syntax::kMlir, {op.shape().type, {}}));
+  return {op.out.Broadcast(scalar, op.out.dims(op.operands[0]), {})};
+}
+
+// The last operand gives the result's sizes, which its static type already does.
+template <Opcode kOpcode>
+Values WithShapeOperand(Op& op) {
+  op.Takes(Info(kOpcode).operands + 1);
+  op.operands.pop_back();
+  op.attributes.Ignore({"known_expanding_dimensions", "known_nonexpanding_dimensions"});
+  return LowerTableOp(op, kOpcode);
+}
+
+// Removes the last operand, which stands for an attribute of the static form of the op.
+Dims TakeConstant(Op& op) {
+  const Instruction* source = &op.out[op.operands.back()];
+  const int64_t count = source->shape.Count();
+  if (source->opcode == kBroadcast && op.out.dims(source->operands[0]).empty()) source = &op.out[source->operands[0]];
+  if (source->opcode == kReshape) source = &op.out[source->operands[0]];
+  if (source->opcode != kConstant)
+    Refuse(op.statement.name, " with sizes that are no constants needs dynamic shapes, which are not supported");
+  if (!IsInteger(source->type()) || count > 2 * kMaxRank)
+    Fail(op.statement.name, " takes a few integers for each dimension");
+  op.operands.pop_back();
+  Dims values;
+  for (int64_t i = 0; i < count; ++i)
+    values.push_back(source->attr<Tensor>().GetInteger(source->shape.Count() == 1 ? 0 : i));
+  return values;
+}
+
+Values DynamicPad(Op& op) {
+  op.Takes(5);
+  PadAttr attr;
+  for (Dims* amounts : {&attr.interior, &attr.high, &attr.low}) *amounts = TakeConstant(op);
+  return op.Emit(kPad, std::move(attr));
+}
+
+Values DynamicGather(Op& op) {
+  op.Takes(3);
+  return LowerGather(op, TakeConstant(op));
+}
+
+Values DynamicConvolution(Op& op) {
+  op.Takes(3);
+  ConvolutionAttr attr = ReadConvolution(op);
+  const Dims padding = TakeConstant(op);
+  if (padding.size() != 2 * attr.window.size()) Fail("the padding needs two numbers for each spatial dimension");
+  for (size_t dim = 0; dim < attr.window.size(); ++dim) {
+    attr.window[dim].pad_low = padding[2 * dim];
+    attr.window[dim].pad_high = padding[2 * dim + 1];
+  }
+  return op.Emit(kConvolution, std::move(attr));
+}
+
+Values RealDynamicSlice(Op& op) {
+  op.Takes(4);
+  SliceAttr attr;
+  Dims limits;
+  for (Dims* values : {&attr.strides, &limits, &attr.starts}) *values = TakeConstant(op);
+  return EmitSlice(op, attr, limits);
+}
+
+constexpr DerivedOp kOps[] = {
+    {"add-dependency", "stablehlo.add_dependency", PassThrough},
+    {"after-all", "stablehlo.after_all", Nothing},
+    {"", "stablehlo.create_token", Nothing},
+    {"copy", "mhlo.copy", PassThrough},
+    {"domain", "", Domain},
+    {"fusion", "", Fusion},
+    {"", "stablehlo.composite", Composite},
+    {"mulhi", "chlo.mulhi", LowerMultiplyHigh},
+    {"ragged-dot", "chlo.ragged_dot", LowerRaggedDot},
+    {"rng", "stablehlo.rng", LowerRandom},
+    {"scan", "chlo.scan", LowerScan},
+    {"custom-call", "stablehlo.custom_call", LowerCustomCall},
+    {"get-dimension-size", "stablehlo.get_dimension_size", DimensionSize},
+    {"", "stablehlo.if", Alias<kConditional>},
+    {"", "stablehlo.broadcast", PrependDimensions},
+    {"", "stablehlo.dot", MatrixProduct},
+    {"", "stablehlo.dynamic_broadcast_in_dim", WithShapeOperand<kBroadcast>},
+    {"", "stablehlo.dynamic_iota", WithShapeOperand<kIota>},
+    {"", "stablehlo.dynamic_reshape", WithShapeOperand<kReshape>},
+    {"", "stablehlo.dynamic_conv", DynamicConvolution},
+    {"", "stablehlo.dynamic_gather", DynamicGather},
+    {"", "stablehlo.dynamic_pad", DynamicPad},
+    {"", "stablehlo.real_dynamic_slice", RealDynamicSlice},
+    {"", "arith.constant", Alias<kConstant>},
+    {"", "tensor.cast", PassThrough},
+    {"", "mhlo.topk", Alias<kTopK>},
+    {"", "chlo.constant", Alias<kConstant>},
+    {"", "chlo.constant_like", ConstantLike},
+    {"", "chlo.conj", Conjugate},
+    {"", "chlo.is_inf", IsInfinite<0>},
+    {"", "chlo.is_neg_inf", IsInfinite<-1>},
+    {"", "chlo.is_pos_inf", IsInfinite<1>},
+    {"", "chlo.square", Square},
+    {"", "chlo.tan", Alias<kTan>},
+    {"", "chlo.broadcast_add", Broadcasting<kAdd>},
+    {"", "chlo.broadcast_and", Broadcasting<kAnd>},
+    {"", "chlo.broadcast_atan2", Broadcasting<kAtan2>},
+    {"", "chlo.broadcast_compare", Broadcasting<kCompare>},
+    {"", "chlo.broadcast_complex", Broadcasting<kComplex>},
+    {"", "chlo.broadcast_divide", Broadcasting<kDivide>},
+    {"", "chlo.broadcast_maximum", Broadcasting<kMaximum>},
+    {"", "chlo.broadcast_minimum", Broadcasting<kMinimum>},
+    {"", "chlo.broadcast_multiply", Broadcasting<kMultiply>},
+    {"", "chlo.broadcast_next_after", Broadcasting<kNextAfter>},
+    {"", "chlo.broadcast_or", Broadcasting<kOr>},
+    {"", "chlo.broadcast_polygamma", Broadcasting<kPolygamma>},
+    {"", "chlo.broadcast_power", Broadcasting<kPower>},
+    {"", "chlo.broadcast_remainder", Broadcasting<kRemainder>},
+    {"", "chlo.broadcast_select", Broadcasting<kSelect>},
+    {"", "chlo.broadcast_shift_left", Broadcasting<kShiftLeft>},
+    {"", "chlo.broadcast_shift_right_arithmetic", Broadcasting<kShiftRightArithmetic>},
+    {"", "chlo.broadcast_shift_right_logical", Broadcasting<kShiftRightLogical>},
+    {"", "chlo.broadcast_subtract", Broadcasting<kSubtract>},
+    {"", "chlo.broadcast_xor", Broadcasting<kXor>},
+    {"", "chlo.broadcast_zeta", Broadcasting<kZeta>},
+};
+
+}  // namespace
+
+std::span<const DerivedOp> DerivedOps() { return kOps; }
+
+}  // namespace hlofarm::text

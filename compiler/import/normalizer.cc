@@ -1,0 +1,177 @@
+#include "compiler/import/normalizer.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "compiler/import/lowering/complex_trigonometry.h"
+#include "compiler/ir/shape_rules.h"
+#include "compiler/ir/verifier.h"
+
+namespace hlofarm::text {
+namespace {
+
+using Kind = WrittenType::Kind;
+
+// Every value that any of the regions captures, once.
+Values SharedCaptures(std::span<const Region> regions) {
+  if (std::ranges::all_of(regions, [&](const Region& region) { return region.captures == regions[0].captures; })) {
+    return regions[0].captures;
+  }
+  Values shared;
+  absl::flat_hash_set<Value> seen;
+  for (const Region& region : regions) {
+    for (const Value value : region.captures) {
+      if (seen.insert(value).second) shared.push_back(value);
+    }
+  }
+  return shared;
+}
+
+}  // namespace
+
+Term Term::Tuple(std::vector<Term> elements) {
+  return {kNoValue, std::make_shared<const std::vector<Term>>(std::move(elements))};
+}
+
+void AppendArrays(const Term& term, Values& arrays) {
+  if (term.array != kNoValue) arrays.push_back(term.array);
+  if (!term.elements) return;
+  for (const Term& element : *term.elements) AppendArrays(element, arrays);
+}
+
+Value Normalizer::Add(Instruction instruction) {
+  operands_.clear();
+  for (const Value operand : instruction.operands) operands_.push_back(&(*this)[operand]);
+  FailIfError(VerifyInstruction(instruction, operands_));
+  if (const std::optional<Value> recognized = RecognizeComplexSineOrCosine(*this, instruction)) return *recognized;
+  return Builder::Add(std::move(instruction));
+}
+
+template <typename MakeArray>
+Term Normalizer::Build(const WrittenType& type, const MakeArray& make_array) {
+  if (type.kind == Kind::kArray) return {make_array(type.shape)};
+  if (type.kind == Kind::kToken) return {};
+  std::vector<Term> elements;
+  for (const WrittenType& element : type.elements) elements.push_back(Build(element, make_array));
+  return Term::Tuple(std::move(elements));
+}
+
+Term Normalizer::Parameters(const WrittenType& type) {
+  return Build(type, [&](const Shape& shape) { return Parameter(shape); });
+}
+
+Term Normalizer::StandIn(const WrittenType& type) {
+  return Build(type, [&](const Shape& shape) {
+    Instruction stand_in{.opcode = Opcode::kIota, .shape = shape};
+    return Builder::Add(std::move(stand_in));
+  });
+}
+
+bool Normalizer::Matches(const Term& term, const WrittenType& type) const {
+  if (type.kind == Kind::kArray) return term.array != kNoValue && shape(term.array) == type.shape;
+  if (type.kind == Kind::kToken) return term.array == kNoValue && !term.elements;
+  return term.elements && std::ranges::equal(*term.elements, type.elements,
+                                             [&](const Term& a, const WrittenType& b) { return Matches(a, b); });
+}
+
+std::string Normalizer::Describe(const Term& term) const {
+  if (term.elements) return Cat("a tuple of ", term.elements->size(), " with other elements");
+  return term.array == kNoValue ? "a token" : shape(term.array).ToString();
+}
+
+Computation Normalizer::FinishWith(const Values& parameters, const Values& results) {
+  Computation written = Finish(results);
+  bool in_order = true;
+  for (Value number = 0; number < std::ssize(parameters); ++number) in_order &= parameters[number] == number;
+  if (in_order) return written;
+
+  Computation ordered;
+  ordered.instructions.reserve(written.size());
+  std::vector<Value> moved(written.size(), kNoValue);
+  const auto move = [&](Value value) {
+    moved[value] = ordered.size();
+    Instruction& instruction = ordered.instructions.emplace_back(std::move(written.instructions[value]));
+    for (Value& operand : instruction.operands) operand = moved[operand];
+  };
+  for (const Value parameter : parameters) {
+    move(parameter);
+    ordered.instructions.back().SetAttributes(IndexAttr{moved[parameter]});
+    ordered.parameters.push_back(moved[parameter]);
+  }
+  for (Value value = 0; value < written.size(); ++value) {
+    if (moved[value] == kNoValue) move(value);
+  }
+  for (const Value result : results) ordered.results.push_back(moved[result]);
+  return ordered;
+}
+
+Value Normalizer::CheckedBroadcast(Value x, const Dims& result_dims, const Dims& placement) {
+  FailIfError(CheckDims("broadcast", placement, std::ssize(result_dims)));
+  const auto stretches = [](int64_t from, int64_t to) { return from == to || from == 1; };
+  if (!std::ranges::equal(dims(x), Pick(result_dims, placement), stretches)) {
+    Fail("broadcast: ", shape(x).ToString(), " does not match the dimensions ", ToString(placement), " of ",
+         ToString(result_dims));
+  }
+  return Broadcast(x, result_dims, placement);
+}
+
+Value Normalizer::IndexVectorLast(Value indices, int64_t index_vector_dim, IndexingAttr& attr) {
+  const int rank = shape(indices).rank();
+  FailIfError(CheckDims("index_vector_dim", {index_vector_dim}, rank + 1));
+  for (int64_t& dim : attr.indices_batching_dims) {
+    if (dim == index_vector_dim) Fail("dimension ", dim, " of the indices cannot both batch and hold the index vector");
+    if (dim > index_vector_dim) --dim;
+  }
+  if (index_vector_dim == rank) return Reshape(indices, Join(dims(indices), {1}));
+  return Transpose(indices, Join(OtherDims(rank, {index_vector_dim}), {index_vector_dim}));
+}
+
+// Gives a body that takes `own` and its captures the parameters `own` and `shared` instead.
+Body Normalizer::Widen(const Region& region, const Values& own, const Values& shared, bool returns_shared) {
+  if (region.captures == shared && (shared.empty() || !returns_shared)) return region.body;
+  const Computation& body = *region.body;
+  context_.CountInstructions(body.size() + std::ssize(shared), 0, nullptr);
+  Builder wide;
+  Values arguments;
+  for (const Value value : own) arguments.push_back(wide.Parameter(shape(value)));
+  absl::flat_hash_map<Value, Value> parameter_for;
+  Values added;
+  for (const Value value : shared) parameter_for[value] = added.emplace_back(wide.Parameter(shape(value)));
+  for (const Value value : region.captures) arguments.push_back(parameter_for[value]);
+  if (!std::ranges::equal(arguments, body.parameters, [&](Value argument, Value parameter) {
+        return wide.shape(argument) == body.shape(parameter);
+      })) {
+    Fail("the parameters of a called computation do not match its operands");
+  }
+  Values results = wide.Inline(body, arguments);
+  if (returns_shared) results.insert(results.end(), added.begin(), added.end());
+  return MakeBody(wide.Finish(results));
+}
+
+Values Normalizer::While(Values state, const Region& condition, const Region& body, std::span<const Shape> results) {
+  const Values shared = SharedCaptures(std::vector{condition, body});
+  std::vector<Body> bodies = {Widen(condition, state, shared, false), Widen(body, state, shared, true)};
+  std::vector<Shape> shapes(results.begin(), results.end());
+  for (const Value value : shared) {
+    state.push_back(value);
+    shapes.push_back(shape(value));
+  }
+  Values values = AddMulti(Opcode::kWhile, std::move(shapes), std::move(state), {}, std::move(bodies));
+  values.resize(results.size());
+  return values;
+}
+
+Values Normalizer::Conditional(Value index, std::span<const Region> branches, std::vector<Shape> results) {
+  if (branches.empty()) Fail("a conditional needs a branch");
+  if (type(index) == Type::kPred) {
+    if (branches.size() != 2) Fail("a conditional on a pred needs two branches");
+    index = Convert(Unary(Opcode::kNot, index), Type::kS32);
+  }
+  Values operands = SharedCaptures(branches);
+  std::vector<Body> bodies;
+  for (const Region& branch : branches) bodies.push_back(Widen(branch, {}, operands, false));
+  operands.insert(operands.begin(), index);
+  return AddMulti(Opcode::kConditional, std::move(results), std::move(operands), {}, std::move(bodies));
+}
+
+}  // namespace hlofarm::text

@@ -1,0 +1,64 @@
+// The builder that both readers fill. It verifies each instruction as it comes, and brings the ops that the
+// texts may write in several ways into the IR's one form.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "compiler/import/context.h"
+#include "compiler/import/types.h"
+#include "compiler/ir/builder.h"
+
+namespace hlofarm::text {
+
+// What a name in the text stands for: an array, a tuple, or with neither a token.
+struct Term {
+  Value array = kNoValue;
+  std::shared_ptr<const std::vector<Term>> elements;
+
+  static Term Tuple(std::vector<Term> elements);
+};
+
+void AppendArrays(const Term& term, Values& arrays);
+
+// A body, and the values of the enclosing computation that it takes as its last parameters.
+struct Region {
+  Body body;
+  Values captures;
+};
+
+class Normalizer : public Builder {
+ public:
+  explicit Normalizer(Context& context) : context_(context) {}
+
+  Context& context() const { return context_; }
+  // Throws a ReadError for an instruction that is not valid.
+  Value Add(Instruction instruction) override;
+  using Builder::Add;
+
+  Term Parameters(const WrittenType& type);
+  // For an op that was refused, so that reading can go on.
+  Term StandIn(const WrittenType& type);
+  bool Matches(const Term& term, const WrittenType& type) const;
+  std::string Describe(const Term& term) const;
+
+  // Parameters are numbered, and placed first, in the order given.
+  Computation FinishWith(const Values& parameters, const Values& results);
+
+  Value CheckedBroadcast(Value x, const Dims& result_dims, const Dims& placement);
+  // Makes the index-vector dimension the last, and renumbers the batching dimensions to match.
+  Value IndexVectorLast(Value indices, int64_t index_vector_dim, IndexingAttr& attr);
+  Values While(Values state, const Region& condition, const Region& body, std::span<const Shape> results);
+  // A pred index chooses the first branch when true.
+  Values Conditional(Value index, std::span<const Region> branches, std::vector<Shape> results);
+
+ private:
+  template <typename MakeArray>
+  Term Build(const WrittenType& type, const MakeArray& make_array);
+  Body Widen(const Region& region, const Values& own, const Values& shared, bool returns_shared);
+
+  Context& context_;
+  std::vector<const Instruction*> operands_;
+};
+
+}  // namespace hlofarm::text

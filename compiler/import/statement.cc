@@ -1,0 +1,166 @@
+#include "compiler/import/statement.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "compiler/import/lowering/lowering.h"
+
+namespace hlofarm::text {
+namespace {
+
+using Kind = WrittenType::Kind;
+
+struct Meaning {
+  enum class Form : uint8_t { kTable, kDerived, kTuple, kGetTupleElement };
+
+  Form form = Form::kTable;
+  Opcode opcode = Opcode::kParameter;
+  Lowering lower = nullptr;
+};
+
+// HLO's names have no dot and MLIR's have one, so both fit one table.
+class Vocabulary {
+ public:
+  Vocabulary() {
+    using enum Meaning::Form;
+    Add("tuple", "stablehlo.tuple", {kTuple});
+    Add("get-tuple-element", "stablehlo.get_tuple_element", {kGetTupleElement});
+    for (const OpInfo& info : AllOps()) Add(info.hlo_name, info.mlir_name, {kTable, info.opcode});
+    for (const std::span<const DerivedOp> ops : {DerivedOps(), DeviceOps()}) {
+      for (const DerivedOp& op : ops) Add(op.hlo_name, op.mlir_name, {.form = kDerived, .lower = op.lower});
+    }
+  }
+
+  const Meaning* Find(std::string_view name) const {
+    const auto found = meanings_.find(name);
+    return found == meanings_.end() ? nullptr : &found->second;
+  }
+
+ private:
+  void Add(std::string_view hlo_name, std::string_view mlir_name, Meaning meaning) {
+    if (!hlo_name.empty()) meanings_.emplace(hlo_name, meaning);
+    if (mlir_name.empty()) return;
+    meanings_.emplace(mlir_name, meaning);
+    if (mlir_name.starts_with("stablehlo.") || mlir_name.starts_with("chlo.")) {
+      meanings_.emplace(mhlo_names_.emplace_back(Cat("mhlo", mlir_name.substr(mlir_name.find('.')))), meaning);
+    }
+  }
+
+  std::deque<std::string> mhlo_names_;
+  absl::flat_hash_map<std::string_view, Meaning> meanings_;
+};
+
+const Meaning* MeaningOf(std::string_view name) {
+  static const Vocabulary vocabulary;
+  return vocabulary.Find(name);
+}
+
+Term Unflatten(const WrittenType& type, const Values& values, size_t& next) {
+  if (type.kind == Kind::kToken) return {};
+  if (type.kind == Kind::kArray) {
+    if (next == values.size()) Fail("this op gives fewer results than its type has");
+    return {values[next++]};
+  }
+  std::vector<Term> elements;
+  for (const WrittenType& element : type.elements) elements.push_back(Unflatten(element, values, next));
+  return Term::Tuple(std::move(elements));
+}
+
+Term TupleElement(Statement& statement) {
+  const Dims index = statement.attributes.Get({"index", ""}).Integers();
+  if (statement.operands.size() != 1 || !statement.operands[0].elements) Fail(statement.name, " takes one tuple");
+  const std::vector<Term>& elements = *statement.operands[0].elements;
+  if (index.size() != 1 || index[0] < 0 || index[0] >= std::ssize(elements)) {
+    Fail("a tuple of ", elements.size(), " has no such element");
+  }
+  return elements[index[0]];
+}
+
+std::vector<Term> LowerOrThrow(Statement& statement, Normalizer& out) {
+  const Meaning* meaning = MeaningOf(statement.name);
+  if (meaning == nullptr) Refuse("unknown op ", Quoted(statement.name));
+  if (meaning->form == Meaning::Form::kTuple) return {Term::Tuple(statement.operands)};
+  if (meaning->form == Meaning::Form::kGetTupleElement) return {TupleElement(statement)};
+
+  Op op{statement, statement.attributes, out, {}, ArraysIn(statement.types)};
+  for (const Term& operand : statement.operands) {
+    if (operand.array == kNoValue && meaning->form == Meaning::Form::kTable && !Has(meaning->opcode, kControlFlow) &&
+        meaning->opcode != Opcode::kOptimizationBarrier) {
+      Fail(statement.name, " takes arrays, not tuples or tokens");
+    }
+    AppendArrays(operand, op.operands);
+    out.context().CountInstructions(0, operand.elements ? std::ssize(op.operands) : 1, nullptr);
+  }
+  const Values values = meaning->lower != nullptr ? meaning->lower(op) : LowerTableOp(op, meaning->opcode);
+  std::vector<Term> results;
+  size_t next = 0;
+  for (const WrittenType& type : statement.types) results.push_back(Unflatten(type, values, next));
+  if (next != values.size()) Fail("this op gives more results than its type has");
+  return results;
+}
+
+}  // namespace
+
+void Statement::Clear() {
+  origin = {};
+  operands.clear();
+  attributes.Clear();
+  regions.clear();
+  types.clear();
+}
+
+void Op::Takes(size_t count) const {
+  if (operands.size() != count) Fail(statement.name, " takes ", count, " operands, not ", operands.size());
+}
+
+Value Op::operand(size_t index) const {
+  if (index >= operands.size()) Fail(statement.name, " takes more than ", operands.size(), " operands");
+  return operands[index];
+}
+
+const Shape& Op::shape() const {
+  if (shapes.size() != 1) Fail(statement.name, " gives one array");
+  return shapes[0];
+}
+
+std::vector<Body> Op::Bodies() const {
+  std::vector<Body> bodies;
+  for (const Region& region : statement.regions) {
+    if (!region.captures.empty()) Refuse("the body of ", statement.name, " uses an outer value that is no constant");
+    bodies.push_back(region.body);
+  }
+  return bodies;
+}
+
+Values Op::Emit(Opcode opcode, Attributes attr) {
+  if (shapes.size() == 1) return {out.Add(opcode, shapes[0], operands, std::move(attr), Bodies())};
+  return out.AddMulti(opcode, shapes, operands, std::move(attr), Bodies());
+}
+
+bool IsKnownOp(std::string_view name) { return MeaningOf(name) != nullptr; }
+
+std::vector<Term> Lower(Statement& statement, Normalizer& out) {
+  Context& context = out.context();
+  out.SetOrigin(statement.origin);
+  try {
+    std::vector<Term> results = LowerOrThrow(statement, out);
+    statement.attributes.CheckAllUnderstood(statement.name);
+    if (results.size() != statement.types.size()) Fail(statement.name, " gives ", results.size(), " results");
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (out.Matches(results[i], statement.types[i])) continue;
+      Fail(statement.name, " gives ", out.Describe(results[i]), " here, and its type says ",
+           statement.types[i].ToString());
+    }
+    return results;
+  } catch (const ReadError& error) {
+    if (context.shapes_are_real() || absl::IsUnimplemented(error.status)) {
+      context.Report(error.place != nullptr ? context.PositionOf(error.place) : statement.origin.position, error.status,
+                     statement.origin.source);
+    }
+  }
+  std::vector<Term> stand_ins;
+  for (const WrittenType& type : statement.types) stand_ins.push_back(out.StandIn(type));
+  return stand_ins;
+}
+
+}  // namespace hlofarm::text

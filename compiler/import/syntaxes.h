@@ -1,0 +1,26 @@
+// The two readers behind ReadModule. They report what they can to the context, and throw what ends the reading.
+#pragma once
+
+#include <vector>
+
+#include "compiler/import/context.h"
+
+namespace hlofarm::text {
+
+// What a module says about the buffers of its entry's flattened parameters.
+struct DonationRequest {
+  Position position;
+  int64_t parameter = 0;
+  std::optional<int64_t> result;  // Without one, any result of the same shape will do.
+};
+
+struct WrittenModule {
+  Computation entry;
+  std::vector<DonationRequest> donations;
+};
+
+Syntax SyntaxOf(std::string_view text);
+WrittenModule ReadHlo(std::string_view text, Context& context);
+WrittenModule ReadMlir(std::string_view text, Context& context);
+
+}  // namespace hlofarm::text

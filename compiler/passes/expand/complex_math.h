@@ -1,0 +1,21 @@
+// Complex arithmetic on pairs of f32 or f64 arrays.
+#pragma once
+
+#include "compiler/passes/expand/expr.h"
+
+namespace hlofarm::expand {
+
+struct Parts {
+  Expr re;
+  Expr im;
+};
+
+// An element-wise op with a complex result, other than convert, complex, select and clamp. One with a single operand
+// ignores the second.
+Parts ComplexArithmetic(Opcode opcode, Parts a, Parts b);
+Expr Magnitude(Parts z);
+// By real part, then by imaginary part.
+Expr Compare(Direction direction, Parts a, Parts b);
+Parts Select(Expr condition, Parts if_true, Parts if_false);
+
+}  // namespace hlofarm::expand

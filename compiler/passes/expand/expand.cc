@@ -1,0 +1,118 @@
+#include "compiler/passes/expand/expand.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/passes/expand/expansions.h"
+
+namespace hlofarm {
+namespace expand {
+namespace {
+
+// The operands as [batch, rows, columns], a vector being one row.
+Exprs AsMatrices(const Exprs& operands) {
+  const int batch_rank = operands[0].rank() - 2;
+  return Each(operands, [&](Expr x) {
+    const int64_t rows = x.rank() == operands[0].rank() ? x.dim(batch_rank) : 1;
+    return Reshape(Widened(x), {Product(std::span(x.dims()).first(batch_rank)), rows, x.dims().back()});
+  });
+}
+
+// The results may still need rounding to their types and reshaping.
+Exprs Expansion(const Instruction& op, const Exprs& in) {
+  using enum Opcode;
+  switch (op.opcode) {
+    case kBesselI1e: return {BesselI1e(Widened(in[0]))};
+    case kDigamma: return {Digamma(Widened(in[0]))};
+    case kErfInv: return {ErfInv(Widened(in[0]))};
+    case kImag: return {Imag(in[0])};
+    case kReal: return {Real(in[0])};
+    case kComplex: return {Binary(kComplex, in[0], in[1])};
+    case kNextAfter: return {NextAfter(in[0], in[1])};
+    case kPolygamma:
+    case kZeta: {
+      const Exprs wide = Each(in, Widened);
+      return {op.opcode == kZeta ? Zeta(wide[0], wide[1]) : Polygamma(wide[0], wide[1])};
+    }
+    case kMap: return Map(*op.bodies[0], in);
+    case kReduceWindow: {
+      const auto middle = in.begin() + std::ssize(in) / 2;
+      return ReduceWindow(op.bodies[0], {in.begin(), middle}, {middle, in.end()}, op.attr<WindowAttr>().window);
+    }
+    case kSelectAndScatter: return {SelectAndScatter(op, in[0], in[1], in[2])};
+    case kSort: return Sort(*op.bodies[0], in, op.attr<SortAttr>().dim);
+    case kTopK: return TopK(in[0], op.shapes()[0].dims.back(), op.attr<TopKAttr>().largest);
+    case kBatchNormGrad: return BatchNormGrad(op.attr<BatchNormAttr>(), Each(in, Widened));
+    case kBatchNormInference: return {BatchNormInference(op.attr<BatchNormAttr>(), Each(in, Widened))};
+    case kBatchNormTraining: return BatchNormTraining(op.attr<BatchNormAttr>(), Each(in, Widened));
+    case kCholesky: return {Cholesky(op.attr<CholeskyAttr>(), AsMatrices(in)[0])};
+    case kLu: return Lu(AsMatrices(in)[0]);
+    case kQr: return Qr(AsMatrices(in)[0]);
+    case kHouseholderProduct:
+    case kTriangularSolve: {
+      const Exprs matrices = AsMatrices(in);
+      if (op.opcode == kHouseholderProduct) return {HouseholderProduct(matrices[0], matrices[1])};
+      return {TriangularSolve(op.attr<TriangularSolveAttr>(), matrices[0], matrices[1])};
+    }
+    case kFft:
+      if (in[0].shape().Count() == 0) return {in[0].graph().Splat(op.type(), op.shape.dims, 0)};
+      return {Fft(op.attr<FftAttr>(), in[0])};
+    case kRngBitGenerator: return RandomBits(op.attr<RngAttr>().algorithm, in[0], op.shapes()[1]);
+    default: HF_FATAL("no expansion for ", Name(op.opcode));
+  }
+}
+
+bool IsComposite(const Instruction& op) { return Has(op.opcode, kComposite); }
+
+std::optional<Values> ExpandComposite(Builder& builder, const Instruction& op) {
+  if (!IsComposite(op)) return std::nullopt;
+  Graph graph(builder);
+  Exprs results;
+  if (std::ranges::all_of(op.shapes(), [](const Shape& shape) { return shape.Count() == 0; })) {
+    for (const Shape& shape : op.shapes()) results.push_back(graph.Splat(shape.type, shape.dims, 0));
+    return graph.Use(results);
+  }
+  Instruction straightened = op;
+  for (Body& body : straightened.bodies) {
+    if (Body straight = Straightened(body)) body = std::move(straight);
+  }
+  results = Expansion(straightened, graph.Wrap(op.operands));
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = Reshape(Convert(results[i], op.shapes()[i].type), op.shapes()[i].dims);
+  }
+  return graph.Use(results);
+}
+
+bool HasCrookedBody(const Instruction& op) {
+  return (op.opcode == Opcode::kReduce || op.opcode == Opcode::kScatter) && !IsStraightLine(*op.bodies[0]);
+}
+
+std::optional<Values> StraightenBody(Builder& builder, const Instruction& op) {
+  if (!HasCrookedBody(op)) return std::nullopt;
+  if (Body straight = Straightened(op.bodies[0])) {
+    Instruction straightened = op;
+    straightened.bodies[0] = std::move(straight);
+    return builder.ResultsOf(builder.Add(std::move(straightened)));
+  }
+  Graph graph(builder);
+  const Exprs operands = graph.Wrap(op.operands);
+  return graph.Use(op.opcode == Opcode::kReduce ? ReduceInLoop(op, operands) : ScatterInLoop(op, operands));
+}
+
+Computation ExpandOneLevel(const Computation& computation) {
+  Computation expanded =
+      std::ranges::any_of(computation.instructions, IsComposite) ? Rewrite(computation, ExpandComposite) : computation;
+  // Second, because expansions make reductions with the bodies that they were given.
+  if (std::ranges::any_of(expanded.instructions, HasCrookedBody)) return Rewrite(expanded, StraightenBody);
+  return expanded;
+}
+
+}  // namespace
+}  // namespace expand
+
+Computation ExpandComposites(const Computation& computation) {
+  return ApplyEverywhere(computation, /*control_flow_only=*/false, expand::ExpandOneLevel);
+}
+
+}  // namespace hlofarm

@@ -1,0 +1,61 @@
+// How each composite op is written in terms of the others. Bodies have been expanded already, and some result has
+// elements.
+#pragma once
+
+#include "compiler/passes/expand/expr.h"
+
+namespace hlofarm::expand {
+
+// scalar_bodies.cc
+// Whether the body is element-wise ops on scalars and nothing else.
+bool IsStraightLine(const Computation& body);
+// The body in that form, with branches turned into selects, or else null.
+Body Straightened(const Body& body);
+// Applies any scalar body to each element of arrays of equal dimensions.
+Exprs Map(const Computation& body, const Exprs& arguments);
+// For bodies that cannot be straightened: loops that call them once for each element.
+Exprs ReduceInLoop(const Instruction& op, const Exprs& operands);
+Exprs ScatterInLoop(const Instruction& op, const Exprs& operands);
+
+// special_functions.cc: all but NextAfter are for f32 and f64.
+Expr BesselI1e(Expr x);
+Expr Digamma(Expr x);
+Expr ErfInv(Expr x);
+Expr NextAfter(Expr from, Expr toward);
+Expr Polygamma(Expr n, Expr x);
+Expr Zeta(Expr s, Expr q);
+
+// running_totals.cc
+// Folds each element with all before it along `dim` or, if `backward`, with all after it. The body must be associative.
+// It need not commute or have an identity.
+Exprs RunningTotals(const Computation& body, const Exprs& inputs, int64_t dim, bool backward);
+
+// reduce_window.cc
+Exprs ReduceWindow(const Body& body, Exprs inputs, const Exprs& initial, const std::vector<WindowDim>& window);
+
+// select_and_scatter.cc
+Expr SelectAndScatter(const Instruction& op, Expr x, Expr source, Expr initial);
+
+// sorting.cc
+Exprs Sort(const Computation& comparator, const Exprs& operands, int64_t dim);
+Exprs TopK(Expr x, int64_t k, bool largest);
+
+// batch_norm.cc
+Exprs BatchNormGrad(const BatchNormAttr& attr, const Exprs& operands);
+Expr BatchNormInference(const BatchNormAttr& attr, const Exprs& operands);
+Exprs BatchNormTraining(const BatchNormAttr& attr, const Exprs& operands);
+
+// linear_algebra.cc: on arrays [batch, rows, columns]. Row swaps and taus are [batch, 1, count].
+Expr Cholesky(const CholeskyAttr& attr, Expr a);
+Expr HouseholderProduct(Expr reflectors, Expr taus);
+Exprs Lu(Expr a);
+Exprs Qr(Expr a);
+Expr TriangularSolve(const TriangularSolveAttr& attr, Expr a, Expr b);
+
+// fft.cc
+Expr Fft(const FftAttr& attr, Expr x);
+
+// random_bits.cc
+Exprs RandomBits(RngAlgorithm algorithm, Expr state, const Shape& shape);
+
+}  // namespace hlofarm::expand

@@ -1,0 +1,220 @@
+// Every value becomes its list of parts: itself if it is real, and else its real and its imaginary part. Lists of
+// operands, parameters and results grow alike, so that ops with bodies keep their form.
+#include <algorithm>
+#include <cstring>
+
+#include "absl/container/flat_hash_map.h"
+#include "compiler/passes/expand/complex_math.h"
+#include "compiler/passes/expand/expand.h"
+
+namespace hlofarm {
+namespace expand {
+namespace {
+
+using PartLists = std::vector<Exprs>;
+
+bool GivesComplex(const Instruction& op) {
+  return std::ranges::any_of(op.shapes(), [](const Shape& shape) { return IsComplex(shape.type); });
+}
+
+int PartCount(const Shape& shape) { return IsComplex(shape.type) ? 2 : 1; }
+Shape PartShape(const Shape& shape) { return shape.WithType(RealType(shape.type)); }
+// The real array with the same bytes.
+Shape PackedShape(const Shape& shape) {
+  return IsComplex(shape.type) ? Shape{RealType(shape.type), Join(shape.dims, {2})} : shape;
+}
+
+Expr Packed(const Exprs& parts) {
+  if (parts.size() == 1) return parts[0];
+  return Concatenate(Each(parts, [](Expr x) { return Reshape(x, Join(x.dims(), {1})); }), parts[0].rank());
+}
+
+Exprs Unpacked(Expr packed, const Shape& shape) {
+  if (!IsComplex(shape.type)) return {packed};
+  const auto part = [&](int64_t number) { return Reshape(SliceInDim(packed, shape.rank(), number, 1), shape.dims); };
+  return {part(0), part(1)};
+}
+
+Exprs Flattened(const PartLists& lists) {
+  Exprs all;
+  for (const Exprs& parts : lists) all.insert(all.end(), parts.begin(), parts.end());
+  return all;
+}
+
+Parts AsParts(const Exprs& parts) { return {parts.front(), parts.back()}; }
+Exprs AsList(Parts z) { return {z.re, z.im}; }
+
+// The same op on other operands, giving one part of its result.
+Expr PartOf(Graph& graph, Instruction op, const Exprs& operands) {
+  op.shape = PartShape(op.shape);
+  op.operands = graph.Use(operands);
+  return graph.Wrap(graph.builder().Add(std::move(op)));
+}
+
+// For ops that treat the two parts alike and apart. Real operands, such as indices, serve both.
+Exprs PartByPart(Graph& graph, const Instruction& op, const PartLists& in) {
+  Exprs re;
+  Exprs im;
+  for (const Exprs& parts : in) {
+    re.push_back(parts.front());
+    im.push_back(parts.back());
+  }
+  return {PartOf(graph, op, re), PartOf(graph, op, im)};
+}
+
+Exprs SplitConstant(Graph& graph, const Tensor& value) {
+  Exprs parts;
+  for (int number = 0; number < 2; ++number) {
+    Tensor part(PartShape(value.shape()));
+    const int width = ByteWidth(part.type());
+    const int64_t count = part.shape().Count();
+    for (int64_t i = 0; i < count; ++i)
+      std::memcpy(part.data() + i * width, value.data() + (2 * i + number) * width, width);
+    parts.push_back(graph.Constant(std::move(part)));
+  }
+  return parts;
+}
+
+Exprs SplitConvert(const Exprs& x, Type type) {
+  const Expr re = Convert(x[0], RealType(type));
+  if (!IsComplex(type)) return {re};
+  return {re, x.size() == 2 ? Convert(x[1], RealType(type)) : Imag(re)};
+}
+
+Exprs SplitBitcast(const Exprs& x, const Shape& shape) {
+  const Shape target = PackedShape(shape);
+  Expr packed = Packed(x);
+  const int64_t ratio = BitWidth(target.type) / BitWidth(packed.type());
+  if (ratio > 1) packed = Reshape(packed, Join(target.dims, {ratio}));
+  return Unpacked(Reshape(Bitcast(packed, target.type), target.dims), shape);
+}
+
+// Dot and convolution, of which either operand may be real.
+Exprs SplitProduct(Graph& graph, const Instruction& op, PartLists in) {
+  if (!IsComplex(op.type())) return {PartOf(graph, op, {in[0][0], in[1][0]})};
+  for (Exprs& parts : in) {
+    if (parts.size() == 1) parts[0] = Convert(parts[0], RealType(op.type()));
+  }
+  const auto product = [&](int left, int right) { return PartOf(graph, op, {in[0][left], in[1][right]}); };
+  const Expr re = product(0, 0);
+  if (in[0].size() == 1) return {re, in[1].size() == 1 ? Imag(re) : product(0, 1)};
+  if (in[1].size() == 1) return {re, product(1, 0)};
+  return {re - product(1, 1), product(0, 1) + product(1, 0)};
+}
+
+Exprs SplitArrayOp(Graph& graph, const Instruction& op, const PartLists& in) {
+  using enum Opcode;
+  if (Has(op.opcode, kMovesData)) return PartByPart(graph, op, in);
+  switch (op.opcode) {
+    case kConstant: return SplitConstant(graph, op.attr<Tensor>());
+    case kIota: return SplitConvert({PartOf(graph, op, {})}, op.type());
+    case kBitcastConvert: return SplitBitcast(in[0], op.shape);
+    case kConvolution:
+    case kDot: return SplitProduct(graph, op, in);
+    case kAbs: return {Magnitude(AsParts(in[0]))};
+    case kConvert: return SplitConvert(in[0], op.type());
+    case kImag: return {in[0][1]};
+    case kReal: return {in[0][0]};
+    case kComplex: return Flattened(in);
+    case kCompare: return {Compare(op.attr<CompareAttr>().direction, AsParts(in[0]), AsParts(in[1]))};
+    case kSelect: return PartByPart(graph, op, in);
+    case kClamp: {
+      const Parts raised = ComplexArithmetic(kMaximum, AsParts(in[1]), AsParts(in[0]));
+      return AsList(ComplexArithmetic(kMinimum, raised, AsParts(in[2])));
+    }
+    default: return AsList(ComplexArithmetic(op.opcode, AsParts(in.front()), AsParts(in.back())));
+  }
+}
+
+class Splitter {
+ public:
+  // Gives nothing if there is nothing complex in it. With `packed`, parameters and results keep their bytes.
+  std::optional<Computation> Split(const Computation& computation, bool packed) {
+    if (std::ranges::none_of(computation.instructions, [&](const Instruction& op) { return Changes(op); })) {
+      return std::nullopt;
+    }
+    Builder builder;
+    Graph graph(builder);
+    std::vector<PartLists> values(computation.size());  // For each instruction, each of its results.
+    const auto parts_of = [&](std::span<const Value> numbers) {
+      PartLists lists;
+      for (const Value number : numbers) lists.push_back(values[number][0]);
+      return lists;
+    };
+    for (const Value parameter : computation.parameters) {
+      const Shape& shape = computation.shape(parameter);
+      builder.SetOrigin(computation[parameter].origin);
+      Exprs& parts = values[parameter].emplace_back();
+      for (int i = 0; i < (packed ? 1 : PartCount(shape)); ++i) {
+        parts.push_back(graph.Wrap(builder.Parameter(packed ? PackedShape(shape) : PartShape(shape))));
+      }
+    }
+    for (Value value = 0; value < computation.size(); ++value) {
+      const Instruction& op = computation[value];
+      builder.SetOrigin(op.origin);
+      if (op.opcode == Opcode::kParameter) {
+        if (packed) values[value] = {Unpacked(values[value][0][0], op.shape)};
+      } else if (op.opcode == Opcode::kGetResult) {
+        values[value] = {values[op.operands[0]][op.index()]};
+      } else {
+        values[value] = SplitOp(graph, op, parts_of(op.operands));
+      }
+    }
+    Exprs results;
+    for (const Exprs& parts : parts_of(computation.results)) {
+      results = Joined(std::move(results), packed ? Exprs{Packed(parts)} : parts);
+    }
+    return builder.Finish(graph.Use(results));
+  }
+
+ private:
+  bool Changes(const Instruction& op) {
+    return GivesComplex(op) ||
+           std::ranges::any_of(op.bodies, [&](const Body& body) { return SplitBody(body) != body; });
+  }
+
+  Body SplitBody(const Body& body) {
+    if (const auto done = bodies_.find(body); done != bodies_.end()) return done->second;
+    std::optional<Computation> split = Split(*body, /*packed=*/false);
+    if (!split) return bodies_[body] = body;
+    return bodies_[body] = MakeBody(*std::move(split));
+  }
+
+  PartLists SplitOp(Graph& graph, Instruction op, const PartLists& in) {
+    const Exprs operands = Flattened(in);
+    const bool is_complex = GivesComplex(op) || operands.size() > in.size();
+    if (is_complex && op.bodies.empty() && op.opcode != Opcode::kOptimizationBarrier)
+      return {SplitArrayOp(graph, op, in)};
+    // Two plain sums are faster than one with a body of its own.
+    const bool combines = op.opcode == Opcode::kReduce || op.opcode == Opcode::kScatter;
+    if (is_complex && combines && CombinerOf(*op.bodies[0]) == Opcode::kAdd) {
+      op.bodies = {BinaryBody(Opcode::kAdd, RealType(op.type()))};
+      return {PartByPart(graph, op, in)};
+    }
+
+    const std::vector<Shape> shapes(op.shapes().begin(), op.shapes().end());
+    std::vector<Shape> part_shapes;
+    for (const Shape& shape : shapes) part_shapes.insert(part_shapes.end(), PartCount(shape), PartShape(shape));
+    op.SetShapes(std::move(part_shapes));
+    op.operands = graph.Use(operands);
+    for (Body& body : op.bodies) body = SplitBody(body);
+    const Exprs parts = graph.Wrap(graph.builder().ResultsOf(graph.builder().Add(std::move(op))));
+    PartLists results;
+    for (auto next = parts.begin(); const Shape& shape : shapes) {
+      results.emplace_back(next, next + PartCount(shape));
+      next += PartCount(shape);
+    }
+    return results;
+  }
+
+  absl::flat_hash_map<Body, Body> bodies_;
+};
+
+}  // namespace
+}  // namespace expand
+
+Computation SplitComplex(const Computation& computation) {
+  return expand::Splitter().Split(computation, /*packed=*/true).value_or(computation);
+}
+
+}  // namespace hlofarm

@@ -1,0 +1,219 @@
+#include "coordinator/handlers/batch_handler.h"
+
+#include <map>
+
+#include "coordinator/store/records.h"
+
+namespace hlofarm {
+namespace {
+
+using PlatformsByTarget = std::map<std::string, std::vector<std::string>>;
+
+absl::StatusOr<BatchStatus> Rehearse(const Store& store, const BatchRecord& record, std::string_view compiler,
+                                     const PlatformsByTarget& platforms) {
+  const BatchSpec& spec = record.spec;
+  BatchStatus status{"", spec.name, record.owner, spec.priority, record.submitted, std::ssize(spec.targets)};
+  EntryOutcomes outcomes = UnreadModels(record);
+  for (uint32_t entry = 0; entry < spec.entries(); ++entry) {
+    EntryOutcome& outcome = outcomes[entry];
+    const CompileRequest request = spec.RequestOf(entry);
+    HF_ASSIGN_OR_RETURN(const auto product,
+                        FindStored<Deliverable>(store, ProductKey(compiler, request, platforms.at(request.target))));
+    if (product && outcome.error.empty())
+      outcome = {.state = EntryState::kDone, .compiled = {*product, product->distinct}};
+    ++status.CountOf(outcome.state);
+    status.entries.push_back(
+        {spec.ModelOf(entry).path, spec.ModelOf(entry).stem, spec.TargetOf(entry).name, Abridged(outcome)});
+  }
+  return status;
+}
+
+// Writes the batch unless a model is missing.
+absl::StatusOr<MissingChunks> Accept(Store& store, const BatchRecord& record) {
+  HF_RETURN_IF_ERROR(store.PrepareToWrite());
+  MissingChunks missing;
+  absl::flat_hash_set<Digest> seen;
+  for (const BatchModel& model : record.spec.models) {
+    if (!model.error.empty() || !seen.insert(model.blob.digest).second) continue;
+    HF_ASSIGN_OR_RETURN(const bool present, store.HasBlob(model.blob.digest));
+    if (!present) missing.chunks.push_back({model.blob, store.NextChunk(model.blob)});
+  }
+  if (!missing.chunks.empty()) return missing;
+  StoreBatch write;
+  JournalBatch(write, record);
+  JournalOutcomes(write, record.spec.id, UnreadModels(record));
+  HF_RETURN_IF_ERROR(store.Write(write));
+  return missing;
+}
+
+// None if it is not all there.
+absl::StatusOr<std::optional<Compiled>> FindArtifact(const Store& store, const GetArtifact& request) {
+  const auto outcome = FindOutcome(store, request.id, request.entry);
+  if (!outcome.ok() && !absl::IsDataLoss(outcome.status())) return outcome.status();
+  if (!outcome.ok() || !*outcome) return std::nullopt;
+  HF_ASSIGN_OR_RETURN(const bool is_whole, HasBlobs(store, BlobsOf((*outcome)->compiled.product)));
+  return is_whole ? std::optional((*outcome)->compiled) : std::nullopt;
+}
+
+}  // namespace
+
+BatchHandler::BatchHandler(Commons& commons, Peers& peers, const JobBoard& board, Compilations& compilations,
+                           StoreKeeper& keeper)
+    : commons_(commons),
+      peers_(peers),
+      keeper_(keeper),
+      batches_(commons, board, compilations,
+               {.on_finished = [this](const std::string& id) { OnFinished(id); },
+                .on_removed = [this] { keeper_.NoteRoom(); }}) {}
+
+absl::Status BatchHandler::Resume() {
+  HF_RETURN_IF_ERROR(ForEachBatch(commons_.store.store(), [&](BatchRecord record, EntryOutcomes outcomes) {
+    batches_.Add(std::move(record), std::move(outcomes));
+  }));
+  if (batches_.open_batches() > 0) commons_.log.Info(Cat("unfinished batches to resume: ", batches_.open_batches()));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<const BatchRecord*> BatchHandler::Find(const std::string& id) const {
+  if (const BatchRecord* record = batches_.Find(id)) return record;
+  return Invalid("the farm has no such batch; `hlofarm list` shows those that it keeps");
+}
+
+absl::Status BatchHandler::CheckRoom(const BatchSpec& spec) const {
+  const CoordinatorOptions& options = commons_.options;
+  absl::flat_hash_set<Digest> seen;
+  int64_t bytes = 0;
+  for (const BatchModel& model : spec.models) {
+    if (model.blob.size > options.max_model_bytes) {
+      return Invalid(model.path, " is larger than the limit of ", options.max_model_bytes, " bytes");
+    }
+    if (seen.insert(model.blob.digest).second) bytes += model.blob.size;
+  }
+  if (bytes > options.store_limit_bytes) {
+    return Invalid("the models have ", bytes, " bytes, and the farm's --store-limit is ", options.store_limit_bytes);
+  }
+  const int64_t batches = batches_.open_batches() + batches_being_written_;
+  const int64_t entries = batches_.open_entries() + entries_being_written_;
+  const bool has_room = entries == 0 || (batches < options.max_open_batches &&
+                                         entries + static_cast<int64_t>(spec.entries()) <= options.max_open_entries);
+  if (has_room && !keeper_.is_full()) return absl::OkStatus();
+  commons_.metrics.batches_turned_away.Add();
+  return absl::ResourceExhaustedError(
+      has_room ? "the farm's batches fill its store; retry later, or free space with `hlofarm remove BATCH_ID`"
+               : Cat("the farm is full, with ", entries, " models to do in ", batches, " batches; retry later"));
+}
+
+absl::Status BatchHandler::Handle(const Call& call, const SubmitBatch& request) {
+  HF_RETURN_IF_ERROR(CheckBatch(request.spec));
+  const Identity& identity = call.peer.identity;
+  const auto record = std::make_shared<const BatchRecord>(request.spec, identity.key, identity.name, commons_.date);
+  if (request.dry_run) {
+    PlatformsByTarget platforms;
+    for (const auto& [name, wanted] : request.spec.targets)
+      platforms[wanted.target] = commons_.PlatformsFor(wanted.target);
+    commons_.store.PostRead([record, platforms, compiler = commons_.options.compiler](
+                                const Store& store) { return Rehearse(store, *record, compiler, platforms); },
+                            [this, waiter = call.waiter](absl::StatusOr<BatchStatus> status) {
+                              peers_.AnswerWith(waiter, std::move(status));
+                            });
+    return absl::OkStatus();
+  }
+  if (const BatchRecord* known = batches_.Find(request.spec.id)) {
+    if (known->owner_key != identity.key || known->spec != request.spec) return Invalid("another batch has this id");
+    peers_.Answer(call.waiter, Done{});
+    return absl::OkStatus();
+  }
+  HF_RETURN_IF_ERROR(CheckRoom(request.spec));
+  call.peer.batch_models.clear();
+  for (const BatchModel& model : request.spec.models) call.peer.batch_models.insert(model.blob.digest);
+  const auto entries = static_cast<int64_t>(request.spec.entries());
+  ++batches_being_written_;
+  entries_being_written_ += entries;
+  commons_.store.Post([record](Store& store) { return Accept(store, *record); },
+                      [this, record, entries, waiter = call.waiter](const absl::StatusOr<MissingChunks>& missing) {
+                        --batches_being_written_;
+                        entries_being_written_ -= entries;
+                        if (!missing.ok()) commons_.NoteWrite(missing.status());
+                        if (!missing.ok() || !missing->chunks.empty()) return peers_.AnswerWith(waiter, missing);
+                        commons_.NoteWrite(absl::OkStatus());
+                        commons_.log.Info(Cat("accepted batch ", record->spec.id, " of ", record->owner),
+                                          {{"batch", record->spec.id}});
+                        batches_.Add(*record, UnreadModels(*record));
+                        peers_.Answer(waiter, Done{});
+                      });
+  return absl::OkStatus();
+}
+
+absl::Status BatchHandler::Handle(const Call& call, const GetBatch& request) {
+  HF_RETURN_IF_ERROR(Find(request.id).status());
+  peers_.Answer(call.waiter, batches_.Describe(request.id, request.first_entry, kEntriesPerPage));
+  return absl::OkStatus();
+}
+
+absl::Status BatchHandler::Handle(const Call& call, const AwaitBatch& request) {
+  HF_RETURN_IF_ERROR(Find(request.id).status());
+  const BatchStatus status = batches_.Describe(request.id);
+  awaiting_[call.waiter.peer] = {request.id, call.waiter};
+  const Progress progress{.stage = Progress::Stage::kBuilding,
+                          .built = status.total() - status.open(),
+                          .distinct = status.total(),
+                          .waiting_for = batches_.MissingHardware(request.id)};
+  peers_.Answer(call.waiter, status.open() == 0 ? Reply(Done{}) : progress);
+  return absl::OkStatus();
+}
+
+void BatchHandler::OnFinished(const std::string& id) {
+  const BatchStatus status = batches_.Describe(id);
+  commons_.log.Info(Cat("finished batch ", id, ": ", status.done, " done, ", status.failed, " failed, ",
+                        status.cancelled, " cancelled"),
+                    {{"batch", id}});
+  keeper_.NoteRoom();
+  for (const auto& [peer, awaited] : awaiting_) {
+    if (awaited.first == id) peers_.Answer(awaited.second, Done{});
+  }
+}
+
+absl::Status BatchHandler::Handle(const Call& call, const ChangeBatch& request) {
+  HF_ASSIGN_OR_RETURN(const BatchRecord* record, Find(request.id));
+  if (call.peer.identity.role == Role::kClient && call.peer.identity.key != record->owner_key) {
+    commons_.metrics.refused_messages.Add();
+    return absl::PermissionDeniedError(
+        Cat("the batch belongs to the key '", record->owner, "'; only that key or an admin's can change it"));
+  }
+  const auto then = [this, id = request.id, waiter = call.waiter](const absl::Status& changed) {
+    peers_.Answer(waiter, changed.ok() ? Reply(batches_.Describe(id)) : ToFailure(changed));
+  };
+  switch (request.change) {
+    case ChangeBatch::Change::kCancel: batches_.Cancel(request.id, then); break;
+    case ChangeBatch::Change::kRetry: batches_.Retry(request.id, then); break;
+    case ChangeBatch::Change::kRemove: batches_.Remove(request.id, then); break;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BatchHandler::Handle(const Call& call, const GetArtifact& request) {
+  HF_ASSIGN_OR_RETURN(const BatchRecord* record, Find(request.id));
+  if (request.entry >= record->spec.entries()) return Invalid("the batch has no entry ", request.entry);
+  const EntryOutcome& outcome = batches_.OutcomeOf(request.id, request.entry);
+  if (outcome.state == EntryState::kFailed) return Invalid(outcome.error);
+  if (outcome.state == EntryState::kCancelled) return Invalid("it was cancelled");
+  if (outcome.state != EntryState::kDone) {
+    peers_.Answer(call.waiter, Progress{});
+    return absl::OkStatus();
+  }
+  commons_.store.PostRead([request](const Store& store) { return FindArtifact(store, request); },
+                          [this, request, waiter = call.waiter](const absl::StatusOr<std::optional<Compiled>>& found) {
+                            if (!found.ok()) return peers_.Answer(waiter, ToFailure(found.status()));
+                            if (!*found && batches_.Find(request.id) != nullptr)
+                              batches_.Redo(request.id, request.entry);
+                            peers_.Answer(waiter, *found ? Reply(**found) : Progress{});
+                          });
+  return absl::OkStatus();
+}
+
+absl::Status BatchHandler::Handle(const Call& call, const ListBatches&) {
+  peers_.Answer(call.waiter, batches_.List());
+  return absl::OkStatus();
+}
+
+}  // namespace hlofarm

@@ -1,0 +1,124 @@
+#include "coordinator/handlers/blob_handler.h"
+
+#include "coordinator/store/records.h"
+#include "protocol/session.h"
+
+namespace hlofarm {
+namespace {
+
+absl::Status Unexpected() { return absl::DataLossError("the coordinator did not expect this upload"); }
+
+}  // namespace
+
+absl::Status BlobHandler::Handle(const Call& call, const PutChunks& request) {
+  const std::optional<Role> role = call.peer.identity.role;
+  for (size_t i = 0; i < request.chunks.size(); ++i) {
+    if (role && role != Role::kWorker && request.chunks[i].blob != call.peer.expected_model) return Unexpected();
+    // A peer within this process has just computed the digest from the same memory.
+    HF_RETURN_IF_ERROR(call.peer.upload.Add(request.chunks[i], call.chunks[i], role.has_value(), commons_.blobs));
+  }
+  peers_.Answer(call.waiter, Done{});
+  return absl::OkStatus();
+}
+
+absl::Status BlobHandler::Handle(const Call& call, const DepositChunks& request) {
+  for (const ChunkRef& ref : request.chunks) {
+    if (!call.peer.batch_models.contains(ref.blob.digest)) return Unexpected();
+    if (ref.blob.size > commons_.options.max_model_bytes) return Unexpected();
+  }
+  commons_.store.Post(
+      [request, chunks = call.chunks](Store& store) -> absl::StatusOr<Done> {
+        for (size_t i = 0; i < chunks.size(); ++i) HF_RETURN_IF_ERROR(store.Receive(request.chunks[i], chunks[i]));
+        return Done{};
+      },
+      [this, waiter = call.waiter](const absl::StatusOr<Done>& written) {
+        if (!written.ok()) commons_.NoteWrite(written.status());
+        peers_.AnswerWith(waiter, written);
+      });
+  return absl::OkStatus();
+}
+
+absl::Status BlobHandler::Handle(const Call& call, const GetChunks& request) {
+  if (request.chunks.size() > kMaxChunksPerMessage) return Invalid("too many chunks in one request");
+  Frames chunks(request.chunks.size());
+  std::vector<size_t> unheld;
+  for (size_t i = 0; i < chunks.size(); ++i) {
+    const HeldBlob held = commons_.blobs.Find(request.chunks[i].blob.digest);
+    if (held != nullptr && request.chunks[i].index < held->size()) {
+      chunks[i] = (*held)[request.chunks[i].index];
+    } else {
+      unheld.push_back(i);
+    }
+  }
+  if (unheld.empty()) {
+    peers_.Answer(call.waiter, Done{}, chunks);
+    return absl::OkStatus();
+  }
+  commons_.store.PostRead(
+      [request, unheld, chunks](const Store& store) -> absl::StatusOr<Frames> {
+        Frames filled = chunks;
+        int64_t bytes = 0;
+        for (const size_t i : unheld) {
+          HF_ASSIGN_OR_RETURN(filled[i], store.PeekChunk(request.chunks[i].blob.digest, request.chunks[i].index));
+          bytes += filled[i].size();
+          if (bytes > kMaxChunkBytesPerMessage) return Invalid("too many bytes in one request");
+        }
+        return filled;
+      },
+      [this, request, unheld, waiter = call.waiter](const absl::StatusOr<Frames>& filled) {
+        if (absl::IsDataLoss(filled.status())) return DropDamaged(waiter, request, unheld);
+        filled.ok() ? peers_.Answer(waiter, Done{}, *filled) : peers_.Answer(waiter, ToFailure(filled.status()));
+      });
+  return absl::OkStatus();
+}
+
+// Reads all of the request again, so that the store drops all that is damaged at once.
+void BlobHandler::DropDamaged(const Waiter& waiter, const GetChunks& request, const std::vector<size_t>& unheld) {
+  commons_.metrics.lost_chunks.Add();
+  commons_.store.Post(
+      [request, unheld](Store& store) {
+        absl::Status status;
+        for (const size_t i : unheld) {
+          status.Update(store.ReadChunk(request.chunks[i].blob.digest, request.chunks[i].index).status());
+        }
+        return status.ok() ? absl::DataLossError("a blob was missing for a moment") : status;
+      },
+      [this, waiter](const absl::Status& error) {
+        commons_.log.Warn(FromAbsl(error.message()));
+        peers_.Answer(waiter, ToFailure(error));
+      });
+}
+
+absl::Status BlobHandler::Handle(const Call& call, const FindBlobs& request) {
+  commons_.store.PostRead(
+      [request](const Store& store) -> absl::StatusOr<Found> {
+        Found found;
+        for (const BlobRef& blob : request.blobs) {
+          HF_ASSIGN_OR_RETURN(const bool present, store.HasBlob(blob.digest));
+          if (present) found.blobs.push_back(blob);
+        }
+        return found;
+      },
+      [this, waiter = call.waiter](const absl::StatusOr<Found>& found) {
+        // The worker will leave them out of its upload.
+        if (Peer* peer = peers_.Find(waiter.peer); peer != nullptr && found.ok()) peer->pinned = found->blobs;
+        peers_.AnswerWith(waiter, found);
+      });
+  return absl::OkStatus();
+}
+
+absl::Status BlobHandler::Handle(const Call& call, const FindKernel& request) {
+  commons_.store.PostRead(
+      [request](const Store& store) -> absl::StatusOr<Found> {
+        HF_ASSIGN_OR_RETURN(const std::optional<BlobRef> kernel, FindStored<BlobRef>(store, request.key));
+        return kernel ? Found{{*kernel}} : Found{};
+      },
+      [this, waiter = call.waiter](const absl::StatusOr<Found>& found) {
+        const CoordinatorMetrics::OfCache& cache = commons_.metrics.kernel_cache;
+        (found.ok() && !found->blobs.empty() ? cache.hit : cache.miss).Add();
+        peers_.AnswerWith(waiter, found);
+      });
+  return absl::OkStatus();
+}
+
+}  // namespace hlofarm

@@ -1,0 +1,12 @@
+# Keys name the compiler's build by a digest of the sources that can change what it writes.
+set(compiler_folders base options artifact compiler runtime/calls backends autotune jobs)
+list(TRANSFORM compiler_folders REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/\\1/*")
+file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS ${compiler_folders})
+add_custom_command(OUTPUT build_id.h
+  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${compiler_sources}" -DVERSION=${PROJECT_VERSION}
+          -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/build_id.h -P ${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake
+  DEPENDS ${compiler_sources} ${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake VERBATIM)
+
+hlofarm_library(jobs PUBLIC hlofarm_autotune)
+target_sources(hlofarm_jobs PRIVATE build_id.h)
+target_include_directories(hlofarm_jobs SYSTEM PRIVATE /usr/lib/llvm-22/include)

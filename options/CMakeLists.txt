@@ -1,0 +1,1 @@
+hlofarm_library(options PUBLIC hlofarm_base)

@@ -1,0 +1,443 @@
+#include "runtime/calls/cublaslt/cublaslt.h"
+
+#include <cublasLt.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <map>
+
+#include "runtime/calls/gemm.h"
+#include "runtime/calls/gemm_calls.h"
+#include "runtime/calls/stale_tuning.h"
+#include "runtime/shared_library.h"
+
+#define HF_CUBLASLT_FUNCTIONS(X)          \
+  X(cublasLtCreate)                       \
+  X(cublasLtDestroy)                      \
+  X(cublasLtGetStatusName)                \
+  X(cublasLtGetVersion)                   \
+  X(cublasLtMatmul)                       \
+  X(cublasLtMatmulAlgoCheck)              \
+  X(cublasLtMatmulAlgoConfigGetAttribute) \
+  X(cublasLtMatmulAlgoConfigSetAttribute) \
+  X(cublasLtMatmulAlgoGetHeuristic)       \
+  X(cublasLtMatmulAlgoInit)               \
+  X(cublasLtMatmulDescCreate)             \
+  X(cublasLtMatmulDescDestroy)            \
+  X(cublasLtMatmulDescSetAttribute)       \
+  X(cublasLtMatmulPreferenceCreate)       \
+  X(cublasLtMatmulPreferenceDestroy)      \
+  X(cublasLtMatmulPreferenceSetAttribute) \
+  X(cublasLtMatrixLayoutCreate)           \
+  X(cublasLtMatrixLayoutDestroy)          \
+  X(cublasLtMatrixLayoutSetAttribute)
+
+// Calls a function of the table `api_`, and returns its error with its name.
+#define HF_CUBLASLT(function, ...) HF_RETURN_IF_ERROR(Check(#function, api_.function(__VA_ARGS__)))
+// The value's type must be the one that the header states for the attribute.
+#define HF_CUBLASLT_SET(function, object, attribute, value)                                                      \
+  do {                                                                                                           \
+    const auto stored = value;                                                                                   \
+    HF_RETURN_IF_ERROR(Check("setting " #attribute, api_.function(object, attribute, &stored, sizeof(stored)))); \
+  } while (false)
+
+namespace hlofarm {
+namespace {
+
+constexpr int kMaxAlgorithms = 128;
+
+// All that tells one algorithm from another, with the width of each. The first is given when it is made.
+constexpr std::pair<cublasLtMatmulAlgoConfigAttributes_t, size_t> kAlgorithmAttributes[] = {
+    {CUBLASLT_ALGO_CONFIG_ID, 4},
+    {CUBLASLT_ALGO_CONFIG_TILE_ID, 4},
+    {CUBLASLT_ALGO_CONFIG_SPLITK_NUM, 4},
+    {CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, 4},
+    {CUBLASLT_ALGO_CONFIG_CTA_SWIZZLING, 4},
+    {CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION, 4},
+    {CUBLASLT_ALGO_CONFIG_STAGES_ID, 4},
+    {CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID, 2},
+    {CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID, 2}};
+
+struct Api {
+  HF_CUBLASLT_FUNCTIONS(HF_DECLARE_FUNCTION)
+};
+
+absl::StatusOr<Api> OpenApi() {
+  const std::string name = Cat("libcublasLt.so.", CUBLAS_VER_MAJOR);
+  const char* home = std::getenv("CUDA_HOME");
+  HF_ASSIGN_OR_RETURN(const SharedLibrary library,
+                      SharedLibrary::Open({name, Cat(home != nullptr ? home : "/usr/local/cuda", "/lib64/", name)},
+                                          Cat("install cuBLAS ", CUBLAS_VER_MAJOR, ", or set CUDA_HOME")));
+  Api table;
+  HF_CUBLASLT_FUNCTIONS(HF_FIND_FUNCTION)
+  return table;
+}
+
+const absl::StatusOr<Api>& TheApi() {
+  static const absl::StatusOr<Api> api = OpenApi();
+  return api;
+}
+
+absl::StatusOr<cudaDataType> DataType(Type type) {
+  if (type == Type::kF8E4M3FN) return CUDA_R_8F_E4M3;
+  if (type == Type::kF8E5M2) return CUDA_R_8F_E5M2;
+  if (type == Type::kF16) return CUDA_R_16F;
+  if (type == Type::kBF16) return CUDA_R_16BF;
+  if (type == Type::kF32) return CUDA_R_32F;
+  if (type == Type::kF64) return CUDA_R_64F;
+  return Unsupported("cuBLASLt is not used for ", Name(type), " matrices");
+}
+
+cublasComputeType_t ComputeType(MatmulCompute compute, Type input) {
+  if (compute == MatmulCompute::kF64) return CUBLAS_COMPUTE_64F;
+  return compute == MatmulCompute::kTF32 && input == Type::kF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
+cudaDataType ScaleType(MatmulCompute compute) { return compute == MatmulCompute::kF64 ? CUDA_R_64F : CUDA_R_32F; }
+
+// One operand as cuBLASLt sees it. It is column-major, so it computes out' = rhs' lhs' on the same memory.
+struct Layout {
+  Type type;
+  bool transposed;
+  int64_t rows;  // Of the matrix in memory, before `transposed` applies.
+  int64_t columns;
+  int64_t leading;
+  int64_t batch_stride;
+  uint32_t alignment;
+  HF_FIELDS(Layout, type, transposed, rows, columns, leading, batch_stride, alignment);
+};
+
+struct Epilogue {
+  uint32_t kind = CUBLASLT_EPILOGUE_DEFAULT;
+  uintptr_t bias = 0;
+  HF_FIELDS(Epilogue, kind, bias);
+};
+
+// A bias for each column, then an activation; either may be missing.
+absl::StatusOr<Epilogue> EpilogueOf(const MatmulStep& step, const CallAddresses& at) {
+  std::span<const TailOp> tail = step.tail;
+  Epilogue epilogue;
+  if (!tail.empty() && tail[0].op == LibraryOp::kAdd && tail[0].operand.count == step.n &&
+      tail[0].operand.repeat == 1) {
+    epilogue = {CUBLASLT_EPILOGUE_BIAS, reinterpret_cast<uintptr_t>(at.tail[0])};
+    tail = tail.subspan(1);
+  }
+  if (tail.empty()) return epilogue;
+  const bool has_bias = epilogue.kind == CUBLASLT_EPILOGUE_BIAS;
+  if (tail.size() == 1 && tail[0].op == LibraryOp::kRelu) {
+    return Epilogue{has_bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU, epilogue.bias};
+  }
+  if (tail.size() == 1 && tail[0].op == LibraryOp::kGelu) {
+    return Epilogue{has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU, epilogue.bias};
+  }
+  return Unsupported("cuBLASLt has no epilogue for the ops that follow a matrix product");
+}
+
+struct Problem {
+  Layout a;
+  Layout b;
+  Layout c;
+  int64_t count;
+  bool pointer_arrays;
+  MatmulCompute compute;
+  int64_t workspace_bytes;
+  Epilogue epilogue;
+  int rank;
+  HF_FIELDS(Problem, a, b, c, count, pointer_arrays, compute, workspace_bytes, epilogue, rank);
+
+  // Each call sets its own bias, so only the alignment of that tells plans apart.
+  std::string Key() const {
+    Problem anywhere = *this;
+    anywhere.epilogue.bias %= kGpuBufferAlignment;
+    return Encode(anywhere);
+  }
+};
+
+Layout MakeLayout(const GemmOperand& operand, int64_t rows, int64_t columns, const MatrixList& list) {
+  if (!operand.transposed) std::swap(rows, columns);
+  uint64_t address_bits = kGpuBufferAlignment | list.stride * ByteWidth(operand.type);
+  for (const std::byte* start : list.starts) address_bits |= reinterpret_cast<uintptr_t>(start);
+  return {operand.type,
+          operand.transposed,
+          rows,
+          columns,
+          operand.leading,
+          list.stride,
+          1U << std::countr_zero(address_bits)};
+}
+
+struct Plan {
+  cublasLtMatmulDesc_t operation = nullptr;
+  cublasLtMatrixLayout_t a = nullptr;
+  cublasLtMatrixLayout_t b = nullptr;
+  cublasLtMatrixLayout_t c = nullptr;
+  std::optional<cublasLtMatmulAlgo_t> algorithm;  // Empty where cuBLASLt offers none.
+  Algorithm attributes;                           // Of that.
+  bool has_run = false;
+};
+
+// One call of a step.
+struct Call {
+  GemmCall matrices;
+  Problem problem;
+  bool accumulates = false;  // It adds to what an earlier call has written.
+  Plan* plan = nullptr;
+};
+
+std::vector<Call> ListCalls(const MatmulStep& step, const Gemm& gemm, Batching batching, const Epilogue& epilogue,
+                            int64_t workspace_bytes) {
+  const bool has_full_precision = step.compute == MatmulCompute::kF32 && gemm.lhs.type == Type::kF32;
+  const std::vector<Gemm> parts = has_full_precision ? SplitSum(gemm) : std::vector{gemm};
+  std::vector<Call> calls;
+  for (const Gemm& part : parts) {
+    for (GemmCall& call : SplitIntoCalls(part, batching)) {
+      const Problem problem{MakeLayout(part.rhs, part.k, part.n, call.rhs),
+                            MakeLayout(part.lhs, part.m, part.k, call.lhs),
+                            MakeLayout(part.out, part.m, part.n, call.out),
+                            call.count,
+                            call.out.starts.size() > 1,
+                            step.compute,
+                            workspace_bytes,
+                            &part == &parts.back() ? epilogue : Epilogue{},
+                            std::min(step.rank, kMaxAlgorithms - 1)};
+      calls.push_back({std::move(call), problem, /*accumulates=*/&part != parts.data()});
+    }
+  }
+  return calls;
+}
+
+class CublasLtLibrary final : public CublasLt {
+ public:
+  CublasLtLibrary(const Api& api, Engine& engine, CUstream stream) : api_(api), engine_(engine), stream_(stream) {}
+
+  absl::Status Start() {
+    HF_CUBLASLT(cublasLtCreate, &handle_);
+    owned_.emplace_back(handle_, api_.cublasLtDestroy);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Action> BindMatmul(const MatmulStep& step, const CallAddresses& at, Algorithm* used) override {
+    HF_ASSIGN_OR_RETURN(const Gemm gemm, MakeGemm(step, at));
+    HF_ASSIGN_OR_RETURN(const Epilogue epilogue, EpilogueOf(step, at));
+    // cuBLASLt wants its workspace aligned like a buffer.
+    const int64_t skipped = -reinterpret_cast<uintptr_t>(at.workspace) % kGpuBufferAlignment;
+    std::span<std::byte> workspace;
+    if (step.workspace_bytes > skipped) workspace = {at.workspace + skipped, at.workspace + step.workspace_bytes};
+
+    for (const Batching batching : BatchingsToTry(gemm)) {
+      if (!step.algorithm.empty() && step.algorithm[0] != static_cast<int>(batching)) continue;
+      std::vector<Call> calls = ListCalls(step, gemm, batching, epilogue, std::ssize(workspace));
+      Algorithm found{static_cast<int>(batching)};
+      HF_ASSIGN_OR_RETURN(const bool has_plans, FindPlans(step.algorithm, calls, found));
+      if (!has_plans) continue;
+      if (used != nullptr) *used = std::move(found);
+      std::vector<Action> actions;
+      for (const Call& call : calls) {
+        HF_ASSIGN_OR_RETURN(actions.emplace_back(), BindCall(call, workspace));
+      }
+      return InOrder(std::move(actions));
+    }
+    if (!step.algorithm.empty()) {
+      return Unsupported("cuBLASLt cannot run the tuned algorithm for the ", gemm.ToString(),
+                         " on this GPU; compile the model again");
+    }
+    return Unsupported("cuBLASLt has no algorithm on this GPU for the ", gemm.ToString(),
+                       "; compile the model again with --prefer llvm");
+  }
+
+ private:
+  absl::Status Check(const char* call, cublasStatus_t result) const {
+    if (result == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
+    return Internal(call, " failed with ", api_.cublasLtGetStatusName(result));
+  }
+
+  // What cuBLASLt takes as the operand: its first matrix, or a table of all of them in device memory.
+  absl::StatusOr<std::byte*> Address(const MatrixList& list) {
+    if (list.starts.size() == 1) return list.starts.front();
+    const std::string_view table(reinterpret_cast<const char*>(list.starts.data()),
+                                 std::span(list.starts).size_bytes());
+    HF_ASSIGN_OR_RETURN(std::byte* const address, engine_.Allocate(std::ssize(table)));
+    HF_RETURN_IF_ERROR(engine_.Upload(table, address));
+    return address;
+  }
+
+  absl::StatusOr<Action> BindCall(const Call& call, std::span<std::byte> workspace) {
+    Plan& plan = *call.plan;
+    const uintptr_t bias = call.problem.epilogue.bias;
+    static constexpr float kFloats[] = {0, 1};
+    static constexpr double kDoubles[] = {0, 1};
+    const auto scalar = [&](int value) -> const void* {
+      return call.problem.compute == MatmulCompute::kF64 ? static_cast<const void*>(&kDoubles[value]) : &kFloats[value];
+    };
+    HF_ASSIGN_OR_RETURN(const std::byte* a, Address(call.matrices.rhs));
+    HF_ASSIGN_OR_RETURN(const std::byte* b, Address(call.matrices.lhs));
+    HF_ASSIGN_OR_RETURN(std::byte* const c, Address(call.matrices.out));
+    Action action = [this, &plan, a, b, c, bias, workspace, alpha = scalar(1),
+                     beta = scalar(call.accumulates ? 1 : 0)] {
+      if (bias != 0)
+        HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+      HF_CUBLASLT(cublasLtMatmul, handle_, plan.operation, alpha, a, plan.a, b, plan.b, beta, c, plan.c, c, plan.c,
+                  &*plan.algorithm, workspace.data(), workspace.size(), stream_);
+      return absl::OkStatus();
+    };
+    // The first call loads the library's kernel, which should not happen while a graph is captured.
+    if (!std::exchange(plan.has_run, true)) HF_RETURN_IF_ERROR(action());
+    return action;
+  }
+
+  // Gives each call its plan, and appends the algorithm of each distinct one to `found`. If `named` is not empty, that
+  // is where they are taken from. False if a call has none.
+  absl::StatusOr<bool> FindPlans(const Algorithm& named, std::vector<Call>& calls, Algorithm& found) {
+    std::map<std::string, Plan*> distinct;
+    for (Call& call : calls) {
+      const std::string key = call.problem.Key();
+      Plan*& plan = distinct[key];
+      if (plan == nullptr) {
+        Algorithm wanted;
+        if (!named.empty()) {
+          if (named.size() < found.size() + std::size(kAlgorithmAttributes)) return false;
+          std::copy_n(named.begin() + std::ssize(found), std::size(kAlgorithmAttributes), std::back_inserter(wanted));
+        }
+        const std::string full_key = Encode(key, wanted);
+        if (!plans_.contains(full_key)) {
+          HF_ASSIGN_OR_RETURN(Plan made, MakePlan(call.problem, wanted));
+          plans_[full_key] = std::move(made);
+        }
+        plan = &plans_[full_key];
+        if (!plan->algorithm) return false;
+        found.insert(found.end(), plan->attributes.begin(), plan->attributes.end());
+      }
+      call.plan = plan;
+    }
+    return named.empty() || named == found;
+  }
+
+  absl::StatusOr<cublasLtMatrixLayout_t> Describe(const Layout& layout, const Problem& problem) {
+    HF_ASSIGN_OR_RETURN(const cudaDataType type, DataType(layout.type));
+    cublasLtMatrixLayout_t made = nullptr;
+    HF_CUBLASLT(cublasLtMatrixLayoutCreate, &made, type, layout.rows, layout.columns, layout.leading);
+    owned_.emplace_back(made, api_.cublasLtMatrixLayoutDestroy);
+    HF_CUBLASLT_SET(cublasLtMatrixLayoutSetAttribute, made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                    static_cast<int32_t>(problem.count));
+    if (problem.pointer_arrays) {
+      HF_CUBLASLT_SET(cublasLtMatrixLayoutSetAttribute, made, CUBLASLT_MATRIX_LAYOUT_BATCH_MODE,
+                      uint32_t{CUBLASLT_BATCH_MODE_POINTER_ARRAY});
+    } else {
+      HF_CUBLASLT_SET(cublasLtMatrixLayoutSetAttribute, made, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                      layout.batch_stride);
+    }
+    return made;
+  }
+
+  absl::StatusOr<cublasLtMatmulPreference_t> MakePreference(const Problem& problem) {
+    cublasLtMatmulPreference_t made = nullptr;
+    HF_CUBLASLT(cublasLtMatmulPreferenceCreate, &made);
+    owned_.emplace_back(made, api_.cublasLtMatmulPreferenceDestroy);
+    HF_CUBLASLT_SET(cublasLtMatmulPreferenceSetAttribute, made, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                    static_cast<uint64_t>(problem.workspace_bytes));
+    // The other ways to split k keep partial sums in the output's type.
+    if (IsNarrowFloat(problem.c.type)) {
+      HF_CUBLASLT_SET(cublasLtMatmulPreferenceSetAttribute, made, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                      uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    }
+    for (const auto& [attribute, layout] : {std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem.a),
+                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem.b),
+                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem.c),
+                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.c)}) {
+      HF_CUBLASLT(cublasLtMatmulPreferenceSetAttribute, made, attribute, &layout.alignment, sizeof(layout.alignment));
+    }
+    return made;
+  }
+
+  absl::StatusOr<Plan> MakePlan(const Problem& problem, const Algorithm& wanted) {
+    Plan plan;
+    HF_CUBLASLT(cublasLtMatmulDescCreate, &plan.operation, ComputeType(problem.compute, problem.a.type),
+                ScaleType(problem.compute));
+    owned_.emplace_back(plan.operation, api_.cublasLtMatmulDescDestroy);
+    const auto transform = [](const Layout& layout) -> int32_t {
+      return layout.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+    };
+    HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_TRANSA, transform(problem.a));
+    HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_TRANSB, transform(problem.b));
+    if (problem.epilogue.kind != CUBLASLT_EPILOGUE_DEFAULT) {
+      HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
+                      problem.epilogue.kind);
+    }
+    if (problem.epilogue.bias != 0) {
+      HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                      problem.epilogue.bias);
+    }
+    if (problem.compute == MatmulCompute::kF32FastAccumulation) {
+      HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t{1});
+    }
+    HF_ASSIGN_OR_RETURN(plan.a, Describe(problem.a, problem));
+    HF_ASSIGN_OR_RETURN(plan.b, Describe(problem.b, problem));
+    HF_ASSIGN_OR_RETURN(plan.c, Describe(problem.c, problem));
+    HF_RETURN_IF_ERROR(wanted.empty() ? AskHeuristics(problem, plan) : Restore(problem, wanted, plan));
+    if (!plan.algorithm) return plan;
+    for (const auto& [attribute, bytes] : kAlgorithmAttributes) {
+      // The host is little-endian, so a narrower number fills the start of a wider one.
+      HF_CUBLASLT(cublasLtMatmulAlgoConfigGetAttribute, &*plan.algorithm, attribute, &plan.attributes.emplace_back(),
+                  bytes, nullptr);
+    }
+    return plan;
+  }
+
+  // These two leave the plan without an algorithm where cuBLASLt has none.
+  absl::Status Restore(const Problem& problem, const Algorithm& wanted, Plan& plan) {
+    HF_ASSIGN_OR_RETURN(const cudaDataType a, DataType(problem.a.type));
+    HF_ASSIGN_OR_RETURN(const cudaDataType b, DataType(problem.b.type));
+    HF_ASSIGN_OR_RETURN(const cudaDataType c, DataType(problem.c.type));
+    cublasLtMatmulAlgo_t algorithm{};
+    cublasStatus_t status =
+        api_.cublasLtMatmulAlgoInit(handle_, ComputeType(problem.compute, problem.a.type), ScaleType(problem.compute),
+                                    a, b, c, c, static_cast<int>(wanted[0]), &algorithm);
+    for (size_t i = 1; i < wanted.size() && status == CUBLAS_STATUS_SUCCESS; ++i) {
+      const auto& [attribute, bytes] = kAlgorithmAttributes[i];
+      status = api_.cublasLtMatmulAlgoConfigSetAttribute(&algorithm, attribute, &wanted[i], bytes);
+    }
+    cublasLtMatmulHeuristicResult_t needs{};
+    if (status == CUBLAS_STATUS_SUCCESS)
+      status =
+          api_.cublasLtMatmulAlgoCheck(handle_, plan.operation, plan.a, plan.b, plan.c, plan.c, &algorithm, &needs);
+    if (status == CUBLAS_STATUS_SUCCESS && needs.workspaceSize <= problem.workspace_bytes) plan.algorithm = algorithm;
+    return absl::OkStatus();
+  }
+
+  absl::Status AskHeuristics(const Problem& problem, Plan& plan) {
+    HF_ASSIGN_OR_RETURN(const cublasLtMatmulPreference_t preference, MakePreference(problem));
+    std::vector<cublasLtMatmulHeuristicResult_t> best(problem.rank + 1);
+    int found = 0;
+    const cublasStatus_t result = api_.cublasLtMatmulAlgoGetHeuristic(
+        handle_, plan.operation, plan.a, plan.b, plan.c, plan.c, preference, problem.rank + 1, best.data(), &found);
+    if (result == CUBLAS_STATUS_NOT_SUPPORTED) return absl::OkStatus();
+    HF_RETURN_IF_ERROR(Check("cublasLtMatmulAlgoGetHeuristic", result));
+    if (found > 0 && best[found - 1].state == CUBLAS_STATUS_SUCCESS) plan.algorithm = best[found - 1].algo;
+    return absl::OkStatus();
+  }
+
+  const Api& api_;
+  Engine& engine_;
+  CUstream stream_;
+  cublasLtHandle_t handle_ = nullptr;
+  std::vector<std::shared_ptr<void>> owned_;
+  std::map<std::string, Plan> plans_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::string> LocalCublasLt() {
+  HF_RETURN_IF_ERROR(TheApi().status());
+  const size_t version = TheApi()->cublasLtGetVersion();
+  return Cat("cuBLASLt ", version / 10000, ".", version / 100 % 100, ".", version % 100);
+}
+
+absl::StatusOr<std::unique_ptr<CublasLt>> CublasLt::Open(Engine& engine, CUstream stream) {
+  HF_RETURN_IF_ERROR(TheApi().status());
+  auto library = std::make_unique<CublasLtLibrary>(*TheApi(), engine, stream);
+  HF_RETURN_IF_ERROR(library->Start());
+  return library;
+}
+
+}  // namespace hlofarm

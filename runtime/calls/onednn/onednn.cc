@@ -1,0 +1,358 @@
+#include "runtime/calls/onednn/onednn.h"
+
+#include <oneapi/dnnl/dnnl.h>
+#include <oneapi/dnnl/dnnl_debug.h>
+
+#include <algorithm>
+#include <bit>
+#include <map>
+
+#include "runtime/cpu/pages.h"
+#include "runtime/shared_library.h"
+
+#define HF_DNNL_FUNCTIONS(X)                    \
+  X(dnnl_dilated_convolution_forward_desc_init) \
+  X(dnnl_engine_create)                         \
+  X(dnnl_engine_destroy)                        \
+  X(dnnl_matmul_desc_init)                      \
+  X(dnnl_memory_create)                         \
+  X(dnnl_memory_desc_equal)                     \
+  X(dnnl_memory_desc_get_size)                  \
+  X(dnnl_memory_desc_init_by_strides)           \
+  X(dnnl_memory_desc_init_by_tag)               \
+  X(dnnl_memory_destroy)                        \
+  X(dnnl_memory_set_data_handle)                \
+  X(dnnl_post_ops_append_binary)                \
+  X(dnnl_post_ops_append_eltwise)               \
+  X(dnnl_post_ops_create)                       \
+  X(dnnl_post_ops_destroy)                      \
+  X(dnnl_primitive_attr_clone)                  \
+  X(dnnl_primitive_attr_set_post_ops)           \
+  X(dnnl_primitive_attr_create)                 \
+  X(dnnl_primitive_attr_destroy)                \
+  X(dnnl_primitive_attr_set_fpmath_mode)        \
+  X(dnnl_primitive_attr_set_scratchpad_mode)    \
+  X(dnnl_primitive_create)                      \
+  X(dnnl_primitive_desc_create)                 \
+  X(dnnl_primitive_desc_destroy)                \
+  X(dnnl_primitive_desc_query_md)               \
+  X(dnnl_primitive_destroy)                     \
+  X(dnnl_primitive_execute)                     \
+  X(dnnl_reorder_primitive_desc_create)         \
+  X(dnnl_sgemm)                                 \
+  X(dnnl_status2str)                            \
+  X(dnnl_stream_create)                         \
+  X(dnnl_stream_destroy)
+
+// Calls a function of the table `api_`, and returns its error with its name.
+#define HF_DNNL(function, ...)                                                           \
+  do {                                                                                   \
+    if (const dnnl_status_t result = api_.function(__VA_ARGS__); result != dnnl_success) \
+      return Internal("oneDNN's " #function " failed: ", api_.dnnl_status2str(result));  \
+  } while (false)
+
+namespace hlofarm {
+namespace {
+
+struct Api {
+  HF_DNNL_FUNCTIONS(HF_DECLARE_FUNCTION)
+};
+
+absl::StatusOr<Api> OpenApi() {
+  HF_ASSIGN_OR_RETURN(const SharedLibrary library, SharedLibrary::Open({Cat("libdnnl.so.", DNNL_VERSION_MAJOR)},
+                                                                       "install oneDNN (Debian's package libdnnl2)"));
+  Api table;
+  HF_DNNL_FUNCTIONS(HF_FIND_FUNCTION)
+  return table;
+}
+
+// oneDNN reads a whole dnnl_dims_t, however few dimensions there are.
+std::array<dnnl_dim_t, DNNL_MAX_NDIMS> Padded(const Dims& dims) {
+  std::array<dnnl_dim_t, DNNL_MAX_NDIMS> padded{};
+  std::ranges::copy(dims, padded.begin());
+  return padded;
+}
+
+absl::StatusOr<dnnl_alg_kind_t> AlgorithmOf(LibraryOp op) {
+  switch (op) {
+    case LibraryOp::kAbs: return dnnl_eltwise_abs;
+    case LibraryOp::kLogistic: return dnnl_eltwise_logistic;
+    case LibraryOp::kSqrt: return dnnl_eltwise_sqrt;
+    case LibraryOp::kSquare: return dnnl_eltwise_square;
+    case LibraryOp::kTanh: return dnnl_eltwise_tanh;
+    case LibraryOp::kAdd: return dnnl_binary_add;
+    case LibraryOp::kDivide: return dnnl_binary_div;
+    case LibraryOp::kMultiply: return dnnl_binary_mul;
+    case LibraryOp::kSubtract: return dnnl_binary_sub;
+    default: return Unsupported("oneDNN is not used for the element-wise op ", static_cast<int>(op));
+  }
+}
+
+// A tail without its places, so that equal steps at other addresses share a primitive.
+std::string KeyOf(const std::vector<TailOp>& tail) {
+  Encoder key;
+  for (const TailOp& op : tail) key.Put(op.op, op.operand.count, op.operand.repeat);
+  return key.Take();
+}
+
+// A primitive with a memory object for each argument. The last argument is its scratchpad.
+struct Primitive {
+  dnnl_primitive_t handle = nullptr;
+  std::vector<dnnl_exec_arg_t> arguments;
+};
+
+struct Convolution {
+  Primitive convolve;
+  std::optional<Primitive> reorder_filter;
+};
+
+class OneDnnLibrary final : public OneDnn {
+ public:
+  explicit OneDnnLibrary(const Api& api) : api_(api) {}
+  ~OneDnnLibrary() override {
+    while (!owned_.empty()) owned_.pop_back();
+  }
+
+  absl::Status Start() {
+    HF_DNNL(dnnl_engine_create, &engine_, dnnl_cpu, 0);
+    owned_.emplace_back(engine_, api_.dnnl_engine_destroy);
+    HF_DNNL(dnnl_stream_create, &stream_, engine_, dnnl_stream_default_flags);
+    owned_.emplace_back(stream_, api_.dnnl_stream_destroy);
+    HF_DNNL(dnnl_primitive_attr_create, &attributes_);
+    owned_.emplace_back(attributes_, api_.dnnl_primitive_attr_destroy);
+    HF_DNNL(dnnl_primitive_attr_set_scratchpad_mode, attributes_, dnnl_scratchpad_mode_user);
+    HF_DNNL(dnnl_primitive_attr_set_fpmath_mode, attributes_, dnnl_fpmath_mode_strict);
+    return absl::OkStatus();
+  }
+
+  absl::Status Sgemm(const Gemm& gemm, int64_t m, int64_t n, const float* lhs, const float* rhs,
+                     float* out) const override {
+    HF_DNNL(dnnl_sgemm, gemm.lhs.transposed ? 'T' : 'N', gemm.rhs.transposed ? 'T' : 'N', m, n, gemm.k, 1.0F, lhs,
+            gemm.lhs.leading, rhs, gemm.rhs.leading, 0.0F, out, gemm.out.leading);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Action> BindMatmul(const Gemm& gemm, const std::vector<TailOp>& tail,
+                                    const CallAddresses& at) override {
+    if (!gemm.batch.empty()) return Unsupported("oneDNN's primitive is not used for a batch");
+    Encoder key;
+    for (const GemmOperand& operand : {gemm.lhs, gemm.rhs, gemm.out})
+      key.Put(operand.type, operand.transposed, operand.leading);
+    key.Put(gemm.m, gemm.n, gemm.k, KeyOf(tail));
+    if (!matmuls_.contains(key.bytes())) {
+      HF_ASSIGN_OR_RETURN(matmuls_[key.bytes()], MakeMatmul(gemm, tail));
+    }
+    return [this, &matmul = matmuls_[key.bytes()],
+            addresses = WithTail({gemm.lhs.data, gemm.rhs.data, gemm.out.data}, tail, at)] {
+      return Execute(matmul, addresses);
+    };
+  }
+
+  absl::StatusOr<Action> BindConvolution(const ConvolutionStep& step, const CallAddresses& at) override {
+    const std::string key = Encode(step.input_dims, step.filter_dims, step.output_dims, step.strides, step.dilations,
+                                   step.pad_low, step.pad_high, step.groups, KeyOf(step.tail));
+    if (!convolutions_.contains(key)) {
+      HF_ASSIGN_OR_RETURN(convolutions_[key], MakeConvolution(step));
+    }
+    return [this, &convolution = convolutions_[key], filter = at.rhs,
+            addresses = WithTail({at.lhs, at.rhs, at.out}, step.tail, at)]() mutable {
+      if (convolution.reorder_filter) {
+        addresses[1] = reordered_filter_.data();
+        HF_RETURN_IF_ERROR(Execute(*convolution.reorder_filter, std::array{filter, addresses[1]}));
+      }
+      return Execute(convolution.convolve, addresses);
+    };
+  }
+
+ private:
+  std::byte* AddressOf(float constant) {
+    return reinterpret_cast<std::byte*>(&(constants_[std::bit_cast<uint32_t>(constant)] = constant));
+  }
+
+  std::vector<std::byte*> WithTail(std::vector<std::byte*> addresses, const std::vector<TailOp>& tail,
+                                   const CallAddresses& at) {
+    for (size_t i = 0; i < tail.size(); ++i) {
+      if (!IsBinary(tail[i].op)) continue;
+      const auto& [place, count, repeat, constant] = tail[i].operand;
+      addresses.push_back(count > 0 ? at.tail[i] : AddressOf(static_cast<float>(constant)));
+    }
+    return addresses;
+  }
+
+  // On the CPU a primitive has finished when this returns.
+  absl::Status Execute(const Primitive& primitive, std::span<std::byte* const> addresses) const {
+    const dnnl_exec_arg_t* argument = primitive.arguments.data();
+    for (std::byte* address : addresses) HF_DNNL(dnnl_memory_set_data_handle, argument++->memory, address);
+    HF_DNNL(dnnl_memory_set_data_handle, argument->memory, scratchpad_.data());
+    HF_DNNL(dnnl_primitive_execute, primitive.handle, stream_, primitive.arguments.size(), primitive.arguments.data());
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<dnnl_memory_desc_t> Describe(const Dims& dims, const Dims& strides, Type type = Type::kF32) const {
+    if (type != Type::kF32 && type != Type::kBF16) return Unsupported("oneDNN is not used for ", Name(type));
+    dnnl_memory_desc_t memory;
+    HF_DNNL(dnnl_memory_desc_init_by_strides, &memory, dims.size(), Padded(dims).data(),
+            type == Type::kF32 ? dnnl_f32 : dnnl_bf16, Padded(strides).data());
+    return memory;
+  }
+
+  absl::StatusOr<dnnl_memory_desc_t> DescribeMatrix(const GemmOperand& operand, int64_t rows, int64_t columns) const {
+    return Describe({rows, columns}, operand.transposed ? Dims{1, operand.leading} : Dims{operand.leading, 1},
+                    operand.type);
+  }
+
+  // A matrix is an image of no spatial dimensions.
+  absl::StatusOr<dnnl_memory_desc_t> DescribeTailOperand(const Spread& operand, const Shape& out) const {
+    Dims dims(out.rank(), 1);
+    if (operand.count == out.Count()) {
+      dims = out.dims;
+    } else if (operand.count == out.dims.back() && operand.repeat == 1) {
+      dims.back() = operand.count;
+    } else if (operand.count > 1) {
+      return Unsupported("oneDNN is given only one number, one for each column, or one for each element");
+    }
+    return DescribeImages(dims);
+  }
+
+  // Adds to `arguments` those of the tail.
+  absl::StatusOr<dnnl_primitive_attr_t> AttributesWith(const std::vector<TailOp>& tail, const Shape& out,
+                                                       std::vector<int>& arguments) {
+    if (tail.empty()) return attributes_;
+    if (out.type != Type::kF32) return Unsupported("oneDNN is given further ops only on f32");
+    dnnl_post_ops_t ops = nullptr;
+    HF_DNNL(dnnl_post_ops_create, &ops);
+    owned_.emplace_back(ops, api_.dnnl_post_ops_destroy);
+    for (int i = 0; i < std::ssize(tail); ++i) {
+      HF_ASSIGN_OR_RETURN(const dnnl_alg_kind_t algorithm, AlgorithmOf(tail[i].op));
+      if (IsBinary(tail[i].op)) {
+        HF_ASSIGN_OR_RETURN(const auto operand, DescribeTailOperand(tail[i].operand, out));
+        HF_DNNL(dnnl_post_ops_append_binary, ops, algorithm, &operand);
+        arguments.push_back(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i) | DNNL_ARG_SRC_1);
+      } else {
+        HF_DNNL(dnnl_post_ops_append_eltwise, ops, 1.0F, algorithm, 0.0F, 0.0F);
+      }
+    }
+    dnnl_primitive_attr_t attributes = nullptr;
+    HF_DNNL(dnnl_primitive_attr_clone, &attributes, attributes_);
+    owned_.emplace_back(attributes, api_.dnnl_primitive_attr_destroy);
+    HF_DNNL(dnnl_primitive_attr_set_post_ops, attributes, ops);
+    return attributes;
+  }
+
+  absl::StatusOr<dnnl_primitive_desc_t> MakeDescriptor(const void* operation, const std::vector<TailOp>& tail,
+                                                       const Shape& out, std::vector<int>& arguments) {
+    HF_ASSIGN_OR_RETURN(const dnnl_primitive_attr_t attributes, AttributesWith(tail, out, arguments));
+    dnnl_primitive_desc_t descriptor = nullptr;
+    HF_DNNL(dnnl_primitive_desc_create, &descriptor, operation, attributes, engine_, nullptr);
+    return descriptor;
+  }
+
+  // oneDNN lists the features before the spatial dimensions, whatever their order in memory.
+  absl::StatusOr<dnnl_memory_desc_t> DescribeImages(const Dims& dims) const {
+    const int64_t rank = std::ssize(dims);
+    const Dims order = Join({0, rank - 1}, Sequence(rank - 2, 1));
+    return Describe(Pick(dims, order), Pick(Strides(dims), order));
+  }
+
+  // From [spatial..., input, group, output] to [group, output, input, spatial...], with the group only if there are
+  // several.
+  absl::StatusOr<dnnl_memory_desc_t> DescribeFilter(const ConvolutionStep& step) const {
+    const int64_t spatial = std::ssize(step.strides);
+    Dims dims = step.filter_dims;
+    dims.back() = step.groups;
+    dims.push_back(step.filter_dims.back() / step.groups);
+    Dims order = Join({spatial + 1, spatial + 2, spatial}, Sequence(spatial));
+    if (step.groups == 1) order.erase(order.begin());
+    return Describe(Pick(dims, order), Pick(Strides(dims), order));
+  }
+
+  absl::Status Reserve(Pages& pages, const dnnl_memory_desc_t& memory) const {
+    const auto bytes = static_cast<int64_t>(api_.dnnl_memory_desc_get_size(&memory));
+    if (bytes > pages.size()) {
+      HF_ASSIGN_OR_RETURN(pages, Pages::Map(bytes));
+    }
+    return absl::OkStatus();
+  }
+
+  // Takes the descriptor over.
+  absl::StatusOr<Primitive> MakePrimitive(dnnl_primitive_desc_t descriptor, std::vector<int> arguments) {
+    owned_.emplace_back(descriptor, api_.dnnl_primitive_desc_destroy);
+    Primitive primitive;
+    HF_DNNL(dnnl_primitive_create, &primitive.handle, descriptor);
+    owned_.emplace_back(primitive.handle, api_.dnnl_primitive_destroy);
+    arguments.push_back(DNNL_ARG_SCRATCHPAD);
+    for (const int argument : arguments) {
+      const dnnl_memory_desc_t* layout =
+          api_.dnnl_primitive_desc_query_md(descriptor, dnnl_query_exec_arg_md, argument);
+      dnnl_memory_t memory = nullptr;
+      HF_DNNL(dnnl_memory_create, &memory, layout, engine_, DNNL_MEMORY_NONE);
+      owned_.emplace_back(memory, api_.dnnl_memory_destroy);
+      primitive.arguments.push_back({argument, memory});
+      if (argument == DNNL_ARG_SCRATCHPAD) HF_RETURN_IF_ERROR(Reserve(scratchpad_, *layout));
+    }
+    return primitive;
+  }
+
+  absl::StatusOr<Primitive> MakeMatmul(const Gemm& gemm, const std::vector<TailOp>& tail) {
+    HF_ASSIGN_OR_RETURN(const auto lhs, DescribeMatrix(gemm.lhs, gemm.m, gemm.k));
+    HF_ASSIGN_OR_RETURN(const auto rhs, DescribeMatrix(gemm.rhs, gemm.k, gemm.n));
+    HF_ASSIGN_OR_RETURN(const auto out, DescribeMatrix(gemm.out, gemm.m, gemm.n));
+    dnnl_matmul_desc_t operation;
+    HF_DNNL(dnnl_matmul_desc_init, &operation, &lhs, &rhs, nullptr, &out);
+    std::vector<int> arguments{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
+    HF_ASSIGN_OR_RETURN(const auto descriptor,
+                        MakeDescriptor(&operation, tail, {gemm.out.type, {gemm.m, gemm.n}}, arguments));
+    return MakePrimitive(descriptor, arguments);
+  }
+
+  absl::StatusOr<Convolution> MakeConvolution(const ConvolutionStep& step) {
+    HF_ASSIGN_OR_RETURN(const auto input, DescribeImages(step.input_dims));
+    HF_ASSIGN_OR_RETURN(const auto output, DescribeImages(step.output_dims));
+    HF_ASSIGN_OR_RETURN(const auto filter, DescribeFilter(step));
+    dnnl_memory_desc_t any_filter;
+    HF_DNNL(dnnl_memory_desc_init_by_tag, &any_filter, filter.ndims, filter.dims, dnnl_f32, dnnl_format_tag_any);
+    Dims gaps = step.dilations;
+    for (int64_t& gap : gaps) --gap;
+    dnnl_convolution_desc_t operation;
+    HF_DNNL(dnnl_dilated_convolution_forward_desc_init, &operation, dnnl_forward_inference, dnnl_convolution_direct,
+            &input, &any_filter, nullptr, &output, Padded(step.strides).data(), Padded(gaps).data(),
+            Padded(step.pad_low).data(), Padded(step.pad_high).data());
+    std::vector<int> arguments{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
+    HF_ASSIGN_OR_RETURN(const auto descriptor,
+                        MakeDescriptor(&operation, step.tail, {Type::kF32, step.output_dims}, arguments));
+    Convolution convolution;
+    HF_ASSIGN_OR_RETURN(convolution.convolve, MakePrimitive(descriptor, arguments));
+
+    const dnnl_memory_desc_t* wanted = api_.dnnl_primitive_desc_query_md(descriptor, dnnl_query_weights_md, 0);
+    if (api_.dnnl_memory_desc_equal(wanted, &filter) != 0) return convolution;
+    HF_RETURN_IF_ERROR(Reserve(reordered_filter_, *wanted));
+    dnnl_primitive_desc_t reorder = nullptr;
+    HF_DNNL(dnnl_reorder_primitive_desc_create, &reorder, &filter, engine_, wanted, engine_, attributes_);
+    HF_ASSIGN_OR_RETURN(convolution.reorder_filter, MakePrimitive(reorder, {DNNL_ARG_FROM, DNNL_ARG_TO}));
+    return convolution;
+  }
+
+  const Api& api_;
+  std::vector<std::shared_ptr<void>> owned_;  // Destroyed last to first.
+  dnnl_engine_t engine_ = nullptr;
+  dnnl_stream_t stream_ = nullptr;
+  dnnl_primitive_attr_t attributes_ = nullptr;
+  std::map<std::string, Primitive> matmuls_;
+  std::map<std::string, Convolution> convolutions_;
+  std::map<uint32_t, float> constants_;  // Of tails, by their bits.
+  // Each is as large as any step needs, and holds nothing between steps.
+  Pages scratchpad_;
+  Pages reordered_filter_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<OneDnn>> OneDnn::Open() {
+  static const absl::StatusOr<Api> api = OpenApi();
+  HF_RETURN_IF_ERROR(api.status());
+  auto library = std::make_unique<OneDnnLibrary>(*api);
+  HF_RETURN_IF_ERROR(library->Start());
+  return library;
+}
+
+}  // namespace hlofarm

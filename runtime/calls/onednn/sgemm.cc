@@ -1,0 +1,109 @@
+#include "runtime/calls/onednn/sgemm.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "runtime/cpu/pool.h"
+
+namespace hlofarm {
+namespace {
+
+// A thread does this many multiply-adds in about the time that it takes to wake one.
+constexpr double kWorkWorthAThread = 1 << 18;
+// With fewer rows than this, a product takes as long as reading its right-hand side does.
+constexpr int64_t kMemoryBoundRows = 16;
+constexpr int64_t kCacheLineFloats = 16;
+// The library takes long sums in blocks, with two exceptions. With a side as short as this, it may keep one running
+// sum.
+constexpr int64_t kWidestThinProduct = 4;
+// For a small result, it may keep one in each lane of a vector.
+constexpr size_t kFewestLanes = 8;
+// The same for a vector times a matrix whose terms are contiguous.
+constexpr size_t kFewestVectorProductLanes = 4;
+
+// The part of an output matrix that one sgemm call computes.
+struct Tile {
+  int64_t rows;
+  int64_t columns;
+};
+
+// Cuts each matrix so that the threads get equal shares, and read as little of the operands as they can.
+Tile ChooseTile(const Gemm& gemm, int64_t threads) {
+  const int64_t matrices = Product(gemm.batch);
+  const int64_t parts = matrices >= 8 * threads ? 1 : threads / std::gcd(matrices, threads);
+  Tile best{gemm.m, gemm.n};
+  for (int64_t down = 1; down <= parts; ++down) {
+    if (parts % down != 0) continue;
+    const Tile tile{CeilDiv(gemm.m, down), std::min(gemm.n, RoundUp(CeilDiv(gemm.n, parts / down), kCacheLineFloats))};
+    if (tile.rows + tile.columns < best.rows + best.columns) best = tile;
+  }
+  return best;
+}
+
+class TiledSgemm {
+ public:
+  TiledSgemm(Gemm gemm, const OneDnn& onednn) : gemm_(std::move(gemm)), parts_(SplitSum(gemm_)), onednn_(onednn) {
+    const int64_t matrices = Product(gemm_.batch);
+    const double work = static_cast<double>(std::max(gemm_.m, kMemoryBoundRows)) * gemm_.n * gemm_.k * matrices;
+    const auto threads = static_cast<int64_t>(std::clamp<double>(work / kWorkWorthAThread, 1, PoolThreads()));
+    tile_ = ChooseTile(gemm_, threads);
+    tiles_across_ = CeilDiv(gemm_.n, tile_.columns);
+    tiles_per_matrix_ = tiles_across_ * CeilDiv(gemm_.m, tile_.rows);
+    tiles_ = matrices * tiles_per_matrix_;
+    grain_ = std::max<int64_t>(tiles_ / threads, 1);
+  }
+
+  absl::Status operator()() const {
+    return TryEachInParallel(tiles_, grain_, [this](int64_t tile) { return Compute(tile); });
+  }
+
+ private:
+  // How many running sums the library is sure to share the terms of one element among.
+  size_t RunningSums(int64_t rows, int64_t columns) const {
+    if (std::min(rows, columns) > kWidestThinProduct) return kFewestLanes;
+    const bool is_along_sums = !gemm_.lhs.transposed && gemm_.rhs.transposed;
+    return rows == 1 && is_along_sums ? kFewestVectorProductLanes : 1;
+  }
+
+  absl::Status Compute(int64_t tile) const {
+    const int64_t row = tile % tiles_per_matrix_ / tiles_across_ * tile_.rows;
+    const int64_t column = tile % tiles_across_ * tile_.columns;
+    const auto at = [&](const GemmOperand& operand, int64_t i, int64_t j) {
+      return reinterpret_cast<float*>(operand.Matrix(gemm_.batch, tile / tiles_per_matrix_)) +
+             (operand.transposed ? j * operand.leading + i : i * operand.leading + j);
+    };
+    const int64_t rows = std::min(tile_.rows, gemm_.m - row);
+    const int64_t columns = std::min(tile_.columns, gemm_.n - column);
+    const auto multiply = [&](const Gemm& part, float* to) {
+      return onednn_.Sgemm(part, rows, columns, at(part.lhs, row, 0), at(part.rhs, 0, column), to);
+    };
+    float* const out = at(gemm_.out, row, column);
+    if (parts_.size() <= RunningSums(rows, columns)) return multiply(gemm_, out);
+    HF_RETURN_IF_ERROR(multiply(parts_[0], out));
+    // Asked to add to its output, the library would go on with the same running sum.
+    const auto partial = std::make_unique_for_overwrite<float[]>(rows * columns);
+    for (Gemm part : std::span(parts_).subspan(1)) {
+      part.out.leading = columns;
+      HF_RETURN_IF_ERROR(multiply(part, partial.get()));
+      for (int64_t i = 0; i < rows; ++i) {
+        for (int64_t j = 0; j < columns; ++j) out[i * gemm_.out.leading + j] += partial[i * columns + j];
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  Gemm gemm_;
+  std::vector<Gemm> parts_;
+  const OneDnn& onednn_;
+  Tile tile_;
+  int64_t tiles_across_;
+  int64_t tiles_per_matrix_;
+  int64_t tiles_;
+  int64_t grain_;
+};
+
+}  // namespace
+
+Action BindSgemm(Gemm gemm, const OneDnn& onednn) { return TiledSgemm(std::move(gemm), onednn); }
+
+}  // namespace hlofarm
