@@ -6,11 +6,11 @@
 namespace hlofarm {
 
 struct CgroupLimits {
-  int64_t cpus = INT64_MAX;  // Rounded down, since a throttled thread spoils timings.
+  int64_t cpus = INT64_MAX;  // The quota is rounded down, because a throttled thread spoils timings.
   int64_t memory_bytes = INT64_MAX;
 };
 
-// The tightest limits of this process's control groups and their ancestors, in version 1 or 2.
+// Returns the tightest limits of this process's control groups and their ancestors. It reads cgroup v1 and v2.
 CgroupLimits ReadCgroupLimits(const std::filesystem::path& membership = "/proc/self/cgroup",
                               const std::filesystem::path& mount = "/sys/fs/cgroup");
 

@@ -2,7 +2,7 @@
 
 namespace hlofarm {
 
-// The CPUs that this process can keep busy: the fewer of its affinity and its cgroup's quota. At least 1.
+// Returns how many CPUs this process can keep busy, given its affinity and its cgroup's quota. It is at least 1.
 int UsableCpus();
 
 }  // namespace hlofarm

@@ -14,7 +14,7 @@
 
 namespace hlofarm {
 
-// Owns a file descriptor, or none if it is negative.
+// Owns a file descriptor and closes it. A negative number means that it owns none.
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) : number_(number) {}
@@ -30,7 +30,7 @@ class Descriptor {
   bool valid() const { return number_ >= 0; }
   int number() const { return number_; }
 
-  // False, with errno set, if not everything was written.
+  // Returns false, with errno set, if not everything was written.
   bool WriteAll(std::string_view bytes) const {
     while (!bytes.empty()) {
       const ssize_t count = write(number_, bytes.data(), bytes.size());
@@ -44,7 +44,7 @@ class Descriptor {
   int number_;
 };
 
-// A flag that any thread may raise, and that can be waited for beside sockets.
+// A flag that any thread may raise. It has a file descriptor, so it can be polled together with sockets.
 class Alarm {
  public:
   Alarm() : event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) { HF_CHECK(event_.valid(), std::strerror(errno)); }
@@ -54,7 +54,7 @@ class Alarm {
     eventfd_t count = 0;
     eventfd_read(event_.number(), &count);
   }
-  // Whether it was raised within the time. A negative time means no limit.
+  // Returns whether the flag was raised within the timeout. A negative timeout means no limit.
   bool Wait(std::chrono::milliseconds timeout) const {
     pollfd item{event_.number(), POLLIN, 0};
     int ready = 0;
@@ -68,7 +68,7 @@ class Alarm {
   Descriptor event_;
 };
 
-// "cannot ACTION: " and what errno says.
+// Returns the internal error "cannot ACTION: REASON", where errno gives the reason.
 template <typename... Pieces>
 absl::Status Cannot(const Pieces&... action) {
   const char* reason = std::strerror(errno);

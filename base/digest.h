@@ -9,14 +9,14 @@
 
 namespace hlofarm {
 
-// A SHA-256 digest: the name of a blob, or the key of a job.
+// A SHA-256 digest. It serves as the name of a blob or the key of a job.
 struct Digest {
   std::array<uint8_t, 32> bytes{};
 
   static Digest Of(std::string_view data);
-  // Of the pieces, one after another.
+  // Returns the digest of the pieces' concatenation, without copying them.
   static Digest OfPieces(std::span<const std::string_view> pieces);
-  // Empty unless `raw` has 32 bytes.
+  // Returns nothing unless `raw` has exactly 32 bytes.
   static std::optional<Digest> FromRaw(std::string_view raw);
 
   std::string_view Raw() const { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }

@@ -9,14 +9,14 @@ struct SHA256state_st;  // NOLINT(readability-identifier-naming): OpenSSL names 
 
 namespace hlofarm {
 
-// The digest of bytes that are never all in memory at once.
+// Computes a digest incrementally, for bytes that are never all in memory at once.
 class Digester {
  public:
   Digester();
   ~Digester();
 
   void Add(std::string_view bytes);
-  // Ends its use.
+  // The digester must not be used after this call.
   Digest Finish();
 
  private:

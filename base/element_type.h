@@ -7,7 +7,7 @@
 
 namespace hlofarm {
 
-// The numbers are stored in artifacts: append only.
+// The element type of an array. Artifacts store these numbers, so add new types only at the end.
 enum class Type : uint8_t {
   kPred,
   kS4,
@@ -38,19 +38,19 @@ enum class Type : uint8_t {
 
 enum class TypeKind : uint8_t { kPred, kSigned, kUnsigned, kFloat, kComplex };
 
-// How a float format spends its special bit patterns.
+// How a float format encodes infinities and NaNs.
 enum class Specials : uint8_t {
   kIeee,               // The top exponent holds the infinities and NaNs.
-  kNanIsAllOnes,       // No infinity; exponent and mantissa all ones is NaN.
-  kNanIsNegativeZero,  // No infinity and one zero.
-  kExponentOnly,       // No sign, zero or infinity; all ones is NaN.
+  kNanIsAllOnes,       // There is no infinity. A NaN has all ones in its exponent and mantissa.
+  kNanIsNegativeZero,  // There is no infinity, and the pattern of -0 means NaN.
+  kExponentOnly,       // There is no sign, zero or infinity. All ones means NaN.
 };
 
 // In memory, pred is a byte holding 0 or 1. A 4-bit integer takes the low half of a byte, as in NumPy's
 // ml_dtypes: the high half is written as zero and ignored when read.
 struct TypeInfo {
   Type type;
-  std::string_view name;  // As in HLO.
+  std::string_view name;  // The type's spelling in HLO.
   std::string_view mlir_name;
   TypeKind kind;
   int bits;
@@ -72,16 +72,16 @@ inline bool IsComplex(Type type) { return Info(type).kind == TypeKind::kComplex;
 inline bool IsSigned(Type type) { return Info(type).kind == TypeKind::kSigned; }
 inline bool IsUnsigned(Type type) { return Info(type).kind == TypeKind::kUnsigned; }
 inline bool IsInteger(Type type) { return IsSigned(type) || IsUnsigned(type); }
-// A float of fewer than 32 bits, whose arithmetic is done in f32.
+// A narrow float has fewer than 32 bits, and its arithmetic is done in f32.
 inline bool IsNarrowFloat(Type type) { return IsFloat(type) && BitWidth(type) < 32; }
 
-// The type of a complex number's parts; any other type itself.
+// Returns the type of a complex number's parts. Any other type is returned unchanged.
 Type RealType(Type type);
 Type IntegerType(int bits, bool is_signed);
 bool HoldsEveryValueOf(Type wide, Type narrow);
 
-// The value of a float's bit pattern, and the pattern nearest to a value (ties to even). A value too large
-// for the type gives infinity or, where it has none, NaN.
+// These convert between a float's bit pattern and its value. Encoding rounds to nearest, with ties to even. A value
+// that is too large gives infinity, or NaN if the type has no infinity.
 double DecodeFloat(Type type, uint64_t bits);
 uint64_t EncodeFloat(Type type, double value);
 double LargestFinite(Type type);

@@ -1,5 +1,5 @@
-// The canonical encoding behind keys: equal values give equal bytes, in every process. It is tied to one
-// compiler build, which is part of every key. Formats that outlive a build are Cap'n Proto schemas instead.
+// A canonical binary encoding, from which cache keys are computed: equal values give equal bytes in every process.
+// It is tied to one compiler build, which is part of every key. Formats that outlive a build use Cap'n Proto instead.
 #pragma once
 
 #include <bit>
@@ -20,7 +20,7 @@
   static constexpr std::string_view FieldNames() { return #__VA_ARGS__; } \
   auto Fields() { return std::tie(__VA_ARGS__); }                         \
   auto Fields() const { return std::tie(__VA_ARGS__); }
-// The same, and makes the struct comparable.
+// Lists the members, and also gives the struct an operator==.
 #define HF_FIELDS(Type, ...)              \
   HF_FIELDS_WITHOUT_EQUALITY(__VA_ARGS__) \
   friend bool operator==(const Type&, const Type&) = default
@@ -40,7 +40,7 @@ void ForEachField(T& value, const Visit& visit) {
   std::apply([&](auto&... members) { (visit(next_name(), members), ...); }, value.Fields());
 }
 
-// Takes numbers, enums, strings, digests, optionals, variants, sequences, structs with HF_FIELDS,
+// Encodes numbers, enums, strings, digests, optionals, variants, sequences, structs with HF_FIELDS,
 // and types with a member `void EncodeTo(Encoder&) const`.
 class Encoder {
  public:
@@ -56,7 +56,7 @@ class Encoder {
   template <typename T>
   void PutOne(const T& value) {
     if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-      auto rest = static_cast<uint64_t>(value);
+      auto rest = static_cast<uint64_t>(value);  // It is written as LEB128, seven bits to a byte.
       for (; rest >= 0x80; rest >>= 7) bytes_.push_back(static_cast<char>(rest | 0x80));
       bytes_.push_back(static_cast<char>(rest));
     } else if constexpr (std::is_same_v<T, double>) {
@@ -85,7 +85,8 @@ class Encoder {
   std::string bytes_;
 };
 
-// The inverse of Encoder; a type's own hook is `void DecodeFrom(Decoder&)`. After a failure all reads give zeros.
+// Reads what Encoder wrote. A type may decode itself with a member `void DecodeFrom(Decoder&)`.
+// After a failure, every read gives zero.
 class Decoder {
  public:
   explicit Decoder(std::string_view bytes) : rest_(bytes) {}
@@ -100,7 +101,7 @@ class Decoder {
     GetOne(value);
     return value;
   }
-  // The length of a sequence whose elements take at least a byte each.
+  // Reads the length of a sequence. It fails if fewer bytes remain, since each element takes at least one.
   size_t ReadLength();
   std::string_view ReadBytes(size_t count);
   void Fail();

@@ -9,11 +9,11 @@
 
 namespace hlofarm {
 
-// The whole file, or standard input for "-". A file of more than `max_bytes` is refused without being read.
-// Messages leave out the path, which FormatError adds.
+// Reads a whole file, or standard input if the path is "-". A file of more than `max_bytes` is refused without being
+// read. Error messages leave out the path, which FormatError adds.
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t max_bytes = INT64_MAX);
 
-// Lets `write` fill a temporary file beside `path`, then renames it: `path` is never seen half written.
+// Lets `write` fill a temporary file beside `path`, and then renames it, so nobody sees `path` half written.
 absl::Status ReplaceFile(const std::filesystem::path& path,
                          const std::function<absl::Status(const std::filesystem::path&)>& write);
 absl::Status WriteFile(const std::filesystem::path& path, std::string_view contents);

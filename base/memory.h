@@ -6,9 +6,9 @@
 
 namespace hlofarm {
 
-// The machine's memory, or the container's limit if that is lower.
+// Returns the size of the machine's memory, or the container's limit if that is lower.
 int64_t UsableMemoryBytes();
-// Zero for a process that has ended.
+// Returns a process's resident set size, or zero if it has ended.
 int64_t ResidentBytes(pid_t process);
 
 }  // namespace hlofarm

@@ -7,7 +7,8 @@
 
 namespace hlofarm {
 
-// Call before first touching a large buffer: faulting it in by small pages costs more than filling it.
+// Asks for huge pages. Call it before first touching a large buffer, since faulting the buffer in by small pages
+// costs more than filling it.
 inline void PreferHugePages(char* data, size_t size) {
   constexpr size_t kHugePage = 2 << 20;
   if (size < 2 * kHugePage) return;

@@ -10,10 +10,10 @@
 
 namespace hlofarm {
 
-// Sizes of dimensions, or a list of dimension numbers.
+// Holds either the sizes of dimensions or a list of dimension numbers.
 using Dims = absl::InlinedVector<int64_t, 5>;
 
-// A dense row-major array type. The readers bound its size, so the products below cannot overflow.
+// The type of a dense row-major array. The readers limit its size, so Count and Bytes cannot overflow.
 struct Shape {
   Type type = Type::kF32;
   Dims dims;
@@ -23,24 +23,24 @@ struct Shape {
   int64_t Count() const;
   int64_t Bytes() const { return Count() * ByteWidth(type); }
   Shape WithType(Type other) const { return {other, dims}; }
-  // As in HLO: "f32[2,3]".
+  // Returns the spelling of HLO, such as "f32[2,3]".
   std::string ToString() const;
 };
 
 int64_t Product(std::span<const int64_t> values);
-// The row-major distance, in elements, between neighbours along each dimension.
+// Returns the row-major distance, in elements, between neighbours along each dimension.
 Dims Strides(const Dims& dims);
-// 0, 1, ..., count - 1, each plus `first`.
+// Returns `count` consecutive numbers, starting at `first`.
 Dims Sequence(int64_t count, int64_t first = 0);
-// values[indices[0]], values[indices[1]], ...
+// Returns values[indices[0]], values[indices[1]], and so on.
 Dims Pick(const Dims& values, const Dims& indices);
 Dims InversePermutation(const Dims& permutation);
-// The numbers below `rank` that are not in `dims`, in order.
+// Returns the numbers below `rank` that are not in `dims`, in order.
 Dims OtherDims(int64_t rank, const Dims& dims);
 Dims Join(Dims first, const Dims& second);
 bool Contains(const Dims& values, int64_t value);
 
-// For a numerator of at least zero and a positive denominator.
+// Both need a first argument of at least zero, and a positive second one.
 inline int64_t CeilDiv(int64_t numerator, int64_t denominator) { return (numerator + denominator - 1) / denominator; }
 inline int64_t RoundUp(int64_t value, int64_t multiple) { return CeilDiv(value, multiple) * multiple; }
 

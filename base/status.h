@@ -31,34 +31,34 @@ namespace hlofarm {
 
 [[noreturn]] void Fatal(const char* file, int line, std::string_view message);
 
-// The input is at fault.
+// Returns an error for which the input is at fault.
 template <typename... Pieces>
 absl::Status Invalid(const Pieces&... pieces) {
   return absl::InvalidArgumentError(Cat(pieces...));
 }
 
-// The input is valid, and we do not handle it.
+// Returns an error for valid input that hlofarm does not handle.
 template <typename... Pieces>
 absl::Status Unsupported(const Pieces&... pieces) {
   return absl::UnimplementedError(Cat(pieces...));
 }
 
-// We are at fault, or a library that we called.
+// Returns an error for which hlofarm, or a library that it called, is at fault.
 template <typename... Pieces>
 absl::Status Internal(const Pieces&... pieces) {
   return absl::InternalError(Cat(pieces...));
 }
 
-// A place in a text file, counted from 1. Line 0 means unknown.
+// A position in a text file. Both numbers count from 1, and line 0 means that it is unknown.
 struct Position {
   int line = 0;
   int column = 0;
 };
 
-// Gives the error the message "LINE:COLUMN: error: MESSAGE", unless it has a place already.
+// Gives the error the message "LINE:COLUMN: error: MESSAGE", unless it already has a position.
 absl::Status At(Position position, const absl::Status& error);
 
-// One line "FILE:LINE:COLUMN: error: ..." or "FILE: error: ..." for each line of the message, with no final newline.
+// Formats each line of the message as "FILE:LINE:COLUMN: error: ..." or "FILE: error: ...", with no final newline.
 std::string FormatError(std::string_view file, std::string_view message);
 
 }  // namespace hlofarm

@@ -9,7 +9,7 @@ namespace hlofarm {
 class Stopwatch {
  public:
   double Seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-  // The seconds so far; starts again from zero.
+  // Returns the seconds so far, and starts again from zero.
   double Lap() { return std::exchange(*this, Stopwatch()).Seconds(); }
 
  private:

@@ -1,4 +1,4 @@
-// The project uses std::string_view. Debian's abseil has a view type of its own, bridged here.
+// The project uses std::string_view. Debian's Abseil has its own view type, and these functions bridge the two.
 #pragma once
 
 #include <string>

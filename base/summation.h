@@ -1,5 +1,6 @@
-// The limits that keep a sum of f32 near kSumTolerance of the sum of its terms' sizes. The error of a running sum grows
-// with its length: by up to 2e-8 for each of equal terms, and by 6e-8 for each that a much larger one swallows.
+// These limits keep the error of an f32 sum within about kSumTolerance times the sum of its terms' magnitudes.
+// The relative error of a running sum grows with its length: by up to 2e-8 for each term if the terms are equal, and by
+// up to 6e-8 for each term that is lost beside a much larger one.
 #pragma once
 
 #include <cstdint>
@@ -7,9 +8,9 @@
 namespace hlofarm {
 
 inline constexpr double kSumTolerance = 2e-5;
-// The terms that may be added one after another. A longer sum is taken in blocks, each from zero.
+// At most this many terms are added one after another. A longer sum is split into blocks that each start from zero.
 inline constexpr int64_t kMaxRunningSum = 256;
-// The terms whose blocks may be added in f32. In the worst case both levels together lose 320 roundings, or 1.9e-5.
+// Up to this many terms, the blocks' sums may be added in f32 too. The two levels then round 320 times, or by 1.9e-5.
 inline constexpr int64_t kMaxDotTerms = 64 * kMaxRunningSum;
 
 }  // namespace hlofarm

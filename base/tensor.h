@@ -14,10 +14,10 @@ namespace hlofarm {
 class Tensor {
  public:
   Tensor() = default;
-  // Filled with zero bytes.
+  // Makes a tensor that is filled with zero bytes.
   explicit Tensor(Shape shape);
   Tensor(Shape shape, std::string_view bytes);
-  // A scalar of any type, rounded to it.
+  // Makes a scalar of any type, rounding the value to that type.
   static Tensor Scalar(Type type, double value);
 
   const Shape& shape() const { return shape_; }
@@ -25,18 +25,18 @@ class Tensor {
   std::byte* data() { return data_.get(); }
   const std::byte* data() const { return data_.get(); }
   std::string_view bytes() const;
-  // The same bytes under another shape of the same size.
+  // Returns a tensor that shares these bytes and has another shape of the same size.
   Tensor Reinterpret(Shape shape) const;
-  // Whether no other tensor sees these elements.
+  // Returns whether no other tensor shares these elements.
   bool unshared() const { return data_.use_count() == 1; }
 
-  // Elements by row-major position. Bits: any type up to 64 bits wide, zero-extended.
+  // The accessors take an element's row-major index. The first two serve any type of up to 64 bits, zero-extended.
   uint64_t GetBits(int64_t index) const;
   void SetBits(int64_t index, uint64_t bits);
-  // Integers and pred. A u64 comes back as its bit pattern; setting wraps.
+  // These serve integers and pred. A u64 is returned as its bit pattern, and a value that is set wraps around.
   int64_t GetInteger(int64_t index) const;
   void SetInteger(int64_t index, int64_t value) { SetBits(index, static_cast<uint64_t>(value)); }
-  // Any type. Setting rounds a float, and expects an integer to be in range.
+  // These serve any type. Setting rounds a float, and expects an integer to be in range.
   std::complex<double> GetComplex(int64_t index) const;
   void SetComplex(int64_t index, std::complex<double> value);
   double GetDouble(int64_t index) const { return GetComplex(index).real(); }
@@ -44,7 +44,7 @@ class Tensor {
 
   void EncodeTo(Encoder& encoder) const { encoder.Put(shape_, bytes()); }
   void DecodeFrom(Decoder& decoder);
-  // Bit for bit.
+  // Compares bit for bit.
   friend bool operator==(const Tensor& a, const Tensor& b) { return a.shape_ == b.shape_ && a.bytes() == b.bytes(); }
 
  private:
