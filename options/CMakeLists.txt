@@ -1,1 +1,1 @@
-hlofarm_library(options PUBLIC hlofarm_base)
+hlofarm_library(options PUBLIC hlofarm_base PRIVATE absl::time)

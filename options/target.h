@@ -1,28 +1,58 @@
+// The hardware that code is generated for.
 #pragma once
 
+#include <array>
+#include <compare>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "artifact/artifact.h"
+#include "base/encoding.h"
 #include "base/status.h"
 
 namespace hlofarm {
 
-// What code is generated for. It comes from the request, never from the worker's own hardware.
+enum class DeviceKind : uint8_t { kCpu, kCuda };
+
+// The instruction set of generated code.
+enum class Architecture : uint8_t { kX86_64, kCuda };
+// Returns "x86-64" or "cuda".
+std::string_view Name(Architecture architecture);
+
+// Every argument, result, constant and scratch buffer starts at a multiple of this, except a caller's on a CPU.
+inline constexpr int64_t kCpuBufferAlignment = 64;
+inline constexpr int64_t kGpuBufferAlignment = 256;
+
+// The GPUs that code can be generated for, as the NN of sm_NN.
+inline constexpr std::array kComputeCapabilities{75, 80, 86, 87, 89, 90, 100, 103, 120, 121};
+
+// A full description of a processor, which means the same on every host. A job's target comes from its request, never
+// from the worker's own hardware. Artifacts store its fields and enums by number, so new ones must come last.
 struct Target {
-  DeviceKind device = DeviceKind::kCpu;
-  std::string name;                   // An LLVM CPU name, or "sm_90".
-  std::vector<std::string> features;  // Of a CPU: all that the code may use.
-  int sm = 0;                         // Of a GPU: its compute capability.
-  std::string toolkit;                // Of a GPU: the CUDA version that assembles its code.
+  Architecture architecture = Architecture::kX86_64;
+  std::string name;                   // An LLVM CPU name, or a GPU's "sm_90".
+  std::vector<std::string> features;  // For a CPU, all the features that the code may use.
+  int sm = 0;                         // For a GPU, its compute capability.
+  std::string toolkit;                // For a GPU, the CUDA version that assembles its code.
+  HF_FIELDS(Target, architecture, name, features, sm, toolkit);
+  friend std::strong_ordering operator<=>(const Target&, const Target&) = default;
 
-  // "cpu:NAME:FEATURE,..." or "cuda:sm_NN:TOOLKIT", as from ResolveTarget.
-  static absl::StatusOr<Target> Parse(std::string_view resolved);
+  static Target Cpu(std::string name, std::vector<std::string> features = {});
+  static Target Cuda(int sm, std::string toolkit = "");
+
+  // Returns "cpu:NAME:FEATURE,..." or "cuda:sm_NN:TOOLKIT". The keys of lock files hash this text, so it must not
+  // change.
   std::string ToString() const;
+  // Reads the text of ToString from a stored file. What a user types is resolved by the compiler instead.
+  static absl::StatusOr<Target> Parse(std::string_view text);
+  // Returns the target as a user spells it, such as "cuda:sm_90".
+  std::string ShortName() const;
 
+  bool is_gpu() const { return architecture == Architecture::kCuda; }
+  DeviceKind device() const { return is_gpu() ? DeviceKind::kCuda : DeviceKind::kCpu; }
+  int64_t alignment() const { return is_gpu() ? kGpuBufferAlignment : kCpuBufferAlignment; }
   bool Has(std::string_view feature) const;
-  int64_t alignment() const { return device == DeviceKind::kCpu ? kCpuBufferAlignment : kGpuBufferAlignment; }
 };
 
 }  // namespace hlofarm

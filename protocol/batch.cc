@@ -51,7 +51,7 @@ absl::Status CheckBatch(const BatchSpec& spec) {
   }
   for (const BatchTarget& target : spec.targets) {
     if (!IsPlainName(target.name)) return Invalid("no folder can be named after a target of the batch");
-    if (!target.request.dump_folder.empty()) return Invalid("a batch writes no dumps");
+    if (!target.request.diagnostics.dump_folder.empty()) return Invalid("a batch writes no dumps");
   }
   return absl::OkStatus();
 }

@@ -16,7 +16,7 @@ class Bytes {
   explicit Bytes(std::string text);
   Bytes(std::shared_ptr<const void> owner, std::string_view view) : owner_(std::move(owner)), view_(view) {}
 
-  // Room that is not cleared, and the pointer through which to fill it.
+  // Returns uninitialized bytes, and the pointer through which to fill them.
   static std::pair<Bytes, char*> Allocate(size_t size);
 
   std::string_view view() const { return view_; }
@@ -28,7 +28,7 @@ class Bytes {
   std::string_view view_;
 };
 
-// A blob travels and is stored in chunks of this size; only its last may be shorter. An empty blob has one.
+// A blob travels and is stored in chunks of this size. Only the last may be shorter, and an empty blob has one chunk.
 inline constexpr int64_t kChunkBytes = 1 << 20;
 using Chunks = std::vector<Bytes>;
 

@@ -1,7 +1,9 @@
 @0xd3f1a6c08b5e4792;
-# The farm's messages and stored records. messages.h and the headers that it includes have a struct for each, with the
-# same members in the same order, and say what they mean.
-# Only append: never renumber, retype or rename.
+# The farm's messages and stored records. messages.h and the headers that it includes have a C++ struct for each, and
+# say what it means. wire.cc matches members to fields by name, and a variant's alternatives by the names of their types.
+#
+# Record, BatchRecord, EntryOutcome and all that they contain are kept in stores, and Header is read by every version.
+# Never renumber or retype their fields. A field that is not written any more goes under the name `retired`.
 
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("hlofarm::wire");
@@ -64,36 +66,74 @@ struct Choice {
   library @5 :Text;
 }
 
-struct TuningOptions {
-  effort @0 :Effort;
-  starters @1 :UInt32;
-  hasLock @2 :Bool;
-  locked @3 :Bool;
-  choices @4 :List(Choice);
+struct Target {
+  enum Architecture {
+    x8664 @0;
+    cuda @1;
+  }
+  architecture @0 :Architecture;
+  name @1 :Text;
+  features @2 :List(Text);
+  sm @3 :Int32;
+  toolkit @4 :Text;
 }
 
-enum TritonUse {
-  none @0;
-  hints @1;
-  exhaustive @2;
+struct OptionSetting {
+  name @0 :Text;
+  value @1 :Text;
+}
+
+struct CompileOptions {
+  target @0 :Target;
+  hasLock @1 :Bool;
+  choices @2 :List(Choice);
+  settings @3 :List(OptionSetting);  # One for each keyed row of the option table.
+}
+
+struct Diagnostics {
+  verifyEachPass @0 :Bool;
+  dumpFolder @1 :Text;
 }
 
 struct CompileRequest {
   model @0 :BlobRef;
-  target @1 :Text;
-  highestMatmulPrecision @2 :Bool;
-  prefer @3 :Text;
-  verifyEachPass @4 :Bool;
-  dumpFolder @5 :Text;
-  tuning @6 :TuningOptions;
+  options @10 :CompileOptions;
+  diagnostics @11 :Diagnostics;
   deadlineMilliseconds @7 :Int64;
-  triton @8 :TritonUse;
   wantsTimeline @9 :Bool;
+
+  # The batches of a store of version 1 have these in place of `options` and `diagnostics`.
+  retired :group {
+    target @1 :Text;
+    highestMatmulPrecision @2 :Bool;
+    verifyEachPass @4 :Bool;
+    dumpFolder @5 :Text;
+    tuning @6 :RetiredTuning;
+    # Each of these has the name of a row in the option table, and prints as text that the row parses.
+    rows :group {
+      prefer @3 :Text;
+      triton @8 :RetiredSearchLevel;
+    }
+  }
+
+  struct RetiredTuning {
+    effort @0 :Effort;
+    fusionRoots @1 :UInt32;
+    hasLock @2 :Bool;
+    locked @3 :Bool;
+    choices @4 :List(Choice);
+  }
+
+  enum RetiredSearchLevel {
+    auto @0;
+    on @1;
+    exhaustive @2;
+  }
 }
 
 struct BuildTask {
   payload @0 :BlobRef;
-  needsTriton @1 :Bool;
+  capabilities @1 :List(Text);
 }
 
 struct LinkTask {
@@ -107,49 +147,51 @@ struct MatchTask {
   effort @1 :Effort;
 }
 
-struct Verdict {
+struct Refusal {
   enum Kind {
-    chosen @0;
+    unspecified @0;
     refusedOp @1;
     refusedType @2;
     refusedShape @3;
     refusedTarget @4;
     rejectedUnbuilt @5;
     rejectedWrong @6;
-    rejectedTrespass @7;
+    rejectedRedzone @7;
     rejectedCrash @8;
     rejectedHang @9;
     rejectedMemory @10;
   }
   backend @0 :Text;
   kind @1 :Kind;
+  reason @2 :Text;
 }
 
 struct BuiltCandidate {
   built @0 :BlobRef;
   rejection @1 :Text;
-  cause @2 :Verdict.Kind = rejectedUnbuilt;
+  cause @2 :Refusal.Kind;
 }
 
 struct MeasureTask {
-  contest @0 :BlobRef;
-  target @1 :Text;
+  tuningJob @0 :BlobRef;
+  target @1 :Target;
   candidates @2 :List(BuiltCandidate);
 }
 
 struct Job {
   key @0 :Data;
   task :union {
-    plan @1 :CompileRequest;
-    build @2 :BuildTask;
-    link @3 :LinkTask;
-    match @4 :MatchTask;
-    measure @5 :MeasureTask;
+    compileRequest @1 :CompileRequest;
+    buildTask @2 :BuildTask;
+    linkTask @3 :LinkTask;
+    matchTask @4 :MatchTask;
+    measureTask @5 :MeasureTask;
   }
 }
 
-struct DistinctIndex {
+struct BuildRequirement {
   index @0 :UInt32;
+  capability @1 :Text;
 }
 
 struct Planned {
@@ -157,8 +199,9 @@ struct Planned {
   distinct @1 :List(BlobRef);
   constants @2 :List(BlobRef);
   computations @3 :Int64;
-  toTune @4 :List(DistinctIndex);
-  needTriton @5 :List(DistinctIndex);
+  toTune @4 :List(UInt32);
+  retired @5 :AnyPointer;
+  requirements @6 :List(BuildRequirement);
 }
 
 struct Built {
@@ -172,22 +215,19 @@ struct Insertion {
   blob @1 :BlobRef;
 }
 
-struct Warning {
-  text @0 :Text;
-}
-
 struct Linked {
   skeleton @0 :BlobRef;
   insertions @1 :List(Insertion);
   peakBytes @2 :Int64;
   choices @3 :List(Choice);
-  warnings @4 :List(Warning);
+  warnings @4 :List(Text);
 }
 
 struct Matched {
-  contest @0 :BlobRef;
+  tuningJob @0 :BlobRef;
   candidates @1 :List(BlobRef);
-  needTriton @2 :List(DistinctIndex);
+  retired @2 :AnyPointer;
+  requirements @3 :List(BuildRequirement);
 }
 
 struct Measured {
@@ -208,20 +248,21 @@ struct JobResult {
   }
   seconds @5 :Float64;
   timings @6 :List(TimeSpent);
-  verdicts @9 :List(Verdict);
+  refusals @9 :List(Refusal);
+  chosenBackends @11 :List(Text);
   secondsSinceEnd @10 :Float64;
 }
 
-struct Product {
-  artifact @0 :Linked;
+struct StoredArtifact {
+  linked @0 :Linked;
   computations @1 :Int64;
   distinct @2 :Int64;
 }
 
 struct Record {
   union {
-    blob @0 :BlobRef;
-    product @1 :Product;
+    blobRef @0 :BlobRef;
+    storedArtifact @1 :StoredArtifact;
     planned @2 :Planned;
     matched @3 :Matched;
     linked @4 :Linked;
@@ -245,7 +286,7 @@ struct Heartbeat {
   leases @0 :List(Lease);
 }
 
-struct KernelQuery {
+struct FindKernel {
   key @0 :Data;
 }
 
@@ -261,28 +302,29 @@ struct Report {
 }
 
 struct Hardware {
-  description @0 :Text;
+  target @0 :Target;
+  platform @1 :Text;
 }
 
 struct AskForWork {
   hardware @0 :List(Hardware);
   worker @1 :UInt64;
   name @2 :Text;
-  hasTriton @3 :Bool;
+  capabilities @3 :List(Text);
 }
 
 struct Request {
   union {
-    compile @0 :CompileRequest;
+    compileRequest @0 :CompileRequest;
     putChunks @1 :ChunkList;
     getChunks @2 :ChunkList;
     findBlobs @3 :BlobList;
-    findKernel @4 :KernelQuery;
+    findKernel @4 :FindKernel;
     askForWork @5 :AskForWork;
     report @6 :Report;
     heartbeat @7 :Heartbeat;
     leave @8 :Void;
-    depositChunks @9 :ChunkList;
+    putModelChunks @9 :ChunkList;
     submitBatch @10 :SubmitBatch;
     getBatch @11 :GetBatch;
     awaitBatch @12 :AwaitBatch;
@@ -290,7 +332,7 @@ struct Request {
     getArtifact @14 :GetArtifact;
     listBatches @15 :Void;
     listWorkers @16 :Void;
-    tendStore @17 :TendStore;
+    maintainStore @17 :MaintainStore;
   }
 }
 
@@ -309,7 +351,7 @@ struct Progress {
   waitingFor @4 :Text;
 }
 
-struct Stint {
+struct JobPlacement {
   worker @0 :Text;
   slot @1 :UInt64;
   endSeconds @2 :Float64;
@@ -319,13 +361,13 @@ struct JobSpan {
   kind @0 :Text;
   computation @1 :Int64;
   backend @2 :Text;
-  stint @3 :Stint;
+  placement @3 :JobPlacement;
   seconds @4 :Float64;
   timings @5 :List(TimeSpent);
 }
 
 struct Compiled {
-  product @0 :Product;
+  artifact @0 :StoredArtifact;
   cached @1 :Int64;
   kernelsCompiled @2 :Int64;
   timings @3 :List(TimeSpent);
@@ -343,10 +385,6 @@ struct Assignment {
 struct LeaseTerms {
   leaseMilliseconds @0 :Int64;
   revoked @1 :List(Lease);
-}
-
-struct ResultKey {
-  key @0 :Data;
 }
 
 enum Priority {
@@ -455,7 +493,7 @@ struct BatchList {
   batches @0 :List(BatchStatus);
 }
 
-struct TendStore {
+struct MaintainStore {
   enum Task {
     count @0;
     collect @1;
@@ -484,11 +522,11 @@ struct StoreReport {
   droppedResults @9 :Int64;
   damaged @10 :Int64;
   suspectResults @11 :Int64;
-  traced @12 :List(ResultKey);
+  traced @12 :List(Data);
 }
 
 struct Receipt {
-  accepted @0 :List(ResultKey);
+  accepted @0 :List(Data);
 }
 
 struct WorkerStatus {
@@ -499,7 +537,7 @@ struct WorkerStatus {
   done @4 :Int64;
   failed @5 :Int64;
   isSetAside @6 :Bool;
-  hasTriton @7 :Bool;
+  capabilities @7 :List(Text);
 }
 
 struct WorkerList {

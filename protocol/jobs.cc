@@ -1,12 +1,10 @@
 #include "protocol/jobs.h"
 
-#include <algorithm>
-
 namespace hlofarm {
 namespace {
 
 std::vector<BlobRef> Concatenate(const BlobRef& first, const std::vector<BlobRef>& second,
-                                 const std::vector<BlobRef>& third) {
+                                 const std::vector<BlobRef>& third = {}) {
   std::vector<BlobRef> all = {first};
   all.insert(all.end(), second.begin(), second.end());
   all.insert(all.end(), third.begin(), third.end());
@@ -48,19 +46,23 @@ std::vector<BlobRef> Job::Inputs() const {
   if (const auto* build = std::get_if<BuildTask>(&task)) return {build->payload};
   if (const auto* match = std::get_if<MatchTask>(&task)) return {match->payload};
   if (const auto* measure = std::get_if<MeasureTask>(&task)) {
-    std::vector<BlobRef> inputs = {measure->contest};
+    std::vector<BlobRef> inputs = {measure->tuning_job};
     for (const BuiltCandidate& candidate : measure->candidates) {
       if (candidate.rejection.empty()) inputs.push_back(candidate.built);
     }
     return inputs;
   }
   const auto& link = std::get<LinkTask>(task);
-  return Concatenate(link.plan, link.built, link.constants);
+  return Concatenate(link.plan, link.built);
 }
 
-BuildTask BuildTaskFor(const std::vector<BlobRef>& payloads, const std::vector<DistinctIndex>& need_triton,
+BuildTask BuildTaskFor(const std::vector<BlobRef>& payloads, const std::vector<BuildRequirement>& requirements,
                        size_t index) {
-  return {payloads[index], std::ranges::find(need_triton, index, &DistinctIndex::index) != need_triton.end()};
+  BuildTask task{.payload = payloads[index]};
+  for (const BuildRequirement& requirement : requirements) {
+    if (requirement.index == index) task.capabilities.push_back(requirement.capability);
+  }
+  return task;
 }
 
 std::vector<BlobRef> JobResult::Outputs() const {
@@ -69,7 +71,7 @@ std::vector<BlobRef> JobResult::Outputs() const {
   if (const auto* built = std::get_if<Built>(&outcome)) return {built->built};
   if (const auto* linked = std::get_if<Linked>(&outcome)) return {linked->skeleton};
   if (const auto* matched = std::get_if<Matched>(&outcome))
-    return Concatenate(matched->contest, matched->candidates, {});
+    return Concatenate(matched->tuning_job, matched->candidates);
   if (const auto* measured = std::get_if<Measured>(&outcome)) return {measured->built};
   return {};
 }
@@ -78,8 +80,8 @@ std::vector<BlobRef> BlobsOf(const Record& record) {
   if (const auto* blob = std::get_if<BlobRef>(&record)) return {*blob};
   if (const auto* planned = std::get_if<Planned>(&record)) return JobResult{.outcome = *planned}.Outputs();
   if (const auto* matched = std::get_if<Matched>(&record)) return JobResult{.outcome = *matched}.Outputs();
-  const auto* product = std::get_if<Deliverable>(&record);
-  const Linked& linked = product != nullptr ? product->artifact : std::get<Linked>(record);
+  const auto* artifact = std::get_if<StoredArtifact>(&record);
+  const Linked& linked = artifact != nullptr ? artifact->linked : std::get<Linked>(record);
   std::vector<BlobRef> blobs = {linked.skeleton};
   for (const Insertion& insertion : linked.insertions) blobs.push_back(insertion.blob);
   return blobs;

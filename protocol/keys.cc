@@ -25,19 +25,21 @@ namespace fs = std::filesystem;
 constexpr char kFormatLine[] = "hlofarm-keys 1";
 constexpr char kAllowList[] = "allowed";
 constexpr size_t kKeyLength = 40;
+constexpr size_t kRawKeyBytes = 32;
 constexpr size_t kMaxNameLength = 64;
 constexpr int64_t kMaxFileBytes = 16 << 20;
 constexpr Role kRoles[] = {Role::kClient, Role::kWorker, Role::kAdmin};
 
+// One line of a key file.
 struct Entry {
   std::string label;
   std::string key;
-  std::string name;  // Only in the allow-list.
+  std::string name;  // Only the allow-list gives names.
   int line = 0;
 };
 
 bool IsKey(const std::string& text) {
-  uint8_t raw[32];
+  uint8_t raw[kRawKeyBytes];
   return text.size() == kKeyLength && text.find('\0') == std::string::npos &&
          zmq_z85_decode(raw, text.c_str()) != nullptr;
 }
@@ -48,14 +50,14 @@ bool IsName(std::string_view text) {
          std::ranges::all_of(text, is_plain);
 }
 
-// Lines end in LF afterwards, however the file was saved.
+// Reads a file and converts its line endings to LF.
 absl::StatusOr<std::string> ReadText(const fs::path& path) {
   HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxFileBytes));
   return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
 }
 
-// Every file is the format line, then lines of a label, a key and perhaps a name, which is otherwise the label.
-// No message quotes a line, which may be secret.
+// A key file begins with the format line. Each further line has a label, a key and a name, which defaults to the label.
+// No error quotes a line, because it may hold a secret.
 absl::StatusOr<std::vector<Entry>> ReadEntries(const fs::path& path) {
   const std::string name = path.filename();
   const auto text = ReadText(path);
@@ -94,7 +96,7 @@ struct NewFile {
   mode_t mode;
 };
 
-// Creates none if one exists already.
+// Creates all the files, or none if any of them exists already.
 absl::Status CreateFiles(const fs::path& folder, const std::vector<NewFile>& files) {
   std::error_code error;
   fs::create_directories(folder, error);
@@ -111,7 +113,7 @@ absl::Status CreateFiles(const fs::path& folder, const std::vector<NewFile>& fil
   return absl::OkStatus();
 }
 
-// Returns the public key.
+// Draws a key pair, adds the file of its secret key to `files`, and returns its public key.
 std::string AddKeyPair(std::string_view owner, std::vector<NewFile>& files) {
   char public_key[kKeyLength + 1];
   char secret_key[kKeyLength + 1];
@@ -122,7 +124,7 @@ std::string AddKeyPair(std::string_view owner, std::vector<NewFile>& files) {
 
 NewFile CoordinatorFile(const std::string& key) { return {"coordinator.public", Cat("public ", key, "\n"), 0644}; }
 
-// The allow-list is replaced whole, so those who change it take turns on its folder.
+// The allow-list is replaced whole, so a process that changes it locks the folder instead of the file.
 absl::StatusOr<Descriptor> LockFolder(const fs::path& folder) {
   Descriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!lock.valid() || flock(lock.number(), LOCK_EX) != 0) return Cannot("open the folder of keys");
@@ -167,8 +169,9 @@ absl::Status AllowList::Refresh() {
   std::map<std::string, KeyHolder> holders;
   for (const Entry& entry : entries) {
     const std::optional<Role> role = RoleNamed(entry.label);
-    if (!role)
+    if (!role) {
       return Invalid(kAllowList, " names the role '", entry.label, "'; the roles are client, worker and admin");
+    }
     if (holders.emplace(entry.key, KeyHolder{*role, entry.name}).first->second.role != *role) {
       return Invalid(kAllowList, " gives one key two roles");
     }

@@ -10,17 +10,19 @@
 
 namespace hlofarm {
 
+// Decides which requests the holder of a key may make.
 enum class Role : uint8_t { kClient, kWorker, kAdmin };
 std::string_view Name(Role role);
 std::optional<Role> RoleNamed(std::string_view name);
 
-// Keys are in Z85, 40 characters each.
+// The keys with which a client or a worker connects. Each is 40 characters of Z85.
 struct PeerKeys {
   std::string secret_key;
   std::string public_key;
   std::string coordinator_key;
 };
 
+// Says whom a public key belongs to.
 struct KeyHolder {
   Role role = Role::kClient;
   std::string name;
@@ -32,25 +34,27 @@ class AllowList {
  public:
   static absl::StatusOr<AllowList> Load(const std::filesystem::path& folder);
 
-  // Reads the file again if it has changed. One that has become unreadable is reported once, and changes nothing.
+  // Reads the file again if it has changed. If it has become unreadable, that is reported once and the keys stay.
   absl::Status Refresh();
   const std::map<std::string, KeyHolder>& holders() const { return holders_; }
 
  private:
   std::filesystem::path folder_;
-  std::string stamp_;  // Tells the versions of the file apart.
+  std::string stamp_;  // The file's inode, size and change time when it was last read.
   std::map<std::string, KeyHolder> holders_;
 };
 
+// The keys with which a coordinator listens.
 struct CoordinatorKeys {
   std::string secret_key;
   AllowList allowed;
 };
 
-// Makes the folder if it is missing. Refuses one that has keys already.
+// Creates the keys of the coordinator and of each role, and the folder if it is missing. It never overwrites a key.
 absl::Status CreateKeys(const std::filesystem::path& folder);
 // Allows a new key, and writes all that its holder needs into `output`.
 absl::Status AddKey(const std::filesystem::path& folder, const KeyHolder& holder, const std::filesystem::path& output);
+// Removes the keys of that name from the allow-list.
 absl::Status RevokeKey(const std::filesystem::path& folder, const std::string& name);
 
 bool HasSecretKey(const std::filesystem::path& folder, Role role);

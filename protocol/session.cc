@@ -9,7 +9,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// A socket can go mute for good, so one that is silent is replaced. The wait doubles, in case the link is only slow.
+// A socket can stop delivering for good, so a silent one is replaced. The wait doubles, in case the link is only slow.
 constexpr auto kFirstReconnectAfter = 3 * kRepeatPeriod;
 constexpr auto kLastReconnectAfter = 24 * kRepeatPeriod;
 
@@ -64,7 +64,7 @@ Frames Session::NextMessage(const Request& request) {
   return {Bytes(Serialize(header_)), Bytes(Serialize(request))};
 }
 
-// Waits for one period. A broken connection has the message sent again, but only once: it may break every time.
+// Waits for one period. If the connection breaks, it sends the message again, but only once, since it may break again.
 absl::StatusOr<Session::Answer> Session::AwaitAnswer(Frames& message, const ProgressHandler& on_progress, bool& heard) {
   const auto deadline = Clock::now() + kRepeatPeriod;
   bool was_sent_again = false;
@@ -100,12 +100,13 @@ absl::StatusOr<Session::Answer> Session::AwaitAnswer(Frames& message, const Prog
 absl::StatusOr<Session::Answer> Session::Exchange(const Request& request, const Frames& chunks,
                                                   const ProgressHandler& on_progress) {
   Frames message = NextMessage(request);
-  if (message.back().size() > kMaxFrameBytes)
+  if (message.back().size() > kMaxFrameBytes) {
     return Invalid("a message passes the limit of ", kMaxFrameBytes, " bytes");
+  }
   message.insert(message.end(), chunks.begin(), chunks.end());
   const absl::Status connection = dialer_->CheckConnection();
   HF_RETURN_IF_ERROR(absl::IsAborted(connection) ? Reconnect() : connection);
-  // Counted in periods rather than read from the clock, so that time spent suspended is no silence.
+  // Silence is counted in periods and not read from the clock, so that time spent suspended does not count.
   std::chrono::seconds silence{0};
   std::chrono::seconds on_this_socket{0};
   std::chrono::seconds reconnect_after = kFirstReconnectAfter;
@@ -146,10 +147,10 @@ absl::Status Session::Upload(const std::vector<Blob>& blobs) {
   });
 }
 
-absl::Status Session::Deposit(const Blob& blob, uint32_t first_chunk) {
+absl::Status Session::UploadModel(const Blob& blob, uint32_t first_chunk) {
   for (uint32_t index = first_chunk; index < ChunkCount(blob.ref.size); ++index) {
     const Frames chunks = {blob.bytes.Slice(index * kChunkBytes, kChunkBytes)};
-    HF_RETURN_IF_ERROR(Exchange(DepositChunks{{{blob.ref, index}}}, chunks, {}).status());
+    HF_RETURN_IF_ERROR(Exchange(PutModelChunks{{{blob.ref, index}}}, chunks, {}).status());
   }
   return absl::OkStatus();
 }

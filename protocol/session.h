@@ -11,30 +11,32 @@
 
 namespace hlofarm {
 
-// An open request is repeated this often, which also tells the coordinator that the peer lives.
+// An open request is repeated this often, which also tells the coordinator that the peer is alive.
 inline constexpr std::chrono::seconds kRepeatPeriod{2};
-// The most that one PutChunks or GetChunks may carry.
+// These limit one PutChunks or GetChunks. Its header and body take two of the frames.
 inline constexpr size_t kMaxChunksPerMessage = kMaxFrames - 2;
 inline constexpr int64_t kMaxChunkBytesPerMessage = 2 * kChunkBytes;
 
+// Draws a number from the system's entropy, for ids that must differ between processes.
 uint64_t RandomNumber();
 
-// Where a farm is, and who we are to it.
+// Says where a farm is, and with which keys and compiler version to connect to it.
 struct FarmAccess {
-  Network* network = nullptr;
+  Network* network = nullptr;  // It must outlive every session.
   std::string address;
   std::optional<PeerKeys> keys;
   std::string compiler;
-  // After this much silence a call fails with Unavailable. Unset, it waits for ever.
+  // After this much silence a call fails with Unavailable. Without a limit, it waits for ever.
   std::optional<std::chrono::seconds> patience;
 };
 
+// A blob with its bytes.
 struct Blob {
   BlobRef ref;
   Bytes bytes;
 };
 
-// One peer's calls to the coordinator. It repeats requests and connects anew by itself. Not thread-safe.
+// Makes one peer's calls to the coordinator. It repeats requests and reconnects by itself. It is not thread-safe.
 class Session {
  public:
   using ProgressHandler = std::function<void(const Progress&)>;
@@ -46,7 +48,7 @@ class Session {
   void set_patience(std::optional<std::chrono::seconds> patience) { access_.patience = patience; }
   void set_stop(const Alarm& stop) { stop_ = &stop; }
 
-  // A Failure comes back as an error.
+  // Sends a request and waits for its final answer. A Failure is returned as an error.
   absl::StatusOr<Reply> Call(const Request& request, const ProgressHandler& on_progress = {});
   template <typename Expected>
   absl::StatusOr<Expected> CallFor(const Request& request, const ProgressHandler& on_progress = {}) {
@@ -55,14 +57,15 @@ class Session {
     return Internal("the coordinator sent an answer of the wrong kind");
   }
 
+  // Sends blobs for the next CompileRequest or Report.
   absl::Status Upload(const std::vector<Blob>& blobs);
-  // Puts a batch's model into the store, from this chunk on.
-  absl::Status Deposit(const Blob& blob, uint32_t first_chunk);
-  // Hands `sink` the chunks in order, each with the index of its blob.
+  // Puts a batch's model into the store, starting at `first_chunk`.
+  absl::Status UploadModel(const Blob& blob, uint32_t first_chunk);
+  // Downloads blobs and hands `sink` their chunks in order, each with the index of its blob.
   absl::Status Stream(const std::vector<BlobRef>& blobs, const std::function<absl::Status(size_t, Bytes)>& sink);
   absl::StatusOr<std::vector<Chunks>> Download(const std::vector<BlobRef>& blobs);
 
-  // Tells the coordinator, without waiting, that this peer is going.
+  // Tells the coordinator, without waiting, that this peer is leaving.
   void SayGoodbye();
 
  private:

@@ -14,20 +14,26 @@ using std::chrono::milliseconds;
 namespace option = zmq::sockopt;
 
 constexpr char kAuthenticatorAddress[] = "inproc://zeromq.zap.01";
-// ZMQ_ZAP_ENFORCE_DOMAIN, which the header hides as a draft. Without it, a missing authenticator admits everyone.
+// This is ZMQ_ZAP_ENFORCE_DOMAIN, which the header hides as a draft. Without it, a missing authenticator admits all.
 constexpr int kEnforceDomainOption = 93;
 constexpr int64_t kCopyBelowBytes = 4096;
 constexpr milliseconds kAllowListPeriod{100};
 // Bounds the memory that a peer takes by asking without reading.
 constexpr int kMaxUnreadReplies = 16;
+constexpr int kMaxUnreadRequests = 8;
+constexpr int kConnectionBacklog = 1024;
+constexpr int64_t kEncryptionOverheadBytes = 1024;
+constexpr int kKeepaliveIdleSeconds = 60;
+constexpr int kMaxReconnectMilliseconds = 1000;
+constexpr int kLingerMilliseconds = 200;
 
 // ZeroMQ's own heartbeats stay off: with a full receive queue they abort the process.
 zmq::socket_t MakeSocket(zmq::context_t& context, zmq::socket_type type, const std::string& address = "") {
   zmq::socket_t socket(context, type);
   socket.set(option::linger, 0);
-  socket.set(option::maxmsgsize, kMaxFrameBytes + 1024);  // Encryption adds a few bytes.
+  socket.set(option::maxmsgsize, kMaxFrameBytes + kEncryptionOverheadBytes);
   socket.set(option::tcp_keepalive, 1);
-  socket.set(option::tcp_keepalive_idle, 60);
+  socket.set(option::tcp_keepalive_idle, kKeepaliveIdleSeconds);
   socket.set(option::ipv6, absl::StrContains(address, "://["));
   return socket;
 }
@@ -47,7 +53,7 @@ bool SendFrames(zmq::socket_t& socket, const Frames& frames) {
   return true;
 }
 
-// Empty if no message waits. Keeps at most `limit` frames. `user` gets the name that the authenticator gave.
+// Returns the first `limit` frames of the next message, if one is waiting. `user` gets the authenticated public key.
 Frames ReceiveFrames(zmq::socket_t& socket, size_t limit, std::string* user = nullptr) {
   Frames frames;
   for (bool more = true; more;) {
@@ -62,7 +68,8 @@ Frames ReceiveFrames(zmq::socket_t& socket, size_t limit, std::string* user = nu
   return frames;
 }
 
-// Waits for a message on `first` or `second` (which may be unset), or for the alarm. Says which are ready.
+// Waits for a message on `first` or `second` (which may be unset), or for the alarm. Returns which of the alarm,
+// `first` and `second` are ready.
 std::array<bool, 3> Poll(const Alarm& alarm, zmq::socket_t& first, zmq::socket_t& second, milliseconds timeout) {
   zmq_pollitem_t items[] = {{nullptr, alarm.descriptor(), ZMQ_POLLIN, 0},
                             {first.handle(), 0, ZMQ_POLLIN, 0},
@@ -117,7 +124,7 @@ struct Listener::State {
     if (!sender.is_revoked) sender.name = holder->second.name;
   }
 
-  // The frames of a request are: version, id, domain, address, routing id, mechanism, public key.
+  // Answers one ZAP request, whose frames are: version, id, domain, address, routing id, mechanism, public key.
   void Authenticate() {
     const Frames request = ReceiveFrames(authenticator, 8);
     if (request.size() < 2) return;
@@ -143,8 +150,8 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Bind(Network& network, const
   try {
     zmq::socket_t& router = state->router = MakeSocket(network.state_->context, zmq::socket_type::router, address);
     router.set(option::router_mandatory, true);
-    router.set(option::backlog, 1024);
-    router.set(option::rcvhwm, 8);
+    router.set(option::backlog, kConnectionBacklog);
+    router.set(option::rcvhwm, kMaxUnreadRequests);
     if (state->keys) {
       state->authenticator = MakeSocket(network.state_->context, zmq::socket_type::rep);
       state->authenticator.bind(kAuthenticatorAddress);
@@ -191,7 +198,7 @@ struct Dialer::State {
 
 Dialer::Dialer(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
-// The monitor goes first: an event with nobody to take it would block the I/O thread.
+// The monitor is stopped first, because an event that nobody receives would block the I/O thread.
 Dialer::~Dialer() {
   if (state_->events) zmq_socket_monitor(state_->dealer.handle(), nullptr, 0);
 }
@@ -202,7 +209,7 @@ absl::StatusOr<std::unique_ptr<Dialer>> Dialer::Connect(Network& network, const 
   auto state = std::make_unique<State>();
   try {
     zmq::socket_t& dealer = state->dealer = MakeSocket(network.state_->context, zmq::socket_type::dealer, address);
-    dealer.set(option::reconnect_ivl_max, 1000);
+    dealer.set(option::reconnect_ivl_max, kMaxReconnectMilliseconds);
     if (keys) {
       dealer.set(option::curve_serverkey, keys->coordinator_key);
       dealer.set(option::curve_publickey, keys->public_key);
@@ -224,7 +231,7 @@ absl::StatusOr<std::unique_ptr<Dialer>> Dialer::Connect(Network& network, const 
 
 void Dialer::Send(const Frames& frames) { SendFrames(state_->dealer, frames); }
 
-void Dialer::LingerOnClose() { state_->dealer.set(option::linger, 200); }
+void Dialer::LingerOnClose() { state_->dealer.set(option::linger, kLingerMilliseconds); }
 
 absl::Status Dialer::CheckConnection() {
   const Frames event = state_->events ? ReceiveFrames(state_->events, 1) : Frames{};

@@ -1,5 +1,5 @@
-// Messages of several frames over ZeroMQ. Every address but inproc:// is encrypted and authenticated with CURVE.
-// A socket belongs to one thread at a time, and must be gone before its Network.
+// Carries multi-frame messages over ZeroMQ. Every address but inproc:// is encrypted and authenticated with CURVE.
+// A socket belongs to one thread at a time, and must be destroyed before its Network.
 #pragma once
 
 #include <chrono>
@@ -20,10 +20,10 @@ inline constexpr size_t kMaxFrames = 258;
 
 using Frames = std::vector<Bytes>;
 
-// Only inproc:// goes without keys.
+// Refuses an address of an unknown kind, and any but inproc:// without keys.
 absl::Status CheckAddress(const std::string& address, bool has_keys);
 
-// What the sockets of a process share. Thread-safe.
+// The ZeroMQ context that the sockets of a process share. It is thread-safe.
 class Network {
  public:
   enum class Reach : uint8_t { kThisProcess, kAnywhere };
@@ -37,24 +37,25 @@ class Network {
   std::unique_ptr<State> state_;
 };
 
-// Who sent a message, as the handshake proved it.
+// The sender of a message, as the handshake proved it.
 struct Identity {
   std::string key;
-  std::optional<Role> role;  // None within the process, where everything is allowed.
+  std::optional<Role> role;  // A sender in the same process has none, and may do everything.
   std::string name;
-  bool is_revoked = false;  // Since the handshake.
+  bool is_revoked = false;  // Whether the key was revoked after the handshake.
 };
 
-// The coordinator's socket. At most one on a Network can have keys.
+// The coordinator's socket. At most one listener on a Network can have keys.
 class Listener {
  public:
   struct Message {
-    std::string route;  // Leads back to the connection.
+    std::string route;  // Names the connection, for sending a reply.
     Identity sender;
     Frames frames;  // Empty if there were too many.
   };
   enum class Delivery : uint8_t { kQueued, kPeerIsSlow, kPeerIsGone };
 
+  // Receive calls these when an unknown key connects, and when the allow-list cannot be read.
   struct Hooks {
     std::function<void(const std::string& public_key)> on_stranger;
     std::function<void(const absl::Status& error)> on_bad_allow_list;
@@ -64,9 +65,9 @@ class Listener {
                                                         std::optional<CoordinatorKeys> keys, Hooks hooks);
   ~Listener();
 
-  // With the port that was chosen for `*`.
+  // Returns the bound address, with the port that was chosen for `*`.
   std::string address() const;
-  // Returns with nothing after the timeout, a handshake, or once `alarm` is raised.
+  // Waits for a message. It returns nothing after the timeout, after a handshake, or once `alarm` is raised.
   std::optional<Message> Receive(std::chrono::milliseconds timeout, const Alarm& alarm);
   Delivery Send(const std::string& route, const Frames& frames);
 
@@ -85,11 +86,11 @@ class Dialer {
 
   // Never blocks; the message may be lost.
   void Send(const Frames& frames);
-  // Lets what was sent last drain for a moment when the socket closes.
+  // Gives queued messages a moment to leave when the socket closes.
   void LingerOnClose();
   // Fails with Aborted if the connection has broken since the last call, or with PermissionDenied for a refused key.
   absl::Status CheckConnection();
-  // Fails like that too, or with DeadlineExceeded, or with Cancelled once `stop` is raised.
+  // Fails as CheckConnection does, or with DeadlineExceeded, or with Cancelled once `stop` is raised.
   absl::StatusOr<Frames> Receive(std::chrono::milliseconds timeout, const Alarm& stop);
 
  private:

@@ -1,4 +1,6 @@
-// Maps the structs of messages.h onto the schema, member by member: a variant is a union, an empty struct is Void.
+// Converts the structs of messages.h to and from Cap'n Proto. Members are matched to the schema's fields by name, a
+// variant is a union, and an empty struct is Void. A mismatch is a bug, which stops the process at the type's first
+// use.
 #include <capnp/dynamic.h>
 #include <capnp/message.h>
 #include <capnp/serialize.h>
@@ -6,8 +8,10 @@
 
 #include <cstring>
 
+#include "options/option_table.h"
 #include "protocol/farm.capnp.h"
 #include "protocol/messages.h"
+#include "protocol/schema_match.h"
 
 namespace hlofarm {
 namespace {
@@ -16,69 +20,158 @@ using capnp::DynamicList;
 using capnp::DynamicStruct;
 using capnp::DynamicValue;
 
+// Every signed number is a size, an offset, a count or a time. This bound lets two of them be added safely.
+constexpr double kMaxSignedNumber = 0x1p62;
+
 template <typename T>
 concept Variant = requires(T value) { value.valueless_by_exception(); };
 template <typename T>
 concept Struct = Variant<T> || requires(T value) { value.Fields(); };
+template <typename T>
+concept List = std::is_same_v<T, std::vector<typename T::value_type>>;
+
+// CompileOptions as it travels. Its rows go as text, so that a new option needs no change to the schema.
+struct WireOptions {
+  Target target;
+  bool has_lock = false;
+  std::vector<Choice> choices;
+  std::vector<OptionSetting> settings;
+  HF_FIELDS_WITHOUT_EQUALITY(target, has_lock, choices, settings)
+};
+
+// Each type stands for one struct of the schema, so the match is made once. It is never destroyed, because other
+// threads may convert messages while the process exits.
+template <typename T>
+const SchemaFields& FieldsOf(capnp::StructSchema schema, const T& value) {
+  static const auto& fields = *new absl::StatusOr<SchemaFields>(MatchSchema(schema, value));
+  HF_CHECK(fields.ok(), fields.status().message());
+  return *fields;
+}
+
+template <typename T>
+DynamicValue::Reader ToScalar(const T& value) {
+  if constexpr (std::is_enum_v<T>) {
+    return static_cast<uint16_t>(value);
+  } else if constexpr (std::is_same_v<T, Digest>) {
+    return capnp::Data::Reader(value.bytes.data(), value.bytes.size());
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    return capnp::Text::Reader(value.c_str(), value.size());
+  } else if constexpr (std::is_empty_v<T>) {
+    return capnp::VOID;
+  } else {
+    return value;
+  }
+}
 
 template <typename T>
 void WriteStruct(DynamicStruct::Builder out, const T& value);
 
 template <typename T>
-void Write(DynamicStruct::Builder parent, capnp::StructSchema::Field field, const T& value) {
-  if constexpr (std::is_enum_v<T>) {
-    parent.set(field, static_cast<uint16_t>(value));
-  } else if constexpr (std::is_arithmetic_v<T>) {
-    parent.set(field, value);
-  } else if constexpr (std::is_same_v<T, Digest>) {
-    parent.set(field, capnp::Data::Reader(value.bytes.data(), value.bytes.size()));
-  } else if constexpr (std::is_same_v<T, std::string>) {
-    parent.set(field, capnp::Text::Reader(value.c_str(), value.size()));
-  } else if constexpr (std::is_empty_v<T>) {
-    parent.set(field, capnp::VOID);
+void WriteField(DynamicStruct::Builder parent, capnp::StructSchema::Field field, const T& value) {
+  if constexpr (std::is_same_v<T, CompileOptions>) {
+    WriteField(parent, field, WireOptions{value.target, value.has_lock, value.choices, KeyedSettings(value)});
   } else if constexpr (Struct<T>) {
     WriteStruct(parent.init(field).as<DynamicStruct>(), value);
-  } else {
+  } else if constexpr (List<T>) {
     auto list = parent.init(field, value.size()).template as<DynamicList>();
-    for (unsigned i = 0; i < value.size(); ++i) WriteStruct(list[i].template as<DynamicStruct>(), value[i]);
+    for (unsigned i = 0; i < value.size(); ++i) {
+      if constexpr (Struct<typename T::value_type>) {
+        WriteStruct(list[i].template as<DynamicStruct>(), value[i]);
+      } else {
+        list.set(i, ToScalar(value[i]));
+      }
+    }
+  } else {
+    parent.set(field, ToScalar(value));
   }
 }
 
 template <typename T>
 void WriteStruct(DynamicStruct::Builder out, const T& value) {
-  const auto fields = out.getSchema().getFields();
+  auto field = FieldsOf(out.getSchema(), value).begin();
   if constexpr (Variant<T>) {
-    HF_CHECK(fields.size() == std::variant_size_v<T>);
-    std::visit([&](const auto& chosen) { Write(out, fields[value.index()], chosen); }, value);
+    std::visit([&](const auto& chosen) { WriteField(out, field[value.index()], chosen); }, value);
   } else {
-    HF_CHECK(fields.size() == std::tuple_size_v<decltype(value.Fields())>);
-    unsigned next = 0;
-    std::apply([&](const auto&... members) { (Write(out, fields[next++], members), ...); }, value.Fields());
+    std::apply([&](const auto&... members) { (WriteField(out, *field++, members), ...); }, value.Fields());
   }
 }
 
+// Cap'n Proto reports a malformed message by throwing, and our own checks do the same.
 void Require(bool condition, const char* fault) {
   if (!condition) kj::throwFatalException(kj::Exception(kj::Exception::Type::FAILED, "", 0, kj::str(fault)));
 }
 
 template <typename T>
+T RequireOk(absl::StatusOr<T> value) {
+  Require(value.ok(), std::string(value.status().message()).c_str());
+  return *std::move(value);
+}
+
+template <typename T>
 void Read(const DynamicValue::Reader& in, T& value);
 
-template <typename T, size_t... Index>
-void ReadAlternative(const DynamicValue::Reader& in, size_t chosen, T& value, std::index_sequence<Index...>) {
-  ((Index == chosen ? Read(in, value.template emplace<Index>()) : void()), ...);
+template <size_t Index = 0, typename T>
+void ReadAlternative(DynamicStruct::Reader in, const SchemaFields& fields, capnp::StructSchema::Field chosen,
+                     T& value) {
+  if constexpr (Index < std::variant_size_v<T>) {
+    if (fields[Index] == chosen) return Read(in.get(chosen), value.template emplace<Index>());
+    ReadAlternative<Index + 1>(in, fields, chosen, value);
+  }
+}
+
+// Reads a request of version 1, which had a field for each option. Stored batches hold such requests.
+void ReadRetiredFields(wire::CompileRequest::Retired::Reader in, CompileRequest& request) {
+  const auto tuning = in.getTuning();
+  CompileOptions options{
+      .target = RequireOk(Target::Parse(in.getTarget().cStr())),
+      .matmul_precision = in.getHighestMatmulPrecision() ? MatmulPrecision::kHighest : MatmulPrecision::kDefault,
+      .fusion_roots = tuning.getFusionRoots() & kRootAnywhere,
+      .has_lock = tuning.getHasLock(),
+      .locked = tuning.getLocked()};
+  Read(tuning.getEffort(), options.effort);
+  Read(tuning.getChoices(), options.choices);
+  std::vector<OptionSetting> settings;
+  const DynamicStruct::Reader rows = in.getRows();
+  for (const capnp::StructSchema::Field field : rows.getSchema().getFields()) {
+    const DynamicValue::Reader value = rows.get(field);
+    const kj::String text = field.getType().isText() ? kj::str(value.as<capnp::Text>()) : kj::str(value);
+    settings.push_back({.name = field.getProto().getName(), .value = text.cStr()});
+  }
+  request.options = RequireOk(WithSettings(std::move(options), settings));
+  request.diagnostics.verify_each_pass = in.getVerifyEachPass();
+  Read(in.getDumpFolder(), request.diagnostics.dump_folder);
+}
+
+template <typename T>
+void ReadStruct(DynamicStruct::Reader in, T& value) {
+  const SchemaFields& fields = FieldsOf(in.getSchema(), value);
+  if constexpr (Variant<T>) {
+    const auto which = in.which();
+    Require(which != nullptr, "unknown alternative");
+    ReadAlternative(in, fields, KJ_ASSERT_NONNULL(which), value);
+  } else {
+    auto field = fields.begin();
+    std::apply([&](auto&... members) { (Read(in.get(*field++), members), ...); }, value.Fields());
+  }
+  if constexpr (std::is_same_v<T, CompileRequest>) {
+    const auto request = in.as<wire::CompileRequest>();
+    if (!request.hasOptions()) ReadRetiredFields(request.getRetired(), value);
+  }
 }
 
 template <typename T>
 void Read(const DynamicValue::Reader& in, T& value) {
   if constexpr (std::is_enum_v<T>) {
     const auto number = in.as<capnp::DynamicEnum>();
+    static const bool matches = MatchEnum<T>(number.getSchema()).ok();
+    HF_CHECK(matches, MatchEnum<T>(number.getSchema()).message());
     Require(number.getEnumerant() != nullptr, "unknown enumerator");
     value = static_cast<T>(number.getRaw());
   } else if constexpr (std::is_arithmetic_v<T>) {
     value = in.as<T>();
-    // Every signed number is a size, an offset, a count or a time.
-    if constexpr (std::is_signed_v<T>) Require(value >= 0 && value < (int64_t{1} << 62), "number out of range");
+    if constexpr (std::is_signed_v<T>) {
+      Require(value >= 0 && static_cast<double>(value) < kMaxSignedNumber, "number out of range");
+    }
   } else if constexpr (std::is_same_v<T, Digest>) {
     const auto raw = in.as<capnp::Data>();
     Require(raw.size() == value.bytes.size(), "digest of the wrong length");
@@ -86,17 +179,14 @@ void Read(const DynamicValue::Reader& in, T& value) {
   } else if constexpr (std::is_same_v<T, std::string>) {
     const auto text = in.as<capnp::Text>();
     value.assign(text.begin(), text.size());
-  } else if constexpr (Variant<T>) {
-    const auto reader = in.as<DynamicStruct>();
-    const auto which = reader.which();
-    Require(which != nullptr, "unknown alternative");
-    const auto field = KJ_ASSERT_NONNULL(which);
-    ReadAlternative(reader.get(field), field.getIndex(), value, std::make_index_sequence<std::variant_size_v<T>>());
+  } else if constexpr (std::is_same_v<T, CompileOptions>) {
+    WireOptions sent;
+    Read(in, sent);
+    value = RequireOk(
+        WithSettings({.target = std::move(sent.target), .has_lock = sent.has_lock, .choices = std::move(sent.choices)},
+                     sent.settings));
   } else if constexpr (Struct<T>) {
-    const auto reader = in.as<DynamicStruct>();
-    const auto fields = reader.getSchema().getFields();
-    unsigned next = 0;
-    std::apply([&](auto&... members) { (Read(reader.get(fields[next++]), members), ...); }, value.Fields());
+    ReadStruct(in.as<DynamicStruct>(), value);
   } else if constexpr (!std::is_empty_v<T>) {
     for (const auto element : in.as<DynamicList>()) Read(element, value.emplace_back());
   }

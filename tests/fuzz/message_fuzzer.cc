@@ -1,4 +1,4 @@
-// Reads any bytes as each kind of message and stored record.
+// Parses arbitrary bytes as each kind of message and stored record. Whatever parses must also survive a round trip.
 #include "protocol/messages.h"
 
 namespace hlofarm {

@@ -1,6 +1,7 @@
 #include "protocol/messages.h"
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_replace.h"
 #include "base/file.h"
 #include "tests/support/status.h"
 
@@ -10,9 +11,18 @@ namespace {
 const BlobRef kOne = BlobRef::Of("one");
 const BlobRef kThree = BlobRef::Of("three");
 const Choice kChoice{"key", "dot", {"llvm", "lanes=4", 12}, "", {{"onednn", "sgemm", 0, "it hung"}}};
-const CompileRequest kRequest{
-    kOne, "cpu:x", true, "llvm", false, std::string("a\0\xff", 3), {Effort::kFull, kStartAtDots, true, true, {kChoice}},
-    1500};
+const CompileRequest kRequest{.model = kOne,
+                              .options = {.target = Target::Cpu("x"),
+                                          .matmul_precision = MatmulPrecision::kHighest,
+                                          .prefer = "llvm",
+                                          .fusion_roots = kRootAtDots,
+                                          .effort = Effort::kFull,
+                                          .has_lock = true,
+                                          .locked = true,
+                                          .choices = {kChoice}},
+                              .diagnostics = {.dump_folder = std::string("a\0\xff", 3)},
+                              .deadline_milliseconds = 1500};
+const Target kGpu = Target::Cuda(90, "13.0");
 const Linked kLinked{kOne, {{2, kThree}}, 64};
 const Report kReport{9,
                      {{kOne.digest, Failure{Failure::Cause::kLostData, "gone"}},
@@ -37,44 +47,47 @@ const Progress kProgress{Progress::Stage::kLinking, 1, 2, 3, "cuda:sm_90:"};
 const BatchStatus kStatus{
     "id", "name", "ada", Priority::kLow, 1, 2, 3, 4, 5, 6, 7, "a worker", {{"m.hlo", "m", "cpu", kOutcome, kProgress}}};
 
-// One of each kind, in order. tests/fixtures/messages-1 has their bytes, so they stay as they are.
-const std::vector<Request> kRequests = {kRequest,
-                                        PutChunks{{{kOne, 1}}},
-                                        GetChunks{{{kThree, 2}}},
-                                        FindBlobs{{kOne}},
-                                        FindKernel{kOne.digest},
-                                        AskForWork{{{"cpu:x:"}}, 8, "bench"},
-                                        kReport,
-                                        Heartbeat{{{1, 2}}},
-                                        Leave{},
-                                        DepositChunks{{{kOne, 3}}},
-                                        SubmitBatch{kSpec, true},
-                                        GetBatch{"id", 4},
-                                        AwaitBatch{"id"},
-                                        ChangeBatch{"id", ChangeBatch::Change::kRetry},
-                                        GetArtifact{"id", 5},
-                                        ListBatches{},
-                                        ListWorkers{},
-                                        TendStore{TendStore::Task::kPurge, true, 6, "/backup", "bench"}};
-const std::vector<Reply> kReplies = {Failure{Failure::Cause::kBusy, "no"},
-                                     Done{},
-                                     kProgress,
-                                     SendModel{},
-                                     kCompiled,
-                                     Found{{kOne}},
-                                     Assignment{4,
-                                                {{kOne.digest, kRequest},
-                                                 {kOne.digest, BuildTask{kOne}},
-                                                 {{}, LinkTask{kOne, {kThree}, {kOne}}},
-                                                 {{}, MatchTask{kOne}},
-                                                 {{}, MeasureTask{kOne, "cpu:x:", {{kThree, "no"}}}}}},
-                                     LeaseTerms{1000, {{1, 2}}},
-                                     Receipt{{{kOne.digest}}},
-                                     MissingChunks{{{kOne, 1}}},
-                                     kStatus,
-                                     BatchList{{kStatus}},
-                                     WorkerList{{{"worker/bench", "cpu:x", 1, 2, 3, 4, true}}},
-                                     StoreReport{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, {{kOne.digest}}}};
+// These have one message of each kind, in order. Their values must stay, because tests/fixtures/messages-1 has their
+// bytes.
+const std::vector<Request> kRequests = {
+    kRequest,
+    PutChunks{{{kOne, 1}}},
+    GetChunks{{{kThree, 2}}},
+    FindBlobs{{kOne}},
+    FindKernel{kOne.digest},
+    AskForWork{{{Target::Cpu("x", {"avx"})}, {kGpu, "H100"}}, 8, "bench", {"assembler"}},
+    kReport,
+    Heartbeat{{{1, 2}}},
+    Leave{},
+    PutModelChunks{{{kOne, 3}}},
+    SubmitBatch{kSpec, true},
+    GetBatch{"id", 4},
+    AwaitBatch{"id"},
+    ChangeBatch{"id", ChangeBatch::Change::kRetry},
+    GetArtifact{"id", 5},
+    ListBatches{},
+    ListWorkers{},
+    MaintainStore{MaintainStore::Task::kPurge, true, 6, "/backup", "bench"}};
+const std::vector<Reply> kReplies = {
+    Failure{Failure::Cause::kBusy, "no"},
+    Done{},
+    kProgress,
+    SendModel{},
+    kCompiled,
+    Found{{kOne}},
+    Assignment{4,
+               {{kOne.digest, kRequest},
+                {kOne.digest, BuildTask{kOne, {"assembler"}}},
+                {{}, LinkTask{kOne, {kThree}, {kOne}}},
+                {{}, MatchTask{kOne}},
+                {{}, MeasureTask{kOne, kGpu, {{kThree, "no", Refusal::Kind::kRejectedHang}}}}}},
+    LeaseTerms{1000, {{1, 2}}},
+    Receipt{{kOne.digest}},
+    MissingChunks{{{kOne, 1}}},
+    kStatus,
+    BatchList{{kStatus}},
+    WorkerList{{{"worker/bench", "cpu:x", 1, 2, 3, 4, true}}},
+    StoreReport{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, {kOne.digest}}};
 
 TEST_CASE("every message reads back, from any alignment", "[fault-24]") {
   CheckRoundTrip(Header{7, "compiler", UINT64_MAX, 3});
@@ -84,6 +97,24 @@ TEST_CASE("every message reads back, from any alignment", "[fault-24]") {
   for (const Reply& reply : kReplies) CheckRoundTrip(reply);
 }
 
+TEST_CASE("requirements, refusals and warnings read back") {
+  CheckRoundTrip(
+      Request(Report{.results = {{.outcome = Planned{.to_tune = {1, 0}, .requirements = {{1, "assembler"}}}},
+                                 {.outcome = Matched{.requirements = {{2, "assembler"}}},
+                                  .refusals = {{"llvm", Refusal::Kind::kRefusedOp, "why"}}},
+                                 {.outcome = Linked{.warnings = {"first", "second"}}, .chosen_backends = {"llvm"}}}}));
+}
+
+TEST_CASE("every option reaches the worker, and one that the table cannot read is refused") {
+  CompileRequest request = kRequest;
+  request.options.target = kGpu;
+  request.options.external_calls = {"first", "second"};
+  request.options.SetSearch("triton", SearchLevel::kExhaustive);
+  CheckRoundTrip(Request(request));
+  const std::string altered = absl::StrReplaceAll(Serialize(Request(request)), {{"highest", "unknown"}});
+  CHECK_THAT(ErrorOf(Parse<Request>(altered)), Catch::Contains("'matmul-precision' is one of"));
+}
+
 template <typename Message>
 void CheckGolden(const std::string& name, const Message& message) {
   CAPTURE(name);
@@ -91,10 +122,39 @@ void CheckGolden(const std::string& name, const Message& message) {
 }
 
 TEST_CASE("the messages and batch records of version 1 still mean the same", "[fault-26]") {
-  for (const Request& request : kRequests) CheckGolden(Cat("request-", request.index()), request);
-  for (const Reply& reply : kReplies) CheckGolden(Cat("reply-", reply.index()), reply);
+  // AskForWork and Assignment have another layout in version 2. Neither is ever stored.
+  for (const Request& request : kRequests) {
+    if (!std::holds_alternative<AskForWork>(request)) CheckGolden(Cat("request-", request.index()), request);
+  }
+  for (const Reply& reply : kReplies) {
+    if (!std::holds_alternative<Assignment>(reply)) CheckGolden(Cat("reply-", reply.index()), reply);
+  }
   CheckGolden("batch", BatchRecord{kSpec, "key", "ada", 7});
   CheckGolden("outcome", kOutcome);
+}
+
+TEST_CASE("a batch of version 1 keeps the options of its GPU targets") {
+  const CompileRequest fast{.model = kOne,
+                            .options = {.target = kGpu,
+                                        .prefer = "triton",
+                                        .fusion_roots = kRootAtReductions | kRootAtElementwise,
+                                        .effort = Effort::kFast,
+                                        .searches = {{"triton", SearchLevel::kOn}}},
+                            .diagnostics = {.verify_each_pass = true},
+                            .wants_timeline = true};
+  const CompileRequest full{.model = kOne,
+                            .options = {.target = Target::Cuda(80, "12.8"),
+                                        .fusion_roots = 0,
+                                        .effort = Effort::kFull,
+                                        .searches = {{"triton", SearchLevel::kExhaustive}}}};
+  CheckGolden("batch-gpu", BatchRecord{.spec = {.targets = {{.request = fast}, {.request = full}}}});
+}
+
+// Their keys hold the compiler's version, so they are never used to build again, and need no requirements.
+TEST_CASE("the stored results of plan, match and link jobs of version 1 still read") {
+  CheckGolden("record-planned", Record(Planned{kOne, {kOne, kOne}, {kOne}, 7, {1, 0}}));
+  CheckGolden("record-matched", Record(Matched{kOne, {kOne}}));
+  CheckGolden("record-linked", Record(Linked{.skeleton = kOne, .peak_bytes = 64, .warnings = {"first", "second"}}));
 }
 
 TEST_CASE("the header and the stored records of version 1 still read") {
@@ -104,7 +164,7 @@ TEST_CASE("the header and the stored records of version 1 still read") {
   constexpr char kBlobRecordHex[] =
       "000000000900000000000000010001000000000000000000000000000100010003000000000000000100000002010000"
       "7692c3ad3540bb803c020b3aee66cd8887123234ea0c6e7143c0add73ff431ed";
-  constexpr char kProductRecordHex[] =
+  constexpr char kArtifactRecordHex[] =
       "000000001800000000000000010001000100000000000000000000000200010005000000000000000400000000000000"
       "000000000100020040000000000000000400000001000100190000001700000003000000000000000100000002010000"
       "7692c3ad3540bb803c020b3aee66cd8887123234ea0c6e7143c0add73ff431ed04000000010001000200000000000000"
@@ -112,11 +172,11 @@ TEST_CASE("the header and the stored records of version 1 still read") {
       "ab9313b954d3555f";
   CHECK(Must(Parse<Header>(absl::HexStringToBytes(kHeaderHex))) == Header{1, "compiler", 2, 3});
   CHECK(Must(Parse<Record>(absl::HexStringToBytes(kBlobRecordHex))) == Record(kOne));
-  CHECK(Must(Parse<Record>(absl::HexStringToBytes(kProductRecordHex))) == Record(Deliverable{kLinked, 5, 4}));
+  CHECK(Must(Parse<Record>(absl::HexStringToBytes(kArtifactRecordHex))) == Record(StoredArtifact{kLinked, 5, 4}));
 }
 
 TEST_CASE("a cut or altered message is refused or read, and never crashes the reader", "[fault-24]") {
-  const std::string whole = Serialize(Request(kReport));
+  const std::string whole = Serialize(GENERATE(Request(kReport), Request(kRequest)));
   for (size_t size = 0; size < whole.size(); ++size) REQUIRE_FALSE(Parse<Request>(whole.substr(0, size)).ok());
   int refused = 0;
   for (size_t i = 0; i < whole.size(); ++i) {

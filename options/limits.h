@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace hlofarm {
+
+// The size of the largest model that clients, the coordinator and the compiler accept.
+inline constexpr int64_t kMaxModelBytes = int64_t{1} << 30;
+
+}  // namespace hlofarm
