@@ -4,6 +4,7 @@
 
 #include <condition_variable>
 #include <mutex>
+#include <shared_mutex>
 
 #include "absl/base/thread_annotations.h"
 
@@ -29,6 +30,32 @@ class ABSL_SCOPED_LOCKABLE MutexLock {
 
  private:
   std::unique_lock<Mutex> lock_;
+};
+
+// A mutex that either one writer or any number of readers may hold.
+class ABSL_LOCKABLE SharedMutex {
+ private:
+  friend class ReaderLock;
+  friend class WriterLock;
+  std::shared_mutex mutex_;
+};
+
+class ABSL_SCOPED_LOCKABLE ReaderLock {
+ public:
+  explicit ReaderLock(SharedMutex& mutex) ABSL_SHARED_LOCK_FUNCTION(mutex) : lock_(mutex.mutex_) {}
+  ~ReaderLock() ABSL_UNLOCK_FUNCTION() = default;
+
+ private:
+  std::shared_lock<std::shared_mutex> lock_;
+};
+
+class ABSL_SCOPED_LOCKABLE WriterLock {
+ public:
+  explicit WriterLock(SharedMutex& mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex) : lock_(mutex.mutex_) {}
+  ~WriterLock() ABSL_UNLOCK_FUNCTION() = default;
+
+ private:
+  std::unique_lock<std::shared_mutex> lock_;
 };
 
 // Wait on the Mutex itself, in a loop: clang cannot see that a predicate runs with the mutex held.

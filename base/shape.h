@@ -14,6 +14,7 @@ namespace hlofarm {
 using Dims = absl::InlinedVector<int64_t, 5>;
 
 // The type of a dense row-major array. The readers limit its size, so Count and Bytes cannot overflow.
+// Artifacts store this, so a new field must come last.
 struct Shape {
   Type type = Type::kF32;
   Dims dims;

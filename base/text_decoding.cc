@@ -2,16 +2,25 @@
 
 #include <iconv.h>
 
+#include <algorithm>
+
 namespace hlofarm {
 namespace {
 
 using namespace std::string_view_literals;
 
-// Returns the encoding that a byte order mark names, or null for UTF-8 or no mark.
+// Returns null for UTF-8. Without a mark, the zero bytes of the first character show the encoding, as in YAML.
 const char* WideEncodingOf(std::string_view contents) {
   if (contents.starts_with("\xFF\xFE\0\0"sv) || contents.starts_with("\0\0\xFE\xFF"sv)) return "UTF-32";
   if (contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF")) return "UTF-16";
-  return nullptr;
+  const auto has_pattern = [&](std::string_view pattern) {
+    const auto is_zero = [](char byte) { return byte == '\0'; };
+    return std::ranges::equal(contents.substr(0, pattern.size()), pattern, {}, is_zero, is_zero);
+  };
+  if (has_pattern("x\0\0\0"sv)) return "UTF-32LE";
+  if (has_pattern("\0\0\0x"sv)) return "UTF-32BE";
+  if (has_pattern("x\0"sv)) return "UTF-16LE";
+  return has_pattern("\0x"sv) ? "UTF-16BE" : nullptr;
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
 
 namespace hlofarm {
 
-// Returns a text file's contents as UTF-8 without a byte order mark. A file that starts with the mark of UTF-16 or
-// UTF-32 is converted into `storage`. Any other file is taken to be UTF-8, and is neither checked nor copied.
+// Returns a text file's contents as UTF-8 without a byte order mark. A file in UTF-16 or UTF-32 is converted into
+// `storage`; it must start with a mark or an ASCII character. Any other is taken to be UTF-8, and is not copied.
 absl::StatusOr<std::string_view> DecodeText(std::string_view contents, std::string& storage);
 
 }  // namespace hlofarm

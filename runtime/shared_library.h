@@ -19,7 +19,7 @@ class SharedLibrary {
   // Opens the first of `names` that loads. The error ends with `advice`.
   static absl::StatusOr<SharedLibrary> Open(const std::vector<std::string>& names, std::string_view advice);
 
-  // Null where the library lacks it.
+  // Returns null if the library lacks the symbol.
   void* Address(const char* symbol) const;
 
   template <typename Function>

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "jobs/replay.h"
 #include "jobs/stages.h"
 
 namespace hlofarm {

@@ -72,7 +72,7 @@ class JobRun {
     HF_ASSIGN_OR_RETURN(PlanOutput output,
                         compiler_.plan(inputs_[0].view(), options, {task.verify_each_pass, task.dump_folder}));
     Planned planned{.plan = AddOutput(std::move(output.plan)), .computations = output.computations};
-    for (PlannedComputation& computation : output.distinct) {
+    for (BuildInput& computation : output.distinct) {
       planned.distinct.push_back({computation.key, std::ssize(computation.payload)});
       outputs_.push_back({Bytes(std::move(computation.payload))});
     }
@@ -115,7 +115,7 @@ class JobRun {
   }
 
   absl::Status Run(const MeasureTask& task) {
-    std::vector<Contender> contenders;
+    std::vector<CandidateBuild> contenders;
     auto next = inputs_.begin() + 1;
     for (const BuiltCandidate& candidate : task.candidates) {
       contenders.push_back({candidate.rejection.empty() ? next++->view() : "", candidate.rejection, candidate.cause});

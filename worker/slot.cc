@@ -236,9 +236,9 @@ absl::StatusOr<FinishedJob> Slot::Measure(Job job, std::vector<Chunks> inputs) {
     }
     inputs.erase(inputs.begin() + 1 + std::count_if(candidates.begin(), candidates.begin() + culprit, is_in));
     candidates[culprit].rejection = std::string(finished.status().message());
-    candidates[culprit].cause = absl::IsDeadlineExceeded(finished.status()) ? Verdict::Kind::kRejectedHang
-                                : absl::IsAborted(finished.status())        ? Verdict::Kind::kRejectedMemory
-                                                                            : Verdict::Kind::kRejectedCrash;
+    candidates[culprit].cause = absl::IsDeadlineExceeded(finished.status()) ? Refusal::Kind::kRejectedHang
+                                : absl::IsAborted(finished.status())        ? Refusal::Kind::kRejectedMemory
+                                                                            : Refusal::Kind::kRejectedCrash;
   }
 }
 

@@ -3,7 +3,7 @@
 #include <new>
 
 #include "base/file.h"
-#include "runtime/executor/shared_executable.h"
+#include "runtime/executor/executable.h"
 
 struct HlofarmError {
   HlofarmErrorKind kind;
@@ -11,7 +11,8 @@ struct HlofarmError {
 };
 
 struct HlofarmExecutable {
-  std::unique_ptr<hlofarm::SharedExecutable> shared;
+  std::unique_ptr<hlofarm::Executable> runtime;
+  std::string target;
   std::vector<HlofarmArrayInfo> parameters;
   std::vector<HlofarmArrayInfo> results;
 };
@@ -25,7 +26,7 @@ HlofarmErrorKind KindOf(const absl::Status& error) {
   return absl::IsInvalidArgument(error) ? HLOFARM_ERROR_INVALID : HLOFARM_ERROR_UNSUITED_HOST;
 }
 
-// No exception may reach a caller in C.
+// Turns the work's status or exception into an error, since no exception may reach a caller in C.
 template <typename Work>
 HlofarmError* Report(const Work& work) {
   try {
@@ -40,15 +41,20 @@ HlofarmError* Report(const Work& work) {
 
 HlofarmArrayInfo Describe(const Shape& shape, int donor) {
   // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names are literals.
-  return {Name(shape.type).data(), shape.dims.size(), shape.dims.data(), static_cast<size_t>(shape.Bytes()), donor};
+  return {.type = Name(shape.type).data(),
+          .rank = shape.dims.size(),
+          .dims = shape.dims.data(),
+          .bytes = static_cast<size_t>(shape.Bytes()),
+          .donor = donor};
 }
 
 absl::Status Load(std::string_view file, HlofarmExecutable** executable) {
   absl::StatusOr<Artifact> read = ReadArtifact(file);
   if (!read.ok()) return Invalid(read.status().message());
   auto loaded = std::make_unique<HlofarmExecutable>();
-  HF_ASSIGN_OR_RETURN(loaded->shared, SharedExecutable::Load(*std::move(read)));
-  const Artifact& artifact = loaded->shared->artifact();
+  HF_ASSIGN_OR_RETURN(loaded->runtime, Executable::Load(*std::move(read)));
+  const Artifact& artifact = loaded->runtime->artifact();
+  loaded->target = artifact.target.ShortName();
   for (const Shape& shape : artifact.parameters) loaded->parameters.push_back(Describe(shape, -1));
   for (size_t i = 0; i < artifact.results.size(); ++i) {
     loaded->results.push_back(Describe(artifact.results[i], artifact.donors[i]));
@@ -57,16 +63,17 @@ absl::Status Load(std::string_view file, HlofarmExecutable** executable) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<CallerBuffer>> Convert(const HlofarmBuffer* buffers, size_t count, std::string_view noun) {
+absl::StatusOr<std::vector<BufferView>> Convert(const HlofarmBuffer* buffers, size_t count, std::string_view noun) {
   if (buffers == nullptr && count > 0) return Invalid("the list of ", noun, "s is NULL");
-  std::vector<CallerBuffer> converted;
+  std::vector<BufferView> converted;
   converted.reserve(count);
   for (const auto& [data, bytes, device] : std::span(buffers, count)) {
     if (device != HLOFARM_DEVICE_CPU && device != HLOFARM_DEVICE_CUDA) {
       return Invalid(noun, " ", converted.size(), " names an unknown device");
     }
-    converted.push_back({static_cast<std::byte*>(data), static_cast<int64_t>(bytes),
-                         device == HLOFARM_DEVICE_CPU ? DeviceKind::kCpu : DeviceKind::kCuda});
+    converted.push_back({.data = static_cast<std::byte*>(data),
+                         .bytes = static_cast<int64_t>(bytes),
+                         .device = device == HLOFARM_DEVICE_CPU ? DeviceKind::kCpu : DeviceKind::kCuda});
   }
   return converted;
 }
@@ -77,8 +84,8 @@ absl::StatusOr<RunOptions> Convert(const HlofarmRunOptions* options) {
     return Invalid("the options' struct_size is ", options->struct_size, ", and hlofarm " HLOFARM_VERSION " takes ",
                    sizeof(HlofarmRunOptions));
   }
-  return RunOptions{static_cast<std::byte*>(options->scratch),
-                    options->on_stream != 0 ? std::optional(options->stream) : std::nullopt};
+  return RunOptions{.scratch = static_cast<std::byte*>(options->scratch),
+                    .stream = options->on_stream != 0 ? std::optional(options->stream) : std::nullopt};
 }
 
 }  // namespace
@@ -114,9 +121,9 @@ HlofarmError* HlofarmLoadFile(const char* path, HlofarmExecutable** executable) 
 void HlofarmUnload(HlofarmExecutable* executable) { delete executable; }
 
 HlofarmDevice HlofarmDeviceOf(const HlofarmExecutable* executable) {
-  return executable->shared->artifact().device == hlofarm::DeviceKind::kCpu ? HLOFARM_DEVICE_CPU : HLOFARM_DEVICE_CUDA;
+  return executable->runtime->device().kind() == hlofarm::DeviceKind::kCpu ? HLOFARM_DEVICE_CPU : HLOFARM_DEVICE_CUDA;
 }
-const char* HlofarmTarget(const HlofarmExecutable* executable) { return executable->shared->artifact().target.c_str(); }
+const char* HlofarmTarget(const HlofarmExecutable* executable) { return executable->target.c_str(); }
 size_t HlofarmParameterCount(const HlofarmExecutable* executable) { return executable->parameters.size(); }
 const HlofarmArrayInfo* HlofarmParameter(const HlofarmExecutable* executable, size_t index) {
   return index < executable->parameters.size() ? &executable->parameters[index] : nullptr;
@@ -126,22 +133,20 @@ const HlofarmArrayInfo* HlofarmResult(const HlofarmExecutable* executable, size_
   return index < executable->results.size() ? &executable->results[index] : nullptr;
 }
 const char* HlofarmWarning(const HlofarmExecutable* executable) {
-  const std::optional<std::string>& warning = executable->shared->warning();
+  const std::optional<std::string>& warning = executable->runtime->warning();
   return warning ? warning->c_str() : nullptr;
 }
 
-size_t HlofarmScratchBytes(const HlofarmExecutable* executable) {
-  return hlofarm::ScratchBytes(executable->shared->artifact());
-}
-int HlofarmUsesRng(const HlofarmExecutable* executable) { return executable->shared->artifact().takes_seed ? 1 : 0; }
+size_t HlofarmScratchBytes(const HlofarmExecutable* executable) { return executable->runtime->scratch_bytes(); }
+int HlofarmUsesRng(const HlofarmExecutable* executable) { return executable->runtime->artifact().takes_seed ? 1 : 0; }
 
 HlofarmError* HlofarmRun(HlofarmExecutable* executable, const HlofarmBuffer* arguments, size_t argument_count,
                          const HlofarmBuffer* results, size_t result_count, const HlofarmRunOptions* options) {
   return hlofarm::Report([&] {
     if (executable == nullptr) return hlofarm::Invalid("the executable is NULL");
-    HF_ASSIGN_OR_RETURN(const auto in, hlofarm::Convert(arguments, argument_count, "argument"));
-    HF_ASSIGN_OR_RETURN(const auto out, hlofarm::Convert(results, result_count, "result"));
-    HF_ASSIGN_OR_RETURN(const auto how, hlofarm::Convert(options));
-    return executable->shared->Run(in, out, how);
+    HF_ASSIGN_OR_RETURN(const auto inputs, hlofarm::Convert(arguments, argument_count, "argument"));
+    HF_ASSIGN_OR_RETURN(const auto outputs, hlofarm::Convert(results, result_count, "result"));
+    HF_ASSIGN_OR_RETURN(const auto run_options, hlofarm::Convert(options));
+    return executable->runtime->Run(inputs, outputs, run_options);
   });
 }

@@ -11,7 +11,7 @@ extern "C" {
 #endif
 // NOLINTBEGIN(modernize-use-using): this is C.
 
-// Such as "0.1.0".
+// Returns the library's version, such as "0.1.0".
 const char* HlofarmVersion(void);
 
 // A function that can fail returns NULL, or an error that the caller frees.
@@ -25,9 +25,9 @@ typedef enum HlofarmErrorKind {
 } HlofarmErrorKind;
 
 HlofarmErrorKind HlofarmErrorKindOf(const HlofarmError* error);
-// Lives as long as the error.
+// The message lives as long as the error.
 const char* HlofarmErrorMessage(const HlofarmError* error);
-// Takes NULL too.
+// Does nothing for NULL.
 void HlofarmFreeError(HlofarmError* error);
 
 // An artifact loaded on its device. Any number of threads may use one at once.
@@ -36,7 +36,8 @@ typedef struct HlofarmExecutable HlofarmExecutable;
 // On failure `*executable` is NULL. The bytes are not needed after the call.
 HlofarmError* HlofarmLoad(const void* bytes, size_t size, HlofarmExecutable** executable);
 HlofarmError* HlofarmLoadFile(const char* path, HlofarmExecutable** executable);
-// Waits for the runs that are still on a stream. No other call may be using it. Takes NULL too.
+// Waits for the runs that are still on a stream, and frees the executable. No other call may be using it. Does nothing
+// for NULL.
 void HlofarmUnload(HlofarmExecutable* executable);
 
 typedef enum HlofarmDevice {
@@ -61,12 +62,12 @@ const HlofarmArrayInfo* HlofarmParameter(const HlofarmExecutable* executable, si
 size_t HlofarmResultCount(const HlofarmExecutable* executable);
 const HlofarmArrayInfo* HlofarmResult(const HlofarmExecutable* executable, size_t index);
 size_t HlofarmScratchBytes(const HlofarmExecutable* executable);
-// Not zero if the model uses `rng`, so that runs on equal arguments give different results.
+// Returns non-zero if the model uses `rng`, so that runs on equal arguments give different results.
 int HlofarmUsesRng(const HlofarmExecutable* executable);
-// NULL, or a message for the user: the artifact was tuned with other libraries, and their defaults run here instead.
+// Returns NULL, or a message for the user if the artifact was tuned with other libraries, whose defaults then run.
 const char* HlofarmWarning(const HlofarmExecutable* executable);
 
-// Memory of the caller's. This struct never grows.
+// An array in memory that the caller owns. This struct never gains a field.
 typedef struct HlofarmBuffer {
   void* data;
   size_t bytes;

@@ -4,7 +4,7 @@
 
 namespace hlofarm {
 
-// Whether this host's CPU and operating system support a feature, named as in LLVM. False for an unknown name.
+// Returns whether this host's CPU and operating system support the feature that LLVM knows by this name.
 bool HostHasCpuFeature(std::string_view name);
 
 }  // namespace hlofarm

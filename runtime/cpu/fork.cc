@@ -2,11 +2,11 @@
 
 #include <pthread.h>
 
-#include <condition_variable>
 #include <future>
-#include <mutex>
 #include <thread>
 #include <utility>
+
+#include "base/mutex.h"
 
 namespace hlofarm {
 namespace {
@@ -21,7 +21,7 @@ class ProxyThread {
   }
 
   absl::Status Call(absl::FunctionRef<absl::Status()> work) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     task_ = Task(work);
     std::future<absl::Status> result = task_.get_future();
     lock.unlock();
@@ -33,17 +33,17 @@ class ProxyThread {
   using Task = std::packaged_task<absl::Status()>;
 
   Task TakeTask() {
-    std::unique_lock lock(mutex_);
-    has_task_.wait(lock, [this] { return task_.valid(); });
+    const MutexLock lock(mutex_);
+    while (!task_.valid()) has_task_.wait(mutex_);
     return std::exchange(task_, {});
   }
 
-  std::mutex mutex_;
-  std::condition_variable has_task_;
-  Task task_;
+  Mutex mutex_;
+  ConditionVariable has_task_;
+  Task task_ ABSL_GUARDED_BY(mutex_);
 };
 
-// A fork is the writer. It goes before later runs, or threads that keep running would starve it.
+// Runs are the readers and a fork is the writer. The writer has priority, or threads that keep running would starve it.
 pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 thread_local bool came_through_fork = false;
 ProxyThread* proxy = nullptr;  // Only the thread that came through the fork uses it.
@@ -57,7 +57,7 @@ void InChild() {
   proxy = nullptr;
 }
 
-// At load and not at first use, since the host may start a team of its own and fork before it ever calls us.
+// This runs at load, since the host program may start an OpenMP team and fork before it ever calls the runtime.
 [[gnu::constructor]] void WatchForks() { HF_CHECK(pthread_atfork(BeforeFork, InParent, InChild) == 0); }
 
 }  // namespace

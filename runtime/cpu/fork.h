@@ -6,8 +6,8 @@
 
 namespace hlofarm {
 
-// While one exists, a fork waits, so that its child inherits no lock that is held and no plan that is half made, of
-// ours or of a library. A thread may have only one at a time.
+// Makes forks wait for as long as it exists, so that a child inherits no held lock and no half-made plan from the
+// runtime or a library. A thread may have only one at a time.
 class ForkBlocker {
  public:
   ForkBlocker();

@@ -20,16 +20,16 @@ absl::StatusOr<Pages> Pages::Map(int64_t bytes) {
     return absl::ResourceExhaustedError(Cat("cannot get ", bytes, " bytes of memory: ", std::strerror(errno)));
   }
   Pages pages;
-  pages.mapping_ = {start, [space](void* mapping) { munmap(mapping, space); }};
-  pages.data_ = static_cast<std::byte*>(std::align(page, size, start, space));
+  const std::shared_ptr<void> mapping(start, [space](void* mapped) { munmap(mapped, space); });
+  pages.memory_ = {mapping, static_cast<std::byte*>(std::align(page, size, start, space))};
   pages.size_ = static_cast<int64_t>(size);
-  // Only advice: without huge pages the run is slower, and still right.
-  if (page == kHugePage) madvise(pages.data_, size, MADV_HUGEPAGE);
+  // A failure is ignored, since a run without huge pages is only slower.
+  if (page == kHugePage) madvise(pages.data(), size, MADV_HUGEPAGE);
   return pages;
 }
 
 absl::Status Pages::MakeExecutable() {
-  if (mprotect(data_, size_, PROT_READ | PROT_EXEC) == 0) return absl::OkStatus();
+  if (mprotect(data(), size_, PROT_READ | PROT_EXEC) == 0) return absl::OkStatus();
   return absl::PermissionDeniedError(Cat("cannot make the kernels executable: ", std::strerror(errno)));
 }
 

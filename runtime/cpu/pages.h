@@ -7,20 +7,20 @@
 
 namespace hlofarm {
 
-// Zeroed memory straight from the kernel, in huge pages where it is large and the system allows them.
+// Zeroed memory straight from the kernel, in huge pages where it is large and the system allows them. Copies share it.
 class Pages {
  public:
   Pages() = default;
   static absl::StatusOr<Pages> Map(int64_t bytes);
 
-  std::byte* data() const { return data_; }
+  const std::shared_ptr<std::byte>& memory() const { return memory_; }
+  std::byte* data() const { return memory_.get(); }
   int64_t size() const { return size_; }
-  // After this the pages can be read and run, and no longer written.
+  // Makes the pages readable and executable, and forbids writing to them.
   absl::Status MakeExecutable();
 
  private:
-  std::shared_ptr<void> mapping_;
-  std::byte* data_ = nullptr;
+  std::shared_ptr<std::byte> memory_;
   int64_t size_ = 0;
 };
 

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <mutex>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/cpus.h"
+#include "base/mutex.h"
 #include "runtime/shared_library.h"
 
-// Declared here, since Clang's own -fopenmp and its header belong to another OpenMP library.
+// These are declared here, since Clang's own -fopenmp and its header belong to another OpenMP library.
 extern "C" {
 void GOMP_parallel(void (*function)(void*), void* data, unsigned threads, unsigned flags);
 int omp_get_dynamic();
@@ -51,7 +51,7 @@ absl::StatusOr<OpenMp> OpenLibrary() {
   const absl::Cleanup restore = [&] {
     if (sets_spins) unsetenv("GOMP_SPINCOUNT");
   };
-  // Counted first: under OMP_PROC_BIND, loading libgomp binds this thread to one CPU.
+  // The CPUs are counted first: under OMP_PROC_BIND, loading libgomp binds this thread to one CPU.
   const int cpus = UsableCpus();
   HF_ASSIGN_OR_RETURN(const SharedLibrary library,
                       SharedLibrary::Open({"libgomp.so.1"}, "install GNU OpenMP (Debian's package libgomp1)"));
@@ -66,15 +66,16 @@ const absl::StatusOr<OpenMp>& Library() {
   return library;
 }
 
-struct Job {
+// One call of ParallelFor, which the threads of a team share.
+struct Loop {
   int64_t count;
-  int64_t most_parts;
+  int64_t max_parts;
   absl::FunctionRef<void(int64_t, int64_t)> work;
   int leader_cpu = sched_getcpu();
 };
 
-// Linux often wakes a thread on its waker's CPU, and is slow to part them. Until then each parallel step waits for a
-// spin to end, which takes a hundred times as long as a small kernel.
+// Linux often wakes a thread on its waker's CPU, and is slow to separate the two. Until then each parallel step waits
+// for a spin to end, which takes a hundred times as long as a small kernel.
 void LeaveCpu(int cpu) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
@@ -83,15 +84,15 @@ void LeaveCpu(int cpu) {
   if (sched_setaffinity(0, sizeof(others), &others) == 0) sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
-void DoShare(void* data) {
-  const Job& job = *static_cast<const Job*>(data);
-  const int64_t parts = std::min<int64_t>(job.most_parts, Library()->omp_get_num_threads());
-  const auto start = [&](int64_t part) { return job.count / parts * part + std::min(part, job.count % parts); };
+void RunPart(void* data) {
+  const Loop& loop = *static_cast<const Loop*>(data);
+  const int64_t parts = std::min<int64_t>(loop.max_parts, Library()->omp_get_num_threads());
+  const auto start = [&](int64_t part) { return loop.count / parts * part + std::min(part, loop.count % parts); };
   const int part = Library()->omp_get_thread_num();
-  if (part > 0 && sched_getcpu() == job.leader_cpu) LeaveCpu(job.leader_cpu);
-  // The host may have started these threads, in a mode of its own.
+  if (part > 0 && sched_getcpu() == loop.leader_cpu) LeaveCpu(loop.leader_cpu);
+  // The host program may have started these threads in another floating-point mode.
   const StandardFloatMode mode;
-  if (part < parts) job.work(start(part), start(part + 1));
+  if (part < parts) loop.work(start(part), start(part + 1));
 }
 
 }  // namespace
@@ -100,37 +101,38 @@ absl::Status EnterPool() {
   HF_RETURN_IF_ERROR(Library().status());
   const OpenMp& openmp = *Library();
   const bool is_alone = openmp.omp_in_parallel() != 0 || openmp.omp_get_max_active_levels() == 0;
-  SetTeamSettings({.threads = is_alone ? 1 : std::min(openmp.threads, openmp.omp_get_thread_limit())});
+  openmp.omp_set_num_threads(is_alone ? 1 : std::min(openmp.threads, openmp.omp_get_thread_limit()));
+  openmp.omp_set_dynamic(0);
   return absl::OkStatus();
+}
+
+absl::Status CallInPool(absl::FunctionRef<absl::Status()> work) {
+  HF_RETURN_IF_ERROR(Library().status());
+  const absl::Cleanup restore = [threads = PoolThreads(), is_dynamic = Library()->omp_get_dynamic()] {
+    Library()->omp_set_num_threads(threads);
+    Library()->omp_set_dynamic(is_dynamic);
+  };
+  HF_RETURN_IF_ERROR(EnterPool());
+  return work();
 }
 
 int PoolThreads() { return Library()->omp_get_max_threads(); }
 
-std::optional<TeamSettings> CurrentTeamSettings() {
-  if (!Library().ok()) return std::nullopt;
-  return TeamSettings{Library()->omp_get_max_threads(), Library()->omp_get_dynamic() != 0};
-}
-
-void SetTeamSettings(const TeamSettings& settings) {
-  Library()->omp_set_num_threads(settings.threads);
-  Library()->omp_set_dynamic(settings.is_dynamic ? 1 : 0);
-}
-
 void ParallelFor(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, int64_t)> work) {
   if (count == 0) return;
   if (count <= grain || PoolThreads() == 1) return work(0, count);
-  Job job{count, (count - 1) / grain + 1, work};
-  // Always the whole team: libgomp ends the threads that a smaller team leaves out, and must start them again.
-  Library()->GOMP_parallel(DoShare, &job, PoolThreads(), 0);
+  Loop loop{.count = count, .max_parts = (count - 1) / grain + 1, .work = work};
+  // The whole team always runs, since libgomp ends the threads that a smaller team leaves out and must restart them.
+  Library()->GOMP_parallel(RunPart, &loop, PoolThreads(), 0);
 }
 
 absl::Status TryEachInParallel(int64_t count, int64_t grain, absl::FunctionRef<absl::Status(int64_t)> work) {
   absl::Status status;
-  std::mutex status_mutex;
+  Mutex status_mutex;
   ParallelFor(count, grain, [&](int64_t begin, int64_t end) {
     for (int64_t item = begin; item < end; ++item) {
       if (const absl::Status error = work(item); !error.ok()) {
-        const std::scoped_lock lock(status_mutex);
+        const MutexLock lock(status_mutex);
         status.Update(error);
       }
     }

@@ -5,29 +5,21 @@
 #include <xmmintrin.h>
 
 #include <cstdint>
-#include <optional>
 
 #include "absl/functional/function_ref.h"
 #include "base/status.h"
 
 namespace hlofarm {
 
-// Call on a thread before it uses the functions below, or opens or uses oneDNN. oneDNN divides its work among the
-// threads that it asks for, so this makes it ask for just as many as OpenMP will grant here.
+// A thread must call this before it uses the functions below or a library that runs on OpenMP. Such a library divides
+// its work among the threads that it asks for, so this makes it ask for exactly as many as OpenMP will grant here.
 absl::Status EnterPool();
+// Calls `work` after EnterPool, and then restores the thread's OpenMP settings.
+absl::Status CallInPool(absl::FunctionRef<absl::Status()> work);
 
-// OMP_NUM_THREADS if it is set, else the CPUs that this process may use, but no more than OMP_THREAD_LIMIT. It is 1
-// inside a parallel region. A step must run with as many as it was bound with.
+// Returns OMP_NUM_THREADS if it is set, else the CPUs that this process may use, but no more than OMP_THREAD_LIMIT. It
+// is 1 inside a parallel region. A step must run with as many as it was bound with.
 int PoolThreads();
-
-// The calling thread's OpenMP settings that EnterPool changes.
-struct TeamSettings {
-  int threads = 1;
-  bool is_dynamic = false;
-};
-// Empty where there is no OpenMP.
-std::optional<TeamSettings> CurrentTeamSettings();
-void SetTeamSettings(const TeamSettings& settings);
 
 // While it exists, the thread rounds to nearest, keeps denormals and traps nothing.
 class StandardFloatMode {
@@ -42,10 +34,10 @@ class StandardFloatMode {
 };
 
 // Cuts the items from 0 up to `count` into one contiguous range for each thread, and calls `work(begin, end)` on each.
-// Takes another thread only for each `grain` items, and wakes none for `grain` or fewer.
+// It uses one thread for every `grain` items at most, so it wakes none for `grain` items or fewer.
 void ParallelFor(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, int64_t)> work);
 
-// The same for work that can fail, item by item. Returns one of the errors.
+// Like ParallelFor, but calls `work` on each item, and returns one of its errors.
 absl::Status TryEachInParallel(int64_t count, int64_t grain, absl::FunctionRef<absl::Status(int64_t)> work);
 
 }  // namespace hlofarm

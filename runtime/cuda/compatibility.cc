@@ -2,15 +2,15 @@
 
 #include <elf.h>
 
-#include <charconv>
 #include <cstring>
 
 namespace hlofarm {
 namespace {
 
-struct Architecture {
+// The GPUs for which some code was assembled.
+struct CodeVersion {
   int sm = 0;
-  bool is_specific = false;  // Such as sm_100a, which Triton uses from sm_90 on.
+  bool is_specific = false;  // Whether it uses features of that one version, as sm_100a does.
 
   // Code runs on its own major architecture, from its minor version up. Specific code runs only on its own.
   bool RunsOn(int capability) const {
@@ -18,8 +18,9 @@ struct Architecture {
   }
 };
 
-// Empty for what is no ELF file, which the driver then refuses. The flags are those of LLVM's BinaryFormat/ELF.h.
-std::optional<Architecture> ArchitectureOf(std::string_view cubin) {
+// Returns nothing unless it is an ELF file; the driver refuses the rest. The flags are those of LLVM's
+// BinaryFormat/ELF.h.
+std::optional<CodeVersion> VersionOf(std::string_view cubin) {
   Elf64_Ehdr header;
   if (cubin.size() < sizeof(header) || !cubin.starts_with(ELFMAG)) return std::nullopt;
   std::memcpy(&header, cubin.data(), sizeof(header));
@@ -27,30 +28,28 @@ std::optional<Architecture> ArchitectureOf(std::string_view cubin) {
   constexpr uint32_t kSpecificBeforeBlackwell = 0x800;
   constexpr uint32_t kSpecific = 0x8;
   if (header.e_ident[EI_ABIVERSION] < kFirstAbiOfBlackwell) {
-    return Architecture{static_cast<int>(header.e_flags & 0xff), (header.e_flags & kSpecificBeforeBlackwell) != 0};
+    return CodeVersion{.sm = static_cast<int>(header.e_flags & 0xff),
+                       .is_specific = (header.e_flags & kSpecificBeforeBlackwell) != 0};
   }
   const auto sm = static_cast<int>(header.e_flags >> 8 & 0xff);
-  // CUDA 13 no longer sets the flag, but the assembler still records its options in a note.
-  return Architecture{sm, (header.e_flags & kSpecific) != 0 || cubin.find(Cat("-arch sm_", sm, "a")) != cubin.npos};
+  // CUDA 13 does not set the flag, but the assembler records its options in a note.
+  return CodeVersion{
+      .sm = sm,
+      .is_specific = (header.e_flags & kSpecific) != 0 || cubin.find(Cat("-arch sm_", sm, "a")) != cubin.npos};
 }
 
 }  // namespace
 
 absl::Status CheckFitsGpu(const Artifact& artifact, int capability, int64_t max_shared_bytes) {
   const auto refuse = [&](std::string_view detail) {
-    return absl::FailedPreconditionError(Cat("the artifact is for ", artifact.target, detail, ", and this GPU is sm_",
-                                             capability, "; compile the model again with --target cuda:sm_",
-                                             capability));
+    return absl::FailedPreconditionError(Cat("the artifact is for ", artifact.target.ShortName(), detail,
+                                             ", and this GPU is sm_", capability,
+                                             "; compile the model again with --target cuda:sm_", capability));
   };
-  constexpr std::string_view kPrefix = "cuda:sm_";
-  const std::string_view name = artifact.target;
-  if (!name.starts_with(kPrefix)) return Invalid("the artifact's target `", name, "` names no GPU");
-  Architecture target;
-  std::from_chars(name.begin() + kPrefix.size(), name.end(), target.sm);
-  if (!target.RunsOn(capability)) return refuse("");
+  if (!artifact.target.is_gpu() || !CodeVersion{.sm = artifact.target.sm}.RunsOn(capability)) return refuse("");
   for (const Kernel& any : artifact.kernels) {
     const auto& kernel = std::get<GpuKernel>(any);
-    if (const std::optional<Architecture> code = ArchitectureOf(kernel.cubin); code && !code->RunsOn(capability)) {
+    if (const std::optional<CodeVersion> code = VersionOf(kernel.cubin); code && !code->RunsOn(capability)) {
       return refuse(Cat(" with code for sm_", code->sm, code->is_specific ? "a" : ""));
     }
     if (kernel.dynamic_shared_bytes > max_shared_bytes) {

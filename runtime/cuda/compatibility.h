@@ -1,4 +1,4 @@
-// Whether an artifact's code fits a GPU. It needs neither CUDA nor a GPU.
+// Checks whether an artifact's code fits a GPU. This needs neither CUDA nor a GPU.
 #pragma once
 
 #include "artifact/artifact.h"

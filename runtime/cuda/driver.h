@@ -26,6 +26,7 @@
   X(cuGraphExecDestroy)          \
   X(cuGraphInstantiateWithFlags) \
   X(cuGraphLaunch)               \
+  X(cuGraphUpload)               \
   X(cuInit)                      \
   X(cuLaunchKernel)              \
   X(cuMemAlloc)                  \
@@ -50,19 +51,15 @@
 
 namespace hlofarm {
 
+// The driver's entry points. Thread-safe.
 struct CudaDriver {
   HF_CUDA_FUNCTIONS(HF_DECLARE_FUNCTION)
 
-  CUdevice device = 0;       // GPU 0.
-  int capability = 0;        // Such as 90.
-  int max_shared_bytes = 0;  // Of one block.
-
-  // The one driver of this process, or why there is no GPU to use.
+  // Returns the one driver of this process, or why there is no GPU to use.
   static const absl::StatusOr<CudaDriver>& Get();
 
+  // Turns the result of a call into a status that names the call.
   absl::Status Check(const char* call, CUresult result) const;
-  // The device's primary context, which NVIDIA's libraries use too. Starting it is slow, so it is never released.
-  absl::StatusOr<CUcontext> Context() const;
 };
 
 inline CUdeviceptr DeviceAddress(const std::byte* address) { return reinterpret_cast<CUdeviceptr>(address); }

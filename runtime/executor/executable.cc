@@ -1,91 +1,125 @@
 #include "runtime/executor/executable.h"
 
+#include "absl/cleanup/cleanup.h"
+#include "runtime/calls/handler_table.h"
 #include "runtime/calls/stale_tuning.h"
-#include "runtime/executor/binder.h"
+#include "runtime/executor/runner.h"
 
 namespace hlofarm {
 namespace {
 
-class BoundExecutable final : public Executable {
- public:
-  BoundExecutable(Artifact artifact, std::unique_ptr<Engine> engine, Buffers buffers, Action run)
-      : parameters_(std::move(artifact.parameters)),
-        results_(std::move(artifact.results)),
-        donates_(artifact.Donates()),
-        engine_(std::move(engine)),
-        buffers_(std::move(buffers)),
-        run_(std::move(run)) {}
-
-  absl::Status SetArguments(std::span<const Tensor> arguments) override {
-    if (arguments.size() != parameters_.size()) {
-      return Invalid("the model takes ", parameters_.size(), " arguments, and was given ", arguments.size());
-    }
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      if (arguments[i].shape() != parameters_[i]) {
-        return Invalid("argument ", i, " is ", arguments[i].shape().ToString(), ", and the model takes ",
-                       parameters_[i].ToString());
-      }
-    }
-    HF_RETURN_IF_ERROR(engine_->Enter());
-    has_results_ = false;
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      HF_RETURN_IF_ERROR(engine_->Upload(arguments[i].bytes(), buffers_.arguments[i]));
-    }
-    has_arguments_ = true;
-    return absl::OkStatus();
-  }
-
-  absl::Status Run() override {
-    if (!has_arguments_ && !parameters_.empty()) {
-      return absl::FailedPreconditionError("the arguments are not set, or the last run overwrote the donated ones");
-    }
-    has_arguments_ = !donates_;
-    has_results_ = false;
-    HF_RETURN_IF_ERROR(engine_->Enter());
-    HF_RETURN_IF_ERROR(run_());
-    HF_RETURN_IF_ERROR(engine_->Wait());
-    has_results_ = true;
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<std::vector<Tensor>> Results() override {
-    if (!has_results_) return absl::FailedPreconditionError("no run has finished since the arguments were set");
-    HF_RETURN_IF_ERROR(engine_->Enter());
-    std::vector<Tensor> results;
-    for (size_t i = 0; i < results_.size(); ++i) {
-      Tensor& result = results.emplace_back(results_[i]);
-      HF_RETURN_IF_ERROR(engine_->Download(buffers_.results[i], result.data(), results_[i].Bytes()));
-    }
-    return results;
-  }
-
- private:
-  const std::vector<Shape> parameters_;
-  const std::vector<Shape> results_;
-  const bool donates_;
-  const std::unique_ptr<Engine> engine_;
-  const Buffers buffers_;
-  const Action run_;
-  bool has_arguments_ = false;
-  bool has_results_ = false;
-};
+absl::StatusOr<Device*> DefaultDeviceFor(const Target& target) {
+  absl::StatusOr<Device*> device = Device::Get(target.device());
+  if (device.ok()) return device;
+  return absl::FailedPreconditionError(
+      Cat("the artifact is for ", target.ShortName(), ", and no GPU can be used here: ", device.status().message()));
+}
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Executable>> Executable::Load(Artifact artifact) {
-  HF_RETURN_IF_ERROR(CheckArtifact(artifact));
-  HF_RETURN_IF_ERROR(DropStaleTuning(artifact).status());
-  HF_ASSIGN_OR_RETURN(auto engine, MakeEngine(artifact));
-  HF_RETURN_IF_ERROR(engine->Enter());
-  HF_ASSIGN_OR_RETURN(Buffers buffers, AllocateBuffers(artifact, *engine));
-  HF_ASSIGN_OR_RETURN(Action run, BindSteps(artifact, buffers, *engine));
-  return std::make_unique<BoundExecutable>(std::move(artifact), std::move(engine), std::move(buffers), std::move(run));
+Executable::Executable(Artifact artifact, Device& device, std::vector<CallHandler> handlers)
+    : artifact_(std::move(artifact)), device_(device), handlers_(std::move(handlers)) {}
+
+absl::StatusOr<std::unique_ptr<Executable>> Executable::Load(Artifact artifact, LoadOptions options) {
+  HF_RETURN_IF_ERROR(CheckArtifactAndCalls(artifact, options.handlers));
+  if (options.device == nullptr) {
+    HF_ASSIGN_OR_RETURN(options.device, DefaultDeviceFor(artifact.target));
+  }
+  Device& device = *options.device;
+  HF_RETURN_IF_ERROR(device.CheckCanRun(artifact));
+  std::unique_ptr<Executable> loaded(new Executable(std::move(artifact), device, std::move(options.handlers)));
+  HF_RETURN_IF_ERROR(device.Borrow([&] { return loaded->LoadOnDevice(); }));
+  return loaded;
 }
 
-absl::StatusOr<std::vector<Tensor>> Executable::Call(std::span<const Tensor> arguments) {
-  HF_RETURN_IF_ERROR(SetArguments(arguments));
-  HF_RETURN_IF_ERROR(Run());
-  return Results();
+absl::Status Executable::LoadOnDevice() {
+  warning_ = DropStaleTuning(artifact_, GpuHost::For(artifact_.computations, device_.sm()));
+  HF_ASSIGN_OR_RETURN(kernels_, device_.LoadKernels(artifact_.kernels));
+  HF_RETURN_IF_ERROR(UploadConstants());
+  // The first runner is created here, so that the first run need not do it.
+  return WithRunner([](Runner& /*runner*/) { return absl::OkStatus(); });
+}
+
+absl::Status Executable::UploadConstants() {
+  if (artifact_.constants.empty()) return absl::OkStatus();
+  const auto room_for = [&](const std::string& constant) {
+    return RoundUp(std::ssize(constant), artifact_.target.alignment());
+  };
+  int64_t total = 0;
+  for (const std::string& constant : artifact_.constants) total += room_for(constant);
+  HF_ASSIGN_OR_RETURN(constant_memory_, device_.Allocate(total));
+  HF_ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, device_.CreateStream());
+  std::byte* next = constant_memory_.data();
+  for (const std::string& constant : artifact_.constants) {
+    HF_RETURN_IF_ERROR(stream->Upload(constant, constants_.emplace_back(next)));
+    next += room_for(constant);
+  }
+  artifact_.constants.clear();
+  return absl::OkStatus();
+}
+
+// The libraries need the device entered to destroy their plans. If it cannot be entered, there never was a runner.
+Executable::~Executable() {
+  const auto destroy_runners = [this] {
+    const MutexLock lock(mutex_);
+    idle_.clear();
+    return absl::OkStatus();
+  };
+  device_.Borrow(destroy_runners).IgnoreError();
+}
+
+absl::Status Executable::CheckBuffers(std::span<const BufferView> buffers, const std::vector<Shape>& shapes,
+                                      std::string_view noun) const {
+  if (buffers.size() != shapes.size()) {
+    return Invalid("the model has ", shapes.size(), " ", noun, shapes.size() == 1 ? "" : "s", ", and was given ",
+                   buffers.size());
+  }
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const BufferView& buffer = buffers[i];
+    if (buffer.bytes != shapes[i].Bytes()) {
+      return Invalid(noun, " ", i, " has ", buffer.bytes, " bytes, and the model's ", shapes[i].ToString(), " has ",
+                     shapes[i].Bytes());
+    }
+    if (buffer.data == nullptr && buffer.bytes > 0) return Invalid(noun, " ", i, " has no address");
+    if (buffer.device == DeviceKind::kCuda && !artifact_.target.is_gpu()) {
+      return Invalid(noun, " ", i, " is on a GPU, and the artifact is for ", artifact_.target.ShortName());
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Lends `work` an idle runner, or a new one if there is none.
+absl::Status Executable::WithRunner(absl::FunctionRef<absl::Status(Runner&)> work) {
+  const int threads = device_.HostThreads();
+  std::unique_ptr<Runner> runner;
+  {
+    const MutexLock lock(mutex_);
+    if (std::vector<std::unique_ptr<Runner>>& idle = idle_[threads]; !idle.empty()) {
+      runner = std::move(idle.back());
+      idle.pop_back();
+    }
+  }
+  if (runner == nullptr) {
+    const Runner::Program program{
+        .artifact = artifact_, .kernels = *kernels_, .constants = constants_, .handlers = handlers_};
+    HF_ASSIGN_OR_RETURN(runner, Runner::Create(program, device_));
+  }
+  const absl::Cleanup give_back = [&] {
+    const MutexLock lock(mutex_);
+    idle_[threads].push_back(std::move(runner));
+  };
+  return work(*runner);
+}
+
+absl::Status Executable::Run(std::span<const BufferView> arguments, std::span<const BufferView> results,
+                             const RunOptions& options) {
+  HF_RETURN_IF_ERROR(CheckBuffers(arguments, artifact_.parameters, "argument"));
+  HF_RETURN_IF_ERROR(CheckBuffers(results, artifact_.results, "result"));
+  if (reinterpret_cast<uintptr_t>(options.scratch) % kGpuBufferAlignment != 0) {
+    return Invalid("the scratch does not start at a multiple of ", kGpuBufferAlignment);
+  }
+  return device_.Borrow(
+      [&] { return WithRunner([&](Runner& runner) { return runner.Run(arguments, results, options); }); });
 }
 
 }  // namespace hlofarm

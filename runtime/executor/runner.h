@@ -1,57 +1,64 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
-#include "runtime/device/engine.h"
-#include "runtime/executor/buffers.h"
+#include "runtime/executor/control_flow.h"
 
 namespace hlofarm {
 
-// An argument or a result, in memory that the caller owns.
-struct CallerBuffer {
-  std::byte* data = nullptr;
-  int64_t bytes = 0;
-  DeviceKind device = DeviceKind::kCpu;
-};
-
-inline int64_t ScratchBytes(const Artifact& artifact) { return artifact.scratch_bytes + kBytesReadPastEnd; }
-
-struct RunOptions {
-  std::byte* scratch = nullptr;  // Of ScratchBytes; null for the runner's own.
-  // The CUDA stream in which the run takes its place. With none, the run is over when the call returns.
-  std::optional<void*> stream;
-};
-
-// Runs an artifact on buffers that may be elsewhere each time. They are used where they lie. Only one that the
-// steps cannot use there goes by way of a stand-in of the runner's. Not thread-safe.
+// What one run of an executable needs to itself: a stream, bound steps and staging buffers. It runs on the caller's
+// buffers, which may change between calls. A buffer that is misaligned or on another device is copied through a staging
+// buffer. Not thread-safe, and the device must be entered.
 class Runner {
  public:
-  // The artifact must outlive the runner.
-  static absl::StatusOr<std::unique_ptr<Runner>> Make(const Artifact& artifact, std::unique_ptr<Engine> engine,
-                                                      std::vector<std::byte*> constants);
+  // What the runners of one executable share. All of it must outlive them.
+  struct Program {
+    const Artifact& artifact;
+    const LoadedKernels& kernels;
+    const std::vector<std::byte*>& constants;
+    std::span<const CallHandler> handlers;
+  };
 
-  // For buffers whose number and sizes have been checked.
-  absl::Status Run(std::span<const CallerBuffer> arguments, std::span<const CallerBuffer> results,
+  static absl::StatusOr<std::unique_ptr<Runner>> Create(const Program& program, Device& device);
+  ~Runner();
+
+  // The caller has checked the number and the sizes of the buffers.
+  absl::Status Run(std::span<const BufferView> arguments, std::span<const BufferView> results,
                    const RunOptions& options);
 
  private:
-  Runner(const Artifact& artifact, std::unique_ptr<Engine> engine);
+  Runner(const Program& program, std::unique_ptr<Stream> stream);
 
-  bool IsUsable(const CallerBuffer& buffer, Type type) const;
-  absl::StatusOr<std::byte*> Place(const CallerBuffer& buffer, Type type, std::byte*& stand_in);
-  absl::Status Copy(const CallerBuffer& from, const CallerBuffer& to);
-  absl::Status Enqueue(std::span<const CallerBuffer> arguments, std::span<const CallerBuffer> results,
-                       std::byte* scratch);
+  bool CanUseInPlace(const BufferView& buffer, Type type) const;
+  absl::StatusOr<std::byte*> AddressFor(const BufferView& buffer, Type type, Buffer& staging);
+  absl::StatusOr<std::byte*> AllocateOnce(Buffer& buffer, int64_t bytes);
+  absl::Status SetAddresses(std::span<const BufferView> arguments, std::span<const BufferView> results,
+                            std::byte* scratch);
+  absl::Status Copy(const BufferView& from, const BufferView& to);
+  absl::Status StoreSeed();
+  absl::Status RunTimed(StepTimes& times);
+  absl::Status Enqueue(std::span<const BufferView> arguments, std::span<const BufferView> results,
+                       const RunOptions& options);
+  absl::Status Order(NativeStream first, NativeStream second);
 
   const Artifact& artifact_;
+  const DeviceKind device_kind_;
   const bool reads_past_ends_;
-  const std::unique_ptr<Engine> engine_;
-  Buffers buffers_;    // Of the present run.
-  Buffers stand_ins_;  // Each is null until it is needed.
-  Action run_;
+  std::vector<bool> is_donated_;  // For each parameter.
+  const std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Event> event_;
+  // These buffers are allocated on first need.
+  std::vector<Buffer> staged_arguments_;
+  std::vector<Buffer> staged_results_;
+  Buffer scratch_;
+  Buffer seed_;
+  Frame frame_;
+  StepBinder binder_;
+  StepTimes times_;
+  Action steps_;
+  Action timed_steps_;  // Built on first need.
 };
 
 }  // namespace hlofarm

@@ -44,7 +44,7 @@ Artifact Sum(bool donates) {
       .target = "cpu:x86-64", .parameters = {shape, shape}, .results = {shape}, .donors = {donates ? 0 : -1}};
   artifact.scratch_bytes = shape.Bytes();
   artifact.constants = {std::string(TensorOf(shape, std::vector<double>(kCount, 7)).bytes())};
-  const int add = AddLaunchRoutine(artifact, AddKernel(kCount, kCount), 3);
+  const int add = AddLaunchComputation(artifact, AddKernel(kCount, kCount), 3);
   const Slice scratch{Space::kScratch, 0, 0, shape.Bytes()};
   const Slice seven{Space::kConstant, 0, 0, shape.Bytes()};
   artifact.steps = {{CallStep{add, {Argument(artifact, 0), Argument(artifact, 1), scratch}}},

@@ -12,7 +12,7 @@ namespace {
 constexpr double kDenormal = 0x1p-130;
 
 // The result of a step whose operands are filled with one number each.
-std::vector<double> ResultOn(const RoutineStep& step, const Shape& operand, const std::vector<double>& numbers,
+std::vector<double> ResultOn(const ComputationStep& step, const Shape& operand, const std::vector<double>& numbers,
                              const Shape& result) {
   std::vector<Tensor> arguments;
   for (const double number : numbers) arguments.push_back(TensorOf(operand, std::vector(operand.Count(), number)));

@@ -15,7 +15,7 @@ Tensor S32(double value) { return Tensor::Scalar(Type::kS32, value); }
 // x += y, where the result takes over the buffer of x.
 Artifact AddInPlace(const Shape& shape, int64_t grain = 1) {
   Artifact artifact{.parameters = {shape, shape}, .results = {shape}, .donors = {0}};
-  const int add = AddLaunchRoutine(artifact, AddKernel(shape.Count(), grain), 3);
+  const int add = AddLaunchComputation(artifact, AddKernel(shape.Count(), grain), 3);
   artifact.steps = {{CallStep{add, {Argument(artifact, 0), Argument(artifact, 1), Argument(artifact, 0)}}}};
   return artifact;
 }
@@ -59,7 +59,8 @@ TEST_CASE("a loop tests its condition before each trip") {
   artifact.constants = {std::string(S32(10).bytes())};
   const Slice limit{Space::kConstant, 0, 0, 4};
   const Slice predicate{Space::kScratch, 0, 0, 1};
-  const CallStep below_limit{AddLaunchRoutine(artifact, LessKernel(), 3), {Argument(artifact, 0), limit, predicate}};
+  const CallStep below_limit{AddLaunchComputation(artifact, LessKernel(), 3),
+                             {Argument(artifact, 0), limit, predicate}};
   artifact.steps = {{LoopStep{{{below_limit}}, predicate, artifact.steps}}};
   CHECK(Must(CallThroughFile(artifact, {S32(0), S32(3)}))[0] == S32(12));
   CHECK(Must(CallThroughFile(artifact, {S32(10), S32(3)}))[0] == S32(10));

@@ -47,7 +47,7 @@ std::vector<Job> Jobs() {
 }
 
 Tensor Filled(const Shape& shape, double value) { return TensorOf(shape, std::vector<double>(shape.Count(), value)); }
-CallerBuffer BufferOf(Tensor& tensor) { return {tensor.data(), tensor.shape().Bytes()}; }
+BufferView BufferOf(Tensor& tensor) { return {tensor.data(), tensor.shape().Bytes()}; }
 
 // Makes no assertion, since Catch2's are for the main thread of the first process.
 class LoadedJob {
@@ -67,7 +67,7 @@ class LoadedJob {
   absl::StatusOr<std::unique_ptr<SharedExecutable>> executable_;
   Tensor expected_;
   std::vector<Tensor> ones_;
-  std::vector<CallerBuffer> buffers_;
+  std::vector<BufferView> buffers_;
 };
 
 template <typename Function>

@@ -26,7 +26,7 @@
 #include "absl/strings/str_split.h"
 #include "base/descriptor.h"
 #include "base/file.h"
-#include "cli/farm_commands.h"
+#include "cli/commands.h"
 #include "worker/channel.h"
 
 namespace hlofarm {
@@ -153,7 +153,7 @@ absl::StatusOr<MatchOutput> Match(std::string_view payload, Effort) {
   return output;
 }
 
-absl::StatusOr<MeasureOutput> Measure(std::string_view contest, const std::vector<Contender>& contenders,
+absl::StatusOr<MeasureOutput> Measure(std::string_view contest, const std::vector<CandidateBuild>& contenders,
                                       Supervisor& supervisor) {
   MeasureOutput output;
   int best = INT_MAX;

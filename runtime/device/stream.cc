@@ -1,10 +1,6 @@
-#include "runtime/device/engine.h"
+#include "runtime/device/stream.h"
 
 namespace hlofarm {
-
-absl::StatusOr<std::unique_ptr<Engine>> MakeEngine(const Artifact& artifact) {
-  return artifact.device == DeviceKind::kCpu ? MakeCpuEngine(artifact) : MakeCudaEngine(artifact);
-}
 
 Action InOrder(std::vector<Action> actions) {
   if (actions.size() == 1) return std::move(actions.front());

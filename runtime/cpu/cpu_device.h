@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runtime/device/device.h"
+
+namespace hlofarm {
+
+// Returns the host's CPU, whose streams do their work at once on the threads of pool.h.
+Device& GetCpuDevice();
+
+}  // namespace hlofarm

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runtime/device/device.h"
+
+namespace hlofarm {
+
+// Copies the kernels into executable memory and resolves their imports.
+absl::StatusOr<std::unique_ptr<LoadedKernels>> LoadCpuKernels(const std::vector<Kernel>& kernels);
+
+}  // namespace hlofarm

@@ -1,0 +1,25 @@
+#include "runtime/executor/step_binder.h"
+
+#include "runtime/calls/handler_table.h"
+
+namespace hlofarm {
+
+absl::StatusOr<Action> StepBinder::Bind(const ComputationStep& step, std::span<std::byte* const> buffers) {
+  const auto at = [&](const Place& place) { return buffers[place.buffer] + place.offset; };
+  if (const auto* launch = std::get_if<LaunchStep>(&step)) {
+    std::vector<void*> arguments;
+    for (const Place& place : launch->arguments) arguments.push_back(at(place));
+    return kernels_.BindLaunch(launch->kernel, std::move(arguments), stream_);
+  }
+  if (const auto* copy = std::get_if<CopyBytesStep>(&step)) {
+    return [&stream = stream_, from = at(copy->from), to = at(copy->to), bytes = copy->bytes] {
+      return stream.Copy(from, to, bytes);
+    };
+  }
+  const auto& call = std::get<ExternalCall>(step);
+  HF_ASSIGN_OR_RETURN(const CallHandler* const handler, FindHandler(call, stream_.device().kind(), handlers_));
+  Algorithm* const chosen = record_ != nullptr && handler->library_version ? &record_->emplace_back() : nullptr;
+  return handler->bind(call, {.context = context_, .buffers = buffers, .chosen = chosen});
+}
+
+}  // namespace hlofarm

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/calls/handler.h"
+#include "runtime/device/device.h"
+
+namespace hlofarm {
+
+// Binds the steps of compiled computations to one stream. Executable runs on it, and so does the tuner, which places
+// buffers and repeats steps in ways of its own. It owns the libraries' plans, so it must outlive its actions, and
+// destroying it waits for the stream. Not thread-safe.
+class StepBinder {
+ public:
+  // The arguments must outlive it. `handlers` serve external calls in addition to the built-in ones.
+  StepBinder(const LoadedKernels& kernels, Stream& stream, std::span<const CallHandler> handlers = {})
+      : kernels_(kernels), stream_(stream), handlers_(handlers), context_(stream) {}
+  StepBinder(const StepBinder&) = delete;
+  StepBinder& operator=(const StepBinder&) = delete;
+  ~StepBinder() { stream_.Wait().IgnoreError(); }
+
+  Stream& stream() const { return stream_; }
+
+  // `buffers` has the addresses of the computation's operands, results and scratch. The step's artifact must have
+  // passed CheckArtifactAndCalls. Binding may overwrite the step's output.
+  absl::StatusOr<Action> Bind(const ComputationStep& step, std::span<std::byte* const> buffers);
+
+  // Until this is called with null, binding a call whose library has algorithms appends the one that it takes.
+  void RecordAlgorithms(std::vector<Algorithm>* record) { record_ = record; }
+
+ private:
+  const LoadedKernels& kernels_;
+  Stream& stream_;
+  const std::span<const CallHandler> handlers_;
+  CallContext context_;
+  std::vector<Algorithm>* record_ = nullptr;
+};
+
+}  // namespace hlofarm
