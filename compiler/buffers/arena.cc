@@ -11,7 +11,7 @@
 namespace hlofarm {
 namespace {
 
-// Best fit. The space past `top_` is not a gap.
+// A best-fit allocator of offsets. The space past `top_` does not count as a gap.
 class Heap {
  public:
   int64_t peak() const { return peak_; }
@@ -63,22 +63,22 @@ class Heap {
 
 }  // namespace
 
-int64_t PackArena(std::span<Tenant> tenants, int64_t alignment) {
-  // At one step, arrivals come before departures, and the largest arrives first.
+int64_t PackArena(std::span<LiveRange> live_ranges, int64_t alignment) {
+  // Within one step, allocations come before releases, and the largest allocation comes first.
   std::vector<std::tuple<int, bool, int64_t, size_t>> events;
-  for (size_t index = 0; index < tenants.size(); ++index) {
-    if (tenants[index].bytes == 0) continue;
-    events.emplace_back(tenants[index].first, false, -tenants[index].bytes, index);
-    events.emplace_back(tenants[index].last, true, -tenants[index].bytes, index);
+  for (size_t index = 0; index < live_ranges.size(); ++index) {
+    if (live_ranges[index].bytes == 0) continue;
+    events.emplace_back(live_ranges[index].first, false, -live_ranges[index].bytes, index);
+    events.emplace_back(live_ranges[index].last, true, -live_ranges[index].bytes, index);
   }
   std::ranges::sort(events);
   Heap heap;
-  for (const auto& [step, departs, order, index] : events) {
-    Tenant& tenant = tenants[index];
-    if (departs) {
-      heap.Release(tenant.offset, RoundUp(tenant.bytes, alignment));
+  for (const auto& [step, is_release, order, index] : events) {
+    LiveRange& range = live_ranges[index];
+    if (is_release) {
+      heap.Release(range.offset, RoundUp(range.bytes, alignment));
     } else {
-      tenant.offset = heap.Take(RoundUp(tenant.bytes, alignment));
+      range.offset = heap.Take(RoundUp(range.bytes, alignment));
     }
   }
   return heap.peak();

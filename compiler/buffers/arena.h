@@ -5,15 +5,15 @@
 
 namespace hlofarm {
 
-// Bytes that are needed from the step `first` to the step `last`, both included.
-struct Tenant {
+// The live range of a buffer, which needs its bytes from step `first` to step `last`, both included.
+struct LiveRange {
   int64_t bytes = 0;
   int first = 0;
   int last = 0;
   int64_t offset = 0;
 };
 
-// Sets the offsets so that tenants who overlap in time do not overlap in space, and gives the arena's size.
-int64_t PackArena(std::span<Tenant> tenants, int64_t alignment);
+// Sets the offsets so that ranges that overlap in time do not overlap in space, and returns the arena's size.
+int64_t PackArena(std::span<LiveRange> live_ranges, int64_t alignment);
 
 }  // namespace hlofarm

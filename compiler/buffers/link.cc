@@ -1,5 +1,5 @@
-// Walks the schedule and writes steps over numbered buffers, noting when each is first and last used. A buffer
-// that turns out to hold a result is then bound to the result's place, and the rest are packed into the arena.
+// The linker walks the schedule and writes steps over numbered buffers, noting the live range of each. A buffer that
+// turns out to hold a result is then bound to the result's place, and the rest are packed into the arena.
 #include "compiler/buffers/link.h"
 
 #include <algorithm>
@@ -18,14 +18,15 @@ namespace {
 using BufferId = int;
 constexpr BufferId kNoBuffer = -1;
 
+// A buffer lies at a fixed place, in the buffer that it is bound to, or else in the arena.
 struct Buffer {
-  Tenant span;
-  std::optional<Slice> fixed;  // An argument, a result or a constant.
+  LiveRange live;
+  std::optional<Slice> fixed;  // This is set for an argument, a result or a constant.
   BufferId bound_to = kNoBuffer;
 };
 
-// Where a value is. An owned buffer may be overwritten once the value has been read for the last time.
-struct Home {
+// The buffer that holds a value. An owned buffer may be overwritten once the value has been read for the last time.
+struct Assignment {
   BufferId buffer = kNoBuffer;
   bool owned = false;
 };
@@ -35,10 +36,10 @@ struct Frame {
   const Computation& computation;
   std::vector<Step>& steps;
   BufferId first_local;
-  std::vector<Home> homes;
+  std::vector<Assignment> assignments;
   std::vector<int> reads_left;
-  std::vector<BufferId> wanted_in;  // For a value that is a result.
-  std::vector<Values> parts;        // The get-results of an instruction, by index; kNoValue where there is none.
+  std::vector<BufferId> wanted_in;  // The destination of each value that is a result.
+  std::vector<Values> parts;        // The get-results of each instruction by index, or kNoValue for an unused result.
 };
 
 class Linker {
@@ -46,7 +47,7 @@ class Linker {
   Linker(std::span<const Callee> callees, int64_t alignment) : callees_(callees), alignment_(alignment) {}
 
   LinkedProgram Run(const Computation& program, std::span<const Donation> donations) && {
-    std::vector<Home> arguments;
+    std::vector<Assignment> arguments;
     for (const Value parameter : program.parameters) {
       arguments.push_back({Fixed(Space::kArgument, std::ssize(arguments), program.shape(parameter)), false});
     }
@@ -61,23 +62,23 @@ class Linker {
     LinkedProgram linked;
     Walk(program, arguments, results, linked.steps);
 
-    std::vector<Tenant> tenants;
+    std::vector<LiveRange> live_ranges;
     for (const Buffer& buffer : buffers_) {
-      tenants.push_back(buffer.fixed || buffer.bound_to != kNoBuffer ? Tenant{} : buffer.span);
+      live_ranges.push_back(buffer.fixed || buffer.bound_to != kNoBuffer ? LiveRange{} : buffer.live);
     }
-    linked.scratch_bytes = PackArena(tenants, alignment_);
-    for (size_t id = 0; id < buffers_.size(); ++id) buffers_[id].span.offset = tenants[id].offset;
+    linked.scratch_bytes = PackArena(live_ranges, alignment_);
+    for (size_t id = 0; id < buffers_.size(); ++id) buffers_[id].live.offset = live_ranges[id].offset;
     Resolve(linked.steps);
-    linked.calls = CallsWithMemory(tenants);
+    linked.calls = CallsWithMemory(live_ranges);
     return linked;
   }
 
  private:
-  std::vector<LinkedCall> CallsWithMemory(std::span<const Tenant> tenants) const {
+  std::vector<LinkedCall> CallsWithMemory(std::span<const LiveRange> live_ranges) const {
     std::vector<int64_t> live(now_ + 2);
-    for (const Tenant& tenant : tenants) {
-      live[tenant.first] += tenant.bytes;
-      live[tenant.last + 1] -= tenant.bytes;
+    for (const LiveRange& range : live_ranges) {
+      live[range.first] += range.bytes;
+      live[range.last + 1] -= range.bytes;
     }
     std::partial_sum(live.begin(), live.end(), live.begin());
     std::vector<LinkedCall> calls;
@@ -86,7 +87,7 @@ class Linker {
   }
 
   BufferId New(int64_t bytes) {
-    buffers_.push_back({.span = {bytes, now_, now_}});
+    buffers_.push_back({.live = {bytes, now_, now_}});
     return static_cast<BufferId>(buffers_.size()) - 1;
   }
 
@@ -98,22 +99,23 @@ class Linker {
 
   // Until Resolve, a slice's index is its buffer's number.
   Slice Use(BufferId id) {
-    buffers_[id].span.last = now_;
+    buffers_[id].live.last = now_;
     return {.index = id};
   }
 
   void Copy(BufferId from, BufferId to, std::vector<Step>& steps) {
-    if (buffers_[to].span.bytes > 0) steps.push_back({CopyStep{Use(from), Use(to)}});
+    if (buffers_[to].live.bytes > 0) steps.push_back({CopyStep{Use(from), Use(to)}});
   }
 
-  // Leaves the results in `destinations`; with none, gives the buffer of the one result.
-  BufferId Walk(const Computation& computation, std::span<const Home> parameters,
+  // Writes the steps of a computation, which leave its results in `destinations`. Without destinations, it returns the
+  // buffer of the one result.
+  BufferId Walk(const Computation& computation, std::span<const Assignment> parameters,
                 std::span<const BufferId> destinations, std::vector<Step>& steps) {
     const size_t size = computation.size();
     Frame frame{computation,
                 steps,
                 static_cast<BufferId>(buffers_.size()),
-                std::vector<Home>(size),
+                std::vector<Assignment>(size),
                 std::vector<int>(size),
                 std::vector<BufferId>(size, kNoBuffer),
                 std::vector<Values>(size)};
@@ -124,10 +126,10 @@ class Linker {
       if (op.opcode == Opcode::kGetResult) {
         frame.parts[op.operands[0]][op.index()] = value;
       } else if (op.opcode == Opcode::kParameter) {
-        frame.homes[value] = parameters[op.index()];
-        occupants[frame.homes[value].buffer] = value;
+        frame.assignments[value] = parameters[op.index()];
+        occupants[frame.assignments[value].buffer] = value;
       } else if (op.opcode == Opcode::kConstant) {
-        frame.homes[value] = {Fixed(Space::kConstant, op.index(), op.shape), false};
+        frame.assignments[value] = {Fixed(Space::kConstant, op.index(), op.shape), false};
       } else {
         for (const Value operand : op.operands) ++frame.reads_left[operand];
       }
@@ -149,18 +151,19 @@ class Linker {
                                                                           : AddBranch(frame, op);
       for (const Value operand : op.operands) --frame.reads_left[operand];
       for (size_t slot = 0; slot < results.size(); ++slot) {
-        if (frame.parts[value][slot] != kNoValue) frame.homes[frame.parts[value][slot]] = {results[slot], true};
+        if (frame.parts[value][slot] != kNoValue) frame.assignments[frame.parts[value][slot]] = {results[slot], true};
       }
     }
     ++now_;
     if (destinations.empty())
-      return computation.results.empty() ? kNoBuffer : frame.homes[computation.results[0]].buffer;
-    Deliver(frame, destinations);
+      return computation.results.empty() ? kNoBuffer : frame.assignments[computation.results[0]].buffer;
+    PlaceResults(frame, destinations);
     return kNoBuffer;
   }
 
-  void Deliver(Frame& frame, std::span<const BufferId> destinations) {
-    const auto source_of = [&](size_t slot) { return frame.homes[frame.computation.results[slot]].buffer; };
+  // Gets each result into its destination, by binding its buffer there or else by a copy.
+  void PlaceResults(Frame& frame, std::span<const BufferId> destinations) {
+    const auto source_of = [&](size_t slot) { return frame.assignments[frame.computation.results[slot]].buffer; };
     for (size_t slot = 0; slot < destinations.size(); ++slot) Use(source_of(slot));
     std::vector<std::pair<BufferId, BufferId>> copies;
     for (size_t slot = 0; slot < destinations.size(); ++slot) {
@@ -169,33 +172,33 @@ class Linker {
       if (from == to) continue;
       Buffer& source = buffers_[from];
       const bool is_free = from >= frame.first_local && !source.fixed && source.bound_to == kNoBuffer;
-      if (is_free && buffers_[to].span.last < source.span.first) {
+      if (is_free && buffers_[to].live.last < source.live.first) {
         source.bound_to = to;
         Use(to);
       } else {
         copies.emplace_back(from, to);
       }
     }
-    // The copies happen as if at once, so a source that is also a target goes by way of a spare buffer.
+    // The copies must act as if they happened at once, so a source that is also a target goes through a spare buffer.
     absl::flat_hash_set<BufferId> targets;
     for (const auto& [from, to] : copies) targets.insert(to);
     for (auto& [from, to] : copies) {
       if (!targets.contains(from)) continue;
-      const BufferId spare = New(buffers_[from].span.bytes);
+      const BufferId spare = New(buffers_[from].live.bytes);
       Copy(std::exchange(from, spare), spare, frame.steps);
     }
     for (const auto& [from, to] : copies) Copy(from, to, frame.steps);
   }
 
   static bool IsLastRead(const Frame& frame, Value value) {
-    return frame.homes[value].owned && frame.reads_left[value] == 1;
+    return frame.assignments[value].owned && frame.reads_left[value] == 1;
   }
 
-  // A buffer that holds `value` and may be overwritten.
+  // Returns a buffer that holds `value` and may be overwritten.
   BufferId Writable(Frame& frame, Value value) {
-    const BufferId buffer = frame.homes[value].buffer;
+    const BufferId buffer = frame.assignments[value].buffer;
     if (IsLastRead(frame, value)) return buffer;
-    const BufferId copy = New(buffers_[buffer].span.bytes);
+    const BufferId copy = New(buffers_[buffer].live.bytes);
     Copy(buffer, copy, frame.steps);
     return copy;
   }
@@ -204,11 +207,11 @@ class Linker {
   BufferId Reuse(const Frame& frame, Value result, int64_t bytes, std::vector<BufferId>& dying) {
     const BufferId wanted = result == kNoValue ? kNoBuffer : frame.wanted_in[result];
     auto found = std::ranges::find(dying, wanted);
-    // A buffer begun earlier might overlap the last use of the result's destination, which would cost a copy.
+    // A buffer that became live earlier might overlap the last use of the result's destination, which costs a copy.
     if (found == dying.end()) {
       found = std::ranges::find_if(dying, [&](BufferId id) {
-        return id >= frame.first_local && buffers_[id].span.bytes == bytes &&
-               (wanted == kNoBuffer || buffers_[wanted].span.last < buffers_[id].span.first);
+        return id >= frame.first_local && buffers_[id].live.bytes == bytes &&
+               (wanted == kNoBuffer || buffers_[wanted].live.last < buffers_[id].live.first);
       });
     }
     if (found == dying.end()) return New(bytes);
@@ -227,12 +230,12 @@ class Linker {
       if (results.size() < callee.overwrites.in_place) {
         step.buffers.push_back(Use(results.emplace_back(Writable(frame, operand))));
       } else {
-        step.buffers.push_back(Use(frame.homes[operand].buffer));
+        step.buffers.push_back(Use(frame.assignments[operand].buffer));
       }
     }
     std::vector<BufferId> dying;
     for (const int slot : callee.overwrites.operands) {
-      if (IsLastRead(frame, call.operands[slot])) dying.push_back(frame.homes[call.operands[slot]].buffer);
+      if (IsLastRead(frame, call.operands[slot])) dying.push_back(frame.assignments[call.operands[slot]].buffer);
     }
     for (auto slot = static_cast<int>(results.size()); slot < std::ssize(call.shapes()); ++slot) {
       const int64_t bytes = call.shapes()[slot].Bytes();
@@ -246,13 +249,13 @@ class Linker {
   }
 
   std::vector<BufferId> AddLoop(Frame& frame, const Instruction& loop) {
-    std::vector<Home> state;
-    std::vector<Home> read_only;
+    std::vector<Assignment> state;
+    std::vector<Assignment> read_only;
     std::vector<BufferId> buffers;
     for (const Value operand : loop.operands) {
-      // An invariant part is only lent to the loop. Nothing reads it as a result: Fuse has seen to that.
+      // The loop only reads an invariant part of its state. Fuse has made sure that nothing reads it as a result.
       const bool changes = !IsInvariant(loop, state.size());
-      buffers.push_back(changes ? Writable(frame, operand) : frame.homes[operand].buffer);
+      buffers.push_back(changes ? Writable(frame, operand) : frame.assignments[operand].buffer);
       state.push_back({buffers.back(), changes});
       read_only.push_back({buffers.back(), false});
     }
@@ -269,10 +272,10 @@ class Linker {
   }
 
   std::vector<BufferId> AddBranch(Frame& frame, const Instruction& branch) {
-    BranchStep step{Use(frame.homes[branch.operands[0]].buffer)};
-    std::vector<Home> parameters;
+    BranchStep step{Use(frame.assignments[branch.operands[0]].buffer)};
+    std::vector<Assignment> parameters;
     for (const Value operand : std::span(branch.operands).subspan(1)) {
-      parameters.push_back({frame.homes[operand].buffer, IsLastRead(frame, operand)});
+      parameters.push_back({frame.assignments[operand].buffer, IsLastRead(frame, operand)});
     }
     // A result that some branch passes through stays in its operand's buffer, so that it can be updated in place.
     std::vector<BufferId> results(branch.shapes().size(), kNoBuffer);

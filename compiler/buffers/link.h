@@ -1,4 +1,4 @@
-// Orders a program's calls and gives every value its bytes.
+// Buffer assignment: orders a program's calls, gives every value a buffer, and writes the steps.
 #pragma once
 
 #include <span>
@@ -10,25 +10,28 @@
 
 namespace hlofarm {
 
-// What linking needs to know about a routine.
+// What linking needs to know about a compiled computation.
 struct Callee {
   Overwrites overwrites;
   int64_t scratch_bytes = 0;
 };
 
+// One call of a linked program. It points into the program that was linked.
 struct LinkedCall {
   const Instruction* instruction = nullptr;
-  int64_t live_bytes = 0;  // Of the arena, while it runs.
+  int64_t live_bytes = 0;  // The bytes of the arena that are in use while it runs.
 };
 
+// The steps of a program, and the size of the arena that they need.
 struct LinkedProgram {
   std::vector<Step> steps;
   int64_t scratch_bytes = 0;
-  std::vector<LinkedCall> calls;  // In the order of the steps.
+  std::vector<LinkedCall> calls;  // These are in the order of the steps.
 };
 
-// `program` is in the form of Partition::program. A value is computed where it is finally wanted, and loop state is
-// updated in place, wherever that is safe; otherwise a copy is inserted. Only donated arguments are written.
+// Links a program in the form of Partition::program. Where it is safe, a value is computed in its final place and loop
+// state is updated in place. Otherwise a copy is inserted. Only donated arguments are written. A constant is named by
+// its index and sized by its shape, so its bytes are not needed.
 LinkedProgram LinkProgram(const Computation& program, std::span<const Callee> callees,
                           std::span<const Donation> donations, int64_t alignment);
 

@@ -10,6 +10,10 @@ namespace {
 
 enum class Urgency : uint8_t { kFreesMemory, kInOrder, kAwaitsReaders };
 
+// Reading a value that others still need counts as freeing this fraction of it.
+constexpr int64_t kSharedReadDivisor = 16;
+
+// A list scheduler. Of the steps whose predecessors have run, it takes the most urgent, and then the earliest.
 class Scheduler {
  public:
   Scheduler(const Computation& computation, std::span<const Callee> callees, std::span<const Value> replaces)
@@ -19,11 +23,16 @@ class Scheduler {
       nodes_[result].is_result = true;
       if (replaces[slot] != kNoValue) nodes_[ProducerOf(result)].overwrites.push_back(replaces[slot]);
     }
+    Value last_effect = kNoValue;
     for (Value value = 0; value < computation.size(); ++value) {
       const Instruction& op = computation[value];
       if (op.is_array() && !nodes_[value].is_result) nodes_[ProducerOf(value)].allocates += op.shape.Bytes();
       if (!IsStep(value)) continue;
       Node& node = nodes_[value];
+      if (HasEffects(op)) {
+        if (last_effect != kNoValue) AddDependency(last_effect, value);
+        last_effect = value;
+      }
       for (size_t slot = 0; slot < op.operands.size(); ++slot) {
         const bool in_place = op.opcode == Opcode::kCall ? slot < callees[op.index()].overwrites.in_place
                                                          : op.opcode == Opcode::kWhile && !IsInvariant(op, slot);
@@ -33,9 +42,7 @@ class Scheduler {
         operand.readers.push_back(value);
         ++operand.readers_left;
         node.reads.push_back(op.operands[slot]);
-        if (!IsStep(ProducerOf(op.operands[slot]))) continue;
-        nodes_[ProducerOf(op.operands[slot])].followers.push_back(value);
-        ++node.awaited;
+        if (IsStep(ProducerOf(op.operands[slot]))) AddDependency(ProducerOf(op.operands[slot]), value);
       }
     }
   }
@@ -65,13 +72,14 @@ class Scheduler {
 
  private:
   struct Node {
+    // These describe the instruction as a step.
     Values reads;
     Values overwrites;
     Values followers;
     int awaited = 0;
     int64_t allocates = 0;
     bool done = false;
-    // As a value.
+    // These describe it as a value.
     Values readers;
     int readers_left = 0;
     bool is_result = false;
@@ -80,6 +88,11 @@ class Scheduler {
   bool IsStep(Value value) const { return Has(computation_[value].opcode, kControlFlow); }
   Value ProducerOf(Value value) const {
     return computation_[value].opcode == Opcode::kGetResult ? computation_[value].operands[0] : value;
+  }
+
+  void AddDependency(Value earlier, Value later) {
+    nodes_[earlier].followers.push_back(later);
+    ++nodes_[later].awaited;
   }
 
   // A step may be offered again when it becomes more urgent.
@@ -93,8 +106,8 @@ class Scheduler {
     for (const Value read : node.reads) {
       const Node& value = nodes_[read];
       if (value.is_result || !IsStep(ProducerOf(read))) continue;
-      // Reducing a large value to a small one brings its end nearer at little cost, even if others still read it.
-      freed += computation_.shape(read).Bytes() / (value.readers_left == 1 ? 1 : 16);
+      // Reducing a large value to a small one shortens its live range at little cost, even if others still read it.
+      freed += computation_.shape(read).Bytes() / (value.readers_left == 1 ? 1 : kSharedReadDivisor);
     }
     const bool frees = freed > 0 && freed >= node.allocates;
     ready_.emplace(must_wait ? Urgency::kAwaitsReaders : frees ? Urgency::kFreesMemory : Urgency::kInOrder, step);

@@ -2,42 +2,30 @@
 
 #include <algorithm>
 
+#include "compiler/fusion/fusion.h"
 #include "compiler/fusion/kernel_shape.h"
 #include "compiler/ir/contractions.h"
-#include "compiler/ir/dot_algorithm.h"
 
 namespace hlofarm {
 namespace {
 
-// In a second.
+// What a device gets through in one second.
 struct Rates {
-  double products;
+  double multiply_adds;
   double operations;
   double bytes;
   double launches;
 };
-constexpr Rates kCpu{2e11, 1e11, 5e10, 1e7};
-constexpr Rates kGpu{2e14, 2e13, 2e12, 5e5};
+constexpr Rates kCpu{.multiply_adds = 2e11, .operations = 1e11, .bytes = 5e10, .launches = 1e7};
+constexpr Rates kGpu{.multiply_adds = 2e14, .operations = 2e13, .bytes = 2e12, .launches = 5e5};
 constexpr double kOperationsInCostlyOp = 12;
-
-Arithmetic ArithmeticOf(const Computation& region, const Instruction& contraction, int sm) {
-  const Type type = region[contraction.operands[0]].type();
-  if (type == Type::kF64) return Arithmetic::kF64;
-  if (sm == 0 || !IsFloat(type)) return Arithmetic::kF32;
-  if (type != Type::kF32) return Arithmetic::kNarrow;
-  const bool is_dot = contraction.opcode == Opcode::kDot;
-  if (is_dot && UsesTf32(contraction.attr<DotAttr>().algorithm)) return Arithmetic::kTF32;
-  const Precision precision =
-      is_dot ? contraction.attr<DotAttr>().precision : contraction.attr<ConvolutionAttr>().precision;
-  return UsesTf32(ImpliedAlgorithm(type, precision, sm)) ? Arithmetic::kTF32 : Arithmetic::kF32;
-}
 
 }  // namespace
 
-int64_t InterfaceBytes(const Computation& region) {
+int64_t InterfaceBytes(const Computation& computation) {
   int64_t bytes = 0;
-  for (const Value value : region.parameters) bytes += region.shape(value).Bytes();
-  for (const Value value : region.results) bytes += region.shape(value).Bytes();
+  for (const Value value : computation.parameters) bytes += computation.shape(value).Bytes();
+  for (const Value value : computation.results) bytes += computation.shape(value).Bytes();
   return bytes;
 }
 
@@ -50,28 +38,29 @@ int64_t TermsOf(const Computation& computation, const Instruction& contraction) 
   return attr.kind == ConvolutionKind::kInputGradient ? CeilDiv(terms, strides) : terms;
 }
 
-Work WorkOf(const Computation& region, int sm) {
-  Work work;
+WorkCounts CountWork(const Computation& computation) {
+  // All that is known of an opaque call is what it reads and writes.
+  if (FindOpaqueCall(computation)) return {.bytes = static_cast<double>(InterfaceBytes(computation))};
+  WorkCounts work;
   // A slice of an operand, or an update in place, touches no more than its own elements.
-  std::vector<int64_t> touched(region.size());
-  for (Value value = region.size() - 1; value >= 0; --value) {
-    const Instruction& op = region[value];
-    int64_t count = UpdatesInPlace(op.opcode) ? ShapeOfKernel(region).count : op.shapes()[0].Count();
-    if (std::ranges::count(region.results, value) > 0) {
+  std::vector<int64_t> touched(computation.size());
+  for (Value value = computation.size() - 1; value >= 0; --value) {
+    const Instruction& op = computation[value];
+    int64_t count = UpdatesInPlace(op.opcode) ? ShapeOfKernel(computation).count : op.shapes()[0].Count();
+    if (std::ranges::count(computation.results, value) > 0) {
       work.bytes += static_cast<double>(count) * ByteWidth(op.shapes()[0].type);
     } else {
       count = std::min(count, touched[value]);
     }
     const bool reads_all = IsContraction(op.opcode) || op.opcode == Opcode::kReduce;
     for (const Value operand : op.operands)
-      touched[operand] = std::max(touched[operand], reads_all ? region.shape(operand).Count() : count);
+      touched[operand] = std::max(touched[operand], reads_all ? computation.shape(operand).Count() : count);
     const auto elements =
-        static_cast<double>(op.opcode == Opcode::kReduce ? region.shape(op.operands[0]).Count() : count);
+        static_cast<double>(op.opcode == Opcode::kReduce ? computation.shape(op.operands[0]).Count() : count);
     if (op.opcode == Opcode::kParameter) {
       work.bytes += elements * ByteWidth(op.type());
     } else if (IsContraction(op.opcode)) {
-      work.products += elements * TermsOf(region, op);
-      work.arithmetic = ArithmeticOf(region, op, sm);
+      work.multiply_adds += elements * TermsOf(computation, op);
     } else if (op.opcode != Opcode::kReshape && op.opcode != Opcode::kBroadcast) {
       work.operations +=
           elements * (Has(op.opcode, kCostly) && op.opcode != Opcode::kReduce ? kOperationsInCostlyOp : 1);
@@ -80,10 +69,10 @@ Work WorkOf(const Computation& region, int sm) {
   return work;
 }
 
-double EstimateSeconds(const Computation& region, DeviceKind device) {
+double EstimateSeconds(const Computation& computation, DeviceKind device) {
   const Rates& rates = device == DeviceKind::kCpu ? kCpu : kGpu;
-  const Work work = WorkOf(region, /*sm=*/0);
-  return 1 / rates.launches + work.products / rates.products +
+  const WorkCounts work = CountWork(computation);
+  return 1 / rates.launches + work.multiply_adds / rates.multiply_adds +
          std::max(work.operations / rates.operations, work.bytes / rates.bytes);
 }
 

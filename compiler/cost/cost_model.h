@@ -1,21 +1,23 @@
-// A rough time for a region, good to a factor of a few: enough to tell which regions matter, and how often to repeat
-// one.
+// Estimates a computation's time to within a factor of a few. That is enough to tell which computations matter, and how
+// often to repeat one when timing it.
 #pragma once
 
-#include "artifact/provenance.h"
 #include "compiler/ir/computation.h"
+#include "options/target.h"
 
 namespace hlofarm {
 
-// On a GPU of this compute capability or, with an `sm` of 0, on a CPU.
-Work WorkOf(const Computation& region, int sm);
-
-double EstimateSeconds(const Computation& region, DeviceKind device);
-
-// Of its operands and results.
-int64_t InterfaceBytes(const Computation& region);
-
-// The number of products in each sum of a dot or a convolution.
+// The least work that one run of a computation must do.
+struct WorkCounts {
+  double multiply_adds = 0;  // Those of dots and convolutions.
+  double operations = 0;     // All other operations on elements.
+  double bytes = 0;          // The bytes read from operands and written to results.
+};
+WorkCounts CountWork(const Computation& computation);
+double EstimateSeconds(const Computation& computation, DeviceKind device);
+// Returns the total size of the computation's parameters and results.
+int64_t InterfaceBytes(const Computation& computation);
+// Returns the number of terms in each sum of a dot or a convolution.
 int64_t TermsOf(const Computation& computation, const Instruction& contraction);
 
 }  // namespace hlofarm

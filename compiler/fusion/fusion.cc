@@ -15,6 +15,7 @@ namespace hlofarm {
 namespace {
 
 // Copies one group into a body of its own. The order is that of a walk from the outputs, so equal groups give
+// Copies one group into a body of its own. It orders instructions by a walk from the outputs, so equal groups give
 // equal bodies wherever their members stood.
 class Outliner {
  public:
@@ -58,13 +59,15 @@ class Outliner {
 
   bool IsMember(Value whole) const { return copies_.contains(whole); }
 
-  // What is updated in place gets the first parameters, for that purpose alone.
+  // Some operands get the first parameters, which serve nothing else: the arrays that are updated in place, and all
+  // operands of an opaque call.
   Value CopyOutput(Value value) {
     const Instruction& op = computation_[value];
-    if (!UpdatesInPlace(op.opcode)) return Copy(value);
+    const bool is_opaque = op.opcode == Opcode::kOpaqueCall;
+    if (!is_opaque && !UpdatesInPlace(op.opcode)) return Copy(value);
     Values operands;
     for (const Value operand : op.operands) {
-      operands.push_back(operands.size() < op.shapes().size() ? Input(operand) : Copy(operand));
+      operands.push_back(is_opaque || operands.size() < op.shapes().size() ? Input(operand) : Copy(operand));
     }
     return CopyWith(value, std::move(operands));
   }
@@ -89,6 +92,7 @@ class Outliner {
   Values results_;
 };
 
+// Builds the fused program: a call for each group, around the control flow that was there.
 class Fuser {
  public:
   explicit Fuser(const Computation& computation)
@@ -113,6 +117,7 @@ class Fuser {
   }
 
  private:
+  // Returns the values of the fused program that hold the bytes of these values.
   Values Stored(std::span<const Value> values) {
     Values found;
     for (Value value : values) {
@@ -164,6 +169,11 @@ class Fuser {
 };
 
 }  // namespace
+
+const Instruction* FindOpaqueCall(const Computation& body) {
+  const auto found = std::ranges::find(body.instructions, Opcode::kOpaqueCall, &Instruction::opcode);
+  return found == body.instructions.end() ? nullptr : &*found;
+}
 
 Computation Fuse(const Computation& computation) { return Fuser(computation).Run(); }
 

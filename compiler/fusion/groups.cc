@@ -1,5 +1,6 @@
-// One sweep from the results up. When it reaches an instruction, all the users have their groups, and the
-// instruction is cloned into them, joins the only one, joins the earliest as a further output, or starts its own.
+// Groups are formed in one sweep from the results up. When the sweep reaches an instruction, all its users have their
+// groups. The instruction is then cloned into them, joins the only one, joins the earliest as a further output, or
+// starts a group of its own.
 #include "compiler/fusion/groups.h"
 
 #include <algorithm>
@@ -17,14 +18,17 @@ using enum Opcode;
 constexpr int kMaxKernelSize = 192;
 constexpr int kMaxClonedSize = 32;
 constexpr int kMaxWidenedSize = 4;
+// A broadcast that expands its operand this many times is cheaper to repeat than to store.
+constexpr int64_t kMinClonedExpansion = 8;
+constexpr int kCostlyOpSize = 3;
 constexpr Value kNobody = std::numeric_limits<Value>::max();
 
-// How a kernel reads a value. Path 0 means in step with the kernel's own walk: element i of the walk reads
-// element i / k, for some k. Other paths are told apart by a hash of the ops on the way.
+// Describes how a kernel reads a value. Path 0 means in step with the kernel's own loop: iteration i reads element i /
+// k, for some k. Other paths are told apart by a hash of the ops on the way.
 struct Access {
   uint64_t path = 0;
-  bool repeats = false;  // Some elements are read many times, and not one after another.
-  bool in_loop = false;  // Inside the loop of a reduction.
+  bool repeats = false;  // Whether some elements are read many times, and not consecutively.
+  bool in_loop = false;  // Whether the read is inside the loop of a reduction.
   friend auto operator<=>(const Access&, const Access&) = default;
 
   Access Through(Value op, bool repeating) const {
@@ -32,12 +36,14 @@ struct Access {
   }
 };
 
+// A read of a value by the kernel of a group.
 struct Use {
   int group;
   Access access;
   friend auto operator<=>(const Use&, const Use&) = default;
 };
 
+// The iteration space and the size of a group's kernel so far. See KernelShape.
 struct Kernel {
   Value position = 0;
   int64_t count = 1;
@@ -46,11 +52,12 @@ struct Kernel {
   bool can_take_rows = true;
 };
 
-// What is known of a value before the sweep, and what its users have asked of it so far.
+// Holds what is known of a value before the sweep, and what its users have asked of it so far.
 struct Node {
-  int cloned_size = 0;     // Ops to compute it from scalars, iotas and broadcasts; 0 if that is not cheap.
-  int widened_size = 0;    // Ops to compute it from those and one array of a narrower type, or 0 likewise.
-  int64_t row_length = 0;  // Of a row reduction that it is an element-wise function of.
+  int cloned_size = 0;  // The ops needed to compute it from scalars, iotas and broadcasts, or 0 if that is not cheap.
+  // The ops needed to compute it from those and one array of a narrower type, or 0 likewise.
+  int widened_size = 0;
+  int64_t row_length = 0;  // The length of a row reduction that it is an element-wise function of.
   bool overwritten = false;
   Value dot = kNoValue;  // The dot that writes it.
   absl::InlinedVector<Use, 2> uses;
@@ -71,7 +78,10 @@ class Grouper {
   }
 
  private:
-  int64_t CountOf(Value value) const { return computation_[value].shapes()[0].Count(); }
+  int64_t CountOf(Value value) const {
+    const std::span<const Shape> shapes = computation_[value].shapes();
+    return shapes.empty() ? 0 : shapes[0].Count();
+  }
   bool ReducesRows(const Instruction& op) const {
     return op.opcode == kReduce && IsRowReduction(op, computation_.shape(op.operands[0]));
   }
@@ -79,6 +89,7 @@ class Grouper {
     while (computation_[value].opcode == kReshape) value = computation_[value].operands[0];
     return value;
   }
+  // Notes that `reader` needs the value in memory.
   void Store(Value value, Value reader) { nodes_[value].first_reader = std::min(nodes_[value].first_reader, reader); }
 
   void Survey() {
@@ -99,7 +110,7 @@ class Grouper {
 
   int ClonedSize(const Instruction& op) const {
     if (op.opcode == kIota || (op.opcode == kConstant && op.shape.rank() == 0)) return 1;
-    if (op.opcode == kBroadcast && op.shape.Count() >= 8 * CountOf(op.operands[0])) {
+    if (op.opcode == kBroadcast && op.shape.Count() >= kMinClonedExpansion * CountOf(op.operands[0])) {
       return std::max(nodes_[op.operands[0]].cloned_size, 1);
     }
     const bool is_view = op.opcode == kBroadcast || op.opcode == kReshape || op.opcode == kTranspose;
@@ -152,16 +163,17 @@ class Grouper {
   void Place(Value value) {
     const Instruction& op = computation_[value];
     Node& node = nodes_[value];
-    if ((node.uses.empty() && node.first_reader == kNobody) || op.opcode == kParameter) return;
+    if ((node.uses.empty() && node.first_reader == kNobody && !HasEffects(op)) || op.opcode == kParameter) return;
     if (op.opcode == kGetResult) {
       Node& whole = nodes_[op.operands[0]];
       whole.uses.insert(whole.uses.end(), node.uses.begin(), node.uses.end());
       return Store(op.operands[0], node.first_reader);
     }
     if (node.dot != kNoValue) return StartDot(value);
-    if (Has(op.opcode, kControlFlow) || op.opcode == kConvolution) {
+    const bool runs_alone = op.opcode == kConvolution || op.opcode == kOpaqueCall;
+    if (runs_alone || Has(op.opcode, kControlFlow)) {
       for (const Value operand : op.operands) Store(operand, value);
-      if (op.opcode == kConvolution) Start(value).members.push_back(value);
+      if (runs_alone) Start(value).members.push_back(value);
       return;
     }
     std::ranges::sort(node.uses);
@@ -189,7 +201,7 @@ class Grouper {
     const Instruction& op = computation_[value];
     if (nodes_[value].cloned_size > 0 || op.opcode == kBroadcast || op.opcode == kReshape) return true;
     if (nodes_[value].first_reader != kNobody || ReadsOverwritten(op)) return false;
-    // Several kernels had better read the narrow array than a wide copy.
+    // It is cheaper for several kernels to read the narrow array than a wide copy of it.
     const auto& uses = nodes_[value].uses;
     if (nodes_[value].widened_size > 0 && !uses.empty() && uses.front().group != uses.back().group) return true;
     switch (op.opcode) {
@@ -204,7 +216,7 @@ class Grouper {
     }
   }
 
-  // Leaves the uses by kernels that have no room for it.
+  // Clones the value into each kernel that uses it and has room. The uses by other kernels remain.
   void Clone(Value value) {
     const auto uses = std::exchange(nodes_[value].uses, {});
     bool fits = false;
@@ -263,7 +275,7 @@ class Grouper {
     const Instruction& op = computation_[value];
     Kernel& kernel = kernels_[use.group];
     groups_[use.group].members.push_back(value);
-    if (op.opcode != kReshape && op.opcode != kConstant) kernel.size += Has(op.opcode, kCostly) ? 3 : 1;
+    if (op.opcode != kReshape && op.opcode != kConstant) kernel.size += Has(op.opcode, kCostly) ? kCostlyOpSize : 1;
     if (ReducesRows(op)) {
       kernel.rows = CountOf(value);
       kernel.count = CountOf(op.operands[0]);
@@ -327,7 +339,7 @@ class Grouper {
   const Computation& computation_;
   std::vector<Node> nodes_;
   std::vector<Group> groups_;
-  std::vector<Kernel> kernels_;  // One for each group.
+  std::vector<Kernel> kernels_;  // There is one for each group.
 };
 
 }  // namespace

@@ -8,14 +8,15 @@
 
 namespace hlofarm {
 
-// Runs where its first output stands in the computation. A cheap instruction may be a member of many groups.
+// The instructions that become one call, which runs at the position of its first output. A cheap instruction may be a
+// member of many groups.
 struct Group {
   std::vector<Value> outputs;  // An instruction with several results stands for them all.
-  std::vector<Value> members;  // Of a kernel or a convolution.
-  ViewedDot dot;               // Of a dot.
+  std::vector<Value> members;  // This is empty for a dot.
+  ViewedDot dot;               // This is set only for a dot.
 };
 
-// In the order in which they run. Takes time linear in the computation.
+// Returns the groups in the order in which they run. It takes time linear in the size of the computation.
 std::vector<Group> FormGroups(const Computation& computation);
 
 }  // namespace hlofarm

@@ -31,7 +31,7 @@ KernelShape ShapeOfKernel(const Computation& body) {
 }
 
 Overwrites OverwritesOf(const Computation& body) {
-  if (FindContraction(body)) return {};
+  if (FindContraction(body) || FindOpaqueCall(body)) return {};
   const KernelShape kernel = ShapeOfKernel(body);
   if (kernel.update) return {.in_place = static_cast<int>(kernel.update->shapes().size())};
 

@@ -7,18 +7,18 @@
 
 namespace hlofarm {
 
-// A kernel walks `count` elements, and every result has that many. A row kernel cuts them into `rows`; it
-// may hold row reductions, each read only in its own row, and may have results of one element a row.
-// A kernel whose first result is a dynamic-update-slice or a scatter walks the updates.
+// The iteration space of a kernel. A kernel iterates over `count` elements, and every result has that many. A row
+// kernel divides them into `rows`. It may hold row reductions, each read only in its own row, and may have results with
+// one element for each row. A kernel that ends in a dynamic-update-slice or a scatter iterates over the updates.
 struct KernelShape {
   int64_t count = 1;
   int64_t rows = 0;
-  const Instruction* update = nullptr;  // The dynamic-update-slice or scatter.
+  const Instruction* update = nullptr;  // The dynamic-update-slice or scatter, if there is one.
 };
 
 KernelShape ShapeOfKernel(const Computation& body);
 
-// Which of a call's results may share a buffer with an operand.
+// Says which of a call's results may share a buffer with an operand.
 struct Overwrites {
   // This many leading results must be the buffers of the leading operands.
   int in_place = 0;

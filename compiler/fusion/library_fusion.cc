@@ -17,11 +17,12 @@ namespace {
 constexpr int kNoFusion = -1;
 
 uint32_t ClassOf(Opcode opcode) {
-  if (IsContraction(opcode)) return kStartAtDots;
-  if (opcode == Opcode::kReduce) return kStartAtReductions;
-  return Has(opcode, kElementwise) ? uint32_t{kStartAtElementwise} : 0;
+  if (IsContraction(opcode)) return kRootAtDots;
+  if (opcode == Opcode::kReduce) return kRootAtReductions;
+  return Has(opcode, kElementwise) ? uint32_t{kRootAtElementwise} : 0;
 }
 
+// Finds the fusions of one library in one computation.
 class Grower {
  public:
   Grower(const Computation& computation, const LibraryMatcher& matcher)
@@ -38,16 +39,16 @@ class Grower {
     for (const Value result : computation.results) users_[result].push_back(kNoValue);
   }
 
-  std::vector<LibraryFusion> Run(uint32_t starters) && {
-    for (const uint32_t classes : {kStartAtDots | kStartAtReductions, +kStartAtElementwise}) {
+  std::vector<LibraryFusion> Run(uint32_t fusion_roots) && {
+    for (const uint32_t classes : {kRootAtDots | kRootAtReductions, +kRootAtElementwise}) {
       for (Value value = computation_.size() - 1; value >= 0; --value) {
-        if (fusion_of_[value] == kNoFusion && matcher_.MayStart(computation_[value], starters & classes) &&
+        if (fusion_of_[value] == kNoFusion && matcher_.MayBeRoot(computation_[value], fusion_roots & classes) &&
             !matcher_.Refuses(computation_, value))
           Grow(value);
       }
     }
     std::erase_if(fusions_, [](const LibraryFusion& fusion) { return fusion.members.empty(); });
-    std::ranges::sort(fusions_, {}, &LibraryFusion::root);
+    std::ranges::sort(fusions_, {}, &LibraryFusion::output);
     return std::move(fusions_);
   }
 
@@ -56,11 +57,11 @@ class Grower {
 
   int current() const { return static_cast<int>(fusions_.size()) - 1; }
 
-  void Grow(Value starter) {
+  void Grow(Value root) {
     fusions_.emplace_back();
-    Absorb(starter);
-    Offer(starter, Way::kUp);
-    Offer(starter, Way::kDown);
+    Absorb(root);
+    Offer(root, Way::kUp);
+    Offer(root, Way::kDown);
     for (; !queue_.empty(); queue_.pop_front()) {
       const auto [value, way] = queue_.front();
       if (fusion_of_[value] != kNoFusion) {
@@ -110,12 +111,13 @@ class Grower {
   const Computation& computation_;
   const LibraryMatcher& matcher_;
   const std::vector<bool> is_cancelled_;
-  std::vector<Values> users_;  // kNoValue for the computation's caller.
+  std::vector<Values> users_;  // A user of kNoValue stands for the computation's caller.
   std::vector<int> fusion_of_;
   std::vector<LibraryFusion> fusions_;
   std::deque<std::pair<Value, Way>> queue_;
 };
 
+// Copies one fusion into the body of a library call.
 class Outliner {
  public:
   Outliner(const Computation& computation, const std::function<Type(const Instruction&)>& output_type)
@@ -124,9 +126,9 @@ class Outliner {
   Instruction Outline(const LibraryFusion& fusion) && {
     for (const Value member : fusion.members) AddMember(member);
     Instruction call{.opcode = Opcode::kCall,
-                     .shape = computation_.shape(fusion.root()),
+                     .shape = computation_.shape(fusion.output()),
                      .operands = inputs_,
-                     .bodies = {MakeBody(body_.Finish(copies_[fusion.root()]))}};
+                     .bodies = {MakeBody(body_.Finish(copies_[fusion.output()]))}};
     call.SetAttributes(IndexAttr{});
     return call;
   }
@@ -140,7 +142,7 @@ class Outliner {
       const ViewedDot viewed = ViewOperands(computation_, member, member);
       sources = {viewed.lhs, viewed.rhs};
     } else if (Has(copy.opcode, kElementwise)) {
-      for (Value& source : sources) source = ViewAsSpread(computation_, source).source;
+      for (Value& source : sources) source = ViewAsBroadcast(computation_, source).source;
     }
     for (size_t slot = 0; slot < sources.size(); ++slot)
       copy.operands[slot] = CopyViews(copy.operands[slot], sources[slot]);
@@ -164,19 +166,19 @@ class Outliner {
   const Computation& computation_;
   const std::function<Type(const Instruction&)>& output_type_;
   Builder body_;
-  absl::flat_hash_map<Value, Value> copies_;  // Of members and inputs.
+  absl::flat_hash_map<Value, Value> copies_;  // The copies of members and inputs.
   Values inputs_;
 };
 
 }  // namespace
 
-bool LibraryMatcher::MayStart(const Instruction& instruction, uint32_t enabled) const {
-  return (ClassOf(instruction.opcode) & enabled & traits().starters) != 0 && SupportsOp(instruction.opcode);
+bool LibraryMatcher::MayBeRoot(const Instruction& instruction, uint32_t enabled) const {
+  return (ClassOf(instruction.opcode) & enabled & traits().fusion_roots) != 0 && SupportsOp(instruction.opcode);
 }
 
 std::vector<LibraryFusion> GrowLibraryFusions(const Computation& computation, const LibraryMatcher& matcher,
-                                              uint32_t starters) {
-  return Grower(computation, matcher).Run(starters);
+                                              uint32_t fusion_roots) {
+  return Grower(computation, matcher).Run(fusion_roots);
 }
 
 std::string NameOf(const Computation& computation, std::span<const LibraryFusion> fusions,
@@ -200,7 +202,7 @@ Computation OutlineLibraryFusions(const Computation& computation, std::span<cons
                                   const std::function<Type(const Instruction&)>& output_type) {
   Computation outlined = computation;
   for (const LibraryFusion& fusion : fusions)
-    outlined.instructions[fusion.root()] = Outliner(computation, output_type).Outline(fusion);
+    outlined.instructions[fusion.output()] = Outliner(computation, output_type).Outline(fusion);
   return RemoveDeadCode(outlined);
 }
 

@@ -6,7 +6,7 @@
 namespace hlofarm {
 namespace {
 
-// A dimension is a list of factors, outermost first, none of size 1.
+// A strided view describes each dimension as a list of factors, outermost first, none of size 1.
 struct Factor {
   int64_t size;
   int64_t stride;
@@ -41,7 +41,7 @@ Factors Merged(std::span<const Factors> dims) {
   return merged;
 }
 
-// Takes the outermost `size` positions off `factor`, whose size it divides.
+// Splits the outermost `size` positions off `factor`, whose size must be a multiple of that.
 Factor SplitOff(Factor& factor, int64_t size) {
   factor.size /= size;
   return {size, factor.size * factor.stride};
@@ -120,7 +120,7 @@ std::optional<MatrixLayout> AsMatrix(const View& view) {
   const Factors& row_factors = view.dims[view.dims.size() - 2];
   const Factors& column_factors = view.dims.back();
   if (row_factors.size() > 1 || column_factors.size() > 1) return std::nullopt;
-  // The stride along a side of length 1 is ours to choose.
+  // The stride along a side of length 1 does not matter, so it is chosen to fit.
   Factor columns = column_factors.empty() ? Factor{1, 1} : column_factors[0];
   Factor rows = row_factors.empty() ? Factor{1, columns.stride == 1 ? columns.size : 1} : row_factors[0];
   const bool row_major = columns.stride == 1 && rows.stride >= columns.size;
@@ -186,14 +186,14 @@ ViewedDot ViewsInBody(const Computation& body, Value dot) {
           source(body.results[0]) == dot ? body.results[0] : dot};
 }
 
-SpreadView ViewAsSpread(const Computation& computation, Value value) {
+BroadcastView ViewAsBroadcast(const Computation& computation, Value value) {
   const Instruction& op = computation[value];
-  const SpreadView itself{value, op.shape.Count(), 1};
-  if (op.opcode == Opcode::kReshape) return ViewAsSpread(computation, op.operands[0]);
+  const BroadcastView itself{value, op.shape.Count(), 1};
+  if (op.opcode == Opcode::kReshape) return ViewAsBroadcast(computation, op.operands[0]);
   if (op.opcode != Opcode::kBroadcast) return itself;
   Dims kept;
   std::ranges::copy_if(op.dims(), std::back_inserter(kept), [&](int64_t dim) { return op.shape.dims[dim] > 1; });
-  SpreadView view = ViewAsSpread(computation, op.operands[0]);
+  BroadcastView view = ViewAsBroadcast(computation, op.operands[0]);
   if (kept.empty()) return view;
   const Dims strides = Strides(op.shape.dims);
   const int64_t span = strides[kept.front()] * op.shape.dims[kept.front()] / strides[kept.back()];

@@ -8,7 +8,8 @@
 
 namespace hlofarm {
 
-// In elements. One of the two strides is 1, and the other spans the contiguous side.
+// The place of a batch of matrices in a buffer, counted in elements. One of the two strides is 1, and the other is at
+// least the length of the contiguous side.
 struct MatrixLayout {
   int64_t offset = 0;
   int64_t row_stride = 1;
@@ -16,7 +17,7 @@ struct MatrixLayout {
   Dims batch_strides;
 };
 
-// `batch` may divide the dot's batch dimensions further.
+// The layouts of a dot's three arrays. `batch` may divide the dot's batch dimensions further.
 struct DotLayout {
   Dims batch;
   MatrixLayout lhs;
@@ -37,22 +38,22 @@ inline constexpr int kMaxViewChain = 8;
 
 bool IsStridedView(Opcode opcode);
 
-// Empty where the views are more than strides can say.
+// Returns nothing if strides cannot express the views.
 std::optional<DotLayout> LayoutOf(const Computation& computation, const ViewedDot& viewed);
 
-// A dot with the longest chains before it that strides can express. A value that `is_stored` ends a chain.
+// Finds the longest chains of views before a dot that strides can express. A value that `is_stored` ends a chain.
 ViewedDot ViewOperands(const Computation& computation, Value dot, Value out,
                        const std::function<bool(Value)>& is_stored = {});
-// The same in an outlined body, where chains run to their ends. Only views of the dot alone count as its `out`.
+// Finds the chains in an outlined body, where they run to their ends. Only views of the dot itself count as its `out`.
 ViewedDot ViewsInBody(const Computation& body, Value dot);
 
-// A value as reshapes and broadcasts of `source`: its element i is the source's element i / repeat % count.
-struct SpreadView {
+// Describes a value as reshapes and broadcasts of `source`. Its element i is the source's element i / repeat % count.
+struct BroadcastView {
   Value source = kNoValue;
   int64_t count = 1;
   int64_t repeat = 1;
 };
 
-SpreadView ViewAsSpread(const Computation& computation, Value value);
+BroadcastView ViewAsBroadcast(const Computation& computation, Value value);
 
 }  // namespace hlofarm

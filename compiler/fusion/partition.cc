@@ -8,17 +8,17 @@
 #include "compiler/fusion/kernel_shape.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/passes/pipeline.h"
+#include "compiler/ir/verifier.h"
 
 namespace hlofarm {
 namespace {
 
-// The regions that are equal but for their scalar constants.
+// A set of computations that are equal but for their scalar constants.
 struct Family {
   Computation first;
-  std::vector<bool> varies;  // By instruction.
+  std::vector<bool> varies;  // Says for each instruction whether it is a constant that differs within the family.
   int64_t calls = 0;
-  int64_t region = 0;
+  int64_t number = 0;
 };
 
 std::string KeyWithoutScalars(const Computation& body) {
@@ -34,7 +34,7 @@ std::string KeyWithoutScalars(const Computation& body) {
   return key.Take();
 }
 
-// The scalars that vary become further parameters.
+// Turns the scalars that vary into further parameters.
 Computation HoistScalars(const Family& family) {
   Computation body = family.first;
   for (Value value = 0; value < body.size(); ++value) {
@@ -46,15 +46,16 @@ Computation HoistScalars(const Family& family) {
   return body;
 }
 
+// Sorts a program's calls into families, and then replaces bodies and constants by their numbers.
 class Partitioner {
  public:
   Partition Run(const Computation& merged) && {
     Collect(merged);
     std::ranges::sort(order_, {},
-                      [](const Family* family) { return std::pair(-family->first.size(), family->region); });
+                      [](const Family* family) { return std::pair(-family->first.size(), family->number); });
     for (Family* family : order_) {
-      family->region = std::ssize(partition_.regions);
-      partition_.regions.push_back({HoistScalars(*family), family->calls});
+      family->number = std::ssize(partition_.computations);
+      partition_.computations.push_back({HoistScalars(*family), family->calls});
     }
     partition_.program = Number(merged);
     return std::move(partition_);
@@ -63,7 +64,7 @@ class Partitioner {
  private:
   struct Member {
     Family* family;
-    std::vector<Tensor> scalars;  // In the order of the body's constants.
+    std::vector<Tensor> scalars;  // They are in the order of the body's constants.
   };
 
   void Collect(const Computation& computation) {
@@ -78,7 +79,7 @@ class Partitioner {
       if (family.calls++ == 0) {
         family.first = body;
         family.varies.resize(body.size());
-        family.region = std::ssize(order_);
+        family.number = std::ssize(order_);
         order_.push_back(&family);
       }
       Member& member = members_[op.bodies[0].get()] = {&family, {}};
@@ -102,10 +103,11 @@ class Partitioner {
           if (member.family->varies[value]) copy.operands.push_back(AddConstant(builder, *scalar));
           if (member.family->first[value].opcode == Opcode::kConstant) ++scalar;
         }
-        copy.bodies.clear();
-        copy.SetAttributes(IndexAttr{member.family->region});
+        if (!HasEffects(op)) copy.bodies.clear();
+        copy.SetAttributes(IndexAttr{member.family->number});
+      } else {
+        for (Body& body : copy.bodies) body = MakeBody(Number(*body));
       }
-      for (Body& body : copy.bodies) body = MakeBody(Number(*body));
       return builder.ResultsOf(builder.Add(std::move(copy)));
     });
   }
@@ -143,15 +145,12 @@ Computation FlattenElementwise(const Computation& body) {
   });
 }
 
-absl::Status DumpRegions(const Partition& partition, const std::string& folder) {
-  for (size_t number = 0; number < partition.regions.size(); ++number) {
-    const Region& region = partition.regions[number];
-    HF_RETURN_IF_ERROR(
-        Dump(region.body, folder, Cat("region-", absl::Dec(number, absl::kZeroPad3), "-x", region.calls)));
-  }
-  return absl::OkStatus();
+absl::Status VerifyPartition(const Partition& partition) {
+  std::vector<const Computation*> bodies;
+  for (const DistinctComputation& computation : partition.computations) bodies.push_back(&computation.body);
+  return VerifyPartitioned(partition.program, bodies, partition.constants);
 }
 
-Partition PartitionProgram(const Computation& fused) { return Partitioner().Run(MergeRegions(fused)); }
+Partition PartitionProgram(const Computation& fused) { return Partitioner().Run(MergeCalls(fused)); }
 
 }  // namespace hlofarm

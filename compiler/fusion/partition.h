@@ -1,4 +1,4 @@
-// Cuts a fused program into regions, the unit of work and of caching.
+// Cuts a fused program into distinct computations, which are the unit of compilation, tuning and caching.
 #pragma once
 
 #include <string>
@@ -9,29 +9,35 @@
 
 namespace hlofarm {
 
-struct Region {
-  Computation body;  // In canonical form: equal regions have equal encodings, in any model.
+// A computation, and the number of calls of it in the program.
+struct DistinctComputation {
+  Computation body;  // It is canonical, so equal computations have equal encodings in any model.
   int64_t calls = 0;
 };
 
+// A program and the computations and constants that it refers to by index.
 struct Partition {
-  // As from Fuse, except that each call and each constant is an IndexAttr into the lists below.
+  // This has the form that Fuse gives, except that each call and each constant has an IndexAttr into the lists below.
+  // A call keeps its body only if it has effects, so that scheduling can see them.
   Computation program;
-  std::vector<Region> regions;    // Distinct, the largest first.
-  std::vector<Tensor> constants;  // Distinct as bytes.
-  std::vector<Body> called;       // What each call of the program stands for, in order, with its own origins.
+  std::vector<DistinctComputation> computations;  // The largest comes first.
+  std::vector<Tensor> constants;                  // No two have the same bytes.
+  std::vector<Body> called;  // The original body of each call of the program, in order, with its own origins.
 };
 
+// Merges calls as MergeCalls does, and gives one computation to all those that are equal but for scalar constants.
+// The scalars that differ among them become further parameters.
 Partition PartitionProgram(const Computation& fused);
 
-// Writes region-NUMBER-xCALLS.hlo for each region.
-absl::Status DumpRegions(const Partition& partition, const std::string& folder);
+// Checks each computation, and the program against the computations and the constants.
+absl::Status VerifyPartition(const Partition& partition);
 
-// Gives a purely element-wise kernel one dimension, since it is the same loop under any. Leaves other bodies alone.
+// Gives a purely element-wise kernel one dimension, since its loop is the same for any shape. Other bodies stay as they
+// are.
 Computation FlattenElementwise(const Computation& body);
 
-// Merges each dot or convolution with the kernels that feed only it and the kernel that alone reads it, and the
-// two dots of an attention block with the softmax between them. Gives the form that Fuse gives.
-Computation MergeRegions(const Computation& fused);
+// Merges each dot or convolution with the kernels that feed only it and with the kernel that alone reads it. It also
+// merges the two dots of an attention block with the softmax between them. The result has the form that Fuse gives.
+Computation MergeCalls(const Computation& fused);
 
 }  // namespace hlofarm

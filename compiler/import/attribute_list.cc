@@ -42,7 +42,7 @@ void ReadIntegers(Scanner& in, int depth, Dims& values) {
   if (depth > 0 && in.Accept(':')) in.Word("a type");
 }
 
-// The rest of dense<...> : tensor<AxBxi64>.
+// Reads the rest of dense<...> : tensor<AxBxi64>.
 Dims ReadDense(Scanner& in) {
   Dims values;
   in.Expect('<');

@@ -1,5 +1,5 @@
-// The attributes of one statement, kept as text until an op asks for them. Whatever no op asked for is an error,
-// so none is ever skipped by accident.
+// Holds the attributes of one statement as text until an op asks for them. An attribute that no op asked for is an
+// error, so none is ever skipped by accident.
 #pragma once
 
 #include <initializer_list>
@@ -23,13 +23,13 @@ class Attribute {
   int64_t Integer() const;
   double Real() const;
   bool Bool() const;
-  // {1,2}, [1, 2], [[1, 2]], array<i64: 1, 2> or dense<...>, flattened. Booleans count as 0 and 1.
+  // Reads {1,2}, [1, 2], [[1, 2]], array<i64: 1, 2> or dense<...> as a flat list. Booleans count as 0 and 1.
   Dims Integers() const;
-  // A word, a string, a symbol, or the last word of an MLIR enum such as #stablehlo<precision HIGH>.
+  // Reads a word, a string, a symbol, or the last word of an MLIR enum such as #stablehlo<precision HIGH>.
   std::string_view Word() const;
-  // Where the word is in `spellings`, ignoring case.
+  // Returns the index of the word in `spellings`, ignoring case.
   size_t Choice(std::span<const std::string_view> spellings) const;
-  // The elements of a list in any brackets.
+  // Returns the elements of a list in any brackets.
   std::vector<Attribute> Elements() const;
 
  private:
@@ -43,6 +43,7 @@ class Attribute {
 // a name, such as the LT of a pretty comparison, is found under "".
 using Names = std::initializer_list<std::string_view>;
 
+// The attributes of one statement. It points into the model's text, which must outlive it.
 class AttributeList {
  public:
   explicit AttributeList(Syntax syntax) : syntax_(syntax) {}

@@ -14,7 +14,8 @@ namespace {
 constexpr int kMaxRepeats = 20;
 constexpr int kMaxErrors = 200;
 
-// The end of a path says the most. A long one is cut at a slash, which is never part of an escape or another character.
+// Shortens a long path to its end, which says the most. It cuts at a slash, which is never part of an escape or of
+// another character.
 std::string_view EndOfPath(std::string_view written) {
   constexpr size_t kMaxSourceLength = 2048;
   if (written.size() <= kMaxSourceLength) return written;
@@ -118,7 +119,7 @@ Tensor Context::Literal(std::string_view written, Syntax syntax, const Shape& sh
   return entry->second;
 }
 
-// {-# dialect_resources: { builtin: { name: "0x...", ... } } #-}
+// Reads {-# dialect_resources: { builtin: { name: "0x...", ... } } #-}.
 void Context::ReadResources(Place from) {
   resources_.emplace();
   const size_t section = text_.find("{-#", from - PlaceOf(text_));

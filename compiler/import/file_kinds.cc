@@ -1,8 +1,8 @@
 #include "compiler/import/file_kinds.h"
 
-#include <iconv.h>
-
 #include <algorithm>
+
+#include "base/strings.h"
 
 namespace hlofarm::text {
 namespace {
@@ -49,6 +49,7 @@ std::string Explain(const Kind& kind) {
 }  // namespace
 
 std::optional<std::string> ExplainOtherKind(std::string_view contents) {
+  if (contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF")) return std::nullopt;  // It is UTF-16 text.
   for (const Kind& kind : kKinds) {
     if (contents.starts_with(kind.magic)) return Explain(kind);
   }
@@ -63,25 +64,6 @@ std::optional<std::string> ExplainOtherKind(std::string_view contents) {
     return Explain(kJaxExport);
   if (std::ranges::none_of(head.substr(0, 16), is_binary)) return std::nullopt;
   return "this file is binary, not HLO or StableHLO text";
-}
-
-bool HasUtf16Mark(std::string_view contents) {
-  return contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF");
-}
-
-absl::StatusOr<std::string> DecodeUtf16(std::string_view contents) {
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) == -1) return Unsupported("this file is UTF-16; save it as UTF-8");
-  std::string text(contents.size() / 2 * 3, '\0');
-  char* in = const_cast<char*>(contents.data());
-  char* out = text.data();
-  size_t in_left = contents.size();
-  size_t out_left = text.size();
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left != 0) return Invalid("this file starts as UTF-16, but byte ", contents.size() - in_left, " is not");
-  text.resize(text.size() - out_left);
-  return text;
 }
 
 }  // namespace hlofarm::text

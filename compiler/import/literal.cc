@@ -1,6 +1,5 @@
 #include "compiler/import/literal.h"
 
-#include <array>
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -110,7 +109,7 @@ class ElementReader {
   std::byte* next_;
 };
 
-// Free of branches and tables, so that it vectorises.
+// This has no branches or tables, so that it vectorises.
 void DecodeHex(std::string_view digits, std::byte* __restrict bytes) {
   uint8_t invalid = 0;
   const auto nibble = [&](uint8_t c) {
@@ -121,53 +120,6 @@ void DecodeHex(std::string_view digits, std::byte* __restrict bytes) {
     bytes[i] = static_cast<std::byte>(nibble(digits[2 * i]) << 4 | nibble(digits[2 * i + 1]));
   }
   if (invalid != 0) FailAt(&digits[digits.find_first_not_of("0123456789abcdefABCDEF")], "expected a hex digit");
-}
-
-void AppendFloat(std::string& text, Type type, uint64_t bits) {
-  const double value = DecodeFloat(type, bits);
-  if (std::isnan(value)) {
-    const bool negative = type != Type::kF8E8M0FNU && bits >> (BitWidth(type) - 1) != 0;
-    text += negative ? "-nan" : "nan";
-    if (bits != EncodeFloat(type, std::copysign(NAN, negative ? -1 : 1))) {
-      Append(text, "(0x", absl::Hex(bits & Ones(Info(type).mantissa_bits)), ")");
-    }
-    return;
-  }
-  std::array<char, 32> digits;
-  char* end = std::to_chars(digits.begin(), digits.end(), static_cast<float>(value)).ptr;
-  // The reader rounds to f64 first, which the shortest digits of an f32 do not always survive.
-  double again = 0;
-  std::from_chars(digits.begin(), end, again);
-  if (EncodeFloat(type, again) != bits) end = std::to_chars(digits.begin(), digits.end(), value).ptr;
-  text.append(digits.data(), end);
-}
-
-void AppendElement(std::string& text, const Tensor& tensor, int64_t index) {
-  const Type type = tensor.type();
-  if (IsComplex(type)) {
-    const Tensor parts = tensor.Reinterpret({RealType(type), {2 * tensor.shape().Count()}});
-    text += '(';
-    AppendElement(text, parts, 2 * index);
-    text += ", ";
-    AppendElement(text, parts, 2 * index + 1);
-    text += ')';
-  } else if (IsFloat(type)) {
-    AppendFloat(text, type, tensor.GetBits(index));
-  } else if (type == Type::kPred) {
-    text += tensor.GetBits(index) != 0 ? "true" : "false";
-  } else {
-    text += IsSigned(type) ? Cat(tensor.GetInteger(index)) : Cat(tensor.GetBits(index));
-  }
-}
-
-void AppendList(std::string& text, const Tensor& tensor, int dim, int64_t& index) {
-  if (dim == tensor.shape().rank()) return AppendElement(text, tensor, index++);
-  text += '{';
-  for (int64_t i = 0; i < tensor.shape().dims[dim]; ++i) {
-    if (i > 0) text += ", ";
-    AppendList(text, tensor, dim + 1, index);
-  }
-  text += '}';
 }
 
 }  // namespace
@@ -209,21 +161,12 @@ Tensor ReadLiteral(std::string_view text, Syntax syntax, const Shape& shape) {
   }
   if (shape.Count() == 0 && (in.AtEnd() || in.Rest() == "{}")) return Tensor(shape);
   const bool splat = mlir && in.Peek() != '[';
-  // Checked before allocating, since a short text can claim any shape.
+  // This is checked before allocating, since a short text can claim any shape.
   if (!splat && shape.Count() > std::ssize(text)) FailAt(in.place(), "too few elements for ", shape.ToString());
   Tensor tensor(splat ? Shape{shape.type, {}} : shape);
   ElementReader(in, tensor).Read();
   in.ExpectEnd();
   return tensor;
-}
-
-void AppendLiteral(std::string& text, const Tensor& tensor) {
-  int64_t index = 0;
-  if (tensor.shape().Count() == 0) {
-    text += "{}";
-  } else {
-    AppendList(text, tensor, 0, index);
-  }
 }
 
 }  // namespace hlofarm::text

@@ -1,4 +1,4 @@
-// The elements of constants.
+// Reads the elements of constants.
 #pragma once
 
 #include <string_view>
@@ -8,14 +8,11 @@
 
 namespace hlofarm::text {
 
-// Reads the inside of HLO's constant(...) or MLIR's dense<...>. MLIR may write one element for all, which gives
-// a scalar.
+// Reads the inside of HLO's constant(...) or MLIR's dense<...>. If MLIR writes one element for all, it returns a
+// scalar.
 Tensor ReadLiteral(std::string_view text, Syntax syntax, const Shape& shape);
 
-// Reads little-endian elements from hex digits. One element for all gives a scalar.
+// Reads little-endian elements from hex digits. If there is one element for all, it returns a scalar.
 Tensor ReadHexLiteral(std::string_view digits, const Shape& shape);
-
-// The inside of HLO's constant(...), exact to the bit.
-void AppendLiteral(std::string& text, const Tensor& tensor);
 
 }  // namespace hlofarm::text

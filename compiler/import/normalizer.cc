@@ -12,7 +12,7 @@ namespace {
 
 using Kind = WrittenType::Kind;
 
-// Every value that any of the regions captures, once.
+// Returns each value that any of the regions captures, once.
 Values SharedCaptures(std::span<const Region> regions) {
   if (std::ranges::all_of(regions, [&](const Region& region) { return region.captures == regions[0].captures; })) {
     return regions[0].captures;
@@ -60,10 +60,10 @@ Term Normalizer::Parameters(const WrittenType& type) {
   return Build(type, [&](const Shape& shape) { return Parameter(shape); });
 }
 
-Term Normalizer::StandIn(const WrittenType& type) {
+Term Normalizer::Placeholder(const WrittenType& type) {
   return Build(type, [&](const Shape& shape) {
-    Instruction stand_in{.opcode = Opcode::kIota, .shape = shape};
-    return Builder::Add(std::move(stand_in));
+    Instruction placeholder{.opcode = Opcode::kIota, .shape = shape};
+    return Builder::Add(std::move(placeholder));
   });
 }
 
@@ -107,8 +107,8 @@ Computation Normalizer::FinishWith(const Values& parameters, const Values& resul
 
 Value Normalizer::CheckedBroadcast(Value x, const Dims& result_dims, const Dims& placement) {
   FailIfError(CheckDims("broadcast", placement, std::ssize(result_dims)));
-  const auto stretches = [](int64_t from, int64_t to) { return from == to || from == 1; };
-  if (!std::ranges::equal(dims(x), Pick(result_dims, placement), stretches)) {
+  const auto expands = [](int64_t from, int64_t to) { return from == to || from == 1; };
+  if (!std::ranges::equal(dims(x), Pick(result_dims, placement), expands)) {
     Fail("broadcast: ", shape(x).ToString(), " does not match the dimensions ", ToString(placement), " of ",
          ToString(result_dims));
   }
@@ -126,7 +126,7 @@ Value Normalizer::IndexVectorLast(Value indices, int64_t index_vector_dim, Index
   return Transpose(indices, Join(OtherDims(rank, {index_vector_dim}), {index_vector_dim}));
 }
 
-// Gives a body that takes `own` and its captures the parameters `own` and `shared` instead.
+// Rewrites a body that takes `own` and its captures to take `own` and `shared` instead.
 Body Normalizer::Widen(const Region& region, const Values& own, const Values& shared, bool returns_shared) {
   if (region.captures == shared && (shared.empty() || !returns_shared)) return region.body;
   const Computation& body = *region.body;

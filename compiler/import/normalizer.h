@@ -11,7 +11,7 @@
 
 namespace hlofarm::text {
 
-// What a name in the text stands for: an array, a tuple, or with neither a token.
+// What a name in the text stands for. It is an array or a tuple, or a token if neither member is set.
 struct Term {
   Value array = kNoValue;
   std::shared_ptr<const std::vector<Term>> elements;
@@ -21,7 +21,8 @@ struct Term {
 
 void AppendArrays(const Term& term, Values& arrays);
 
-// A body, and the values of the enclosing computation that it takes as its last parameters.
+// An MLIR region or a called HLO computation: a body, and the values of the enclosing computation that it takes as its
+// last parameters.
 struct Region {
   Body body;
   Values captures;
@@ -37,8 +38,8 @@ class Normalizer : public Builder {
   using Builder::Add;
 
   Term Parameters(const WrittenType& type);
-  // For an op that was refused, so that reading can go on.
-  Term StandIn(const WrittenType& type);
+  // Returns a placeholder for the result of an op that was refused, so that reading can go on.
+  Term Placeholder(const WrittenType& type);
   bool Matches(const Term& term, const WrittenType& type) const;
   std::string Describe(const Term& term) const;
 

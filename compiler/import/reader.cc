@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/text_decoding.h"
 #include "compiler/import/file_kinds.h"
 #include "compiler/import/seeds.h"
 #include "compiler/import/syntaxes.h"
 #include "compiler/ir/limits.h"
+#include "compiler/ir/verifier.h"
 
 namespace hlofarm {
 namespace {
@@ -14,7 +16,7 @@ namespace {
 using text::Context;
 using text::DonationRequest;
 
-// Named pairs come first; then each other donor takes the first free result of its shape.
+// Pairs that the module names come first. Each other donor then takes the first free result of its shape.
 std::vector<Donation> PairDonations(const Computation& entry, std::vector<DonationRequest> requests, Context& context) {
   std::vector<Donation> donations;
   if (requests.empty()) return donations;
@@ -48,10 +50,10 @@ std::vector<Donation> PairDonations(const Computation& entry, std::vector<Donati
   return donations;
 }
 
-// Reading a million instructions takes a second, and counting their lines next to nothing.
+// Refuses an oversized program early. Reading a million instructions takes a second, but counting lines is cheap.
 void CheckInstructionLines(std::string_view text) {
-  constexpr int64_t kShortestLine = 12;
-  if (std::ssize(text) < kShortestLine * kMaxInstructions) return;
+  constexpr int64_t kMinLineLength = 12;
+  if (std::ssize(text) < kMinLineLength * kMaxInstructions) return;
   for (int64_t count = 0; !text.empty();) {
     const std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
@@ -62,10 +64,8 @@ void CheckInstructionLines(std::string_view text) {
   }
 }
 
-absl::StatusOr<Model> ReadUtf8(std::string_view text, Shardings shardings) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  Context context(text);
+absl::StatusOr<Model> ReadUtf8(std::string_view text, const ImportOptions& options) {
+  Context context(text, options.opaque_targets);
   Model module;
   const auto report = [&](const text::ReadError& error) {
     context.Report(error.place != nullptr ? context.PositionOf(error.place) : context.LastPosition(), error.status);
@@ -81,8 +81,10 @@ absl::StatusOr<Model> ReadUtf8(std::string_view text, Shardings shardings) {
   } catch (const text::LimitReached& limit) {
     report(limit.error);
   }
-  if (shardings == Shardings::kRefuse) context.RefuseShardings();
+  if (options.shardings == Shardings::kRefuse) context.RefuseShardings();
   HF_RETURN_IF_ERROR(context.Errors());
+  // Only now that every function is defined can it be seen whether a scalar body reaches an opaque call.
+  if (!options.opaque_targets.empty()) HF_RETURN_IF_ERROR(Verify(module.entry));
   HF_ASSIGN_OR_RETURN(module.takes_seed, text::AddSeedParameter(module.entry));
   module.sources = std::move(context.sources());
   return module;
@@ -101,18 +103,16 @@ text::Syntax text::SyntaxOf(std::string_view text) {
     const bool mlir = in.Peek() == '#' || in.Peek() == '"' || word == "module" || word == "builtin.module" ||
                       word == "func.func" || word == "sdy.mesh";
     return mlir ? Syntax::kMlir : Syntax::kHlo;
-  } catch (const ReadError&) {  // An open comment, which either reader reports.
+  } catch (const ReadError&) {  // A comment is never closed, which either reader will report.
     return Syntax::kHlo;
   }
 }
 
-absl::StatusOr<Model> ReadModule(std::string_view text, Shardings shardings) {
+absl::StatusOr<Model> ReadModule(std::string_view text, const ImportOptions& options) {
   if (std::ssize(text) > kMaxModelBytes) return Invalid("the model is past the limit of ", kMaxModelBytes, " bytes");
-  if (text::HasUtf16Mark(text)) {
-    HF_ASSIGN_OR_RETURN(const std::string decoded, text::DecodeUtf16(text));
-    return ReadUtf8(decoded, shardings);
-  }
-  absl::StatusOr<Model> module = ReadUtf8(text, shardings);
+  std::string storage;
+  const absl::StatusOr<std::string_view> utf8 = DecodeText(text, storage);
+  absl::StatusOr<Model> module = utf8.ok() ? ReadUtf8(*utf8, options) : utf8.status();
   if (module.ok()) return module;
   const std::optional<std::string> other_kind = text::ExplainOtherKind(text);
   return other_kind ? At({1, 1}, Invalid(*other_kind)) : module.status();

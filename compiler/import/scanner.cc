@@ -62,8 +62,9 @@ std::string Unescaped(std::string_view written, Syntax syntax) {
 }
 
 std::string Quoted(std::string_view text) {
-  constexpr size_t kLongest = 60;
-  return Cat("'", absl::CHexEscape(ToAbsl(text.substr(0, kLongest))), text.size() > kLongest ? "...'" : "'");
+  constexpr size_t kMaxQuotedLength = 60;
+  return Cat("'", absl::CHexEscape(ToAbsl(text.substr(0, kMaxQuotedLength))),
+             text.size() > kMaxQuotedLength ? "...'" : "'");
 }
 
 void Scanner::SkipSpace() {
@@ -138,7 +139,7 @@ double Scanner::Real() {
   return value;
 }
 
-// Hex constants are strings of many megabytes, hence memchr.
+// This uses memchr because hex constants are strings of many megabytes.
 void Scanner::SkipString() {
   const Place open = at_++;
   for (bool escaped = true; escaped;) {

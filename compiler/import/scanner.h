@@ -1,5 +1,5 @@
-// The lexical layer of both readers. Inside compiler/text, bad input throws a ReadError, which ReadModule turns
-// into a Status.
+// The lexical layer of both readers. Inside compiler/import, bad input throws a ReadError, which ReadModule turns into
+// a Status.
 #pragma once
 
 #include <cstdint>
@@ -14,8 +14,9 @@ namespace hlofarm::text {
 using Place = const char*;
 inline Place PlaceOf(std::string_view piece) { return piece.data(); }
 
+// An error in the text. It is thrown.
 struct ReadError {
-  Place place;  // Null for the statement being read.
+  Place place;  // It is null if the error concerns the whole statement being read.
   absl::Status status;
 };
 
@@ -27,7 +28,7 @@ template <typename... Pieces>
 [[noreturn]] void Fail(const Pieces&... pieces) {
   FailAt(nullptr, pieces...);
 }
-// For valid input that we do not handle.
+// Throws the error for valid input that is not supported.
 template <typename... Pieces>
 [[noreturn]] void Refuse(const Pieces&... pieces) {
   throw ReadError{nullptr, Unsupported(pieces...)};
@@ -36,17 +37,17 @@ inline void FailIfError(const absl::Status& status) {
   if (!status.ok()) throw ReadError{nullptr, status};
 }
 
-// A piece of the user's text for a message: in quotes, short, and on one line.
+// Returns a piece of the user's text for a message: in quotes, short, and on one line.
 std::string Quoted(std::string_view text);
 
 inline bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 
 enum class Syntax : uint8_t { kHlo, kMlir };
 
-// The bytes that the inside of a string stands for. One with an escape that its syntax lacks stays as it is written.
+// Returns the bytes that the inside of a string stands for. A string with an unknown escape stays as it is written.
 std::string Unescaped(std::string_view written, Syntax syntax);
 
-// A cursor over text. Every method first passes over white space and comments.
+// A cursor over text. Every method first skips white space and comments.
 class Scanner {
  public:
   Scanner(std::string_view text, Syntax syntax) : at_(text.data()), end_(text.data() + text.size()), syntax_(syntax) {}
@@ -60,9 +61,9 @@ class Scanner {
   void MoveTo(Place place) { at_ = place; }
   bool AtEnd() { return place() == end_; }
   std::string_view Rest() { return {place(), end_}; }
-  // The rest, including any space at its start.
+  // Returns the rest, including any space at its start.
   std::string_view Adjacent() const { return {at_, end_}; }
-  // The next character, or zero at the end.
+  // Returns the next character, or zero at the end.
   char Peek() { return AtEnd() ? '\0' : *at_; }
 
   bool Accept(char c) {
@@ -71,7 +72,7 @@ class Scanner {
     return true;
   }
   bool Accept(std::string_view text);
-  // Only where no further letter of a name follows.
+  // Accepts the word only if no further letter of a name follows.
   bool AcceptWord(std::string_view word);
   void Expect(char c) {
     if (!Accept(c)) Expected(Quoted({&c, 1}));
@@ -80,20 +81,20 @@ class Scanner {
   void ExpectEnd();
   [[noreturn]] void Expected(std::string_view what);
 
-  // Letters, digits and "_.$-".
+  // A word consists of letters, digits and "_.$-".
   std::string_view PeekWord();
   std::string_view Word(std::string_view what = "a name");
   int64_t Integer();
   double Real();
-  // What is between the quotes, with its escapes as written.
+  // Reads what is between the quotes, with its escapes as written.
   std::string_view String();
   std::string_view WordOrString() { return Peek() == '"' ? String() : Word(); }
 
-  // A bracket and everything up to its partner. In MLIR, "<" and ">" are brackets too.
+  // Reads a bracket and everything up to its partner. In MLIR, "<" and ">" are brackets too.
   std::string_view Group();
-  // Text up to the next space, comma, colon or closing bracket outside all groups and strings.
+  // Reads up to the next space, comma, colon or closing bracket outside all groups and strings.
   std::string_view Chunk();
-  // Text up to the next comma or closing bracket outside all groups and strings.
+  // Reads up to the next comma or closing bracket outside all groups and strings.
   std::string_view Item();
 
   // Calls `item` for each element of a list with commas, and takes the closing bracket.

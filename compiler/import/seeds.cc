@@ -27,7 +27,8 @@ Value Word(Builder& out, uint64_t bits) {
   return out.Constant(std::move(word));
 }
 
-// Output number `index` of the generator SplitMix64 (Steele et al., 2014) that starts at `seed`. It counts from 1.
+// Returns output number `index`, counted from 1, of the generator SplitMix64 (Steele et al., 2014) that starts at
+// `seed`.
 Value Derive(Builder& out, Value seed, Value index) {
   const auto fold = [&](Value x, int bits) {
     return out.Binary(kXor, x, out.Binary(kShiftRightLogical, x, Word(out, bits)));
@@ -49,7 +50,7 @@ class SeedThreader {
     return needs_seed_[&computation] = needs;
   }
 
-  // The same computation with the seed as a further, last parameter.
+  // Returns the same computation with the seed as a further, last parameter.
   Computation WithSeed(const Computation& computation) {
     Computation widened = computation;
     const auto seed = static_cast<Value>(computation.parameters.size());  // Rewrite puts the parameters first.

@@ -22,8 +22,8 @@ std::optional<int64_t> LeadingInteger(std::string_view text) {
   return value;
 }
 
-// The product of the numbers that follow one of `marks` in the list at the start of `text`. The search for the list's
-// end stops at the next list, so that a text full of unclosed ones takes linear time.
+// Multiplies the numbers that follow one of `marks` in the list at the start of `text`. The search for the list's end
+// stops at the next list, so that a text full of unclosed lists takes linear time.
 int64_t ProductInList(std::string_view text, std::string_view marks) {
   constexpr int64_t kMaxDevices = INT32_MAX;
   text = text.substr(0, text.find_first_of("[]", 1));
@@ -35,7 +35,7 @@ int64_t ProductInList(std::string_view text, std::string_view marks) {
   return product;
 }
 
-// Takes the text from the bracket of ["x"=2, "y"=4].
+// `axes` starts at the bracket of ["x"=2, "y"=4].
 void NoteAxes(std::string_view axes, Context& context, int32_t source) {
   context.NoteDeviceCount(ProductInList(axes, "="), PlaceOf(axes), source);
 }

@@ -85,7 +85,7 @@ std::vector<Term> LowerOrThrow(Statement& statement, Normalizer& out) {
   Op op{statement, statement.attributes, out, {}, ArraysIn(statement.types)};
   for (const Term& operand : statement.operands) {
     if (operand.array == kNoValue && meaning->form == Meaning::Form::kTable && !Has(meaning->opcode, kControlFlow) &&
-        meaning->opcode != Opcode::kOptimizationBarrier) {
+        meaning->opcode != Opcode::kOptimizationBarrier && meaning->opcode != Opcode::kOpaqueCall) {
       Fail(statement.name, " takes arrays, not tuples or tokens");
     }
     AppendArrays(operand, op.operands);
@@ -158,9 +158,9 @@ std::vector<Term> Lower(Statement& statement, Normalizer& out) {
                      statement.origin.source);
     }
   }
-  std::vector<Term> stand_ins;
-  for (const WrittenType& type : statement.types) stand_ins.push_back(out.StandIn(type));
-  return stand_ins;
+  std::vector<Term> placeholders;
+  for (const WrittenType& type : statement.types) placeholders.push_back(out.Placeholder(type));
+  return placeholders;
 }
 
 }  // namespace hlofarm::text

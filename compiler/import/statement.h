@@ -8,6 +8,7 @@
 
 namespace hlofarm::text {
 
+// The parts of an op's text, with its operands and bodies looked up.
 struct Statement {
   explicit Statement(Syntax syntax) : syntax(syntax), attributes(syntax) {}
   // Keeps the memory for the next statement.
@@ -19,13 +20,13 @@ struct Statement {
   std::vector<Term> operands;
   AttributeList attributes;
   std::vector<Region> regions;
-  std::vector<WrittenType> types;  // Of the results. HLO has exactly one.
+  std::vector<WrittenType> types;  // The types of the results. HLO has exactly one.
 };
 
 bool IsKnownOp(std::string_view name);
 
-// Adds the statement's instructions, and gives a term for each of its types. An error is reported to the context,
-// and gives stand-ins.
+// Adds the statement's instructions, and returns a term for each of its types. On an error, it reports that to the
+// context and returns placeholders.
 std::vector<Term> Lower(Statement& statement, Normalizer& out);
 
 }  // namespace hlofarm::text

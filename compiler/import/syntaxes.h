@@ -7,13 +7,14 @@
 
 namespace hlofarm::text {
 
-// What a module says about the buffers of its entry's flattened parameters.
+// A module's request to reuse the buffer of one of its entry's flattened parameters.
 struct DonationRequest {
   Position position;
   int64_t parameter = 0;
   std::optional<int64_t> result;  // Without one, any result of the same shape will do.
 };
 
+// A module as read, before its donations are paired with results.
 struct WrittenModule {
   Computation entry;
   std::vector<DonationRequest> donations;

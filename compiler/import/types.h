@@ -1,4 +1,4 @@
-// Types as the texts write them: with the tuples and tokens that the IR lacks.
+// Types as the texts write them, with the tuples and tokens that the IR lacks.
 #pragma once
 
 #include <span>
@@ -17,18 +17,18 @@ struct WrittenType {
   Kind kind = Kind::kArray;
   Shape shape;
   std::vector<WrittenType> elements;
-  Dims minor_to_major;  // Empty for row-major.
+  Dims minor_to_major;  // It is empty for a row-major layout.
 
   std::string ToString() const;
 };
 
-// The arrays in these types, in order.
+// Returns the arrays in these types, in order.
 std::vector<Shape> ArraysIn(std::span<const WrittenType> types);
-// For each type, how many arrays come before it; and last, how many there are.
+// Returns for each type the number of arrays before it, followed by their total number.
 std::vector<int64_t> FirstArrays(std::span<const WrittenType> types);
 
-// Reads a type in the scanner's syntax. One that is valid but not supported, such as a dynamic shape, is reported
-// to the context and replaced by a stand-in, so that reading can go on to find the other refusals.
+// Reads a type in the scanner's syntax. One that is valid but not supported, such as a dynamic shape, is reported to
+// the context and replaced by a placeholder, so that reading can go on to find the other refusals.
 WrittenType ReadType(Scanner& in, Context& context);
 
 }  // namespace hlofarm::text

@@ -8,7 +8,7 @@ namespace {
 
 int64_t FloorDiv(int64_t value, int64_t divisor) { return value / divisor - (value % divisor < 0 ? 1 : 0); }
 
-// index = divisor * quotient + remainder, where the quotient has the terms that the divisor divides.
+// Splits the index as divisor * quotient + remainder, where the quotient has the terms that the divisor divides.
 IndexAlgebra::Division SplitTerms(const Index& index, int64_t divisor) {
   IndexAlgebra::Division split{FloorDiv(index.constant, divisor), 0};
   split.remainder.constant = index.constant - split.quotient.constant * divisor;
@@ -144,7 +144,7 @@ Index IndexAlgebra::Unassumed(const Index& index) const {
   return Recombined(std::move(plain));
 }
 
-// d (x / d) + x % d is x.
+// Rewrites d (x / d) + x % d as x.
 Index IndexAlgebra::Recombined(Index index) const {
   for (size_t place = index.terms.size(); place-- > 1;) {
     // Divide makes a quotient and its remainder one after the other.

@@ -16,17 +16,19 @@ class Value;
 
 namespace hlofarm {
 
+// An atom, named by its number in an IndexAlgebra, times a factor.
 struct Term {
   int atom = 0;
   int64_t factor = 0;
   HF_FIELDS(Term, atom, factor);
 };
 
+// A position, as a constant plus a sum of terms.
 struct Index {
   Index(int64_t value = 0) : constant(value) {}  // NOLINT(google-explicit-constructor): a number is an index.
 
   int64_t constant;
-  absl::InlinedVector<Term, 4> terms;  // By atom; no factor is 0.
+  absl::InlinedVector<Term, 4> terms;  // They are sorted by atom, and no factor is 0.
   HF_FIELDS(Index, constant, terms);
 };
 using Coordinates = std::vector<Index>;
@@ -35,46 +37,49 @@ Index operator+(const Index& a, const Index& b);
 Index operator*(Index index, int64_t factor);
 inline Index operator-(const Index& a, const Index& b) { return a + b * -1; }
 
-// Both ends included.
+// An interval that includes both ends.
 struct Range {
   int64_t low = 0;
   int64_t high = 0;
 };
 
+// A quantity that is not a sum: a run-time value, the lane's number, or a function of another index.
 struct Atom {
   enum class Kind : uint8_t { kValue, kLane, kQuotient, kRemainder, kAssumed };
   Kind kind = Kind::kValue;
   Range range;
-  bool varies = false;  // From lane to lane.
+  bool varies = false;  // Whether it differs from lane to lane.
   llvm::Value* value = nullptr;
-  Index operand;  // Never negative, where it is divided.
+  Index operand;  // If it is divided, it is never negative.
   int64_t divisor = 1;
 };
 
+// Owns the atoms of one kernel's indices, and simplifies arithmetic on them. It is not thread-safe.
 class IndexAlgebra {
  public:
-  // A value computed at run time, which always lies in `range`.
+  // Returns an index for a value that is computed at run time and always lies in `range`.
   Index Variable(llvm::Value* value, Range range, bool varies = false);
   Index Lane(int lanes);
-  // Equal to `index`, but taken to lie in [0, size). Whatever is computed where it does not must be discarded.
+  // Returns an equal index that is assumed to lie in [0, size). The caller must discard whatever is computed where the
+  // assumption is false.
   Index Assume(const Index& index, int64_t size);
 
   struct Division {
-    Index quotient;  // Rounded down.
+    Index quotient;  // It is rounded down.
     Index remainder;
   };
   Division Divide(const Index& index, int64_t divisor);
   Coordinates Unflatten(Index flat, const Dims& sizes);
   static Index Flatten(const Coordinates& coordinates, const Dims& sizes);
 
-  // The same index with no assumptions, so that its range is true of every lane.
+  // Returns the same index without assumptions, so that its range holds for every lane.
   Index Unassumed(const Index& index) const;
   Range RangeOf(const Index& index) const;
   bool IsWithin(const Index& index, int64_t size) const;
   bool Varies(const Index& index) const;
-  // For an index without assumptions: that of lane 0, if each further lane has the next.
+  // If an index without assumptions is consecutive across the lanes, returns that of lane 0.
   std::optional<Index> FirstOfRun(const Index& index) const;
-  // The largest power of two, up to `limit`, that always divides the index.
+  // Returns the largest power of two, up to `limit`, that always divides the index.
   static int64_t Alignment(const Index& index, int64_t limit);
 
   const Atom& atom(int number) const { return atoms_[number]; }

@@ -26,7 +26,7 @@ uint64_t IntegerPower(uint64_t base, uint64_t exponent, bool is_signed) {
   return result;
 }
 
-// NaN wins, and -0 is below +0.
+// Returns the maximum or the minimum. A NaN propagates, and -0 is below +0.
 double Extreme(double a, double b, bool largest) {
   if (std::isnan(a)) return a;
   if (std::isnan(b)) return b;
@@ -36,7 +36,7 @@ double Extreme(double a, double b, bool largest) {
 
 double Logistic(double x) { return x < 0 ? std::exp(x) / (1 + std::exp(x)) : 1 / (1 + std::exp(-x)); }
 
-// The schoolbook formula: the library's operator turns some NaNs back into infinities.
+// Multiplies by the schoolbook formula, because the library's operator turns some NaNs back into infinities.
 Complex Times(Complex a, Complex b) {
   return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
 }
@@ -60,7 +60,7 @@ Complex Power(Complex base, Complex exponent) {
   return std::exp(Times(exponent, std::log(base)));
 }
 
-// In x87 extended precision, whose range holds the square of any double.
+// This is x87 extended precision, whose range holds the square of any double.
 using WideComplex = std::complex<long double>;
 
 Complex Cbrt(WideComplex z) { return Complex(std::polar(1.0L, std::arg(z) / 3) * std::cbrt(std::abs(z))); }
@@ -75,6 +75,7 @@ Complex Atan2(WideComplex y, WideComplex x) {
 }  // namespace
 
 uint64_t IntegerArithmetic(Opcode opcode, Type type, uint64_t a, uint64_t b) {
+  static_assert(CountOps(kElementwise, kOnPred | kOnInteger) == 24, "add a case for the new op");
   const bool is_signed = IsSigned(type);
   const bool negative = is_signed && Signed(a) < 0;
   const bool less = is_signed ? Signed(a) < Signed(b) : a < b;
@@ -113,6 +114,7 @@ uint64_t IntegerArithmetic(Opcode opcode, Type type, uint64_t a, uint64_t b) {
 }
 
 double FloatArithmetic(Opcode opcode, double a, double b) {
+  static_assert(CountOps(kElementwise, kOnFloat) == 54, "add a case for the new op");
   switch (opcode) {
     case kAbs: return std::abs(a);
     case kAcos: return std::acos(a);
@@ -165,6 +167,7 @@ double FloatArithmetic(Opcode opcode, double a, double b) {
 }
 
 Complex ComplexArithmetic(Opcode opcode, Complex a, Complex b) {
+  static_assert(CountOps(kElementwise, kOnComplex) == 37, "add a case for the new op");
   switch (opcode) {
     case kAbs: return std::abs(a);
     case kAcos: return std::acos(a);

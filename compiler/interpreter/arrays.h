@@ -1,4 +1,4 @@
-// Walking over, copying and widening the elements of tensors.
+// Functions that iterate over, copy and widen the elements of tensors.
 #pragma once
 
 #include <vector>
@@ -26,23 +26,23 @@ inline int64_t Offset(const Dims& index, const Dims& strides) {
   return offset;
 }
 
-// Where a box of elements lies in a tensor, counted in elements.
+// The place of a box of elements in a tensor, counted in elements.
 struct View {
   int64_t first = 0;
   Dims strides;
 };
 
 void CopyBox(const Dims& sizes, const Tensor& source, const View& from, Tensor& target, const View& to);
-// The box as a tensor of its own.
+// Returns the box as a tensor of its own.
 Tensor ReadBox(const Dims& sizes, const Tensor& source, const View& from);
 Tensor Transposed(const Tensor& x, const Dims& permutation);
 Tensor Converted(const Tensor& x, Type type);
-// The tensor itself if nobody else sees it, or else a copy.
+// Returns the tensor itself if its bytes are not shared, and otherwise a copy.
 Tensor Writable(Tensor x);
 
-// An integer element for use as an index. A u64 too large for the result is taken as the largest one.
+// Returns an integer element for use as an index. A u64 that is too large becomes the largest int64_t.
 int64_t IndexAt(const Tensor& indices, int64_t position);
-// The operand index under one element of a window, or -1 for padding and for a hole of the base dilation.
+// Returns the operand index under one element of a window, or -1 for padding and for a hole of the base dilation.
 int64_t WindowSource(const WindowDim& window, int64_t operand_size, int64_t position, int64_t offset);
 
 // Number is uint64_t for integers and pred, double for floats, or Complex for floats and complex numbers.

@@ -1,4 +1,4 @@
-// Dot and convolution, as matrix products in the widest type of the result's kind.
+// Evaluates dots and convolutions as matmuls in the widest type of the result's kind.
 #include <algorithm>
 #include <optional>
 
@@ -8,7 +8,7 @@
 namespace hlofarm::interpreter {
 namespace {
 
-// product[rows, columns] += a[rows, depth] * b[depth, columns], a tile of b at a time so that it stays in the cache.
+// Computes product[rows, columns] += a[rows, depth] * b[depth, columns], one tile of b at a time for the cache's sake.
 template <typename Number>
 void MultiplyAdd(const Number* a, const Number* b, Number* __restrict product, int64_t rows, int64_t depth,
                  int64_t columns) {
@@ -37,7 +37,7 @@ void MultiplyAdd(const Number* a, const Number* b, Number* __restrict product, i
   }
 }
 
-// The operand with its dimensions in the given order. Floats keep their precision whatever the result's is.
+// Returns the operand with its dimensions in the given order. Floats keep their precision whatever the result's is.
 template <typename Number>
 std::vector<Number> Arranged(const Tensor& x, const Dims& order, Type result) {
   const bool keeps_type =
@@ -46,7 +46,8 @@ std::vector<Number> Arranged(const Tensor& x, const Dims& order, Type result) {
   return Widen<Number>(Converted(Transposed(x, order), type));
 }
 
-// The type to which an algorithm rounds its operands. Those that approach f32 in several steps are computed exactly.
+// Returns the type to which an algorithm rounds its operands. One that approaches f32 in several steps is computed
+// exactly.
 std::optional<Type> OperandType(DotAlgorithm algorithm) {
   using enum DotAlgorithm;
   switch (algorithm) {
@@ -87,7 +88,7 @@ Tensor DotIn(const Instruction& op, const Tensor& lhs, const Tensor& rhs) {
   return Narrow(product, op.shape);
 }
 
-// For each element of the window at `position`, its row-major place among the input's pixels, or -1 for a zero.
+// Returns for each element of the window at `position` its row-major place among the input's pixels, or -1 for a zero.
 std::vector<int64_t> PixelsUnder(const std::vector<WindowDim>& window, const Dims& input_sizes, const Dims& position) {
   std::vector<int64_t> pixels{0};
   for (size_t dim = 0; dim < window.size(); ++dim) {

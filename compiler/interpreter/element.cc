@@ -21,8 +21,8 @@ Element SaturatingInteger(Type type, double value) {
   return IntegerElement(type, value <= -limit ? ~largest : static_cast<int64_t>(value));
 }
 
-// The integer as a double that rounds to `target` as the integer itself would: the bits that a double has no room
-// for leave a trace in its last one, so that nothing is rounded twice.
+// Returns a double that rounds to `target` as the integer itself would. The bits that a double has no room for set its
+// last bit, so that nothing is rounded twice.
 double IntegerAsDouble(bool negative, uint64_t magnitude, Type target) {
   constexpr uint64_t kDropped = (1 << 11) - 1;
   if (RealType(target) != Type::kF64 && magnitude >> 53 != 0 && (magnitude & kDropped) != 0) {

@@ -48,19 +48,20 @@ inline double FloatValue(Type type, Element x) {
 inline Element FloatElement(Type type, double value) {
   return {type == Type::kF32 ? std::bit_cast<uint32_t>(static_cast<float>(value)) : EncodeFloat(type, value)};
 }
-// Extended to 64 bits as the type's sign demands.
+// Returns the value extended to 64 bits, with its sign if the type has one.
 int64_t IntegerValue(Type type, Element x);
-// Wraps.
+// Wraps the value to the type's width.
 Element IntegerElement(Type type, uint64_t value);
 // These two take real floats as well.
 Complex ComplexValue(Type type, Element x);
 Element ComplexElement(Type type, Complex value);
 
 Element ConvertElement(Type from, Type to, Element x);
-// A number that orders the elements of a real type, floats in their total order.
+// Returns a number that orders the elements of a real type. Floats get their total order.
 int64_t OrderKey(Type type, Element x);
 
-// One element-wise instruction. `operand_type` is that of its first operand; operands that it lacks are ignored.
+// Applies one element-wise instruction, which must outlive it. `operand_type` is the type of the instruction's first
+// operand. Operands that it lacks are ignored.
 class ElementOp {
  public:
   ElementOp(const Instruction& instruction, Type operand_type)

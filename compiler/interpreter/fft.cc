@@ -11,12 +11,12 @@ namespace {
 
 using Line = std::vector<Complex>;
 
-// exp(-2 pi i numerator / denominator)
+// Returns exp(-2 pi i numerator / denominator).
 Complex Root(int64_t numerator, int64_t denominator) {
   return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(numerator) / static_cast<double>(denominator));
 }
 
-// For a length that is a power of two.
+// Transforms a line whose length is a power of two.
 Line Radix2(const Line& x) {
   if (x.size() == 1) return x;
   const int64_t half = std::ssize(x) / 2;
@@ -37,7 +37,7 @@ Line Radix2(const Line& x) {
   return result;
 }
 
-// Bluestein: 2jk = j^2 + k^2 - (k - j)^2 turns any length into a convolution, which may be padded.
+// Uses Bluestein's identity 2jk = j^2 + k^2 - (k - j)^2, which turns any length into a convolution that may be padded.
 Line Forward(const Line& x) {
   if (std::has_single_bit(x.size())) return Radix2(x);
   const int64_t n = std::ssize(x);

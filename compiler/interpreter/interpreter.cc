@@ -45,21 +45,21 @@ Tensor Map(const Instruction& op, const Tensors& operands) {
   return result;
 }
 
-Tensors While(const Instruction& op, Tensors state) {
-  while (Run(*op.bodies[0], state)[0].GetBits(0) != 0) state = Run(*op.bodies[1], std::move(state));
+Tensors While(const Instruction& op, Tensors state, const OpaqueCallHandler& handler) {
+  while (Run(*op.bodies[0], state, handler)[0].GetBits(0) != 0) state = Run(*op.bodies[1], std::move(state), handler);
   return state;
 }
 
-Tensors Conditional(const Instruction& op, Tensors operands) {
+Tensors Conditional(const Instruction& op, Tensors operands, const OpaqueCallHandler& handler) {
   const size_t branch = std::min<uint64_t>(operands[0].GetInteger(0), op.bodies.size() - 1);
   operands.erase(operands.begin());
-  return Run(*op.bodies[branch], std::move(operands));
+  return Run(*op.bodies[branch], std::move(operands), handler);
 }
 
-Tensors Execute(const Instruction& op, Tensors in) {
+Tensors Execute(const Instruction& op, Tensors in, const OpaqueCallHandler& handler) {
   using enum Opcode;
-  if (Has(op.opcode, kElementwise)) return {Elementwise(op, in)};
   switch (op.opcode) {
+    case kAbs ... kSelect: return {Elementwise(op, in)};
     case kConstant: return {op.attr<Tensor>()};
     case kIota: return {Iota(op)};
     case kBitcastConvert: return {BitcastConvert(op, in[0])};
@@ -93,12 +93,26 @@ Tensors Execute(const Instruction& op, Tensors in) {
     case kFft: return {Fft(op, in[0])};
     case kRngBitGenerator: return RandomBits(op, in[0]);
     case kTopK: return TopK(op, in[0]);
-    case kCall: return Run(*op.bodies[0], std::move(in));
-    case kConditional: return Conditional(op, std::move(in));
+    case kCall: return Run(*op.bodies[0], std::move(in), handler);
+    case kConditional: return Conditional(op, std::move(in), handler);
     case kOptimizationBarrier: return in;
-    case kWhile: return While(op, std::move(in));
-    default: HF_FATAL(Name(op.opcode), " has no value of its own");
+    case kWhile: return While(op, std::move(in), handler);
+    case kOpaqueCall: return handler(op, in);
+    case kParameter:
+    case kGetResult: break;
   }
+  HF_FATAL(Name(op.opcode), " has no value of its own");
+}
+
+absl::Status RefuseOpaqueCalls(const Computation& computation) {
+  for (const Instruction& op : computation.instructions) {
+    if (op.opcode == Opcode::kOpaqueCall) {
+      return At(op.origin.position,
+                Unsupported("the interpreter cannot run the custom call '", op.attr<OpaqueCallAttr>().target, "'"));
+    }
+    for (const Body& body : op.bodies) HF_RETURN_IF_ERROR(RefuseOpaqueCalls(*body));
+  }
+  return absl::OkStatus();
 }
 
 // Holds each result of a computation's instructions until it is read for the last time. That read takes the tensor
@@ -127,7 +141,8 @@ class Frame {
   bool IsNeeded(Value value) const {
     if (computation_[value].opcode == Opcode::kGetResult) return false;
     const auto own = std::span(slots_).subspan(first_slot_[value], computation_[value].shapes().size());
-    return std::ranges::any_of(own, [](const Slot& slot) { return slot.reads_left > 0; });
+    return std::ranges::any_of(own, [](const Slot& slot) { return slot.reads_left > 0; }) ||
+           HasEffects(computation_[value]);
   }
 
   void Write(Value value, size_t result, Tensor tensor) {
@@ -158,13 +173,13 @@ class Frame {
 
 }  // namespace
 
-Tensors Run(const Computation& computation, Tensors arguments) {
+Tensors Run(const Computation& computation, Tensors arguments, const OpaqueCallHandler& handler) {
   Frame frame(computation);
   for (size_t i = 0; i < arguments.size(); ++i) frame.Write(computation.parameters[i], 0, std::move(arguments[i]));
   for (Value value = 0; value < computation.size(); ++value) {
     const Instruction& instruction = computation[value];
     if (instruction.opcode == Opcode::kParameter || !frame.IsNeeded(value)) continue;
-    Tensors results = Execute(instruction, frame.Read(instruction.operands));
+    Tensors results = Execute(instruction, frame.Read(instruction.operands), handler);
     for (size_t i = 0; i < results.size(); ++i) frame.Write(value, i, std::move(results[i]));
   }
   return frame.Read(computation.results);
@@ -172,7 +187,9 @@ Tensors Run(const Computation& computation, Tensors arguments) {
 
 }  // namespace interpreter
 
-absl::StatusOr<std::vector<Tensor>> Evaluate(const Computation& computation, std::span<const Tensor> arguments) {
+absl::StatusOr<std::vector<Tensor>> Evaluate(const Computation& computation, std::span<const Tensor> arguments,
+                                             const OpaqueCallHandler& handler) {
+  if (!handler) HF_RETURN_IF_ERROR(interpreter::RefuseOpaqueCalls(computation));
   if (arguments.size() != computation.parameters.size()) {
     return Invalid("the model takes ", computation.parameters.size(), " inputs, but got ", arguments.size());
   }
@@ -184,14 +201,14 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Computation& computation, std
     }
   }
   try {
-    return interpreter::Run(computation, {arguments.begin(), arguments.end()});
+    return interpreter::Run(computation, {arguments.begin(), arguments.end()}, handler);
   } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError("the interpreter ran out of memory: it holds every value as a whole array");
   }
 }
 
 std::vector<Tensor> EvaluateInstruction(const Instruction& instruction, std::span<const Tensor> operands) {
-  return interpreter::Execute(instruction, {operands.begin(), operands.end()});
+  return interpreter::Execute(instruction, {operands.begin(), operands.end()}, {});
 }
 
 }  // namespace hlofarm

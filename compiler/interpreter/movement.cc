@@ -1,4 +1,4 @@
-// Ops that place elements without looking at them.
+// The ops that move elements without looking at them.
 #include <algorithm>
 
 #include "compiler/interpreter/arrays.h"
@@ -9,7 +9,7 @@ namespace {
 
 View Whole(const Tensor& x) { return {0, Strides(x.shape().dims)}; }
 
-// The box of `sizes` in x, moved from `starts` as far as needed to fit.
+// Returns the box of `sizes` in x, moved from `starts` as far as needed to fit.
 View ClampedBox(const Tensor& x, const Dims& sizes, std::span<const Tensor> starts) {
   View box = Whole(x);
   for (size_t dim = 0; dim < sizes.size(); ++dim) {

@@ -1,17 +1,17 @@
-// What each opcode computes. A function that takes its operands by value may reuse their memory.
+// The functions that evaluate each opcode. One that takes its operands by value may reuse their memory.
 #pragma once
 
 #include <vector>
 
 #include "base/tensor.h"
-#include "compiler/ir/computation.h"
+#include "compiler/interpreter/interpreter.h"
 
 namespace hlofarm::interpreter {
 
 using Tensors = std::vector<Tensor>;
 
 // interpreter.cc
-Tensors Run(const Computation& computation, Tensors arguments);
+Tensors Run(const Computation& computation, Tensors arguments, const OpaqueCallHandler& handler = {});
 
 // movement.cc
 Tensor BitcastConvert(const Instruction& op, const Tensor& x);

@@ -62,7 +62,7 @@ void FillThreeFry(std::vector<uint64_t>& state, Tensor& bits) {
   state[1] += count / *split * pairs;
 }
 
-// A state of two words lends its key to the upper half of the counter.
+// With a state of two words, the key also serves as the upper half of the counter.
 void FillPhilox(std::vector<uint64_t>& state, Tensor& bits) {
   const int64_t count = bits.shape().Count();
   const int per_block = BitWidth(bits.type()) == 64 ? 2 : 4;

@@ -22,8 +22,8 @@ class Fold {
     if (is_wide_) wide_ = ComplexValue(type_, Load(initial_[0], 0));
     for (size_t k = 0; k < inputs_.size(); ++k) function_.argument(k) = Load(initial_[k], 0);
   }
-  void Take(int64_t index) { TakeFrom(inputs_, index); }
-  void TakePadding() { TakeFrom(initial_, 0); }
+  // Takes in one element. A negative index stands for padding, which holds the initial value.
+  void Take(int64_t index) { TakeFrom(index < 0 ? initial_ : inputs_, std::max<int64_t>(index, 0)); }
   void StoreTo(Tensors& results, int64_t index) {
     if (is_wide_) function_.argument(0) = ComplexElement(type_, wide_);
     for (size_t k = 0; k < results.size(); ++k) Store(results[k], index, function_.argument(k));
@@ -75,8 +75,8 @@ void ForEachInWindow(const std::vector<WindowDim>& window, const Dims& dims, con
   });
 }
 
-// Backward running totals for a body that need not commute. The window of an element holds the initial value, the
-// elements from that one on and, for all but the first of a line, padding.
+// Computes backward running totals for a body that need not commute. The window of an element holds the initial value,
+// the elements from that one on and, for all but the first of a line, padding.
 void FoldFromTheEnd(const Computation& body, const Tensors& operands, int64_t dim, Tensors& results) {
   using Elements = std::vector<Element>;
   const size_t count = results.size();
@@ -106,8 +106,8 @@ void FoldFromTheEnd(const Computation& body, const Tensors& operands, int64_t di
   });
 }
 
-// Each window of a running total is its neighbour and one more element, so that one fold serves a whole line. That
-// leaves out the padding, and so takes an initial value that absorbs copies of itself. Returns whether it applied.
+// Each window of a running total is its neighbour plus one element, so one fold serves a whole line. That leaves out
+// the padding, so the initial value must absorb copies of itself. Returns whether this shortcut applied.
 bool FoldRunningTotals(const Instruction& op, const Tensors& operands, Fold& fold, Tensors& results) {
   const Dims& dims = operands[0].shape().dims;
   std::vector<WindowDim> window = op.attr<WindowAttr>().window;
@@ -116,10 +116,10 @@ bool FoldRunningTotals(const Instruction& op, const Tensors& operands, Fold& fol
   const int64_t dim = along - window.begin();
   const int64_t length = dims[dim];
   const WindowDim own = std::exchange(*along, {});
-  // A backward total regroups the fold, so it is kept for where folding each window anew would take too long.
-  constexpr int64_t kLongestFoldedAnew = 1024;
+  // A backward total regroups the fold, so it is used only where folding each window afresh would take too long.
+  constexpr int64_t kMaxRefoldedLength = 1024;
   const bool commutes = CombinerOf(*op.bodies[0]).has_value();
-  const bool may_regroup = commutes || length > kLongestFoldedAnew;
+  const bool may_regroup = commutes || length > kMaxRefoldedLength;
   const bool backward = may_regroup && own == WindowDim{.size = length, .pad_high = length - 1};
   const bool forward = own == WindowDim{.size = length, .pad_low = length - 1};
   if (!(forward || backward) || window != std::vector<WindowDim>(dims.size())) return false;
@@ -174,7 +174,7 @@ Tensors ReduceWindow(const Instruction& op, const Tensors& operands) {
   ForEachIndex(results[0].shape().dims, [&](const Dims& position) {
     fold.Start();
     ForEachInWindow(op.attr<WindowAttr>().window, operands[0].shape().dims, position,
-                    [&](int64_t place) { place < 0 ? fold.TakePadding() : fold.Take(place); });
+                    [&](int64_t place) { fold.Take(place); });
     fold.StoreTo(results, next++);
   });
   return results;
@@ -182,7 +182,7 @@ Tensors ReduceWindow(const Instruction& op, const Tensors& operands) {
 
 Tensor SelectAndScatter(const Instruction& op, const Tensor& x, const Tensor& source, const Tensor& initial) {
   ScalarFunction keeps_first(*op.bodies[0]);
-  std::vector<std::pair<int64_t, int64_t>> deliveries;  // The chosen element of x, and the element of source it gets.
+  std::vector<std::pair<int64_t, int64_t>> deliveries;  // Each pairs a chosen element of x with its element of source.
   ForEachIndex(source.shape().dims, [&](const Dims& position) {
     int64_t chosen = -1;
     ForEachInWindow(op.attr<WindowAttr>().window, x.shape().dims, position, [&](int64_t place) {

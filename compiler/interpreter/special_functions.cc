@@ -11,7 +11,7 @@ using std::numbers::pi;
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// B2, B4, ...
+// The Bernoulli numbers B2, B4 and so on.
 constexpr double kBernoulli[] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
                                  5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
 // From here on, the asymptotic series below are exact to a double.
@@ -19,7 +19,7 @@ constexpr int kAsymptotic = 30;
 
 bool IsWhole(double x) { return x == std::floor(x); }
 
-// For q > 0: some terms, then the Euler-Maclaurin formula for the rest.
+// For q > 0, sums some terms and applies the Euler-Maclaurin formula to the rest.
 double PositiveZeta(double s, double q) {
   double sum = 0;
   for (int k = 0; k < kAsymptotic; ++k) sum += std::pow(q + k, -s);
@@ -71,7 +71,7 @@ double Digamma(double x) {
   return static_cast<double>(sum);
 }
 
-// Newton's method on erf, or in the tail on the logarithm of erfc. Both are concave, so it cannot go astray.
+// Applies Newton's method to erf, or in the tail to the logarithm of erfc. Both are concave, so it converges.
 double ErfInv(double x) {
   const double size = std::abs(x);
   if (!(size < 1)) return size == 1 ? x * kInfinity : kNan;

@@ -3,14 +3,14 @@
 
 namespace hlofarm::interpreter {
 
-// exp(-|x|) I1(x)
+// Returns exp(-|x|) I1(x).
 double BesselI1e(double x);
 double Digamma(double x);
 double ErfInv(double x);
-// Unlike std::lgamma, safe to call from several threads.
+// Unlike std::lgamma, this is safe to call from several threads.
 double LogGamma(double x);
 double Polygamma(double n, double x);
-// Hurwitz's: the sum of (q + k)^-s over k = 0, 1, ...
+// Returns Hurwitz's zeta function, the sum of (q + k)^-s over k = 0, 1, ...
 double Zeta(double s, double q);
 
 }  // namespace hlofarm::interpreter

@@ -1,7 +1,8 @@
-// What an instruction carries beside its operands and result shapes. Ops not named here carry nothing.
+// The attributes that an instruction carries beside its operands and result shapes. Ops not named here have none.
 #pragma once
 
 #include <array>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -10,14 +11,15 @@
 
 namespace hlofarm {
 
-// parameter: its number. get-result: which result. iota, concatenate: the dimension.
+// Holds the number of a parameter, the result that a get-result takes, or the dimension of an iota or a concatenate.
 struct IndexAttr {
   int64_t index = 0;
   HF_FIELDS(IndexAttr, index);
 };
 
-// broadcast: where each operand dimension goes. Strictly increasing, and sizes are equal: a dimension of size 1
-// does not stretch. transpose: the permutation. reverse, reduce: the dimensions, increasing.
+// For a broadcast, lists the result dimension of each operand dimension. The list increases strictly, and paired
+// dimensions have equal sizes, so one of size 1 does not expand. For a transpose, it is the permutation. For a reverse
+// or a reduce, it lists the affected dimensions in increasing order.
 struct DimsAttr {
   Dims dims;
   HF_FIELDS(DimsAttr, dims);
@@ -25,25 +27,28 @@ struct DimsAttr {
 
 enum class Direction : uint8_t { kEq, kNe, kLt, kLe, kGt, kGe };
 
+// Says how a compare orders its operands.
 struct CompareAttr {
   Direction direction = Direction::kEq;
-  bool total_order = false;  // Floats only: -NaN < -inf < ... < -0 < +0 < ... < inf < NaN.
+  bool total_order = false;  // If set, floats are ordered -NaN < -inf < ... < -0 < +0 < ... < inf < NaN.
   HF_FIELDS(CompareAttr, direction, total_order);
 };
 
+// The float format that a reduce-precision rounds to.
 struct ReducePrecisionAttr {
   int exponent_bits = 0;
   int mantissa_bits = 0;
   HF_FIELDS(ReducePrecisionAttr, exponent_bits, mantissa_bits);
 };
 
-// The limits follow from the result shape, as do the slice sizes of dynamic-slice.
+// Says where a slice starts and how it steps. Its limits follow from the result shape.
 struct SliceAttr {
   Dims starts;
   Dims strides;
   HF_FIELDS(SliceAttr, starts, strides);
 };
 
+// The padding before, after and between the elements of each dimension.
 struct PadAttr {
   Dims low;
   Dims high;
@@ -51,6 +56,7 @@ struct PadAttr {
   HF_FIELDS(PadAttr, low, high, interior);
 };
 
+// One dimension of a sliding window.
 struct WindowDim {
   int64_t size = 1;
   int64_t stride = 1;
@@ -58,10 +64,10 @@ struct WindowDim {
   int64_t pad_high = 0;
   int64_t base_dilation = 1;
   int64_t window_dilation = 1;
-  bool reversed = false;  // Convolutions only.
+  bool reversed = false;  // Only a convolution may set this.
   HF_FIELDS(WindowDim, size, stride, pad_low, pad_high, base_dilation, window_dilation, reversed);
 
-  // How many places the window takes on an input of this size.
+  // Returns the number of positions that the window takes on an input of this size.
   int64_t Positions(int64_t input) const {
     const int64_t padded = (input == 0 ? 0 : (input - 1) * base_dilation + 1) + pad_low + pad_high;
     const int64_t span = size == 0 ? 0 : (size - 1) * window_dilation + 1;
@@ -69,7 +75,7 @@ struct WindowDim {
   }
 };
 
-// reduce-window, select-and-scatter and windows: one entry for each operand dimension.
+// The window of a reduce-window, a select-and-scatter or a windows, with one entry for each operand dimension.
 // windows(x, fill) is the IR's own op. It lays out every window of x: its result has the dimensions
 // [positions..., window sizes...], with `fill` wherever a window covers padding or a hole of the base dilation.
 struct WindowAttr {
@@ -77,8 +83,8 @@ struct WindowAttr {
   HF_FIELDS(WindowAttr, window);
 };
 
-// gather and scatter share their dimension numbers. The indices always have an index-vector dimension, which
-// is their last: the readers reshape or transpose them to make it so.
+// The dimension numbers of a gather or a scatter. The last dimension of the indices is always the index vector: the
+// readers reshape or transpose the indices to make it so. The comments give StableHLO's names for the two ops.
 struct IndexingAttr {
   Dims window_dims;            // offset_dims, update_window_dims
   Dims collapsed_dims;         // collapsed_slice_dims, inserted_window_dims
@@ -90,9 +96,10 @@ struct IndexingAttr {
             unique_indices);
 };
 
-// The higher of the two operands' precisions.
+// The precision of a dot or a convolution, which is the higher of those requested for its two operands.
 enum class Precision : uint8_t { kDefault, kHigh, kHighest };
 
+// The algorithm that a dot asks for. dot_algorithm.h has the facts about each.
 enum class DotAlgorithm : uint8_t {
   kUnset,
   kF8F8F32,
@@ -110,7 +117,8 @@ enum class DotAlgorithm : uint8_t {
   kBF16BF16F32X9,
 };
 
-// The operands of dot and convolution may differ in type from each other and from the result.
+// The dimension numbers of a dot. Its operands, like a convolution's, may differ in type from each other and from the
+// result.
 struct DotAttr {
   Dims lhs_batch;
   Dims rhs_batch;
@@ -121,19 +129,20 @@ struct DotAttr {
   HF_FIELDS(DotAttr, lhs_batch, rhs_batch, lhs_contracting, rhs_contracting, precision, algorithm);
 };
 
-// The gradients are the IR's own. Their labels, window and groups are those of the convolution that they are a
-// gradient of, which has no base dilation, reversal or batch groups.
+// The two gradient kinds exist only in this IR. A gradient has the dimension labels, window and groups of its forward
+// convolution, which has no base dilation, reversal or batch groups.
 enum class ConvolutionKind : uint8_t {
   kForward,
-  kInputGradient,   // From the output's gradient and the filter.
-  kFilterGradient,  // From the input and the output's gradient.
+  kInputGradient,   // It is computed from the output's gradient and the filter.
+  kFilterGradient,  // It is computed from the input and the output's gradient.
 };
 
+// The dimension numbers and the window of a convolution.
 struct ConvolutionAttr {
-  Dims input_dims;                // Where the input has its batch, each spatial dimension, and its features.
-  Dims kernel_dims;               // Each spatial dimension, input features, output features.
-  Dims output_dims;               // Batch, each spatial dimension, features.
-  std::vector<WindowDim> window;  // One for each spatial dimension.
+  Dims input_dims;                // The positions of the batch, each spatial dimension and the features.
+  Dims kernel_dims;               // Those of each spatial dimension, the input features and the output features.
+  Dims output_dims;               // Those of the batch, each spatial dimension and the features.
+  std::vector<WindowDim> window;  // There is one entry for each spatial dimension.
   int64_t feature_groups = 1;
   int64_t batch_groups = 1;
   Precision precision = Precision::kDefault;
@@ -142,7 +151,7 @@ struct ConvolutionAttr {
             kind);
 };
 
-// Something about each of a convolution's three arrays, whichever of them an instruction computes.
+// Holds one T for each of a convolution's three arrays, whichever of them the instruction computes.
 template <typename T>
 struct ConvolutionRoles {
   T input;
@@ -154,7 +163,7 @@ struct ConvolutionRoles {
     if (kind == ConvolutionKind::kFilterGradient) return {lhs, result, rhs};
     return {lhs, rhs, result};
   }
-  // The left operand, the right one and the result.
+  // Returns the entries for the left operand, the right operand and the result.
   std::array<T, 3> InOrder(ConvolutionKind kind) const {
     if (kind == ConvolutionKind::kInputGradient) return {output, filter, input};
     if (kind == ConvolutionKind::kFilterGradient) return {input, output, filter};
@@ -166,18 +175,20 @@ inline std::array<Dims, 3> LabelsInOrder(const ConvolutionAttr& attr) {
   return ConvolutionRoles<Dims>{attr.input_dims, attr.kernel_dims, attr.output_dims}.InOrder(attr.kind);
 }
 
-// Every sort is stable.
+// The dimension to sort along. Every sort is stable.
 struct SortAttr {
   int64_t dim = 0;
   HF_FIELDS(SortAttr, dim);
 };
 
-// Along the last dimension, in total order; k follows from the result shapes. Equal values keep their order.
+// A top-k selects along the last dimension, in total order, and equal values keep their order. The result shapes give
+// k.
 struct TopKAttr {
   bool largest = true;
   HF_FIELDS(TopKAttr, largest);
 };
 
+// The attributes of the three batch-norm ops.
 struct BatchNormAttr {
   double epsilon = 0;
   int64_t feature_dim = 0;
@@ -186,13 +197,14 @@ struct BatchNormAttr {
 
 enum class FftKind : uint8_t { kFft, kIfft, kRfft, kIrfft };
 
+// The kind of a Fourier transform, and the lengths of the trailing dimensions that it covers.
 struct FftAttr {
   FftKind kind = FftKind::kFft;
   Dims lengths;
   HF_FIELDS(FftAttr, kind, lengths);
 };
 
-// The other triangle of the result is zero. A matrix that is not positive definite gives NaNs.
+// Chooses the triangle that a cholesky computes. The other is zero. A matrix that is not positive definite gives NaNs.
 struct CholeskyAttr {
   bool lower = true;
   HF_FIELDS(CholeskyAttr, lower);
@@ -200,6 +212,7 @@ struct CholeskyAttr {
 
 enum class Transposition : uint8_t { kNone, kTranspose, kAdjoint };
 
+// Says which triangular system to solve, as in BLAS's trsm.
 struct TriangularSolveAttr {
   bool left_side = true;
   bool lower = true;
@@ -208,21 +221,31 @@ struct TriangularSolveAttr {
   HF_FIELDS(TriangularSolveAttr, left_side, lower, unit_diagonal, transpose_a);
 };
 
-// These three follow LAPACK, on a [..., m, n] with k = min(m, n):
+// The following ops have no attributes. They follow LAPACK, for a matrix a of shape [..., m, n] and k = min(m, n):
 //   lu(a)  -> (packed factors [..., m, n], row swaps counted from 0 as s32[..., k])    getrf
 //   qr(a)  -> (R and the reflectors [..., m, n], taus [..., k])                        geqrf
 //   householder-product(a, taus) -> the first n columns of Q, [..., m, n]              orgqr
 
 enum class RngAlgorithm : uint8_t { kDefault, kThreeFry, kPhilox };
 
+// The generator that an rng-bit-generator uses.
 struct RngAttr {
   RngAlgorithm algorithm = RngAlgorithm::kDefault;
   HF_FIELDS(RngAttr, algorithm);
 };
 
+// Describes a call of code that the compiler cannot see. The runtime serves it with the handler named `target`.
+struct OpaqueCallAttr {
+  std::string target;
+  std::string attributes;    // The custom call's backend_config, which only the handler understands.
+  bool has_effects = false;  // If not, the call is a pure function of its operands. See HasEffects.
+  HF_FIELDS(OpaqueCallAttr, target, attributes, has_effects);
+};
+
 // A constant's attribute is its Tensor.
-using Attributes = std::variant<std::monostate, Tensor, IndexAttr, DimsAttr, CompareAttr, ReducePrecisionAttr,
-                                SliceAttr, PadAttr, WindowAttr, IndexingAttr, DotAttr, ConvolutionAttr, SortAttr,
-                                TopKAttr, BatchNormAttr, FftAttr, CholeskyAttr, TriangularSolveAttr, RngAttr>;
+using Attributes =
+    std::variant<std::monostate, Tensor, IndexAttr, DimsAttr, CompareAttr, ReducePrecisionAttr, SliceAttr, PadAttr,
+                 WindowAttr, IndexingAttr, DotAttr, ConvolutionAttr, SortAttr, TopKAttr, BatchNormAttr, FftAttr,
+                 CholeskyAttr, TriangularSolveAttr, RngAttr, OpaqueCallAttr>;
 
 }  // namespace hlofarm

@@ -7,8 +7,8 @@
 
 namespace hlofarm {
 
-// Appends instructions to a new computation. It works out result shapes and leaves out ops that would do
-// nothing, but checks no operand: that is the verifier's job. References to instructions stay valid while it grows.
+// Appends instructions to a new computation. It infers result shapes and omits ops that would do nothing, but it leaves
+// checking operands to the verifier. References to instructions stay valid while it grows. It is not thread-safe.
 class Builder {
  public:
   Builder() = default;
@@ -19,7 +19,7 @@ class Builder {
   // Every other method goes through this one, so a subclass can rewrite what is being added.
   virtual Value Add(Instruction instruction);
   Value Add(Opcode opcode, Shape shape, Values operands, Attributes attributes = {}, std::vector<Body> bodies = {});
-  // For an op with any number of results: gives one value for each.
+  // Adds an op with any number of results, and returns one value for each.
   Values AddMulti(Opcode opcode, std::vector<Shape> shapes, Values operands, Attributes attributes = {},
                   std::vector<Body> bodies = {});
   Values ResultsOf(Value instruction);
@@ -31,7 +31,7 @@ class Builder {
   const Shape& shape(Value value) const { return instructions_[value].shape; }
   const Dims& dims(Value value) const { return shape(value).dims; }
   Type type(Value value) const { return shape(value).type; }
-  // Given to the instructions added from now on that have none.
+  // Sets the origin of later instructions that have none of their own.
   void SetOrigin(Origin origin) { origin_ = origin; }
 
   Value Parameter(Shape shape);
@@ -40,7 +40,7 @@ class Builder {
   Value Splat(const Shape& shape, double value) { return Broadcast(Scalar(shape.type, value), shape.dims, {}); }
   Value Iota(Shape shape, int64_t dim);
 
-  // Element-wise ops. A scalar operand is broadcast to the others' dimensions.
+  // These add element-wise ops. A scalar operand is broadcast to the dimensions of the others.
   Value Unary(Opcode opcode, Value x);
   Value Binary(Opcode opcode, Value a, Value b);
   Value Compare(Direction direction, Value a, Value b, bool total_order = false);
@@ -49,7 +49,7 @@ class Builder {
   Value Convert(Value x, Type type);
   Value BitcastConvert(Value x, Type type);
 
-  // As StableHLO's broadcast_in_dim: `placement` may be in any order, and dimensions of size 1 stretch.
+  // Broadcasts like StableHLO's broadcast_in_dim: `placement` may be in any order, and dimensions of size 1 expand.
   Value Broadcast(Value x, const Dims& result_dims, const Dims& placement);
   Value Reshape(Value x, const Dims& result_dims);
   Value Transpose(Value x, const Dims& permutation);
@@ -63,10 +63,10 @@ class Builder {
   Value Windows(Value x, Value fill, std::vector<WindowDim> window);
 
   Value Dot(Value lhs, Value rhs, DotAttr attr, Type result_type);
-  // A reduction whose body is one binary op.
+  // Adds a reduction whose body is one binary op.
   Value Reduce(Opcode combiner, Value x, Value initial, Dims reduced);
 
-  // Copies the body's instructions here, with `arguments` for its parameters, and gives its results.
+  // Copies the body's instructions here, with `arguments` for its parameters, and returns its results.
   Values Inline(const Computation& body, std::span<const Value> arguments);
 
  private:
@@ -77,9 +77,9 @@ class Builder {
   Origin origin_;
 };
 
-// The computation (a, b) -> op(a, b) on scalars.
+// Returns the computation (a, b) -> op(a, b) on scalars.
 Body BinaryBody(Opcode opcode, Type type);
-// The op of a body that is just one commutative op on its two parameters.
+// If the body is just one commutative op on its two parameters, returns that op.
 std::optional<Opcode> CombinerOf(const Computation& body);
 
 }  // namespace hlofarm

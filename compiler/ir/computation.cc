@@ -1,5 +1,6 @@
 #include "compiler/ir/computation.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace hlofarm {
@@ -44,5 +45,16 @@ std::vector<Shape> Computation::ShapesOf(std::span<const Value> values) const {
 void Computation::EncodeTo(Encoder& encoder) const { encoder.Put(instructions, parameters, results); }
 
 void Computation::DecodeFrom(Decoder& decoder) { decoder.Get(instructions, parameters, results); }
+
+bool HasEffects(const Instruction& instruction) {
+  if (instruction.opcode == Opcode::kOpaqueCall) return instruction.attr<OpaqueCallAttr>().has_effects;
+  // The verifier allows no opaque call in a scalar body.
+  return Has(instruction.opcode, kControlFlow) &&
+         std::ranges::any_of(instruction.bodies, [](const Body& body) { return HasEffects(*body); });
+}
+
+bool HasEffects(const Computation& computation) {
+  return std::ranges::any_of(computation.instructions, [](const Instruction& op) { return HasEffects(op); });
+}
 
 }  // namespace hlofarm

@@ -12,24 +12,25 @@
 
 namespace hlofarm {
 
-// An instruction's place in its computation, which also names its result.
+// An instruction's index in its computation, which also names its result.
 using Value = int32_t;
 using Values = absl::InlinedVector<Value, 4>;
 inline constexpr Value kNoValue = -1;
 
 struct Computation;
+// A computation that an instruction calls. Bodies are immutable, so instructions and threads may share them.
 using Body = std::shared_ptr<const Computation>;
 
-// Where an instruction came from. Never part of a key.
+// Says where an instruction came from. It is never part of a key.
 struct Origin {
-  Position position;    // In the model's text.
-  int32_t source = -1;  // Index into Module::sources.
+  Position position;    // The place in the model's text.
+  int32_t source = -1;  // An index into Module::sources, or -1.
 };
 
-// An instruction with one result is that result. One with any other number has `result_shapes` instead
-// of `shape`, and is used only by get-result instructions.
+// One op applied to earlier values. An instruction with one result stands for that result. One with any other number
+// has `result_shapes` instead of `shape`, and only get-result instructions may use it.
 //
-// Operands and bodies, where StableHLO leaves a choice. A body uses nothing but its parameters.
+// A body uses nothing but its parameters. Where StableHLO leaves a choice, operands and bodies are in this order:
 //   reduce, reduce-window  (inputs..., initial values...); body (accumulators..., elements...), all scalars
 //   scatter                (operands..., indices, updates...); body (old..., updates...)
 //   select-and-scatter     (operand, source, initial value); bodies select, scatter
@@ -55,15 +56,16 @@ struct Instruction {
   Type type() const { return shape.type; }
 
   bool is_array() const { return result_shapes == nullptr; }
-  // The shapes of the results, however many.
+  // Returns the shapes of all results, for any number of them.
   std::span<const Shape> shapes() const { return is_array() ? std::span(&shape, 1) : std::span(*result_shapes); }
   void SetShapes(std::vector<Shape> shapes);
 
-  // All but the origin.
+  // The encoding leaves out the origin.
   void EncodeTo(Encoder& encoder) const;
   void DecodeFrom(Decoder& decoder);
 };
 
+// A function from arrays to arrays. It may be a whole program, the body of an op, or a unit of compilation.
 struct Computation {
   std::vector<Instruction> instructions;
   std::vector<Value> parameters;
@@ -80,13 +82,20 @@ struct Computation {
 
 inline Body MakeBody(Computation computation) { return std::make_shared<const Computation>(std::move(computation)); }
 
-// The caller gives up a parameter's buffer, and the result is written there.
+// Whether the instruction is an opaque call with effects, or has one in a body at any depth. Such instructions run in
+// the order of their computation's list, once each time that control reaches them, whether or not a result is used.
+// No pass may remove, merge, duplicate or reorder them, or move one into or out of a loop or a branch.
+bool HasEffects(const Instruction& instruction);
+bool HasEffects(const Computation& computation);
+
+// Says that the caller gives up a parameter's buffer, and that a result is written there.
 struct Donation {
   int parameter = 0;
   int result = 0;
   HF_FIELDS(Donation, parameter, result);
 };
 
+// A whole program.
 struct Module {
   Computation entry;
   std::vector<Donation> donations;

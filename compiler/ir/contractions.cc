@@ -57,7 +57,7 @@ ContractionTypes ChooseContractionTypes(Type lhs, Type rhs, Type result) {
   return {type, type};
 }
 
-Value MatrixProduct(Builder& builder, Value lhs, Value rhs, Type result, Precision precision, DotAlgorithm algorithm) {
+Value AddMatmul(Builder& builder, Value lhs, Value rhs, Type result, Precision precision, DotAlgorithm algorithm) {
   const int64_t batch = builder.shape(lhs).rank() - 2;
   // Precision matters only where it can forbid TF32, and stays out of keys elsewhere.
   if (builder.type(lhs) != Type::kF32) precision = Precision::kDefault;
@@ -119,19 +119,19 @@ Value ConvolutionAsDot(Builder& builder, const Instruction& convolution) {
                               is_forward ? Dims{1, 0, 2} : Dims{1, 2, 0});
   const Value right =
       builder.Transpose(builder.Reshape(other, {is_forward ? depth : positions, groups, outputs}), {1, 0, 2});
-  const Value product = MatrixProduct(builder, patches, right, convolution.type(), attr.precision);
-  return builder.Reshape(builder.Transpose(product, {1, 0, 2}), convolution.shape.dims);
+  const Value matmul = AddMatmul(builder, patches, right, convolution.type(), attr.precision);
+  return builder.Reshape(builder.Transpose(matmul, {1, 0, 2}), convolution.shape.dims);
 }
 
-Computation ConvolutionsToDots(const Computation& region) {
-  return Rewrite(region, [](Builder& builder, const Instruction& op) -> std::optional<Values> {
+Computation ConvolutionsToDots(const Computation& computation) {
+  return Rewrite(computation, [](Builder& builder, const Instruction& op) -> std::optional<Values> {
     if (op.opcode != Opcode::kConvolution) return std::nullopt;
     return Values{ConvolutionAsDot(builder, op)};
   });
 }
 
-Computation WidenContractions(const Computation& region, bool keep_rhs) {
-  return Rewrite(region, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
+Computation WidenContractions(const Computation& computation, bool keep_rhs) {
+  return Rewrite(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
     if (!IsContraction(op.opcode) || !IsNarrowFloat(builder.type(op.operands[0]))) return std::nullopt;
     Instruction wide = op;
     wide.shape.type = Type::kF32;
@@ -141,8 +141,8 @@ Computation WidenContractions(const Computation& region, bool keep_rhs) {
   });
 }
 
-Computation DotsToReductions(const Computation& region, bool along_sums) {
-  return Rewrite(region, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
+Computation DotsToReductions(const Computation& computation, bool along_sums) {
+  return Rewrite(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
     if (op.opcode != Opcode::kDot) return std::nullopt;
     return Values{DotAsReduction(builder, op, along_sums)};
   });

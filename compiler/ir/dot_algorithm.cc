@@ -9,38 +9,33 @@ namespace {
 using enum DotAlgorithm;
 
 constexpr int kNever = 1000;
-constexpr int kByCublasLt = 1 << static_cast<int>(Multiplier::kCublasLt);
-constexpr int kByCudnn = 1 << static_cast<int>(Multiplier::kCudnn);
-constexpr int kByCode = 1 << static_cast<int>(Multiplier::kGeneratedCode);
-constexpr int kByTriton = 1 << static_cast<int>(Multiplier::kTriton);
 
 struct Row {
   DotAlgorithm algorithm;
   std::string_view name;
-  std::optional<Type> operands;  // Every f8 type stands for all of them.
+  std::optional<Type> operands;  // One f8 type stands for all of them.
   std::optional<Type> accumulator;
   std::optional<BlasCompute> compute;
-  int products;
-  int multipliers;
-  int least_sm;
+  int matmuls;
+  int min_sm;
 };
 
 // clang-format off
 constexpr Row kRows[] = {
-    {kUnset, "unset", {}, {}, {}, 1, kByCublasLt | kByCudnn | kByCode | kByTriton, kNever},
-    {kF8F8F32, "dot_any_f8_any_f8_f32", Type::kF8E5M2, Type::kF32, BlasCompute::kF32, 1, kByCublasLt, 89},
-    {kF8F8F32FastAccum, "dot_any_f8_any_f8_f32_fast_accum", Type::kF8E5M2, Type::kF32, BlasCompute::kF32, 1, kByCublasLt, 89},
-    {kF16F16F16, "dot_f16_f16_f16", Type::kF16, Type::kF16, BlasCompute::kF16, 1, kByTriton, kNever},
-    {kF16F16F32, "dot_f16_f16_f32", Type::kF16, Type::kF32, BlasCompute::kF32, 1, kByCublasLt | kByTriton, 0},
-    {kBF16BF16BF16, "dot_bf16_bf16_bf16", Type::kBF16, Type::kBF16, {}, 1, 0, kNever},
-    {kBF16BF16F32, "dot_bf16_bf16_f32", Type::kBF16, Type::kF32, BlasCompute::kBF16AsF32, 1, kByCublasLt | kByCode | kByTriton, 80},
-    {kBF16BF16F32X3, "dot_bf16_bf16_f32_x3", Type::kF32, Type::kF32, BlasCompute::kF32, 3, kByCublasLt | kByTriton, 80},
-    {kBF16BF16F32X6, "dot_bf16_bf16_f32_x6", Type::kF32, Type::kF32, BlasCompute::kF32, 6, kByCublasLt | kByTriton, 80},
-    {kTF32TF32F32, "dot_tf32_tf32_f32", Type::kF32, Type::kF32, BlasCompute::kTF32AsF32, 1, kByCublasLt | kByTriton, 80},
-    {kTF32TF32F32X3, "dot_tf32_tf32_f32_x3", Type::kF32, Type::kF32, BlasCompute::kF32, 3, kByCublasLt | kByTriton, 80},
-    {kF32F32F32, "dot_f32_f32_f32", Type::kF32, Type::kF32, BlasCompute::kF32, 1, kByCublasLt | kByCode | kByTriton, 0},
-    {kF64F64F64, "dot_f64_f64_f64", Type::kF64, Type::kF64, BlasCompute::kF64, 1, kByCublasLt | kByTriton, 0},
-    {kBF16BF16F32X9, "dot_bf16_bf16_f32_x9", Type::kF32, Type::kF32, BlasCompute::kF32, 9, kByCublasLt | kByTriton, 80},
+    {kUnset, "unset", {}, {}, {}, 1, kNever},
+    {kF8F8F32, "dot_any_f8_any_f8_f32", Type::kF8E5M2, Type::kF32, BlasCompute::kF32, 1, 89},
+    {kF8F8F32FastAccum, "dot_any_f8_any_f8_f32_fast_accum", Type::kF8E5M2, Type::kF32, BlasCompute::kF32, 1, 89},
+    {kF16F16F16, "dot_f16_f16_f16", Type::kF16, Type::kF16, BlasCompute::kF16, 1, kNever},
+    {kF16F16F32, "dot_f16_f16_f32", Type::kF16, Type::kF32, BlasCompute::kF32, 1, 0},
+    {kBF16BF16BF16, "dot_bf16_bf16_bf16", Type::kBF16, Type::kBF16, {}, 1, kNever},
+    {kBF16BF16F32, "dot_bf16_bf16_f32", Type::kBF16, Type::kF32, BlasCompute::kBF16AsF32, 1, 80},
+    {kBF16BF16F32X3, "dot_bf16_bf16_f32_x3", Type::kF32, Type::kF32, BlasCompute::kF32, 3, 80},
+    {kBF16BF16F32X6, "dot_bf16_bf16_f32_x6", Type::kF32, Type::kF32, BlasCompute::kF32, 6, 80},
+    {kTF32TF32F32, "dot_tf32_tf32_f32", Type::kF32, Type::kF32, BlasCompute::kTF32AsF32, 1, 80},
+    {kTF32TF32F32X3, "dot_tf32_tf32_f32_x3", Type::kF32, Type::kF32, BlasCompute::kF32, 3, 80},
+    {kF32F32F32, "dot_f32_f32_f32", Type::kF32, Type::kF32, BlasCompute::kF32, 1, 0},
+    {kF64F64F64, "dot_f64_f64_f64", Type::kF64, Type::kF64, BlasCompute::kF64, 1, 0},
+    {kBF16BF16F32X9, "dot_bf16_bf16_f32_x9", Type::kF32, Type::kF32, BlasCompute::kF32, 9, 80},
 };
 // clang-format on
 static_assert(std::ranges::all_of(kRows,
@@ -76,18 +71,14 @@ std::optional<Type> AccumulatorOf(DotAlgorithm algorithm) { return RowOf(algorit
 bool UsesTf32(DotAlgorithm algorithm) { return algorithm == kTF32TF32F32 || algorithm == kTF32TF32F32X3; }
 bool AccumulatesFast(DotAlgorithm algorithm) { return algorithm == kF8F8F32FastAccum; }
 bool TakesF8(DotAlgorithm algorithm) { return RowOf(algorithm).operands == Type::kF8E5M2; }
-int ProductsOf(DotAlgorithm algorithm) { return RowOf(algorithm).products; }
+int MatmulCountOf(DotAlgorithm algorithm) { return RowOf(algorithm).matmuls; }
 
-bool Supports(Multiplier multiplier, DotAlgorithm algorithm) {
-  return (RowOf(algorithm).multipliers >> static_cast<int>(multiplier) & 1) != 0;
-}
-
-int LeastSmOf(DotAlgorithm algorithm) { return RowOf(algorithm).least_sm; }
+int MinSmOf(DotAlgorithm algorithm) { return RowOf(algorithm).min_sm; }
 
 bool GpuSupports(DotAlgorithm algorithm, int sm, Type lhs, Type rhs, Type result) {
   using enum Type;
   const Row& row = RowOf(algorithm);
-  if (sm < row.least_sm) return false;
+  if (sm < row.min_sm) return false;
   if (TakesF8(algorithm)) {
     return IsOneOf(kF8E4M3FN, {lhs, rhs}) && IsOneOf(lhs, {kF8E4M3FN, kF8E5M2}) && IsOneOf(rhs, {kF8E4M3FN, kF8E5M2}) &&
            IsOneOf(result, {kF32, kF16, kBF16, kF8E4M3FN, kF8E5M2, kF8E4M3FNUZ, kF8E5M2FNUZ});
@@ -100,7 +91,7 @@ DotAlgorithm ImpliedAlgorithm(Type operands, Precision precision, int sm) {
   if (operands == Type::kF64) return kF64F64F64;
   if (operands == Type::kBF16) return kBF16BF16F32;
   if (operands == Type::kF16) return kF16F16F32;
-  const bool may_round = precision != Precision::kHighest && sm >= RowOf(kTF32TF32F32).least_sm;
+  const bool may_round = precision != Precision::kHighest && sm >= RowOf(kTF32TF32F32).min_sm;
   return operands == Type::kF32 && may_round ? kTF32TF32F32 : kF32F32F32;
 }
 

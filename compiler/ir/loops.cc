@@ -5,7 +5,7 @@
 namespace hlofarm {
 namespace {
 
-// Kept small, so that no sum of them overflows.
+// Returns a scalar integer constant, if it is small enough that no sum of a few of them overflows.
 std::optional<int64_t> SmallConstant(const Computation& computation, Value value) {
   const Instruction& constant = computation[value];
   if (constant.opcode != Opcode::kConstant || constant.shape.rank() != 0 || !IsInteger(constant.type()))
@@ -27,7 +27,8 @@ std::optional<int64_t> StepOf(const Computation& body, int64_t slot) {
 }  // namespace
 
 std::optional<int64_t> TripCount(const Computation& computation, const Instruction& loop) {
-  if (loop.opcode != Opcode::kWhile) return std::nullopt;
+  // A counted loop never runs its condition, so that must have no effects.
+  if (loop.opcode != Opcode::kWhile || HasEffects(*loop.bodies[0])) return std::nullopt;
   const Computation& condition = *loop.bodies[0];
   const Instruction& compare = condition[condition.results[0]];
   if (compare.opcode != Opcode::kCompare) return std::nullopt;

@@ -11,8 +11,8 @@ inline bool IsInvariant(const Instruction& loop, size_t slot) {
   return loop.bodies[1]->results[slot] == loop.bodies[1]->parameters[slot];
 }
 
-// The trips of a simplified `while` whose counter starts at a constant, steps by a constant, and is compared
-// with a constant. Empty for any other instruction of `computation`, and where the counter would wrap.
+// Returns the trip count of a simplified `while` whose counter starts at a constant, steps by a constant, and is
+// compared with a constant. Returns nothing for any other instruction of `computation`, or if the counter would wrap.
 std::optional<int64_t> TripCount(const Computation& computation, const Instruction& loop);
 
 }  // namespace hlofarm

@@ -1,9 +1,13 @@
 #include "compiler/ir/printer.h"
 
+#include <array>
+#include <charconv>
+#include <cmath>
+
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "compiler/import/literal.h"
 #include "compiler/ir/dot_algorithm.h"
 #include "compiler/ir/spellings.h"
 
@@ -30,6 +34,53 @@ std::string TupleType(std::span<const Shape> shapes) {
 
 std::string ValueNames(std::span<const Value> values) {
   return Joined(values, ", ", [](Value value) { return Cat("v", value); });
+}
+
+void AppendFloat(std::string& text, Type type, uint64_t bits) {
+  const double value = DecodeFloat(type, bits);
+  if (std::isnan(value)) {
+    const bool negative = type != Type::kF8E8M0FNU && bits >> (BitWidth(type) - 1) != 0;
+    text += negative ? "-nan" : "nan";
+    if (bits != EncodeFloat(type, std::copysign(NAN, negative ? -1 : 1))) {
+      Append(text, "(0x", absl::Hex(bits & ((uint64_t{1} << Info(type).mantissa_bits) - 1)), ")");
+    }
+    return;
+  }
+  std::array<char, 32> digits;
+  char* end = std::to_chars(digits.begin(), digits.end(), static_cast<float>(value)).ptr;
+  // The reader rounds to f64 first, which the shortest digits of an f32 do not always survive.
+  double again = 0;
+  std::from_chars(digits.begin(), end, again);
+  if (EncodeFloat(type, again) != bits) end = std::to_chars(digits.begin(), digits.end(), value).ptr;
+  text.append(digits.data(), end);
+}
+
+void AppendElement(std::string& text, const Tensor& tensor, int64_t index) {
+  const Type type = tensor.type();
+  if (IsComplex(type)) {
+    const Tensor parts = tensor.Reinterpret({RealType(type), {2 * tensor.shape().Count()}});
+    text += '(';
+    AppendElement(text, parts, 2 * index);
+    text += ", ";
+    AppendElement(text, parts, 2 * index + 1);
+    text += ')';
+  } else if (IsFloat(type)) {
+    AppendFloat(text, type, tensor.GetBits(index));
+  } else if (type == Type::kPred) {
+    text += tensor.GetBits(index) != 0 ? "true" : "false";
+  } else {
+    text += IsSigned(type) ? Cat(tensor.GetInteger(index)) : Cat(tensor.GetBits(index));
+  }
+}
+
+void AppendList(std::string& text, const Tensor& tensor, int dim, int64_t& index) {
+  if (dim == tensor.shape().rank()) return AppendElement(text, tensor, index++);
+  text += '{';
+  for (int64_t i = 0; i < tensor.shape().dims[dim]; ++i) {
+    if (i > 0) text += ", ";
+    AppendList(text, tensor, dim + 1, index);
+  }
+  text += '}';
 }
 
 // Appends ", name=value" for each attribute of an instruction.
@@ -136,6 +187,11 @@ class AttributePrinter {
     Add("transpose_a", Spell(text::kTranspositionNames, attr.transpose_a));
   }
   void operator()(const RngAttr& attr) { Add("algorithm", Spell(text::kRngNames, attr.algorithm)); }
+  void operator()(const OpaqueCallAttr& attr) {
+    Add("custom_call_target", "\"", absl::CEscape(attr.target), "\"");
+    if (attr.has_effects) Add("custom_call_has_side_effect", "true");
+    if (!attr.attributes.empty()) Add("backend_config", "\"", absl::CEscape(attr.attributes), "\"");
+  }
 
  private:
   const Shape& Operand(size_t index) const { return computation_.shape(instruction_.operands[index]); }
@@ -173,10 +229,11 @@ class AttributePrinter {
 
 void AppendAttributes(std::string& text, const Computation& computation, const Instruction& instruction) {
   AttributePrinter attributes(text, computation, instruction);
-  instruction.attributes ? std::visit(attributes, *instruction.attributes) : attributes(std::monostate());
+  static const Attributes kNone;
+  std::visit(attributes, instruction.attributes ? *instruction.attributes : kNone);
 }
 
-// Where HLO passes several arrays as one tuple, the printer makes that tuple and takes it apart again.
+// Prints a module. Where HLO passes several arrays as one tuple, it builds that tuple and takes it apart again.
 class Printer {
  public:
   std::string Print(const Computation& entry, std::span<const Donation> donations) {
@@ -240,7 +297,7 @@ class Printer {
              in_tuple ? "" : ")");
     } else {
       Append(text, Name(instruction.opcode), "(", operands);
-      if (instruction.opcode == Opcode::kConstant) text::AppendLiteral(text, instruction.attr<Tensor>());
+      if (instruction.opcode == Opcode::kConstant) AppendLiteral(text, instruction.attr<Tensor>());
       text += ")";
     }
     AppendAttributes(text, computation, instruction);
@@ -267,13 +324,22 @@ class Printer {
 
 }  // namespace
 
+void AppendLiteral(std::string& text, const Tensor& tensor) {
+  int64_t index = 0;
+  if (tensor.shape().Count() == 0) {
+    text += "{}";
+  } else {
+    AppendList(text, tensor, 0, index);
+  }
+}
+
 std::string Print(const Module& module) { return Printer().Print(module.entry, module.donations); }
 
 std::string Print(const Computation& computation) { return Printer().Print(computation, {}); }
 
 std::string PrintAttributes(const Computation& computation, const Instruction& instruction) {
   std::string text;
-  if (instruction.opcode == Opcode::kConstant) text::AppendLiteral(text += " ", instruction.attr<Tensor>());
+  if (instruction.opcode == Opcode::kConstant) AppendLiteral(text += " ", instruction.attr<Tensor>());
   AppendAttributes(text, computation, instruction);
   return text;
 }

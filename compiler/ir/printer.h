@@ -6,11 +6,15 @@
 
 namespace hlofarm {
 
-// HLO text that ReadModule turns back into an equal program.
+// Returns HLO text that ReadModule turns back into an equal program. Keys in lock files are digests of this text,
+// so it must not change for existing ops.
 std::string Print(const Module& module);
 std::string Print(const Computation& computation);
 
-// Such as ", dimensions={1}", or " 0.5" for a constant. Empty where the instruction has none.
+// Appends the inside of HLO's constant(...), exact to the bit.
+void AppendLiteral(std::string& text, const Tensor& tensor);
+
+// Returns text such as ", dimensions={1}", or " 0.5" for a constant. It is empty if the instruction has no attributes.
 std::string PrintAttributes(const Computation& computation, const Instruction& instruction);
 
 }  // namespace hlofarm

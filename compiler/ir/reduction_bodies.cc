@@ -11,8 +11,8 @@ namespace {
 
 using enum Opcode;
 
-// Whether two bodies with equal parameters are the same expressions, but for the order of the operands of commutative
-// ops. The parameters of the second are first moved `rotation` places.
+// Whether two bodies with equal parameters are the same expressions, apart from the order of the operands of
+// commutative ops. The parameters of the second are first rotated by `rotation` places.
 bool AreSame(const Computation& first, const Computation& second, int64_t rotation = 0) {
   // Equal expressions get equal numbers. The parameters have the lowest ones.
   absl::flat_hash_map<std::string, Value> known;
@@ -33,7 +33,7 @@ bool AreSame(const Computation& first, const Computation& second, int64_t rotati
   return number_results(first, 0) == number_results(second, rotation);
 }
 
-// The start of a body that chooses between the value and index (a, i), and (b, j).
+// Builds the start of a body that chooses between two pairs of a value and an index, (a, i) and (b, j).
 struct Candidates : Builder {
   Candidates(Opcode extreme, Type value_type, Type index_type)
       : a(Parameter({value_type, {}})),
@@ -59,7 +59,7 @@ Body JaxArgExtreme(Opcode extreme, Type value_type, Type index_type) {
   return body.Choose(wins, body.Binary(kOr, wins, body.Binary(kAnd, body.is_equal, body.is_earlier)));
 }
 
-// The extreme for which `make` gives this body.
+// Returns the extreme for which `make` gives this body.
 std::optional<Opcode> MatchArgExtreme(const Computation& body, Body (*make)(Opcode, Type, Type)) {
   if (body.results.size() != 2 || !IsInteger(body[body.results[1]].type())) return std::nullopt;
   for (const Opcode extreme : {kMaximum, kMinimum}) {

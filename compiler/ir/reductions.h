@@ -8,14 +8,14 @@ namespace hlofarm {
 // Shorter rows are not worth spreading over vector lanes or threads.
 inline constexpr int64_t kMinRowLength = 16;
 
-// How many elements go into each result.
+// Returns the number of elements that go into each result.
 int64_t ReducedLength(const Instruction& reduce, const Shape& input);
 
-// Whether the elements of each result are contiguous, and at least kMinRowLength. Such a reduction is shared
-// out over lanes or threads. Any other is a plain loop for each result.
+// Whether the elements of each result are contiguous, and at least kMinRowLength in number. Such a reduction is spread
+// over lanes or threads. Any other is a plain loop for each result.
 bool IsRowReduction(const Instruction& reduce, const Shape& input);
 
-// The scalar that the commutative op `combiner` leaves any value of a real type unchanged with.
+// Returns the identity element of the commutative op `combiner`, for a real type.
 Tensor IdentityOf(Opcode combiner, Type type);
 
 }  // namespace hlofarm

@@ -8,6 +8,7 @@
 namespace hlofarm {
 namespace {
 
+// Applies a pass to a computation and its bodies, once to each distinct body.
 class BodyWalker {
  public:
   BodyWalker(bool control_flow_only, const std::function<Computation(const Computation&)>& pass)

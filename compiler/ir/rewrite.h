@@ -1,4 +1,4 @@
-// The frame that passes share: copy a computation instruction by instruction, letting a rule step in.
+// The framework that passes share. It copies a computation one instruction at a time, and lets a rule replace each.
 #pragma once
 
 #include <functional>
@@ -8,8 +8,8 @@
 
 namespace hlofarm {
 
-// Gets an instruction whose operands are already values of the builder. Returns one value for each of its
-// results, or nothing to keep it as it is.
+// A rule receives an instruction whose operands are already values of the builder. It returns one value for each of the
+// instruction's results, or nothing to keep the instruction as it is.
 using Rule = std::function<std::optional<Values>(Builder&, const Instruction&)>;
 
 // Copies `computation` into `builder` through `rule`, and finishes it. Bodies are left alone.

@@ -32,16 +32,16 @@ struct OpView {
   absl::Status BodyIs(size_t body, std::span<const Shape> parameters, std::span<const Shape> results) const;
 };
 
-// "[1,2]" and "(f32[2], s32[])".
+// These format as "[1,2]" and "(f32[2], s32[])".
 std::string ToString(const Dims& dims);
 std::string ToString(std::span<const Shape> shapes);
 
 // Whether no size is negative, and the element count is within the limit.
 bool IsWithinLimit(const Dims& sizes, int64_t limit = kMaxElements);
-// That `dims` are distinct dimensions of an array of this rank.
+// Checks that `dims` are distinct dimensions of an array of this rank.
 absl::Status CheckDims(std::string_view what, const Dims& dims, int64_t rank);
 absl::Status CheckIncreasingDims(std::string_view what, const Dims& dims, int64_t rank);
-// How many places the window takes along each dimension of the input.
+// Returns the number of positions that the window takes along each dimension of the input.
 absl::StatusOr<Dims> WindowPositions(std::span<const WindowDim> window, const Dims& input);
 
 // shape_rules_movement.cc

@@ -9,7 +9,7 @@ namespace {
 
 std::vector<Shape> PredResult() { return {Shape{Type::kPred, {}}}; }
 
-// One scalar for each of the first `count` operands, which must have equal dimensions.
+// Returns one scalar shape for each of the first `count` operands, which must have equal dimensions.
 absl::StatusOr<std::vector<Shape>> ElementsOf(const OpView& op, size_t count) {
   HF_REQUIRE(count > 0, "there are no operands");
   std::vector<Shape> scalars;

@@ -32,7 +32,7 @@ absl::StatusOr<Type> ElementwiseType(const OpView& op, Type operand) {
   }
 }
 
-absl::Status CheckProductTypes(const OpView& op) {
+absl::Status CheckContractionTypes(const OpView& op) {
   HF_REQUIRE(IsComplex(op.result().type) || !(IsComplex(op[0].type) || IsComplex(op[1].type)),
              "complex operands need a complex result");
   return absl::OkStatus();
@@ -61,7 +61,7 @@ absl::Status CheckBatchNorm(const OpView& op) {
 absl::Status CheckConvolution(const OpView& op) {
   const auto& attr = op.instruction.attr<ConvolutionAttr>();
   const int rank = op[0].rank();
-  HF_RETURN_IF_ERROR(CheckProductTypes(op));
+  HF_RETURN_IF_ERROR(CheckContractionTypes(op));
   HF_REQUIRE(rank >= 2 && op[1].rank() == rank, "the input and the kernel need one rank, of at least 2");
   for (const Dims* labels : {&attr.input_dims, &attr.kernel_dims, &attr.output_dims}) {
     HF_REQUIRE(labels->size() == rank, "the dimension labels should name ", rank, " dimensions");
@@ -101,7 +101,7 @@ absl::Status CheckDot(const OpView& op) {
   const auto& attr = op.instruction.attr<DotAttr>();
   const Dims lhs_used = Join(attr.lhs_batch, attr.lhs_contracting);
   const Dims rhs_used = Join(attr.rhs_batch, attr.rhs_contracting);
-  HF_RETURN_IF_ERROR(CheckProductTypes(op));
+  HF_RETURN_IF_ERROR(CheckContractionTypes(op));
   HF_RETURN_IF_ERROR(CheckDims("the left operand", lhs_used, op[0].rank()));
   HF_RETURN_IF_ERROR(CheckDims("the right operand", rhs_used, op[1].rank()));
   HF_REQUIRE(attr.lhs_batch.size() == attr.rhs_batch.size() && Pick(op[0].dims, lhs_used) == Pick(op[1].dims, rhs_used),

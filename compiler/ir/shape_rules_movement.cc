@@ -13,7 +13,7 @@ absl::Status CheckFill(const OpView& op) {
   return absl::OkStatus();
 }
 
-// The operands from `first` on place `part` within operand 0.
+// Checks that the operands from `first` on can place `part` within operand 0.
 absl::Status CheckDynamicWindow(const OpView& op, const Shape& part, size_t first) {
   const Shape& whole = op[0];
   HF_REQUIRE(part.type == whole.type && std::ranges::equal(part.dims, whole.dims, std::less_equal()), part.ToString(),
@@ -27,7 +27,7 @@ absl::Status CheckDynamicWindow(const OpView& op, const Shape& part, size_t firs
   return absl::OkStatus();
 }
 
-// What gather and scatter share. `windows` is the gather's result or the scatter's updates.
+// Checks what gather and scatter share. `windows` is the gather's result or the scatter's updates.
 absl::Status CheckIndexing(const IndexingAttr& attr, const Shape& operand, const Shape& indices, const Shape& windows) {
   HF_REQUIRE(IsInteger(indices.type) && indices.rank() > 0, "the indices must be vectors of integers, not ",
              indices.ToString());

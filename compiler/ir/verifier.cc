@@ -3,17 +3,20 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "compiler/ir/limits.h"
 #include "compiler/ir/shape_rules.h"
 
 namespace hlofarm {
 namespace {
 
-absl::Status CheckParameter(const OpView&) { return absl::OkStatus(); }
+absl::Status CheckNothing(const OpView&) { return absl::OkStatus(); }
 absl::Status CheckConstant(const OpView& op) { return op.Gives(op.instruction.attr<Tensor>().shape()); }
 absl::Status CheckBarrier(const OpView& op) { return op.Gives(op.OperandShapes()); }
 absl::Status CheckCall(const OpView& op) { return op.BodyIs(0, op.OperandShapes(), op.instruction.shapes()); }
+absl::Status CheckOpaqueCall(const OpView& op) {
+  HF_REQUIRE(!op.instruction.attr<OpaqueCallAttr>().target.empty(), "it has no target");
+  return absl::OkStatus();
+}
 absl::Status CheckIota(const OpView& op) {
   return CheckDims("the dimension", {op.instruction.index()}, op.result().rank());
 }
@@ -25,6 +28,7 @@ absl::Status CheckGetResult(const OpView& op) {
   return op.Gives(results[index]);
 }
 
+// The form that an op must have, and the function that checks its shapes.
 struct OpRule {
   absl::Status (*check)(const OpView&);
   bool (*has_attribute)(const Instruction&);
@@ -45,12 +49,13 @@ OpRule RuleFor(Opcode opcode) {
   using enum Opcode;
   constexpr bool kMany = true;
   switch (opcode) {
-    case kParameter: return RuleWith<IndexAttr>(CheckParameter);
+    case kAbs ... kSelect:
+      if (opcode == kCompare) return RuleWith<CompareAttr>(CheckElementwise);
+      return opcode == kReducePrecision ? RuleWith<ReducePrecisionAttr>(CheckElementwise) : RuleWith(CheckElementwise);
+    case kParameter: return RuleWith<IndexAttr>(CheckNothing);
     case kConstant: return RuleWith<Tensor>(CheckConstant);
     case kIota: return RuleWith<IndexAttr>(CheckIota);
     case kGetResult: return RuleWith<IndexAttr>(CheckGetResult);
-    case kCompare: return RuleWith<CompareAttr>(CheckElementwise);
-    case kReducePrecision: return RuleWith<ReducePrecisionAttr>(CheckElementwise);
     case kBitcastConvert: return RuleWith(CheckBitcastConvert);
     case kBroadcast: return RuleWith<DimsAttr>(CheckBroadcast);
     case kConcatenate: return RuleWith<IndexAttr>(CheckConcatenate);
@@ -86,9 +91,14 @@ OpRule RuleFor(Opcode opcode) {
     case kConditional: return RuleWith(CheckConditional, kVariadic, kMany);
     case kOptimizationBarrier: return RuleWith(CheckBarrier, 0, kMany);
     case kWhile: return RuleWith(CheckWhile, 2, kMany);
-    default: HF_CHECK(Has(opcode, kElementwise), Name(opcode), " has no shape rule"); return RuleWith(CheckElementwise);
+    case kOpaqueCall: return RuleWith<OpaqueCallAttr>(CheckOpaqueCall, 0, kMany);
   }
+  HF_FATAL("an instruction has the unknown opcode ", static_cast<int>(opcode));
 }
+
+static_assert(std::ranges::all_of(kOpTable, [](const OpInfo& row) { return &Info(row.opcode) == &row; }) &&
+                  kOpTable.back().opcode == Opcode::kOpaqueCall,
+              "the op table needs one row for each opcode, in order");
 
 absl::Status CheckOp(const OpView& op, int64_t max_elements) {
   const Instruction& instruction = op.instruction;
@@ -137,8 +147,9 @@ absl::Status CheckSignature(const Computation& computation) {
   return absl::OkStatus();
 }
 
-absl::Status VerifyOnce(const Computation& computation, absl::flat_hash_set<const Computation*>& seen) {
-  if (!seen.insert(&computation).second) return absl::OkStatus();
+// Calls `check` on each instruction in order, gives its error a place, and then checks the parameters and results.
+template <typename Check>
+absl::Status CheckEach(const Computation& computation, const Check& check) {
   std::vector<const Instruction*> operands;
   for (Value value = 0; value < computation.size(); ++value) {
     const Instruction& instruction = computation[value];
@@ -150,15 +161,120 @@ absl::Status VerifyOnce(const Computation& computation, absl::flat_hash_set<cons
       }
       operands.push_back(&computation[operand]);
     }
-    for (const Body& body : instruction.bodies) HF_RETURN_IF_ERROR(At(place, VerifyOnce(*body, seen)));
-    HF_RETURN_IF_ERROR(At(place, CheckNamedOp({instruction, operands}, kMaxViewElements)));
+    HF_RETURN_IF_ERROR(At(place, check(OpView{instruction, operands})));
   }
   return CheckSignature(computation);
 }
 
+// `has_opaque_call` remembers each body that has been checked, and whether it holds an opaque call at any depth.
+absl::Status VerifyOnce(const Computation& computation,
+                        absl::flat_hash_map<const Computation*, bool>& has_opaque_call) {
+  if (!has_opaque_call.try_emplace(&computation, false).second) return absl::OkStatus();
+  return CheckEach(computation, [&](const OpView& op) -> absl::Status {
+    const Opcode opcode = op.instruction.opcode;
+    if (opcode == Opcode::kOpaqueCall) has_opaque_call[&computation] = true;
+    for (const Body& body : op.instruction.bodies) {
+      HF_RETURN_IF_ERROR(VerifyOnce(*body, has_opaque_call));
+      if (!has_opaque_call[body.get()]) continue;
+      if (!Has(opcode, kControlFlow))
+        return Unsupported("a custom call is not supported in the body of ", Name(opcode));
+      has_opaque_call[&computation] = true;
+    }
+    return CheckNamedOp(op, kMaxViewElements);
+  });
+}
+
+// Fusion leaves no reshape between calls, so only the type and the number of elements must agree.
+absl::Status CheckSameElements(std::string_view what, std::span<const Shape> actual, std::span<const Shape> expected) {
+  const auto agree = [](const Shape& a, const Shape& b) { return a.type == b.type && a.Count() == b.Count(); };
+  HF_REQUIRE(std::ranges::equal(actual, expected, agree), what, " should have the elements of ", ToString(expected),
+             ", not of ", ToString(actual));
+  return absl::OkStatus();
+}
+
+absl::Status CheckFits(const Computation& body, std::span<const Shape> arguments, std::span<const Shape> results) {
+  HF_RETURN_IF_ERROR(CheckSameElements("the operands", arguments, body.ShapesOf(body.parameters)));
+  return CheckSameElements("the results", results, body.ShapesOf(body.results));
+}
+
+// Checks the body of a fused call, which is what a back end receives.
+absl::Status CheckCallee(const Computation& body) {
+  HF_RETURN_IF_ERROR(Verify(body));
+  for (const Instruction& op : body.instructions) {
+    HF_REQUIRE(!Has(op.opcode, kComposite) && !Has(op.opcode, kControlFlow), "a fused call holds a ", Name(op.opcode));
+    if (op.opcode != Opcode::kOpaqueCall) continue;
+    HF_REQUIRE(std::ranges::equal(op.operands, body.parameters) &&
+                   body.size() == op.operands.size() + 1 + (op.is_array() ? 0 : op.shapes().size()),
+               "an opaque call is fused with other ops");
+  }
+  return absl::OkStatus();
+}
+
+// Checks a fused program or, if `is_partitioned`, one whose calls and constants are indices into the two lists.
+struct ProgramVerifier {
+  bool is_partitioned = false;
+  std::span<const Computation* const> computations;
+  std::span<const Tensor> constants;
+
+  absl::Status Check(const Computation& program) const {
+    return CheckEach(program, [&](const OpView& op) { return Check(op); });
+  }
+
+  absl::Status Check(const OpView& op) const {
+    const Instruction& instruction = op.instruction;
+    const Opcode opcode = instruction.opcode;
+    const IndexAttr* number = std::get_if<IndexAttr>(instruction.attributes.get());
+    if (opcode == Opcode::kConstant && is_partitioned) {
+      HF_REQUIRE(number && static_cast<size_t>(number->index) < constants.size() &&
+                     constants[number->index].shape().Bytes() == op.result().Bytes(),
+                 "a constant does not match any of the program's constants");
+      return absl::OkStatus();
+    }
+    if (opcode == Opcode::kParameter || opcode == Opcode::kConstant || opcode == Opcode::kGetResult) {
+      return CheckNamedOp(op, kMaxViewElements);
+    }
+    HF_REQUIRE(Has(opcode, kControlFlow), "a ", Name(opcode), " is outside every call");
+    HF_REQUIRE(std::ranges::all_of(op.operands, &Instruction::is_array), "an operand is not an array");
+    if (opcode == Opcode::kCall) return CheckCall(op, number);
+    for (const Body& body : instruction.bodies) HF_RETURN_IF_ERROR(Check(*body));
+    return opcode == Opcode::kWhile ? CheckLoop(op, number) : CheckBranches(op);
+  }
+
+  absl::Status CheckCall(const OpView& op, const IndexAttr* number) const {
+    const Instruction& call = op.instruction;
+    HF_REQUIRE(
+        is_partitioned ? number && static_cast<size_t>(number->index) < computations.size() : call.bodies.size() == 1,
+        "a call names no computation");
+    const Computation& callee = is_partitioned ? *computations[number->index] : *call.bodies[0];
+    if (!is_partitioned) HF_RETURN_IF_ERROR(CheckCallee(callee));
+    HF_REQUIRE(HasEffects(call) == HasEffects(callee), "a call and its computation differ in their effects");
+    return CheckFits(callee, op.OperandShapes(), call.shapes());
+  }
+
+  static absl::Status CheckLoop(const OpView& op, const IndexAttr* trips) {
+    const std::vector<Body>& bodies = op.instruction.bodies;
+    HF_REQUIRE(bodies.size() == 2, "a loop needs a condition and a body");
+    HF_REQUIRE(!trips || (trips->index >= 0 && bodies[0]->size() == 0),
+               "a counted loop has a condition, or a negative count");
+    if (!trips) HF_RETURN_IF_ERROR(CheckFits(*bodies[0], op.OperandShapes(), std::vector{Shape{Type::kPred, {}}}));
+    HF_RETURN_IF_ERROR(CheckSameElements("the state", op.OperandShapes(), op.instruction.shapes()));
+    return CheckFits(*bodies[1], op.OperandShapes(), op.instruction.shapes());
+  }
+
+  static absl::Status CheckBranches(const OpView& op) {
+    HF_REQUIRE(!op.instruction.bodies.empty() && op.size() > 0 && op[0].type == Type::kS32 && op[0].Count() == 1,
+               "a conditional needs an s32 index and a branch");
+    for (const Body& body : op.instruction.bodies) {
+      HF_RETURN_IF_ERROR(CheckFits(*body, op.OperandShapes(1), op.instruction.shapes()));
+    }
+    return absl::OkStatus();
+  }
+};
+
+// The size of a computation with all its bodies inlined, and how deeply they nest.
 struct Extent {
   int64_t instructions = 0;
-  int depth = 0;  // Zero while the computation is being measured.
+  int depth = 0;  // It is zero while the computation is being measured.
 };
 
 absl::StatusOr<Extent> Measure(const Computation& computation, int level,
@@ -197,8 +313,16 @@ absl::Status VerifyCallGraph(const Computation& computation) {
 }
 
 absl::Status Verify(const Computation& computation) {
-  absl::flat_hash_set<const Computation*> seen;
-  return VerifyOnce(computation, seen);
+  absl::flat_hash_map<const Computation*, bool> has_opaque_call;
+  return VerifyOnce(computation, has_opaque_call);
+}
+
+absl::Status VerifyFused(const Computation& program) { return ProgramVerifier{}.Check(program); }
+
+absl::Status VerifyPartitioned(const Computation& program, std::span<const Computation* const> computations,
+                               std::span<const Tensor> constants) {
+  for (const Computation* computation : computations) HF_RETURN_IF_ERROR(CheckCallee(*computation));
+  return ProgramVerifier{.is_partitioned = true, .computations = computations, .constants = constants}.Check(program);
 }
 
 }  // namespace hlofarm

@@ -10,12 +10,12 @@
 namespace hlofarm {
 namespace {
 
-// For each batch member and feature. A convolution whose windows hold more is not laid out as a dot.
+// A convolution whose windows hold more elements than this, for each batch member and feature, does not become a dot.
 constexpr int64_t kMaxStoredWindows = int64_t{1} << 22;
 // The dot of a filter's gradient stores each element once for each result, which two long signals cannot afford.
 constexpr int64_t kMaxCopies = 256;
 
-// [groups * batch, spatial..., features] becomes [batch, spatial..., groups * features].
+// Rearranges [groups * batch, spatial..., features] as [batch, spatial..., groups * features].
 Value BatchGroupsToFeatures(Builder& builder, Value input, int64_t groups) {
   Dims sizes = builder.dims(input);
   const int64_t features = sizes.back();
@@ -36,9 +36,9 @@ bool IsLongExactGradient(const Builder& builder, const Instruction& convolution,
          gradient.Count() / gradient.dims.back() > kMaxRunningSum;
 }
 
-// True where laying out the windows copies no element twice, and for the gradient of a filter, whose window
-// is as large as an image and whose result is as small as a filter.
-bool IsDotInDisguise(const Builder& builder, const Instruction& convolution, const PassOptions& options) {
+// Whether the convolution is better done as a dot. That holds where laying out the windows copies no element twice, and
+// for the gradient of a filter, whose window is as large as an image and whose result is as small as a filter.
+bool IsBetterAsDot(const Builder& builder, const Instruction& convolution, const PassOptions& options) {
   const auto& attr = convolution.attr<ConvolutionAttr>();
   if (attr.window.empty() || attr.window.size() > 3) return true;
   if (LeavesConvolutionsWhole(options, convolution.type())) return IsLongExactGradient(builder, convolution, options);
@@ -64,7 +64,8 @@ bool HasLargeWindows(const ConvolutionAttr& attr, const Dims& result) {
 
 Value Canonicalize(Builder& builder, const Instruction& original, const PassOptions& options);
 
-// A channels-last convolution as a sum of ones without the first spatial dimension, whose positions join the batch.
+// Writes a channels-last convolution as a sum of ones without the first spatial dimension, whose positions join the
+// batch.
 Value SumOverFirstSpatialDim(Builder& builder, Value input, Value filter, ConvolutionAttr attr, const Shape& result,
                              const PassOptions& options) {
   const WindowDim first = attr.window.front();
@@ -129,8 +130,8 @@ Value Canonicalize(Builder& builder, const Instruction& original, const PassOpti
                           .shape = {types.result, Pick(original.shape.dims, output_order)},
                           .operands = {input, filter}};
   convolution.SetAttributes(std::move(attr));
-  const Value output = IsDotInDisguise(builder, convolution, options) ? ConvolutionAsDot(builder, convolution)
-                                                                      : builder.Add(std::move(convolution));
+  const Value output = IsBetterAsDot(builder, convolution, options) ? ConvolutionAsDot(builder, convolution)
+                                                                    : builder.Add(std::move(convolution));
   return builder.Transpose(builder.Convert(output, original.type()), InversePermutation(output_order));
 }
 

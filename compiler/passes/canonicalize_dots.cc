@@ -7,7 +7,7 @@
 namespace hlofarm {
 namespace {
 
-// The bf16 or f16 value that `value` was widened from, or itself.
+// Returns the bf16 or f16 value that `value` was widened from, or else `value` itself.
 Value Unwidened(const Builder& builder, Value value) {
   const Instruction& convert = builder[value];
   if (convert.opcode != Opcode::kConvert || convert.type() != Type::kF32) return value;
@@ -21,7 +21,7 @@ Value AsMatrices(Builder& builder, Value x, const Dims& batch, const Dims& rows,
   return builder.Reshape(builder.Transpose(x, Join(Join(batch, rows), columns)), matrices);
 }
 
-// A dot of `lhs` and `rhs` with the dimensions of `dot`.
+// Adds a canonical dot of `lhs` and `rhs` with the dimension numbers of `dot`.
 Value Canonicalize(Builder& builder, const Instruction& dot, Value lhs, Value rhs, Type result, Precision precision,
                    const PassOptions& options) {
   const auto& attr = dot.attr<DotAttr>();
@@ -35,9 +35,9 @@ Value Canonicalize(Builder& builder, const Instruction& dot, Value lhs, Value rh
   lhs = AsMatrices(builder, builder.Convert(lhs, types.operands), attr.lhs_batch, lhs_free, attr.lhs_contracting);
   rhs = AsMatrices(builder, builder.Convert(rhs, types.operands), attr.rhs_batch, attr.rhs_contracting, rhs_free);
   const DotAlgorithm permitted = options.sm > 0 && TakesF8(attr.algorithm) ? attr.algorithm : DotAlgorithm::kUnset;
-  const Value product = MatrixProduct(builder, lhs, rhs, types.result,
-                                      options.highest_precision ? Precision::kHighest : precision, permitted);
-  return builder.Convert(builder.Reshape(product, dot.shape.dims), result);
+  const Value matmul = AddMatmul(builder, lhs, rhs, types.result,
+                                 options.highest_precision ? Precision::kHighest : precision, permitted);
+  return builder.Convert(builder.Reshape(matmul, dot.shape.dims), result);
 }
 
 }  // namespace

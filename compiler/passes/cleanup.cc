@@ -1,4 +1,4 @@
-// The passes that only take things away.
+// The passes that only remove things.
 #include <algorithm>
 
 #include "compiler/ir/rewrite.h"
@@ -16,6 +16,7 @@ Computation KeepLive(const Computation& computation) {
   for (const Value value : computation.parameters) live[value] = true;
   for (const Value value : computation.results) live[value] = true;
   for (Value value = computation.size() - 1; value >= 0; --value) {
+    live[value] = live[value] || HasEffects(computation[value]);
     if (!live[value]) continue;
     for (const Value operand : computation[value].operands) live[operand] = true;
   }

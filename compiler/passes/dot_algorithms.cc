@@ -14,8 +14,9 @@ using enum DotAlgorithm;
 constexpr int kBF16Mantissa = 7;
 constexpr int kTF32Mantissa = 10;
 
-// Pairs of parts, the highest being part 0. An algorithm of n products sums the last n, the smallest first.
-constexpr std::array<std::pair<int, int>, 9> kProducts{
+// The pairs of parts that are multiplied, where part 0 is the most significant. An algorithm of n matmuls sums the last
+// n pairs, the smallest first.
+constexpr std::array<std::pair<int, int>, 9> kPartPairs{
     {{2, 2}, {2, 1}, {1, 2}, {1, 1}, {0, 2}, {2, 0}, {0, 1}, {1, 0}, {0, 0}}};
 
 Value Truncated(Builder& builder, Value x, int mantissa_bits) {
@@ -23,7 +24,7 @@ Value Truncated(Builder& builder, Value x, int mantissa_bits) {
   return builder.BitcastConvert(builder.Binary(Opcode::kAnd, builder.BitcastConvert(x, Type::kU32), mask), Type::kF32);
 }
 
-// TF32 is no element type: it is an f32 whose low bits are zero.
+// TF32 is not an element type. It is an f32 whose low bits are zero.
 Value RoundedTo(Builder& builder, Value x, int mantissa_bits) {
   if (mantissa_bits == kBF16Mantissa) return builder.Convert(x, Type::kBF16);
   return builder.Add(Opcode::kReducePrecision, builder.shape(x), {x}, ReducePrecisionAttr{8, mantissa_bits});
@@ -41,18 +42,18 @@ std::vector<Value> Split(Builder& builder, Value x, int parts, int mantissa_bits
   return split;
 }
 
-Value SumOfProducts(Builder& builder, Value lhs, Value rhs, size_t products, int mantissa_bits, const PlainDot& dot) {
-  const int parts = products == 1 ? 1 : products == 3 ? 2 : 3;
+Value SumOfMatmuls(Builder& builder, Value lhs, Value rhs, size_t matmuls, int mantissa_bits, const PlainDot& dot) {
+  const int parts = matmuls == 1 ? 1 : matmuls == 3 ? 2 : 3;
   const std::vector<Value> a = Split(builder, lhs, parts, mantissa_bits);
   const std::vector<Value> b = Split(builder, rhs, parts, mantissa_bits);
   const Value leading = dot(a[0], b[0], Precision::kDefault);
   Value correction = kNoValue;
-  for (const auto& [i, j] : std::span(kProducts).last(products).first(products - 1)) {
+  for (const auto& [i, j] : std::span(kPartPairs).last(matmuls).first(matmuls - 1)) {
     const Value term = dot(a[i], b[j], Precision::kDefault);
     correction = correction == kNoValue ? term : builder.Binary(Opcode::kAdd, correction, term);
   }
   if (correction == kNoValue) return leading;
-  // An infinite operand leaves NaN as its lower parts, while the leading product is right.
+  // An infinite operand leaves NaN in its lower parts, while the leading matmul is right.
   const Value is_nan = builder.Compare(Direction::kNe, correction, correction);
   return builder.Binary(Opcode::kAdd, builder.Select(is_nan, builder.Scalar(builder.type(leading), 0), correction),
                         leading);
@@ -70,14 +71,14 @@ absl::Status CheckDotAlgorithm(DotAlgorithm algorithm, Type lhs, Type rhs, Type 
     return refuse("no back end sums in 16 bits; choose the one that ends in f32");
   if (TakesF8(algorithm) && std::max(BitWidth(lhs), BitWidth(rhs)) != 8)
     return refuse("convert the operands to an f8 type first");
-  if (sm == 0 || sm >= LeastSmOf(algorithm)) return absl::OkStatus();
-  return refuse(Cat("it needs a newer GPU, from sm_", LeastSmOf(algorithm)));
+  if (sm == 0 || sm >= MinSmOf(algorithm)) return absl::OkStatus();
+  return refuse(Cat("it needs a newer GPU, from sm_", MinSmOf(algorithm)));
 }
 
 Value ApplyDotAlgorithm(Builder& builder, DotAlgorithm algorithm, Value lhs, Value rhs, const PlainDot& dot) {
-  if (UsesTf32(algorithm) || ProductsOf(algorithm) > 1) {
-    return SumOfProducts(builder, lhs, rhs, ProductsOf(algorithm), UsesTf32(algorithm) ? kTF32Mantissa : kBF16Mantissa,
-                         dot);
+  if (UsesTf32(algorithm) || MatmulCountOf(algorithm) > 1) {
+    return SumOfMatmuls(builder, lhs, rhs, MatmulCountOf(algorithm),
+                        UsesTf32(algorithm) ? kTF32Mantissa : kBF16Mantissa, dot);
   }
   // Every f8 value is a bf16 value.
   const Type type = TakesF8(algorithm) ? Type::kBF16 : OperandTypesOf(algorithm).front();

@@ -18,7 +18,7 @@ bool PassesElementsOn(Opcode opcode) {
          opcode == kMaximum || opcode == kMinimum || opcode == kNegate || opcode == kSelect;
 }
 
-// What the sums that lead to a value hold.
+// Describes the terms of the sums that lead to a value.
 struct Terms {
   bool has_minus = false;
   int scalars = 0;  // Two of them can cancel without a minus, as in (x + 192) + -192.
@@ -30,7 +30,8 @@ bool LinksSums(const Instruction& op) {
   return op.is_array() && IsFloat(op.type()) && (IsSum(op) || op.opcode == kConvert || PassesElementsOn(op.opcode));
 }
 
-// For each value, whether it is a sum of narrow floats and a term of a sum that `counts`. What reads `exempt` does not.
+// Says for each value whether it is a sum of narrow floats and also a term of a sum for which `counts` is true. The
+// readers of `exempt` never count.
 std::vector<bool> FindInnerSums(const Computation& computation, Value exempt, absl::FunctionRef<bool(Value)> counts) {
   std::vector<bool> is_term(computation.size());
   for (Value value = computation.size() - 1; value >= 0; --value) {
@@ -96,7 +97,7 @@ std::vector<bool> FindValuesToRound(const Computation& body, Value exempt) {
 
   // Rounding costs a kernel little, so it need not guess which sums cancel.
   std::vector<bool> rounds = FindInnerSums(body, exempt, [](Value) { return true; });
-  // A widened value leaves our sight: it may get more readers, or be narrowed again by one of them.
+  // A widened value may get more readers outside this kernel, and one of them may narrow it again.
   for (Value value = exempt + 1; value < body.size(); ++value) {
     if (body[value].opcode == kConvert) rounds[body[value].operands[0]] = true;
   }

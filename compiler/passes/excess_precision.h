@@ -11,17 +11,18 @@ namespace hlofarm {
 // Whether the op gives a narrow float that, computed in f32 from exact operands, may not fit its type.
 bool AddsExcessPrecision(const Instruction& op);
 
-// For each value, whether it is a sum of narrow floats that the program may go on to cancel, as in (a + b) - a.
+// Says for each value whether it is a sum of narrow floats that the program may go on to cancel, as in (a + b) - a.
 std::vector<bool> FindCancelledSums(const Computation& computation);
 
-// For each value of a kernel's body, whether to round it before anything reads it: a sum within a sum, and whatever is
-// converted or has several readers. The caller answers for the readers of `exempt`, and for the converts up to it.
+// Says for each value of a kernel's body whether to round it before anything reads it. That applies to a sum within a
+// sum, and to whatever is converted or has several readers. The caller is responsible for the readers of `exempt`, and
+// for the converts that lead to it.
 std::vector<bool> FindValuesToRound(const Computation& body, Value exempt = kNoValue);
 
 // A kernel cannot see the readers of a value that is also computed elsewhere, so whoever duplicates an op adds each
 // copy with this. Where the op adds excess precision, a reduce-precision to its own type follows it.
 Value AddRounded(Builder& builder, Instruction op);
-// Whether it is such a reduce-precision.
+// Whether the op is a reduce-precision to its own type, as AddRounded adds.
 bool RoundsToOwnType(const Instruction& op);
 
 }  // namespace hlofarm

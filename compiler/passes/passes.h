@@ -1,4 +1,4 @@
-// The passes. Each takes a verified computation and gives one with the same results, in bodies too.
+// The passes. Each takes a verified computation and returns one with the same results and effects, in bodies too.
 #pragma once
 
 #include "base/status.h"
@@ -8,15 +8,15 @@ namespace hlofarm {
 
 // The few facts about the target that passes depend on.
 struct PassOptions {
-  // Threads are counted in tens of thousands, so a reduction is cut finely to occupy them.
+  // Whether there are tens of thousands of threads, so that a reduction must be cut finely to occupy them.
   bool massively_parallel = false;
-  // Dots of bf16 and f16 are faster than those of f32.
+  // Whether dots of bf16 and f16 are faster than those of f32.
   bool fast_narrow_dots = false;
   bool highest_precision = false;
-  int sm = 0;  // A GPU's compute capability; 0 for a CPU.
+  int sm = 0;  // The compute capability of a GPU, or 0 for a CPU.
 };
 
-// On a GPU, cuDNN has its say on every convolution of a type that it might take.
+// Whether convolutions of this type stay convolutions, so that a GPU's library can be offered each of them.
 inline bool LeavesConvolutionsWhole(const PassOptions& options, Type type) {
   return options.sm > 0 && IsFloat(type) && type != Type::kF64;
 }
@@ -24,29 +24,29 @@ inline bool LeavesConvolutionsWhole(const PassOptions& options, Type type) {
 // Replaces each call by its body.
 Computation InlineCalls(const Computation& computation);
 
-// Keeps the parameters, and whatever a result depends on.
+// Keeps only the parameters, the instructions with effects, and whatever those or the results depend on.
 Computation RemoveDeadCode(const Computation& computation);
 
-// Algebraic rules, bounded constant folding and common subexpressions in one sweep; see simplifier.h.
-// Afterwards an empty array is a constant or a parameter, and no op but a gather computes from one.
+// Applies algebraic rules, folds small constants and merges common subexpressions in one sweep; see simplifier.h.
+// Afterwards an empty operand is a constant or a parameter, and only a gather or an opaque call computes from one.
 Computation Simplify(const Computation& computation);
 
-// Optimization barriers have done their work once no pass merges equal instructions any more.
+// Removes optimization barriers. They are not needed once no later pass merges equal instructions.
 Computation RemoveBarriers(const Computation& computation);
 
-// Leaves only channels-last convolutions with one to three spatial dimensions, and no base dilation, negative
-// padding, reversal or batch groups. Unless convolutions are left whole, one that is a dot in disguise, such as a 1x1,
-// becomes that dot.
+// Leaves only channels-last convolutions with one to three spatial dimensions, and no base dilation, negative padding,
+// reversal or batch groups. Unless convolutions are left whole, one that is equivalent to a dot, such as a 1x1, becomes
+// that dot.
 Computation CanonicalizeConvolutions(const Computation& computation, const PassOptions& options);
 
-// For a GPU, before the pass above: gives their own kind to the convolutions that are gradients of another.
+// On a GPU, marks the convolutions that are gradients of another. It runs before CanonicalizeConvolutions.
 //   before:  r = reverse(w)   dx = convolution(dy, r), window={size=3 pad=2_1 lhs_dilate=2}
 //   after:   dx = convolution(dy, w), window={size=3 stride=2 pad=0_1}, gradient_of=input
 // One whose window is larger than its result, or that has batch groups, is taken for a filter's gradient.
 Computation RecognizeConvolutionGradients(const Computation& computation, const PassOptions& options);
 
-// For a GPU, after it: leaves each convolution with equal padding on both sides. The rest is added to the input with
-// a pad, or sliced off the gradient of a larger input.
+// On a GPU, leaves each canonical convolution with equal padding on both sides. The rest of the padding is added to the
+// input with a pad, or sliced off the gradient of a larger input.
 Computation LegalizeConvolutionPadding(const Computation& computation, const PassOptions& options);
 
 // Turns a dot that contracts nothing, or only dimensions of size 1, into a multiply.
@@ -55,7 +55,7 @@ Computation MultiplyWithoutContracting(const Computation& computation);
 // Moves transposes past element-wise ops, where they meet and cancel. With t = transpose(x):
 //   before:  y = maximum(t, broadcast(zero))   z = transpose(y)
 //   after:   z = maximum(x, broadcast(zero))
-// A transpose of a dot stays where it is, because the dot can write its result that way for nothing.
+// A transpose of a dot stays where it is, because the dot can write its result that way at no cost.
 Computation SinkTransposes(const Computation& computation);
 
 // Leaves only dots of the form [batch..., m, k] x [batch..., k, n], with operands of one type and no algorithm,

@@ -7,14 +7,15 @@
 namespace hlofarm {
 namespace {
 
-// With a stride, several high paddings give the same positions, from `least` on. One equal to the low needs no copy.
+// With a stride, several high paddings from `least` on give the same positions. This prefers one equal to the low
+// padding, which needs no copy. It returns false if either is negative.
 bool SetPadding(WindowDim& dim, int64_t low, int64_t least) {
   dim.pad_low = low;
   dim.pad_high = std::clamp(low, least, least + dim.stride - 1);
   return std::min(dim.pad_low, dim.pad_high) >= 0;
 }
 
-// The kernel without the reverse that made it, and the dimensions along which the window then runs backwards.
+// Returns the kernel without the reverse that made it, and the dimensions along which the window then runs backwards.
 std::pair<Value, Dims> Unreversed(const Builder& builder, const Instruction& convolution) {
   const auto& attr = convolution.attr<ConvolutionAttr>();
   const Instruction& kernel = builder[convolution.operands[1]];

@@ -1,4 +1,4 @@
-// Time is counted in eras: an era ends at each dot or convolution, since no kernel reaches across one.
+// Time is counted in segments. A segment ends at each dot or convolution, since no kernel reaches across one.
 #include "compiler/passes/recompute.h"
 
 #include <algorithm>
@@ -15,10 +15,10 @@ namespace {
 using enum Opcode;
 
 constexpr int kNever = -1;
-// A value may live this many eras longer, so that another need not live at all.
-constexpr int kSlackEras = 2;
+// A value may stay live this many segments longer, so that another need not be kept at all.
+constexpr int kSlackSegments = 2;
 constexpr int kMaxOps = 32;
-// Up to this many ops are repeated for each reader; a longer recipe is followed once.
+// Up to this many ops are repeated for each reader. A longer chain is repeated once for all of them.
 constexpr int kMaxOpsForEachReader = 6;
 constexpr int kOpsInCostlyOp = 7;
 // An operand this many times smaller than its user is kept for free.
@@ -28,47 +28,53 @@ bool IsRepeatable(const Instruction& op) {
   return Has(op.opcode, kElementwise) || op.opcode == kBroadcast || op.opcode == kReshape;
 }
 
-struct Life {
-  Value position = 0;  // Just before the first user that cannot move, which is where fusion would put it.
+// Says when a value is needed, and what computing it again would take.
+struct Liveness {
+  // It is just before the first user that cannot move, which is where fusion would put the value.
+  Value position = 0;
   int last_read = kNever;
-  int last_in_memory = kNever;  // For a reader that cannot compute it on the way.
+  int last_in_memory = kNever;  // The last segment with a reader that cannot compute it on the way.
   bool must_be_exact = false;
-  // Until when it can be had without a longer life for anything large, and with how many ops. None means from memory.
+  // The last segment in which it is available without extending the live range of anything large, and the number of ops
+  // needed then. Zero ops means that it is read from memory.
   int last_available = kNever;
   int ops = 0;
   bool is_recomputed = false;
-  bool is_duplicated = false;  // It is recomputed, or an ingredient that is not read from memory.
+  bool is_duplicated = false;  // Whether it is recomputed, or is an input of such a value and not read from memory.
 };
 
 class Recomputer {
  public:
-  Recomputer(const Computation& computation, int least_eras)
-      : computation_(computation), least_eras_(least_eras), lives_(computation.size()), eras_(computation.size() + 1) {
+  Recomputer(const Computation& computation, int min_segments)
+      : computation_(computation),
+        min_segments_(min_segments),
+        liveness_(computation.size()),
+        segments_(computation.size() + 1) {
     for (Value value = 0; value < computation.size(); ++value) {
-      eras_[value + 1] = eras_[value] + (IsContraction(computation[value].opcode) ? 1 : 0);
-      lives_[value].position = IsRepeatable(computation[value]) ? computation.size() : value;
+      segments_[value + 1] = segments_[value] + (IsContraction(computation[value].opcode) ? 1 : 0);
+      liveness_[value].position = IsRepeatable(computation[value]) ? computation.size() : value;
     }
   }
 
   Computation Run() && {
     for (const Value result : computation_.results) {
-      lives_[result] = {.position = result, .last_read = eras_.back(), .last_in_memory = eras_.back()};
+      liveness_[result] = {.position = result, .last_read = segments_.back(), .last_in_memory = segments_.back()};
     }
     for (Value value = computation_.size() - 1; value >= 0; --value) NoteReads(value);
     for (Value value = 0; value < computation_.size(); ++value) Decide(value);
     for (Value value = computation_.size() - 1; value >= 0; --value) NoteDuplicates(value);
-    return std::ranges::any_of(lives_, &Life::is_recomputed) ? RemoveDeadCode(Rebuild()) : computation_;
+    return std::ranges::any_of(liveness_, &Liveness::is_recomputed) ? RemoveDeadCode(Rebuild()) : computation_;
   }
 
  private:
-  int EraOf(Value value) const { return eras_[lives_[value].position]; }
+  int SegmentOf(Value value) const { return segments_[liveness_[value].position]; }
 
   bool IsUniform(Value value) const {
     const Instruction& op = computation_[value];
     return computation_.shape(op.opcode == kBroadcast ? op.operands[0] : value).Count() == 1;
   }
 
-  // A library may round a function otherwise than our kernels do, and `x == max(x)` must hold somewhere.
+  // A library may round a function differently from our kernels, and `x == max(x)` must hold for some element.
   bool ComparesFloatArrays(const Instruction& op) const {
     return op.opcode == kCompare && IsFloat(computation_[op.operands[0]].type()) && !IsUniform(op.operands[0]) &&
            !IsUniform(op.operands[1]);
@@ -76,56 +82,56 @@ class Recomputer {
 
   void NoteReads(Value user) {
     const Instruction& op = computation_[user];
-    const Life& own = lives_[user];
+    const Liveness& own = liveness_[user];
     const bool is_view = op.opcode == kReshape || op.opcode == kTranspose;
-    const int until = is_view ? std::max(EraOf(user), own.last_in_memory) : EraOf(user);
+    const int until = is_view ? std::max(SegmentOf(user), own.last_in_memory) : SegmentOf(user);
     const bool needs_memory =
         op.opcode == kReshape ? own.last_in_memory != kNever : !IsRepeatable(op) && op.opcode != kReduce;
     for (const Value operand : op.operands) {
-      Life& life = lives_[operand];
-      life.position = std::min(life.position, own.position);
-      life.last_read = std::max(life.last_read, until);
-      if (needs_memory) life.last_in_memory = std::max(life.last_in_memory, until);
-      life.must_be_exact |= ComparesFloatArrays(op) || (own.must_be_exact && IsRepeatable(op));
+      Liveness& liveness = liveness_[operand];
+      liveness.position = std::min(liveness.position, own.position);
+      liveness.last_read = std::max(liveness.last_read, until);
+      if (needs_memory) liveness.last_in_memory = std::max(liveness.last_in_memory, until);
+      liveness.must_be_exact |= ComparesFloatArrays(op) || (own.must_be_exact && IsRepeatable(op));
     }
   }
 
   void Decide(Value value) {
     const Instruction& op = computation_[value];
-    Life& life = lives_[value];
-    life.last_available = life.last_read;
-    if (!IsRepeatable(op) || life.must_be_exact || ComparesFloatArrays(op) || op.shape.Count() <= 1) return;
-    int last_available = eras_.back();
+    Liveness& liveness = liveness_[value];
+    liveness.last_available = liveness.last_read;
+    if (!IsRepeatable(op) || liveness.must_be_exact || ComparesFloatArrays(op) || op.shape.Count() <= 1) return;
+    int last_available = segments_.back();
     int ops = Has(op.opcode, kCostly) ? kOpsInCostlyOp : 1;
     for (const Value operand : op.operands) {
       const int64_t count = computation_.shape(operand).Count();
       if (count == 1 || kSmallerBy * count <= op.shape.Count()) continue;
-      last_available = std::min(last_available, lives_[operand].last_available);
-      ops += lives_[operand].ops;
+      last_available = std::min(last_available, liveness_[operand].last_available);
+      ops += liveness_[operand].ops;
     }
     if (ops > kMaxOps) return;
-    const int distant = EraOf(value) + least_eras_;
-    const bool is_splat = op.opcode == kBroadcast && ops == 1 && last_available == eras_.back();
-    life.is_recomputed = !is_splat && life.last_read >= distant && life.last_in_memory < distant &&
-                         last_available + kSlackEras >= life.last_read && last_available >= distant;
-    if (life.is_recomputed || last_available > life.last_read + kSlackEras) {
-      life.last_available = last_available;
-      life.ops = ops;
+    const int distant = SegmentOf(value) + min_segments_;
+    const bool is_splat = op.opcode == kBroadcast && ops == 1 && last_available == segments_.back();
+    liveness.is_recomputed = !is_splat && liveness.last_read >= distant && liveness.last_in_memory < distant &&
+                             last_available + kSlackSegments >= liveness.last_read && last_available >= distant;
+    if (liveness.is_recomputed || last_available > liveness.last_read + kSlackSegments) {
+      liveness.last_available = last_available;
+      liveness.ops = ops;
     }
   }
 
   void NoteDuplicates(Value value) {
-    Life& life = lives_[value];
-    life.is_duplicated = (life.is_duplicated || life.is_recomputed) && life.ops > 0;
-    if (!life.is_duplicated) return;
+    Liveness& liveness = liveness_[value];
+    liveness.is_duplicated = (liveness.is_duplicated || liveness.is_recomputed) && liveness.ops > 0;
+    if (!liveness.is_duplicated) return;
     for (const Value operand : computation_[value].operands)
-      lives_[operand].is_duplicated |= computation_.shape(operand).Count() == computation_.shape(value).Count();
+      liveness_[operand].is_duplicated |= computation_.shape(operand).Count() == computation_.shape(value).Count();
   }
 
   Value Repeat(Value value) {
-    const Life& life = lives_[value];
-    if (life.ops == 0) return copies_[value];
-    if (repeats_[value] != kNoValue && life.ops > kMaxOpsForEachReader) return repeats_[value];
+    const Liveness& liveness = liveness_[value];
+    if (liveness.ops == 0) return copies_[value];
+    if (repeats_[value] != kNoValue && liveness.ops > kMaxOpsForEachReader) return repeats_[value];
     Instruction op = computation_[value];
     for (Value& operand : op.operands) {
       operand = computation_.shape(operand).Count() == op.shape.Count() ? Repeat(operand) : copies_[operand];
@@ -140,15 +146,16 @@ class Recomputer {
       copies_[parameter] = builder_.Parameter(computation_.shape(parameter));
     std::vector<Value> order(computation_.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::sort(order, {}, [&](Value value) { return std::pair(lives_[value].position, value); });
+    std::ranges::sort(order, {}, [&](Value value) { return std::pair(liveness_[value].position, value); });
     for (const Value value : order) {
       Instruction op = computation_[value];
       if (op.opcode == kParameter) continue;
       for (Value& operand : op.operands) {
-        const bool repeats = lives_[operand].is_recomputed && EraOf(value) >= EraOf(operand) + least_eras_;
+        const bool repeats = liveness_[operand].is_recomputed && SegmentOf(value) >= SegmentOf(operand) + min_segments_;
         operand = repeats ? Repeat(operand) : copies_[operand];
       }
-      copies_[value] = lives_[value].is_duplicated ? AddRounded(builder_, std::move(op)) : builder_.Add(std::move(op));
+      copies_[value] =
+          liveness_[value].is_duplicated ? AddRounded(builder_, std::move(op)) : builder_.Add(std::move(op));
     }
     Values results;
     for (const Value result : computation_.results) results.push_back(copies_[result]);
@@ -156,9 +163,9 @@ class Recomputer {
   }
 
   const Computation& computation_;
-  const int least_eras_;
-  std::vector<Life> lives_;
-  std::vector<int> eras_;  // Of each position.
+  const int min_segments_;
+  std::vector<Liveness> liveness_;
+  std::vector<int> segments_;  // The segment of each position.
   Builder builder_;
   std::vector<Value> copies_;
   std::vector<Value> repeats_;
@@ -166,9 +173,9 @@ class Recomputer {
 
 }  // namespace
 
-Computation RecomputeDistantValues(const Computation& computation, int least_contractions) {
+Computation RecomputeDistantValues(const Computation& computation, int min_contractions) {
   return ApplyEverywhere(computation, /*control_flow_only=*/true,
-                         [&](const Computation& part) { return Recomputer(part, least_contractions).Run(); });
+                         [&](const Computation& part) { return Recomputer(part, min_contractions).Run(); });
 }
 
 }  // namespace hlofarm

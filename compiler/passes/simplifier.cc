@@ -11,7 +11,7 @@ namespace {
 
 // Folding runs the interpreter and stores the result, so it is kept to small arrays.
 constexpr int64_t kMaxFoldedElements = 256;
-// Larger constants count as equal only where they share their bytes, which spares hashing them in every pass.
+// Larger constants count as equal only if they share their bytes, which avoids hashing them in every pass.
 constexpr int64_t kMaxComparedBytes = 4096;
 
 bool IsUniform(const Tensor& tensor) {
@@ -39,6 +39,11 @@ const Tensor* SplatOf(const Builder& builder, Value value) {
 }
 
 Value Simplifier::Add(Instruction instruction) {
+  if (HasEffects(instruction)) {
+    // It is never merged with an equal one, and it still runs if its result is replaced by an empty constant below.
+    const Value added = Builder::Add(instruction);
+    if (!instruction.is_array() || instruction.shape.Count() > 0) return added;
+  }
   if (!instruction.is_array()) return AddOnce(std::move(instruction));
   if (instruction.shape.Count() == 0) {
     Instruction empty{.opcode = Opcode::kConstant, .shape = instruction.shape};

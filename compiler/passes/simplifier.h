@@ -1,5 +1,5 @@
-// A builder that simplifies each instruction as it is added, so every pass that builds through it leaves
-// clean code. No rule changes a value, apart from the order in which a sum is taken.
+// A builder that simplifies each instruction as it is added, so every pass that builds through it leaves clean code. No
+// rule changes a value, apart from the order in which a sum is taken.
 #pragma once
 
 #include <optional>
@@ -11,6 +11,7 @@
 
 namespace hlofarm {
 
+// Applies the rules below, folds constants, and returns an existing value for an instruction that it has seen before.
 class Simplifier : public Builder {
  public:
   using Builder::Add;
@@ -27,13 +28,13 @@ class Simplifier : public Builder {
 // Rewrites `computation` and its control-flow bodies through `rule` and a Simplifier, then removes dead code.
 Computation RewriteAndSimplify(const Computation& computation, const Rule& rule);
 
-// The scalar constant that fills `value`, or null.
+// Returns the scalar constant that fills `value`, or null.
 const Tensor* SplatOf(const Builder& builder, Value value);
 
-// The rules, by family. Each gets an instruction whose operands are simple already, and gives its replacement.
+// These are the rules, by family. Each receives an instruction with simplified operands and returns its replacement.
 std::optional<Value> SimplifyElementwise(Builder& builder, const Instruction& instruction);
 std::optional<Value> SimplifyMovement(Builder& builder, const Instruction& instruction);
-// For the ops that may have several results: reductions, scatters and control flow.
+// This one handles the ops that may have several results: reductions, scatters and control flow.
 std::optional<Values> SimplifyWithBodies(Builder& builder, const Instruction& instruction);
 
 }  // namespace hlofarm

@@ -13,7 +13,7 @@ bool IsSplat(const Builder& builder, Value value, double wanted) {
          std::signbit(splat->GetDouble(0)) == std::signbit(wanted);
 }
 
-// Whether op(x, value) is x. For a sum of floats that is -0, since -0 + 0 is +0.
+// Whether op(x, value) is x. The neutral element of a sum of floats is -0, since -0 + 0 is +0.
 bool IsNeutral(const Builder& builder, Opcode opcode, Value value) {
   const Type type = builder.type(value);
   switch (opcode) {

@@ -6,7 +6,8 @@
 namespace hlofarm {
 namespace {
 
-// The permutation that the operands share, if each is transposed by it or is a broadcast that can follow for free.
+// Returns the permutation that the operands share, if each is transposed by it or is a broadcast that can follow it at
+// no cost.
 const Dims* SharedPermutation(const Builder& builder, const Instruction& op) {
   const Dims* shared = nullptr;
   for (const Value operand : op.operands) {

@@ -15,7 +15,7 @@ int64_t TapsOf(const ConvolutionAttr& attr) {
   return taps;
 }
 
-// Takes `count` of each group's features, from `first` on. They are the last dimension.
+// Takes `count` of each group's features, from `first` on. The features are the last dimension.
 Value SliceEachGroup(Builder& builder, Value x, int64_t groups, int64_t first, int64_t count) {
   Dims dims = builder.dims(x);
   const int64_t features = dims.back() / groups;
@@ -26,15 +26,16 @@ Value SliceEachGroup(Builder& builder, Value x, int64_t groups, int64_t first, i
 
 }  // namespace
 
-bool HasShortSumsOnceSplit(const Computation& region, const Instruction& convolution) {
+bool HasShortSumsOnceSplit(const Computation& computation, const Instruction& convolution) {
   const auto& attr = convolution.attr<ConvolutionAttr>();
   if (attr.kind != ConvolutionKind::kFilterGradient) return TapsOf(attr) <= kMaxRunningSum;
-  const Shape& gradient = region.shape(convolution.operands[1]);
+  const Shape& gradient = computation.shape(convolution.operands[1]);
   return gradient.Count() / gradient.dims.back() <= kMaxRunningSum;
 }
 
-Computation SplitLongConvolutions(const Computation& region, const std::function<bool(const Instruction&)>& applies) {
-  return Rewrite(region, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
+Computation SplitLongConvolutions(const Computation& computation,
+                                  const std::function<bool(const Instruction&)>& applies) {
+  return Rewrite(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
     if (op.opcode != Opcode::kConvolution || !applies(op)) return std::nullopt;
     const auto& attr = op.attr<ConvolutionAttr>();
     const int64_t features = builder.dims(op.operands[0]).back() / attr.feature_groups;

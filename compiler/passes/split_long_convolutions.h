@@ -1,4 +1,4 @@
-// A library adds all the products of a convolution's element in one running sum, which drifts where they are many.
+// A library adds all the terms of a convolution's element in one running sum, which loses accuracy if they are many.
 #pragma once
 
 #include <functional>
@@ -8,11 +8,12 @@
 namespace hlofarm {
 
 // Whether a canonical convolution or input's gradient has at most kMaxRunningSum terms, or can be cut to that.
-bool HasShortSumsOnceSplit(const Computation& region, const Instruction& convolution);
+bool HasShortSumsOnceSplit(const Computation& computation, const Instruction& convolution);
 
-// Cuts each of the region's convolutions that `applies` to along the features that it sums over.
+// Cuts each convolution for which `applies` is true along the features that it sums over.
 //   before:  y = convolution(x, w)
 //   after:   y = convolution(x[..., :96], w[..., :96, :]) + convolution(x[..., 96:], w[..., 96:, :])
-Computation SplitLongConvolutions(const Computation& region, const std::function<bool(const Instruction&)>& applies);
+Computation SplitLongConvolutions(const Computation& computation,
+                                  const std::function<bool(const Instruction&)>& applies);
 
 }  // namespace hlofarm

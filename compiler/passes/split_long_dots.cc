@@ -13,7 +13,7 @@ namespace {
 
 // The partial results are at most this many times smaller than the operands.
 constexpr int64_t kOperandsOverPartials = 16;
-constexpr int64_t kShortestPiece = 512;
+constexpr int64_t kMinPiece = 512;
 constexpr int64_t kFewPieces = 32;
 // Operands that are narrower than f32 lose more than the sum does, so their dots may be longer.
 constexpr int64_t kMaxNarrowTerms = 4 * kMaxDotTerms;
@@ -35,12 +35,12 @@ class DotSplitter {
 
   int64_t max_terms() const { return has_full_precision_ ? kMaxDotTerms : kMaxNarrowTerms; }
 
-  // Gives f32 or f64.
+  // Returns the whole sum, as f32 or f64.
   Value Split() {
     if (rows_ == 1 && columns_ == 1) return SumOver(Products(), rank_);
     const auto wanted =
         static_cast<int64_t>(std::bit_ceil<uint64_t>(kOperandsOverPartials * std::min(rows_, columns_)));
-    const int64_t length = std::clamp(wanted, kShortestPiece, max_terms() / 2);
+    const int64_t length = std::clamp(wanted, kMinPiece, max_terms() / 2);
     const int64_t pieces = terms_ / length;
     // Each partial sum may have used up the tolerance, so adding them must lose no more.
     const Type total = has_full_precision_ && pieces > kFewPieces ? Type::kF64 : Type::kF32;
@@ -59,14 +59,14 @@ class DotSplitter {
     return builder_.Binary(Opcode::kMultiply, left, as_vectors(rhs_));
   }
 
-  // [batch..., pieces, rows, columns], for the terms from `first` on.
+  // Returns the sums of the terms from `first` on, as [batch..., pieces, rows, columns].
   Value PartialSums(int64_t first, int64_t pieces, int64_t length) {
     Value left = builder_.SliceInDim(lhs_, rank_ + 1, first, pieces * length);
     left = builder_.Transpose(builder_.Reshape(left, Join(batch_, {rows_, pieces, length})),
                               Join(Sequence(rank_), {rank_ + 1, rank_, rank_ + 2}));
     const Value right = builder_.Reshape(builder_.SliceInDim(rhs_, rank_, first, pieces * length),
                                          Join(batch_, {pieces, length, columns_}));
-    return MatrixProduct(builder_, left, right, Type::kF32, attr_.precision, attr_.algorithm);
+    return AddMatmul(builder_, left, right, Type::kF32, attr_.precision, attr_.algorithm);
   }
 
   Value SumOver(Value x, int64_t dim) {
@@ -78,7 +78,7 @@ class DotSplitter {
   const Value lhs_;
   const Value rhs_;
   const Dims batch_;
-  const int64_t rank_;  // Of the batch.
+  const int64_t rank_;  // The rank of the batch.
   const int64_t rows_;
   const int64_t columns_;
   const int64_t terms_;

@@ -12,6 +12,12 @@ namespace hlofarm {
 namespace {
 
 constexpr int64_t kMaxPlainLength = 128;
+// Rows are cut into pieces of about kRowPiece elements once they are long, which depends on how many there are.
+constexpr int64_t kRowPiece = 8192;
+constexpr int64_t kLongAmongFewRows = 1 << 15;
+constexpr int64_t kLongAmongManyRows = 1 << 18;
+// With enough results to occupy every thread, a column up to this long is reduced in one stage.
+constexpr int64_t kMaxPlainColumn = 4096;
 
 // The dimensions of a reduction's input, where neighbours that are all reduced or all kept count as one.
 struct Runs {
@@ -33,7 +39,7 @@ struct Runs {
   bool ends_reduced = false;
 };
 
-// How many elements the first stage takes together; all of them where one stage is best.
+// Returns the number of elements that the first stage reduces together. It is all of them if one stage is best.
 int64_t PieceLength(const Runs& runs, const PassOptions& options) {
   const int64_t length = runs.length();
   if (length <= kMaxPlainLength) return length;
@@ -42,11 +48,11 @@ int64_t PieceLength(const Runs& runs, const PassOptions& options) {
   int64_t wanted = 0;
   if (runs.ends_reduced) {
     const int64_t enough_rows = options.massively_parallel ? 256 : 16;
-    if (length < (results < enough_rows ? 1 << 15 : 1 << 18)) return length;
-    wanted = 8192;
+    if (length < (results < enough_rows ? kLongAmongFewRows : kLongAmongManyRows)) return length;
+    wanted = kRowPiece;
   } else {
     constexpr int64_t kEnoughResults = 1 << 18;
-    if (results >= kEnoughResults && length <= 4096) return length;
+    if (results >= kEnoughResults && length <= kMaxPlainColumn) return length;
     wanted = options.massively_parallel ? std::clamp<int64_t>(results * length / kEnoughResults, 32, 128) : 64;
   }
   for (int64_t piece = wanted; piece > wanted / 4; --piece) {
@@ -55,13 +61,14 @@ int64_t PieceLength(const Runs& runs, const PassOptions& options) {
   return wanted;
 }
 
-// Each stage merges neighbouring elements, so their order is kept. Only the last takes in the initial values.
+// Reduces in stages. Each stage merges neighbouring elements, so their order is kept. Only the last takes in the
+// initial values.
 class Splitter {
  public:
   Splitter(Builder& builder, Body body, Values identity, const PassOptions& options)
       : builder_(builder), body_(std::move(body)), identity_(std::move(identity)), options_(options) {}
 
-  // The results have the right elements, under any dimensions.
+  // The results have the right elements, but the caller must reshape them.
   Values Reduce(Values inputs, const Values& initial, const Dims& reduced) {
     const Runs runs(builder_.dims(inputs[0]), reduced);
     const int64_t piece = PieceLength(runs, options_);
@@ -129,7 +136,7 @@ bool IndicesGiveOrder(const Builder& builder, const Instruction& reduce) {
   return initial != nullptr && (!IsFloat(initial->type()) || std::abs(initial->GetDouble(0)) > 0);
 }
 
-// An argmax or argmin gets a commutative body, which has an identity and spares the kernels keeping its order.
+// Gives an argmax or argmin a commutative body, which has an identity and frees kernels from keeping its order.
 std::optional<Values> SplitArgExtreme(Builder& builder, const Instruction& reduce, const PassOptions& options) {
   const std::optional<Opcode> extreme = ArgExtremeOf(*reduce.bodies[0]);
   if (!extreme || !IndicesGiveOrder(builder, reduce)) return std::nullopt;
@@ -145,7 +152,7 @@ std::optional<Values> SplitArgExtreme(Builder& builder, const Instruction& reduc
                 builder.Reshape(found[1], result.dims)};
 }
 
-// Any other body needs a flag in place of an identity, which only pays where there are many threads to occupy.
+// Any other body needs a flag in place of an identity, which is only worthwhile where there are many threads to occupy.
 std::optional<Values> SplitWithFlag(Builder& builder, const Instruction& reduce, const PassOptions& options) {
   const Dims& sizes = builder.dims(reduce.operands[0]);
   const Runs runs(sizes, reduce.dims());
@@ -176,7 +183,8 @@ std::optional<Values> WidenScatter(Builder& builder, const Instruction& scatter)
   if (attr.unique_indices || may_meet == 1) return std::nullopt;
   // Widening costs a pass over the whole operand, too much to save a few roundings of a small update in a loop.
   constexpr int64_t kFewRoundings = 8;
-  if (may_meet <= kFewRoundings && updates.Count() * 64 < scatter.shape.Count()) return std::nullopt;
+  constexpr int64_t kSmallerBy = 64;
+  if (may_meet <= kFewRoundings && updates.Count() * kSmallerBy < scatter.shape.Count()) return std::nullopt;
   // A running total of f32 drifts. f64 is used where its pass is small beside the updates, or the drift could be large.
   constexpr int64_t kManyTerms = 1 << 16;
   const bool drifts = may_meet > (scatter.shape.Count() <= updates.Count() / 4 ? kMaxRunningSum : kManyTerms);

@@ -1,4 +1,4 @@
-// The syntax of HLO text.
+// Reads HLO text.
 #include <algorithm>
 #include <map>
 
@@ -292,11 +292,11 @@ class HloReader {
     }
   }
 
-  // Keeps the order of the elements in memory, so it is the one op whose result depends on layouts.
+  // A bitcast keeps the order of the elements in memory, so it is the one op whose result depends on layouts.
   Term Bitcast(Normalizer& out, const Dims* operand_layout, Place place) {
     const WrittenType& type = statement_.types[0];
     statement_.attributes.CheckAllUnderstood("bitcast");
-    if (!context_.shapes_are_real()) return out.StandIn(type);
+    if (!context_.shapes_are_real()) return out.Placeholder(type);
     const Value x = statement_.operands.size() == 1 ? statement_.operands[0].array : kNoValue;
     if (x == kNoValue || type.kind != WrittenType::Kind::kArray || out.shape(x).Count() != type.shape.Count() ||
         BitWidth(out.type(x)) != BitWidth(type.shape.type) || IsComplex(out.type(x)) != IsComplex(type.shape.type)) {
@@ -314,7 +314,7 @@ class HloReader {
   Statement statement_{Syntax::kHlo};
   absl::flat_hash_map<std::string_view, Body> computations_;
   absl::flat_hash_map<const Computation*, int> depths_;
-  // Of the computation being read.
+  // These belong to the computation being read.
   absl::flat_hash_map<std::string_view, Named> names_;
   int depth_ = 0;
 };

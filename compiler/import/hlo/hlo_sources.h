@@ -1,4 +1,4 @@
-// Where HLO's metadata says that an instruction came from.
+// Finds the place in the user's program that HLO's metadata gives for an instruction.
 #pragma once
 
 #include <string>
@@ -12,7 +12,7 @@ class HloSources {
  public:
   // Reads the stack-frame tables at the cursor, if there are any.
   void ReadTables(Scanner& in);
-  // The index of the source that the text of a metadata attribute names, or -1.
+  // Returns the index of the source that the text of a metadata attribute names, or -1.
   int32_t IndexFor(std::string_view metadata, Context& context);
 
  private:

@@ -15,7 +15,7 @@ Value Shifted(Builder& out, Opcode shift, Value x, int bits) {
   return out.Binary(shift, x, out.Scalar(out.type(x), bits));
 }
 
-// The high half of the 128-bit product of two u64, from the products of their 32-bit halves.
+// Returns the high half of the 128-bit product of two u64, from the products of their 32-bit halves.
 Value HighProduct(Builder& out, Value a, Value b) {
   const auto high = [&](Value x) { return Shifted(out, kShiftRightLogical, x, 32); };
   const auto low = [&](Value x) { return out.Binary(kAnd, x, out.Scalar(Type::kU64, UINT32_MAX)); };
@@ -46,7 +46,7 @@ Values LowerMultiplyHigh(Op& op) {
   return {out.Convert(high, type)};
 }
 
-// Threefry's bits, with a fresh seed as the key and a counter that starts at zero.
+// Draws Threefry's bits, with a fresh seed as the key and a counter that starts at zero.
 Values LowerRandom(Op& op) {
   op.Takes(op.is_mlir() ? 3 : 2);
   constexpr std::string_view kHloNames[] = {"rng_uniform", "rng_normal"};

@@ -19,19 +19,19 @@ DotAlgorithm ReadAlgorithm(Op& op) {
     const std::string_view type = list.Get({field}).Word();
     Append(name, "_", type.starts_with("f8") ? "any_f8" : type);
   }
-  const int64_t products = list.IntegerOr({"num_primitive_operations"}, 1);
-  if (products != 1) Append(name, "_x", products);
+  const int64_t matmuls = list.IntegerOr({"num_primitive_operations"}, 1);
+  if (matmuls != 1) Append(name, "_x", matmuls);
   if (list.BoolOr({"allow_imprecise_accumulation"}, false)) name += "_fast_accum";
   const int64_t lhs_parts = list.IntegerOr({"lhs_component_count"}, 1);
   const int64_t rhs_parts = list.IntegerOr({"rhs_component_count"}, 1);
   const bool parts_fit =
-      lhs_parts == rhs_parts && (lhs_parts == 1 || (products > 1 && lhs_parts == (products == 3 ? 2 : 3)));
+      lhs_parts == rhs_parts && (lhs_parts == 1 || (matmuls > 1 && lhs_parts == (matmuls == 3 ? 2 : 3)));
   const auto found = std::ranges::find(DotAlgorithmNames(), name);
   if (found == DotAlgorithmNames().end() || !parts_fit) Refuse("the dot algorithm ", Quoted(name), " is not supported");
   return static_cast<DotAlgorithm>(found - DotAlgorithmNames().begin());
 }
 
-// [0, 1] x [0, 2]
+// Reads a pair of lists such as [0, 1] x [0, 2].
 void ReadDimensionPairs(const std::optional<Attribute>& attribute, Dims& lhs, Dims& rhs) {
   if (!attribute) return;
   Scanner in = attribute->Scan();
@@ -41,7 +41,7 @@ void ReadDimensionPairs(const std::optional<Attribute>& attribute, Dims& lhs, Di
   in.ExpectEnd();
 }
 
-// One operand's labels, "b01f" or "[b, 0, 1, f]", as the places of `before`, the spatial dimensions, and `after`.
+// Reads one operand's labels, "b01f" or "[b, 0, 1, f]", as the places of `before`, the spatial dimensions and `after`.
 Dims ReadLabels(Scanner& in, std::string_view before, std::string_view after) {
   const Place place = in.place();
   std::vector<std::string_view> labels;
@@ -81,7 +81,7 @@ void ReadConvolutionLabels(Op& op, ConvolutionAttr& attr) {
   in.ExpectEnd();
 }
 
-// A field of a window, with `count` numbers. HLO joins them with "x" and "_".
+// Reads a field of a window with `count` numbers. HLO joins them with "x" and "_".
 Dims ReadWindowField(Op& op, Names names, size_t count, int64_t otherwise) {
   const auto field = op.attributes.Find(names);
   if (!field) return Dims(count, otherwise);

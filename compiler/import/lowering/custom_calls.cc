@@ -1,4 +1,5 @@
-// The custom calls that JAX uses to spell ops and annotations. Any other would need code that we do not have.
+// Custom calls. Those that JAX uses to spell ops and annotations become those ops, and those that the options declare
+// become opaque calls. Any other is refused.
 #include <algorithm>
 
 #include "compiler/import/lowering/lowering.h"
@@ -13,7 +14,7 @@ constexpr std::string_view kAnnotations[] = {
 constexpr std::string_view kPerDeviceViews[] = {"SPMDFullToShardShape", "SPMDShardToFullShape",
                                                 "xla.sdy.GlobalToLocalShape", "xla.sdy.LocalToGlobalShape"};
 
-// (arrays..., initial values...). Sorting gives the exact answer, which meets any recall target.
+// The operands are (arrays..., initial values...). Sorting gives the exact answer, which meets any recall target.
 Values ApproximateTopK(Op& op) {
   const size_t count = op.shapes.size();
   op.Takes(2 * count);
@@ -46,10 +47,61 @@ Lowering LoweringOf(std::string_view target) {
   if (target == "mhlo.tan") return [](Op& op) { return op.Emit(Opcode::kTan); };
   if (target == "TopK")
     return [](Op& op) {
-      op.statement.regions.clear();  // Always "greater than", in total order.
+      op.statement.regions.clear();  // The comparator is always "greater than", in total order.
       return op.Emit(Opcode::kTopK, TopKAttr{});
     };
   return LinearAlgebraLowering(target);
+}
+
+bool HasToken(const Term& term) {
+  return term.elements ? std::ranges::any_of(*term.elements, HasToken) : term.array == kNoValue;
+}
+
+bool IsRowMajor(const WrittenType& type) {
+  return type.minor_to_major.empty() && std::ranges::all_of(type.elements, IsRowMajor);
+}
+
+// The handler gets a separate row-major buffer for each array, so a call that expects anything else is refused.
+void CheckPlainBuffers(Op& op, std::string_view target) {
+  const auto refuse = [&](std::string_view why) {
+    Refuse("the custom call ", Quoted(target), " ", why, ", which is not supported");
+  };
+  bool row_major = std::ranges::all_of(op.statement.types, IsRowMajor);
+  op.attributes.ForEach([&](std::string_view name, const Attribute& list) {
+    if (name == "operand_layouts" || name == "result_layouts" || name == "operand_layout_constraints") {
+      for (const Attribute& layout : list.Elements()) {
+        Scanner in = layout.Scan();
+        row_major &= op.is_mlir() ? std::ranges::is_sorted(layout.Integers(), std::greater())
+                                  : IsRowMajor(ReadType(in, op.out.context()));
+      }
+    } else if (name == "output_operand_aliases" || name == "output_to_operand_aliasing") {
+      if (!list.Elements().empty()) refuse("aliases a result with an operand");
+    } else if (name == "to_apply" || (name == "called_computations" && !list.Elements().empty())) {
+      refuse("calls a computation");
+    }
+  });
+  if (!row_major) refuse("asks for a layout other than row-major");
+  std::vector<Shape> arrays = op.shapes;
+  for (const Value operand : op.operands) arrays.push_back(op.out.shape(operand));
+  for (const Shape& array : arrays) {
+    if (array.type != Type::kPred && BitWidth(array.type) < 8)
+      refuse(Cat("needs packed elements of ", Name(array.type)));
+  }
+}
+
+Values LowerOpaqueCall(Op& op, std::string target) {
+  CheckPlainBuffers(op, target);
+  // Tokens only state an order, which the IR keeps among all calls with effects.
+  OpaqueCallAttr attr{.target = std::move(target),
+                      .has_effects = op.attributes.BoolOr({"has_side_effect", "custom_call_has_side_effect"}, false) ||
+                                     std::ranges::any_of(op.statement.operands, HasToken)};
+  while (const auto config = op.attributes.Find({"backend_config", "mhlo.backend_config"})) {
+    const bool is_string = config->text().starts_with('"');
+    std::string bytes = is_string ? Unescaped(config->Word(), op.statement.syntax) : std::string(config->text());
+    if (!bytes.empty() && !attr.attributes.empty()) Fail("this custom call has two configurations");
+    attr.attributes += bytes;
+  }
+  return op.Emit(Opcode::kOpaqueCall, std::move(attr));
 }
 
 }  // namespace
@@ -57,7 +109,9 @@ Lowering LoweringOf(std::string_view target) {
 Values LowerCustomCall(Op& op) {
   const std::string_view target = op.attributes.Get({"custom_call_target", "call_target_name", ""}).Word();
   Values results;
-  if (std::ranges::count(kAnnotations, target) > 0) {
+  if (std::string name = Unescaped(target, op.statement.syntax); op.out.context().IsOpaqueTarget(name)) {
+    results = LowerOpaqueCall(op, std::move(name));
+  } else if (std::ranges::count(kAnnotations, target) > 0) {
     results = op.operands;
   } else if (std::ranges::count(kPerDeviceViews, target) > 0) {
     op.statement.name = target;

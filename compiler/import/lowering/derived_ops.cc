@@ -76,7 +76,7 @@ Values Broadcasting(Op& op) {
   return LowerTableOp(op, kOpcode);
 }
 
-Values MatrixProduct(Op& op) {
+Values Matmul(Op& op) {
   op.Takes(2);
   return op.Emit(kDot, DotAttr{.lhs_contracting = {op.out.shape(op.operands[0]).rank() - 1},
                                .rhs_contracting = {0},
@@ -185,11 +185,10 @@ constexpr DerivedOp kOps[] = {
     {"ragged-dot", "chlo.ragged_dot", LowerRaggedDot},
     {"rng", "stablehlo.rng", LowerRandom},
     {"scan", "chlo.scan", LowerScan},
-    {"custom-call", "stablehlo.custom_call", LowerCustomCall},
     {"get-dimension-size", "stablehlo.get_dimension_size", DimensionSize},
     {"", "stablehlo.if", Alias<kConditional>},
     {"", "stablehlo.broadcast", PrependDimensions},
-    {"", "stablehlo.dot", MatrixProduct},
+    {"", "stablehlo.dot", Matmul},
     {"", "stablehlo.dynamic_broadcast_in_dim", WithShapeOperand<kBroadcast>},
     {"", "stablehlo.dynamic_iota", WithShapeOperand<kIota>},
     {"", "stablehlo.dynamic_reshape", WithShapeOperand<kReshape>},

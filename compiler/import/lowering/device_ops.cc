@@ -1,4 +1,4 @@
-// Ops that involve other devices or the host. On one device a collective has nobody to talk to and does nothing.
+// Ops that involve other devices or the host. On one device a collective has no peers, so it does nothing.
 #include "compiler/import/lowering/lowering.h"
 #include "compiler/import/shardings.h"
 

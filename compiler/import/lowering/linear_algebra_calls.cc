@@ -30,7 +30,7 @@ void RequireColumnMajor(Op& op, size_t matrices) {
   }
 }
 
-// LAPACK's options are letters. Gives the place of this one in `letters`.
+// LAPACK's options are letters. Returns the index of this one in `letters`.
 size_t Option(Op& op, std::string_view name, std::string_view letters) {
   const Attribute option = op.attributes.Get({name});
   const int64_t letter = option.Integer();
@@ -50,7 +50,7 @@ Value RowComparedToColumn(Builder& out, const Dims& dims, Direction direction) {
   return out.Compare(direction, row, out.Iota({Type::kS32, dims}, std::ssize(dims) - 1));
 }
 
-// LAPACK's `info`: the first flawed element of the diagonal, counted from 1, or else 0.
+// Computes LAPACK's `info`: the first bad element of the diagonal, counted from 1, or else 0.
 Value FirstFlaw(Builder& out, Value flawed) {
   const Dims& dims = out.dims(flawed);
   const int64_t rank = std::ssize(dims);
@@ -101,7 +101,7 @@ Values ColumnMajor(Op& op) {
   return op.Emit(kOpcode);
 }
 
-// One trip of a loop over (step, swaps, permutation): exchanges elements `step` and swaps[step].
+// Returns the body of a loop over (step, swaps, permutation), which exchanges elements `step` and swaps[step].
 Body SwapBody(const std::vector<Shape>& state) {
   Builder body;
   const Value step = body.Parameter(state[0]);
@@ -150,7 +150,7 @@ Lowering LinearAlgebraLowering(std::string_view target) {
   if (target == "cu_lu_pivots_to_permutation") return PivotsToPermutation;
   if (target == "Qr") return [](Op& op) { return op.Emit(kQr); };
   if (target == "ProductOfElementaryHouseholderReflectors") return [](Op& op) { return op.Emit(kHouseholderProduct); };
-  // cusolver_NAME_ffi, or lapack_xNAME_ffi with a letter for the element type.
+  // The name is cusolver_NAME_ffi, or lapack_xNAME_ffi with a letter for the element type.
   if (!target.ends_with("_ffi") || !(target.starts_with("cusolver_") || target.starts_with("lapack_"))) return nullptr;
   target.remove_suffix(4);
   const std::string_view routine = target.substr(std::min<size_t>(target[0] == 'c' ? 9 : 8, target.size()));

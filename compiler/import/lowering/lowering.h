@@ -20,10 +20,10 @@ struct Op {
   void Takes(size_t count) const;
   Value operand(size_t index) const;
   const Shape& shape() const;
-  // The regions, for an op whose bodies cannot capture values.
+  // Returns the bodies, for an op whose bodies cannot capture values.
   std::vector<Body> Bodies() const;
 
-  // One instruction with these operands, result shapes and bodies.
+  // Adds one instruction with these operands, result shapes and bodies.
   Values Emit(Opcode opcode, Attributes attr = {});
 };
 
@@ -60,7 +60,7 @@ std::span<const DerivedOp> DeviceOps();
 Values SameOnOneDevice(Op& op);
 // custom_calls.cc
 Values LowerCustomCall(Op& op);
-// linear_algebra_calls.cc: null for any other target.
+// linear_algebra_calls.cc: it returns null for a target that is not one of these.
 Lowering LinearAlgebraLowering(std::string_view target);
 
 }  // namespace hlofarm::text

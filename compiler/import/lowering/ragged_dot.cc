@@ -22,11 +22,11 @@ struct RaggedDot {
   DotAttr attr;
   Type type;
   int64_t ragged_dim;
-  Dims placement;  // Of the group sizes.
+  Dims placement;  // The dimensions that those of the group sizes map to.
   bool contracts;  // Whether the ragged dimension is contracted, so that each group has a result of its own.
 };
 
-// The running total of the sizes along their last dimension.
+// Returns the running total of the sizes along their last dimension.
 Expr GroupEnds(Expr sizes) {
   expand::Graph& graph = sizes.graph();
   const int64_t groups = std::max<int64_t>(sizes.dims().back(), 1);
@@ -45,13 +45,13 @@ Expr DotOfGroups(const RaggedDot& dot, Expr sizes, Expr ends, Expr rhs) {
       (place >= Broadcast(ends - sizes, grouped, dot.placement)) & (place < Broadcast(ends, grouped, dot.placement));
   const Values operands =
       graph.Use(Exprs{Select(member, Broadcast(dot.lhs, grouped, Sequence(dot.lhs.rank(), 1)), 0), rhs});
-  const Value product = graph.builder().Dot(operands[0], operands[1], dot.attr, dot.type);
+  const Value matmul = graph.builder().Dot(operands[0], operands[1], dot.attr, dot.type);
   // Only the reader's own builder checks what it is given, and a loop's body has another.
   const Builder& built = graph.builder();
-  FailIfError(VerifyInstruction(built[product], std::array{&built[operands[0]], &built[operands[1]]}));
-  if (!dot.contracts) return graph.Wrap(product);
+  FailIfError(VerifyInstruction(built[matmul], std::array{&built[operands[0]], &built[operands[1]]}));
+  if (!dot.contracts) return graph.Wrap(matmul);
   const Dims groups = {std::ssize(dot.attr.lhs_batch)};
-  return Transpose(graph.Wrap(product), Join(groups, OtherDims(built.shape(product).rank(), groups)));
+  return Transpose(graph.Wrap(matmul), Join(groups, OtherDims(built.shape(matmul).rank(), groups)));
 }
 
 Expr DotGroupByGroup(const RaggedDot& dot, Expr sizes, Expr ends, Expr rhs, const Shape& result) {
@@ -100,8 +100,8 @@ Values LowerRaggedDot(Op& op) {
   const bool contracts = Contains(attr.lhs_contracting, ragged[0]);
   Dims leading = contracts ? used : Join(attr.lhs_batch, OtherDims(lhs.rank(), used));
   leading.erase(sizes.rank() == 1 ? leading.begin() : std::ranges::find(leading, ragged[0]), leading.end());
-  const auto stretches = [](int64_t from, int64_t to) { return from == to || from == 1; };
-  if (!std::ranges::equal(std::span(sizes.dims).first(sizes.rank() - 1), Pick(lhs.dims, leading), stretches)) {
+  const auto expands = [](int64_t from, int64_t to) { return from == to || from == 1; };
+  if (!std::ranges::equal(std::span(sizes.dims).first(sizes.rank() - 1), Pick(lhs.dims, leading), expands)) {
     Fail("the group sizes ", sizes.ToString(), " do not match the dimensions ", ToString(leading), " of ",
          lhs.ToString());
   }

@@ -117,8 +117,8 @@ bool GivesItsCarries(const Scan& scan) {
   return true;
 }
 
-// The body of a running total as one on scalars, whose first operands come first along the dimension. Null unless it
-// treats each element of a slice apart.
+// Rewrites the body of a running total for scalars, with the elements that come first along the dimension as its first
+// operands. Returns null unless the body treats each element of a slice independently.
 Body ScalarCombiner(const Scan& scan) {
   const Computation& body = *scan.body;
   const auto count = std::ssize(scan.carries);

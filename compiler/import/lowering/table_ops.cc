@@ -279,9 +279,10 @@ Values LowerTableOp(Op& op, Opcode opcode) {
   AttributeList& list = op.attributes;
   switch (opcode) {
     case kConstant: return LowerConstant(op);
+    case kAbs ... kSelect:
+      if (opcode == kCompare) return LowerCompare(op);
+      return opcode == kReducePrecision ? LowerReducePrecision(op) : LowerElementwise(op, opcode);
     case kIota: return op.Emit(opcode, IndexAttr{list.Get({"iota_dimension", "iota_dimension", "dim"}).Integer()});
-    case kCompare: return LowerCompare(op);
-    case kReducePrecision: return LowerReducePrecision(op);
     case kBitcastConvert:
       op.Takes(1);
       return (op.shape().type == Type::kPred) != (op.out.type(op.operands[0]) == Type::kPred) ? LowerPredBitcast(op)
@@ -329,8 +330,16 @@ Values LowerTableOp(Op& op, Opcode opcode) {
     case kWhile:
       if (op.statement.regions.size() != 2) Fail("a loop needs a condition and a body");
       return op.out.While(op.operands, op.statement.regions[0], op.statement.regions[1], op.shapes);
-    default: return Has(opcode, kElementwise) ? LowerElementwise(op, opcode) : op.Emit(opcode);
+    case kOpaqueCall: return LowerCustomCall(op);
+    case kParameter:
+    case kGetResult:
+    case kDynamicUpdateSlice:
+    case kHouseholderProduct:
+    case kLu:
+    case kQr:
+    case kOptimizationBarrier: break;  // These have no attributes to read.
   }
+  return op.Emit(opcode);
 }
 
 }  // namespace hlofarm::text

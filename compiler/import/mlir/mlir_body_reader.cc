@@ -12,7 +12,7 @@ bool IsTerminator(std::string_view name) { return name == "return" || name.ends_
 
 }  // namespace
 
-// A constant is copied in, since a scalar body can take no further parameter and a loop is better off knowing it.
+// A constant is copied in, since a scalar body can take no further parameter, and a loop simplifies better with it.
 Value MlirBodyReader::Import(Scope& scope, Value outer) {
   if (const auto known = scope.imported.find(outer); known != scope.imported.end()) return known->second;
   const Normalizer& from = scope.outer->out;
@@ -238,7 +238,8 @@ void MlirBodyReader::ReadPrettyItems(Scope& scope, Statement& statement) {
   }
 }
 
-// (%x init: %a), (%y init: %b) applies OP across dimensions = [...] : TYPE, or with "reducer" and a body last.
+// Reads (%x init: %a), (%y init: %b) applies OP across dimensions = [...] : TYPE, or the form that ends in "reducer"
+// and a body.
 void MlirBodyReader::ReadPrettyReduce(Scope& scope, Statement& statement) {
   std::vector<Term> initials;
   do {
@@ -282,7 +283,7 @@ void MlirBodyReader::ReadPrettyReduce(Scope& scope, Statement& statement) {
   statement.regions.push_back(ReadRegion(scope, std::move(arguments)));
 }
 
-// (%inputs...) inits (%carries...) dimension=N attributes {...} {...} : TYPE
+// Reads (%inputs...) inits (%carries...) dimension=N attributes {...} {...} : TYPE.
 void MlirBodyReader::ReadPrettyScan(Scope& scope, Statement& statement) {
   const auto read_operands = [&] {
     const Place start = in_.place();
@@ -302,7 +303,7 @@ void MlirBodyReader::ReadPrettyScan(Scope& scope, Statement& statement) {
   ReadFunctionType(scope, statement);
 }
 
-// (%state = %initial, ...) : TYPES attributes {...} cond {...} do {...}
+// Reads (%state = %initial, ...) : TYPES attributes {...} cond {...} do {...}.
 void MlirBodyReader::ReadPrettyWhile(Scope& scope, Statement& statement) {
   std::vector<BlockArgument> state;
   in_.Expect('(');

@@ -1,4 +1,4 @@
-// The syntax of the ops inside an MLIR function, in pretty and in generic form.
+// Reads the ops inside an MLIR function, in pretty and in generic form.
 #pragma once
 
 #include <functional>
@@ -9,13 +9,14 @@
 
 namespace hlofarm::text {
 
+// An argument of a function or a block.
 struct BlockArgument {
   std::string_view name;
   WrittenType type;
-  std::string_view attributes;  // With their braces, if there are any.
+  std::string_view attributes;  // The text includes the braces, and is empty if there are no attributes.
 };
 
-// Gives the body for a call of the named function with these shapes. The function may be defined later.
+// Returns the body for a call of the named function with these shapes. The function may be defined later.
 using FindCallee =
     std::function<Body(std::string_view name, const std::vector<Shape>& parameters, const std::vector<Shape>& results)>;
 
@@ -24,9 +25,9 @@ class MlirBodyReader {
   MlirBodyReader(Scanner& in, Context& context, MlirSources& sources, FindCallee find_callee)
       : in_(in), context_(context), sources_(sources), find_callee_(std::move(find_callee)) {}
 
-  // (%a: TYPE {attributes} loc(...), ...)
+  // Reads (%a: TYPE {attributes} loc(...), ...).
   std::vector<BlockArgument> ReadArguments();
-  // { ... }, whose arguments either came before it or follow its label.
+  // Reads { ... }, whose arguments either came before it or follow its label.
   Computation ReadFunctionBody(std::vector<BlockArgument>& arguments);
 
  private:
@@ -36,7 +37,7 @@ class MlirBodyReader {
     bool is_pack = false;
   };
 
-  // A region being read.
+  // The state of an MLIR region that is being read.
   struct Scope {
     Scope(Context& context, Scope* outer)
         : out(context), outer(outer), depth(outer != nullptr ? outer->depth + 1 : 0) {}
@@ -45,7 +46,8 @@ class MlirBodyReader {
     Scope* outer;
     int depth;
     absl::flat_hash_map<std::string_view, Named> names;
-    absl::flat_hash_map<Value, Value> imported;  // By value in the outer scope.
+    // It maps values of the outer scope to their copies or parameters here.
+    absl::flat_hash_map<Value, Value> imported;
     Values parameters;
     Values captures;
   };
@@ -57,7 +59,7 @@ class MlirBodyReader {
 
   Computation ReadBlock(Scope& scope, std::vector<BlockArgument>& arguments);
   Region ReadRegion(Scope& outer, std::vector<BlockArgument> arguments = {});
-  // Gives false after the block's terminator, whose operands stay in the statement.
+  // Returns false after the block's terminator, whose operands stay in the statement.
   bool ReadOp(Scope& scope, Statement& statement);
   Term ReadOperand(Scope& scope);
   void ReadGeneric(Scope& scope, Statement& statement);

@@ -1,4 +1,4 @@
-// The outer syntax of MLIR text: the module and its functions.
+// Reads the outer syntax of MLIR text: the module and its functions.
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
@@ -100,9 +100,9 @@ class MlirReader {
     const bool generic = in_.Peek() == '"';
     const std::string_view op = generic ? in_.String() : in_.Word("a module or a function");
     if (op == "func.func" || op == "func") {
-      generic ? ReadGenericFunction() : ReadPrettyFunction();
+      ReadFunction(generic);
     } else if (!in_module && (op == "module" || op == "builtin.module")) {
-      generic ? ReadGenericModule() : ReadPrettyModule();
+      ReadModuleOp(generic);
     } else if (op == "sdy.mesh") {
       ReadMesh(generic);
     } else if (op.starts_with("vhlo.")) {
@@ -114,7 +114,7 @@ class MlirReader {
     if (in_.AcceptWord("loc")) in_.Group();
   }
 
-  // The context reads them when a constant asks.
+  // The context reads the resources when a constant needs one.
   void SkipResources() {
     while (!in_.Accept("#-}")) {
       in_.Word();
@@ -158,7 +158,8 @@ class MlirReader {
     while (!in_.Accept('}')) ReadItem(true);
   }
 
-  void ReadPrettyModule() {
+  void ReadModuleOp(bool generic) {
+    if (generic) return NoteShardings(ReadGenericFrame([&] { ReadModuleBody(); }), context_);
     if (in_.Accept('@')) in_.WordOrString();
     AttributeList attributes(Syntax::kMlir);
     if (in_.AcceptWord("attributes")) attributes.ReadDictionary(in_);
@@ -166,7 +167,7 @@ class MlirReader {
     ReadModuleBody();
   }
 
-  // () <{...}> (REGION) {...} : () -> ()
+  // Reads () <{...}> (REGION) {...} : () -> ().
   template <typename ReadRegion>
   AttributeList ReadGenericFrame(const ReadRegion& read_region) {
     AttributeList attributes(Syntax::kMlir);
@@ -185,10 +186,6 @@ class MlirReader {
     return attributes;
   }
 
-  void ReadGenericModule() {
-    NoteShardings(ReadGenericFrame([&] { ReadModuleBody(); }), context_);
-  }
-
   std::vector<WrittenType> ReadResults(Scanner& in) {
     std::vector<WrittenType> results;
     if (!in.Accept("->")) return results;
@@ -200,7 +197,8 @@ class MlirReader {
     return results;
   }
 
-  void ReadPrettyFunction() {
+  void ReadFunction(bool generic) {
+    if (generic) return ReadGenericFunction();
     const bool is_private = in_.AcceptWord("private") || in_.AcceptWord("nested");
     if (!is_private) in_.AcceptWord("public");
     in_.Expect('@');

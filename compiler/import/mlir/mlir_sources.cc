@@ -31,7 +31,7 @@ int32_t MlirSources::Resolve(std::string_view location, int depth, Context& cont
       if (found == aliases_.end()) continue;
       Alias& alias = found->second;
       if (!alias.source) {
-        alias.source = -1;  // In case the alias leads back to itself.
+        alias.source = -1;  // This ends the recursion if the alias leads back to itself.
         alias.source = Resolve(alias.location, depth + 1, context);
       }
       if (*alias.source >= 0) return *alias.source;

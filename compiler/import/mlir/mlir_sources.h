@@ -1,4 +1,4 @@
-// Where MLIR's locations say that an op came from.
+// Finds the place in the user's program that an MLIR location gives for an op.
 #pragma once
 
 #include "absl/container/flat_hash_map.h"
@@ -10,7 +10,7 @@ class MlirSources {
  public:
   explicit MlirSources(std::string_view text) : text_(text) {}
 
-  // Reads "loc(...)" at the cursor, if it is there. Gives the index of the source that it names, or -1.
+  // Reads "loc(...)" at the cursor, if it is there. Returns the index of the source that it names, or -1.
   int32_t Read(Scanner& in, Context& context);
 
  private:

@@ -15,7 +15,7 @@ Expr Atan2(Expr y, Expr x) { return Binary(Opcode::kAtan2, y, x); }
 Expr Sinh(Expr x) { return Unary(Opcode::kSinh, x); }
 Expr Cosh(Expr x) { return Unary(Opcode::kCosh, x); }
 Expr Asinh(Expr x) { return Unary(Opcode::kAsinh, x); }
-// A product in which zero beats infinity, as it must on the axes.
+// Multiplies so that zero times infinity is zero, as it must be on the axes.
 Expr Scaled(Expr factor, Expr large) {
   return Select(Eq(factor, 0), factor * Unary(Opcode::kSign, large), factor * large);
 }
@@ -36,11 +36,11 @@ Parts Swapped(Parts z) { return {z.im, z.re}; }
 Expr LargerPart(Parts z) { return Max(Abs(z.re), Abs(z.im)); }
 Expr Number(Expr like, double value) { return like.graph().Scalar(like.type(), value); }
 
-// The magnitudes at which formulas must change course.
+// The magnitudes at which formulas must switch to another form.
 struct Range {
   double huge;        // A sum of two larger numbers may overflow.
   double tiny;        // A product with a smaller number may lose digits to underflow.
-  double lift;        // Takes any denormal well into the normal range.
+  double lift;        // Multiplying by this takes any denormal well into the normal range.
   double safe_power;  // e to this power is finite.
 };
 
@@ -49,14 +49,14 @@ Range RangeOf(Expr x) {
   return {.huge = 0x1p126, .tiny = 0x1p-101, .lift = 0x1p50, .safe_power = 80};
 }
 
-// A power of two that takes z away from both ends of the range, and is 1 for any other z.
+// Returns a power of two that moves z away from both ends of the range, or 1 if it is near neither.
 Expr SafeScale(Parts z) {
   const Range range = RangeOf(z.re);
   const Expr size = LargerPart(z);
   return Select(size > range.huge, 0.25, Select(size < range.tiny, range.lift, Number(size, 1)));
 }
 
-// weight * e^x, for products that are finite though the power alone is not. The weight is 1 or 1/2.
+// Represents weight * e^x, for products that are finite although the power alone is not. The weight is 1 or 1/2.
 class Exponential {
  public:
   Exponential(Expr x, double weight) {
@@ -75,7 +75,7 @@ class Exponential {
   Expr rest_;
 };
 
-// |z| is larger * sqrt(1 + ratio^2), in which nothing overflows before its time.
+// Represents |z| as larger * sqrt(1 + ratio^2), which overflows only if the result does.
 struct Sides {
   explicit Sides(Parts z) {
     const Expr a = Abs(z.re);
@@ -88,7 +88,7 @@ struct Sides {
   Expr ratio_squared;
 };
 
-// Smith's method, which divides through by the larger part of b.
+// Divides by Smith's method, which scales by the larger part of b.
 Parts SmithQuotient(Parts a, Parts b) {
   const Expr is_flat = Abs(b.re) >= Abs(b.im);
   const Parts n = Select(is_flat, a, Parts{a.im, -a.re});
@@ -163,7 +163,7 @@ Parts Sign(Parts z) {
   return Select(Eq(length, 0), z, Parts{scaled.re / length, scaled.im / length});
 }
 
-// {for_sinh * sinh(x), for_cosh * cosh(x)}. Far from zero, both functions are half an exponential.
+// Returns {for_sinh * sinh(x), for_cosh * cosh(x)}. Far from zero, both functions are half an exponential.
 Parts TimesSinhAndCosh(Expr x, Expr for_sinh, Expr for_cosh) {
   const Exponential half(Abs(x), 0.5);
   return Select(Abs(x) > RangeOf(x).safe_power,
@@ -189,7 +189,7 @@ Parts Tanh(Parts z) {
 // as large as |z|, so for a huge z one root is quartered.
 Expr RootScale(Parts z) { return Min(SafeScale(z), 1); }
 
-// asinh(x / scale), where the scale is 1 unless x is huge.
+// Returns asinh(x / scale), where the scale is 1 unless x is huge.
 Expr ScaledAsinh(Expr x, Expr scale) {
   return Select(scale < 1, Asinh(x) + CopySign(Number(x, 2 * std::numbers::ln2), x), Asinh(x));
 }
@@ -237,6 +237,7 @@ Parts Atan2(Parts y, Parts x) {
 }  // namespace
 
 Parts ComplexArithmetic(Opcode opcode, Parts a, Parts b) {
+  static_assert(CountOps(kElementwise, kOnComplex) == 37, "add a case for the new op");
   using enum Opcode;
   switch (opcode) {
     case kAcos: return Acos(a);

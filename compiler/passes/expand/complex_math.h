@@ -5,16 +5,17 @@
 
 namespace hlofarm::expand {
 
+// A complex array as its real and imaginary parts.
 struct Parts {
   Expr re;
   Expr im;
 };
 
-// An element-wise op with a complex result, other than convert, complex, select and clamp. One with a single operand
-// ignores the second.
+// Applies an element-wise op with a complex result, other than convert, complex, select and clamp. An op with a single
+// operand ignores the second.
 Parts ComplexArithmetic(Opcode opcode, Parts a, Parts b);
 Expr Magnitude(Parts z);
-// By real part, then by imaginary part.
+// Compares by real part, and then by imaginary part.
 Expr Compare(Direction direction, Parts a, Parts b);
 Parts Select(Expr condition, Parts if_true, Parts if_false);
 

@@ -10,7 +10,7 @@ namespace hlofarm {
 namespace expand {
 namespace {
 
-// The operands as [batch, rows, columns], a vector being one row.
+// Reshapes the operands to [batch, rows, columns], where a vector is one row.
 Exprs AsMatrices(const Exprs& operands) {
   const int batch_rank = operands[0].rank() - 2;
   return Each(operands, [&](Expr x) {
@@ -21,6 +21,7 @@ Exprs AsMatrices(const Exprs& operands) {
 
 // The results may still need rounding to their types and reshaping.
 Exprs Expansion(const Instruction& op, const Exprs& in) {
+  static_assert(CountOps(kComposite) == 24, "add a case for the new op");
   using enum Opcode;
   switch (op.opcode) {
     case kBesselI1e: return {BesselI1e(Widened(in[0]))};
@@ -59,7 +60,7 @@ Exprs Expansion(const Instruction& op, const Exprs& in) {
       if (in[0].shape().Count() == 0) return {in[0].graph().Splat(op.type(), op.shape.dims, 0)};
       return {Fft(op.attr<FftAttr>(), in[0])};
     case kRngBitGenerator: return RandomBits(op.attr<RngAttr>().algorithm, in[0], op.shapes()[1]);
-    default: HF_FATAL("no expansion for ", Name(op.opcode));
+    default: HF_FATAL(Name(op.opcode), " is not a composite op");
   }
 }
 
@@ -84,12 +85,12 @@ std::optional<Values> ExpandComposite(Builder& builder, const Instruction& op) {
   return graph.Use(results);
 }
 
-bool HasCrookedBody(const Instruction& op) {
+bool NeedsStraightening(const Instruction& op) {
   return (op.opcode == Opcode::kReduce || op.opcode == Opcode::kScatter) && !IsStraightLine(*op.bodies[0]);
 }
 
 std::optional<Values> StraightenBody(Builder& builder, const Instruction& op) {
-  if (!HasCrookedBody(op)) return std::nullopt;
+  if (!NeedsStraightening(op)) return std::nullopt;
   if (Body straight = Straightened(op.bodies[0])) {
     Instruction straightened = op;
     straightened.bodies[0] = std::move(straight);
@@ -103,8 +104,8 @@ std::optional<Values> StraightenBody(Builder& builder, const Instruction& op) {
 Computation ExpandOneLevel(const Computation& computation) {
   Computation expanded =
       std::ranges::any_of(computation.instructions, IsComposite) ? Rewrite(computation, ExpandComposite) : computation;
-  // Second, because expansions make reductions with the bodies that they were given.
-  if (std::ranges::any_of(expanded.instructions, HasCrookedBody)) return Rewrite(expanded, StraightenBody);
+  // This comes second, because expansions make reductions with the bodies that they were given.
+  if (std::ranges::any_of(expanded.instructions, NeedsStraightening)) return Rewrite(expanded, StraightenBody);
   return expanded;
 }
 

@@ -1,5 +1,5 @@
-// How each composite op is written in terms of the others. Bodies have been expanded already, and some result has
-// elements.
+// The expansions, which write each composite op in terms of the others. Each may assume that bodies have been expanded
+// already, and that some result has elements.
 #pragma once
 
 #include "compiler/passes/expand/expr.h"
@@ -9,11 +9,11 @@ namespace hlofarm::expand {
 // scalar_bodies.cc
 // Whether the body is element-wise ops on scalars and nothing else.
 bool IsStraightLine(const Computation& body);
-// The body in that form, with branches turned into selects, or else null.
+// Returns the body in that form, with branches turned into selects, or null if it has no such form.
 Body Straightened(const Body& body);
 // Applies any scalar body to each element of arrays of equal dimensions.
 Exprs Map(const Computation& body, const Exprs& arguments);
-// For bodies that cannot be straightened: loops that call them once for each element.
+// These serve bodies that cannot be straightened, with loops that call them once for each element.
 Exprs ReduceInLoop(const Instruction& op, const Exprs& operands);
 Exprs ScatterInLoop(const Instruction& op, const Exprs& operands);
 

@@ -8,7 +8,7 @@
 namespace hlofarm::expand {
 namespace {
 
-Values Stretched(const Exprs& operands) {
+Values BroadcastTogether(const Exprs& operands) {
   Dims dims;
   for (const Expr operand : operands) {
     dims.resize(std::max<size_t>(dims.size(), operand.rank()), 1);
@@ -105,20 +105,20 @@ Expr Unary(Opcode opcode, Expr x) { return x.graph().Wrap(x.graph().builder().Un
 
 Expr Binary(Opcode opcode, const Term& a, const Term& b) {
   const Exprs operands{a.Beside(b), b.Beside(a)};
-  const Values in = Stretched(operands);
+  const Values in = BroadcastTogether(operands);
   Graph& graph = operands[0].graph();
   return graph.Wrap(graph.builder().Binary(opcode, in[0], in[1]));
 }
 
 Expr Compare(Direction direction, const Term& a, const Term& b) {
   const Exprs operands{a.Beside(b), b.Beside(a)};
-  const Values in = Stretched(operands);
+  const Values in = BroadcastTogether(operands);
   Graph& graph = operands[0].graph();
   return graph.Wrap(graph.builder().Compare(direction, in[0], in[1]));
 }
 
 Expr Select(Expr condition, const Term& if_true, const Term& if_false) {
-  const Values in = Stretched({condition, if_true.Beside(if_false), if_false.Beside(if_true)});
+  const Values in = BroadcastTogether({condition, if_true.Beside(if_false), if_false.Beside(if_true)});
   return condition.graph().Wrap(condition.graph().builder().Select(in[0], in[1], in[2]));
 }
 

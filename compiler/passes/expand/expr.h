@@ -53,11 +53,11 @@ class Graph {
   Expr Constant(Tensor value) { return Wrap(builder().Constant(std::move(value))); }
   Expr Splat(Type type, const Dims& dims, double value) { return Wrap(builder().Splat({type, dims}, value)); }
   Expr Scalar(Type type, double value) { return Splat(type, {}, value); }
-  // A scalar with this bit pattern.
+  // Returns a scalar with this bit pattern.
   Expr Bits(Type type, uint64_t bits);
   Expr Iota(Type type, const Dims& dims, int64_t dim) { return Wrap(builder().Iota({type, dims}, dim)); }
 
-  // A counted loop: `step` gets the s32 number of the trip and the state, and gives the next state.
+  // Adds a counted loop. `step` receives the s32 number of the trip and the state, and returns the next state.
   Exprs Loop(int64_t trips, const Exprs& state, const std::function<Exprs(Expr, const Exprs&)>& step);
 
  private:
@@ -71,6 +71,7 @@ class Graph {
 };
 
 // A body whose parameters are scalars of these types.
+// Returns a body whose parameters are scalars of these types.
 Body ScalarBody(const std::vector<Type>& types, const std::function<Exprs(const Exprs&)>& results);
 
 // An operand of an element-wise op: an expression, or a number that takes the type of the other operand.
@@ -83,7 +84,7 @@ struct Term {
   double number = 0;
 };
 
-// Element-wise ops. Scalars are broadcast, and among operands of one rank, dimensions of size 1 stretch.
+// These add element-wise ops. Scalars are broadcast, and among operands of one rank, dimensions of size 1 expand.
 Expr Unary(Opcode opcode, Expr x);
 Expr Binary(Opcode opcode, const Term& a, const Term& b);
 Expr Compare(Direction direction, const Term& a, const Term& b);
@@ -120,9 +121,9 @@ inline Expr Sin(Expr x) { return Unary(Opcode::kSin, x); }
 inline Expr Sqrt(Expr x) { return Unary(Opcode::kSqrt, x); }
 inline Expr IsNan(Expr x) { return Ne(x, x); }
 
-// For f32 and f64, and a magnitude that is not negative.
+// This requires f32 or f64, and a magnitude that is not negative.
 Expr CopySign(Expr magnitude, Expr sign);
-// A narrow float as f32; anything else as it is.
+// Converts a narrow float to f32, and leaves any other type as it is.
 inline Expr Widened(Expr x) { return IsNarrowFloat(x.type()) ? Convert(x, Type::kF32) : x; }
 // These three take real operands too.
 Expr Real(Expr x);
@@ -142,18 +143,18 @@ Expr Concatenate(const Exprs& pieces, int64_t dim);
 Expr Windows(Expr x, const Term& fill, const std::vector<WindowDim>& window);
 Expr DynamicSliceInDim(Expr x, int64_t dim, Expr start, int64_t size);
 Expr UpdateInDim(Expr x, int64_t dim, Expr start, Expr update);
-// x[..., i, ...] along `dim` for each i of `indices`. Their dimensions are those of x at `placement`, which
-// includes `dim`; the same indices serve along the others.
+// Gathers x[..., i, ...] along `dim` for each i of `indices`. Their dimensions are those of x at `placement`, which
+// includes `dim`. The same indices serve along the other dimensions.
 Expr Take(Expr x, int64_t dim, Expr indices, const Dims& placement);
 
-// In full precision.
+// Adds a dot at full precision.
 Expr Dot(Expr lhs, Expr rhs, DotAttr attr, Type type);
 Exprs Reduce(const Body& body, const Exprs& inputs, const Exprs& initial, const Dims& dims);
 Expr Reduce(Opcode combiner, Expr x, const Term& initial, const Dims& dims);
-// Leaves the dimension there, with size 1.
+// Keeps the reduced dimension, with size 1.
 Expr ReduceInDim(Opcode combiner, Expr x, const Term& initial, int64_t dim);
 
-// The narrower of s32 and s64 that can count to `count`.
+// Returns the narrower of s32 and s64 that can count to `count`.
 inline Type IndexType(int64_t count) { return count < (int64_t{1} << 31) ? Type::kS32 : Type::kS64; }
 Dims WithDim(Dims dims, int64_t dim, int64_t size);
 Exprs Joined(Exprs first, const Exprs& second);

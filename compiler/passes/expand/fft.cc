@@ -1,5 +1,5 @@
-// Fourier transforms. A short one is a product with its matrix. A longer one is split into two factors, after Cooley
-// and Tukey, and one of prime length becomes a convolution, after Bluestein.
+// Fourier transforms. A short one is a matmul with its matrix. A longer one is split into two factors, after Cooley and
+// Tukey, and one of prime length becomes a convolution, after Bluestein.
 #include <bit>
 #include <numbers>
 
@@ -8,10 +8,10 @@
 namespace hlofarm::expand {
 namespace {
 
-// Matrix products are fast enough that splitting anything shorter costs more in passes than it saves in arithmetic.
-constexpr int64_t kLongestDirect = 128;
+// Matmuls are so fast that splitting anything shorter costs more in memory passes than it saves in arithmetic.
+constexpr int64_t kMaxDirectLength = 128;
 // Larger tables of roots are computed at run time, to keep compile time and artifacts small.
-constexpr int64_t kLargestStoredTable = 1 << 16;
+constexpr int64_t kMaxStoredTable = 1 << 16;
 
 int64_t LargestFactorUpToRoot(int64_t n) {
   int64_t largest = 1;
@@ -21,7 +21,7 @@ int64_t LargestFactorUpToRoot(int64_t n) {
   return largest;
 }
 
-// Unscaled transforms in one direction.
+// Builds unscaled transforms in one direction.
 class Fourier {
  public:
   Fourier(Graph& graph, Type type, bool inverse)
@@ -34,12 +34,12 @@ class Fourier {
   }
 
  private:
-  // The nth root of unity to the power exponent(row, column). The exponent is reduced as an integer and the angle is
-  // an f64, so that the error does not grow with n.
+  // Returns the nth root of unity to the power exponent(row, column). The exponent is reduced as an integer and the
+  // angle is an f64, so that the error does not grow with n.
   template <typename Exponent>
   Expr Roots(int64_t n, int64_t rows, int64_t columns, Exponent exponent) const {
     const double unit = full_turn_ / static_cast<double>(n);
-    if (rows * columns > kLargestStoredTable) {
+    if (rows * columns > kMaxStoredTable) {
       const Expr row = graph_.Iota(Type::kS64, {rows, columns}, 0);
       const Expr column = graph_.Iota(Type::kS64, {rows, columns}, 1);
       const Expr angle = Convert(exponent(row, column) % n, Type::kF64) * unit;
@@ -59,7 +59,7 @@ class Fourier {
   Expr OfRows(Expr x) const {
     const int64_t n = x.dim(1);
     if (n == 1) return Convert(x, type_);
-    if (n <= kLongestDirect)
+    if (n <= kMaxDirectLength)
       return Dot(x, ProductRoots(n, n, n), {.lhs_contracting = {1}, .rhs_contracting = {0}}, type_);
     const int64_t outer = LargestFactorUpToRoot(n);
     if (outer == 1) return OfPrimeRows(Convert(x, type_));
@@ -87,7 +87,7 @@ class Fourier {
   double full_turn_;
 };
 
-// The whole spectrum of a real signal, from its first half.
+// Returns the whole spectrum of a real signal, given its first half.
 Expr MirroredSpectrum(Expr half, int64_t length) {
   const int last = half.rank() - 1;
   const int64_t missing = length - half.dim(last);

@@ -1,6 +1,6 @@
-// Factorisations and solves as counted loops. Shapes cannot shrink from trip to trip, so masks pick the part that is
-// still being worked on. A small matrix goes column by column. A large one goes block by block: the same loop on a
-// narrow panel, and matrix products for the rest.
+// Factorisations and solves, written as counted loops. Shapes cannot shrink from trip to trip, so masks pick the part
+// that is still being worked on. A small matrix goes column by column. A large one goes block by block, with the same
+// loop on a narrow panel and matmuls for the rest.
 #include <algorithm>
 #include <limits>
 
@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kRow = 1;
 constexpr int64_t kColumn = 2;
 constexpr int64_t kBlock = 32;
-constexpr int64_t kLargestUnblocked = 2 * kBlock;
+constexpr int64_t kMaxUnblocked = 2 * kBlock;
 
 Expr RowNumbers(Expr a) { return a.graph().Iota(Type::kS32, {1, a.dim(kRow), 1}, kRow); }
 Expr ColumnNumbers(Expr a) { return a.graph().Iota(Type::kS32, {1, 1, a.dim(kColumn)}, kColumn); }
@@ -40,7 +40,7 @@ Expr ExtendedByIdentity(Expr a, int64_t size) {
 Expr SolveLower(Expr a, Expr b, bool unit_diagonal) {
   Graph& graph = a.graph();
   const int64_t size = a.dim(kRow);
-  if (size <= kLargestUnblocked) {
+  if (size <= kMaxUnblocked) {
     return graph.Loop(size, {b}, [&](Expr i, const Exprs& state) -> Exprs {
       const Expr x = state[0];
       const Expr row = Rows(a, i);
@@ -80,7 +80,7 @@ Expr CholeskyPanel(Expr panel, Expr first) {
 Expr LowerCholesky(Expr a) {
   Graph& graph = a.graph();
   const int64_t size = a.dim(kRow);
-  if (size <= kLargestUnblocked) return CholeskyPanel(a, graph.Scalar(Type::kS32, 0));
+  if (size <= kMaxUnblocked) return CholeskyPanel(a, graph.Scalar(Type::kS32, 0));
   a = ExtendedByIdentity(a, RoundUp(size, kBlock));
   const Expr factor = graph.Loop(a.dim(kRow) / kBlock, {Zeros(a)}, [&](Expr block, const Exprs& state) -> Exprs {
     const Expr first = block * kBlock;
@@ -93,7 +93,7 @@ Expr LowerCholesky(Expr a) {
 // `order` is [batch, rows, 1].
 Expr RowsInOrder(Expr a, Expr order) { return Take(a, kRow, Reshape(order, {a.dim(0), a.dim(kRow)}), {0, kRow}); }
 
-// The first row from k on with the largest entry.
+// Returns the first row from k on that has the largest entry.
 Expr Pivot(Expr column, Expr k) {
   const Expr row = RowNumbers(column);
   Expr size = IsComplex(column.type()) ? Abs(Real(column)) + Abs(Imag(column)) : Abs(column);
@@ -102,7 +102,7 @@ Expr Pivot(Expr column, Expr k) {
   return ReduceInDim(Opcode::kMinimum, Select(is_largest, row, column.dim(kRow)), column.dim(kRow), kRow);
 }
 
-// Gives the factors, the row swaps, and the order of rows that these add up to.
+// Returns the factors, the row swaps, and the order of rows that the swaps add up to.
 Exprs LuPanel(Expr panel, Expr first) {
   Graph& graph = panel.graph();
   const int64_t steps = std::min(panel.dim(kRow), panel.dim(kColumn));
@@ -124,7 +124,7 @@ Exprs LuPanel(Expr panel, Expr first) {
   });
 }
 
-// Gives R with the reflectors below it, and the taus.
+// Returns R with the reflectors below it, and the taus.
 Exprs QrPanel(Expr panel, Expr first) {
   Graph& graph = panel.graph();
   const Type type = panel.type();
@@ -138,7 +138,7 @@ Exprs QrPanel(Expr panel, Expr first) {
     const Expr alpha = Rows(x, k);
     const Expr largest_below = ReduceInDim(Opcode::kMaximum, Select(row > k, Abs(x), 0), 0, kRow);
     const Expr is_done = Eq(largest_below, 0) & Eq(Imag(alpha), 0);
-    // Scaled, so that the squares neither overflow nor vanish.
+    // The column is scaled so that its squares neither overflow nor vanish.
     const Expr scale = Max(largest_below, Abs(alpha));
     const Expr scaled = Select(row >= k, Abs(x) / scale, 0);
     const Expr norm = scale * Sqrt(Sum(scaled * scaled, kRow));
@@ -194,7 +194,7 @@ Expr Cholesky(const CholeskyAttr& attr, Expr a) {
 Exprs Lu(Expr a) {
   Graph& graph = a.graph();
   const int64_t steps = std::min(a.dim(kRow), a.dim(kColumn));
-  if (steps <= kLargestUnblocked) {
+  if (steps <= kMaxUnblocked) {
     const Exprs factored = LuPanel(a, graph.Scalar(Type::kS32, 0));
     return {factored[0], factored[1]};
   }
@@ -216,7 +216,7 @@ Exprs Lu(Expr a) {
 Exprs Qr(Expr a) {
   Graph& graph = a.graph();
   const int64_t steps = std::min(a.dim(kRow), a.dim(kColumn));
-  if (steps <= kLargestUnblocked) return QrPanel(a, graph.Scalar(Type::kS32, 0));
+  if (steps <= kMaxUnblocked) return QrPanel(a, graph.Scalar(Type::kS32, 0));
   const Exprs start{WithWholeBlocks(a), graph.Splat(a.type(), {a.dim(0), 1, RoundUp(steps, kBlock)}, 0)};
   const Exprs factored = graph.Loop(CeilDiv(steps, kBlock), start, [&](Expr block, const Exprs& state) -> Exprs {
     const Expr first = block * kBlock;
@@ -233,7 +233,7 @@ Expr HouseholderProduct(Expr reflectors, Expr taus) {
   const Expr identity = Broadcast(Convert(on_diagonal, reflectors.type()), reflectors.dims(), Sequence(3));
   const int64_t count = taus.dim(kColumn);
   if (count == 0) return identity;
-  const int64_t width = count <= kLargestUnblocked ? count : kBlock;
+  const int64_t width = count <= kMaxUnblocked ? count : kBlock;
   const int64_t padded = RoundUp(count, width);
   const int64_t rows = reflectors.dim(kRow);
   reflectors = Resized(Resized(reflectors, rows, count), rows, padded);

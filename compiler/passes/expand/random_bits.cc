@@ -38,14 +38,14 @@ Exprs Philox(Expr key, Expr counter_low, Expr counter_high) {
   return x;
 }
 
-// Takes turns among the streams, `run` elements at a time, giving [groups, count, run] for each of the groups.
+// Takes `run` elements from each stream in turn, and returns an array [groups, count, run].
 Expr Interleave(const Exprs& streams, int64_t groups, int64_t count, int64_t run) {
   const int64_t turns = CeilDiv(count, std::ssize(streams));
   const Expr all = Concatenate(Each(streams, [&](Expr x) { return Reshape(x, {groups, turns, 1, run}); }), 2);
   return SliceInDim(Reshape(all, {groups, turns * std::ssize(streams), run}), 1, 0, count);
 }
 
-// Gives the next `count` values of the counter, and moves it past them.
+// Returns the next `count` values of the counter, and moves it past them.
 Expr Draw(Expr& counter, int64_t count) {
   const Expr values = counter + counter.graph().Iota(Type::kU64, {count}, 0);
   counter = counter + count;
@@ -66,7 +66,7 @@ Expr ThreeFryBits(Exprs& words, const Shape& shape) {
   return Interleave(ThreeFry(words[0], Draw(words[1], groups * CeilDiv(*split, 2) * run)), groups, *split, run);
 }
 
-// A state of two words lends its key to the upper half of the counter.
+// With a state of two words, the key also serves as the upper half of the counter.
 Expr PhiloxBits(Exprs& words, const Shape& shape) {
   const bool wide = BitWidth(shape.type) == 64;
   const Expr first = words[1];

@@ -10,8 +10,8 @@ namespace {
 using Window = std::vector<WindowDim>;
 
 // A shorter window is reduced by a plain loop, in order.
-constexpr int64_t kShortestRunningTotal = 16;
-// About the steps that Slide takes for each element, in units of one element of a plain reduction.
+constexpr int64_t kMinRunningTotal = 16;
+// The approximate cost of Slide for each element, in units of one element of a plain reduction.
 constexpr double kSlideCost = 256;
 
 struct RunningTotal {
@@ -21,7 +21,7 @@ struct RunningTotal {
 
 std::optional<RunningTotal> AsRunningTotal(const Window& window, const Dims& dims) {
   for (int64_t dim = 0; dim < std::ssize(dims); ++dim) {
-    if (dims[dim] < kShortestRunningTotal) continue;
+    if (dims[dim] < kMinRunningTotal) continue;
     for (const bool backward : {false, true}) {
       Window wanted(dims.size());
       wanted[dim].size = dims[dim];
@@ -47,7 +47,7 @@ bool AbsorbsItself(const Computation& body, const Exprs& initial) {
   return once.ok() && std::ranges::equal(*once, std::span(twice).first(initial.size()));
 }
 
-// The elements of the dilated and padded operand that the windows reach.
+// Returns the number of elements of the dilated and padded operand that the windows reach.
 int64_t Reach(const WindowDim& window, int64_t size) {
   return (window.Positions(size) - 1) * window.stride + (window.size - 1) * window.window_dilation + 1;
 }

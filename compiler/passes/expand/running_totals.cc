@@ -1,5 +1,5 @@
-// Running totals in linear work. The elements form a tree of blocks. An element's total is the fold of its own block up
-// to it, combined with what precedes that block in its parent, then with what precedes the parent, and so on.
+// Computes running totals in linear work. The elements form a tree of blocks. An element's total is the fold of its own
+// block up to it, combined with what precedes that block in its parent, then with what precedes the parent, and so on.
 //
 // Every fold is written out in order, and a block's total is the very number that its last element gets. So a float sum
 // never moves at a zero and never falls at a positive term, which sampling by a search of the totals depends on.
@@ -43,7 +43,7 @@ class Accumulator {
   }
 
  private:
-  // What fills the last block reaches only totals that are cut off again.
+  // The padding of the last block reaches only totals that are cut off again.
   static Expr Blocked(Expr x) {
     const int64_t length = std::min(x.dim(1), kBlock);
     const int64_t count = CeilDiv(x.dim(1), length);
@@ -68,7 +68,8 @@ class Accumulator {
     return total;
   }
 
-  // For each member, the fold of its block up to it. Unless `inclusive`, that of the first member has no meaning.
+  // Returns for each member the fold of its block up to it. Unless `inclusive`, that of the first member has no
+  // meaning.
   Exprs FoldUpTo(const Exprs& blocks, bool inclusive) const {
     const Dims& dims = blocks[0].dims();
     const auto spread = [&](int64_t number) {

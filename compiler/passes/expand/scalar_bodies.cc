@@ -1,5 +1,5 @@
-// Bodies on scalars. Nearly all are element-wise code, which runs on whole arrays as it is. The rest hold loops or
-// arrays of their own, and are called for one element at a time.
+// Applies scalar bodies to arrays. Nearly all bodies are element-wise code, which runs on whole arrays as it is. The
+// rest hold loops or arrays of their own, and are called for one element at a time.
 #include <algorithm>
 
 #include "compiler/passes/expand/expansions.h"
@@ -11,7 +11,7 @@ bool ActsOnElements(const Instruction& op) {
   return Has(op.opcode, kElementwise) || op.opcode == Opcode::kBitcastConvert;
 }
 
-// Runs the body on arrays of `dims` in place of its single elements. Gives nothing if that cannot be done.
+// Runs the body on arrays of `dims` in place of its single elements. Returns nothing if that cannot be done.
 std::optional<Exprs> Vectorized(Graph& graph, const Computation& body, const Exprs& arguments, const Dims& dims);
 
 std::optional<Exprs> AllBranchesSelected(Graph& graph, const Instruction& op, const Exprs& in, const Dims& dims) {
@@ -77,7 +77,7 @@ Expr Flat(Expr x) { return Reshape(x, {x.shape().Count()}); }
 
 Expr ElementAt(Expr flat, Expr index) { return Reshape(DynamicSliceInDim(flat, 0, index, 1), {}); }
 
-// For each update, its row-major place in the operand, or -1 if its window is out of bounds.
+// Returns for each update its row-major place in the operand, or -1 if its window is out of bounds.
 Expr ScatterTargets(IndexingAttr attr, const Dims& operand_dims, Expr indices, const Dims& update_dims) {
   Graph& graph = indices.graph();
   const Dims spanned = OtherDims(std::ssize(operand_dims), Join(attr.collapsed_dims, attr.operand_batching_dims));

@@ -1,5 +1,5 @@
-// select-and-scatter. First each window notes the offset of the element that it chooses. Then each element collects
-// from those of the windows over it that noted its offset. Only where too many can lie over it is there a scatter.
+// Expands select-and-scatter. First each window records the offset of the element that it chooses. Then each element
+// collects from the windows over it that recorded its offset. A scatter is used only if too many windows overlap.
 #include <limits>
 
 #include "compiler/passes/expand/expansions.h"
@@ -10,12 +10,12 @@ namespace {
 using Window = std::vector<WindowDim>;
 
 // Up to this many elements, a window is searched in straight-line code, in order.
-constexpr int64_t kLargestUnrolled = 32;
-// The most windows over one element that it collects from.
+constexpr int64_t kMaxUnrolled = 32;
+// An element collects from at most this many windows.
 constexpr double kMaxOverlap = 256;
 constexpr double kNoChoice = -1;
 
-// The most windows that can lie over one element.
+// Returns the largest number of windows that can cover one element.
 int64_t Overlap(const WindowDim& dim) { return CeilDiv((dim.size - 1) * dim.window_dilation + 1, dim.stride); }
 
 Dims SizesOf(const Window& window) {
@@ -24,7 +24,7 @@ Dims SizesOf(const Window& window) {
   return sizes;
 }
 
-// Offsets from a window's corner, as one small number that grows in row-major order.
+// Encodes an offset from a window's corner as one small number that grows in row-major order.
 struct OffsetCode {
   explicit OffsetCode(const Window& window) {
     Dims reach;
@@ -33,7 +33,7 @@ struct OffsetCode {
     type = Product(reach) <= std::numeric_limits<int8_t>::max() ? Type::kS8 : IndexType(Product(reach));
   }
 
-  // The sum over dimensions of index times weight.
+  // Returns the sum over dimensions of index times weight.
   Expr Weighted(Graph& graph, const Dims& dims, const Dims& dim_weights) const {
     Expr sum = graph.Splat(type, dims, 0);
     for (int64_t dim = 0; dim < std::ssize(dims); ++dim) {
@@ -191,8 +191,8 @@ Expr SelectAndScatter(const Instruction& op, Expr x, Expr source, Expr initial) 
   for (const WindowDim& dim : window) overlap *= static_cast<double>(Overlap(dim));
   if (overlap > kMaxOverlap) return ChooseAndScatter(op, x, source, initial);
   const int64_t window_size = Product(SizesOf(window));
-  const Expr choices = window_size <= kLargestUnrolled ? ChooseInOrder(*op.bodies[0], x, window, source.dims())
-                                                       : ChooseByReduction(*op.bodies[0], x, window);
+  const Expr choices = window_size <= kMaxUnrolled ? ChooseInOrder(*op.bodies[0], x, window, source.dims())
+                                                   : ChooseByReduction(*op.bodies[0], x, window);
   return Collect(op.bodies[1], choices, source, initial, window, x.dims());
 }
 

@@ -1,4 +1,4 @@
-// Sort as a sorting network in one loop, and top-k as k searches where that is cheaper.
+// Expands sort as a sorting network in one loop, and top-k as k searches where that is cheaper.
 #include <algorithm>
 
 #include "compiler/passes/expand/expansions.h"
@@ -6,8 +6,8 @@
 namespace hlofarm::expand {
 namespace {
 
-// A bitonic network in which stage s pairs element i with element i ^ masks[s], and the lesser always goes to the
-// lower place. So it sorts any length: a missing partner acts as the greatest element, which never moves.
+// Describes a bitonic network in which stage s pairs element i with element i ^ masks[s], and the lesser always goes to
+// the lower place. It sorts any length, because a missing partner acts as the greatest element, which never moves.
 Dims PartnerMasks(int64_t length) {
   Dims masks;
   for (int64_t sorted = 1; sorted < length; sorted *= 2) {
@@ -17,7 +17,7 @@ Dims PartnerMasks(int64_t length) {
   return masks;
 }
 
-// The operands that the comparator looks at.
+// Returns the numbers of the operands that the comparator looks at.
 Dims KeysOf(const Computation& comparator) {
   std::vector<bool> used(comparator.size());
   used[comparator.results[0]] = true;
@@ -31,7 +31,7 @@ Dims KeysOf(const Computation& comparator) {
   return keys;
 }
 
-// s32 or s64 numbers in the total order of x.
+// Returns s32 or s64 keys that are ordered like the total order of x.
 Expr OrderKeys(Expr x) {
   if (IsFloat(x.type()) && BitWidth(x.type()) < 16) x = Widened(x);
   const int width = BitWidth(x.type());
@@ -63,7 +63,7 @@ Expr PlacesOfLargest(Expr keys, int64_t k) {
   })[0];
 }
 
-// The sorted keys, followed by the place that each element came from.
+// Returns the sorted keys, followed by the place that each element came from.
 Exprs RunNetwork(const Computation& comparator, const Exprs& operands, const Dims& keys, int64_t dim) {
   Graph& graph = operands[0].graph();
   const Dims& dims = operands[0].dims();
@@ -89,7 +89,7 @@ Exprs RunNetwork(const Computation& comparator, const Exprs& operands, const Dim
       }
       return Map(comparator, arguments)[0];
     };
-    // Both elements of a pair reach the same verdict whatever the comparator does, so none is ever lost.
+    // Both elements of a pair make the same decision whatever the comparator does, so neither is ever lost.
     const Expr forward = precedes(own, other);
     const Expr is_first = Select(forward ^ precedes(other, own), forward, own.back() < other.back());
     const Expr moves = is_first ^ Broadcast(place < partner, dims, {dim});

@@ -1,4 +1,4 @@
-// Special functions as series with as many terms as the type needs.
+// Expands special functions as series with as many terms as the type needs.
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -13,7 +13,7 @@ using Coefficients = std::vector<double>;
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// B2, B4, ...
+// The Bernoulli numbers B2, B4 and so on.
 constexpr double kBernoulli[] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
                                  5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
 
@@ -25,7 +25,7 @@ Expr Pow(Expr base, Expr exponent) { return Binary(Opcode::kPower, base, exponen
 int BernoulliTerms(Expr x) { return IsDouble(x) ? 8 : 4; }
 int BernoulliThreshold(Expr x) { return IsDouble(x) ? 10 : 5; }
 
-// Lowest power first.
+// The coefficients start with that of the lowest power.
 Expr Polynomial(Expr x, const Coefficients& coefficients) {
   Expr sum = x.graph().Scalar(x.type(), coefficients.back());
   for (int64_t i = std::ssize(coefficients) - 2; i >= 0; --i) sum = sum * x + coefficients[i];
@@ -43,7 +43,7 @@ Expr SingleErfInv(Expr x, Expr w) {
   return x * Select(w < 5, central, Polynomial(Sqrt(w) - 3, tail));
 }
 
-// Winitzki's approximation, good to three digits, and then Halley's method, which triples them with each step.
+// Starts from Winitzki's approximation, which is good to three digits. Each step of Halley's method triples them.
 Expr DoubleErfInv(Expr x, Expr w) {
   constexpr double kA = 0.147;
   const Expr size = Abs(x);
@@ -58,7 +58,7 @@ Expr DoubleErfInv(Expr x, Expr w) {
   return CopySign(y, x);
 }
 
-// For q > 0: some terms, then the Euler-Maclaurin formula for the rest.
+// For q > 0, sums some terms and applies the Euler-Maclaurin formula to the rest.
 Expr PositiveZeta(Expr s, Expr q) {
   Expr head = Pow(q, -s);
   for (int k = 1; k < BernoulliThreshold(q); ++k) head = head + Pow(q + k, -s);
@@ -77,7 +77,7 @@ Expr PositiveZeta(Expr s, Expr q) {
 
 }  // namespace
 
-// The power series, and from where its smallest term is below the type's precision, the asymptotic one.
+// Uses the power series, or the asymptotic series once its smallest term is below the type's precision.
 Expr BesselI1e(Expr x) {
   const int threshold = IsDouble(x) ? 19 : 9;
   Coefficients near{0.5};

@@ -1,4 +1,4 @@
-// Every value becomes its list of parts: itself if it is real, and else its real and its imaginary part. Lists of
+// Every value becomes a list of parts: itself if it is real, and otherwise its real and imaginary parts. Lists of
 // operands, parameters and results grow alike, so that ops with bodies keep their form.
 #include <algorithm>
 #include <cstring>
@@ -19,7 +19,7 @@ bool GivesComplex(const Instruction& op) {
 
 int PartCount(const Shape& shape) { return IsComplex(shape.type) ? 2 : 1; }
 Shape PartShape(const Shape& shape) { return shape.WithType(RealType(shape.type)); }
-// The real array with the same bytes.
+// Returns the shape of the real array with the same bytes.
 Shape PackedShape(const Shape& shape) {
   return IsComplex(shape.type) ? Shape{RealType(shape.type), Join(shape.dims, {2})} : shape;
 }
@@ -44,14 +44,14 @@ Exprs Flattened(const PartLists& lists) {
 Parts AsParts(const Exprs& parts) { return {parts.front(), parts.back()}; }
 Exprs AsList(Parts z) { return {z.re, z.im}; }
 
-// The same op on other operands, giving one part of its result.
+// Adds the same op on other operands, to give one part of its result.
 Expr PartOf(Graph& graph, Instruction op, const Exprs& operands) {
   op.shape = PartShape(op.shape);
   op.operands = graph.Use(operands);
   return graph.Wrap(graph.builder().Add(std::move(op)));
 }
 
-// For ops that treat the two parts alike and apart. Real operands, such as indices, serve both.
+// Splits an op that treats the two parts alike and independently. Real operands, such as indices, serve both.
 Exprs PartByPart(Graph& graph, const Instruction& op, const PartLists& in) {
   Exprs re;
   Exprs im;
@@ -89,17 +89,17 @@ Exprs SplitBitcast(const Exprs& x, const Shape& shape) {
   return Unpacked(Reshape(Bitcast(packed, target.type), target.dims), shape);
 }
 
-// Dot and convolution, of which either operand may be real.
-Exprs SplitProduct(Graph& graph, const Instruction& op, PartLists in) {
+// Splits a dot or a convolution, of which either operand may be real.
+Exprs SplitContraction(Graph& graph, const Instruction& op, PartLists in) {
   if (!IsComplex(op.type())) return {PartOf(graph, op, {in[0][0], in[1][0]})};
   for (Exprs& parts : in) {
     if (parts.size() == 1) parts[0] = Convert(parts[0], RealType(op.type()));
   }
-  const auto product = [&](int left, int right) { return PartOf(graph, op, {in[0][left], in[1][right]}); };
-  const Expr re = product(0, 0);
-  if (in[0].size() == 1) return {re, in[1].size() == 1 ? Imag(re) : product(0, 1)};
-  if (in[1].size() == 1) return {re, product(1, 0)};
-  return {re - product(1, 1), product(0, 1) + product(1, 0)};
+  const auto contract = [&](int left, int right) { return PartOf(graph, op, {in[0][left], in[1][right]}); };
+  const Expr re = contract(0, 0);
+  if (in[0].size() == 1) return {re, in[1].size() == 1 ? Imag(re) : contract(0, 1)};
+  if (in[1].size() == 1) return {re, contract(1, 0)};
+  return {re - contract(1, 1), contract(0, 1) + contract(1, 0)};
 }
 
 Exprs SplitArrayOp(Graph& graph, const Instruction& op, const PartLists& in) {
@@ -110,7 +110,7 @@ Exprs SplitArrayOp(Graph& graph, const Instruction& op, const PartLists& in) {
     case kIota: return SplitConvert({PartOf(graph, op, {})}, op.type());
     case kBitcastConvert: return SplitBitcast(in[0], op.shape);
     case kConvolution:
-    case kDot: return SplitProduct(graph, op, in);
+    case kDot: return SplitContraction(graph, op, in);
     case kAbs: return {Magnitude(AsParts(in[0]))};
     case kConvert: return SplitConvert(in[0], op.type());
     case kImag: return {in[0][1]};
@@ -126,16 +126,29 @@ Exprs SplitArrayOp(Graph& graph, const Instruction& op, const PartLists& in) {
   }
 }
 
+// The call's handler sees the same bytes: each complex array is passed as a real one with a last dimension of 2.
+PartLists SplitOpaqueCall(Graph& graph, const Instruction& op, const PartLists& in) {
+  Values operands;
+  for (const Exprs& parts : in) operands.push_back(graph.Use(Packed(parts)));
+  std::vector<Shape> shapes;
+  for (const Shape& shape : op.shapes()) shapes.push_back(PackedShape(shape));
+  PartLists results;
+  for (const Value result : graph.builder().AddMulti(op.opcode, shapes, operands, *op.attributes)) {
+    results.push_back(Unpacked(graph.Wrap(result), op.shapes()[results.size()]));
+  }
+  return results;
+}
+
 class Splitter {
  public:
-  // Gives nothing if there is nothing complex in it. With `packed`, parameters and results keep their bytes.
+  // Returns nothing if the computation has nothing complex. With `packed`, parameters and results keep their bytes.
   std::optional<Computation> Split(const Computation& computation, bool packed) {
     if (std::ranges::none_of(computation.instructions, [&](const Instruction& op) { return Changes(op); })) {
       return std::nullopt;
     }
     Builder builder;
     Graph graph(builder);
-    std::vector<PartLists> values(computation.size());  // For each instruction, each of its results.
+    std::vector<PartLists> values(computation.size());  // The parts of each result of each instruction.
     const auto parts_of = [&](std::span<const Value> numbers) {
       PartLists lists;
       for (const Value number : numbers) lists.push_back(values[number][0]);
@@ -181,6 +194,7 @@ class Splitter {
   }
 
   PartLists SplitOp(Graph& graph, Instruction op, const PartLists& in) {
+    if (op.opcode == Opcode::kOpaqueCall) return SplitOpaqueCall(graph, op, in);
     const Exprs operands = Flattened(in);
     const bool is_complex = GivesComplex(op) || operands.size() > in.size();
     if (is_complex && op.bodies.empty() && op.opcode != Opcode::kOptimizationBarrier)

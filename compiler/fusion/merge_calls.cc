@@ -11,7 +11,7 @@ namespace {
 
 constexpr Value kMany = -2;
 
-// A call merges only into its one reader, so regions are trees and can make no cycle.
+// A call merges only into its one reader, so merged calls form trees and can make no cycle.
 class Merger {
  public:
   explicit Merger(const Computation& fused)
@@ -32,7 +32,7 @@ class Merger {
         copy.bodies[0] = MakeBody(tree.body.Finish(InlineTree(value, tree)));
         copy.operands = std::move(tree.inputs);
       } else if (copy.opcode != Opcode::kCall) {
-        for (Body& body : copy.bodies) body = MakeBody(MergeRegions(*body));
+        for (Body& body : copy.bodies) body = MakeBody(MergeCalls(*body));
       }
       for (Value& operand : copy.operands) operand = copies_[operand];
       copies_[value] = outer_.Add(std::move(copy));
@@ -43,6 +43,7 @@ class Merger {
   }
 
  private:
+  // The body that a tree of merged calls is being inlined into.
   struct Tree {
     Builder body;
     Values inputs;
@@ -57,10 +58,11 @@ class Merger {
     return value >= 0 && fused_[value].opcode == Opcode::kCall ? FindContraction(*fused_[value].bodies[0]) : nullptr;
   }
 
-  // One with more results, such as an optimizer's update, stays alone so that it can overwrite its operands.
+  // A kernel with more results, such as an optimizer's update, stays alone so that it can overwrite its operands.
   bool IsPlainKernel(Value value) const {
     return value >= 0 && fused_[value].opcode == Opcode::kCall && fused_[value].shapes().size() <= 2 &&
-           !ContractionOf(value) && !ShapeOfKernel(*fused_[value].bodies[0]).update;
+           !ContractionOf(value) && !FindOpaqueCall(*fused_[value].bodies[0]) &&
+           !ShapeOfKernel(*fused_[value].bodies[0]).update;
   }
 
   bool IsBatchedDot(Value value) const {
@@ -79,8 +81,8 @@ class Merger {
     for (const Value result : fused_.results) reader_[CallOf(result)] = kMany;
   }
 
-  // How many of a kernel's operands are contractions that it has taken in.
-  int64_t TailOf(Value kernel) const {
+  // Counts the kernel's operands that are contractions whose epilogue it is.
+  int64_t CountEpilogueInputs(Value kernel) const {
     return std::ranges::count_if(fused_[kernel].operands, [&](Value operand) { return merged_[CallOf(operand)]; });
   }
 
@@ -93,11 +95,11 @@ class Merger {
                               std::ranges::any_of(fused_[producer].operands, [&](Value scores) {
                                 return merged_[CallOf(scores)] && IsBatchedDot(scores);
                               });
-      if (is_softmax || TailOf(producer) == 0) merged_[producer] = true;
+      if (is_softmax || CountEpilogueInputs(producer) == 0) merged_[producer] = true;
       ends_attention |= is_softmax;
     }
-    const Value tail = reader_[contraction];
-    if (!ends_attention && IsPlainKernel(tail) && TailOf(tail) < 2) merged_[contraction] = true;
+    const Value epilogue = reader_[contraction];
+    if (!ends_attention && IsPlainKernel(epilogue) && CountEpilogueInputs(epilogue) < 2) merged_[contraction] = true;
   }
 
   Values InlineTree(Value call, Tree& tree) {
@@ -120,13 +122,13 @@ class Merger {
 
   const Computation& fused_;
   std::vector<Value> reader_;
-  std::vector<bool> merged_;  // Into its reader.
+  std::vector<bool> merged_;  // Whether each call is merged into its reader.
   std::vector<Value> copies_;
   Builder outer_;
 };
 
 }  // namespace
 
-Computation MergeRegions(const Computation& fused) { return Merger(fused).Run(); }
+Computation MergeCalls(const Computation& fused) { return Merger(fused).Run(); }
 
 }  // namespace hlofarm
