@@ -1,26 +1,26 @@
 # LLVM is linked statically: its shared library is large, and slow to load.
 find_program(LLVM_CONFIG llvm-config-22 REQUIRED)
-function(ask_llvm variable)
+function(query_llvm_config variable)
   execute_process(COMMAND ${LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE answer OUTPUT_STRIP_TRAILING_WHITESPACE
                   COMMAND_ERROR_IS_FATAL ANY)
   separate_arguments(answer UNIX_COMMAND "${answer}")
   set(${variable} ${answer} PARENT_SCOPE)
 endfunction()
-ask_llvm(llvm_headers --includedir)
-ask_llvm(llvm_libraries --link-static --libfiles x86codegen nvptxcodegen linker bitreader scalaropts)
+query_llvm_config(llvm_headers --includedir)
+query_llvm_config(llvm_libraries --link-static --libfiles x86codegen nvptxcodegen linker bitreader scalaropts)
 
 # The program carries the script of Triton's process, so that an installation needs no further file.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS triton/helper.py)
-file(READ triton/helper.py helper_script)
-file(CONFIGURE OUTPUT triton_helper_script.h @ONLY
-     CONTENT "inline constexpr char kTritonHelperScript[] = R\"python(@helper_script@)python\";\n")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS triton/compiler_process.py)
+file(READ triton/compiler_process.py triton_script)
+file(CONFIGURE OUTPUT triton_script.h @ONLY
+     CONTENT "inline constexpr char kTritonScript[] = R\"python(@triton_script@)python\";\n")
 
 if(HLOFARM_HAS_CUDA)
-  set(left_out "^cuda_toolkit_absent\\.cc$")
+  set(excluded "^cuda_toolkit_absent\\.cc$")
 else()
-  set(left_out "^cuda_toolkit\\.cc$")
+  set(excluded "^cuda_toolkit\\.cc$")
 endif()
-hlofarm_library(backends EXCLUDE ${left_out}
+hlofarm_library(backends EXCLUDE ${excluded}
   PUBLIC hlofarm_compiler hlofarm_artifact
   PRIVATE hlofarm_runtime ${llvm_libraries} z zstd ${CMAKE_DL_LIBS})
 target_include_directories(hlofarm_backends SYSTEM PRIVATE ${llvm_headers})

@@ -1,102 +1,103 @@
-// The one interface to whatever can turn a region into steps.
+// The interface of a back end, which turns one computation into steps and kernels.
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "artifact/artifact.h"
-#include "backends/llvm/kernels.h"
-#include "backends/triton/source.h"
+#include "backends/build_context.h"
+#include "backends/built_computation.h"
 #include "compiler/ir/computation.h"
-#include "options/target.h"
-#include "options/verdict.h"
+#include "options/compile_options.h"
+#include "options/refusal.h"
 
 namespace hlofarm {
 
-// All that a back end's answers may depend on.
-struct Subject {
-  Computation region;
-  Target target;
-  uint32_t starters = kStartAnywhere;
+// A computation and the options to compile it with. A back end's answers may depend on nothing else.
+struct CompileUnit {
+  Computation computation;
+  CompileOptions options;
+
+  const Target& target() const { return options.target; }
 };
 
-// How many of a CPU's threads run each generated kernel.
-enum class Threads : uint8_t { kByWork, kOne, kAll };
+// Returns a refusal whose reason is the concatenation of `pieces`.
+template <typename... Pieces>
+Refusal MakeRefusal(Refusal::Kind kind, const Pieces&... pieces) {
+  return {.kind = kind, .reason = Cat(pieces...)};
+}
 
-// What becomes of a region's dots and convolutions, and of the ops around them.
-enum class Method : uint8_t {
-  kPlain,           // Each is a library call of its own or, in generated code, a loop for each element.
-  kAlongSums,       // The same loops, with the vector lanes along each sum.
-  kTiled,           // Generated products.
-  kLibraryFusion,   // A library runs neighbouring ops too.
-  kNarrowOperands,  // A library gets the f8 operands themselves.
-  kTriton,          // Triton compiles the library calls, or the whole region if it has no dot.
-};
-
-// One way for a back end to run a region.
+// One way in which a back end can compile a computation.
 struct Config {
-  std::string name;  // As `inspect` and lock files show it.
-  KernelOptions kernels;
-  bool promising = true;  // Worth the time of `--tune fast`.
-  Method method = Method::kPlain;
-  Threads threads = Threads::kByWork;
-  // For each matrix product of a library.
-  MatmulCall call = MatmulCall::kBlas;
-  std::optional<int> rank;  // Among the suggestions of a GPU's library.
-  int64_t workspace_bytes = 0;
-  TritonTiling triton;
+  std::string name;       // Lock files store this name, so it must keep its meaning between releases.
+  bool promising = true;  // Whether `--tune fast` measures it.
+  // Set if the config picks a library's algorithm by its rank among the library's suggestions. Only the device knows
+  // which algorithm that is.
+  std::optional<int> algorithm_rank;
+  std::string settings;  // The encoding of a struct that only the back end knows.
+  HF_FIELDS(Config, name, promising, algorithm_rank, settings);
+
+  // Decodes `settings`, for the back end that listed this config.
+  template <typename Settings>
+  Settings SettingsAs() const {
+    return Decode<Settings>(settings).value();
+  }
 };
 
-// Its buffers are the body's operands, its result and its scratch.
-struct LibraryCall {
-  std::vector<RoutineStep> steps;
-  int64_t scratch_bytes = 0;
+// The facts about a back end that hold for every computation.
+struct BackendInfo {
+  std::string name;  // As --prefer, lock files and metrics spell it. Back ends of one library may share a name.
+  std::optional<DeviceKind> device;  // The only kind of device that it compiles for, if there is just one.
+  // The compilers and libraries that shape its output, such as "LLVM 22.1.0". They are part of the compiler's version,
+  // and so of every key. Libraries that are opened only when an artifact runs are left to their handlers.
+  std::vector<std::string> library_versions;
+  std::vector<std::string> capabilities;  // What a worker must announce to be given this back end's builds.
+  bool compiles_kernels = false;          // Whether a build's timings can have an entry with its name.
+  bool takes_everything = false;          // Whether it takes every computation. Exactly one back end must.
 };
 
-struct Objection {
-  Verdict::Kind kind;
-  std::string reason;
-};
-
-// A back end runs some of a region's ops in its own way, and leaves the rest to generated kernels.
-// It has no state, and needs no device.
+// A back end has no state and needs no device, so all methods are thread-safe and give the same answers on every host.
+// CheckHost alone looks at the host.
 class Backend {
  public:
+  explicit Backend(BackendInfo info) : info_(std::move(info)) {}
   virtual ~Backend() = default;
 
-  virtual std::string_view name() const = 0;
-  // Whether it is for this device and this kind of region at all.
-  virtual bool Considers(const Subject& subject) const = 0;
-  // Why it cannot take a region that it considers; empty if it can.
-  virtual std::optional<Objection> Refuses(const Subject& subject) const = 0;
+  const BackendInfo& info() const { return info_; }
+  const std::string& name() const { return info_.name; }
 
-  // The methods below are for a region that it takes. The first config is the default.
-  virtual std::vector<Config> ListConfigs(const Subject& subject) const = 0;
-  // The same, and then those that only an exhaustive search tries.
-  virtual std::vector<Config> ListEveryConfig(const Subject& subject) const { return ListConfigs(subject); }
-  Config DefaultConfig(const Subject& subject) const { return ListConfigs(subject)[0]; }
-  // The region as calls of generated kernels and of the library (see compiler/fusion/library_fusion.h).
-  virtual Computation Apply(const Subject& subject, const Config& config) const = 0;
-  // The steps for the body of a library call.
-  virtual LibraryCall Lower(const Computation& body, const Target& target, const Config& config) const = 0;
+  // Succeeds if this host has the back end's capabilities, and otherwise says how to get them. It starts no process.
+  virtual absl::Status CheckHost() const { return absl::OkStatus(); }
+  // Says why these options keep the back end out of tuning, if they do. It can still be preferred or locked.
+  virtual std::optional<std::string> WhyNotTuned(const CompileOptions& /*options*/) const { return std::nullopt; }
+
+  // Whether the back end is meant for this target and this kind of computation. If not, no refusal is reported.
+  virtual bool Considers(const CompileUnit& unit) const = 0;
+  // Says why it cannot take a computation that it considers. The caller fills in the refusal's `backend`.
+  virtual std::optional<Refusal> Refuses(const CompileUnit& unit) const = 0;
+
+  // The methods below require a computation that the back end considers and does not refuse.
+
+  // Lists the configs to tune under the unit's options. There is at least one, and the first is the default.
+  virtual std::vector<Config> ListConfigs(const CompileUnit& unit) const = 0;
+  // Lists every config that ListConfigs could give under any tuning options, for looking one up by name.
+  virtual std::vector<Config> ListEveryConfig(const CompileUnit& unit) const { return ListConfigs(unit); }
+  Config DefaultConfig(const CompileUnit& unit) const { return ListConfigs(unit).front(); }
+
+  // Compiles the computation under one of the listed configs. The steps' buffers are its operands, its results and
+  // its scratch. The caller fills in what `inspect` shows: the ops, the refusals and the choice.
+  virtual absl::StatusOr<BuiltComputation> Compile(const CompileUnit& unit, const Config& config,
+                                                   BuildContext& context) const = 0;
+  // Lists the external calls that Compile would emit, without compiling any kernel. Only their handlers and attributes
+  // are final.
+  virtual std::vector<ExternalCall> ListExternalCalls(const CompileUnit& /*unit*/, const Config& /*config*/) const {
+    return {};
+  }
+
+ private:
+  BackendInfo info_;
 };
-
-const Backend& LlvmBackend();
-const Backend& OneDnnBackend();
-const Backend& XnnpackBackend();
-const Backend& CublasLtBackend();
-// Both are named cudnn. The first comes before cuBLASLt, and the second after it.
-const Backend& CudnnConvolutionBackend();
-const Backend& CudnnDotBackend();
-const Backend& TritonBackend();
-
-// In order of preference. LLVM takes every region, so those after it give a default only if they are preferred.
-std::span<const Backend* const> AllBackends();
-
-// The widest kernels that suit the target.
-KernelOptions DefaultKernelOptions(const Target& target);
 
 }  // namespace hlofarm

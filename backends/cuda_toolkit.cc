@@ -24,7 +24,7 @@ absl::Status Missing(std::string_view cause) {
                      CUDA_VERSION / 1000, "-0, or set CUDA_HOME to where it is");
 }
 
-// nvJitLink holds ptxas, without the cost of starting a process for each kernel.
+// The entry points of nvJitLink, which contains ptxas and so saves starting a process for each kernel.
 struct Assembler {
   decltype(&nvJitLinkVersion) version;
   decltype(&nvJitLinkCreate) create;
@@ -42,10 +42,10 @@ absl::StatusOr<Assembler> OpenAssembler() {
   void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (!library) return Missing(dlerror());
   Assembler assembler{};
-  std::string lacking;
+  std::string missing_symbol;
   const auto find = [&]<typename Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(dlsym(library, name));
-    if (!function) lacking = name;
+    if (!function) missing_symbol = name;
   };
   find(assembler.version, "nvJitLinkVersion");
   find(assembler.create, "nvJitLinkCreate");
@@ -56,7 +56,7 @@ absl::StatusOr<Assembler> OpenAssembler() {
   find(assembler.cubin, "nvJitLinkGetLinkedCubin");
   find(assembler.log_size, "nvJitLinkGetErrorLogSize");
   find(assembler.log, "nvJitLinkGetErrorLog");
-  if (!lacking.empty()) return Missing(Cat(path.string(), " lacks ", lacking));
+  if (!missing_symbol.empty()) return Missing(Cat(path.string(), " lacks ", missing_symbol));
   return assembler;
 }
 
@@ -75,7 +75,7 @@ absl::StatusOr<std::string> CudaToolkitVersion() {
   return Cat(major, ".", minor);
 }
 
-// The library reports only two of the numbers, but signs what it assembles with "release 13.0, V13.0.88".
+// The library reports only major and minor, but it stamps each cubin with text like "release 13.0, V13.0.88".
 absl::StatusOr<std::string> AssemblerVersion() {
   HF_ASSIGN_OR_RETURN(const std::string release, CudaToolkitVersion());
   HF_ASSIGN_OR_RETURN(const std::string cubin, AssemblePtx(".version 8.0\n.target sm_75\n.address_size 64\n", 75));

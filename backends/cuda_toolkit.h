@@ -1,5 +1,5 @@
-// The parts of the CUDA toolkit that compiling needs. They are found under CUDA_HOME or /usr/local/cuda, and
-// loaded on first use. None needs a GPU.
+// The parts of the CUDA toolkit that compiling needs. They are found under CUDA_HOME or /usr/local/cuda, and are
+// loaded on first use. None of them needs a GPU.
 #pragma once
 
 #include <string>
@@ -9,16 +9,16 @@
 
 namespace hlofarm {
 
-// Such as "13.0", or what to install.
+// Returns the toolkit's release, such as "13.0". The error says what to install.
 absl::StatusOr<std::string> CudaToolkitVersion();
 
-// In full, such as "13.0.88".
+// Returns the assembler's full version, such as "13.0.88".
 absl::StatusOr<std::string> AssemblerVersion();
 
-// NVIDIA's math library, as LLVM bitcode.
+// Returns NVIDIA's math library as LLVM bitcode.
 absl::StatusOr<std::string_view> LibdeviceBitcode();
 
-// Gives a cubin.
+// Assembles PTX into a cubin for the compute capability `sm`.
 absl::StatusOr<std::string> AssemblePtx(const std::string& ptx, int sm);
 
 }  // namespace hlofarm

@@ -1,4 +1,4 @@
-// Stands in for cuda_toolkit.cc in a build without the toolkit.
+// Replaces cuda_toolkit.cc in a build without the toolkit.
 #include "backends/cuda_toolkit.h"
 
 namespace hlofarm {

@@ -11,7 +11,7 @@ PlaceOf PlacesOfInterface(const Computation& body) {
   };
 }
 
-MatmulStep DescribeMatmul(const Computation& computation, const ViewedDot& viewed, const PlaceOf& place_of) {
+MatmulAttributes DescribeMatmul(const Computation& computation, const ViewedDot& viewed, const PlaceOf& place_of) {
   const Instruction& dot = computation[viewed.dot];
   const std::optional<DotLayout> layout = LayoutOf(computation, viewed);
   HF_CHECK(layout.has_value(), "fusion gave a dot views that are not strides");
@@ -30,13 +30,14 @@ MatmulStep DescribeMatmul(const Computation& computation, const ViewedDot& viewe
           .out = matrices(viewed.out, layout->out)};
 }
 
-Gemm GemmOf(const Computation& region, Value dot) {
-  return MakeGemm(DescribeMatmul(region, ViewOperands(region, dot, dot), [](Value) { return Place{}; }), {}).value();
+Gemm GemmOf(const Computation& computation, Value dot) {
+  return MakeGemm(DescribeMatmul(computation, ViewOperands(computation, dot, dot), [](Value) { return Place{}; }))
+      .value();
 }
 
-Spread DescribeSpread(const Computation& body, Value operand, const PlaceOf& place_of) {
+BroadcastOperand DescribeBroadcast(const Computation& body, Value operand, const PlaceOf& place_of) {
   if (const std::optional<double> constant = ConstantUnder(body, operand)) return {.constant = *constant};
-  const SpreadView view = ViewAsSpread(body, operand);
+  const BroadcastView view = ViewAsBroadcast(body, operand);
   return {place_of(view.source), view.count, view.repeat};
 }
 
@@ -46,7 +47,7 @@ std::optional<LibraryOp> Lookup(std::span<const MappedOp> table, Opcode opcode) 
 }
 
 std::optional<double> ConstantUnder(const Computation& computation, Value value) {
-  const Instruction& source = computation[ViewAsSpread(computation, value).source];
+  const Instruction& source = computation[ViewAsBroadcast(computation, value).source];
   if (source.opcode != Opcode::kConstant || source.shape.rank() != 0) return std::nullopt;
   return source.attr<Tensor>().GetDouble(0);
 }

@@ -1,4 +1,4 @@
-// Turns the ops in the body of a library call into the parts of steps. Shared by the libraries' back ends.
+// Describes the ops in the body of a library call as attributes of external calls. The libraries' back ends share this.
 #pragma once
 
 #include <functional>
@@ -10,17 +10,19 @@
 
 namespace hlofarm {
 
-// Where a value that is no view lies.
+// Returns the place in memory of a value that is not a view.
 using PlaceOf = std::function<Place(Value)>;
 
-// For a body of which only the parameters and the result are in memory.
+// Returns the places for a body in which only the parameters and the result are in memory.
 PlaceOf PlacesOfInterface(const Computation& body);
+// The scratch buffer follows the body's operands and its one result.
+inline Place ScratchPlace(const Computation& body) { return {.buffer = static_cast<int>(body.parameters.size()) + 1}; }
 
-MatmulStep DescribeMatmul(const Computation& computation, const ViewedDot& viewed, const PlaceOf& place_of);
-// A dot of a region as a library would get it if it wrote a dense result, with no addresses.
-Gemm GemmOf(const Computation& region, Value dot);
+MatmulAttributes DescribeMatmul(const Computation& computation, const ViewedDot& viewed, const PlaceOf& place_of);
+// Describes a dot as a library would get it if the result were dense. The addresses are null.
+Gemm GemmOf(const Computation& computation, Value dot);
 
-Spread DescribeSpread(const Computation& body, Value operand, const PlaceOf& place_of);
+BroadcastOperand DescribeBroadcast(const Computation& body, Value operand, const PlaceOf& place_of);
 
 // A row of a library's table of element-wise ops.
 struct MappedOp {
@@ -29,7 +31,7 @@ struct MappedOp {
 };
 std::optional<LibraryOp> Lookup(std::span<const MappedOp> table, Opcode opcode);
 
-// The value of a scalar constant, also under reshapes and broadcasts.
+// Returns the value of a scalar constant, looking through reshapes and broadcasts.
 std::optional<double> ConstantUnder(const Computation& computation, Value value);
 
 inline Value ValueOf(const Computation& computation, const Instruction& op) {

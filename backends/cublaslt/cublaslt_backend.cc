@@ -1,25 +1,38 @@
-// cuBLASLt's matrix products, on tensor cores. A convolution runs as the product of its input's windows.
+#include "backends/cublaslt/cublaslt_backend.h"
+
 #include <algorithm>
 
-#include "backends/backend.h"
 #include "backends/cublaslt/epilogues.h"
+#include "backends/library_backend.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/dot_algorithm.h"
 #include "compiler/ir/rewrite.h"
+#include "runtime/calls/cublaslt/cublaslt_calls.h"
 
 namespace hlofarm {
 namespace {
 
-// With fewer outputs in a group, writing out the windows costs more than the product gains.
+// With fewer outputs in a group, writing out the windows costs more than the matmul gains.
 constexpr int64_t kMinGroupOutputs = 8;
 
+// Tuning tries many algorithms with a workspace of this size, and a few with each other size.
+constexpr int64_t kMainWorkspaceMebibytes = 32;
+constexpr int kMainRanks = 16;
+constexpr int kOtherRanks = 2;
 constexpr int kPromisingRanks = 3;
-constexpr int kRanks = 16;
 constexpr int64_t kF8Alignment = 16;
 
-// The type that a dot's operand was widened from.
-Type StorageOf(const auto& computation, Value operand) {
+enum class Strategy : uint8_t { kPlain, kEpilogue, kF8Operands };
+
+struct Settings {
+  Strategy strategy = Strategy::kPlain;
+  int64_t workspace_bytes = 0;
+  HF_FIELDS_WITHOUT_EQUALITY(strategy, workspace_bytes)
+};
+
+// Returns the type that a dot's operand was widened from.
+Type StorageTypeOf(const auto& computation, Value operand) {
   while (IsStridedView(computation[operand].opcode)) operand = computation[operand].operands[0];
   return computation[computation[operand].opcode == Opcode::kConvert ? computation[operand].operands[0] : operand]
       .type();
@@ -28,20 +41,20 @@ Type StorageOf(const auto& computation, Value operand) {
 // Tensor cores keep fewer bits of a sum of f8 products, so only an f8 algorithm permits them.
 bool MayStayF8(const auto& computation, const Instruction& op, int sm) {
   return op.opcode == Opcode::kDot && TakesF8(op.attr<DotAttr>().algorithm) && op.shape.rank() == 2 &&
-         GpuSupports(op.attr<DotAttr>().algorithm, sm, StorageOf(computation, op.operands[0]),
-                     StorageOf(computation, op.operands[1]), op.type()) &&
+         GpuSupports(op.attr<DotAttr>().algorithm, sm, StorageTypeOf(computation, op.operands[0]),
+                     StorageTypeOf(computation, op.operands[1]), op.type()) &&
          std::ranges::all_of(Join(op.shape.dims, computation.shape(op.operands[0]).dims),
                              [](int64_t size) { return size % kF8Alignment == 0; });
 }
 
-// cuBLASLt reads both f8 operands along the contracted dimension.
-Computation NarrowOperands(const Subject& subject) {
-  return Rewrite(subject.region, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
-    if (!MayStayF8(builder, op, subject.target.sm)) return std::nullopt;
+// Gives dots their f8 operands back. cuBLASLt needs both to be contiguous along the contracted dimension.
+Computation NarrowOperands(const CompileUnit& unit) {
+  return Rewrite(unit.computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
+    if (!MayStayF8(builder, op, unit.target().sm)) return std::nullopt;
     Instruction dot = op;
-    dot.operands[0] = builder.Convert(op.operands[0], StorageOf(builder, op.operands[0]));
+    dot.operands[0] = builder.Convert(op.operands[0], StorageTypeOf(builder, op.operands[0]));
     const Value columns =
-        builder.Convert(builder.Transpose(op.operands[1], {1, 0}), StorageOf(builder, op.operands[1]));
+        builder.Convert(builder.Transpose(op.operands[1], {1, 0}), StorageTypeOf(builder, op.operands[1]));
     dot.operands[1] = builder.Transpose(columns, {1, 0});
     return Values{builder.Add(std::move(dot))};
   });
@@ -55,84 +68,92 @@ MatmulCompute ComputeOf(const DotAttr& dot, Type operands, int sm) {
   return BlasComputeOf(algorithm) == BlasCompute::kTF32AsF32 ? MatmulCompute::kTF32 : MatmulCompute::kF32;
 }
 
-class CublasLt final : public Backend {
+class CublasLt final : public LibraryCallBackend {
  public:
-  std::string_view name() const override { return "cublaslt"; }
+  CublasLt() : LibraryCallBackend({.name = "cublaslt", .device = DeviceKind::kCuda}) {}
 
-  bool Considers(const Subject& subject) const override {
-    return subject.target.device == DeviceKind::kCuda && FindContraction(subject.region);
+  bool Considers(const CompileUnit& unit) const override {
+    return unit.target().is_gpu() && FindContraction(unit.computation);
   }
 
-  std::optional<Objection> Refuses(const Subject& subject) const override {
-    const auto& [region, target, starters] = subject;
-    for (const Instruction& op : region.instructions) {
+  std::optional<Refusal> Refuses(const CompileUnit& unit) const override {
+    const Computation& computation = unit.computation;
+    const Target& target = unit.target();
+    for (const Instruction& op : computation.instructions) {
       if (!IsContraction(op.opcode)) continue;
-      const Type type = region[op.operands[0]].type();
+      const Type type = computation[op.operands[0]].type();
       if (!IsFloat(type)) {
-        return Objection{Verdict::Kind::kRefusedType, Cat("we give it no ", Name(op.opcode), " of ", Name(type))};
+        return MakeRefusal(Refusal::Kind::kRefusedType, "we give it no ", Name(op.opcode), " of ", Name(type));
       }
       if (type == Type::kBF16 && target.sm < 80) {
-        return Objection{Verdict::Kind::kRefusedTarget, Cat("we use bf16 from sm_80; the target is ", target.name)};
+        return MakeRefusal(Refusal::Kind::kRefusedTarget, "we use bf16 from sm_80; the target is ", target.name);
       }
       if (op.opcode == Opcode::kConvolution &&
           op.shape.dims.back() < kMinGroupOutputs * op.attr<ConvolutionAttr>().feature_groups) {
-        return Objection{Verdict::Kind::kRefusedShape,
-                         Cat("a group of the convolution has fewer than ", kMinGroupOutputs, " outputs")};
+        return MakeRefusal(Refusal::Kind::kRefusedShape, "a group of the convolution has fewer than ", kMinGroupOutputs,
+                           " outputs");
       }
     }
     return std::nullopt;
   }
 
   // Only the device can list the library's algorithms, so a candidate starts as a rank among the suggestions.
-  std::vector<Config> ListConfigs(const Subject& subject) const override {
+  std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
     std::vector<Config> configs;
-    // Writing out windows seldom pays where cuDNN can do without.
-    const Instruction& first = *FindContraction(subject.region);
+    // Writing out a convolution's windows seldom pays if cuDNN can run it directly.
+    const Instruction& first = *FindContraction(unit.computation);
     const bool competes =
         first.opcode == Opcode::kDot || first.type() == Type::kF64 || IsPointwise(first.attr<ConvolutionAttr>());
-    const auto add = [&](Method method, std::string_view suffix) {
-      for (const int64_t mebibytes : {4, 32, 0}) {
-        for (int rank = 0; rank < (mebibytes == 32 ? kRanks : 2); ++rank) {
-          const bool promising = mebibytes == 32 ? rank < kPromisingRanks : configs.empty();
+    const auto add = [&](Strategy strategy, std::string_view suffix) {
+      for (const int64_t mebibytes : {int64_t{4}, kMainWorkspaceMebibytes, int64_t{0}}) {
+        const bool is_main = mebibytes == kMainWorkspaceMebibytes;
+        for (int rank = 0; rank < (is_main ? kMainRanks : kOtherRanks); ++rank) {
+          const bool promising = is_main ? rank < kPromisingRanks : configs.empty();
           configs.push_back({.name = Cat("heuristic=", rank, ",workspace=", mebibytes, "MiB", suffix),
-                             .kernels = DefaultKernelOptions(subject.target),
                              .promising = promising && competes,
-                             .method = method,
-                             .rank = rank,
-                             .workspace_bytes = mebibytes << 20});
+                             .algorithm_rank = rank,
+                             .settings = Encode(Settings{strategy, mebibytes << 20})});
         }
       }
     };
-    add(Method::kPlain, "");
-    if (!FindEpilogues(ConvolutionsToDots(subject.region)).empty()) add(Method::kLibraryFusion, ",epilogue");
-    if (std::ranges::any_of(subject.region.instructions,
-                            [&](const Instruction& op) { return MayStayF8(subject.region, op, subject.target.sm); })) {
-      add(Method::kNarrowOperands, ",f8");
+    add(Strategy::kPlain, "");
+    if (!FindEpilogues(ConvolutionsToDots(unit.computation)).empty()) add(Strategy::kEpilogue, ",epilogue");
+    if (std::ranges::any_of(unit.computation.instructions,
+                            [&](const Instruction& op) { return MayStayF8(unit.computation, op, unit.target().sm); })) {
+      add(Strategy::kF8Operands, ",f8");
     }
     return configs;
   }
 
-  Computation Apply(const Subject& subject, const Config& config) const override {
-    Computation region =
-        ConvolutionsToDots(config.method == Method::kNarrowOperands ? NarrowOperands(subject) : subject.region);
-    if (config.method == Method::kLibraryFusion)
-      region = OutlineLibraryFusions(region, FindEpilogues(region), &Instruction::type);
-    return ClaimContractions(Fuse(region));
+ private:
+  Computation FuseCalls(const CompileUnit& unit, const Config& config) const override {
+    const Strategy strategy = config.SettingsAs<Settings>().strategy;
+    Computation computation =
+        ConvolutionsToDots(strategy == Strategy::kF8Operands ? NarrowOperands(unit) : unit.computation);
+    if (strategy == Strategy::kEpilogue)
+      computation = OutlineLibraryFusions(computation, FindEpilogues(computation), &Instruction::type);
+    return ClaimContractions(Fuse(computation));
   }
 
-  LibraryCall Lower(const Computation& body, const Target& target, const Config& config) const override {
-    const Instruction& dot = *FindContraction(body);
-    MatmulStep step = DescribeMatmul(body, ViewsInBody(body, ValueOf(body, dot)), PlacesOfInterface(body));
-    step.compute = ComputeOf(dot.attr<DotAttr>(), step.lhs.type, target.sm);
-    step.workspace = {static_cast<int>(body.parameters.size()) + 1, 0};
-    step.workspace_bytes = config.workspace_bytes;
-    step.rank = config.rank.value_or(0);
-    if (config.method == Method::kLibraryFusion) step.tail = EpilogueOf(body);
-    return {{step}, config.workspace_bytes};
+  CompiledComputation Lower(const Computation& body, const Target& target, const Config& config) const override {
+    return CallCublasLt(body, target, config.SettingsAs<Settings>().workspace_bytes, config.algorithm_rank.value_or(0));
   }
 };
 
 }  // namespace
+
+CompiledComputation CallCublasLt(const Computation& body, const Target& target, int64_t workspace_bytes, int rank) {
+  const Instruction& dot = *FindContraction(body);
+  MatmulAttributes matmul = DescribeMatmul(body, ViewsInBody(body, ValueOf(body, dot)), PlacesOfInterface(body));
+  const auto is_elementwise = [](const Instruction& op) { return Has(op.opcode, kElementwise); };
+  if (std::ranges::any_of(body.instructions, is_elementwise)) matmul.epilogue = EpilogueOf(body);
+  const MatmulCompute compute = ComputeOf(dot.attr<DotAttr>(), matmul.lhs.type, target.sm);
+  ExternalCall call = MakeExternalCall(CublasLtMatmul{.matmul = std::move(matmul),
+                                                      .compute = compute,
+                                                      .workspace = Workspace::At(ScratchPlace(body), workspace_bytes)});
+  call.algorithm_rank = rank;
+  return {.steps = {std::move(call)}, .scratch_bytes = workspace_bytes};
+}
 
 const Backend& CublasLtBackend() {
   static const CublasLt backend;

@@ -17,6 +17,7 @@ constexpr size_t kMaxOpsInGelu = 16;
 
 double Gelu(double x) { return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }
 
+// Finds the longest epilogue of one dot.
 class EpilogueFinder {
  public:
   EpilogueFinder(const Computation& computation, Value dot) : computation_(computation), fusion_{{dot}} {
@@ -30,8 +31,8 @@ class EpilogueFinder {
   const std::vector<std::pair<LibraryOp, Value>>& ops() const { return ops_; }
 
  private:
-  // Whether anything but `members` reads one of them, other than the last.
-  bool Leaks(const std::vector<Value>& members) const {
+  // Whether any member but the last is used outside `members`.
+  bool HasOutsideUsers(const std::vector<Value>& members) const {
     const auto is_inner = [&](Value value) {
       return value != members.back() && std::ranges::binary_search(members, value);
     };
@@ -42,7 +43,7 @@ class EpilogueFinder {
     return std::ranges::any_of(computation_.results, is_inner);
   }
 
-  // Takes the one user of the root, after any reshapes, if it is of `opcode` and its other operand `fits`.
+  // Absorbs the user of the fusion's output, after any reshapes, if it has `opcode` and its other operand `fits`.
   bool TakeBinary(Opcode opcode, LibraryOp op, const std::function<bool(Value)>& fits) {
     std::vector<Value> members = fusion_.members;
     for (Value value = members.back() + 1; value < computation_.size(); ++value) {
@@ -51,7 +52,7 @@ class EpilogueFinder {
       const Value other = user.operands[user.operands[0] == members.back() ? user.operands.size() - 1 : 0];
       members.push_back(value);
       if (user.opcode == kReshape) continue;
-      if (user.opcode != opcode || !fits(other) || Leaks(members)) return false;
+      if (user.opcode != opcode || !fits(other) || HasOutsideUsers(members)) return false;
       fusion_.members = members;
       ops_.emplace_back(op, other);
       return true;
@@ -61,7 +62,7 @@ class EpilogueFinder {
 
   void TakeBias(int64_t columns) {
     TakeBinary(kAdd, LibraryOp::kAdd, [&](Value bias) {
-      const SpreadView view = ViewAsSpread(computation_, bias);
+      const BroadcastView view = ViewAsBroadcast(computation_, bias);
       return columns > 1 && view.count == columns && view.repeat == 1;
     });
   }
@@ -71,16 +72,16 @@ class EpilogueFinder {
                       [&](Value floor) { return ConstantUnder(computation_, floor) == 0.0; });
   }
 
-  // Models spell GELU in many ways. Sums, products and tanh make smooth functions, so one that agrees with it on these
-  // points, to within the rounding of its constants, is it.
+  // Models write GELU in many ways, so it is recognized numerically. Additions, multiplications and tanh give smooth
+  // functions; one that matches GELU at these points, to within the rounding of its constants, is taken to be GELU.
   void TakeGelu() {
     using Curve = std::vector<double>;
     const Curve points{-1e4, -20, -4,  -3,  -2.5, -2,  -1.5, -1, -0.6, -0.2, 0,
                        0.1,  0.4, 0.8, 1.2, 1.7,  2.2, 3,    5,  20,   1e4};
-    const double unit = std::ldexp(1.0, -Info(computation_[fusion_.root()].type()).mantissa_bits);
-    std::map<Value, Curve> curves{{fusion_.root(), points}};
+    const double unit = std::ldexp(1.0, -Info(computation_[fusion_.output()].type()).mantissa_bits);
+    std::map<Value, Curve> curves{{fusion_.output(), points}};
     std::vector<Value> members = fusion_.members;
-    for (Value value = fusion_.root() + 1; value < computation_.size() && curves.size() <= kMaxOpsInGelu; ++value) {
+    for (Value value = fusion_.output() + 1; value < computation_.size() && curves.size() <= kMaxOpsInGelu; ++value) {
       const Instruction& op = computation_[value];
       const auto is_curve = [&](Value operand) { return curves.contains(operand); };
       const auto is_known = [&](Value operand) { return is_curve(operand) || ConstantUnder(computation_, operand); };
@@ -99,7 +100,7 @@ class EpilogueFinder {
       }
       curves[value] = std::move(curve);
       members.push_back(value);
-      if (!agrees || Leaks(members)) continue;
+      if (!agrees || HasOutsideUsers(members)) continue;
       fusion_.members = members;
       ops_.emplace_back(LibraryOp::kGelu, kNoValue);
       return;
@@ -108,17 +109,17 @@ class EpilogueFinder {
 
   const Computation& computation_;
   LibraryFusion fusion_;
-  std::vector<std::pair<LibraryOp, Value>> ops_;  // With their other operands.
+  std::vector<std::pair<LibraryOp, Value>> ops_;  // Each op is paired with its other operand.
 };
 
 }  // namespace
 
-std::vector<LibraryFusion> FindEpilogues(const Computation& region) {
+std::vector<LibraryFusion> FindEpilogues(const Computation& computation) {
   std::vector<LibraryFusion> fusions;
-  for (Value value = 0; value < region.size(); ++value) {
-    if (region[value].opcode != kDot || region[value].type() == Type::kF64) continue;
-    const EpilogueFinder finder(region, value);
-    // With one row, each of two dots is a bias for the other.
+  for (Value value = 0; value < computation.size(); ++value) {
+    if (computation[value].opcode != kDot || computation[value].type() == Type::kF64) continue;
+    const EpilogueFinder finder(computation, value);
+    // With one row, each of two added dots looks like a bias for the other.
     const auto overlaps = [&](const LibraryFusion& other) {
       return std::ranges::find_first_of(other.members, finder.fusion().members) != other.members.end();
     };
@@ -127,13 +128,14 @@ std::vector<LibraryFusion> FindEpilogues(const Computation& region) {
   return fusions;
 }
 
-std::vector<TailOp> EpilogueOf(const Computation& body) {
+std::vector<EpilogueOp> EpilogueOf(const Computation& body) {
   const EpilogueFinder finder(body, ValueOf(body, *FindContraction(body)));
-  std::vector<TailOp> tail;
+  std::vector<EpilogueOp> epilogue;
   for (const auto& [op, operand] : finder.ops()) {
-    tail.push_back({op, op == LibraryOp::kAdd ? DescribeSpread(body, operand, PlacesOfInterface(body)) : Spread{}});
+    epilogue.push_back(
+        {op, op == LibraryOp::kAdd ? DescribeBroadcast(body, operand, PlacesOfInterface(body)) : BroadcastOperand{}});
   }
-  return tail;
+  return epilogue;
 }
 
 }  // namespace hlofarm

@@ -1,4 +1,4 @@
-// cuBLASLt's fusions: one dot, then a bias for each column, then ReLU or GELU; either may be missing.
+// Matches cuBLASLt's fusions: a dot, then optionally a bias for each column, then optionally ReLU or GELU.
 #pragma once
 
 #include "backends/library_calls.h"
@@ -6,10 +6,10 @@
 
 namespace hlofarm {
 
-// An activation is several ops that are taken whole or not at all, so these fusions are found by their pattern.
-std::vector<LibraryFusion> FindEpilogues(const Computation& region);
+// Finds the fusions by pattern, since an activation is several ops that must be taken whole or not at all.
+std::vector<LibraryFusion> FindEpilogues(const Computation& computation);
 
-// For the body of such a fusion; empty for a plain dot.
-std::vector<TailOp> EpilogueOf(const Computation& body);
+// Returns the epilogue in the body of a library call. It is empty for a bare dot.
+std::vector<EpilogueOp> EpilogueOf(const Computation& body);
 
 }  // namespace hlofarm

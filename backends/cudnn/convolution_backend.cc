@@ -1,21 +1,22 @@
-// cuDNN's convolutions of the three kinds, each alone or with the ops that follow it.
+// Runs convolutions and their two gradients with cuDNN, each alone or with an epilogue.
 #include <algorithm>
 
+#include "backends/cublaslt/cublaslt_backend.h"
+#include "backends/cudnn/cudnn_backend.h"
+#include "backends/cudnn/graphs.h"
 #include "backends/cudnn/matcher.h"
-#include "backends/cudnn/plans.h"
 #include "backends/library_calls.h"
 #include "base/summation.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/split_long_convolutions.h"
-#include "runtime/calls/envelope.h"
 
 namespace hlofarm {
 namespace {
 
 using namespace cudnn;
-using enum Verdict::Kind;
+using enum Refusal::Kind;
 
 constexpr int kRanks = 8;
 constexpr int kPromisingRanks = 3;
@@ -24,15 +25,15 @@ bool HasFullPrecision(const Instruction& convolution, int sm) {
   return convolution.type() == Type::kF32 && !MayUseTf32(Type::kF32, convolution.attr<ConvolutionAttr>().precision, sm);
 }
 
-// Its fast kernels want a filter's output features first, and its input features last. It has none that give another
-// type than they take.
-Computation SuitConvolutions(const Subject& subject) {
-  const Computation region = SplitLongConvolutions(
-      subject.region, [&](const Instruction& op) { return HasFullPrecision(op, subject.target.sm); });
-  const bool is_mixed = std::ranges::any_of(region.instructions, [&](const Instruction& op) {
-    return op.opcode == Opcode::kConvolution && op.type() != region[op.operands[0]].type();
+// Rewrites convolutions into the form that cuDNN's fast kernels want: a filter's output features come first and its
+// input features last, and the result has the operands' type.
+Computation ToCudnnLayout(const CompileUnit& unit) {
+  const Computation computation = SplitLongConvolutions(
+      unit.computation, [&](const Instruction& op) { return HasFullPrecision(op, unit.target().sm); });
+  const bool is_mixed = std::ranges::any_of(computation.instructions, [&](const Instruction& op) {
+    return op.opcode == Opcode::kConvolution && op.type() != computation[op.operands[0]].type();
   });
-  return Rewrite(is_mixed ? WidenContractions(region) : region,
+  return Rewrite(is_mixed ? WidenContractions(computation) : computation,
                  [](Builder& builder, const Instruction& original) -> std::optional<Values> {
                    if (original.opcode != Opcode::kConvolution) return std::nullopt;
                    Instruction op = original;
@@ -49,98 +50,102 @@ Computation SuitConvolutions(const Subject& subject) {
                  });
 }
 
-// Of an array whose features are last. One spatial dimension becomes two.
-StridedArray FeaturesSecond(const Shape& shape, Place place) {
+// Describes a channels-last array in cuDNN's order of dimensions. cuDNN needs two spatial dimensions, so one of size 1
+// may be added.
+StridedArray DescribeArray(const Shape& shape, Place place) {
   Dims dims = shape.dims;
   if (dims.size() == 3) dims.insert(dims.begin() + 1, 1);
   const Dims order = Join({0, std::ssize(dims) - 1}, Sequence(std::ssize(dims) - 2, 1));
   return {place, shape.type, Pick(dims, order), Pick(Strides(dims), order)};
 }
 
-// Without the place of the result.
-GraphStep DescribeConvolution(const Computation& body, const Instruction& op, const PlaceOf& place_of) {
+GraphHead HeadOf(ConvolutionKind kind) {
+  if (kind == ConvolutionKind::kForward) return GraphHead::kConvolution;
+  return kind == ConvolutionKind::kInputGradient ? GraphHead::kInputGradient : GraphHead::kFilterGradient;
+}
+
+// The caller fills in the place of the result.
+CudnnGraph DescribeConvolution(const Computation& body, const Instruction& op, const PlaceOf& place_of) {
   const auto& attr = op.attr<ConvolutionAttr>();
-  GraphStep step{.head = attr.kind == ConvolutionKind::kForward         ? GraphHead::kConvolution
-                         : attr.kind == ConvolutionKind::kInputGradient ? GraphHead::kInputGradient
-                                                                        : GraphHead::kFilterGradient,
-                 .lhs = FeaturesSecond(body.shape(op.operands[0]), place_of(op.operands[0])),
-                 .rhs = FeaturesSecond(body.shape(op.operands[1]), place_of(op.operands[1])),
-                 .out = FeaturesSecond(op.shape, {})};
+  CudnnGraph graph{.head = HeadOf(attr.kind),
+                   .lhs = DescribeArray(body.shape(op.operands[0]), place_of(op.operands[0])),
+                   .rhs = DescribeArray(body.shape(op.operands[1]), place_of(op.operands[1])),
+                   .out = DescribeArray(op.shape, {})};
   std::vector<WindowDim> window = attr.window;
   if (window.size() == 1) window.insert(window.begin(), WindowDim{});
   for (const WindowDim& dim : window) {
-    step.strides.push_back(dim.stride);
-    step.dilations.push_back(dim.size == 1 ? 1 : dim.window_dilation);
-    step.padding.push_back(dim.pad_low);
+    graph.strides.push_back(dim.stride);
+    graph.dilations.push_back(dim.size == 1 ? 1 : dim.window_dilation);
+    graph.padding.push_back(dim.pad_low);
   }
-  return step;
+  return graph;
 }
 
-class Convolutions final : public Backend {
+class Convolutions final : public LibraryCallBackend {
  public:
-  std::string_view name() const override { return "cudnn"; }
+  Convolutions() : LibraryCallBackend({.name = "cudnn", .device = DeviceKind::kCuda}) {}
 
-  bool Considers(const Subject& subject) const override {
-    return subject.target.device == DeviceKind::kCuda && HasConvolution(subject.region);
+  bool Considers(const CompileUnit& unit) const override {
+    return unit.target().is_gpu() && HasConvolution(unit.computation);
   }
 
-  std::optional<Objection> Refuses(const Subject& subject) const override {
-    for (const Instruction& op : subject.region.instructions) {
+  std::optional<Refusal> Refuses(const CompileUnit& unit) const override {
+    for (const Instruction& op : unit.computation.instructions) {
       if (!IsContraction(op.opcode)) continue;
-      if (std::optional<Objection> objection = RefuseArrays(subject, op)) return objection;
+      if (std::optional<Refusal> refusal = CheckArrays(unit, op)) return refusal;
       if (op.opcode == Opcode::kDot) continue;
-      if (HasFullPrecision(op, subject.target.sm) && !HasShortSumsOnceSplit(subject.region, op))
-        return Objection{kRefusedShape, Cat("its sums of more than ", kMaxRunningSum, " products would drift")};
+      if (HasFullPrecision(op, unit.target().sm) && !HasShortSumsOnceSplit(unit.computation, op))
+        return MakeRefusal(kRefusedShape, "its sums of more than ", kMaxRunningSum, " products would drift");
       for (const WindowDim& dim : op.attr<ConvolutionAttr>().window) {
-        if (dim.pad_low != dim.pad_high) return Objection{kRefusedShape, "the padding differs between the two sides"};
+        if (dim.pad_low != dim.pad_high) return MakeRefusal(kRefusedShape, "the padding differs between the two sides");
         if (dim.pad_low > (dim.size - 1) * dim.window_dilation)
-          return Objection{kRefusedShape, "some windows of the convolution hold only padding"};
+          return MakeRefusal(kRefusedShape, "some windows of the convolution hold only padding");
       }
     }
-    const Computation suited = SuitConvolutions(subject);
-    for (const Instruction& op : suited.instructions) {
+    const Computation prepared = ToCudnnLayout(unit);
+    for (const Instruction& op : prepared.instructions) {
       if (op.opcode != Opcode::kConvolution) continue;
-      const GraphStep step = DescribeConvolution(suited, op, [](Value) { return Place{}; });
-      if (const std::optional<std::string> fault = KnownCudnnFault(step))
-        return Objection{kRefusedShape, Cat("it gives wrong results for ", *fault)};
+      const CudnnGraph graph = DescribeConvolution(prepared, op, [](Value) { return Place{}; });
+      if (const std::optional<std::string> fault = KnownCudnnFault(graph))
+        return MakeRefusal(kRefusedShape, "it gives wrong results for ", *fault);
     }
     return std::nullopt;
   }
 
-  std::vector<Config> ListConfigs(const Subject& subject) const override {
-    const Computation region = SuitConvolutions(subject);
+  std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
+    const Computation computation = ToCudnnLayout(unit);
     int64_t bytes = 0;
-    // Where tensor cores cannot read the arrays as they lie, cuDNN copies them into the workspace.
+    // If tensor cores cannot read the arrays in place, cuDNN copies them into the workspace.
     bool copies = false;
-    for (const Instruction& op : region.instructions) {
+    for (const Instruction& op : computation.instructions) {
       if (op.opcode != Opcode::kConvolution) continue;
-      const std::array arrays{region.shape(op.operands[0]), region.shape(op.operands[1]), op.shape};
+      const std::array arrays{computation.shape(op.operands[0]), computation.shape(op.operands[1]), op.shape};
       bytes = std::max(bytes, arrays[0].Bytes() + arrays[1].Bytes() + arrays[2].Bytes());
       for (const Shape& shape : arrays) copies |= shape.dims.back() * ByteWidth(shape.type) % kVectorBytes != 0;
-      copies |= HasFullPrecision(op, subject.target.sm);
+      copies |= HasFullPrecision(op, unit.target().sm);
     }
-    const int64_t large = kUsualWorkspaceMebibytes + CeilDiv(2 * bytes, 1 << 20);
+    const Settings large{.workspace_mebibytes = kDefaultWorkspaceMebibytes + CeilDiv(2 * bytes, 1 << 20)};
     std::vector<Config> configs;
-    AddRanks(subject, {}, copies ? large : kUsualWorkspaceMebibytes, kRanks, kPromisingRanks, configs);
-    AddRanks(subject, {}, copies ? kUsualWorkspaceMebibytes : large, kPromisingRanks, 0, configs);
-    AddFusions(subject, region, kUsualWorkspaceMebibytes, configs);
+    AddPlanConfigs(copies ? large : Settings{}, kRanks, kPromisingRanks, configs);
+    AddPlanConfigs(copies ? Settings{} : large, kPromisingRanks, /*promising=*/0, configs);
+    AddFusionConfigs(computation, configs);
     return configs;
   }
 
-  Computation Apply(const Subject& subject, const Config& config) const override {
-    return Outline(SuitConvolutions(subject), config);
+ private:
+  Computation FuseCalls(const CompileUnit& unit, const Config& config) const override {
+    return FuseGraphs(ToCudnnLayout(unit), config);
   }
 
-  LibraryCall Lower(const Computation& body, const Target& target, const Config& config) const override {
+  CompiledComputation Lower(const Computation& body, const Target& target, const Config& config) const override {
     const Instruction& op = *FindContraction(body);
-    // A region may also hold a dot whose result meets the convolution's.
-    if (op.opcode == Opcode::kDot)
-      return CublasLtBackend().Lower(body, target, {.workspace_bytes = config.workspace_bytes});
+    // A computation may also hold a dot whose result meets the convolution's.
+    if (op.opcode == Opcode::kDot) return CallCublasLt(body, target, config.SettingsAs<Settings>().workspace_bytes());
     const PlaceOf place_of = PlacesOfInterface(body);
-    GraphStep step = DescribeConvolution(body, op, place_of);
-    step.out.place = place_of(body.results[0]);
-    step.may_use_tf32 = MayUseTf32(op.type(), op.attr<ConvolutionAttr>().precision, target.sm);
-    return Finish(std::move(step), body, config);
+    CudnnGraph graph = DescribeConvolution(body, op, place_of);
+    graph.out.place = place_of(body.results[0]);
+    graph.may_use_tf32 = MayUseTf32(op.type(), op.attr<ConvolutionAttr>().precision, target.sm);
+    return CallGraph(std::move(graph), body, config);
   }
 };
 

@@ -1,8 +1,9 @@
-// cuDNN's dots, each alone or with the ops that follow it.
+// Runs dots with cuDNN, each alone or with an epilogue.
 #include <algorithm>
 
+#include "backends/cudnn/cudnn_backend.h"
+#include "backends/cudnn/graphs.h"
 #include "backends/cudnn/matcher.h"
-#include "backends/cudnn/plans.h"
 #include "backends/library_calls.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/contractions.h"
@@ -12,61 +13,60 @@ namespace hlofarm {
 namespace {
 
 using namespace cudnn;
-using enum Verdict::Kind;
+using enum Refusal::Kind;
 
 StridedArray AsArray(const Matrices& matrices, int64_t rows, int64_t columns) {
   const int64_t span = std::max(rows * matrices.row_stride, columns * matrices.column_stride);
   return {matrices.place, matrices.type, {1, rows, columns}, {span, matrices.row_stride, matrices.column_stride}};
 }
 
-class Dots final : public Backend {
+class Dots final : public LibraryCallBackend {
  public:
-  std::string_view name() const override { return "cudnn"; }
+  Dots() : LibraryCallBackend({.name = "cudnn", .device = DeviceKind::kCuda}) {}
 
-  bool Considers(const Subject& subject) const override {
-    return subject.target.device == DeviceKind::kCuda && FindContraction(subject.region) &&
-           !HasConvolution(subject.region);
+  bool Considers(const CompileUnit& unit) const override {
+    return unit.target().is_gpu() && FindContraction(unit.computation) && !HasConvolution(unit.computation);
   }
 
-  std::optional<Objection> Refuses(const Subject& subject) const override {
-    for (const Instruction& op : subject.region.instructions) {
+  std::optional<Refusal> Refuses(const CompileUnit& unit) const override {
+    for (const Instruction& op : unit.computation.instructions) {
       if (op.opcode != Opcode::kDot) continue;
-      if (std::optional<Objection> objection = RefuseArrays(subject, op)) return objection;
-      const Shape& lhs = subject.region.shape(op.operands[0]);
+      if (std::optional<Refusal> refusal = CheckArrays(unit, op)) return refusal;
+      const Shape& lhs = unit.computation.shape(op.operands[0]);
       const auto& attr = op.attr<DotAttr>();
-      if (!Supports(Multiplier::kCudnn, attr.algorithm))
-        return Objection{kRefusedType, Cat("it has no ", Name(attr.algorithm))};
-      if (lhs.type == Type::kF32 && !MayUseTf32(lhs.type, attr.precision, subject.target.sm))
-        return Objection{kRefusedType, "its dots of f32 use TF32, which this one forbids"};
+      if (attr.algorithm != DotAlgorithm::kUnset) return MakeRefusal(kRefusedType, "it has no ", Name(attr.algorithm));
+      if (lhs.type == Type::kF32 && !MayUseTf32(lhs.type, attr.precision, unit.target().sm))
+        return MakeRefusal(kRefusedType, "its dots of f32 use TF32, which this one forbids");
       if (op.shape.Count() > op.shape.dims.back() * op.shape.dims.end()[-2])
-        return Objection{kRefusedShape, "we give it no dot with a batch"};
+        return MakeRefusal(kRefusedShape, "we give it no dot with a batch");
       const auto is_aligned = [&](int64_t size) { return size * ByteWidth(lhs.type) % kVectorBytes == 0; };
       if (!std::ranges::all_of(Dims{lhs.dims.end()[-2], lhs.dims.back(), op.shape.dims.back()}, is_aligned))
-        return Objection{kRefusedShape, Cat("a side of a matrix is no multiple of ", kVectorBytes, " bytes")};
+        return MakeRefusal(kRefusedShape, "a side of a matrix is not a multiple of ", kVectorBytes, " bytes");
     }
     return std::nullopt;
   }
 
-  std::vector<Config> ListConfigs(const Subject& subject) const override {
+  std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
     std::vector<Config> configs;
-    AddRanks(subject, {}, kUsualWorkspaceMebibytes, 1, 0, configs);
-    AddFusions(subject, subject.region, kUsualWorkspaceMebibytes, configs);
+    AddPlanConfigs({}, /*ranks=*/1, /*promising=*/0, configs);
+    AddFusionConfigs(unit.computation, configs);
     return configs;
   }
 
-  Computation Apply(const Subject& subject, const Config& config) const override {
-    return Outline(subject.region, config);
+ private:
+  Computation FuseCalls(const CompileUnit& unit, const Config& config) const override {
+    return FuseGraphs(unit.computation, config);
   }
 
-  LibraryCall Lower(const Computation& body, const Target& /*target*/, const Config& config) const override {
-    const MatmulStep matmul =
+  CompiledComputation Lower(const Computation& body, const Target& /*target*/, const Config& config) const override {
+    const MatmulAttributes matmul =
         DescribeMatmul(body, ViewsInBody(body, ValueOf(body, *FindContraction(body))), PlacesOfInterface(body));
-    return Finish({.head = GraphHead::kMatmul,
-                   .lhs = AsArray(matmul.lhs, matmul.m, matmul.k),
-                   .rhs = AsArray(matmul.rhs, matmul.k, matmul.n),
-                   .out = AsArray(matmul.out, matmul.m, matmul.n),
-                   .may_use_tf32 = true},
-                  body, config);
+    return CallGraph({.head = GraphHead::kMatmul,
+                      .lhs = AsArray(matmul.lhs, matmul.m, matmul.k),
+                      .rhs = AsArray(matmul.rhs, matmul.k, matmul.n),
+                      .out = AsArray(matmul.out, matmul.m, matmul.n),
+                      .may_use_tf32 = true},
+                     body, config);
   }
 };
 

@@ -7,10 +7,10 @@
 namespace hlofarm {
 namespace {
 
-constexpr int kMaxTailOps = 6;
+constexpr int kMaxEpilogueOps = 6;
 
-// A maximum is taken only with zero.
-constexpr MappedOp kTailOps[] = {
+// A maximum is fused only as a ReLU, against zero.
+constexpr MappedOp kEpilogueOps[] = {
     {Opcode::kAdd, LibraryOp::kAdd},           {Opcode::kLogistic, LibraryOp::kLogistic},
     {Opcode::kMaximum, LibraryOp::kRelu},      {Opcode::kMultiply, LibraryOp::kMultiply},
     {Opcode::kSubtract, LibraryOp::kSubtract}, {Opcode::kTanh, LibraryOp::kTanh},
@@ -18,7 +18,7 @@ constexpr MappedOp kTailOps[] = {
 
 }  // namespace
 
-bool CudnnMatcher::SupportsOp(Opcode opcode) const { return IsContraction(opcode) || Lookup(kTailOps, opcode); }
+bool CudnnMatcher::SupportsOp(Opcode opcode) const { return IsContraction(opcode) || Lookup(kEpilogueOps, opcode); }
 
 std::optional<std::string> CudnnMatcher::Refuses(const Computation& computation, Value value) const {
   const Instruction& op = computation[value];
@@ -27,43 +27,46 @@ std::optional<std::string> CudnnMatcher::Refuses(const Computation& computation,
   return std::nullopt;
 }
 
-// The sums are on the left. On the right is one number, one for each feature, or one for each element.
+// The left operand must be the fusion's output. The right one is a scalar, a value for each feature, or a whole array.
 bool CudnnMatcher::MayAbsorb(const Computation& computation, const LibraryFusion& fusion, Value value) const {
   const Instruction& op = computation[value];
-  const auto is_tail_op = [&](Value member) { return Has(computation[member].opcode, kElementwise); };
-  if (IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_tail_op) == kMaxTailOps) return false;
+  const auto is_epilogue_op = [&](Value member) { return Has(computation[member].opcode, kElementwise); };
+  if (IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_epilogue_op) == kMaxEpilogueOps)
+    return false;
   if (op.operands.size() == 1) return true;
-  const Value other = op.operands[op.operands[0] == fusion.root() ? 1 : 0];
-  if (other == fusion.root() || (!Has(op.opcode, kCommutative) && other != op.operands[1])) return false;
+  const Value other = op.operands[op.operands[0] == fusion.output() ? 1 : 0];
+  if (other == fusion.output() || (!Has(op.opcode, kCommutative) && other != op.operands[1])) return false;
   if (op.opcode == Opcode::kMaximum) return ConstantUnder(computation, other) == 0.0;
-  const SpreadView view = ViewAsSpread(computation, other);
+  const BroadcastView view = ViewAsBroadcast(computation, other);
   const int64_t features = computation.shape(fusion.members.front()).dims.back();
   return view.count == 1 || view.count == op.shape.Count() || (view.count == features && view.repeat == 1);
 }
 
-bool HasConvolution(const Computation& region) {
-  return std::ranges::count(region.instructions, Opcode::kConvolution, &Instruction::opcode) > 0;
+bool HasConvolution(const Computation& computation) {
+  return std::ranges::count(computation.instructions, Opcode::kConvolution, &Instruction::opcode) > 0;
 }
 
-std::vector<LibraryFusion> FindCudnnFusions(const Computation& region) {
-  std::vector<LibraryFusion> fusions = GrowLibraryFusions(region, CudnnMatcher(), kStartAtDots);
+std::vector<LibraryFusion> FindCudnnFusions(const Computation& computation) {
+  std::vector<LibraryFusion> fusions = GrowLibraryFusions(computation, CudnnMatcher(), kRootAtDots);
   std::erase_if(fusions, [&](const LibraryFusion& fusion) {
-    return fusion.members.size() == 1 || (region[fusion.members[0]].opcode == Opcode::kDot && HasConvolution(region));
+    return fusion.members.size() == 1 ||
+           (computation[fusion.members[0]].opcode == Opcode::kDot && HasConvolution(computation));
   });
   return fusions;
 }
 
-std::vector<TailOp> CudnnTailOf(const Computation& body) {
-  const auto is_given = [&](Value operand) { return body[ViewAsSpread(body, operand).source].operands.empty(); };
-  std::vector<TailOp> tail;
+std::vector<EpilogueOp> CudnnEpilogueOf(const Computation& body) {
+  const auto is_given = [&](Value operand) { return body[ViewAsBroadcast(body, operand).source].operands.empty(); };
+  std::vector<EpilogueOp> epilogue;
   for (const Instruction& op : body.instructions) {
-    const std::optional<LibraryOp> mapped = Lookup(kTailOps, op.opcode);
+    const std::optional<LibraryOp> mapped = Lookup(kEpilogueOps, op.opcode);
     if (!mapped) continue;
-    tail.push_back({*mapped});
+    epilogue.push_back({*mapped});
     if (IsBinary(*mapped))
-      tail.back().operand = DescribeSpread(body, *std::ranges::find_if(op.operands, is_given), PlacesOfInterface(body));
+      epilogue.back().operand =
+          DescribeBroadcast(body, *std::ranges::find_if(op.operands, is_given), PlacesOfInterface(body));
   }
-  return tail;
+  return epilogue;
 }
 
 }  // namespace hlofarm

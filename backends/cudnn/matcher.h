@@ -1,4 +1,3 @@
-// cuDNN's fusions: one convolution or dot, and a chain of element-wise ops on its sums.
 #pragma once
 
 #include "backends/library_calls.h"
@@ -6,20 +5,21 @@
 
 namespace hlofarm {
 
+// Matches cuDNN's fusions, which are one convolution or dot followed by a chain of element-wise ops.
 class CudnnMatcher final : public LibraryMatcher {
  public:
-  Traits traits() const override { return {.kind = "graph", .prefix = "cudnn_", .starters = kStartAtDots}; }
+  Traits traits() const override { return {.kind = "graph", .prefix = "cudnn_", .fusion_roots = kRootAtDots}; }
   bool SupportsOp(Opcode opcode) const override;
   std::optional<std::string> Refuses(const Computation& computation, Value value) const override;
   bool MayAbsorb(const Computation& computation, const LibraryFusion& fusion, Value value) const override;
 };
 
-bool HasConvolution(const Computation& region);
+bool HasConvolution(const Computation& computation);
 
-// Only those that hold more than a plain call does and, in a region with a convolution, no dot.
-std::vector<LibraryFusion> FindCudnnFusions(const Computation& region);
+// Finds the fusions that have an epilogue. In a computation with a convolution, dots are left out.
+std::vector<LibraryFusion> FindCudnnFusions(const Computation& computation);
 
-// For the body of such a fusion; empty for a plain call.
-std::vector<TailOp> CudnnTailOf(const Computation& body);
+// Returns the epilogue in the body of a library call. It is empty for a bare contraction.
+std::vector<EpilogueOp> CudnnEpilogueOf(const Computation& body);
 
 }  // namespace hlofarm

@@ -3,8 +3,8 @@
 #include <array>
 #include <cmath>
 
+#include "backends/llvm/conversions.h"
 #include "backends/llvm/math.h"
-#include "backends/llvm/numbers.h"
 #include "compiler/passes/excess_precision.h"
 
 namespace hlofarm {
@@ -13,7 +13,7 @@ namespace {
 using enum Opcode;
 namespace intrinsic = llvm::Intrinsic;
 
-Lanes Compare(Code& code, Direction direction, Type type, Lanes a, Lanes b) {
+Lanes Compare(CodeBuilder& code, Direction direction, Type type, Lanes a, Lanes b) {
   using P = llvm::CmpInst;
   constexpr std::array kFloat{P::FCMP_OEQ, P::FCMP_UNE, P::FCMP_OLT, P::FCMP_OLE, P::FCMP_OGT, P::FCMP_OGE};
   constexpr std::array kSigned{P::ICMP_EQ, P::ICMP_NE, P::ICMP_SLT, P::ICMP_SLE, P::ICMP_SGT, P::ICMP_SGE};
@@ -24,69 +24,42 @@ Lanes Compare(Code& code, Direction direction, Type type, Lanes a, Lanes b) {
                            a, b);
 }
 
-// A signed integer that is ordered as the float is in total order.
-Lanes OrderKey(Code& code, Type type, Element x) {
+// Returns a signed integer that sorts as the float does in the total order.
+Lanes OrderKey(CodeBuilder& code, Type type, Element x) {
   Lanes bits = ToBits(code, type, x);
   if (Info(type).specials == Specials::kExponentOnly) return code.ir.CreateXor(bits, 0x80);
   return code.ir.CreateXor(bits, code.ir.CreateLShr(code.ir.CreateAShr(bits, BitWidth(type) - 1), 1));
 }
 
-Lanes ReducePrecision(Code& code, Type type, const ReducePrecisionAttr& wanted, Element x) {
+Lanes ReducePrecision(CodeBuilder& code, Type type, const ReducePrecisionAttr& wanted, Element x) {
   auto& ir = code.ir;
   const Type carrier = BitWidth(type) < 16 ? Type::kF32 : type;
   Lanes bits = ToBits(code, carrier, carrier == type ? x : Element{x.value});
   if (const int dropped = Info(carrier).mantissa_bits - wanted.mantissa_bits; dropped > 0) {
     Lanes half = ir.CreateAdd(ir.CreateAnd(ir.CreateLShr(bits, dropped), 1),
-                              Code::Integer(bits, (uint64_t{1} << (dropped - 1)) - 1));
+                              CodeBuilder::Integer(bits, (uint64_t{1} << (dropped - 1)) - 1));
     bits = ir.CreateShl(ir.CreateLShr(ir.CreateAdd(bits, half), dropped), dropped);
   }
   Lanes value = FromBits(code, carrier, bits).value;
   if (wanted.exponent_bits < Info(type).exponent_bits) {
     const int bias = (1 << (wanted.exponent_bits - 1)) - 1;
     Lanes size = ir.CreateUnaryIntrinsic(intrinsic::fabs, value);
-    size = ir.CreateSelect(ir.CreateFCmpOGE(size, Code::Real(size, std::ldexp(1.0, bias + 1))),
-                           Code::Real(size, INFINITY), size);
-    size =
-        ir.CreateSelect(ir.CreateFCmpOLT(size, Code::Real(size, std::ldexp(1.0, 1 - bias))), Code::Real(size, 0), size);
+    size = ir.CreateSelect(ir.CreateFCmpOGE(size, CodeBuilder::Real(size, std::ldexp(1.0, bias + 1))),
+                           CodeBuilder::Real(size, INFINITY), size);
+    size = ir.CreateSelect(ir.CreateFCmpOLT(size, CodeBuilder::Real(size, std::ldexp(1.0, 1 - bias))),
+                           CodeBuilder::Real(size, 0), size);
     value = ir.CreateBinaryIntrinsic(intrinsic::copysign, size, value);
   }
   return ir.CreateSelect(ir.CreateFCmpUNO(x.value, x.value), x.value, value);
 }
 
-Lanes FloatOp(Code& code, Opcode opcode, Type type, const LanesList& operands) {
-  auto& ir = code.ir;
-  Lanes a = operands[0];
-  Lanes b = operands.back();
-  switch (opcode) {
-    case kAbs: return ir.CreateUnaryIntrinsic(intrinsic::fabs, a);
-    case kCeil: return ir.CreateUnaryIntrinsic(intrinsic::ceil, a);
-    case kFloor: return ir.CreateUnaryIntrinsic(intrinsic::floor, a);
-    case kRoundAway: return ir.CreateUnaryIntrinsic(intrinsic::round, a);
-    case kRoundEven: return ir.CreateUnaryIntrinsic(intrinsic::rint, a);
-    case kSqrt: return ir.CreateUnaryIntrinsic(intrinsic::sqrt, a);
-    case kRsqrt: return Divide(code, type, Code::Real(a, 1), ir.CreateUnaryIntrinsic(intrinsic::sqrt, a));
-    case kIsFinite: return ir.CreateFCmpOLT(ir.CreateUnaryIntrinsic(intrinsic::fabs, a), Code::Real(a, INFINITY));
-    case kNegate: return ir.CreateFNeg(a);
-    case kSign:
-      return ir.CreateSelect(ir.CreateFCmpONE(a, Code::Real(a, 0)),
-                             ir.CreateBinaryIntrinsic(intrinsic::copysign, Code::Real(a, 1), a), a);
-    case kAdd: return ir.CreateFAdd(a, b);
-    case kSubtract: return ir.CreateFSub(a, b);
-    case kMultiply: return ir.CreateFMul(a, b);
-    case kDivide: return Divide(code, type, a, b);
-    case kMaximum: return ir.CreateMaximum(a, b);
-    case kMinimum: return ir.CreateMinimum(a, b);
-    default: return EmitMath(code, opcode, type, operands);
-  }
-}
-
-// x / 0 is all ones and x % 0 is x. The most negative number over -1 is itself, with no remainder.
-Lanes DivideIntegers(Code& code, Opcode opcode, bool is_signed, Lanes a, Lanes b) {
+// Follows StableHLO: x / 0 is all ones and x % 0 is x. The max_shift negative number divided by -1 is itself.
+Lanes DivideIntegers(CodeBuilder& code, Opcode opcode, bool is_signed, Lanes a, Lanes b) {
   auto& ir = code.ir;
   Lanes all_ones = llvm::Constant::getAllOnesValue(a->getType());
   Lanes by_zero = ir.CreateIsNull(b);
   Lanes by_minus_one = is_signed ? ir.CreateICmpEQ(b, all_ones) : llvm::Constant::getNullValue(by_zero->getType());
-  Lanes safe = ir.CreateSelect(ir.CreateOr(by_zero, by_minus_one), Code::Integer(b, 1), b);
+  Lanes safe = ir.CreateSelect(ir.CreateOr(by_zero, by_minus_one), CodeBuilder::Integer(b, 1), b);
   if (opcode == kRemainder)
     return ir.CreateSelect(by_zero, a, is_signed ? ir.CreateSRem(a, safe) : ir.CreateURem(a, safe));
   Lanes quotient = is_signed ? ir.CreateSDiv(a, safe) : ir.CreateUDiv(a, safe);
@@ -94,9 +67,9 @@ Lanes DivideIntegers(Code& code, Opcode opcode, bool is_signed, Lanes a, Lanes b
 }
 
 // A negative exponent gives 0, unless the base is 1 or -1.
-Lanes IntegerPower(Code& code, Type type, Lanes base, Lanes exponent) {
+Lanes IntegerPower(CodeBuilder& code, Type type, Lanes base, Lanes exponent) {
   auto& ir = code.ir;
-  Lanes one = Code::Integer(base, 1);
+  Lanes one = CodeBuilder::Integer(base, 1);
   Lanes result = code.Repeat(BitWidth(type), {one, base, exponent}, [&](const Index&, const LanesList& state) {
     Lanes is_odd = ir.CreateIsNotNull(ir.CreateAnd(state[2], 1));
     return LanesList{ir.CreateSelect(is_odd, ir.CreateMul(state[0], state[1]), state[0]),
@@ -104,52 +77,110 @@ Lanes IntegerPower(Code& code, Type type, Lanes base, Lanes exponent) {
   })[0];
   if (!IsSigned(type)) return result;
   Lanes is_unit = ir.CreateOr(ir.CreateICmpEQ(base, one), ir.CreateICmpEQ(ir.CreateNeg(base), one));
-  return ir.CreateSelect(ir.CreateOr(is_unit, ir.CreateIsNotNeg(exponent)), result, Code::Integer(base, 0));
+  return ir.CreateSelect(ir.CreateOr(is_unit, ir.CreateIsNotNeg(exponent)), result, CodeBuilder::Integer(base, 0));
 }
 
-Lanes IntegerOp(Code& code, Opcode opcode, Type type, const LanesList& operands) {
+// Floats keep their NaN and the sign of their zero.
+Lanes Sign(CodeBuilder& code, Type type, Lanes a) {
+  auto& ir = code.ir;
+  if (IsFloat(type)) {
+    return ir.CreateSelect(ir.CreateFCmpONE(a, CodeBuilder::Real(a, 0)),
+                           ir.CreateBinaryIntrinsic(intrinsic::copysign, CodeBuilder::Real(a, 1), a), a);
+  }
+  Lanes nonzero = ir.CreateZExt(ir.CreateIsNotNull(a), a->getType());
+  return IsSigned(type) ? ir.CreateOr(nonzero, ir.CreateAShr(a, BitWidth(type) - 1)) : nonzero;
+}
+
+// The switch has no default, so a new opcode does not compile until it has a case.
+Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& operands) {
   auto& ir = code.ir;
   Lanes a = operands[0];
   Lanes b = operands.back();
+  const bool is_float = IsFloat(type);
   const bool is_signed = IsSigned(type);
   if (type == Type::kPred && (opcode == kAdd || opcode == kMaximum)) opcode = kOr;
   if (type == Type::kPred && (opcode == kMultiply || opcode == kMinimum)) opcode = kAnd;
+  const auto unary = [&](intrinsic::ID id) -> Lanes { return ir.CreateUnaryIntrinsic(id, a); };
+  const auto math = [&](std::string_view name) { return EmitMath(code, name, type, operands); };
   const auto unless_oversize = [&](Lanes shifted) {
-    return ir.CreateSelect(ir.CreateICmpULT(b, Code::Integer(b, BitWidth(type))), shifted, Code::Integer(a, 0));
+    return ir.CreateSelect(ir.CreateICmpULT(b, CodeBuilder::Integer(b, BitWidth(type))), shifted,
+                           CodeBuilder::Integer(a, 0));
   };
   switch (opcode) {
-    case kAbs: return is_signed ? ir.CreateBinaryIntrinsic(intrinsic::abs, a, ir.getFalse()) : a;
+    case kAbs:
+      if (is_float) return unary(intrinsic::fabs);
+      return is_signed ? ir.CreateBinaryIntrinsic(intrinsic::abs, a, ir.getFalse()) : a;
+    case kAcos: return math("acos");
+    case kAcosh: return math("acosh");
+    case kAsin: return math("asin");
+    case kAsinh: return math("asinh");
+    case kAtan: return math("atan");
+    case kAtanh: return math("atanh");
+    case kCbrt: return math("cbrt");
+    case kCeil: return unary(intrinsic::ceil);
     case kClz: return ir.CreateBinaryIntrinsic(intrinsic::ctlz, a, ir.getFalse());
-    case kPopcnt: return ir.CreateUnaryIntrinsic(intrinsic::ctpop, a);
-    case kNegate: return ir.CreateNeg(a);
+    case kCos: return math("cos");
+    case kCosh: return math("cosh");
+    case kErf: return math("erf");
+    case kErfc: return math("erfc");
+    case kExp: return math("exp");
+    case kExpm1: return math("expm1");
+    case kFloor: return unary(intrinsic::floor);
+    case kIsFinite: return ir.CreateFCmpOLT(unary(intrinsic::fabs), CodeBuilder::Real(a, INFINITY));
+    case kLgamma: return math("lgamma");
+    case kLog: return math("log");
+    case kLog1p: return math("log1p");
+    case kLogistic: return Logistic(code, type, a);
+    case kNegate: return is_float ? ir.CreateFNeg(a) : ir.CreateNeg(a);
     case kNot: return ir.CreateNot(a);
-    case kSign: {
-      Lanes nonzero = ir.CreateZExt(ir.CreateIsNotNull(a), a->getType());
-      return is_signed ? ir.CreateOr(nonzero, ir.CreateAShr(a, BitWidth(type) - 1)) : nonzero;
-    }
-    case kAdd: return ir.CreateAdd(a, b);
-    case kSubtract: return ir.CreateSub(a, b);
-    case kMultiply: return ir.CreateMul(a, b);
-    case kDivide:
-    case kRemainder: return DivideIntegers(code, opcode, is_signed, a, b);
-    case kPower: return IntegerPower(code, type, a, b);
+    case kPopcnt: return unary(intrinsic::ctpop);
+    case kRoundAway: return unary(intrinsic::round);
+    case kRoundEven: return unary(intrinsic::rint);
+    case kRsqrt: return Divide(code, type, CodeBuilder::Real(a, 1), unary(intrinsic::sqrt));
+    case kSign: return Sign(code, type, a);
+    case kSin: return math("sin");
+    case kSinh: return math("sinh");
+    case kSqrt: return unary(intrinsic::sqrt);
+    case kTan: return math("tan");
+    case kTanh: return math("tanh");
+    case kAdd: return is_float ? ir.CreateFAdd(a, b) : ir.CreateAdd(a, b);
     case kAnd: return ir.CreateAnd(a, b);
+    case kAtan2: return math("atan2");
+    case kDivide: return is_float ? Divide(code, type, a, b) : DivideIntegers(code, opcode, is_signed, a, b);
+    case kMaximum:
+      if (is_float) return ir.CreateMaximum(a, b);
+      return ir.CreateBinaryIntrinsic(is_signed ? intrinsic::smax : intrinsic::umax, a, b);
+    case kMinimum:
+      if (is_float) return ir.CreateMinimum(a, b);
+      return ir.CreateBinaryIntrinsic(is_signed ? intrinsic::smin : intrinsic::umin, a, b);
+    case kMultiply: return is_float ? ir.CreateFMul(a, b) : ir.CreateMul(a, b);
     case kOr: return ir.CreateOr(a, b);
-    case kXor: return ir.CreateXor(a, b);
-    case kMaximum: return ir.CreateBinaryIntrinsic(is_signed ? intrinsic::smax : intrinsic::umax, a, b);
-    case kMinimum: return ir.CreateBinaryIntrinsic(is_signed ? intrinsic::smin : intrinsic::umin, a, b);
+    case kPower: return is_float ? math("pow") : IntegerPower(code, type, a, b);
+    case kRemainder: return is_float ? math("fmod") : DivideIntegers(code, opcode, is_signed, a, b);
     case kShiftLeft: return unless_oversize(ir.CreateShl(a, b));
-    case kShiftRightLogical: return unless_oversize(ir.CreateLShr(a, b));
     case kShiftRightArithmetic: {
-      Lanes most = Code::Integer(b, BitWidth(type) - 1);
-      return ir.CreateAShr(a, ir.CreateSelect(ir.CreateICmpULT(b, most), b, most));
+      Lanes max_shift = CodeBuilder::Integer(b, BitWidth(type) - 1);
+      return ir.CreateAShr(a, ir.CreateSelect(ir.CreateICmpULT(b, max_shift), b, max_shift));
     }
-    default: HF_FATAL("no code for ", Name(opcode), " on ", Name(type));
+    case kShiftRightLogical: return unless_oversize(ir.CreateLShr(a, b));
+    case kSubtract: return is_float ? ir.CreateFSub(a, b) : ir.CreateSub(a, b);
+    case kXor:
+      return ir.CreateXor(a, b);
+      // clang-format off
+    // EmitElementwise handles these.
+    case kClamp: case kCompare: case kConvert: case kReducePrecision: case kSelect:
+    // Passes expand these into other ops.
+    case kBesselI1e: case kComplex: case kDigamma: case kErfInv: case kImag: case kNextAfter: case kPolygamma:
+    case kReal: case kZeta:
+    // These are not element-wise. FusionEmitter handles those that can be in a kernel.
+    case kParameter ... kGetResult: case kBitcastConvert ... kOpaqueCall: break;
+      // clang-format on
   }
+  HF_FATAL(Name(opcode), " is not an arithmetic op");
 }
 
-// Excess precision could move an operand across one of these ops' steps.
-bool HasSteps(Opcode opcode) {
+// Whether the op is discontinuous, so that excess precision in an operand could change its result by a whole step.
+bool IsDiscontinuous(Opcode opcode) {
   switch (opcode) {
     case kCeil:
     case kCompare:
@@ -166,7 +197,7 @@ bool HasSteps(Opcode opcode) {
 
 }  // namespace
 
-Element EmitElementwise(Code& code, const Computation& computation, const Instruction& op, Elements operands) {
+Element EmitElementwise(CodeBuilder& code, const Computation& computation, const Instruction& op, Elements operands) {
   const Type type = computation[op.operands.back()].type();
   if (op.opcode == kConvert) return Convert(code, operands[0], type, op.type());
   if (RoundsToOwnType(op)) return Rounded(code, type, operands[0]);
@@ -176,27 +207,27 @@ Element EmitElementwise(Code& code, const Computation& computation, const Instru
   const bool total_order = op.opcode == kCompare && op.attr<CompareAttr>().total_order && IsFloat(type);
   LanesList values;
   for (Element& operand : operands) {
-    if (HasSteps(op.opcode)) operand = Rounded(code, type, operand);
+    if (IsDiscontinuous(op.opcode)) operand = Rounded(code, type, operand);
     values.push_back(total_order ? OrderKey(code, type, operand) : operand.value);
   }
-  code.Match(values);
+  code.UnifyLanes(values);
   if (op.opcode == kCompare) {
     return {Compare(code, op.attr<CompareAttr>().direction, total_order ? Type::kS64 : type, values[0], values[1])};
   }
-  const auto apply = IsFloat(type) ? FloatOp : IntegerOp;
   Element result;
   if (op.opcode == kReducePrecision) {
     result.value = ReducePrecision(code, type, op.attr<ReducePrecisionAttr>(), operands[0]);
   } else if (op.opcode == kClamp) {
-    result.value = apply(code, kMinimum, type, {apply(code, kMaximum, type, {values[1], values[0]}), values[2]});
+    result.value =
+        Arithmetic(code, kMinimum, type, {Arithmetic(code, kMaximum, type, {values[1], values[0]}), values[2]});
   } else {
-    result.value = apply(code, op.opcode, type, values);
+    result.value = Arithmetic(code, op.opcode, type, values);
   }
   // The f8 types differ too much from f32, in range and in special values, to go unrounded.
   return BitWidth(op.type()) == 8 || op.opcode == kReducePrecision ? Rounded(code, op.type(), result) : result;
 }
 
-Elements EmitScalarBody(Code& code, const Computation& body, const Elements& arguments) {
+Elements EmitScalarBody(CodeBuilder& code, const Computation& body, const Elements& arguments) {
   const std::vector<bool> rounds = FindValuesToRound(body);
   Elements values;
   for (const Instruction& op : body.instructions) {

@@ -1,15 +1,15 @@
-// The one scalar emitter, for both targets and any number of lanes.
+// Emits element-wise ops, for every target and any number of lanes.
 #pragma once
 
-#include "backends/llvm/code.h"
+#include "backends/llvm/code_builder.h"
 #include "compiler/ir/computation.h"
 
 namespace hlofarm {
 
-// An element-wise op or a bitcast of `computation`.
-Element EmitElementwise(Code& code, const Computation& computation, const Instruction& op, Elements operands);
+// Emits an element-wise op or a bitcast that belongs to `computation`.
+Element EmitElementwise(CodeBuilder& code, const Computation& computation, const Instruction& op, Elements operands);
 
-// The body of a reduction or a scatter.
-Elements EmitScalarBody(Code& code, const Computation& body, const Elements& arguments);
+// Emits the scalar body of a reduction or a scatter.
+Elements EmitScalarBody(CodeBuilder& code, const Computation& body, const Elements& arguments);
 
 }  // namespace hlofarm

@@ -1,32 +1,39 @@
-// Compiles the body of a kernel (see compiler/fusion/kernel_shape.h). Its arguments are its operands, then its results.
+// Generates kernels with LLVM. The other back ends also use this, for the ops that they leave out.
 #pragma once
 
-#include "artifact/artifact.h"
+#include "backends/build_context.h"
+#include "backends/built_computation.h"
 #include "compiler/ir/computation.h"
-#include "options/target.h"
 
 namespace hlofarm {
 
-// How a CPU kernel cuts up a matrix product.
+// How a CPU kernel divides up a matmul.
 struct Tiling {
-  int rows = 0;     // Of the tile of sums that stays in registers.
-  int vectors = 0;  // Its width.
+  int rows = 0;     // The height of the tile of sums that stays in registers.
+  int vectors = 0;  // The width of that tile.
   int block = 0;    // The rows of a work item, which share one packed panel of the right operand; 0 packs nothing.
   int depth = 0;    // The rows of that panel.
   HF_FIELDS(Tiling, rows, vectors, block, depth);
 };
 
+// The tunable parameters of a generated kernel.
 struct KernelOptions {
-  int max_lanes = 1;        // Elements that a thread handles at once; a power of two.
-  int block_threads = 128;  // On a GPU, the least in a block; a power of two.
+  int max_lanes = 1;        // The elements that a thread handles at once; a power of two.
+  int block_threads = 128;  // The fewest threads in a GPU block; a power of two.
   Tiling tiling;
   HF_FIELDS(KernelOptions, max_lanes, block_threads, tiling);
 };
 
+// Returns the options with the widest vectors that suit the target.
+KernelOptions DefaultKernelOptions(const Target& target);
+
+// Builds a kernel's body (see compiler/fusion/kernel_shape.h) as one launch, unless the cache has it.
+absl::StatusOr<BuiltComputation> BuildKernel(const Computation& body, const Target& target, KernelOptions options,
+                                             BuildContext& context);
+
+// BuildKernel chooses among these. A kernel's arguments are the body's operands, and then its results.
 absl::StatusOr<CpuKernel> CompileCpuKernel(const Computation& body, const Target& target, const KernelOptions& options);
-// For the body of a product (see products.h).
-absl::StatusOr<CpuKernel> CompileCpuProduct(const Computation& body, const Target& target,
-                                            const KernelOptions& options);
+absl::StatusOr<CpuKernel> CompileCpuMatmul(const Computation& body, const Target& target, const KernelOptions& options);
 absl::StatusOr<GpuKernel> CompileGpuKernel(const Computation& body, const Target& target, const KernelOptions& options);
 
 }  // namespace hlofarm

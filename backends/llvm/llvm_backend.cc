@@ -1,11 +1,13 @@
-// Generated code for everything, so that no library's refusal is fatal.
+#include "backends/llvm/llvm_backend.h"
+
 #include <algorithm>
 
-#include "backends/backend.h"
 #include "backends/llvm/cpu/tiling.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/fusion/partition.h"
 #include "compiler/ir/contractions.h"
+#include "llvm/Config/llvm-config.h"
 
 namespace hlofarm {
 namespace {
@@ -13,32 +15,63 @@ namespace {
 constexpr size_t kPromisingTilings = 2;
 // With more rows than this, a plain loop reads a dot's right operand too often to compete.
 constexpr int64_t kMaxRowsForLoops = 4;
-// Between these times it is not plain whether a kernel is worth several threads.
+// Between these estimated times, only measuring can tell whether a kernel is worth several threads.
 constexpr double kMinSecondsForThreads = 0.5e-6;
 constexpr double kMaxSecondsForOneThread = 20e-6;
+// Above this estimated time, the number of threads is not tuned at all.
+constexpr double kMaxSecondsToTuneThreads = 5 * kMaxSecondsForOneThread;
 
-Config WithLanes(int lanes, bool promising) { return {Cat("lanes=", lanes), {.max_lanes = lanes}, promising}; }
+// How dots and convolutions are computed.
+enum class Strategy : uint8_t {
+  kLoops,      // Each element of the result has a loop of its own.
+  kAlongSums,  // The same loops, with the vector lanes along each sum.
+  kTiled,      // A matmul kernel (see cpu/tiling.h).
+};
 
-void AddThreadSettings(const Subject& subject, std::vector<Config>& configs) {
-  const double seconds = EstimateSeconds(subject.region, DeviceKind::kCpu);
-  if (seconds > 5 * kMaxSecondsForOneThread) return;
-  for (const auto& [threads, name] : {std::pair(Threads::kOne, "one"), {Threads::kAll, "all"}}) {
-    Config& config = configs.emplace_back(Config(configs.front()));
-    config.threads = threads;
-    config.promising = seconds >= kMinSecondsForThreads && seconds <= kMaxSecondsForOneThread;
-    Append(config.name, ",threads=", name);
+// How many of a CPU's threads run each kernel.
+enum class Threads : uint8_t { kByWork, kOne, kAll };
+
+struct Settings {
+  KernelOptions kernels;
+  Strategy strategy = Strategy::kLoops;
+  Threads threads = Threads::kByWork;
+  HF_FIELDS_WITHOUT_EQUALITY(kernels, strategy, threads)
+};
+
+Config MakeConfig(const Settings& settings, bool promising) {
+  const auto& [lanes, block_threads, tiling] = settings.kernels;
+  std::string name = Cat("lanes=", lanes);
+  if (settings.strategy == Strategy::kTiled) {
+    name = Cat("tile=", tiling.rows, "x", tiling.vectors,
+               tiling.block > 0 ? Cat(",block=", tiling.block, ",depth=", tiling.depth) : ",unpacked");
+  }
+  if (settings.strategy == Strategy::kAlongSums) name += ",along-sums";
+  if (block_threads != KernelOptions().block_threads) Append(name, ",block=", block_threads);
+  if (settings.threads != Threads::kByWork)
+    Append(name, ",threads=", settings.threads == Threads::kOne ? "one" : "all");
+  return {.name = std::move(name), .promising = promising, .settings = Encode(settings)};
+}
+
+Config WithLanes(int lanes, bool promising) { return MakeConfig({.kernels = {.max_lanes = lanes}}, promising); }
+
+// Adds variants of the default config with fixed numbers of threads.
+void AddThreadConfigs(const Computation& computation, std::vector<Config>& configs) {
+  const double seconds = EstimateSeconds(computation, DeviceKind::kCpu);
+  if (seconds > kMaxSecondsToTuneThreads) return;
+  auto settings = configs.front().SettingsAs<Settings>();
+  for (const Threads threads : {Threads::kOne, Threads::kAll}) {
+    settings.threads = threads;
+    configs.push_back(MakeConfig(settings, seconds >= kMinSecondsForThreads && seconds <= kMaxSecondsForOneThread));
   }
 }
 
-std::vector<Config> TiledConfigs(const Subject& subject) {
+std::vector<Config> TiledConfigs(const CompileUnit& unit, int lanes) {
   std::vector<Config> configs;
   const auto add = [&](const Tiling& tiling, bool promising) {
-    const std::string packing = tiling.block > 0 ? Cat(",block=", tiling.block, ",depth=", tiling.depth) : ",unpacked";
-    configs.push_back({Cat("tile=", tiling.rows, "x", tiling.vectors, packing), DefaultKernelOptions(subject.target),
-                       promising, Method::kTiled});
-    configs.back().kernels.tiling = tiling;
+    configs.push_back(
+        MakeConfig({.kernels = {.max_lanes = lanes, .tiling = tiling}, .strategy = Strategy::kTiled}, promising));
   };
-  const std::vector<Tiling> tilings = RankTilings(subject.region, subject.target);
+  const std::vector<Tiling> tilings = RankTilings(unit.computation, unit.target());
   for (const Tiling& tiling : tilings) add(tiling, configs.size() < kPromisingTilings);
   for (const auto& [rows, vectors, block, depth] :
        std::span(tilings).first(std::min(tilings.size(), kPromisingTilings))) {
@@ -51,35 +84,33 @@ std::vector<Config> TiledConfigs(const Subject& subject) {
   return configs;
 }
 
-std::vector<Config> CpuConfigs(const Subject& subject) {
-  const int lanes = DefaultKernelOptions(subject.target).max_lanes;
-  const Instruction* contraction = FindContraction(subject.region);
-  const bool tiles = contraction && CanTile(subject.region);
+std::vector<Config> CpuConfigs(const CompileUnit& unit) {
+  const int lanes = DefaultKernelOptions(unit.target()).max_lanes;
+  const Instruction* contraction = FindContraction(unit.computation);
+  const bool tiles = contraction && CanTile(unit.computation);
   std::vector<Config> configs =
-      tiles ? TiledConfigs(subject)
+      tiles ? TiledConfigs(unit, lanes)
             : std::vector{WithLanes(lanes, true), WithLanes(2 * lanes, true), WithLanes(lanes / 2, false)};
   if (contraction && contraction->opcode == Opcode::kDot) {
     const Dims& dims = contraction->shape.dims;
     if (!tiles || std::min(dims[dims.size() - 2], dims.back()) <= kMaxRowsForLoops) {
       if (tiles) configs.push_back(WithLanes(lanes, false));
-      configs.push_back({Cat("lanes=", lanes, ",along-sums"), {.max_lanes = lanes}, true, Method::kAlongSums});
+      configs.push_back(MakeConfig({.kernels = {.max_lanes = lanes}, .strategy = Strategy::kAlongSums}, true));
     }
   }
-  AddThreadSettings(subject, configs);
+  AddThreadConfigs(unit.computation, configs);
   return configs;
 }
 
-std::vector<Config> GpuConfigs(const Subject& subject) {
-  const KernelOptions usual = DefaultKernelOptions(subject.target);
-  // A dot as plain loops is hundreds of times slower than the library's.
-  if (FindContraction(subject.region)) return {WithLanes(usual.max_lanes, false)};
+std::vector<Config> GpuConfigs(const CompileUnit& unit) {
+  const KernelOptions usual = DefaultKernelOptions(unit.target());
+  // A dot as plain loops is hundreds of times slower than a library's.
+  if (FindContraction(unit.computation)) return {WithLanes(usual.max_lanes, false)};
   std::vector<Config> configs;
   for (int lanes = usual.max_lanes; lanes >= 2; lanes /= 2) {
     for (const int threads : {usual.block_threads, 256, 512, 64}) {
-      Config& config = configs.emplace_back(
-          WithLanes(lanes, lanes == usual.max_lanes && (threads == usual.block_threads || threads == 256)));
-      config.kernels.block_threads = threads;
-      if (threads != usual.block_threads) Append(config.name, ",block=", threads);
+      const bool promising = lanes == usual.max_lanes && (threads == usual.block_threads || threads == 256);
+      configs.push_back(MakeConfig({.kernels = {.max_lanes = lanes, .block_threads = threads}}, promising));
     }
   }
   return configs;
@@ -87,21 +118,37 @@ std::vector<Config> GpuConfigs(const Subject& subject) {
 
 class Llvm final : public Backend {
  public:
-  std::string_view name() const override { return "llvm"; }
-  bool Considers(const Subject&) const override { return true; }
-  std::optional<Objection> Refuses(const Subject&) const override { return std::nullopt; }
+  Llvm()
+      : Backend({.name = "llvm",
+                 .library_versions = {"LLVM " LLVM_VERSION_STRING},
+                 .compiles_kernels = true,
+                 .takes_everything = true}) {}
 
-  std::vector<Config> ListConfigs(const Subject& subject) const override {
-    return subject.target.device == DeviceKind::kCpu ? CpuConfigs(subject) : GpuConfigs(subject);
+  bool Considers(const CompileUnit& /*unit*/) const override { return true; }
+  std::optional<Refusal> Refuses(const CompileUnit& /*unit*/) const override { return std::nullopt; }
+
+  std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
+    return unit.target().is_gpu() ? GpuConfigs(unit) : CpuConfigs(unit);
   }
 
-  Computation Apply(const Subject& subject, const Config& config) const override {
-    if (config.method == Method::kTiled) return FuseProducts(subject.region);
-    return Fuse(DotsToReductions(ConvolutionsToDots(subject.region), config.method == Method::kAlongSums));
-  }
-
-  LibraryCall Lower(const Computation&, const Target&, const Config&) const override {
-    HF_FATAL("Apply makes no library call");
+  absl::StatusOr<BuiltComputation> Compile(const CompileUnit& unit, const Config& config,
+                                           BuildContext& context) const override {
+    const auto settings = config.SettingsAs<Settings>();
+    const auto build = [&](const Computation& body) -> absl::StatusOr<BuiltComputation> {
+      HF_ASSIGN_OR_RETURN(BuiltComputation built, BuildKernel(body, unit.target(), settings.kernels, context));
+      if (settings.threads != Threads::kByWork) {
+        auto& kernel = std::get<CpuKernel>(built.kernels[0]);
+        kernel.grain = settings.threads == Threads::kOne ? kernel.work_items : 1;
+      }
+      return built;
+    };
+    if (!FindContraction(unit.computation)) return build(unit.computation);
+    Computation fused =
+        settings.strategy == Strategy::kTiled
+            ? FuseMatmuls(unit.computation)
+            : Fuse(DotsToReductions(ConvolutionsToDots(unit.computation), settings.strategy == Strategy::kAlongSums));
+    return BuildCalls(std::move(fused), unit.target(),
+                      [&](const Instruction& call) { return build(FlattenElementwise(*call.bodies[0])); });
   }
 };
 

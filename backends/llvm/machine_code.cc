@@ -4,9 +4,10 @@
 #include <map>
 
 #include "absl/strings/str_join.h"
+#include "backends/cuda_toolkit.h"
+#include "backends/llvm/cpu/architecture.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/LegacyPassManager.h"
-#include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -20,32 +21,31 @@ namespace hlofarm {
 namespace {
 
 absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> NewMachine(const Target& target) {
-  const bool gpu = target.device == DeviceKind::kCuda;
-  if (gpu) {
+  llvm::Triple triple("nvptx64-nvidia-cuda");
+  std::string processor = target.name;
+  std::vector<std::string> features = {"ptx88"};
+  if (target.is_gpu()) {
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
   } else {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
+    const CpuTraits cpu = CpuTraitsOf(target);
+    cpu.initialize_llvm();
+    triple = llvm::Triple(std::string(cpu.triple));
+    // A CPU's name only guides tuning. The listed features alone say which instructions the code may use.
+    processor = cpu.baseline_cpu;
+    features = target.features;
   }
-  const llvm::Triple triple(gpu ? "nvptx64-nvidia-cuda" : "x86_64-unknown-linux-gnu");
+  for (std::string& feature : features) feature.insert(0, "+");
   std::string error;
   const llvm::Target* found = llvm::TargetRegistry::lookupTarget(triple, error);
   if (!found) return Internal("LLVM: ", error);
   llvm::TargetOptions options;
-  // A product that is fused into one sum and rounded in another breaks x - max(x) <= 0.
+  // Multiplies are not fused into additions: fusing one use of x * s and rounding another breaks x - max(x) <= 0.
   options.AllowFPOpFusion = llvm::FPOpFusion::Standard;
-  // The CPU's name only tunes; the listed features alone say what the code may use.
-  const std::string features =
-      gpu ? "+ptx88" : absl::StrJoin(target.features, ",", [](std::string* out, const std::string& name) {
-        Append(*out, "+", name);
-      });
   return std::unique_ptr<llvm::TargetMachine>(
-      found->createTargetMachine(triple, gpu ? target.name : "x86-64", features, options, llvm::Reloc::PIC_,
+      found->createTargetMachine(triple, processor, absl::StrJoin(features, ","), options, llvm::Reloc::PIC_,
                                  llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
 }
 
@@ -58,7 +58,7 @@ absl::StatusOr<llvm::TargetMachine*> MachineFor(const Target& target) {
   return machine.get();
 }
 
-// Its functions stay calls, which keeps a kernel of many lanes small.
+// Links in the math functions that the module calls. They are not inlined, which keeps a kernel of many lanes small.
 absl::Status LinkLibdevice(llvm::Module& module) {
   const auto is_needed = [](const llvm::Function& function) { return function.getName().starts_with("__nv_"); };
   if (std::ranges::none_of(module, is_needed)) return absl::OkStatus();
@@ -80,7 +80,7 @@ absl::Status LinkLibdevice(llvm::Module& module) {
 
 absl::StatusOr<std::string> GenerateMachineCode(llvm::Module& module, const Target& target) {
   HF_ASSIGN_OR_RETURN(llvm::TargetMachine * machine, MachineFor(target));
-  const bool gpu = target.device == DeviceKind::kCuda;
+  const bool gpu = target.is_gpu();
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   std::string fault;
@@ -88,7 +88,7 @@ absl::StatusOr<std::string> GenerateMachineCode(llvm::Module& module, const Targ
   if (llvm::verifyModule(module, &faults)) return Internal("a generated kernel is malformed: ", fault);
   if (gpu) HF_RETURN_IF_ERROR(LinkLibdevice(module));
 
-  // The emitter writes vector code itself, so all that is left is to share and hoist what it repeats.
+  // The emitter vectorizes by itself, so the passes only need to share and hoist repeated work.
   llvm::legacy::PassManager passes;
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createDeadCodeEliminationPass());

@@ -10,23 +10,24 @@
 namespace hlofarm {
 namespace {
 
-// Minimax fits, lowest power first.
-// (e^r - 1 - r) / r^2 for |r| <= 0.4.
-constexpr std::array kExpTail{0.500000003, 0.166666663, 0.0416663098, 0.00833338199, 0.00139484547, 0.000198632562};
-// erf(x) / x in x^2, for |x| <= 1.
+// These are minimax polynomials, with the lowest power first.
+// This one fits (e^r - 1 - r) / r^2 for |r| <= 0.4.
+constexpr std::array kExpRemainder{0.500000003,   0.166666663,   0.0416663098,
+                                   0.00833338199, 0.00139484547, 0.000198632562};
+// Fits erf(x) / x as a polynomial in x^2, for |x| <= 1.
 constexpr std::array kErf{1.12837917,   -0.376126258,    0.112835851,   -0.0268538117,
                           0.0051883272, -0.000801018932, 7.85384713e-05};
-// erfc(x) e^(x^2) / t in t = 1 / (1 + 0.4 x), for 0 <= x <= 10.2.
+// Fits erfc(x) e^(x^2) / t as a polynomial in t = 1 / (1 + 0.4 x), for 0 <= x <= 10.2.
 constexpr std::array kErfc{0.22563696,   0.226396927,  0.202214639,  0.192124873, 0.0827102672,
                            0.0837223596, 0.0876665884, -0.142086405, 0.041613854};
 // The series of (2 atanh(s) - 2 s) / s^3 in s^2.
-constexpr std::array kAtanhTail{2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9};
+constexpr std::array kAtanhRemainder{2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9};
 
 // The high part has so few bits that its product with an exponent is exact.
 constexpr double kLn2High = 0.693359375;
 constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
 
-Lanes GpuInstruction(Code& code, const char* text, const LanesList& operands) {
+Lanes GpuInstruction(CodeBuilder& code, const char* text, const LanesList& operands) {
   return code.EachLane(operands, [&](llvm::ArrayRef<llvm::Value*> scalars) {
     const llvm::SmallVector<llvm::Type*, 2> types(scalars.size(), code.ir.getFloatTy());
     auto* signature = llvm::FunctionType::get(types[0], types, false);
@@ -39,18 +40,19 @@ Lanes GpuInstruction(Code& code, const char* text, const LanesList& operands) {
   });
 }
 
+// Emits inline f32 approximations. `type` is the op's own type; a narrow one permits a GPU's faster instructions.
 class VectorMath {
  public:
-  VectorMath(Code& code, Type type, Lanes like) : code_(code), ir_(code.ir), type_(type), like_(like) {}
+  VectorMath(CodeBuilder& code, Type type, Lanes like) : code_(code), ir_(code.ir), type_(type), like_(like) {}
 
-  // e^(x + correction), for a small correction.
+  // Computes e^(x + correction) for a small correction.
   Lanes Exp(Lanes x, Lanes correction = nullptr) {
     if (code_.on_gpu() && IsNarrowFloat(type_)) {
       return GpuInstruction(
           code_, "ex2.approx.f32 $0, $1;",
           {ir_.CreateFMul(correction ? ir_.CreateFAdd(x, correction) : x, Real(std::numbers::log2e))});
     }
-    // Masked scores are common, and reaching zero through denormals is slow on some CPUs.
+    // Masked attention scores are common, and underflowing to zero through denormals is slow on some CPUs.
     Lanes vanishes = ir_.CreateFCmpOLT(x, Real(-104));
     const auto [power, fraction] = SplitExp(AtMost(ir_.CreateSelect(vanishes, Real(0), x), 89), correction);
     Lanes half = ir_.CreateAShr(power, 1);
@@ -74,14 +76,14 @@ class VectorMath {
     Lanes is_denormal = ir_.CreateFCmpOLT(x, Real(0x1p-126));
     Lanes bits = Bits(ir_.CreateSelect(is_denormal, ir_.CreateFMul(x, Real(0x1p24)), x));
     // x = m 2^n, with m between the square roots of 1/2 and 2.
-    Lanes power = ir_.CreateAShr(ir_.CreateSub(bits, Code::Integer(bits, 0x3f3504f3)), 23);
+    Lanes power = ir_.CreateAShr(ir_.CreateSub(bits, CodeBuilder::Integer(bits, 0x3f3504f3)), 23);
     Lanes m = ir_.CreateBitCast(ir_.CreateSub(bits, ir_.CreateShl(power, 23)), x->getType());
     Lanes n = ir_.CreateFSub(ir_.CreateSIToFP(power, x->getType()), ir_.CreateSelect(is_denormal, Real(24), Real(0)));
     Lanes f = ir_.CreateFSub(m, Real(1));
     Lanes s = Quotient(f, ir_.CreateFAdd(m, Real(1)));
     Lanes square = ir_.CreateFMul(s, s);
     // 2 s = f - s f, so the leading term is exact.
-    Lanes log_m = MulAdd(s, MulAdd(square, Polynomial(square, kAtanhTail), ir_.CreateFNeg(f)), f);
+    Lanes log_m = MulAdd(s, MulAdd(square, Polynomial(square, kAtanhRemainder), ir_.CreateFNeg(f)), f);
     Lanes result = MulAdd(n, Real(kLn2High), MulAdd(n, Real(kLn2Low), log_m));
     result = ir_.CreateSelect(ir_.CreateFCmpOEQ(x, Real(INFINITY)), x, result);
     result = ir_.CreateSelect(ir_.CreateFCmpOEQ(x, Real(0)), Real(-INFINITY), result);
@@ -104,18 +106,18 @@ class VectorMath {
   }
 
   Lanes Erfc(Lanes x) {
-    Lanes tail = PositiveErfc(AtMost(Abs(x), 10.25));
-    return ir_.CreateSelect(ir_.CreateFCmpOLT(x, Real(0)), ir_.CreateFSub(Real(2), tail), tail);
+    Lanes upper = PositiveErfc(AtMost(Abs(x), 10.25));
+    return ir_.CreateSelect(ir_.CreateFCmpOLT(x, Real(0)), ir_.CreateFSub(Real(2), upper), upper);
   }
 
  private:
-  Lanes Real(double value) const { return Code::Real(like_, value); }
-  Lanes Bits(Lanes x) { return ir_.CreateBitCast(x, Code::Like(x, ir_.getInt32Ty())); }
+  Lanes Real(double value) const { return CodeBuilder::Real(like_, value); }
+  Lanes Bits(Lanes x) { return ir_.CreateBitCast(x, CodeBuilder::Like(x, ir_.getInt32Ty())); }
   Lanes Abs(Lanes x) { return ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); }
   Lanes WithSignOf(Lanes magnitude, Lanes x) {
     return ir_.CreateBinaryIntrinsic(llvm::Intrinsic::copysign, magnitude, x);
   }
-  // Keeps NaN.
+  // Clamps from above, and passes a NaN through.
   Lanes AtMost(Lanes x, double limit) { return ir_.CreateSelect(ir_.CreateFCmpOLT(Real(limit), x), Real(limit), x); }
   Lanes MulAdd(Lanes a, Lanes b, Lanes c) {
     return ir_.CreateIntrinsic(code_.on_gpu() ? llvm::Intrinsic::fma : llvm::Intrinsic::fmuladd, {a->getType()},
@@ -123,7 +125,8 @@ class VectorMath {
   }
   Lanes Quotient(Lanes a, Lanes b) { return Divide(code_, type_, a, b); }
   Lanes PowerOfTwo(Lanes power) {
-    return ir_.CreateBitCast(ir_.CreateShl(ir_.CreateAdd(power, Code::Integer(power, 127)), 23), like_->getType());
+    return ir_.CreateBitCast(ir_.CreateShl(ir_.CreateAdd(power, CodeBuilder::Integer(power, 127)), 23),
+                             like_->getType());
   }
 
   Lanes Polynomial(Lanes x, std::span<const double> coefficients) {
@@ -132,14 +135,14 @@ class VectorMath {
     return sum;
   }
 
-  // e^x = 2^power (1 + fraction).
+  // Returns the power and the fraction for which e^x = 2^power (1 + fraction).
   std::pair<Lanes, Lanes> SplitExp(Lanes x, Lanes correction) {
     Lanes shifter = Real(0x1.8p23);  // Adding it leaves a whole number in the low bits.
     Lanes shifted = MulAdd(x, Real(std::numbers::log2e), shifter);
     Lanes n = ir_.CreateFSub(shifted, shifter);
     Lanes r = MulAdd(n, Real(-kLn2Low), MulAdd(n, Real(-kLn2High), x));
     if (correction) r = ir_.CreateFAdd(r, correction);
-    return {ir_.CreateSub(Bits(shifted), Bits(shifter)), MulAdd(ir_.CreateFMul(r, r), Polynomial(r, kExpTail), r)};
+    return {ir_.CreateSub(Bits(shifted), Bits(shifter)), MulAdd(ir_.CreateFMul(r, r), Polynomial(r, kExpRemainder), r)};
   }
 
   Lanes ModerateExpm1(Lanes x) {
@@ -148,7 +151,7 @@ class VectorMath {
     return MulAdd(fraction, scale, ir_.CreateFSub(scale, Real(1)));
   }
 
-  // The square is taken in two parts, the first exact, since its error is the result's relative error.
+  // The absolute error of x^2 becomes the result's relative error, so x^2 is split into an exact part and a small rest.
   Lanes PositiveErfc(Lanes x) {
     Lanes high = ir_.CreateBitCast(ir_.CreateAnd(Bits(x), 0xfffff000), x->getType());
     Lanes decay = Exp(ir_.CreateFNeg(ir_.CreateFMul(high, high)),
@@ -157,31 +160,18 @@ class VectorMath {
     return ir_.CreateFMul(ir_.CreateFMul(t, Polynomial(t, kErfc)), decay);
   }
 
-  Code& code_;
+  CodeBuilder& code_;
   llvm::IRBuilder<>& ir_;
   Type type_;
   Lanes like_;
 };
 
-std::string_view LibraryName(Opcode opcode) {
-  switch (opcode) {
-    case Opcode::kCos: return "cos";
-    case Opcode::kSin: return "sin";
-    case Opcode::kExp: return "exp";
-    case Opcode::kExpm1: return "expm1";
-    case Opcode::kLog1p: return "log1p";
-    case Opcode::kPower: return "pow";
-    case Opcode::kRemainder: return "fmod";
-    default: return Name(opcode);
-  }
-}
-
-Lanes CallLibrary(Code& code, Opcode opcode, const LanesList& operands) {
+Lanes CallLibrary(CodeBuilder& code, std::string_view name, const LanesList& operands) {
   llvm::Type* real = operands[0]->getType()->getScalarType();
   const llvm::SmallVector<llvm::Type*, 2> types(operands.size(), real);
-  const std::string name = Cat(code.on_gpu() ? "__nv_" : "", LibraryName(opcode), real->isFloatTy() ? "f" : "");
+  const std::string symbol = Cat(code.on_gpu() ? "__nv_" : "", name, real->isFloatTy() ? "f" : "");
   const llvm::FunctionCallee function =
-      code.module().getOrInsertFunction(name, llvm::FunctionType::get(real, types, false));
+      code.module().getOrInsertFunction(symbol, llvm::FunctionType::get(real, types, false));
   return code.EachLane(operands, [&](llvm::ArrayRef<llvm::Value*> scalars) {
     llvm::CallInst* call = code.ir.CreateCall(function, scalars);
     call->setDoesNotAccessMemory();
@@ -193,35 +183,33 @@ Lanes CallLibrary(Code& code, Opcode opcode, const LanesList& operands) {
 
 }  // namespace
 
-Lanes Divide(Code& code, Type type, Lanes numerator, Lanes denominator) {
-  // Its error of two units in the last place of f32 is far below that of a narrow float.
+Lanes Divide(CodeBuilder& code, Type type, Lanes numerator, Lanes denominator) {
+  // The approximate division errs by two units in the last place of f32, far less than a narrow float's rounding.
   if (code.on_gpu() && IsNarrowFloat(type))
     return GpuInstruction(code, "div.full.f32 $0, $1, $2;", {numerator, denominator});
   return code.ir.CreateFDiv(numerator, denominator);
 }
 
-Lanes EmitMath(Code& code, Opcode opcode, Type type, const LanesList& operands) {
+Lanes Logistic(CodeBuilder& code, Type type, Lanes x) {
+  auto& ir = code.ir;
+  Lanes decay = EmitMath(code, "exp", type, {ir.CreateFNeg(ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x))});
+  Lanes one = CodeBuilder::Real(x, 1);
+  return Divide(code, type, ir.CreateSelect(ir.CreateFCmpOLT(x, CodeBuilder::Real(x, 0)), decay, one),
+                ir.CreateFAdd(decay, one));
+}
+
+Lanes EmitMath(CodeBuilder& code, std::string_view name, Type type, const LanesList& operands) {
+  if (type == Type::kF64) return CallLibrary(code, name, operands);
   Lanes x = operands[0];
-  if (opcode == Opcode::kLogistic) {
-    auto& ir = code.ir;
-    Lanes decay =
-        EmitMath(code, Opcode::kExp, type, {ir.CreateFNeg(ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x))});
-    Lanes one = Code::Real(x, 1);
-    return Divide(code, type, ir.CreateSelect(ir.CreateFCmpOLT(x, Code::Real(x, 0)), decay, one),
-                  ir.CreateFAdd(decay, one));
-  }
-  if (type == Type::kF64) return CallLibrary(code, opcode, operands);
   VectorMath math(code, type, x);
-  switch (opcode) {
-    case Opcode::kErf: return math.Erf(x);
-    case Opcode::kErfc: return math.Erfc(x);
-    case Opcode::kExp: return math.Exp(x);
-    case Opcode::kExpm1: return math.Expm1(x);
-    case Opcode::kLog: return math.Log(x);
-    case Opcode::kLog1p: return math.Log1p(x);
-    case Opcode::kTanh: return math.Tanh(x);
-    default: return CallLibrary(code, opcode, operands);
-  }
+  if (name == "erf") return math.Erf(x);
+  if (name == "erfc") return math.Erfc(x);
+  if (name == "exp") return math.Exp(x);
+  if (name == "expm1") return math.Expm1(x);
+  if (name == "log") return math.Log(x);
+  if (name == "log1p") return math.Log1p(x);
+  if (name == "tanh") return math.Tanh(x);
+  return CallLibrary(code, name, operands);
 }
 
 }  // namespace hlofarm

@@ -1,14 +1,17 @@
+// Emits floating-point math that takes more than one instruction. `type` is the op's element type.
 #pragma once
 
-#include "backends/llvm/code.h"
-#include "compiler/ir/opcode.h"
+#include <string_view>
+
+#include "backends/llvm/code_builder.h"
 
 namespace hlofarm {
 
-// A transcendental op, or the remainder, on floats of `type`. The common ones are inline vector code in f32, good
+// Emits the function that C's <math.h> calls `name`. In f32, the common ones are inline vector code that is accurate
 // to a few units in the last place. The rest call the C library on a CPU and libdevice on a GPU, lane by lane.
-Lanes EmitMath(Code& code, Opcode opcode, Type type, const LanesList& operands);
+Lanes EmitMath(CodeBuilder& code, std::string_view name, Type type, const LanesList& operands);
 
-Lanes Divide(Code& code, Type type, Lanes numerator, Lanes denominator);
+Lanes Logistic(CodeBuilder& code, Type type, Lanes x);
+Lanes Divide(CodeBuilder& code, Type type, Lanes numerator, Lanes denominator);
 
 }  // namespace hlofarm

@@ -10,8 +10,8 @@ namespace {
 constexpr int kMaxPostOps = 4;
 constexpr int64_t kWidestVector = 16;
 
-// What version 2.6 gets right. Its exp turns NaN into infinity, its log is far off near 1, and its maximum, minimum
-// and ReLU lose a NaN.
+// These are the post-ops that oneDNN 2.6 computes correctly. Its exp turns NaN into infinity, its log is far off near
+// 1, and its maximum, minimum and ReLU lose a NaN.
 constexpr MappedOp kPostOps[] = {
     {Opcode::kAbs, LibraryOp::kAbs},           {Opcode::kLogistic, LibraryOp::kLogistic},
     {Opcode::kSqrt, LibraryOp::kSqrt},         {Opcode::kTanh, LibraryOp::kTanh},
@@ -37,17 +37,17 @@ std::optional<std::string> OneDnnMatcher::Refuses(const Computation& computation
   return std::nullopt;
 }
 
-// A post-op has the sums on its left, and on its right one number, one for each column, or one for each element.
+// The left operand must be the fusion's output. The right one is a scalar, a value for each column, or a whole array.
 bool OneDnnMatcher::MayAbsorb(const Computation& computation, const LibraryFusion& fusion, Value value) const {
   const Instruction& op = computation[value];
   const auto is_post_op = [&](Value member) { return Has(computation[member].opcode, kElementwise); };
   if (IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_post_op) == kMaxPostOps) return false;
   if (op.operands.size() == 1) return true;
-  const bool is_on_left = op.operands[0] == fusion.root();
+  const bool is_on_left = op.operands[0] == fusion.output();
   const Value other = op.operands[is_on_left ? 1 : 0];
   if (!Has(op.opcode, kCommutative) && other != op.operands[1]) return false;
-  if (other == fusion.root()) return Has(op.opcode, kCommutative);
-  const SpreadView view = ViewAsSpread(computation, other);
+  if (other == fusion.output()) return Has(op.opcode, kCommutative);
+  const BroadcastView view = ViewAsBroadcast(computation, other);
   const int64_t columns = computation.shape(fusion.members.front()).dims.back();
   // A convolution misreads a whole array unless the features fill its vectors.
   const bool takes_whole_array =
@@ -56,22 +56,22 @@ bool OneDnnMatcher::MayAbsorb(const Computation& computation, const LibraryFusio
          (view.count == columns && view.repeat == 1);
 }
 
-std::vector<TailOp> PostOpsOf(const Computation& body) {
-  const auto is_given = [&](Value operand) { return body[ViewAsSpread(body, operand).source].operands.empty(); };
-  std::vector<TailOp> tail;
+std::vector<EpilogueOp> PostOpsOf(const Computation& body) {
+  const auto is_given = [&](Value operand) { return body[ViewAsBroadcast(body, operand).source].operands.empty(); };
+  std::vector<EpilogueOp> epilogue;
   for (const Instruction& op : body.instructions) {
     const std::optional<LibraryOp> mapped = Lookup(kPostOps, op.opcode);
     if (!mapped) continue;
     if (const auto other = std::ranges::find_if(op.operands, is_given); other != op.operands.end()) {
-      tail.push_back({*mapped, DescribeSpread(body, *other, PlacesOfInterface(body))});
+      epilogue.push_back({*mapped, DescribeBroadcast(body, *other, PlacesOfInterface(body))});
     } else if (IsBinary(*mapped)) {
-      tail.push_back(*mapped == LibraryOp::kAdd ? TailOp{LibraryOp::kMultiply, {.constant = 2}}
-                                                : TailOp{LibraryOp::kSquare});
+      epilogue.push_back(*mapped == LibraryOp::kAdd ? EpilogueOp{LibraryOp::kMultiply, {.constant = 2}}
+                                                    : EpilogueOp{LibraryOp::kSquare});
     } else {
-      tail.push_back({*mapped});
+      epilogue.push_back({*mapped});
     }
   }
-  return tail;
+  return epilogue;
 }
 
 }  // namespace hlofarm

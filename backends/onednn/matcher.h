@@ -1,4 +1,3 @@
-// oneDNN's fusions: one matmul or convolution primitive, with a short chain of post-ops.
 #pragma once
 
 #include <algorithm>
@@ -10,11 +9,12 @@
 
 namespace hlofarm {
 
+// Matches oneDNN's fusions, which are one matmul or convolution primitive with a short chain of post-ops.
 class OneDnnMatcher final : public LibraryMatcher {
  public:
   explicit OneDnnMatcher(const Target& target);
 
-  Traits traits() const override { return {"post-ops", "onednn_", kStartAtDots}; }
+  Traits traits() const override { return {.kind = "post-ops", .prefix = "onednn_", .fusion_roots = kRootAtDots}; }
   bool SupportsOp(Opcode opcode) const override;
   std::optional<std::string> Refuses(const Computation& computation, Value value) const override;
   bool MayAbsorb(const Computation& computation, const LibraryFusion& fusion, Value value) const override;
@@ -24,12 +24,12 @@ class OneDnnMatcher final : public LibraryMatcher {
   bool has_bf16_;
 };
 
-// The element-wise ops in the body of such a fusion.
-std::vector<TailOp> PostOpsOf(const Computation& body);
+// Returns the element-wise ops in the body of a library call.
+std::vector<EpilogueOp> PostOpsOf(const Computation& body);
 
-// On any other product the primitive runs its slow reference code.
+// Whether the matmul primitive is fast for this matmul. For any other, it runs its slow reference code.
 inline bool SuitsPrimitive(const Gemm& gemm) { return gemm.batch.empty() && gemm.IsDense(); }
-// With AVX-512, or a vector, its running sums are longer than ours may be.
+// Whether the primitive's running sums could exceed kMaxRunningSum terms, as they do with AVX-512 or a vector operand.
 inline bool PrimitiveDrifts(const Gemm& gemm) { return gemm.lhs.type == Type::kF32 && gemm.k > kMaxRunningSum; }
 
 }  // namespace hlofarm

@@ -1,123 +1,137 @@
-// oneDNN's matrix products and convolutions. Narrower floats are widened around them, unless a fusion takes them.
+#include "backends/onednn/onednn_backend.h"
+
+#include <oneapi/dnnl/dnnl_version.h>
+
 #include <algorithm>
 
-#include "backends/backend.h"
+#include "backends/library_backend.h"
 #include "backends/llvm/cpu/tiling.h"
 #include "backends/onednn/matcher.h"
 #include "base/summation.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/passes/split_long_convolutions.h"
+#include "runtime/calls/onednn/onednn_calls.h"
 
 namespace hlofarm {
 namespace {
 
-ConvolutionStep DescribeConvolution(const Computation& body, const Instruction& convolution) {
+// What a config asks of oneDNN. A matmul that does not suit the primitive falls back to sgemm.
+enum class Strategy : uint8_t { kPlain, kMatmulPrimitive, kPostOps };
+
+OneDnnConvolution DescribeConvolution(const Computation& body, const Instruction& convolution) {
   const auto& attr = convolution.attr<ConvolutionAttr>();
   const PlaceOf place_of = PlacesOfInterface(body);
-  ConvolutionStep step{.input = place_of(convolution.operands[0]),
-                       .filter = place_of(convolution.operands[1]),
-                       .output = place_of(body.results[0]),
-                       .input_dims = body.shape(convolution.operands[0]).dims,
-                       .filter_dims = body.shape(convolution.operands[1]).dims,
-                       .output_dims = convolution.shape.dims,
-                       .groups = attr.feature_groups,
-                       .tail = PostOpsOf(body)};
+  OneDnnConvolution attributes{.input = place_of(convolution.operands[0]),
+                               .filter = place_of(convolution.operands[1]),
+                               .output = place_of(body.results[0]),
+                               .input_dims = body.shape(convolution.operands[0]).dims,
+                               .filter_dims = body.shape(convolution.operands[1]).dims,
+                               .output_dims = convolution.shape.dims,
+                               .groups = attr.feature_groups,
+                               .epilogue = PostOpsOf(body)};
   for (const WindowDim& dim : attr.window) {
-    step.strides.push_back(dim.stride);
-    step.dilations.push_back(dim.window_dilation);
-    step.pad_low.push_back(dim.pad_low);
-    step.pad_high.push_back(dim.pad_high);
+    attributes.strides.push_back(dim.stride);
+    attributes.dilations.push_back(dim.window_dilation);
+    attributes.pad_low.push_back(dim.pad_low);
+    attributes.pad_high.push_back(dim.pad_high);
   }
-  return step;
+  return attributes;
 }
 
-Computation WithShortSums(const Computation& region) {
-  return SplitLongConvolutions(region, [](const Instruction& op) { return op.type() == Type::kF32; });
+Computation WithShortSums(const Computation& computation) {
+  return SplitLongConvolutions(computation, [](const Instruction& op) { return op.type() == Type::kF32; });
 }
 
-// Cutting a convolution costs a pass over memory for each piece, so it is left to those that generated code cannot
-// tile.
-bool CanKeepSumsShort(const Computation& region, const Instruction& convolution) {
-  const int64_t terms = region.shape(convolution.operands[1]).Count() / convolution.shape.dims.back();
-  return terms <= kMaxRunningSum || (!CanTile(region) && HasShortSumsOnceSplit(region, convolution));
+// Splitting a convolution costs a pass over memory for each piece, so it is done only if LLVM cannot tile it.
+bool CanKeepSumsShort(const Computation& computation, const Instruction& convolution) {
+  const int64_t terms = computation.shape(convolution.operands[1]).Count() / convolution.shape.dims.back();
+  return terms <= kMaxRunningSum || (!CanTile(computation) && HasShortSumsOnceSplit(computation, convolution));
 }
 
-// Only those that differ from a plain call.
-std::vector<LibraryFusion> FusionsOf(const Computation& region, const Subject& subject) {
-  std::vector<LibraryFusion> fusions = GrowLibraryFusions(region, OneDnnMatcher(subject.target), subject.starters);
+// Finds the fusions that differ from a plain call, by an epilogue or by narrow operands.
+std::vector<LibraryFusion> FusionsOf(const Computation& computation, const CompileUnit& unit) {
+  std::vector<LibraryFusion> fusions =
+      GrowLibraryFusions(computation, OneDnnMatcher(unit.target()), unit.options.fusion_roots);
   std::erase_if(fusions, [&](const LibraryFusion& fusion) {
-    return region[region[fusion.members.front()].operands[0]].type() == Type::kF32 &&
-           std::ranges::none_of(fusion.members, [&](Value member) { return Has(region[member].opcode, kElementwise); });
+    return computation[computation[fusion.members.front()].operands[0]].type() == Type::kF32 &&
+           std::ranges::none_of(fusion.members,
+                                [&](Value member) { return Has(computation[member].opcode, kElementwise); });
   });
   return fusions;
 }
 
-class OneDnn final : public Backend {
+class OneDnn final : public LibraryCallBackend {
  public:
-  std::string_view name() const override { return "onednn"; }
+  OneDnn()
+      : LibraryCallBackend({.name = "onednn",
+                            .device = DeviceKind::kCpu,
+                            .library_versions = {Cat("oneDNN ", DNNL_VERSION_MAJOR, ".", DNNL_VERSION_MINOR, ".",
+                                                     DNNL_VERSION_PATCH)}}) {}
 
-  bool Considers(const Subject& subject) const override {
-    return subject.target.device == DeviceKind::kCpu && FindContraction(subject.region);
+  bool Considers(const CompileUnit& unit) const override {
+    return !unit.target().is_gpu() && FindContraction(unit.computation);
   }
 
-  std::optional<Objection> Refuses(const Subject& subject) const override {
-    for (const Instruction& op : subject.region.instructions) {
+  std::optional<Refusal> Refuses(const CompileUnit& unit) const override {
+    for (const Instruction& op : unit.computation.instructions) {
       if (!IsContraction(op.opcode)) continue;
       if (AccumulatorOf(op.type()) != Type::kF32) {
-        return Objection{Verdict::Kind::kRefusedType, Cat("it has no ", Name(op.opcode), " of ", Name(op.type()))};
+        return MakeRefusal(Refusal::Kind::kRefusedType, "it has no ", Name(op.opcode), " of ", Name(op.type()));
       }
       if (op.opcode != Opcode::kConvolution) continue;
-      if (op.type() == Type::kF32 && !CanKeepSumsShort(subject.region, op)) {
-        return Objection{Verdict::Kind::kRefusedShape,
-                         Cat("its sums of more than ", kMaxRunningSum, " products would drift")};
+      if (op.type() == Type::kF32 && !CanKeepSumsShort(unit.computation, op)) {
+        return MakeRefusal(Refusal::Kind::kRefusedShape, "its sums of more than ", kMaxRunningSum,
+                           " products would drift");
       }
       for (const WindowDim& dim : op.attr<ConvolutionAttr>().window) {
         if (std::max(dim.pad_low, dim.pad_high) > (dim.size - 1) * dim.window_dilation) {
-          return Objection{Verdict::Kind::kRefusedShape, "some windows of the convolution hold only padding"};
+          return MakeRefusal(Refusal::Kind::kRefusedShape, "some windows of the convolution hold only padding");
         }
       }
     }
     return std::nullopt;
   }
 
-  std::vector<Config> ListConfigs(const Subject& subject) const override {
-    const Computation region = WithShortSums(subject.region);
-    const KernelOptions kernels = DefaultKernelOptions(subject.target);
-    const Instruction& first = *FindContraction(region);
-    std::vector<Config> configs{{first.opcode == Opcode::kDot ? "sgemm" : "convolution", kernels}};
+  std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
+    const Computation computation = WithShortSums(unit.computation);
+    const Instruction& first = *FindContraction(computation);
+    std::vector<Config> configs{
+        {.name = first.opcode == Opcode::kDot ? "sgemm" : "convolution", .settings = Encode(Strategy::kPlain)}};
     if (first.opcode == Opcode::kDot) {
-      const Gemm gemm = GemmOf(region, ValueOf(region, first));
+      const Gemm gemm = GemmOf(computation, ValueOf(computation, first));
       // Narrow operands are widened, so they drift as f32 does.
       if (SuitsPrimitive(gemm) && gemm.k <= kMaxRunningSum)
-        configs.push_back({.name = "matmul", .kernels = kernels, .promising = false, .call = MatmulCall::kPrimitive});
+        configs.push_back({.name = "matmul", .promising = false, .settings = Encode(Strategy::kMatmulPrimitive)});
     }
-    if (const std::vector<LibraryFusion> fusions = FusionsOf(region, subject); !fusions.empty()) {
-      configs.push_back({.name = NameOf(region, fusions, OneDnnMatcher(subject.target)),
-                         .kernels = kernels,
-                         .method = Method::kLibraryFusion,
-                         .call = MatmulCall::kPrimitive});
+    if (const std::vector<LibraryFusion> fusions = FusionsOf(computation, unit); !fusions.empty()) {
+      configs.push_back(
+          {.name = NameOf(computation, fusions, OneDnnMatcher(unit.target())), .settings = Encode(Strategy::kPostOps)});
     }
     return configs;
   }
 
-  Computation Apply(const Subject& subject, const Config& config) const override {
-    const Computation region = WithShortSums(subject.region);
-    const std::vector<LibraryFusion> fusions =
-        config.method == Method::kLibraryFusion ? FusionsOf(region, subject) : std::vector<LibraryFusion>();
+ private:
+  Computation FuseCalls(const CompileUnit& unit, const Config& config) const override {
+    const Computation computation = WithShortSums(unit.computation);
+    const std::vector<LibraryFusion> fusions = config.SettingsAs<Strategy>() == Strategy::kPostOps
+                                                   ? FusionsOf(computation, unit)
+                                                   : std::vector<LibraryFusion>();
     return ClaimContractions(
-        Fuse(WidenContractions(OutlineLibraryFusions(region, fusions, OneDnnMatcher(subject.target)))));
+        Fuse(WidenContractions(OutlineLibraryFusions(computation, fusions, OneDnnMatcher(unit.target())))));
   }
 
-  LibraryCall Lower(const Computation& body, const Target&, const Config& config) const override {
+  CompiledComputation Lower(const Computation& body, const Target& /*target*/, const Config& config) const override {
     const Instruction& op = *FindContraction(body);
-    if (op.opcode == Opcode::kConvolution) return {{DescribeConvolution(body, op)}};
-    MatmulStep step = DescribeMatmul(body, ViewsInBody(body, ValueOf(body, op)), PlacesOfInterface(body));
-    step.out.type = body[body.results[0]].type();
-    step.tail = PostOpsOf(body);
-    const Gemm gemm = MakeGemm(step, {}).value();
-    if (SuitsPrimitive(gemm) && !PrimitiveDrifts(gemm)) step.call = config.call;
-    return {{step}};
+    if (op.opcode == Opcode::kConvolution) return {.steps = {MakeExternalCall(DescribeConvolution(body, op))}};
+    MatmulAttributes matmul = DescribeMatmul(body, ViewsInBody(body, ValueOf(body, op)), PlacesOfInterface(body));
+    matmul.out.type = body[body.results[0]].type();
+    matmul.epilogue = PostOpsOf(body);
+    const Gemm gemm = MakeGemm(matmul).value();
+    if (config.SettingsAs<Strategy>() != Strategy::kPlain && SuitsPrimitive(gemm) && !PrimitiveDrifts(gemm)) {
+      return {.steps = {MakeExternalCall(OneDnnMatmul{std::move(matmul)})}};
+    }
+    return {.steps = {MakeExternalCall(OneDnnSgemm{std::move(matmul)})}};
   }
 };
 

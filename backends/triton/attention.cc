@@ -5,7 +5,7 @@
 
 #include "backends/library_calls.h"
 #include "backends/triton/kernels.h"
-#include "backends/triton/positions.h"
+#include "backends/triton/tile_indexing.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/reductions.h"
 
@@ -18,61 +18,62 @@ bool IsHeldInF32(Type type) { return type == Type::kF32 || type == Type::kBF16 |
 
 class Matcher {
  public:
-  Matcher(const Computation& computation, Value first_dot) : graph_(computation), follows_(computation.size()) {
+  Matcher(const Computation& computation, Value first_dot) : graph_(computation), depends_(computation.size()) {
     attention_.first_dot = first_dot;
-    follows_[first_dot] = true;
+    depends_[first_dot] = true;
     for (Value value = first_dot + 1; value < graph_.size(); ++value)
-      follows_[value] = std::ranges::any_of(graph_[value].operands, [&](Value operand) { return follows_[operand]; });
+      depends_[value] = std::ranges::any_of(graph_[value].operands, [&](Value operand) { return depends_[operand]; });
   }
 
   std::optional<Attention> Match(Value second_dot) && {
     const Values& operands = graph_[second_dot].operands;
-    if (follows_[operands[0]] == follows_[operands[1]]) return std::nullopt;
+    if (depends_[operands[0]] == depends_[operands[1]]) return std::nullopt;
     if (!IsHeldInF32(graph_[second_dot].type()) || !IsHeldInF32(graph_[attention_.first_dot].type()))
       return std::nullopt;
     attention_.second_dot = second_dot;
-    attention_.weights_side = follows_[operands[0]] ? 0 : 1;
-    attention_.weights = UnderFactors(operands[attention_.weights_side]);
+    attention_.weights_side = depends_[operands[0]] ? 0 : 1;
+    attention_.weights = SkipFactors(operands[attention_.weights_side]);
     return MatchSoftmax(graph_[attention_.weights]) ? std::optional(attention_) : std::nullopt;
   }
 
  private:
-  Value Plain(Value value) const {
+  Value SkipCasts(Value value) const {
     const Instruction& op = graph_[value];
     const bool keeps_it = op.opcode == kReshape || (op.opcode == kConvert && IsHeldInF32(op.type()) &&
                                                     IsHeldInF32(graph_[op.operands[0]].type()));
-    return keeps_it ? Plain(op.operands[0]) : value;
+    return keeps_it ? SkipCasts(op.operands[0]) : value;
   }
 
-  // Steps back over the ops that are linear in the weights, since the division by the sum may wait until after those.
-  Value UnderFactors(Value value) {
-    value = Plain(value);
+  // Skips the ops that are linear in the weights, since the division by the sum can be postponed until after them.
+  Value SkipFactors(Value value) {
+    value = SkipCasts(value);
     const Instruction& op = graph_[value];
-    if (op.opcode == kTranspose) return UnderFactors(op.operands[0]);
-    if (std::ranges::count_if(op.operands, [&](Value operand) { return follows_[operand]; }) != 1) return value;
+    if (op.opcode == kTranspose) return SkipFactors(op.operands[0]);
+    if (std::ranges::count_if(op.operands, [&](Value operand) { return depends_[operand]; }) != 1) return value;
     const size_t last = op.operands.size() - 1;
     if (op.opcode != kMultiply && op.opcode != kDivide && op.opcode != kSelect) return value;
-    const bool is_last = follows_[op.operands[last]];
+    const bool is_last = depends_[op.operands[last]];
     const Value linear = op.operands[is_last ? last : last - 1];
     const std::optional<double> other = ConstantUnder(graph_, op.operands[is_last ? last - 1 : last]);
-    if (!follows_[linear] || (op.opcode == kDivide && is_last) || (op.opcode == kSelect && other != 0.0)) return value;
+    if (!depends_[linear] || (op.opcode == kDivide && is_last) || (op.opcode == kSelect && other != 0.0)) return value;
     attention_.has_factors |= op.opcode != kSelect && !(other && std::isnormal(*other));
-    return UnderFactors(linear);
+    return SkipFactors(linear);
   }
 
-  // The reduction of each row of `input` that `spread` repeats along that row, or kNoValue.
-  Value RowTotal(Value spread, Opcode combiner, Value input) const {
-    const SpreadView view = ViewAsSpread(graph_, Plain(spread));
-    Value total = Plain(view.source);
+  // If `broadcast` broadcasts a reduction of each row of `input` along that row, returns the reduction; otherwise
+  // kNoValue.
+  Value RowTotal(Value broadcast, Opcode combiner, Value input) const {
+    const BroadcastView view = ViewAsBroadcast(graph_, SkipCasts(broadcast));
+    Value total = SkipCasts(view.source);
     const double initial = combiner == kAdd ? 0 : -INFINITY;
     if (const Values& operands = graph_[total].operands; graph_[total].opcode == combiner) {
-      if (ConstantUnder(graph_, operands[0]) == initial) total = Plain(operands[1]);
-      if (ConstantUnder(graph_, operands[1]) == initial) total = Plain(operands[0]);
+      if (ConstantUnder(graph_, operands[0]) == initial) total = SkipCasts(operands[1]);
+      if (ConstantUnder(graph_, operands[1]) == initial) total = SkipCasts(operands[0]);
     }
     const Instruction& reduce = graph_[total];
     if (reduce.opcode != kReduce || reduce.operands.size() != 2) return kNoValue;
     const Shape& shape = graph_.shape(reduce.operands[0]);
-    const bool fits = CombinerOf(*reduce.bodies[0]) == combiner && Plain(reduce.operands[0]) == input &&
+    const bool fits = CombinerOf(*reduce.bodies[0]) == combiner && SkipCasts(reduce.operands[0]) == input &&
                       ConstantUnder(graph_, reduce.operands[1]) == initial && IsRowReduction(reduce, shape) &&
                       (view.count == 1 || view.repeat == ReducedLength(reduce, shape));
     return fits ? total : kNoValue;
@@ -80,21 +81,21 @@ class Matcher {
 
   bool MatchSoftmax(const Instruction& divide) {
     if (divide.opcode != kDivide) return false;
-    const Value powers = Plain(divide.operands[0]);
+    const Value powers = SkipCasts(divide.operands[0]);
     if (graph_[powers].opcode != kExp) return false;
-    const Instruction& shift = graph_[Plain(graph_[powers].operands[0])];
+    const Instruction& shift = graph_[SkipCasts(graph_[powers].operands[0])];
     if (shift.opcode != kSubtract || !IsHeldInF32(shift.type())) return false;
     attention_.scores = shift.operands[0];
-    attention_.maximum = RowTotal(shift.operands[1], kMaximum, Plain(attention_.scores));
+    attention_.maximum = RowTotal(shift.operands[1], kMaximum, SkipCasts(attention_.scores));
     attention_.sum = RowTotal(divide.operands[1], kAdd, powers);
     if (attention_.maximum == kNoValue || attention_.sum == kNoValue) return false;
     const int64_t rows = graph_.shape(attention_.sum).Count();
     attention_.keys = shift.shape.Count() / rows;
-    return follows_[attention_.scores] && graph_.shape(attention_.maximum).Count() == rows;
+    return depends_[attention_.scores] && graph_.shape(attention_.maximum).Count() == rows;
   }
 
   const Computation& graph_;
-  std::vector<bool> follows_;  // From the first dot.
+  std::vector<bool> depends_;  // Whether each value depends on the first dot.
   Attention attention_;
 };
 

@@ -11,6 +11,7 @@
 
 namespace hlofarm::triton {
 
+// The instructions of one attention block.
 struct Attention {
   Value first_dot = kNoValue;
   Value scores = kNoValue;
@@ -18,8 +19,8 @@ struct Attention {
   Value sum = kNoValue;
   Value weights = kNoValue;
   Value second_dot = kNoValue;
-  int weights_side = 0;  // Which operand of the second dot they become.
-  int64_t keys = 0;
+  int weights_side = 0;      // The operand of the second dot that the weights become.
+  int64_t keys = 0;          // The length of a softmax row.
   bool has_factors = false;  // Whether the weights are multiplied by anything but a finite constant.
 };
 

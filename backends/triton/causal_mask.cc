@@ -22,11 +22,11 @@ struct Linear {
   double gain = 0;
 };
 
-// Evaluates the scores on one side of the diagonal, where `lead`, the key less the query, lies in `zone`.
+// Evaluates the scores on one side of the diagonal, where `distance`, the key minus the query, lies in `range`.
 class Evaluator {
  public:
-  Evaluator(IndexAlgebra& algebra, const Computation& body, Value dot, const Index& lead, Range zone)
-      : algebra_(algebra), body_(body), dot_(dot), lead_(algebra.Unassumed(lead)), zone_(zone) {}
+  Evaluator(IndexAlgebra& algebra, const Computation& body, Value dot, const Index& distance, Range range)
+      : algebra_(algebra), body_(body), dot_(dot), distance_(algebra.Unassumed(distance)), range_(range) {}
 
   std::optional<Linear> At(Value value, const Index& position) {
     const std::string key = Encode(value, position);
@@ -89,7 +89,7 @@ class Evaluator {
     return Linear{result.GetDouble(0)};
   }
 
-  // An integer that is a sum of coordinates and small constants.
+  // Returns an integer value as an index, if it is a sum of coordinates and small constants.
   std::optional<Index> AsIndex(Value value, const Index& position) {
     const Instruction& op = body_[value];
     if (op.type() != Type::kS32 && op.type() != Type::kS64) return std::nullopt;
@@ -117,9 +117,9 @@ class Evaluator {
       return (difference < 0) == (direction == Direction::kLt || direction == Direction::kLe);
     };
     for (const int64_t sign : {1, -1}) {
-      const Index rest = algebra_.Unassumed(*a - *b) - lead_ * sign;
-      const bool at_start = holds(sign * zone_.low + rest.constant);
-      if (rest.terms.empty() && at_start == holds(sign * zone_.high + rest.constant)) return at_start;
+      const Index rest = algebra_.Unassumed(*a - *b) - distance_ * sign;
+      const bool at_start = holds(sign * range_.low + rest.constant);
+      if (rest.terms.empty() && at_start == holds(sign * range_.high + rest.constant)) return at_start;
     }
     return std::nullopt;
   }
@@ -127,8 +127,8 @@ class Evaluator {
   IndexAlgebra& algebra_;
   const Computation& body_;
   const Value dot_;
-  const Index lead_;
-  const Range zone_;
+  const Index distance_;
+  const Range range_;
   std::map<std::string, std::optional<Linear>> known_;
   double largest_dot_ = kRoomInRange * LargestFinite(Type::kF32);
 };
@@ -140,13 +140,14 @@ std::optional<double> LargestDotHiddenByCausalMask(IndexAlgebra& algebra, const 
                                                    const Index& query, const Index& key) {
   Evaluator earlier(algebra, body, attention.first_dot, key - query, {INT32_MIN, 0});
   Evaluator later(algebra, body, attention.first_dot, key - query, {1, INT32_MAX});
-  const std::optional<Linear> seen = earlier.At(attention.scores, position);
+  const std::optional<Linear> visible = earlier.At(attention.scores, position);
   const std::optional<Linear> hidden = later.At(attention.scores, position);
-  if (!seen || !hidden || !std::isfinite(seen->offset) || attention.has_factors) return std::nullopt;
-  // Each row has its first key in sight, which bounds its maximum from below. Half of the gap is left for rounding.
-  const double gap = (seen->offset - hidden->offset) / 2 - std::abs(seen->offset) - kVanishingGap;
+  if (!visible || !hidden || !std::isfinite(visible->offset) || attention.has_factors) return std::nullopt;
+  // The first key is visible in every row, which bounds the row's maximum from below. Half the gap is left for
+  // rounding.
+  const double gap = (visible->offset - hidden->offset) / 2 - std::abs(visible->offset) - kVanishingGap;
   if (std::isnan(gap) || gap <= 0) return std::nullopt;
-  return std::min({gap / (seen->gain + hidden->gain), earlier.largest_dot(), later.largest_dot()});
+  return std::min({gap / (visible->gain + hidden->gain), earlier.largest_dot(), later.largest_dot()});
 }
 
 }  // namespace hlofarm::triton

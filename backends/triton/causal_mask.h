@@ -4,12 +4,13 @@
 #include <optional>
 
 #include "backends/triton/attention.h"
-#include "backends/triton/positions.h"
+#include "backends/triton/tile_indexing.h"
 
 namespace hlofarm::triton {
 
-// Where no element of the first dot exceeds the result in size, and none is NaN, every weight of a later key is exactly
-// zero. Empty if the scores have no such mask. `position` is that of the scores for `query` and `key`.
+// Returns a bound on the first dot: if no element's magnitude exceeds it and none is NaN, every key after the query has
+// a weight of exactly zero. Returns nothing if there is no causal mask. `position` is that of the score for `query` and
+// `key`.
 std::optional<double> LargestDotHiddenByCausalMask(IndexAlgebra& algebra, const Computation& body,
                                                    const Attention& attention, const Index& position,
                                                    const Index& query, const Index& key);

@@ -1,7 +1,6 @@
 #include "backends/triton/configs.h"
 
 #include <algorithm>
-#include <bit>
 #include <ranges>
 
 #include "backends/triton/kernels.h"
@@ -15,40 +14,27 @@ constexpr TritonTiling kDotHints[] = {
     {128, 128, 64, 3, 4}, {128, 128, 64, 3, 8}, {256, 128, 32, 5, 8}, {128, 256, 64, 3, 8}, {128, 64, 64, 3, 4},
     {64, 128, 64, 3, 4},  {64, 64, 64, 3, 4},   {32, 32, 64, 3, 4},   {16, 16, 32, 2, 2},
 };
-// Attention has no use for k, but another dot of its region may.
+// Attention has no use for k, but another dot of its computation may.
 constexpr TritonTiling kAttentionHints[] = {
     {64, 64, 32, 3, 4},   {64, 64, 32, 1, 4}, {128, 64, 32, 3, 8},
     {128, 128, 32, 3, 4}, {64, 32, 32, 3, 4}, {16, 16, 32, 1, 4},
 };
-constexpr size_t kPromising = 2;
+constexpr size_t kMaxPromising = 2;
 // Beyond this, the sums leave a thread no registers for anything else.
 constexpr int64_t kMaxSumsInThread = 128;
 constexpr int64_t kThreadsInWarp = 32;
-
-int64_t Up(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
 
 bool FitsRegisters(int64_t words, int warps, const GpuLimits& gpu) {
   return words <= std::min(kMaxSumsInThread * kThreadsInWarp * warps, gpu.registers / 2);
 }
 
-class List {
- public:
-  explicit List(const Target& target) : kernels_(DefaultKernelOptions(target)) {}
-
-  void Add(const std::string& tile, const TritonTiling& tiling, bool may_promise) {
-    std::string name = Cat(tile, tiling.stages > 1 ? Cat(",stages=", tiling.stages) : "", ",warps=", tiling.warps);
-    if (std::ranges::count(configs_, name, &Config::name) > 0) return;
-    Config& config =
-        configs_.emplace_back(std::move(name), kernels_, may_promise && configs_.size() < kPromising, Method::kTriton);
-    config.triton = tiling;
-  }
-  bool empty() const { return configs_.empty(); }
-  std::vector<Config> Take() { return std::move(configs_); }
-
- private:
-  KernelOptions kernels_;
-  std::vector<Config> configs_;
-};
+// Adds a config unless the list has one of that name. Only the first few can be promising.
+void AddConfig(const std::string& tile, const TritonTiling& tiling, bool promising, std::vector<Config>& configs) {
+  std::string name = Cat(tile, tiling.stages > 1 ? Cat(",stages=", tiling.stages) : "", ",warps=", tiling.warps);
+  if (std::ranges::count(configs, name, &Config::name) > 0) return;
+  configs.push_back(
+      {.name = std::move(name), .promising = promising && configs.size() < kMaxPromising, .settings = Encode(tiling)});
+}
 
 bool HasCostlyProducer(const Computation& body, Value value) {
   std::vector<bool> feeds(body.size());
@@ -61,20 +47,20 @@ bool HasCostlyProducer(const Computation& body, Value value) {
   return false;
 }
 
-void AddDotConfigs(const Computation& body, const GpuLimits& gpu, bool exhaustive, List& list) {
+void AddDotConfigs(const Computation& body, const GpuLimits& gpu, bool exhaustive, std::vector<Config>& configs) {
   const Values dots = DotsOf(body);
   const Instruction& dot = body[dots[0]];
   const Shape& lhs = body.shape(dot.operands[0]);
   const int64_t m = lhs.dims[lhs.rank() - 2];
-  const DotProblem problem{lhs.Count() / (m * lhs.dims.back()),
-                           m,
-                           dot.shape.dims.back(),
-                           lhs.dims.back(),
-                           BitWidth(lhs.type),
-                           BitWidth(dot.type()),
-                           HasCostlyProducer(body, dot.operands[0]),
-                           HasCostlyProducer(body, dot.operands[1])};
-  // The library is hard to beat at a bare product, unless its rows are not aligned.
+  const DotProblem problem{.batch = lhs.Count() / (m * lhs.dims.back()),
+                           .m = m,
+                           .n = dot.shape.dims.back(),
+                           .k = lhs.dims.back(),
+                           .operand_bits = BitWidth(lhs.type),
+                           .result_bits = BitWidth(dot.type()),
+                           .lhs_is_costly = HasCostlyProducer(body, dot.operands[0]),
+                           .rhs_is_costly = HasCostlyProducer(body, dot.operands[1])};
+  // cuBLASLt is hard to beat at a bare matmul, unless the rows are misaligned.
   const bool may_win =
       (problem.m | problem.n | problem.k) % 8 != 0 ||
       std::ranges::any_of(body.instructions, [](const Instruction& op) { return Has(op.opcode, kElementwise); });
@@ -82,7 +68,7 @@ void AddDotConfigs(const Computation& body, const GpuLimits& gpu, bool exhaustiv
     const int64_t words = std::ssize(dots) * tiling.m * tiling.n * CeilDiv(problem.operand_bits, 32);
     const int64_t staged = std::ssize(dots) * (tiling.m + tiling.n) * tiling.k * tiling.stages * ByteWidth(lhs.type);
     if (FitsRegisters(words, tiling.warps, gpu) && staged <= gpu.shared_bytes)
-      list.Add(Cat("tile=", tiling.m, "x", tiling.n, "x", tiling.k), tiling, promising);
+      AddConfig(Cat("tile=", tiling.m, "x", tiling.n, "x", tiling.k), tiling, promising, configs);
   };
   const std::vector<TritonTiling> hinted = PruneByHints(problem, gpu, kDotHints);
   const auto fills_gpu = [&](const TritonTiling& tiling) {
@@ -92,27 +78,27 @@ void AddDotConfigs(const Computation& body, const GpuLimits& gpu, bool exhaustiv
     if (fills_gpu(tiling)) add(tiling, may_win);
   }
   for (const TritonTiling& tiling : hinted | std::views::reverse) add(tiling, false);
-  if (list.empty()) add(*std::rbegin(kDotHints), false);
+  if (configs.empty()) add(*std::rbegin(kDotHints), false);
   if (!exhaustive) return;
   for (const TritonTiling& tiling : SearchSpace(problem, gpu, /*exhaustive=*/true)) add(tiling, false);
 }
 
 void AddAttentionConfigs(const Computation& body, const Attention& attention, const GpuLimits& gpu, bool exhaustive,
-                         List& list) {
+                         std::vector<Config>& configs) {
   const Instruction& first = body[attention.first_dot];
   const Shape& values = body.shape(body[attention.second_dot].operands[1 - attention.weights_side]);
   const Shape& lhs = body.shape(first.operands[0]);
   const int64_t queries = first.shape.dims.back() * first.shape.dims[first.shape.rank() - 2] / attention.keys;
-  const int64_t width = Up(values.dims[values.rank() - 1 - attention.weights_side]);
-  const int64_t key_bytes = Up(lhs.dims.back()) * ByteWidth(lhs.type);
+  const int64_t width = CeilPowerOfTwo(values.dims[values.rank() - 1 - attention.weights_side]);
+  const int64_t key_bytes = CeilPowerOfTwo(lhs.dims.back()) * ByteWidth(lhs.type);
   const auto add = [&](TritonTiling tiling, bool promising) {
-    tiling.m = static_cast<int>(std::clamp<int64_t>(Up(queries), 16, tiling.m));
-    tiling.n = static_cast<int>(std::clamp<int64_t>(Up(attention.keys), 16, tiling.n));
+    tiling.m = static_cast<int>(std::clamp<int64_t>(CeilPowerOfTwo(queries), 16, tiling.m));
+    tiling.n = static_cast<int>(std::clamp<int64_t>(CeilPowerOfTwo(attention.keys), 16, tiling.n));
     tiling.warps = std::min(tiling.warps, std::max(tiling.m / 16, 4));
     const int64_t staged =
         tiling.m * key_bytes + (tiling.stages + 1) * tiling.n * (key_bytes + width * ByteWidth(values.type));
     if (FitsRegisters(tiling.m * (tiling.n + width) * 2 / 3, tiling.warps, gpu) && staged <= gpu.shared_bytes)
-      list.Add(Cat("attention=", tiling.m, "x", tiling.n), tiling, promising);
+      AddConfig(Cat("attention=", tiling.m, "x", tiling.n), tiling, promising, configs);
   };
   for (const TritonTiling& tiling : kAttentionHints) add(tiling, true);
   if (!exhaustive) return;
@@ -125,30 +111,32 @@ void AddAttentionConfigs(const Computation& body, const Attention& attention, co
   }
 }
 
-// Our own kernels do these about as well, and build in a hundredth of the time, so none is promising.
-void AddRowConfigs(const Computation& body, List& list) {
+// LLVM's kernels are about as fast for these and build in a hundredth of the time, so none is promising.
+void AddRowConfigs(const Computation& body, std::vector<Config>& configs) {
   const Rows rows = RowsOf(body);
   for (const int64_t elements : {1024, 4096}) {
-    const int64_t row = Up(rows.length);
-    const int at_once = static_cast<int>(std::min(
-        std::max<int64_t>(elements / row, 1), Up(rows.count > 0 ? rows.count : body.shape(body.results[0]).Count())));
+    const int64_t row = CeilPowerOfTwo(rows.length);
+    const int at_once =
+        static_cast<int>(std::min(std::max<int64_t>(elements / row, 1),
+                                  CeilPowerOfTwo(rows.count > 0 ? rows.count : body.shape(body.results[0]).Count())));
     const int warps = static_cast<int>(std::clamp<int64_t>(at_once * row / 512, 4, 16));
-    list.Add(Cat(rows.count > 0 ? "rows=" : "elements=", at_once), {.m = at_once, .n = at_once, .warps = warps}, false);
+    AddConfig(Cat(rows.count > 0 ? "rows=" : "elements=", at_once), {.m = at_once, .n = at_once, .warps = warps}, false,
+              configs);
   }
 }
 
 }  // namespace
 
 std::vector<Config> ConfigsFor(const Computation& fusion, const Target& target, bool exhaustive) {
-  List list(target);
+  std::vector<Config> configs;
   if (const std::optional<Attention> attention = FindAttention(fusion)) {
-    AddAttentionConfigs(fusion, *attention, GpuOf(target.sm), exhaustive, list);
+    AddAttentionConfigs(fusion, *attention, GpuLimitsOf(target.sm), exhaustive, configs);
   } else if (DotsOf(fusion).empty()) {
-    AddRowConfigs(fusion, list);
+    AddRowConfigs(fusion, configs);
   } else {
-    AddDotConfigs(fusion, GpuOf(target.sm), exhaustive, list);
+    AddDotConfigs(fusion, GpuLimitsOf(target.sm), exhaustive, configs);
   }
-  return list.Take();
+  return configs;
 }
 
 }  // namespace hlofarm::triton

@@ -1,4 +1,3 @@
-// The tilings that tuning tries for a Triton fusion.
 #pragma once
 
 #include <vector>
@@ -7,7 +6,8 @@
 
 namespace hlofarm::triton {
 
-// The likeliest first, and never none. An `exhaustive` list starts with the other.
+// Lists at least one config for a fusion, the likeliest first. Each config's settings are a TritonTiling. The
+// exhaustive list starts with the short one.
 std::vector<Config> ConfigsFor(const Computation& fusion, const Target& target, bool exhaustive);
 
 }  // namespace hlofarm::triton

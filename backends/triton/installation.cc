@@ -11,7 +11,6 @@
 
 #include "absl/strings/str_split.h"
 #include "base/file.h"
-#include "jobs/stages.h"
 
 namespace hlofarm {
 namespace {
@@ -50,7 +49,7 @@ bool HasTriton(const fs::path& python) {
                          holds(fs::path(Environment("HOME")) / ".local"));
 }
 
-// Where scripts/install-triton puts it for a user.
+// Returns the folder in which scripts/install-triton installs it for one user.
 fs::path UsersFolder() {
   const fs::path data = Environment("XDG_DATA_HOME");
   return (data.is_absolute() ? data : fs::path(Environment("HOME")) / ".local/share") / "hlofarm/triton";

@@ -1,5 +1,5 @@
-// The three kinds of Triton fusion, as kernels. Each emitter takes a body that passes CheckComputation, and refuses one
-// that it cannot tile.
+// Emits Triton source for the three kinds of fusion. Each emitter takes a body that passes CheckComputation, and
+// returns an error if it cannot tile it.
 #pragma once
 
 #include <vector>
@@ -10,7 +10,7 @@
 
 namespace hlofarm::triton {
 
-// They run in order. Each takes the operands, the results and, if there is any, the scratch.
+// The kernels of one fusion, in the order in which they run. Each takes the operands, the results and any scratch.
 struct Kernels {
   std::vector<TritonSource> sources;
   int64_t scratch_bytes = 0;
@@ -19,17 +19,17 @@ struct Kernels {
 // Chooses among the three below.
 absl::StatusOr<Kernels> EmitKernels(const Computation& body, const TritonTiling& tiling, int sm);
 
-// Dots of one shape, with their producers and with what follows from them element by element.
+// Emits dots of one shape, together with their producers and their element-wise epilogue.
 absl::StatusOr<Kernels> EmitDots(const Computation& body, const TritonTiling& tiling, int sm);
 absl::StatusOr<Kernels> EmitAttention(const Computation& body, const Attention& attention, const TritonTiling& tiling,
                                       int sm);
-// Element-wise ops and reductions. It reads all that it needs of a row before it stores any of it.
+// Emits element-wise ops and reductions. The kernel finishes reading a row before it stores any of it.
 absl::StatusOr<Kernels> EmitRows(const Computation& body, const TritonTiling& tiling);
 
-// How EmitRows sees a body. Without reductions, and with results of one size, there are no rows.
+// The rows that EmitRows iterates over. `count` is 0 if the body has no reduction and all results have one size.
 struct Rows {
   int64_t count = 0;
-  int64_t length = 1;  // Of the longest row or reduction.
+  int64_t length = 1;  // The length of the longest row or reduction.
 };
 Rows RowsOf(const Computation& body);
 

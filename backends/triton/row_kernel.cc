@@ -3,7 +3,7 @@
 
 #include "backends/triton/kernels.h"
 #include "backends/triton/support.h"
-#include "backends/triton/tiles.h"
+#include "backends/triton/tile_emitter.h"
 #include "compiler/ir/reductions.h"
 
 namespace hlofarm::triton {
@@ -24,28 +24,28 @@ Rows RowsOf(const Computation& body) {
 
 absl::StatusOr<Kernels> EmitRows(const Computation& body, const TritonTiling& tiling) {
   const Rows rows = RowsOf(body);
-  if (rows.length > kLongestReduction) return Unsupported("a row has over ", kLongestReduction, " elements");
+  if (rows.length > kMaxReductionLength) return Unsupported("a row has over ", kMaxReductionLength, " elements");
   const int64_t count = rows.count > 0 ? rows.count : body.shape(body.results[0]).Count();
   const int64_t at_once = rows.count > 0 ? tiling.m : tiling.n;
   const int64_t programs = CeilDiv(count, at_once);
 
-  Tiler tiler(body);
+  TileEmitter emitter(body);
   Bounds row_bounds;
-  const Index first = tiler.Scalar("tl.program_id(0)", programs) * at_once;
-  const Index row = tiler.Within(first + tiler.Lanes(at_once, Axis::kDown), count, row_bounds);
+  const Index first = emitter.Scalar("tl.program_id(0)", programs) * at_once;
+  const Index row = emitter.Within(first + emitter.Lanes(at_once, Axis::kDown), count, row_bounds);
   std::vector<std::string> stores;
   for (int result = 0; result < std::ssize(body.results); ++result) {
     const int64_t elements = body.shape(body.results[result]).Count();
     if (elements % count != 0) return Unsupported("its results have different rows");
     const int64_t length = elements / count;
     Bounds bounds = row_bounds;
-    const Index column = tiler.Within(tiler.LanesAcross(length), length, bounds);
-    stores.push_back(tiler.StoreStatement(result, row * length + column, bounds));
+    const Index column = emitter.Within(emitter.LanesAcross(length), length, bounds);
+    stores.push_back(emitter.StoreStatement(result, row * length + column, bounds));
   }
   // A result may take an operand's place, and Triton decides which thread reads an element and which writes it.
-  tiler.Line("tl.debug_barrier()");
-  for (const std::string& store : stores) tiler.Line(store);
-  HF_ASSIGN_OR_RETURN(TritonSource source, tiler.Finish(programs, tiling));
+  emitter.Line("tl.debug_barrier()");
+  for (const std::string& store : stores) emitter.Line(store);
+  HF_ASSIGN_OR_RETURN(TritonSource source, emitter.Finish(programs, tiling));
   return Kernels{{std::move(source)}};
 }
 

@@ -1,14 +1,18 @@
 // The tilings that make sense for a dot on a GPU.
 #pragma once
 
+#include <bit>
 #include <span>
 #include <vector>
 
-#include "backends/triton/gpus.h"
+#include "backends/triton/gpu_limits.h"
 #include "backends/triton/source.h"
 
 namespace hlofarm::triton {
 
+inline int64_t CeilPowerOfTwo(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
+
+// The facts about a dot that decide its tilings.
 struct DotProblem {
   int64_t batch = 1;
   int64_t m = 1;
@@ -21,10 +25,11 @@ struct DotProblem {
   bool rhs_is_costly = false;
 };
 
-// Never empty. Unless it is `exhaustive`, a large space loses the tiles that would leave multiprocessors idle.
+// Lists at least one tiling. Unless `exhaustive` is set, a large space omits tiles that leave multiprocessors idle.
 std::vector<TritonTiling> SearchSpace(const DotProblem& problem, const GpuLimits& gpu, bool exhaustive);
 
-// Each hint, with its sizes clamped to the problem's, that is in the space. The order is kept. If none is, the hints.
+// Clamps each hint to the problem's sizes, and keeps those that are in the space, in order. If none is, it returns the
+// hints unchanged.
 std::vector<TritonTiling> PruneByHints(const DotProblem& problem, const GpuLimits& gpu,
                                        std::span<const TritonTiling> hints);
 

@@ -20,13 +20,14 @@ struct TritonSource {
 // Triton gives every kernel two further pointers, to scratch that ours do not use.
 inline constexpr int kHiddenTritonArguments = 2;
 
-// What one program of a kernel works on. For a dot, it makes m by n results, k terms at a time. For attention, it
-// takes m queries, n keys at a time. Otherwise it takes m rows, or n elements where there are no rows.
+// The work of one program, which is Triton's name for a thread block. For a dot, it computes m by n results, k terms at
+// a time. For attention, it takes m queries, n keys at a time. Otherwise it takes m rows, or n elements if there are no
+// rows.
 struct TritonTiling {
   int m = 1;
   int n = 1;
   int k = 1;
-  int stages = 1;  // Of the pipeline of loads.
+  int stages = 1;  // The depth of the software pipeline of loads.
   int warps = 4;
   HF_FIELDS(TritonTiling, m, n, k, stages, warps);
 };

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/triton/elementwise.h"
 #include "backends/triton/kernels.h"
-#include "backends/triton/scalars.h"
 #include "base/summation.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/dot_algorithm.h"
@@ -13,17 +13,12 @@ namespace hlofarm::triton {
 namespace {
 
 using enum Opcode;
-using enum Verdict::Kind;
-using Answer = std::optional<Objection>;
+using enum Refusal::Kind;
+using MaybeRefusal = std::optional<Refusal>;
 
 constexpr int kMinSm = 80;
-// Positions have 32 bits, and a tile may reach past an array's end.
+// Indices have 32 bits, and a tile may reach past the end of an array.
 constexpr int64_t kMaxElements = int64_t{1} << 30;
-
-template <typename... Pieces>
-Objection No(Verdict::Kind kind, const Pieces&... reason) {
-  return {kind, Cat(reason...)};
-}
 
 bool IsListed(Opcode opcode) {
   constexpr Opcode kListed[] = {kParameter, kConstant, kIota,  kBitcastConvert, kBroadcast, kConcatenate, kPad,
@@ -32,73 +27,77 @@ bool IsListed(Opcode opcode) {
   return Has(opcode, kElementwise) || std::ranges::count(kListed, opcode) > 0;
 }
 
-Answer CheckArray(const Shape& shape, int sm) {
+MaybeRefusal CheckArray(const Shape& shape, int sm) {
   const TypeSpelling* spelling = SpellingOf(shape.type);
-  if (spelling == nullptr) return No(kRefusedType, "no kernel takes ", Name(shape.type));
-  if (sm < spelling->least_sm)
-    return No(kRefusedTarget, Name(shape.type), " needs sm_", spelling->least_sm, ", and the target is sm_", sm);
+  if (spelling == nullptr) return MakeRefusal(kRefusedType, "no kernel takes ", Name(shape.type));
+  if (sm < spelling->min_sm)
+    return MakeRefusal(kRefusedTarget, Name(shape.type), " needs sm_", spelling->min_sm, ", and the target is sm_", sm);
   if (shape.Count() == 0 || shape.Count() > kMaxElements)
-    return No(kRefusedShape, shape.ToString(), " is empty or has over ", kMaxElements, " elements");
+    return MakeRefusal(kRefusedShape, shape.ToString(), " is empty or has over ", kMaxElements, " elements");
   return std::nullopt;
 }
 
-Answer CheckReduce(const Computation& computation, const Instruction& reduce, int sm) {
-  if (reduce.operands.size() != 2) return No(kRefusedOp, "it has several inputs");
+MaybeRefusal CheckReduce(const Computation& computation, const Instruction& reduce, int sm) {
+  if (reduce.operands.size() != 2) return MakeRefusal(kRefusedOp, "it has several inputs");
   const Computation& body = *reduce.bodies[0];
-  if (Answer inner = CheckComputation(body, sm)) return No(inner->kind, "in its body, ", inner->reason);
-  if (!CombinerOf(body)) return No(kRefusedOp, "its body is not one commutative op");
-  if (IsNarrowFloat(reduce.type())) return No(kRefusedType, Name(reduce.type()), " must be widened first");
-  if (ReducedLength(reduce, computation.shape(reduce.operands[0])) > kLongestReduction)
-    return No(kRefusedShape, "each result has over ", kLongestReduction, " elements");
+  if (MaybeRefusal inner = CheckComputation(body, sm)) return MakeRefusal(inner->kind, "in its body, ", inner->reason);
+  if (!CombinerOf(body)) return MakeRefusal(kRefusedOp, "its body is not one commutative op");
+  if (IsNarrowFloat(reduce.type())) return MakeRefusal(kRefusedType, Name(reduce.type()), " must be widened first");
+  if (ReducedLength(reduce, computation.shape(reduce.operands[0])) > kMaxReductionLength)
+    return MakeRefusal(kRefusedShape, "each result has over ", kMaxReductionLength, " elements");
   return std::nullopt;
 }
 
-Answer CheckDot(const Computation& computation, const Instruction& dot, int sm) {
+MaybeRefusal CheckDot(const Computation& computation, const Instruction& dot, int sm) {
   const auto& attr = dot.attr<DotAttr>();
   const Shape& lhs = computation.shape(dot.operands[0]);
   const Shape& rhs = computation.shape(dot.operands[1]);
-  if (lhs.type != rhs.type) return No(kRefusedType, "it mixes ", Name(lhs.type), " and ", Name(rhs.type));
-  if (!IsFloat(lhs.type) || BitWidth(lhs.type) < 16) return No(kRefusedType, "its operands are ", Name(lhs.type));
+  if (lhs.type != rhs.type) return MakeRefusal(kRefusedType, "it mixes ", Name(lhs.type), " and ", Name(rhs.type));
+  if (!IsFloat(lhs.type) || BitWidth(lhs.type) < 16)
+    return MakeRefusal(kRefusedType, "its operands are ", Name(lhs.type));
   if (dot.type() != lhs.type && (dot.type() != Type::kF32 || lhs.type == Type::kF64))
-    return No(kRefusedType, "it makes ", Name(dot.type()), " from ", Name(lhs.type));
+    return MakeRefusal(kRefusedType, "it makes ", Name(dot.type()), " from ", Name(lhs.type));
   // The passes leave an f8 algorithm on the dot of the widened operands, as a permission.
   if (attr.algorithm != DotAlgorithm::kUnset && !TakesF8(attr.algorithm))
-    return No(kRefusedOp, "its algorithm ", Name(attr.algorithm), " must be spelled out first");
+    return MakeRefusal(kRefusedOp, "its algorithm ", Name(attr.algorithm), " must be spelled out first");
   const int64_t batch = lhs.rank() - 2;
   if (batch < 0 || rhs.rank() != lhs.rank() || attr.lhs_batch != Sequence(batch) || attr.rhs_batch != attr.lhs_batch ||
       attr.lhs_contracting != Dims{batch + 1} || attr.rhs_contracting != Dims{batch}) {
-    return No(kRefusedShape, "it is not [batch..., m, k] x [batch..., k, n]");
+    return MakeRefusal(kRefusedShape, "it is not [batch..., m, k] x [batch..., k, n]");
   }
   if (lhs.type == Type::kF32 && lhs.dims.back() > kMaxRunningSum &&
       !UsesTf32(ImpliedAlgorithm(lhs.type, attr.precision, sm))) {
-    return No(kRefusedShape, "its sums of more than ", kMaxRunningSum, " products would drift at full precision");
+    return MakeRefusal(kRefusedShape, "its sums of more than ", kMaxRunningSum,
+                       " products would drift at full precision");
   }
   return std::nullopt;
 }
 
-Answer CheckOp(const Computation& computation, const Instruction& op, int sm) {
-  if (!IsListed(op.opcode)) return No(kRefusedOp, "no kernel has this op");
-  if (!op.is_array()) return No(kRefusedOp, "it has several results");
-  if (Answer refusal = CheckArray(op.shape, sm)) return refusal;
+MaybeRefusal CheckOp(const Computation& computation, const Instruction& op, int sm) {
+  if (!IsListed(op.opcode)) return MakeRefusal(kRefusedOp, "no kernel has this op");
+  if (!op.is_array()) return MakeRefusal(kRefusedOp, "it has several results");
+  if (MaybeRefusal refusal = CheckArray(op.shape, sm)) return refusal;
   for (const Value operand : op.operands) {
-    if (Answer refusal = CheckArray(computation.shape(operand), sm)) return refusal;
+    if (MaybeRefusal refusal = CheckArray(computation.shape(operand), sm)) return refusal;
   }
   const Type from = op.operands.empty() ? op.type() : computation[op.operands.back()].type();
-  Answer needs_arithmetic = SpellingOf(op.type())->has_arithmetic && SpellingOf(from)->has_arithmetic
-                                ? Answer()
-                                : No(kRefusedType, "4-bit integers and f8 are only moved and widened");
+  MaybeRefusal needs_arithmetic = SpellingOf(op.type())->has_arithmetic && SpellingOf(from)->has_arithmetic
+                                      ? MaybeRefusal()
+                                      : MakeRefusal(kRefusedType, "4-bit integers and f8 are only moved and widened");
   switch (op.opcode) {
     case kConvert:
-      return Converted(from, op.type(), "") ? Answer()
-                                            : No(kRefusedType, "not from ", Name(from), " to ", Name(op.type()));
+      return Converted(from, op.type(), "")
+                 ? MaybeRefusal()
+                 : MakeRefusal(kRefusedType, "not from ", Name(from), " to ", Name(op.type()));
     case kBitcastConvert:
       if (BitWidth(from) != BitWidth(op.type()) || from == Type::kPred || op.type() == Type::kPred)
-        return No(kRefusedType, "not from ", Name(from), " to ", Name(op.type()));
+        return MakeRefusal(kRefusedType, "not from ", Name(from), " to ", Name(op.type()));
       return needs_arithmetic;
-    case kConstant: return op.shape.Count() == 1 ? needs_arithmetic : No(kRefusedShape, "it has several elements");
+    case kConstant:
+      return op.shape.Count() == 1 ? needs_arithmetic : MakeRefusal(kRefusedShape, "it has several elements");
     case kPad:
       if (std::ranges::any_of(op.attr<PadAttr>().interior, [](int64_t holes) { return holes != 0; }))
-        return No(kRefusedShape, "it has interior padding");
+        return MakeRefusal(kRefusedShape, "it has interior padding");
       return needs_arithmetic;
     case kIota:
     case kConcatenate: return needs_arithmetic;
@@ -106,35 +105,35 @@ Answer CheckOp(const Computation& computation, const Instruction& op, int sm) {
     case kDot: return CheckDot(computation, op, sm);
     default:
       if (Has(op.opcode, kElementwise) && !FormulaOf(op, from))
-        return No(kRefusedType, "no kernel has it for ", Name(from));
+        return MakeRefusal(kRefusedType, "no kernel has it for ", Name(from));
       return std::nullopt;
   }
 }
 
 }  // namespace
 
-Answer CheckCapability(int sm) {
+MaybeRefusal CheckCapability(int sm) {
   if (sm >= kMinSm) return std::nullopt;
-  return No(kRefusedTarget, "it needs compute capability 8.0, and the target has ", sm / 10, ".", sm % 10);
+  return MakeRefusal(kRefusedTarget, "it needs compute capability 8.0, and the target has ", sm / 10, ".", sm % 10);
 }
 
-Answer CheckInstruction(const Computation& computation, Value value, int sm) {
-  Answer refusal = CheckOp(computation, computation[value], sm);
+MaybeRefusal CheckInstruction(const Computation& computation, Value value, int sm) {
+  MaybeRefusal refusal = CheckOp(computation, computation[value], sm);
   if (refusal) refusal->reason = Cat(Name(computation[value].opcode), ": ", refusal->reason);
   return refusal;
 }
 
-Answer CheckComputation(const Computation& computation, int sm) {
+MaybeRefusal CheckComputation(const Computation& computation, int sm) {
   for (Value value = 0; value < computation.size(); ++value) {
-    if (Answer refusal = CheckInstruction(computation, value, sm)) return refusal;
+    if (MaybeRefusal refusal = CheckInstruction(computation, value, sm)) return refusal;
   }
   return std::nullopt;
 }
 
-Answer CheckFusion(const Computation& computation, int sm) {
-  if (Answer refusal = CheckComputation(computation, sm)) return refusal;
+MaybeRefusal CheckFusion(const Computation& computation, int sm) {
+  if (MaybeRefusal refusal = CheckComputation(computation, sm)) return refusal;
   const absl::Status tiled = EmitKernels(computation, {.m = 16, .n = 16, .k = 16}, sm).status();
-  return tiled.ok() ? Answer() : No(kRefusedShape, tiled.message());
+  return tiled.ok() ? MaybeRefusal() : MakeRefusal(kRefusedShape, tiled.message());
 }
 
 }  // namespace hlofarm::triton

@@ -1,4 +1,4 @@
-// What may be sent to Triton. Each check gives its reason, or nothing if it passes. docs/triton.md has the tables.
+// Checks what Triton can compile. Each check returns a refusal, or nothing if it passes. docs/triton.md has the tables.
 #pragma once
 
 #include <optional>
@@ -8,15 +8,15 @@
 namespace hlofarm::triton {
 
 // The elements of one result of a reduction stay in one program's registers.
-inline constexpr int64_t kLongestReduction = 1 << 14;
+inline constexpr int64_t kMaxReductionLength = 1 << 14;
 
-// The other checks do not repeat this one.
-std::optional<Objection> CheckCapability(int sm);
-// An instruction that passes may still stand where no kernel can tile it.
-std::optional<Objection> CheckInstruction(const Computation& computation, Value value, int sm);
-// Gives the first refusal.
-std::optional<Objection> CheckComputation(const Computation& computation, int sm);
-// Whether the computation is a Triton fusion: it passes, and one kernel can tile it all.
-std::optional<Objection> CheckFusion(const Computation& computation, int sm);
+// Checks the compute capability. The other checks assume that it passed.
+std::optional<Refusal> CheckCapability(int sm);
+// Checks one instruction alone. It may pass and still be in a place where no kernel can tile it.
+std::optional<Refusal> CheckInstruction(const Computation& computation, Value value, int sm);
+// Checks every instruction, and returns the first refusal.
+std::optional<Refusal> CheckComputation(const Computation& computation, int sm);
+// Also checks that one kernel can tile the whole computation.
+std::optional<Refusal> CheckFusion(const Computation& computation, int sm);
 
 }  // namespace hlofarm::triton

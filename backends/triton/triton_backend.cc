@@ -1,62 +1,107 @@
-// Kernels from Triton's compiler: dots with what surrounds them, attention, and rows.
+#include "backends/triton/triton_backend.h"
+
 #include <algorithm>
 
-#include "backends/backend.h"
+#include "backends/llvm/kernels.h"
+#include "backends/triton/compiler_process.h"
 #include "backends/triton/configs.h"
+#include "backends/triton/fusions.h"
+#include "backends/triton/installation.h"
 #include "backends/triton/kernels.h"
-#include "backends/triton/outline.h"
 #include "backends/triton/support.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/fusion/library_fusion.h"
+#include "compiler/fusion/partition.h"
 
 namespace hlofarm {
 namespace {
 
-// One tiling serves all the fusions of a region, so it is chosen for the one that has the most dots.
-Computation MainFusion(const Subject& subject) {
-  if (!FindContraction(subject.region)) return subject.region;
-  const Computation outlined = triton::OutlineFusions(subject.region, subject.target.sm).value();
+// One tiling serves all the fusions of a computation, so it is chosen for the one that has the most dots.
+Computation MainFusion(const CompileUnit& unit) {
+  if (!FindContraction(unit.computation)) return unit.computation;
+  const Computation calls = triton::ExtractFusions(unit.computation, unit.target().sm).value();
   const auto dots_in = [](const Instruction& op) {
     return op.opcode == Opcode::kCall ? triton::DotsOf(*op.bodies[0]).size() : 0;
   };
-  return *std::ranges::max_element(outlined.instructions, {}, dots_in)->bodies[0];
+  return *std::ranges::max_element(calls.instructions, {}, dots_in)->bodies[0];
 }
 
 class Triton final : public Backend {
  public:
-  std::string_view name() const override { return "triton"; }
+  Triton()
+      : Backend({.name = "triton",
+                 .device = DeviceKind::kCuda,
+                 .library_versions = {Cat("Triton ", kTritonVersion)},
+                 .capabilities = {"triton"},
+                 .compiles_kernels = true}) {}
 
-  bool Considers(const Subject& subject) const override {
-    return subject.target.device == DeviceKind::kCuda &&
-           std::ranges::count(subject.region.instructions, Opcode::kConvolution, &Instruction::opcode) == 0;
+  absl::Status CheckHost() const override { return FindTriton().status(); }
+
+  std::optional<std::string> WhyNotTuned(const CompileOptions& options) const override {
+    const SearchLevel level = options.SearchOf(name());
+    if (level == SearchLevel::kOn || level == SearchLevel::kExhaustive) return std::nullopt;
+    return "the host that asked has no Triton, or --triton was off";
   }
 
-  // Around a dot, what Triton does not support is left to our own kernels.
-  std::optional<Objection> Refuses(const Subject& subject) const override {
-    const int sm = subject.target.sm;
-    if (std::optional<Objection> refusal = triton::CheckCapability(sm)) return refusal;
-    const Values dots = triton::DotsOf(subject.region);
-    if (dots.empty()) return triton::CheckFusion(subject.region, sm);
+  bool Considers(const CompileUnit& unit) const override {
+    return unit.target().is_gpu() &&
+           std::ranges::count(unit.computation.instructions, Opcode::kConvolution, &Instruction::opcode) == 0;
+  }
+
+  // Around a dot, the ops that Triton does not support are left to LLVM's kernels.
+  std::optional<Refusal> Refuses(const CompileUnit& unit) const override {
+    const int sm = unit.target().sm;
+    if (std::optional<Refusal> refusal = triton::CheckCapability(sm)) return refusal;
+    const Values dots = triton::DotsOf(unit.computation);
+    if (dots.empty()) return triton::CheckFusion(unit.computation, sm);
     for (const Value dot : dots) {
-      if (std::optional<Objection> refusal = triton::CheckInstruction(subject.region, dot, sm)) return refusal;
+      if (std::optional<Refusal> refusal = triton::CheckInstruction(unit.computation, dot, sm)) return refusal;
     }
-    const absl::Status outlined = triton::OutlineFusions(subject.region, sm).status();
-    if (outlined.ok()) return std::nullopt;
-    return Objection{Verdict::Kind::kRefusedShape, std::string(outlined.message())};
+    const absl::Status extracted = triton::ExtractFusions(unit.computation, sm).status();
+    if (extracted.ok()) return std::nullopt;
+    return MakeRefusal(Refusal::Kind::kRefusedShape, extracted.message());
   }
 
-  std::vector<Config> ListConfigs(const Subject& subject) const override {
-    return triton::ConfigsFor(MainFusion(subject), subject.target, /*exhaustive=*/false);
-  }
-  std::vector<Config> ListEveryConfig(const Subject& subject) const override {
-    return triton::ConfigsFor(MainFusion(subject), subject.target, /*exhaustive=*/true);
+  std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
+    if (unit.options.SearchOf(name()) == SearchLevel::kExhaustive) return ListEveryConfig(unit);
+    return triton::ConfigsFor(MainFusion(unit), unit.target(), /*exhaustive=*/false);
   }
 
-  Computation Apply(const Subject& subject, const Config&) const override {
-    return Fuse(triton::OutlineFusions(subject.region, subject.target.sm).value());
+  std::vector<Config> ListEveryConfig(const CompileUnit& unit) const override {
+    std::vector<Config> configs = triton::ConfigsFor(MainFusion(unit), unit.target(), /*exhaustive=*/true);
+    // An exhaustive search measures all of them, whatever the effort.
+    for (Config& config : configs) config.promising = true;
+    return configs;
   }
 
-  LibraryCall Lower(const Computation&, const Target&, const Config&) const override {
-    HF_FATAL("a Triton fusion is compiled, not called");
+  absl::StatusOr<BuiltComputation> Compile(const CompileUnit& unit, const Config& config,
+                                           BuildContext& context) const override {
+    const Target& target = unit.target();
+    const auto tiling = config.SettingsAs<TritonTiling>();
+    if (!FindContraction(unit.computation)) {
+      HF_ASSIGN_OR_RETURN(BuiltComputation built, BuildFusion(unit.computation, target, tiling, context));
+      built.overwrites = OverwritesOf(unit.computation);
+      return built;
+    }
+    HF_ASSIGN_OR_RETURN(const Computation calls, triton::ExtractFusions(unit.computation, target.sm));
+    return BuildCalls(Fuse(calls), target, [&](const Instruction& call) {
+      if (IsLibraryCall(call)) return BuildFusion(*call.bodies[0], target, tiling, context);
+      return BuildKernel(FlattenElementwise(*call.bodies[0]), target, DefaultKernelOptions(target), context);
+    });
+  }
+
+ private:
+  absl::StatusOr<BuiltComputation> BuildFusion(const Computation& fusion, const Target& target,
+                                               const TritonTiling& tiling, BuildContext& context) const {
+    HF_ASSIGN_OR_RETURN(const triton::Kernels kernels, triton::EmitKernels(fusion, tiling, target.sm));
+    BuiltComputation built{.compiled = {.scratch_bytes = kernels.scratch_bytes}};
+    for (const TritonSource& source : kernels.sources) {
+      const auto compile = [&]() -> absl::StatusOr<Kernel> { return CompileWithTriton(source, target.sm); };
+      HF_ASSIGN_OR_RETURN(Kernel kernel, context.FindOrCompile(name(), target, Encode(source), compile));
+      LaunchStep& launch = AddLaunch(std::move(kernel), source.pointers.size(), built);
+      launch.arguments.resize(launch.arguments.size() + kHiddenTritonArguments);
+    }
+    return built;
   }
 };
 

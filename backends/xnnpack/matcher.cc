@@ -4,6 +4,7 @@
 
 #include "base/summation.h"
 #include "compiler/ir/builder.h"
+#include "runtime/calls/xnnpack/xnnpack_calls.h"
 
 namespace hlofarm {
 namespace {
@@ -16,7 +17,8 @@ constexpr int64_t kMinSummed = 4096;
 constexpr int64_t kMaxTotals = 1 << 16;
 constexpr size_t kMaxMembers = 100;
 
-// What the snapshot of February 2022 gets right. It has no exp, log or tanh, and its maximum and minimum lose a NaN.
+// These are the operators that the snapshot of February 2022 computes correctly. It has no exp, log or tanh, and its
+// maximum and minimum lose a NaN.
 constexpr MappedOp kOperators[] = {
     {Opcode::kAbs, LibraryOp::kAbs},           {Opcode::kCeil, LibraryOp::kCeil},
     {Opcode::kFloor, LibraryOp::kFloor},       {Opcode::kLogistic, LibraryOp::kLogistic},
@@ -26,8 +28,8 @@ constexpr MappedOp kOperators[] = {
     {Opcode::kSubtract, LibraryOp::kSubtract},
 };
 
-// Without places. Right only where the reduced dimensions are neighbours.
-SumStep SizesOf(const Computation& computation, const Instruction& reduce) {
+// Fills in the sizes alone. They are right only if the reduced dimensions are adjacent.
+XnnpackSum SizesOf(const Computation& computation, const Instruction& reduce) {
   const std::span<const int64_t> dims = computation.shape(reduce.operands[0]).dims;
   const int64_t first = reduce.dims().front();
   const int64_t end = reduce.dims().back() + 1;
@@ -38,7 +40,8 @@ SumStep SizesOf(const Computation& computation, const Instruction& reduce) {
 
 std::optional<std::string> RefusesDot(const Gemm& gemm) {
   if (std::max({gemm.m, gemm.n, gemm.k}) < kMinSide) return Cat("every side of the dot is shorter than ", kMinSide);
-  if (!gemm.batch.empty() && std::min(gemm.m, gemm.n) == 1) return "the dot is a batch of products with a vector";
+  if (!gemm.batch.empty() && std::min(gemm.m, gemm.n) == 1)
+    return "the dot is a batch of matrix-vector multiplications";
   if (gemm.k > kMaxRunningSum) return Cat("its sums of more than ", kMaxRunningSum, " products would drift");
   if (gemm.lhs.transposed) return "the dot's left operand is transposed";
   if (gemm.rhs.leading != (gemm.rhs.transposed ? gemm.k : gemm.n)) return "the dot's right operand has gaps";
@@ -51,7 +54,7 @@ std::optional<std::string> RefusesReduce(const Computation& computation, const I
   if (computation.shape(reduce.operands[0]).Count() < kMinSummed)
     return Cat("the sum has fewer than ", kMinSummed, " inputs");
   if (reduce.dims().empty()) return "the sum is along no dimension";
-  const SumStep sizes = SizesOf(computation, reduce);
+  const XnnpackSum sizes = SizesOf(computation, reduce);
   if (sizes.outer * sizes.inner != reduce.shape.Count()) return "the summed dimensions are not neighbours";
   if (sizes.inner > kMaxTotals) return Cat("the sum has rows of more than ", kMaxTotals, " totals");
   return std::nullopt;
@@ -71,7 +74,7 @@ std::optional<std::string> XnnpackMatcher::Refuses(const Computation& computatio
   if (op.opcode == Opcode::kReduce) return RefusesReduce(computation, op);
   if (op.shape.Count() < kMinElements)
     return Cat("the ", Name(op.opcode), " has fewer than ", kMinElements, " elements");
-  const auto is_whole = [&](Value operand) { return ViewAsSpread(computation, operand).count == op.shape.Count(); };
+  const auto is_whole = [&](Value operand) { return ViewAsBroadcast(computation, operand).count == op.shape.Count(); };
   if (std::ranges::none_of(op.operands, is_whole))
     return Cat("every operand of the ", Name(op.opcode), " is a broadcast");
   return std::nullopt;
@@ -81,21 +84,23 @@ bool XnnpackMatcher::MayAbsorb(const Computation& /*computation*/, const Library
   return fusion.members.size() < kMaxMembers;
 }
 
-RoutineStep XnnpackStepOf(const Computation& body, Value value, const PlaceOf& place_of) {
+ExternalCall XnnpackCallOf(const Computation& body, Value value, const PlaceOf& place_of) {
   const Instruction& op = body[value];
   if (op.opcode == Opcode::kDot) {
-    MatmulStep step = DescribeMatmul(body, ViewsInBody(body, value), place_of);
-    step.call = MatmulCall::kXnnpack;
-    return step;
+    return MakeExternalCall(XnnpackMatmul{DescribeMatmul(body, ViewsInBody(body, value), place_of)});
   }
   if (op.opcode == Opcode::kReduce) {
-    SumStep step = SizesOf(body, op);
-    step.input = place_of(op.operands[0]);
-    step.out = place_of(value);
-    return step;
+    XnnpackSum sum = SizesOf(body, op);
+    sum.input = place_of(op.operands[0]);
+    sum.out = place_of(value);
+    return MakeExternalCall(sum);
   }
-  return MapStep{*Lookup(kOperators, op.opcode), op.shape.Count(), DescribeSpread(body, op.operands[0], place_of),
-                 op.operands.size() == 2 ? DescribeSpread(body, op.operands[1], place_of) : Spread{}, place_of(value)};
+  XnnpackMap map{.op = *Lookup(kOperators, op.opcode),
+                 .count = op.shape.Count(),
+                 .lhs = DescribeBroadcast(body, op.operands[0], place_of),
+                 .out = place_of(value)};
+  if (op.operands.size() == 2) map.rhs = DescribeBroadcast(body, op.operands[1], place_of);
+  return MakeExternalCall(map);
 }
 
 }  // namespace hlofarm

@@ -1,4 +1,3 @@
-// XNNPACK's fusions: any tree of the operators that it has for f32.
 #pragma once
 
 #include "backends/library_calls.h"
@@ -6,17 +5,18 @@
 
 namespace hlofarm {
 
+// Matches XNNPACK's fusions, which are trees of its f32 operators.
 class XnnpackMatcher final : public LibraryMatcher {
  public:
   Traits traits() const override {
-    return {"operators", "xnnpack_", kStartAnywhere, /*grows_up=*/true, /*merges=*/true};
+    return {.kind = "operators", .prefix = "xnnpack_", .fusion_roots = kRootAnywhere, .grows_up = true, .merges = true};
   }
   bool SupportsOp(Opcode opcode) const override;
   std::optional<std::string> Refuses(const Computation& computation, Value value) const override;
   bool MayAbsorb(const Computation& computation, const LibraryFusion& fusion, Value value) const override;
 };
 
-// The step for an op that the matcher takes.
-RoutineStep XnnpackStepOf(const Computation& body, Value value, const PlaceOf& place_of);
+// Returns the call for one op that the matcher accepts.
+ExternalCall XnnpackCallOf(const Computation& body, Value value, const PlaceOf& place_of);
 
 }  // namespace hlofarm

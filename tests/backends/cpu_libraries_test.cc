@@ -33,8 +33,8 @@ Artifact CheckWithSpecials(const std::string& text, const std::string& config, d
 std::string ConfigOf(const Artifact& artifact) { return artifact.routines.at(0).choice.winner.config; }
 
 // Why XNNPACK does not take a program, or empty.
-std::string RefusalOfXnnpack(const std::string& text, uint32_t starters = kStartAnywhere) {
-  const RegionJob job = OnlyJob(text, {.target = "cpu", .tuning = {.starters = starters}});
+std::string RefusalOfXnnpack(const std::string& text, uint32_t starters = kRootAnywhere) {
+  const ComputationJob job = OnlyJob(text, {.target = "cpu", .tuning = {.starters = starters}});
   if (!XnnpackBackend().Considers(job.subject())) return "not considered";
   return XnnpackBackend().Refuses(job.subject()).value_or(Objection{}).reason;
 }
@@ -167,9 +167,9 @@ TEST_CASE("XNNPACK refuses what is too small, and what it would get wrong") {
 
 TEST_CASE("a fusion starts only at the classes of op that the request allows") {
   const std::string text = kDot + "y = f32[24,40] abs(d)";
-  CHECK(RefusalOfXnnpack(text, kStartAtDots).empty());
-  CHECK(RefusalOfXnnpack(text, kStartAtReductions) == "not considered");
-  CHECK(RefusalOfXnnpack("x = f32[99] parameter(0)  y = f32[99] abs(x)", kStartAtDots) == "not considered");
+  CHECK(RefusalOfXnnpack(text, kRootAtDots).empty());
+  CHECK(RefusalOfXnnpack(text, kRootAtReductions) == "not considered");
+  CHECK(RefusalOfXnnpack("x = f32[99] parameter(0)  y = f32[99] abs(x)", kRootAtDots) == "not considered");
   CHECK(OneDnnBackend().ListConfigs(OnlyJob(text, {.target = "cpu"}).subject()).back().name ==
         "post-ops:onednn_dot_abs");
   CHECK(

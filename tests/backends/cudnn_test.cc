@@ -30,14 +30,14 @@ Artifact Build(const std::string& text, double tolerance, const Picker& pick = {
 std::vector<GraphStep> GraphsOf(const Artifact& artifact) {
   std::vector<GraphStep> graphs;
   for (const Routine& routine : artifact.routines) {
-    for (const RoutineStep& step : routine.steps) {
+    for (const ComputationStep& step : routine.steps) {
       if (const auto* graph = std::get_if<GraphStep>(&step)) graphs.push_back(*graph);
     }
   }
   return graphs;
 }
 
-RegionJob::Pin Fused(const std::vector<RegionJob::Pin>& pins) {
+CandidateName Fused(const std::vector<CandidateName>& pins) {
   const auto found =
       std::ranges::find_if(pins, [](const auto& pin) { return pin.config.find("graph:") != pin.config.npos; });
   return found == pins.end() ? pins[0] : *found;
@@ -46,7 +46,7 @@ RegionJob::Pin Fused(const std::vector<RegionJob::Pin>& pins) {
 Ops TailOf(const Artifact& artifact) {
   Ops ops;
   for (const GraphStep& graph : GraphsOf(artifact))
-    std::ranges::transform(graph.tail, std::back_inserter(ops), &TailOp::op);
+    std::ranges::transform(graph.tail, std::back_inserter(ops), &EpilogueOp::op);
   return ops;
 }
 
@@ -179,7 +179,7 @@ TEST_CASE("a wrong element in a large result is found on the GPU", "[cudnn][.gpu
   const std::string type = GENERATE("f32", "bf16", "f16");
   const int64_t position = GENERATE(123'456, 999'990);
   const int64_t width = type == "f32" ? 4 : 2;
-  const RegionJob job =
+  const ComputationJob job =
       OnlyJob(Cat("x = ", type, "[1000000] parameter(0)  y = ", type, "[1000000] cosine(x)"), {.target = TestTarget()});
   const auto spoil = [&](int candidate, BuiltRegion& built) {
     if (candidate == 1) built.routine.steps.emplace_back(CopyBytesStep{{0, 40}, {1, width * position}, width});
@@ -203,7 +203,7 @@ TEST_CASE("an artifact of format version 2 reads, and runs the default in place 
     CheckAgainstInterpreter(Training("bf16"), artifact, SeededArguments(artifact, 1), 1e-2);
 
   for (Routine& routine : artifact.routines) {
-    for (RoutineStep& step : routine.steps) {
+    for (ComputationStep& step : routine.steps) {
       if (auto* graph = std::get_if<GraphStep>(&step)) graph->out.strides[0] *= 1 << 24;
     }
   }

@@ -11,9 +11,9 @@ namespace {
 using Ops = std::vector<LibraryOp>;
 
 Artifact BuildWith(const std::string& text, const std::string& ending, double tolerance = 2e-2) {
-  const auto pick = [&](const std::vector<RegionJob::Pin>& pins) {
+  const auto pick = [&](const std::vector<CandidateName>& pins) {
     const auto found =
-        std::ranges::find_if(pins, [&](const RegionJob::Pin& pin) { return pin.config.ends_with(ending); });
+        std::ranges::find_if(pins, [&](const CandidateName& pin) { return pin.config.ends_with(ending); });
     return found == pins.end() ? pins[0] : *found;
   };
   Artifact artifact =
@@ -24,8 +24,8 @@ Artifact BuildWith(const std::string& text, const std::string& ending, double to
 
 MatmulStep ProductOf(const Artifact& artifact) {
   const auto& steps = artifact.routines.at(0).steps;
-  return std::get<MatmulStep>(
-      *std::ranges::find_if(steps, [](const RoutineStep& step) { return std::holds_alternative<MatmulStep>(step); }));
+  return std::get<MatmulStep>(*std::ranges::find_if(
+      steps, [](const ComputationStep& step) { return std::holds_alternative<MatmulStep>(step); }));
 }
 
 // `#` stands for the type, and `$` for the shape of the dot's result.
@@ -36,7 +36,7 @@ Ops EpilogueFor(const std::string& type, const std::string& tail) {
                               "  d = $ dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0} ", tail),
                           {{"$", type + "[32,64]"}, {"#", type}});
   Ops ops;
-  for (const TailOp& op : ProductOf(BuildWith(text, "epilogue")).tail) ops.push_back(op.op);
+  for (const EpilogueOp& op : ProductOf(BuildWith(text, "epilogue")).tail) ops.push_back(op.op);
   return ops;
 }
 

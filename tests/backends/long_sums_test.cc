@@ -37,21 +37,21 @@ void CheckEqualTerms(const Artifact& artifact, int64_t terms) {
 // Runs `check` on the default, and on the first config of each kind.
 void ForEachKindOfConfig(const std::string& text, const std::function<void(const Artifact&)>& check) {
   const CompileOptions options{.target = TestTarget(), .highest_matmul_precision = true};
-  const auto kind_of = [](const RegionJob::Pin& pin) {
+  const auto kind_of = [](const CandidateName& pin) {
     const std::string& name = pin.config;
     return Cat(pin.backend, " ", name.substr(0, name.find_first_of("=:")),
                name.ends_with("unpacked") ? " unpacked" : "", name.ends_with("along-sums") ? " along-sums" : "");
   };
   std::set<std::string> kinds;
-  check(Must(CompileInProcess(WholeModule(text), options, [&](const std::vector<RegionJob::Pin>& pins) {
-    for (const RegionJob::Pin& pin : pins) {
+  check(Must(CompileInProcess(WholeModule(text), options, [&](const std::vector<CandidateName>& pins) {
+    for (const CandidateName& pin : pins) {
       if (pin.backend != "triton") kinds.insert(kind_of(pin));
     }
     return pins[0];
   })));
   for (const std::string& kind : kinds) {
     CAPTURE(text, kind);
-    check(Must(CompileInProcess(WholeModule(text), options, [&](const std::vector<RegionJob::Pin>& pins) {
+    check(Must(CompileInProcess(WholeModule(text), options, [&](const std::vector<CandidateName>& pins) {
       const auto found = std::ranges::find(pins, kind, kind_of);
       return found == pins.end() ? pins[0] : *found;
     })));
@@ -162,7 +162,7 @@ TEST_CASE("a sum that is taken in blocks loses no term, and mixes none up") {
 }
 
 TEST_CASE("the tuner checks a long dot, and rejects a candidate that loses some of its terms") {
-  const RegionJob job =
+  const ComputationJob job =
       OnlyJob(Dot(8, 8, kMaxDotTerms, false, false), {.target = TestTarget(), .highest_matmul_precision = true});
   const auto shorten = [](int candidate, BuiltRegion& built) {
     if (candidate == 0) std::get<MatmulStep>(built.routine.steps[0]).k -= 16;

@@ -71,7 +71,7 @@ TEST_CASE("the same holds in Triton's kernels", "[triton]") {
   if (OnGpu()) {
     CheckSharedValues("triton");
   } else {
-    const RegionJob job =
+    const ComputationJob job =
         OnlyJob(Program("bf16", "v = $ multiply(x, y)  f = $ floor(v)  ROOT r = $ subtract(v, f)"), {.target = "cpu"});
     CHECK_FALSE(TritonBackend().Refuses({job.region, Must(Target::Parse("cuda:sm_90:13.0"))}));
   }

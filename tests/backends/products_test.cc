@@ -16,7 +16,7 @@ void CheckEveryTiling(const std::string& text, const std::string& outline, doubl
     if (config.threads != Threads::kByWork) continue;
     CAPTURE(text, target, config.name);
     const Artifact artifact = Must(CompileInProcess(WholeModule(text), {.target = target},
-                                                    [&](const auto&) { return RegionJob::Pin{"llvm", config.name}; }));
+                                                    [&](const auto&) { return CandidateName{"llvm", config.name}; }));
     if (config.method == Method::kTiled) CHECK(Outline(artifact) == outline);
     CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), tolerance);
   }

@@ -12,7 +12,7 @@
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/partition.h"
 #include "compiler/ir/printer.h"
-#include "compiler/passes/pipeline.h"
+#include "compiler/pipeline.h"
 #include "tests/backends/triton_cells.h"
 #include "tests/backends/triton_programs.h"
 #include "tests/support/compiled.h"

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/machine_code.h"
+#include "runtime/cpu/kernel_imports.h"
 
 namespace hlofarm {
 namespace {
@@ -23,7 +25,7 @@ llvm::Function* NewEntry(llvm::Module& module, const Target& target) {
   function->addFnAttr("min-legal-vector-width", "512");
   function->addFnAttr("no-builtins");
   function->addFnAttr("no-jump-tables", "true");
-  // A product's frame is larger than a stack's guard page.
+  // A matmul's stack frame is larger than the guard page.
   function->addFnAttr("probe-stack", "inline-asm");
   return function;
 }
@@ -55,7 +57,11 @@ absl::StatusOr<CpuKernel> CpuFunction::Finish(int64_t items, double operations,
   code_.ir.CreateRetVoid();
 
   HF_ASSIGN_OR_RETURN(const std::string object, GenerateMachineCode(module_, target_));
-  HF_ASSIGN_OR_RETURN(CpuKernel kernel, ImageOfObject(object));
+  HF_ASSIGN_OR_RETURN(CpuKernel kernel, CpuTraitsOf(target_).link(object));
+  // LLVM adds calls of its own. Checking them here keeps a missing symbol out of every artifact.
+  for (const CpuKernel::Import& import : kernel.imports) {
+    if (!FindKernelImport(import.name)) return Internal("a kernel calls `", import.name, "`, which the runtime lacks");
+  }
   kernel.work_items = items;
   const double per_item = std::max(operations / static_cast<double>(items), 1.0);
   kernel.grain = std::min(static_cast<int64_t>(kOperationsWorthAThread / per_item) + 1, items);

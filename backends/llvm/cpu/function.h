@@ -1,23 +1,25 @@
-// What every CPU kernel has: its entry point, its arguments, and the loop over a range of work items.
 #pragma once
 
 #include <functional>
 #include <vector>
 
-#include "backends/llvm/code.h"
+#include "backends/llvm/code_builder.h"
 #include "llvm/IR/Module.h"
 #include "options/target.h"
 
 namespace hlofarm {
 
+// The parts that all CPU kernels share: the entry point, the arguments, and the loop over a range of work items. It
+// owns the LLVM module.
 class CpuFunction {
  public:
   CpuFunction(const Target& target, size_t arguments, int lanes, bool wide_indices);
 
-  Code& code() { return code_; }
+  CodeBuilder& code() { return code_; }
   const std::vector<llvm::Value*>& addresses() const { return addresses_; }
 
-  // `operations` is a rough count of the ops on elements that all items take, with full vectors.
+  // Emits the loop around `emit_item` and generates machine code. `operations` estimates the scalar operations of all
+  // items together, counting idle lanes.
   absl::StatusOr<CpuKernel> Finish(int64_t items, double operations,
                                    const std::function<void(const Index&)>& emit_item);
 
@@ -26,7 +28,7 @@ class CpuFunction {
   llvm::LLVMContext context_;
   llvm::Module module_;
   llvm::Function* function_;
-  Code code_;
+  CodeBuilder code_;
   std::vector<llvm::Value*> addresses_;
 };
 

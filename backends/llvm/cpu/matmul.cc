@@ -1,12 +1,13 @@
-// The loops of a matrix product on a CPU. A work item is a block of rows under one panel of columns. The panel of the
-// right operand is packed on the stack, so many rows at a time that it stays in the core's cache, while the left
-// operand is read where it lies. A tile of sums stays in registers, and the tail runs on it before anything is stored.
+// Emits the loops of a matmul on a CPU. A work item is a block of rows under one panel of columns. The panel of the
+// right operand is packed on the stack, few enough rows at a time to stay in the core's cache, while the left operand
+// is read in place. A tile of sums stays in registers, and the epilogue runs on it before anything is stored.
 #include <algorithm>
 
+#include "backends/llvm/conversions.h"
+#include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/cpu/function.h"
 #include "backends/llvm/cpu/tiling.h"
-#include "backends/llvm/fused_body.h"
-#include "backends/llvm/numbers.h"
+#include "backends/llvm/fusion_emitter.h"
 #include "base/summation.h"
 #include "compiler/ir/builder.h"
 #include "llvm/IR/InlineAsm.h"
@@ -20,48 +21,56 @@ constexpr int64_t kBytesWorthPrefetching = 256 << 10;
 constexpr int kMaxPrefetchesInAStep = 4;
 // A deeper panel would not stay in the cache.
 constexpr int64_t kMaxDepth = 1024;
+constexpr int64_t kUnpackedBlockRows = 64;
+// With fewer rows than this, the time goes into reading the right operand.
+constexpr int64_t kMinRowsInCost = 8;
+// The pace of prefetching is a fixed-point number with this many bits of fraction.
 constexpr int kFractionBits = 16;
 // Leaves room for a tile that reaches past the end of an operand.
 constexpr int64_t kNarrowIndexLimit = 1 << 27;
 
-// The fewest parts of at most `limit`, made as equal as they can be.
+// Returns the size of a part when `size` is cut as evenly as possible into the fewest parts of at max_trips `limit`.
 int64_t EvenPart(int64_t size, int64_t limit) { return CeilDiv(size, CeilDiv(size, std::max<int64_t>(limit, 1))); }
 
-class ProductLoops {
+// Emits the work items of one dot or convolution.
+class MatmulLoops {
  public:
-  // Gets the sums at a position of the result, and the lanes that exist.
+  // Receives the sums at a position of the result, with the mask of the lanes that lie inside it.
   using Sink = std::function<void(Lanes sums, const Index& position, Lanes mask)>;
 
-  ProductLoops(Code& code, const MatrixProblem& problem, const Tiling& tiling, Type type, Buffer lhs, Buffer rhs)
+  MatmulLoops(CodeBuilder& code, const MatrixProblem& problem, const Tiling& tiling, Type type, KernelBuffer lhs,
+              KernelBuffer rhs, const CpuTraits& cpu)
       : code_(code),
         ir_(code.ir),
         algebra_(code.algebra),
         problem_(problem),
         lhs_(std::move(lhs)),
         rhs_(std::move(rhs)),
-        element_(HeldType(code.ir, type)),
+        element_(RegisterType(code.ir, type)),
         vector_(llvm::FixedVectorType::get(element_, code.lanes())),
         lanes_(code.lanes()),
-        packs_(tiling.block > 0) {
+        packs_(tiling.block > 0),
+        cpu_(cpu) {
     rows_ = std::min<int64_t>(tiling.rows, problem.m);
     vectors_ = std::min<int64_t>(tiling.vectors, CeilDiv(problem.n, lanes_));
     tiles_ = CeilDiv(problem.m, rows_);
-    tiles_per_block_ = EvenPart(tiles_, CeilDiv(packs_ ? tiling.block : 64, rows_));
-    run_ = problem.convolution ? lhs_.shape.dims.back() : 1;
+    tiles_per_block_ = EvenPart(tiles_, CeilDiv(packs_ ? tiling.block : kUnpackedBlockRows, rows_));
+    tap_features_ = problem.convolution ? lhs_.shape.dims.back() : 1;
     // A transposed panel is packed in squares.
-    const int64_t unit = IsTransposed() ? lanes_ : run_;
-    const int64_t most_depth = packs_ ? std::min<int64_t>(tiling.depth, kMaxDepth) : kMaxDepth;
-    depth_ = EvenPart(CeilDiv(problem.k, unit), most_depth / unit) * unit;
+    const int64_t unit = IsTransposed() ? lanes_ : tap_features_;
+    const int64_t max_depth = packs_ ? std::min<int64_t>(tiling.depth, kMaxDepth) : kMaxDepth;
+    depth_ = EvenPart(CeilDiv(problem.k, unit), max_depth / unit) * unit;
     passes_ = CeilDiv(problem.k, depth_);
-    // A piece is some whole taps, or a part of one.
+    // One running sum covers a piece: some whole taps of a convolution's window, or a part of one.
     const int64_t max_piece = type == Type::kF32 ? kMaxRunningSum : depth_;
-    piece_ = run_ > max_piece ? EvenPart(run_, max_piece) : EvenPart(depth_ / run_, max_piece / run_) * run_;
+    piece_ = tap_features_ > max_piece ? EvenPart(tap_features_, max_piece)
+                                       : EvenPart(depth_ / tap_features_, max_piece / tap_features_) * tap_features_;
     total_ = problem.convolution && problem.k > kMaxDotTerms ? llvm::FixedVectorType::get(ir_.getDoubleTy(), lanes_)
                                                              : vector_;
 
     if (packs_) panel_ = Allocate(vector_, depth_ * vectors_);
     sums_ = Allocate(total_, (passes_ > 1 ? tiles_per_block_ : 1) * rows_ * vectors_);
-    const int64_t zeros = std::max(problem.k > piece_ ? rows_ * vectors_ : 1, CeilDiv(run_, lanes_));
+    const int64_t zeros = std::max(problem.k > piece_ ? rows_ * vectors_ : 1, CeilDiv(tap_features_, lanes_));
     zeros_ = Allocate(total_, zeros);
     Each(zeros, [&](const Index& i) { ir_.CreateStore(llvm::Constant::getNullValue(total_), TotalAt(zeros_, i)); });
   }
@@ -71,7 +80,7 @@ class ProductLoops {
   void Emit(const Index& number, const Sink& sink) {
     const Item item = Locate(number);
     Each(passes_, [&](const Index& pass) {
-      if (packs_) IsTransposed() ? PackTransposed(item, pass) : Pack(item, pass);
+      if (packs_) Pack(item, pass);
       llvm::Value* upcoming = UpcomingPanel(number, pass);
       const Index first_tile = item.block * tiles_per_block_;
       EachBelow(Clipped(first_tile, tiles_per_block_, tiles_), tiles_per_block_, [&](const Index& tile) {
@@ -82,7 +91,8 @@ class ProductLoops {
         FreeVectorRegisters();
         Accumulate(item, pass, first_row, sums, {upcoming, tile});
         FreeVectorRegisters();
-        code_.If(code_.InRange(Index(passes_ - 1) - pass, 1), [&] { Deliver(item, own_row, first_row, sums, sink); });
+        code_.If(code_.InRange(Index(passes_ - 1) - pass, 1),
+                 [&] { EmitEpilogue(item, own_row, first_row, sums, sink); });
       });
     });
   }
@@ -121,9 +131,9 @@ class ProductLoops {
       return LanesList{};
     });
   }
-  void EachBelow(llvm::Value* end, int64_t most, const std::function<void(const Index&)>& body) {
-    code_.Loop(code_.Number(0), end, {}, [&](llvm::Value* counter, const LanesList&) {
-      body(algebra_.Variable(counter, {0, most - 1}));
+  void EachBelow(llvm::Value* end, int64_t max_trips, const std::function<void(const Index&)>& body) {
+    code_.Loop(code_.IndexConstant(0), end, {}, [&](llvm::Value* counter, const LanesList&) {
+      body(algebra_.Variable(counter, {0, max_trips - 1}));
       return LanesList{};
     });
   }
@@ -131,13 +141,14 @@ class ProductLoops {
   Index AtMost(const Index& index, int64_t limit) {
     const Range range = algebra_.RangeOf(index);
     if (range.high <= limit) return index;
-    return algebra_.Variable(ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, code_.Emit(index), code_.Number(limit)),
-                             {std::min(range.low, limit), limit});
+    return algebra_.Variable(
+        ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, code_.Emit(index), code_.IndexConstant(limit)),
+        {std::min(range.low, limit), limit});
   }
-  // How many of the `size` from `first` on lie below `end`.
+  // Returns how many of the `size` indices from `first` on lie below `end`.
   llvm::Value* Clipped(const Index& first, int64_t size, int64_t end) {
-    if (end % size == 0) return code_.Number(size);
-    return ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, code_.Emit(Index(end) - first), code_.Number(size));
+    if (end % size == 0) return code_.IndexConstant(size);
+    return ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, code_.Emit(Index(end) - first), code_.IndexConstant(size));
   }
 
   Item Locate(const Index& number) {
@@ -153,13 +164,14 @@ class ProductLoops {
     return position;
   }
 
-  // Columns past the last hold anything, since their sums are dropped.
+  // Columns past the last may hold anything, since their sums are dropped.
   Lanes LoadRhs(const Item& item, const Index& row, const Index& column) {
     const Index position = At(problem_.layout.rhs, item, row, item.first_column + column) + algebra_.Lane(lanes_);
     return FromStored(code_, rhs_.shape.type, code_.Load(rhs_, position)).value;
   }
 
   void Pack(const Item& item, const Index& pass) {
+    if (IsTransposed()) return PackTransposed(item, pass);
     EachBelow(Clipped(pass * depth_, depth_, problem_.k), depth_, [&](const Index& row) {
       for (int64_t v = 0; v < vectors_; ++v)
         ir_.CreateStore(LoadRhs(item, pass * depth_ + row, v * lanes_), Slot(panel_, row * vectors_ + v));
@@ -180,7 +192,7 @@ class ProductLoops {
     });
   }
 
-  // A perfect shuffle of a square's elements. As many as a side has bits make a transpose.
+  // Applies a perfect shuffle to a square of elements. log2(side) such shuffles transpose it.
   std::vector<Lanes> Interleave(const std::vector<Lanes>& lines) {
     std::vector<Lanes> mixed;
     for (int line = 0; line < lanes_; ++line) {
@@ -198,8 +210,8 @@ class ProductLoops {
     return code_.Address(rhs_, code_.Emit(At(problem_.layout.rhs, next, next_pass * depth_, next.first_column)));
   }
 
-  // A panel is cut from many pages, where the processor does not look ahead by itself. So its lines are asked for at an
-  // even pace, over all the steps on the panel before it.
+  // A panel spans many pages, across which the hardware does not prefetch. So its cache lines are requested at an even
+  // pace while the previous panel is in use.
   void Prefetch(const Lookahead& ahead, const Index& step) {
     const MatrixLayout& layout = problem_.layout.rhs;
     const int64_t width = ByteWidth(rhs_.shape.type);
@@ -221,7 +233,7 @@ class ProductLoops {
     }
   }
 
-  // Where the features under one tap of a convolution's window lie. Padding reads zeros.
+  // Returns the address of the features under one tap of a convolution's window. Padding reads zeros.
   llvm::Value* TapAddress(const Coordinates& pixel, const Index& tap) {
     const std::vector<WindowDim>& window = problem_.convolution->attr<ConvolutionAttr>().window;
     Dims sizes;
@@ -232,7 +244,7 @@ class ProductLoops {
     for (size_t dim = 0; dim < window.size(); ++dim) {
       source.push_back(pixel[1 + dim] * window[dim].stride + offsets[dim] * window[dim].window_dilation -
                        window[dim].pad_low);
-      inside = code_.Both(inside, code_.InRange(source.back(), lhs_.shape.dims[1 + dim]));
+      inside = code_.AndMasks(inside, code_.InRange(source.back(), lhs_.shape.dims[1 + dim]));
     }
     source.emplace_back(0);
     return code_.Select(inside, code_.Address(lhs_, code_.Emit(IndexAlgebra::Flatten(source, lhs_.shape.dims))),
@@ -241,12 +253,13 @@ class ProductLoops {
 
   // Adds the products of `count` neighbouring rows of the panel, from row `first` on.
   LanesList AddProducts(const Item& item, const Index& pass, const std::vector<llvm::Value*>& starts,
-                        const Index& first, llvm::Value* count, int64_t most, const Lookahead& ahead,
+                        const Index& first, llvm::Value* count, int64_t max_trips, const Lookahead& ahead,
                         const LanesList& sums) {
     llvm::Type* stored = StoredType(ir_, lhs_.shape.type);
     return code_.Loop(
         ir_.getInt64(0), ir_.CreateZExt(count, ir_.getInt64Ty()), sums, [&](llvm::Value* counter, LanesList next) {
-          const Index step = first + algebra_.Variable(ir_.CreateTrunc(counter, code_.index_type()), {0, most - 1});
+          const Index step =
+              first + algebra_.Variable(ir_.CreateTrunc(counter, code_.index_type()), {0, max_trips - 1});
           if (ahead.panel) Prefetch(ahead, step);
           llvm::Value* panel_row =
               packs_ ? ir_.CreateGEP(llvm::ArrayType::get(vector_, vectors_), Slot(panel_, first * vectors_), counter)
@@ -257,7 +270,7 @@ class ProductLoops {
                                    : LoadRhs(item, pass * depth_ + step, v * lanes_));
           llvm::Value* along = ir_.CreateMul(counter, ir_.getInt64(problem_.layout.lhs.column_stride));
           for (int64_t row = 0; row < rows_; ++row) {
-            Lanes left = code_.Spread(
+            Lanes left = code_.Splat(
                 FromStored(code_, lhs_.shape.type, ir_.CreateLoad(stored, ir_.CreateGEP(stored, starts[row], along)))
                     .value);
             for (int64_t v = 0; v < vectors_; ++v) {
@@ -269,11 +282,12 @@ class ProductLoops {
         });
   }
 
-  // LLVM would hold the tail's constants in registers throughout, and keep the sums in memory instead.
+  // Without this, LLVM keeps the epilogue's constants in registers throughout and spills the sums instead.
   void FreeVectorRegisters() {
     std::string clobbers;
-    const int registers = vector_->getPrimitiveSizeInBits() == 512 ? 32 : 16;
-    for (int number = 0; number < registers; ++number) Append(clobbers, number == 0 ? "" : ",", "~{xmm", number, "}");
+    for (int number = 0; number < cpu_.vector_registers; ++number) {
+      Append(clobbers, number == 0 ? "" : ",", "~{", cpu_.vector_register_prefix, number, "}");
+    }
     ir_.CreateCall(
         llvm::InlineAsm::get(llvm::FunctionType::get(ir_.getVoidTy(), false), "", clobbers, /*hasSideEffects=*/true));
   }
@@ -283,40 +297,40 @@ class ProductLoops {
   void Accumulate(const Item& item, const Index& pass, const Index& first_row, llvm::Value* memory,
                   const Lookahead& ahead) {
     llvm::Value* terms = Clipped(pass * depth_, depth_, problem_.k);
-    if (run_ > piece_) return AccumulateLongTaps(item, pass, first_row, terms, memory, ahead);
-    llvm::Value* length = code_.Number(piece_);
-    llvm::Value* pieces = ir_.CreateUDiv(ir_.CreateAdd(terms, code_.Number(piece_ - 1)), length);
+    if (tap_features_ > piece_) return AccumulateLongTaps(item, pass, first_row, terms, memory, ahead);
+    llvm::Value* length = code_.IndexConstant(piece_);
+    llvm::Value* pieces = ir_.CreateUDiv(ir_.CreateAdd(terms, code_.IndexConstant(piece_ - 1)), length);
     EachBelow(pieces, CeilDiv(depth_, piece_), [&](const Index& piece) {
       llvm::Value* left = ir_.CreateSub(terms, code_.Emit(piece * piece_));
       llvm::Value* count = depth_ % piece_ == 0 && problem_.k % piece_ == 0
                                ? length
                                : ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, left, length);
-      Collect(problem_.convolution ? AddTaps(item, pass, first_row, piece * (piece_ / run_), count, ahead)
-                                   : AddRows(item, pass, first_row, piece * piece_, count, ahead),
-              pass + piece, memory);
+      AddToTotals(problem_.convolution ? AddTaps(item, pass, first_row, piece * (piece_ / tap_features_), count, ahead)
+                                       : AddRows(item, pass, first_row, piece * piece_, count, ahead),
+                  pass + piece, memory);
     });
   }
 
-  // The same, where a tap has more features than one running sum may have.
+  // Accumulates a convolution in which one tap has more features than a running sum may take.
   void AccumulateLongTaps(const Item& item, const Index& pass, const Index& first_row, llvm::Value* terms,
                           llvm::Value* memory, const Lookahead& ahead) {
-    EachBelow(ir_.CreateUDiv(terms, code_.Number(run_)), depth_ / run_, [&](const Index& tap) {
+    EachBelow(ir_.CreateUDiv(terms, code_.IndexConstant(tap_features_)), depth_ / tap_features_, [&](const Index& tap) {
       const std::vector<llvm::Value*> tap_starts = TapAddresses(pass, first_row, tap);
-      Each(CeilDiv(run_, piece_), [&](const Index& piece) {
+      Each(CeilDiv(tap_features_, piece_), [&](const Index& piece) {
         const Index first = piece * piece_;
         std::vector<llvm::Value*> starts;
         for (llvm::Value* start : tap_starts)
           starts.push_back(ir_.CreateGEP(StoredType(ir_, lhs_.shape.type), start, code_.Emit(first)));
-        Collect(
-            AddProducts(item, pass, starts, tap * run_ + first, Clipped(first, piece_, run_), piece_, ahead, NoSums()),
-            pass + tap + piece, memory);
+        AddToTotals(AddProducts(item, pass, starts, tap * tap_features_ + first, Clipped(first, piece_, tap_features_),
+                                piece_, ahead, NoSums()),
+                    pass + tap + piece, memory);
       });
     });
   }
 
   // Adds the sums to those in memory, unless `earlier` is zero. Each piece starts from zero, since one long running sum
   // would drift.
-  void Collect(const LanesList& sums, const Index& earlier, llvm::Value* memory) {
+  void AddToTotals(const LanesList& sums, const Index& earlier, llvm::Value* memory) {
     llvm::Value* so_far = problem_.k > piece_ ? code_.Select(code_.InRange(earlier, 1), zeros_, memory) : nullptr;
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
       llvm::Value* sum = ir_.CreateFPCast(sums[i], total_);
@@ -335,13 +349,13 @@ class ProductLoops {
     return AddProducts(item, pass, starts, first_term, count, piece_, ahead, NoSums());
   }
 
-  // For each row of a tile, where its features under one tap of this pass lie.
+  // Returns, for each row of a tile, the address of its features under one tap of this pass.
   std::vector<llvm::Value*> TapAddresses(const Index& pass, const Index& first_row, const Index& tap) {
     Dims pixels = problem_.convolution->shape.dims;
     pixels.pop_back();
     std::vector<llvm::Value*> starts;
     for (int64_t row = 0; row < rows_; ++row)
-      starts.push_back(TapAddress(algebra_.Unflatten(first_row + row, pixels), pass * (depth_ / run_) + tap));
+      starts.push_back(TapAddress(algebra_.Unflatten(first_row + row, pixels), pass * (depth_ / tap_features_) + tap));
     return starts;
   }
 
@@ -349,15 +363,16 @@ class ProductLoops {
   LanesList AddTaps(const Item& item, const Index& pass, const Index& first_row, const Index& first_tap,
                     llvm::Value* count, const Lookahead& ahead) {
     llvm::Value* begin = code_.Emit(first_tap);
-    llvm::Value* end = ir_.CreateAdd(begin, ir_.CreateUDiv(count, code_.Number(run_)));
+    llvm::Value* end = ir_.CreateAdd(begin, ir_.CreateUDiv(count, code_.IndexConstant(tap_features_)));
     return code_.Loop(begin, end, NoSums(), [&](llvm::Value* counter, const LanesList& so_far) {
-      const Index tap = algebra_.Variable(counter, {0, depth_ / run_ - 1});
-      return AddProducts(item, pass, TapAddresses(pass, first_row, tap), tap * run_, code_.Number(run_), run_, ahead,
-                         so_far);
+      const Index tap = algebra_.Variable(counter, {0, depth_ / tap_features_ - 1});
+      return AddProducts(item, pass, TapAddresses(pass, first_row, tap), tap * tap_features_,
+                         code_.IndexConstant(tap_features_), tap_features_, ahead, so_far);
     });
   }
 
-  void Deliver(const Item& item, const Index& own_row, const Index& first_row, llvm::Value* sums, const Sink& sink) {
+  void EmitEpilogue(const Item& item, const Index& own_row, const Index& first_row, llvm::Value* sums,
+                    const Sink& sink) {
     llvm::Value* base = code_.Emit(first_row);
     code_.Loop(code_.Emit(own_row), code_.Emit(first_row + rows_), {}, [&](llvm::Value* counter, const LanesList&) {
       const Index row = algebra_.Variable(counter, {0, problem_.m - 1});
@@ -373,25 +388,26 @@ class ProductLoops {
     });
   }
 
-  Code& code_;
+  CodeBuilder& code_;
   llvm::IRBuilder<>& ir_;
   IndexAlgebra& algebra_;
   const MatrixProblem& problem_;
-  const Buffer lhs_;
-  const Buffer rhs_;
+  const KernelBuffer lhs_;
+  const KernelBuffer rhs_;
   llvm::Type* element_;
   llvm::Type* vector_;
-  llvm::Type* total_;  // Of the sums in memory. No pass splits a long convolution, so its totals are f64.
+  llvm::Type* total_;  // The type of the sums in memory. No pass splits a long convolution, so its totals are f64.
   const int lanes_;
   const bool packs_;
-  int64_t rows_;  // Of a tile.
-  int64_t vectors_;
+  const CpuTraits& cpu_;
+  int64_t rows_;     // The height of a tile.
+  int64_t vectors_;  // The width of a tile.
   int64_t tiles_;
   int64_t tiles_per_block_;
-  int64_t run_;     // The features of a tap, or 1.
-  int64_t depth_;   // Of a panel.
-  int64_t passes_;  // Over a block, one for each panel down the right operand.
-  int64_t piece_;   // The terms of one running sum.
+  int64_t tap_features_;  // The features under one tap of a convolution, or 1 for a dot.
+  int64_t depth_;         // The rows of the right operand in one panel.
+  int64_t passes_;        // A block takes one pass for each panel down the right operand.
+  int64_t piece_;         // The number of terms in one running sum.
   llvm::Value* panel_ = nullptr;
   llvm::Value* sums_;
   llvm::Value* zeros_;
@@ -404,42 +420,42 @@ Body Identity(const Shape& shape) {
 
 }  // namespace
 
-absl::StatusOr<CpuKernel> CompileCpuProduct(const Computation& body, const Target& target,
-                                            const KernelOptions& options) {
+absl::StatusOr<CpuKernel> CompileCpuMatmul(const Computation& body, const Target& target,
+                                           const KernelOptions& options) {
   const auto is_call = [](const Instruction& op) { return op.opcode == Opcode::kCall; };
-  const auto product = std::ranges::find_if(body.instructions, is_call);
-  const auto tail = std::find_if(product + 1, body.instructions.end(), is_call);
-  const bool has_tail = tail != body.instructions.end();
-  const Body tail_body = has_tail ? tail->bodies[0] : Identity(product->shape);
-  const Values tail_operands = has_tail ? tail->operands : Values{body.results[0]};
-  const MatrixProblem problem = ProblemOf(*product->bodies[0]);
+  const auto matmul = std::ranges::find_if(body.instructions, is_call);
+  const auto epilogue = std::find_if(matmul + 1, body.instructions.end(), is_call);
+  const bool has_epilogue = epilogue != body.instructions.end();
+  const Body epilogue_body = has_epilogue ? epilogue->bodies[0] : Identity(matmul->shape);
+  const Values epilogue_operands = has_epilogue ? epilogue->operands : Values{body.results[0]};
+  const MatrixProblem problem = ProblemOf(*matmul->bodies[0]);
 
-  Walk walk = PlanWalk(*tail_body, /*has_atomics=*/false);
-  for (const Instruction& op : body.instructions) walk.wide_indices |= op.shapes()[0].Count() >= kNarrowIndexLimit;
+  const CpuTraits cpu = CpuTraitsOf(target);
+  IterationSpace space = AnalyzeIterationSpace(*epilogue_body, /*has_atomics=*/false);
+  for (const Instruction& op : body.instructions) space.wide_indices |= op.shapes()[0].Count() >= kNarrowIndexLimit;
   CpuFunction function(target, body.parameters.size() + body.results.size(),
-                       VectorBytes(target) / ByteWidth(product->type()), walk.wide_indices);
+                       cpu.vector_bytes / ByteWidth(matmul->type()), space.wide_indices);
   const std::vector<llvm::Value*>& addresses = function.addresses();
-  std::vector<llvm::Value*> tail_addresses;
-  Value given = kNoValue;
-  for (const Value operand : tail_operands) {
-    if (is_call(body[operand])) given = tail_body->parameters[tail_addresses.size()];
-    tail_addresses.push_back(is_call(body[operand]) ? nullptr : addresses[body[operand].index()]);
+  std::vector<llvm::Value*> epilogue_addresses;
+  Value sums_parameter = kNoValue;
+  for (const Value operand : epilogue_operands) {
+    if (is_call(body[operand])) sums_parameter = epilogue_body->parameters[epilogue_addresses.size()];
+    epilogue_addresses.push_back(is_call(body[operand]) ? nullptr : addresses[body[operand].index()]);
   }
-  tail_addresses.insert(tail_addresses.end(), addresses.begin() + std::ssize(body.parameters), addresses.end());
-  FusedBody fused(function.code(), *tail_body, walk, tail_addresses);
+  epilogue_addresses.insert(epilogue_addresses.end(), addresses.begin() + std::ssize(body.parameters), addresses.end());
+  FusionEmitter emitter(function.code(), *epilogue_body, space, epilogue_addresses);
 
   const auto operand = [&](int slot) {
-    return Buffer{addresses[slot], body.shape(product->operands[slot]), /*read_only=*/true};
+    return KernelBuffer{addresses[slot], body.shape(matmul->operands[slot]), /*read_only=*/true};
   };
-  ProductLoops loops(function.code(), problem, options.tiling, product->type(), operand(problem.lhs),
-                     operand(problem.rhs));
-  // With few rows, the time goes into reading the right operand.
-  const double products =
-      static_cast<double>(Product(problem.layout.batch) * problem.n) * std::max<int64_t>(problem.m, 8) * problem.k;
-  return function.Finish(loops.items(), products / 2 + walk.operations, [&](const Index& item) {
+  MatmulLoops loops(function.code(), problem, options.tiling, matmul->type(), operand(problem.lhs),
+                    operand(problem.rhs), cpu);
+  const double multiplications =
+      static_cast<double>(Product(problem.layout.batch) * problem.n) * std::max(problem.m, kMinRowsInCost) * problem.k;
+  return function.Finish(loops.items(), multiplications / 2 + space.operations, [&](const Index& item) {
     loops.Emit(item, [&](Lanes sums, const Index& position, Lanes mask) {
-      fused.Give(given, {{sums}});
-      fused.Produce(position, mask);
+      emitter.Bind(sums_parameter, {{sums}});
+      emitter.EmitResults(position, mask);
     });
   });
 }

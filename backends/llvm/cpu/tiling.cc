@@ -1,5 +1,6 @@
 #include "backends/llvm/cpu/tiling.h"
 
+#include "backends/llvm/cpu/architecture.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/kernel_shape.h"
 #include "compiler/ir/contractions.h"
@@ -8,26 +9,30 @@
 namespace hlofarm {
 namespace {
 
-// A panel holds whole taps, and lives on the stack.
+// A panel holds whole taps and lives on the stack, which limits a convolution's features.
 constexpr int64_t kMaxFeatures = 2048;
-constexpr int kUsualBlock = 256;
-constexpr int kUsualDepth = 768;
-constexpr Value kMany = -2;
+constexpr int kDefaultBlock = 256;
+constexpr int kDefaultDepth = 768;
+// Tilings that are predicted to be this much slower than the best are dropped.
+constexpr double kMaxSlowdown = 1.5;
+constexpr Value kSeveralReaders = -2;
 
 // A dot's right operand is widened as it is packed.
-Computation FuseWidened(const Computation& region) { return Fuse(WidenContractions(region, /*keep_rhs=*/true)); }
+Computation FuseWidened(const Computation& computation) {
+  return Fuse(WidenContractions(computation, /*keep_rhs=*/true));
+}
 
 const Instruction* ContractionCalledBy(const Instruction& call) {
   return call.opcode == Opcode::kCall ? FindContraction(*call.bodies[0]) : nullptr;
 }
 
-// In cycles of a core that starts two multiply-adds and two loads in each.
+// Estimates the cycles on a core that starts two multiply-adds and two loads in each cycle.
 double Cycles(const MatrixProblem& problem, int lanes, const Tiling& tiling) {
   const int64_t rows = std::min<int64_t>(tiling.rows, problem.m);
   const int64_t vectors = std::min<int64_t>(tiling.vectors, CeilDiv(problem.n, lanes));
   const auto tiles = static_cast<double>(CeilDiv(problem.m, rows));
   constexpr double kLatency = 4;
-  // Loads cost a little even where they fit in, those from the panel more; and many rows leave few address registers.
+  // Loads cost a little even when they overlap, and those from the panel more. Many rows exhaust the address registers.
   const double each_step = std::max({rows * vectors / 2.0, 0.6 * (rows + vectors), kLatency, 2.0 * vectors}) +
                            (rows + 5 * vectors + (rows > 8 ? 8 : 0)) / 16.0;
   const double packing =
@@ -36,17 +41,18 @@ double Cycles(const MatrixProblem& problem, int lanes, const Tiling& tiling) {
          (tiles * each_step + packing);
 }
 
-// The slot through which `tail` reads `product`, if it can run on the sums as they are made.
-std::optional<int> SlotInTail(const Instruction& tail, Value product) {
-  if (tail.opcode != Opcode::kCall || ContractionCalledBy(tail) || IsProduct(*tail.bodies[0])) return std::nullopt;
-  const auto slot = static_cast<int>(std::ranges::find(tail.operands, product) - tail.operands.begin());
-  const bool in_step = std::ranges::binary_search(OverwritesOf(*tail.bodies[0]).operands, slot);
-  return in_step && ShapeOfKernel(*tail.bodies[0]).rows == 0 ? std::optional(slot) : std::nullopt;
+// Returns the operand through which `epilogue` reads `matmul`, if it can run on the sums as they are computed.
+std::optional<int> SlotInEpilogue(const Instruction& epilogue, Value matmul) {
+  if (epilogue.opcode != Opcode::kCall || ContractionCalledBy(epilogue) || IsMatmulKernel(*epilogue.bodies[0]))
+    return std::nullopt;
+  const auto slot = static_cast<int>(std::ranges::find(epilogue.operands, matmul) - epilogue.operands.begin());
+  const bool is_elementwise = std::ranges::binary_search(OverwritesOf(*epilogue.bodies[0]).operands, slot);
+  return is_elementwise && ShapeOfKernel(*epilogue.bodies[0]).rows == 0 ? std::optional(slot) : std::nullopt;
 }
 
-// One call in place of `product`, or of it and of `tail`, which reads it through `slot`.
-Instruction Nest(const Instruction& product, const Instruction* tail, int slot) {
-  Instruction outer = tail ? *tail : product;
+// Wraps `matmul` in one call, together with `epilogue` if there is one. That reads the sums as its operand `slot`.
+Instruction Nest(const Instruction& matmul, const Instruction* epilogue, int slot) {
+  Instruction outer = epilogue ? *epilogue : matmul;
   outer.operands.clear();
   Builder body;
   const auto add = [&](Instruction call, int given_slot, Value given) {
@@ -56,8 +62,8 @@ Instruction Nest(const Instruction& product, const Instruction* tail, int slot) 
     }
     return body.Add(std::move(call));
   };
-  const Value sums = add(product, -1, kNoValue);
-  outer.bodies = {MakeBody(body.Finish(body.ResultsOf(tail ? add(*tail, slot, sums) : sums)))};
+  const Value sums = add(matmul, -1, kNoValue);
+  outer.bodies = {MakeBody(body.Finish(body.ResultsOf(epilogue ? add(*epilogue, slot, sums) : sums)))};
   return outer;
 }
 
@@ -80,7 +86,7 @@ MatrixProblem ProblemOf(const Computation& contraction) {
       *LayoutOf(contraction, ViewsInBody(contraction, static_cast<Value>(&op - contraction.instructions.data())))};
   DotLayout& layout = problem.layout;
   if (layout.out.column_stride == 1) return problem;
-  // The transpose of a product is the product of the transposes, in the other order.
+  // A column-major result is computed as (A B)^T = B^T A^T.
   std::swap(problem.m, problem.n);
   std::swap(problem.lhs, problem.rhs);
   std::swap(layout.lhs, layout.rhs);
@@ -89,38 +95,39 @@ MatrixProblem ProblemOf(const Computation& contraction) {
   return problem;
 }
 
-bool CanTile(const Computation& region) {
-  return std::ranges::all_of(region.instructions, [&](const Instruction& op) {
+bool CanTile(const Computation& computation) {
+  return std::ranges::all_of(computation.instructions, [&](const Instruction& op) {
     if (!IsContraction(op.opcode)) return true;
     return IsFloat(op.type()) &&
            (op.opcode == Opcode::kDot || (op.attr<ConvolutionAttr>().feature_groups == 1 &&
-                                          region.shape(op.operands[0]).dims.back() <= kMaxFeatures));
+                                          computation.shape(op.operands[0]).dims.back() <= kMaxFeatures));
   });
 }
 
-std::vector<Tiling> RankTilings(const Computation& region, const Target& target) {
-  const Computation fused = FuseWidened(region);
+std::vector<Tiling> RankTilings(const Computation& computation, const Target& target) {
+  const CpuTraits cpu = CpuTraitsOf(target);
+  const Computation fused = FuseWidened(computation);
   std::vector<std::pair<MatrixProblem, int>> problems;
-  int64_t most_rows = 0;
+  int64_t max_rows = 0;
   bool needs_packing = false;
   for (const Instruction& call : fused.instructions) {
     const Instruction* contraction = ContractionCalledBy(call);
     if (!contraction) continue;
     const MatrixProblem problem = ProblemOf(*call.bodies[0]);
-    problems.emplace_back(problem, VectorBytes(target) / ByteWidth(contraction->type()));
-    most_rows = std::max(most_rows, problem.m);
+    problems.emplace_back(problem, cpu.vector_bytes / ByteWidth(contraction->type()));
+    max_rows = std::max(max_rows, problem.m);
     needs_packing |= problem.layout.rhs.column_stride != 1;
   }
   // The sums, a row of the panel and one number of the left operand must fit in the registers.
   using Shapes = std::vector<std::pair<int, int>>;
-  const Shapes shapes = target.Has("avx512vl")
+  const Shapes shapes = cpu.vector_registers >= 32
                             ? Shapes{{6, 4}, {8, 3}, {5, 5}, {12, 2}, {4, 6}, {2, 8}, {1, 16}, {16, 1}}
                             : Shapes{{6, 2}, {4, 3}, {2, 4}, {1, 8}, {8, 1}};
   std::vector<std::pair<double, Tiling>> ranked;
   for (const auto& [rows, vectors] : shapes) {
-    for (const int block : {kUsualBlock, 0}) {
-      const Tiling tiling{rows, vectors, block, std::min(kUsualDepth, 4 * kUsualDepth / vectors)};
-      if ((block == 0 && needs_packing) || (rows <= 2 && most_rows > 2 * rows)) continue;
+    for (const int block : {kDefaultBlock, 0}) {
+      const Tiling tiling{rows, vectors, block, std::min(kDefaultDepth, 4 * kDefaultDepth / vectors)};
+      if ((block == 0 && needs_packing) || (rows <= 2 && max_rows > 2 * rows)) continue;
       double cycles = 0;
       for (const auto& [problem, lanes] : problems) cycles += Cycles(problem, lanes, tiling);
       // Tilings that the model cannot tell apart are mostly the same once they are clipped to the matrices.
@@ -131,22 +138,23 @@ std::vector<Tiling> RankTilings(const Computation& region, const Target& target)
   std::ranges::sort(ranked, {}, &decltype(ranked)::value_type::first);
   std::vector<Tiling> tilings;
   for (const auto& [cycles, tiling] : ranked) {
-    if (cycles < 1.5 * ranked[0].first) tilings.push_back(tiling);
+    if (cycles < kMaxSlowdown * ranked[0].first) tilings.push_back(tiling);
   }
   return tilings;
 }
 
-Computation FuseProducts(const Computation& region) {
-  Computation program = FuseWidened(region);
+Computation FuseMatmuls(const Computation& computation) {
+  Computation program = FuseWidened(computation);
   std::vector<Value> reader(program.size(), kNoValue);
   for (Value value = 0; value < program.size(); ++value) {
-    for (const Value operand : program[value].operands) reader[operand] = reader[operand] == kNoValue ? value : kMany;
+    for (const Value operand : program[value].operands)
+      reader[operand] = reader[operand] == kNoValue ? value : kSeveralReaders;
   }
-  for (const Value result : program.results) reader[result] = kMany;
-  // Of two products with one tail, the later gets it.
+  for (const Value result : program.results) reader[result] = kSeveralReaders;
+  // If two matmuls feed one epilogue, the later one takes it.
   for (Value value = program.size() - 1; value >= 0; --value) {
     if (!ContractionCalledBy(program[value])) continue;
-    const std::optional<int> slot = reader[value] >= 0 ? SlotInTail(program[reader[value]], value) : std::nullopt;
+    const std::optional<int> slot = reader[value] >= 0 ? SlotInEpilogue(program[reader[value]], value) : std::nullopt;
     program.instructions[slot ? reader[value] : value] =
         Nest(program[value], slot ? &program[reader[value]] : nullptr, slot.value_or(-1));
   }

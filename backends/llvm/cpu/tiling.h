@@ -1,5 +1,6 @@
-// Dots and convolutions as CPU kernels of our own. The body of such a kernel is a call of the outlined contraction,
-// and perhaps a call of its tail: the kernel that alone reads it, which then runs on the sums before they are stored.
+// Plans generated CPU kernels for dots and convolutions. The body of such a matmul kernel is a call of the contraction,
+// optionally followed by a call of its epilogue. The epilogue is the one kernel that reads the contraction, and it runs
+// on the sums before they are stored.
 #pragma once
 
 #include <algorithm>
@@ -10,34 +11,32 @@
 
 namespace hlofarm {
 
-// A contraction as out[m, n] = lhs[m, k] rhs[k, n], turned so that the rows of `out` are contiguous.
+// A contraction as out[m, n] = lhs[m, k] rhs[k, n], transposed if necessary so that the rows of `out` are contiguous.
 struct MatrixProblem {
   int64_t m = 1;
   int64_t n = 1;
   int64_t k = 1;
   DotLayout layout;
-  int lhs = 0;  // Which parameters of the contraction's body they are.
+  int lhs = 0;  // The operands' parameter numbers in the contraction's body.
   int rhs = 1;
-  // A row of its lhs is a window of the input: a run of features for each tap. Null for a dot.
+  // It is null for a dot. For a convolution, a row of `lhs` is a window of the input, with the features of each tap.
   const Instruction* convolution = nullptr;
 };
 
-// For a body that Fuse has outlined.
+// Describes the body of a call that Fuse has made for a contraction.
 MatrixProblem ProblemOf(const Computation& contraction);
 
-// Whether every contraction of the region can be such a kernel.
-bool CanTile(const Computation& region);
+// Whether every contraction of the computation can become a matmul kernel.
+bool CanTile(const Computation& computation);
 
-// The tilings that fit the target's registers, by a model of their time on the region, the best first.
-std::vector<Tiling> RankTilings(const Computation& region, const Target& target);
+// Lists the tilings that fit the target's registers, the fastest first by a cost model.
+std::vector<Tiling> RankTilings(const Computation& computation, const Target& target);
 
-// Gives the region in the form of Fuse, with a product for each contraction.
-Computation FuseProducts(const Computation& region);
+// Fuses the computation as Fuse does, but makes a matmul kernel of each contraction.
+Computation FuseMatmuls(const Computation& computation);
 
-inline bool IsProduct(const Computation& body) {
+inline bool IsMatmulKernel(const Computation& body) {
   return std::ranges::count(body.instructions, Opcode::kCall, &Instruction::opcode) > 0;
 }
-
-inline int VectorBytes(const Target& target) { return target.Has("avx512vl") ? 64 : target.Has("avx") ? 32 : 16; }
 
 }  // namespace hlofarm

@@ -1,23 +1,25 @@
-// The thread grid of a GPU kernel. A thread takes a chunk of neighbouring elements, 16 bytes where it can.
+// Emits the thread grid of a GPU kernel. A thread takes a chunk of neighbouring elements, of 16 bytes where possible.
 #include <algorithm>
 #include <bit>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "backends/cuda_toolkit.h"
 #include "backends/llvm/blocked_fold.h"
-#include "backends/llvm/fused_body.h"
+#include "backends/llvm/fusion_emitter.h"
 #include "backends/llvm/kernels.h"
 #include "backends/llvm/machine_code.h"
-#include "backends/llvm/row_totals.h"
+#include "backends/llvm/row_reducer.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/Module.h"
 
 namespace hlofarm {
 namespace {
 
-constexpr int64_t kWarp = 32;
-constexpr int64_t kLargestBlock = 1024;
+constexpr int64_t kWarpSize = 32;
+constexpr int kWidestLoadBytes = 16;
+constexpr int64_t kMaxBlockThreads = 1024;
 constexpr int64_t kThreadsToFillDevice = 1 << 17;
 // Up to this many chunks of a row stay in a thread's registers from one phase to the next.
 constexpr int64_t kMaxHeldChunks = 4;
@@ -25,105 +27,112 @@ constexpr int64_t kMaxHeldChunks = 4;
 // More would save shuffles, but spread a warp's loads over more cache lines.
 constexpr int64_t kMaxAdjacentChunks = 4;
 constexpr int64_t kMaxAdjacentElements = 8;
+constexpr size_t kMaxOpsInName = 3;
+constexpr size_t kDigitsInName = 6;
 constexpr unsigned kGlobalMemory = 1;
 constexpr unsigned kSharedMemory = 3;
 
-int ChooseLanes(const Computation& body, const Walk& walk, int max_lanes) {
-  int narrowest = 8;
+int ChooseLanes(const Computation& body, const IterationSpace& space, int max_lanes) {
+  // Small arrays, such as a bias, do not decide the width of the loads.
+  int narrowest = sizeof(double);
   for (const auto* values : {&body.parameters, &body.results}) {
     for (const Value value : *values) {
-      if (body.shape(value).Count() * 4 >= walk.count) narrowest = std::min(narrowest, ByteWidth(body[value].type()));
+      if (body.shape(value).Count() * 4 >= space.count) narrowest = std::min(narrowest, ByteWidth(body[value].type()));
     }
   }
-  int lanes = std::min(max_lanes, 16 / narrowest);
+  int lanes = std::min(max_lanes, kWidestLoadBytes / narrowest);
   // A small kernel finishes sooner on more threads.
-  const int64_t enough_threads = walk.has_loops ? kThreadsToFillDevice : kThreadsToFillDevice / 8;
-  while (lanes > 1 && (walk.run % lanes != 0 || walk.count / lanes < enough_threads)) lanes /= 2;
+  const int64_t enough_threads = space.has_loops ? kThreadsToFillDevice : kThreadsToFillDevice / 8;
+  while (lanes > 1 && (space.run % lanes != 0 || space.count / lanes < enough_threads)) lanes /= 2;
   return lanes;
 }
 
-// For profilers: the first few ops that say something about it, and a digest that tells it from the others.
+// Names a kernel for profilers, by its first few notable ops and a digest that distinguishes it from others.
 std::string KernelName(const Computation& body) {
   std::vector<std::string> words;
   for (const Instruction& op : body.instructions) {
-    const bool tells = Has(op.opcode, kCostly) ||
-                       (Has(op.opcode, kMovesData) && op.opcode != Opcode::kReshape && op.opcode != Opcode::kBroadcast);
+    const bool is_notable = Has(op.opcode, kCostly) || (Has(op.opcode, kMovesData) && op.opcode != Opcode::kReshape &&
+                                                        op.opcode != Opcode::kBroadcast);
     const std::string word = absl::StrReplaceAll(ToAbsl(Name(op.opcode)), {{"-", "_"}});
-    if (tells && words.size() < 3 && std::ranges::find(words, word) == words.end()) words.push_back(word);
+    if (is_notable && words.size() < kMaxOpsInName && std::ranges::find(words, word) == words.end())
+      words.push_back(word);
   }
-  words.push_back(Digest::Of(Encode(body)).Hex().substr(0, 6));
+  words.push_back(Digest::Of(Encode(body)).Hex().substr(0, kDigitsInName));
   return Cat("fusion_", absl::StrJoin(words, "_"));
 }
 
+// Assigns a kernel's elements to threads, and merges the threads' partial reductions.
 class Grid {
  public:
-  Grid(Code& code, FusedBody& fused, const Walk& walk, int64_t block_threads)
-      : code_(code), ir_(code.ir), fused_(fused), walk_(walk) {
-    teams_ = walk.rows > 0 ? walk.rows : walk.count / code.lanes();
-    chunks_ = walk.count / teams_ / code.lanes();
+  Grid(CodeBuilder& code, FusionEmitter& emitter, const IterationSpace& space, int64_t block_threads)
+      : code_(code), ir_(code.ir), emitter_(emitter), space_(space) {
+    teams_ = space.rows > 0 ? space.rows : space.count / code.lanes();
+    chunks_ = space.count / teams_ / code.lanes();
     const int64_t held = teams_ * chunks_ < 2 * kThreadsToFillDevice ? 1 : 2;
-    const auto wanted = static_cast<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(chunks_, chunks_ <= kWarp ? 1 : held)));
-    team_ = std::min(wanted, teams_ * 256 < kThreadsToFillDevice ? kLargestBlock : kLargestBlock / 2);
-    threads_ = std::max(team_, block_threads);
+    const auto wanted =
+        static_cast<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(chunks_, chunks_ <= kWarpSize ? 1 : held)));
+    team_size_ = std::min(wanted, teams_ * 256 < kThreadsToFillDevice ? kMaxBlockThreads : kMaxBlockThreads / 2);
+    threads_ = std::max(team_size_, block_threads);
   }
 
   int64_t threads() const { return threads_; }
-  int64_t blocks() const { return CeilDiv(teams_ * team_, threads_); }
+  int64_t blocks() const { return CeilDiv(teams_ * team_size_, threads_); }
 
   void Emit() {
-    thread_ = Register(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, threads_);
-    const Index block = Register(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, blocks());
-    const auto [team_in_block, member] = code_.algebra.Divide(thread_, team_);
-    const auto [team, exists] = Bounded(block * (threads_ / team_) + team_in_block, teams_);
-    if (walk_.rows > 0) return EmitRow(team, member, exists);
-    code_.If(exists, [&] { fused_.Produce(Position(team), nullptr); });
+    thread_ = ReadRegister(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, threads_);
+    const Index block = ReadRegister(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, blocks());
+    const auto [team_in_block, member] = code_.algebra.Divide(thread_, team_size_);
+    const auto [team, exists] = Bounded(block * (threads_ / team_size_) + team_in_block, teams_);
+    if (space_.rows > 0) return EmitRow(team, member, exists);
+    code_.If(exists, [&] { emitter_.EmitResults(Position(team), nullptr); });
   }
 
  private:
-  Index Register(llvm::Intrinsic::ID intrinsic, int64_t size) {
+  Index ReadRegister(llvm::Intrinsic::ID intrinsic, int64_t size) {
     return code_.algebra.Variable(ir_.CreateZExt(ir_.CreateIntrinsic(intrinsic, {}), code_.index_type()),
                                   {0, size - 1});
   }
 
-  // A thread past the end repeats the last one's reads, since it must take part in the shuffles. Gives its index
-  // and whether that is its own.
+  // Clamps an index to `size`, and returns it with the condition that it was in range. A thread past the end repeats
+  // the last one's loads, since it must still take part in the shuffles.
   std::pair<Index, llvm::Value*> Bounded(const Index& index, int64_t size) {
     llvm::Value* inside = code_.InRange(index, size);
     if (!inside) return {index, nullptr};
-    return {code_.algebra.Variable(ir_.CreateSelect(inside, code_.Emit(index), code_.Number(size - 1)), {0, size - 1}),
+    return {code_.algebra.Variable(ir_.CreateSelect(inside, code_.Emit(index), code_.IndexConstant(size - 1)),
+                                   {0, size - 1}),
             inside};
   }
 
   Index Position(const Index& chunk) { return chunk * code_.lanes() + code_.algebra.Lane(code_.lanes()); }
 
-  // A chunk of a row, and whether it exists.
+  // The number of a chunk in a row, and the condition that it exists.
   using Chunk = std::pair<Index, llvm::Value*>;
 
-  LanesList TotalsOf(RowTotals& totals, const Index& row, const Chunk& chunk) {
-    return totals.Of(Position(row * chunks_ + chunk.first), chunk.second);
+  LanesList TotalsOf(RowReducer& reducer, const Index& row, const Chunk& chunk) {
+    return reducer.Of(Position(row * chunks_ + chunk.first), chunk.second);
   }
 
   void EmitRow(const Index& row, const Index& member, llvm::Value* row_exists) {
-    const int64_t turns = CeilDiv(chunks_, team_);
-    const auto chunk_of = [&](const Index& turn) { return Bounded(member + turn * team_, chunks_); };
+    const int64_t turns = CeilDiv(chunks_, team_size_);
+    const auto chunk_of = [&](const Index& turn) { return Bounded(member + turn * team_size_, chunks_); };
     std::vector<Chunk> held;
     for (int64_t turn = 0; turn < turns && turns <= kMaxHeldChunks; ++turn) held.push_back(chunk_of(turn));
-    const auto warp_totals = [&](RowTotals& totals) {
-      if (totals.keeps_order()) return WarpTotalsInOrder(totals, row, member);
+    const auto warp_totals = [&](RowReducer& reducer) {
+      if (reducer.keeps_order()) return WarpTotalsInOrder(reducer, row, member);
       LanesList own =
           held.empty()
-              ? totals.OfChunks(turns, [&](const Index& turn) { return TotalsOf(totals, row, chunk_of(turn)); })
-              : totals.Empty();
-      for (const Chunk& chunk : held) own = totals.Merge(own, TotalsOf(totals, row, chunk));
-      return MergeNeighbours(totals, totals.MergeLanes(own), std::min(team_, kWarp));
+              ? reducer.OfChunks(turns, [&](const Index& turn) { return TotalsOf(reducer, row, chunk_of(turn)); })
+              : reducer.Empty();
+      for (const Chunk& chunk : held) own = reducer.Merge(own, TotalsOf(reducer, row, chunk));
+      return MergeNeighbours(reducer, reducer.MergeLanes(own), std::min(team_size_, kWarpSize));
     };
-    for (const std::vector<Value>& phase : walk_.phases) {
-      RowTotals totals(code_, fused_, phase);
-      totals.Finish(MergeWarps(totals, warp_totals(totals)));
+    for (const std::vector<Value>& phase : space_.phases) {
+      RowReducer reducer(code_, emitter_, phase);
+      reducer.Finish(MergeWarps(reducer, warp_totals(reducer)));
     }
-    fused_.ProduceRow(row, code_.Both(row_exists, code_.InRange(member, 1)));
+    emitter_.EmitRowResults(row, code_.AndMasks(row_exists, code_.InRange(member, 1)));
     const auto produce = [&](const Chunk& chunk) {
-      fused_.Produce(Position(row * chunks_ + chunk.first), code_.Both(row_exists, chunk.second));
+      emitter_.EmitResults(Position(row * chunks_ + chunk.first), code_.AndMasks(row_exists, chunk.second));
       return LanesList{};
     };
     for (const Chunk& chunk : held) produce(chunk);
@@ -133,9 +142,9 @@ class Grid {
 
   // Each warp takes one contiguous part of the row, in rounds. In a round its threads take a few chunks each, side by
   // side, and merge them before they go on.
-  LanesList WarpTotalsInOrder(RowTotals& totals, const Index& row, const Index& member) {
-    const int64_t width = std::min(team_, kWarp);
-    const int64_t turns = CeilDiv(chunks_, team_);
+  LanesList WarpTotalsInOrder(RowReducer& reducer, const Index& row, const Index& member) {
+    const int64_t width = std::min(team_size_, kWarpSize);
+    const int64_t turns = CeilDiv(chunks_, team_size_);
     const int64_t adjacent =
         std::min(turns, std::clamp<int64_t>(kMaxAdjacentElements / code_.lanes(), 1, kMaxAdjacentChunks));
     const int64_t rounds = CeilDiv(turns, adjacent);
@@ -144,36 +153,36 @@ class Grid {
       const Index first = ((warp.quotient * rounds + round) * width + warp.remainder) * adjacent;
       LanesList own;
       for (int64_t step = 0; step < adjacent; ++step) {
-        const LanesList next = totals.MergeLanes(TotalsOf(totals, row, Bounded(first + step, chunks_)));
-        own = step == 0 ? next : totals.Merge(own, next);
+        const LanesList next = reducer.MergeLanes(TotalsOf(reducer, row, Bounded(first + step, chunks_)));
+        own = step == 0 ? next : reducer.Merge(own, next);
       }
-      return MergeNeighbours(totals, std::move(own), width);
+      return MergeNeighbours(reducer, std::move(own), width);
     };
-    return FoldInBlocks(code_, rounds, totals.MergeLanes(totals.Empty()), round_totals,
-                        [&](const LanesList& a, const LanesList& b) { return totals.Merge(a, b); });
+    return FoldInBlocks(code_, rounds, reducer.MergeLanes(reducer.Empty()), round_totals,
+                        [&](const LanesList& a, const LanesList& b) { return reducer.Merge(a, b); });
   }
 
-  llvm::Value* Exchange(llvm::Value* value, int distance) {
+  llvm::Value* ShuffleXor(llvm::Value* value, int distance) {
     const unsigned bits = value->getType()->getPrimitiveSizeInBits();
     llvm::Value* whole =
         ir_.CreateZExt(ir_.CreateBitCast(value, ir_.getIntNTy(bits)), ir_.getIntNTy(std::max(bits, 32U)));
-    llvm::Value* other = Code::Integer(whole, 0);
+    llvm::Value* other = CodeBuilder::Integer(whole, 0);
     for (unsigned low = 0; low < bits; low += 32) {
       llvm::Value* word =
           ir_.CreateIntrinsic(llvm::Intrinsic::nvvm_shfl_sync_bfly_i32,
                               {ir_.getInt32(~0U), ir_.CreateTrunc(ir_.CreateLShr(whole, low), ir_.getInt32Ty()),
-                               ir_.getInt32(distance), ir_.getInt32(kWarp - 1)});
+                               ir_.getInt32(distance), ir_.getInt32(kWarpSize - 1)});
       other = ir_.CreateOr(other, ir_.CreateShl(ir_.CreateZExt(word, whole->getType()), low));
     }
     return ir_.CreateBitCast(ir_.CreateTrunc(other, ir_.getIntNTy(bits)), value->getType());
   }
 
-  LanesList MergeNeighbours(RowTotals& totals, LanesList own, int64_t neighbours) {
+  LanesList MergeNeighbours(RowReducer& reducer, LanesList own, int64_t neighbours) {
     for (int distance = 1; distance < neighbours; distance *= 2) {
       LanesList other;
-      for (llvm::Value* total : own) other.push_back(Exchange(total, distance));
-      if (totals.keeps_order()) {
-        // Both threads of a pair put the totals of the lower one first.
+      for (llvm::Value* total : own) other.push_back(ShuffleXor(total, distance));
+      if (reducer.keeps_order()) {
+        // AndMasks threads of a pair put the totals of the lower one first.
         llvm::Value* is_upper = ir_.CreateIsNotNull(ir_.CreateAnd(code_.Emit(thread_), distance));
         for (size_t slot = 0; slot < own.size(); ++slot) {
           llvm::Value* lower = ir_.CreateSelect(is_upper, other[slot], own[slot]);
@@ -181,19 +190,19 @@ class Grid {
           own[slot] = lower;
         }
       }
-      own = totals.Merge(own, other);
+      own = reducer.Merge(own, other);
     }
     return own;
   }
 
-  // Takes the totals of the thread's warp, and leaves the whole row's in each of its threads.
-  LanesList MergeWarps(RowTotals& totals, LanesList own) {
-    if (team_ <= kWarp) return own;
-    const int64_t warps = team_ / kWarp;
-    const auto [warp, place] = code_.algebra.Divide(thread_, kWarp);
+  // Merges the totals of a row's warps through shared memory. Every thread of the row receives the result.
+  LanesList MergeWarps(RowReducer& reducer, LanesList own) {
+    if (team_size_ <= kWarpSize) return own;
+    const int64_t warps = team_size_ / kWarpSize;
+    const auto [warp, place] = code_.algebra.Divide(thread_, kWarpSize);
     std::vector<llvm::Value*> tables;
     for (llvm::Value* total : own) {
-      auto* type = llvm::ArrayType::get(total->getType(), threads_ / kWarp);
+      auto* type = llvm::ArrayType::get(total->getType(), threads_ / kWarpSize);
       tables.push_back(new llvm::GlobalVariable(
           code_.module(), type, false, llvm::GlobalValue::InternalLinkage, llvm::UndefValue::get(type),
           Cat("totals", code_.module().global_size()), nullptr, llvm::GlobalValue::NotThreadLocal, kSharedMemory));
@@ -209,18 +218,18 @@ class Grid {
         code_.algebra.Divide(warp, warps).quotient * warps + code_.algebra.Divide(place, warps).remainder;
     for (size_t slot = 0; slot < own.size(); ++slot)
       own[slot] = ir_.CreateLoad(own[slot]->getType(), entry(slot, source));
-    return MergeNeighbours(totals, std::move(own), warps);
+    return MergeNeighbours(reducer, std::move(own), warps);
   }
 
-  Code& code_;
+  CodeBuilder& code_;
   llvm::IRBuilder<>& ir_;
-  FusedBody& fused_;
-  const Walk& walk_;
-  // A team of threads takes a row or, where there are none, one thread takes one chunk.
+  FusionEmitter& emitter_;
+  const IterationSpace& space_;
+  // A team of threads takes one row. Without rows, each thread is a team and takes one chunk.
   int64_t teams_;
-  int64_t chunks_;  // For each team.
-  int64_t team_;
-  int64_t threads_;  // In a block.
+  int64_t chunks_;  // The number of chunks that a team takes.
+  int64_t team_size_;
+  int64_t threads_;  // The number of threads in a block.
   Index thread_;
 };
 
@@ -244,7 +253,7 @@ std::string UnpackAdditions(const std::string& ptx) {
 
 absl::StatusOr<GpuKernel> CompileGpuKernel(const Computation& body, const Target& target,
                                            const KernelOptions& options) {
-  const Walk walk = PlanWalk(body, /*has_atomics=*/true);
+  const IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/true);
   const std::string name = KernelName(body);
   llvm::LLVMContext context;
   llvm::Module module("", context);
@@ -255,13 +264,13 @@ absl::StatusOr<GpuKernel> CompileGpuKernel(const Computation& body, const Target
   function->setCallingConv(llvm::CallingConv::PTX_Kernel);
   function->setDoesNotThrow();
 
-  Code code(*function, ChooseLanes(body, walk, options.max_lanes), walk.wide_indices, target.sm);
+  CodeBuilder code(*function, ChooseLanes(body, space, options.max_lanes), space.wide_indices, target.sm);
   std::vector<llvm::Value*> addresses;
   for (llvm::Argument& argument : function->args()) addresses.push_back(&argument);
-  FusedBody fused(code, body, walk, addresses);
-  Grid grid(code, fused, walk, options.block_threads);
+  FusionEmitter emitter(code, body, space, addresses);
+  Grid grid(code, emitter, space, options.block_threads);
   if (grid.blocks() > INT32_MAX)
-    return Unsupported("an array of ", walk.count, " elements is too large for one GPU kernel");
+    return Unsupported("an array of ", space.count, " elements is too large for one GPU kernel");
   function->addFnAttr("nvvm.reqntid", Cat(grid.threads()));
   grid.Emit();
   code.ir.CreateRetVoid();

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "artifact/artifact.h"
+#include "backends/kernel_cache.h"
+#include "base/stopwatch.h"
+
+namespace hlofarm {
+
+// Gives back ends the kernel cache during a build job, and counts the kernels that they compile. Not thread-safe.
+class BuildContext {
+ public:
+  // `compiler_version` enters the key of every kernel. The cache must outlive the context.
+  BuildContext(std::string_view compiler_version, KernelCache& cache)
+      : compiler_version_(compiler_version), cache_(cache) {}
+
+  // Returns the cached kernel, or calls `compile` and caches its result. `input` must encode everything but the target
+  // that the kernel depends on. The time spent is counted under the name of `backend`.
+  absl::StatusOr<Kernel> FindOrCompile(std::string_view backend, const Target& target, std::string_view input,
+                                       const std::function<absl::StatusOr<Kernel>()>& compile);
+
+  // The number of kernels that the cache did not have.
+  int64_t kernels_compiled() const { return kernels_compiled_; }
+  // The time spent on those kernels, with one entry for each back end that compiled any.
+  const std::vector<Timing>& timings() const { return timings_; }
+
+ private:
+  std::string compiler_version_;
+  KernelCache& cache_;
+  int64_t kernels_compiled_ = 0;
+  std::vector<Timing> timings_;
+};
+
+}  // namespace hlofarm

@@ -1,0 +1,36 @@
+// The result of building one candidate, and the ways to combine such results.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "artifact/artifact.h"
+#include "compiler/fusion/kernel_shape.h"
+
+namespace hlofarm {
+
+// A computation's steps together with their kernels. A launch's kernel number is an index into `kernels`.
+struct BuiltComputation {
+  CompiledComputation compiled;
+  std::vector<Kernel> kernels;
+  Overwrites overwrites;
+  HF_FIELDS(BuiltComputation, compiled, kernels, overwrites);
+};
+
+// Appends a launch of `kernel` whose arguments are the buffers 0 to `arguments` - 1, and returns that launch.
+LaunchStep& AddLaunch(Kernel kernel, size_t arguments, BuiltComputation& built);
+
+// Builds a computation that fusion has turned into calls. `build_call` builds each of them; this function orders them
+// and assigns scratch to the values that pass between them.
+absl::StatusOr<BuiltComputation> BuildCalls(
+    Computation fused, const Target& target,
+    const std::function<absl::StatusOr<BuiltComputation>(const Instruction& call)>& build_call);
+
+// Makes the steps of `fallback`, another build of the same computation, the fallback steps of `built`.
+void SetFallback(BuiltComputation fallback, BuiltComputation& built);
+
+// Appends the computations to the artifact. Equal kernels are stored once.
+void AddComputations(std::span<const BuiltComputation> computations, Artifact& artifact);
+
+}  // namespace hlofarm

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "backends/backend.h"
+
+namespace hlofarm {
+
+// These run convolutions and dots on a GPU with cuDNN, alone or with an epilogue. Both are named "cudnn". They are
+// separate because cuDNN is the first choice for a convolution, but not for a dot.
+const Backend& CudnnConvolutionBackend();
+const Backend& CudnnDotBackend();
+
+}  // namespace hlofarm

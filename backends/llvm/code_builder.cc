@@ -1,0 +1,203 @@
+#include "backends/llvm/code_builder.h"
+
+#include <algorithm>
+#include <array>
+
+#include "backends/llvm/conversions.h"
+
+namespace hlofarm {
+
+CodeBuilder::CodeBuilder(llvm::Function& function, int lanes, bool wide_indices, int sm)
+    : ir(llvm::BasicBlock::Create(function.getContext(), "", &function)),
+      lanes_(lanes),
+      sm_(sm),
+      index_type_(ir.getIntNTy(wide_indices ? 64 : 32)) {}
+
+void CodeBuilder::UnifyLanes(std::span<Lanes> values) {
+  const auto vector = std::ranges::find_if(values, [](Lanes value) { return value->getType()->isVectorTy(); });
+  if (vector == values.end()) return;
+  const llvm::ElementCount count = llvm::cast<llvm::VectorType>((*vector)->getType())->getElementCount();
+  for (Lanes& value : values) {
+    if (!value->getType()->isVectorTy()) value = ir.CreateVectorSplat(count, value);
+  }
+}
+
+Lanes CodeBuilder::Splat(Lanes value) {
+  return lanes_ == 1 || value->getType()->isVectorTy() ? value : ir.CreateVectorSplat(lanes_, value);
+}
+
+Lanes CodeBuilder::Select(Lanes condition, Lanes if_true, Lanes if_false) {
+  if (!condition) return if_true;
+  std::array operands{if_true, if_false, condition};
+  UnifyLanes(operands);
+  return ir.CreateSelect(operands[2], operands[0], operands[1]);
+}
+
+Lanes CodeBuilder::AndMasks(Lanes a, Lanes b) {
+  if (!a || !b) return a ? a : b;
+  std::array masks{a, b};
+  UnifyLanes(masks);
+  return ir.CreateAnd(masks[0], masks[1]);
+}
+
+Lanes CodeBuilder::EachLane(LanesList operands,
+                            const std::function<llvm::Value*(llvm::ArrayRef<llvm::Value*>)>& apply) {
+  UnifyLanes(operands);
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(operands[0]->getType());
+  if (!vector) return apply(operands);
+  Lanes results = nullptr;
+  for (unsigned lane = 0; lane < vector->getNumElements(); ++lane) {
+    LanesList scalars;
+    for (Lanes operand : operands) scalars.push_back(ir.CreateExtractElement(operand, lane));
+    llvm::Value* result = apply(scalars);
+    if (!results) results = llvm::PoisonValue::get(Like(operands[0], result->getType()));
+    results = ir.CreateInsertElement(results, result, lane);
+  }
+  return results;
+}
+
+Lanes CodeBuilder::EmitAtom(int number) {
+  if (const Lanes* known = atoms_.Find(number)) return *known;
+  const Atom& atom = algebra.atom(number);
+  Lanes value = atom.value;
+  if (atom.kind == Atom::Kind::kLane) {
+    llvm::SmallVector<llvm::Constant*, 16> numbers;
+    for (int lane = 0; lane < lanes_; ++lane) numbers.push_back(llvm::ConstantInt::get(index_type_, lane));
+    value = llvm::ConstantVector::get(numbers);
+  } else if (atom.kind != Atom::Kind::kValue) {
+    value = Emit(atom.operand);
+    if (atom.kind == Atom::Kind::kQuotient) value = ir.CreateUDiv(value, Integer(value, atom.divisor));
+    if (atom.kind == Atom::Kind::kRemainder) value = ir.CreateURem(value, Integer(value, atom.divisor));
+  }
+  atoms_.Insert(number, value);
+  return value;
+}
+
+// Atoms are numbered from the outer loops inwards, so LLVM can hoist the first partial sums out of the inner loops.
+Lanes CodeBuilder::Emit(const Index& index) {
+  std::array<Lanes, 2> sums{index.constant == 0 ? nullptr : IndexConstant(index.constant), nullptr};
+  for (const auto& [atom, factor] : index.terms) {
+    Lanes term = EmitAtom(atom);
+    if (factor != 1) term = ir.CreateMul(term, Integer(term, factor));
+    Lanes& sum = sums[term->getType()->isVectorTy() ? 1 : 0];
+    sum = sum ? ir.CreateAdd(sum, term) : term;
+  }
+  if (sums[0] && sums[1]) return ir.CreateAdd(Splat(sums[0]), sums[1]);
+  return sums[1] ? sums[1] : sums[0] ? sums[0] : IndexConstant(0);
+}
+
+Lanes CodeBuilder::InRange(const Index& index, int64_t size) {
+  if (algebra.IsWithin(index, size)) return nullptr;
+  // An aligned run of lanes is inside or outside as a whole.
+  const std::optional<Index> first = algebra.FirstOfRun(algebra.Unassumed(index));
+  const bool as_one = first && size % lanes_ == 0 && IndexAlgebra::Alignment(*first, lanes_) == lanes_;
+  Lanes value = Emit(as_one ? *first : index);
+  return ir.CreateICmpULT(value, Integer(value, size));
+}
+
+llvm::Value* CodeBuilder::Address(const KernelBuffer& buffer, Lanes offset) {
+  return ir.CreateGEP(StoredType(ir, buffer.shape.type), buffer.address, offset);
+}
+
+Lanes CodeBuilder::Load(const KernelBuffer& buffer, const Index& index) {
+  llvm::Type* element = StoredType(ir, buffer.shape.type);
+  const int64_t width = ByteWidth(buffer.shape.type);
+  const auto load = [&](llvm::Type* type, llvm::Value* offset, int64_t alignment) {
+    llvm::LoadInst* loaded = ir.CreateAlignedLoad(type, Address(buffer, offset), llvm::Align(alignment * width));
+    if (buffer.read_only)
+      loaded->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(ir.getContext(), {}));
+    return loaded;
+  };
+  const Index plain = algebra.Unassumed(index);
+  Lanes inside = InRange(plain, buffer.shape.Count());
+  if (!algebra.Varies(plain)) return load(element, Select(inside, Emit(plain), IndexConstant(0)), 1);
+
+  auto* vector = llvm::FixedVectorType::get(element, lanes_);
+  if (const std::optional<Index> first = algebra.FirstOfRun(plain)) {
+    if (!inside || !inside->getType()->isVectorTy()) {
+      const int64_t alignment = on_gpu() ? IndexAlgebra::Alignment(*first, lanes_) : 1;
+      return load(vector, Select(inside, Emit(*first), IndexConstant(0)), alignment);
+    }
+    if (!on_gpu()) {
+      return ir.CreateMaskedLoad(vector, Address(buffer, Emit(*first)), llvm::Align(width), inside,
+                                 llvm::Constant::getNullValue(vector));
+    }
+  }
+  Lanes offsets = Select(inside, Emit(plain), IndexConstant(0));
+  return EachLane({offsets}, [&](llvm::ArrayRef<llvm::Value*> offset) { return load(element, offset[0], 1); });
+}
+
+void CodeBuilder::Store(const KernelBuffer& buffer, const Index& index, Lanes stored, Lanes mask) {
+  const Index plain = algebra.Unassumed(index);
+  const std::optional<Index> first = algebra.Varies(plain) ? algebra.FirstOfRun(plain) : plain;
+  HF_CHECK(first.has_value(), "a kernel's lanes must store to neighbouring elements");
+  const bool is_vector = algebra.Varies(plain);
+  if (is_vector) stored = Splat(stored);
+  const int64_t elements = is_vector && on_gpu() ? IndexAlgebra::Alignment(*first, lanes_) : 1;
+  const llvm::Align alignment(elements * ByteWidth(buffer.shape.type));
+  llvm::Value* address = Address(buffer, Emit(*first));
+  if (mask && mask->getType()->isVectorTy()) {
+    ir.CreateMaskedStore(stored, address, alignment, mask);
+  } else {
+    If(mask, [&] { ir.CreateAlignedStore(stored, address, alignment); });
+  }
+}
+
+llvm::BasicBlock* CodeBuilder::NewBlock() {
+  return llvm::BasicBlock::Create(ir.getContext(), "", ir.GetInsertBlock()->getParent());
+}
+
+void CodeBuilder::InScope(const std::function<void()>& body) {
+  const size_t known_atoms = atoms_.size();
+  const size_t known_values = computed.size();
+  body();
+  atoms_.Truncate(known_atoms);
+  computed.Truncate(known_values);
+}
+
+LanesList CodeBuilder::Loop(llvm::Value* begin, llvm::Value* end, const LanesList& initial, const LoopBody& body) {
+  llvm::BasicBlock* before = ir.GetInsertBlock();
+  llvm::BasicBlock* top = NewBlock();
+  ir.CreateBr(top);
+  ir.SetInsertPoint(top);
+  const auto carry = [&](llvm::Value* first) {
+    llvm::PHINode* phi = ir.CreatePHI(first->getType(), 2);
+    phi->addIncoming(first, before);
+    return phi;
+  };
+  llvm::PHINode* counter = carry(begin);
+  LanesList carried;
+  for (Lanes first : initial) carried.push_back(carry(first));
+  LanesList next;
+  InScope([&] { next = body(counter, carried); });
+  llvm::Value* following = ir.CreateAdd(counter, Integer(counter, 1), "", true, true);
+  counter->addIncoming(following, ir.GetInsertBlock());
+  for (size_t slot = 0; slot < carried.size(); ++slot) {
+    llvm::cast<llvm::PHINode>(carried[slot])->addIncoming(next[slot], ir.GetInsertBlock());
+  }
+  llvm::BasicBlock* after = NewBlock();
+  ir.CreateCondBr(ir.CreateICmpSLT(following, end), top, after);
+  ir.SetInsertPoint(after);
+  return next;
+}
+
+LanesList CodeBuilder::Repeat(int64_t trips, const LanesList& initial,
+                              const std::function<LanesList(const Index&, const LanesList&)>& body) {
+  if (trips == 1) return body(0, initial);
+  return Loop(IndexConstant(0), IndexConstant(trips), initial, [&](llvm::Value* counter, const LanesList& carried) {
+    return body(algebra.Variable(counter, {0, trips - 1}), carried);
+  });
+}
+
+void CodeBuilder::If(llvm::Value* condition, const std::function<void()>& body) {
+  if (!condition) return body();
+  llvm::BasicBlock* taken = NewBlock();
+  llvm::BasicBlock* after = NewBlock();
+  ir.CreateCondBr(condition, taken, after);
+  ir.SetInsertPoint(taken);
+  InScope(body);
+  ir.CreateBr(after);
+  ir.SetInsertPoint(after);
+}
+
+}  // namespace hlofarm

@@ -1,0 +1,173 @@
+#include "backends/llvm/iteration_space.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/ir/builder.h"
+#include "compiler/ir/reductions.h"
+
+namespace hlofarm {
+namespace {
+
+using enum Opcode;
+
+// Indices are 32 bits wide where every size is below this, which leaves room for sums of a few.
+constexpr int64_t kNarrowIndexLimit = 1 << 29;
+// A run of 0 puts no constraint on the iteration.
+constexpr int64_t kAnyRun = 0;
+constexpr int kOperationsInCostlyOp = 8;
+
+// Returns the contiguous run of an op that leaves some trailing dimensions untouched. If those are short, the run also
+// spans the next dimension.
+template <typename IsUntouched>
+int64_t TrailingRun(const Dims& sizes, int64_t operand_run, const IsUntouched& is_untouched) {
+  int64_t extent = 1;
+  auto dim = static_cast<int>(sizes.size()) - 1;
+  for (; dim >= 0 && is_untouched(dim); --dim) extent *= sizes[dim];
+  if (dim < 0) return operand_run;
+  if (operand_run != kAnyRun && extent % operand_run == 0) return operand_run;
+  return extent >= kMinRowLength ? std::gcd(extent, operand_run) : extent * sizes[dim];
+}
+
+int64_t RunOfBroadcast(const Instruction& op, int64_t operand_run) {
+  const Dims& sizes = op.shape.dims;
+  int64_t repeated = 1;
+  int64_t kept = 1;
+  int dim = op.shape.rank() - 1;
+  for (; dim >= 0 && !Contains(op.dims(), dim); --dim) repeated *= sizes[dim];
+  if (dim < 0) return kAnyRun;
+  for (; dim >= 0 && (sizes[dim] == 1 || Contains(op.dims(), dim)); --dim) kept *= sizes[dim];
+  return repeated > 1 ? repeated : std::gcd(kept, operand_run);
+}
+
+int64_t RunOf(const Computation& body, const Instruction& op, const std::vector<int64_t>& runs) {
+  int64_t run = kAnyRun;
+  for (const Value operand : op.operands) run = std::gcd(run, runs[operand]);
+  if (op.shapes()[0].Count() == 1 || op.opcode == kParameter) return kAnyRun;
+  if (KeepsPositions(op.opcode)) return run;
+  const Dims& sizes = op.shapes()[0].dims;
+  if (op.opcode == kIota) return TrailingRun(sizes, kAnyRun, [](int) { return false; });
+  const Dims& before = body.shape(op.operands[0]).dims;
+  const auto same_size = [&](int dim) { return sizes[dim] == before[dim]; };
+  switch (op.opcode) {
+    case kBroadcast: return RunOfBroadcast(op, run);
+    case kTranspose: return TrailingRun(sizes, run, [&](int dim) { return op.dims()[dim] == dim; });
+    case kReverse: return TrailingRun(sizes, run, [&](int dim) { return !Contains(op.dims(), dim); });
+    case kPad:
+      return TrailingRun(sizes, run, [&](int dim) { return same_size(dim) && op.attr<PadAttr>().low[dim] == 0; });
+    case kSlice:
+    case kDynamicSlice:
+    case kConcatenate: return TrailingRun(sizes, run, same_size);
+    case kDynamicUpdateSlice: {
+      const Dims& update = body.shape(op.operands[1]).dims;
+      int64_t extent = 1;
+      for (int dim = op.shape.rank() - 1; dim >= 0; --dim) {
+        extent *= update[dim];
+        if (update[dim] != sizes[dim]) break;
+      }
+      return std::gcd(extent, runs[op.operands[1]]);
+    }
+    case kReduce: {
+      int64_t kept = 1;
+      for (int64_t dim = std::ssize(before) - 1; dim >= 0 && (before[dim] == 1 || !Contains(op.dims(), dim)); --dim) {
+        kept *= before[dim];
+      }
+      return kept > 1 ? std::gcd(kept, run) : kAnyRun;
+    }
+    case kWindows: {
+      // The run is the innermost dimension that is longer than 1. It belongs to the window, unless that has one
+      // element.
+      const auto innermost = std::ranges::find_if(sizes.rbegin(), sizes.rend(), [](int64_t size) { return size > 1; });
+      return *innermost;
+    }
+    default: return sizes.back() > 1 ? sizes.back() : kAnyRun;
+  }
+}
+
+// Padding and dilation describe a larger array that is never stored, but whose indices are still computed.
+bool NeedsWideIndices(const Computation& body, const Instruction& op) {
+  if (op.shapes()[0].Count() >= kNarrowIndexLimit) return true;
+  if (op.opcode != kPad && op.opcode != kWindows) return false;
+  const Dims& sizes = body.shape(op.operands[0]).dims;
+  double padded = 1;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    const auto extent = [&](double low, double high, double step) {
+      return std::abs(low) + std::abs(high) + step * static_cast<double>(sizes[dim]);
+    };
+    if (op.opcode == kPad) {
+      const auto& padding = op.attr<PadAttr>();
+      padded *= extent(padding.low[dim], padding.high[dim], padding.interior[dim] + 1);
+    } else {
+      const WindowDim& window = op.attr<WindowAttr>().window[dim];
+      padded *= extent(window.pad_low, window.pad_high, window.base_dilation);
+    }
+  }
+  return padded >= kNarrowIndexLimit;
+}
+
+void PlanScatter(const Computation& body, const Instruction& scatter, bool has_atomics, IterationSpace& space) {
+  const auto& attr = scatter.attr<IndexingAttr>();
+  const Shape& target = scatter.shapes()[0];
+  const Dims& sizes = body.shape(scatter.operands.back()).dims;
+  const Dims windowed = WindowedDims(attr, target.rank());
+  const Dims scatter_dims = OtherDims(std::ssize(sizes), attr.window_dims);
+  Dims disjoint_dims = Pick(scatter_dims, attr.indices_batching_dims);
+  for (size_t place = 0; place < windowed.size(); ++place) {
+    const int64_t dim = attr.window_dims[place];
+    if (!Contains(attr.index_map, windowed[place]) || sizes[dim] == target.dims[windowed[place]])
+      disjoint_dims.push_back(dim);
+  }
+  std::ranges::sort(disjoint_dims);
+  const bool can_collide = !attr.unique_indices && Product(Pick(sizes, scatter_dims)) > 1 &&
+                           Product(Pick(sizes, disjoint_dims)) < Product(sizes);
+  space.atomic = can_collide && has_atomics && CombinerOf(*scatter.bodies[0]) == kAdd && BitWidth(target.type) >= 32;
+  space.parallel_dims = can_collide && !space.atomic ? disjoint_dims : Sequence(std::ssize(sizes));
+  space.count = Product(Pick(sizes, space.parallel_dims));
+  space.has_loops |= space.count < Product(sizes);
+  const bool shares_last_dim = !windowed.empty() && windowed.back() == target.rank() - 1 &&
+                               attr.window_dims.back() == std::ssize(sizes) - 1 &&
+                               Contains(space.parallel_dims, attr.window_dims.back());
+  space.run = shares_last_dim && !space.atomic ? sizes.back() : 1;
+}
+
+}  // namespace
+
+Dims WindowedDims(const IndexingAttr& attr, int operand_rank) {
+  return OtherDims(operand_rank, Join(attr.collapsed_dims, attr.operand_batching_dims));
+}
+
+IterationSpace AnalyzeIterationSpace(const Computation& body, bool has_atomics) {
+  const KernelShape kernel = ShapeOfKernel(body);
+  IterationSpace space{.count = kernel.count, .rows = kernel.rows, .may_cross_runs = !kernel.update};
+  space.run = kernel.rows == 0 ? kernel.count : kernel.count / kernel.rows;
+  std::vector<int64_t> runs;
+  std::vector<size_t> phases_before;
+  for (const Instruction& op : body.instructions) {
+    runs.push_back(op.opcode == kScatter ? kAnyRun : RunOf(body, op, runs));
+    size_t phase = 0;
+    for (const Value operand : op.operands) phase = std::max(phase, phases_before[operand]);
+    int64_t elements = std::min(op.shapes()[0].Count(), kernel.count);
+    if (op.opcode == kReduce) {
+      elements = body.shape(op.operands[0]).Count();
+      if (IsRowReduction(op, body.shape(op.operands[0]))) {
+        space.phases.resize(std::max(space.phases.size(), ++phase));
+        space.phases[phase - 1].push_back(static_cast<Value>(phases_before.size()));
+        for (const Value input : op.operands) space.run = std::gcd(space.run, runs[input]);
+      } else {
+        space.has_loops = true;
+      }
+    }
+    phases_before.push_back(phase);
+    space.wide_indices |= NeedsWideIndices(body, op);
+    if (op.opcode != kReshape)
+      space.operations += static_cast<double>(elements) * (Has(op.opcode, kCostly) ? kOperationsInCostlyOp : 1);
+  }
+  for (const Value result : body.results) {
+    if (kernel.rows == 0 || body.shape(result).Count() == kernel.count) space.run = std::gcd(space.run, runs[result]);
+  }
+  if (kernel.update && kernel.update->opcode == kDynamicUpdateSlice && kernel.count == 1) space.run = 1;
+  if (kernel.update && kernel.update->opcode == kScatter) PlanScatter(body, *kernel.update, has_atomics, space);
+  return space;
+}
+
+}  // namespace hlofarm

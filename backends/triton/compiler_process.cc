@@ -1,0 +1,105 @@
+#include "backends/triton/compiler_process.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <memory>
+#include <sstream>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "backends/triton/gpu_limits.h"
+#include "backends/triton/installation.h"
+#include "backends/triton_script.h"
+#include "base/subprocess.h"
+
+namespace hlofarm {
+namespace {
+
+// The process's reply to one request. With no threads, `body` is an error message instead of a cubin.
+struct Reply {
+  int64_t shared_bytes = 0;
+  int64_t threads = 0;
+  std::string body;
+};
+
+thread_local std::unique_ptr<Subprocess> process;
+
+absl::StatusOr<std::unique_ptr<Subprocess>> StartProcess() {
+  HF_ASSIGN_OR_RETURN(const std::string python, FindTriton());
+  // Python would otherwise import from the user's working folder.
+  const std::string script = Cat("import sys; sys.path[:] = filter(None, sys.path)\n", kTritonScript);
+  return Subprocess::Start("Triton", {.program = python,
+                                      .arguments = {python, "-c", script, std::string(kTritonVersion)},
+                                      .socket_descriptors = {STDIN_FILENO, STDOUT_FILENO}});
+}
+
+bool ReceiveMore(int socket, std::string& bytes) {
+  char buffer[1 << 14];
+  const ssize_t count = read(socket, buffer, sizeof(buffer));
+  if (count > 0) bytes.append(buffer, count);
+  return count > 0 || (count < 0 && errno == EINTR);
+}
+
+// Returns nothing if the process has died.
+std::optional<Reply> Exchange(int socket, std::string_view request) {
+  while (!request.empty()) {
+    const ssize_t sent = send(socket, request.data(), request.size(), MSG_NOSIGNAL);
+    if (sent < 0 && errno != EINTR) return std::nullopt;
+    request.remove_prefix(std::max<ssize_t>(sent, 0));
+  }
+  std::string received;
+  while (received.find('\n') == std::string::npos) {
+    if (!ReceiveMore(socket, received)) return std::nullopt;
+  }
+  Reply reply{.body = received.substr(received.find('\n') + 1)};
+  size_t size = 0;
+  if (!(std::istringstream(received) >> reply.shared_bytes >> reply.threads >> size)) return std::nullopt;
+  while (reply.body.size() < size) {
+    if (!ReceiveMore(socket, reply.body)) return std::nullopt;
+  }
+  return reply;
+}
+
+// Returns what the process has printed since the previous call, as the end of an error message.
+std::string TakePrinted() {
+  std::string output = process->TakeOutput();
+  absl::StripAsciiWhitespace(&output);
+  return output.empty() ? "" : Cat("; it printed: ", output);
+}
+
+// The process may die once for any reason. If it dies again on the same request, the kernel is the cause.
+absl::StatusOr<Reply> ExchangeWithRestart(std::string_view request) {
+  for (bool is_retry = false;; is_retry = true) {
+    if (process == nullptr) {
+      HF_ASSIGN_OR_RETURN(process, StartProcess());
+    }
+    if (std::optional<Reply> reply = Exchange(process->socket(), request)) return *std::move(reply);
+    const Subprocess::Exit exit = process->Kill();
+    const std::string printed = TakePrinted();
+    process = nullptr;
+    if (is_retry) return Internal("Triton's process ended twice (", exit.description, ")", printed);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<GpuKernel> CompileWithTriton(const TritonSource& source, int sm) {
+  HF_ASSIGN_OR_RETURN(Reply reply,
+                      ExchangeWithRestart(Cat(sm, " ", source.warps, " ", source.stages, " ", source.text.size(), " ",
+                                              absl::StrJoin(source.pointers, " "), "\n", source.text)));
+  const std::string printed = TakePrinted();
+  if (reply.threads == 0) return Internal("Triton failed: ", reply.body, printed);
+  if (const int64_t limit = GpuLimitsOf(sm).shared_bytes; reply.shared_bytes > limit) {
+    return Unsupported("it needs ", reply.shared_bytes, " bytes of shared memory, and a block may have ", limit);
+  }
+  return GpuKernel{.cubin = std::move(reply.body),
+                   .entry = "kernel",
+                   .blocks = source.programs,
+                   .threads = reply.threads,
+                   .dynamic_shared_bytes = reply.shared_bytes};
+}
+
+pid_t TritonProcessId() { return process == nullptr ? 0 : process->id(); }
+
+}  // namespace hlofarm

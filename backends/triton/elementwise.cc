@@ -1,0 +1,230 @@
+#include "backends/triton/elementwise.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "compiler/passes/excess_precision.h"
+
+namespace hlofarm::triton {
+namespace {
+
+using enum Opcode;
+using enum Type;
+
+constexpr TypeSpelling kTypes[] = {
+    {kPred, "*i8", "tl.int8", "tl.int1"},
+    {kS4, "*i8", "tl.int8", "tl.int8", false},
+    {kS8, "*i8", "tl.int8", "tl.int8"},
+    {kS16, "*i16", "tl.int16", "tl.int16"},
+    {kS32, "*i32", "tl.int32", "tl.int32"},
+    {kS64, "*i64", "tl.int64", "tl.int64"},
+    {kU4, "*u8", "tl.uint8", "tl.uint8", false},
+    {kU8, "*u8", "tl.uint8", "tl.uint8"},
+    {kU16, "*u16", "tl.uint16", "tl.uint16"},
+    {kU32, "*u32", "tl.uint32", "tl.uint32"},
+    {kU64, "*u64", "tl.uint64", "tl.uint64"},
+    {kF16, "*fp16", "tl.float16", "tl.float32"},
+    {kBF16, "*bf16", "tl.bfloat16", "tl.float32"},
+    {kF32, "*fp32", "tl.float32", "tl.float32"},
+    {kF64, "*fp64", "tl.float64", "tl.float64"},
+    // Triton's narrowing to f8 saturates, where ours overflows.
+    {kF8E5M2, "*u8", "tl.uint8", "tl.float32", false},
+    {kF8E4M3FN, "*u8", "tl.uint8", "tl.float32", false, 89},
+};
+
+// These bits extend KindSet.
+constexpr int kOnF16 = 1 << 5;
+constexpr int kOnBF16 = 1 << 6;
+constexpr int kOnHalves = kOnF16 | kOnBF16;
+constexpr int kOnReal = kOnFloat | kOnInteger;
+
+struct Formula {
+  Opcode opcode;
+  int kinds;
+  std::string_view text;  // $S and $U are the integer types of the operand's width, which is $W.
+};
+
+// The first row that fits is taken.
+constexpr Formula kFormulas[] = {
+    {kAbs, kOnFloat | kOnSigned, "tl.abs($a)"},
+    {kAbs, kOnUnsigned, "$a"},
+    {kAcos, kOnFloat, "libdevice.acos($a)"},
+    {kAcosh, kOnFloat, "libdevice.acosh($a)"},
+    {kAsin, kOnFloat, "libdevice.asin($a)"},
+    {kAsinh, kOnFloat, "libdevice.asinh($a)"},
+    {kAtan, kOnFloat, "libdevice.atan($a)"},
+    {kAtanh, kOnFloat, "libdevice.atanh($a)"},
+    {kCbrt, kOnFloat, "libdevice.cbrt($a)"},
+    {kCeil, kOnFloat, "tl.ceil($a)"},
+    {kCos, kOnFloat, "libdevice.cos($a)"},
+    {kCosh, kOnFloat, "libdevice.cosh($a)"},
+    {kErf, kOnFloat, "libdevice.erf($a)"},
+    {kErfc, kOnFloat, "libdevice.erfc($a)"},
+    {kExp, kOnHalves, "tl.exp($a)"},
+    {kExp, kOnFloat, "libdevice.exp($a)"},
+    {kExpm1, kOnFloat, "libdevice.expm1($a)"},
+    {kFloor, kOnFloat, "tl.floor($a)"},
+    {kIsFinite, kOnFloat, "tl.abs($a) < float('inf')"},
+    {kLog, kOnFloat, "libdevice.log($a)"},
+    {kLog1p, kOnFloat, "libdevice.log1p($a)"},
+    {kLogistic, kOnHalves, "1.0 / (1.0 + tl.exp(-$a))"},
+    {kLogistic, kOnFloat,
+     "libdevice.div_rn(libdevice.exp(tl.where($a > 0, 0.0, $a)), 1.0 + libdevice.exp(-tl.abs($a)))"},
+    {kNegate, kOnFloat, "$a * -1.0"},  // Triton's minus subtracts from zero, which loses a zero's sign.
+    {kNegate, kOnInteger, "0 - $a"},
+    {kNot, kOnPred | kOnInteger, "~$a"},
+    {kRoundAway, kOnFloat, "libdevice.round($a)"},
+    {kRoundEven, kOnFloat, "libdevice.rint($a)"},
+    {kRsqrt, kOnFloat, "libdevice.rsqrt($a)"},
+    {kSign, kOnFloat | kOnSigned, "tl.where($a > 0, 1, tl.where($a < 0, -1, $a))"},
+    {kSign, kOnUnsigned, "($a != 0).to($T)"},
+    {kSin, kOnFloat, "libdevice.sin($a)"},
+    {kSinh, kOnFloat, "libdevice.sinh($a)"},
+    {kSqrt, kOnFloat, "libdevice.sqrt_rn($a)"},
+    {kTan, kOnFloat, "libdevice.tan($a)"},
+    {kTanh, kOnBF16, "tl.inline_asm_elementwise('tanh.approx.f32 $0, $1;', '=f,f', [$a], tl.float32, True, 1)"},
+    {kTanh, kOnFloat, "libdevice.tanh($a)"},
+    {kAdd, kOnReal, "$a + $b"},
+    {kAdd, kOnPred, "$a | $b"},
+    {kAnd, kOnPred | kOnInteger, "$a & $b"},
+    {kAtan2, kOnFloat, "libdevice.atan2($a, $b)"},
+    {kDivide, kOnHalves, "$a / $b"},
+    {kDivide, kOnFloat, "libdevice.div_rn($a, $b)"},
+    {kDivide, kOnSigned,
+     "tl.where($b == 0, -1, tl.where($b == -1, 0 - $a, $a // tl.where(($b == 0) | ($b == -1), 1, $b)))"},
+    {kDivide, kOnUnsigned, "tl.where($b == 0, $b - 1, $a // tl.where($b == 0, 1, $b))"},
+    {kMaximum, kOnFloat, "tl.maximum($a, $b, tl.PropagateNan.ALL)"},
+    {kMaximum, kOnInteger, "tl.maximum($a, $b)"},
+    {kMaximum, kOnPred, "$a | $b"},
+    {kMinimum, kOnFloat, "tl.minimum($a, $b, tl.PropagateNan.ALL)"},
+    {kMinimum, kOnInteger, "tl.minimum($a, $b)"},
+    {kMinimum, kOnPred, "$a & $b"},
+    {kMultiply, kOnReal, "$a * $b"},
+    {kMultiply, kOnPred, "$a & $b"},
+    {kOr, kOnPred | kOnInteger, "$a | $b"},
+    {kPower, kOnFloat, "libdevice.pow($a, $b)"},
+    {kRemainder, kOnFloat, "libdevice.fmod($a, $b)"},
+    {kRemainder, kOnSigned, "tl.where($b == 0, $a, $a % tl.where(($b == 0) | ($b == -1), 1, $b))"},
+    {kRemainder, kOnUnsigned, "tl.where($b == 0, $a, $a % tl.where($b == 0, 1, $b))"},
+    {kShiftLeft, kOnInteger, "tl.where($b.to($U) < $W, $a << $b, 0)"},
+    {kShiftRightArithmetic, kOnInteger, "($a.to($S) >> tl.where($b.to($U) < $W, $b, $W - 1).to($S)).to($T)"},
+    {kShiftRightLogical, kOnInteger, "tl.where($b.to($U) < $W, $a.to($U) >> $b.to($U), 0).to($T)"},
+    {kSubtract, kOnReal, "$a - $b"},
+    {kXor, kOnPred | kOnInteger, "$a ^ $b"},
+    {kClamp, kOnFloat, "tl.minimum(tl.maximum($b, $a, tl.PropagateNan.ALL), $c, tl.PropagateNan.ALL)"},
+    {kClamp, kOnInteger, "tl.minimum(tl.maximum($b, $a), $c)"},
+    {kClamp, kOnPred, "($b | $a) & $c"},
+    {kSelect, kOnPred | kOnReal, "tl.where($a, $b, $c)"},
+};
+
+int KindsOf(Type type) {
+  if (IsFloat(type)) return kOnFloat | (type == kF16 ? kOnF16 : 0) | (type == kBF16 ? kOnBF16 : 0);
+  return type == kPred ? kOnPred : IsSigned(type) ? kOnSigned : kOnUnsigned;
+}
+
+std::optional<std::string> Comparison(const CompareAttr& compare, Type type) {
+  if (compare.total_order && IsFloat(type)) return std::nullopt;
+  constexpr std::string_view kSigns[] = {"==", "!=", "<", "<=", ">", ">="};
+  return Cat("$a ", kSigns[static_cast<int>(compare.direction)], " $b");
+}
+
+// Rounds to nearest, with ties to even.
+std::optional<std::string> ReducedPrecision(const ReducePrecisionAttr& wanted, Type type) {
+  if (type != kF32 || wanted.exponent_bits < Info(type).exponent_bits) return std::nullopt;
+  const int dropped = Info(type).mantissa_bits - wanted.mantissa_bits;
+  if (dropped <= 0) return "$a";
+  const std::string bits = "$a.to(tl.uint32, bitcast=True)";
+  return Cat("tl.where($a != $a, $a, ((", bits, " + (", bits, " >> ", dropped, " & 1) + ", (1 << (dropped - 1)) - 1,
+             ") >> ", dropped, " << ", dropped, ").to(tl.float32, bitcast=True))");
+}
+
+// Computes erfc as 2 to the power of a decreasing polynomial. It is within 0.1% even for large arguments, at a third of
+// the cost of libdevice's.
+std::string ErfcOfBF16() {
+  std::string power = "-3.00355061e-06";
+  for (const char* term :
+       {"0.000124753477", "-0.00217070877", "0.0208091178", "-0.123230453", "-0.9476015", "-1.61731633"})
+    power = Cat("tl.fma(", power, ", tl.abs($a), ", term, ")");
+  return Cat("tl.fma(tl.exp2(", power, " * tl.abs($a)), tl.where($a < 0, -1.0, 1.0), tl.where($a < 0, 2.0, 0.0))");
+}
+
+std::string Saturated(const std::string& held, Type from, Type to) {
+  const std::string_view type = SpellingOf(to)->held;
+  const int bits = BitWidth(to) - (IsSigned(to) ? 1 : 0);
+  const auto real = [&](double value) { return Literal(Tensor::Scalar(from == kF64 ? kF64 : kF32, value)); };
+  const std::string lowest = real(IsSigned(to) ? -std::ldexp(1.0, bits) : 0);
+  return Cat("tl.where(", held, " >= ", real(std::ldexp(1.0, bits)), ", tl.full((), ", ~uint64_t{0} >> (64 - bits),
+             ", ", type, "), tl.where(", held, " != ", held, ", 0.0, tl.maximum(", held, ", ", lowest, ")).to(", type,
+             "))");
+}
+
+}  // namespace
+
+const TypeSpelling* SpellingOf(Type type) {
+  const auto* found = std::ranges::find(kTypes, type, &TypeSpelling::type);
+  return found == std::end(kTypes) ? nullptr : found;
+}
+
+std::string HeldFromStored(Type type, const std::string& stored) {
+  switch (type) {
+    case kPred: return Cat(stored, " != 0");
+    case kS4: return Cat(stored, " << 4 >> 4");
+    case kU4: return Cat(stored, " & 15");
+    case kF8E5M2: return Cat("(", stored, ".to(tl.uint16) << 8).to(tl.float16, bitcast=True).to(tl.float32)");
+    case kF8E4M3FN: return Cat(stored, ".to(tl.float8e4nv, bitcast=True).to(tl.float16).to(tl.float32)");
+    default: return Cat(stored, ".to(", SpellingOf(type)->held, ")");
+  }
+}
+
+std::string StoredFromHeld(Type type, const std::string& held) {
+  return Cat(held, ".to(", SpellingOf(type)->stored, ")");
+}
+
+std::optional<std::string> Converted(Type from, Type to, const std::string& held) {
+  if (!SpellingOf(to)->has_arithmetic) return std::nullopt;
+  // By way of f32, these would round twice.
+  if (IsNarrowFloat(to) && BitWidth(from) > 16 && from != kF32) return std::nullopt;
+  if (to == kPred) return from == kPred ? held : Cat(held, " != 0");
+  if (IsFloat(from) && !IsFloat(to)) return Saturated(held, from, to);
+  return Cat(held, ".to(", SpellingOf(to)->held, ")");
+}
+
+std::string Literal(const Tensor& scalar) {
+  const Type type = scalar.type();
+  const std::string_view held = SpellingOf(type)->held;
+  if (!IsFloat(type)) {
+    const int unused = 64 - BitWidth(type);
+    const uint64_t bits = scalar.GetBits(0);
+    return Cat("tl.full((), ", IsSigned(type) ? Cat(static_cast<int64_t>(bits << unused) >> unused) : Cat(bits), ", ",
+               held, ")");
+  }
+  const double value = scalar.GetDouble(0);
+  if (std::isfinite(value) && (value != 0 || !std::signbit(value)))
+    return Cat("tl.full((), ", absl::StrFormat("%.17e", value), ", ", held, ")");
+  const Type wide = type == kF64 ? kF64 : kF32;
+  return Cat("tl.full((), ", EncodeFloat(wide, value), ", tl.uint", BitWidth(wide), ").to(", held, ", bitcast=True)");
+}
+
+std::optional<std::string> FormulaOf(const Instruction& op, Type type) {
+  if (!SpellingOf(type)->has_arithmetic) return std::nullopt;
+  if (op.opcode == kCompare) return Comparison(op.attr<CompareAttr>(), type);
+  if (RoundsToOwnType(op)) return "$a";
+  if (op.opcode == kReducePrecision) return ReducedPrecision(op.attr<ReducePrecisionAttr>(), type);
+  if (op.opcode == kErfc && type == kBF16) return ErfcOfBF16();
+  const auto* formula = std::ranges::find_if(
+      kFormulas, [&](const Formula& row) { return row.opcode == op.opcode && (row.kinds & KindsOf(type)) != 0; });
+  if (formula == std::end(kFormulas)) return std::nullopt;
+  const std::string width = Cat(BitWidth(type));
+  return absl::StrReplaceAll(
+      ToAbsl(formula->text),
+      {{"$T", ToAbsl(SpellingOf(type)->held)}, {"$S", "tl.int" + width}, {"$U", "tl.uint" + width}, {"$W", width}});
+}
+
+bool NeedsRoundedOperands(Opcode opcode) {
+  constexpr Opcode kDiscontinuous[] = {kCeil, kCompare, kFloor, kIsFinite, kRemainder, kRoundAway, kRoundEven, kSign};
+  return std::ranges::count(kDiscontinuous, opcode) > 0;
+}
+
+}  // namespace hlofarm::triton

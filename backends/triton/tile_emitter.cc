@@ -1,0 +1,227 @@
+#include "backends/triton/tile_emitter.h"
+
+#include <bit>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "backends/triton/elementwise.h"
+#include "compiler/ir/builder.h"
+#include "compiler/ir/dot_algorithm.h"
+#include "compiler/ir/reductions.h"
+
+namespace hlofarm::triton {
+namespace {
+
+using enum Opcode;
+
+// A value is computed once for each position at which it is read, so the text can grow exponentially.
+constexpr size_t kMaxTextBytes = 1 << 18;
+
+}  // namespace
+
+Tile TileEmitter::At(Value value, const Index& position, const Bounds& bounds) {
+  if (text().size() > kMaxTextBytes) Refuse("the kernel would be too long");
+  if (!status_.ok()) return {};
+  if (const auto bound = scopes_.back().bound.find(value); bound != scopes_.back().bound.end()) {
+    if (!AreEqual(algebra(), bound->second.first, position)) Refuse("a dot's result is read outside its tile");
+    const Tile tile{bound->second.second};
+    return rounds_[value] ? Rounded(body_[value].type(), tile) : tile;
+  }
+  const Bounds relevant = BoundsOn(position, bounds);
+  const std::string key = Encode(value, algebra().Unassumed(position), relevant);
+  if (!scopes_.back().known.contains(key)) {
+    Tile computed = Compute(value, position, relevant);
+    if (rounds_[value]) computed = Rounded(body_[value].type(), computed);
+    scopes_.back().known[key] = std::move(computed);
+  }
+  Tile tile = scopes_.back().known[key];
+  tile.is_zero_outside &= relevant.size() == bounds.size();
+  return tile;
+}
+
+Tile TileEmitter::Compute(Value value, const Index& position, const Bounds& bounds) {
+  const Instruction& op = body_[value];
+  if (IsView(op.opcode)) return At(op.operands[0], PositionInOperand(algebra(), body_, op, position), bounds);
+  switch (op.opcode) {
+    case kParameter: return Load(op, position, bounds);
+    case kConstant: return {Let(Literal(op.attr<Tensor>()))};
+    case kIota:
+      return Convert({Let(Format(algebra().Unflatten(position, op.shape.dims)[op.index()]))},
+                     IsNarrowFloat(op.type()) ? Type::kS16 : Type::kS32, op.type());
+    case kConvert: return Convert(At(op.operands[0], position, bounds), body_[op.operands[0]].type(), op.type());
+    case kBitcastConvert: {
+      const Tile bits = Rounded(body_[op.operands[0]].type(), At(op.operands[0], position, bounds));
+      return FromStored(op.type(), Cat(bits.stored, ".to(", SpellingOf(op.type())->stored, ", bitcast=True)"));
+    }
+    case kPad: {
+      Coordinates at = algebra().Unflatten(position, op.shape.dims);
+      for (size_t dim = 0; dim < at.size(); ++dim) at[dim] = at[dim] - op.attr<PadAttr>().low[dim];
+      return Piece(op.operands[0], at, bounds, At(op.operands[1], 0, {}));
+    }
+    case kConcatenate: {
+      Coordinates at = algebra().Unflatten(position, op.shape.dims);
+      Tile whole{Let(Literal(Tensor::Scalar(op.type(), 0)))};
+      for (const Value piece : op.operands) {
+        whole = Piece(piece, at, bounds, whole);
+        at[op.index()] = at[op.index()] - body_.shape(piece).dims[op.index()];
+      }
+      return whole;
+    }
+    case kReduce: return Reduce(op, position, bounds);
+    case kDot: Refuse("one dot feeds another, and they are not attention"); return {};
+    default: return Elementwise(op, position, bounds);
+  }
+}
+
+Tile TileEmitter::FromStored(Type type, const std::string& stored) {
+  const std::string name = Let(BitWidth(type) == 4 ? Cat(stored, " & 15") : stored);
+  return {
+      SpellingOf(type)->held == SpellingOf(type)->stored && type != Type::kS4 ? name : Let(HeldFromStored(type, name)),
+      name};
+}
+
+Tile TileEmitter::Rounded(Type type, const Tile& tile) {
+  if (!tile.stored.empty()) return tile;
+  Tile rounded = FromStored(type, StoredFromHeld(type, tile.held));
+  rounded.is_zero_outside = tile.is_zero_outside;
+  return rounded;
+}
+
+Tile TileEmitter::Load(const Instruction& parameter, const Index& position, const Bounds& bounds) {
+  const std::string mask = bounds.empty() ? "" : Cat(", ", Mask(bounds), ", 0");
+  Tile tile = FromStored(parameter.type(), Cat("tl.load(", Address(Cat("in", parameter.index()), position), mask, ")"));
+  tile.is_zero_outside = true;
+  return tile;
+}
+
+Tile TileEmitter::Convert(const Tile& tile, Type from, Type to) {
+  const bool rounds_first = IsNarrowFloat(from) && !IsFloat(to);
+  const Tile result{Let(*Converted(from, to, rounds_first ? Rounded(from, tile).held : tile.held)), "",
+                    tile.is_zero_outside};
+  return IsNarrowFloat(to) ? Rounded(to, result) : result;
+}
+
+Tile TileEmitter::Elementwise(const Instruction& op, const Index& position, const Bounds& bounds) {
+  const Type type = body_[op.operands.back()].type();
+  if (RoundsToOwnType(op)) return Rounded(type, At(op.operands[0], position, bounds));
+  std::vector<std::pair<std::string, std::string>> names;
+  for (const Value operand : op.operands) {
+    const Tile tile = At(operand, position, bounds);
+    const bool rounds = IsNarrowFloat(type) && NeedsRoundedOperands(op.opcode);
+    names.emplace_back(Cat("$", std::string(1, "abc"[names.size()])), rounds ? Rounded(type, tile).held : tile.held);
+  }
+  return {Let(absl::StrReplaceAll(*FormulaOf(op, type), names))};
+}
+
+// Selects the operand where `at` lies inside it, and `elsewhere` otherwise.
+Tile TileEmitter::Piece(Value operand, Coordinates at, Bounds bounds, const Tile& elsewhere) {
+  const Dims& sizes = body_.shape(operand).dims;
+  Bounds inside;
+  for (size_t dim = 0; dim < at.size(); ++dim) {
+    const Range range = algebra().RangeOf(at[dim]);
+    if (range.high < 0 || range.low >= sizes[dim]) return elsewhere;
+    at[dim] = Within(at[dim], sizes[dim], inside);
+  }
+  bounds.insert(bounds.end(), inside.begin(), inside.end());
+  const Tile piece = At(operand, IndexAlgebra::Flatten(at, sizes), bounds);
+  return {inside.empty() ? piece.held
+                         : Let(Cat("tl.where(", Mask(inside), ", ", piece.held, ", ", elsewhere.held, ")"))};
+}
+
+Index TileEmitter::LanesAcross(int64_t length) {
+  if (!lanes_across_.contains(length)) lanes_across_[length] = Lanes(std::bit_ceil<uint64_t>(length), Axis::kAcross);
+  return lanes_across_[length];
+}
+
+Tile TileEmitter::Reduce(const Instruction& op, const Index& position, Bounds bounds) {
+  if (VariesAlong(position, Axis::kAcross) || scopes_.size() > 1) {
+    Refuse("a reduction is read across a tile, or inside a loop");
+    return {};
+  }
+  const Dims& sizes = body_.shape(op.operands[0]).dims;
+  const int64_t length = ReducedLength(op, body_.shape(op.operands[0]));
+  Bounds inside;
+  const Coordinates reduced = algebra().Unflatten(Within(LanesAcross(length), length, inside), Pick(sizes, op.dims()));
+  Coordinates at = algebra().Unflatten(position, op.shape.dims);
+  for (size_t i = 0; i < reduced.size(); ++i) at.insert(at.begin() + op.dims()[i], reduced[i]);
+  bounds.insert(bounds.end(), inside.begin(), inside.end());
+  const Tile terms = At(op.operands[0], IndexAlgebra::Flatten(at, sizes), bounds);
+
+  const Computation& combine = *op.bodies[0];
+  const std::string formula = *FormulaOf(combine[combine.results[0]], op.type());
+  const std::string function = Cat("combine", combiners_.size());
+  Append(combiners_, "@triton.jit\ndef ", function, "(a, b):\n    return ",
+         absl::StrReplaceAll(formula, {{"$a", "a"}, {"$b", "b"}}), "\n\n");
+  // The comparison also gives the terms their full width.
+  const std::string total = Let(Cat(
+      "tl.reduce(tl.where(tl.arange(0, ", std::bit_ceil<uint64_t>(length), ")[None, :] < ", length, ", ", terms.held,
+      ", ", Literal(IdentityOf(*CombinerOf(combine), op.type())), "), 1, ", function, ", keep_dims=True)"));
+  return {Let(absl::StrReplaceAll(formula, {{"$a", At(op.operands[1], 0, {}).held}, {"$b", total}}))};
+}
+
+std::string TileEmitter::Matrix(Value value, const Index& position, const Bounds& bounds, int64_t rows,
+                                int64_t columns) {
+  Tile tile = At(value, position, bounds);
+  if (!tile.is_zero_outside && !bounds.empty()) tile = {Let(Cat("tl.where(", Mask(bounds), ", ", tile.held, ", 0.0)"))};
+  return Let(Cat("tl.broadcast_to(", Rounded(body_[value].type(), tile).stored, ", ", rows, ", ", columns, ")"));
+}
+
+Index TileEmitter::BeginLoop(const std::string& trips, int64_t max_trips) {
+  scopes_.push_back(Scope(scopes_.back()));
+  return OpenLoop(trips, max_trips);
+}
+
+void TileEmitter::EndLoop() {
+  CloseLoop();
+  scopes_.pop_back();
+}
+
+std::string TileEmitter::StoreStatement(int result, const Index& position, const Bounds& bounds) {
+  const Value value = body_.results[result];
+  const Tile tile = Rounded(body_[value].type(), At(value, position, bounds));
+  // A dimension of size 1 leaves no trace in the position, while the tile may span many.
+  const std::string mask = Mask(bounds);
+  const std::string address = Let(Address(Cat("out", result), position));
+  const std::string spread = Let(Cat("tl.broadcast(", address, ", ", tile.stored, ")[0]"));
+  if (mask.empty()) return Cat("tl.store(", spread, ", ", tile.stored, ")");
+  return Cat("tl.store(tl.broadcast(", spread, ", ", Let(mask), ")[0], ", tile.stored, ", ", mask, ")");
+}
+
+void TileEmitter::StoreEpilogue(const Values& sources, const Index& position, const Bounds& bounds) {
+  const TileIndices positions = FollowTile(algebra(), body_, sources, position);
+  for (int result = 0; result < std::ssize(body_.results); ++result) {
+    const std::optional<Index>& destination = positions[body_.results[result]];
+    if (!destination) return Refuse("a result does not follow from a dot element by element");
+    Line(StoreStatement(result, *destination, bounds));
+  }
+}
+
+absl::StatusOr<TritonSource> TileEmitter::Finish(int64_t programs, const TritonTiling& tiling,
+                                                 const std::string& scratch) {
+  HF_RETURN_IF_ERROR(status_);
+  TritonSource source{.programs = programs, .warps = tiling.warps, .stages = tiling.stages};
+  std::vector<std::string> names;
+  for (const auto& [prefix, values] : {std::pair("in", &body_.parameters), std::pair("out", &body_.results)}) {
+    for (size_t i = 0; i < values->size(); ++i) {
+      names.push_back(Cat(prefix, i));
+      source.pointers.emplace_back(SpellingOf(body_[(*values)[i]].type())->pointer);
+    }
+  }
+  if (!scratch.empty()) {
+    names.emplace_back("scratch");
+    source.pointers.push_back(scratch);
+  }
+  source.text = Cat("import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n\n",
+                    combiners_, "@triton.jit\ndef kernel(", absl::StrJoin(names, ", "), "):\n", text());
+  return source;
+}
+
+std::string MultiplyAdd(const Computation& body, const Instruction& dot, int sm, const std::string& lhs,
+                        const std::string& rhs, const std::string& sums) {
+  const Type type = body[dot.operands[0]].type();
+  const bool tf32 = UsesTf32(ImpliedAlgorithm(type, dot.attr<DotAttr>().precision, sm));
+  return Cat(sums, " = tl.dot(", lhs, ", ", rhs, ", ", sums, ", input_precision='", tf32 ? "tf32" : "ieee",
+             "', out_dtype=", SpellingOf(type)->held, ")");
+}
+
+}  // namespace hlofarm::triton

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "backends/backend.h"
+
+namespace hlofarm {
+
+// Compiles GPU kernels with Triton: dots with the ops around them, attention, and reductions over rows.
+const Backend& TritonBackend();
+
+}  // namespace hlofarm
