@@ -1,7 +1,5 @@
 #include "cli/command.h"
 
-#include <cstdio>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 
@@ -13,16 +11,43 @@ std::string Flag::Variable() const {
   return absl::StrReplaceAll(absl::AsciiStrToUpper(LongName()), {{"--", "HLOFARM_"}, {"-", "_"}});
 }
 
-void Print(const std::string& text) {
-  std::fwrite(text.data(), 1, text.size(), stdout);
-  std::fflush(stdout);
+Flag Required(Flag flag) {
+  flag.required = true;
+  return flag;
 }
 
-void Note(const std::string& line) { std::fputs(Cat("hlofarm: ", line, "\n").c_str(), stderr); }
+Flag SecondsFlag(std::string names, int& seconds, std::string_view help, int minimum) {
+  return {.names = std::move(names),
+          .value = &seconds,
+          .help = Cat(help, " (default: ", seconds, ")"),
+          .placeholder = "SECONDS",
+          .minimum = minimum,
+          .maximum = kMaxFlagSeconds};
+}
 
-ExitStatus Fail(std::string_view place, const absl::Status& error, ExitStatus status) {
-  std::fputs(Cat(FormatError(place, FromAbsl(error.message())), "\n").c_str(), stderr);
+Flag SizeFlag(std::string names, int64_t& bytes, std::string_view help) {
+  constexpr int64_t kGibibyte = 1 << 30;
+  return {std::move(names), &bytes, Cat(help, " (default: ", bytes / kGibibyte, "G)"), "SIZE"};
+}
+
+Flag JsonFlag(bool& json) { return {"--json", &json, "Print JSON instead of text"}; }
+
+std::vector<Flag> operator+(std::vector<Flag> first, const std::vector<Flag>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+ExitStatus Fail(std::string_view location, const absl::Status& error, ExitStatus status) {
+  PrintErrorLine(FormatError(location, FromAbsl(error.message())));
   return status;
+}
+
+ExitStatus FailUsage(const absl::Status& error) {
+  return Fail("hlofarm", error, absl::IsInvalidArgument(error) ? ExitStatus::kUsage : ExitStatus::kFailed);
+}
+
+ExitStatus Finish(std::string_view location, const absl::Status& status) {
+  return status.ok() ? ExitStatus::kDone : Fail(location, status);
 }
 
 }  // namespace hlofarm

@@ -1,4 +1,4 @@
-// How a command declares its flags and its action. Only main.cc knows the flag library, which is slow to compile.
+// Describes a command's flags and action. Only main.cc includes the flag library, because it is slow to compile.
 #pragma once
 
 #include <functional>
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "reports/format/terminal.h"
 
 namespace hlofarm {
 
@@ -18,38 +19,51 @@ enum class ExitStatus : uint8_t {
   kUnreachable = 3,  // The farm could not be reached, or refused the key.
 };
 
+// The limit of every flag that gives a time.
+inline constexpr int kMaxFlagSeconds = 1'000'000;
+
+// A flag or a positional argument of a command.
 struct Flag {
-  std::string names;  // "-o,--output", or "MODEL" for a positional argument.
-  // Holds the default, and gets what the user gave. It must outlive the command: let `run` own it.
+  std::string names;  // For example "-o,--output", or "MODEL" for a positional argument.
+  // Points to the default, and receives what the user gave. The command's `run` function should own that variable.
   // An int64_t is a size in bytes, which may have a unit such as 20G.
   std::variant<bool*, int*, int64_t*, std::string*, std::vector<std::string>*> value;
   std::string help;
   std::string placeholder;  // Stands for the value in the help, such as "FILE".
   bool required = false;
-  std::vector<std::string> choices;  // All that a string may be, unless empty.
-  int minimum = 1;                   // Of an int.
+  std::vector<std::string> choices;  // If there are any, a string must be one of them.
+  int minimum = 1;                   // The bounds apply to an int.
   int maximum = 1'000'000'000;
-  bool* typed = nullptr;  // Set if the flag is on the command line, and not only in the environment.
+  bool* typed = nullptr;  // Is set to true if the flag is on the command line, and not only in the environment.
 
-  // Such as "--output". Empty for a positional argument.
+  // Returns a name such as "--output", or nothing for a positional argument.
   std::string LongName() const;
-  // Such as HLOFARM_OUTPUT, which stands in for the flag. Empty for a positional argument.
+  // Returns the environment variable that can replace the flag, such as HLOFARM_OUTPUT, or nothing.
   std::string Variable() const;
 };
 
-// Has either an action or subcommands.
+// A command has either an action or subcommands.
 struct Command {
   std::string name;
-  std::string help;  // A command without any is hidden.
+  std::string help;  // A command without help is hidden.
   std::vector<Flag> flags;
   std::function<ExitStatus()> run;
   std::vector<Command> subcommands;
 };
 
-void Print(const std::string& text);
-// On standard error, after "hlofarm: ".
-void Note(const std::string& line);
-// Prints the error on standard error as "PLACE: error: ..." and returns `status`.
-ExitStatus Fail(std::string_view place, const absl::Status& error, ExitStatus status = ExitStatus::kFailed);
+Flag Required(Flag flag);
+// Returns a flag that takes a number of seconds. Its help ends with the default, which is the value of `seconds`.
+Flag SecondsFlag(std::string names, int& seconds, std::string_view help, int minimum = 1);
+// Returns a flag that takes a size. Its help ends with the default, which is the value of `bytes`.
+Flag SizeFlag(std::string names, int64_t& bytes, std::string_view help);
+Flag JsonFlag(bool& json);
+std::vector<Flag> operator+(std::vector<Flag> first, const std::vector<Flag>& second);
+
+// Prints "LOCATION: error: ..." on standard error, and returns `status`.
+ExitStatus Fail(std::string_view location, const absl::Status& error, ExitStatus status = ExitStatus::kFailed);
+// Reports an error that is about no file. It counts as wrong usage if it is InvalidArgument.
+ExitStatus FailUsage(const absl::Status& error);
+// Reports the status if it is an error.
+ExitStatus Finish(std::string_view location, const absl::Status& status);
 
 }  // namespace hlofarm

@@ -1,4 +1,4 @@
-// `hlofarm completion`, which writes its script from the table of commands.
+// Generates the script for bash completion from the list of commands.
 #include "absl/strings/str_join.h"
 #include "cli/commands.h"
 
@@ -19,7 +19,8 @@ _hlofarm() {
 complete -o default -F _hlofarm hlofarm
 )";
 
-// After its path, a command has a case for its subcommands, one for its flags, and one for each flag's choices.
+// Adds a case for the command's subcommands, one for its flags, and one for each flag's choices. Each starts with
+// `path`.
 void AppendCases(std::string& script, const std::string& path, const Command& command) {
   const auto add = [&](std::string_view last, const std::vector<std::string>& words) {
     if (!words.empty()) Append(script, "    '", path, " ", last, "') echo '", absl::StrJoin(words, " "), "' ;;\n");

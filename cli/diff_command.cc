@@ -1,6 +1,6 @@
-#include "cli/profile_flags.h"
-#include "cli/program_files.h"
-#include "cli/report_commands.h"
+#include "cli/commands.h"
+#include "cli/flags/profile_flags.h"
+#include "cli/flags/program_files.h"
 #include "reports/json.h"
 
 namespace hlofarm {
@@ -18,7 +18,7 @@ ExitStatus RunDiff(const DiffFlags& flags) {
   if (!before.ok()) return Fail(flags.before, before.status());
   auto after = LoadDescribedArtifact(flags.after);
   if (!after.ok()) return Fail(flags.after, after.status());
-  Diff diff = Compare(*before, *after);
+  Diff diff = DiffArtifacts(*before, *after);
   absl::Status read = TryProfile(flags.before, before->artifact, flags.profile, diff.before.profile);
   if (read.ok()) read = TryProfile(flags.after, after->artifact, flags.profile, diff.after.profile);
   if (!read.ok()) return Fail(flags.profile.inputs, read);
@@ -30,12 +30,11 @@ ExitStatus RunDiff(const DiffFlags& flags) {
 
 Command DiffCommand() {
   auto flags = std::make_shared<DiffFlags>();
-  std::vector<Flag> list = {{.names = "BEFORE", .value = &flags->before, .help = "A .hfx file", .required = true},
-                            {.names = "AFTER", .value = &flags->after, .help = "Another", .required = true},
-                            {"--json", &flags->json, "Print one JSON object"}};
-  DeclareFlags(flags->profile, list);
-  return {"diff", "Says why computations were rebuilt, and what that did to run time and memory.", std::move(list),
-          [flags] { return RunDiff(*flags); }};
+  const std::vector<Flag> own = {Required({"BEFORE", &flags->before, "The .hfx file from before a change"}),
+                                 Required({"AFTER", &flags->after, "The .hfx file from after it"}),
+                                 JsonFlag(flags->json)};
+  return {"diff", "Says why computations were rebuilt, and what that did to run time and memory.",
+          own + DeclareFlags(flags->profile), [flags] { return RunDiff(*flags); }};
 }
 
 }  // namespace hlofarm

@@ -1,12 +1,10 @@
-#include <cstdio>
-
 #include "absl/strings/str_replace.h"
-#include "cli/farm_commands.h"
-#include "cli/farm_flags.h"
+#include "cli/commands.h"
+#include "cli/flags/farm_flags.h"
+#include "cli/flags/program_files.h"
 #include "cli/signals.h"
-#include "client/farm_client.h"
-#include "client/lock_file.h"
-#include "reports/farm_report.h"
+#include "client/files/lock_file.h"
+#include "reports/farm/farm_report.h"
 
 namespace hlofarm {
 namespace {
@@ -20,26 +18,28 @@ struct FetchFlags {
   FarmFlags farm;
 };
 
-absl::StatusOr<fs::path> PlaceOf(const FetchFlags& flags, const BatchStatus& status, const EntryStatus& entry) {
+// Returns the path for the entry's artifact, and makes its folder. It fails if the entry has no artifact.
+absl::StatusOr<fs::path> PreparePath(const FetchFlags& flags, const BatchStatus& status, const EntryStatus& entry) {
+  const EntryState state = entry.outcome.state;
+  if (state == EntryState::kFailed) return Invalid(entry.outcome.error);
+  if (state == EntryState::kCancelled) return Invalid("it was cancelled");
+  if (state != EntryState::kDone) return Invalid("it is not compiled yet; `hlofarm wait` waits for it");
   if (!IsPlainName(entry.stem) || !IsPlainName(entry.target)) return Internal("the farm sent a malformed name");
   fs::path folder = flags.output;
   if (status.targets > 1) folder /= absl::StrReplaceAll(entry.target, {{":", "-"}});
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) return Invalid("cannot make the folder ", folder.string(), ": ", error.message());
+  HF_RETURN_IF_ERROR(MakeFolder(folder));
   return (folder / (entry.stem + ".hfx")).lexically_normal();
 }
 
-absl::Status CheckDone(const EntryOutcome& outcome) {
-  if (outcome.state == EntryState::kDone) return absl::OkStatus();
-  if (outcome.state == EntryState::kFailed) return Invalid(outcome.error);
-  return Invalid(IsFinal(outcome.state) ? "it was cancelled" : "it is not compiled yet; `hlofarm wait` waits for it");
-}
-
-ExitStatus Fetch(const FetchFlags& flags, Session& session, PartialFiles& partial_files) {
-  const absl::StatusOr<BatchStatus> status = FetchStatus(session, flags.id);
+ExitStatus RunFetch(const FetchFlags& flags, FarmClient& client) {
+  PartialFiles partial_files;
+  const SignalWatcher signals([&](int signal) {
+    partial_files.RemoveAll();
+    DieOf(signal);
+  });
+  const absl::StatusOr<BatchStatus> status = client.GetStatus(flags.id);
   if (!status.ok()) return FailOnFarm(flags.farm, flags.id, status.status());
-  std::map<std::string, Choice> choices;
+  std::map<std::string, Choice> choice_by_key;
   int64_t fetched = 0;
   for (uint32_t index = 0; index < status->entries.size(); ++index) {
     const EntryStatus& entry = status->entries[index];
@@ -47,50 +47,36 @@ ExitStatus Fetch(const FetchFlags& flags, Session& session, PartialFiles& partia
     const auto on_progress = [&](const Progress&) {
       if (!std::exchange(was_noted, true)) Note(Cat("waiting for the farm to make ", Printable(entry.model), " again"));
     };
-    const auto fetch = [&]() -> absl::StatusOr<fs::path> {
-      HF_RETURN_IF_ERROR(CheckDone(entry.outcome));
-      HF_ASSIGN_OR_RETURN(fs::path path, PlaceOf(flags, *status, entry));
-      const auto ask = [&] { return session.CallFor<Compiled>(GetArtifact{flags.id, index}, on_progress); };
-      HF_ASSIGN_OR_RETURN(const Compiled compiled, FetchArtifact(session, ask, path, partial_files));
-      for (const Choice& choice : compiled.product.artifact.choices) choices.emplace(choice.key, choice);
-      return path;
-    };
-    const absl::StatusOr<fs::path> path = fetch();
-    if (IsFarmFault(path.status())) return FailOnFarm(flags.farm, flags.id, path.status());
-    const std::string error =
-        ErrorLines({.model = entry.model, .outcome = {.error = std::string(path.status().message())}});
-    path.ok() ? void(++fetched) : void(std::fputs(Cat(error, "\n").c_str(), stderr));
-    if (flags.farm.json) Print(FormatFetched(entry, path.value_or(""), error));
+    const absl::StatusOr<fs::path> path = PreparePath(flags, *status, entry);
+    const absl::StatusOr<Compiled> compiled =
+        path.ok() ? client.Fetch(flags.id, index, FileSink(*path, partial_files), on_progress) : path.status();
+    if (IsFarmFault(compiled.status())) return FailOnFarm(flags.farm, flags.id, compiled.status());
+    PrintFetched(entry, path.value_or(""), compiled.status(), flags.farm.json);
+    if (!compiled.ok()) continue;
+    ++fetched;
+    for (const Choice& choice : compiled->artifact.linked.choices) choice_by_key.emplace(choice.key, choice);
   }
   if (!flags.farm.json) Note(Cat("fetched ", fetched, " of ", status->total(), " artifacts into ", flags.output));
   if (!flags.lock.empty()) {
-    std::vector<Choice> listed;
-    for (auto& [key, choice] : choices) listed.push_back(std::move(choice));
-    if (listed.empty()) Note("the batch has no tuning choices; only one that is submitted with a lock file keeps them");
-    if (const absl::Status updated = UpdateLockFile(flags.lock, listed); !updated.ok())
-      return Fail(flags.lock, updated);
+    std::vector<Choice> choices;
+    for (auto& [key, choice] : choice_by_key) choices.push_back(std::move(choice));
+    if (choices.empty())
+      Note("the batch has no tuning choices; only one that is submitted with a lock file keeps them");
+    if (const absl::Status saved = UpdateLockFile(flags.lock, choices); !saved.ok()) return Fail(flags.lock, saved);
   }
   return fetched == status->total() ? ExitStatus::kDone : ExitStatus::kFailed;
 }
 
 }  // namespace
 
-Command FetchCommand(const Compiler& compiler) {
-  auto flags = std::make_shared<FetchFlags>();
-  std::vector<Flag> list = {
-      {"BATCH_ID", &flags->id, "What `hlofarm submit` printed", "", /*required=*/true},
-      {"-o,--output", &flags->output, "The folder that gets STEM.hfx, or TARGET/STEM.hfx for several targets", "DIR"},
-      {"--lock", &flags->lock, "Write the batch's tuning choices to this lock file", "FILE"}};
-  std::ranges::move(DeclareFlags(flags->farm), std::back_inserter(list));
-  return {"fetch", "Downloads a batch's artifacts.", std::move(list), [flags, &compiler] {
-            PartialFiles partial_files;
-            const SignalWatcher signals([&](int signal) {
-              partial_files.RemoveAll();
-              DieOf(signal);
-            });
-            return WithFarm(flags->farm, compiler,
-                            [&](Session& session) { return Fetch(*flags, session, partial_files); });
-          }};
+Command FetchCommand() {
+  const auto flags = std::make_shared<FetchFlags>();
+  return ClientCommand(
+      "fetch", "Downloads a batch's artifacts.", flags,
+      {BatchIdArgument(flags->id),
+       {"-o,--output", &flags->output, "Write STEM.hfx, or TARGET/STEM.hfx for several targets, in this folder", "DIR"},
+       {"--lock", &flags->lock, "Write the batch's tuning choices to this lock file", "FILE"}},
+      RunFetch);
 }
 
 }  // namespace hlofarm

@@ -1,6 +1,6 @@
-#include "cli/farm_commands.h"
+#include "cli/commands.h"
 #include "protocol/keys.h"
-#include "reports/farm_report.h"
+#include "reports/farm/farm_report.h"
 
 namespace hlofarm {
 namespace {
@@ -12,53 +12,46 @@ struct KeysFlags {
   std::string output;
 };
 
-absl::Status ListKeys(const KeysFlags& flags) {
+absl::Status Init(const KeysFlags& flags) { return CreateKeys(flags.folder); }
+absl::Status Add(const KeysFlags& flags) {
+  return AddKey(flags.folder, {*RoleNamed(flags.role), flags.name}, flags.output);
+}
+absl::Status Revoke(const KeysFlags& flags) { return RevokeKey(flags.folder, flags.name); }
+
+absl::Status List(const KeysFlags& flags) {
   HF_ASSIGN_OR_RETURN(const AllowList allowed, AllowList::Load(flags.folder));
-  std::vector<std::string> lines;
-  for (const auto& [key, holder] : allowed.holders())
-    lines.push_back(Cat(holder.name, " ", Name(holder.role), " ", key, "\n"));
-  std::ranges::sort(lines);
-  for (const std::string& line : lines) Print(line);
+  Print(FormatAllowList(allowed));
   return absl::OkStatus();
 }
 
 }  // namespace
 
 Command KeysCommand() {
-  // Only one of the commands runs, so they can share their flags' values.
+  // Only one of the subcommands runs, so they can share their flags' values.
   const auto flags = std::make_shared<KeysFlags>();
-  const auto doing = [&](absl::Status (*action)(const KeysFlags&)) {
-    return [flags, action] {
-      const absl::Status status = action(*flags);
-      return status.ok() ? ExitStatus::kDone : Fail(flags->folder, status);
-    };
+  const auto action = [&](absl::Status (*run)(const KeysFlags&)) {
+    return [flags, run] { return Finish(flags->folder, run(*flags)); };
   };
-  const Flag folder{"DIR", &flags->folder, "The coordinator's folder of keys", "", /*required=*/true};
-  const Flag name{"NAME", &flags->name, "Whose key it is", "", /*required=*/true};
+  const Flag new_folder = Required({"DIR", &flags->folder, "The folder for the keys, which is made if it is missing"});
+  const Flag folder = Required({"DIR", &flags->folder, "The coordinator's folder of keys"});
+  const Flag name = Required({"NAME", &flags->name, "The name of the key's holder"});
   const Flag role{.names = "--role",
                   .value = &flags->role,
-                  .help = "What the key may do",
+                  .help = "Let the key act in this role",
                   .placeholder = "ROLE",
                   .required = true,
                   .choices = {Cat(Name(Role::kClient)), Cat(Name(Role::kWorker)), Cat(Name(Role::kAdmin))}};
-  const Flag output{"-o,--output", &flags->output, "The folder to give to the key's holder", "DIR", /*required=*/true};
+  const Flag output = Required({"-o,--output", &flags->output, "Write the holder's files into this folder", "DIR"});
   return {.name = "keys",
           .help = "Manages the keys of a farm.",
           .subcommands = {
-              {"init",
-               "Makes keys for a coordinator, its workers, clients and admins.",
-               {{"DIR", &flags->folder, "The folder for the keys, made if it is missing", "", /*required=*/true}},
-               doing([](const KeysFlags& given) { return CreateKeys(given.folder); })},
+              {"init", "Makes keys for a coordinator, its workers, clients and admins.", {new_folder}, action(Init)},
               {"add",
-               "Makes and allows one more key, also on a running farm.",
+               "Makes and allows one more key, even while the farm runs.",
                {folder, name, role, output},
-               doing([](const KeysFlags& given) {
-                 return AddKey(given.folder, {*RoleNamed(given.role), given.name}, given.output);
-               })},
-              {"revoke", "Shuts a key out, also on a running farm.", {folder, name}, doing([](const KeysFlags& given) {
-                 return RevokeKey(given.folder, given.name);
-               })},
-              {"list", "Prints the name, role and public half of each allowed key.", {folder}, doing(ListKeys)}}};
+               action(Add)},
+              {"revoke", "Revokes a key, even while the farm runs.", {folder, name}, action(Revoke)},
+              {"list", "Prints the name, role and public half of each allowed key.", {folder}, action(List)}}};
 }
 
 }  // namespace hlofarm

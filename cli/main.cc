@@ -2,7 +2,6 @@
 #include <type_traits>
 
 #include "cli/commands.h"
-#include "cli/init.h"
 
 namespace hlofarm {
 namespace {
@@ -15,9 +14,12 @@ CLI::Option* AddOption(CLI::App& app, const Flag& flag, T& value) {
     CLI::Option* option = app.add_option(flag.names, value, flag.help)->type_name(flag.placeholder);
     if constexpr (std::is_same_v<T, int>) option->check(CLI::Range(flag.minimum, flag.maximum).description(""));
     if constexpr (std::is_same_v<T, int64_t>) {
-      option->check(CLI::Range(int64_t{0}, int64_t{1} << 60).description(""));
+      constexpr int64_t kMaxBytes = int64_t{1} << 60;
+      option->check(CLI::Range(int64_t{0}, kMaxBytes).description(""));
       option->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""));
     }
+    // A flag that may repeat takes one value each time, and leaves the words after it to the positional arguments.
+    if (!flag.LongName().empty()) option->allow_extra_args(false);
     if (!flag.choices.empty()) option->check(CLI::IsMember(flag.choices));
     return option;
   }
@@ -27,7 +29,7 @@ bool WasTyped(const CLI::App& app, const CLI::Option* option) {
   return std::ranges::count(app.parse_order(), option) > 0;
 }
 
-// The library's messages name only the flag, which the user may not have typed.
+// Names the environment variables that set the flags in an error message, since CLI11 names only the flags.
 std::string VariablesBehind(const CLI::App& app, std::string_view message) {
   std::string text;
   for (const CLI::Option* option : app.get_options()) {
@@ -39,7 +41,7 @@ std::string VariablesBehind(const CLI::App& app, std::string_view message) {
   return text;
 }
 
-// Parsing points `chosen` at the command that the user named.
+// Adds the command to the parser, which will point `chosen` at it if the user names it.
 void Declare(CLI::App& parent, const Command& command, const Command*& chosen) {
   CLI::App& app = *parent.add_subcommand(command.name, command.help);
   if (command.help.empty()) app.group("");
@@ -75,16 +77,18 @@ ExitStatus Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? ExitStatus::kDone : ExitStatus::kUsage;
   }
-  if (chosen != nullptr) return chosen->run();
-  std::cerr << app.help();
-  return ExitStatus::kUsage;
+  if (chosen == nullptr) {
+    std::cerr << app.help();
+    return ExitStatus::kUsage;
+  }
+  const ExitStatus status = chosen->run();
+  return std::ferror(stdout) == 0 ? status : Fail("hlofarm", Internal("cannot write to standard output"));
 }
 
 }  // namespace
 }  // namespace hlofarm
 
 int main(int argc, char** argv) {
-  hlofarm::LeaveInitBehind();
   try {
     return static_cast<int>(hlofarm::Main(argc, argv));
   } catch (const std::bad_alloc&) {

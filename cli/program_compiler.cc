@@ -1,12 +1,8 @@
-#include "cli/farm_commands.h"
+#include "cli/commands.h"
+#include "client/real_compiler.h"
 
 namespace hlofarm {
 
-const Compiler& ProgramCompiler() {
-  static constexpr Compiler kCompiler{CompilerVersion, ResolveTarget, BackendNames, RunPlan,
-                                      RunBuild,        RunLink,       RunMatch,     RunMeasure,
-                                      StepNames,       FindTriton,    Replay,       DescribeGpuPlatform};
-  return kCompiler;
-}
+const Compiler& ProgramCompiler() { return kRealCompiler; }
 
 }  // namespace hlofarm

@@ -1,7 +1,8 @@
 #include "base/file.h"
-#include "cli/profile_flags.h"
-#include "cli/program_files.h"
-#include "cli/report_commands.h"
+#include "cli/commands.h"
+#include "cli/flags/profile_flags.h"
+#include "cli/flags/program_files.h"
+#include "reports/compile/trace.h"
 #include "reports/page/page.h"
 
 namespace hlofarm {
@@ -22,10 +23,8 @@ absl::StatusOr<Timeline> LoadTimeline(const std::string& path, std::string_view 
 ExitStatus Report(const ReportFlags& flags) {
   const std::filesystem::path name = std::filesystem::path(flags.artifact).filename();
   const std::string output = flags.output.empty() ? Cat(name.stem().string(), ".html") : flags.output;
-  if (const absl::Status apart = CheckDistinct(output, {flags.artifact, flags.trace, flags.profile.inputs});
-      !apart.ok()) {
-    return Fail("hlofarm", apart, ExitStatus::kUsage);
-  }
+  const absl::Status distinct = CheckDistinct(output, {flags.artifact, flags.trace, flags.profile.inputs});
+  if (!distinct.ok()) return FailUsage(distinct);
   const absl::StatusOr<std::string> file = ReadFile(flags.artifact);
   absl::StatusOr<DescribedArtifact> described = file.ok() ? ReadDescribedArtifact(*file) : file.status();
   if (!described.ok()) return Fail(flags.artifact, described.status());
@@ -35,11 +34,8 @@ ExitStatus Report(const ReportFlags& flags) {
     if (!timeline.ok()) return Fail(flags.trace, timeline.status());
     contents.timeline = *std::move(timeline);
   }
-  if (const absl::Status read =
-          TryProfile(flags.artifact, contents.described.artifact, flags.profile, contents.profile);
-      !read.ok()) {
-    return Fail(flags.profile.inputs, read);
-  }
+  const absl::Status read = TryProfile(flags.artifact, contents.described.artifact, flags.profile, contents.profile);
+  if (!read.ok()) return Fail(flags.profile.inputs, read);
   if (contents.profile.ok()) {
     AddRoofline(contents.described, *contents.profile);
   } else if (!flags.profile.no_run) {
@@ -54,12 +50,12 @@ ExitStatus Report(const ReportFlags& flags) {
 
 Command ReportCommand() {
   auto flags = std::make_shared<ReportFlags>();
-  std::vector<Flag> list = {{.names = "ARTIFACT", .value = &flags->artifact, .help = "A .hfx file", .required = true},
-                            {"-o,--output", &flags->output, "The page (default: STEM.html)", "FILE"},
-                            {"--trace", &flags->trace, "What compile --trace wrote when it made the artifact", "FILE"}};
-  DeclareFlags(flags->profile, list);
+  const std::vector<Flag> own = {
+      ArtifactArgument(flags->artifact),
+      {"-o,--output", &flags->output, "Write the page to this file (default: STEM.html)", "FILE"},
+      {"--trace", &flags->trace, "Show the compile from this file, which `compile --trace` wrote", "FILE"}};
   return {"report", "Writes one HTML page on where an artifact's compile time, run time and memory go.",
-          std::move(list), [flags] { return Report(*flags); }};
+          own + DeclareFlags(flags->profile), [flags] { return Report(*flags); }};
 }
 
 }  // namespace hlofarm

@@ -15,7 +15,7 @@ SignalWatcher::SignalWatcher(std::function<void(int)> handler) {
   sigaddset(&signals, SIGTERM);
   struct sigaction hangup{};
   sigaction(SIGHUP, nullptr, &hangup);
-  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // nohup ignores it.
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // Under nohup it stays ignored.
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   Descriptor source(signalfd(-1, &signals, SFD_CLOEXEC));
   HF_CHECK(source.valid(), std::strerror(errno));
@@ -42,7 +42,8 @@ void DieOf(int signal) {
   sigaddset(&only, signal);
   pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
   raise(signal);
-  _exit(128 + signal);
+  constexpr int kShellSignalBase = 128;  // PID 1 survives its own signal, and exits as a shell would report it.
+  _exit(kShellSignalBase + signal);
 }
 
 }  // namespace hlofarm

@@ -7,9 +7,9 @@
 
 namespace hlofarm {
 
-// Takes SIGINT, SIGTERM and SIGHUP, and calls the handler for each on a thread of its own.
-// A closed pipe or a limit on file size then fails the write, and no longer ends the process.
-// Make it before any other thread, so that all of them leave these signals alone. ZeroMQ's threads do so anyway.
+// Catches SIGINT, SIGTERM and SIGHUP, and calls the handler for each on a thread of its own. It also makes a closed
+// pipe or a limit on file size fail the write instead of ending the process. Create it before any other thread, so that
+// all threads inherit its signal mask. ZeroMQ's threads block all signals.
 class SignalWatcher {
  public:
   explicit SignalWatcher(std::function<void(int signal)> handler);

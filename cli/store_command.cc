@@ -1,15 +1,15 @@
-// `hlofarm store`, on a folder or through the coordinator that owns it.
-#include "cli/farm_commands.h"
-#include "cli/farm_flags.h"
-#include "client/user_folders.h"
-#include "reports/farm_report.h"
-#include "storage/upkeep.h"
+// Maintains a store, either directly in its folder or through the coordinator that owns it.
+#include "cli/commands.h"
+#include "cli/flags/farm_flags.h"
+#include "reports/farm/farm_report.h"
+#include "storage/backup.h"
+#include "storage/maintenance.h"
 
 namespace hlofarm {
 namespace {
 
 namespace fs = std::filesystem;
-using Task = TendStore::Task;
+using Task = MaintainStore::Task;
 
 struct StoreFlags {
   std::string store;
@@ -25,7 +25,7 @@ StoreOptions CommandOptions() {
   return {.on_wait = [] { Note("waiting for another process to finish with the store"); }, .on_notice = Note};
 }
 
-// Opening would make a store where there is none.
+// This check is needed because opening a missing store would create it.
 absl::Status CheckExists(const std::string& folder) {
   std::error_code error;
   return fs::exists(fs::path(folder) / "FORMAT", error) ? absl::OkStatus()
@@ -37,36 +37,35 @@ absl::StatusOr<std::unique_ptr<Store>> OpenExisting(const std::string& folder) {
   return Store::Open(folder, CommandOptions());
 }
 
-ExitStatus Show(const StoreReport& report, Task task, const StoreFlags& flags, std::string_view place) {
+ExitStatus Show(const StoreReport& report, Task task, const StoreFlags& flags, std::string_view location) {
   Print(FormatStoreReport(report, task, flags.farm.json));
   if (report.damaged == 0 || (task != Task::kVerify && task != Task::kBackUp)) return ExitStatus::kDone;
-  return Fail(place, Invalid("damaged blobs and results: ", report.damaged, "; they were ",
-                             task == Task::kVerify ? "dropped" : "left out", ", and are made again when needed"));
+  return Fail(location, Invalid(report.damaged, " blobs and results are damaged; they were ",
+                                task == Task::kVerify ? "dropped" : "left out", ", and are made again when needed"));
 }
 
-ExitStatus RunTask(StoreFlags flags, Task task, const Compiler& compiler) {
+ExitStatus RunTask(const StoreFlags& flags, Task task) {
   if (task == Task::kPurge && flags.dry_run) task = Task::kTrace;
-  TendStore request{task, flags.limit_bytes >= 0, std::max<int64_t>(flags.limit_bytes, 0), flags.folder, flags.worker};
+  MaintainStore request{.task = task,
+                        .has_limit = flags.limit_bytes >= 0,
+                        .limit_bytes = std::max<int64_t>(flags.limit_bytes, 0),
+                        .folder = flags.folder,
+                        .worker = flags.worker};
   if (flags.store_was_typed && flags.farm.coordinator_was_typed) {
-    return Fail("hlofarm", Invalid("name either --store or --coordinator"), ExitStatus::kUsage);
+    return FailUsage(Invalid("name either --store or --coordinator"));
   }
-  if (!flags.store_was_typed && !flags.farm.coordinator.empty()) {
-    if (flags.farm.keys.empty()) {
-      return Fail("hlofarm", Invalid("a running farm needs --keys DIR, or HLOFARM_KEYS"), ExitStatus::kUsage);
-    }
-    return WithFarm(flags.farm, compiler, [&](Session& session) {
-      const auto report = session.CallFor<StoreReport>(request);
-      const std::string& place = flags.farm.coordinator;
-      return report.ok() ? Show(*report, task, flags, place) : FailOnFarm(flags.farm, place, report.status());
+  if (const std::string& address = flags.farm.coordinator; !flags.store_was_typed && !address.empty()) {
+    return WithClient(flags.farm, [&](FarmClient& client) {
+      const auto report = client.Call<StoreReport>(request);
+      return report.ok() ? Show(*report, task, flags, address) : FailOnFarm(flags.farm, address, report.status());
     });
   }
-  if (flags.store.empty()) flags.store = CacheFolder("store");
-  if (flags.store.empty())
-    return Fail("hlofarm", Invalid("HOME is not set; name the store with --store DIR"), ExitStatus::kUsage);
+  const absl::StatusOr<std::string> folder = ChooseStore(flags.store);
+  if (!folder.ok()) return FailUsage(folder.status());
   if (task == Task::kCollect && !request.has_limit) request.limit_bytes = kDefaultStoreLimitBytes;
-  const auto store = OpenExisting(flags.store);
-  const auto report = store.ok() ? Tend(**store, request, {}) : store.status();
-  return report.ok() ? Show(*report, task, flags, flags.store) : Fail(flags.store, report.status());
+  const auto store = OpenExisting(*folder);
+  const auto report = store.ok() ? RunMaintenance(**store, request, {}) : store.status();
+  return report.ok() ? Show(*report, task, flags, *folder) : Fail(*folder, report.status());
 }
 
 ExitStatus RunRestore(const StoreFlags& flags) {
@@ -88,44 +87,40 @@ ExitStatus RunRepair(const StoreFlags& flags) {
 
 }  // namespace
 
-Command StoreCommand(const Compiler& compiler) {
-  // Only one of the commands runs, so they can share their flags' values.
+Command StoreCommand() {
+  // Only one of the subcommands runs, so they can share their flags' values.
   const auto flags = std::make_shared<StoreFlags>();
-  const auto command = [&](std::string name, std::string help, std::vector<Flag> own, Task task) {
-    own.push_back(
-        {"--store", &flags->store, "A store that no coordinator owns (default: ~/.cache/hlofarm/store)", "DIR"});
-    own.back().typed = &flags->store_was_typed;
-    std::ranges::move(DeclareFlags(flags->farm, /*is_optional=*/true), std::back_inserter(own));
-    return Command{std::move(name), std::move(help), std::move(own),
-                   [flags, task, &compiler] { return RunTask(*flags, task, compiler); }};
+  Flag store{"--store", &flags->store, "Use this store, which no coordinator owns (default: ~/.cache/hlofarm/store)",
+             "DIR"};
+  store.typed = &flags->store_was_typed;
+  const auto task_command = [&](Task task, std::string name, std::string help, std::vector<Flag> own = {}) {
+    own.push_back(store);
+    return Command{std::move(name), std::move(help), own + DeclareFlags(flags->farm, /*is_optional=*/true),
+                   [flags, task] { return RunTask(*flags, task); }};
   };
+  const Flag json = JsonFlag(flags->farm.json);
   return {.name = "store",
-          .help = "Looks after a store.",
+          .help = "Maintains a store.",
           .subcommands = {
-              command("stats", "Counts what the store holds.", {}, Task::kCount),
-              command("gc", "Evicts what was used longest ago, and gives the space back.",
-                      {{"--limit", &flags->limit_bytes, "The size to get down to, such as 10G (default: the limit)",
-                        "SIZE"}},
-                      Task::kCollect),
-              command("verify", "Checks the database and every digest, and drops damaged blobs.", {}, Task::kVerify),
+              task_command(Task::kCount, "stats", "Counts what the store holds."),
+              task_command(Task::kCollect, "gc", "Evicts the least recently used results, and frees their space.",
+                           {{"--limit", &flags->limit_bytes,
+                             "Shrink the store to this size, such as 10G (default: its limit)", "SIZE"}}),
+              task_command(Task::kVerify, "verify", "Checks the database and every digest, and drops damaged blobs."),
               {"repair",
                "Rebuilds a damaged store from all that can be read, and names the batches that are lost.",
-               {{"--store", &flags->store, "A store that no coordinator owns", "DIR", /*required=*/true},
-                {"--json", &flags->farm.json, "Print JSON"}},
+               {Required({"--store", &flags->store, "Repair this store, which no coordinator owns", "DIR"}), json},
                [flags] { return RunRepair(*flags); }},
-              command("backup", "Copies the store, batches included.",
-                      {{"BACKUP", &flags->folder, "A new folder, on the host of the store", "", /*required=*/true}},
-                      Task::kBackUp),
+              task_command(Task::kBackUp, "backup", "Copies the store, including its batches.",
+                           {Required({"BACKUP", &flags->folder, "A new folder on the store's host"})}),
               {"restore",
                "Makes a store from a backup, checking every digest.",
-               {{"BACKUP", &flags->folder, "The folder from `hlofarm store backup`", "", /*required=*/true},
-                {"--store", &flags->store, "A new folder for the store", "DIR", /*required=*/true},
-                {"--json", &flags->farm.json, "Print JSON"}},
+               {Required({"BACKUP", &flags->folder, "The folder that `hlofarm store backup` made"}),
+                Required({"--store", &flags->store, "Make the store in this new folder", "DIR"}), json},
                [flags] { return RunRestore(*flags); }},
-              command("purge", "Drops a worker's results, and all that may be built on them.",
-                      {{"WORKER", &flags->worker, "The name of a worker, or of its key", "", /*required=*/true},
-                       {"--dry-run", &flags->dry_run, "List the worker's results, and drop nothing"}},
-                      Task::kPurge)}};
+              task_command(Task::kPurge, "purge", "Drops a worker's results, and all that may be built on them.",
+                           {Required({"WORKER", &flags->worker, "The name of a worker, or of its key"}),
+                            {"--dry-run", &flags->dry_run, "List the worker's results, and drop nothing"}})}};
 }
 
 }  // namespace hlofarm

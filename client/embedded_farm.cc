@@ -1,48 +1,112 @@
-#include "client/embedded_farm.h"
-
-#include "compiler/ir/limits.h"
+#include "base/cpus.h"
+#include "base/mutex.h"
+#include "client/farm_connection.h"
+#include "coordinator/coordinator.h"
+#include "options/limits.h"
+#include "worker/worker.h"
 
 namespace hlofarm {
+namespace {
 
-EmbeddedFarm::EmbeddedFarm(std::filesystem::path store, StoreOptions store_options, WorkerOptions worker_options,
-                           CoordinatorOptions coordinator_options)
-    : store_(std::move(store)),
-      store_options_(std::move(store_options)),
-      worker_options_(std::move(worker_options)),
-      coordinator_options_(std::move(coordinator_options)),
-      access_{&network_, "inproc://farm", std::nullopt, coordinator_options_.compiler} {}
+// With more slots than this, starting their processes costs a single model more time than they save.
+constexpr int kMaxDefaultSlots = 32;
 
-// The job processes end while the store closes.
-EmbeddedFarm::~EmbeddedFarm() { stop_worker_.Raise(); }
+// The coordinator starts with the first client, and the worker when a request first misses the store.
+class EmbeddedFarm : public FarmConnection {
+ public:
+  EmbeddedFarm(EmbeddedFarmOptions options, WorkerOptions worker_options, CoordinatorOptions coordinator_options)
+      : options_(std::move(options)),
+        worker_options_(std::move(worker_options)),
+        coordinator_options_(std::move(coordinator_options)),
+        access_{.network = &network_, .address = "inproc://farm", .compiler = coordinator_options_.compiler} {}
+  // Raising the alarm first lets the job processes end while the store closes.
+  ~EmbeddedFarm() override { stop_worker_.Raise(); }
 
-absl::StatusOr<FarmAccess> EmbeddedFarm::Access() {
-  std::call_once(started_, [this] { coordinator_ = StartCoordinator(); });
-  if (!coordinator_.ok()) return coordinator_.status();
-  return access_;
+  absl::StatusOr<FarmAccess> Access() override {
+    std::call_once(started_, [this] { coordinator_ = StartCoordinator(); });
+    if (!coordinator_.ok()) return coordinator_.status();
+    return access_;
+  }
+
+  int max_models_in_flight() const override {
+    return std::min(2 * worker_options_.slots + 2, FarmConnection::max_models_in_flight());
+  }
+
+  void StopJobs() override {
+    const MutexLock lock(worker_mutex_);
+    stop_worker_.Raise();
+    worker_.reset();
+  }
+
+ private:
+  absl::StatusOr<std::unique_ptr<Coordinator>> StartCoordinator() {
+    const std::string folder = options_.store;
+    const StoreOptions store_options{
+        .on_wait = [=,
+                    this] { options_.on_notice(Cat("waiting for another process to finish with the store ", folder)); },
+        .is_cache = true,
+        .on_notice = [=, this](const std::string& notice) { options_.on_notice(Cat(folder, ": ", notice)); }};
+    HF_ASSIGN_OR_RETURN(auto store, Store::Open(folder, store_options));
+    CoordinatorOptions options = coordinator_options_;
+    options.on_work = [this] { StartWorker(); };
+    return Coordinator::Start({&network_, access_.address}, std::move(store), metrics_, std::move(options));
+  }
+
+  void StartWorker() {
+    const MutexLock lock(worker_mutex_);
+    if (worker_ != nullptr || stop_worker_.raised()) return;
+    auto worker = Worker::Start(access_, metrics_, worker_options_, stop_worker_, stop_worker_);
+    HF_CHECK(worker.ok(), worker.status().message());
+    worker_ = *std::move(worker);
+  }
+
+  const EmbeddedFarmOptions options_;
+  const WorkerOptions worker_options_;
+  const CoordinatorOptions coordinator_options_;
+  Network network_{Network::Reach::kThisProcess};
+  const FarmAccess access_;
+  Metrics metrics_;
+  Alarm stop_worker_;
+  Mutex worker_mutex_;
+  std::unique_ptr<Worker> worker_ ABSL_GUARDED_BY(worker_mutex_);
+  std::once_flag started_;
+  absl::StatusOr<std::unique_ptr<Coordinator>> coordinator_;
+};
+
+absl::Status CheckOwnHardware(const Target& target, const Compiler& compiler) {
+  const absl::StatusOr<Target> own = compiler.resolve_target(target.is_gpu() ? "cuda" : "cpu");
+  if (own.ok() && CanMeasure(*own, target)) return absl::OkStatus();
+  return Invalid("tuning for ", target.ShortName(), " needs that hardware, and this host has ",
+                 own.ok() ? own->ShortName() : "no GPU that hlofarm can use",
+                 "; use --tune off, a lock file with --locked, or --coordinator with a farm that has it");
 }
 
-absl::StatusOr<std::unique_ptr<Coordinator>> EmbeddedFarm::StartCoordinator() {
-  HF_ASSIGN_OR_RETURN(auto store, Store::Open(store_, store_options_));
-  CoordinatorOptions options = coordinator_options_;
-  options.max_model_bytes = kMaxModelBytes;
-  // The command bounds the models that it has in flight, so the coordinator need not.
-  options.max_held_bytes = options.max_jobs = INT64_MAX;
-  options.on_work = [this] { StartWorker(); };
-  return Coordinator::Start({&network_, access_.address}, std::move(store), metrics_, std::move(options));
-}
+}  // namespace
 
-void EmbeddedFarm::StartWorker() {
-  const std::lock_guard lock(worker_mutex_);
-  if (worker_ != nullptr || stop_worker_.raised()) return;
-  auto worker = Worker::Start(access_, metrics_, worker_options_, stop_worker_, stop_worker_);
-  HF_CHECK(worker.ok(), worker.status().message());
-  worker_ = *std::move(worker);
-}
-
-void EmbeddedFarm::StopWorker() {
-  const std::lock_guard lock(worker_mutex_);
-  stop_worker_.Raise();
-  worker_.reset();
+absl::StatusOr<std::unique_ptr<FarmConnection>> MakeEmbeddedFarm(EmbeddedFarmOptions options,
+                                                                 const CompileOptions& compile_options,
+                                                                 const Compiler& compiler) {
+  HF_RETURN_IF_ERROR(compiler.check_host_can_build(compile_options));
+  const Target& target = compile_options.target;
+  // No other worker can join, so this one offers everything. Missing hardware is then refused by `check_hardware`, and
+  // a build that lacks a capability fails at once and says how to install it.
+  WorkerOptions worker{.slots = options.slots > 0 ? options.slots : std::min(UsableCpus(), kMaxDefaultSlots),
+                       .hardware = {{target}},
+                       .capabilities = compiler.capability_names(),
+                       .limits = options.job_limits};
+  worker.program = options.program;
+  CoordinatorOptions coordinator{
+      .compiler = std::string(compiler.version()),
+      .store_limit_bytes = options.store_limit_bytes.value_or(kDefaultStoreLimitBytes),
+      .max_model_bytes = kMaxModelBytes,
+      // The clients are in this process, and limit the models that they have in flight themselves.
+      .max_resident_bytes = INT64_MAX,
+      .max_jobs = INT64_MAX,
+      .check_hardware = [&compiler](const Target& wanted) { return CheckOwnHardware(wanted, compiler); }};
+  if (target.is_gpu() && compile_options.effort != Effort::kOff && CheckOwnHardware(target, compiler).ok()) {
+    HF_ASSIGN_OR_RETURN(coordinator.own_platform, compiler.describe_gpu_platform());
+  }
+  return std::make_unique<EmbeddedFarm>(std::move(options), std::move(worker), std::move(coordinator));
 }
 
 }  // namespace hlofarm

@@ -1,36 +1,57 @@
-// A client's side of one compilation.
+// Compiles, submits and fetches on a farm. Like the rest of this folder, it prints nothing.
+//
+//   HF_ASSIGN_OR_RETURN(const auto farm, MakeEmbeddedFarm({.program = program, .store = store}, options, compiler));
+//   HF_ASSIGN_OR_RETURN(const auto client, FarmClient::Open(*farm, cancel));
+//   std::string artifact;
+//   HF_RETURN_IF_ERROR(client->Compile({.options = options}, Bytes(model), MemorySink(artifact)).status());
 #pragma once
 
-#include <filesystem>
-#include <mutex>
-#include <set>
-
-#include "protocol/session.h"
+#include "client/artifact_sink.h"
+#include "client/farm_connection.h"
+#include "client/submission.h"
 
 namespace hlofarm {
 
-// The temporary files that are being written, so that an interrupted command can remove them. Thread-safe.
-class PartialFiles {
+// Returns whether an error is about the farm, such as a refused key or a full queue, and not about the request.
+bool IsFarmFault(const absl::Status& error);
+
+// Makes one blocking call at a time, and reports progress on the calling thread. Not thread-safe: each thread opens
+// its own client on the shared FarmConnection.
+class FarmClient {
  public:
-  // Not valid, with errno set, on failure.
-  Descriptor Create(const std::filesystem::path& path);
-  void Forget(const std::filesystem::path& path);
-  // For a process about to end: the other calls block from then on.
-  void RemoveAll();
+  using ProgressHandler = Session::ProgressHandler;
+
+  // Once another thread raises `cancel`, calls fail with Cancelled. The farm and the alarm must outlive the client.
+  static absl::StatusOr<std::unique_ptr<FarmClient>> Open(FarmConnection& farm, const Alarm& cancel);
+  explicit FarmClient(Session session) : session_(std::move(session)) {}
+  ~FarmClient() { session_.SayGoodbye(); }
+
+  // Compiles the model's text, whose digest it puts into the request. It uploads the model only if the farm needs it.
+  absl::StatusOr<Compiled> Compile(CompileRequest request, const Bytes& model, const ArtifactSink& sink,
+                                   const ProgressHandler& on_progress = {});
+
+  // Uploads the models that the farm lacks, and returns once the batch is durable.
+  absl::Status Submit(Submission& submission) { return submission.Send(session_); }
+  // Returns the status of a batch with all its entries.
+  absl::StatusOr<BatchStatus> GetStatus(const std::string& batch_id);
+  // Returns that status once every entry has finished. Progress counts entries.
+  absl::StatusOr<BatchStatus> Wait(const std::string& batch_id, const ProgressHandler& on_progress = {});
+  // Downloads the artifact of a finished entry. Progress is reported only if the farm must build it again.
+  absl::StatusOr<Compiled> Fetch(const std::string& batch_id, uint32_t entry, const ArtifactSink& sink,
+                                 const ProgressHandler& on_progress = {});
+
+  // Sends a request that has a single answer, such as ChangeBatch or ListWorkers.
+  template <typename Answer>
+  absl::StatusOr<Answer> Call(const Request& request) {
+    return session_.CallFor<Answer>(request);
+  }
+  // Changes how long the farm may be silent before a call fails with Unavailable.
+  void set_timeout(std::chrono::seconds timeout) { session_.set_patience(timeout); }
 
  private:
-  std::mutex mutex_;
-  std::set<std::filesystem::path> paths_;
+  absl::StatusOr<Compiled> Download(const std::function<absl::StatusOr<Compiled>()>& request, const ArtifactSink& sink);
+
+  Session session_;
 };
-
-// Writes the artifact that `ask` names, whole or not at all. Asks again if the farm turns out to have lost a part.
-absl::StatusOr<Compiled> FetchArtifact(Session& session, const std::function<absl::StatusOr<Compiled>()>& ask,
-                                       const std::filesystem::path& artifact, PartialFiles& partial_files);
-
-// Asks for the artifact, uploads the model only if the farm wants it, and writes `artifact` whole or not at all.
-// Fills in the request's model.
-absl::StatusOr<Compiled> CompileOnFarm(Session& session, CompileRequest request, const Bytes& model,
-                                       const std::filesystem::path& artifact, PartialFiles& partial_files,
-                                       const Session::ProgressHandler& on_progress);
 
 }  // namespace hlofarm

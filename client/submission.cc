@@ -1,29 +1,31 @@
 #include "client/submission.h"
 
 #include "base/file.h"
-#include "compiler/ir/limits.h"
+#include "options/limits.h"
 
 namespace hlofarm {
 namespace {
 
-// Each changed file, and each restart of the coordinator, costs a round.
+// A submission needs one more round for each file that changes and each restart of the coordinator.
 constexpr int kMaxRounds = 16;
 
 }  // namespace
 
-Submission::Submission(BatchSpec spec) : spec_(std::move(spec)) {
+Submission::Submission(BatchSpec spec, std::map<size_t, Bytes> texts)
+    : spec_(std::move(spec)), texts_(std::move(texts)) {
+  for (const auto& [model, text] : texts_) spec_.models.at(model).blob = BlobRef::Of(text.view());
   for (size_t model = 0; model < spec_.models.size(); ++model) Read(model);
 }
 
 Bytes Submission::Read(size_t model) {
-  if (const auto kept = from_pipes_.find(model); kept != from_pipes_.end()) return kept->second;
+  if (const auto kept = texts_.find(model); kept != texts_.end()) return kept->second;
   BatchModel& entry = spec_.models[model];
   absl::StatusOr<std::string> text = ReadFile(entry.path, kMaxModelBytes);
   entry.error = std::string(text.status().message());
   entry.blob = text.ok() ? BlobRef::Of(*text) : BlobRef{};
   Bytes bytes(std::move(text).value_or(""));
   std::error_code error;
-  if (entry.path == "-" || !std::filesystem::is_regular_file(entry.path, error)) from_pipes_[model] = bytes;
+  if (entry.path == "-" || !std::filesystem::is_regular_file(entry.path, error)) texts_[model] = bytes;
   return bytes;
 }
 
@@ -46,13 +48,10 @@ absl::Status Submission::Send(Session& session) {
     HF_ASSIGN_OR_RETURN(const Reply reply, session.Call(SubmitBatch{spec_}));
     if (std::holds_alternative<Done>(reply)) return absl::OkStatus();
     const auto* missing = std::get_if<MissingChunks>(&reply);
-    if (missing == nullptr) return Internal("the coordinator sent an answer of the wrong kind");
+    if (missing == nullptr) return Internal("the coordinator sent the wrong kind of answer");
     absl::Status uploaded = Upload(session, *missing);
-    if (absl::IsDataLoss(uploaded)) {
-      last_fault = uploaded;
-    } else if (!uploaded.ok()) {
-      return uploaded;
-    }
+    if (!uploaded.ok() && !absl::IsDataLoss(uploaded)) return uploaded;
+    if (!uploaded.ok()) last_fault = uploaded;
   }
   return last_fault;
 }

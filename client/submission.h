@@ -1,4 +1,3 @@
-// A client's side of submitting a batch.
 #pragma once
 
 #include <map>
@@ -8,24 +7,24 @@
 
 namespace hlofarm {
 
-// Holds one model in memory at a time, but for those that cannot be read twice.
+// A batch on its way to a farm. It holds only one model from a regular file in memory at a time. Not thread-safe.
 class Submission {
  public:
-  // Reads the models that `spec` has the paths of. One that cannot be read gets its error.
-  explicit Submission(BatchSpec spec);
+  // Fills in the digest of each model, or its error if it cannot be read. `texts` has models by their index in the
+  // spec; the others are read from their paths.
+  explicit Submission(BatchSpec spec, std::map<size_t, Bytes> texts = {});
 
   const BatchSpec& spec() const { return spec_; }
-  // Uploads what the farm lacks, and returns once the batch is durable. A file that has changed since it was read
-  // goes in as it is now.
+  // Implements FarmClient::Submit. If a file has changed since it was read, its new contents are submitted.
   absl::Status Send(Session& session);
 
  private:
-  // Brings the model's digest or error up to date.
+  // Returns the model's text, and updates its digest or error.
   Bytes Read(size_t model);
   absl::Status Upload(Session& session, const MissingChunks& missing);
 
   BatchSpec spec_;
-  std::map<size_t, Bytes> from_pipes_;
+  std::map<size_t, Bytes> texts_;  // Also keeps the models from pipes, which cannot be read twice.
 };
 
 }  // namespace hlofarm

@@ -1,4 +1,4 @@
-"""The `hlofarm` command. It lies outside the package so that it starts without importing JAX."""
+"""Starts the `hlofarm` command. This file is outside the package so that it starts without importing JAX."""
 
 import os
 import sys

@@ -1,8 +1,8 @@
 #include "reports/json.h"
 
-#include "reports/callers.h"
-#include "reports/json_line.h"
-#include "reports/summary.h"
+#include "reports/format/json.h"
+#include "reports/inspect/callers.h"
+#include "reports/inspect/summary.h"
 
 namespace hlofarm {
 namespace {
@@ -47,16 +47,16 @@ Json JsonOf(const DescribedArtifact& described) {
   const std::vector<Callers> callers = CallersOf(described);
   Json computations = Json::array();
   for (size_t i = 0; i < callers.size(); ++i) {
-    const Routine& routine = artifact.routines[i];
-    Json computation = {{"ops", routine.ops}, {"count", callers[i].count}};
-    computation.update(JsonOf(routine.choice, routine.refusals));
+    const CompiledComputation& compiled = artifact.computations[i];
+    Json computation = {{"ops", compiled.ops}, {"count", callers[i].count}};
+    computation.update(JsonOf(compiled.choice, compiled.refusals));
     computation["number"] = i + 1;
-    computation["sources"] = callers[i].places;
+    computation["sources"] = callers[i].locations;
     computations.push_back(std::move(computation));
   }
-  return {{"target", artifact.target},
+  return {{"target", artifact.target.ShortName()},
           {"compiler", artifact.compiler},
-          {"cpu_features", artifact.cpu_features},
+          {"cpu_features", artifact.target.features},
           {"parameters", ShapeTexts(artifact.parameters)},
           {"results", ShapeTexts(artifact.results)},
           {"donors", artifact.donors},
@@ -70,7 +70,7 @@ Json JsonOf(const DescribedArtifact& described) {
 Json JsonOf(const Peaks& peaks) {
   static constexpr std::array kNames = {"f32", "tf32", "16-bit", "f64"};
   Json flops = Json::object();
-  for (const auto& [arithmetic, rate] : peaks.products) flops[kNames[static_cast<int>(arithmetic)]] = 2 * rate;
+  for (const auto& [arithmetic, rate] : peaks.multiply_adds) flops[kNames[static_cast<int>(arithmetic)]] = 2 * rate;
   return {{"flops_per_second", flops}, {"bytes_per_second", peaks.bytes}};
 }
 
@@ -82,11 +82,11 @@ Json JsonOf(const DescribedArtifact& described, const Profile& profile) {
   Json computations = Json::array();
   for (size_t i = 0; i < callers.size(); ++i) {
     const Profile::Computation& spent = profile.computations[i];
-    const Choice& choice = described.artifact.routines[i].choice;
+    const Choice& choice = described.artifact.computations[i].choice;
     computations.push_back({{"number", i + 1},
                             {"computation", choice.computation},
                             {"backend", choice.winner.backend},
-                            {"sources", callers[i].places},
+                            {"sources", callers[i].locations},
                             {"runs", spent.runs},
                             {"seconds", spent.seconds},
                             {"roofline_seconds", spent.bound ? Json(spent.bound->seconds) : Json()},
@@ -103,7 +103,7 @@ Json JsonOf(const DescribedArtifact& described, const Profile& profile) {
 }
 
 Json JsonOfOp(const OpChange& op) {
-  return {{"source", TextOrNull(op.place)},
+  return {{"source", TextOrNull(op.location)},
           {"op", op.op},
           {"detail", op.detail},
           {"number", op.computation},
@@ -122,9 +122,9 @@ Json JsonOfJob(const JobSpan& job) {
   return {{"kind", job.kind},
           {"number", job.computation},
           {"backend", job.backend},
-          {"worker", job.stint.worker},
-          {"slot", job.stint.slot},
-          {"start", job.stint.end_seconds - job.seconds},
+          {"worker", job.placement.worker},
+          {"slot", job.placement.slot},
+          {"start", job.placement.end_seconds - job.seconds},
           {"seconds", job.seconds},
           {"steps", ArrayOf(job.timings, [](const TimeSpent& spent) {
              return Json{{"name", spent.name}, {"seconds", spent.seconds}};
@@ -137,8 +137,14 @@ std::string SummaryJson(const DescribedArtifact& described) { return JsonLine(Js
 
 std::string CandidatesJson(const Choice& choice) { return JsonLine(JsonOf(choice, /*refusals=*/{})); }
 
-std::string ProfileJson(const DescribedArtifact& described, const Profile& profile) {
-  return JsonLine(JsonOf(described, profile));
+std::string RunJson(const std::vector<double>& seconds, const DescribedArtifact& described,
+                    const std::optional<Profile>& profile) {
+  Json run = {{"median_seconds", MedianOf(seconds)},
+              {"min_seconds", std::ranges::min(seconds)},
+              {"max_seconds", std::ranges::max(seconds)},
+              {"repeat", seconds.size()}};
+  if (profile) run["profile"] = JsonOf(described, *profile);
+  return JsonLine(run);
 }
 
 std::string DiffJson(const Diff& diff) {
@@ -172,11 +178,11 @@ std::string PageJson(const PageContents& contents) {
     page["compile"] = {{"seconds", contents.timeline->seconds}, {"jobs", ArrayOf(contents.timeline->jobs, JsonOfJob)}};
   }
   if (described.provenance) {
-    page["regions"] = ArrayOf(described.provenance->regions, [](const Provenance::Region& each) { return each.text; });
+    page["hlo"] = ArrayOf(described.provenance->computations, [](const Provenance::Body& each) { return each.text; });
     Json& schedule = page["schedule"] = Json::array();
     for (const CallStep* call : CallsInOrder(described.artifact)) {
       schedule.push_back(
-          {{"number", call->routine + 1}, {"live_bytes", described.provenance->calls[schedule.size()].live_bytes}});
+          {{"number", call->computation + 1}, {"live_bytes", described.provenance->calls[schedule.size()].live_bytes}});
     }
   }
   return JsonLine(page);

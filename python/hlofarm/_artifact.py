@@ -7,7 +7,7 @@ from hlofarm._signature import DTYPES, ArrayType
 
 
 class Artifact:
-    """An artifact loaded on its device, as the ways to call it see it."""
+    """An artifact that is loaded on its device. The JAX, NumPy and PyTorch callers all use this class."""
 
     def __init__(self, data: bytes, name: str) -> None:
         self.name = name
@@ -24,5 +24,6 @@ by_name: weakref.WeakValueDictionary[str, Artifact] = weakref.WeakValueDictionar
 
 
 def load_artifact(data: bytes) -> Artifact:
+    """Loads the artifact, or returns the loaded one that has the same bytes."""
     name = hashlib.sha256(data).hexdigest()
     return by_name.get(name) or by_name.setdefault(name, Artifact(data, name))

@@ -1,4 +1,4 @@
-"""Batches, which a running farm compiles while nobody waits."""
+"""Submits batches to a running farm, which compiles them in the background."""
 
 import tempfile
 from collections.abc import Callable, Mapping
@@ -6,10 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Unpack, cast
 
-from hlofarm._compile import BuildOptions, FarmOptions, check_names
+from hlofarm._compile import BuildOptions, FarmOptions, check_compile_options, check_names
 from hlofarm._errors import CompileError
-from hlofarm._places import compile_error
-from hlofarm._program import ask
+from hlofarm._locations import compile_error
+from hlofarm._program import run_command
 from hlofarm._stages import Lowered, default_target
 
 
@@ -28,12 +28,12 @@ class Batch:
         self._text_of: Callable[[str], str] = lambda name: ""
 
     def status(self) -> dict[str, Any]:
-        """The object of `hlofarm status --json`."""
-        return ask("status", self._farm, self.id).objects[0]
+        """Returns the object that `hlofarm status --json` prints."""
+        return run_command("status", self._farm, self.id)[0]
 
     def wait(self) -> dict[str, Any]:
         """Returns the status once the batch has finished, or raises CompileError for the models that failed."""
-        status = ask("wait", self._farm, self.id).objects[0]
+        status = run_command("wait", self._farm, self.id)[0]
         failed = [(Path(each["model"]).stem, each["error"]) for each in status["models"] if each["state"] == "failed"]
         if errors := {name: compile_error(error, name, self._text_of(name)) for name, error in failed}:
             first = next(iter(errors.values()))
@@ -43,16 +43,20 @@ class Batch:
 
     def fetch(self, folder: str | PathLike[str]) -> dict[str, Path]:
         """Writes NAME.hfx for each model that is done, and returns those files by name."""
-        fetched = ask("fetch", {**self._farm, "output": folder}, self.id).objects
+        fetched = run_command("fetch", {**self._farm, "output": folder}, self.id)
         return {Path(each["model"]).stem: Path(each["artifact"]) for each in fetched if each["ok"]}
 
     def cancel(self) -> None:
-        ask("cancel", self._farm, self.id)
+        """Cancels the models that have not finished."""
+        run_command("cancel", self._farm, self.id)
 
 
 def submit(models: Mapping[str, Lowered], /, **options: Unpack[SubmitOptions]) -> Batch:
-    """Hands the models to a running farm, and returns once the batch is durable. Only these options apply to it."""
-    check_names(options, SubmitOptions.__annotations__)
+    """Sends the models to a running farm, and returns once the batch is durable.
+
+    Only the options of this call apply to the batch, and not those given to `hlofarm.jit`.
+    """
+    check_compile_options(options, SubmitOptions.__annotations__)
     target = options.get("target") or default_target()
     with tempfile.TemporaryDirectory(prefix="hlofarm-") as folder:
         for name, lowered in models.items():
@@ -60,7 +64,7 @@ def submit(models: Mapping[str, Lowered], /, **options: Unpack[SubmitOptions]) -
                 raise ValueError(f"the model's name {name!r} cannot name a file")
             Path(folder, f"{name}.mlir").write_text(lowered.as_text(target), encoding="utf-8")
         files = (Path(folder, f"{name}.mlir") for name in models)
-        [submitted] = ask("submit", {**options, "target": target}, *files).objects
+        [submitted] = run_command("submit", {**options, "target": target}, *files)
     farm = {key: value for key, value in options.items() if key in FarmOptions.__annotations__}
     batch = Batch(submitted["id"], **cast(FarmOptions, farm))
     kept = dict(models)

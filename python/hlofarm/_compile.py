@@ -1,13 +1,13 @@
 """Turns a model's text into an artifact."""
 
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from hlofarm._places import compile_error
-from hlofarm._program import ask
+from hlofarm._locations import compile_error
+from hlofarm._program import compile_option_names, run_command
 from hlofarm._weights import ModelSource
 
 
@@ -28,7 +28,10 @@ class BuildOptions(FarmOptions, total=False):
 
 
 class Options(BuildOptions, total=False):
-    """The flags of `hlofarm compile`. One that is left out comes from the environment, such as HLOFARM_TUNE."""
+    """The flags of `hlofarm compile` as keywords. A missing one comes from the environment, such as HLOFARM_TUNE.
+
+    Every compile option of the program is accepted at run time. This class gives types to the common ones.
+    """
 
     store: str | PathLike[str]
     workers: int
@@ -39,12 +42,18 @@ def check_names(options: Iterable[str], known: Iterable[str]) -> None:
         raise TypeError(f"hlofarm has no option {unknown[0]!r}; it has {', '.join(sorted(known))}")
 
 
+def check_compile_options(options: Collection[str], typed: Iterable[str]) -> None:
+    """Accepts the `typed` names and the program's compile options. The program is asked only if a name is untyped."""
+    if not set(options) <= set(typed):
+        check_names(options, {*typed, *compile_option_names()})
+
+
 def compile_model(source: ModelSource, name: str, options: Mapping[str, object]) -> tuple[bytes, dict[str, Any]]:
     """Returns the artifact, and the counts and times of `hlofarm compile --json`."""
     with tempfile.TemporaryDirectory(prefix="hlofarm-") as folder:
         model, artifact = Path(folder, "model.mlir"), Path(folder, "model.hfx")
         model.write_text(source.text, encoding="utf-8")
-        [report] = ask("compile", {**options, "output": artifact}, model).objects
+        [report] = run_command("compile", {**options, "output": artifact}, model)
         if not report["ok"]:
             raise compile_error(report["error"], name, source.text)
         counts = {key: value for key, value in report.items() if key not in ("model", "artifact", "ok", "error")}
@@ -52,5 +61,5 @@ def compile_model(source: ModelSource, name: str, options: Mapping[str, object])
             files = [Path(folder, f"{index}.bin") for index in range(len(source.weights))]
             for file, weight in zip(files, source.weights, strict=True):
                 file.write_bytes(weight.read().tobytes())
-            counts["peak_bytes"] = ask("embed", {}, artifact, *files).objects[0]["peak_bytes"]
+            counts["peak_bytes"] = run_command("embed", {}, artifact, *files)[0]["peak_bytes"]
         return artifact.read_bytes(), counts

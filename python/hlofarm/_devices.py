@@ -24,7 +24,7 @@ def count_devices(sharding: Any) -> int:
 
 
 def check_one_device(tree: Any, name: str) -> None:
-    """Takes a pytree of arrays, of their shapes, or of shardings."""
+    """Raises an error if a leaf spans several devices. The leaves may be arrays, shapes or shardings."""
     for path, leaf in jax.tree.leaves_with_path(tree):
         if (count := count_devices(leaf)) > 1:
             raise several_devices(name + jax.tree_util.keystr(path), count)
@@ -41,7 +41,10 @@ def check_closed_over(closed_jaxpr: Any) -> None:
 
 
 def check_lowering_for_one_device(context: Any, name: str) -> None:
-    """A traced array's type may not show its devices. Inside `jax.shard_map`, each device makes its own call."""
+    """Checks the mesh at lowering, since a traced array's type may not show its devices.
+
+    The axes of `jax.shard_map` do not count, because each device makes its own call there.
+    """
     axes = context.module_context.axis_context
     if hasattr(axes, "manual_axes"):
         count = math.prod(size for axis, size in axes.mesh.shape.items() if axis not in axes.manual_axes)

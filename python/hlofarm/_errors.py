@@ -1,10 +1,12 @@
 class Error(Exception):
-    """The base of hlofarm's exceptions."""
+    """The base class of hlofarm's exceptions."""
 
 
 class CompileError(Error):
-    """The compiler refused a program, or failed. `filename` and `lineno` are the first place in the user's source
-    that the message names, or None."""
+    """The compiler refused a program, or failed.
+
+    `filename` and `lineno` give the first location in the user's source that the message names, or are None.
+    """
 
     def __init__(self, message: str, filename: str | None = None, lineno: int | None = None) -> None:
         super().__init__(message)

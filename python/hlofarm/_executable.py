@@ -15,7 +15,7 @@ from hlofarm._signature import ArrayType
 
 
 class Executable:
-    """An artifact, loaded on its device. Threads may share it."""
+    """An artifact that is loaded on its device. Threads may share it."""
 
     def __init__(self, data: bytes) -> None:
         self._artifact = load_artifact(data)
@@ -33,9 +33,10 @@ class Executable:
         return self._artifact.results
 
     def __call__(self, *arguments: Any) -> tuple[Any, ...]:
-        """Runs on the leaves of the arguments, and returns a flat tuple of their kind of array: PyTorch, JAX or NumPy.
+        """Runs the artifact on the leaves of the arguments, and returns a flat tuple of results.
 
-        Inside `jax.jit` it is one op. It writes no argument, not even a donated one.
+        The results are PyTorch, JAX or NumPy arrays, like the arguments. Inside `jax.jit` the call is one op.
+        It never writes to an argument, not even a donated one.
         """
         return tuple(self._call(jax.tree.leaves(arguments), donate=False))
 
@@ -69,7 +70,7 @@ class Executable:
 
 
 def load(path: str | PathLike[str]) -> Executable:
-    """Loads a .hfx file. One for a CPU or GPU that this host lacks raises ArtifactError, with the name of that."""
+    """Loads a .hfx file. If this host lacks the file's CPU or GPU, raises an ArtifactError that names it."""
     try:
         return Executable(Path(path).read_bytes())
     except ArtifactError as error:

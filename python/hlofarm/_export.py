@@ -13,7 +13,7 @@ from hlofarm._weights import ModelSource
 
 
 def as_saved(array: NDArray[Any]) -> NDArray[Any]:
-    """A .npz file has no names for the types of ml_dtypes, so they go as raw bytes."""
+    """Views an array of ml_dtypes as raw bytes, since a .npz file has no names for those types."""
     return array.view(f"V{array.itemsize}") if hasattr(ml_dtypes, array.dtype.name) else array
 
 

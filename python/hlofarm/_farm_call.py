@@ -1,4 +1,4 @@
-"""A traced function as one JAX op, which the farm compiles when JAX lowers it: only then is the device known."""
+"""Wraps a traced function in one JAX op. The farm compiles it when JAX lowers it, once the device is known."""
 
 import functools
 import re
@@ -22,6 +22,8 @@ from hlofarm._weights import split_weights
 
 @dataclass(frozen=True, eq=False)
 class Request:
+    """The function that one op stands for, and the options to compile it with."""
+
     name: str
     jaxpr: Any
     donated: tuple[int, ...]
@@ -51,21 +53,19 @@ def lower_request(context: Any, *operands: Any, request: Request, platform: str)
 farm_call = jax.extend.core.Primitive("hlofarm")
 farm_call.multiple_results = True
 farm_call.def_abstract_eval(lambda *_, request: [result.aval for result in request.jaxpr.outvars])
-# With jax.disable_jit the op is met outside any trace.
+# With jax.disable_jit the op is called outside any trace.
 farm_call.def_impl(lambda *arrays, request: request.evaluate(*arrays))
 for each in ("cpu", "cuda"):
     mlir.register_lowering(farm_call, functools.partial(lower_request, platform=each), platform=each)
 
 
 def refuse_effects(jaxpr: Any, name: str) -> None:
-    """JAX takes the op to be pure, and would drop them without a word."""
+    """Raises an error for a side effect. JAX assumes that the op is pure, and would silently drop the effect."""
     for equation in jaxpr.eqns:
         if equation.effects:
-            what = (
-                f"`{equation.primitive}` has a side effect, such as printing or using a Ref, which an artifact cannot"
-            )
-            if place := re.match(r"(.+?):(\d+)[: ]", source_info_util.summarize(equation.source_info)):
-                raise CompileError(f"{place[1]}:{place[2]}: {what}", place[1], int(place[2]))
+            what = f"`{equation.primitive}` has a side effect, such as printing or a Ref, which an artifact cannot have"
+            if location := re.match(r"(.+?):(\d+)[: ]", source_info_util.summarize(equation.source_info)):
+                raise CompileError(f"{location[1]}:{location[2]}: {what}", location[1], int(location[2]))
             raise CompileError(f"{name}: {what}")
 
 
@@ -77,11 +77,11 @@ def uses_rng(jaxpr: Any) -> bool:
 def call_on_farm(
     function: Callable[..., Any], arrays: Sequence[Any], name: str, options: Options, donated: Sequence[int] = ()
 ) -> Any:
-    """Stands for `function(*arrays)` in a trace. Under `jax.grad` or `jax.vmap`, the farm compiles what they make."""
+    """Replaces `function(*arrays)` in a trace. Under `jax.grad` or `jax.vmap`, the transformed function is compiled."""
     closed, shapes = within_hlofarm(lambda: jax.make_jaxpr(function, return_shape=True)(*arrays))
     refuse_effects(closed.jaxpr, name)
     check_closed_over(closed)
-    # Arrays that the function closes over become arguments: they may be tracers, and their values then need no compile.
+    # Closed-over arrays become arguments, because they may be tracers, and so that new values need no new compile.
     jaxpr = closed.jaxpr.replace(constvars=(), invars=(*closed.jaxpr.constvars, *closed.jaxpr.invars))
     request = Request(name, jaxpr, tuple(len(closed.consts) + index for index in donated), options)
 

@@ -21,7 +21,7 @@ _registering = threading.Lock()
 def register_handlers(platform: str) -> None:
     with _registering:
         if platform in _unregistered:
-            # Until its backend has started, JAX queues these, and then registers a handler before the type it needs.
+            # Start the backend first. Until then JAX queues registrations, and replays them in the wrong order.
             jax.devices(platform)
             xla_name, (instantiate, execute, type_id, type_info) = _unregistered.pop(platform)
             name = f"hlofarm_{platform}"
@@ -44,7 +44,7 @@ def lower_call(context: Any, *operands: Any, get_artifact: Callable[[], Artifact
     if any(array.dtype in (DTYPES["s4"], DTYPES["u4"]) for array in artifact.parameters + artifact.results):
         raise TypeError("JAX packs 4-bit integers and an artifact does not; pass and return them as 8-bit ones")
     register_handlers(artifact.platform)
-    # It must last until XLA has compiled the program, which owns it from then on.
+    # The artifact must stay loaded until XLA has compiled the program, which owns it from then on.
     context.module_context.add_keepalive(artifact)
     artifact.native.publish(artifact.name)
     scratch = [ArrayType((artifact.native.scratch_bytes,), np.dtype(np.uint8))] if artifact.platform == "cuda" else []
@@ -75,13 +75,13 @@ mlir.register_lowering(artifact_call, lower_call)
 
 
 def as_stored(array: Any) -> Any:
-    """JAX lowers a typed random key to its integers, and the tangent of an integer to a predicate."""
+    """Converts an array as JAX's lowering does: a random key to integers, and an integer's tangent to booleans."""
     if array.dtype == jax.dtypes.float0:
         return np.zeros(array.shape, bool)
     return jax.random.key_data(array) if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key) else array
 
 
 def call_in_jax(artifact: Artifact, arguments: Sequence[Any]) -> Any:
-    """Only for use while JAX traces."""
+    """Adds a call of the artifact to the program that JAX is tracing."""
     # JAX's caches hold a parameter weakly only if it is a function, and would otherwise keep the artifact loaded.
     return artifact_call.bind(*map(as_stored, arguments), get_artifact=lambda: artifact)

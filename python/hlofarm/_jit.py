@@ -6,7 +6,7 @@ from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, cast, ov
 
 import jax
 
-from hlofarm._compile import Options, check_names
+from hlofarm._compile import Options, check_compile_options
 from hlofarm._devices import check_arguments_on_one_device, check_closed_over, check_one_device
 from hlofarm._export import write_model
 from hlofarm._farm_call import call_on_farm
@@ -29,12 +29,12 @@ class JitOptions(JaxOptions, Options, total=False):
 
 
 def stored_arrays(arguments: Any) -> list[Any]:
-    """The arrays that an artifact takes for the arguments of a traced call, where only static ones are no tracers."""
+    """Returns the arrays that an artifact takes for a traced call. Static arguments are left out."""
     return [as_stored(leaf) for leaf in jax.tree.leaves(arguments) if isinstance(leaf, jax.core.Tracer)]
 
 
 class Jitted(Generic[P, R]):
-    """What `hlofarm.jit` returns. JAX dispatches its calls, to a program whose one op is the artifact."""
+    """The result of `hlofarm.jit`. JAX dispatches each call to a program whose only op is the artifact."""
 
     def __init__(self, function: Callable[P, R], options: JitOptions) -> None:
         if not callable(function):
@@ -62,8 +62,8 @@ class Jitted(Generic[P, R]):
                 args, kwargs = tree.unflatten(given.get(index, leaf) for index, leaf in enumerate(leaves))
                 return function(*args, **kwargs)
 
-            facts = jax.tree.leaves(argument_reader.trace(*args, **kwargs).args_info)
-            donated = [index for index, fact in enumerate(facts) if fact.donated]
+            infos = jax.tree.leaves(argument_reader.trace(*args, **kwargs).args_info)
+            donated = [index for index, info in enumerate(infos) if info.donated]
             return call_on_farm(of_arrays, [leaves[index] for index in traced], name, for_farm, donated)
 
         self._on_farm = jax.jit(wraps(on_farm), **for_jax)
@@ -95,11 +95,11 @@ def jit(function: Callable[P, R], /, **options: Unpack[JitOptions]) -> Jitted[P,
 @overload
 def jit(**options: Unpack[JitOptions]) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 def jit(function: Callable[..., Any] | None = None, /, **options: Unpack[JitOptions]) -> Any:
-    """Stands in for `jax.jit`: the farm compiles the function once for each signature, and hlofarm's runtime runs it.
+    """Replaces `jax.jit`: the farm compiles the function once for each signature, and hlofarm's runtime runs it.
 
     It takes JAX's options for static and donated arguments, and those of `hlofarm.Options`.
     """
     for name in ("in_shardings", "out_shardings"):
         check_one_device(options.get(name), name)
-    check_names(options, JitOptions.__annotations__)
+    check_compile_options(options, JitOptions.__annotations__)
     return functools.partial(jit, **options) if function is None else Jitted(function, options)

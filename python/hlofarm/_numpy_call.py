@@ -11,14 +11,14 @@ from hlofarm._signature import check_arguments, check_count
 
 
 def as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
-    """NumPy hands over no type of ml_dtypes. This copies only an array that is not dense and row-major."""
+    """Views the array as bytes, since NumPy cannot export ml_dtypes. It is copied unless it is dense and row-major."""
     return array.ravel().view(np.uint8)
 
 
 def call_with_numpy(artifact: Artifact, leaves: Sequence[Any]) -> list[NDArray[Any]]:
     check_count(artifact.parameters, leaves)
     arguments = [
-        # As in NumPy's own functions, a Python number takes the type that it meets if it is of that kind.
+        # As in NumPy's own functions, a Python number takes the parameter's type if both are of the same kind.
         np.asarray(leaf, np.result_type(leaf, parameter.dtype) if type(leaf) in (int, float, complex) else None)
         for leaf, parameter in zip(leaves, artifact.parameters, strict=True)
     ]

@@ -1,12 +1,12 @@
-"""Runs the `hlofarm` program, which is the farm's only client."""
+"""Runs the `hlofarm` program, through which this package talks to the farm."""
 
+import functools
 import json
 import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,21 +18,22 @@ FARM_AT_FAULT = 3
 TUNED_LIBRARIES = ("libcublasLt.so", "libcudnn.so")
 
 
-@dataclass(frozen=True)
-class Answer:
-    objects: list[dict[str, Any]]
-    errors: str
-
-
 def flags_of(options: Mapping[str, object]) -> list[str]:
-    given = {name.replace("_", "-"): value for name, value in options.items() if value is not None}
-    return [
-        f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items() if value is not False
-    ]
+    """Spells each keyword as a flag: `matmul_precision="highest"` becomes `--matmul-precision=highest`."""
+    flags = []
+    for keyword, value in options.items():
+        flag = "--" + keyword.replace("_", "-")
+        if value is True:
+            flags.append(flag)
+        elif isinstance(value, list | tuple):
+            flags.append(f"{flag}={','.join(map(str, value))}")
+        elif value is not None and value is not False:
+            flags.append(f"{flag}={value}")
+    return flags
 
 
 def environment_with_our_libraries() -> dict[str, str]:
-    """JAX and PyTorch bring their own cuBLASLt and cuDNN. An artifact is tuned with those that it will run with."""
+    """Makes the program tune with the cuBLASLt and cuDNN of this process, since JAX and PyTorch bring their own."""
     mappings = [line.split(maxsplit=5) for line in os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()]
     files = dict.fromkeys(fields[-1] for fields in mappings)
     folders = [os.path.dirname(file) for file in files if os.path.basename(file).startswith(TUNED_LIBRARIES)]
@@ -40,8 +41,8 @@ def environment_with_our_libraries() -> dict[str, str]:
     return {**os.environ, "LD_LIBRARY_PATH": path} if folders else dict(os.environ)
 
 
-def ask(command: str, options: Mapping[str, object], *operands: object) -> Answer:
-    """Returns the JSON objects that the command prints, also where they tell of a model that failed."""
+def run_command(command: str, options: Mapping[str, object], *operands: object) -> list[dict[str, Any]]:
+    """Returns the JSON objects that the command prints, including those that report a failed model."""
     words = [str(PROGRAM), command, "--json", *flags_of(options), "--", *map(str, operands)]
     errors = ""
     with tempfile.TemporaryFile() as output:
@@ -57,7 +58,7 @@ def ask(command: str, options: Mapping[str, object], *operands: object) -> Answe
         assert process.stderr is not None
         try:
             for line in process.stderr:
-                # A note, such as that the farm lacks a worker, is of use only during the wait.
+                # A note, such as that the farm lacks a worker, is only useful during the wait, so it is shown at once.
                 if line.startswith("hlofarm: ") and not line.startswith("hlofarm: error"):
                     sys.stderr.write(line)
                 else:
@@ -76,4 +77,10 @@ def ask(command: str, options: Mapping[str, object], *operands: object) -> Answe
         raise FarmError(errors)
     if process.returncode != 0 and not objects:
         raise Error(errors or f"`hlofarm {command}` ended with status {process.returncode}")
-    return Answer(objects, errors)
+    return objects
+
+
+@functools.cache
+def compile_option_names() -> frozenset[str]:
+    """Returns the keyword of each row in the program's table of compile options."""
+    return frozenset(subprocess.check_output([PROGRAM, "options"], stdin=subprocess.DEVNULL, text=True).split())

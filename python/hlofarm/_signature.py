@@ -1,4 +1,4 @@
-"""The types of an artifact's parameters and results."""
+"""Describes and checks the types of an artifact's parameters and results."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -23,6 +23,8 @@ DTYPES: dict[str, np.dtype[Any]] = {
 
 
 class ArrayType(NamedTuple):
+    """The shape and element type of a parameter or a result."""
+
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 

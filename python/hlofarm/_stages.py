@@ -1,4 +1,4 @@
-"""Compiling ahead of time, from shapes alone."""
+"""Compiles a function ahead of time, from shapes alone."""
 
 import contextvars
 import functools
@@ -11,7 +11,7 @@ from typing import Any, TypeVar, Unpack
 import jax
 from jax.extend import source_info_util
 
-from hlofarm._compile import Options, check_names, compile_model
+from hlofarm._compile import Options, check_compile_options, compile_model
 from hlofarm._executable import Executable
 from hlofarm._weights import ModelSource, split_weights
 
@@ -20,7 +20,7 @@ T = TypeVar("T")
 # Keeps this package out of source locations, which errors quote and the digest of a model covers.
 source_info_util.register_exclusion(str(Path(__file__).parent))
 
-# Set while JAX works on a program that hlofarm is to compile. A `hlofarm.jit` inside it is then a plain call.
+# This is set while JAX works on a program for hlofarm. A `hlofarm.jit` inside that program is a plain call.
 for_hlofarm = contextvars.ContextVar("for_hlofarm", default=False)
 
 
@@ -52,7 +52,7 @@ class Lowered:
         self._wide_types = jax.enable_x64.value
 
     def as_text(self, target: str = "cpu") -> str:
-        """StableHLO, with source locations."""
+        """Returns the function as StableHLO text, with source locations."""
         text: str = self._lower_for(target).as_text(debug_info=True)
         return text
 
@@ -64,8 +64,8 @@ class Lowered:
         return split_weights(self._lower_for(target))
 
     def compile(self, **options: Unpack[Options]) -> "Compiled":
-        """The options add to those of `hlofarm.jit`. The default target is JAX's default device."""
-        check_names(options, Options.__annotations__)
+        """Compiles with these options on top of those of `hlofarm.jit`. The default target is JAX's default device."""
+        check_compile_options(options, Options.__annotations__)
         chosen: Options = {**self._options, **options}
         target = chosen["target"] = chosen.get("target") or default_target()
         return Compiled(*compile_model(self._source(target), self._traced.fun_name, chosen), Signature(self._traced))
@@ -76,7 +76,7 @@ def default_target() -> str:
 
 
 class Signature:
-    """The pytrees around an artifact's flat arrays."""
+    """The pytrees that give structure to an artifact's flat arguments and results."""
 
     def __init__(self, traced: Any) -> None:
         self.arguments = jax.tree.structure(traced.args_info)
@@ -106,7 +106,7 @@ class Compiled:
         return Executable(self._data)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Takes the function's arguments without the static ones."""
+        """Runs the artifact on the function's arguments. Leave out the static ones."""
         leaves, tree = jax.tree.flatten((args, kwargs))
         if tree != self._signature.arguments:
             raise TypeError(f"the function was compiled for {self._signature.arguments}, and was given {tree}")

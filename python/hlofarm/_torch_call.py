@@ -17,7 +17,7 @@ def torch_dtype(array: ArrayType) -> torch.dtype:
 
 
 def device_of(artifact: Artifact, tensors: Sequence[torch.Tensor]) -> torch.device:
-    """That of the results: the artifact's, unless all the arguments are on the CPU."""
+    """Returns the device for the results. It is the artifact's, unless all the arguments are on the CPU."""
     host = torch.device("cpu")
     own = torch.device("cuda", 0) if artifact.platform == "cuda" else host
     for index, tensor in enumerate(tensors):
@@ -41,7 +41,7 @@ def run(tensors: list[torch.Tensor], name: str) -> list[torch.Tensor]:
     results = empty_results(tensors, name)
     arguments = [tensor.detach().resolve_conj().resolve_neg().contiguous() for tensor in tensors]
     if any(tensor.is_cuda for tensor in arguments):
-        # The run takes its place in the current stream, so PyTorch may reuse this memory as it does after its own ops.
+        # The run is queued on the current stream, so PyTorch may reuse this memory as it does after its own ops.
         scratch = torch.empty(native.scratch_bytes, dtype=torch.uint8, device="cuda:0")
         native.run(arguments, results, scratch.data_ptr(), torch.cuda.current_stream(0).cuda_stream)
     else:

@@ -21,7 +21,7 @@ def export(module: torch.nn.Module, args: Sequence[Any]) -> Any:
     program = torch.export.export(module, tuple(args)).run_decompositions().run_decompositions(DECOMPOSITIONS)
     for spec in program.graph_signature.output_specs:
         if spec.kind != OutputKind.USER_OUTPUT:
-            raise CompileError(f"the module writes to `{spec.target}`, which an artifact cannot; is it in eval mode?")
+            raise CompileError(f"the module writes to `{spec.target}`, which an artifact cannot do; try `eval()`")
     return program
 
 
@@ -50,7 +50,7 @@ class Interpreter(JaxInterpreter):  # type: ignore[misc]
 
 
 def as_jax_function(program: Any, name: str) -> tuple[Callable[..., list[Any]], list[Any]]:
-    """Also returns the types of its arguments: the weights, and then the inputs."""
+    """Returns the JAX function and the types of its arguments: first the weights, and then the inputs."""
     results = [array_type(node) for node in program.graph.output_node().args[0]]
 
     def forward(*arrays: Any) -> list[Any]:

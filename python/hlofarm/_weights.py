@@ -23,7 +23,9 @@ MIN_WEIGHT_BYTES = 8 << 10
 
 @dataclass(frozen=True)
 class Weight:
-    value: Any  # An MLIR attribute.
+    """A large constant of the model."""
+
+    value: Any  # This is an MLIR attribute.
     type: ArrayType
 
     @property
@@ -31,7 +33,7 @@ class Weight:
         return math.prod(self.type.shape) * self.type.dtype.itemsize
 
     def read(self) -> NDArray[Any]:
-        # Only MLIR's printer gives the bytes of every element type, and only that of an op prints them as hex.
+        # Only MLIR's printer gives the bytes of every element type, and it prints hex only for a whole op.
         with self.value.context, ir.Location.unknown():
             holder = ir.Operation.create("stablehlo.constant", [self.value.type], attributes={"value": self.value})
             digits = holder.get_asm(assume_verified=True).split('"')[1]
@@ -40,6 +42,8 @@ class Weight:
 
 @dataclass(frozen=True)
 class ModelSource:
+    """A model's text, and the values of its last parameters if constants were taken out of it."""
+
     text: str
     weights: list[Weight]
 
@@ -82,7 +86,7 @@ def replace(op: Any, values: Any) -> None:
 
 
 def hoist_weights(module: Any) -> list[Weight]:
-    """Changes the module, if its constants are large, and returns the values of its new parameters."""
+    """Turns the module's large constants into parameters if together they are too large, and returns their values."""
     functions = {op.name.value: op.operation for op in module.regions[0].blocks[0] if op.operation.name == "func.func"}
     constants: dict[str, list[tuple[Any, Weight]]] = {name: [] for name in functions}
     calls: dict[str, list[tuple[Any, str]]] = {name: [] for name in functions}
@@ -107,14 +111,14 @@ def hoist_weights(module: Any) -> list[Weight]:
         for op, callee in calls[name]:
             if added := [parameters[weight] for weight in needed_by(callee)]:
                 attributes = {key: op.attributes[key] for key in op.attributes}
-                place = {"loc": op.location, "ip": ir.InsertionPoint(op)}
-                call = ir.Operation.create(op.name, op.results.types, [*op.operands, *added], attributes, **place)
+                position = {"loc": op.location, "ip": ir.InsertionPoint(op)}
+                call = ir.Operation.create(op.name, op.results.types, [*op.operands, *added], attributes, **position)
                 replace(op, call.results)
     return needed_by("main")
 
 
 def split_weights(lowered: Any) -> ModelSource:
-    """Takes what JAX's `lower` returns."""
+    """Splits the result of JAX's `lower` into the model's text and its large constants."""
     original = lowered.compiler_ir()
     with original.context:
         # JAX caches the original. A clone shares its constants.

@@ -19,13 +19,13 @@ __all__ = ["CompiledModule", "as_op", "compile"]
 
 
 def as_op(executable: Executable) -> Callable[..., tuple[torch.Tensor, ...]]:
-    """A function of tensors that calls the custom op `hlofarm::run`, which `torch.compile` keeps as one node."""
+    """Returns a function that calls the custom op `hlofarm::run`, which `torch.compile` keeps as one node."""
 
     def op(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return tuple(run_op(list(tensors), name))
 
     name = executable._artifact.name
-    op.__dict__["executable"] = executable  # Keeps it loaded.
+    op.__dict__["executable"] = executable  # This keeps the artifact loaded.
     return op
 
 
@@ -41,9 +41,10 @@ class CompiledModule:
             for spec in program.graph_signature.input_specs
             if spec.kind != InputKind.USER_INPUT
         ]
-        """The module's parameters, buffers and constants. They share its memory, so updates in place count."""
+        """The module's parameters, buffers and constants. They share its memory, so in-place updates take effect."""
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Writes the .hfx file. The weights are not in it, since they are parameters."""
         self._compiled.save(path)
 
     def __call__(self, *args: Any) -> Any:
@@ -58,7 +59,7 @@ def compile(module: torch.nn.Module, args: Sequence[Any], /, **options: Unpack[O
 
     The default target is the device of the tensors.
     """
-    # Importing torchax registers a device with PyTorch, which a user of `as_op` alone is spared.
+    # Importing torchax registers a device with PyTorch. Import it late, so that `as_op` alone does not do that.
     from hlofarm._torch_export import as_jax_function, export
 
     program = export(module, args)

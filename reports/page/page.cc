@@ -7,7 +7,7 @@
 namespace hlofarm {
 
 std::string WritePage(const PageContents& contents) {
-  // With no "<" in it, nothing that a model names can end the script element.
+  // Escaping "<" ensures that no name from a model can end the script element.
   const std::string data = absl::StrReplaceAll(PageJson(contents), {{"<", "\\u003c"}});
   return absl::StrReplaceAll(kPageTemplate, {{"PAGE_DATA", data}});
 }

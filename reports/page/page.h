@@ -1,19 +1,20 @@
-// One HTML file about an artifact, which loads nothing else. page.js draws it from JSON inside the file.
+// Writes a self-contained HTML page about an artifact. page.js draws it from JSON inside the file.
 #pragma once
 
 #include <optional>
 #include <string>
 
-#include "reports/profile.h"
-#include "reports/trace.h"
+#include "reports/compile/trace.h"
+#include "reports/profile/profile.h"
 
 namespace hlofarm {
 
+// All that the page shows.
 struct PageContents {
   std::string name;
   DescribedArtifact described;
   std::optional<Timeline> timeline;
-  absl::StatusOr<Profile> profile = absl::CancelledError("nothing was run");  // Or why it was not run.
+  absl::StatusOr<Profile> profile = absl::CancelledError("nothing was run");  // An error says why it was not run.
 };
 
 std::string WritePage(const PageContents& contents);

@@ -15,7 +15,7 @@ const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
-const most = (items, of) => items.reduce((largest, item) => Math.max(largest, of(item)), -Infinity);
+const largest = (items, of) => items.reduce((max, item) => Math.max(max, of(item)), -Infinity);
 const percent = (part, whole) => `${(whole > 0 ? (100 * part) / whole : 0).toFixed(1)}%`;
 
 function time(seconds) {
@@ -103,8 +103,8 @@ function compileTime(jobs) {
 }
 
 function timeline(jobs) {
-  const first = -most(jobs, (job) => -job.start);
-  const span = most(jobs, (job) => job.start + job.seconds) - first || 1;
+  const first = -largest(jobs, (job) => -job.start);
+  const span = largest(jobs, (job) => job.start + job.seconds) - first || 1;
   const lanes = groups(jobs, (job) => job.slot).sort((one, other) => one.key - other.key);
   const laneHeight = lanes.length > 16 ? 14 : 24;
   const height = lanes.length * laneHeight;
@@ -208,7 +208,7 @@ function computation(each, compileSeconds) {
     each.sources.length > 0 ? note(`From ${list(each.sources, 12)}`) : null,
     kernels.length > 0 ? note(`In a run: ${kernels.map((one) => `${one.name} ${time(one.seconds)}`).join(", ")}`) : null,
     table(["Back end", "Config", "Time", "Outcome"], outcomes),
-    page.regions ? html("pre", {}, page.regions[each.number - 1]) : null);
+    page.hlo ? html("pre", {}, page.hlo[each.number - 1]) : null);
 }
 
 function candidates() {

@@ -25,7 +25,7 @@ class Addition : public Workspace {
                       .results = {kVector},
                       .donors = {0},
                       .scratch_bytes = 2000};
-    const int add = AddLaunchRoutine(artifact, AddKernel(3), 3);
+    const int add = AddLaunchComputation(artifact, AddKernel(3), 3);
     artifact.routines[add].ops = {"add"};
     artifact.routines[add].choice = {.winner = {"llvm", "wide", 1500},
                                      .others = {{"llvm", "narrow", 2500}, {"xnnpack", "odd", 0, "it hung"}}};

@@ -22,7 +22,7 @@ def hlofarm(folder, *arguments):
 
 
 def rendered(folder, *arguments):
-    """What the page's script drew, which must have logged nothing."""
+    """Returns what the page's script drew, and checks that it logged no error."""
     hlofarm(folder, "report", *arguments, "-o", "page.html")
     offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     flags = ["--headless", "--no-sandbox", "--enable-logging=stderr", f"--user-data-dir={folder / 'profile'}"]

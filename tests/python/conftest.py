@@ -14,7 +14,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 def pytest_configure(config):
     for need in ("gpu", "toolkit", "triton"):
-        config.addinivalue_line("markers", f"{need}: skipped where that is missing, so CTest runs it apart")
+        config.addinivalue_line("markers", f"{need}: the test is skipped without it, so CTest runs it separately")
 
 
 def pytest_sessionfinish(session, exitstatus):
@@ -25,7 +25,7 @@ def pytest_sessionfinish(session, exitstatus):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_settings(tmp_path_factory):
+def isolated_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("HLOFARM_COORDINATOR", "HLOFARM_KEYS", "HLOFARM_STORE", "HLOFARM_TARGET"):
             patch.delenv(name, raising=False)

@@ -1,4 +1,4 @@
-"""The C runtime as it is installed. tests/runtime has the tests of its functions."""
+"""Tests the installed C library. The tests of its functions are in tests/runtime."""
 
 import os
 import shlex
@@ -51,6 +51,6 @@ def test_the_library_is_the_runtime_alone(library):
     exported = output_of("nm", "--dynamic", "--defined-only", "--just-symbols", library[1]).split()
     assert exported and all(name.lower().startswith("hlofarm") for name in exported)
     contents = (output_of("ldd", library[1]) + output_of("nm", "--demangle", library[1])).replace(str(library[0]), "")
-    assert "hlofarm::Runner" in contents
-    for name in ("llvm::", "libLLVM", "rocksdb", "zmq", "hlofarm::Computation"):
+    assert "Executable::" in contents
+    for name in ("llvm::", "libLLVM", "rocksdb", "zmq", "::Computation"):
         assert name not in contents

@@ -45,7 +45,7 @@ def test_exporting_donates_nothing(run_exported):
 
 @pytest.fixture
 def with_weights(monkeypatch):
-    """A function whose weights count as large. Some are closed over by a jitted function inside a loop."""
+    """Returns a function whose weights count as large. Some are closed over by a jitted function inside a loop."""
     monkeypatch.setattr(hlofarm._weights, "MAX_BYTES_IN_TEXT", 1000)
     draw = np.random.default_rng(0).integers
     outer, inner = (jnp.asarray(draw(-1, 2, (128, 128)), dtype) for dtype in (jnp.float32, jnp.bfloat16))

@@ -1,4 +1,4 @@
-"""What the runtime asks of the GPU driver, seen with a fake one. Each test needs a process of its own for that."""
+"""Tests the runtime's calls to the GPU driver with a fake driver, which needs a new process for each test."""
 
 import ctypes
 import os

@@ -24,7 +24,7 @@ def check_close(actual, expected):
 
 @pytest.fixture
 def compiles(monkeypatch):
-    """The names of the functions that went to the compiler."""
+    """Collects the names of the functions that are sent to the compiler."""
     names, real = [], hlofarm._farm_call.compile_model
     monkeypatch.setattr(hlofarm._farm_call, "compile_model", lambda *all: names.append(all[1]) or real(*all))
     return names
@@ -54,7 +54,7 @@ def test_each_signature_is_compiled_once(compiles):
 
 def test_an_artifact_is_unloaded_with_the_last_program_that_calls_it(target):
     def loaded():
-        # Each round frees what the entries that the last one took out of JAX's caches held.
+        # A collection evicts entries from JAX's caches, and only the next one frees what they held.
         while gc.collect():
             pass
         return len(hlofarm._artifact.by_name)
@@ -68,7 +68,7 @@ def test_an_artifact_is_unloaded_with_the_last_program_that_calls_it(target):
     assert loaded() == before
 
 
-def test_jax_is_left_only_the_call(target):
+def test_jax_compiles_only_a_custom_call(target):
     text = jax.jit(hlofarm.jit(jnp.tanh)).lower(random(4)).as_text()
     assert f"custom_call @hlofarm_{target}" in text
     assert "stablehlo.tanh" not in text
@@ -104,7 +104,7 @@ def test_buffers_may_move_between_calls(target, backend):
         np.testing.assert_allclose(ours(*arguments), theirs(*arguments), rtol=1e-2, atol=1e-2)
 
 
-def test_calls_keep_their_place_among_jax_s_own_work(target):
+def test_calls_are_ordered_with_jax_s_own_work(target):
     slow = jax.jit(lambda x, i: (x @ x @ x) * 0 + i)
     double = hlofarm.jit(lambda x: x @ jnp.eye(len(x)) * 2)
     x = jnp.ones((4096, 4096) if target == "cuda" else (64, 64))
@@ -208,6 +208,13 @@ def test_wrong_options_are_named():
         hlofarm.jit(abs, in_shardings=None)
     with pytest.raises(ValueError, match="--tune: hard not in"):
         hlofarm.jit(abs, tune="hard")(1.0)
+
+
+def test_every_compile_option_of_the_program_is_a_keyword():
+    lowered = hlofarm.jit(jnp.negative).lower(1.0)
+    assert lowered.compile(target="cpu", library_fusion=["dot", "reduce"])(1.0) == -1
+    with pytest.raises(ValueError, match="sort"):
+        lowered.compile(library_fusion="sort")
 
 
 def test_the_training_example_follows_jax(target, check_training):

@@ -1,4 +1,4 @@
-"""The examples that download weights."""
+"""Tests the examples that download weights."""
 
 import runpy
 from pathlib import Path

@@ -10,7 +10,7 @@ import hlofarm.torch
 
 
 @pytest.fixture(autouse=True)
-def exact_products(monkeypatch):
+def exact_matmuls(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     torch.manual_seed(0)
 
@@ -55,7 +55,7 @@ def test_an_artifact_is_one_op_under_torch_compile(target):
     assert nodes.count("hlofarm.run.default") == 1
 
 
-def test_runs_keep_their_place_in_each_thread_s_stream(target):
+def test_runs_are_ordered_on_each_thread_s_stream(target):
     size = 4096 if target == "cuda" else 64
     op = hlofarm.torch.as_op(layer_for(target, size).executable)
 
@@ -73,7 +73,7 @@ def test_a_resnet_matches_pytorch(target):
     model = torchvision.models.resnet18().to(target)
     images = torch.randn(2, 3, 64, 64, device=target)
     with torch.no_grad():
-        model(images)  # Moves the running statistics off their trivial start.
+        model(images)  # This moves the running statistics away from their initial values.
         compiled = hlofarm.torch.compile(model.eval(), (images,))
         torch.testing.assert_close(compiled(images), model(images), rtol=1e-3, atol=1e-4)
 

@@ -1,0 +1,42 @@
+// The commands cancel, retry and remove, which differ only in the change that they request.
+#include "cli/commands.h"
+#include "cli/flags/farm_flags.h"
+#include "reports/farm/farm_report.h"
+
+namespace hlofarm {
+namespace {
+
+using Change = ChangeBatch::Change;
+
+struct ChangeFlags {
+  ChangeBatch request;
+  FarmFlags farm;
+};
+
+ExitStatus RunChange(const ChangeFlags& flags, FarmClient& client) {
+  const auto status = client.Call<BatchStatus>(flags.request);
+  if (!status.ok()) return FailOnFarm(flags.farm, flags.request.id, status.status());
+  const bool is_removed = flags.request.change == Change::kRemove && !flags.farm.json;
+  Print(is_removed ? Cat("batch ", status->id, " is removed\n") : FormatBatch(*status, flags.farm.json));
+  return ExitStatus::kDone;
+}
+
+Command ChangeCommand(Change change, std::string name, std::string help) {
+  const auto flags = std::make_shared<ChangeFlags>(ChangeFlags{.request = {.change = change}});
+  const Flag admin{"--admin", &flags->farm.admin, "Use the admin's key, which can change any batch"};
+  return ClientCommand(std::move(name), std::move(help), flags, {BatchIdArgument(flags->request.id), admin}, RunChange);
+}
+
+}  // namespace
+
+Command CancelCommand() { return ChangeCommand(Change::kCancel, "cancel", "Stops a batch's unfinished models."); }
+
+Command RetryCommand() {
+  return ChangeCommand(Change::kRetry, "retry", "Queues a batch's failed and cancelled models again.");
+}
+
+Command RemoveCommand() {
+  return ChangeCommand(Change::kRemove, "remove", "Removes a finished batch, so that its artifacts can be evicted.");
+}
+
+}  // namespace hlofarm

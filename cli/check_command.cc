@@ -1,0 +1,103 @@
+#include <algorithm>
+#include <cmath>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/numbers.h"
+#include "cli/commands.h"
+#include "cli/flags/program_files.h"
+#include "cli/flags/run_files.h"
+#include "compiler/interpreter/interpreter.h"
+#include "reports/results/results.h"
+#include "runtime/calls/handler_table.h"
+
+namespace hlofarm {
+namespace {
+
+struct CheckFlags {
+  std::string model;
+  std::string artifact;
+  std::string inputs;
+  std::string tolerance;
+};
+
+int FewestMantissaBits(const Computation& computation, absl::flat_hash_set<const Computation*>& seen) {
+  int bits = Info(Type::kF64).mantissa_bits;
+  for (const Instruction& instruction : computation.instructions) {
+    for (const Shape& shape : instruction.shapes()) {
+      if (IsFloat(RealType(shape.type))) bits = std::min(bits, Info(RealType(shape.type)).mantissa_bits);
+    }
+    for (const Body& body : instruction.bodies) {
+      if (seen.insert(body.get()).second) bits = std::min(bits, FewestMantissaBits(*body, seen));
+    }
+  }
+  return bits;
+}
+
+bool UsesTf32(const ComputationStep& step) {
+  const auto* call = std::get_if<ExternalCall>(&step);
+  return call != nullptr && InspectCall(*call).value_or(CallInfo()).uses_tf32;
+}
+
+// Returns the error that leaves half the digits of the least precise float that the model computes with.
+double DefaultTolerance(const Computation& entry, const Artifact& artifact) {
+  constexpr int kTf32MantissaBits = 10;
+  absl::flat_hash_set<const Computation*> seen;
+  int bits = FewestMantissaBits(entry, seen);
+  for (const CompiledComputation& computation : artifact.computations) {
+    if (std::ranges::any_of(computation.steps, UsesTf32)) bits = std::min(bits, kTf32MantissaBits);
+  }
+  return std::exp2(-(bits + 1) / 2.0);
+}
+
+ExitStatus Check(const CheckFlags& flags) {
+  double tolerance = 0;
+  if (!flags.tolerance.empty() &&
+      !(absl::SimpleAtod(flags.tolerance, &tolerance) && std::isfinite(tolerance) && tolerance >= 0)) {
+    return FailUsage(Invalid("--tolerance takes a number that is not negative, such as 1e-3"));
+  }
+  const auto module = LoadModel(flags.model);
+  if (!module.ok()) return Fail(flags.model, module.status());
+  const Computation& entry = module->entry;
+  auto described = LoadDescribedArtifact(flags.artifact);
+  if (!described.ok()) return Fail(flags.artifact, described.status());
+  Artifact& artifact = described->artifact;
+  if (artifact.parameters != module->ParameterShapes() || artifact.results != entry.ShapesOf(entry.results)) {
+    return Fail(flags.artifact, Invalid("its parameters or results differ from the model's; compile the model again"));
+  }
+  if (artifact.takes_seed != module->takes_seed) {
+    return Fail(flags.artifact, Invalid("it does not use rng as the model does; compile the model again"));
+  }
+  if (flags.tolerance.empty()) tolerance = DefaultTolerance(entry, artifact);
+  auto arguments = LoadInputs(flags.inputs, artifact.parameters);
+  if (!arguments.ok()) return Fail(flags.inputs, arguments.status());
+  // Both must draw the same numbers, so the seed becomes an ordinary argument.
+  if (std::exchange(artifact.takes_seed, false)) {
+    artifact.parameters.push_back(arguments->emplace_back(Tensor::Scalar(Type::kU64, 0)).shape());
+  }
+
+  const auto executable = LoadExecutable(flags.artifact, std::move(artifact));
+  if (!executable.ok()) return Fail(flags.artifact, executable.status());
+  const auto actual = CallOnHost(**executable, *arguments);
+  if (!actual.ok()) return Fail(flags.artifact, actual.status());
+  const auto expected = Evaluate(entry, *arguments);
+  if (!expected.ok()) return Fail(flags.model, expected.status());
+  const absl::StatusOr<std::string> agreement = CompareResults(*actual, *expected, tolerance);
+  Print(agreement.value_or(""));
+  return Finish(flags.artifact, agreement.status());
+}
+
+}  // namespace
+
+Command CheckCommand() {
+  const auto flags = std::make_shared<CheckFlags>();
+  return {.name = "check",
+          .help = "Compares an artifact's results with the interpreter's.",
+          .flags = {ModelArgument(flags->model),
+                    ArtifactArgument(flags->artifact),
+                    InputsFlag(flags->inputs),
+                    {"--tolerance", &flags->tolerance,
+                     "Allow this relative error (default: half the digits of the model's narrowest float)", "X"}},
+          .run = [flags] { return Check(*flags); }};
+}
+
+}  // namespace hlofarm

@@ -1,0 +1,55 @@
+#include "cli/flags/farm_flags.h"
+
+#include "cli/commands.h"
+#include "client/user_folders.h"
+
+namespace hlofarm {
+
+std::vector<Flag> DeclareFlags(FarmFlags& flags, bool is_optional) {
+  return {{.names = "--coordinator",
+           .value = &flags.coordinator,
+           .help = "Use the running farm at this address, such as tcp://127.0.0.1:7070",
+           .placeholder = "ADDRESS",
+           .required = !is_optional,
+           .typed = &flags.coordinator_was_typed},
+          {"--keys", &flags.keys, "Read the running farm's keys from this folder", "DIR", /*required=*/!is_optional},
+          SecondsFlag("--connect-timeout", flags.connect_timeout_seconds,
+                      "Give up if the coordinator is silent for this long"),
+          JsonFlag(flags.json)};
+}
+
+Flag BatchIdArgument(std::string& id) { return Required({"BATCH_ID", &id, "The id that `hlofarm submit` printed"}); }
+
+Flag ReconnectFlag(FarmFlags& flags) {
+  return SecondsFlag("--reconnect-timeout", flags.reconnect_timeout_seconds,
+                     "Once the coordinator has answered, give up if it is silent for this long");
+}
+
+ExitStatus WithFarm(const FarmFlags& flags, const std::function<ExitStatus(FarmConnection&)>& use) {
+  if (flags.keys.empty()) return FailUsage(Invalid("a running farm needs --keys DIR, or HLOFARM_KEYS"));
+  auto keys = LoadClientKeys(flags.keys, flags.admin);
+  if (!keys.ok()) return Fail(flags.keys, keys.status());
+  const std::chrono::seconds timeout(flags.connect_timeout_seconds);
+  const auto farm = ConnectToFarm(flags.coordinator, *std::move(keys), timeout, ProgramCompiler());
+  return farm.ok() ? use(**farm) : Fail(flags.coordinator, farm.status(), ExitStatus::kUsage);
+}
+
+ExitStatus WithClient(const FarmFlags& flags, const std::function<ExitStatus(FarmClient&)>& use) {
+  return WithFarm(flags, [&](FarmConnection& farm) {
+    const Alarm never_raised;
+    const auto client = FarmClient::Open(farm, never_raised);
+    return client.ok() ? use(**client) : Fail(flags.coordinator, client.status(), ExitStatus::kUsage);
+  });
+}
+
+ExitStatus FailOnFarm(const FarmFlags& flags, std::string_view location, const absl::Status& error) {
+  return IsFarmFault(error) ? Fail(flags.coordinator, error, ExitStatus::kUnreachable) : Fail(location, error);
+}
+
+absl::StatusOr<std::string> ChooseStore(const std::string& flag) {
+  std::string store = flag.empty() ? UserCacheFolder("store").string() : flag;
+  if (store.empty()) return Invalid("HOME is not set; name the store with --store DIR");
+  return store;
+}
+
+}  // namespace hlofarm

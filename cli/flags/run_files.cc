@@ -1,0 +1,81 @@
+#include "cli/flags/run_files.h"
+
+#include <cmath>
+#include <cstring>
+#include <random>
+
+#include "base/file.h"
+#include "options/limits.h"
+#include "runtime/npz/npz.h"
+
+namespace hlofarm {
+namespace {
+
+// Returns a value with which most networks stay finite: integers are small indices, scalars and vectors are positive as
+// variances must be, and matrices are scaled like initial weights.
+double RandomValue(const Shape& shape, std::mt19937_64& random) {
+  constexpr int kIndices = 8;
+  constexpr int kDigits = std::numeric_limits<double>::digits;
+  if (shape.type == Type::kPred) return static_cast<double>(random() % 2);
+  if (IsInteger(shape.type)) return static_cast<double>(random() % kIndices);
+  const double unit = std::ldexp(static_cast<double>(random() >> (64 - kDigits)), -kDigits);
+  if (shape.rank() < 2 || Info(shape.type).specials == Specials::kExponentOnly) return 0.25 + 0.75 * unit;
+  const int64_t fan_in = shape.Count() / shape.dims.back();
+  return (2 * unit - 1) / std::sqrt(static_cast<double>(fan_in));
+}
+
+// Elements are drawn from a palette, since rounding each of a billion weights to its type would take long.
+Tensor RandomTensor(const Shape& shape, uint64_t seed) {
+  constexpr int64_t kPaletteSize = 4096;
+  Tensor tensor(shape);
+  const int64_t count = shape.Count();
+  if (count == 0) return tensor;
+  std::mt19937_64 random(seed);
+  Tensor palette(Shape{shape.type, {kPaletteSize}});
+  for (int64_t i = 0; i < kPaletteSize; ++i) {
+    palette.SetComplex(i, {RandomValue(shape, random), RandomValue(shape, random)});
+  }
+  const int width = ByteWidth(shape.type);
+  for (int64_t i = 0; i < count; ++i) {
+    std::memcpy(tensor.data() + i * width, palette.data() + random() % kPaletteSize * width, width);
+  }
+  return tensor;
+}
+
+}  // namespace
+
+Flag InputsFlag(std::string& path) {
+  return {"--inputs", &path,
+          "Read the arguments from this file of numpy.savez(file, *arrays) (default: seeded random ones)", "FILE"};
+}
+
+Flag OutputsFlag(std::string& path) { return {"--outputs", &path, "Write the results to this .npz file", "FILE"}; }
+
+absl::StatusOr<Model> LoadModel(const std::string& path) {
+  HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxModelBytes));
+  return ReadModule(text, {.shardings = Shardings::kIgnore});
+}
+
+absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(const std::string& path, Artifact artifact) {
+  HF_ASSIGN_OR_RETURN(auto executable, Executable::Load(std::move(artifact)));
+  if (const auto& warning = executable->warning()) PrintErrorLine(Cat(path, ": warning: ", *warning));
+  return executable;
+}
+
+absl::StatusOr<std::vector<Tensor>> LoadInputs(const std::string& path, std::span<const Shape> parameters) {
+  if (!path.empty()) {
+    HF_ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
+    return ReadNpz(file, parameters);
+  }
+  std::vector<Tensor> tensors;
+  for (const Shape& shape : parameters) tensors.push_back(RandomTensor(shape, tensors.size()));
+  return tensors;
+}
+
+absl::Status SaveOutputs(const std::string& path, std::span<const Tensor> results) {
+  if (path.empty()) return absl::OkStatus();
+  HF_ASSIGN_OR_RETURN(const std::string file, WriteNpz(results));
+  return WriteFile(path, file);
+}
+
+}  // namespace hlofarm

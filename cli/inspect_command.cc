@@ -1,0 +1,31 @@
+#include "cli/commands.h"
+#include "cli/flags/program_files.h"
+#include "reports/inspect/summary.h"
+#include "reports/json.h"
+
+namespace hlofarm {
+namespace {
+
+struct InspectFlags {
+  std::string artifact;
+  bool json = false;
+};
+
+ExitStatus Inspect(const InspectFlags& flags) {
+  const auto described = LoadDescribedArtifact(flags.artifact);
+  if (!described.ok()) return Fail(flags.artifact, described.status());
+  Print(flags.json ? SummaryJson(*described) : SummaryText(*described));
+  return ExitStatus::kDone;
+}
+
+}  // namespace
+
+Command InspectCommand() {
+  const auto flags = std::make_shared<InspectFlags>();
+  return {.name = "inspect",
+          .help = "Shows an artifact's planned memory, and how each computation was built.",
+          .flags = {ArtifactArgument(flags->artifact), JsonFlag(flags->json)},
+          .run = [flags] { return Inspect(*flags); }};
+}
+
+}  // namespace hlofarm

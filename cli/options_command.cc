@@ -1,0 +1,14 @@
+// A hidden command, from which the Python package learns which keyword arguments the program accepts.
+#include "cli/commands.h"
+#include "options/option_table.h"
+
+namespace hlofarm {
+
+Command OptionsCommand() {
+  return {.name = "options", .run = [] {
+            for (const OptionRow& row : OptionTable()) Print(Cat(row.keyword(), "\n"));
+            return ExitStatus::kDone;
+          }};
+}
+
+}  // namespace hlofarm

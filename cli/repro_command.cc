@@ -1,0 +1,39 @@
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/flags/program_files.h"
+#include "reports/inspect/repro.h"
+
+namespace hlofarm {
+namespace {
+
+struct ReproFlags {
+  std::string artifact;
+  int computation = 0;
+  std::string output;
+};
+
+ExitStatus RunRepro(const ReproFlags& flags) {
+  if (const absl::Status distinct = CheckDistinct(flags.output, {flags.artifact}); !distinct.ok()) {
+    return FailUsage(distinct);
+  }
+  const auto described = LoadDescribedArtifact(flags.artifact);
+  const auto file = described.ok() ? WriteRepro(*described, flags.computation) : described.status();
+  if (!file.ok()) return Fail(flags.artifact, file.status());
+  if (!flags.output.empty()) return Finish(flags.output, WriteFile(flags.output, *file));
+  Print(*file);
+  return ExitStatus::kDone;
+}
+
+}  // namespace
+
+Command ReproCommand() {
+  const auto flags = std::make_shared<ReproFlags>();
+  return {.name = "repro",
+          .help = "Extracts one computation from an artifact, as a file for `hlofarm replay`.",
+          .flags = {ArtifactArgument(flags->artifact),
+                    Required({"NUMBER", &flags->computation, "The computation's number in `inspect` and the reports"}),
+                    {"-o,--output", &flags->output, "Write to this file (default: standard output)", "FILE"}},
+          .run = [flags] { return RunRepro(*flags); }};
+}
+
+}  // namespace hlofarm

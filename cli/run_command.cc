@@ -1,0 +1,79 @@
+#include "base/stopwatch.h"
+#include "cli/commands.h"
+#include "cli/flags/program_files.h"
+#include "cli/flags/run_files.h"
+#include "reports/json.h"
+#include "reports/results/results.h"
+
+namespace hlofarm {
+namespace {
+
+struct RunFlags {
+  std::string artifact;
+  std::string inputs;
+  std::string outputs;
+  int repeat = 0;  // It stays zero if the flag is not given.
+  bool json = false;
+  bool profile = false;
+};
+
+// Runs once as a warm-up and then `repeat` times. It adds the times of those to `seconds`, and returns the results.
+absl::StatusOr<std::vector<Tensor>> TimeRuns(Executable& executable, std::vector<Tensor> arguments, int repeat,
+                                             std::vector<double>& seconds) {
+  HF_ASSIGN_OR_RETURN(const auto call, ResidentCall::Create(executable));
+  for (int run = 0; run <= repeat; ++run) {
+    if (run == 0 || executable.artifact().Donates()) HF_RETURN_IF_ERROR(call->SetArguments(arguments));
+    const Stopwatch stopwatch;
+    HF_RETURN_IF_ERROR(call->Run());
+    if (run > 0) seconds.push_back(stopwatch.Seconds());
+  }
+  arguments.clear();  // This makes room for the results.
+  return call->Results();
+}
+
+ExitStatus Run(const RunFlags& flags) {
+  auto described = LoadDescribedArtifact(flags.artifact);
+  auto executable =
+      described.ok() ? LoadExecutable(flags.artifact, std::move(described->artifact)) : described.status();
+  if (!executable.ok()) return Fail(flags.artifact, executable.status());
+  auto arguments = LoadInputs(flags.inputs, (*executable)->artifact().parameters);
+  if (!arguments.ok()) return Fail(flags.inputs, arguments.status());
+  const std::vector<Tensor> profile_arguments = flags.profile ? *arguments : std::vector<Tensor>();
+
+  std::vector<double> seconds;
+  const auto results =
+      TimeRuns(**executable, *std::move(arguments), std::max(flags.repeat, flags.json ? 1 : 0), seconds);
+  if (!results.ok()) return Fail(flags.artifact, results.status());
+  if (const absl::Status saved = SaveOutputs(flags.outputs, *results); !saved.ok()) return Fail(flags.outputs, saved);
+  if (flags.outputs.empty() && !flags.json) Print(ResultsText(*results));
+
+  std::optional<Profile> profile;
+  if (flags.profile) {
+    auto measured =
+        MeasureProfile(**executable, profile_arguments, flags.repeat > 0 ? flags.repeat : kDefaultProfileRuns);
+    if (!measured.ok()) return Fail(flags.artifact, measured.status());
+    described->artifact = (*executable)->artifact();
+    executable->reset();
+    AddRoofline(*described, profile.emplace(*std::move(measured)));
+  }
+  Print(flags.json ? RunJson(seconds, *described, profile) : RunText(seconds, *described, profile));
+  return ExitStatus::kDone;
+}
+
+}  // namespace
+
+Command RunCommand() {
+  const auto flags = std::make_shared<RunFlags>();
+  return {.name = "run",
+          .help = "Runs an artifact on this host.",
+          .flags = {ArtifactArgument(flags->artifact),
+                    InputsFlag(flags->inputs),
+                    OutputsFlag(flags->outputs),
+                    {"--repeat", &flags->repeat, "Time this many runs, after one as a warm-up", "N"},
+                    {"--json", &flags->json, "Print the times as JSON"},
+                    {"--profile", &flags->profile,
+                     "Show the time of each kernel, its source, and how near it comes to the roofline"}},
+          .run = [flags] { return Run(*flags); }};
+}
+
+}  // namespace hlofarm

@@ -1,0 +1,47 @@
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/flags/farm_flags.h"
+#include "reports/farm/farm_report.h"
+#include "reports/farm/junit.h"
+
+namespace hlofarm {
+namespace {
+
+struct WaitFlags {
+  std::string id;
+  std::string junit;
+  FarmFlags farm;
+};
+
+absl::Status WriteJunit(const std::filesystem::path& path, const BatchStatus& status) {
+  std::error_code error;
+  if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path(), error);
+  return WriteFile(path, JunitReport(status));
+}
+
+ExitStatus RunWait(const WaitFlags& flags, FarmClient& client) {
+  absl::StatusOr<BatchStatus> status = client.GetStatus(flags.id);
+  if (status.ok() && status->open() > 0) {
+    client.set_timeout(std::chrono::seconds(flags.farm.reconnect_timeout_seconds));
+    BatchProgressLine line;
+    status = client.Wait(flags.id, [&](const Progress& progress) { line.Show(progress); });
+  }
+  if (!status.ok()) return FailOnFarm(flags.farm, flags.id, status.status());
+  PrintFailedEntries(*status);
+  const absl::Status written = flags.junit.empty() ? absl::OkStatus() : WriteJunit(flags.junit, *status);
+  if (!flags.farm.json) status->entries.clear();
+  Print(FormatBatch(*status, flags.farm.json));
+  if (!written.ok()) return Fail(flags.junit, written);
+  return status->done == status->total() ? ExitStatus::kDone : ExitStatus::kFailed;
+}
+
+}  // namespace
+
+Command WaitCommand() {
+  const auto flags = std::make_shared<WaitFlags>();
+  const Flag junit{"--junit", &flags->junit, "Write a JUnit XML report to this file", "FILE"};
+  return ClientCommand("wait", "Waits until a batch has finished, and fails unless all its models compiled.", flags,
+                       {BatchIdArgument(flags->id), junit, ReconnectFlag(flags->farm)}, RunWait);
+}
+
+}  // namespace hlofarm

@@ -1,0 +1,47 @@
+// Compares two artifacts: which computations were built again and why, and how time and memory changed.
+#pragma once
+
+#include <optional>
+
+#include "reports/diff/op_changes.h"
+#include "reports/profile/profile.h"
+
+namespace hlofarm {
+
+// The differences between two artifacts.
+struct Diff {
+  struct Setting {
+    std::string name;  // It names an option, a library, or a part of the signature.
+    std::string before;
+    std::string after;
+  };
+  // `before` and `after` are the computation's numbers in the two artifacts, or zero in one that lacks it.
+  struct Computation {
+    int before = 0;
+    int after = 0;
+    std::string description;
+    std::string reason;
+  };
+  // The totals of one artifact.
+  struct Side {
+    int64_t distinct = 0;
+    int64_t peak_bytes = 0;
+    int64_t scratch_bytes = 0;
+    absl::StatusOr<Profile> profile = absl::CancelledError("nothing was run");  // An error says why it was not run.
+
+    std::optional<double> SecondsOf(int computation) const;
+  };
+
+  std::vector<Setting> settings;
+  std::optional<OpChanges> ops;  // It is unset if an artifact has no provenance.
+  std::vector<Computation> rebuilt;
+  std::vector<Computation> gone;
+  Side before;
+  Side after;
+};
+
+// Leaves the profiles to the caller.
+Diff DiffArtifacts(const DescribedArtifact& before, const DescribedArtifact& after);
+std::string DiffText(const Diff& diff);
+
+}  // namespace hlofarm

@@ -1,0 +1,48 @@
+// Formats what the commands about a running farm print, as tables or as JSON. Names that come from other users are
+// stripped of control characters.
+#pragma once
+
+#include <string>
+
+#include "protocol/keys.h"
+#include "protocol/messages.h"
+#include "reports/format/text.h"
+#include "storage/store.h"
+
+namespace hlofarm {
+
+// Returns "FILE:LINE:COLUMN: error: ..." for an entry that has failed.
+std::string ErrorLines(const EntryStatus& entry);
+// Returns a text such as "3 of 4 done, 1 failed".
+std::string Tally(const BatchStatus& status);
+// Returns a text such as "building 3/8".
+std::string StageText(const Progress& progress);
+
+// Each text ends in a line feed, unless it is empty. JSON has one object on each line.
+std::string FormatBatch(const BatchStatus& status, bool json);
+std::string FormatDryRun(const BatchStatus& status, bool json);
+std::string FormatBatchList(const BatchList& list, bool json);
+// Each of `capabilities` gets a column, or a boolean field.
+std::string FormatWorkers(const WorkerList& list, const std::vector<std::string>& capabilities, bool json);
+std::string FormatStoreReport(const StoreReport& report, MaintainStore::Task task, bool json);
+std::string FormatRepairReport(const RepairReport& report, bool json);
+std::string FormatAllowList(const AllowList& allowed);
+
+void PrintFailedEntries(const BatchStatus& status);
+// Prints the error, if fetching the entry's artifact has failed, and a line of JSON on request.
+void PrintFetched(const EntryStatus& entry, const std::string& artifact, const absl::Status& fetched, bool json);
+
+// Shows on a terminal how many models of a batch have finished, until it is destroyed. It also notes which worker the
+// batch is waiting for.
+class BatchProgressLine {
+ public:
+  ~BatchProgressLine() { Erase(); }
+  void Show(const Progress& progress);
+
+ private:
+  static void Erase();
+
+  std::string noted_need_;
+};
+
+}  // namespace hlofarm

@@ -1,0 +1,89 @@
+#include "reports/inspect/summary.h"
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "reports/format/text.h"
+#include "reports/inspect/callers.h"
+
+namespace hlofarm {
+namespace {
+
+std::string ShapesSummary(const std::vector<Shape>& shapes) {
+  constexpr size_t kShown = 4;
+  std::vector<std::string> texts = ShapeTexts(shapes);
+  if (texts.size() > kShown) texts.resize(kShown);
+  return Cat(shapes.size(), shapes.empty() ? "" : ": ", absl::StrJoin(texts, " "),
+             shapes.size() > kShown ? " ..." : "");
+}
+
+std::string TextOf(const Trial& trial) {
+  return Cat(NameOf(trial),
+             trial.nanoseconds > 0 ? absl::StrFormat(" in %.1f us", static_cast<double>(trial.nanoseconds) / 1e3) : "");
+}
+
+std::string ComputationText(const CompiledComputation& computation, size_t number, const Callers& callers) {
+  const Choice& choice = computation.choice;
+  std::string text = Cat("\n", callers.count, " x ", Printable(choice.computation), "\n");
+  const auto row = [&](const char* name, const std::string& value) {
+    absl::StrAppendFormat(&text, "  %-12s%s\n", name, Printable(value));
+  };
+  row("number", Cat(number));
+  constexpr size_t kLocationsShown = 3;
+  if (!callers.locations.empty()) row("source", ListText(callers.locations, kLocationsShown));
+  row("ops", absl::StrJoin(computation.ops, " "));
+  row(choice.untuned.empty() ? "winner" : "untuned",
+      Cat(TextOf(choice.winner), choice.untuned.empty() ? "" : ": ", choice.untuned));
+  if (const Trial* second = RunnerUp(choice)) row("runner-up", TextOf(*second));
+  for (const Trial& trial : choice.others) {
+    if (!trial.rejection.empty()) row("rejected", Cat(TextOf(trial), ": ", trial.rejection));
+  }
+  for (const Refusal& refusal : computation.refusals) row("refused", Cat(refusal.backend, ": ", refusal.reason));
+  return text;
+}
+
+}  // namespace
+
+std::string SummaryText(const DescribedArtifact& described) {
+  const Artifact& artifact = described.artifact;
+  std::string text = Table(
+      {{"target", artifact.target.ShortName()},
+       {"compiler", artifact.compiler},
+       {"parameters", ShapesSummary(artifact.parameters)},
+       {"results", ShapesSummary(artifact.results)},
+       {"peak memory", Cat(SizeText(artifact.PeakBytes()), " planned for arguments, results and ",
+                           SizeText(artifact.scratch_bytes), " of scratch")},
+       {"constants", SizeText(ConstantBytes(artifact))},
+       {"computations", Cat(artifact.computations.size(), " distinct, with ", artifact.kernels.size(), " kernels")}});
+  const std::vector<Callers> callers = CallersOf(described);
+  for (size_t i = 0; i < callers.size(); ++i) text += ComputationText(artifact.computations[i], i + 1, callers[i]);
+  return text;
+}
+
+std::string CandidatesText(const Choice& choice) {
+  Rows rows = {{"winner", TextOf(choice.winner)}};
+  for (const Trial& trial : choice.others) {
+    rows.push_back(trial.rejection.empty() ? std::vector<std::string>{"other", TextOf(trial)}
+                                           : std::vector<std::string>{"rejected", TextOf(trial), trial.rejection});
+  }
+  return Cat(Printable(choice.computation), "\n", Table(rows));
+}
+
+std::string NameOf(const Trial& trial) { return Cat(trial.backend, " ", trial.config); }
+
+const Trial* RunnerUp(const Choice& choice) {
+  return !choice.others.empty() && choice.others[0].rejection.empty() ? choice.others.data() : nullptr;
+}
+
+std::vector<std::string> ShapeTexts(const std::vector<Shape>& shapes) {
+  std::vector<std::string> texts;
+  for (const Shape& shape : shapes) texts.push_back(shape.ToString());
+  return texts;
+}
+
+int64_t ConstantBytes(const Artifact& artifact) {
+  int64_t bytes = 0;
+  for (const std::string& constant : artifact.constants) bytes += std::ssize(constant);
+  return bytes;
+}
+
+}  // namespace hlofarm
