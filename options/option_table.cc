@@ -211,6 +211,9 @@ absl::StatusOr<CompileOptions> ToCompileOptions(const UserOptions& user, Target 
 }
 
 std::vector<OptionSetting> KeyedSettings(const CompileOptions& options) {
+  for (const BackendSearch& search : options.searches) {
+    HF_CHECK(FindOption(search.backend) != nullptr, "no row carries the search level of ", search.backend);
+  }
   return SettingsUpTo(OptionScope::kTuning, options);
 }
 

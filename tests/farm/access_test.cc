@@ -1,4 +1,4 @@
-// Keys that come and go on a running farm, and what each may do.
+// Tests adding and revoking keys on a running farm, and what each role may do.
 #include "tests/farm/running_farm.h"
 
 namespace hlofarm {
@@ -46,7 +46,8 @@ TEST_CASE_METHOD(RunningFarm,
   }
 }
 
-TEST_CASE_METHOD(RunningFarm, "an allow-list that is broken while the farm runs is reported, and the last one holds") {
+TEST_CASE_METHOD(RunningFarm,
+                 "an allow-list that is broken while the farm runs is reported, and the last good one stays in force") {
   Write("keys/allowed", Read("keys/allowed") + "client oops\n");
   Output(Remote({"list"}));
   CHECK_THAT(coordinator->errors(), Contains("the allow-list stays as it was, since line 5"));
@@ -54,7 +55,7 @@ TEST_CASE_METHOD(RunningFarm, "an allow-list that is broken while the farm runs 
   CHECK_THAT(Refusal(1, CoordinatorArguments()), Contains("line 5"));
 }
 
-TEST_CASE_METHOD(RunningFarm, "key files may have any line ends") {
+TEST_CASE_METHOD(RunningFarm, "key files may have any line endings") {
   for (const char* file : {"keys/allowed", "keys/client.secret", "keys/coordinator.public"}) {
     const auto permissions = std::filesystem::status(*this / file).permissions();
     std::string text = Read(file);

@@ -1,4 +1,4 @@
-// The batch commands against a running farm, with the fake compiler.
+// Tests the batch commands against a running farm, with the fake compiler.
 #include <csignal>
 
 #include "tests/farm/running_farm.h"
@@ -38,7 +38,7 @@ TEST_CASE_METHOD(RunningFarm, "a batch is submitted, watched, waited for and fet
   CHECK(Metric(*coordinator, "held_bytes") == 0);
 }
 
-TEST_CASE_METHOD(RunningFarm, "bad models fail alone, and their names stay text in every report") {
+TEST_CASE_METHOD(RunningFarm, "bad models fail alone, and every report escapes their names") {
   const std::string odd = "<a&\"b\x01\xff>\033[2J.hlo";
   Write("good.hlo", FakeModel(3, 1));
   Write(odd, "\n]]><x>\n");
@@ -59,7 +59,8 @@ TEST_CASE_METHOD(RunningFarm, "bad models fail alone, and their names stay text 
   CHECK(Output(Remote({"submit", "missing.hlo"}), 1).empty());
 }
 
-TEST_CASE_METHOD(RunningFarm, "a batch file names patterns, targets and settings, however it was saved") {
+TEST_CASE_METHOD(RunningFarm,
+                 "a batch file names patterns, targets and settings, even with a byte order mark and CRLF") {
   fs::create_directories(*this / "in [1]/models/folder.hlo");
   Write("in [1]/models/a.hlo", "tune it 2 1\n");
   Write("in [1]/models/b.hlo", FakeModel(2, 1));
@@ -85,7 +86,7 @@ TEST_CASE_METHOD(RunningFarm, "a batch file names patterns, targets and settings
   CHECK_THAT(Read("next/b.hfx"), Contains("lock file: 2"));
 }
 
-TEST_CASE_METHOD(RunningFarm, "batch files and lock files may use any of YAML's spellings and line ends") {
+TEST_CASE_METHOD(RunningFarm, "batch files and lock files may use any of YAML's spellings and line endings") {
   Write("a.hlo", "tune it 2 1\n");
   Write("b.hlo", FakeModel(2, 1));
   for (const char* name : {"n.YAML", "n.Yml", "n.yml"}) {
@@ -112,7 +113,7 @@ TEST_CASE_METHOD(RunningFarm, "batch files and lock files may use any of YAML's 
   CHECK(Read("again.hfx") == Read("a.hfx"));
 }
 
-TEST_CASE_METHOD(RunningFarm, "what is wrong in a batch file is named with its place") {
+TEST_CASE_METHOD(RunningFarm, "an error in a batch file names its line and column") {
   Write("a.hlo", FakeModel(1, 1));
   const auto refusal = [&](const std::string& text) {
     Write("b.yaml", text);
@@ -136,7 +137,7 @@ TEST_CASE_METHOD(RunningFarm, "what is wrong in a batch file is named with its p
   CHECK(Ask({"list"}).empty());
 }
 
-TEST_CASE_METHOD(RunningFarm, "a batch can be cancelled, retried and removed, and that outlasts a restart") {
+TEST_CASE_METHOD(RunningFarm, "a batch can be cancelled, retried and removed, and each change survives a restart") {
   Write("a.hlo", "hold held\n");
   Write("b.hlo", "flaky refuse once\n" + FakeModel(3, 1));
   StartWorker();
@@ -155,7 +156,7 @@ TEST_CASE_METHOD(RunningFarm, "a batch can be cancelled, retried and removed, an
   CHECK_THAT(Refusal(1, Remote({"status", batch})), Contains(batch + ": error: the farm has no such batch"));
 }
 
-TEST_CASE_METHOD(RunningFarm, "a batch shows the hardware that it waits for, and then fails by it", "[fault-8]") {
+TEST_CASE_METHOD(RunningFarm, "a batch shows the hardware that it waits for, and fails if none arrives", "[fault-8]") {
   coordinator_flags = {"--worker-wait", "3"};
   StartWorker();
   Write("m.hlo", "tune it 2 1\n");
@@ -197,7 +198,7 @@ TEST_CASE_METHOD(RunningFarm, "a full farm says to retry later, and takes the ba
   Submit({"a.hlo"});
 }
 
-TEST_CASE_METHOD(RunningFarm, "clients give up on a coordinator that stays away") {
+TEST_CASE_METHOD(RunningFarm, "clients give up on a coordinator that does not come back") {
   Write("m.hlo", FakeModel(1, 1));
   Process waiting(*this, Remote({"wait", Submit({"m.hlo"}), "--reconnect-timeout", "1"}));
   waiting.Announced("waiting");

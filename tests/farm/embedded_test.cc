@@ -1,4 +1,4 @@
-// `hlofarm compile` on its own farm, with the fake compiler.
+// Tests `hlofarm compile` on an embedded farm, with the fake compiler.
 #include <catch2/catch.hpp>
 #include <csignal>
 #include <deque>
@@ -53,6 +53,9 @@ TEST_CASE_METHOD(Workspace, "whatever can change the artifact misses the store",
   CHECK(Compile({"m.hlo", "--target", "cpu:other"}).number.at("cached") == 0);
   CHECK(Compile({"m.hlo", "--prefer", "onednn"}).number.at("cached") == 0);
   CHECK(Compile({"m.hlo", "--matmul-precision", "highest"}).number.at("cached") == 0);
+  CHECK(Compile({"m.hlo", "--library-fusion", "none"}).number.contains("plan"));
+  CHECK(Compile({"m.hlo", "--external", "first", "--external", "second"}).number.contains("plan"));
+  CHECK_FALSE(Compile({"m.hlo", "--external", "second", "--external", "first"}).number.contains("plan"));
   CHECK(Compile({"m.hlo"}, {.environment = {"FAKE_COMPILER_VERSION=next"}}).number.at("kernels_compiled") == 1);
   CHECK(Compile({"m.hlo", "--tune", "off"}).number.at("cached") == 1);
   CHECK(Compile({"m.hlo", "--tune", "off", "--target", "cuda:sm_80"}).number.at("cached") == 0);
@@ -140,7 +143,7 @@ TEST_CASE_METHOD(Workspace, "models of one command build what they share once") 
   CHECK(FilesIn(*this / "out").size() == 20);
 }
 
-TEST_CASE_METHOD(Workspace, "a job that hangs is ended", "[fault-4]") {
+TEST_CASE_METHOD(Workspace, "a job that hangs is killed at its time limit", "[fault-4]") {
   Write("m.hlo", "hold held\n");
   CHECK_THAT(Refusal(1, {"compile", "m.hlo", "--job-timeout", "1"}), Contains("limit of 1 s"));
   CHECK_FALSE(IsRunning(HeldProcess("held")));
@@ -183,7 +186,7 @@ TEST_CASE_METHOD(Workspace, "progress is drawn only on a terminal") {
              Contains("] building 0/3") && Contains("\r\033[Km.hfx: 6 computations"));
 }
 
-TEST_CASE_METHOD(Workspace, "the artifact can go through a link, or to standard output") {
+TEST_CASE_METHOD(Workspace, "the artifact can be written through a symbolic link, or to standard output") {
   Write("m.hlo", FakeModel(1, 1));
   Write("real.hfx", "old");
   fs::create_symlink("real.hfx", *this / "link.hfx");

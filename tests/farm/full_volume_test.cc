@@ -1,4 +1,4 @@
-// Stores on a volume that is far smaller than their limit.
+// Tests stores on a volume that is far smaller than their limit.
 #include <sched.h>
 #include <sys/mount.h>
 
@@ -27,10 +27,12 @@ void EnterMountNamespace() {
   if (!entered) std::exit(77);
 }
 
+// As the first base class, it enters the namespace before any process starts.
 struct InMountNamespace {
   InMountNamespace() { EnterMountNamespace(); }
 };
 
+// A farm with a volume of 12 MiB for its store.
 class SmallVolume : InMountNamespace, public RunningFarm {
  public:
   SmallVolume() {
@@ -40,14 +42,14 @@ class SmallVolume : InMountNamespace, public RunningFarm {
   }
   ~SmallVolume() { umount2((*this / "volume").c_str(), MNT_DETACH); }
 
-  // As another program would, to the last byte.
+  // Fills the volume to the last byte, as another program might.
   void FillVolume() const {
     std::ofstream filler(*this / "volume/filler", std::ios::app);
     while (filler << std::string(4096, 'x') << std::flush) continue;
     REQUIRE(Available() == 0);
   }
   uintmax_t Available() const { return fs::space(*this / "volume").available; }
-  // Its constant is a value in the database or, past 1 MiB, a file.
+  // Writes a model with a new constant. The store keeps that in its database or, above 1 MiB, in a file.
   std::string NewModel(int kilobytes) {
     const std::string name = Cat("m", ++models_, ".hlo");
     Write(name, Cat(FakeModel(1, 1), "constant ", kilobytes * 1024 + models_, "\n"));

@@ -1,4 +1,4 @@
-// A farm with a real GPU. Without one, the program ends with the status that means "skipped".
+// Tests a farm with a real GPU. Without one, the program ends with the status that means "skipped".
 #include <catch2/catch.hpp>
 #include <nlohmann/json.hpp>
 
@@ -12,7 +12,7 @@ namespace {
 
 const Launch kReal{.program = REAL_PROGRAM};
 
-// Two dots that every model has, and one of its own size.
+// Returns a model with two dots that all models share, and a third that depends on `size`.
 std::string Model(const std::string& name, int size) {
   const char* contracting = ", lhs_contracting_dims={1}, rhs_contracting_dims={0}";
   return Cat("HloModule ", name, " ENTRY e { a = bf16[512,256] parameter(0)  b = bf16[256,768] parameter(1)",
@@ -21,7 +21,7 @@ std::string Model(const std::string& name, int size) {
              "  ROOT abcd = bf16[512,", size, "] dot(abc, d)", contracting, " }");
 }
 
-// When each timing in a worker's log began and ended.
+// Returns when each timing in a worker's log began and ended.
 std::vector<std::pair<absl::Time, absl::Time>> TimingsIn(const std::string& log) {
   std::vector<std::pair<absl::Time, absl::Time>> timings;
   for (const absl::string_view line : absl::StrSplit(log, '\n', absl::SkipEmpty())) {
@@ -34,7 +34,8 @@ std::vector<std::pair<absl::Time, absl::Time>> TimingsIn(const std::string& log)
   return timings;
 }
 
-TEST_CASE_METHOD(RunningFarm, "on a split farm, timings on the GPU never overlap, and all models get the first winner",
+TEST_CASE_METHOD(RunningFarm,
+                 "with separate build and GPU workers, timings never overlap and models share their winners",
                  "[.gpu][fault-29]") {
   Write("one.hlo", Model("one", 384));
   Write("twin.hlo", Model("twin", 384));
@@ -51,8 +52,9 @@ TEST_CASE_METHOD(RunningFarm, "on a split farm, timings on the GPU never overlap
               Remote({"worker", "--slots", "3", "--device", "cuda:0", "--log-format", "json", "--log-level", "debug"}),
               kReal);
   std::deque<Process> clients;
-  for (const char* model : {"one.hlo", "twin.hlo", "other.hlo"})
+  for (const char* model : {"one.hlo", "twin.hlo", "other.hlo"}) {
     clients.emplace_back(*this, Remote({"compile", model, "--target", "cuda", "--json"}), kReal);
+  }
   double held = 0;
   for (Process& client : clients) held += client.Summaries().at(0).number.at("gpu_seconds");
   CHECK(held > 0);

@@ -1,4 +1,4 @@
-// Links that are slow, cut, stalled or noisy.
+// Tests a farm whose network links are slow, cut, stalled or corrupt.
 #include <csignal>
 
 #include "tests/farm/relay.h"
@@ -11,6 +11,7 @@ using Catch::Contains;
 
 constexpr int64_t kMegabyte = 1 << 20;
 
+// A farm whose peers can connect through a relay that injects faults.
 class FarmBehindRelay : public RunningFarm {
  public:
   Words Relayed(const Words& arguments) const {
@@ -33,14 +34,14 @@ TEST_CASE_METHOD(FarmBehindRelay, "a large blob crosses a slow link that is cut 
   StartCoordinator(/*lease_seconds=*/"3");
   Write("m.hlo", "op it kernel\n#" + std::string(size - 14, 'x'));
   [[maybe_unused]] const int64_t peak_before = PeakBytes(*coordinator);
-  relay.Plan(Relay::Mishap::kCut, size / 2);
+  relay.InjectFault(Relay::Fault::kCut, size / 2);
   const std::string batch = Output(Relayed({"submit", "m.hlo"})).substr(0, 16);
   // The download then takes longer than a lease.
   relay.Limit(size / 4);
-  relay.Plan(Relay::Mishap::kCut, size / 2);
+  relay.InjectFault(Relay::Fault::kCut, size / 2);
   StartRelayedWorker();
   CheckBatch(batch, {"m.hlo"});
-  CHECK(relay.mishaps() == 2);
+  CHECK(relay.faults() == 2);
   CHECK(relay.bytes() < 2 * size + 8 * kMegabyte);
   CHECK(Metric(*coordinator, "lapsed_leases_total") + Metric(*coordinator, "job_retries_total") == 0);
 #if !__has_feature(address_sanitizer)
@@ -48,17 +49,17 @@ TEST_CASE_METHOD(FarmBehindRelay, "a large blob crosses a slow link that is cut 
 #endif
 }
 
-TEST_CASE_METHOD(FarmBehindRelay, "an upload goes on where it was, after both of its ends were killed",
+TEST_CASE_METHOD(FarmBehindRelay, "an upload resumes where it stopped, after both of its ends were killed",
                  "[fault-11][fault-33]") {
   Write("m.hlo", "op it kernel\n#" + std::string(12 * kMegabyte, 'x'));
-  relay.Plan(Relay::Mishap::kStall, 8 * kMegabyte + kMegabyte / 2);
+  relay.InjectFault(Relay::Fault::kStall, 8 * kMegabyte + kMegabyte / 2);
   {
     const Process client(*this, Relayed({"submit", "m.hlo"}));
-    WaitUntil([&] { return relay.mishaps() == 1; });
+    WaitUntil([&] { return relay.faults() == 1; });
   }
   StartCoordinator();
   CHECK(Ask({"store", "stats"}).at(0).number.at("blobs") == 0);
-  relay.CallOff();
+  relay.ClearFault();
   const std::string batch = Output(Relayed({"submit", "m.hlo"})).substr(0, 16);
   CHECK(relay.bytes() < 14 * kMegabyte);
   StartWorker();
@@ -68,35 +69,38 @@ TEST_CASE_METHOD(FarmBehindRelay, "an upload goes on where it was, after both of
 TEST_CASE_METHOD(FarmBehindRelay, "a bit that flips in transit changes no artifact", "[fault-19]") {
   Write("m.hlo", "op it kernel\nconstant 3000000\n");
   StartRelayedWorker();
-  relay.Plan(Relay::Mishap::kFlipBit, kMegabyte);
+  relay.InjectFault(Relay::Fault::kFlipBit, kMegabyte);
   Compile(Remote({"m.hlo", "-o", "uploaded.hfx"}));
-  relay.Plan(Relay::Mishap::kFlipBit, kMegabyte);
+  relay.InjectFault(Relay::Fault::kFlipBit, kMegabyte);
   workers.clear();
   Compile(Relayed({"m.hlo", "-o", "downloaded.hfx"}));
-  CHECK(relay.mishaps() == 2);
+  CHECK(relay.faults() == 2);
   CHECK(bool{Read("uploaded.hfx") == ReferenceFor("m.hlo")});
   CHECK(bool{Read("downloaded.hfx") == Read("uploaded.hfx")});
 }
 
-TEST_CASE_METHOD(FarmBehindRelay, "an upload that hangs or is killed is never seen, and its job runs elsewhere",
+TEST_CASE_METHOD(FarmBehindRelay, "an upload that hangs or is killed stores nothing, and its job runs elsewhere",
                  "[fault-1][fault-4]") {
   const bool is_killed = GENERATE(false, true);
   StartCoordinator(/*lease_seconds=*/"2");
   Write("m.hlo", "op it kernel\nconstant 6000000\n");
-  relay.Plan(Relay::Mishap::kStall, 3 * kMegabyte);
+  relay.InjectFault(Relay::Fault::kStall, 3 * kMegabyte);
   Process& worker = StartRelayedWorker({"--transfer-timeout", "3"});
   const std::string batch = Submit({"m.hlo"});
-  WaitUntil([&] { return relay.mishaps() > 0; });
-  if (is_killed) worker.Signal(SIGKILL);
-  if (!is_killed) WaitUntil([&] { return Metric(worker, "worker_abandoned_transfers_total") > 0; });
+  WaitUntil([&] { return relay.faults() > 0; });
+  if (is_killed) {
+    worker.Signal(SIGKILL);
+  } else {
+    WaitUntil([&] { return Metric(worker, "worker_abandoned_transfers_total") > 0; });
+  }
   CHECK(Ask({"store", "stats"}).at(0).number.at("blobs") == 1);
   StartWorker();
   CheckBatch(batch, {"m.hlo"});
   CHECK(Metric(*coordinator, "job_retries_total") >= 1);
 }
 
-// Hidden, since CTest runs it apart: not every machine lets us make namespaces.
-TEST_CASE_METHOD(Workspace, "a farm across network namespaces outlasts a link that is cut and healed",
+// This test is hidden and CTest runs it separately, because not every machine allows making namespaces.
+TEST_CASE_METHOD(Workspace, "a farm across network namespaces survives a link that goes down and comes back",
                  "[.namespaces][fault-13]") {
   const Launch tool{.program = "/usr/bin/env", .environment = {"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}};
   const Words isolate = {"unshare", "--user", "--map-root-user", "--net"};

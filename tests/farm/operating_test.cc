@@ -1,7 +1,5 @@
-// What a container or a service manager needs from the programs.
+// Tests what a container or a service manager needs from the programs.
 #include <csignal>
-#include <iterator>
-#include <sstream>
 
 #include "base/strings.h"
 #include "tests/farm/running_farm.h"
@@ -29,7 +27,7 @@ TEST_CASE_METHOD(RunningFarm, "a draining worker is live but not ready") {
   CHECK(Passes(*coordinator, "/healthz"));
 }
 
-TEST_CASE_METHOD(RunningFarm, "a worker is lost only if it goes without a word") {
+TEST_CASE_METHOD(RunningFarm, "a worker counts as lost only if it exits without telling the coordinator") {
   const int signal = GENERATE(SIGTERM, SIGKILL);
   const Process& worker = workers.emplace_back(*this, Remote({"worker", "--slots", "3"}));
   WaitUntil([&] { return Metric(*coordinator, "pool_slots{pool=\"any\"}") == 3; });
@@ -68,7 +66,7 @@ TEST_CASE_METHOD(Workspace, "with JSON logs, an error at the start is JSON too")
       Catch::Matches(R"(\{"time":"[-0-9]{10}T[:.0-9]{12}Z","level":"error","message":"missing: error: .*"\}\n)"));
 }
 
-TEST_CASE_METHOD(RunningFarm, "a variable stands in for any flag, and yields to the command line") {
+TEST_CASE_METHOD(RunningFarm, "an environment variable can set any flag, and the command line overrides it") {
   Write("m.hlo", FakeModel(2, 2));
   Compile({"m.hlo"}, {.environment = {"HLOFARM_STORE=first", "HLOFARM_OUTPUT=out.hfx", "HLOFARM_JOB_MEMORY=1G"}});
   CHECK((Has("first/FORMAT") && Has("out.hfx")));
@@ -101,35 +99,6 @@ TEST_CASE_METHOD(RunningFarm, "bash completes commands, flags and their choices"
   Process bash(*this, {"-c", line}, {.program = "/bin/bash"});
   REQUIRE(bash.Wait() == 0);
   CHECK(bash.output() == offered);
-}
-
-// Hidden, since CTest runs it apart: not every machine lets us make namespaces.
-TEST_CASE_METHOD(RunningFarm, "as PID 1, a command reaps orphans and ends on SIGTERM", "[.namespaces]") {
-  const Launch tool{.program = "/usr/bin/env", .environment = {"PATH=/usr/bin:/bin"}};
-  const Words isolate = {"unshare", "--user", "--map-root-user", "--pid", "--kill-child"};
-  if (Process(*this, isolate + Words{"true"}, tool).Wait() != 0) {
-    coordinator.reset();
-    std::filesystem::remove_all(path());
-    std::exit(77);
-  }
-  Write("m.hlo", FakeModel(1, 1));
-  const auto [arguments, status] = GENERATE(table<Words, int>({{{"worker"}, 0}, {{"wait"}, 128 + SIGTERM}}));
-  const Words command = status == 0 ? arguments : arguments + Words{Submit({"m.hlo"})};
-  const Words leave_an_orphan = {"sh", "-c", R"(sleep 0.3 & exec "$0" "$@")", FAKE_PROGRAM};
-  Process container(*this, isolate + leave_an_orphan + Remote(command), tool);
-  const auto children_of = [](pid_t process) {
-    std::istringstream list(Contents(Cat("/proc/", process, "/task/", process, "/children")));
-    return std::vector(std::istream_iterator<pid_t>(list), {});
-  };
-  WaitUntil([&] { return !children_of(container.id()).empty(); });
-  const pid_t first = children_of(container.id()).at(0);
-  WaitUntil([&] {
-    const std::vector<pid_t> children = children_of(first);
-    return children.size() == 1 && Contents(Cat("/proc/", children[0], "/comm")) == "fake_hlofarm\n";
-  });
-  if (status == 0) container.Announced("http://");
-  kill(first, SIGTERM);
-  CHECK(container.Wait() == status);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// What the farm promises, held against the real compiler.
+// Tests the farm's guarantees with the real compiler.
 #include <catch2/catch.hpp>
 
 #include "absl/strings/str_replace.h"
@@ -51,7 +51,7 @@ TEST_CASE_METHOD(Workspace, "the real compiler builds nothing twice, and gives t
   CHECK(renamed.number.at("kernels_compiled") == 0);
 }
 
-TEST_CASE_METHOD(Workspace, "the real compiler refuses bad input with its place, and leaves no file") {
+TEST_CASE_METHOD(Workspace, "the real compiler refuses bad input with its position, and leaves no file") {
   Write("m.hlo", absl::StrReplaceAll(kModel, {{"tanh", "wiggle"}}));
   CHECK_THAT(Refusal(1, {"compile", "m.hlo"}, kReal), Catch::StartsWith("m.hlo:13:") && Catch::Contains("wiggle"));
   CHECK_FALSE(Has("m.hfx"));

@@ -1,4 +1,4 @@
-// What a coordinator has acknowledged survives its death, its host's, and its disk's faults.
+// Tests that what a coordinator has acknowledged survives its own crash, a crash of its host, and disk faults.
 #include <sys/resource.h>
 
 #include <csignal>
@@ -23,7 +23,7 @@ Words WriteModels(const Workspace& folder, const std::string& name, int count) {
   return models;
 }
 
-// A plan, five builds and a link.
+// Each model takes a plan, five builds and a link.
 constexpr int kJobsPerModel = 7;
 
 TEST_CASE_METHOD(RunningFarm, "a coordinator that is killed again and again loses and redoes nothing",
@@ -41,10 +41,11 @@ TEST_CASE_METHOD(RunningFarm, "a coordinator that is killed again and again lose
     const double done_before = StatusOf(batch).number.at("done");
     coordinator.reset();
     if (round % 2 == 1) {
-      // This one dies at one of its syncs: as it opens the store, or as it commits. Submitting makes sure of commits.
-      Process doomed(*this, CoordinatorArguments(), {.environment = {Cat("FAKE_SYNCS_LEFT=", 4 + random() % 16)}});
+      // This coordinator is killed at one of its syncs, while it opens the store or commits. The submission causes
+      // commits.
+      Process victim(*this, CoordinatorArguments(), {.environment = {Cat("FAKE_SYNCS_LEFT=", 4 + random() % 16)}});
       Process pressure(*this, Remote(Words{"submit", "--priority", "low"} + WriteModels(*this, Cat("p", round), 4)));
-      CHECK(doomed.Wait() == -SIGKILL);
+      CHECK(victim.Wait() == -SIGKILL);
       StartCoordinator();
       REQUIRE(pressure.Wait() == 0);
       batches[pressure.output().substr(0, 16)] = WriteModels(*this, Cat("p", round), 4);
@@ -80,6 +81,7 @@ TEST_CASE_METHOD(RunningFarm, "a restart runs only the job that was unfinished, 
   CHECK(Metric(worker, R"(worker_jobs_total{kind="build",outcome="done"})") == 4);
 }
 
+// A farm whose coordinator records its syncs, and stalls or fails its writes while certain files exist.
 class FarmOnFakeDisk : public RunningFarm {
  public:
   FarmOnFakeDisk() {
@@ -88,7 +90,7 @@ class FarmOnFakeDisk : public RunningFarm {
     StartCoordinator();
   }
 
-  // Cuts the log and the blob files back to what was synced, and returns how many bytes that took.
+  // Cuts the log and the blob files back to what was synced, and returns how many bytes were lost.
   int64_t DiscardUnsynced() const {
     std::map<std::string, int64_t> synced;
     std::istringstream ledger(Read("disk/synced"));
@@ -151,13 +153,18 @@ TEST_CASE_METHOD(FarmOnFakeDisk, "while writes stall nothing is acknowledged, an
   CheckBatch(running, {"b.hlo"});
 }
 
-TEST_CASE_METHOD(FarmOnFakeDisk, "a full or failing disk acknowledges nothing, and work goes on once it is cured",
+TEST_CASE_METHOD(FarmOnFakeDisk, "a full or failing disk acknowledges nothing, and work goes on once it recovers",
                  "[fault-22]") {
   const bool is_full = GENERATE(true, false);
-  const auto spoil = [&](bool is_spoilt) {
-    const rlimit limit{is_spoilt ? 1 : RLIM_INFINITY, RLIM_INFINITY};
-    if (is_full) REQUIRE(prlimit(coordinator->id(), RLIMIT_FSIZE, &limit, nullptr) == 0);
-    if (!is_full) is_spoilt ? Write("disk/fail", "") : void(fs::remove(*this / "disk/fail"));
+  const auto set_broken = [&](bool is_broken) {
+    if (is_full) {
+      const rlimit limit{.rlim_cur = is_broken ? 1 : RLIM_INFINITY, .rlim_max = RLIM_INFINITY};
+      REQUIRE(prlimit(coordinator->id(), RLIMIT_FSIZE, &limit, nullptr) == 0);
+    } else if (is_broken) {
+      Write("disk/fail", "");
+    } else {
+      fs::remove(*this / "disk/fail");
+    }
   };
   Write("a.hlo", FakeModel(2, 1));
   Write("b.hlo", "gate open\n");
@@ -167,13 +174,13 @@ TEST_CASE_METHOD(FarmOnFakeDisk, "a full or failing disk acknowledges nothing, a
   Output(Remote({"wait", done}));
   const std::string running = Submit({"b.hlo"});
   HeldProcess("open.pid");
-  spoil(true);
+  set_broken(true);
   Write("open", "");
   WaitUntil([&] { return Metric(*coordinator, "store_errors_total") > 0; });
   CHECK_THAT(Refusal(3, Remote({"submit", "c.hlo"})), Contains("the store failed"));
   CHECK_THAT(StatusOf(running).text.at("waiting_for"), Contains("the store"));
   CheckBatch(done, {"a.hlo"});
-  spoil(false);
+  set_broken(false);
   CheckBatch(running, {"b.hlo"});
   StartCoordinator();
   CHECK(Ask({"list"}).size() == 2);

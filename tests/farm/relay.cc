@@ -44,8 +44,8 @@ Relay::~Relay() {
   thread_.join();
 }
 
-void Relay::Plan(Mishap mishap, int64_t after_bytes) {
-  mishap_ = mishap;
+void Relay::InjectFault(Fault fault, int64_t after_bytes) {
+  fault_ = fault;
   after_bytes_ = after_bytes;
 }
 
@@ -55,10 +55,10 @@ bool Relay::Forward(Connection& connection, int side) {
   if (count <= 0) return false;
   connection.bytes += count;
   if (connection.bytes > after_bytes_ && !connection.is_stalled) {
-    connection.is_stalled = mishap_ == Mishap::kStall;
-    if (!connection.is_stalled) CallOff();
-    ++mishaps_;
-    if (mishap_ == Mishap::kCut) return false;
+    connection.is_stalled = fault_ == Fault::kStall;
+    if (!connection.is_stalled) ClearFault();
+    ++faults_;
+    if (fault_ == Fault::kCut) return false;
     buffer[count / 2] ^= 1;
   }
   if (connection.is_stalled) return true;
@@ -77,9 +77,9 @@ void Relay::Run() {
     poll(items.data(), items.size(), -1);
     auto item = items.begin() + 2;
     for (auto connection = connections.begin(); connection != connections.end(); item += 2) {
-      const bool lives =
+      const bool is_open =
           (item[0].revents == 0 || Forward(*connection, 0)) && (item[1].revents == 0 || Forward(*connection, 1));
-      connection = lives ? std::next(connection) : connections.erase(connection);
+      connection = is_open ? std::next(connection) : connections.erase(connection);
     }
     if (items[1].revents == 0) continue;
     Connection added{{Descriptor(accept4(listener_.number(), nullptr, nullptr, SOCK_CLOEXEC)), NewSocket()}};

@@ -1,4 +1,4 @@
-// A coordinator and workers as processes of their own, over TCP on loopback.
+// Runs a coordinator and workers as separate processes, which talk over TCP on loopback.
 #pragma once
 
 #include <catch2/catch.hpp>
@@ -13,6 +13,7 @@ inline Words operator+(Words first, const Words& second) {
   return first;
 }
 
+// A workspace with keys and a coordinator. Each test starts the workers that it needs.
 class RunningFarm : public Workspace {
  public:
   RunningFarm() {
@@ -24,7 +25,7 @@ class RunningFarm : public Workspace {
     return Words{"coordinator", "--store", store, "--listen", address, "--keys", "keys", "--lease", lease_seconds} +
            coordinator_flags;
   }
-  // Kills the one before it.
+  // Kills the running coordinator, if there is one, and starts another at the same address.
   void StartCoordinator(const std::string& lease_seconds = "20") {
     coordinator.emplace(*this, CoordinatorArguments(lease_seconds), coordinator_launch);
     address = coordinator->Announced("tcp://");
@@ -32,15 +33,17 @@ class RunningFarm : public Workspace {
   Process& StartWorker(const Words& flags = {"--grace", "0"}, const Launch& launch = {}) {
     return workers.emplace_back(*this, Remote({"worker", "--slots", "1"}) + flags, launch);
   }
+  // Adds the flags that send a command to this farm.
   Words Remote(const Words& arguments, const std::string& keys = "keys") const {
     return arguments + Words{"--coordinator", address, "--keys", keys};
   }
+  // Returns the artifact that an embedded farm makes of the model.
   std::string ReferenceFor(const std::string& model) const {
     Compile({model, "-o", "reference.hfx"});
     return Read("reference.hfx");
   }
 
-  // The standard output of a command that must end with `status`.
+  // Returns the standard output of a command that must end with `status`.
   std::string Output(const Words& arguments, int status = 0) const {
     Process process(*this, arguments);
     const int actual = process.Wait();
@@ -48,16 +51,18 @@ class RunningFarm : public Workspace {
     REQUIRE(actual == status);
     return process.output();
   }
+  // Runs a command against this farm with --json, and returns its lines.
   std::vector<Summary> Ask(const Words& arguments, int status = 0) const {
     return Process(*this, Remote(arguments + Words{"--json"})).Summaries(status);
   }
+  // Submits a batch and returns its id.
   std::string Submit(const Words& arguments, const std::string& keys = "keys") const {
     const std::string output = Output(Remote(Words{"submit"} + arguments, keys));
     REQUIRE_THAT(output, Catch::Matches("[0-9a-f]{16}\n"));
     return output.substr(0, 16);
   }
   Summary StatusOf(const std::string& batch) const { return Ask({"status", batch}).at(0); }
-  // Waits for the batch, and holds its artifacts against those of an embedded farm.
+  // Waits for the batch, and compares its artifacts with those of an embedded farm.
   void CheckBatch(const std::string& batch, const Words& models) const {
     Output(Remote({"wait", batch}));
     Output(Remote({"fetch", batch, "-o", batch}));
@@ -78,6 +83,7 @@ class RunningFarm : public Workspace {
   std::deque<Process> workers;
 };
 
+// Returns the current value of one series on the process's metrics page.
 inline double Metric(Process& process, const std::string& series) {
   const std::string page = FetchPage(process.Announced("http://"));
   const std::string start = "\nhlofarm_" + series + " ";
@@ -85,7 +91,7 @@ inline double Metric(Process& process, const std::string& series) {
   return std::stod(page.substr(page.find(start) + start.size()));
 }
 
-// A test's size, which `make test-full` raises through the environment.
+// Returns a test's size, which `make test-full` raises through the environment.
 inline int Scale(const char* variable, int usual) {
   const char* value = std::getenv(variable);
   return value == nullptr ? usual : std::stoi(value);

@@ -1,4 +1,4 @@
-// A coordinator and workers as processes of their own, over TCP on loopback, with the fake compiler.
+// Tests the basics of a running farm, with the fake compiler.
 #include "tests/farm/running_farm.h"
 
 #include <catch2/catch.hpp>
@@ -50,7 +50,8 @@ TEST_CASE_METHOD(RunningFarm, "the page on metrics lists exactly those that are 
   CHECK(listed == served);
 }
 
-TEST_CASE_METHOD(RunningFarm, "a worker that goes in the middle of a job changes no byte", "[fault-1][fault-2]") {
+TEST_CASE_METHOD(RunningFarm, "losing a worker in the middle of a job does not change the artifact",
+                 "[fault-1][fault-2]") {
   const int signal = GENERATE(SIGKILL, SIGTERM, SIGSTOP);
   if (signal != SIGTERM) StartCoordinator(/*lease_seconds=*/"1");
   Write("m.hlo", FakeModel(10, 3) + "hold held\n" + FakeModel(10, 3, "later"));
@@ -69,7 +70,7 @@ TEST_CASE_METHOD(RunningFarm, "a worker that goes in the middle of a job changes
   WaitUntil([&] { return !IsRunning(job) && Metric(*coordinator, "slots") == (signal == SIGSTOP ? 2 : 1); });
 }
 
-TEST_CASE_METHOD(RunningFarm, "a restarted coordinator keeps its results, and its peers come back by themselves",
+TEST_CASE_METHOD(RunningFarm, "a restarted coordinator keeps its results, and its peers reconnect by themselves",
                  "[fault-11]") {
   Write("m.hlo", FakeModel(10, 3));
   StartWorker();
@@ -82,7 +83,7 @@ TEST_CASE_METHOD(RunningFarm, "a restarted coordinator keeps its results, and it
   CHECK(Read("m.hfx") == ReferenceFor("m.hlo"));
 }
 
-TEST_CASE_METHOD(RunningFarm, "a stranger's key and another compiler end with status 3",
+TEST_CASE_METHOD(RunningFarm, "an unknown key and another compiler version both end with status 3",
                  "[fault-17][fault-25][fault-26]") {
   Write("m.hlo", FakeModel(1, 1));
   REQUIRE(Process(*this, {"keys", "init", "stranger"}).Wait() == 0);
@@ -106,7 +107,7 @@ TEST_CASE_METHOD(RunningFarm, "a second coordinator is refused the store and the
   CHECK_THAT(second("other", "ipc://socket", url.substr(7, url.rfind('/') - 7)), Contains("port is taken"));
 }
 
-TEST_CASE_METHOD(Workspace, "a coordinator that is not there ends with status 3 and one error") {
+TEST_CASE_METHOD(Workspace, "an unreachable coordinator gives status 3 and one error") {
   REQUIRE(Process(*this, {"keys", "init", "keys"}).Wait() == 0);
   Write("a.hlo", FakeModel(1, 1));
   Write("b.hlo", FakeModel(1, 1));

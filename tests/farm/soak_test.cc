@@ -1,4 +1,4 @@
-// A farm that runs on, while its workers come and go.
+// Tests a farm that runs for a long time while its workers are replaced.
 #include <algorithm>
 #include <csignal>
 #include <random>
@@ -10,6 +10,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// The resources of a process that would grow if it leaked.
 struct Footprint {
   int64_t resident_bytes;
   int64_t descriptors;
@@ -24,7 +25,8 @@ Footprint FootprintOf(Process& process) {
           std::ranges::count(page, '\n')};
 }
 
-TEST_CASE_METHOD(RunningFarm, "under churn the coordinator levels off, and its counters match the record",
+TEST_CASE_METHOD(RunningFarm,
+                 "as workers come and go, the coordinator leaks nothing and its counters match the batches",
                  "[fault-34]") {
   const int rounds = Scale("HLOFARM_TEST_SOAK_ROUNDS", 12);
   coordinator_flags = {"--store-limit", "4M"};

@@ -1,4 +1,4 @@
-// The store's limit, and the commands that look after it.
+// Tests the store's size limit and its maintenance commands.
 #include "tests/farm/running_farm.h"
 
 namespace hlofarm {
@@ -7,7 +7,7 @@ namespace {
 namespace fs = std::filesystem;
 using Catch::Contains;
 
-std::string Heavy(int megabytes, int variant) {
+std::string ModelWithConstant(int megabytes, int variant) {
   return Cat(FakeModel(1, 1), "constant ", megabytes * 1100000 + variant, "\n");
 }
 
@@ -19,15 +19,15 @@ void DamageLargeBlobs(const Workspace& folder, const std::string& store) {
   }
 }
 
-TEST_CASE_METHOD(Workspace, "an embedded store keeps its limit by evicting what was used longest ago") {
+TEST_CASE_METHOD(Workspace, "an embedded store keeps its limit by evicting what was least recently used") {
   const auto stats = [&](const Words& arguments) {
     return Process(*this, Words{"store"} + arguments + Words{"--json"}).Summaries().at(0).number;
   };
   CHECK_THAT(Refusal(1, {"store", "stats"}), Contains("no store"));
   for (int i = 0; i < 6; ++i) {
-    Write(Cat(i, ".hlo"), Heavy(1, i));
+    Write(Cat(i, ".hlo"), ModelWithConstant(1, i));
     Compile({Cat(i, ".hlo"), "--store-limit", "4M"});
-    Write("again.hlo", Cat(Heavy(1, 0), "# ", i, "\n"));
+    Write("again.hlo", Cat(ModelWithConstant(1, 0), "# ", i, "\n"));
     Compile({"again.hlo", "--store-limit", "4M"});
   }
   CHECK(stats({"stats"}).at("bytes") <= 4 << 20);
@@ -45,17 +45,17 @@ TEST_CASE_METHOD(Workspace, "an embedded store keeps its limit by evicting what 
 }
 
 TEST_CASE_METHOD(RunningFarm,
-                 "eviction spares running builds and batches, which hold others off when they fill the store",
+                 "eviction spares running builds and batches, and new batches are refused while those fill the store",
                  "[fault-21]") {
   coordinator_flags = {"--store-limit", "3M"};
   StartCoordinator();
-  Write("slow.hlo", Heavy(2, 0) + "gate open\n");
+  Write("slow.hlo", ModelWithConstant(2, 0) + "gate open\n");
   Process& first = StartWorker({"--cache", "none"});
   const std::string slow = Submit({"slow.hlo"});
   HeldProcess("open.pid");
   Process& second = StartWorker({"--cache", "none"});
   for (int i = 0; i < 3; ++i) {
-    Write("m.hlo", Heavy(2, i + 1));
+    Write("m.hlo", ModelWithConstant(2, i + 1));
     Compile(Remote({"m.hlo"}));
   }
   Ask({"store", "gc", "--limit", "0"});
@@ -76,7 +76,7 @@ TEST_CASE_METHOD(RunningFarm,
 }
 
 TEST_CASE_METHOD(RunningFarm, "a batch's damaged artifact is made again as it is fetched", "[fault-19][fault-21]") {
-  Write("m.hlo", Heavy(2, 0));
+  Write("m.hlo", ModelWithConstant(2, 0));
   StartWorker();
   const std::string batch = Submit({"m.hlo"});
   Output(Remote({"wait", batch}));
@@ -89,9 +89,9 @@ TEST_CASE_METHOD(RunningFarm, "a batch's damaged artifact is made again as it is
   CHECK(bool{Read("m.hfx") == ReferenceFor("m.hlo")});
 }
 
-TEST_CASE_METHOD(RunningFarm, "a backup of a running farm restores to a store that checks out and goes on",
+TEST_CASE_METHOD(RunningFarm, "a backup of a running farm restores to a sound store whose batches resume",
                  "[fault-23]") {
-  Write("done.hlo", Heavy(2, 0));
+  Write("done.hlo", ModelWithConstant(2, 0));
   Write("open.hlo", "gate open\n");
   StartWorker();
   const std::string done = Submit({"done.hlo"});

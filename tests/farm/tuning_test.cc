@@ -1,4 +1,4 @@
-// Tuning as jobs, with the fake compiler.
+// Tests how the farm runs tuning jobs, with the fake compiler.
 #include <catch2/catch.hpp>
 #include <csignal>
 
@@ -23,7 +23,7 @@ TEST_CASE_METHOD(Workspace, "each distinct computation is tuned once, for all mo
   CHECK_THAT(Read("b.hfx"), !Contains("won"));
 }
 
-TEST_CASE_METHOD(Workspace, "a full search answers a fast one, but not the reverse") {
+TEST_CASE_METHOD(Workspace, "the result of a full search serves a fast one, but not the reverse") {
   Write("a.hlo", "tune first 30 10\n");
   Write("b.hlo", "tune second 30 10\n");
   Compile({"a.hlo", "--tune", "fast"});
@@ -32,7 +32,7 @@ TEST_CASE_METHOD(Workspace, "a full search answers a fast one, but not the rever
   CHECK(Compile({"b.hlo", "--tune", "fast"}).number.at("measured") == 0);
 }
 
-TEST_CASE_METHOD(Workspace, "a candidate that takes its process down is rejected alone", "[fault-27]") {
+TEST_CASE_METHOD(Workspace, "a candidate that crashes or hangs its process is rejected alone", "[fault-27]") {
   Write("m.hlo", "tune it 30 crash abort hang 20 fail 25\n");
   CHECK(Compile({"m.hlo"}).number.at("measured") == 3);
   CHECK_THAT(Read("m.hfx"), Contains("rejected 1: it crashed (Aborted)") && Contains("rejected 2: it does not build") &&
@@ -40,7 +40,7 @@ TEST_CASE_METHOD(Workspace, "a candidate that takes its process down is rejected
                                 Contains("rejected 5: it failed: the device faulted") && Contains("it won in 20"));
 }
 
-TEST_CASE_METHOD(Workspace, "a deadline ships the defaults of what is not tuned, and the next compile goes on") {
+TEST_CASE_METHOD(Workspace, "at a deadline, untuned computations get their defaults, and the next compile tunes them") {
   Write("m.hlo", "tune slow 3 hold=held\n");
   Compile({"m.hlo", "--deadline", "1"});
   CHECK_THAT(Read("m.hfx"), Contains("built tune slow") && !Contains("won"));
@@ -49,7 +49,8 @@ TEST_CASE_METHOD(Workspace, "a deadline ships the defaults of what is not tuned,
   CHECK_THAT(Read("m.hfx"), Contains("slow won in 3"));
 }
 
-TEST_CASE_METHOD(Workspace, "an embedded farm without the hardware names the ways out, unless the store has it all") {
+TEST_CASE_METHOD(Workspace,
+                 "an embedded farm without the hardware says what to do, unless the store has every result") {
   Write("m.hlo", "tune it 2 1\n");
   const Words arguments = {"compile", "m.hlo", "--target", "cuda:sm_90"};
   CHECK_THAT(Refusal(1, arguments), Contains("tuning for cuda:sm_90") && Contains("--tune off") &&
@@ -98,8 +99,9 @@ TEST_CASE_METHOD(RunningFarm, "a farm tunes again once its GPU workers have othe
 
 TEST_CASE_METHOD(Workspace, "a compile prints the link's warnings, also from the store") {
   Write("m.hlo", "tune it crash 20\n");
-  for (int time = 0; time < 2; ++time)
+  for (int time = 0; time < 2; ++time) {
     CHECK_THAT(Refusal(0, {"compile", "m.hlo"}), Contains("m.hlo: warning: the default was rejected"));
+  }
 }
 
 TEST_CASE_METHOD(RunningFarm, "any worker builds, and only one with the hardware measures") {
@@ -119,10 +121,10 @@ TEST_CASE_METHOD(RunningFarm, "any worker builds, and only one with the hardware
 
 TEST_CASE_METHOD(RunningFarm, "losing the worker that measures loses no computation") {
   Write("m.hlo", "tune one 4 hold=held\ntune two 6 5\n");
-  Process& doomed = StartWorker();
+  Process& victim = StartWorker();
   Process client(*this, Remote({"compile", "m.hlo", "--json"}));
   HeldProcess("held");
-  doomed.Signal(SIGTERM);
+  victim.Signal(SIGTERM);
   StartWorker();
   CHECK(client.Summaries().at(0).number.at("measured") == 4);
   CHECK_THAT(Read("m.hfx"), Contains("one won in 4") && Contains("two won in 5"));

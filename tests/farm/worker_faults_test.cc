@@ -1,4 +1,4 @@
-// Workers and jobs that misbehave, with the fake compiler.
+// Tests workers and jobs that misbehave, with the fake compiler.
 #include <csignal>
 
 #include "tests/farm/running_farm.h"
@@ -13,7 +13,7 @@ TEST_CASE_METHOD(RunningFarm, "SIGTERM lets a job finish within the grace period
                  "[fault-6]") {
   Write("m.hlo", "gate open\n");
   const std::string batch = Submit({"m.hlo"});
-  // More often than a job has attempts.
+  // There are more rounds than a job has attempts, so giving it back must not count as one.
   for (int round = 0; round < 4; ++round) {
     Process& worker = StartWorker({"--grace", round == 0 ? "1" : "600"});
     const pid_t job = HeldProcess("open.pid");
@@ -34,7 +34,8 @@ TEST_CASE_METHOD(RunningFarm, "SIGTERM lets a job finish within the grace period
   CheckBatch(batch, {"m.hlo"});
 }
 
-TEST_CASE_METHOD(RunningFarm, "a job that kills its process or exhausts memory everywhere fails by name", "[fault-5]") {
+TEST_CASE_METHOD(RunningFarm, "a job that kills its process or exhausts memory on every worker fails with its cause",
+                 "[fault-5]") {
   Write("kill.hlo", "kill\n");
   Write("hog.hlo", "hog 400\n");
   Write("good.hlo", FakeModel(20, 2));
@@ -62,7 +63,7 @@ TEST_CASE_METHOD(RunningFarm, "a worker that fails everything fails no model, an
   CHECK(listed.at(1).number.at("set_aside") == 0);
 }
 
-TEST_CASE_METHOD(RunningFarm, "a straggler's job is raced on another worker, and the loser is ended", "[fault-31]") {
+TEST_CASE_METHOD(RunningFarm, "a straggler's job is raced on another worker, and the loser is killed", "[fault-31]") {
   coordinator_flags = {"--race-after", "1"};
   StartCoordinator(/*lease_seconds=*/"5");
   Write("m.hlo", "hold held\n");
@@ -85,7 +86,8 @@ TEST_CASE_METHOD(Workspace, "a build that gives no output, or half of it, leaves
   CHECK_THAT(Read("m.hfx"), Contains("built flaky"));
 }
 
-TEST_CASE_METHOD(RunningFarm, "a worker keeps large inputs, within its limit, and distrusts them", "[fault-19]") {
+TEST_CASE_METHOD(RunningFarm, "a worker caches large inputs within its limit, and detects damage to them",
+                 "[fault-19]") {
   Process& worker = StartWorker({"--cache", "cache", "--cache-limit", "4M"});
   const auto compile = [&](int variant, int constant_bytes) {
     Write("m.hlo", Cat(FakeModel(variant, 1), "constant ", constant_bytes, "\n"));
@@ -124,7 +126,7 @@ TEST_CASE_METHOD(RunningFarm, "a worker's wrong code shows in a second compile, 
   };
   on_worker("sound", "early.hlo");
   const std::string own = on_worker("liar", "m.hlo", {.environment = {"FAKE_MISCOMPILE=1"}});
-  // This worker has used the wrong kernel, and runs on through the purge.
+  // This worker has used the wrong kernel, and keeps running through the purge.
   StartWorker({"--name", "sound"});
   const std::string derived = Submit({"derived.hlo"});
   Output(Remote({"wait", derived}));
@@ -159,7 +161,7 @@ TEST_CASE_METHOD(RunningFarm, "many clients share one model's jobs, which stop o
   CHECK(Metric(worker, "worker_processes_started_total") == 1);
 }
 
-TEST_CASE_METHOD(RunningFarm, "a job process is replaced after many jobs, with what it has leaked") {
+TEST_CASE_METHOD(RunningFarm, "a job process is replaced after many jobs, which frees what it has leaked") {
   Write("m.hlo", FakeModel(2100, 2));
   Process& worker = StartWorker();
   CheckBatch(Submit({"m.hlo"}), {"m.hlo"});

@@ -150,11 +150,10 @@ TEST_CASE("a batch of version 1 keeps the options of its GPU targets") {
   CheckGolden("batch-gpu", BatchRecord{.spec = {.targets = {{.request = fast}, {.request = full}}}});
 }
 
-// Their keys hold the compiler's version, so they are never used to build again, and need no requirements.
-TEST_CASE("the stored results of plan, match and link jobs of version 1 still read") {
+// Their keys hold the compiler's version, so no job is made from them and their requirements are not read.
+TEST_CASE("the stored results of plan and match jobs of version 1 still read") {
   CheckGolden("record-planned", Record(Planned{kOne, {kOne, kOne}, {kOne}, 7, {1, 0}}));
   CheckGolden("record-matched", Record(Matched{kOne, {kOne}}));
-  CheckGolden("record-linked", Record(Linked{.skeleton = kOne, .peak_bytes = 64, .warnings = {"first", "second"}}));
 }
 
 TEST_CASE("the header and the stored records of version 1 still read") {

@@ -13,19 +13,19 @@ using Catch::Contains;
 struct Swapped {
   uint64_t attempt = 0;
   uint64_t slot = 0;
-  HF_FIELDS(Swapped, attempt, slot);
+  HF_FIELDS_WITHOUT_EQUALITY(attempt, slot)
 };
 
 struct WithFewerMembers {
   uint64_t slot = 0;
-  HF_FIELDS(WithFewerMembers, slot);
+  HF_FIELDS_WITHOUT_EQUALITY(slot)
 };
 
 struct WithMoreMembers {
   uint64_t slot = 0;
   uint64_t attempt = 0;
   uint64_t extra_member = 0;
-  HF_FIELDS(WithMoreMembers, slot, attempt, extra_member);
+  HF_FIELDS_WITHOUT_EQUALITY(slot, attempt, extra_member)
 };
 
 std::vector<std::string> NamesOf(const SchemaFields& fields) {

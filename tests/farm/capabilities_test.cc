@@ -1,4 +1,5 @@
-// Which workers get Triton's builds, with the fake compiler. There a time with a plus sign is a candidate of Triton's.
+// Tests that builds which need a capability go only to workers that have it. In a model for the fake compiler, a time
+// with a plus sign is a candidate that needs Triton.
 #include <catch2/catch.hpp>
 
 #include "tests/farm/running_farm.h"
@@ -42,14 +43,14 @@ TEST_CASE_METHOD(RunningFarm, "Triton's builds wait for a worker that has it") {
   CHECK(listed.at(1).number.at("triton") == 1);
 }
 
-TEST_CASE_METHOD(RunningFarm, "a tuning whose Triton builds find no worker fails, and crowns no other candidate") {
+TEST_CASE_METHOD(RunningFarm, "a tuning whose Triton builds find no worker fails, and selects no other candidate") {
   coordinator_flags = {"--worker-wait", "1"};
   StartCoordinator();
   Write("m.hlo", "tune it 30 +10\n");
   StartWorker({"--grace", "0", "--device", "cuda:0"}, kGpu);
   WaitUntil([&] { return !Ask({"workers"}).empty(); });
   CHECK_THAT(Refusal(1, Remote(Words{"compile", "--triton", "on"} + kCompile)),
-             Contains("no worker with Triton") && Contains("--triton off"));
+             Contains("no worker with triton") && Contains("--triton off"));
 }
 
 }  // namespace
