@@ -1,15 +1,11 @@
-// Which back end runs, what each config gives, and what targets there are.
-#include "backends/backend.h"
-
+// Tests which back end runs a computation, and what all back ends promise.
 #include <catch2/catch.hpp>
+#include <map>
 
-#include "tests/support/compile.h"
-#include "tests/support/compiled.h"
-#include "tests/support/programs.h"
-
-#if __has_feature(address_sanitizer)
-#include <sanitizer/lsan_interface.h>
-#endif
+#include "backends/cublaslt/cublaslt_backend.h"
+#include "backends/llvm/llvm_backend.h"
+#include "backends/onednn/onednn_backend.h"
+#include "tests/backends/library_checks.h"
 
 namespace hlofarm {
 namespace {
@@ -28,82 +24,85 @@ TEST_CASE("the library runs dots and convolutions of floats, unless another back
   CAPTURE(text);
   const Artifact usual = CompileAndCheck(text, tolerance);
   const std::string library = OnGpu() && text == kConvolution ? "cudnn" : LibraryBackend();
-  CHECK(usual.routines.at(0).choice.winner.backend == library);
-  CHECK(std::ranges::count(usual.routines[0].refusals, library, &Refusal::backend) == 0);
+  CHECK(usual.computations.at(0).choice.winner.backend == library);
+  CHECK(std::ranges::count(usual.computations[0].refusals, library, &Refusal::backend) == 0);
   CHECK_THAT(Outline(usual), Catch::Matches(".*[MVG].*"));
   const Artifact generated = CompileAndCheck(text, tolerance, "llvm");
-  CHECK(generated.routines.at(0).choice.winner.backend == "llvm");
+  CHECK(generated.computations.at(0).choice.winner.backend == "llvm");
   CHECK_THAT(Outline(generated), Catch::Matches("K+"));
 }
 
 TEST_CASE("a library that refuses says why, and generated code runs") {
-  const Routine routine = CompileAndCheck(Dot("s32"), 0, LibraryBackend()).routines.at(0);
-  CHECK(routine.choice.winner.backend == "llvm");
-  CHECK(routine.ops == std::vector<std::string>{"dot"});
-  REQUIRE(routine.refusals.size() >= 2);
-  CHECK(routine.refusals[0].backend == LibraryBackend());
-  CHECK_THAT(routine.refusals[0].reason, Catch::Contains("s32"));
+  const CompiledComputation computation = CompileAndCheck(Dot("s32"), 0, LibraryBackend()).computations.at(0);
+  CHECK(computation.choice.winner.backend == "llvm");
+  CHECK(computation.ops == std::vector<std::string>{"dot"});
+  REQUIRE(computation.refusals.size() >= 2);
+  CHECK(computation.refusals[0].backend == LibraryBackend());
+  CHECK_THAT(computation.refusals[0].reason, Catch::Contains("s32"));
 }
 
 TEST_CASE("a back end's default is the first config that it lists") {
-  const Subject dot = OnlyJob(Dot("f32"), {.target = "cpu:x86-64-v3"}).subject();
+  const CompileUnit dot = OnlyJob(Dot("f32"), {.target = TargetNamed("cpu:x86-64-v3")}).unit;
   CHECK(LlvmBackend().DefaultConfig(dot).name == "tile=4x3,block=256,depth=768");
   CHECK(OneDnnBackend().DefaultConfig(dot).name == "sgemm");
   CHECK(OneDnnBackend().ListConfigs(dot).at(1).name == "matmul");
   CHECK_FALSE(CublasLtBackend().Considers(dot));
-  CHECK(LlvmBackend().DefaultConfig(OnlyJob(Dot("s32"), {.target = "cpu:x86-64-v3"}).subject()).name == "lanes=8");
+  CHECK(LlvmBackend().DefaultConfig(OnlyJob(Dot("s32"), {.target = TargetNamed("cpu:x86-64-v3")}).unit).name ==
+        "lanes=8");
 }
 
-TEST_CASE("a GPU target needs the toolkit but no GPU, and uses TF32 only at default precision", "[toolkit]") {
-  SkipWithoutToolkit();
-  const auto compute = [](const CompileOptions& options) {
-    const Artifact artifact = Must(CompileInProcess(AsModule(Dot("f32") + "  y = f32[33,24] sine(d)"), options));
-    CHECK(std::get<GpuKernel>(artifact.kernels.at(0)).cubin.starts_with("\177ELF"));
-    return std::get<MatmulStep>(artifact.routines.at(0).steps.at(0)).compute;
+// Keeps every kernel.
+struct MapCache final : KernelCache {
+  std::optional<std::string> Find(const Digest& key) override {
+    const auto found = kernels.find(key.Hex());
+    return found == kernels.end() ? std::nullopt : std::optional(found->second);
+  }
+  void Insert(const Digest& key, std::string_view kernel) override { kernels[key.Hex()] = kernel; }
+
+  std::map<std::string, std::string> kernels;
+};
+
+TEST_CASE("every config has its own name, survives encoding, and emits the external calls that it lists") {
+  const std::string text =
+      GENERATE(kSmallDot + "y = f32[24,40] abs(d)", kSmallConvolution + "y = f32[2,4,4,16] abs(d)");
+  const CompileUnit unit = OnlyJob(text, {.target = TargetNamed("cpu")}).unit;
+  MapCache cache;
+  BuildContext context("test", cache);
+  size_t external_calls = 0;
+  for (const Backend* backend : QueryBackends(AllBackends(), unit).accepting) {
+    const std::vector<Config> configs = backend->ListConfigs(unit);
+    for (const Config& config : configs) {
+      CAPTURE(text, backend->name(), config.name);
+      CHECK(std::ranges::count(configs, config.name, &Config::name) == 1);
+      const BuiltComputation built = Must(backend->Compile(unit, Must(Decode<Config>(Encode(config))), context));
+      std::vector<std::string> emitted;
+      for (const ComputationStep& step : built.compiled.steps) {
+        if (const auto* call = std::get_if<ExternalCall>(&step)) emitted.push_back(call->handler + call->attributes);
+      }
+      std::vector<std::string> listed;
+      for (const ExternalCall& call : backend->ListExternalCalls(unit, config))
+        listed.push_back(call.handler + call.attributes);
+      CHECK(emitted == listed);
+      external_calls += listed.size();
+    }
+  }
+  CHECK(external_calls > 0);
+}
+
+TEST_CASE("a kernel is compiled once for each compiler version and target") {
+  MapCache cache;
+  const auto kernels_compiled = [&](std::string_view version, std::string_view target) {
+    const CompileUnit unit =
+        OnlyJob("x = f32[99] parameter(0)  y = f32[99] tanh(x)", {.target = TargetNamed(target)}).unit;
+    BuildContext context(version, cache);
+    Must(LlvmBackend().Compile(unit, LlvmBackend().DefaultConfig(unit), context));
+    CHECK(std::ranges::count(context.timings(), "llvm", &Timing::name) == context.kernels_compiled());
+    return context.kernels_compiled();
   };
-  CHECK(compute({.target = "cuda:sm_90"}) == MatmulCompute::kTF32);
-  CHECK(compute({.target = "cuda:sm_90", .highest_matmul_precision = true}) == MatmulCompute::kF32);
-  CHECK(compute({.target = "cuda:sm_75"}) == MatmulCompute::kF32);
-#if __has_feature(address_sanitizer)
-  // nvJitLink 13.0 itself leaks with each kernel for this architecture.
-  const __lsan::ScopedDisabler leaks_allowed;
-#endif
-  CHECK(compute({.target = "cuda:sm_120"}) == MatmulCompute::kTF32);
-}
-
-TEST_CASE("a named CPU fixes the features, and an unknown target is refused") {
-  CHECK(Must(ResolveTarget("cpu:x86-64")) == "cpu:x86-64:");
-  CHECK_THAT(Must(ResolveTarget("cpu:x86-64-v3")), Catch::Contains("avx2") && !Catch::Contains("avx512"));
-  CHECK_THAT(ErrorOf(ResolveTarget("cpu:abacus")), Catch::Contains("abacus"));
-  CHECK_THAT(ErrorOf(ResolveTarget("cuda:sm_11")), Catch::Contains("sm_90"));
-  CHECK_THAT(ErrorOf(ResolveTarget("tpu")), Catch::Contains("cuda:sm_NN"));
-}
-
-TEST_CASE("random programs agree with the interpreter") {
-  // The plainest x86-64 has other vector widths, and calls the C library where it lacks an instruction.
-  const std::vector<CompileOptions> variants{
-      {.target = TestTarget()},
-      {.target = TestTarget(), .prefer = "llvm"},
-      {.target = OnGpu() ? TestTarget() : "cpu:x86-64", .highest_matmul_precision = true}};
-  for (uint64_t seed = 0; seed < 240; ++seed) {
-    CAPTURE(seed);
-    CHECK(std::string(CheckRandomProgram(seed, variants[seed % variants.size()]).message()).empty());
-  }
-}
-
-TEST_CASE("random programs agree with the interpreter under any config") {
-  for (uint64_t seed = 1000; seed < 1150; ++seed) {
-    CAPTURE(seed);
-    const std::string target = OnGpu() || seed % 3 != 0 ? TestTarget() : "cpu:x86-64";
-    CHECK(std::string(CheckRandomProgram(seed, {.target = target}, /*any_config=*/true).message()).empty());
-  }
-}
-
-TEST_CASE("tuning rejects no candidate of a random program") {
-  for (uint64_t seed = 2000; seed < 2060; ++seed) {
-    CAPTURE(seed);
-    CHECK(std::string(CheckRandomProgram(seed, {.target = TestTarget(), .tuning = {Effort::kFast}}).message()).empty());
-  }
+  CHECK(kernels_compiled("one", "cpu:x86-64-v3") == 1);
+  CHECK(kernels_compiled("one", "cpu:x86-64-v3") == 0);
+  CHECK(kernels_compiled("two", "cpu:x86-64-v3") == 1);
+  CHECK(kernels_compiled("one", "cpu:haswell") == 1);
 }
 
 }  // namespace

@@ -1,18 +1,20 @@
-// Dots and convolutions of many terms, under every back end. Equal terms make a running sum drift.
+// Tests dots and convolutions of many terms under every back end. Equal terms make a running sum drift the most.
 #include <catch2/catch.hpp>
 #include <set>
 
 #include "base/summation.h"
+#include "runtime/calls/cublaslt/cublaslt_calls.h"
+#include "runtime/calls/onednn/onednn_calls.h"
 #include "tests/support/compiled.h"
 #include "tests/support/status.h"
 
 namespace hlofarm {
 namespace {
 
-// Added to one, this is lost. So is nearly half a unit in the last place of a block of 256 of them.
+// Adding this to 1 in f32 changes nothing. A block of 256 of them also loses nearly half a unit in the last place.
 constexpr float kSmall = 5.5646e-8F;
 
-// The largest relative error among the elements.
+// Returns the largest relative error among the elements.
 double WorstError(const Tensor& result, double expected) {
   double worst = 0;
   for (int64_t i = 0; i < result.shape().Count(); ++i) {
@@ -36,24 +38,24 @@ void CheckEqualTerms(const Artifact& artifact, int64_t terms) {
 
 // Runs `check` on the default, and on the first config of each kind.
 void ForEachKindOfConfig(const std::string& text, const std::function<void(const Artifact&)>& check) {
-  const CompileOptions options{.target = TestTarget(), .highest_matmul_precision = true};
-  const auto kind_of = [](const CandidateName& pin) {
-    const std::string& name = pin.config;
-    return Cat(pin.backend, " ", name.substr(0, name.find_first_of("=:")),
+  const CompileOptions options{.target = TestTarget(), .matmul_precision = MatmulPrecision::kHighest};
+  const auto kind_of = [](const CandidateName& candidate) {
+    const std::string& name = candidate.config;
+    return Cat(candidate.backend, " ", name.substr(0, name.find_first_of("=:")),
                name.ends_with("unpacked") ? " unpacked" : "", name.ends_with("along-sums") ? " along-sums" : "");
   };
   std::set<std::string> kinds;
-  check(Must(CompileInProcess(WholeModule(text), options, [&](const std::vector<CandidateName>& pins) {
-    for (const CandidateName& pin : pins) {
-      if (pin.backend != "triton") kinds.insert(kind_of(pin));
+  check(Must(CompileInProcess(WholeModule(text), options, [&](const std::vector<CandidateName>& names) {
+    for (const CandidateName& candidate : names) {
+      if (candidate.backend != "triton") kinds.insert(kind_of(candidate));
     }
-    return pins[0];
+    return names[0];
   })));
   for (const std::string& kind : kinds) {
     CAPTURE(text, kind);
-    check(Must(CompileInProcess(WholeModule(text), options, [&](const std::vector<CandidateName>& pins) {
-      const auto found = std::ranges::find(pins, kind, kind_of);
-      return found == pins.end() ? pins[0] : *found;
+    check(Must(CompileInProcess(WholeModule(text), options, [&](const std::vector<CandidateName>& names) {
+      const auto found = std::ranges::find(names, kind, kind_of);
+      return found == names.end() ? names[0] : *found;
     })));
   }
 }
@@ -78,7 +80,7 @@ TEST_CASE("a dot of equal terms stays within the tolerance at any length") {
                       [&](const Artifact& artifact) { CheckEqualTerms(artifact, k); });
 }
 
-TEST_CASE("so does a dot whose first term swallows each of the others") {
+TEST_CASE("a dot whose first term dwarfs the others stays within the tolerance") {
   const auto [m, n, k] = GENERATE(table<int64_t, int64_t, int64_t>({{1, 64, 1024},
                                                                     {300, 1, 1000},
                                                                     {64, 64, 500},
@@ -100,7 +102,7 @@ TEST_CASE("so does a dot whose first term swallows each of the others") {
   });
 }
 
-TEST_CASE("so does a convolution, with many features, many taps or many positions") {
+TEST_CASE("a convolution with many features, taps or positions stays within the tolerance") {
   const auto [text, terms] =
       GENERATE(table<std::string, int64_t>({{R"(x = f32[1,5,5,512] parameter(0)  w = f32[3,3,512,16] parameter(1)
            c = f32[1,3,3,16] convolution(x, w), window={size=3x3}, dim_labels=b01f_01io->b01f)",
@@ -117,7 +119,7 @@ TEST_CASE("so does a convolution, with many features, many taps or many position
   ForEachKindOfConfig(text, [&](const Artifact& artifact) { CheckEqualTerms(artifact, terms); });
 }
 
-TEST_CASE("so does a convolution whose first term swallows each of the others") {
+TEST_CASE("a convolution whose first term dwarfs the others stays within the tolerance") {
   const auto [side, features, groups] = GENERATE(table<int64_t, int64_t, int64_t>(
       {{3, 112, 1}, {1, 1000, 1}, {3, 300, 1}, {21, 2, 1}, {7, 1024, 1}, {3, 96, 2}, {3, 2100, 1}}));
   const int64_t terms = side * side * features;
@@ -135,7 +137,7 @@ TEST_CASE("so does a convolution whose first term swallows each of the others") 
   });
 }
 
-TEST_CASE("so does a scatter that adds many terms to one element") {
+TEST_CASE("a scatter that adds many terms to one element stays within the tolerance") {
   const int64_t terms = GENERATE(5000, 2'000'000);
   const Artifact artifact = Compile(
       Cat("u = f32[", terms, "] parameter(0)  zero = s32[] constant(0)  i = s32[", terms,
@@ -162,25 +164,33 @@ TEST_CASE("a sum that is taken in blocks loses no term, and mixes none up") {
 }
 
 TEST_CASE("the tuner checks a long dot, and rejects a candidate that loses some of its terms") {
-  const ComputationJob job =
-      OnlyJob(Dot(8, 8, kMaxDotTerms, false, false), {.target = TestTarget(), .highest_matmul_precision = true});
-  const auto shorten = [](int candidate, BuiltRegion& built) {
-    if (candidate == 0) std::get<MatmulStep>(built.routine.steps[0]).k -= 16;
+  const ComputationJob job = OnlyJob(Dot(8, 8, kMaxDotTerms, false, false),
+                                     {.target = TestTarget(), .matmul_precision = MatmulPrecision::kHighest});
+  const auto shorten = [](int candidate, BuiltComputation& built) {
+    if (candidate != 0) return;
+    ComputationStep& step = built.compiled.steps[0];
+    const auto drop_terms = [&](auto attributes) {
+      if (!attributes) return;
+      attributes->matmul.k -= 16;
+      std::get<ExternalCall>(step).attributes = EncodeRecord(*attributes);
+    };
+    drop_terms(AttributesOf<OneDnnSgemm>(step));
+    drop_terms(AttributesOf<CublasLtMatmul>(step));
   };
-  const Choice choice =
-      Must(Decode<BuiltRegion>(Must(TuneInProcess(Encode(job), Effort::kFast, shorten)))).routine.choice;
+  const Choice choice = Must(TuneInProcess(Encode(job), Effort::kFast, shorten)).compiled.choice;
   CHECK(choice.untuned.empty());
   CHECK(choice.others.back().rejection.starts_with("it is wrong"));
 }
 
 TEST_CASE("the tuner checks each part of a dot of millions of terms") {
-  const Artifact artifact = Must(CompileInProcess(WholeModule(Dot(2, 2, 3'000'000, false, true)),
-                                                  {.target = TestTarget(),
-                                                   .highest_matmul_precision = true,
-                                                   .tuning = {.effort = Effort::kFast, .has_lock = true}}));
-  for (const Routine& routine : artifact.routines) {
-    CHECK(routine.choice.untuned.empty());
-    for (const Trial& trial : routine.choice.others) CHECK(trial.rejection.empty());
+  const Artifact artifact = Must(
+      CompileInProcess(WholeModule(Dot(2, 2, 3'000'000, false, true)), {.target = TestTarget(),
+                                                                        .matmul_precision = MatmulPrecision::kHighest,
+                                                                        .effort = Effort::kFast,
+                                                                        .has_lock = true}));
+  for (const CompiledComputation& computation : artifact.computations) {
+    CHECK(computation.choice.untuned.empty());
+    for (const Trial& trial : computation.choice.others) CHECK(trial.rejection.empty());
   }
 }
 

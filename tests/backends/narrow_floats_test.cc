@@ -3,6 +3,7 @@
 #include <random>
 
 #include "absl/strings/str_replace.h"
+#include "backends/triton/triton_backend.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/printer.h"
 #include "tests/support/compiled.h"
@@ -24,7 +25,7 @@ std::string Program(const std::string& type, std::string_view text) {
   return absl::StrReplaceAll(module, {{"$", type + "[48,48]"}, {"#", type}});
 }
 
-// The interpreter rounds after every op, which these programs must not be able to tell apart from compiled code.
+// The interpreter rounds after every op. Compiled code must give the same results for these programs.
 void CheckExact(const std::string& text, const std::string& prefer, double scale = 30, double tolerance = 0) {
   CAPTURE(text, prefer);
   const Artifact artifact = Compile(text, prefer);
@@ -53,10 +54,10 @@ void CheckSharedValues(const std::string& prefer) {
       wv = f32[48,48] convert(v)  wm = f32[48] convert(m)  ms = f32[48,48] broadcast(wm), dimensions={0}
       ROOT r = f32[48,48] subtract(wv, ms))");
   check("v = $ multiply(x, y)  w = f32[48,48] convert(v)  n = $ convert(w)  ROOT r = f32[48,48] convert(n)");
-  // The error of a sum: with no minus in sight,
+  // These recover the rounding error of a sum. The first has no subtraction.
   check(R"(k = #[] constant(-1)  ks = $ broadcast(k), dimensions={}  n = $ multiply(x, ks)  s = $ add(x, y)
       ROOT r = $ add(s, n))");
-  // plainly, in f32, and by a large constant.
+  // The others subtract directly, in f32, and by adding a large constant.
   check("s = $ add(x, y)  d = $ subtract(s, x)  ROOT r = $ subtract(y, d)");
   check(
       R"(s = $ add(x, y)  ws = f32[48,48] convert(s)  wx = f32[48,48] convert(x)  ROOT r = f32[48,48] subtract(ws, wx))");
@@ -67,13 +68,14 @@ void CheckSharedValues(const std::string& prefer) {
 
 TEST_CASE("all readers of a narrow float see one number, and a sum's error can be recovered") { CheckSharedValues(""); }
 
-TEST_CASE("the same holds in Triton's kernels", "[triton]") {
+TEST_CASE("all readers of a narrow float see one number in Triton's kernels too", "[triton]") {
   if (OnGpu()) {
     CheckSharedValues("triton");
   } else {
     const ComputationJob job =
-        OnlyJob(Program("bf16", "v = $ multiply(x, y)  f = $ floor(v)  ROOT r = $ subtract(v, f)"), {.target = "cpu"});
-    CHECK_FALSE(TritonBackend().Refuses({job.region, Must(Target::Parse("cuda:sm_90:13.0"))}));
+        OnlyJob(Program("bf16", "v = $ multiply(x, y)  f = $ floor(v)  ROOT r = $ subtract(v, f)"),
+                {.target = TargetNamed("cpu")});
+    CHECK_FALSE(TritonBackend().Refuses({job.unit.computation, {.target = Target::Cuda(90)}}));
   }
 }
 

@@ -1,4 +1,4 @@
-// What is updated in place, and where a copy keeps that safe.
+// Tests which values are updated in place, and where a copy keeps that safe.
 #include <catch2/catch.hpp>
 
 #include "tests/support/compiled.h"
@@ -6,7 +6,7 @@
 namespace hlofarm {
 namespace {
 
-// Five trips over (counter, a, b); `body` defines the next `a` and `b` as `c` and `d`.
+// Returns a loop of five iterations over (counter, a, b). `body` defines the next `a` and `b` as `c` and `d`.
 std::string Loop(std::string_view body) {
   const char* state = "(s32[], f32[8,32], f32[8,32])";
   return Cat("HloModule m  cond { s = ", state, " parameter(0)", R"(
@@ -29,7 +29,7 @@ std::string BodyOf(const Artifact& artifact) {
   return outline.substr(start + 2, outline.find(')') - start - 2);
 }
 
-TEST_CASE("a scan costs its slice each trip") {
+TEST_CASE("each iteration of a scan touches only its slice") {
   CHECK(BodyOf(CompileAndCheck(Loop(R"(row = f32[1,32] dynamic-slice(b, i, zero), dynamic_slice_sizes={1,32}
       bent = f32[1,32] tanh(row)  c = f32[8,32] dynamic-update-slice(a, bent, i, zero)  d = f32[8,32] copy(b))"))) ==
         "K K");
@@ -86,7 +86,7 @@ TEST_CASE("a step that frees memory runs before the next one that takes more") {
   }
   const Artifact artifact = CompileAndCheck(Cat(text, "t = (", shapes, ") tuple(", names, ")"), 1e-3);
   CHECK(artifact.scratch_bytes -
-            artifact.routines[std::get<CallStep>(artifact.steps[0].action).routine].scratch_bytes ==
+            artifact.computations[std::get<CallStep>(artifact.steps[0].action).computation].scratch_bytes ==
         128 * 512 * 4);
 }
 

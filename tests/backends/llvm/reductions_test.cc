@@ -1,4 +1,4 @@
-// The order in which reductions meet their elements, their initial values, and the accuracy of long sums.
+// Tests the order in which reductions combine their elements, their initial values, and the accuracy of long sums.
 #include <catch2/catch.hpp>
 #include <random>
 
@@ -21,8 +21,8 @@ struct Axes {
   std::string ToString() const { return Cat(Shape{kF32, sizes}.ToString(), " to ", Shape{kF32, kept()}.ToString()); }
 };
 
-// Rows for part of a warp, for one, for several and for several rounds of each, with and without whole vectors; rows
-// and columns that take two stages; and several reduced dimensions.
+// These cover rows for part of a warp, one warp, several warps and several rounds, with and without whole vectors. They
+// also cover rows and columns that take two stages, and several reduced dimensions.
 const std::vector<Axes> kAxes = {{{37, 16}, {1}},       {{5, 17}, {1}},      {{100}, {0}},      {{3, 1025}, {1}},
                                  {{2, 3000}, {1}},      {{70, 2048}, {1}},   {{9, 30011}, {1}}, {{4, 20480}, {1}},
                                  {{2, 70001}, {1}},     {{4099, 20}, {1}},   {{5003, 3}, {0}},  {{4, 300, 33}, {1}},
@@ -49,7 +49,7 @@ Values ComposeMaps(Builder& builder, Opcode opcode, const Dims& sizes, const Dim
                           {AffineBody()});
 }
 
-TEST_CASE("a reduction meets its initial value once, and then its elements in order", "[reductions]") {
+TEST_CASE("a reduction uses its initial value once, and then its elements in order", "[reductions]") {
   const Axes axes = GENERATE(from_range(kAxes));
   INFO(axes.ToString());
   std::mt19937 random(axes.sizes.back());
@@ -58,7 +58,7 @@ TEST_CASE("a reduction meets its initial value once, and then its elements in or
                {Generated({kU32, axes.sizes}, [&] { return random(); })});
 }
 
-TEST_CASE("windows and running totals meet their padding and their elements in order", "[reductions]") {
+TEST_CASE("windows and running totals combine their padding and their elements in order", "[reductions]") {
   const WindowDim along = GENERATE(WindowDim{.size = 40, .stride = 7, .pad_low = 9, .pad_high = 3},
                                    WindowDim{.size = 700, .pad_low = 699}, WindowDim{.size = 700, .pad_high = 699});
   CAPTURE(along.size, along.pad_low);
@@ -82,8 +82,8 @@ TEST_CASE("argmax and argmin give the first NaN, and the first of equal values",
   const Type type = axes.sizes[0] % 2 == 0 ? kF32 : kBF16;
   Builder builder;
   const Value x = builder.Parameter({type, axes.sizes});
-  const auto search = [&](Direction better, double worst, Value places) {
-    const Values operands{x, places, builder.Scalar(type, worst), builder.Scalar(kS32, 0)};
+  const auto search = [&](Direction better, double worst, Value indices) {
+    const Values operands{x, indices, builder.Scalar(type, worst), builder.Scalar(kS32, 0)};
     return builder.AddMulti(kReduce, {{type, axes.kept()}, {kS32, axes.kept()}}, operands, DimsAttr{{dim}},
                             {ArgExtremeBody(type, better)})[1];
   };
@@ -156,7 +156,7 @@ std::string ScatterAdd(std::string_view type, int slots, int updates) {
              "scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=add }");
 }
 
-// The first element after `updates` copies of `term` have been added to it.
+// Returns the first element after all the updates, each equal to `term`, have been added to it.
 double ScatterOntoOne(const Artifact& artifact, double start, double term) {
   const std::vector<Tensor> arguments{Generated(artifact.parameters[0], [&] { return start; }),
                                       Tensor(artifact.parameters[1]),

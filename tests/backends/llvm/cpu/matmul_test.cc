@@ -1,6 +1,7 @@
-// Our own kernels for dots and convolutions on a CPU, under every tiling.
+// Tests LLVM's CPU kernels for dots and convolutions under every tiling.
 #include <catch2/catch.hpp>
 
+#include "backends/llvm/llvm_backend.h"
 #include "tests/support/compiled.h"
 #include "tests/support/status.h"
 
@@ -9,54 +10,54 @@ namespace {
 
 void CheckEveryTiling(const std::string& text, const std::string& outline, double tolerance = 1e-4) {
   const std::string target = GENERATE("cpu", "cpu:x86-64");
-  const std::vector<Config> configs = LlvmBackend().ListConfigs(OnlyJob(text, {.target = target}).subject());
-  REQUIRE(configs[0].method == Method::kTiled);
+  const std::vector<Config> configs = LlvmBackend().ListConfigs(OnlyJob(text, {.target = TargetNamed(target)}).unit);
+  REQUIRE(configs[0].name.starts_with("tile="));
   // The plainest target only checks that nothing depends on the vector's width.
   for (const Config& config : std::span(configs).first(target == "cpu" ? configs.size() : 2)) {
-    if (config.threads != Threads::kByWork) continue;
+    if (config.name.find("threads=") != std::string::npos) continue;
     CAPTURE(text, target, config.name);
-    const Artifact artifact = Must(CompileInProcess(WholeModule(text), {.target = target},
+    const Artifact artifact = Must(CompileInProcess(WholeModule(text), {.target = TargetNamed(target)},
                                                     [&](const auto&) { return CandidateName{"llvm", config.name}; }));
-    if (config.method == Method::kTiled) CHECK(Outline(artifact) == outline);
+    if (config.name.starts_with("tile=")) CHECK(Outline(artifact) == outline);
     CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), tolerance);
   }
 }
 
-TEST_CASE("a product is right where no side is a multiple of a tile, a block or a panel") {
+TEST_CASE("a matmul is right where no side is a multiple of a tile, a block or a panel") {
   CheckEveryTiling(R"(a = f32[71,803] parameter(0)  b = f32[803,101] parameter(1)  bias = f32[101] parameter(2)
       d = f32[71,101] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}
       biases = f32[71,101] broadcast(bias), dimensions={1}  s = f32[71,101] add(d, biases)  y = f32[71,101] tanh(s))",
                    "K");
 }
 
-TEST_CASE("a product reads both operands transposed, and narrow ones") {
+TEST_CASE("a matmul reads both operands transposed, and narrow ones") {
   CheckEveryTiling(R"(a = bf16[803,19] parameter(0)  b = bf16[170,803] parameter(1)
       d = bf16[19,170] dot(a, b), lhs_contracting_dims={0}, rhs_contracting_dims={1})",
                    "KK", 0x1p-7);
 }
 
-TEST_CASE("a product of f64 has a batch, and writes its result transposed") {
+TEST_CASE("a matmul of f64 has a batch, and writes its result transposed") {
   CheckEveryTiling(R"(a = f64[9,3,20] parameter(0)  b = f64[3,20,5] parameter(1)
       d = f64[3,9,5] dot(a, b), lhs_batch_dims={1}, rhs_batch_dims={0}, lhs_contracting_dims={2}, rhs_contracting_dims={1}
       t = f64[5,3,9] transpose(d), dimensions={2,0,1})",
                    "K", 1e-13);
 }
 
-TEST_CASE("a product with a vector is right") {
+TEST_CASE("a matrix-vector multiplication is right") {
   CheckEveryTiling(
       "a = f32[50,33] parameter(0)  b = f32[33] parameter(1)  d = f32[50] dot(a, b), lhs_contracting_dims={1}, "
       "rhs_contracting_dims={0}  y = f32[50] abs(d)",
       "K");
 }
 
-TEST_CASE("a convolution is a product of its windows, with strides, dilation and padding") {
+TEST_CASE("a convolution is a matmul of its windows, with strides, dilation and padding") {
   CheckEveryTiling(R"(x = f32[2,9,8,150] parameter(0)  w = f32[3,2,150,21] parameter(1)
       c = f32[2,5,7,21] convolution(x, w), window={size=3x2 stride=2x1 pad=1_1x0_1 rhs_dilate=1x2}, dim_labels=b01f_01io->b01f
       z = f32[] constant(0)  zs = f32[2,5,7,21] broadcast(z), dimensions={}  y = f32[2,5,7,21] maximum(c, zs))",
                    "K");
 }
 
-TEST_CASE("a tail that reduces rows stays a kernel of its own") {
+TEST_CASE("an epilogue that reduces rows stays a kernel of its own") {
   CheckEveryTiling(
       R"(a = f32[8,16] parameter(0)  b = f32[16,32] parameter(1)  d = f32[8,32] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}
       z = f32[] constant(0)  r = f32[8] reduce(d, z), dimensions={1}, to_apply=sum)",

@@ -1,20 +1,20 @@
-// What Triton is given, and how it is cut and tiled. None of this needs Triton, CUDA or a GPU.
+// Tests what Triton accepts, and how that is fused and tiled. None of this needs Triton, CUDA or a GPU.
+#include "backends/triton/support.h"
+
 #include <catch2/catch.hpp>
 #include <set>
 
 #include "autotune/candidates.h"
-#include "autotune/selection.h"
-#include "autotune/tuning_job.h"
+#include "backends/triton/fusions.h"
 #include "backends/triton/kernels.h"
-#include "backends/triton/outline.h"
 #include "backends/triton/search_space.h"
-#include "backends/triton/support.h"
+#include "backends/triton/triton_backend.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/partition.h"
 #include "compiler/ir/printer.h"
 #include "compiler/pipeline.h"
-#include "tests/backends/triton_cells.h"
-#include "tests/backends/triton_programs.h"
+#include "tests/backends/triton/attention_text.h"
+#include "tests/backends/triton/op_cases.h"
 #include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 #include "tests/support/random_program.h"
@@ -32,69 +32,74 @@ bool IsOneOf(T item, std::initializer_list<T> set) {
 }
 
 // The tables of docs/triton.md.
-bool IsDocumented(const Cell& cell, int sm) {
+bool IsDocumented(const OpCase& op_case, int sm) {
   const auto computes = [](Type type) {
     return type == kPred || (!IsComplex(type) && BitWidth(type) >= (IsFloat(type) ? 16 : 8));
   };
   const auto moves = [&](Type type) {
     return computes(type) || IsOneOf(type, {kS4, kU4, kF8E5M2}) || (type == kF8E4M3FN && sm >= 89);
   };
-  if (IsOneOf(cell.opcode, {kBroadcast, kReshape, kReverse, kSlice, kTranspose})) return moves(cell.type);
-  if (cell.opcode == kConvert) {
-    const bool rounds_twice = IsNarrowFloat(cell.to) && IsOneOf(cell.type, {kS32, kU32, kS64, kU64, kF64});
-    return moves(cell.type) && computes(cell.to) && !rounds_twice;
+  if (IsOneOf(op_case.opcode, {kBroadcast, kReshape, kReverse, kSlice, kTranspose})) return moves(op_case.type);
+  if (op_case.opcode == kConvert) {
+    const bool rounds_twice = IsNarrowFloat(op_case.to) && IsOneOf(op_case.type, {kS32, kU32, kS64, kU64, kF64});
+    return moves(op_case.type) && computes(op_case.to) && !rounds_twice;
   }
-  if (!computes(cell.type) || !computes(cell.to) || Has(cell.opcode, kComposite)) return false;
-  switch (cell.opcode) {
-    case kBitcastConvert: return cell.type != kPred && cell.to != kPred;
-    case kReduce: return !IsNarrowFloat(cell.type);
-    case kReducePrecision: return cell.type == kF32;
-    case kPower: return IsFloat(cell.type);
-    default: return !IsOneOf(cell.opcode, {kClz, kPopcnt, kLgamma});
+  if (!computes(op_case.type) || !computes(op_case.to) || Has(op_case.opcode, kComposite)) return false;
+  switch (op_case.opcode) {
+    case kBitcastConvert: return op_case.type != kPred && op_case.to != kPred;
+    case kReduce: return !IsNarrowFloat(op_case.type);
+    case kReducePrecision: return op_case.type == kF32;
+    case kPower: return IsFloat(op_case.type);
+    default: return !IsOneOf(op_case.opcode, {kClz, kPopcnt, kLgamma});
   }
 }
 
-std::string WhyNot(const std::optional<Objection>& refusal) { return refusal ? refusal->reason : ""; }
+std::string WhyNot(const std::optional<Refusal>& refusal) { return refusal ? refusal->reason : ""; }
 std::string WhyNot(std::string_view text, int sm = 90) {
   return WhyNot(CheckComputation(Parse(WholeModule(text)), sm));
 }
 
-std::vector<Subject> RegionsOf(const std::string& module, int sm = 90) {
+std::vector<CompileUnit> UnitsOf(const std::string& module, int sm = 90) {
   const Computation optimized =
       Must(Optimize(Parse(module), {.massively_parallel = true, .fast_narrow_dots = true, .sm = sm}, {}));
-  std::vector<Subject> subjects;
-  for (Region& region : PartitionProgram(Fuse(optimized)).regions)
-    subjects.push_back({std::move(region.body), {.device = DeviceKind::kCuda, .name = Cat("sm_", sm), .sm = sm}});
-  return subjects;
+  std::vector<CompileUnit> units;
+  for (DistinctComputation& distinct : PartitionProgram(Fuse(optimized)).computations)
+    units.push_back({std::move(distinct.body), {.target = Target::Cuda(sm)}});
+  return units;
 }
 
-Subject OnlyRegion(std::string_view text) {
-  std::vector<Subject> subjects = RegionsOf(WholeModule(text));
-  REQUIRE(subjects.size() == 1);
-  return subjects[0];
+CompileUnit OnlyUnit(std::string_view text) {
+  std::vector<CompileUnit> units = UnitsOf(WholeModule(text));
+  REQUIRE(units.size() == 1);
+  return units[0];
 }
 
-// The costly and element-wise ops of each fusion in parentheses, among those that stay outside.
-std::string Cut(const Computation& outlined) {
+BackendSupport SupportFor(CompileUnit unit, const std::string& prefer) {
+  unit.options.prefer = prefer;
+  return QueryBackends(AllBackends(), unit);
+}
+
+// Lists the costly and element-wise ops, with those of each fusion in parentheses.
+std::string Fusions(const Computation& fused) {
   std::string text;
-  for (const Instruction& op : outlined.instructions) {
+  for (const Instruction& op : fused.instructions) {
     if (op.opcode == kCall) {
-      Append(text, text.empty() ? "(" : " (", Cut(*op.bodies[0]), ")");
+      Append(text, text.empty() ? "(" : " (", Fusions(*op.bodies[0]), ")");
     } else if (Has(op.opcode, kCostly) || Has(op.opcode, kElementwise)) {
       Append(text, text.empty() ? "" : " ", Name(op.opcode));
     }
   }
   return text;
 }
-std::string Cut(std::string_view text) { return Cut(Must(OutlineFusions(Parse(WholeModule(text)), 90))); }
+std::string Fusions(std::string_view text) { return Fusions(Must(ExtractFusions(Parse(WholeModule(text)), 90))); }
 
-TEST_CASE("Triton's checks allow just the documented cells, and give a reason for each other") {
+TEST_CASE("Triton's checks allow just the documented ops and types, and give a reason for each other") {
   const int sm = GENERATE(80, 89, 90, 100);
-  for (const Cell& cell : AllCells()) {
-    const std::optional<Objection> refusal = CheckFusion(Pack({&cell, 1}), sm);
-    if (refusal.has_value() != IsDocumented(cell, sm) && (!refusal || !refusal->reason.empty())) continue;
-    FAIL_CHECK(Name(cell.opcode) << " of " << Name(cell.type) << " to " << Name(cell.to) << " on sm_" << sm << ": "
-                                 << WhyNot(refusal));
+  for (const OpCase& op_case : AllOpCases()) {
+    const std::optional<Refusal> refusal = CheckFusion(Pack({&op_case, 1}), sm);
+    if (refusal.has_value() != IsDocumented(op_case, sm) && (!refusal || !refusal->reason.empty())) continue;
+    FAIL_CHECK(Name(op_case.opcode) << " of " << Name(op_case.type) << " to " << Name(op_case.to) << " on sm_" << sm
+                                    << ": " << WhyNot(refusal));
   }
   CHECK_FALSE(CheckCapability(sm));
   CHECK_THAT(WhyNot(CheckCapability(75)), Contains("8.0") && Contains("7.5"));
@@ -102,7 +107,7 @@ TEST_CASE("Triton's checks allow just the documented cells, and give a reason fo
 
 TEST_CASE("Triton refuses an opcode that nobody has listed, by name") {
   std::set<Opcode> listed = {kParameter, kDot};
-  for (const Cell& cell : AllCells()) listed.insert(cell.opcode);
+  for (const OpCase& op_case : AllOpCases()) listed.insert(op_case.opcode);
   for (const OpInfo& op : AllOps()) {
     if (listed.contains(op.opcode)) continue;
     const Computation alone{{Instruction{op.opcode, {kF32, {4}}}}};
@@ -142,49 +147,50 @@ TEST_CASE("Triton's checks look at an instruction's form") {
   CHECK_THAT(dot("f32", "f32", "f32", ", algorithm=dot_bf16_bf16_f32_x3"), Contains("dot_bf16_bf16_f32_x3"));
 }
 
-TEST_CASE("a computation reports its first offender, also from inside a body, and still has another back end") {
+TEST_CASE("a computation reports its first unsupported op, also from inside a body, and still has another back end") {
   const std::string text = "a = s32[8] parameter(0)  b = s32[8] popcnt(a)  c = s32[8] count-leading-zeros(b)";
   CHECK_THAT(WhyNot(text), Catch::StartsWith("popcnt"));
-  const Offers offers = AskBackends(OnlyRegion(text), "triton");
-  CHECK(offers.takers.at(0)->name() == "llvm");
-  CHECK(offers.refusals == std::vector<Refusal>{{"triton", WhyNot(text)}});
+  const BackendSupport support = SupportFor(OnlyUnit(text), "triton");
+  CHECK(support.accepting.at(0)->name() == "llvm");
+  CHECK(support.refusals == std::vector<Refusal>{{"triton", Refusal::Kind::kRefusedType, WhyNot(text)}});
   CHECK_THAT(WhyNot(R"(HloModule m
       odd { a = s32[] parameter(0)  b = s32[] parameter(1)  c = s32[] popcnt(b)  ROOT d = s32[] add(a, c) }
       ENTRY e { x = s32[8] parameter(0)  z = s32[] constant(0)  r = s32[] reduce(x, z), dimensions={0}, to_apply=odd })"),
              Contains("reduce: in its body, popcnt"));
 }
 
-TEST_CASE("a computation whose instructions pass is no fusion if it cannot be tiled") {
+TEST_CASE("a computation whose instructions pass is not a fusion if it cannot be tiled") {
   const Computation columns = Parse(WholeModule(R"(x = f32[32,32] parameter(0)  z = f32[] constant(0)
       r = f32[32] reduce(x, z), dimensions={0}, to_apply=sum  b = f32[32,32] broadcast(r), dimensions={1})"));
   CHECK_FALSE(CheckComputation(columns, 90));
   CHECK_THAT(WhyNot(CheckFusion(columns, 90)), Contains("across a tile"));
 }
 
-TEST_CASE("a dot's fusion takes its producers and its tail, and leaves what Triton cannot do") {
+TEST_CASE("a dot's fusion takes its producers and its epilogue, and leaves what Triton cannot do") {
   const std::string start = "x = f32[32,32] parameter(0)  w = f32[32,32] parameter(1)  z = f32[] constant(0) ";
   const auto dot = [](const char* name, const char* lhs, const char* rhs) {
     return Cat(" ", name, " = f32[32,32] dot(", lhs, ", ", rhs,
                "), lhs_contracting_dims={1}, rhs_contracting_dims={0} ");
   };
-  CHECK(Cut(Cat(start, "t = f32[32,32] tanh(x)", dot("d", "t", "w"), "y = f32[32,32] add(d, x)")) == "(tanh dot add)");
-  CHECK(Cut(Cat(start, dot("d", "x", "w"), dot("e", "x", "x"), "y = f32[32,32] multiply(d, e)")) ==
+  CHECK(Fusions(Cat(start, "t = f32[32,32] tanh(x)", dot("d", "t", "w"), "y = f32[32,32] add(d, x)")) ==
+        "(tanh dot add)");
+  CHECK(Fusions(Cat(start, dot("d", "x", "w"), dot("e", "x", "x"), "y = f32[32,32] multiply(d, e)")) ==
         "(dot dot multiply)");
-  CHECK(Cut(Cat(start, dot("d", "x", "w"), dot("e", "d", "x"))) == "(dot) (dot)");
-  CHECK(Cut(Cat(start, dot("d", "x", "w"),
-                "t = f32[32,32] transpose(d), dimensions={1,0}  y = f32[32,32] add(d, t)")) == "(dot) add");
-  CHECK(Cut(Cat(start, dot("d", "x", "w"), R"(a = f32[32,32] add(d, x)  s = f32[32,32] multiply(a, a)
+  CHECK(Fusions(Cat(start, dot("d", "x", "w"), dot("e", "d", "x"))) == "(dot) (dot)");
+  CHECK(Fusions(Cat(start, dot("d", "x", "w"),
+                    "t = f32[32,32] transpose(d), dimensions={1,0}  y = f32[32,32] add(d, t)")) == "(dot) add");
+  CHECK(Fusions(Cat(start, dot("d", "x", "w"), R"(a = f32[32,32] add(d, x)  s = f32[32,32] multiply(a, a)
       r = f32[32] reduce(s, z), dimensions={1}, to_apply=sum  b = f32[32,32] broadcast(r), dimensions={0}
       y = f32[32,32] divide(a, b))")) == "(dot add) multiply reduce divide");
-  CHECK(Cut(Cat(start, "i = s32[32,32] parameter(2)  n = s32[32,32] popcnt(i)  f = f32[32,32] convert(n)",
-                dot("d", "f", "w"))) == "popcnt (convert dot)");
+  CHECK(Fusions(Cat(start, "i = s32[32,32] parameter(2)  n = s32[32,32] popcnt(i)  f = f32[32,32] convert(n)",
+                    dot("d", "f", "w"))) == "popcnt (convert dot)");
 }
 
-// How many kernels its attention has, of which a second is for skipping masked keys. None if it is not fused.
+// Returns how many kernels the attention has, or 0 if it is not fused. A second kernel is the causal mask's prepass.
 size_t KernelsOf(const AttentionText& text) {
-  const Subject subject = OnlyRegion(text.ToString());
-  if (!TritonBackend().DefaultConfig(subject).name.starts_with("attention=")) return 0;
-  return Must(EmitKernels(subject.region, {.m = 64, .n = 64}, 90)).sources.size();
+  const CompileUnit unit = OnlyUnit(text.ToString());
+  if (!TritonBackend().DefaultConfig(unit).name.starts_with("attention=")) return 0;
+  return Must(EmitKernels(unit.computation, {.m = 64, .n = 64}, 90)).sources.size();
 }
 
 TEST_CASE("attention is found in its usual spellings, and only a mask that hides all later keys lets it skip them") {
@@ -203,7 +209,7 @@ TEST_CASE("attention is found in its usual spellings, and only a mask that hides
 }
 
 TEST_CASE("the search space of a dot follows from the problem and the GPU") {
-  const GpuLimits gpu = GpuOf(90);
+  const GpuLimits gpu = GpuLimitsOf(90);
   const DotProblem cube{.m = 1024, .n = 1024, .k = 1024};
   const std::vector<TritonTiling> space = SearchSpace(cube, gpu, /*exhaustive=*/false);
   std::set<std::pair<int, int>> shapes;
@@ -224,32 +230,41 @@ TEST_CASE("the search space of a dot follows from the problem and the GPU") {
   CHECK(PruneByHints({}, gpu, hints) == hints);
 }
 
-TEST_CASE("Triton is no default, and a tuning without it says so") {
-  const Subject subject = OnlyRegion(AttentionText{}.ToString());
-  CHECK(AskBackends(subject, "").takers.at(0)->name() == "cublaslt");
-  CHECK(AskBackends(subject, "triton").takers.at(0)->name() == "triton");
-  Routine routine{.choice = {.winner = {"cublaslt", "heuristic=0", 100}}};
-  Decision{.lacks_triton = true}.Complete(routine.choice);
-  StateAbsences(routine);
-  CHECK(routine.choice.others.empty());
-  REQUIRE(routine.refusals.size() == 1);
-  CHECK_THAT(routine.refusals[0].reason, Contains("no Triton"));
+TEST_CASE("Triton is not a default, and a tuning without it says so") {
+  const CompileUnit unit = OnlyUnit(AttentionText{}.ToString());
+  CHECK(SupportFor(unit, "").accepting.at(0)->name() == "cublaslt");
+  CHECK(SupportFor(unit, "triton").accepting.at(0)->name() == "triton");
+  CHECK_THAT(TritonBackend().WhyNotTuned(unit.options).value_or(""), Contains("no Triton"));
 }
 
-TEST_CASE("every region of a random program that Triton takes can be emitted under each of its configs") {
+TEST_CASE("Triton's search level decides which of its configs are tuned") {
+  CompileUnit unit = OnlyUnit(AttentionText{}.ToString());
+  unit.options.SetSearch("triton", SearchLevel::kOn);
+  CHECK_FALSE(TritonBackend().WhyNotTuned(unit.options));
+  const std::vector<Config> hints = TritonBackend().ListConfigs(unit);
+  CHECK_FALSE(std::ranges::all_of(hints, &Config::promising));
+  unit.options.SetSearch("triton", SearchLevel::kExhaustive);
+  const std::vector<Config> all = TritonBackend().ListConfigs(unit);
+  CHECK(all.size() > hints.size());
+  CHECK(all[0].name == hints[0].name);
+  CHECK(std::ranges::all_of(all, &Config::promising));
+}
+
+TEST_CASE("every computation of a random program that Triton takes can be emitted under each of its configs") {
   int taken = 0;
   for (uint64_t seed = 0; seed < 40; ++seed) {
     CAPTURE(seed);
-    for (const Subject& subject : RegionsOf(Print(MakeRandomProgram(seed).module))) {
-      if (!TritonBackend().Considers(subject) || TritonBackend().Refuses(subject)) continue;
+    for (const CompileUnit& unit : UnitsOf(Print(MakeRandomProgram(seed).module))) {
+      if (!TritonBackend().Considers(unit) || TritonBackend().Refuses(unit)) continue;
       ++taken;
-      for (const Config& config : TritonBackend().ListConfigs(subject)) {
-        if (!FindContraction(subject.region)) {
-          Must(EmitKernels(subject.region, config.triton, 90));
+      for (const Config& config : TritonBackend().ListConfigs(unit)) {
+        if (!FindContraction(unit.computation)) {
+          Must(EmitKernels(unit.computation, config.SettingsAs<TritonTiling>(), 90));
           continue;
         }
-        for (const Instruction& call : TritonBackend().Apply(subject, config).instructions) {
-          if (call.opcode == kCall && call.attributes) Must(EmitKernels(*call.bodies[0], config.triton, 90));
+        for (const Instruction& call : Must(ExtractFusions(unit.computation, 90)).instructions) {
+          if (call.opcode == kCall && call.attributes)
+            Must(EmitKernels(*call.bodies[0], config.SettingsAs<TritonTiling>(), 90));
         }
       }
     }

@@ -2,8 +2,7 @@
 #include <set>
 
 #include "compiler/interpreter/interpreter.h"
-#include "runtime/executor/executable.h"
-#include "runtime/executor/shared_executable.h"
+#include "runtime/executor/host_call.h"
 #include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 
@@ -46,14 +45,13 @@ TEST_CASE("rng gives fresh numbers at every call site, on every trip and in ever
   const Artifact artifact = Compile(model);
   CHECK(artifact.parameters.empty());
   CHECK(WriteArtifact(Compile(model)) == WriteArtifact(artifact));
-  const auto bound = Must(Executable::Load(artifact));
-  const auto shared = Must(SharedExecutable::Load(artifact));
+  const auto executable = Must(Executable::Load(artifact));
   Tensor result(artifact.results[0]);
   std::set<double> seen;
   // Enough runs on the same buffers for a GPU to replay its graphs.
   for (int run = 0; run < 6; ++run) {
-    Collect(Must(bound->Call({}))[0], seen);
-    REQUIRE(shared->Run({}, std::vector<CallerBuffer>{{result.data(), result.shape().Bytes()}}).ok());
+    Collect(Must(CallOnHost(*executable, {}))[0], seen);
+    REQUIRE(executable->Run({}, std::vector<BufferView>{{result.data(), result.shape().Bytes()}}).ok());
     Collect(result, seen);
     Collect(Must(Evaluate(Parse(model), std::vector{Tensor::Scalar(Type::kU64, run)}))[0], seen);
   }
@@ -77,7 +75,7 @@ TEST_CASE("rng in a loop's condition is drawn again for each trip") {
     trip { i = s32[] parameter(0)  one = s32[] constant(1)  r = s32[] add(i, one) }
     ENTRY e { i = s32[] constant(0)  r = s32[] while(i), condition=more, body=trip })")));
   std::set<double> trips;
-  for (int run = 0; run < 400; ++run) Collect(Must(executable->Call({}))[0], trips);
+  for (int run = 0; run < 400; ++run) Collect(Must(CallOnHost(*executable, {}))[0], trips);
   CHECK(trips.size() > 2);
   CHECK_FALSE(trips.contains(100));
 }

@@ -1,4 +1,4 @@
-// What becomes one kernel, and what becomes one region.
+// Tests which ops share a kernel and which share a computation, by compiling and running them.
 #include <catch2/catch.hpp>
 
 #include "absl/strings/str_replace.h"
@@ -57,14 +57,14 @@ TEST_CASE("the gradient of an average over separate windows sums nothing") {
         CompileAndCheck(Cat("x = f32[2,3,5] parameter(0)  zero = f32[] constant(0)  p = f32[2,", length + 2,
                             ",5] pad(x, zero), padding=0_0x", padding, "x0_0  y = f32[2,", length,
                             ",5] reduce-window(p, zero), window={size=1x3x1}, to_apply=sum"));
-    return artifact.routines.back().ops;
+    return artifact.computations.back().ops;
   };
   CHECK_THAT(ops("2_2_2", 9), !Catch::VectorContains<std::string>("reduce"));
   CHECK_THAT(ops("3_4_2", 12), !Catch::VectorContains<std::string>("reduce"));
   CHECK_THAT(ops("2_2_1", 7), Catch::VectorContains<std::string>("reduce"));
 }
 
-TEST_CASE("attention is one region, and its transposes are strides") {
+TEST_CASE("attention is one computation, and its transposes are strides") {
   const Artifact artifact = CompileAndCheck(R"(q = f32[2,24,3,8] parameter(0)  k = f32[2,24,3,8] parameter(1)
       v = f32[2,24,3,8] parameter(2)  zero = f32[] constant(0)
       s = f32[2,3,24,24] dot(q, k), lhs_batch_dims={0,2}, rhs_batch_dims={0,2}, lhs_contracting_dims={3}, rhs_contracting_dims={3}
@@ -75,21 +75,22 @@ TEST_CASE("attention is one region, and its transposes are strides") {
   CHECK(Outline(artifact) == "MKM");
 }
 
-TEST_CASE("a dot writes into the buffer that its tail finishes in place") {
+TEST_CASE("a dot writes into the result's buffer, and its epilogue runs in place") {
   const Artifact artifact = CompileAndCheck(R"(x = f32[64,32] parameter(0)  w = f32[48,32] parameter(1)
       t = f32[32,48] transpose(w), dimensions={1,0}
       d = f32[64,48] dot(x, t), lhs_contracting_dims={1}, rhs_contracting_dims={0}  y = f32[64,48] tanh(d))");
   REQUIRE(Outline(artifact) == "MK");
-  CHECK(std::get<MatmulStep>(artifact.routines[0].steps[0]).out.place == Place{2, 0});
+  // A matmul's buffers start with its left operand, its right operand and its result.
+  CHECK(std::get<ExternalCall>(artifact.computations[0].steps[0]).buffers.at(2) == Place{2, 0});
 }
 
-TEST_CASE("regions that differ in dimensions or scalars alone are one computation") {
+TEST_CASE("kernels that differ only in dimensions or scalars are one computation") {
   const Artifact artifact = CompileAndCheck(R"(a = f32[6,4] parameter(0)  b = f32[24] parameter(1)
       three = f32[] constant(3)  five = f32[] constant(5)
       threes = f32[6,4] broadcast(three), dimensions={}  fives = f32[24] broadcast(five), dimensions={}
       x = f32[6,4] multiply(a, threes)  y = f32[24] multiply(b, fives)  t = (f32[6,4], f32[24]) tuple(x, y))");
   CHECK(Outline(artifact) == "K K");
-  CHECK(artifact.routines.size() == 1);
+  CHECK(artifact.computations.size() == 1);
 }
 
 TEST_CASE("a long chain of two values that feed each other needs few distinct kernels") {
@@ -101,7 +102,7 @@ TEST_CASE("a long chain of two values that feed each other needs few distinct ke
   CHECK(CompileAndCheck(text, 0).kernels.size() <= 4);
 }
 
-TEST_CASE("positions beyond 32 bits are right") {
+TEST_CASE("indices beyond 32 bits are right") {
   const Artifact artifact = Compile(R"(start = s64[] parameter(0)  all = s64[6000000000] iota(), iota_dimension=0
       part = s64[40] dynamic-slice(all, start), dynamic_slice_sizes={40})");
   CHECK(RunOne(artifact, Tensor::Scalar(Type::kS64, 5e9)).GetInteger(39) == 5'000'000'039);

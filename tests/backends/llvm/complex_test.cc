@@ -1,4 +1,4 @@
-// Generated complex math, from one end of the range to the other.
+// Tests generated complex math over the whole range of its inputs.
 #include <catch2/catch.hpp>
 #include <complex>
 
@@ -12,7 +12,7 @@ namespace {
 struct Format {
   Type type;
   double tolerance;
-  double least;  // Below this, a result has too few digits to judge.
+  double least;  // Below this, a result has too few digits to check.
   // They include denormals, arguments at which exp overflows before the result does, and the largest numbers.
   std::vector<double> sizes;
 };

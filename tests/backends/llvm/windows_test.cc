@@ -1,4 +1,4 @@
-// Running totals and other large windows, at the sizes that programs have.
+// Tests running totals and other large windows at realistic sizes.
 #include <catch2/catch.hpp>
 #include <random>
 

@@ -1,4 +1,4 @@
-// cuDNN's candidates. They are built wherever the toolkit is, and run where there is a GPU.
+// Tests cuDNN's configs. They are built wherever the toolkit is, and run if there is a GPU.
 #include <catch2/catch.hpp>
 #include <set>
 
@@ -6,8 +6,10 @@
 #include "artifact/header.h"
 #include "base/file.h"
 #include "compiler/ir/printer.h"
+#include "runtime/calls/cudnn/cudnn_calls.h"
+#include "runtime/calls/handler_table.h"
 #include "runtime/calls/stale_tuning.h"
-#include "tests/support/compiled.h"
+#include "tests/backends/library_checks.h"
 #include "tests/support/random_convolution.h"
 #include "tests/support/status.h"
 
@@ -17,37 +19,24 @@ namespace {
 using Catch::Contains;
 using Ops = std::vector<LibraryOp>;
 
-std::string GpuTarget() { return OnGpu() ? TestTarget() : "cuda:sm_90"; }
+constexpr MatmulPrecision kHighest = MatmulPrecision::kHighest;
 
-// On a GPU, also runs it as it reads back from its file.
-Artifact Build(const std::string& text, double tolerance, const Picker& pick = {}, bool highest = false) {
-  Artifact artifact =
-      Must(CompileInProcess(WholeModule(text), {.target = GpuTarget(), .highest_matmul_precision = highest}, pick));
-  if (OnGpu()) CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), tolerance);
-  return artifact;
-}
+std::vector<CudnnGraph> GraphsOf(const Artifact& artifact) { return CallsOf<CudnnGraph>(artifact); }
 
-std::vector<GraphStep> GraphsOf(const Artifact& artifact) {
-  std::vector<GraphStep> graphs;
-  for (const Routine& routine : artifact.routines) {
-    for (const ComputationStep& step : routine.steps) {
-      if (const auto* graph = std::get_if<GraphStep>(&step)) graphs.push_back(*graph);
-    }
+std::vector<ExternalCall> CudnnCallsOf(const CompiledComputation& computation) {
+  std::vector<ExternalCall> calls;
+  for (const ComputationStep& step : computation.steps) {
+    if (AttributesOf<CudnnGraph>(step)) calls.push_back(std::get<ExternalCall>(step));
   }
-  return graphs;
+  return calls;
 }
 
-CandidateName Fused(const std::vector<CandidateName>& pins) {
-  const auto found =
-      std::ranges::find_if(pins, [](const auto& pin) { return pin.config.find("graph:") != pin.config.npos; });
-  return found == pins.end() ? pins[0] : *found;
-}
-
-Ops TailOf(const Artifact& artifact) {
-  Ops ops;
-  for (const GraphStep& graph : GraphsOf(artifact))
-    std::ranges::transform(graph.tail, std::back_inserter(ops), &EpilogueOp::op);
-  return ops;
+// Whether any call names its plan by a rank other than the default's.
+bool HasRank(const Artifact& artifact) {
+  return std::ranges::any_of(artifact.computations, [](const CompiledComputation& computation) {
+    return std::ranges::any_of(CudnnCallsOf(computation),
+                               [](const ExternalCall& call) { return call.algorithm_rank > 0; });
+  });
 }
 
 // A "same" convolution of stride 2 and both its gradients, as JAX writes them.
@@ -66,27 +55,27 @@ TEST_CASE("cuDNN runs a convolution and both its gradients by default", "[cudnn]
   const auto [type, highest, tolerance] = GENERATE(table<const char*, bool, double>(
       {{"f32", true, 2e-5}, {"f32", false, 2e-2}, {"bf16", false, 1e-2}, {"f16", false, 2e-3}}));
   CAPTURE(type, highest);
-  const Artifact artifact = Build(Training(type), tolerance, {}, highest);
+  const Artifact artifact = BuildForGpu(Training(type), tolerance, {}, highest ? kHighest : MatmulPrecision::kDefault);
   std::set<GraphHead> heads;
-  for (const GraphStep& graph : GraphsOf(artifact)) {
+  for (const CudnnGraph& graph : GraphsOf(artifact)) {
     heads.insert(graph.head);
-    CHECK(graph.workspace_bytes > 0);
+    CHECK(graph.workspace.bytes > 0);
     CHECK(graph.may_use_tf32 == (type == std::string("f32") && !highest));
   }
   CHECK(heads.size() == 3);
-  for (const Routine& routine : artifact.routines)
-    CHECK((routine.choice.winner.backend == "cudnn") == (std::ranges::count(routine.ops, "convolution") > 0));
+  for (const CompiledComputation& computation : artifact.computations)
+    CHECK((computation.choice.winner.backend == "cudnn") == (std::ranges::count(computation.ops, "convolution") > 0));
   CHECK(artifact.results[1].dims == Dims{4, 8, 8, 16});
 }
 
-TEST_CASE("a dot whose result meets a convolution's stays with cuBLASLt", "[cudnn][toolkit]") {
+TEST_CASE("a dot in a convolution's computation stays with cuBLASLt", "[cudnn][toolkit]") {
   SkipWithoutToolkit();
   const Artifact artifact =
-      Build(R"(x = bf16[2,8,16] parameter(0)  w = bf16[3,16,16] parameter(1)  m = bf16[16,16] parameter(2)
+      BuildForGpu(R"(x = bf16[2,8,16] parameter(0)  w = bf16[3,16,16] parameter(1)  m = bf16[16,16] parameter(2)
       d = bf16[2,8,16] dot(x, m), lhs_contracting_dims={2}, rhs_contracting_dims={0}
       c = bf16[2,8,16] convolution(x, w), window={size=3 pad=1_1}, dim_labels=b0f_0io->b0f  y = bf16[2,8,16] add(d, c))",
-            6e-2, Fused);
-  CHECK(artifact.routines.size() == 1);
+                  6e-2, ConfigContaining("graph:"));
+  CHECK(artifact.computations.size() == 1);
   CHECK_THAT(Outline(artifact), Contains("M") && Contains("G"));
 }
 
@@ -99,7 +88,7 @@ TEST_CASE("cuDNN runs random convolutions", "[cudnn][toolkit]") {
     const auto [type, tolerance] = kTypes[seed % 4];
     const std::string text = Print(RandomConvolution(seed, type, seed % 5 == 0 ? 8 : 1));
     CAPTURE(seed, text);
-    for (const GraphStep& graph : GraphsOf(Build(text, tolerance, {}, /*highest=*/true))) heads.insert(graph.head);
+    for (const CudnnGraph& graph : GraphsOf(BuildForGpu(text, tolerance, {}, kHighest))) heads.insert(graph.head);
   }
   CHECK(heads.size() == 3);
 }
@@ -114,29 +103,31 @@ TEST_CASE("cuDNN gets a bias, a residual and an activation with its convolution 
        {R"(x = bf16[128,64] parameter(0)  w = bf16[64,32] parameter(1)
            c = $ dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0})",
         "bf16[128,32]", "1"}}));
-  const auto tail_for = [&](const std::string& tail) {
+  const auto epilogue_for = [&](const std::string& epilogue) {
     const std::string text = absl::StrReplaceAll(
         Cat(head, " v = bf16[32] parameter(2)  side = $ parameter(3)  bias = $ broadcast(v), dimensions={", features,
             "} k1 = bf16[] constant(0.5)  k = $ broadcast(k1), dimensions={}  z1 = bf16[] constant(0)",
-            "  z = $ broadcast(z1), dimensions={} ", tail),
+            "  z = $ broadcast(z1), dimensions={} ", epilogue),
         {{"$", shape}});
     CAPTURE(text);
-    return TailOf(Build(text, 6e-2, Fused));
+    const std::vector<CudnnGraph> graphs = GraphsOf(BuildForGpu(text, 6e-2, ConfigContaining("graph:")));
+    return graphs.empty() ? Ops() : OpsOf(graphs[0].epilogue);
   };
-  CHECK(tail_for("a = $ add(bias, c)  b = $ add(a, side)  y = $ maximum(b, z)") == Ops{kAdd, kAdd, kRelu});
-  CHECK(tail_for("a = $ multiply(c, k)  b = $ subtract(a, bias)  y = $ tanh(b)") == Ops{kMultiply, kSubtract, kTanh});
-  CHECK(tail_for("a = $ add(c, bias)  y = $ maximum(a, k)") == Ops{kAdd});
-  CHECK(tail_for("y = $ subtract(side, c)").empty());
+  CHECK(epilogue_for("a = $ add(bias, c)  b = $ add(a, side)  y = $ maximum(b, z)") == Ops{kAdd, kAdd, kRelu});
+  CHECK(epilogue_for("a = $ multiply(c, k)  b = $ subtract(a, bias)  y = $ tanh(b)") ==
+        Ops{kMultiply, kSubtract, kTanh});
+  CHECK(epilogue_for("a = $ add(c, bias)  y = $ maximum(a, k)") == Ops{kAdd});
+  CHECK(epilogue_for("y = $ subtract(side, c)").empty());
 }
 
-TEST_CASE("cuDNN says why it refuses, and a dot is not its by default", "[cudnn][toolkit]") {
+TEST_CASE("cuDNN says why it refuses, and is not the default for a dot", "[cudnn][toolkit]") {
   SkipWithoutToolkit();
   const auto reason = [](const std::string& text) {
-    const Artifact artifact = Build(text, 1e-4, {}, /*highest=*/true);
+    const Artifact artifact = BuildForGpu(text, 1e-4, {}, kHighest);
     CHECK(GraphsOf(artifact).empty());
-    for (const Routine& routine : artifact.routines) {
-      const auto refusal = std::ranges::find(routine.refusals, "cudnn", &Refusal::backend);
-      if (refusal != routine.refusals.end()) return refusal->reason;
+    for (const CompiledComputation& computation : artifact.computations) {
+      const auto refusal = std::ranges::find(computation.refusals, "cudnn", &Refusal::backend);
+      if (refusal != computation.refusals.end()) return refusal->reason;
     }
     return std::string();
   };
@@ -159,19 +150,19 @@ TEST_CASE("tuning checks each kind of convolution, and records cuDNN's version",
   SkipWithoutGpu();
   const std::string text = Training("bf16");
   const Artifact artifact =
-      Must(CompileInProcess(WholeModule(text), {.target = TestTarget(), .prefer = "cudnn", .tuning = {Effort::kFull}}));
+      Must(CompileInProcess(WholeModule(text), {.target = TestTarget(), .prefer = "cudnn", .effort = Effort::kFull}));
   CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), 1e-2);
-  for (const Routine& routine : artifact.routines) {
-    if (!routine.UsesCudnn()) continue;
-    CHECK(routine.choice.library == Must(LocalCudnn()));
-    CHECK(routine.choice.winner.nanoseconds > 0);
-    for (const Trial& trial : routine.choice.others) CHECK(trial.rejection.empty());
+  for (const CompiledComputation& computation : artifact.computations) {
+    if (CudnnCallsOf(computation).empty()) continue;
+    for (const ExternalCall& call : CudnnCallsOf(computation)) CHECK_FALSE(call.algorithm.empty());
+    CHECK(computation.choice.library == Must(LocalCudnn()));
+    CHECK(computation.choice.winner.nanoseconds > 0);
+    for (const Trial& trial : computation.choice.others) CHECK(trial.rejection.empty());
   }
   CHECK(GraphsOf(artifact).size() == 3);
-  for (const GraphStep& graph : GraphsOf(artifact)) CHECK_FALSE(graph.algorithm.empty());
   Artifact loaded = artifact;
-  CHECK_FALSE(Must(DropStaleTuning(loaded)));
-  CHECK(loaded.routines == artifact.routines);
+  CHECK_FALSE(DropStaleTuning(loaded, GpuHost::For(loaded.computations, TestTarget().sm)));
+  CHECK(loaded.computations == artifact.computations);
 }
 
 TEST_CASE("a wrong element in a large result is found on the GPU", "[cudnn][.gpu]") {
@@ -181,11 +172,10 @@ TEST_CASE("a wrong element in a large result is found on the GPU", "[cudnn][.gpu
   const int64_t width = type == "f32" ? 4 : 2;
   const ComputationJob job =
       OnlyJob(Cat("x = ", type, "[1000000] parameter(0)  y = ", type, "[1000000] cosine(x)"), {.target = TestTarget()});
-  const auto spoil = [&](int candidate, BuiltRegion& built) {
-    if (candidate == 1) built.routine.steps.emplace_back(CopyBytesStep{{0, 40}, {1, width * position}, width});
+  const auto corrupt = [&](int candidate, BuiltComputation& built) {
+    if (candidate == 1) built.compiled.steps.emplace_back(CopyBytesStep{{0, 40}, {1, width * position}, width});
   };
-  const Choice choice =
-      Must(Decode<BuiltRegion>(Must(TuneInProcess(Encode(job), Effort::kFast, spoil)))).routine.choice;
+  const Choice choice = Must(TuneInProcess(Encode(job), Effort::kFast, corrupt)).compiled.choice;
   CHECK_THAT(choice.others.back().rejection, Contains(Cat("element ", position, " of result 0")));
 }
 
@@ -194,20 +184,22 @@ TEST_CASE("an artifact of format version 2 reads, and runs the default in place 
   CHECK(file[offsetof(ArtifactHeader, version)] == 2);
   Artifact artifact = Must(ReadArtifact(file));
   CHECK(GraphsOf(artifact).size() == 3);
-  CHECK(Must(ReadArtifact(WriteArtifact(artifact))).routines == artifact.routines);
+  CHECK(Must(ReadArtifact(WriteArtifact(artifact))).computations == artifact.computations);
   Artifact loaded = artifact;
-  const bool has_rank = std::ranges::any_of(GraphsOf(artifact), [](const GraphStep& graph) { return graph.rank > 0; });
-  CHECK(Must(DropStaleTuning(loaded, {90, "", "cuDNN 9.14.0"})).has_value() == has_rank);
-  for (const GraphStep& graph : GraphsOf(loaded)) CHECK(graph.rank == 0);
-  if (OnGpu() && Must(ResolveTarget(TestTarget())).starts_with("cuda:sm_90"))
+  CHECK(DropStaleTuning(loaded, {90, {{"cuDNN", "cuDNN 9.14.0"}}}).has_value() == HasRank(artifact));
+  CHECK_FALSE(HasRank(loaded));
+  if (OnGpu() && TestTarget().sm == 90)
     CheckAgainstInterpreter(Training("bf16"), artifact, SeededArguments(artifact, 1), 1e-2);
 
-  for (Routine& routine : artifact.routines) {
-    for (ComputationStep& step : routine.steps) {
-      if (auto* graph = std::get_if<GraphStep>(&step)) graph->out.strides[0] *= 1 << 24;
+  for (CompiledComputation& computation : artifact.computations) {
+    for (ComputationStep& step : computation.steps) {
+      std::optional<CudnnGraph> graph = AttributesOf<CudnnGraph>(step);
+      if (!graph) continue;
+      graph->out.strides[0] *= 1 << 24;
+      std::get<ExternalCall>(step).attributes = EncodeRecord(*graph);
     }
   }
-  CHECK_THAT(ErrorOf(ReadArtifact(WriteArtifact(artifact))), Contains("is not given the"));
+  CHECK_THAT(ErrorOf(CheckArtifactAndCalls(artifact)), Contains("is not given the"));
 }
 
 TEST_CASE("a cuDNN before 9 is refused by name", "[cudnn]") {

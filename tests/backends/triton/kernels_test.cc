@@ -1,5 +1,7 @@
-// Kernels from the real Triton. On a GPU, all are compiled and held against the interpreter. Without, a sample
-// compiles.
+// Tests kernels from the real Triton. On a GPU, all are compiled and compared with the interpreter. Without one, a
+// sample is only compiled.
+#include "backends/triton/kernels.h"
+
 #include <atomic>
 #include <catch2/catch.hpp>
 #include <csignal>
@@ -7,14 +9,14 @@
 #include <set>
 #include <thread>
 
-#include "backends/triton/helper.h"
-#include "backends/triton/kernels.h"
+#include "backends/triton/compiler_process.h"
+#include "backends/triton/installation.h"
 #include "backends/triton/support.h"
 #include "base/cpus.h"
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/ir/printer.h"
-#include "tests/backends/triton_cells.h"
-#include "tests/backends/triton_programs.h"
+#include "tests/backends/triton/attention_text.h"
+#include "tests/backends/triton/op_cases.h"
 #include "tests/support/compiled.h"
 #include "tests/support/random_program.h"
 #include "tests/support/skip.h"
@@ -23,21 +25,20 @@
 namespace hlofarm::triton {
 namespace {
 
-constexpr size_t kCellsInKernel = 24;
+constexpr size_t kCasesInKernel = 24;
 constexpr size_t kSampleStride = 7;
 
 // Ends the program with the status that means "skipped" if the toolkit or Triton is missing.
-std::string GpuTarget() {
-  std::string target = OnGpu() ? TestTarget() : "cuda:sm_90";
-  SkipUnlessOk(ResolveTarget(target).status());
+Target GpuTarget() {
+  SkipWithoutToolkit();
   SkipUnlessOk(FindTriton().status());
-  return target;
+  return OnGpu() ? TestTarget() : TargetNamed("cuda:sm_90");
 }
 
 template <typename Item>
 std::vector<Item> AllOrSample(std::vector<Item> items) {
-  size_t place = 0;
-  if (!OnGpu()) std::erase_if(items, [&](const Item&) { return place++ % kSampleStride != 0; });
+  size_t index = 0;
+  if (!OnGpu()) std::erase_if(items, [&](const Item&) { return index++ % kSampleStride != 0; });
   return items;
 }
 
@@ -56,13 +57,13 @@ auto InParallel(size_t count, const Make& make) {
   return made;
 }
 
-absl::StatusOr<GpuKernel> CompileCells(const Computation& body, int sm) {
+absl::StatusOr<GpuKernel> CompileOpCases(const Computation& body, int sm) {
   HF_ASSIGN_OR_RETURN(const Kernels kernels, EmitRows(body, {.m = 4, .n = 128}));
   return CompileWithTriton(kernels.sources[0], sm);
 }
 
 Artifact ArtifactOf(const Computation& body, const GpuKernel& kernel, const Target& target) {
-  Artifact artifact = ArtifactFor(target);
+  Artifact artifact{.target = target};
   artifact.parameters = body.ShapesOf(body.parameters);
   artifact.results = body.ShapesOf(body.results);
   artifact.donors.assign(body.results.size(), -1);
@@ -76,36 +77,37 @@ Artifact ArtifactOf(const Computation& body, const GpuKernel& kernel, const Targ
   for (int i = 0; i < std::ssize(call.buffers); ++i) launch.arguments.push_back({i, 0});
   launch.arguments.resize(launch.arguments.size() + kHiddenTritonArguments);
   call.buffers.emplace_back();
-  artifact.routines = {{.steps = {launch}}};
+  artifact.computations = {{.steps = {launch}}};
   artifact.steps = {{call}};
   return artifact;
 }
 
-// The first two have every pair of some awkward numbers. The third is tame enough to be summed in any order.
-std::vector<Tensor> CellArguments(Type type) {
-  const double reals[kCellRows] = {0,    -0.0, 1,    -1,  0.5, -0.5, 1.5,   2.5, -2.5, 0.03,     3,
+// The first two arguments hold every pair of some awkward numbers. The third can be summed in any order.
+std::vector<Tensor> OpCaseArguments(Type type) {
+  const double reals[kCaseRows] = {0,    -0.0, 1,    -1,  0.5, -0.5, 1.5,   2.5, -2.5, 0.03,     3,
                                    -7.3, 9.75, 1e-3, 127, 128, -129, 40000, 3e9, NAN,  INFINITY, -INFINITY};
   const uint64_t top = uint64_t{1} << (BitWidth(type) - 1);
-  const uint64_t wholes[kCellRows] = {0,  1,  2,  3,   7,   8,       15,      16,    31,    32,      63,
-                                      64, 65, 99, 257, top, top - 1, top + 1, ~0ULL, ~1ULL, ~100ULL, 0x123456789abcdef};
+  const uint64_t integers[kCaseRows] = {
+      0,  1,  2,  3,   7,   8,       15,      16,    31,    32,      63,
+      64, 65, 99, 257, top, top - 1, top + 1, ~0ULL, ~1ULL, ~100ULL, 0x123456789abcdef};
   std::vector<Tensor> arguments;
   for (int operand = 0; operand < 3; ++operand) {
-    Tensor& argument = arguments.emplace_back(Shape{type, {kCellRows, kCellColumns}});
-    for (int64_t i = 0; i < kCellRows * kCellColumns; ++i) {
-      const int64_t pick = operand == 0 ? i / kCellColumns : operand == 1 ? i % kCellColumns : i * i % 19;
+    Tensor& argument = arguments.emplace_back(Shape{type, {kCaseRows, kCaseColumns}});
+    for (int64_t i = 0; i < kCaseRows * kCaseColumns; ++i) {
+      const int64_t pick = operand == 0 ? i / kCaseColumns : operand == 1 ? i % kCaseColumns : i * i % 19;
       if (IsFloat(type)) {
         argument.SetDouble(i, operand < 2 ? reals[pick] : 0.5 + static_cast<double>(pick) / 16);
       } else {
-        argument.SetBits(i, type == Type::kPred ? pick % 2 : wholes[pick] & (2 * top - 1));
+        argument.SetBits(i, type == Type::kPred ? pick % 2 : integers[pick] & (2 * top - 1));
       }
     }
   }
   return arguments;
 }
 
-void CheckCell(const Cell& cell, const Tensor& actual, const Tensor& expected) {
+void CheckOpCase(const OpCase& op_case, const Tensor& actual, const Tensor& expected) {
   const Type type = expected.type();
-  const bool rounds = Has(cell.opcode, kCostly);
+  const bool rounds = Has(op_case.opcode, kCostly);
   const double unit = IsFloat(type) && rounds ? std::ldexp(IsNarrowFloat(type) ? 1 : 16, -Info(type).mantissa_bits) : 0;
   for (int64_t i = 0; i < expected.shape().Count(); ++i) {
     if (actual.GetBits(i) == expected.GetBits(i)) continue;
@@ -113,57 +115,60 @@ void CheckCell(const Cell& cell, const Tensor& actual, const Tensor& expected) {
     const double want = expected.GetDouble(i);
     const double slack = unit * std::abs(want) + (type == Type::kF16 ? 1e-7 : 1e-37);
     if (IsFloat(type) && ((std::isnan(got) && std::isnan(want)) || (rounds && std::abs(got - want) <= slack))) continue;
-    FAIL_CHECK(Name(cell.opcode) << " " << cell.variant << " of " << Name(cell.type) << " to " << Name(type)
-                                 << ": element " << i << " is " << got << ", not " << want);
+    FAIL_CHECK(Name(op_case.opcode) << " " << op_case.variant << " of " << Name(op_case.type) << " to " << Name(type)
+                                    << ": element " << i << " is " << got << ", not " << want);
     return;
   }
 }
 
-TEST_CASE("every cell that Triton's tables allow compiles, and matches the interpreter", "[triton]") {
-  const Target target = Must(Target::Parse(Must(ResolveTarget(GpuTarget()))));
-  std::vector<std::pair<int, std::vector<Cell>>> packs;
+TEST_CASE("every op and type that Triton's tables allow compiles, and matches the interpreter", "[triton]") {
+  const Target target = GpuTarget();
+  std::vector<std::pair<int, std::vector<OpCase>>> packs;
   for (const int sm : std::set{80, 89, 90, 100, target.sm}) {
-    for (const Cell& cell : AllCells()) {
-      if (CheckComputation(Pack({&cell, 1}), sm)) continue;
-      const bool joins = !packs.empty() && packs.back().first == sm && packs.back().second.size() < kCellsInKernel &&
-                         packs.back().second[0].type == cell.type;
-      (joins ? packs.back() : packs.emplace_back(sm, std::vector<Cell>{})).second.push_back(cell);
+    for (const OpCase& op_case : AllOpCases()) {
+      if (CheckComputation(Pack({&op_case, 1}), sm)) continue;
+      const bool joins = !packs.empty() && packs.back().first == sm && packs.back().second.size() < kCasesInKernel &&
+                         packs.back().second[0].type == op_case.type;
+      (joins ? packs.back() : packs.emplace_back(sm, std::vector<OpCase>{})).second.push_back(op_case);
     }
   }
   packs = AllOrSample(std::move(packs));
   const auto kernels =
-      InParallel(packs.size(), [&](size_t i) { return CompileCells(Pack(packs[i].second), packs[i].first); });
+      InParallel(packs.size(), [&](size_t i) { return CompileOpCases(Pack(packs[i].second), packs[i].first); });
   for (size_t i = 0; i < packs.size(); ++i) {
-    const auto& [sm, cells] = packs[i];
-    INFO("sm_" << sm << ", " << Name(cells[0].type) << ", from " << Name(cells[0].opcode) << ": "
+    const auto& [sm, op_cases] = packs[i];
+    INFO("sm_" << sm << ", " << Name(op_cases[0].type) << ", from " << Name(op_cases[0].opcode) << ": "
                << kernels[i].status());
     CHECK(kernels[i].ok());
     if (!kernels[i].ok() || !OnGpu() || sm != target.sm) continue;
-    const Computation body = Pack(cells);
-    const std::vector<Tensor> arguments = CellArguments(cells[0].type);
+    const Computation body = Pack(op_cases);
+    const std::vector<Tensor> arguments = OpCaseArguments(op_cases[0].type);
     const std::vector<Tensor> actual = Must(RunArtifact(ArtifactOf(body, *kernels[i], target), arguments));
     const std::vector<Tensor> expected = Must(Evaluate(body, arguments));
-    for (size_t cell = 0; cell < cells.size(); ++cell) CheckCell(cells[cell], actual[cell], expected[cell]);
+    for (size_t op_case = 0; op_case < op_cases.size(); ++op_case)
+      CheckOpCase(op_cases[op_case], actual[op_case], expected[op_case]);
   }
 }
 
 struct Case {
   std::string text;
-  std::string config;  // How the name of each routine's starts.
+  std::string config;  // The start of the first computation's config name.
   double tolerance = 1e-4;
   std::function<void(std::vector<Tensor>&)> alter;
 };
 
 void CheckCases(const std::vector<Case>& all) {
   const std::vector<Case> cases = AllOrSample(all);
-  const CompileOptions options{.target = GpuTarget(), .highest_matmul_precision = true, .prefer = "triton"};
+  const CompileOptions options{
+      .target = GpuTarget(), .matmul_precision = MatmulPrecision::kHighest, .prefer = "triton"};
   const auto artifacts =
       InParallel(cases.size(), [&](size_t i) { return CompileInProcess(WholeModule(cases[i].text), options); });
   for (size_t i = 0; i < cases.size(); ++i) {
     INFO(cases[i].text);
     const Artifact artifact = Must(artifacts[i]);
-    for (const Routine& routine : artifact.routines) CHECK(routine.choice.winner.backend == "triton");
-    CHECK_THAT(artifact.routines.at(0).choice.winner.config, Catch::StartsWith(cases[i].config));
+    for (const CompiledComputation& computation : artifact.computations)
+      CHECK(computation.choice.winner.backend == "triton");
+    CHECK_THAT(artifact.computations.at(0).choice.winner.config, Catch::StartsWith(cases[i].config));
     if (!OnGpu()) continue;
     std::vector<Tensor> arguments = SeededArguments(artifact, i);
     if (cases[i].alter) cases[i].alter(arguments);
@@ -229,7 +234,7 @@ TEST_CASE("fused attention matches the interpreter, also where rows are fully ma
     for (int64_t i = 0; i < 3 * arguments[4].shape().dims.back(); ++i) arguments[4].SetBits(i, 0);
   };
   // In the last key or value, which only the last query attends to.
-  const auto spoils = [](int operand, double value) {
+  const auto corrupts = [](int operand, double value) {
     return [=](std::vector<Tensor>& arguments) {
       arguments[operand].SetDouble(arguments[operand].shape().Count() - 1, value);
     };
@@ -248,14 +253,15 @@ TEST_CASE("fused attention matches the interpreter, also where rows are fully ma
       of({.mask = kCausalAndPaddingMask}, masks_rows),
       of({.mask = "scores = $S select(kept, s, minus_inf)"}, masks_rows),
       of({.mask = "scores = $S tanh(s)", .dropout = "u = $S divide(w, scale)  p = $S select(kept, u, zero)"}),
-      of({.mask = kSelectedCausalMask}, spoils(2, NAN)),
-      of({.mask = kAddedCausalMask}, spoils(1, NAN)),
-      of({.mask = finite_mask}, spoils(1, 1e12)),
+      of({.mask = kSelectedCausalMask}, corrupts(2, NAN)),
+      of({.mask = kAddedCausalMask}, corrupts(1, NAN)),
+      of({.mask = finite_mask}, corrupts(1, 1e12)),
   });
 }
 
 TEST_CASE("random programs that prefer Triton match the interpreter", "[triton]") {
-  const CompileOptions options{.target = GpuTarget(), .highest_matmul_precision = true, .prefer = "triton"};
+  const CompileOptions options{
+      .target = GpuTarget(), .matmul_precision = MatmulPrecision::kHighest, .prefer = "triton"};
   std::vector<RandomProgram> programs;
   for (uint64_t seed = 0; seed < (OnGpu() ? 32 : 2); ++seed) programs.push_back(MakeRandomProgram(seed));
   const auto artifacts =
@@ -264,25 +270,11 @@ TEST_CASE("random programs that prefer Triton match the interpreter", "[triton]"
   for (size_t seed = 0; seed < programs.size(); ++seed) {
     CAPTURE(seed);
     const Artifact artifact = Must(artifacts[seed]);
-    for (const Routine& routine : artifact.routines) by_triton += routine.choice.winner.backend == "triton";
+    for (const CompiledComputation& computation : artifact.computations)
+      by_triton += computation.choice.winner.backend == "triton";
     if (OnGpu()) Must(CheckResults(programs[seed], Must(RunArtifact(artifact, programs[seed].arguments))));
   }
   CHECK(by_triton >= std::ssize(programs));
-}
-
-TEST_CASE("Triton's process lasts, is replaced when it dies, and gives the same cubin again", "[triton]") {
-  GpuTarget();
-  const Cell cell{Opcode::kAdd, Type::kF32, Type::kF32};
-  const GpuKernel first = Must(CompileCells(Pack({&cell, 1}), 90));
-  const pid_t helper = TritonHelperProcess();
-  CHECK_THAT(ErrorOf(CompileWithTriton({.text = "1 / 0"}, 90)), Catch::Contains("division by zero"));
-  REQUIRE(TritonHelperProcess() == helper);
-  REQUIRE(helper > 0);
-  kill(helper, SIGKILL);
-  CHECK(bool{Must(CompileCells(Pack({&cell, 1}), 90)) == first});
-  CHECK(TritonHelperProcess() != helper);
-  CHECK_THAT(ErrorOf(CompileWithTriton({.text = "import os; os._exit(3)"}, 90)),
-             Catch::Contains("ended twice (exit status 3)"));
 }
 
 }  // namespace

@@ -1,4 +1,3 @@
-// Programs for Triton's tests, as HLO instructions.
 #pragma once
 
 #include <string>
@@ -8,22 +7,22 @@
 
 namespace hlofarm {
 
-// Two batches of two heads.
+// Writes an attention block with two batches of two heads as HLO instructions.
 struct AttentionText {
   std::string type = "f32";
   int queries = 150;
   int keys = 150;
   int depth = 32;
-  // Makes `scores` from `s`, the scaled product. It may use `causal`, `bias`, `kept`, `zero`, `lowest` and `minus_inf`.
+  // Makes `scores` from `s`, the scaled dot. It may use `causal`, `bias`, `kept`, `zero`, `lowest` and `minus_inf`.
   std::string mask = "scores = $S add(s, zero)";
   // Makes `p` from the weights `w`.
   std::string dropout = "p = $S reshape(w)";
-  bool shares_keys = false;  // Between the heads.
+  bool shares_keys = false;  // Whether the heads share their keys and values.
   bool swaps_dots = false;
 
   // The parameters are q, k, v, bias and kept.
   std::string ToString() const {
-    const std::string spread = shares_keys ? "broadcast(#0), dimensions={0,1,3}" : "reshape(#0)";
+    const std::string to_heads = shares_keys ? "broadcast(#0), dimensions={0,1,3}" : "reshape(#0)";
     const std::string first = swaps_dots
                                   ? "t = $T[2,2,$K,$Q] dot(k, q), $FIRST  d = $S transpose(t), dimensions={0,1,3,2}"
                                   : "d = $S dot(q, k), $FIRST";
@@ -37,8 +36,8 @@ struct AttentionText {
         R"(q = $T[2,$Q,2,$D] parameter(0)  k0 = $KV parameter(1)  v0 = $KV parameter(2)
            bias = $S parameter(3)  kept0 = pred[2,$Q,$K] parameter(4)  kept = $P broadcast(kept0), dimensions={0,2,3}
            k = $T[2,$K,2,$D] )",
-        absl::StrReplaceAll(spread, {{"#", "k"}}), "  v = $T[2,$K,2,$D] ", absl::StrReplaceAll(spread, {{"#", "v"}}),
-        "\n", first, R"(
+        absl::StrReplaceAll(to_heads, {{"#", "k"}}), "  v = $T[2,$K,2,$D] ",
+        absl::StrReplaceAll(to_heads, {{"#", "v"}}), "\n", first, R"(
            scale0 = $T[] constant(0.25)  scale = $S broadcast(scale0), dimensions={}  s = $S multiply(d, scale)
            zero0 = $T[] constant(0)  zero = $S broadcast(zero0), dimensions={}
            lowest0 = $T[] constant($LOWEST)  lowest = $S broadcast(lowest0), dimensions={}
