@@ -13,9 +13,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "base/descriptor.h"
 #include "base/file.h"
+#include "base/text_decoding.h"
 
 namespace hlofarm {
 namespace {
@@ -50,10 +50,12 @@ bool IsName(std::string_view text) {
          std::ranges::all_of(text, is_plain);
 }
 
-// Reads a file and converts its line endings to LF.
+// Reads a file as UTF-8, and converts its line endings to LF.
 absl::StatusOr<std::string> ReadText(const fs::path& path) {
-  HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxFileBytes));
-  return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+  HF_ASSIGN_OR_RETURN(const std::string contents, ReadFile(path, kMaxFileBytes));
+  std::string converted;
+  HF_ASSIGN_OR_RETURN(const std::string_view text, DecodeText(contents, converted));
+  return absl::StrReplaceAll(ToAbsl(text), {{"\r\n", "\n"}, {"\r", "\n"}});
 }
 
 // A key file begins with the format line. Each further line has a label, a key and a name, which defaults to the label.
@@ -64,7 +66,7 @@ absl::StatusOr<std::vector<Entry>> ReadEntries(const fs::path& path) {
   if (!text.ok()) return Invalid(name, ": ", text.status().message(), "; `hlofarm keys init` makes the keys");
   std::vector<Entry> entries;
   int number = 0;
-  for (absl::string_view line : absl::StrSplit(absl::StripPrefix(*text, "\xEF\xBB\xBF"), '\n')) {
+  for (absl::string_view line : absl::StrSplit(*text, '\n')) {
     line = absl::StripAsciiWhitespace(line);
     if (++number == 1 && line != kFormatLine) return Invalid(name, " does not begin with '", kFormatLine, "'");
     if (number == 1 || line.empty() || line[0] == '#') continue;

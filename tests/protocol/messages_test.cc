@@ -147,7 +147,8 @@ TEST_CASE("a batch of version 1 keeps the options of its GPU targets") {
                                         .fusion_roots = 0,
                                         .effort = Effort::kFull,
                                         .searches = {{"triton", SearchLevel::kExhaustive}}}};
-  CheckGolden("batch-gpu", BatchRecord{.spec = {.targets = {{.request = fast}, {.request = full}}}});
+  CheckGolden("batch-gpu",
+              BatchRecord{.spec = {.priority = Priority::kLow, .targets = {{.request = fast}, {.request = full}}}});
 }
 
 // Their keys hold the compiler's version, so no job is made from them and their requirements are not read.
