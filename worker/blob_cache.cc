@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/descriptor.h"
 #include "base/file.h"
 
 namespace hlofarm {
@@ -11,11 +12,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Anything smaller comes as quickly with the other inputs of its job.
-constexpr int64_t kSmallestBlobBytes = 256 << 10;
+// A smaller blob is downloaded just as quickly, together with the other inputs of its job.
+constexpr int64_t kMinBlobBytes = 256 << 10;
 
-// The folder may be one that holds other files, which are not ours to remove.
-bool IsOurs(const std::string& name) {
+// The folder may hold other files too, which must not be removed.
+bool IsCacheFile(const std::string& name) {
   return name.starts_with(".hlofarm-") ||
          (name.size() == 2 * sizeof(Digest) && name.find_first_not_of("0123456789abcdef") == std::string::npos);
 }
@@ -41,12 +42,12 @@ absl::Status BlobCache::Prepare(const fs::path& folder) {
   return access(folder.c_str(), W_OK) == 0 ? absl::OkStatus() : Cannot("write to the cache's folder");
 }
 
-bool BlobCache::Takes(const BlobRef& blob) const {
-  return !folder_.empty() && blob.size >= kSmallestBlobBytes && blob.size <= limit_bytes_ / 2;
+bool BlobCache::IsCacheable(const BlobRef& blob) const {
+  return !folder_.empty() && blob.size >= kMinBlobBytes && blob.size <= limit_bytes_ / 2;
 }
 
 std::optional<Bytes> BlobCache::Find(const BlobRef& blob) {
-  if (!Takes(blob)) return std::nullopt;
+  if (!IsCacheable(blob)) return std::nullopt;
   const fs::path path = folder_ / blob.digest.Hex();
   absl::StatusOr<std::string> contents = ReadFile(path, blob.size);
   std::error_code error;
@@ -55,36 +56,45 @@ std::optional<Bytes> BlobCache::Find(const BlobRef& blob) {
     fs::last_write_time(path, fs::file_time_type::clock::now(), error);
     return Bytes(*std::move(contents));
   }
-  (contents.ok() ? damaged_ : misses_).Add();
-  if (contents.ok()) fs::remove(path, error);
+  if (contents.ok()) {
+    damaged_.Add();
+    fs::remove(path, error);
+  } else {
+    misses_.Add();
+  }
   return std::nullopt;
 }
 
 void BlobCache::Insert(const BlobRef& blob, const Chunks& chunks) {
-  if (!Takes(blob)) return;
+  if (!IsCacheable(blob)) return;
   const absl::Status written = ReplaceFile(folder_ / blob.digest.Hex(), [&](const fs::path& temporary) {
     const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
     const auto write = [&](const Bytes& chunk) { return file.WriteAll(chunk.view()); };
     return file.valid() && std::ranges::all_of(chunks, write) ? absl::OkStatus() : Cannot("write to the cache");
   });
-  if (!written.ok()) return unwritten_.Add();
-  const std::lock_guard lock(mutex_);
-  room_ -= blob.size;
-  if (room_ < 0) Evict();
+  if (!written.ok()) {
+    unwritten_.Add();
+    return;
+  }
+  const MutexLock lock(mutex_);
+  bytes_until_scan_ -= blob.size;
+  if (bytes_until_scan_ < 0) Evict();
 }
 
-// Others may write here too, so the folder is looked at long before our own writes could fill it.
+// Removes the least recently used files. Other workers may write here too, so the next scan comes long before this
+// worker's own writes could fill the folder.
 void BlobCache::Evict() {
   std::vector<std::tuple<fs::file_time_type, int64_t, fs::path>> files;
   std::error_code error;
   for (fs::directory_iterator file(folder_, error), end; !error && file != end; file.increment(error)) {
     std::error_code gone;
     const auto size = static_cast<int64_t>(file->file_size(gone));
-    if (!gone && IsOurs(file->path().filename())) files.emplace_back(file->last_write_time(gone), size, file->path());
+    if (!gone && IsCacheFile(file->path().filename()))
+      files.emplace_back(file->last_write_time(gone), size, file->path());
   }
   std::ranges::sort(files, std::greater());
-  room_ = limit_bytes_ / 8;
-  int64_t kept = room_;
+  bytes_until_scan_ = limit_bytes_ / 8;
+  int64_t kept = bytes_until_scan_;
   for (const auto& [used, size, path] : files) {
     kept += size;
     if (kept > limit_bytes_) fs::remove(path, error);

@@ -1,30 +1,30 @@
 #pragma once
 
 #include <filesystem>
-#include <mutex>
 #include <optional>
 
+#include "base/mutex.h"
 #include "monitoring/metrics.h"
 #include "protocol/session.h"
 
 namespace hlofarm {
 
-// Large blobs on a worker's own disk, so that weights which many models share cross the network once. Each is a file
-// named by its digest, and is held against that whenever it is read. Thread-safe, and workers may share a folder.
+// Keeps large inputs on a worker's own disk, so that each crosses the network once. A blob is a file named by its
+// digest, which is verified on every read. Thread-safe, and workers may share a folder.
 class BlobCache {
  public:
   // With no folder, nothing is kept.
   BlobCache(std::filesystem::path folder, int64_t limit_bytes, Metrics& metrics);
 
-  // Makes the folder, and sees that it can be written.
+  // Creates the folder, and checks that it is writable.
   static absl::Status Prepare(const std::filesystem::path& folder);
 
   std::optional<Bytes> Find(const BlobRef& blob);
   void Insert(const BlobRef& blob, const Chunks& chunks);
 
  private:
-  bool Takes(const BlobRef& blob) const;
-  void Evict();
+  bool IsCacheable(const BlobRef& blob) const;
+  void Evict() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::filesystem::path folder_;
   const int64_t limit_bytes_;
@@ -32,8 +32,8 @@ class BlobCache {
   Counter misses_;
   Counter damaged_;
   Counter unwritten_;
-  std::mutex mutex_;
-  int64_t room_ = 0;  // Until the folder must be looked at again. Guarded by mutex_.
+  Mutex mutex_;
+  int64_t bytes_until_scan_ ABSL_GUARDED_BY(mutex_) = 0;  // How much may be written before Evict scans the folder.
 };
 
 }  // namespace hlofarm

@@ -1,5 +1,6 @@
 #include "worker/channel.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -10,7 +11,7 @@ namespace {
 
 // Pieces up to this size are gathered, which costs less than a system call for each.
 constexpr int64_t kGatherBytes = 64 << 10;
-// Far beyond any real message; they keep a process that scribbles on its socket from exhausting the worker.
+// No real message comes near these limits. They keep a process that writes garbage from exhausting the worker's memory.
 constexpr uint64_t kMaxParts = 1 << 24;
 constexpr uint64_t kMaxPartBytes = uint64_t{1} << 34;
 
@@ -18,15 +19,15 @@ absl::Status Closed() { return absl::UnavailableError("the channel closed"); }
 
 }  // namespace
 
-absl::Status Channel::AfterFailure(short events) {
+absl::Status Channel::WaitAfterError(short events) {
   if (errno == EINTR) return absl::OkStatus();
-  return errno == EAGAIN ? wait_(socket_.number(), events) : Closed();
+  return errno == EAGAIN ? wait_(events) : Closed();
 }
 
 absl::Status Channel::Write(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = send(socket_.number(), bytes.data(), bytes.size(), MSG_NOSIGNAL | (wait_ ? MSG_DONTWAIT : 0));
-    if (count < 0) HF_RETURN_IF_ERROR(AfterFailure(POLLOUT));
+    const ssize_t count = send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL | (wait_ ? MSG_DONTWAIT : 0));
+    if (count < 0) HF_RETURN_IF_ERROR(WaitAfterError(POLLOUT));
     if (count > 0) bytes.remove_prefix(count);
   }
   return absl::OkStatus();
@@ -35,9 +36,9 @@ absl::Status Channel::Write(std::string_view bytes) {
 absl::Status Channel::Read(void* data, size_t size) {
   for (size_t filled = 0; filled < size;) {
     const ssize_t count =
-        recv(socket_.number(), static_cast<char*>(data) + filled, size - filled, wait_ ? MSG_DONTWAIT : MSG_WAITALL);
+        recv(socket_, static_cast<char*>(data) + filled, size - filled, wait_ ? MSG_DONTWAIT : MSG_WAITALL);
     if (count == 0) return Closed();
-    if (count < 0) HF_RETURN_IF_ERROR(AfterFailure(POLLIN));
+    if (count < 0) HF_RETURN_IF_ERROR(WaitAfterError(POLLIN));
     if (count > 0) filled += count;
   }
   return absl::OkStatus();

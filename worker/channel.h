@@ -1,9 +1,9 @@
-// The link between a worker and one of its job processes. Both are the same build.
+// The connection between a worker and one of its job processes, which are the same build. They exchange:
 //
 //   worker: Job, then its inputs
 //   process: KernelWanted         worker: the kernel, or no part
 //   process: KernelMade, then the kernel
-//   process: CandidateOnStage
+//   process: CandidateRunning
 //   process: JobResult, then its outputs
 #pragma once
 
@@ -11,39 +11,42 @@
 #include <variant>
 #include <vector>
 
-#include "base/descriptor.h"
+#include "base/status.h"
 #include "protocol/bytes.h"
 #include "protocol/messages.h"
 
 namespace hlofarm {
 
-// Where a job process finds its end.
+// The file descriptor of the channel in a job process.
 inline constexpr int kChannelDescriptor = 3;
 
+// Asks for a kernel from the cache.
 struct KernelWanted {
   Digest key;
   HF_FIELDS(KernelWanted, key);
 };
+// Offers a newly compiled kernel to the cache.
 struct KernelMade {
   Digest key;
   HF_FIELDS(KernelMade, key);
 };
-// See Supervisor.
-struct CandidateOnStage {
+// Says which candidate is about to run, or that none is running. See Supervisor.
+struct CandidateRunning {
   std::optional<int> candidate;
-  double most_seconds = 0;
-  HF_FIELDS(CandidateOnStage, candidate, most_seconds);
+  double max_seconds = 0;
+  HF_FIELDS(CandidateRunning, candidate, max_seconds);
 };
-using JobEvent = std::variant<KernelWanted, KernelMade, CandidateOnStage, JobResult>;
+using JobEvent = std::variant<KernelWanted, KernelMade, CandidateRunning, JobResult>;
 
-// Messages of several parts over a stream socket. Calls fail with Unavailable once the other end is gone.
+// Sends and receives messages of several parts over a stream socket, which it does not own. Calls fail with Unavailable
+// once the other end is gone. Not thread-safe.
 class Channel {
  public:
   // Returns when the socket is ready for the poll events, or with the reason to give up.
-  using Wait = std::function<absl::Status(int socket, short events)>;
+  using Wait = std::function<absl::Status(short events)>;
 
   // Without `wait`, calls block.
-  explicit Channel(Descriptor socket, Wait wait = {}) : socket_(std::move(socket)), wait_(std::move(wait)) {}
+  explicit Channel(int socket, Wait wait = {}) : socket_(socket), wait_(std::move(wait)) {}
 
   // Each part arrives in one piece.
   absl::Status Send(const std::vector<Chunks>& parts);
@@ -52,9 +55,9 @@ class Channel {
  private:
   absl::Status Write(std::string_view bytes);
   absl::Status Read(void* data, size_t size);
-  absl::Status AfterFailure(short events);
+  absl::Status WaitAfterError(short events);
 
-  Descriptor socket_;
+  int socket_;
   Wait wait_;
 };
 

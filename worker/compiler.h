@@ -4,20 +4,23 @@
 
 namespace hlofarm {
 
-// The functions of stages.h as a table, so that the farm can be tested with a compiler that hangs or crashes.
+// The functions of jobs/stages.h as a table, so that the farm can be tested with a compiler that hangs or crashes.
 struct Compiler {
   decltype(&CompilerVersion) version;
-  decltype(&ResolveTarget) resolve_target;
   decltype(&BackendNames) backend_names;
+  decltype(&CapabilityNames) capability_names;
+  decltype(&StepNames) step_names;
+  decltype(&ResolveTarget) resolve_target;
+  decltype(&ResolveSearchLevels) resolve_search_levels;
+  decltype(&HostCapabilities) host_capabilities;
+  decltype(&CheckHostCanBuild) check_host_can_build;
+  decltype(&DescribeGpuPlatform) describe_gpu_platform;
   decltype(&RunPlan) plan;
   decltype(&RunBuild) build;
-  decltype(&RunLink) link;
   decltype(&RunMatch) match;
   decltype(&RunMeasure) measure;
-  decltype(&StepNames) step_names;
-  decltype(&FindTriton) find_triton;
+  decltype(&RunLink) link;
   decltype(&Replay) replay;
-  decltype(&DescribeGpuPlatform) describe_gpu_platform;
 };
 
 }  // namespace hlofarm

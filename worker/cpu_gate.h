@@ -1,42 +1,42 @@
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
+#include "base/mutex.h"
 
 namespace hlofarm {
 
-// Lets a worker's jobs share the CPUs, except that a timing has them alone. One that waits for that lets no new job
-// pass. Thread-safe.
+// Lets a worker's jobs share the CPUs, except that a job that measures on them runs alone. No new job starts while
+// such a job is waiting, so it cannot starve. Thread-safe.
 class CpuGate {
  public:
-  class Pass {
+  // Waits for a job's turn, and holds it for a scope.
+  class Turn {
    public:
-    Pass(CpuGate& gate, bool alone) : gate_(gate), alone_(alone) {
-      std::unique_lock lock(gate_.mutex_);
-      gate_.changed_.wait(lock, [&] { return !gate_.closed_; });
-      gate_.closed_ = alone;
-      gate_.changed_.wait(lock, [&] { return !alone || gate_.inside_ == 0; });
-      ++gate_.inside_;
+    Turn(CpuGate& gate, bool is_exclusive) : gate_(gate), is_exclusive_(is_exclusive) {
+      const MutexLock lock(gate_.mutex_);
+      while (gate_.is_closed_) gate_.changed_.wait(gate_.mutex_);
+      gate_.is_closed_ = is_exclusive;
+      while (is_exclusive && gate_.running_ > 0) gate_.changed_.wait(gate_.mutex_);
+      ++gate_.running_;
     }
-    Pass(const Pass&) = delete;
-    Pass& operator=(const Pass&) = delete;
-    ~Pass() {
-      const std::lock_guard lock(gate_.mutex_);
-      --gate_.inside_;
-      if (alone_) gate_.closed_ = false;
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn() {
+      const MutexLock lock(gate_.mutex_);
+      --gate_.running_;
+      if (is_exclusive_) gate_.is_closed_ = false;
       gate_.changed_.notify_all();
     }
 
    private:
     CpuGate& gate_;
-    const bool alone_;
+    const bool is_exclusive_;
   };
 
  private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  int inside_ = 0;
-  bool closed_ = false;
+  Mutex mutex_;
+  ConditionVariable changed_;
+  int running_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool is_closed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace hlofarm

@@ -8,13 +8,13 @@
 #include <csignal>
 #include <span>
 
+#include "base/descriptor.h"
 #include "worker/channel.h"
-#include "worker/skeleton.h"
 
 namespace hlofarm {
 namespace {
 
-// Asks the worker. If the channel breaks, sending the result will notice.
+// A kernel cache that the worker serves. It ignores a broken channel, which shows when the job's result is sent.
 class WorkerKernels final : public KernelCache {
  public:
   WorkerKernels(Channel& channel, std::string_view compiler) : channel_(channel), compiler_(compiler) {}
@@ -37,20 +37,21 @@ class WorkerKernels final : public KernelCache {
   std::string_view compiler_;
 };
 
+// Tells the worker which candidate is running, so that it can blame that one for a crash or a hang.
 class WorkerSupervisor final : public Supervisor {
  public:
   explicit WorkerSupervisor(Channel& channel) : channel_(channel) {}
 
-  void Enter(int candidate, double most_seconds) override { Tell({candidate, most_seconds}); }
+  void Enter(int candidate, double max_seconds) override { Tell({.candidate = candidate, .max_seconds = max_seconds}); }
   void Leave() override { Tell({}); }
 
  private:
-  void Tell(const CandidateOnStage& event) { channel_.Send({{Bytes(Encode(JobEvent(event)))}}).IgnoreError(); }
+  void Tell(const CandidateRunning& event) { channel_.Send({{Bytes(Encode(JobEvent(event)))}}).IgnoreError(); }
 
   Channel& channel_;
 };
 
-// One job. Outputs are added in the order of JobResult::Outputs.
+// Runs one job and sends its result. Outputs are added in the order of JobResult::Outputs.
 class JobRun {
  public:
   JobRun(const Compiler& compiler, Channel& channel, std::span<const Bytes> inputs)
@@ -68,63 +69,76 @@ class JobRun {
 
  private:
   absl::Status Run(const CompileRequest& task) {
-    const CompileOptions options{task.target, task.highest_matmul_precision, task.prefer, task.tuning, task.triton};
-    HF_ASSIGN_OR_RETURN(PlanOutput output,
-                        compiler_.plan(inputs_[0].view(), options, {task.verify_each_pass, task.dump_folder}));
-    Planned planned{.plan = AddOutput(std::move(output.plan)), .computations = output.computations};
-    for (BuildInput& computation : output.distinct) {
-      planned.distinct.push_back({computation.key, std::ssize(computation.payload)});
-      outputs_.push_back({Bytes(std::move(computation.payload))});
-    }
+    HF_ASSIGN_OR_RETURN(PlanOutput output, compiler_.plan(inputs_[0].view(), task.options, task.diagnostics));
+    Planned planned{.plan = AddOutput(std::move(output.plan)),
+                    .computations = output.computations,
+                    .to_tune = std::move(output.to_tune)};
+    AddPayloads(std::move(output.distinct), planned.distinct, planned.requirements);
     for (std::string& constant : output.constants) planned.constants.push_back(AddOutput(std::move(constant)));
-    for (const uint32_t index : output.to_tune) planned.to_tune.push_back({index});
-    for (const uint32_t index : output.need_triton) planned.need_triton.push_back({index});
     return Succeed(std::move(planned), output.timings);
   }
 
-  absl::Status Run(const BuildTask&) {
+  absl::Status Run(const BuildTask& /*task*/) {
     WorkerKernels kernels(channel_, compiler_.version());
     HF_ASSIGN_OR_RETURN(BuildOutput output, compiler_.build(inputs_[0].view(), kernels));
     if (output.built.empty()) return Internal("the compiler built nothing");
-    result_.verdicts = std::move(output.refusals);
-    return Succeed(Built{AddOutput(std::move(output.built)), output.backend, output.kernels_compiled}, output.timings);
+    result_.refusals = std::move(output.refusals);
+    return Succeed(Built{.built = AddOutput(std::move(output.built)),
+                         .backend = output.backend,
+                         .kernels_compiled = output.kernels_compiled},
+                   output.timings);
   }
 
   absl::Status Run(const LinkTask& task) {
     std::vector<std::string_view> built;
-    std::vector<std::string_view> constants;
-    for (const Bytes& input : inputs_.subspan(1)) {
-      (built.size() < task.built.size() ? built : constants).push_back(input.view());
+    for (const Bytes& input : inputs_.subspan(1)) built.push_back(input.view());
+    HF_ASSIGN_OR_RETURN(LinkOutput output, compiler_.link(inputs_[0].view(), built));
+    if (output.skeleton.empty()) return Internal("the compiler linked nothing");
+    if (output.constant_offsets.size() != task.constants.size()) return Internal("the plan has other constants");
+    result_.chosen_backends = std::move(output.chosen_backends);
+    Linked linked{.skeleton = AddOutput(std::move(output.skeleton)),
+                  .peak_bytes = output.peak_bytes,
+                  .choices = std::move(output.choices),
+                  .warnings = std::move(output.warnings)};
+    for (size_t i = 0; i < task.constants.size(); ++i) {
+      linked.insertions.push_back({.offset = output.constant_offsets[i], .blob = task.constants[i]});
     }
-    HF_ASSIGN_OR_RETURN(LinkOutput output, compiler_.link(inputs_[0].view(), built, constants));
-    if (output.artifact.empty()) return Internal("the compiler linked nothing");
-    result_.verdicts = std::move(output.chosen);
-    Linked linked{.peak_bytes = output.peak_bytes, .choices = std::move(output.choices)};
-    for (std::string& warning : output.warnings) linked.warnings.push_back({std::move(warning)});
-    outputs_.push_back(CutOutConstants(Bytes(std::move(output.artifact)), task.constants, constants, linked));
     return Succeed(std::move(linked), output.timings);
   }
 
   absl::Status Run(const MatchTask& task) {
     HF_ASSIGN_OR_RETURN(MatchOutput output, compiler_.match(inputs_[0].view(), task.effort));
     if (output.candidates.empty()) return Internal("the compiler matched nothing");
-    Matched matched{AddOutput(std::move(output.contest))};
-    for (std::string& payload : output.candidates) matched.candidates.push_back(AddOutput(std::move(payload)));
-    for (const uint32_t index : output.need_triton) matched.need_triton.push_back({index});
+    Matched matched{.tuning_job = AddOutput(std::move(output.tuning_job))};
+    AddPayloads(std::move(output.candidates), matched.candidates, matched.requirements);
     return Succeed(std::move(matched), output.timings);
   }
 
   absl::Status Run(const MeasureTask& task) {
-    std::vector<CandidateBuild> contenders;
-    auto next = inputs_.begin() + 1;
+    std::vector<CandidateBuild> builds;
+    auto next_input = inputs_.begin() + 1;
     for (const BuiltCandidate& candidate : task.candidates) {
-      contenders.push_back({candidate.rejection.empty() ? next++->view() : "", candidate.rejection, candidate.cause});
+      builds.push_back({.rejection = candidate.rejection, .cause = candidate.cause});
+      if (candidate.rejection.empty()) builds.back().built = next_input++->view();
     }
     WorkerSupervisor supervisor(channel_);
-    HF_ASSIGN_OR_RETURN(MeasureOutput output, compiler_.measure(inputs_[0].view(), contenders, supervisor));
+    HF_ASSIGN_OR_RETURN(MeasureOutput output, compiler_.measure(inputs_[0].view(), builds, supervisor));
     if (output.built.empty()) return Internal("the compiler measured nothing");
-    result_.verdicts = std::move(output.rejections);
-    return Succeed(Measured{AddOutput(std::move(output.built)), output.measured, output.platform}, output.timings);
+    result_.refusals = std::move(output.rejections);
+    return Succeed(
+        Measured{
+            .built = AddOutput(std::move(output.built)), .candidates = output.measured, .platform = output.platform},
+        output.timings);
+  }
+
+  void AddPayloads(std::vector<BuildInput> inputs, std::vector<BlobRef>& payloads,
+                   std::vector<BuildRequirement>& requirements) {
+    for (BuildInput& input : inputs) {
+      for (const std::string& capability : input.capabilities) {
+        requirements.push_back({.index = static_cast<uint32_t>(payloads.size()), .capability = capability});
+      }
+      payloads.push_back(AddOutput(std::move(input.payload)));
+    }
   }
 
   BlobRef AddOutput(std::string bytes) {
@@ -148,21 +162,21 @@ class JobRun {
 }  // namespace
 
 absl::Status ServeJobs(const Compiler& compiler) {
-  struct stat facts{};
-  if (fstat(kChannelDescriptor, &facts) != 0 || !S_ISSOCK(facts.st_mode)) {
+  struct stat descriptor{};
+  if (fstat(kChannelDescriptor, &descriptor) != 0 || !S_ISSOCK(descriptor.st_mode)) {
     return Invalid("only a worker starts this command");
   }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_NAME, "hlofarm-job");
   // If the machine runs out of memory first, the kernel should end this process and not its worker.
   Descriptor(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC)).WriteAll("1000");
-  // Keeps one job's memory for the next, which would otherwise fault it in again.
+  // These keep one job's memory for the next, which would otherwise fault it in again.
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TOP_PAD, 1 << 20);
   fcntl(kChannelDescriptor, F_SETFD, FD_CLOEXEC);
-  // A copy, so that the worker sees the channel close only once the process has ended and has a status.
-  Channel channel{Descriptor(fcntl(kChannelDescriptor, F_DUPFD_CLOEXEC, 0))};
+  // The descriptor is never closed, so that the worker sees its end only once this process has an exit status.
+  Channel channel(kChannelDescriptor);
   while (true) {
     const auto parts = channel.Receive();
     if (!parts.ok() || parts->empty()) return absl::OkStatus();

@@ -4,7 +4,7 @@
 
 namespace hlofarm {
 
-// The whole life of a job process: runs the jobs that arrive on its channel until the worker goes.
+// The main loop of a job process. It runs the jobs that arrive on its channel until the worker closes that.
 absl::Status ServeJobs(const Compiler& compiler);
 
 }  // namespace hlofarm

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <array>
 #include <chrono>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "base/subprocess.h"
 #include "protocol/session.h"
 #include "worker/channel.h"
 #include "worker/options.h"
@@ -17,7 +16,7 @@ namespace hlofarm {
 // The hidden command with which the program becomes a job process.
 inline constexpr char kJobProcessCommand[] = "job-process";
 
-// What a job process asks of its worker while it builds.
+// The worker's side of a job process's kernel cache.
 class KernelSource {
  public:
   virtual ~KernelSource() = default;
@@ -25,46 +24,47 @@ class KernelSource {
   virtual void Insert(const Digest& key, const Bytes& kernel) = 0;
 };
 
+// A job's result, with the contents of the blobs that it made.
 struct FinishedJob {
   JobResult result;
   std::vector<Blob> outputs;
 };
 
-// A child process that runs one job after another. It dies with this object, or with the thread that started it.
+// A child process that runs one job after another, so that a crash in the compiler does not take the worker down. It
+// dies with this object, or with the thread that started it. Not thread-safe.
 class JobProcess {
  public:
   // Raising either alarm interrupts a job. They must outlive the process.
-  static absl::StatusOr<std::unique_ptr<JobProcess>> Start(const std::array<const Alarm*, 2>& interrupts);
-  ~JobProcess();
+  using Interrupts = std::array<const Alarm*, 2>;
+  static absl::StatusOr<std::unique_ptr<JobProcess>> Start(const std::string& program, const Interrupts& interrupts);
 
-  // After an error the process is of no more use. The error is Cancelled for an interruption, Aborted if something
-  // else killed the process, and otherwise says how the compiler crashed or that it ran out of time.
-  // Too much memory is Aborted as well, since another worker may have more.
+  // After an error the process cannot be used again. The error is Cancelled for an interruption. It is Aborted if
+  // something else killed the process or if it used too much memory, since another worker may then succeed. Any other
+  // error says how the compiler crashed, or that it ran out of time.
   absl::StatusOr<FinishedJob> Run(const Job& job, std::vector<Chunks> inputs, KernelSource& kernels,
                                   const JobLimits& limits);
-  // After an error: the candidate that had the stage. The error then says what that one did.
-  std::optional<int> culprit() const { return on_stage_.candidate; }
-  // How many it has been given.
+  // After an error, returns the candidate that was running, if any. The error then says what that candidate did.
+  std::optional<int> running_candidate() const { return running_candidate_; }
+  // Returns how many jobs it has been given.
   int jobs() const { return jobs_; }
 
  private:
-  JobProcess(pid_t id, Descriptor socket, Descriptor output, const std::array<const Alarm*, 2>& interrupts);
-  absl::Status Wait(int socket, short events);
-  absl::StatusOr<FinishedJob> Converse(const Job& job, std::vector<Chunks> inputs, KernelSource& kernels);
-  std::string TakeOutput();
-  int KillAndReap();
-  absl::Status ExplainDeath(const Job& job);
+  using Clock = std::chrono::steady_clock;
 
-  pid_t id_;  // 0 once reaped.
+  JobProcess(std::unique_ptr<Subprocess> process, const Interrupts& interrupts);
+  absl::Status Wait(short events);
+  absl::StatusOr<FinishedJob> Exchange(const Job& job, std::vector<Chunks> inputs, KernelSource& kernels);
+  absl::Status ExplainExit(const Job& job);
+
+  const std::unique_ptr<Subprocess> process_;
   Channel channel_;
-  Descriptor output_;  // A file in memory that gets its standard output and error.
-  std::array<const Alarm*, 2> interrupts_;
-  std::chrono::steady_clock::time_point job_deadline_;
-  std::chrono::steady_clock::time_point deadline_;
-  std::chrono::steady_clock::time_point next_weighing_;
+  Interrupts interrupts_;
+  Clock::time_point job_deadline_;
+  Clock::time_point deadline_;  // The job's deadline, or the running candidate's if that is earlier.
+  Clock::time_point next_memory_check_;
   int64_t memory_limit_bytes_ = 0;
   int jobs_ = 0;
-  CandidateOnStage on_stage_;
+  std::optional<int> running_candidate_;
 };
 
 }  // namespace hlofarm

@@ -1,15 +1,17 @@
 #include "worker/slot.h"
 
-#include <span>
-
 #include "absl/container/flat_hash_set.h"
-#include "base/stopwatch.h"
-#include "options/hardware.h"
 
 namespace hlofarm {
 namespace {
 
 constexpr int64_t kRecentKernelBytes = 64 << 20;
+
+// Classifies the error with which a candidate ended its job process.
+Refusal::Kind RejectionFor(const absl::Status& error) {
+  if (absl::IsDeadlineExceeded(error)) return Refusal::Kind::kRejectedHang;
+  return absl::IsAborted(error) ? Refusal::Kind::kRejectedMemory : Refusal::Kind::kRejectedCrash;
+}
 
 }  // namespace
 
@@ -37,13 +39,13 @@ WorkerMetrics::WorkerMetrics(Metrics& metrics) {
 }
 
 std::optional<Bytes> RecentKernels::Find(const Digest& key) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto kernel = kernels_.find(key);
   return kernel == kernels_.end() ? std::nullopt : std::optional(kernel->second);
 }
 
 void RecentKernels::Insert(const Digest& key, const Bytes& kernel) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (bytes_ + kernel.size() > kRecentKernelBytes) {
     kernels_.clear();
     bytes_ = 0;
@@ -51,63 +53,63 @@ void RecentKernels::Insert(const Digest& key, const Bytes& kernel) {
   if (kernels_.emplace(key, kernel).second) bytes_ += kernel.size();
 }
 
-// Whatever goes wrong, the kernel can still be compiled.
+// Any error counts as a miss, since the job can still compile the kernel.
 std::optional<Bytes> Slot::Find(const Digest& key) {
-  if (std::optional<Bytes> kernel = commons_.kernels.Find(key)) {
-    commons_.metrics.kernels_from_memory.Add();
+  if (std::optional<Bytes> kernel = context_.kernels.Find(key)) {
+    context_.metrics.kernels_from_memory.Add();
     return kernel;
   }
   const auto found = session_.CallFor<Found>(FindKernel{key});
   if (!found.ok() || found->blobs.empty()) return std::nullopt;
   // Another worker's kernel is remembered by its digest and not by its key, so that a purge of the store takes effect.
   const Digest& digest = found->blobs.front().digest;
-  std::optional<Bytes> kernel = commons_.kernels.Find(digest);
+  std::optional<Bytes> kernel = context_.kernels.Find(digest);
   if (!kernel) {
     const auto contents = session_.Download(found->blobs);
     if (!contents.ok()) return std::nullopt;
     kernel = Bytes(Join(contents->front()));
-    commons_.kernels.Insert(digest, *kernel);
+    context_.kernels.Insert(digest, *kernel);
   }
-  commons_.metrics.kernels_from_store.Add();
+  context_.metrics.kernels_from_store.Add();
   return kernel;
 }
 
 void Slot::Insert(const Digest& key, const Bytes& kernel) {
-  commons_.metrics.kernels_compiled.Add();
-  commons_.kernels.Insert(key, kernel);
+  context_.metrics.kernels_compiled.Add();
+  context_.kernels.Insert(key, kernel);
   outputs_.push_back({BlobRef::Of(kernel.view()), kernel});
   report_.kernels.push_back({key, outputs_.back().ref});
 }
 
 std::optional<Lease> Slot::lease() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return lease_;
 }
 
 void Slot::Revoke(const Lease& lease) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (lease == lease_) revoked_.Raise();
 }
 
 void Slot::SetAttempt(std::optional<uint64_t> attempt) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   lease_ = attempt ? std::optional(Lease{session_.peer(), *attempt}) : std::nullopt;
   if (!attempt) revoked_.Clear();
-  commons_.metrics.busy_slots.Add(attempt ? 1 : -1);
+  context_.metrics.busy_slots.Add(attempt ? 1 : -1);
 }
 
 absl::Status Slot::EnsureProcess() {
-  // Libraries leak, such as CUDA 13.0's assembler with each kernel for sm_120, so no process lives for good.
+  // Libraries leak, such as CUDA 13.0's assembler with each kernel for sm_120, so processes are replaced.
   constexpr int kMaxJobsPerProcess = 2000;
   if (process_ != nullptr && process_->jobs() < kMaxJobsPerProcess) return absl::OkStatus();
   process_.reset();
-  HF_ASSIGN_OR_RETURN(process_, JobProcess::Start({&commons_.stop, &revoked_}));
-  commons_.metrics.processes_started.Add();
+  HF_ASSIGN_OR_RETURN(process_, JobProcess::Start(context_.options.program, {&context_.stop, &revoked_}));
+  context_.metrics.processes_started.Add();
   return absl::OkStatus();
 }
 
 absl::Status Slot::Run() {
-  // Started ahead of the first job, which reports a failure to do so.
+  // The process is started before the first job needs it. If that fails, the job tries again and reports the error.
   EnsureProcess().IgnoreError();
   absl::Status status;
   while (status.ok()) status = RunNextAttempt();
@@ -117,28 +119,32 @@ absl::Status Slot::Run() {
 }
 
 absl::Status Slot::RunNextAttempt() {
-  if (commons_.drain.raised()) return absl::CancelledError();
-  session_.set_stop(commons_.drain);
+  if (context_.drain.raised()) return absl::CancelledError();
+  session_.set_stop(context_.drain);
   session_.set_patience(std::nullopt);
   HF_ASSIGN_OR_RETURN(const Assignment assignment,
-                      session_.CallFor<Assignment>(
-                          AskForWork{hardware_, commons_.id, commons_.options.name, commons_.options.has_triton}));
-  session_.set_stop(commons_.stop);
-  session_.set_patience(commons_.options.transfer_timeout);
+                      session_.CallFor<Assignment>(AskForWork{.hardware = hardware_,
+                                                              .worker = context_.id,
+                                                              .name = context_.options.name,
+                                                              .capabilities = context_.options.capabilities}));
+  session_.set_stop(context_.stop);
+  session_.set_patience(context_.options.transfer_timeout);
   SetAttempt(assignment.attempt);
   absl::Status status = RunAndReport(assignment);
   SetAttempt(std::nullopt);
-  if (absl::IsUnavailable(status)) commons_.metrics.abandoned_transfers.Add();
-  // Whatever else went wrong, asking for work gives the jobs back.
-  return commons_.stop.raised() ? absl::CancelledError() : absl::IsPermissionDenied(status) ? status : absl::OkStatus();
+  if (absl::IsUnavailable(status)) context_.metrics.abandoned_transfers.Add();
+  if (context_.stop.raised()) return absl::CancelledError();
+  // The slot goes on after any other error, since asking for work again gives the jobs back.
+  return absl::IsPermissionDenied(status) ? status : absl::OkStatus();
 }
 
 absl::Status Slot::RunAndReport(const Assignment& assignment) {
   report_ = {.attempt = assignment.attempt};
   absl::Status status = RunJobs(assignment);
   if (status.ok()) status = session_.Upload(outputs_);
-  for (size_t i = 0; i < since_ends_.size(); ++i) report_.results[i].seconds_since_end = since_ends_[i].Seconds();
-  since_ends_.clear();
+  for (size_t i = 0; i < since_job_ends_.size(); ++i)
+    report_.results[i].seconds_since_end = since_job_ends_[i].Seconds();
+  since_job_ends_.clear();
   outputs_.clear();
   if (absl::IsCancelled(status) || absl::IsUnavailable(status)) return status;
   if (!status.ok()) {
@@ -150,39 +156,39 @@ absl::Status Slot::RunAndReport(const Assignment& assignment) {
     for (const Job& job : assignment.jobs) report_.results.push_back({job.key, failure});
   }
   HF_ASSIGN_OR_RETURN(const Receipt receipt, session_.CallFor<Receipt>(report_));
-  commons_.metrics.acknowledged.Add(std::ssize(receipt.accepted));
+  context_.metrics.acknowledged.Add(std::ssize(receipt.accepted));
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Chunks>> Slot::FetchInputs(const std::vector<Job>& jobs) {
   std::vector<Chunks> contents;
   std::vector<BlobRef> missing;
-  std::vector<size_t> places;
+  std::vector<size_t> missing_indices;
   for (const Job& job : jobs) {
     for (const BlobRef& input : job.Inputs()) {
-      const std::optional<Bytes> cached = commons_.cache.Find(input);
+      const std::optional<Bytes> cached = context_.cache.Find(input);
       contents.push_back(cached ? Chunks{*cached} : Chunks{});
       if (cached) continue;
       missing.push_back(input);
-      places.push_back(contents.size() - 1);
+      missing_indices.push_back(contents.size() - 1);
     }
   }
   HF_ASSIGN_OR_RETURN(std::vector<Chunks> fetched, session_.Download(missing));
   for (size_t i = 0; i < missing.size(); ++i) {
-    commons_.cache.Insert(missing[i], fetched[i]);
-    contents[places[i]] = std::move(fetched[i]);
+    context_.cache.Insert(missing[i], fetched[i]);
+    contents[missing_indices[i]] = std::move(fetched[i]);
   }
   return contents;
 }
 
-void Slot::NoteJob(const Job& job, const JobResult& result, const std::string& batch) const {
+void Slot::RecordJob(const Job& job, const JobResult& result, const std::string& batch) const {
   const auto* failure = std::get_if<Failure>(&result.outcome);
-  const WorkerMetrics::OfKind& metrics = commons_.metrics.jobs[static_cast<int>(job.kind())];
+  const WorkerMetrics::OfKind& metrics = context_.metrics.jobs[static_cast<int>(job.kind())];
   (failure != nullptr ? metrics.failed : metrics.done).Add();
   metrics.seconds.Observe(result.seconds);
   const LogLevel level = failure != nullptr ? LogLevel::kWarning : LogLevel::kDebug;
-  if (!commons_.options.log.Takes(level)) return;
-  commons_.options.log.Write(level, failure != nullptr ? "a job failed" : "a job is done",
+  if (!context_.options.log.Takes(level)) return;
+  context_.options.log.Write(level, failure != nullptr ? "a job failed" : "a job is done",
                              {{"batch", batch},
                               {"job", job.key.Hex()},
                               {"kind", Cat(Name(job.kind()))},
@@ -199,49 +205,48 @@ absl::Status Slot::RunJobs(const Assignment& assignment) {
     if (absl::IsCancelled(finished.status())) return finished.status();
     if (!finished.ok()) finished = FinishedJob{{job.key, ToFailure(finished.status())}};
     const Stopwatch since_end;
-    NoteJob(job, finished->result, assignment.batch);
+    RecordJob(job, finished->result, assignment.batch);
     HF_RETURN_IF_ERROR(DropStoredConstants(*finished));
     std::ranges::move(finished->outputs, std::back_inserter(outputs_));
     report_.results.push_back(std::move(finished->result));
-    since_ends_.push_back(since_end);
+    since_job_ends_.push_back(since_end);
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<FinishedJob> Slot::RunJob(const Job& job, std::vector<Chunks> inputs) {
   const auto* measure = std::get_if<MeasureTask>(&job.task);
-  const CpuGate::Pass pass(commons_.gate, /*alone=*/measure != nullptr && !IsGpu(measure->target));
+  const CpuGate::Turn turn(context_.gate, /*is_exclusive=*/measure != nullptr && !measure->target.is_gpu());
   if (measure != nullptr) return Measure(job, std::move(inputs));
   HF_RETURN_IF_ERROR(EnsureProcess());
-  absl::StatusOr<FinishedJob> finished = process_->Run(job, std::move(inputs), *this, commons_.options.limits);
+  absl::StatusOr<FinishedJob> finished = process_->Run(job, std::move(inputs), *this, context_.options.limits);
   if (!finished.ok()) process_.reset();
   return finished;
 }
 
-// Starts again in a new process, without the culprit, each time that a candidate takes the old one down.
+// Whenever a candidate takes the process down, this rejects it and measures the others in a new process.
 absl::StatusOr<FinishedJob> Slot::Measure(Job job, std::vector<Chunks> inputs) {
   const Stopwatch stopwatch;
   std::vector<BuiltCandidate>& candidates = std::get<MeasureTask>(job.task).candidates;
-  const auto is_in = [](const BuiltCandidate& candidate) { return candidate.rejection.empty(); };
+  const auto is_built = [](const BuiltCandidate& candidate) { return candidate.rejection.empty(); };
   while (true) {
     HF_RETURN_IF_ERROR(EnsureProcess());
-    absl::StatusOr<FinishedJob> finished = process_->Run(job, inputs, *this, commons_.options.limits);
+    absl::StatusOr<FinishedJob> finished = process_->Run(job, inputs, *this, context_.options.limits);
     if (finished.ok()) {
       finished->result.seconds = stopwatch.Seconds();
       return finished;
     }
-    const size_t culprit = std::exchange(process_, nullptr)->culprit().value_or(-1);
-    if (absl::IsCancelled(finished.status()) || culprit >= candidates.size() || !is_in(candidates[culprit])) {
+    const size_t culprit = std::exchange(process_, nullptr)->running_candidate().value_or(-1);
+    if (absl::IsCancelled(finished.status()) || culprit >= candidates.size() || !is_built(candidates[culprit])) {
       return finished;
     }
-    inputs.erase(inputs.begin() + 1 + std::count_if(candidates.begin(), candidates.begin() + culprit, is_in));
+    inputs.erase(inputs.begin() + 1 + std::count_if(candidates.begin(), candidates.begin() + culprit, is_built));
     candidates[culprit].rejection = std::string(finished.status().message());
-    candidates[culprit].cause = absl::IsDeadlineExceeded(finished.status()) ? Refusal::Kind::kRejectedHang
-                                : absl::IsAborted(finished.status())        ? Refusal::Kind::kRejectedMemory
-                                                                            : Refusal::Kind::kRejectedCrash;
+    candidates[culprit].cause = RejectionFor(finished.status());
   }
 }
 
+// Removes the constants that the store already has from a plan's outputs, so that shared weights are uploaded once.
 absl::Status Slot::DropStoredConstants(FinishedJob& finished) {
   const auto* planned = std::get_if<Planned>(&finished.result.outcome);
   if (planned == nullptr || planned->constants.empty()) return absl::OkStatus();
@@ -249,9 +254,6 @@ absl::Status Slot::DropStoredConstants(FinishedJob& finished) {
   absl::flat_hash_set<Digest> stored;
   for (const BlobRef& blob : found.blobs) stored.insert(blob.digest);
   std::vector<Blob>& outputs = finished.outputs;
-  for (const Blob& constant : std::span(outputs).last(planned->constants.size())) {
-    if (!stored.contains(constant.ref.digest)) commons_.cache.Insert(constant.ref, {constant.bytes});
-  }
   const auto is_stored = [&](const Blob& blob) { return stored.contains(blob.ref.digest); };
   outputs.erase(std::remove_if(outputs.end() - std::ssize(planned->constants), outputs.end(), is_stored),
                 outputs.end());

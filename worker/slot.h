@@ -1,10 +1,10 @@
 #pragma once
 
 #include <array>
-#include <mutex>
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/mutex.h"
 #include "base/stopwatch.h"
 #include "monitoring/metrics.h"
 #include "worker/blob_cache.h"
@@ -13,7 +13,7 @@
 
 namespace hlofarm {
 
-// docs/metrics.md lists these.
+// A worker's metrics, which docs/metrics.md describes.
 struct WorkerMetrics {
   explicit WorkerMetrics(Metrics& metrics);
 
@@ -33,22 +33,22 @@ struct WorkerMetrics {
   Counter kernels_compiled;
 };
 
-// The kernels that a worker's slots have lately made or fetched. Forgets all when it is full. Thread-safe.
+// The kernels that a worker's slots have recently compiled or fetched. It is emptied when it is full. Thread-safe.
 class RecentKernels {
  public:
   std::optional<Bytes> Find(const Digest& key);
   void Insert(const Digest& key, const Bytes& kernel);
 
  private:
-  std::mutex mutex_;
-  absl::flat_hash_map<Digest, Bytes> kernels_;
-  int64_t bytes_ = 0;
+  Mutex mutex_;
+  absl::flat_hash_map<Digest, Bytes> kernels_ ABSL_GUARDED_BY(mutex_);
+  int64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
-// What the slots of one worker have in common.
-struct SlotCommons {
-  const Alarm& drain;  // No more work is taken.
-  const Alarm& stop;   // Running jobs are ended too.
+// The state that the slots of one worker share. Thread-safe.
+struct WorkerContext {
+  const Alarm& drain;  // Once this is raised, the slots take no more work.
+  const Alarm& stop;   // Once this is raised, they end their running jobs too.
   const WorkerOptions options;
   const uint64_t id;
   WorkerMetrics metrics;
@@ -57,11 +57,11 @@ struct SlotCommons {
   CpuGate gate;
 };
 
-// Asks for a group of jobs, runs them in its process, reports, and asks again.
+// One of a worker's threads. It asks for a group of jobs, runs them in its job process, reports, and asks again.
 class Slot final : KernelSource {
  public:
-  Slot(Session session, SlotCommons& commons, std::vector<Hardware> hardware)
-      : session_(std::move(session)), commons_(commons), hardware_(std::move(hardware)) {}
+  Slot(Session session, WorkerContext& context, std::vector<Hardware> hardware)
+      : session_(std::move(session)), context_(context), hardware_(std::move(hardware)) {}
 
   // Returns Cancelled once the worker has drained or stops, or the reason why the slot cannot go on.
   absl::Status Run();
@@ -80,21 +80,21 @@ class Slot final : KernelSource {
   absl::Status RunAndReport(const Assignment& assignment);
   absl::StatusOr<std::vector<Chunks>> FetchInputs(const std::vector<Job>& jobs);
   absl::Status RunJobs(const Assignment& assignment);
-  void NoteJob(const Job& job, const JobResult& result, const std::string& batch) const;
+  void RecordJob(const Job& job, const JobResult& result, const std::string& batch) const;
   absl::StatusOr<FinishedJob> RunJob(const Job& job, std::vector<Chunks> inputs);
   absl::StatusOr<FinishedJob> Measure(Job job, std::vector<Chunks> inputs);
   absl::Status DropStoredConstants(FinishedJob& finished);
 
   Session session_;
-  SlotCommons& commons_;
+  WorkerContext& context_;
   const std::vector<Hardware> hardware_;
   Alarm revoked_;
   std::unique_ptr<JobProcess> process_;
   Report report_;
-  std::vector<Stopwatch> since_ends_;  // One for each result of the report.
+  std::vector<Stopwatch> since_job_ends_;  // One for each result in the report.
   std::vector<Blob> outputs_;
-  std::mutex mutex_;
-  std::optional<Lease> lease_;  // Guarded by mutex_.
+  Mutex mutex_;
+  std::optional<Lease> lease_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace hlofarm

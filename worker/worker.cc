@@ -6,18 +6,19 @@ namespace hlofarm {
 namespace {
 
 constexpr int kHeartbeatsPerLease = 5;
+constexpr std::chrono::milliseconds kMinHeartbeatPeriod{10};
 
 }  // namespace
 
 Worker::Worker(Metrics& metrics, const WorkerOptions& options, const Alarm& drain, const Alarm& stop)
-    : commons_{drain,
-               stop,
-               options,
-               RandomNumber(),
-               WorkerMetrics(metrics),
-               BlobCache(options.cache, options.cache_limit_bytes, metrics)},
+    : context_{.drain = drain,
+               .stop = stop,
+               .options = options,
+               .id = RandomNumber(),
+               .metrics = WorkerMetrics(metrics),
+               .cache = BlobCache(options.cache, options.cache_limit_bytes, metrics)},
       live_slots_(options.slots) {
-  commons_.metrics.slots.Set(options.slots);
+  context_.metrics.slots.Set(options.slots);
 }
 
 absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const FarmAccess& access, Metrics& metrics,
@@ -27,7 +28,8 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const FarmAccess& access, 
   HF_ASSIGN_OR_RETURN(worker->control_, Session::Open(access, stop));
   for (int i = 0; i < options.slots; ++i) {
     HF_ASSIGN_OR_RETURN(Session session, Session::Open(access, stop));
-    worker->slots_.push_back(std::make_unique<Slot>(std::move(session), worker->commons_,
+    // Only the first slot offers the hardware, so that timings never overlap.
+    worker->slots_.push_back(std::make_unique<Slot>(std::move(session), worker->context_,
                                                     i == 0 ? options.hardware : std::vector<Hardware>{}));
   }
   Worker* self = worker.get();
@@ -53,28 +55,30 @@ absl::Status Worker::SendHeartbeats() {
       if (const std::optional<Lease> lease = slot->lease()) heartbeat.leases.push_back(*lease);
     }
     HF_ASSIGN_OR_RETURN(const LeaseTerms terms, control_->CallFor<LeaseTerms>(heartbeat));
-    if (commons_.options.on_contact) commons_.options.on_contact();
+    if (context_.options.on_contact) context_.options.on_contact();
     for (const Lease& lease : terms.revoked) {
       for (const auto& slot : slots_) slot->Revoke(lease);
     }
-    const std::chrono::milliseconds period(std::max<int64_t>(terms.lease_milliseconds / kHeartbeatsPerLease, 10));
-    if (commons_.stop.Wait(std::min<std::chrono::milliseconds>(period, kRepeatPeriod))) return absl::OkStatus();
+    const std::chrono::milliseconds period(terms.lease_milliseconds / kHeartbeatsPerLease);
+    if (context_.stop.Wait(std::clamp<std::chrono::milliseconds>(period, kMinHeartbeatPeriod, kRepeatPeriod))) {
+      return absl::OkStatus();
+    }
   }
 }
 
 void Worker::End(const absl::Status& reason) {
   if (!absl::IsCancelled(reason)) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     failure_.Update(reason);
   }
-  commons_.stop.Raise();
-  commons_.drain.Raise();
+  context_.stop.Raise();
+  context_.drain.Raise();
 }
 
 absl::Status Worker::Wait() {
-  commons_.drain.Wait(std::chrono::milliseconds(-1));
-  commons_.stop.Wait(commons_.options.grace);
-  const std::lock_guard lock(mutex_);
+  context_.drain.Wait(std::chrono::milliseconds(-1));
+  context_.stop.Wait(context_.options.grace);
+  const MutexLock lock(mutex_);
   return failure_;
 }
 

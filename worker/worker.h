@@ -3,7 +3,6 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -11,8 +10,8 @@
 
 namespace hlofarm {
 
-// Runs a farm's jobs, on threads of its own, in child processes of this same program. It waits for a coordinator
-// that is away, and ends by itself only if it is refused.
+// Runs a farm's jobs in child processes, which it drives from threads of its own. It waits for a coordinator that is
+// unreachable, and ends by itself only if the coordinator refuses it.
 class Worker {
  public:
   // Raising `drain` lets its running jobs finish, and raising both ends them. It raises both when it ends. They may be
@@ -33,12 +32,12 @@ class Worker {
   absl::Status SendHeartbeats();
   void End(const absl::Status& reason);
 
-  SlotCommons commons_;
+  WorkerContext context_;
   std::optional<Session> control_;
   std::vector<std::unique_ptr<Slot>> slots_;
   std::atomic<int> live_slots_;
-  std::mutex mutex_;
-  absl::Status failure_;  // Guarded by mutex_.
+  Mutex mutex_;
+  absl::Status failure_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::thread> threads_;
 };
 

@@ -14,7 +14,7 @@
 //   abort-plan        the plan aborts
 //
 // With FAKE_BROKEN set, every build fails. With FAKE_MISCOMPILE set, builds succeed with other bytes.
-// With FAKE_TRITON set, the host has Triton, which the candidates need whose time starts with a plus sign.
+// With FAKE_TRITON set, the host has Triton. A candidate needs that if its time starts with a plus sign.
 #include <fcntl.h>
 
 #include <climits>
@@ -32,6 +32,10 @@
 namespace hlofarm {
 namespace {
 
+constexpr char kTriton[] = "triton";
+// A plan ends with one of these for each constant.
+constexpr std::string_view kConstantMark = "(constant)";
+
 std::vector<std::string> Words(std::string_view line) { return absl::StrSplit(ToAbsl(line), ' '); }
 
 std::string Constant(size_t size) {
@@ -46,13 +50,32 @@ std::string_view Version() {
   return version == nullptr ? "fake" : version;
 }
 
-absl::StatusOr<std::string> Resolve(std::string_view target) {
-  if (target == "cpu") return "cpu:fake:";
-  if (target.starts_with("cpu:") || target.starts_with("cuda:")) return Cat(target, ":");
+absl::StatusOr<Target> Resolve(std::string_view target) {
+  if (target == "cpu") return Target::Cpu("fake");
+  if (target.starts_with("cpu:") || target.starts_with("cuda:")) return Target::Parse(target);
   if (target != "cuda") return Invalid("unknown target ", target);
   const char* gpu = std::getenv("FAKE_GPU");
   if (gpu == nullptr) return Invalid("there is no GPU");
-  return Cat("cuda:", gpu, ":");
+  return Target::Parse(Cat("cuda:", gpu));
+}
+
+bool HasTriton() { return std::getenv("FAKE_TRITON") != nullptr; }
+bool SearchesTriton(const CompileOptions& options) {
+  return options.SearchOf(kTriton) == SearchLevel::kOn || options.SearchOf(kTriton) == SearchLevel::kExhaustive;
+}
+
+CompileOptions ResolveSearches(CompileOptions options) {
+  const SearchLevel level = options.SearchOf(kTriton);
+  if (!options.target.is_gpu() || options.effort == Effort::kOff || level == SearchLevel::kOff) {
+    options.SetSearch(kTriton, SearchLevel::kAuto);
+  } else if (level == SearchLevel::kAuto && HasTriton()) {
+    options.SetSearch(kTriton, SearchLevel::kOn);
+  }
+  return options;
+}
+
+absl::Status CheckHost(const CompileOptions& options) {
+  return SearchesTriton(options) && !HasTriton() ? Unsupported("Triton is not installed") : absl::OkStatus();
 }
 
 absl::StatusOr<std::string> Platform() {
@@ -73,12 +96,12 @@ absl::StatusOr<PlanOutput> Plan(std::string_view model, const CompileOptions& op
     } else if (std::set<std::string>{"op", "tune", "hold", "abort", "kill", "gate", "sleep", "hog", "flaky"}.contains(
                    words[0])) {
       std::string payload =
-          Cat(line, " ; ", options.target, " ", options.highest_matmul_precision, " ", options.prefer, " ", Version());
-      if (options.triton != TritonUse::kNone) payload += " with Triton";
-      const Digest key = Digest::Of(payload);
-      if (seen.insert(key).second) {
-        if (words[0] == "tune" && options.tuning.effort != Effort::kOff) output.to_tune.push_back(seen.size() - 1);
-        output.distinct.push_back({key, std::move(payload)});
+          Cat(line, " ; ", options.target.ToString(), " ", options.matmul_precision == MatmulPrecision::kHighest, " ",
+              options.prefer, " ", Version());
+      if (SearchesTriton(options)) payload += " with Triton";
+      if (seen.insert(Digest::Of(payload)).second) {
+        if (words[0] == "tune" && options.effort != Effort::kOff) output.to_tune.push_back(seen.size() - 1);
+        output.distinct.push_back({.payload = std::move(payload)});
       }
       ++output.computations;
       Append(output.plan, line, "\n");
@@ -86,8 +109,9 @@ absl::StatusOr<PlanOutput> Plan(std::string_view model, const CompileOptions& op
       return At({number, 1}, Invalid("unknown op '", words[0], "'"));
     }
   }
-  if (options.tuning.has_lock) Append(output.plan, "choices in the lock file: ", options.tuning.choices.size(), "\n");
+  if (options.has_lock) Append(output.plan, "choices in the lock file: ", options.choices.size(), "\n");
   if (!diagnostics.dump_folder.empty()) HF_RETURN_IF_ERROR(WriteFile(diagnostics.dump_folder + "/plan", output.plan));
+  for (size_t i = 0; i < output.constants.size(); ++i) output.plan += kConstantMark;
   return output;
 }
 
@@ -96,14 +120,14 @@ void HangOnce(const std::string& file) {
   if (mark.valid() && mark.WriteAll(Cat(getpid(), "\n"))) pause();
 }
 
-absl::StatusOr<BuildOutput> GoWrong(const std::string& how) {
+absl::StatusOr<BuildOutput> Misbehave(const std::string& how) {
   if (how == "refuse") return Internal("the build was told to refuse");
-  if (how == "cut") Descriptor(kChannelDescriptor).WriteAll({"\x02\0\0\0\0\0\0\0\x40", 9});
+  if (how == "cut") HF_CHECK(write(kChannelDescriptor, "\x02\0\0\0\0\0\0\0\x40", 9) > 0);
   if (how != "empty") _exit(0);
   return BuildOutput{};
 }
 
-void Dawdle(const std::vector<std::string>& words) {
+void Delay(const std::vector<std::string>& words) {
   if (words[0] == "sleep") std::this_thread::sleep_for(std::chrono::milliseconds(std::stoi(words[1])));
   if (words[0] == "hog") {
     const std::string ballast(std::stoul(words[1]) << 20, 'x');
@@ -120,11 +144,11 @@ absl::StatusOr<BuildOutput> Build(std::string_view payload, KernelCache& cache) 
   if (words[0] == "abort") HF_FATAL("the build was told to abort");
   if (words[0] == "kill") raise(SIGKILL);
   if (std::getenv("FAKE_BROKEN") != nullptr) return Internal("the assembler is not installed");
-  if (payload.starts_with("op +") && std::getenv("FAKE_TRITON") == nullptr) return Internal("Triton is not here");
+  if (payload.starts_with("op +") && !HasTriton()) return Internal("Triton is not here");
   if (words[0] == "flaky" && Descriptor(open(words[2].c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600)).valid()) {
-    return GoWrong(words[1]);
+    return Misbehave(words[1]);
   }
-  Dawdle(words);
+  Delay(words);
   BuildOutput output{.built = Cat("built ", payload, "\n"), .backend = "llvm", .timings = {{"emit", 0.001}}};
   if (words[0] == "hold") {
     HangOnce(words[1]);
@@ -140,80 +164,80 @@ absl::StatusOr<BuildOutput> Build(std::string_view payload, KernelCache& cache) 
   return output;
 }
 
-absl::StatusOr<MatchOutput> Match(std::string_view payload, Effort) {
+absl::StatusOr<MatchOutput> Match(std::string_view payload, Effort /*effort*/) {
   const std::vector<std::string> words = Words(payload);
-  MatchOutput output{.contest = words[1]};
+  MatchOutput output{.tuning_job = words[1]};
   for (size_t i = 2; words[i] != ";"; ++i) {
-    if (words[i].starts_with('+')) {
-      if (!payload.ends_with(" with Triton")) continue;
-      output.need_triton.push_back(output.candidates.size());
-    }
-    output.candidates.push_back(Cat(words[i] == "abort" ? "abort " : "op ", words[i], " ", payload));
+    const bool needs_triton = words[i].starts_with('+');
+    if (needs_triton && !payload.ends_with(" with Triton")) continue;
+    output.candidates.push_back({.payload = Cat(words[i] == "abort" ? "abort " : "op ", words[i], " ", payload)});
+    if (needs_triton) output.candidates.back().capabilities = {kTriton};
   }
   return output;
 }
 
-absl::StatusOr<MeasureOutput> Measure(std::string_view contest, const std::vector<CandidateBuild>& contenders,
+absl::StatusOr<MeasureOutput> Measure(std::string_view tuning_job, const std::vector<CandidateBuild>& candidates,
                                       Supervisor& supervisor) {
   MeasureOutput output;
   int best = INT_MAX;
-  for (int i = 0; i < std::ssize(contenders); ++i) {
-    if (!contenders[i].rejection.empty()) {
-      Append(output.built, "rejected ", i, ": ", contenders[i].rejection, "\n");
+  for (int i = 0; i < std::ssize(candidates); ++i) {
+    if (!candidates[i].rejection.empty()) {
+      Append(output.built, "rejected ", i, ": ", candidates[i].rejection, "\n");
       continue;
     }
-    const std::string deed = Words(contenders[i].built)[2];
-    if (deed.starts_with("hold=")) HangOnce(deed.substr(5));
-    supervisor.Enter(i, deed == "hang" ? 0.05 : 60);
-    if (deed == "crash") raise(SIGABRT);
-    if (deed == "hang") pause();
-    if (deed == "fail") return Internal("the device faulted");
+    const std::string behaviour = Words(candidates[i].built)[2];
+    if (behaviour.starts_with("hold=")) HangOnce(behaviour.substr(5));
+    supervisor.Enter(i, behaviour == "hang" ? 0.05 : 60);
+    if (behaviour == "crash") raise(SIGABRT);
+    if (behaviour == "hang") pause();
+    if (behaviour == "fail") return Internal("the device faulted");
     supervisor.Leave();
-    best = std::min(best, deed.starts_with("hold=") ? INT_MAX : std::stoi(deed));
+    best = std::min(best, behaviour.starts_with("hold=") ? INT_MAX : std::stoi(behaviour));
     ++output.measured;
   }
-  Append(output.built, contest, " won in ", best, "\n");
+  Append(output.built, tuning_job, " won in ", best, "\n");
   if (std::getenv("FAKE_GPU") != nullptr) output.platform = *Platform();
   return output;
 }
 
-absl::StatusOr<LinkOutput> Link(std::string_view plan, const std::vector<std::string_view>& built,
-                                const std::vector<std::string_view>& constants) {
-  LinkOutput output{.artifact = Cat("artifact\n", plan), .peak_bytes = 42};
+absl::StatusOr<LinkOutput> Link(std::string_view plan, const std::vector<std::string_view>& built) {
+  int constants = 0;
+  for (; plan.ends_with(kConstantMark); ++constants) plan.remove_suffix(kConstantMark.size());
+  LinkOutput output{.skeleton = Cat("artifact\n", plan), .peak_bytes = 42};
   if (plan.find("choices in the lock file") != std::string_view::npos) {
     output.choices.push_back(
         {Digest::Of(plan.substr(0, plan.find('\n'))).Hex(), "the first line", {"llvm", "default"}});
   }
-  for (const std::string_view part : built) output.artifact += part;
-  if (output.artifact.find("rejected 0") != std::string::npos) output.warnings.emplace_back("the default was rejected");
-  for (const std::string_view constant : constants) Append(output.artifact, "constant:", constant);
+  for (const std::string_view part : built) output.skeleton += part;
+  if (output.skeleton.find("rejected 0") != std::string::npos) output.warnings.emplace_back("the default was rejected");
+  for (int i = 0; i < constants; ++i) output.constant_offsets.push_back(std::ssize(output.skeleton += "constant:"));
   return output;
 }
 
-std::vector<std::string> Backends() { return {"llvm", "onednn"}; }
-
-absl::StatusOr<std::string> Triton() {
-  if (std::getenv("FAKE_TRITON") == nullptr) return Unsupported("Triton is not installed");
-  return "python3";
+absl::StatusOr<Choice> ReplayNothing(std::string_view /*computation*/, const CompileOptions& /*options*/,
+                                     std::string_view /*backend*/, std::string_view /*config*/) {
+  return Unsupported("the fake compiler replays nothing");
 }
 
 }  // namespace
 
 const Compiler& ProgramCompiler() {
-  static constexpr Compiler kCompiler{Version,
-                                      Resolve,
-                                      Backends,
-                                      Plan,
-                                      Build,
-                                      Link,
-                                      Match,
-                                      Measure,
-                                      [] { return std::vector<std::string>(); },
-                                      Triton,
-                                      [](std::string_view, const ReplayOptions&) {
-                                        return absl::StatusOr<Choice>(Unsupported("the fake compiler replays nothing"));
-                                      },
-                                      Platform};
+  using Names = std::vector<std::string>;
+  static constexpr Compiler kCompiler{.version = Version,
+                                      .backend_names = [] { return Names{"llvm", "onednn"}; },
+                                      .capability_names = [] { return Names{kTriton}; },
+                                      .step_names = [] { return Names(); },
+                                      .resolve_target = Resolve,
+                                      .resolve_search_levels = ResolveSearches,
+                                      .host_capabilities = [] { return HasTriton() ? Names{kTriton} : Names(); },
+                                      .check_host_can_build = CheckHost,
+                                      .describe_gpu_platform = Platform,
+                                      .plan = Plan,
+                                      .build = Build,
+                                      .match = Match,
+                                      .measure = Measure,
+                                      .link = Link,
+                                      .replay = ReplayNothing};
   return kCompiler;
 }
 
