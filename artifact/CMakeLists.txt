@@ -7,9 +7,9 @@ target_compile_options(hlofarm_capnp INTERFACE "SHELL:-include artifact/capnp_co
 
 # The .hfx format is a library of its own, so that the runtime links no transport.
 find_library(XXHASH_LIBRARY libxxhash.a REQUIRED)
-add_custom_command(OUTPUT artifact.capnp.c++ artifact.capnp.h
+add_custom_command(OUTPUT migration/artifact.capnp.c++ migration/artifact.capnp.h
   COMMAND ${CAPNP_TOOL} compile -oc++:${PROJECT_BINARY_DIR} --src-prefix=${PROJECT_SOURCE_DIR}
-          ${CMAKE_CURRENT_SOURCE_DIR}/artifact.capnp
-  DEPENDS artifact.capnp VERBATIM)
+          ${CMAKE_CURRENT_SOURCE_DIR}/migration/artifact.capnp
+  DEPENDS migration/artifact.capnp VERBATIM)
 hlofarm_library(artifact PUBLIC hlofarm_options PRIVATE hlofarm_capnp ${XXHASH_LIBRARY})
-target_sources(hlofarm_artifact PRIVATE artifact.capnp.c++)
+target_sources(hlofarm_artifact PRIVATE migration/artifact.capnp.c++)

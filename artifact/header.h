@@ -11,10 +11,11 @@ namespace hlofarm {
 
 static_assert(std::endian::native == std::endian::little);
 
-// Version 2 adds cuDNN's steps, and version 3 the seed of `rng` and the algorithms of library calls. Only the newest
-// is written.
+// Only the newest version is written. artifact/migration/ reads the versions before kFirstRecordVersion.
 inline constexpr uint64_t kNewestArtifactVersion = 3;
+inline constexpr uint64_t kFirstRecordVersion = 3;
 
+// The first bytes of a file of any version.
 struct ArtifactHeader {
   // As in PNG, the magic does not survive a transfer as text.
   std::array<char, 8> magic = {'\x89', 'H', 'F', 'X', '\r', '\n', '\x1a', '\n'};
@@ -24,7 +25,8 @@ struct ArtifactHeader {
   uint64_t description_bytes = 0;
 };
 
-// Covers all that follows the checksum field, in a file that has at least a header.
+// Returns what the checksum field should hold, in a file that has at least a header. It covers the rest of the header
+// and the description, which has a checksum of each constant. In versions 1 and 2 it covers the constants themselves.
 uint64_t ArtifactChecksum(std::string_view file);
 
 }  // namespace hlofarm

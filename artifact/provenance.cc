@@ -21,7 +21,7 @@ void AddCalls(const std::vector<Step>& steps, std::vector<const CallStep*>& call
 
 bool IsPossible(const Work& work) {
   const auto is_amount = [](double amount) { return std::isfinite(amount) && amount >= 0; };
-  return is_amount(work.products) && is_amount(work.operations) && is_amount(work.bytes) &&
+  return is_amount(work.multiply_adds) && is_amount(work.operations) && is_amount(work.bytes) &&
          work.arithmetic <= Arithmetic::kF64;
 }
 
@@ -38,9 +38,9 @@ absl::Status CheckProvenance(const Provenance& provenance, const Artifact& artif
     return use.op >= 0 && use.op < std::ssize(provenance.ops) && use.source >= -1 &&
            use.source < std::ssize(provenance.sources);
   };
-  const bool fits = provenance.regions.size() == artifact.routines.size() &&
+  const bool fits = provenance.computations.size() == artifact.computations.size() &&
                     provenance.calls.size() == CallsInOrder(artifact).size() &&
-                    std::ranges::all_of(provenance.regions, IsPossible, &Provenance::Region::work) &&
+                    std::ranges::all_of(provenance.computations, IsPossible, &Provenance::Body::work) &&
                     std::ranges::all_of(provenance.calls, [&](const Provenance::Call& call) {
                       return call.live_bytes >= 0 && std::ranges::all_of(call.uses, is_known);
                     });

@@ -1,4 +1,5 @@
-// What an artifact remembers of the program that it was made from. The reports read it; a run never does.
+// What an artifact records of the model that it was made from. Reports read it, and a run never does.
+// These structs are stored by artifact/record.h, so a new field must come last in its HF_FIELDS.
 #pragma once
 
 #include <optional>
@@ -7,69 +8,72 @@
 #include <vector>
 
 #include "artifact/artifact.h"
+#include "options/option_table.h"
 
 namespace hlofarm {
 
-// The units that multiply matrices, each with a peak rate of its own.
+// The hardware units that multiply matrices, each with a peak rate of its own.
 enum class Arithmetic : uint8_t { kF32, kTF32, kNarrow, kF64 };
 
 // The least that one run of a computation must do.
 struct Work {
-  double products = 0;    // Terms of dots and convolutions.
-  double operations = 0;  // Everything else, element by element.
-  double bytes = 0;       // Of operands and results.
+  double multiply_adds = 0;  // The terms of dots and convolutions.
+  double operations = 0;     // All other ops, counted for each element.
+  double bytes = 0;          // The size of the operands and results.
   Arithmetic arithmetic = Arithmetic::kF32;
-  HF_FIELDS(Work, products, operations, bytes, arithmetic);
+  HF_FIELDS(Work, multiply_adds, operations, bytes, arithmetic);
 };
 
+// Ties an artifact's computations and calls to the model's ops and source lines.
 struct Provenance {
-  struct Region {
-    std::string text;  // As HLO.
+  // What one computation was compiled from.
+  struct Body {
+    std::string text;  // The computation as HLO.
     Work work;
-    HF_FIELDS(Region, text, work);
+    HF_FIELDS(Body, text, work);
   };
+  // One distinct op of the model.
   struct Op {
     std::string name;
     std::string detail;     // Its shapes and attributes.
-    bool is_major = false;  // It takes most of its computation's time, as a dot does.
+    bool is_major = false;  // Whether it takes most of its computation's time, as a dot does.
     HF_FIELDS(Op, name, detail, is_major);
   };
   // One op of one call.
   struct Use {
-    int op = 0;
-    int source = -1;  // Where the model's metadata names none, `line` is that of the model's own text.
+    int op = 0;       // An index into `ops`.
+    int source = -1;  // An index into `sources`. If it is -1, `line` is a line of the model's own text.
     int line = 0;
     HF_FIELDS(Use, op, source, line);
   };
+  // One call of a computation.
   struct Call {
     std::vector<Use> uses;
-    int64_t live_bytes = 0;  // Of the scratch arena, while it runs.
+    int64_t live_bytes = 0;  // How much of the scratch arena is in use while it runs.
     HF_FIELDS(Call, uses, live_bytes);
   };
 
-  std::string target;  // In full: with the CPU's features, or the CUDA toolkit.
-  bool highest_matmul_precision = false;
-  std::string prefer;
-  uint32_t starters = kStartAnywhere;
-  std::vector<std::string> sources;  // Such as "train.py:12".
-  std::vector<Op> ops;               // Each once.
-  std::vector<Region> regions;       // One for each routine.
-  std::vector<Call> calls;           // One for each call of CallsInOrder.
-  HF_FIELDS(Provenance, target, highest_matmul_precision, prefer, starters, sources, ops, regions, calls);
+  std::vector<OptionSetting> options;  // The result of RecordedSettings. The target is the artifact's.
+  std::vector<std::string> sources;    // Places in the user's program, such as "train.py:12".
+  std::vector<Op> ops;
+  std::vector<Body> computations;  // One for each of the artifact's computations.
+  std::vector<Call> calls;         // One for each call of CallsInOrder.
+  HF_FIELDS(Provenance, options, sources, ops, computations, calls);
 };
 
+// All that a .hfx file holds.
 struct DescribedArtifact {
   Artifact artifact;
-  std::optional<Provenance> provenance;  // An older artifact has none.
+  std::optional<Provenance> provenance;  // A file may lack it.
 };
 
-// Every call, as the steps list them: a loop's condition, then its body, and each branch in turn.
+// Lists every call in the order of the steps: a loop's condition before its body, and each branch in turn.
 std::vector<const CallStep*> CallsInOrder(const Artifact& artifact);
 
 std::string WriteArtifact(const Artifact& artifact, const Provenance& provenance);
-// As ReadArtifact, and then as CheckProvenance.
+// Does what ReadArtifact does, and also reads and checks the provenance.
 absl::StatusOr<DescribedArtifact> ReadDescribedArtifact(std::string_view file);
-// Checks that it fits the artifact, and that every index is in bounds.
+// Checks that the provenance fits the artifact, and that every index is in bounds.
 absl::Status CheckProvenance(const Provenance& provenance, const Artifact& artifact);
 
 }  // namespace hlofarm

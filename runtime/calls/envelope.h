@@ -1,11 +1,12 @@
-// The shapes on which a library's first suggestion has been checked on real hardware, by tests/support/sweep.cc.
-// Outside them, a library runs only what tuning has checked. Widen a limit only after a sweep has passed with it.
+// The envelope is the set of shapes on which tests/support/sweep.cc has checked a library's first suggestion on real
+// hardware. Outside it, a library runs only what tuning has checked. Widen a limit only after a sweep has passed with
+// it.
 #pragma once
 
 #include <optional>
 #include <string>
 
-#include "artifact/artifact.h"
+#include "base/shape.h"
 
 namespace hlofarm {
 
@@ -13,19 +14,28 @@ namespace hlofarm {
 struct SweptSizes {
   int64_t matrix_side = 1 << 24;
   int64_t matrices = 1 << 22;
-  // A fault of cuDNN begins at a padding of 17. Padding is narrower than the window, so this keeps clear of it.
-  int64_t window_span = 16;  // With the gaps of its dilation.
+  // This counts the gaps of a dilation too. A fault of cuDNN begins at a padding of 17. Padding is narrower than the
+  // window, so this limit keeps clear of it.
+  int64_t window_span = 16;
   int64_t stride = 16;
   int64_t image_side = 1 << 20;
-  int64_t images = 1 << 15;  // With 65,536, a kernel of cuDNN fails to start.
+  int64_t images = 1 << 15;  // With 65,536 images, a kernel of cuDNN fails to start.
   int64_t features = 1 << 14;
 };
 inline constexpr SweptSizes kEnvelope;
 
-// What lies outside it, such as "a window of 66", or nothing. Steps that call no library are inside.
-std::optional<std::string> OutsideEnvelope(const RoutineStep& step);
+// The sizes of a convolution that the envelope limits. The first four have an entry for each spatial dimension.
+struct ConvolutionSizes {
+  Dims window;
+  Dims strides;
+  Dims dilations;
+  Dims image;
+  int64_t images = 0;
+  Dims features;  // The counts of input and output features.
+};
 
-// Describes the call, if cuDNN is known to compute it wrongly.
-std::optional<std::string> KnownCudnnFault(const GraphStep& step);
+// Each describes what lies outside the envelope, such as "a window of 66", or returns nothing.
+std::optional<std::string> MatmulOutsideEnvelope(const Dims& sides, const Dims& batch, Type operands);
+std::optional<std::string> ConvolutionOutsideEnvelope(const ConvolutionSizes& sizes);
 
 }  // namespace hlofarm

@@ -14,14 +14,14 @@ struct Side {
   int64_t stride;
 };
 
-// The leading dimension, if `inner` is contiguous and its runs do not overlap.
+// Returns the leading dimension, if `inner` is contiguous and its runs do not overlap.
 std::optional<int64_t> Leading(Side outer, Side inner) {
   if (inner.length > 1 && inner.stride != 1) return std::nullopt;
   if (outer.length == 1) return inner.length;
   return outer.stride >= inner.length ? std::optional(outer.stride) : std::nullopt;
 }
 
-absl::StatusOr<GemmOperand> MakeOperand(const Matrices& matrices, std::byte* data, int64_t rows, int64_t columns) {
+absl::StatusOr<GemmOperand> MakeOperand(const Matrices& matrices, const CallSite* site, int64_t rows, int64_t columns) {
   const Side down{rows, matrices.row_stride};
   const Side across{columns, matrices.column_stride};
   const std::optional<int64_t> by_rows = Leading(down, across);
@@ -30,7 +30,11 @@ absl::StatusOr<GemmOperand> MakeOperand(const Matrices& matrices, std::byte* dat
     return Invalid("a ", rows, " by ", columns, " matrix has the strides ", down.stride, " and ", across.stride,
                    ", which no library takes");
   }
-  return GemmOperand{data, matrices.type, !by_rows, *leading, matrices.batch_strides};
+  return GemmOperand{.data = site != nullptr ? site->At(matrices.place) : nullptr,
+                     .type = matrices.type,
+                     .transposed = !by_rows,
+                     .leading = *leading,
+                     .batch_strides = matrices.batch_strides};
 }
 
 Matrices Transposed(Matrices matrices) {
@@ -38,11 +42,12 @@ Matrices Transposed(Matrices matrices) {
   return matrices;
 }
 
+// Drops batch dimensions of size 1, and merges those that continue each other in all three operands.
 void MergeBatch(Gemm& gemm) {
   Dims order = Sequence(std::ssize(gemm.batch));
   std::ranges::sort(order, std::greater(), [&](int64_t dim) { return gemm.out.batch_strides[dim]; });
   Dims sizes;
-  Dims innermost;  // For each merged dimension, the old one that gives its strides.
+  Dims innermost;  // For each merged dimension, the original one that gives its strides.
   for (const int64_t dim : order) {
     const int64_t size = gemm.batch[dim];
     if (size == 1) continue;
@@ -75,12 +80,11 @@ bool Gemm::IsDense() const {
 }
 
 std::string Gemm::ToString() const {
-  return Cat(Name(lhs.type), " matrix product with m=", m, " n=", n, " k=", k, " batch=[", absl::StrJoin(batch, ","),
-             "]");
+  return Cat(Name(lhs.type), " matmul with m=", m, " n=", n, " k=", k, " batch=[", absl::StrJoin(batch, ","), "]");
 }
 
 std::vector<Gemm> SplitSum(const Gemm& gemm) {
-  // The compiler has split longer sums, but an artifact may hold any. Its parts must stay few.
+  // The compiler splits very long sums, but an artifact may hold any length, so the number of parts is bounded.
   const int64_t length = CeilDiv(gemm.k, kMaxRunningSum * kMaxRunningSum) * kMaxRunningSum;
   if (gemm.k <= length) return {gemm};
   std::vector<Gemm> parts;
@@ -93,22 +97,22 @@ std::vector<Gemm> SplitSum(const Gemm& gemm) {
   return parts;
 }
 
-absl::StatusOr<Gemm> MakeGemm(const MatmulStep& step, const CallAddresses& at) {
-  if (step.k == 0) return Invalid("a matrix product that contracts nothing cannot be a library call");
-  Gemm gemm{step.m, step.n, step.k, step.batch};
-  HF_ASSIGN_OR_RETURN(gemm.out, MakeOperand(step.out, at.out, gemm.m, gemm.n));
-  if (!step.tail.empty() && (gemm.out.transposed || gemm.out.leading != gemm.n || Product(gemm.batch) != 1)) {
-    return Invalid("a matrix product with further ops must give one dense row-major matrix");
+absl::StatusOr<Gemm> MakeGemm(const MatmulAttributes& matmul, const CallSite* site) {
+  if (matmul.k == 0) return Invalid("a matmul that contracts nothing cannot be a library call");
+  Gemm gemm{.m = matmul.m, .n = matmul.n, .k = matmul.k, .batch = matmul.batch};
+  HF_ASSIGN_OR_RETURN(gemm.out, MakeOperand(matmul.out, site, gemm.m, gemm.n));
+  if (!matmul.epilogue.empty() && (gemm.out.transposed || gemm.out.leading != gemm.n || Product(gemm.batch) != 1)) {
+    return Invalid("a matmul with an epilogue must give one dense row-major matrix");
   }
   if (gemm.out.transposed) {
     // The transpose of a product is the product of the transposes, in the other order.
     std::swap(gemm.m, gemm.n);
     gemm.out.transposed = false;
-    HF_ASSIGN_OR_RETURN(gemm.lhs, MakeOperand(Transposed(step.rhs), at.rhs, gemm.m, gemm.k));
-    HF_ASSIGN_OR_RETURN(gemm.rhs, MakeOperand(Transposed(step.lhs), at.lhs, gemm.k, gemm.n));
+    HF_ASSIGN_OR_RETURN(gemm.lhs, MakeOperand(Transposed(matmul.rhs), site, gemm.m, gemm.k));
+    HF_ASSIGN_OR_RETURN(gemm.rhs, MakeOperand(Transposed(matmul.lhs), site, gemm.k, gemm.n));
   } else {
-    HF_ASSIGN_OR_RETURN(gemm.lhs, MakeOperand(step.lhs, at.lhs, gemm.m, gemm.k));
-    HF_ASSIGN_OR_RETURN(gemm.rhs, MakeOperand(step.rhs, at.rhs, gemm.k, gemm.n));
+    HF_ASSIGN_OR_RETURN(gemm.lhs, MakeOperand(matmul.lhs, site, gemm.m, gemm.k));
+    HF_ASSIGN_OR_RETURN(gemm.rhs, MakeOperand(matmul.rhs, site, gemm.k, gemm.n));
   }
   MergeBatch(gemm);
   return gemm;

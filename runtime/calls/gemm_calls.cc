@@ -5,7 +5,7 @@
 namespace hlofarm {
 namespace {
 
-// Library kernels put the batch in a dimension of the grid that is this long at most.
+// Library kernels put the batch in a dimension of the grid, which has this limit.
 constexpr int64_t kMaxMatricesInACall = 65535;
 // Strided calls have the widest choice of kernels, which is worth a few more launches.
 constexpr int64_t kMaxCallsPreferredToPointers = 4;

@@ -1,4 +1,4 @@
-// Cuts a product with a batch of any rank into calls to a GPU library, which takes one batch dimension.
+// Cuts a matmul with a batch of any rank into calls to a GPU library, which takes one batch dimension.
 #pragma once
 
 #include <vector>
@@ -7,18 +7,20 @@
 
 namespace hlofarm {
 
+// The ways to cut a batch. Tuned artifacts store these numbers in their algorithms.
 enum class Batching : uint8_t {
   kStrided,        // The largest batch dimension is the library's, and a loop of calls covers the others.
   kPointerArrays,  // A table gives the address of every matrix.
-  kOneByOne,
+  kOneByOne,       // Each matrix gets a call of its own.
 };
 
-// One operand's matrices in a call: either one start and the elements between neighbours, or every start.
+// The matrices of one operand in a call. It has either every start, or the first start and a stride in elements.
 struct MatrixList {
   std::vector<std::byte*> starts;
   int64_t stride = 0;
 };
 
+// One call of the library, which multiplies `count` pairs of matrices.
 struct GemmCall {
   int64_t count = 1;
   MatrixList lhs;
@@ -26,7 +28,7 @@ struct GemmCall {
   MatrixList out;
 };
 
-// Fastest first. The later ones ask less of the library, for shapes where it has no algorithm for the earlier.
+// Lists the fastest way first. The later ones ask less of the library, for shapes where it has no other algorithm.
 std::vector<Batching> BatchingsToTry(const Gemm& gemm);
 std::vector<GemmCall> SplitIntoCalls(Gemm gemm, Batching batching);
 

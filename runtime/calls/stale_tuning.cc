@@ -2,107 +2,106 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
-#include "runtime/calls/algorithm.h"
-#include "runtime/calls/envelope.h"
-#include "runtime/executor/executable.h"
+#include "runtime/calls/handler_table.h"
 
 namespace hlofarm {
 namespace {
 
 constexpr char kRunsUntuned[] = "Untuned code runs in its place; compile the model again for full speed";
 
-bool UsesCublasLt(const Routine& routine) {
-  return std::ranges::any_of(routine.steps, [](const auto& step) { return std::holds_alternative<MatmulStep>(step); });
-}
-
-absl::Status RefuseKnownFaults(const Artifact& artifact) {
-  for (const Routine& routine : artifact.routines) {
-    for (const RoutineStep& step : routine.steps) {
-      const auto* graph = std::get_if<GraphStep>(&step);
-      if (const std::optional<std::string> fault = graph != nullptr ? KnownCudnnFault(*graph) : std::nullopt) {
-        return Invalid("it gives cuDNN ", *fault, ", which cuDNN computes wrongly (in ", routine.choice.computation,
-                       "); compile the model again");
-      }
-    }
+// Returns one handler for each library with algorithms, among the handlers that `is_used` accepts.
+std::vector<const CallHandler*> Libraries(const std::function<bool(const CallHandler&)>& is_used) {
+  std::vector<const CallHandler*> found;
+  for (const CallHandler& handler : BuiltInHandlers()) {
+    if (!handler.library_version || !is_used(handler)) continue;
+    if (std::ranges::count(found, handler.library, &CallHandler::library) == 0) found.push_back(&handler);
   }
-  return absl::OkStatus();
+  return found;
 }
 
-// Makes a routine safe to run on a host that has not checked it. Returns what to tell the user, if anything has changed
-// or remains unchecked.
-std::optional<std::string> UseDefaults(Routine& routine) {
-  if (!routine.fallback_steps.empty()) {
-    routine.steps = std::exchange(routine.fallback_steps, {});
+std::vector<const CallHandler*> LibrariesCalledBy(const CompiledComputation& computation) {
+  return Libraries([&](const CallHandler& handler) {
+    return std::ranges::any_of(computation.steps, [&](const ComputationStep& step) {
+      const auto* call = std::get_if<ExternalCall>(&step);
+      return call != nullptr && call->handler == handler.name;
+    });
+  });
+}
+
+// Makes a computation safe to run on a host that has not checked it. Returns what to tell the user, if anything has
+// changed or remains unchecked.
+std::optional<std::string> UseDefaults(CompiledComputation& computation) {
+  if (!computation.fallback_steps.empty()) {
+    computation.steps = std::exchange(computation.fallback_steps, {});
     return kRunsUntuned;
   }
   std::optional<std::string> outcome;
-  for (const auto& [step, rank, algorithm] : AlgorithmChoicesOf(routine)) {
-    // Only artifacts before version 3 have no fallback for such a call. Their rank is all that is known of it.
-    if (const std::optional<std::string> excess = OutsideEnvelope(*step)) {
-      return Cat("No sweep has covered ", *excess, ", so nothing has checked ", routine.choice.computation,
+  for (ExternalCall* call : CallsWithAlgorithms(computation)) {
+    // Only artifacts before version 3 have no fallback for such a call. Its rank is all that they know of it.
+    if (const std::optional<std::string> excess = OutsideEnvelope(*call)) {
+      return Cat("No sweep has covered ", *excess, ", so nothing has checked ", computation.choice.computation,
                  " here; compile the model again");
     }
-    if (*rank != 0 || !algorithm->empty()) outcome = kRunsUntuned;
-    *rank = 0;
-    algorithm->clear();
+    if (call->algorithm_rank != 0 || !call->algorithm.empty()) outcome = kRunsUntuned;
+    call->algorithm_rank = 0;
+    call->algorithm.clear();
   }
   return outcome;
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> NameOfCudnn(size_t version) {
-  // From 9 on, the minor version has two digits.
-  const size_t major_unit = version < 10000 ? 1000 : 10000;
-  std::string name = Cat("cuDNN ", version / major_unit, ".", version % major_unit / 100, ".", version % 100);
-  if (version / major_unit >= 9) return name;
-  return absl::FailedPreconditionError(
-      Cat("this host has ", name, "; install cuDNN 9 or later, or compile the model again with --prefer cublaslt"));
+GpuHost GpuHost::For(std::span<const CompiledComputation> computations, int capability) {
+  GpuHost host{.capability = capability};
+  for (const CompiledComputation& computation : computations) {
+    for (const CallHandler* handler : LibrariesCalledBy(computation)) {
+      if (host.libraries.contains(handler->library)) continue;
+      const absl::StatusOr<std::string> version = handler->library_version();
+      if (version.ok()) host.libraries[handler->library] = *version;
+    }
+  }
+  return host;
 }
 
-GpuHost GpuHost::For(const std::vector<Routine>& routines) {
-  return {.capability = LocalGpuCapability().value_or(0),
-          .cublaslt = std::ranges::any_of(routines, UsesCublasLt) ? LocalCublasLt().value_or("") : "",
-          .cudnn = std::ranges::any_of(routines, &Routine::UsesCudnn) ? LocalCudnn().value_or("") : ""};
+std::string GpuHost::LibrariesOf(const CompiledComputation& computation) const {
+  std::vector<std::string> versions;
+  for (const CallHandler* handler : LibrariesCalledBy(computation)) {
+    const auto found = libraries.find(handler->library);
+    if (found == libraries.end()) return "";
+    versions.push_back(found->second);
+  }
+  return absl::StrJoin(versions, ", ");
 }
 
-std::string GpuHost::LibrariesOf(const Routine& routine) const {
-  std::vector<std::string> names;
-  if (UsesCublasLt(routine)) names.push_back(cublaslt);
-  if (routine.UsesCudnn()) names.push_back(cudnn);
-  return std::ranges::count(names, "") > 0 ? "" : absl::StrJoin(names, ", ");
+std::string DescribeGpuLibraries() {
+  std::vector<std::string> versions;
+  for (const CallHandler* handler : Libraries([](const CallHandler& /*handler*/) { return true; })) {
+    versions.push_back(handler->library_version().value_or("no " + handler->library));
+  }
+  return absl::StrJoin(versions, ", ");
 }
 
-absl::StatusOr<std::optional<std::string>> DropStaleTuning(Artifact& artifact) {
-  if (artifact.device != DeviceKind::kCuda) return std::nullopt;
-  return DropStaleTuning(artifact, GpuHost::For(artifact.routines));
-}
-
-absl::StatusOr<std::optional<std::string>> DropStaleTuning(Artifact& artifact, const GpuHost& host) {
-  HF_RETURN_IF_ERROR(RefuseKnownFaults(artifact));
-  std::string_view tuned_on = std::string_view(artifact.target).substr(artifact.target.find(':') + 1);
-  while (!tuned_on.empty() && absl::ascii_isalpha(tuned_on.back())) tuned_on.remove_suffix(1);
-  const std::string gpu = Cat("sm_", host.capability);
+std::optional<std::string> DropStaleTuning(Artifact& artifact, const GpuHost& host) {
   std::optional<std::string> warning;
-  for (Routine& routine : artifact.routines) {
-    const std::string libraries = host.LibrariesOf(routine);
-    // Loading goes on to report a GPU or a library that is missing.
+  for (CompiledComputation& computation : artifact.computations) {
+    const std::string libraries = host.LibrariesOf(computation);
+    // A missing GPU or library is reported when it is needed.
     if (libraries.empty() || host.capability == 0) continue;
-    const bool is_named = !AlgorithmChoicesOf(routine).front().algorithm->empty();
-    if (is_named && routine.choice.library == libraries && tuned_on == gpu) continue;
-    // Someone has asked for an untuned rank by its config, and it has no tuning to go stale.
-    const bool is_pinned = !routine.fallback_steps.empty() || *AlgorithmChoicesOf(routine).front().rank > 0;
-    if (!is_named && routine.choice.winner.nanoseconds == 0 && is_pinned) continue;
-    const std::optional<std::string> outcome = UseDefaults(routine);
+    const Choice& choice = computation.choice;
+    const ExternalCall& first = *CallsWithAlgorithms(computation).front();
+    const bool is_named = !first.algorithm.empty();
+    if (is_named && choice.library == libraries && artifact.target.sm == host.capability) continue;
+    // A rank that was asked for by its config, and never measured, has no tuning that could go stale.
+    const bool is_pinned = !computation.fallback_steps.empty() || first.algorithm_rank > 0;
+    if (!is_named && choice.winner.nanoseconds == 0 && is_pinned) continue;
+    const std::optional<std::string> outcome = UseDefaults(computation);
     // One warning is enough, unless a later one tells of an unchecked call.
     if (!outcome || (warning && outcome == kRunsUntuned)) continue;
-    warning = is_named ? Cat("its tuning is stale: it was tuned with ", routine.choice.library, " on ", tuned_on,
-                             ", and this host has ", libraries, " on ", gpu, ". ", *outcome)
-                       : Cat("its tuning is stale: it holds the rank of an algorithm, which may mean another one on "
-                             "this host. ",
-                             *outcome);
+    const std::string cause = is_named ? Cat("it was tuned with ", choice.library, " on sm_", artifact.target.sm,
+                                             ", and this host has ", libraries, " on sm_", host.capability)
+                                       : "it holds the rank of an algorithm, which may mean another one on this host";
+    warning = Cat("its tuning is stale: ", cause, ". ", *outcome);
   }
   return warning;
 }

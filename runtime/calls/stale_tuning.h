@@ -2,36 +2,33 @@
 // mean another algorithm, so the tuning is stale.
 #pragma once
 
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "artifact/artifact.h"
 
 namespace hlofarm {
 
-// Each opens this host's library and names it, as in "cuDNN 9.14.0".
-absl::StatusOr<std::string> LocalCudnn();
-absl::StatusOr<std::string> LocalCublasLt();
-// The same for a version as cudnnGetVersion gives it. Refuses one before 9.
-absl::StatusOr<std::string> NameOfCudnn(size_t version);
-// Such as "NVIDIA H100 80GB HBM3".
-absl::StatusOr<std::string> LocalGpuModel();
-
-// A library that is absent, or that nothing needs, has an empty name.
+// The facts about a host that decide whether tuning is stale there.
 struct GpuHost {
-  int capability = 0;
-  std::string cublaslt;
-  std::string cudnn;
+  int capability = 0;  // The GPU's compute capability, or zero if there is no GPU.
+  // Maps a library's name to its name with its version, as "cuDNN" to "cuDNN 9.14.0". Absent libraries are left out.
+  std::map<std::string, std::string> libraries;
 
-  // Opens only the libraries that the routines call.
-  static GpuHost For(const std::vector<Routine>& routines);
-  // Those that a routine calls, as a Choice records them.
-  std::string LibrariesOf(const Routine& routine) const;
+  // Describes this host, and opens only the libraries that the computations call.
+  static GpuHost For(std::span<const CompiledComputation> computations, int capability);
+  // Lists the libraries with algorithms that a computation calls, as a Choice records them.
+  // The result is empty if the host lacks any of them.
+  std::string LibrariesOf(const CompiledComputation& computation) const;
 };
 
-// Every way to run an artifact calls this first. It gives each routine with stale tuning its fallback or its library's
-// default, and then returns a warning for the user. It refuses a call that is known to be wrong.
-absl::StatusOr<std::optional<std::string>> DropStaleTuning(Artifact& artifact);
-absl::StatusOr<std::optional<std::string>> DropStaleTuning(Artifact& artifact, const GpuHost& host);
+// Lists this host's version of every library that has algorithms, as in "cuBLASLt 13.0.0, no cuDNN".
+std::string DescribeGpuLibraries();
+
+// Gives each computation with stale tuning its fallback steps or its library's default algorithm, and returns a warning
+// for the user if there was one. Every way to run an artifact calls this first, after CheckArtifactAndCalls.
+std::optional<std::string> DropStaleTuning(Artifact& artifact, const GpuHost& host);
 
 }  // namespace hlofarm

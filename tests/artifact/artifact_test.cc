@@ -26,7 +26,7 @@ Artifact Sample() {
                     .constants = {std::string("a\0c", 3), "", "four"},
                     .kernels = {ImportingKernel("expf"), AddKernel(9, 4)}};
   const Matrices matrices{{0, 8}, Type::kF32, 3, 2, {12}};
-  const std::vector<TailOp> tail{{LibraryOp::kAdd, {{1, 16}, 3, 2}}, {LibraryOp::kMultiply, {.constant = 0.5}}};
+  const std::vector<EpilogueOp> tail{{LibraryOp::kAdd, {{1, 16}, 3, 2}}, {LibraryOp::kMultiply, {.constant = 0.5}}};
   artifact.routines = {
       {.steps = {LaunchStep{1, {{0, 4}, {1, 8}}},
                  MatmulStep{2,

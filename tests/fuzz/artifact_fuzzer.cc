@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include "artifact/header.h"
-#include "reports/diff.h"
-#include "reports/summary.h"
+#include "reports/diff/diff.h"
+#include "reports/inspect/summary.h"
 
 namespace hlofarm {
 namespace {

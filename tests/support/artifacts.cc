@@ -52,7 +52,7 @@ CpuKernel ImportingKernel(const std::string& function) {
   return {.image = {importing_kernel, end_of_kernels}, .entry_offset = 8, .imports = {{function, 0}}};
 }
 
-int AddLaunchRoutine(Artifact& artifact, CpuKernel kernel, int arguments) {
+int AddLaunchComputation(Artifact& artifact, CpuKernel kernel, int arguments) {
   LaunchStep launch{static_cast<int>(artifact.kernels.size())};
   for (int i = 0; i < arguments; ++i) launch.arguments.push_back({i, 0});
   artifact.kernels.emplace_back(std::move(kernel));
@@ -60,7 +60,7 @@ int AddLaunchRoutine(Artifact& artifact, CpuKernel kernel, int arguments) {
   return static_cast<int>(artifact.routines.size()) - 1;
 }
 
-Artifact OneStepArtifact(RoutineStep step, std::vector<Shape> parameters, Shape result) {
+Artifact OneStepArtifact(ComputationStep step, std::vector<Shape> parameters, Shape result) {
   Artifact artifact{.parameters = std::move(parameters), .results = {std::move(result)}, .donors = {-1}};
   artifact.routines.push_back({.steps = {std::move(step)}});
   CallStep call;

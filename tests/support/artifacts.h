@@ -16,9 +16,9 @@ CpuKernel LessKernel();
 CpuKernel ImportingKernel(const std::string& function);
 
 // Adds a routine that launches the kernel on its first `arguments` buffers, and returns its index.
-int AddLaunchRoutine(Artifact& artifact, CpuKernel kernel, int arguments);
+int AddLaunchComputation(Artifact& artifact, CpuKernel kernel, int arguments);
 // One routine of one step, called on the parameters and then the result.
-Artifact OneStepArtifact(RoutineStep step, std::vector<Shape> parameters, Shape result);
+Artifact OneStepArtifact(ComputationStep step, std::vector<Shape> parameters, Shape result);
 
 Slice Argument(const Artifact& artifact, int index);
 Slice Result(const Artifact& artifact, int index);

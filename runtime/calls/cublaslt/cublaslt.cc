@@ -1,5 +1,4 @@
-#include "runtime/calls/cublaslt/cublaslt.h"
-
+// Binds matmuls to cuBLASLt, which is opened on first need.
 #include <cublasLt.h>
 
 #include <algorithm>
@@ -7,9 +6,9 @@
 #include <cstdlib>
 #include <map>
 
+#include "runtime/calls/cublaslt/cublaslt_calls.h"
 #include "runtime/calls/gemm.h"
 #include "runtime/calls/gemm_calls.h"
-#include "runtime/calls/stale_tuning.h"
 #include "runtime/shared_library.h"
 
 #define HF_CUBLASLT_FUNCTIONS(X)          \
@@ -47,7 +46,7 @@ namespace {
 
 constexpr int kMaxAlgorithms = 128;
 
-// All that tells one algorithm from another, with the width of each. The first is given when it is made.
+// The attributes that identify an algorithm, each with its width in bytes. The first is given when it is made.
 constexpr std::pair<cublasLtMatmulAlgoConfigAttributes_t, size_t> kAlgorithmAttributes[] = {
     {CUBLASLT_ALGO_CONFIG_ID, 4},
     {CUBLASLT_ALGO_CONFIG_TILE_ID, 4},
@@ -100,7 +99,7 @@ cudaDataType ScaleType(MatmulCompute compute) { return compute == MatmulCompute:
 struct Layout {
   Type type;
   bool transposed;
-  int64_t rows;  // Of the matrix in memory, before `transposed` applies.
+  int64_t rows;  // These two describe the matrix in memory, before `transposed` applies.
   int64_t columns;
   int64_t leading;
   int64_t batch_stride;
@@ -108,32 +107,33 @@ struct Layout {
   HF_FIELDS(Layout, type, transposed, rows, columns, leading, batch_stride, alignment);
 };
 
+// An epilogue in cuBLASLt's terms.
 struct Epilogue {
   uint32_t kind = CUBLASLT_EPILOGUE_DEFAULT;
   uintptr_t bias = 0;
   HF_FIELDS(Epilogue, kind, bias);
 };
 
-// A bias for each column, then an activation; either may be missing.
-absl::StatusOr<Epilogue> EpilogueOf(const MatmulStep& step, const CallAddresses& at) {
-  std::span<const TailOp> tail = step.tail;
+// cuBLASLt takes a bias for each column and then an activation. Either may be missing.
+absl::StatusOr<Epilogue> EpilogueOf(const MatmulAttributes& matmul, const CallSite& site) {
+  std::span<const EpilogueOp> ops = matmul.epilogue;
   Epilogue epilogue;
-  if (!tail.empty() && tail[0].op == LibraryOp::kAdd && tail[0].operand.count == step.n &&
-      tail[0].operand.repeat == 1) {
-    epilogue = {CUBLASLT_EPILOGUE_BIAS, reinterpret_cast<uintptr_t>(at.tail[0])};
-    tail = tail.subspan(1);
+  if (!ops.empty() && ops[0].op == LibraryOp::kAdd && ops[0].operand.count == matmul.n && ops[0].operand.repeat == 1) {
+    epilogue = {CUBLASLT_EPILOGUE_BIAS, reinterpret_cast<uintptr_t>(site.At(ops[0].operand.place))};
+    ops = ops.subspan(1);
   }
-  if (tail.empty()) return epilogue;
+  if (ops.empty()) return epilogue;
   const bool has_bias = epilogue.kind == CUBLASLT_EPILOGUE_BIAS;
-  if (tail.size() == 1 && tail[0].op == LibraryOp::kRelu) {
+  if (ops.size() == 1 && ops[0].op == LibraryOp::kRelu) {
     return Epilogue{has_bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU, epilogue.bias};
   }
-  if (tail.size() == 1 && tail[0].op == LibraryOp::kGelu) {
+  if (ops.size() == 1 && ops[0].op == LibraryOp::kGelu) {
     return Epilogue{has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU, epilogue.bias};
   }
-  return Unsupported("cuBLASLt has no epilogue for the ops that follow a matrix product");
+  return Unsupported("cuBLASLt has no epilogue for the ops that follow a matmul");
 }
 
+// All that one call of the library depends on, apart from the addresses of its matrices.
 struct Problem {
   Layout a;
   Layout b;
@@ -158,26 +158,27 @@ Layout MakeLayout(const GemmOperand& operand, int64_t rows, int64_t columns, con
   if (!operand.transposed) std::swap(rows, columns);
   uint64_t address_bits = kGpuBufferAlignment | list.stride * ByteWidth(operand.type);
   for (const std::byte* start : list.starts) address_bits |= reinterpret_cast<uintptr_t>(start);
-  return {operand.type,
-          operand.transposed,
-          rows,
-          columns,
-          operand.leading,
-          list.stride,
-          1U << std::countr_zero(address_bits)};
+  return {.type = operand.type,
+          .transposed = operand.transposed,
+          .rows = rows,
+          .columns = columns,
+          .leading = operand.leading,
+          .batch_stride = list.stride,
+          .alignment = 1U << std::countr_zero(address_bits)};
 }
 
+// The library's descriptors and algorithm for one Problem.
 struct Plan {
   cublasLtMatmulDesc_t operation = nullptr;
   cublasLtMatrixLayout_t a = nullptr;
   cublasLtMatrixLayout_t b = nullptr;
   cublasLtMatrixLayout_t c = nullptr;
-  std::optional<cublasLtMatmulAlgo_t> algorithm;  // Empty where cuBLASLt offers none.
-  Algorithm attributes;                           // Of that.
+  std::optional<cublasLtMatmulAlgo_t> algorithm;  // It is empty if cuBLASLt offers none.
+  Algorithm attributes;                           // The algorithm's kAlgorithmAttributes.
   bool has_run = false;
 };
 
-// One call of a step.
+// One of the library calls that a matmul is cut into.
 struct Call {
   GemmCall matrices;
   Problem problem;
@@ -185,60 +186,64 @@ struct Call {
   Plan* plan = nullptr;
 };
 
-std::vector<Call> ListCalls(const MatmulStep& step, const Gemm& gemm, Batching batching, const Epilogue& epilogue,
-                            int64_t workspace_bytes) {
-  const bool has_full_precision = step.compute == MatmulCompute::kF32 && gemm.lhs.type == Type::kF32;
+std::vector<Call> ListCalls(const Gemm& gemm, MatmulCompute compute, int rank, Batching batching,
+                            const Epilogue& epilogue, int64_t workspace_bytes) {
+  const bool has_full_precision = compute == MatmulCompute::kF32 && gemm.lhs.type == Type::kF32;
   const std::vector<Gemm> parts = has_full_precision ? SplitSum(gemm) : std::vector{gemm};
   std::vector<Call> calls;
   for (const Gemm& part : parts) {
     for (GemmCall& call : SplitIntoCalls(part, batching)) {
-      const Problem problem{MakeLayout(part.rhs, part.k, part.n, call.rhs),
-                            MakeLayout(part.lhs, part.m, part.k, call.lhs),
-                            MakeLayout(part.out, part.m, part.n, call.out),
-                            call.count,
-                            call.out.starts.size() > 1,
-                            step.compute,
-                            workspace_bytes,
-                            &part == &parts.back() ? epilogue : Epilogue{},
-                            std::min(step.rank, kMaxAlgorithms - 1)};
-      calls.push_back({std::move(call), problem, /*accumulates=*/&part != parts.data()});
+      const Problem problem{.a = MakeLayout(part.rhs, part.k, part.n, call.rhs),
+                            .b = MakeLayout(part.lhs, part.m, part.k, call.lhs),
+                            .c = MakeLayout(part.out, part.m, part.n, call.out),
+                            .count = call.count,
+                            .pointer_arrays = call.out.starts.size() > 1,
+                            .compute = compute,
+                            .workspace_bytes = workspace_bytes,
+                            .epilogue = &part == &parts.back() ? epilogue : Epilogue{},
+                            .rank = std::min(rank, kMaxAlgorithms - 1)};
+      calls.push_back({.matrices = std::move(call), .problem = problem, .accumulates = &part != parts.data()});
     }
   }
   return calls;
 }
 
-class CublasLtLibrary final : public CublasLt {
+// Owns the library's handle for one stream, and the plans behind its actions. Equal calls share their plans.
+class CublasLtLibrary {
  public:
-  CublasLtLibrary(const Api& api, Engine& engine, CUstream stream) : api_(api), engine_(engine), stream_(stream) {}
+  CublasLtLibrary(const Api& api, Stream& stream) : api_(api), stream_(stream) {}
 
-  absl::Status Start() {
-    HF_CUBLASLT(cublasLtCreate, &handle_);
-    owned_.emplace_back(handle_, api_.cublasLtDestroy);
-    return absl::OkStatus();
+  static absl::StatusOr<std::unique_ptr<CublasLtLibrary>> Open(Stream& stream) {
+    HF_RETURN_IF_ERROR(TheApi().status());
+    auto library = std::make_unique<CublasLtLibrary>(*TheApi(), stream);
+    HF_RETURN_IF_ERROR(library->Start());
+    return library;
   }
 
-  absl::StatusOr<Action> BindMatmul(const MatmulStep& step, const CallAddresses& at, Algorithm* used) override {
-    HF_ASSIGN_OR_RETURN(const Gemm gemm, MakeGemm(step, at));
-    HF_ASSIGN_OR_RETURN(const Epilogue epilogue, EpilogueOf(step, at));
+  absl::StatusOr<Action> Bind(const CublasLtMatmul& attributes, const Algorithm& named, int rank,
+                              const CallSite& site) {
+    HF_ASSIGN_OR_RETURN(const Gemm gemm, MakeGemm(attributes.matmul, &site));
+    HF_ASSIGN_OR_RETURN(const Epilogue epilogue, EpilogueOf(attributes.matmul, site));
+    std::byte* const start = site.At(attributes.workspace.place);
     // cuBLASLt wants its workspace aligned like a buffer.
-    const int64_t skipped = -reinterpret_cast<uintptr_t>(at.workspace) % kGpuBufferAlignment;
+    const int64_t skipped = -reinterpret_cast<uintptr_t>(start) % kGpuBufferAlignment;
     std::span<std::byte> workspace;
-    if (step.workspace_bytes > skipped) workspace = {at.workspace + skipped, at.workspace + step.workspace_bytes};
+    if (attributes.workspace.bytes > skipped) workspace = {start + skipped, start + attributes.workspace.bytes};
 
     for (const Batching batching : BatchingsToTry(gemm)) {
-      if (!step.algorithm.empty() && step.algorithm[0] != static_cast<int>(batching)) continue;
-      std::vector<Call> calls = ListCalls(step, gemm, batching, epilogue, std::ssize(workspace));
+      if (!named.empty() && named[0] != static_cast<int>(batching)) continue;
+      std::vector<Call> calls = ListCalls(gemm, attributes.compute, rank, batching, epilogue, std::ssize(workspace));
       Algorithm found{static_cast<int>(batching)};
-      HF_ASSIGN_OR_RETURN(const bool has_plans, FindPlans(step.algorithm, calls, found));
+      HF_ASSIGN_OR_RETURN(const bool has_plans, FindPlans(named, calls, found));
       if (!has_plans) continue;
-      if (used != nullptr) *used = std::move(found);
+      if (site.chosen != nullptr) *site.chosen = std::move(found);
       std::vector<Action> actions;
       for (const Call& call : calls) {
         HF_ASSIGN_OR_RETURN(actions.emplace_back(), BindCall(call, workspace));
       }
       return InOrder(std::move(actions));
     }
-    if (!step.algorithm.empty()) {
+    if (!named.empty()) {
       return Unsupported("cuBLASLt cannot run the tuned algorithm for the ", gemm.ToString(),
                          " on this GPU; compile the model again");
     }
@@ -247,19 +252,26 @@ class CublasLtLibrary final : public CublasLt {
   }
 
  private:
+  absl::Status Start() {
+    HF_CUBLASLT(cublasLtCreate, &handle_);
+    owned_.emplace_back(handle_, api_.cublasLtDestroy);
+    return absl::OkStatus();
+  }
+
   absl::Status Check(const char* call, cublasStatus_t result) const {
     if (result == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
     return Internal(call, " failed with ", api_.cublasLtGetStatusName(result));
   }
 
-  // What cuBLASLt takes as the operand: its first matrix, or a table of all of them in device memory.
-  absl::StatusOr<std::byte*> Address(const MatrixList& list) {
+  // Returns what cuBLASLt takes as an operand: its first matrix, or a table of all of them in device memory. A table is
+  // appended to `tables`, which must live as long as the action.
+  absl::StatusOr<std::byte*> Address(const MatrixList& list, std::vector<Buffer>& tables) {
     if (list.starts.size() == 1) return list.starts.front();
     const std::string_view table(reinterpret_cast<const char*>(list.starts.data()),
                                  std::span(list.starts).size_bytes());
-    HF_ASSIGN_OR_RETURN(std::byte* const address, engine_.Allocate(std::ssize(table)));
-    HF_RETURN_IF_ERROR(engine_.Upload(table, address));
-    return address;
+    HF_ASSIGN_OR_RETURN(tables.emplace_back(), stream_.AllocateTemporary(std::ssize(table)));
+    HF_RETURN_IF_ERROR(stream_.Upload(table, tables.back().data()));
+    return tables.back().data();
   }
 
   absl::StatusOr<Action> BindCall(const Call& call, std::span<std::byte> workspace) {
@@ -270,15 +282,16 @@ class CublasLtLibrary final : public CublasLt {
     const auto scalar = [&](int value) -> const void* {
       return call.problem.compute == MatmulCompute::kF64 ? static_cast<const void*>(&kDoubles[value]) : &kFloats[value];
     };
-    HF_ASSIGN_OR_RETURN(const std::byte* a, Address(call.matrices.rhs));
-    HF_ASSIGN_OR_RETURN(const std::byte* b, Address(call.matrices.lhs));
-    HF_ASSIGN_OR_RETURN(std::byte* const c, Address(call.matrices.out));
-    Action action = [this, &plan, a, b, c, bias, workspace, alpha = scalar(1),
+    std::vector<Buffer> tables;
+    HF_ASSIGN_OR_RETURN(const std::byte* a, Address(call.matrices.rhs, tables));
+    HF_ASSIGN_OR_RETURN(const std::byte* b, Address(call.matrices.lhs, tables));
+    HF_ASSIGN_OR_RETURN(std::byte* const c, Address(call.matrices.out, tables));
+    Action action = [this, &plan, a, b, c, bias, workspace, tables = std::move(tables), alpha = scalar(1),
                      beta = scalar(call.accumulates ? 1 : 0)] {
       if (bias != 0)
         HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
       HF_CUBLASLT(cublasLtMatmul, handle_, plan.operation, alpha, a, plan.a, b, plan.b, beta, c, plan.c, c, plan.c,
-                  &*plan.algorithm, workspace.data(), workspace.size(), stream_);
+                  &*plan.algorithm, workspace.data(), workspace.size(), static_cast<cudaStream_t>(stream_.native()));
       return absl::OkStatus();
     };
     // The first call loads the library's kernel, which should not happen while a graph is captured.
@@ -286,8 +299,8 @@ class CublasLtLibrary final : public CublasLt {
     return action;
   }
 
-  // Gives each call its plan, and appends the algorithm of each distinct one to `found`. If `named` is not empty, that
-  // is where they are taken from. False if a call has none.
+  // Gives each call its plan, and appends the algorithm of each distinct one to `found`. The algorithms are taken from
+  // `named`, unless that is empty. Returns false if a call has no algorithm.
   absl::StatusOr<bool> FindPlans(const Algorithm& named, std::vector<Call>& calls, Algorithm& found) {
     std::map<std::string, Plan*> distinct;
     for (Call& call : calls) {
@@ -384,7 +397,7 @@ class CublasLtLibrary final : public CublasLt {
     return plan;
   }
 
-  // These two leave the plan without an algorithm where cuBLASLt has none.
+  // Restore and AskHeuristics leave the plan without an algorithm if cuBLASLt has none.
   absl::Status Restore(const Problem& problem, const Algorithm& wanted, Plan& plan) {
     HF_ASSIGN_OR_RETURN(const cudaDataType a, DataType(problem.a.type));
     HF_ASSIGN_OR_RETURN(const cudaDataType b, DataType(problem.b.type));
@@ -418,8 +431,7 @@ class CublasLtLibrary final : public CublasLt {
   }
 
   const Api& api_;
-  Engine& engine_;
-  CUstream stream_;
+  Stream& stream_;
   cublasLtHandle_t handle_ = nullptr;
   std::vector<std::shared_ptr<void>> owned_;
   std::map<std::string, Plan> plans_;
@@ -433,11 +445,10 @@ absl::StatusOr<std::string> LocalCublasLt() {
   return Cat("cuBLASLt ", version / 10000, ".", version / 100 % 100, ".", version % 100);
 }
 
-absl::StatusOr<std::unique_ptr<CublasLt>> CublasLt::Open(Engine& engine, CUstream stream) {
-  HF_RETURN_IF_ERROR(TheApi().status());
-  auto library = std::make_unique<CublasLtLibrary>(*TheApi(), engine, stream);
-  HF_RETURN_IF_ERROR(library->Start());
-  return library;
+absl::StatusOr<Action> CublasLtMatmul::Bind(const ExternalCall& call, const CallSite& site) const {
+  if (matmul.HasEmptyOutput()) return InOrder({});
+  HF_ASSIGN_OR_RETURN(CublasLtLibrary* const library, site.context.Get<CublasLtLibrary>());
+  return library->Bind(*this, call.algorithm, call.algorithm_rank, site);
 }
 
 }  // namespace hlofarm

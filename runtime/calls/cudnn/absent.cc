@@ -1,6 +1,5 @@
-// Stands in for this folder in a build without cuDNN's headers.
-#include "runtime/calls/cudnn/cudnn.h"
-#include "runtime/calls/stale_tuning.h"
+// Replaces api.cc, cudnn.cc and graph.cc in a build without cuDNN's headers.
+#include "runtime/calls/cudnn/cudnn_calls.h"
 
 namespace hlofarm {
 
@@ -10,6 +9,8 @@ absl::StatusOr<std::string> LocalCudnn() {
       "model again with --prefer cublaslt");
 }
 
-absl::StatusOr<std::unique_ptr<Cudnn>> Cudnn::Open(CUstream_st* /*stream*/) { return LocalCudnn().status(); }
+absl::StatusOr<Action> CudnnGraph::Bind(const ExternalCall& /*call*/, const CallSite& /*site*/) const {
+  return LocalCudnn().status();
+}
 
 }  // namespace hlofarm

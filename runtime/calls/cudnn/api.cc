@@ -2,14 +2,14 @@
 
 #include <cstdlib>
 
-#include "runtime/calls/stale_tuning.h"
+#include "runtime/calls/cudnn/cudnn_calls.h"
 
 namespace hlofarm {
 namespace {
 
 absl::StatusOr<CudnnApi> OpenApi() {
   const char* home = std::getenv("CUDA_HOME");
-  // The last two are opened only so that another version can be named.
+  // The last two are opened only so that the error can name the version that this host has.
   HF_ASSIGN_OR_RETURN(
       const SharedLibrary library,
       SharedLibrary::Open({"libcudnn.so.9", Cat(home != nullptr ? home : "/usr/local/cuda", "/lib64/libcudnn.so.9"),

@@ -1,4 +1,4 @@
-// cuDNN's C interface. Its C++ front end is not in any distribution, and takes minutes to compile and lint.
+// Wraps cuDNN's C interface. Its C++ front end is not in any distribution, and takes minutes to compile and lint.
 #pragma once
 
 #include <cudnn_graph.h>
@@ -51,18 +51,19 @@ struct CudnnAttribute {
   std::vector<std::byte> bytes;
 };
 
+// The functions of cuDNN, which is opened on first need. Thread-safe.
 struct CudnnApi {
   HF_CUDNN_FUNCTIONS(HF_DECLARE_FUNCTION)
-  std::string name;  // With the version.
+  std::string name;  // It includes the version, as in "cuDNN 9.14.0".
 
-  // The one cuDNN of this process, or why there is none to use.
+  // Returns the one cuDNN of this process, or why there is none to use.
   static const absl::StatusOr<CudnnApi>& Get();
 
-  // What cuDNN does not support is Unimplemented.
+  // Converts a result to a status. What cuDNN does not support becomes Unimplemented.
   absl::Status Check(const char* call, cudnnStatus_t result) const;
 };
 
-// Makes descriptors and keeps them until its end, since they refer to each other.
+// Makes descriptors and keeps them all until it is destroyed, since they refer to each other.
 class CudnnDescriptors {
  public:
   explicit CudnnDescriptors(const CudnnApi& api) : api_(api) {}
@@ -70,8 +71,9 @@ class CudnnDescriptors {
   CudnnDescriptors& operator=(const CudnnDescriptors&) = delete;
   ~CudnnDescriptors();
 
-  // For cuDNN to fill in.
+  // Makes a descriptor for cuDNN to fill in.
   absl::StatusOr<cudnnBackendDescriptor_t> Empty(cudnnBackendDescriptorType_t type);
+  // Makes a descriptor with the given attributes, and finalizes it.
   absl::StatusOr<cudnnBackendDescriptor_t> Make(cudnnBackendDescriptorType_t type,
                                                 const std::vector<CudnnAttribute>& attributes);
 

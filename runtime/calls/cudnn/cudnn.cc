@@ -1,5 +1,4 @@
-#include "runtime/calls/cudnn/cudnn.h"
-
+// Binds graphs to cuDNN's plans.
 #include <algorithm>
 #include <bit>
 #include <deque>
@@ -17,11 +16,12 @@ using Descriptor = cudnnBackendDescriptor_t;
 
 constexpr uint64_t kMaxAlignment = 16;
 
-// These round more than the program allows, spread a NaN over a tile, or differ from run to run.
+// Engines with these notes round more than the model allows, spread a NaN over a tile, or differ from run to run.
 constexpr cudnnBackendNumericalNote_t kForbiddenNotes[] = {
     CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION,
     CUDNN_NUMERICAL_NOTE_FFT, CUDNN_NUMERICAL_NOTE_WINOGRAD, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC};
 
+// One engine of cuDNN, configured for one graph.
 struct Plan {
   Descriptor descriptor = nullptr;
   Descriptor config = nullptr;
@@ -38,53 +38,53 @@ struct PlanList {
   std::map<Algorithm, Plan> named;
 };
 
-// A step without what its plans do not depend on.
-std::string KeyOf(const GraphStep& step, int64_t alignment) {
-  RoutineStep bare = step;
-  for (Place* place : PlacesOf(bare)) *place = {};
-  auto& graph = std::get<GraphStep>(bare);
+// Graphs that differ only in their workspace have the same list of plans.
+std::string KeyOf(CudnnGraph graph, int64_t alignment) {
   graph.workspace = {};
-  graph.workspace_bytes = graph.rank = 0;
-  graph.algorithm.clear();
   return Encode(graph, alignment);
 }
 
-class CudnnLibrary final : public Cudnn {
+// Owns the library's handle for one stream, and the plans behind its actions. Equal calls share their plans.
+class CudnnLibrary {
  public:
   explicit CudnnLibrary(const CudnnApi& api) : api_(api), handle_(nullptr, api.cudnnDestroy), descriptors_(api) {}
 
-  absl::Status Start(CUstream_st* stream) {
+  static absl::StatusOr<std::unique_ptr<CudnnLibrary>> Open(Stream& stream) {
+    HF_RETURN_IF_ERROR(CudnnApi::Get().status());
+    const CudnnApi& api = *CudnnApi::Get();
+    auto library = std::make_unique<CudnnLibrary>(api);
     cudnnHandle_t handle = nullptr;
-    HF_CUDNN(api_, cudnnCreate, &handle);
-    handle_.reset(handle);
-    HF_CUDNN(api_, cudnnSetStream, handle, stream);
-    return absl::OkStatus();
+    HF_CUDNN(api, cudnnCreate, &handle);
+    library->handle_.reset(handle);
+    HF_CUDNN(api, cudnnSetStream, handle, static_cast<cudaStream_t>(stream.native()));
+    return library;
   }
 
-  absl::StatusOr<Action> BindGraph(const GraphStep& step, const CallAddresses& at, Algorithm* used) override {
+  absl::StatusOr<Action> Bind(const CudnnGraph& graph, const ExternalCall& call, const CallSite& site) {
     Dims ids{kLhsId, kRhsId, kOutId};
-    std::vector<void*> addresses{at.lhs, at.rhs, at.out};
+    std::vector<void*> addresses{site.At(graph.lhs.place), site.At(graph.rhs.place), site.At(graph.out.place)};
     uint64_t address_bits = kMaxAlignment;
     for (const void* address : addresses) address_bits |= reinterpret_cast<uintptr_t>(address);
-    for (int64_t i = 0; i < std::ssize(step.tail); ++i) {
-      if (!IsBinary(step.tail[i].op)) continue;
-      ids.push_back(kFirstTailId + i);
-      address_bits |= reinterpret_cast<uintptr_t>(at.tail[i]);
-      addresses.push_back(at.tail[i] != nullptr ? static_cast<void*>(at.tail[i])
-                                                : AddressOf(static_cast<float>(step.tail[i].operand.constant)));
+    for (int64_t i = 0; i < std::ssize(graph.epilogue); ++i) {
+      if (!IsBinary(graph.epilogue[i].op)) continue;
+      ids.push_back(kFirstEpilogueId + i);
+      const BroadcastOperand& operand = graph.epilogue[i].operand;
+      void* const address = site.At(operand.place);
+      address_bits |= reinterpret_cast<uintptr_t>(address);
+      addresses.push_back(address != nullptr ? address : AddressOf(static_cast<float>(operand.constant)));
     }
-    HF_ASSIGN_OR_RETURN(Plan* const plan, FindPlan(step, int64_t{1} << std::countr_zero(address_bits)));
-    if (used != nullptr) {
-      HF_ASSIGN_OR_RETURN(*used, AlgorithmOf(plan->config));
+    HF_ASSIGN_OR_RETURN(Plan* const plan, FindPlan(graph, call, int64_t{1} << std::countr_zero(address_bits)));
+    if (site.chosen != nullptr) {
+      HF_ASSIGN_OR_RETURN(*site.chosen, AlgorithmOf(plan->config));
     }
-    // A step may be bound again and again, so this descriptor lasts only as long as its action.
+    // A call may be bound again and again, so this descriptor lasts only as long as its action.
     auto owner = std::make_shared<CudnnDescriptors>(api_);
     HF_ASSIGN_OR_RETURN(
         const Descriptor arguments,
         owner->Make(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR,
                     {{CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids},
                      {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::span<void* const>(addresses)},
-                     {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, at.workspace}}));
+                     {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, site.At(graph.workspace.place)}}));
     Action action = [this, plan, arguments, owner] {
       HF_CUDNN(api_, cudnnBackendExecute, handle_.get(), plan->descriptor, arguments);
       return absl::OkStatus();
@@ -97,22 +97,22 @@ class CudnnLibrary final : public Cudnn {
  private:
   float* AddressOf(float constant) { return &(constants_[std::bit_cast<uint32_t>(constant)] = constant); }
 
-  absl::StatusOr<Plan*> FindPlan(const GraphStep& step, int64_t alignment) {
-    PlanList& list = lists_[KeyOf(step, alignment)];
+  absl::StatusOr<Plan*> FindPlan(const CudnnGraph& graph, const ExternalCall& call, int64_t alignment) {
+    PlanList& list = lists_[KeyOf(graph, alignment)];
     if (list.graph == nullptr) {
-      HF_ASSIGN_OR_RETURN(list.graph, DescribeGraph(step, alignment, handle_.get(), descriptors_));
+      HF_ASSIGN_OR_RETURN(list.graph, DescribeGraph(graph, alignment, handle_.get(), descriptors_));
     }
-    if (!step.algorithm.empty()) return FindNamedPlan(step, list);
+    if (!call.algorithm.empty()) return FindNamedPlan(graph, call.algorithm, list);
     Plan* last = nullptr;
     int fitting = 0;
-    for (size_t next = 0; fitting <= step.rank;) {
+    for (size_t next = 0; fitting <= call.algorithm_rank;) {
       if (next < list.plans.size()) {
         Plan& plan = list.plans[next++];
-        if (plan.workspace_bytes > step.workspace_bytes) continue;
+        if (plan.workspace_bytes > graph.workspace.bytes) continue;
         last = &plan;
         ++fitting;
       } else if (!list.configs_left.empty()) {
-        HF_ASSIGN_OR_RETURN(const std::optional<Plan> plan, MakePlan(list.configs_left.front(), step));
+        HF_ASSIGN_OR_RETURN(const std::optional<Plan> plan, MakePlan(list.configs_left.front(), graph));
         list.configs_left.pop_front();
         if (plan) list.plans.push_back(*plan);
       } else if (!list.modes_left.empty()) {
@@ -122,24 +122,24 @@ class CudnnLibrary final : public Cudnn {
       }
     }
     if (last != nullptr) return last;
-    return Unsupported(api_.name, " has no plan on this GPU for ", Shape{step.lhs.type, step.lhs.dims}.ToString(),
-                       " with ", Shape{step.rhs.type, step.rhs.dims}.ToString(),
+    return Unsupported(api_.name, " has no plan on this GPU for ", Shape{graph.lhs.type, graph.lhs.dims}.ToString(),
+                       " with ", Shape{graph.rhs.type, graph.rhs.dims}.ToString(),
                        "; compile the model again with tuning, or with --prefer cublaslt");
   }
 
-  absl::StatusOr<Plan*> FindNamedPlan(const GraphStep& step, PlanList& list) {
-    if (!list.named.contains(step.algorithm)) {
-      const absl::StatusOr<Descriptor> config = ConfigOf(step.algorithm, list.graph);
+  absl::StatusOr<Plan*> FindNamedPlan(const CudnnGraph& graph, const Algorithm& algorithm, PlanList& list) {
+    if (!list.named.contains(algorithm)) {
+      const absl::StatusOr<Descriptor> config = ConfigOf(algorithm, list.graph);
       if (config.ok()) {
-        HF_ASSIGN_OR_RETURN(const std::optional<Plan> plan, MakePlan(*config, step));
-        if (plan) list.named[step.algorithm] = *plan;
+        HF_ASSIGN_OR_RETURN(const std::optional<Plan> plan, MakePlan(*config, graph));
+        if (plan) list.named[algorithm] = *plan;
       }
     }
-    const auto found = list.named.find(step.algorithm);
-    if (found != list.named.end() && found->second.workspace_bytes <= step.workspace_bytes) return &found->second;
-    return Unsupported(api_.name, " cannot run the tuned engine ", step.algorithm[0], " on this GPU for ",
-                       Shape{step.lhs.type, step.lhs.dims}.ToString(), " with ",
-                       Shape{step.rhs.type, step.rhs.dims}.ToString(), "; compile the model again");
+    const auto found = list.named.find(algorithm);
+    if (found != list.named.end() && found->second.workspace_bytes <= graph.workspace.bytes) return &found->second;
+    return Unsupported(api_.name, " cannot run the tuned engine ", algorithm[0], " on this GPU for ",
+                       Shape{graph.lhs.type, graph.lhs.dims}.ToString(), " with ",
+                       Shape{graph.rhs.type, graph.rhs.dims}.ToString(), "; compile the model again");
   }
 
   absl::StatusOr<Descriptor> ConfigOf(const Algorithm& algorithm, Descriptor graph) {
@@ -217,20 +217,20 @@ class CudnnLibrary final : public Cudnn {
     return engine;
   }
 
-  absl::StatusOr<bool> KeepsPrecision(Descriptor config, const GraphStep& step) {
+  absl::StatusOr<bool> KeepsPrecision(Descriptor config, const CudnnGraph& graph) {
     HF_ASSIGN_OR_RETURN(const Descriptor engine, EngineOf(config));
     int64_t count = 0;
     std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
     HF_CUDNN(api_, cudnnBackendGetAttribute, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
              std::ssize(notes), &count, notes.data());
     notes.resize(std::min(count, std::ssize(notes)));
-    const bool may_use_tensor_cores = step.may_use_tf32 || step.lhs.type != Type::kF32;
+    const bool may_use_tensor_cores = graph.may_use_tf32 || graph.lhs.type != Type::kF32;
     return std::ranges::find_first_of(notes, kForbiddenNotes) == notes.end() &&
            (may_use_tensor_cores || std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) == 0);
   }
 
-  absl::StatusOr<std::optional<Plan>> MakePlan(Descriptor config, const GraphStep& step) {
-    HF_ASSIGN_OR_RETURN(const bool is_precise, KeepsPrecision(config, step));
+  absl::StatusOr<std::optional<Plan>> MakePlan(Descriptor config, const CudnnGraph& graph) {
+    HF_ASSIGN_OR_RETURN(const bool is_precise, KeepsPrecision(config, graph));
     if (!is_precise) return std::nullopt;
     const absl::StatusOr<Descriptor> made = descriptors_.Make(
         CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, {{CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_.get()},
@@ -248,16 +248,14 @@ class CudnnLibrary final : public Cudnn {
   std::unique_ptr<cudnnContext, decltype(CudnnApi::cudnnDestroy)> handle_;
   CudnnDescriptors descriptors_;
   std::map<std::string, PlanList> lists_;
-  std::map<uint32_t, float> constants_;  // By their bits. cuDNN reads them at each call.
+  std::map<uint32_t, float> constants_;  // They are keyed by their bits. cuDNN reads them at each call.
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Cudnn>> Cudnn::Open(CUstream_st* stream) {
-  HF_RETURN_IF_ERROR(CudnnApi::Get().status());
-  auto library = std::make_unique<CudnnLibrary>(*CudnnApi::Get());
-  HF_RETURN_IF_ERROR(library->Start(stream));
-  return library;
+absl::StatusOr<Action> CudnnGraph::Bind(const ExternalCall& call, const CallSite& site) const {
+  HF_ASSIGN_OR_RETURN(CudnnLibrary* const library, site.context.Get<CudnnLibrary>());
+  return library->Bind(*this, call, site);
 }
 
 }  // namespace hlofarm

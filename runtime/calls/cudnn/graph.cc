@@ -23,17 +23,17 @@ absl::StatusOr<cudnnPointwiseMode_t> ModeOf(LibraryOp op) {
     case LibraryOp::kRelu: return CUDNN_POINTWISE_RELU_FWD;
     case LibraryOp::kSubtract: return CUDNN_POINTWISE_SUB;
     case LibraryOp::kTanh: return CUDNN_POINTWISE_TANH_FWD;
-    default: return Unsupported("cuDNN is not used for an op that follows in a graph");
+    default: return Unsupported("cuDNN is not used for this op of an epilogue");
   }
 }
 
-// What one kind of convolution calls its parts.
+// cuDNN's names for the parts of one kind of convolution.
 struct ConvolutionNames {
   cudnnBackendDescriptorType_t operation;
   cudnnBackendAttributeName_t lhs, rhs, out, window, alpha, beta;
 };
 
-// In the order of GraphHead.
+// The rows are in the order of GraphHead.
 constexpr ConvolutionNames kConvolutionNames[] = {
     {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
@@ -49,19 +49,20 @@ constexpr ConvolutionNames kConvolutionNames[] = {
      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA},
 };
 
+// Makes the descriptors of one graph.
 class GraphWriter {
  public:
-  GraphWriter(const GraphStep& step, int64_t alignment, CudnnDescriptors& descriptors)
-      : step_(step), alignment_(alignment), descriptors_(descriptors) {}
+  GraphWriter(const CudnnGraph& graph, int64_t alignment, CudnnDescriptors& descriptors)
+      : graph_(graph), alignment_(alignment), descriptors_(descriptors) {}
 
   absl::StatusOr<Descriptor> Write(cudnnHandle_t handle) {
     std::vector<Descriptor> operations;
-    HF_ASSIGN_OR_RETURN(const Descriptor lhs, MakeTensor(step_.lhs, kLhsId));
-    HF_ASSIGN_OR_RETURN(const Descriptor rhs, MakeTensor(step_.rhs, kRhsId));
+    HF_ASSIGN_OR_RETURN(const Descriptor lhs, MakeTensor(graph_.lhs, kLhsId));
+    HF_ASSIGN_OR_RETURN(const Descriptor rhs, MakeTensor(graph_.rhs, kRhsId));
     HF_ASSIGN_OR_RETURN(Descriptor sums, ResultAfter(0));
     HF_ASSIGN_OR_RETURN(operations.emplace_back(),
-                        step_.head == GraphHead::kMatmul ? Matmul(lhs, rhs, sums) : Convolution(lhs, rhs, sums));
-    for (int64_t i = 0; i < std::ssize(step_.tail); ++i) {
+                        graph_.head == GraphHead::kMatmul ? Matmul(lhs, rhs, sums) : Convolution(lhs, rhs, sums));
+    for (int64_t i = 0; i < std::ssize(graph_.epilogue); ++i) {
       HF_ASSIGN_OR_RETURN(const Descriptor next, ResultAfter(i + 1));
       HF_ASSIGN_OR_RETURN(operations.emplace_back(), Pointwise(i, std::exchange(sums, next), next));
     }
@@ -72,41 +73,43 @@ class GraphWriter {
   }
 
  private:
-  enum class Kept : uint8_t { kInMemory, kInRegisters, kByValue };
+  // Says where a tensor's values are.
+  enum class Storage : uint8_t { kInMemory, kInRegisters, kByValue };
 
-  absl::StatusOr<Descriptor> MakeTensor(const StridedArray& array, int64_t id, Kept kept = Kept::kInMemory) {
-    HF_ASSIGN_OR_RETURN(const cudnnDataType_t type, DataType(kept == Kept::kInMemory ? array.type : Type::kF32));
-    return descriptors_.Make(CUDNN_BACKEND_TENSOR_DESCRIPTOR,
-                             {{CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type},
-                              {CUDNN_ATTR_TENSOR_DIMENSIONS, array.dims},
-                              {CUDNN_ATTR_TENSOR_STRIDES, array.strides},
-                              {CUDNN_ATTR_TENSOR_UNIQUE_ID, id},
-                              {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, kept == Kept::kByValue ? int64_t{4} : alignment_},
-                              {CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, kept == Kept::kInRegisters},
-                              {CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, kept == Kept::kByValue}});
+  absl::StatusOr<Descriptor> MakeTensor(const StridedArray& array, int64_t id, Storage storage = Storage::kInMemory) {
+    HF_ASSIGN_OR_RETURN(const cudnnDataType_t type, DataType(storage == Storage::kInMemory ? array.type : Type::kF32));
+    return descriptors_.Make(
+        CUDNN_BACKEND_TENSOR_DESCRIPTOR,
+        {{CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type},
+         {CUDNN_ATTR_TENSOR_DIMENSIONS, array.dims},
+         {CUDNN_ATTR_TENSOR_STRIDES, array.strides},
+         {CUDNN_ATTR_TENSOR_UNIQUE_ID, id},
+         {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, storage == Storage::kByValue ? int64_t{sizeof(float)} : alignment_},
+         {CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, storage == Storage::kInRegisters},
+         {CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, storage == Storage::kByValue}});
   }
 
-  // The value after that many ops of the tail.
+  // Describes the value after that many ops of the epilogue.
   absl::StatusOr<Descriptor> ResultAfter(int64_t ops) {
-    const auto all = std::ssize(step_.tail);
-    return ops == all ? MakeTensor(step_.out, kOutId)
-                      : MakeTensor(step_.out, kFirstTailId + all + ops, Kept::kInRegisters);
+    const auto all = std::ssize(graph_.epilogue);
+    return ops == all ? MakeTensor(graph_.out, kOutId)
+                      : MakeTensor(graph_.out, kFirstEpilogueId + all + ops, Storage::kInRegisters);
   }
 
-  absl::StatusOr<Descriptor> TailOperand(int64_t op) {
-    const Spread& operand = step_.tail[op].operand;
-    StridedArray array = step_.out;
+  absl::StatusOr<Descriptor> EpilogueOperand(int64_t op) {
+    const BroadcastOperand& operand = graph_.epilogue[op].operand;
+    StridedArray array = graph_.out;
     if (operand.count != Product(array.dims)) {
-      const size_t features = step_.head == GraphHead::kMatmul ? 2 : 1;
+      const size_t features = graph_.head == GraphHead::kMatmul ? 2 : 1;
       const int64_t count = std::max<int64_t>(operand.count, 1);
       if (count > 1 && (count != array.dims[features] || operand.repeat != 1))
-        return Unsupported("cuDNN is not used for an operand that is spread in that way");
+        return Unsupported("cuDNN is not used for an operand that is broadcast in that way");
       array.dims.assign(array.dims.size(), 1);
       array.strides.assign(array.dims.size(), count);
       array.dims[features] = count;
       array.strides[features] = 1;
     }
-    return MakeTensor(array, kFirstTailId + op, operand.count == 0 ? Kept::kByValue : Kept::kInMemory);
+    return MakeTensor(array, kFirstEpilogueId + op, operand.count == 0 ? Storage::kByValue : Storage::kInMemory);
   }
 
   absl::StatusOr<Descriptor> Convolution(Descriptor lhs, Descriptor rhs, Descriptor out) {
@@ -115,12 +118,12 @@ class GraphWriter {
         descriptors_.Make(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
                           {{CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT},
                            {CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION},
-                           {CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, std::ssize(step_.strides)},
-                           {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, step_.padding},
-                           {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, step_.padding},
-                           {CUDNN_ATTR_CONVOLUTION_DILATIONS, step_.dilations},
-                           {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, step_.strides}}));
-    const ConvolutionNames& names = kConvolutionNames[static_cast<int>(step_.head)];
+                           {CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, std::ssize(graph_.strides)},
+                           {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, graph_.padding},
+                           {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, graph_.padding},
+                           {CUDNN_ATTR_CONVOLUTION_DILATIONS, graph_.dilations},
+                           {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, graph_.strides}}));
+    const ConvolutionNames& names = kConvolutionNames[static_cast<int>(graph_.head)];
     return descriptors_.Make(names.operation, {{names.lhs, lhs},
                                                {names.rhs, rhs},
                                                {names.out, out},
@@ -140,7 +143,7 @@ class GraphWriter {
   }
 
   absl::StatusOr<Descriptor> Pointwise(int64_t op, Descriptor x, Descriptor y) {
-    HF_ASSIGN_OR_RETURN(const cudnnPointwiseMode_t mode, ModeOf(step_.tail[op].op));
+    HF_ASSIGN_OR_RETURN(const cudnnPointwiseMode_t mode, ModeOf(graph_.epilogue[op].op));
     std::vector<CudnnAttribute> how{{CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode},
                                     {CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT}};
     if (mode == CUDNN_POINTWISE_RELU_FWD) {
@@ -150,23 +153,23 @@ class GraphWriter {
     std::vector<CudnnAttribute> parts{{CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, pointwise},
                                       {CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x},
                                       {CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y}};
-    if (IsBinary(step_.tail[op].op)) {
-      HF_ASSIGN_OR_RETURN(const Descriptor operand, TailOperand(op));
+    if (IsBinary(graph_.epilogue[op].op)) {
+      HF_ASSIGN_OR_RETURN(const Descriptor operand, EpilogueOperand(op));
       parts.emplace_back(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, operand);
     }
     return descriptors_.Make(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, parts);
   }
 
-  const GraphStep& step_;
+  const CudnnGraph& graph_;
   const int64_t alignment_;
   CudnnDescriptors& descriptors_;
 };
 
 }  // namespace
 
-absl::StatusOr<cudnnBackendDescriptor_t> DescribeGraph(const GraphStep& step, int64_t alignment, cudnnHandle_t handle,
+absl::StatusOr<cudnnBackendDescriptor_t> DescribeGraph(const CudnnGraph& graph, int64_t alignment, cudnnHandle_t handle,
                                                        CudnnDescriptors& descriptors) {
-  return GraphWriter(step, alignment, descriptors).Write(handle);
+  return GraphWriter(graph, alignment, descriptors).Write(handle);
 }
 
 }  // namespace hlofarm

@@ -88,10 +88,10 @@ absl::StatusOr<dnnl_alg_kind_t> AlgorithmOf(LibraryOp op) {
   }
 }
 
-// A tail without its places, so that equal steps at other addresses share a primitive.
-std::string KeyOf(const std::vector<TailOp>& tail) {
+// Leaves out the epilogue's places, so that equal calls at other addresses share a primitive.
+std::string KeyOf(const std::vector<EpilogueOp>& epilogue) {
   Encoder key;
-  for (const TailOp& op : tail) key.Put(op.op, op.operand.count, op.operand.repeat);
+  for (const EpilogueOp& op : epilogue) key.Put(op.op, op.operand.count, op.operand.repeat);
   return key.Take();
 }
 
@@ -101,15 +101,16 @@ struct Primitive {
   std::vector<dnnl_exec_arg_t> arguments;
 };
 
-struct Convolution {
+// A convolution, and the primitive that first copies its filter if oneDNN wants another layout.
+struct ConvolutionPrimitives {
   Primitive convolve;
   std::optional<Primitive> reorder_filter;
 };
 
-class OneDnnLibrary final : public OneDnn {
+class Library final : public OneDnnLibrary {
  public:
-  explicit OneDnnLibrary(const Api& api) : api_(api) {}
-  ~OneDnnLibrary() override {
+  explicit Library(const Api& api) : api_(api) {}
+  ~Library() override {
     while (!owned_.empty()) owned_.pop_back();
   }
 
@@ -132,35 +133,38 @@ class OneDnnLibrary final : public OneDnn {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Action> BindMatmul(const Gemm& gemm, const std::vector<TailOp>& tail,
-                                    const CallAddresses& at) override {
+  absl::StatusOr<Action> BindMatmul(const Gemm& gemm, const std::vector<EpilogueOp>& epilogue,
+                                    const CallSite& site) override {
     if (!gemm.batch.empty()) return Unsupported("oneDNN's primitive is not used for a batch");
     Encoder key;
     for (const GemmOperand& operand : {gemm.lhs, gemm.rhs, gemm.out})
       key.Put(operand.type, operand.transposed, operand.leading);
-    key.Put(gemm.m, gemm.n, gemm.k, KeyOf(tail));
+    key.Put(gemm.m, gemm.n, gemm.k, KeyOf(epilogue));
     if (!matmuls_.contains(key.bytes())) {
-      HF_ASSIGN_OR_RETURN(matmuls_[key.bytes()], MakeMatmul(gemm, tail));
+      HF_ASSIGN_OR_RETURN(matmuls_[key.bytes()], MakeMatmul(gemm, epilogue));
     }
     return [this, &matmul = matmuls_[key.bytes()],
-            addresses = WithTail({gemm.lhs.data, gemm.rhs.data, gemm.out.data}, tail, at)] {
+            addresses = WithEpilogue({gemm.lhs.data, gemm.rhs.data, gemm.out.data}, epilogue, site)] {
       return Execute(matmul, addresses);
     };
   }
 
-  absl::StatusOr<Action> BindConvolution(const ConvolutionStep& step, const CallAddresses& at) override {
-    const std::string key = Encode(step.input_dims, step.filter_dims, step.output_dims, step.strides, step.dilations,
-                                   step.pad_low, step.pad_high, step.groups, KeyOf(step.tail));
+  absl::StatusOr<Action> BindConvolution(const OneDnnConvolution& convolution, const CallSite& site) override {
+    const std::string key = Encode(convolution.input_dims, convolution.filter_dims, convolution.output_dims,
+                                   convolution.strides, convolution.dilations, convolution.pad_low,
+                                   convolution.pad_high, convolution.groups, KeyOf(convolution.epilogue));
     if (!convolutions_.contains(key)) {
-      HF_ASSIGN_OR_RETURN(convolutions_[key], MakeConvolution(step));
+      HF_ASSIGN_OR_RETURN(convolutions_[key], MakeConvolution(convolution));
     }
-    return [this, &convolution = convolutions_[key], filter = at.rhs,
-            addresses = WithTail({at.lhs, at.rhs, at.out}, step.tail, at)]() mutable {
-      if (convolution.reorder_filter) {
+    return [this, &primitives = convolutions_[key], filter = site.At(convolution.filter),
+            addresses =
+                WithEpilogue({site.At(convolution.input), site.At(convolution.filter), site.At(convolution.output)},
+                             convolution.epilogue, site)]() mutable {
+      if (primitives.reorder_filter) {
         addresses[1] = reordered_filter_.data();
-        HF_RETURN_IF_ERROR(Execute(*convolution.reorder_filter, std::array{filter, addresses[1]}));
+        HF_RETURN_IF_ERROR(Execute(*primitives.reorder_filter, std::array{filter, addresses[1]}));
       }
-      return Execute(convolution.convolve, addresses);
+      return Execute(primitives.convolve, addresses);
     };
   }
 
@@ -169,12 +173,11 @@ class OneDnnLibrary final : public OneDnn {
     return reinterpret_cast<std::byte*>(&(constants_[std::bit_cast<uint32_t>(constant)] = constant));
   }
 
-  std::vector<std::byte*> WithTail(std::vector<std::byte*> addresses, const std::vector<TailOp>& tail,
-                                   const CallAddresses& at) {
-    for (size_t i = 0; i < tail.size(); ++i) {
-      if (!IsBinary(tail[i].op)) continue;
-      const auto& [place, count, repeat, constant] = tail[i].operand;
-      addresses.push_back(count > 0 ? at.tail[i] : AddressOf(static_cast<float>(constant)));
+  std::vector<std::byte*> WithEpilogue(std::vector<std::byte*> addresses, const std::vector<EpilogueOp>& epilogue,
+                                       const CallSite& site) {
+    for (const auto& [op, operand] : epilogue) {
+      if (!IsBinary(op)) continue;
+      addresses.push_back(operand.place ? site.At(*operand.place) : AddressOf(static_cast<float>(operand.constant)));
     }
     return addresses;
   }
@@ -201,8 +204,8 @@ class OneDnnLibrary final : public OneDnn {
                     operand.type);
   }
 
-  // A matrix is an image of no spatial dimensions.
-  absl::StatusOr<dnnl_memory_desc_t> DescribeTailOperand(const Spread& operand, const Shape& out) const {
+  // A matrix is described as an image with no spatial dimensions.
+  absl::StatusOr<dnnl_memory_desc_t> DescribeEpilogueOperand(const BroadcastOperand& operand, const Shape& out) const {
     Dims dims(out.rank(), 1);
     if (operand.count == out.Count()) {
       dims = out.dims;
@@ -214,18 +217,18 @@ class OneDnnLibrary final : public OneDnn {
     return DescribeImages(dims);
   }
 
-  // Adds to `arguments` those of the tail.
-  absl::StatusOr<dnnl_primitive_attr_t> AttributesWith(const std::vector<TailOp>& tail, const Shape& out,
+  // Returns the attributes of a primitive with this epilogue, and appends the epilogue's operands to `arguments`.
+  absl::StatusOr<dnnl_primitive_attr_t> AttributesWith(const std::vector<EpilogueOp>& epilogue, const Shape& out,
                                                        std::vector<int>& arguments) {
-    if (tail.empty()) return attributes_;
-    if (out.type != Type::kF32) return Unsupported("oneDNN is given further ops only on f32");
+    if (epilogue.empty()) return attributes_;
+    if (out.type != Type::kF32) return Unsupported("oneDNN is given an epilogue only on f32");
     dnnl_post_ops_t ops = nullptr;
     HF_DNNL(dnnl_post_ops_create, &ops);
     owned_.emplace_back(ops, api_.dnnl_post_ops_destroy);
-    for (int i = 0; i < std::ssize(tail); ++i) {
-      HF_ASSIGN_OR_RETURN(const dnnl_alg_kind_t algorithm, AlgorithmOf(tail[i].op));
-      if (IsBinary(tail[i].op)) {
-        HF_ASSIGN_OR_RETURN(const auto operand, DescribeTailOperand(tail[i].operand, out));
+    for (int i = 0; i < std::ssize(epilogue); ++i) {
+      HF_ASSIGN_OR_RETURN(const dnnl_alg_kind_t algorithm, AlgorithmOf(epilogue[i].op));
+      if (IsBinary(epilogue[i].op)) {
+        HF_ASSIGN_OR_RETURN(const auto operand, DescribeEpilogueOperand(epilogue[i].operand, out));
         HF_DNNL(dnnl_post_ops_append_binary, ops, algorithm, &operand);
         arguments.push_back(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i) | DNNL_ARG_SRC_1);
       } else {
@@ -239,9 +242,9 @@ class OneDnnLibrary final : public OneDnn {
     return attributes;
   }
 
-  absl::StatusOr<dnnl_primitive_desc_t> MakeDescriptor(const void* operation, const std::vector<TailOp>& tail,
+  absl::StatusOr<dnnl_primitive_desc_t> MakeDescriptor(const void* operation, const std::vector<EpilogueOp>& epilogue,
                                                        const Shape& out, std::vector<int>& arguments) {
-    HF_ASSIGN_OR_RETURN(const dnnl_primitive_attr_t attributes, AttributesWith(tail, out, arguments));
+    HF_ASSIGN_OR_RETURN(const dnnl_primitive_attr_t attributes, AttributesWith(epilogue, out, arguments));
     dnnl_primitive_desc_t descriptor = nullptr;
     HF_DNNL(dnnl_primitive_desc_create, &descriptor, operation, attributes, engine_, nullptr);
     return descriptor;
@@ -254,15 +257,15 @@ class OneDnnLibrary final : public OneDnn {
     return Describe(Pick(dims, order), Pick(Strides(dims), order));
   }
 
-  // From [spatial..., input, group, output] to [group, output, input, spatial...], with the group only if there are
-  // several.
-  absl::StatusOr<dnnl_memory_desc_t> DescribeFilter(const ConvolutionStep& step) const {
-    const int64_t spatial = std::ssize(step.strides);
-    Dims dims = step.filter_dims;
-    dims.back() = step.groups;
-    dims.push_back(step.filter_dims.back() / step.groups);
+  // Describes [spatial..., input, group, output] in oneDNN's order, which is [group, output, input, spatial...].
+  // A single group has no dimension.
+  absl::StatusOr<dnnl_memory_desc_t> DescribeFilter(const OneDnnConvolution& convolution) const {
+    const int64_t spatial = std::ssize(convolution.strides);
+    Dims dims = convolution.filter_dims;
+    dims.back() = convolution.groups;
+    dims.push_back(convolution.filter_dims.back() / convolution.groups);
     Dims order = Join({spatial + 1, spatial + 2, spatial}, Sequence(spatial));
-    if (step.groups == 1) order.erase(order.begin());
+    if (convolution.groups == 1) order.erase(order.begin());
     return Describe(Pick(dims, order), Pick(Strides(dims), order));
   }
 
@@ -274,7 +277,7 @@ class OneDnnLibrary final : public OneDnn {
     return absl::OkStatus();
   }
 
-  // Takes the descriptor over.
+  // Takes ownership of the descriptor.
   absl::StatusOr<Primitive> MakePrimitive(dnnl_primitive_desc_t descriptor, std::vector<int> arguments) {
     owned_.emplace_back(descriptor, api_.dnnl_primitive_desc_destroy);
     Primitive primitive;
@@ -293,7 +296,7 @@ class OneDnnLibrary final : public OneDnn {
     return primitive;
   }
 
-  absl::StatusOr<Primitive> MakeMatmul(const Gemm& gemm, const std::vector<TailOp>& tail) {
+  absl::StatusOr<Primitive> MakeMatmul(const Gemm& gemm, const std::vector<EpilogueOp>& epilogue) {
     HF_ASSIGN_OR_RETURN(const auto lhs, DescribeMatrix(gemm.lhs, gemm.m, gemm.k));
     HF_ASSIGN_OR_RETURN(const auto rhs, DescribeMatrix(gemm.rhs, gemm.k, gemm.n));
     HF_ASSIGN_OR_RETURN(const auto out, DescribeMatrix(gemm.out, gemm.m, gemm.n));
@@ -301,56 +304,56 @@ class OneDnnLibrary final : public OneDnn {
     HF_DNNL(dnnl_matmul_desc_init, &operation, &lhs, &rhs, nullptr, &out);
     std::vector<int> arguments{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
     HF_ASSIGN_OR_RETURN(const auto descriptor,
-                        MakeDescriptor(&operation, tail, {gemm.out.type, {gemm.m, gemm.n}}, arguments));
+                        MakeDescriptor(&operation, epilogue, {gemm.out.type, {gemm.m, gemm.n}}, arguments));
     return MakePrimitive(descriptor, arguments);
   }
 
-  absl::StatusOr<Convolution> MakeConvolution(const ConvolutionStep& step) {
-    HF_ASSIGN_OR_RETURN(const auto input, DescribeImages(step.input_dims));
-    HF_ASSIGN_OR_RETURN(const auto output, DescribeImages(step.output_dims));
-    HF_ASSIGN_OR_RETURN(const auto filter, DescribeFilter(step));
+  absl::StatusOr<ConvolutionPrimitives> MakeConvolution(const OneDnnConvolution& convolution) {
+    HF_ASSIGN_OR_RETURN(const auto input, DescribeImages(convolution.input_dims));
+    HF_ASSIGN_OR_RETURN(const auto output, DescribeImages(convolution.output_dims));
+    HF_ASSIGN_OR_RETURN(const auto filter, DescribeFilter(convolution));
     dnnl_memory_desc_t any_filter;
     HF_DNNL(dnnl_memory_desc_init_by_tag, &any_filter, filter.ndims, filter.dims, dnnl_f32, dnnl_format_tag_any);
-    Dims gaps = step.dilations;
+    Dims gaps = convolution.dilations;
     for (int64_t& gap : gaps) --gap;
     dnnl_convolution_desc_t operation;
     HF_DNNL(dnnl_dilated_convolution_forward_desc_init, &operation, dnnl_forward_inference, dnnl_convolution_direct,
-            &input, &any_filter, nullptr, &output, Padded(step.strides).data(), Padded(gaps).data(),
-            Padded(step.pad_low).data(), Padded(step.pad_high).data());
+            &input, &any_filter, nullptr, &output, Padded(convolution.strides).data(), Padded(gaps).data(),
+            Padded(convolution.pad_low).data(), Padded(convolution.pad_high).data());
     std::vector<int> arguments{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
-    HF_ASSIGN_OR_RETURN(const auto descriptor,
-                        MakeDescriptor(&operation, step.tail, {Type::kF32, step.output_dims}, arguments));
-    Convolution convolution;
-    HF_ASSIGN_OR_RETURN(convolution.convolve, MakePrimitive(descriptor, arguments));
+    HF_ASSIGN_OR_RETURN(const auto descriptor, MakeDescriptor(&operation, convolution.epilogue,
+                                                              {Type::kF32, convolution.output_dims}, arguments));
+    ConvolutionPrimitives primitives;
+    HF_ASSIGN_OR_RETURN(primitives.convolve, MakePrimitive(descriptor, arguments));
 
     const dnnl_memory_desc_t* wanted = api_.dnnl_primitive_desc_query_md(descriptor, dnnl_query_weights_md, 0);
-    if (api_.dnnl_memory_desc_equal(wanted, &filter) != 0) return convolution;
+    if (api_.dnnl_memory_desc_equal(wanted, &filter) != 0) return primitives;
     HF_RETURN_IF_ERROR(Reserve(reordered_filter_, *wanted));
     dnnl_primitive_desc_t reorder = nullptr;
     HF_DNNL(dnnl_reorder_primitive_desc_create, &reorder, &filter, engine_, wanted, engine_, attributes_);
-    HF_ASSIGN_OR_RETURN(convolution.reorder_filter, MakePrimitive(reorder, {DNNL_ARG_FROM, DNNL_ARG_TO}));
-    return convolution;
+    HF_ASSIGN_OR_RETURN(primitives.reorder_filter, MakePrimitive(reorder, {DNNL_ARG_FROM, DNNL_ARG_TO}));
+    return primitives;
   }
 
   const Api& api_;
-  std::vector<std::shared_ptr<void>> owned_;  // Destroyed last to first.
+  std::vector<std::shared_ptr<void>> owned_;  // These are destroyed from last to first.
   dnnl_engine_t engine_ = nullptr;
   dnnl_stream_t stream_ = nullptr;
   dnnl_primitive_attr_t attributes_ = nullptr;
   std::map<std::string, Primitive> matmuls_;
-  std::map<std::string, Convolution> convolutions_;
-  std::map<uint32_t, float> constants_;  // Of tails, by their bits.
-  // Each is as large as any step needs, and holds nothing between steps.
+  std::map<std::string, ConvolutionPrimitives> convolutions_;
+  std::map<uint32_t, float> constants_;  // The constant operands of epilogues, keyed by their bits.
+  // Each is as large as any call needs, and holds nothing between calls.
   Pages scratchpad_;
   Pages reordered_filter_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<OneDnn>> OneDnn::Open() {
+absl::StatusOr<std::unique_ptr<OneDnnLibrary>> OneDnnLibrary::Open(Stream& /*stream*/) {
   static const absl::StatusOr<Api> api = OpenApi();
   HF_RETURN_IF_ERROR(api.status());
-  auto library = std::make_unique<OneDnnLibrary>(*api);
+  auto library = std::make_unique<Library>(*api);
   HF_RETURN_IF_ERROR(library->Start());
   return library;
 }

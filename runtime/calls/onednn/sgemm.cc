@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "runtime/calls/onednn/onednn.h"
 #include "runtime/cpu/pool.h"
 
 namespace hlofarm {
@@ -10,16 +11,17 @@ namespace {
 
 // A thread does this many multiply-adds in about the time that it takes to wake one.
 constexpr double kWorkWorthAThread = 1 << 18;
-// With fewer rows than this, a product takes as long as reading its right-hand side does.
+// With fewer rows than this, a matmul takes as long as reading its right-hand side does.
 constexpr int64_t kMemoryBoundRows = 16;
 constexpr int64_t kCacheLineFloats = 16;
-// The library takes long sums in blocks, with two exceptions. With a side as short as this, it may keep one running
-// sum.
-constexpr int64_t kWidestThinProduct = 4;
-// For a small result, it may keep one in each lane of a vector.
-constexpr size_t kFewestLanes = 8;
-// The same for a vector times a matrix whose terms are contiguous.
-constexpr size_t kFewestVectorProductLanes = 4;
+// With this many matrices for each thread, the shares are even enough without cutting any matrix.
+constexpr int64_t kMatricesPerThreadLeftWhole = 8;
+// The library adds long sums in blocks, except in three cases. If a side is this short, it may keep one running sum.
+constexpr int64_t kMaxThinSide = 4;
+// For a small result, it may keep one running sum in each lane of a vector.
+constexpr size_t kMinLanes = 8;
+// It may do the same for a vector times a matrix whose terms are contiguous.
+constexpr size_t kMinVectorMatmulLanes = 4;
 
 // The part of an output matrix that one sgemm call computes.
 struct Tile {
@@ -30,7 +32,7 @@ struct Tile {
 // Cuts each matrix so that the threads get equal shares, and read as little of the operands as they can.
 Tile ChooseTile(const Gemm& gemm, int64_t threads) {
   const int64_t matrices = Product(gemm.batch);
-  const int64_t parts = matrices >= 8 * threads ? 1 : threads / std::gcd(matrices, threads);
+  const int64_t parts = matrices >= kMatricesPerThreadLeftWhole * threads ? 1 : threads / std::gcd(matrices, threads);
   Tile best{gemm.m, gemm.n};
   for (int64_t down = 1; down <= parts; ++down) {
     if (parts % down != 0) continue;
@@ -40,9 +42,11 @@ Tile ChooseTile(const Gemm& gemm, int64_t threads) {
   return best;
 }
 
+// An action that computes the tiles of a matmul in parallel.
 class TiledSgemm {
  public:
-  TiledSgemm(Gemm gemm, const OneDnn& onednn) : gemm_(std::move(gemm)), parts_(SplitSum(gemm_)), onednn_(onednn) {
+  TiledSgemm(Gemm gemm, const OneDnnLibrary& onednn)
+      : gemm_(std::move(gemm)), parts_(SplitSum(gemm_)), onednn_(onednn) {
     const int64_t matrices = Product(gemm_.batch);
     const double work = static_cast<double>(std::max(gemm_.m, kMemoryBoundRows)) * gemm_.n * gemm_.k * matrices;
     const auto threads = static_cast<int64_t>(std::clamp<double>(work / kWorkWorthAThread, 1, PoolThreads()));
@@ -58,11 +62,11 @@ class TiledSgemm {
   }
 
  private:
-  // How many running sums the library is sure to share the terms of one element among.
+  // Returns the least number of running sums among which the library divides the terms of one element.
   size_t RunningSums(int64_t rows, int64_t columns) const {
-    if (std::min(rows, columns) > kWidestThinProduct) return kFewestLanes;
+    if (std::min(rows, columns) > kMaxThinSide) return kMinLanes;
     const bool is_along_sums = !gemm_.lhs.transposed && gemm_.rhs.transposed;
-    return rows == 1 && is_along_sums ? kFewestVectorProductLanes : 1;
+    return rows == 1 && is_along_sums ? kMinVectorMatmulLanes : 1;
   }
 
   absl::Status Compute(int64_t tile) const {
@@ -94,7 +98,7 @@ class TiledSgemm {
 
   Gemm gemm_;
   std::vector<Gemm> parts_;
-  const OneDnn& onednn_;
+  const OneDnnLibrary& onednn_;
   Tile tile_;
   int64_t tiles_across_;
   int64_t tiles_per_matrix_;
@@ -104,6 +108,9 @@ class TiledSgemm {
 
 }  // namespace
 
-Action BindSgemm(Gemm gemm, const OneDnn& onednn) { return TiledSgemm(std::move(gemm), onednn); }
+absl::StatusOr<Action> BindSgemm(Gemm gemm, CallContext& context) {
+  HF_ASSIGN_OR_RETURN(const OneDnnLibrary* library, context.Get<OneDnnLibrary>());
+  return TiledSgemm(std::move(gemm), *library);
+}
 
 }  // namespace hlofarm

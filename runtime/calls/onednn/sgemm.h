@@ -1,10 +1,10 @@
 #pragma once
 
-#include "runtime/calls/onednn/onednn.h"
+#include "runtime/calls/gemm.h"
 
 namespace hlofarm {
 
-// Spreads an f32 product over the pool, as calls of oneDNN's sgemm.
-Action BindSgemm(Gemm gemm, const OneDnn& onednn);
+// Spreads an f32 matmul over the thread pool, as calls of oneDNN's sgemm.
+absl::StatusOr<Action> BindSgemm(Gemm gemm, CallContext& context);
 
 }  // namespace hlofarm

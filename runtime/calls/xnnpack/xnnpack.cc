@@ -1,13 +1,16 @@
-#include "runtime/calls/xnnpack/xnnpack.h"
-
+// Binds XNNPACK's calls. This is the only file that depends on the library's version.
+// The library's own thread pool is never started: each of our threads runs an operator on its part of the arrays.
+// XNNPACK flushes denormals, so each run first scans its operands, and computes in another way if they may underflow.
 #include <xnnpack.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "runtime/calls/onednn/sgemm.h"
+#include "runtime/calls/underflow.h"
+#include "runtime/calls/xnnpack/xnnpack_calls.h"
 #include "runtime/cpu/pool.h"
-#include "runtime/cpu/underflow.h"
 #include "runtime/shared_library.h"
 
 #define HF_XNNPACK_OPERATOR(X, name) X(xnn_create_##name##_f32) X(xnn_setup_##name##_f32)
@@ -32,7 +35,9 @@
 namespace hlofarm {
 namespace {
 
+// A unit of work is one element of an element-wise op.
 constexpr int64_t kWorkWorthAThread = 1 << 16;
+constexpr int64_t kMultiplyAddsPerUnitOfWork = 4;
 // The library adds seven terms at a time to one running total, whose rounding error grows with their number.
 constexpr int64_t kMaxTermsInOneCall = 1024;
 
@@ -74,13 +79,13 @@ absl::Status Run(const Operator& op) {
   return Check("run an operator", Library()->xnn_run_operator(op.get(), nullptr));
 }
 
-// Arithmetic operators clamp their results in a way that turns NaN into -inf, so each -inf is worked out again.
-template <typename Again>
-void RestoreNans(float* results, int64_t count, const Again& again) {
+// Arithmetic operators clamp their results in a way that turns NaN into -inf, so each -inf is computed again.
+template <typename Recompute>
+void RestoreNans(float* results, int64_t count, const Recompute& recompute) {
   int suspects = 0;
   for (int64_t i = 0; i < count; ++i) suspects |= static_cast<int>(results[i] == -INFINITY);
   for (int64_t i = 0; suspects != 0 && i < count; ++i) {
-    if (results[i] == -INFINITY) results[i] = again(i);
+    if (results[i] == -INFINITY) results[i] = recompute(i);
   }
 }
 
@@ -90,6 +95,7 @@ struct Share {
   size_t size;
 };
 
+// Divides a dimension among as many threads as the work is worth.
 std::vector<Share> ShareOut(int64_t size, int64_t work) {
   const int64_t each = CeilDiv(size, std::clamp<int64_t>(work / kWorkWorthAThread, 1, PoolThreads()));
   std::vector<Share> shares;
@@ -98,7 +104,7 @@ std::vector<Share> ShareOut(int64_t size, int64_t work) {
   return shares;
 }
 
-Action AtOnce(std::vector<Action> parts) {
+Action InParallel(std::vector<Action> parts) {
   return [parts = std::move(parts)] {
     return TryEachInParallel(std::ssize(parts), 1, [&](int64_t part) { return parts[part](); });
   };
@@ -123,7 +129,7 @@ absl::StatusOr<Action> BindUnary(LibraryOp op, const float* input, float* out, s
       return absl::OkStatus();
     };
   };
-  // Flushing changes no result of those that have no plain form.
+  // The ops that have no plain function are those whose results flushing cannot change.
   switch (op) {
     case LibraryOp::kAbs: return bind(api.xnn_create_abs_nc_f32, api.xnn_setup_abs_nc_f32, nullptr);
     case LibraryOp::kCeil:
@@ -202,7 +208,7 @@ absl::StatusOr<Action> BindBinary(LibraryOp op, const Box& lhs, const Box& rhs, 
   return bind(api.xnn_create_subtract_nd_f32, api.xnn_setup_subtract_nd_f32, std::minus());
 }
 
-// The operator packs its weights as it is made, and ours are new in each run, so it lives for one call.
+// An operator packs its weights when it is made. Ours may change between runs, so each run makes a new operator.
 absl::Status Multiply(const Gemm& gemm, int64_t matrix, const Share& rows, const Share& columns) {
   const float* lhs = Floats(gemm.lhs.Matrix(gemm.batch, matrix)) + rows.first * gemm.lhs.leading;
   const float* rhs = Floats(gemm.rhs.Matrix(gemm.batch, matrix)) + columns.first * gemm.k;
@@ -230,106 +236,118 @@ absl::Status Multiply(const Gemm& gemm, int64_t matrix, const Share& rows, const
 }
 
 // Sums one [length, inner] matrix down its columns, as the means of blocks of rows that are added up in f64.
-absl::Status SumInBlocks(const Operator& mean, const SumStep& step, const float* input, float* out) {
-  std::vector<double> totals(step.inner);
-  for (int64_t first = 0; first < step.length; first += kMaxTermsInOneCall) {
-    const int64_t terms = std::min(kMaxTermsInOneCall, step.length - first);
-    HF_RETURN_IF_ERROR(
-        Check("set an operator up", Library()->xnn_setup_global_average_pooling_nwc_f32(
-                                        mean.get(), 1, terms, input + first * step.inner, out, nullptr)));
+absl::Status SumInBlocks(const Operator& mean, const XnnpackSum& sum, const float* input, float* out) {
+  std::vector<double> totals(sum.inner);
+  for (int64_t first = 0; first < sum.length; first += kMaxTermsInOneCall) {
+    const int64_t terms = std::min(kMaxTermsInOneCall, sum.length - first);
+    HF_RETURN_IF_ERROR(Check("set an operator up", Library()->xnn_setup_global_average_pooling_nwc_f32(
+                                                       mean.get(), 1, terms, input + first * sum.inner, out, nullptr)));
     HF_RETURN_IF_ERROR(Run(mean));
-    for (int64_t i = 0; i < step.inner; ++i) totals[i] += static_cast<double>(out[i]) * static_cast<double>(terms);
+    for (int64_t i = 0; i < sum.inner; ++i) totals[i] += static_cast<double>(out[i]) * static_cast<double>(terms);
   }
   std::ranges::copy(totals, out);
   return absl::OkStatus();
 }
 
+// Computes one thread's `count` totals. `mean` has been set up for them.
+absl::Status SumShare(const Operator& mean, const XnnpackSum& sum, const float* input, float* out, size_t count) {
+  const auto sum_plainly = [&](int64_t i) {
+    const float* first = input + i / sum.inner * sum.length * sum.inner + i % sum.inner;
+    double total = 0;
+    for (int64_t k = 0; k < sum.length; ++k) total += first[k * sum.inner];
+    return static_cast<float>(total);
+  };
+  if (MayUnderflow(input, count * sum.length)) {
+    for (size_t i = 0; i < count; ++i) out[i] = sum_plainly(i);
+    return absl::OkStatus();
+  }
+  if (sum.length <= kMaxTermsInOneCall) {
+    HF_RETURN_IF_ERROR(Run(mean));
+    for (size_t i = 0; i < count; ++i) out[i] *= static_cast<float>(sum.length);
+  } else {
+    for (size_t i = 0; i < count; i += sum.inner) {
+      HF_RETURN_IF_ERROR(SumInBlocks(mean, sum, input + i * sum.length, out + i));
+    }
+  }
+  RestoreNans(out, count, sum_plainly);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::StatusOr<Action> BindXnnpackMatmul(const Gemm& gemm) {
+absl::StatusOr<Action> XnnpackMatmul::Bind(const ExternalCall& /*call*/, const CallSite& site) const {
+  if (matmul.HasEmptyOutput()) return InOrder({});
+  HF_ASSIGN_OR_RETURN(const Gemm gemm, MakeGemm(matmul, &site));
   HF_RETURN_IF_ERROR(Library().status());
   if (gemm.lhs.transposed || gemm.rhs.leading != (gemm.rhs.transposed ? gemm.k : gemm.n)) {
     return Unsupported("XNNPACK cannot read the operands of the ", gemm.ToString());
   }
   const int64_t matrices = Product(gemm.batch);
-  const int64_t work = matrices < PoolThreads() ? gemm.m * gemm.n * gemm.k / 4 : 0;
+  const int64_t work = matrices < PoolThreads() ? gemm.m * gemm.n * gemm.k / kMultiplyAddsPerUnitOfWork : 0;
   // A share of the columns has dense weights only where they are transposed.
   const std::vector<Share> rows = ShareOut(gemm.m, gemm.rhs.transposed ? 0 : work);
   const std::vector<Share> columns = ShareOut(gemm.n, gemm.rhs.transposed ? work : 0);
   const int64_t parts = std::ssize(rows) * std::ssize(columns);
-  return [=] {
+  return [=, &context = site.context] {
+    if (MayUnderflow(gemm)) {
+      HF_ASSIGN_OR_RETURN(const Action sgemm, BindSgemm(gemm, context));
+      return sgemm();
+    }
     return TryEachInParallel(matrices * parts, 1, [&](int64_t item) {
       return Multiply(gemm, item / parts, rows[item % rows.size()], columns[item % columns.size()]);
     });
   };
 }
 
-absl::StatusOr<Action> BindXnnpackMap(const MapStep& step, const CallAddresses& at) {
+absl::StatusOr<Action> XnnpackMap::Bind(const ExternalCall& /*call*/, const CallSite& site) const {
+  if (count == 0) return InOrder({});
   HF_RETURN_IF_ERROR(Library().status());
   std::vector<Action> parts;
-  if (!IsBinary(step.op)) {
-    for (const auto& [first, size] : ShareOut(step.count, step.count)) {
+  if (!IsBinary(op)) {
+    for (const auto& [first, size] : ShareOut(count, count)) {
       HF_ASSIGN_OR_RETURN(parts.emplace_back(),
-                          BindUnary(step.op, Floats(at.lhs) + first, Floats(at.out) + first, size));
+                          BindUnary(op, Floats(site.At(lhs.place)) + first, Floats(site.At(out)) + first, size));
     }
-    return AtOnce(std::move(parts));
+    return InParallel(std::move(parts));
   }
-  const Spread& smaller = step.lhs.count < step.rhs.count ? step.lhs : step.rhs;
+  const BroadcastOperand& smaller = lhs.count < rhs.count ? lhs : rhs;
   const size_t kept = std::max<int64_t>(smaller.count, 1);
-  const size_t repeat = smaller.count > 1 ? smaller.repeat : step.count;
-  const Box out{Floats(at.out), {step.count / kept / repeat, kept, repeat}};
+  const size_t repeat = smaller.count > 1 ? smaller.repeat : count;
+  const Box result{Floats(site.At(out)), {count / kept / repeat, kept, repeat}};
   const auto constant = std::make_shared<std::array<float, 1 + XNN_EXTRA_BYTES / sizeof(float)>>();
   constant->fill(static_cast<float>(smaller.constant));
-  const auto box = [&](const Spread& operand, std::byte* address) {
-    return Box{operand.count > 0 ? Floats(address) : constant->data(),
-               operand.count == step.count ? out.dims : std::array<size_t, 3>{1, kept, 1}};
+  const auto box = [&](const BroadcastOperand& operand) {
+    return Box{operand.place ? Floats(site.At(*operand.place)) : constant->data(),
+               operand.count == count ? result.dims : std::array<size_t, 3>{1, kept, 1}};
   };
-  const size_t dim = out.dims[0] > 1 ? 0 : out.dims[1] > 1 ? 1 : 2;
-  for (const Share& share : ShareOut(out.dims[dim], step.count)) {
-    HF_ASSIGN_OR_RETURN(parts.emplace_back(), BindBinary(step.op, box(step.lhs, at.lhs).Part(dim, share),
-                                                         box(step.rhs, at.rhs).Part(dim, share), out.Part(dim, share)));
+  const size_t dim = result.dims[0] > 1 ? 0 : result.dims[1] > 1 ? 1 : 2;
+  for (const Share& share : ShareOut(result.dims[dim], count)) {
+    HF_ASSIGN_OR_RETURN(parts.emplace_back(),
+                        BindBinary(op, box(lhs).Part(dim, share), box(rhs).Part(dim, share), result.Part(dim, share)));
   }
-  return [constant, run = AtOnce(std::move(parts))] { return run(); };
+  return [constant, run = InParallel(std::move(parts))] { return run(); };
 }
 
-// The library has only the mean.
-absl::StatusOr<Action> BindXnnpackSum(const SumStep& step, const CallAddresses& at) {
+// The library has only a mean, so its results are scaled back up.
+absl::StatusOr<Action> XnnpackSum::Bind(const ExternalCall& /*call*/, const CallSite& site) const {
+  if (outer == 0 || inner == 0) return InOrder({});
   HF_RETURN_IF_ERROR(Library().status());
   std::vector<Action> parts;
-  for (const Share& share : ShareOut(step.outer, step.outer * step.length * step.inner)) {
-    const float* input = Floats(at.lhs) + share.first * step.length * step.inner;
-    float* out = Floats(at.out) + share.first * step.inner;
+  for (const Share& share : ShareOut(outer, outer * length * inner)) {
+    const float* terms = Floats(site.At(input)) + share.first * length * inner;
+    float* totals = Floats(site.At(out)) + share.first * inner;
     const auto create = [&](xnn_operator_t* to) {
-      return Library()->xnn_create_global_average_pooling_nwc_f32(step.inner, step.inner, step.inner, -INFINITY,
-                                                                  INFINITY, 0, to);
+      return Library()->xnn_create_global_average_pooling_nwc_f32(inner, inner, inner, -INFINITY, INFINITY, 0, to);
     };
     const auto setup = [&](xnn_operator_t it) {
-      return Library()->xnn_setup_global_average_pooling_nwc_f32(it, share.size, step.length, input, out, nullptr);
+      return Library()->xnn_setup_global_average_pooling_nwc_f32(it, share.size, length, terms, totals, nullptr);
     };
-    HF_ASSIGN_OR_RETURN(const Operator made, MakeOperator(create, setup));
-    parts.emplace_back([=, count = share.size * step.inner] {
-      const auto sum_plainly = [&](int64_t i) {
-        const float* first = input + i / step.inner * step.length * step.inner + i % step.inner;
-        double sum = 0;
-        for (int64_t k = 0; k < step.length; ++k) sum += first[k * step.inner];
-        return static_cast<float>(sum);
-      };
-      if (MayUnderflow(input, count * step.length)) {
-        for (size_t i = 0; i < count; ++i) out[i] = sum_plainly(i);
-        return absl::OkStatus();
-      }
-      if (step.length <= kMaxTermsInOneCall) {
-        HF_RETURN_IF_ERROR(Run(made));
-        for (size_t i = 0; i < count; ++i) out[i] *= static_cast<float>(step.length);
-      } else {
-        for (size_t i = 0; i < count; i += step.inner)
-          HF_RETURN_IF_ERROR(SumInBlocks(made, step, input + i * step.length, out + i));
-      }
-      RestoreNans(out, count, sum_plainly);
-      return absl::OkStatus();
+    HF_ASSIGN_OR_RETURN(const Operator mean, MakeOperator(create, setup));
+    parts.emplace_back([mean, sum = *this, terms, totals, count = share.size * inner] {
+      return SumShare(mean, sum, terms, totals, count);
     });
   }
-  return AtOnce(std::move(parts));
+  return InParallel(std::move(parts));
 }
 
 }  // namespace hlofarm

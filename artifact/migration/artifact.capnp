@@ -1,5 +1,4 @@
-# The description inside a .hfx file. It mirrors artifact.h, which explains the fields.
-# Append only. A field that changes what a run does needs a new format version, since old readers skip it.
+# The description inside a .hfx file of format version 1 or 2. It is only read, and it never changes.
 @0x8343d4e7c6e6162b;
 
 using Cxx = import "/capnp/c++.capnp";
@@ -55,16 +54,16 @@ struct Matrices {
   batchStrides @4 :List(Int64);
 }
 
-struct Spread {
+struct BroadcastOperand {
   place @0 :Place;
   count @1 :Int64;
   repeat @2 :Int64;
   constant @3 :Float64;
 }
 
-struct TailOp {
+struct EpilogueOp {
   op @0 :UInt8;  # A value of hlofarm::LibraryOp.
-  operand @1 :Spread;
+  operand @1 :BroadcastOperand;
 }
 
 struct MatmulStep {
@@ -78,10 +77,9 @@ struct MatmulStep {
   compute @7 :UInt8;  # A value of hlofarm::MatmulCompute.
   workspace @8 :Place;
   workspaceBytes @9 :Int64;
-  call @10 :UInt8;  # A value of hlofarm::MatmulCall.
+  call @10 :UInt8;  # 0 is BLAS, 1 a primitive of oneDNN, and 2 a fully connected operator.
   rank @11 :Int32;
-  tail @12 :List(TailOp);
-  algorithm @13 :List(Int64);  # From format version 3.
+  epilogue @12 :List(EpilogueOp);
 }
 
 struct ConvolutionStep {
@@ -96,7 +94,7 @@ struct ConvolutionStep {
   padLow @8 :List(Int64);
   padHigh @9 :List(Int64);
   groups @10 :Int64;
-  tail @11 :List(TailOp);
+  epilogue @11 :List(EpilogueOp);
 }
 
 struct CopyBytesStep {
@@ -108,8 +106,8 @@ struct CopyBytesStep {
 struct MapStep {
   op @0 :UInt8;
   count @1 :Int64;
-  lhs @2 :Spread;
-  rhs @3 :Spread;
+  lhs @2 :BroadcastOperand;
+  rhs @3 :BroadcastOperand;
   out @4 :Place;
 }
 
@@ -137,14 +135,13 @@ struct GraphStep {
   dilations @5 :List(Int64);
   padding @6 :List(Int64);
   mayUseTf32 @7 :Bool;
-  tail @8 :List(TailOp);
+  epilogue @8 :List(EpilogueOp);
   workspace @9 :Place;
   workspaceBytes @10 :Int64;
   rank @11 :Int32;
-  algorithm @12 :List(Int64);  # From format version 3.
 }
 
-struct RoutineStep {
+struct ComputationStep {
   union {
     launch @0 :LaunchStep;
     matmul @1 :MatmulStep;
@@ -177,13 +174,12 @@ struct Choice {
   library @5 :Text;
 }
 
-struct Routine {
-  steps @0 :List(RoutineStep);
+struct Computation {
+  steps @0 :List(ComputationStep);
   scratchBytes @1 :Int64;
   ops @2 :List(Text);
   refusals @3 :List(Refusal);
   choice @4 :Choice;
-  fallbackSteps @5 :List(RoutineStep);
 }
 
 struct Slice {
@@ -194,7 +190,7 @@ struct Slice {
 }
 
 struct CallStep {
-  routine @0 :Int32;
+  computation @0 :Int32;
   buffers @1 :List(Slice);
 }
 
@@ -226,9 +222,9 @@ struct Step {
 }
 
 struct Provenance {
-  struct Region {
+  struct Body {
     text @0 :Text;
-    products @1 :Float64;
+    multiplyAdds @1 :Float64;
     operations @2 :Float64;
     bytes @3 :Float64;
     arithmetic @4 :UInt8;  # A value of hlofarm::Arithmetic.
@@ -250,15 +246,15 @@ struct Provenance {
   target @0 :Text;
   highestMatmulPrecision @1 :Bool;
   prefer @2 :Text;
-  starters @3 :UInt32;
+  fusionRoots @3 :UInt32;
   sources @4 :List(Text);
   ops @5 :List(Op);
-  regions @6 :List(Region);
+  computations @6 :List(Body);
   calls @7 :List(Call);
 }
 
 struct Artifact {
-  device @0 :UInt8;  # A value of hlofarm::Device.
+  device @0 :UInt8;  # A value of hlofarm::DeviceKind.
   target @1 :Text;
   cpuFeatures @2 :List(Text);
   compiler @3 :Text;
@@ -268,8 +264,7 @@ struct Artifact {
   scratchBytes @7 :Int64;
   constantBytes @8 :List(Int64);  # The constants follow the message, whose blobs must stay under 512 MiB.
   kernels @9 :List(Kernel);
-  routines @10 :List(Routine);
+  computations @10 :List(Computation);
   steps @11 :List(Step);
   provenance @12 :Provenance;  # May be absent.
-  takesSeed @13 :Bool;  # From format version 3.
 }

@@ -1,0 +1,50 @@
+// The external calls that oneDNN serves on a CPU.
+#pragma once
+
+#include "runtime/calls/matmul.h"
+
+namespace hlofarm {
+
+// An f32 matmul without an epilogue, which is cut into tiles for oneDNN's sgemm.
+struct OneDnnSgemm {
+  static constexpr char kHandler[] = "onednn.sgemm";
+  MatmulAttributes matmul;
+  HF_FIELDS(OneDnnSgemm, matmul);
+
+  std::optional<CallInfo> Inspect(CallBounds& bounds) const;
+  absl::StatusOr<Action> Bind(const ExternalCall& call, const CallSite& site) const;
+};
+
+// An f32 or bf16 matmul without a batch, for oneDNN's matmul primitive.
+struct OneDnnMatmul {
+  static constexpr char kHandler[] = "onednn.matmul";
+  MatmulAttributes matmul;
+  HF_FIELDS(OneDnnMatmul, matmul);
+
+  std::optional<CallInfo> Inspect(CallBounds& bounds) const;
+  absl::StatusOr<Action> Bind(const ExternalCall& call, const CallSite& site) const;
+};
+
+// A dense f32 convolution with one to three spatial dimensions. Its padding is not negative.
+struct OneDnnConvolution {
+  static constexpr char kHandler[] = "onednn.convolution";
+  Place input;   // [batch, spatial..., features]
+  Place filter;  // [spatial..., input features / groups, output features]
+  Place output;  // [batch, spatial..., features]
+  Dims input_dims;
+  Dims filter_dims;
+  Dims output_dims;
+  Dims strides;
+  Dims dilations;  // These dilate the window, and 1 leaves it as it is.
+  Dims pad_low;
+  Dims pad_high;
+  int64_t groups = 1;
+  std::vector<EpilogueOp> epilogue;
+  HF_FIELDS(OneDnnConvolution, input, filter, output, input_dims, filter_dims, output_dims, strides, dilations, pad_low,
+            pad_high, groups, epilogue);
+
+  std::optional<CallInfo> Inspect(CallBounds& bounds) const;
+  absl::StatusOr<Action> Bind(const ExternalCall& call, const CallSite& site) const;
+};
+
+}  // namespace hlofarm
