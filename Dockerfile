@@ -23,11 +23,12 @@ FROM debian:12-slim AS runtime
 # A volume that is mounted on one of these folders takes its owner.
 RUN useradd --uid 10001 --user-group --home-dir /var/cache/hlofarm farm \
     && install --directory --owner farm --group farm /var/cache/hlofarm /var/lib/hlofarm /keys
-ENTRYPOINT ["hlofarm"]
+# PID 1 must reap orphans and pass signals on. With -s, tini also reaps where the container has another init.
+ENTRYPOINT ["tini", "-s", "--", "hlofarm"]
 
 FROM runtime AS gpu
 RUN --mount=from=gpu-build,source=/source/build/packages,target=/packages \
-    apt-get update && apt-get install -y --no-install-recommends /packages/*.deb python3-venv \
+    apt-get update && apt-get install -y --no-install-recommends /packages/*.deb python3-venv tini \
     && rm -rf /var/lib/apt/lists/*
 RUN hlofarm-install-triton
 COPY --from=cuda /usr/local/cuda-13.0/nvvm/libdevice /usr/local/cuda/nvvm/libdevice
@@ -42,5 +43,5 @@ USER 10001:10001
 
 FROM runtime AS cpu
 RUN --mount=from=cpu-build,source=/source/build/packages,target=/packages \
-    apt-get update && apt-get install -y --no-install-recommends /packages/*.deb && rm -rf /var/lib/apt/lists/*
+    apt-get update && apt-get install -y --no-install-recommends /packages/*.deb tini && rm -rf /var/lib/apt/lists/*
 USER 10001:10001

@@ -19,7 +19,7 @@ services:
     <<: *hlofarm
     build: {context: ., target: cpu}
     pull_policy: build
-    entrypoint: [sh, -ec]
+    entrypoint: [tini, -sg, --, sh, -ec]
     command:
       - |
         [ -e /keys/allowed ] || hlofarm keys init /keys

@@ -33,7 +33,7 @@ CgroupLimits ReadCgroupLimits(const fs::path& membership, const fs::path& mount)
   CgroupLimits limits;
   std::ifstream lines(membership);
   for (std::string line; std::getline(lines, line);) {
-    // "NUMBER:CONTROLLERS:PATH", with no controllers in version 2.
+    // A line reads "NUMBER:CONTROLLERS:PATH", with no controllers in version 2.
     const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
     if (fields.size() != 3) continue;
     const std::vector<std::string> controllers = absl::StrSplit(fields[1], ',');

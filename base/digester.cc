@@ -1,6 +1,6 @@
 #include "base/digester.h"
 
-// The direct interface, for the reason given in digest.cc.
+// This uses OpenSSL's direct interface, for the reason given in digest.cc.
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/sha.h>
 

@@ -24,11 +24,13 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t 
   if (file < 0) return SystemError("open the file");
   const absl::Cleanup closer = [file] { close(file); };
   const auto too_large = [&] { return Invalid("the file is larger than the limit of ", max_bytes, " bytes"); };
-  struct stat facts{};
-  if (fstat(file, &facts) != 0) return SystemError("read the file");
-  if (facts.st_size > max_bytes) return too_large();
+  struct stat info{};
+  if (fstat(file, &info) != 0) return SystemError("read the file");
+  if (info.st_size > max_bytes) return too_large();
   std::string contents;
-  contents.reserve(facts.st_size + 4096);
+  // The spare room lets the read that finds the end fit, and gives a pipe, whose size is zero, a place to start.
+  constexpr int64_t kSpareBytes = 4096;
+  contents.reserve(info.st_size + kSpareBytes);
   PreferHugePages(contents.data(), contents.capacity());
   contents.resize(contents.capacity());
   size_t filled = 0;

@@ -26,7 +26,7 @@ spec:
           args: [coordinator]
           env:
             - {name: HLOFARM_STORE, value: /var/lib/hlofarm/store}
-            - {name: HLOFARM_STORE_LIMIT, value: 32G} # At most half of the volume.
+            - {name: HLOFARM_STORE_LIMIT, value: 32G} # Keep this to at most half of the volume.
             - {name: HLOFARM_LISTEN, value: "tcp://*:7070"}
             - {name: HLOFARM_KEYS, value: /keys}
             - {name: HLOFARM_METRICS, value: "0.0.0.0:9470"}

@@ -22,7 +22,7 @@ spec:
       containers:
         - name: client
           image: hlofarm
-          command: [sh, -ec]
+          command: [tini, -sg, --, sh, -ec] # With -g, a signal reaches the commands of the script too.
           args:
             - |
               id=$(hlofarm submit /batch/batch.yaml)

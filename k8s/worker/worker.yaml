@@ -20,7 +20,7 @@ spec:
         fsGroup: 10001
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
-      terminationGracePeriodSeconds: 135 # More than HLOFARM_GRACE.
+      terminationGracePeriodSeconds: 135 # This must be more than HLOFARM_GRACE.
       containers:
         - name: worker
           image: hlofarm
@@ -30,7 +30,7 @@ spec:
             - {name: HLOFARM_KEYS, value: /keys}
             - {name: HLOFARM_CACHE, value: /var/cache/hlofarm}
             - {name: HLOFARM_CACHE_LIMIT, value: 4G}
-            # Well below the pod's limit, at which the kernel would end every job and the worker too.
+            # This is well below the pod's limit, at which the kernel would end every job and the worker too.
             - {name: HLOFARM_JOB_MEMORY, value: 5G}
             - {name: HLOFARM_GRACE, value: "120"}
             - {name: HLOFARM_METRICS, value: "0.0.0.0:9470"}
@@ -47,7 +47,7 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
-          # Equal and whole, so that the kubelet's static policy gives it cores of its own to time on.
+          # With equal and whole numbers, the kubelet's static policy gives the pod cores of its own to measure on.
           resources:
             requests: {cpu: "4", memory: 12Gi}
             limits: {cpu: "4", memory: 12Gi}

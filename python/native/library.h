@@ -1,4 +1,4 @@
-// The C runtime's handles, with owners.
+// Wraps the C runtime in owning handles and exceptions.
 #pragma once
 
 #include <hlofarm.h>
@@ -13,6 +13,7 @@ namespace hlofarm::python {
 
 using Executable = std::shared_ptr<HlofarmExecutable>;
 
+// An error that the C runtime has returned.
 class RuntimeFailure : public std::runtime_error {
  public:
   explicit RuntimeFailure(const HlofarmError* error)

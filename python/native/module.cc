@@ -1,4 +1,4 @@
-// hlofarm._native; hlofarm/_native.pyi has its types.
+// Defines the module hlofarm._native, whose types are in hlofarm/_native.pyi.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
@@ -13,9 +13,10 @@ namespace nb = nanobind;
 namespace hlofarm::python {
 namespace {
 
-// Taken by DLPack or the buffer protocol, and never copied.
+// An array is taken through DLPack or the buffer protocol, and is never copied.
 using Array = nb::ndarray<nb::ro, nb::c_contig>;
 
+// Python's handle to a loaded artifact.
 struct Loaded {
   Executable executable;
 };

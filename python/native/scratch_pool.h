@@ -14,7 +14,7 @@ namespace hlofarm::python {
 // far. Fresh memory for each run would cost more in page faults than many runs do. Thread-safe.
 class ScratchPool {
  public:
-  // The pool must outlive the loan.
+  // Returns a block that goes back to the pool when it is dropped. The pool must outlive it.
   std::shared_ptr<void> Borrow(size_t bytes) {
     Block block = TakeIdle();
     if (block.bytes < bytes) {
@@ -50,7 +50,7 @@ class ScratchPool {
     return block;
   }
 
-  std::mutex mutex_;
+  std::mutex mutex_;  // base/mutex.h needs Abseil, and this module builds against the C library alone.
   std::vector<Block> idle_;
 };
 

@@ -11,16 +11,17 @@ namespace {
 
 namespace ffi = xla::ffi;
 
-struct Shared {
+// The state that all custom calls of this process share. The mutex guards `executables`.
+struct Registry {
   std::mutex mutex;
   std::map<std::string, std::weak_ptr<HlofarmExecutable>, std::less<>> executables;
   ScratchPool cpu_scratch;
 };
 
-// Never destroyed: XLA's threads may run while the process exits.
-Shared& TheShared() {
-  static auto* const shared = new Shared;
-  return *shared;
+// It is never destroyed, since XLA's threads may run while the process exits.
+Registry& GetRegistry() {
+  static auto* const registry = new Registry;
+  return *registry;
 }
 
 // XLA keeps one for each call in a program, until the program is gone and its last run has ended. Each device has its
@@ -37,9 +38,9 @@ using CudaState = CallState<HLOFARM_DEVICE_CUDA>;
 
 template <typename State>
 ffi::ErrorOr<std::unique_ptr<State>> Instantiate(std::string_view name) {
-  const std::scoped_lock lock(TheShared().mutex);
-  const auto found = TheShared().executables.find(name);
-  Executable executable = found == TheShared().executables.end() ? nullptr : found->second.lock();
+  const std::scoped_lock lock(GetRegistry().mutex);
+  const auto found = GetRegistry().executables.find(name);
+  Executable executable = found == GetRegistry().executables.end() ? nullptr : found->second.lock();
   if (executable == nullptr) {
     return ffi::Unexpected(
         ffi::Error::Internal("hlofarm: this process has not loaded the artifact " + std::string(name)));
@@ -71,7 +72,7 @@ ffi::Error ToXla(const std::exception& failure) {
 
 ffi::Error RunOnCpu(CpuState* state, ffi::RemainingArgs arguments, ffi::RemainingRets results) try {
   HlofarmExecutable& executable = *state->executable;
-  const std::shared_ptr<void> scratch = TheShared().cpu_scratch.Borrow(HlofarmScratchBytes(&executable));
+  const std::shared_ptr<void> scratch = GetRegistry().cpu_scratch.Borrow(HlofarmScratchBytes(&executable));
   RunOn(HLOFARM_DEVICE_CPU, executable, arguments, results, results.size(),
         {sizeof(HlofarmRunOptions), scratch.get(), 0, nullptr});
   return ffi::Error::Success();
@@ -108,9 +109,9 @@ XLA_FFI_DEFINE_HANDLER(kCudaHandler, RunOnGpu,
 }  // namespace
 
 void Publish(const std::string& name, const Executable& executable) {
-  const std::scoped_lock lock(TheShared().mutex);
-  std::erase_if(TheShared().executables, [](const auto& entry) { return entry.second.expired(); });
-  TheShared().executables[name] = executable;
+  const std::scoped_lock lock(GetRegistry().mutex);
+  std::erase_if(GetRegistry().executables, [](const auto& entry) { return entry.second.expired(); });
+  GetRegistry().executables[name] = executable;
 }
 
 XlaHandlers HandlersFor(HlofarmDevice device) {

@@ -1,5 +1,5 @@
 // The custom call by which a JAX program runs an artifact. Its attribute `artifact` is a name given to Publish. On a
-// GPU it has one more result than the artifact: the scratch, which thus comes out of JAX's pool.
+// GPU it has one more result than the artifact: the scratch, so that JAX's allocator provides it.
 #pragma once
 
 #include <string>
@@ -13,7 +13,7 @@ void Publish(const std::string& name, const Executable& executable);
 
 // What JAX registers for one kind of device.
 struct XlaHandlers {
-  void* instantiate;  // An XLA_FFI_Handler, as is the next.
+  void* instantiate;  // This and `execute` are XLA_FFI_Handler pointers.
   void* execute;
   void* state_type_id;    // An XLA_FFI_TypeId.
   void* state_type_info;  // An XLA_FFI_TypeInfo.

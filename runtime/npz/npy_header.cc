@@ -27,7 +27,7 @@ std::string TypeCode(Type type) {
   HF_FATAL("unknown kind of type");
 }
 
-// The text from the key's value on; empty where the key is missing.
+// Returns the text from the key's value on, or nothing if the key is missing.
 absl::string_view ValueOf(absl::string_view dictionary, const char* key) {
   const size_t colon = dictionary.find(':', dictionary.find(key));
   return colon == absl::string_view::npos ? "" : absl::StripLeadingAsciiWhitespace(dictionary.substr(colon + 1));

@@ -11,20 +11,22 @@ namespace hlofarm {
 
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
+// Describes the elements that follow a header.
 struct NpyHeader {
-  std::string type_code;  // NumPy's, without the byte order: "f4".
+  std::string type_code;  // NumPy's code without the byte order, such as "f4".
   bool big_endian = false;
   bool fortran_order = false;
   Dims dims;
 
+  // Returns whether the elements can be read as this type.
   bool Holds(Type type) const;
-  // As in HLO where HLO has the type: "f32[2,3]".
+  // Returns the spelling of HLO, such as "f32[2,3]", if HLO has the type.
   std::string ToString() const;
 };
 
-// Takes the Python dictionary that follows the magic, the version and the length.
+// Parses the Python dictionary that follows the magic, the version and the length.
 absl::StatusOr<NpyHeader> ParseNpyHeader(std::string_view dictionary);
-// All that comes before the elements.
+// Returns all that comes before the elements.
 std::string WriteNpyHeader(const Shape& shape);
 
 }  // namespace hlofarm

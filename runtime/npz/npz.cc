@@ -44,7 +44,7 @@ absl::Status ReadExactly(const Member& member, void* to, int64_t bytes) {
 }
 
 absl::StatusOr<NpyHeader> ReadHeader(const Member& member) {
-  constexpr uint32_t kLongestHeader = 65535;
+  constexpr uint32_t kMaxHeaderBytes = 65535;
   std::string start(kNpyMagic.size() + 2, '\0');
   HF_RETURN_IF_ERROR(ReadExactly(member, start.data(), std::ssize(start)));
   const int version = static_cast<uint8_t>(start[kNpyMagic.size()]);
@@ -52,7 +52,7 @@ absl::StatusOr<NpyHeader> ReadHeader(const Member& member) {
     return Invalid("it is not a NumPy array of version 1 to 3");
   uint32_t length = 0;
   HF_RETURN_IF_ERROR(ReadExactly(member, &length, version == 1 ? 2 : 4));
-  if (length > kLongestHeader) return Invalid("its header is longer than the limit of ", kLongestHeader, " bytes");
+  if (length > kMaxHeaderBytes) return Invalid("its header is longer than the limit of ", kMaxHeaderBytes, " bytes");
   std::string dictionary(length, '\0');
   HF_RETURN_IF_ERROR(ReadExactly(member, dictionary.data(), length));
   return ParseNpyHeader(dictionary);
@@ -64,13 +64,13 @@ Tensor FromFortranOrder(const Tensor& stored) {
   const int width = ByteWidth(stored.type());
   Tensor tensor(stored.shape());
   Dims index(dims.size(), 0);
-  int64_t place = 0;
+  int64_t offset = 0;
   for (int64_t i = 0, count = stored.shape().Count(); i < count; ++i) {
-    std::memcpy(tensor.data() + place * width, stored.data() + i * width, width);
+    std::memcpy(tensor.data() + offset * width, stored.data() + i * width, width);
     for (size_t dim = 0; dim < dims.size(); ++dim) {
-      place += strides[dim];
+      offset += strides[dim];
       if (++index[dim] < dims[dim]) break;
-      place -= std::exchange(index[dim], 0) * strides[dim];
+      offset -= std::exchange(index[dim], 0) * strides[dim];
     }
   }
   return tensor;
@@ -110,16 +110,17 @@ bool AddArray(const Archive& archive, size_t index, std::string& header, const T
     zip_source_free(source);
     return false;
   }
-  std::tm first_date{.tm_mday = 1, .tm_year = 80, .tm_isdst = -1};  // Of the format, whose times are local.
+  // This is the earliest date of the zip format, whose times are local.
+  std::tm first_date{.tm_mday = 1, .tm_year = 80, .tm_isdst = -1};
   return zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
          zip_file_set_mtime(archive.get(), index, std::mktime(&first_date), 0) == 0;
 }
 
 absl::StatusOr<std::string> Contents(const Source& source) {
   const auto failed = [&] { return Internal("libzip failed: ", zip_error_strerror(zip_source_error(source.get()))); };
-  zip_stat_t facts;
-  if (zip_source_stat(source.get(), &facts) < 0 || zip_source_open(source.get()) < 0) return failed();
-  std::string contents(facts.size, '\0');
+  zip_stat_t info;
+  if (zip_source_stat(source.get(), &info) < 0 || zip_source_open(source.get()) < 0) return failed();
+  std::string contents(info.size, '\0');
   if (zip_source_read(source.get(), contents.data(), contents.size()) != std::ssize(contents)) return failed();
   return contents;
 }

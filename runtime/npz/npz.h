@@ -13,7 +13,7 @@ namespace hlofarm {
 
 // Refuses an array of any other type or size than its shape in `expected`, before it is unpacked.
 absl::StatusOr<std::vector<Tensor>> ReadNpz(std::string_view file, std::span<const Shape> expected);
-// Not compressed. Equal tensors give equal bytes.
+// Returns an uncompressed archive. Equal tensors give equal bytes.
 absl::StatusOr<std::string> WriteNpz(std::span<const Tensor> tensors);
 
 }  // namespace hlofarm

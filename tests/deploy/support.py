@@ -1,6 +1,8 @@
 """Runs programs and servers for the deployment tests, on loopback."""
 
 import json
+import os
+import signal
 import socket
 import subprocess
 import time
@@ -16,7 +18,7 @@ OVERLAYS = sorted(path.name for path in (ROOT / "k8s/overlays").iterdir())
 
 
 def run(*command, **options):
-    """The output of a command that must succeed."""
+    """Returns the output of a command that must succeed."""
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -38,13 +40,13 @@ def free_port():
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
+        assert time.monotonic() < deadline, "timed out waiting for a condition"
         time.sleep(0.05)
     return result
 
 
 def fetch(port, path):
-    """The status and the page. The status is 0 while nothing listens."""
+    """Returns the status and the page. The status is 0 while nothing listens."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         with opener.open(f"http://127.0.0.1:{port}{path}", timeout=10) as reply:
@@ -67,12 +69,13 @@ class Servers:
 
     def __exit__(self, *_):
         for process in reversed(self.processes):
-            process.kill()
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)  # The group includes the program that an init has started.
             process.wait()
 
     def start(self, name, *command, **options):
         with (self.folder / f"{name}.log").open("w") as log:
-            process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self.folder, **options)
+            process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self.folder, process_group=0, **options)
         self.processes.append(process)
         return process
 

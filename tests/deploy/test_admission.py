@@ -1,4 +1,4 @@
-"""A real API server judges the manifests."""
+"""Submits the manifests to a real API server for validation."""
 
 import secrets
 import subprocess
@@ -7,7 +7,7 @@ import pytest
 import yaml
 from support import HLOFARM, OVERLAYS, ROOT, Servers, free_port, render, run, wait_until
 
-# Stand-ins for the operators' definitions, which let any field through.
+# These replace the operators' definitions, and accept any field.
 CUSTOM_KINDS = [
     ("keda.sh", "v1alpha1", "ScaledObject"),
     ("monitoring.coreos.com", "v1", "PodMonitor"),
@@ -32,8 +32,8 @@ def definition_of(group, version, kind):
 
 
 @pytest.fixture(scope="module")
-def judge(tmp_path_factory):
-    """Gives a function that offers a manifest to the server."""
+def admit(tmp_path_factory):
+    """Returns a function that submits a manifest to the server."""
     folder = tmp_path_factory.mktemp("cluster")
     token, port = secrets.token_hex(16), free_port()
     clients, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
@@ -68,16 +68,16 @@ def judge(tmp_path_factory):
 
 
 @pytest.mark.parametrize("folder", [*(f"overlays/{name}" for name in OVERLAYS), "example-job"])
-def test_the_restricted_profile_accepts(judge, folder):
+def test_the_restricted_profile_accepts(admit, folder):
     objects = render(folder)
-    verdict = judge(yaml.dump_all(objects))
+    verdict = admit(yaml.dump_all(objects))
     assert (verdict.returncode, verdict.stderr) == (0, "")
     assert verdict.stdout.count("(server dry run)") == len(objects)
 
 
-def test_the_printed_secrets_and_alerts_are_accepted(judge, tmp_path):
+def test_the_printed_secrets_and_alerts_are_accepted(admit, tmp_path):
     run(HLOFARM, "keys", "init", tmp_path)
-    verdict = judge(run(ROOT / "k8s/print-secrets", tmp_path) + "---\n" + run(ROOT / "k8s/print-alerts"))
+    verdict = admit(run(ROOT / "k8s/print-secrets", tmp_path) + "---\n" + run(ROOT / "k8s/print-alerts"))
     assert (verdict.returncode, verdict.stdout.count("(server dry run)")) == (0, 4), verdict.stderr
 
 
@@ -89,7 +89,7 @@ def test_the_printed_secrets_and_alerts_are_accepted(judge, tmp_path):
         ("nvidia.com/gpu: 1", "nvidia.com/gpu: 500m", "must be an integer"),
     ],
 )
-def test_a_spoilt_manifest_is_rejected(judge, good, bad, complaint):
-    verdict = judge(yaml.dump_all(render("overlays/gpu")).replace(good, bad))
+def test_a_broken_manifest_is_rejected(admit, good, bad, complaint):
+    verdict = admit(yaml.dump_all(render("overlays/gpu")).replace(good, bad))
     assert verdict.returncode != 0
     assert complaint in verdict.stderr

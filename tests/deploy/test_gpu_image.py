@@ -15,7 +15,7 @@ NOT_IN_THE_IMAGE = {"libcuda.so.1", "libcudnn.so.8"}
 
 
 def stage(name):
-    """The instructions of one stage of the Dockerfile."""
+    """Returns the instructions of one stage of the Dockerfile."""
     stages = re.split(r"(?m)^FROM \S+ AS ", (ROOT / "Dockerfile").read_text().replace("\\\n", ""))
     (text,) = (text for text in stages if text.startswith(f"{name}\n"))
     return text
@@ -27,7 +27,7 @@ def lacking_in_the_image(libraries):
 
 
 def configure(folder, headers, *options):
-    """Configures cmake/Cuda.cmake on a system that has only these headers. Gives the status and the output."""
+    """Configures cmake/Cuda.cmake on a system that has only these headers. Returns the status and the output."""
     include = folder / "root/usr/local/cuda/include"
     include.mkdir(parents=True)
     for header in headers:
@@ -66,6 +66,12 @@ def test_the_image_does_not_build_without_cudnn(tmp_path):
     options = re.findall(r"-DHLOFARM_\S+", stage("gpu-build"))
     assert configure(tmp_path / "without", ["cublasLt.h"], *options)[0] != 0
     assert "cuda=ON cudnn=ON" in configure(tmp_path / "with", ["cublasLt.h", "cudnn_graph.h"], *options)[1]
+
+
+@pytest.mark.parametrize("image", ["cpu", "gpu"])
+def test_the_image_installs_the_init_of_its_entry_point(image):
+    (init,) = re.findall(r'ENTRYPOINT \["(\w+)"', stage("runtime"))
+    assert init in re.search(r"apt-get install ([^&]*)", stage(image))[1].split()
 
 
 def test_the_image_has_the_libraries_that_hlofarm_opens():

@@ -51,7 +51,7 @@ class WatchedFarm:
         return run(HLOFARM, *arguments, env=self.environment, cwd=self.servers.folder)
 
     def query(self, expression):
-        """The values that are numbers."""
+        """Returns the values of a query that are numbers."""
         status, page = fetch(self.prometheus, "/api/v1/query?" + urllib.parse.urlencode({"query": expression}))
         assert status == 200, page
         values = [float(series["value"][1]) for series in json.loads(page)["data"]["result"]]
@@ -71,7 +71,7 @@ class WatchedFarm:
         self.start("coordinator", "coordinator", "--store=store", f"--listen={self.address}", "--lease=2")
         victim = self.start("victim", "worker", "--slots=1", "--name=victim")
         wait_until(lambda: self.query("hlofarm_workers") == [1])
-        # Frozen, it is still given a job, so the kill is sure to come in the middle of one.
+        # A stopped worker is still given a job, so the kill is sure to come in the middle of one.
         victim.send_signal(signal.SIGSTOP)
         folder = self.servers.folder
         (folder / "integers.hlo").write_text(INTEGER_DOT)
@@ -106,7 +106,7 @@ def test_the_counters_match_the_record(farm):
     assert farm.total('cache_lookups_total{level="artifact"}') == farm.record["total"]
     assert farm.total('cache_lookups_total{level="artifact", result="joined"}') == 1
 
-    # The twin shares all the work of its sibling.
+    # The duplicate model shares all the work of the original.
     compiled = [model for model in done if model["model"] != "twin.mlir"]
     assert farm.total("candidates_measured_total") == sum(model["measured"] for model in compiled) > 0
     assert farm.total("backend_choices_total") == sum(model["distinct"] for model in compiled)

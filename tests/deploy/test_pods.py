@@ -2,10 +2,17 @@
 
 import base64
 import collections
+import json
+import os
 import re
+import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 from support import HLOFARM, ROOT, Servers, fetch, free_port, objects_in, render, run, wait_until
+
+ENTRYPOINT = json.loads(re.search(r"(?m)^ENTRYPOINT (.*)", (ROOT / "Dockerfile").read_text())[1])
 
 
 class Cluster:
@@ -58,7 +65,7 @@ class Cluster:
             self.fill(volume, self.folder / name / volume["name"], localize)
         environment = {variable["name"]: localize(variable["value"]) for variable in container["env"]}
         environment["PATH"] = f"{self.folder}/usr/bin:/usr/bin:/bin"
-        command = container.get("command", ["hlofarm"]) + container["args"]
+        command = container.get("command", ENTRYPOINT) + container["args"]
         return self.servers.start(name, *map(localize, command), env=environment)
 
     def probe(self, kind, name, which):
@@ -90,3 +97,25 @@ def test_the_pods_pass_their_probes_and_complete_the_example_job(tmp_path, overl
             assert process.wait(30) == 0
         assert len({line["batch"] for line in servers.json_log("coordinator") if "batch" in line}) == 1
         assert servers.json_log("worker-cpu")[0]["level"] == "info"
+
+
+def children_of(process):
+    return [int(child) for child in Path(f"/proc/{process}/task/{process}/children").read_text().split()]
+
+
+def test_the_entry_point_as_pid_1_reaps_orphans_and_passes_sigterm_on(tmp_path):
+    isolate = ["unshare", "--user", "--map-root-user", "--pid", "--kill-child"]
+    if subprocess.run([*isolate, "true"], capture_output=True, check=False).returncode != 0:
+        pytest.skip("this host lacks process namespaces")
+    run(HLOFARM, "keys", "init", tmp_path / "keys")
+    port = free_port()
+    leave_an_orphan = ["sh", "-c", 'sleep 1 & exec "$@"', "sh"]
+    worker = ["worker", f"--coordinator=ipc://{tmp_path}/absent", "--keys=keys", f"--metrics=127.0.0.1:{port}"]
+    environment = {"PATH": f"{HLOFARM.parent}:/usr/bin:/bin", "HLOFARM_CACHE": "none"}
+    with Servers(tmp_path) as servers:
+        container = servers.start("worker", *isolate, *leave_an_orphan, *ENTRYPOINT, *worker, env=environment)
+        wait_until(lambda: fetch(port, "/healthz")[0] == 200)
+        (init,) = children_of(container.pid)
+        wait_until(lambda: len(children_of(init)) == 1)
+        os.kill(init, signal.SIGTERM)
+        assert container.wait(30) == 0

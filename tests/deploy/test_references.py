@@ -1,4 +1,4 @@
-"""What an API server does not check: that each name and selector finds its object."""
+"""Checks that each name and selector finds its object, which an API server does not do."""
 
 import json
 import re
@@ -13,7 +13,7 @@ def name_of(item):
 
 
 def named_values(tree):
-    """Every key and its value, at any depth."""
+    """Yields every key and its value, at any depth."""
     children = tree.items() if isinstance(tree, dict) else enumerate(tree) if isinstance(tree, list) else ()
     for key, value in children:
         yield key, value
@@ -37,7 +37,7 @@ class Deployed:
         return {name: pod for name, pod in pods.items() if labels.items() <= pod["metadata"]["labels"].items()}
 
     def ports_of(self, labels):
-        """The names and numbers of the selected pods' ports."""
+        """Returns the names and numbers of the selected pods' ports."""
         lists = [ports for key, ports in named_values(self.selected(labels)) if key == "ports"]
         return {port[field] for ports in lists for port in ports for field in ("name", "containerPort")}
 

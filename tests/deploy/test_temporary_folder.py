@@ -19,7 +19,7 @@ ENTRY e {
 
 
 def writable_folders(overlay):
-    """For each pool of workers, where its container may write."""
+    """Returns the folders that a container may write to, for each pool of workers."""
     pods = [item["spec"]["template"]["spec"] for item in render(f"overlays/{overlay}") if item["kind"] == "Deployment"]
     mounts = [pod["containers"][0]["volumeMounts"] for pod in pods]
     return [{mount["mountPath"] for mount in each if not mount.get("readOnly")} for each in mounts]

@@ -46,7 +46,7 @@ void Flatten(const nlohmann::json& object, Summary& summary) {
 
 void WaitUntil(const std::function<bool()>& condition) {
   for (const Stopwatch stopwatch; !condition(); std::this_thread::sleep_for(std::chrono::milliseconds(2))) {
-    if (stopwatch.Seconds() > 30) FAIL("waited in vain");
+    if (stopwatch.Seconds() > 30) FAIL("timed out waiting for a condition");
   }
 }
 
@@ -86,7 +86,7 @@ Process::Process(const ScratchFolder& folder, const Words& arguments, const Laun
   words.insert(words.begin(), launch.program);
   Words environment = launch.environment;
   environment.push_back("HOME=" + folder.path());
-  for (const char* name : {"PATH", "LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS"}) {
+  for (const char* name : {"PATH", "LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"}) {
     if (const char* value = std::getenv(name)) environment.push_back(Cat(name, "=", value));
   }
   const int error =

@@ -17,26 +17,27 @@ using Words = std::vector<std::string>;
 
 // Fails the test if the condition is not met within half a minute.
 void WaitUntil(const std::function<bool()>& condition);
-// Empty if the file is missing.
+// Returns a file's contents, or nothing if it is missing.
 std::string Contents(const std::string& path);
 bool IsRunning(pid_t process);
-// The body of a page served on loopback.
+// Returns the body of a page served on loopback.
 std::string FetchPage(const std::string& url);
 
 // One line of `compile --json`.
 struct Summary {
-  std::map<std::string, std::string> text;  // Null is empty.
-  std::map<std::string, double> number;     // With booleans, and the members of `timings`.
+  std::map<std::string, std::string> text;  // A null is stored as an empty string.
+  std::map<std::string, double> number;     // It includes booleans and the members of `timings`.
 };
 
+// How to start a process.
 struct Launch {
   std::string program = FAKE_PROGRAM;
-  Words environment;  // Beside HOME, which is the folder.
+  Words environment;  // These are added to HOME, which is the folder.
   std::string input;
-  bool on_terminal = false;  // Standard error is one.
+  bool on_terminal = false;  // Whether standard error is a terminal.
 };
 
-// Runs in the folder, and is killed if it outlives this object.
+// A process that runs in the folder, and is killed if it outlives this object.
 class Process {
  public:
   Process(const ScratchFolder& folder, const Words& arguments, const Launch& launch = {});
@@ -46,7 +47,7 @@ class Process {
 
   pid_t id() const { return id_; }
   void Signal(int signal) const;
-  // The exit status, or minus the signal.
+  // Returns the exit status, or the negated number of the signal that ended the process.
   int Wait();
   std::string output() const { return Contents(streams_ / "output"); }
   std::string errors();
@@ -71,13 +72,13 @@ class Workspace : public ScratchFolder {
   bool Has(const std::string& name) const { return std::filesystem::exists(*this / name); }
   // Compiles one model, which must succeed.
   Summary Compile(Words arguments, const Launch& launch = {}) const;
-  // The error of a command that must end with `status`.
+  // Returns the standard error of a command that must end with `status`.
   std::string Refusal(int status, const Words& arguments, const Launch& launch = {}) const;
   // Waits for the build of `hold FILE` to hang, and returns its process.
   pid_t HeldProcess(const std::string& file) const;
 };
 
-// A model for the fake compiler with so many distinct computations, each twice, over so many kernels.
+// Returns a model for the fake compiler. Each of its distinct computations occurs twice, and they share the kernels.
 std::string FakeModel(int computations, int kernels, const std::string& name = "op");
 
 }  // namespace hlofarm

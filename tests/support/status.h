@@ -18,7 +18,7 @@ inline void Must(const absl::Status& status) {
   if (!status.ok()) FAIL(status.ToString());
 }
 
-// The message of an error that the test expects.
+// Returns the message of an error that the test expects.
 inline std::string ErrorOf(const absl::Status& status) {
   REQUIRE_FALSE(status.ok());
   return std::string(status.message());

@@ -1,4 +1,4 @@
-# The first timing starts a worker, and the last worker goes after five minutes without one.
+# The first measure job starts a worker, and the last worker stops after five minutes without one.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "runtime/c/hlofarm.h"
+#include "runtime/calls/xnnpack/xnnpack_calls.h"
 #include "tests/support/artifacts.h"
 #include "tests/support/status.h"
 
@@ -37,11 +38,11 @@ std::string Run(const Loaded& model, const std::vector<HlofarmBuffer>& arguments
   return MessageOf(HlofarmRun(model.get(), arguments.data(), arguments.size(), &result, 1, options));
 }
 
-// x + y + 7, by way of the scratch and a constant.
+// Computes x + y + 7, using the scratch and a constant.
 Artifact Sum(bool donates) {
   const Shape shape{Type::kS32, {kCount}};
   Artifact artifact{
-      .target = "cpu:x86-64", .parameters = {shape, shape}, .results = {shape}, .donors = {donates ? 0 : -1}};
+      .target = Target::Cpu("x86-64"), .parameters = {shape, shape}, .results = {shape}, .donors = {donates ? 0 : -1}};
   artifact.scratch_bytes = shape.Bytes();
   artifact.constants = {std::string(TensorOf(shape, std::vector<double>(kCount, 7)).bytes())};
   const int add = AddLaunchComputation(artifact, AddKernel(kCount, kCount), 3);
@@ -93,7 +94,7 @@ TEST_CASE("C: threads share an executable") {
   CHECK(wrong == Numbers(4, 0));
 }
 
-TEST_CASE("C: a buffer may lie at any address, and the scratch may be the caller's") {
+TEST_CASE("C: a buffer may be at any address, and the scratch may be the caller's") {
   const Loaded model = Load(Sum(false));
   Numbers x(kCount, 1), y(kCount, 2), out(kCount);
   std::vector<char> odd(4 * kCount + 1);
@@ -106,10 +107,10 @@ TEST_CASE("C: a buffer may lie at any address, and the scratch may be the caller
   CHECK(out == Numbers(kCount, 19));
 }
 
-TEST_CASE("C: XNNPACK does not read past an argument into a page that is not there") {
+TEST_CASE("C: XNNPACK does not read past an argument into an unmapped page") {
   const Shape shape{Type::kF32, {1}};
-  const Loaded model =
-      Load(OneStepArtifact(MapStep{LibraryOp::kNegate, 1, {.place = {0}, .count = 1}, {}, {1}}, {shape}, shape));
+  const Loaded model = Load(
+      OneStepArtifact(MakeExternalCall(XnnpackMap{LibraryOp::kNegate, 1, {Place{0}, 1}, {}, {1}}), {shape}, shape));
   auto* pages = static_cast<float*>(mmap(nullptr, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   REQUIRE(mprotect(pages + 1024, 4096, PROT_NONE) == 0);
   pages[1023] = 5;
@@ -121,7 +122,7 @@ TEST_CASE("C: XNNPACK does not read past an argument into a page that is not the
 TEST_CASE("C: a run does not change its caller's floating-point mode") {
   const Shape shape{Type::kF32, {1}};
   const Loaded model =
-      Load(OneStepArtifact(MapStep{LibraryOp::kAbs, 1, {.place = {0}, .count = 1}, {}, {1}}, {shape}, shape));
+      Load(OneStepArtifact(MakeExternalCall(XnnpackMap{LibraryOp::kAbs, 1, {Place{0}, 1}, {}, {1}}), {shape}, shape));
   Numbers in(1), out(1);
   const unsigned usual = _mm_getcsr();
   _mm_setcsr(usual | _MM_FLUSH_ZERO_ON);
@@ -150,7 +151,7 @@ TEST_CASE("C: a file that cannot run here is refused, with the cause") {
   HlofarmExecutable* executable = nullptr;
   CHECK_THAT(MessageOf(HlofarmLoadFile("no/such.hfx", &executable)), Contains("no/such.hfx: "));
   Artifact artifact = Sum(false);
-  artifact.cpu_features = {"sse3", "avx9000"};
+  artifact.target.features = {"sse3", "avx9000"};
   const std::string file = WriteArtifact(artifact);
   CHECK_THAT(MessageOf(HlofarmLoad(file.data(), file.size() - 8, &executable)), Contains("cut off"));
   CHECK_THAT(MessageOf(HlofarmLoad(file.data(), file.size(), &executable), HLOFARM_ERROR_UNSUITED_HOST),

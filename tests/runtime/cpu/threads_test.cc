@@ -1,4 +1,5 @@
-// A run is whole however its host uses OpenMP, threads and fork. CTest also runs these under OpenMP's limits.
+// Runs give correct results however the host program uses OpenMP, threads and fork. CTest also runs these under
+// OpenMP's limits.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -6,7 +7,9 @@
 #include <cstdlib>
 #include <thread>
 
-#include "runtime/executor/shared_executable.h"
+#include "runtime/calls/onednn/onednn_calls.h"
+#include "runtime/calls/xnnpack/xnnpack_calls.h"
+#include "runtime/executor/executable.h"
 #include "runtime/shared_library.h"
 #include "tests/support/artifacts.h"
 #include "tests/support/status.h"
@@ -22,27 +25,27 @@ struct Job {
   double expected = 0;
 };
 
-Job MatmulJob(MatmulCall call) {
+template <typename Call>
+Job MatmulJob() {
   const Shape square{Type::kF32, {kSide, kSide}};
   const auto dense = [](int buffer) { return Matrices{{buffer, 0}, Type::kF32, kSide, 1}; };
-  const MatmulStep step{
-      .m = kSide, .n = kSide, .k = kSide, .lhs = dense(0), .rhs = dense(1), .out = dense(2), .call = call};
-  return {OneStepArtifact(step, {square, square}, square), kSide};
+  const Call call{{.m = kSide, .n = kSide, .k = kSide, .lhs = dense(0), .rhs = dense(1), .out = dense(2)}};
+  return {OneStepArtifact(MakeExternalCall(call), {square, square}, square), kSide};
 }
 
 std::vector<Job> Jobs() {
   const Shape image{Type::kF32, {2, 34, 34, 32}}, filter{Type::kF32, {3, 3, 32, 48}}, out{Type::kF32, {2, 32, 32, 48}};
-  const ConvolutionStep convolution{{0}, {1}, {2}, image.dims, filter.dims, out.dims, {1, 1}, {1, 1}, {0, 0}, {0, 0}};
+  const OneDnnConvolution convolution{{0}, {1}, {2}, image.dims, filter.dims, out.dims, {1, 1}, {1, 1}, {0, 0}, {0, 0}};
   const int64_t count = 1 << 19;
   const Shape floats{Type::kF32, {count}}, integers{Type::kS32, {count}};
-  const MapStep map{LibraryOp::kAdd, count, {{0}, count}, {{1}, count}, {2}};
+  const XnnpackMap map{LibraryOp::kAdd, count, {Place{0}, count}, {Place{1}, count}, {2}};
   Artifact kernel = OneStepArtifact(LaunchStep{0, {{0}, {1}, {2}}}, {integers, integers}, integers);
   kernel.kernels = {AddKernel(count)};
-  return {MatmulJob(MatmulCall::kBlas),
-          MatmulJob(MatmulCall::kPrimitive),
-          MatmulJob(MatmulCall::kXnnpack),
-          {OneStepArtifact(convolution, {image, filter}, out), 3 * 3 * 32},
-          {OneStepArtifact(map, {floats, floats}, floats), 2},
+  return {MatmulJob<OneDnnSgemm>(),
+          MatmulJob<OneDnnMatmul>(),
+          MatmulJob<XnnpackMatmul>(),
+          {OneStepArtifact(MakeExternalCall(convolution), {image, filter}, out), 3 * 3 * 32},
+          {OneStepArtifact(MakeExternalCall(map), {floats, floats}, floats), 2},
           {kernel, 2}};
 }
 
@@ -53,18 +56,18 @@ BufferView BufferOf(Tensor& tensor) { return {tensor.data(), tensor.shape().Byte
 class LoadedJob {
  public:
   explicit LoadedJob(const Job& job)
-      : executable_(SharedExecutable::Load(job.artifact)), expected_(Filled(job.artifact.results[0], job.expected)) {
+      : executable_(Executable::Load(job.artifact)), expected_(Filled(job.artifact.results[0], job.expected)) {
     for (const Shape& shape : job.artifact.parameters)
       buffers_.push_back(BufferOf(ones_.emplace_back(Filled(shape, 1))));
   }
 
-  bool RunsRight() const {
+  bool RunsCorrectly() const {
     Tensor result(expected_.shape());
     return executable_.ok() && (*executable_)->Run(buffers_, std::array{BufferOf(result)}).ok() && result == expected_;
   }
 
  private:
-  absl::StatusOr<std::unique_ptr<SharedExecutable>> executable_;
+  absl::StatusOr<std::unique_ptr<Executable>> executable_;
   Tensor expected_;
   std::vector<Tensor> ones_;
   std::vector<BufferView> buffers_;
@@ -91,45 +94,45 @@ bool HoldsInChild(const std::function<bool()>& check) {
   return waitpid(child, &status, 0) == child && status == 0;
 }
 
-TEST_CASE("one executable runs right inside and outside its caller's parallel region", "[threads]") {
+TEST_CASE("one executable runs correctly inside and outside its caller's parallel region", "[threads]") {
   const bool starts_inside = GENERATE(false, true);
   for (const Job& job : Jobs()) {
     const LoadedJob loaded(job);
-    if (!starts_inside) CHECK(loaded.RunsRight());
+    if (!starts_inside) CHECK(loaded.RunsCorrectly());
     std::atomic<int> wrong = 0;
-    for (const unsigned threads : {2, 1}) InParallelRegion(threads, [&] { wrong += loaded.RunsRight() ? 0 : 1; });
+    for (const unsigned threads : {2, 1}) InParallelRegion(threads, [&] { wrong += loaded.RunsCorrectly() ? 0 : 1; });
     CHECK(wrong == 0);
-    CHECK(loaded.RunsRight());
+    CHECK(loaded.RunsCorrectly());
   }
 }
 
-TEST_CASE("a forked child runs right, before and after its parent's first run", "[threads]") {
+TEST_CASE("a forked child runs correctly, before and after its parent's first run", "[threads]") {
   for (const Job& job : Jobs()) {
     const LoadedJob loaded(job);
-    const auto runs = [&] { return loaded.RunsRight(); };
+    const auto runs = [&] { return loaded.RunsCorrectly(); };
     CHECK(HoldsInChild(runs));
     CHECK(runs());
-    CHECK(HoldsInChild([&] { return runs() && LoadedJob(job).RunsRight() && HoldsInChild(runs); }));
+    CHECK(HoldsInChild([&] { return runs() && LoadedJob(job).RunsCorrectly() && HoldsInChild(runs); }));
     CHECK(runs());
   }
 }
 
-TEST_CASE("a child that is forked while other threads load and run, runs right", "[threads]") {
+TEST_CASE("a child runs correctly if it is forked while other threads load and run", "[threads]") {
   for (const Job& job : Jobs()) {
     const LoadedJob loaded(job);
     std::atomic<int> wrong = 0;
     {
       const std::jthread running([&](const std::stop_token& stop) {
-        while (!stop.stop_requested()) wrong += loaded.RunsRight() && LoadedJob(job).RunsRight() ? 0 : 1;
+        while (!stop.stop_requested()) wrong += loaded.RunsCorrectly() && LoadedJob(job).RunsCorrectly() ? 0 : 1;
       });
-      for (int child = 0; child < 4; ++child) CHECK(HoldsInChild([&] { return loaded.RunsRight(); }));
+      for (int child = 0; child < 4; ++child) CHECK(HoldsInChild([&] { return loaded.RunsCorrectly(); }));
     }
     CHECK(wrong == 0);
   }
 }
 
 TEST_CASE("a run leaves its caller's environment and OpenMP settings as they were", "[threads]") {
-  const LoadedJob loaded(MatmulJob(MatmulCall::kBlas));
+  const LoadedJob loaded(MatmulJob<OneDnnSgemm>());
   std::array<int, 3> seen{};
   const auto set_threads = OpenMpFunction<void(int)>("omp_set_num_threads");
   const auto set_dynamic = OpenMpFunction<void(int)>("omp_set_dynamic");
@@ -138,7 +141,7 @@ TEST_CASE("a run leaves its caller's environment and OpenMP settings as they wer
   std::thread([&] {
     set_threads(37);
     set_dynamic(1);
-    seen = {loaded.RunsRight() ? 1 : 0, threads(), dynamic()};
+    seen = {loaded.RunsCorrectly() ? 1 : 0, threads(), dynamic()};
   }).join();
   CHECK(seen == std::array{1, 37, 1});
   const char* spins = std::getenv("GOMP_SPINCOUNT");
