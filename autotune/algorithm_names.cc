@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "runtime/calls/handler_table.h"
 
 namespace hlofarm {
 namespace {
@@ -36,15 +37,15 @@ std::string_view SettingsInName(std::string_view config) {
   return config.substr(std::min(config.find(','), config.size()));
 }
 
-absl::Status SetAlgorithms(const std::vector<Algorithm>& algorithms, Routine& routine) {
-  const std::vector<AlgorithmChoice> choices = AlgorithmChoicesOf(routine);
-  if (choices.size() != algorithms.size()) {
-    return Invalid("the config names ", algorithms.size(), " algorithms, and ", routine.choice.computation, " has ",
-                   choices.size(), " library calls; if it is from a lock file, delete its entry there");
+absl::Status SetAlgorithms(const std::vector<Algorithm>& algorithms, CompiledComputation& computation) {
+  const std::vector<ExternalCall*> calls = CallsWithAlgorithms(computation);
+  if (calls.size() != algorithms.size()) {
+    return Invalid("the config names ", algorithms.size(), " algorithms, and ", computation.choice.computation, " has ",
+                   calls.size(), " library calls; if it is from a lock file, delete its entry there");
   }
-  for (size_t i = 0; i < choices.size(); ++i) {
-    *choices[i].rank = 0;
-    *choices[i].algorithm = algorithms[i];
+  for (size_t i = 0; i < calls.size(); ++i) {
+    calls[i]->algorithm_rank = 0;
+    calls[i]->algorithm = algorithms[i];
   }
   return absl::OkStatus();
 }

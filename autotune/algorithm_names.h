@@ -1,23 +1,22 @@
-// A config of a GPU's library begins with the rank of a suggestion, as "plan=2,workspace=32MiB" does. Measuring puts
-// the algorithms themselves in its place, one for each call: "algorithm=23.2.1+0.14.3,workspace=32MiB".
+// The name of a config of a GPU's library begins with the rank of a suggestion, as "plan=2,workspace=32MiB" does.
+// Measuring replaces the rank with the algorithm of each call, as in "algorithm=23.2.1+0.14.3,workspace=32MiB".
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "runtime/calls/algorithm.h"
+#include "artifact/artifact.h"
 
 namespace hlofarm {
 
 std::string NameWithAlgorithms(std::string_view config, const std::vector<Algorithm>& algorithms);
-// Empty unless the config names some, in the right form.
+// Returns an empty list unless the name has algorithms in the right form.
 std::vector<Algorithm> AlgorithmsInName(std::string_view config);
-// All but the first field, from its comma on.
+// Returns the rest of the name after its first field, starting with the comma.
 std::string_view SettingsInName(std::string_view config);
 
-// Gives one to each library call of a routine for a GPU.
-absl::Status SetAlgorithms(const std::vector<Algorithm>& algorithms, Routine& routine);
+// Gives one algorithm to each of the computation's calls that has a choice of them.
+absl::Status SetAlgorithms(const std::vector<Algorithm>& algorithms, CompiledComputation& computation);
 
 }  // namespace hlofarm

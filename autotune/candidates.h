@@ -1,63 +1,54 @@
-// The payload of a build or a match: one region, and what the request asks of it.
+// Asks the back ends about a computation, and picks among their configs.
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "backends/backend.h"
-#include "options/triton.h"
 
 namespace hlofarm {
 
-struct RegionJob {
-  // A back end's config, by name.
-  struct Pin {
-    std::string backend;
-    std::string config;
-    HF_FIELDS(Pin, backend, config);
-  };
-  std::string compiler;
-  std::string target;
-  std::string prefer;
-  uint32_t starters = kStartAnywhere;
-  Computation region;
-  std::optional<Pin> pin;  // Without one, the default is built.
-  TritonUse triton = TritonUse::kNone;
-  HF_FIELDS_WITHOUT_EQUALITY(compiler, target, prefer, starters, region, pin, triton)
+// The back ends in order of preference. Exactly one of them takes everything.
+using BackendList = std::span<const Backend* const>;
 
-  // Also checks that this worker has the job's compiler and toolkit.
-  static absl::StatusOr<RegionJob> Read(std::string_view payload);
-  // Of a job that was read, or whose target has parsed before.
-  Subject subject() const { return {region, Target::Parse(target).value(), starters}; }
-  // A choice with only its key and its description.
-  Choice Named() const;
-  // To be built.
-  bool NeedsTriton() const;
+// Names a candidate, as payloads and lock files do.
+struct CandidateName {
+  std::string backend;
+  std::string config;
+  HF_FIELDS(CandidateName, backend, config);
 };
 
-// What the back ends say about a region.
-struct Offers {
-  std::vector<const Backend*> takers;  // In order of preference.
-  std::vector<Refusal> refusals;
-  std::vector<Verdict> verdicts;  // One for each refusal.
-};
-
-Offers AskBackends(const Subject& subject, std::string_view prefer);
-
+// One config of one back end.
 struct Candidate {
   const Backend* backend = nullptr;
   Config config;
+
+  CandidateName name() const { return {backend->name(), config.name}; }
 };
 
-// What lies outside the envelope of runtime/calls/envelope.h in the library calls of a config, or nothing.
-std::optional<std::string> CallOutsideEnvelope(const Subject& subject, const Backend& backend, const Config& config);
+// The answers of the back ends that consider a computation.
+struct BackendSupport {
+  std::vector<const Backend*> accepting;  // In order of preference, but the one that the options prefer comes first.
+  std::vector<Refusal> refusals;
+};
 
-// What runs unless tuning chooses: the first config of the first taker whose library calls lie inside the envelope of
-// the sweeps. Adds a refusal for each taker that it passes over.
-Candidate ChooseDefault(const Subject& subject, Offers& offers);
+BackendSupport QueryBackends(BackendList backends, const CompileUnit& unit);
 
-// Empty if no taker has that config. One that names algorithms is the listed config with its settings, under that name.
-std::optional<Candidate> FindCandidate(const Subject& subject, const Offers& offers, const RegionJob::Pin& pin);
+// Returns the back end that takes every computation.
+const Backend& UniversalBackend(BackendList backends);
+
+// Says what in a candidate's external calls lies outside the envelope of runtime/calls/envelope.h, if anything does.
+std::optional<std::string> CallOutsideEnvelope(const CompileUnit& unit, const Candidate& candidate);
+
+// Returns what runs unless tuning chooses: the default config of the first accepting back end whose external calls lie
+// inside the envelope. It adds a refusal for each back end that it passes over.
+Candidate ChooseDefault(const CompileUnit& unit, BackendSupport& support);
+
+// Returns nothing if no accepting back end has that config. A name with algorithms in it stands for the listed config
+// that has the same settings.
+std::optional<Candidate> FindCandidate(const CompileUnit& unit, const BackendSupport& support,
+                                       const CandidateName& name);
 
 }  // namespace hlofarm

@@ -1,7 +1,7 @@
-// Decides, for each region of a model, whether it is tuned, taken from the lock file, or left at its default.
+// Decides which of a model's computations are worth tuning.
 #pragma once
 
-#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -9,31 +9,10 @@
 
 namespace hlofarm {
 
-// What `link` must know about a region that may reach it unmeasured.
-struct Decision {
-  std::optional<Choice> locked;
-  std::string why_untuned;
-  bool lacks_triton = false;  // It would have had a part in the tuning.
-  HF_FIELDS(Decision, locked, why_untuned, lacks_triton);
-
-  // Makes the choice of a built region say all that is known about it.
-  void Complete(Choice& choice) const;
-};
-
-// A back end that was left out of a tuning stands in the choice as a trial with no config, so that a lock file keeps
-// it. This makes it a refusal.
-void StateAbsences(Routine& routine);
-
-// Adds a warning for each back end that had candidates, all of which were rejected.
-void WarnOfRejectedBackends(const Choice& choice, std::vector<std::string>& warnings);
-
-struct Agenda {
-  std::vector<Decision> decisions;
-  std::vector<uint32_t> to_tune;  // The largest share of run time first.
-};
-
-// `program` is as in Partition, with one job for each region. Pins the jobs that the lock file decides.
-absl::StatusOr<Agenda> PlanTuning(const Computation& program, DeviceKind device, const TuningOptions& options,
-                                  std::vector<RegionJob>& jobs);
+// Returns the computations to tune, with the largest share of the estimated run time first. `program` calls `units` by
+// index, as in a Partition. Those for which `is_decided` is set are never returned, but count in the shares.
+std::vector<uint32_t> SelectForTuning(BackendList backends, const Computation& program,
+                                      std::span<const CompileUnit> units, const std::vector<bool>& is_decided,
+                                      const CompileOptions& request);
 
 }  // namespace hlofarm

@@ -1,36 +1,30 @@
-// What `match` hands to `measure`.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "autotune/bounded.h"
 #include "autotune/candidates.h"
+#include "autotune/checking/samples.h"
 
 namespace hlofarm {
 
-// What one element of a region's results must be.
-struct Sample {
-  int result = 0;
-  int64_t position = 0;
-  Bounded expected;
-  HF_FIELDS(Sample, result, position, expected);
-};
-
-struct Contest {
-  RegionJob job;
+// All that measuring one computation needs, beside its built candidates. Making it needs no device.
+struct TuningJob {
+  CompileUnit unit;
   Effort effort = Effort::kFast;
-  std::vector<RegionJob::Pin> candidates;  // The default first.
-  std::optional<int> nan_operand;          // For SeededInputs.
-  std::vector<Sample> samples;
-  std::string untuned;  // Why nothing can be measured; then the default is the only candidate.
-  // Too slow to be worth building, unless all the candidates are rejected.
-  std::vector<RegionJob::Pin> fallbacks;
-  HF_FIELDS_WITHOUT_EQUALITY(job, effort, candidates, nan_operand, samples, untuned, fallbacks)
+  std::vector<CandidateName> candidates;  // The default comes first.
+  // These are too slow to be worth building, unless all the candidates are rejected.
+  std::vector<CandidateName> fallbacks;
+  SampleSet expected;
+  std::string untuned;  // Says why nothing can be measured, if so. The default is then the only candidate.
+  HF_FIELDS_WITHOUT_EQUALITY(unit.options, unit.computation, effort, candidates, fallbacks, expected, untuned)
 };
 
-// The ops that the reference may evaluate for one element.
-inline int64_t MostWorkForSample(Effort effort) { return effort == Effort::kFull ? 50'000'000 : 20'000'000; }
+// Starts a job by listing the candidates that are worth measuring at this effort.
+TuningJob ListCandidates(BackendList backends, CompileUnit unit, Effort effort);
+
+// Completes the job with samples of the right results, or with the reason that it cannot be measured.
+void AddExpectedResults(TuningJob& job);
 
 }  // namespace hlofarm

@@ -1,5 +1,6 @@
-# Keys name the compiler's build by a digest of the sources that can change what it writes.
-set(compiler_folders base options artifact compiler runtime/calls backends autotune jobs)
+# Keys name the compiler's build by a digest of the sources that can change what it writes. The runtime is among them,
+# because its handlers define the attributes of calls, and because tuning checks and times candidates on it.
+set(compiler_folders base options artifact compiler runtime backends autotune jobs)
 list(TRANSFORM compiler_folders REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/\\1/*")
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS ${compiler_folders})
 add_custom_command(OUTPUT build_id.h
@@ -9,4 +10,3 @@ add_custom_command(OUTPUT build_id.h
 
 hlofarm_library(jobs PUBLIC hlofarm_autotune)
 target_sources(hlofarm_jobs PRIVATE build_id.h)
-target_include_directories(hlofarm_jobs SYSTEM PRIVATE /usr/lib/llvm-22/include)

@@ -1,136 +1,117 @@
-// The compiler as the farm sees it: functions from bytes to bytes, which may be called any number of times in one
-// process. All but RunMeasure are deterministic and use one thread.
+// The farm's entry points into the compiler. Each job is a function from bytes to bytes, which may be called any number
+// of times in one process. All jobs but RunMeasure are deterministic and use one thread.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/digest.h"
+#include "autotune/supervisor.h"
+#include "backends/kernel_cache.h"
 #include "base/status.h"
 #include "base/stopwatch.h"
-#include "options/triton.h"
-#include "options/tuning.h"
-#include "options/verdict.h"
+#include "options/compile_options.h"
+#include "options/refusal.h"
 
 namespace hlofarm {
 
-// Everything beside the model that can change an artifact.
-struct CompileOptions {
-  std::string target;  // From ResolveTarget.
-  bool highest_matmul_precision = false;
-  std::string prefer;  // A back end's name, or empty.
-  TuningOptions tuning;
-  TritonUse triton = TritonUse::kNone;
-};
-
-// Changes what is reported, never the result.
-struct Diagnostics {
-  bool verify_each_pass = false;
-  std::string dump_folder;  // Gets the program after each pass, unless empty.
-};
-
 // Names this build of the compiler and the libraries that it generates code with.
 std::string_view CompilerVersion();
-
-// Turns what the user typed (cpu, cpu:NAME, cuda, cuda:sm_NN) into a description that means the same on every
-// host: "cpu" or "cuda:", then more. Called by the client. Refuses unknown targets, saying what would help.
-absl::StatusOr<std::string> ResolveTarget(std::string_view spelling);
-// All about this host's GPU that a tuning result depends on: its model, and the full versions of its libraries and of
-// the assembler. It opens them.
-absl::StatusOr<std::string> DescribeGpuPlatform();
-// The Python interpreter that has our version of Triton, or how to install one. It starts no process.
-absl::StatusOr<std::string> FindTriton();
+// Lists the names that --prefer takes.
 std::vector<std::string> BackendNames();
-// Every name that a job's timings can have, as "STAGE/NAME".
+// Lists every capability that a build can need of its worker.
+std::vector<std::string> CapabilityNames();
+// Lists every name that a job's timings can have, as "JOB/NAME".
 std::vector<std::string> StepNames();
 
-// The input of a build or match job. The key is the digest of the payload, which holds options and compiler version.
-struct PlannedComputation {
-  Digest key;
-  std::string payload;
+// Turns what the user typed (cpu, cpu:NAME, cuda or cuda:sm_NN) into a target that means the same on every host.
+absl::StatusOr<Target> ResolveTarget(std::string_view spelling);
+// Decides the search levels that the user left at kAuto, by what this host has. It drops the levels that cannot matter,
+// so that the keys of other requests do not depend on the host.
+CompileOptions ResolveSearchLevels(CompileOptions options);
+// Lists the capabilities that a worker on this host can announce. It starts no process.
+std::vector<std::string> HostCapabilities();
+// Fails if the resolved options ask for a back end that this host cannot build with, and says how to install it.
+absl::Status CheckHostCanBuild(const CompileOptions& options);
+// Describes all about this host's GPU that a tuning result depends on: its model, and the versions of its libraries and
+// of the assembler. It opens those libraries.
+absl::StatusOr<std::string> DescribeGpuPlatform();
+
+// The input of a build or match job.
+struct BuildInput {
+  std::string payload;  // It holds the computation, its options and the compiler's version, so its digest is a key.
+  std::vector<std::string> capabilities;  // What a worker must have to build it.
 };
 
 struct PlanOutput {
-  std::string plan;
-  std::vector<PlannedComputation> distinct;  // The largest first.
-  std::vector<std::string> constants;        // Large constants, for the store to keep once by digest.
-  int64_t computations = 0;                  // With repeats.
-  std::vector<uint32_t> to_tune;             // Indices into `distinct`, the largest share of run time first.
+  std::string plan;                    // The input of RunLink.
+  std::vector<BuildInput> distinct;    // The distinct computations, the largest first.
+  std::vector<std::string> constants;  // The large constants, which the store keeps once under their digests.
+  int64_t computations = 0;            // This count includes repeats.
+  std::vector<uint32_t> to_tune;       // Indices into `distinct`, with the largest share of run time first.
   std::vector<Timing> timings;
-  std::vector<uint32_t> need_triton;  // Those of `distinct` that only a worker with Triton can build.
 };
 
+// Reads and optimizes a model, cuts it into computations, and decides which of them to tune.
 absl::StatusOr<PlanOutput> RunPlan(std::string_view model, const CompileOptions& options,
                                    const Diagnostics& diagnostics = {});
 
-// Compiled kernels under keys of their own, so that different computations share them. May forget.
-class KernelCache {
- public:
-  virtual ~KernelCache() = default;
-  virtual std::optional<std::string> Find(const Digest& key) = 0;
-  virtual void Insert(const Digest& key, std::string_view kernel) = 0;
-};
-
 struct BuildOutput {
-  std::string built;  // Self-contained: it holds its kernels.
+  std::string built;  // The computation's steps, together with their kernels.
   std::string backend;
-  int64_t kernels_compiled = 0;  // Those that the cache lacked.
+  int64_t kernels_compiled = 0;  // How many kernels the cache did not have.
   std::vector<Timing> timings;
-  std::vector<Verdict> refusals;  // Only from a computation's default, so that each is counted once.
+  std::vector<Refusal> refusals;  // Only a default build reports them, so that each is counted once.
 };
 
+// Compiles one computation with the candidate that the payload names, or else with the default.
 absl::StatusOr<BuildOutput> RunBuild(std::string_view payload, KernelCache& cache);
 
 struct MatchOutput {
-  std::string contest;                  // The candidates' names, and the reference that they are held against.
-  std::vector<std::string> candidates;  // Payloads for RunBuild, the default first.
+  std::string tuning_job;              // The input of RunMeasure: the candidates' names and the expected results.
+  std::vector<BuildInput> candidates;  // The default comes first.
   std::vector<Timing> timings;
-  std::vector<uint32_t> need_triton;  // Indices into `candidates`.
 };
 
+// Lists a computation's candidates, and computes samples of the results that they must give.
 absl::StatusOr<MatchOutput> RunMatch(std::string_view payload, Effort effort);
 
-// A candidate, either built or already rejected.
-struct Contender {
+// The outcome of building one candidate: its BuildOutput::built, or why it is already rejected.
+struct CandidateBuild {
   std::string_view built;
   std::string rejection;
-  Verdict::Kind cause = Verdict::Kind::kRejectedUnbuilt;
-};
-
-// Whoever watches the process from outside. If the process ends, fails or overstays while a candidate has the stage,
-// it rejects that candidate and measures the rest in a new process.
-class Supervisor {
- public:
-  virtual ~Supervisor() = default;
-  virtual void Enter(int candidate, double most_seconds) = 0;
-  virtual void Leave() = 0;
+  Refusal::Kind cause = Refusal::Kind::kRejectedUnbuilt;
 };
 
 struct MeasureOutput {
-  std::string built;  // As from RunBuild.
-  int64_t measured = 0;
+  std::string built;     // The winner, in the form of BuildOutput::built.
+  int64_t measured = 0;  // How many candidates were timed.
   std::vector<Timing> timings;
-  std::vector<Verdict> rejections;
-  std::string platform;  // From DescribeGpuPlatform. Empty for a CPU.
+  std::vector<Refusal> rejections;
+  std::string platform;  // The result of DescribeGpuPlatform, or empty for a CPU.
 };
 
-// Needs the target's hardware to itself. `contenders` are in the order of the match's candidates.
-absl::StatusOr<MeasureOutput> RunMeasure(std::string_view contest, const std::vector<Contender>& contenders,
+// Checks and times the candidates, which are in the order of the match's, and selects the winner. Nothing else may use
+// the target's hardware meanwhile.
+absl::StatusOr<MeasureOutput> RunMeasure(std::string_view tuning_job, const std::vector<CandidateBuild>& candidates,
                                          Supervisor& supervisor);
 
 struct LinkOutput {
-  std::string artifact;  // The bytes of the .hfx file.
+  std::string skeleton;                   // The .hfx file without its large constants. See artifact/skeleton.h.
+  std::vector<int64_t> constant_offsets;  // Where in the skeleton each of PlanOutput::constants belongs.
   int64_t peak_bytes = 0;
-  std::vector<Choice> choices;  // Only for a request with a lock file.
+  std::vector<Choice> choices;  // The entries for the request's lock file, if it has one.
   std::vector<Timing> timings;
-  std::vector<Verdict> chosen;  // For each distinct computation.
+  std::vector<std::string> chosen_backends;  // One for each distinct computation.
   std::vector<std::string> warnings;
 };
 
-// `built` and `constants` are in the order of the plan's `distinct` and `constants`.
-absl::StatusOr<LinkOutput> RunLink(std::string_view plan, const std::vector<std::string_view>& built,
-                                   const std::vector<std::string_view>& constants);
+// Assigns buffers and writes the artifact. `built` is in the order of the plan's `distinct`.
+absl::StatusOr<LinkOutput> RunLink(std::string_view plan, const std::vector<std::string_view>& built);
+
+// Builds, checks and times one computation in this process, where a debugger can watch. `computation` is HLO text, as a
+// plan cut it. An empty `config` stands for all of the back end's. Fails if no candidate passes its checks.
+absl::StatusOr<Choice> Replay(std::string_view computation, const CompileOptions& options, std::string_view backend,
+                              std::string_view config);
 
 }  // namespace hlofarm

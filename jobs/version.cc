@@ -1,14 +1,12 @@
-#include <oneapi/dnnl/dnnl_version.h>
-
+// The build id changes with every edit of the compiler, so this file holds nothing else.
+#include "jobs/backend_list.h"
 #include "jobs/build_id.h"
 #include "jobs/stages.h"
-#include "llvm/Config/llvm-config.h"
 
 namespace hlofarm {
 
 std::string_view CompilerVersion() {
-  static const std::string version = Cat("hlofarm " HLOFARM_BUILD_ID ", LLVM " LLVM_VERSION_STRING ", oneDNN ",
-                                         DNNL_VERSION_MAJOR, ".", DNNL_VERSION_MINOR, ".", DNNL_VERSION_PATCH);
+  static const std::string version = Cat("hlofarm " HLOFARM_BUILD_ID ", ", LibraryVersions());
   return version;
 }
 

@@ -47,11 +47,11 @@ TEST_CASE("beyond the envelope a library still competes in tuning, however small
   const Contest contest =
       Must(Decode<Contest>(Must(RunMatch(plan.distinct[plan.to_tune[1]].payload, Effort::kFast)).contest));
   CHECK(contest.candidates[0].backend != ConvolutionLibrary());
-  CHECK(std::ranges::count(contest.candidates, ConvolutionLibrary(), &RegionJob::Pin::backend) > 0);
+  CHECK(std::ranges::count(contest.candidates, ConvolutionLibrary(), &CandidateName::backend) > 0);
 }
 
 TEST_CASE("when every candidate of a library is rejected, generated code competes, and the user is told") {
-  const RegionJob job = OnlyJob(Convolution(9), {.target = TestTarget()});
+  const ComputationJob job = OnlyJob(Convolution(9), {.target = TestTarget()});
   const auto spoil = [](int, BuiltRegion& built) {
     if (built.routine.choice.winner.backend == ConvolutionLibrary()) built.routine.steps.clear();
   };
@@ -115,14 +115,14 @@ TEST_CASE("a tuned call outside the envelope has a fallback, which runs where it
       GENERATE(Convolution(100), std::string(R"(a = f32[64,32] parameter(0)  w = f32[32,48] parameter(1)
       d = f32[64,48] dot(a, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}
       z = f32[] constant(0)  zs = f32[64,48] broadcast(z), dimensions={}  y = f32[64,48] maximum(d, zs))"));
-  const auto named = [](const std::vector<RegionJob::Pin>& pins) {
+  const auto named = [](const std::vector<CandidateName>& pins) {
     const auto fused = std::ranges::find_if(pins, [](const auto& pin) { return pin.config.ends_with("epilogue"); });
-    const RegionJob::Pin& pin = pins[0].backend == "cudnn" ? pins[0] : *fused;
-    return RegionJob::Pin{pin.backend, NameWithAlgorithms(pin.config, {{7}})};
+    const CandidateName& pin = pins[0].backend == "cudnn" ? pins[0] : *fused;
+    return CandidateName{pin.backend, NameWithAlgorithms(pin.config, {{7}})};
   };
   Artifact artifact =
       Must(CompileInProcess(WholeModule(text), {.target = OnGpu() ? TestTarget() : "cuda:sm_90"}, named));
-  const auto is_outside = [](const RoutineStep& step) { return OutsideEnvelope(step).has_value(); };
+  const auto is_outside = [](const ComputationStep& step) { return OutsideEnvelope(step).has_value(); };
   CHECK(std::ranges::any_of(artifact.routines.at(0).steps, is_outside));
   CHECK_THAT(Must(DropStaleTuning(artifact, {90, "cuBLASLt 13.9.0", "cuDNN 9.99.0"})).value_or(""),
              Contains("Untuned code"));
@@ -140,7 +140,7 @@ TEST_CASE("a released artifact with a call outside the envelope loads, and says 
 
 TEST_CASE("a lock file's untuned entry takes no library outside the envelope") {
   CompileOptions options{.target = TestTarget(), .tuning = {.has_lock = true, .locked = true}};
-  const RegionJob job = OnlyJob(Convolution(100), {.target = TestTarget()});
+  const ComputationJob job = OnlyJob(Convolution(100), {.target = TestTarget()});
   Choice choice = job.Named();
   choice.winner = {ConvolutionLibrary(), AskBackends(job.subject(), "").takers[0]->DefaultConfig(job.subject()).name};
   options.tuning.choices = {choice};
@@ -170,13 +170,13 @@ TEST_CASE("a released lock file with ranks still decides, unless it holds that c
   SkipWithoutToolkit();
   const auto plan = [](const std::string& text, Effort effort) {
     CompileOptions options{.target = Must(ResolveTarget("cuda:sm_90")),
-                           .tuning = {effort, kStartAnywhere, true, effort == Effort::kOff}};
+                           .tuning = {effort, kRootAnywhere, true, effort == Effort::kOff}};
     Choice choice = OnlyJob(text, {.target = "cuda:sm_90"}).Named();
     choice.winner = {"cudnn", "plan=1,workspace=32MiB", 5000};
     options.tuning.choices = {choice};
     return RunPlan(WholeModule(text), options);
   };
-  CHECK(Must(RegionJob::Read(Must(plan(Convolution(9), Effort::kOff)).distinct.at(0).payload)).pin->config ==
+  CHECK(Must(ComputationJob::Read(Must(plan(Convolution(9), Effort::kOff)).distinct.at(0).payload)).pin->config ==
         "plan=1,workspace=32MiB");
   CHECK(Must(plan(Convolution(9), Effort::kFast)).to_tune.size() == 1);
   CHECK_THAT(ErrorOf(plan(kWidePadding, Effort::kOff)), Contains("wrong results") && Contains("a window of 1x36"));

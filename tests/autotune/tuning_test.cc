@@ -1,7 +1,7 @@
 // What is tuned, and what the checks catch, on this CPU. Candidates that take a process down are in tests/cli.
 #include <catch2/catch.hpp>
 
-#include "autotune/inputs.h"
+#include "autotune/checking/inputs.h"
 #include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 #include "tests/support/status.h"
@@ -73,7 +73,7 @@ TEST_CASE("a candidate that needs too much memory is rejected without a run") {
 }
 
 TEST_CASE("a lone candidate is checked too, and with none left the compile fails") {
-  const RegionJob job = OnlyJob(kLayer, {.target = "cpu"});
+  const ComputationJob job = OnlyJob(kLayer, {.target = "cpu"});
   CHECK_THAT(ErrorOf(TuneInProcess(Encode(job), Effort::kFast, [](int, BuiltRegion& built) { built = {}; })),
              Contains("every candidate for dot add") && Contains("onednn sgemm: it is wrong"));
 }
@@ -119,7 +119,7 @@ TEST_CASE("fast tunes what dominates the run time, counting a loop's trips") {
     const PlanOutput plan = Must(RunPlan(text, {.target = Must(ResolveTarget("cpu")), .tuning = {effort}}));
     std::vector<std::string> first_ops;
     for (const uint32_t i : plan.to_tune) {
-      const std::string description = Must(RegionJob::Read(plan.distinct[i].payload)).Named().computation;
+      const std::string description = Must(ComputationJob::Read(plan.distinct[i].payload)).Named().computation;
       first_ops.push_back(description.substr(0, description.find(' ')));
     }
     return first_ops;
@@ -132,18 +132,18 @@ TEST_CASE("fast tunes what dominates the run time, counting a loop's trips") {
 }
 
 TEST_CASE("the target and each option that matters are part of a computation's keys") {
-  const RegionJob usual = OnlyJob(kLayer, {.target = "cpu:x86-64-v3"});
+  const ComputationJob usual = OnlyJob(kLayer, {.target = "cpu:x86-64-v3"});
   for (const CompileOptions& options :
        std::vector<CompileOptions>{{.target = "cpu:x86-64-v4"},
                                    {.target = "cpu:x86-64-v3", .highest_matmul_precision = true},
                                    {.target = "cpu:x86-64-v3", .prefer = "llvm"},
                                    {.target = "cpu:x86-64-v3", .tuning = {.starters = 0}}}) {
-    const RegionJob other = OnlyJob(kLayer, options);
+    const ComputationJob other = OnlyJob(kLayer, options);
     CHECK(Encode(other) != Encode(usual));
     CHECK(other.Named().key != usual.Named().key);
   }
   CHECK(Encode(OnlyJob(kLayer, {.target = "cpu:x86-64-v3", .prefer = "cublaslt"})) == Encode(usual));
-  RegionJob older = usual;
+  ComputationJob older = usual;
   older.compiler = "hlofarm 0.0";
   CHECK(older.Named().key == usual.Named().key);
   CHECK_THAT(ErrorOf(RunMatch(Encode(older), Effort::kFast)), Contains("hlofarm 0.0"));

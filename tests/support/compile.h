@@ -1,4 +1,4 @@
-// The compiler's stages in one process, without a farm.
+// Runs the compiler's jobs in one process, without a farm.
 #pragma once
 
 #include <functional>
@@ -7,29 +7,32 @@
 #include <vector>
 
 #include "artifact/artifact.h"
-#include "autotune/candidates.h"
-#include "backends/routine.h"
 #include "base/tensor.h"
+#include "jobs/backend_list.h"
+#include "jobs/computation_job.h"
 #include "jobs/stages.h"
 
 namespace hlofarm {
 
-// Chooses among all the configs of all the back ends that take a region, the default first.
-using Picker = std::function<RegionJob::Pin(const std::vector<RegionJob::Pin>&)>;
+// Chooses among all the configs of all the back ends that accept a computation. The default comes first.
+using Picker = std::function<CandidateName(const std::vector<CandidateName>&)>;
 
-// `options.target` is as a user spells it. Verifies after each pass. With a picker, nothing is measured.
-absl::StatusOr<Artifact> CompileInProcess(std::string_view model, CompileOptions options, const Picker& pick = {});
+// Compiles a model and verifies it after every stage. The picker decides the computations that are not tuned.
+// `warnings`, if set, receives what the user would be told.
+absl::StatusOr<Artifact> CompileInProcess(std::string_view model, const CompileOptions& options,
+                                          const Picker& pick = {}, std::vector<std::string>* warnings = nullptr);
 
-// Measures without a supervisor, so a candidate that crashes takes the test down. `tamper` may change what was built.
-using Tamper = std::function<void(int candidate, BuiltRegion& built)>;
-absl::StatusOr<std::string> TuneInProcess(std::string_view payload, Effort effort, const Tamper& tamper = {});
+// Changes a candidate after it was built, to plant a fault.
+using Tamper = std::function<void(int candidate, BuiltComputation& built)>;
+// Returns the winner. There is no supervisor, so a candidate that crashes ends the test program.
+absl::StatusOr<BuiltComputation> TuneInProcess(std::string_view payload, Effort effort, const Tamper& tamper = {});
 
 absl::StatusOr<std::vector<Tensor>> RunArtifact(Artifact artifact, std::span<const Tensor> arguments);
 
-// Compiles and runs the random program of `seed`, and holds it against the interpreter. Tuning must reject nothing.
-// With `any_config`, each region gets one chosen by the seed.
+// Compiles and runs the random program of `seed`, and compares it with the interpreter. Tuning must reject nothing.
+// With `any_config`, the seed also chooses each computation's config.
 absl::Status CheckRandomProgram(uint64_t seed, const CompileOptions& options, bool any_config = false);
-// The same for the program of large_program.h.
+// Does the same for the program of large_program.h.
 absl::Status CheckLargeProgram(uint64_t seed, const CompileOptions& options, bool any_config = false);
 
 }  // namespace hlofarm

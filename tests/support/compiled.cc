@@ -12,12 +12,23 @@
 namespace hlofarm {
 namespace {
 
+char LetterOf(const ComputationStep& step) {
+  const auto* call = std::get_if<ExternalCall>(&step);
+  if (!call) return std::holds_alternative<LaunchStep>(step) ? 'K' : 'c';
+  static constexpr std::pair<std::string_view, char> kLetters[] = {
+      {".sgemm", 'M'}, {".matmul", 'M'}, {".convolution", 'V'}, {".map", 'E'}, {".sum", 'S'}, {".graph", 'G'}};
+  for (const auto& [suffix, letter] : kLetters) {
+    if (call->handler.ends_with(suffix)) return letter;
+  }
+  return 'X';
+}
+
 std::string Outline(const Artifact& artifact, const std::vector<Step>& steps) {
   std::vector<std::string> words;
   for (const Step& step : steps) {
     std::string& word = words.emplace_back();
     if (const auto* call = std::get_if<CallStep>(&step.action)) {
-      for (const RoutineStep& part : artifact.routines[call->routine].steps) word += "KMVcESG"[part.index()];
+      for (const ComputationStep& part : artifact.computations[call->computation].steps) word += LetterOf(part);
     } else if (const auto* loop = std::get_if<LoopStep>(&step.action)) {
       word = Cat(loop->trips ? Cat(*loop->trips) : "", "(", Outline(artifact, loop->body), ")");
     } else if (const auto* branch = std::get_if<BranchStep>(&step.action)) {
@@ -40,11 +51,13 @@ std::string WholeModule(std::string_view text) {
              AsModule(text));
 }
 
-std::string TestTarget() {
+Target TargetNamed(std::string_view spelling) { return Must(ResolveTarget(spelling)); }
+
+Target TestTarget() {
   const char* chosen = std::getenv("HLOFARM_TEST_TARGET");
-  std::string target = chosen ? chosen : "cpu";
-  if (target == "cuda") SkipUnlessOk(ResolveTarget(target).status());
-  return target;
+  const std::string_view spelling = chosen ? chosen : "cpu";
+  if (spelling == "cuda") SkipUnlessOk(ResolveTarget(spelling).status());
+  return TargetNamed(spelling);
 }
 
 void SkipWithoutToolkit() { SkipUnlessOk(CudaToolkitVersion().status()); }
@@ -54,8 +67,8 @@ void SkipWithoutGpu() {
 }
 
 Artifact Compile(std::string_view text, const std::string& prefer) {
-  return Must(CompileInProcess(WholeModule(text),
-                               {.target = TestTarget(), .highest_matmul_precision = true, .prefer = prefer}));
+  return Must(CompileInProcess(
+      WholeModule(text), {.target = TestTarget(), .matmul_precision = MatmulPrecision::kHighest, .prefer = prefer}));
 }
 
 std::vector<Tensor> SeededArguments(const Artifact& artifact, uint32_t seed) {
@@ -96,18 +109,17 @@ Artifact CompileAndCheck(std::string_view text, double tolerance, const std::str
 }
 
 Picker ConfigStartingWith(const std::string& start) {
-  return [start](const std::vector<RegionJob::Pin>& pins) {
+  return [start](const std::vector<CandidateName>& names) {
     const auto found =
-        std::ranges::find_if(pins, [&](const RegionJob::Pin& pin) { return pin.config.starts_with(start); });
-    return found == pins.end() ? pins[0] : *found;
+        std::ranges::find_if(names, [&](const CandidateName& name) { return name.config.starts_with(start); });
+    return found == names.end() ? names[0] : *found;
   };
 }
 
-RegionJob OnlyJob(std::string_view text, CompileOptions options) {
-  options.target = Must(ResolveTarget(options.target));
-  const PlanOutput plan = Must(RunPlan(WholeModule(text), options));
+ComputationJob OnlyJob(std::string_view text, const CompileOptions& options) {
+  const PlanOutput plan = Must(RunPlan(WholeModule(text), options, {.verify_each_pass = true}));
   REQUIRE(plan.distinct.size() == 1);
-  return Must(RegionJob::Read(plan.distinct[0].payload));
+  return Must(ComputationJob::Read(plan.distinct[0].payload));
 }
 
 Tensor RunOne(const Artifact& artifact, const Tensor& argument) {

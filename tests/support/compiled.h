@@ -10,37 +10,41 @@
 
 namespace hlofarm {
 
-// Where that is a GPU and there is none, ends the program with the status that means "skipped".
-std::string TestTarget();
-inline bool OnGpu() { return TestTarget().starts_with("cuda"); }
-// For the tests tagged [toolkit] and [gpu]; see tests/support/skip.h.
+// Resolves a target as a user spells it, such as "cpu" or "cuda:sm_90".
+Target TargetNamed(std::string_view spelling);
+// If the target is a GPU and the host has none, this ends the program with the status that means "skipped".
+Target TestTarget();
+inline bool OnGpu() { return TestTarget().is_gpu(); }
+// These are for the tests tagged [toolkit] and [gpu]. See tests/support/skip.h.
 void SkipWithoutToolkit();
 void SkipWithoutGpu();
-// The back end that takes dots on the target.
+// Returns the back end that runs dots on the target by default.
 inline std::string LibraryBackend() { return OnGpu() ? "cublaslt" : "onednn"; }
 
-// Takes a module, or the instructions of its entry, which may use the bodies `sum` and `largest` of f32.
+// Takes a module, or just the instructions of its entry, which may use the f32 bodies `sum` and `largest`.
 std::string WholeModule(std::string_view text);
+// Compiles at the highest matmul precision, without tuning.
 Artifact Compile(std::string_view text, const std::string& prefer = "");
 // Also runs it on seeded arguments. Each element must be within `tolerance` (1 + |x|) of the interpreter's x.
 Artifact CompileAndCheck(std::string_view text, double tolerance = 2e-5, const std::string& prefer = "");
 
-// Floats in [-1, 1), and small integers.
+// Returns floats in [-1, 1) and small integers.
 std::vector<Tensor> SeededArguments(const Artifact& artifact, uint32_t seed);
-// As CompileAndCheck, where a NaN must meet a NaN.
+// Compares as CompileAndCheck does. Where the interpreter gives NaN, the artifact must too.
 void CheckAgainstInterpreter(std::string_view text, const Artifact& artifact, const std::vector<Tensor>& arguments,
                              double tolerance);
 
-// Takes the first config whose name starts so, or else the default.
+// Picks the first config whose name has that start, or else the default.
 Picker ConfigStartingWith(const std::string& start);
-// The job of a program that is one region.
-RegionJob OnlyJob(std::string_view text, CompileOptions options);
+// Returns the job of a program that has one computation.
+ComputationJob OnlyJob(std::string_view text, const CompileOptions& options);
 
+// Runs an artifact that has one parameter, and returns its first result.
 Tensor RunOne(const Artifact& artifact, const Tensor& argument);
 
-// One letter for each step: K a kernel, M a matrix product, V a convolution, c a copy, E an element-wise op of a
-// library, S a library's sum, G a graph of cuDNN. Each call's steps are one word. A loop's body is in parentheses,
-// after the number of trips if it is counted.
+// Gives one letter for each step: K for a kernel, M a matmul, V a convolution, c a copy, E a library's element-wise op,
+// S a library's sum, G a graph of cuDNN, and X any other external call. Each call's steps are one word. A loop's body
+// is in parentheses, after its trip count if it has one.
 std::string Outline(const Artifact& artifact);
 
 }  // namespace hlofarm

@@ -1,10 +1,10 @@
-// The judging of large programs. large_recipes.cc writes them.
+// Computes the expected results of the large programs, which large_recipes.cc writes.
 #include "tests/support/large_program.h"
 
 #include <algorithm>
 #include <cstring>
 
-#include "autotune/reference.h"
+#include "autotune/checking/reference.h"
 #include "compiler/ir/rewrite.h"
 #include "tests/support/random/program_generator.h"
 
@@ -14,12 +14,12 @@ namespace {
 using enum Opcode;
 
 constexpr int kSamples = 48;
-// In evaluations of an op. Sampling a result stops after the first figure, and a single element after the second.
+// These limit the evaluations of ops for one result, and for one element of it.
 constexpr int64_t kWorkForResult = 1'500'000;
 constexpr int64_t kWorkForElement = 40'000'000;
 constexpr int kSmWithTf32 = 80;
 
-Value AsMatrixProduct(Builder& builder, const Instruction& dot) {
+Value AsMatmul(Builder& builder, const Instruction& dot) {
   const auto& attr = dot.attr<DotAttr>();
   const auto matrices = [&](Value x, const Dims& batch, const Dims& contracting) {
     const Dims free = OtherDims(builder.shape(x).rank(), Join(batch, contracting));
@@ -66,7 +66,7 @@ Values AsReducedWindows(Builder& builder, const Instruction& op) {
 // The reference knows fewer forms of ops than a model has. These rewrites follow the ops' definitions, and share
 // nothing with the passes that are under test.
 std::optional<Values> ForReference(Builder& builder, const Instruction& op) {
-  if (op.opcode == kDot) return Values{AsMatrixProduct(builder, op)};
+  if (op.opcode == kDot) return Values{AsMatmul(builder, op)};
   if (op.opcode == kConvolution) return Values{AsChannelsLast(builder, op)};
   if (op.opcode == kReduceWindow) return AsReducedWindows(builder, op);
   return std::nullopt;
@@ -91,13 +91,13 @@ int64_t AnyPosition(const Dims& sizes, Dice& dice) {
   return position;
 }
 
-Estimate Sample(Reference& reference, int result, const Shape& shape, Dice& dice) {
+Estimate SampleResult(Reference& reference, int result, const Shape& shape, Dice& dice) {
   Estimate estimate = Estimate::Exact(Tensor(shape));
   std::fill_n(reinterpret_cast<double*>(estimate.bound.data()), shape.Count(), INFINITY);
   for (int sample = 0; sample < kSamples && reference.work() < kWorkForResult; ++sample) {
     const int64_t position = AnyPosition(shape.dims, dice);
-    const Bounded element = reference.Element(result, position, kWorkForElement);
-    if (element.is_open()) continue;
+    const ValueWithError element = reference.Element(result, position, kWorkForElement);
+    if (element.is_unknown()) continue;
     double rounding = 0;
     if (IsFloat(shape.type)) {
       estimate.value.SetDouble(position, element.value);
@@ -138,7 +138,7 @@ RandomProgram MakeLargeProgram(uint64_t seed, bool allow_tf32) {
   Dice dice(seed);
   for (int result = 0; result < std::ssize(entry.results); ++result) {
     Reference reference(plain, inputs, allow_tf32 ? kSmWithTf32 : 0);
-    program.expected.push_back(Sample(reference, result, entry.shape(entry.results[result]), dice));
+    program.expected.push_back(SampleResult(reference, result, entry.shape(entry.results[result]), dice));
   }
   if (large.gives_probabilities) LimitToProbabilities(program.expected[0]);
   return program;

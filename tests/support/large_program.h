@@ -1,11 +1,12 @@
 // Seeded programs at the sizes of real models, with long axes, large windows, masks, NaNs and gradients. Most are too
-// large for the interpreter, so only a sample of their results' elements is worked out; the others have open bounds.
+// large for the interpreter, so only a sample of their results' elements is evaluated, and the others are unchecked.
 #pragma once
 
 #include "tests/support/random_program.h"
 
 namespace hlofarm {
 
+// One layer of a model, without arguments.
 struct LargeComputation {
   Computation computation;
   // Whether all of the first result must lie between 0 and 1. That can be checked even where rounding errors are so
@@ -15,7 +16,7 @@ struct LargeComputation {
 
 LargeComputation MakeLargeComputation(uint64_t seed);
 
-// That computation, with its arguments and what it must give.
+// Returns that computation together with its arguments and its expected results.
 RandomProgram MakeLargeProgram(uint64_t seed, bool allow_tf32);
 
 }  // namespace hlofarm

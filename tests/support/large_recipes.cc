@@ -1,4 +1,4 @@
-// What large programs are made of: one layer of a model each, in the ops that JAX writes for it and for its gradient.
+// Writes the large programs. Each is one layer of a model, in the ops that JAX writes for it and for its gradient.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -14,11 +14,12 @@ using enum Opcode;
 using enum Type;
 
 constexpr int64_t kMaxElements = 3'000'000;
-constexpr int64_t kMaxProducts = 400'000'000;
+constexpr int64_t kMaxMultiplyAdds = 400'000'000;
 
 int64_t Dilated(int64_t size, int64_t dilation) { return (size - 1) * dilation + 1; }
 
-// The window that carries a gradient from the positions of `window` back to the `size` elements that it slid over.
+// Returns the window that carries a gradient from the positions of `window` back to the `size` elements that it slid
+// over.
 WindowDim Transposed(const WindowDim& window, int64_t size) {
   const int64_t span = Dilated(window.size, window.window_dilation);
   const int64_t low = span - 1 - window.pad_low;
@@ -31,6 +32,7 @@ WindowDim Transposed(const WindowDim& window, int64_t size) {
       .window_dilation = window.window_dilation};
 }
 
+// Each public method builds one kind of layer with random sizes, and returns its results.
 class Recipes : public Builder {
  public:
   explicit Recipes(uint64_t seed) : dice_(seed) {}
@@ -84,7 +86,7 @@ class Recipes : public Builder {
     return {y, Binary(kSubtract, weighted, Binary(kMultiply, y, Across(kAdd, weighted, {dim})))};
   }
 
-  // A layer norm or a batch norm, with the gradients of its input and its gain.
+  // Builds a layer norm or a batch norm, with the gradients of its input and its gain.
   Values Normalization() {
     const bool over_batch = dice_.Chance(0.5);
     const Dims sizes =
@@ -108,7 +110,7 @@ class Recipes : public Builder {
 
   Values Pooling() {
     const Opcode combiner = dice_.OneOf({kAdd, kMaximum});
-    // The interpreter judges the gradient of a maximum, so that one is smaller.
+    // Only the interpreter can check the gradient of a maximum, so its arrays are smaller.
     const Dims sizes{Size(1, combiner == kAdd ? 4 : 1), Size(20, 80), Size(20, 80), Size(1, combiner == kAdd ? 64 : 8)};
     std::vector<WindowDim> window(sizes.size());
     for (const int64_t dim : {1, 2}) {
@@ -138,7 +140,7 @@ class Recipes : public Builder {
     return {y, Pool(kAdd, Pad(dy, Scalar(type_, 0), padding), window)};
   }
 
-  // A convolution or a transposed one, with the gradients of its input and its filter.
+  // Builds a convolution or a transposed one, with the gradients of its input and its filter.
   Values Convolution() {
     const int64_t spatial = dice_.OneOf({1, 2, 2, 2, 3});
     const int64_t rank = spatial + 2;
@@ -166,14 +168,14 @@ class Recipes : public Builder {
       input.push_back(kernel[spatial] * attr.feature_groups);
       output.push_back(kernel.back());
     } while (Product(output) == 0 || std::max(Product(input), Product(output)) > kMaxElements ||
-             Product(output) * (Product(kernel) / kernel.back()) > kMaxProducts);
+             Product(output) * (Product(kernel) / kernel.back()) > kMaxMultiplyAdds);
     const Value x = Input(Pick(input, InversePermutation(image)));
     const Value w = Input(Pick(kernel, InversePermutation(filter)));
     const Value dy = Input(Pick(output, InversePermutation(image)));
     return {Add(kConvolution, shape(dy), {x, w}, attr), InputGradient(attr, x, w, dy), FilterGradient(attr, x, w, dy)};
   }
 
-  // Long contractions: of two vectors, of a matrix and a vector, or of two matrices, such as a weight's gradient.
+  // Builds a long dot of two vectors, of a matrix and a vector, or of two matrices, such as a weight's gradient.
   Values Contraction() {
     const int64_t terms = Size(1000, kMaxElements);
     const int64_t most = std::min<int64_t>(kMaxElements / terms, 128);
@@ -189,7 +191,7 @@ class Recipes : public Builder {
     return {Dot(lhs, rhs, {.lhs_contracting = {left_dim}, .rhs_contracting = {right_dim}}, dice_.OneOf({type_, kF32}))};
   }
 
-  // The lookup of an embedding, and its gradient.
+  // Builds the lookup of an embedding, and its gradient.
   Values Embedding() {
     const int64_t width = Size(1, 512);
     const Value table = Input({Size(3, 5000), width});
@@ -202,7 +204,7 @@ class Recipes : public Builder {
   }
 
  private:
-  // As likely in each octave, and often round.
+  // Draws a size that is equally likely in each octave, and is often a power of two.
   int64_t Size(int64_t least, int64_t most) {
     int64_t octave = least;
     for (int64_t doublings = dice_.Between(0, std::bit_width<uint64_t>(most / least) - 1); doublings > 0; --doublings)
@@ -211,7 +213,7 @@ class Recipes : public Builder {
     return dice_.Chance(0.4) ? std::max(least, static_cast<int64_t>(std::bit_floor<uint64_t>(size))) : size;
   }
 
-  // The dimensions of an array, and which of them is long.
+  // Draws the dimensions of an array, and says which of them is long.
   std::pair<Dims, int64_t> WithLongAxis(int64_t longest) {
     Dims sizes{Size(100, longest)};
     int64_t dim = 0;
@@ -227,10 +229,10 @@ class Recipes : public Builder {
   Value Identity(Opcode combiner, Value like) {
     return Scalar(type(like), combiner == kAdd ? 0 : combiner == kMaximum ? -INFINITY : INFINITY);
   }
-  // Has few distinct values, so that many are equal.
+  // Rounds to a few distinct values, so that many elements are equal.
   Value Coarse(Value x) { return Unary(kFloor, Binary(kMultiply, x, Scalar(type(x), 8))); }
 
-  // Scrambled bits that depend on the position alone. The arguments repeat, and these do not.
+  // Returns scrambled bits that depend on the position alone. Unlike the arguments, they do not repeat.
   Value Noise(const Dims& sizes) {
     Value bits = Reshape(Iota({kU32, {Product(sizes)}}, 0), sizes);
     bits = Binary(kMultiply, bits, Scalar(kU32, static_cast<uint32_t>(dice_.Bits()) | 1));
@@ -244,7 +246,7 @@ class Recipes : public Builder {
   Value WithNans(Value x, int64_t length) {
     return Select(Sometimes(dims(x), 1.5 / static_cast<double>(length)), Scalar(type(x), NAN), x);
   }
-  // Causal, or scattered.
+  // Returns a causal mask or a random one.
   Value Mask(const Dims& sizes, int64_t dim) {
     if (dim == 0 || dice_.Chance(0.4)) return Sometimes(sizes, 0.7);
     const Value last = Binary(kAdd, Iota({kS32, sizes}, dim - 1), Scalar(kS32, dice_.Between(0, sizes[dim] / 2)));
@@ -264,7 +266,7 @@ class Recipes : public Builder {
     return Add(kReduceWindow, result, {x, Identity(combiner, x)}, WindowAttr{window}, {BinaryBody(combiner, type(x))});
   }
 
-  // A reduce or a reduce-window along `dim`, with a body that is not commutative.
+  // Builds a reduce or a reduce-window along `dim`, with a body that is not commutative.
   Values InOrder(Opcode opcode, const Dims& sizes, int64_t dim, const Dims& results, const Attributes& attributes) {
     const double roll = dice_.Fraction();
     if (roll < 0.3) {
@@ -288,7 +290,7 @@ class Recipes : public Builder {
   WindowDim ConvolutionWindow(int64_t largest, bool transposed) {
     WindowDim window{.size = dice_.Chance(0.4) ? 3 : Size(1, largest), .window_dilation = dice_.OneOf({1, 1, 1, 2, 3})};
     (transposed ? window.base_dilation : window.stride) = dice_.OneOf({1, 2, 2, 3, 4});
-    // The same size, the full overlap, or no padding.
+    // The padding is "same", "full" or "valid".
     const int64_t reach = Dilated(window.size, window.window_dilation) - 1;
     const int64_t padding = dice_.OneOf<int64_t>({reach, reach, 2 * reach, 0}) + window.base_dilation - 1;
     window.pad_low = transposed ? CeilDiv(padding, 2) : padding / 2;
@@ -296,7 +298,7 @@ class Recipes : public Builder {
     return window;
   }
 
-  // The same layout, where the dimensions with the last role and with the role `other` have exchanged them.
+  // Exchanges the dimension that has the last role with the one that has the role `other`.
   static Dims Exchanged(Dims layout, size_t other) {
     std::swap(layout[other], layout.back());
     return layout;

@@ -1,28 +1,31 @@
 // The real compiler, with a fault planted in some candidates of a dot whose result is its fourth buffer.
-#include "backends/routine.h"
-#include "cli/farm_commands.h"
+#include "backends/built_computation.h"
+#include "cli/commands.h"
+#include "runtime/calls/attributes.h"
+#include "runtime/calls/onednn/onednn_calls.h"
 
 namespace hlofarm {
 namespace {
 
-void AppendKernel(BuiltRegion& built, std::string code) {
-  built.routine.steps.emplace_back(LaunchStep{static_cast<int>(built.kernels.size())});
-  built.kernels.emplace_back(CpuKernel{.image = std::move(code)});
-}
+constexpr int kResult = 3;
 
 absl::StatusOr<BuildOutput> BuildWithFaults(std::string_view payload, KernelCache& cache) {
   HF_ASSIGN_OR_RETURN(BuildOutput output, RunBuild(payload, cache));
-  HF_ASSIGN_OR_RETURN(BuiltRegion built, Decode<BuiltRegion>(output.built));
-  const std::string& config = built.routine.choice.winner.config;
+  HF_ASSIGN_OR_RETURN(BuiltComputation built, Decode<BuiltComputation>(output.built));
+  std::vector<ComputationStep>& steps = built.compiled.steps;
+  const std::string& config = built.compiled.choice.winner.config;
   if (config == "sgemm") {
-    std::get<MatmulStep>(built.routine.steps.at(0)).k /= 2;
+    OneDnnSgemm wrong = AttributesOf<OneDnnSgemm>(steps.at(0)).value();
+    wrong.matmul.k /= 2;
+    std::get<ExternalCall>(steps[0]).attributes = EncodeRecord(wrong);
   } else if (config == "matmul") {
-    const auto& step = std::get<MatmulStep>(built.routine.steps.at(0));
-    built.routine.steps.emplace_back(CopyBytesStep{{0, 40}, {3, step.m * step.n * 4}, 1});
+    const MatmulAttributes matmul = AttributesOf<OneDnnMatmul>(steps.at(0)).value().matmul;
+    const Place past_the_end{kResult, matmul.m * matmul.n * ByteWidth(Type::kF32)};
+    steps.emplace_back(CopyBytesStep{.from = {0, 40}, .to = past_the_end, .bytes = 1});
   } else if (config.starts_with("post-ops")) {
-    AppendKernel(built, "\x0f\x0b");  // ud2
+    AddLaunch(CpuKernel{.image = "\x0f\x0b"}, 0, built);  // This is ud2, which crashes.
   } else if (config.starts_with("operators")) {
-    AppendKernel(built, "\xeb\xfe");  // A jump to itself.
+    AddLaunch(CpuKernel{.image = "\xeb\xfe"}, 0, built);  // This jumps to itself.
   }
   output.built = Encode(built);
   return output;
@@ -31,9 +34,21 @@ absl::StatusOr<BuildOutput> BuildWithFaults(std::string_view payload, KernelCach
 }  // namespace
 
 const Compiler& ProgramCompiler() {
-  static constexpr Compiler kCompiler{CompilerVersion, ResolveTarget, BackendNames, RunPlan,
-                                      BuildWithFaults, RunLink,       RunMatch,     RunMeasure,
-                                      StepNames,       FindTriton,    Replay,       DescribeGpuPlatform};
+  static constexpr Compiler kCompiler{.version = CompilerVersion,
+                                      .backend_names = BackendNames,
+                                      .capability_names = CapabilityNames,
+                                      .step_names = StepNames,
+                                      .resolve_target = ResolveTarget,
+                                      .resolve_search_levels = ResolveSearchLevels,
+                                      .host_capabilities = HostCapabilities,
+                                      .check_host_can_build = CheckHostCanBuild,
+                                      .describe_gpu_platform = DescribeGpuPlatform,
+                                      .plan = RunPlan,
+                                      .build = BuildWithFaults,
+                                      .match = RunMatch,
+                                      .measure = RunMeasure,
+                                      .link = RunLink,
+                                      .replay = Replay};
   return kCompiler;
 }
 

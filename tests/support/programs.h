@@ -1,4 +1,4 @@
-// Programs written as text in tests.
+// Reads the programs that tests write as text.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Holds as many random programs against the interpreter as one likes, or large ones against samples of their results.
+// Checks any number of random programs against the interpreter, or large ones against samples of their results.
 #include <iostream>
 
 #include "absl/strings/numbers.h"
@@ -25,12 +25,17 @@ int main(int argc, char** argv) {
     return 0;
   }
   const std::string mode = argc > 4 ? argv[4] : "";
-  const CompileOptions options{.target = argv[1],
+  const absl::StatusOr<Target> target = ResolveTarget(argv[1]);
+  if (!target.ok()) {
+    std::cerr << target.status().message() << '\n';
+    return 1;
+  }
+  const CompileOptions options{.target = *target,
                                .prefer = mode == "any" || mode == "tuned" ? "" : mode,
-                               .tuning = {.effort = mode == "tuned" ? Effort::kFast : Effort::kOff}};
+                               .effort = mode == "tuned" ? Effort::kFast : Effort::kOff};
   uint64_t wrong = 0;
   for (uint64_t seed = first; seed < first + count; ++seed) {
-    std::cerr << seed << '\r';  // Names the program that crashes.
+    std::cerr << seed << '\r';  // This names the program if it crashes.
     const absl::Status status = (large ? CheckLargeProgram : CheckRandomProgram)(seed, options, mode == "any");
     if (status.ok()) continue;
     std::cout << "seed " << seed << ": " << status.message() << '\n' << std::flush;

@@ -1,4 +1,4 @@
-// Holds the libraries' first suggestions against the tuner's reference and against generated code, on random shapes.
+// Checks the libraries' first suggestions against the tuner's reference and against generated code, on random shapes.
 //   sweep TARGET dots|convolutions FIRST_SEED COUNT [large|beyond]
 // The shapes fill the envelope of runtime/calls/envelope.h. With `large` each case has an array of several GiB, and
 // with `beyond` windows pass the envelope, to show where it must end.
@@ -9,30 +9,33 @@
 #include <random>
 
 #include "absl/strings/numbers.h"
-#include "autotune/in_process.h"
-#include "autotune/reference.h"
+#include "autotune/checking/reference.h"
 #include "backends/cudnn/matcher.h"
-#include "backends/routine.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/printer.h"
+#include "jobs/backend_list.h"
+#include "jobs/computation_job.h"
+#include "jobs/in_process.h"
 #include "runtime/calls/envelope.h"
 
 namespace hlofarm {
 namespace {
 
 // With more multiplications, generated code would take most of the time.
-constexpr double kMaxProductsToCompare = 5e8;
+constexpr double kMaxMultiplyAddsToCompare = 5e8;
 
+// The limits within which shapes are drawn.
 struct Ranges {
   SweptSizes envelope;
   bool on_gpu = false;
-  double least_bytes = 0;  // Of the largest array.
-  double most_bytes = 0;
-  double most_products = 0;
+  double min_bytes = 0;  // This and `max_bytes` limit the largest array.
+  double max_bytes = 0;
+  double max_multiply_adds = 0;
 };
 
+// Draws a dot or a convolution with random sizes.
 class ShapeDrawer {
  public:
   ShapeDrawer(uint64_t seed, const Ranges& ranges) : random_(seed), ranges_(ranges), limits_(ranges.envelope) {
@@ -82,8 +85,8 @@ class ShapeDrawer {
       sizes.input.push_back(sizes.filter.back() * attr.feature_groups);
       sizes.filter.push_back(features() * attr.feature_groups);
       sizes.output.push_back(sizes.filter.back());
-      const Dims products = Join(sizes.output, Dims(sizes.filter.begin(), sizes.filter.end() - 1));
-      if (!Fits({sizes.input, sizes.filter, sizes.output}, products)) continue;
+      const Dims terms = Join(sizes.output, Dims(sizes.filter.begin(), sizes.filter.end() - 1));
+      if (!Fits({sizes.input, sizes.filter, sizes.output}, terms)) continue;
       const auto [lhs, rhs, result] = sizes.InOrder(kind);
       Builder builder;
       const Values operands{builder.Parameter({type_, lhs}), builder.Parameter({type_, rhs})};
@@ -94,15 +97,15 @@ class ShapeDrawer {
  private:
   bool OneIn(uint64_t cases) { return random_() % cases == 0; }
 
-  // Even in its logarithm, but often the limit itself, and often a multiple of 8 as fast kernels want.
-  int64_t Size(int64_t most) {
-    if (OneIn(16)) return most;
+  // Draws a log-uniform size. It is often the limit itself, and often a multiple of 8 as fast kernels want.
+  int64_t Size(int64_t limit) {
+    if (OneIn(16)) return limit;
     const double share = static_cast<double>(random_() >> 11) * 0x1p-53;
-    const auto size = static_cast<int64_t>(std::pow(static_cast<double>(most + 1), share));
-    return std::min(size > 4 && OneIn(2) ? RoundUp(size, 8) : size, most);
+    const auto size = static_cast<int64_t>(std::pow(static_cast<double>(limit + 1), share));
+    return std::min(size > 4 && OneIn(2) ? RoundUp(size, 8) : size, limit);
   }
 
-  // With the size of the input that it slides over.
+  // Draws a window, and the size of the input that it slides over.
   std::pair<WindowDim, int64_t> Window(bool may_dilate) {
     while (true) {
       const WindowDim drawn{.size = Size(limits_.window_span),
@@ -118,14 +121,14 @@ class ShapeDrawer {
     }
   }
 
-  bool Fits(const std::vector<Dims>& arrays, const Dims& products) const {
+  bool Fits(const std::vector<Dims>& arrays, const Dims& terms) const {
     const auto count = [](const Dims& dims) {
       double product = 1;
       for (const int64_t size : dims) product *= static_cast<double>(size);
       return product;
     };
     const double bytes = count(std::ranges::max(arrays, {}, count)) * ByteWidth(type_);
-    return bytes >= ranges_.least_bytes && bytes <= ranges_.most_bytes && count(products) <= ranges_.most_products;
+    return bytes >= ranges_.min_bytes && bytes <= ranges_.max_bytes && count(terms) <= ranges_.max_multiply_adds;
   }
 
   Value InAnyOrder(Builder& builder, const Dims& dims) {
@@ -134,7 +137,7 @@ class ShapeDrawer {
     return builder.Transpose(builder.Parameter({type_, Pick(dims, order)}), InversePermutation(order));
   }
 
-  // A bias, and perhaps a GELU.
+  // Adds a bias, and perhaps a GELU.
   Value Epilogue(Builder& builder, Value sums) {
     using enum Opcode;
     const Shape shape = builder.shape(sums);
@@ -156,53 +159,53 @@ class ShapeDrawer {
   Precision precision_;
 };
 
-// Each library's first suggestion under each of its settings, after generated code where that is quick enough.
-std::vector<RegionJob::Pin> CandidatesFor(const Subject& subject) {
-  std::vector<RegionJob::Pin> pins;
-  for (const Backend* backend : AskBackends(subject, "").takers) {
-    if (backend == &LlvmBackend() || backend == &TritonBackend()) continue;
+// Lists each library's first suggestion under each of its settings, after generated code where that is quick enough.
+std::vector<CandidateName> CandidatesFor(const CompileUnit& unit) {
+  std::vector<CandidateName> names;
+  for (const Backend* backend : QueryBackends(AllBackends(), unit).accepting) {
+    if (backend->info().compiles_kernels) continue;
     // The dots cover cuBLASLt, which would run a convolution as one.
-    if (backend == &CublasLtBackend() && HasConvolution(subject.region)) continue;
-    for (const Config& config : backend->ListConfigs(subject)) {
-      const bool is_cudnn_fusion = backend->name() == "cudnn" && config.method == Method::kLibraryFusion;
-      if (config.rank.value_or(0) == 0 && !is_cudnn_fusion) pins.push_back({std::string(backend->name()), config.name});
+    if (backend->name() == "cublaslt" && HasConvolution(unit.computation)) continue;
+    for (const Config& config : backend->ListConfigs(unit)) {
+      const bool is_cudnn_fusion = backend->name() == "cudnn" && config.name.find(",graph") != std::string::npos;
+      if (config.algorithm_rank.value_or(0) == 0 && !is_cudnn_fusion) names.push_back({backend->name(), config.name});
     }
   }
-  if (!pins.empty() && WorkOf(subject.region, subject.target.sm).products <= kMaxProductsToCompare)
-    pins.insert(pins.begin(), {"llvm", LlvmBackend().DefaultConfig(subject).name});
-  return pins;
+  if (!names.empty() && CountWork(unit.computation).multiply_adds <= kMaxMultiplyAddsToCompare) {
+    const Backend& universal = UniversalBackend(AllBackends());
+    names.insert(names.begin(), {universal.name(), universal.DefaultConfig(unit).name});
+  }
+  return names;
 }
 
 // A strided gradient may multiply a NaN by the zeros that fill up its window, which docs/numerics.md allows.
-void LeaveOutNan(Contest& contest) {
-  contest.nan_operand.reset();
-  const SeededInputs inputs(contest.job.region, std::nullopt);
-  Reference reference(contest.job.region, inputs, contest.job.subject().target.sm);
-  for (Sample& sample : contest.samples)
-    sample.expected = reference.Element(sample.result, sample.position, MostWorkForSample(contest.effort));
+void LeaveOutNan(TuningJob& job) {
+  job.expected.nan_operand.reset();
+  const SeededInputs inputs(job.unit.computation, std::nullopt);
+  Reference reference(job.unit.computation, inputs, job.unit.target().sm);
+  for (Sample& sample : job.expected.samples) {
+    sample.expected = reference.Element(sample.result, sample.position, MaxWorkPerSample(job.effort));
+  }
 }
 
 using Tally = std::map<std::string, int64_t>;
 
-absl::Status CheckCase(const std::string& text, const std::string& target, Tally& tally) {
-  HF_ASSIGN_OR_RETURN(const PlanOutput plan, RunPlan(text, {.target = target}));
+absl::Status CheckCase(const std::string& text, const Target& target, Tally& tally) {
+  HF_ASSIGN_OR_RETURN(const PlanOutput plan, RunPlan(text, {.target = target}, {.verify_each_pass = true}));
   absl::Status verdict;
-  for (const PlannedComputation& computation : plan.distinct) {
-    HF_ASSIGN_OR_RETURN(const RegionJob job, RegionJob::Read(computation.payload));
-    if (!FindContraction(job.region)) continue;
-    HF_ASSIGN_OR_RETURN(const MatchOutput matched, RunMatch(computation.payload, Effort::kFast));
-    HF_ASSIGN_OR_RETURN(Contest contest, Decode<Contest>(matched.contest));
-    contest.candidates = CandidatesFor(job.subject());
-    contest.fallbacks.clear();
-    if (HasConvolution(job.region)) LeaveOutNan(contest);
-    if (contest.candidates.empty() || !contest.untuned.empty()) {
-      ++tally[contest.untuned.empty() ? "no library takes it" : contest.untuned];
+  for (const BuildInput& input : plan.distinct) {
+    HF_ASSIGN_OR_RETURN(const ComputationJob planned, ComputationJob::Read(input.payload));
+    if (!FindContraction(planned.unit.computation)) continue;
+    TuningJob job{.unit = planned.unit, .effort = Effort::kFast, .candidates = CandidatesFor(planned.unit)};
+    AddExpectedResults(job);
+    if (job.candidates.empty() || !job.untuned.empty()) {
+      ++tally[job.untuned.empty() ? "no library takes it" : job.untuned];
       continue;
     }
-    HF_ASSIGN_OR_RETURN(const MeasureOutput measured, BuildAndMeasure(contest));
-    HF_ASSIGN_OR_RETURN(BuiltRegion built, Decode<BuiltRegion>(measured.built));
-    std::vector<Trial>& trials = built.routine.choice.others;
-    trials.push_back(built.routine.choice.winner);
+    if (HasConvolution(job.unit.computation)) LeaveOutNan(job);
+    HF_ASSIGN_OR_RETURN(Measurement measurement, BuildAndMeasure(job));
+    std::vector<Trial>& trials = measurement.others;
+    trials.push_back(measurement.winner->compiled.choice.winner);
     for (const Trial& trial : trials) {
       // A candidate that does not load, or needs too much memory, gives no wrong answer.
       const bool has_run = !trial.rejection.starts_with("it does not load") && !trial.rejection.starts_with("it needs");
@@ -214,14 +217,14 @@ absl::Status CheckCase(const std::string& text, const std::string& target, Tally
   return verdict;
 }
 
-int Sweep(const std::string& target, bool dots, uint64_t first, uint64_t count, std::string_view mode) {
-  Ranges ranges{.on_gpu = target.starts_with("cuda")};
-  ranges.most_bytes = ranges.on_gpu ? 0x1p27 : 0x1p25;
-  ranges.most_products = ranges.on_gpu ? 3e10 : 1e9;
+int Sweep(const Target& target, bool dots, uint64_t first, uint64_t count, std::string_view mode) {
+  Ranges ranges{.on_gpu = target.is_gpu()};
+  ranges.max_bytes = ranges.on_gpu ? 0x1p27 : 0x1p25;
+  ranges.max_multiply_adds = ranges.on_gpu ? 3e10 : 1e9;
   if (mode == "large") {
-    ranges.least_bytes = ranges.on_gpu ? 0x1p31 : 0x1p28;
-    ranges.most_bytes = ranges.least_bytes * (ranges.on_gpu ? 5 : 3);
-    ranges.most_products *= 300;
+    ranges.min_bytes = ranges.on_gpu ? 0x1p31 : 0x1p28;
+    ranges.max_bytes = ranges.min_bytes * (ranges.on_gpu ? 5 : 3);
+    ranges.max_multiply_adds *= 300;
   } else if (mode == "beyond") {
     ranges.envelope.window_span = 128;
   }
@@ -255,7 +258,7 @@ int main(int count, char** words) {  // NOLINT(bugprone-exception-escape): a bro
     std::cerr << "usage: sweep TARGET dots|convolutions FIRST_SEED COUNT [large|beyond]\n";
     return 2;
   }
-  const absl::StatusOr<std::string> target = hlofarm::ResolveTarget(arguments[0]);
+  const absl::StatusOr<hlofarm::Target> target = hlofarm::ResolveTarget(arguments[0]);
   if (target.ok()) return hlofarm::Sweep(*target, arguments[1] == "dots", first, seeds, mode);
   std::cerr << target.status().message() << '\n';
   return 1;

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "base/tensor.h"
+#include "compiler/interpreter/element.h"
+#include "runtime/device/stream.h"
+
+namespace hlofarm {
+
+// Results, scratch and redzones are filled with this before a check. It reads as NaN in most float types.
+inline constexpr uint8_t kPoisonByte = 0xff;
+
+inline constexpr int64_t kElementsInBlock = 1 << 14;
+
+// How far apart the elements of two correct results usually are.
+struct UsualDifference {
+  double absolute = 0;
+  double relative = 0;
+};
+
+// A view of a candidate's results on the device. It downloads them in blocks, since a check needs few of the elements.
+// It is valid until that memory is written again, and is not thread-safe.
+class DeviceResults {
+ public:
+  DeviceResults(Stream& stream, std::vector<Shape> shapes, std::vector<std::byte*> addresses)
+      : stream_(&stream), shapes_(std::move(shapes)), addresses_(std::move(addresses)) {}
+
+  const std::vector<Shape>& shapes() const { return shapes_; }
+  std::byte* address(int result) const { return addresses_[result]; }
+
+  // Downloads one block of a result. The last block may be short.
+  absl::StatusOr<Tensor> Block(int result, int64_t block) const;
+  absl::StatusOr<interpreter::Element> At(int result, int64_t position);
+
+ private:
+  Stream* stream_;
+  std::vector<Shape> shapes_;
+  std::vector<std::byte*> addresses_;
+  std::map<std::pair<int, int64_t>, Tensor> sampled_;
+};
+
+}  // namespace hlofarm

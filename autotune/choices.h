@@ -1,0 +1,28 @@
+// Fills in a Choice, which records in artifacts and lock files how a computation's candidate was chosen.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "autotune/candidates.h"
+
+namespace hlofarm {
+
+// Returns the key under which lock files keep the computation's choice. It stays the same between releases.
+std::string ChoiceKey(const Computation& computation, const CompileOptions& options);
+// Describes a computation to people, as in "dot tanh add of f32[8,64] f32[64,32] giving f32[8,32]".
+std::string DescribeComputation(const Computation& computation);
+
+// Puts the fastest trials first and the rejected ones last.
+void SortTrials(std::vector<Trial>& trials);
+
+// Returns a trial without a config for each back end that the options keep out of the computation's tuning. They are
+// trials so that a lock file keeps them.
+std::vector<Trial> SkippedBackends(BackendList backends, const CompileUnit& unit);
+// Turns those trials of the computation's choice into refusals.
+void ReportSkippedBackends(CompiledComputation& computation);
+
+// Adds a warning for each back end that had candidates, all of which were rejected.
+void WarnOfRejectedBackends(const Choice& choice, std::vector<std::string>& warnings);
+
+}  // namespace hlofarm

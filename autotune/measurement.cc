@@ -1,0 +1,239 @@
+#include "autotune/measurement.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "autotune/algorithm_names.h"
+#include "autotune/candidate_runner.h"
+#include "autotune/checking/checker.h"
+#include "autotune/choices.h"
+#include "autotune/timing/rounds.h"
+#include "compiler/cost/cost_model.h"
+#include "runtime/calls/handler_table.h"
+#include "runtime/calls/stale_tuning.h"
+
+namespace hlofarm {
+namespace {
+
+// A candidate may use this much scratch, plus twice the default's scratch and twice the computation's own arrays.
+constexpr int64_t kFreeScratchBytes = 64 << 20;
+// Until a candidate has passed, the time limit of a run comes from the cost model. The first run also loads libraries.
+constexpr double kSecondsForFirstRun = 60;
+constexpr double kMaxErrorOfEstimate = 1000;
+// After that, it comes from the time of that candidate.
+constexpr double kSecondsForAnyRun = 4;
+constexpr double kMaxSlowdown = 30;
+
+// Takes the candidates of one job through their checks and their timing.
+class Tuner {
+ public:
+  Tuner(const TuningJob& job, Supervisor& supervisor)
+      : job_(job), unit_(job.unit), supervisor_(supervisor), inputs_(unit_.computation, job.expected.nan_operand) {}
+
+  // Drops a candidate that was built to the same steps as an earlier one, and rejects one that needs too much memory.
+  void Admit(std::vector<BuildOutcome> builds) {
+    absl::flat_hash_set<std::string> seen;
+    int64_t max_scratch = kFreeScratchBytes + 2 * InterfaceBytes(unit_.computation);
+    for (int number = 0; number < std::ssize(builds); ++number) {
+      Entry entry{.number = number, .trial = {job_.candidates[number].backend, job_.candidates[number].config}};
+      if (const auto* refusal = std::get_if<Refusal>(&builds[number])) {
+        entry.Reject(refusal->kind, refusal->reason);
+        never_run_.push_back(std::move(entry));
+        continue;
+      }
+      auto& built = std::get<BuiltComputation>(builds[number]);
+      const int64_t scratch = built.compiled.scratch_bytes;
+      if (number == 0) max_scratch += 2 * scratch;
+      if (!seen.insert(Encode(built.compiled.steps, scratch, built.kernels)).second) continue;
+      if (scratch > max_scratch) {
+        entry.Reject(Refusal::Kind::kRejectedMemory, Cat("it needs too much memory: ", scratch >> 20,
+                                                         " MiB of scratch, where ", max_scratch >> 20, " are allowed"));
+        never_run_.push_back(std::move(entry));
+        continue;
+      }
+      built_.push_back(std::move(built));
+      entries_.push_back(std::move(entry));
+    }
+  }
+
+  absl::StatusOr<Measurement> Run() {
+    if (built_.empty()) return Summarize(std::nullopt);
+    if (!job_.untuned.empty()) return KeepDefault(job_.untuned);
+    Stopwatch stopwatch;
+    absl::StatusOr<std::unique_ptr<CandidateRunner>> runner = CandidateRunner::Create(unit_, inputs_, built_);
+    if (absl::IsResourceExhausted(runner.status()))
+      return KeepDefault("its arrays did not fit in the measuring device");
+    HF_ASSIGN_OR_RETURN(runner_, std::move(runner));
+    timings_.push_back({"fill", stopwatch.Lap()});
+    HF_RETURN_IF_ERROR(ResolveAlgorithms());
+    HF_RETURN_IF_ERROR(CheckAll());
+    timings_.push_back({"check", stopwatch.Lap()});
+
+    std::vector<int> passed;
+    std::vector<CandidateTimes> times;
+    for (int i = 0; i < std::ssize(entries_); ++i) {
+      if (!entries_[i].is_active()) continue;
+      passed.push_back(i);
+      times.push_back({.first_seconds = entries_[i].first_seconds,
+                       .scratch_bytes = built_[i].compiled.scratch_bytes,
+                       .preferred = entries_[i].trial.backend == unit_.options.prefer});
+    }
+    if (passed.empty()) return Summarize(std::nullopt);
+    const auto time = [&](size_t k) { return Supervised(passed[k], [&] { return runner_->Time(passed[k]); }); };
+    HF_ASSIGN_OR_RETURN(const size_t winner,
+                        TimeAndSelect(times, TimingRules::For(job_.effort, unit_.target().device()), time));
+    for (size_t k = 0; k < passed.size(); ++k) {
+      entries_[passed[k]].trial.nanoseconds = std::max<int64_t>(std::llround(times[k].best() * 1e9), 1);
+    }
+    timings_.push_back({"time", stopwatch.Lap()});
+    return Summarize(passed[winner]);
+  }
+
+ private:
+  // The state of one candidate.
+  struct Entry {
+    int number = 0;  // Its index among the job's candidates.
+    Trial trial;
+    Refusal::Kind cause = Refusal::Kind::kRejectedWrong;  // The kind of its rejection, if it has one.
+    double first_seconds = 0;
+    bool is_duplicate = false;  // Whether its rank stands for the same algorithm as an earlier candidate's.
+
+    bool is_active() const { return trial.rejection.empty() && !is_duplicate; }
+    void Reject(Refusal::Kind kind, std::string reason) {
+      cause = kind;
+      trial.rejection = std::move(reason);
+    }
+  };
+
+  // Calls `run` under the supervisor's time limit. After an error it does not call Leave, so the candidate is blamed.
+  template <typename Run>
+  std::invoke_result_t<Run> Supervised(int i, const Run& run) {
+    const double estimate = EstimateSeconds(unit_.computation, unit_.target().device());
+    supervisor_.Enter(entries_[i].number, usual_seconds_ ? kSecondsForAnyRun + kMaxSlowdown * *usual_seconds_
+                                                         : kSecondsForFirstRun + kMaxErrorOfEstimate * estimate);
+    auto result = run();
+    if (result.ok()) supervisor_.Leave();
+    return result;
+  }
+
+  // A library that has no plan for a candidate has not harmed the process, so measuring can go on in it.
+  bool RejectIfUnsupported(int i, const absl::Status& status) {
+    if (!absl::IsUnimplemented(status)) return false;
+    supervisor_.Leave();
+    entries_[i].Reject(Refusal::Kind::kRejectedUnbuilt, Cat("it does not load: ", status.message()));
+    return true;
+  }
+
+  // Replaces ranks with algorithms before any check, so that what is checked is what an artifact will run.
+  absl::Status ResolveAlgorithms() {
+    absl::flat_hash_set<std::string> seen;
+    for (int i = 0; i < std::ssize(entries_); ++i) {
+      if (CallsWithAlgorithms(built_[i].compiled).empty()) continue;
+      const auto algorithms = Supervised(i, [&] { return runner_->ResolveAlgorithms(i); });
+      if (RejectIfUnsupported(i, algorithms.status())) continue;
+      HF_RETURN_IF_ERROR(algorithms.status());
+      HF_RETURN_IF_ERROR(SetAlgorithms(*algorithms, built_[i].compiled));
+      Trial& trial = entries_[i].trial;
+      trial.config = NameWithAlgorithms(trial.config, *algorithms);
+      entries_[i].is_duplicate = !seen.insert(Encode(trial.backend, trial.config)).second;
+    }
+    return absl::OkStatus();
+  }
+
+  // Reading the operands back is slow, so it is done after each candidate only once some candidate has damaged them.
+  absl::Status CheckAll() {
+    ResultChecker checker(job_, inputs_);
+    HF_RETURN_IF_ERROR(CheckEach(checker, /*watch_operands=*/false));
+    HF_ASSIGN_OR_RETURN(const bool intact, runner_->OperandsAreIntact());
+    if (intact) return absl::OkStatus();
+    for (Entry& entry : entries_) {
+      if (entry.cause != Refusal::Kind::kRejectedUnbuilt) entry.trial.rejection.clear();
+    }
+    HF_RETURN_IF_ERROR(runner_->FillOperands());
+    return CheckEach(checker, /*watch_operands=*/true);
+  }
+
+  absl::Status CheckEach(ResultChecker& checker, bool watch_operands) {
+    std::optional<DeviceResults> first_passed;
+    int first = -1;
+    for (int i = 0; i < std::ssize(entries_); ++i) {
+      if (!entries_[i].is_active()) continue;
+      const absl::StatusOr<double> seconds = Supervised(i, [&] { return runner_->RunOnPoison(i); });
+      if (RejectIfUnsupported(i, seconds.status())) continue;
+      HF_ASSIGN_OR_RETURN(entries_[i].first_seconds, seconds);
+      HF_ASSIGN_OR_RETURN(std::optional<std::string> fault, runner_->FindRedzoneViolation(i));
+      HF_ASSIGN_OR_RETURN(const bool intact, watch_operands ? runner_->OperandsAreIntact() : true);
+      if (!intact) {
+        fault = "it overwrites an operand";
+        HF_RETURN_IF_ERROR(runner_->FillOperands());
+      }
+      entries_[i].cause = fault ? Refusal::Kind::kRejectedRedzone : Refusal::Kind::kRejectedWrong;
+      if (!fault) {
+        DeviceResults results = runner_->LastResults();
+        HF_RETURN_IF_ERROR(checker.SampleOutliers(*runner_, results, first_passed ? *first_passed : results));
+        HF_ASSIGN_OR_RETURN(fault, checker.FindMismatch(results));
+      }
+      entries_[i].trial.rejection = fault.value_or("");
+      if (first_passed) {
+        HF_ASSIGN_OR_RETURN(const std::optional<std::string> late_fault, checker.FindMismatch(*first_passed));
+        if (!late_fault) continue;
+        // A new sample shows that the first to pass is wrong, so those that agreed with it are checked again.
+        entries_[first].trial.rejection = *late_fault;
+        first_passed.reset();
+        i = first;
+      } else if (!fault) {
+        first = i;
+        HF_ASSIGN_OR_RETURN(first_passed, runner_->SaveResults());
+        usual_seconds_ = entries_[i].first_seconds;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  Measurement KeepDefault(const std::string& why) {
+    built_[0].compiled.choice.untuned = why;
+    return {.winner = std::move(built_[0])};
+  }
+
+  Measurement Summarize(std::optional<int> winner) {
+    Measurement measurement{.timed = std::ranges::count_if(entries_, &Entry::is_active), .timings = timings_};
+    std::ranges::move(never_run_, std::back_inserter(entries_));
+    for (int i = 0; i < std::ssize(entries_); ++i) {
+      const Trial& trial = entries_[i].trial;
+      if (i != winner && !entries_[i].is_duplicate) measurement.others.push_back(trial);
+      if (!trial.rejection.empty())
+        measurement.rejections.push_back({trial.backend, entries_[i].cause, trial.rejection});
+    }
+    SortTrials(measurement.others);
+    if (!winner) return measurement;
+    CompiledComputation& compiled = measurement.winner.emplace(std::move(built_[*winner])).compiled;
+    compiled.choice.winner = entries_[*winner].trial;
+    if (unit_.target().is_gpu()) {
+      compiled.choice.library = GpuHost::For({&compiled, 1}, unit_.target().sm).LibrariesOf(compiled);
+    }
+    return measurement;
+  }
+
+  const TuningJob& job_;
+  const CompileUnit& unit_;
+  Supervisor& supervisor_;
+  const SeededInputs inputs_;
+  std::vector<BuiltComputation> built_;
+  std::vector<Entry> entries_;    // One for each of `built_`.
+  std::vector<Entry> never_run_;  // The candidates that were rejected without a run.
+  std::unique_ptr<CandidateRunner> runner_;
+  std::optional<double> usual_seconds_;  // The time of the first candidate that passed.
+  std::vector<Timing> timings_;
+};
+
+}  // namespace
+
+absl::StatusOr<Measurement> MeasureCandidates(const TuningJob& job, std::vector<BuildOutcome> builds,
+                                              Supervisor& supervisor) {
+  if (builds.size() != job.candidates.size()) return Internal("measure did not get the candidates of its match");
+  Tuner tuner(job, supervisor);
+  tuner.Admit(std::move(builds));
+  return tuner.Run();
+}
+
+}  // namespace hlofarm

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "autotune/candidates.h"
+
+namespace hlofarm {
+
+// Returns every back end, in order of preference. Those after the one that takes everything are never a default, unless
+// the user prefers them.
+BackendList AllBackends();
+
+// Lists the versions of the libraries that shape what the back ends write.
+std::string LibraryVersions();
+
+}  // namespace hlofarm

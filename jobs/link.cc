@@ -1,0 +1,60 @@
+// The link job, which joins a plan and its built computations into an artifact.
+#include "compiler/buffers/link.h"
+
+#include "autotune/choices.h"
+#include "jobs/plan.h"
+#include "jobs/provenance.h"
+#include "jobs/stages.h"
+
+namespace hlofarm {
+namespace {
+
+void CompleteChoice(const ChoiceNotes& notes, Choice& choice) {
+  if (notes.locked) {
+    choice = *notes.locked;
+  } else if (choice.winner.nanoseconds == 0 && choice.untuned.empty()) {
+    choice.untuned = notes.why_untuned;
+  } else {
+    choice.others.insert(choice.others.end(), notes.skipped.begin(), notes.skipped.end());
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<LinkOutput> RunLink(std::string_view plan_bytes, const std::vector<std::string_view>& built) {
+  Stopwatch stopwatch;
+  HF_ASSIGN_OR_RETURN(ModelPlan plan, Decode<ModelPlan>(plan_bytes));
+  if (built.size() != plan.notes.size()) return Internal("link did not get what its plan asks for");
+  LinkOutput output{.warnings = std::move(plan.warnings)};
+  std::vector<BuiltComputation> computations(built.size());
+  std::vector<Callee> callees;
+  for (size_t i = 0; i < built.size(); ++i) {
+    HF_ASSIGN_OR_RETURN(computations[i], Decode<BuiltComputation>(built[i]));
+    CompiledComputation& compiled = computations[i].compiled;
+    callees.push_back({computations[i].overwrites, compiled.scratch_bytes});
+    if (compiled.choice.key.empty()) continue;  // No back end was chosen for an opaque call.
+    CompleteChoice(plan.notes[i], compiled.choice);
+    if (plan.has_lock) output.choices.push_back(compiled.choice);
+    output.chosen_backends.push_back(compiled.choice.winner.backend);
+    ReportSkippedBackends(compiled);
+    WarnOfRejectedBackends(compiled.choice, output.warnings);
+  }
+
+  Artifact& artifact = plan.artifact;
+  artifact.constants = std::move(plan.constants);
+  AddComputations(computations, artifact);
+  LinkedProgram linked = LinkProgram(plan.program, callees, plan.donations, artifact.target.alignment());
+  FollowSchedule(plan.program, linked, plan.provenance);
+  artifact.steps = std::move(linked.steps);
+  artifact.scratch_bytes = linked.scratch_bytes;
+  output.peak_bytes = artifact.PeakBytes();
+  output.timings.push_back({"assign-buffers", stopwatch.Lap()});
+
+  ArtifactSkeleton skeleton = WriteSkeleton(artifact, plan.provenance, plan.large_constants);
+  output.skeleton = std::move(skeleton.bytes);
+  output.constant_offsets = std::move(skeleton.offsets);
+  output.timings.push_back({"write-artifact", stopwatch.Lap()});
+  return output;
+}
+
+}  // namespace hlofarm
