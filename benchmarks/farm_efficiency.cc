@@ -34,30 +34,28 @@ class ModelKernels final : public KernelCache {
 
 absl::StatusOr<ToyModel> TimeJobs(const std::filesystem::path& path) {
   HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  HF_ASSIGN_OR_RETURN(const std::string target, ResolveTarget("cpu"));
-  // In CPU time, which other work on the machine disturbs less. It counts microseconds.
+  HF_ASSIGN_OR_RETURN(const Target target, ResolveTarget("cpu"));
+  // This counts microseconds of CPU time, which other work on the machine disturbs less than wall time.
   std::clock_t last = std::clock();
   const auto lap = [&] {
     const std::clock_t start = std::exchange(last, std::clock());
     return last - start;
   };
-  HF_ASSIGN_OR_RETURN(const PlanOutput planned, RunPlan(text, {target}));
+  HF_ASSIGN_OR_RETURN(const PlanOutput planned, RunPlan(text, {.target = target}));
   ToyModel model{path.stem(), lap()};
   ModelKernels kernels;
   std::vector<std::string> built;
-  for (const PlannedComputation& computation : planned.distinct) {
+  for (const BuildInput& computation : planned.distinct) {
     HF_ASSIGN_OR_RETURN(BuildOutput output, RunBuild(computation.payload, kernels));
     built.push_back(std::move(output.built));
     model.computations.push_back({Cat(built.size()), lap()});
   }
-  HF_RETURN_IF_ERROR(
-      RunLink(planned.plan, {built.begin(), built.end()}, {planned.constants.begin(), planned.constants.end()})
-          .status());
+  HF_RETURN_IF_ERROR(RunLink(planned.plan, {built.begin(), built.end()}).status());
   model.link_microseconds = lap();
   return model;
 }
 
-// So that it shares no work with another.
+// Renames a model and its computations, so that it shares no work with any other.
 ToyModel Variant(ToyModel model, int number) {
   model.name = Cat(number);
   for (ToyComputation& computation : model.computations) Append(computation.name, "-", number);
@@ -78,10 +76,10 @@ void Simulate(const std::vector<ToyModel>& models, int worker_count, FarmSpeed s
   Farm farm(world, {}, speed);
   WorkLog log;
   std::list<Worker> workers;
-  for (int i = 0; i < worker_count; ++i) workers.emplace_back(farm, WorkerKind{}, log);
+  for (int i = 0; i < worker_count; ++i) workers.emplace_back(farm, WorkerSpec{}, log);
   Winners winners;
   const Client client(farm, {.models = models, .delay = 1s}, winners);
-  // From the first job, so without the upload of the models.
+  // The time counts from the first job, which leaves out the upload of the models.
   HF_CHECK(world.RunUntil([&] { return !log.runs.empty(); }, 1h));
   const Time busy_before = farm.busy_time();
   HF_CHECK(world.RunUntil([&] { return client.finished_at() > Time::zero(); }, 1h));

@@ -1,5 +1,5 @@
-// How many small jobs a second the real coordinator settles: in a process of its own, over encrypted TCP on loopback,
-// syncing each result. The workers are threads whose jobs take no time. docs/farm-benchmarks.md has the figures.
+// Measures how many small jobs a second the real coordinator finishes, in its own process, over encrypted loopback TCP
+// and syncing each result. The workers are threads whose jobs take no time. docs/farm-benchmarks.md has the figures.
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -19,7 +19,8 @@ namespace {
 
 constexpr int kWorkers = 200;
 constexpr int kJobsPerModel = 1000;
-constexpr size_t kJobBytes = 256;  // Of each input and each result.
+constexpr size_t kJobBytes = 256;  // Each input and each result has this size.
+constexpr int kRequestsPerAttempt = 4;
 constexpr char kCompiler[] = "toy";
 
 template <typename Value>
@@ -28,7 +29,7 @@ Value Must(absl::StatusOr<Value> result) {
   return *std::move(result);
 }
 
-// Until it is killed.
+// Runs the coordinator until the process is killed.
 [[noreturn]] void Coordinate(const ScratchFolder& folder, int max_group, const Descriptor& address_pipe) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   Network network(Network::Reach::kAnywhere);
@@ -36,7 +37,7 @@ Value Must(absl::StatusOr<Value> result) {
   const auto coordinator =
       Must(Coordinator::Start({&network, "tcp://127.0.0.1:*", Must(LoadCoordinatorKeys(folder / "keys"))},
                               Must(Store::Open(folder / "store", {.durable = true})), metrics,
-                              {.compiler = kCompiler, .is_lasting = true, .scheduler = {.max_group = max_group}}));
+                              {.compiler = kCompiler, .is_durable = true, .scheduler = {.max_group = max_group}}));
   address_pipe.WriteAll(coordinator->address());
   while (true) pause();
 }
@@ -61,7 +62,7 @@ absl::Status Work(Session session, std::atomic<int64_t>& settled, std::atomic<in
     HF_RETURN_IF_ERROR(session.Upload(outputs));
     HF_ASSIGN_OR_RETURN(const Receipt receipt, session.CallFor<Receipt>(report));
     settled += std::ssize(receipt.accepted);
-    requests += 4;
+    requests += kRequestsPerAttempt;
   }
 }
 
@@ -77,7 +78,7 @@ SubmitBatch Prepare(Session& client, int models) {
     submit.spec.models.push_back({model.name, model.name, blobs.emplace_back(model.ToBlob()).ref});
   }
   Must(client.CallFor<MissingChunks>(submit));
-  for (const Blob& blob : blobs) HF_CHECK(client.Deposit(blob, 0).ok());
+  for (const Blob& blob : blobs) HF_CHECK(client.UploadModel(blob, 0).ok());
   return submit;
 }
 

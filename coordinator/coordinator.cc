@@ -16,10 +16,10 @@ Server::Time TimeNow() {
 
 }  // namespace
 
-// Gives a Server its socket, its threads and its clocks.
+// Runs a Server with a real socket, real threads and real clocks.
 class Coordinator::Loop {
  public:
-  Loop(Metrics& metrics, const CompilerTerms& terms) : metrics_(metrics, terms) {}
+  Loop(Metrics& metrics, const CompilerLabels& labels) : metrics_(metrics, labels) {}
 
   ~Loop() {
     if (server_ == nullptr) return;
@@ -35,15 +35,15 @@ class Coordinator::Loop {
                         Listener::Bind(*endpoint.network, endpoint.address, std::move(endpoint.keys), Hooks()));
     address_ = listener_->address();
     options.scheduler.first_attempt = RandomNumber() / 2;
-    auto outlet = [this, compiler = options.compiler](const std::string& route, uint64_t serial, const Reply& reply,
-                                                      const Frames& chunks) {
+    auto send_reply = [this, compiler = options.compiler](const std::string& route, uint64_t serial, const Reply& reply,
+                                                          const Frames& chunks) {
       Frames frames = {Bytes(Serialize(Header{.compiler = compiler, .serial = serial})), Bytes(Serialize(reply))};
       frames.insert(frames.end(), chunks.begin(), chunks.end());
       return listener_->Send(route, frames);
     };
-    HF_ASSIGN_OR_RETURN(server_, Server::Start(std::move(options), metrics_, std::move(store), outlet, TimeNow()));
+    HF_ASSIGN_OR_RETURN(server_, Server::Start(std::move(options), metrics_, std::move(store), send_reply, TimeNow()));
     threads_.emplace_back([this] { Serve(); });
-    for (const auto lane : {StoreQueue::kOrdered, StoreQueue::kReading})
+    for (const auto lane : {StoreQueue::kOrdered, StoreQueue::kReadOnly})
       threads_.emplace_back([this, lane] { Work(lane); });
     return absl::OkStatus();
   }
@@ -56,20 +56,20 @@ class Coordinator::Loop {
                 [this, last = std::string()](const std::string& key) mutable {
                   metrics_.refused_keys.Add();
                   if (std::exchange(last, key) == key) return;
-                  server_->commons().log.Warn(Cat("refused the public key ", key, ", which is not on the allow-list"));
+                  server_->context().log.Warn(Cat("refused the public key ", key, ", which is not on the allow-list"));
                 },
             .on_bad_allow_list =
                 [this](const absl::Status& error) {
-                  server_->commons().log.Warn(Cat("the allow-list stays as it was, since ", error.message()));
+                  server_->context().log.Warn(Cat("the allow-list stays as it was, since ", error.message()));
                 }};
   }
 
   void Serve() {
     while (true) {
-      // Cleared first, so that whatever is finished from here on raises it again.
+      // The alarm is cleared first, so that a store call that finishes from here on raises it again.
       wake_.Clear();
       if (stopping_) return;
-      server_->Settle();
+      server_->Poll();
       std::optional<Listener::Message> message =
           listener_->Receive(server_->is_idle() ? Instant(-1) : Server::kTickPeriod, wake_);
       server_->SetTime(TimeNow());
@@ -90,12 +90,12 @@ class Coordinator::Loop {
   std::unique_ptr<Listener> listener_;
   std::string address_;
   std::unique_ptr<Server> server_;
-  std::vector<std::thread> threads_;  // The loop's, then the store's.
+  std::vector<std::thread> threads_;  // The event loop's thread comes first, and then the store's.
 };
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(Endpoint endpoint, std::unique_ptr<Store> store,
                                                                 Metrics& metrics, CoordinatorOptions options) {
-  auto loop = std::make_unique<Loop>(metrics, options.terms);
+  auto loop = std::make_unique<Loop>(metrics, options.labels);
   HF_RETURN_IF_ERROR(loop->Start(std::move(endpoint), std::move(store), std::move(options)));
   return std::unique_ptr<Coordinator>(new Coordinator(std::move(loop)));
 }

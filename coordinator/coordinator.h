@@ -1,11 +1,6 @@
 #pragma once
 
-#include <memory>
-#include <optional>
-#include <string>
-
 #include "coordinator/options.h"
-#include "monitoring/metrics.h"
 #include "protocol/transport.h"
 
 namespace hlofarm {
@@ -13,6 +8,7 @@ namespace hlofarm {
 // Schedules jobs and keeps their results, on threads of its own, until it is destroyed. It never reads a model.
 class Coordinator {
  public:
+  // Where the coordinator listens. Only an inproc:// address needs no keys.
   struct Endpoint {
     Network* network = nullptr;
     std::string address;
@@ -22,7 +18,7 @@ class Coordinator {
   // The network and `metrics` must outlive it. An error about the address is InvalidArgument.
   static absl::StatusOr<std::unique_ptr<Coordinator>> Start(Endpoint endpoint, std::unique_ptr<Store> store,
                                                             Metrics& metrics, CoordinatorOptions options);
-  // Finishes the writes under way.
+  // Waits for the store's pending writes.
   ~Coordinator();
 
   const std::string& address() const;

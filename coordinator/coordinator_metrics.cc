@@ -23,29 +23,26 @@ std::map<std::string, Counter> AddSteps(Metrics& metrics, const std::string& kin
   return series;
 }
 
-CoordinatorMetrics::OfPool AddPool(Metrics& metrics, int number) {
-  const std::string pool = PoolName(number);
+CoordinatorMetrics::PoolSeries AddPool(Metrics& metrics, const std::string& pool, bool is_device) {
   const auto jobs = [&](const char* state) {
     return metrics.AddGauge("pool_jobs", "Jobs, by the workers that can run them.", {{"pool", pool}, {"state", state}});
   };
   const auto device = [&](const char* state) {
-    return !IsPoolOfDevices(number)
-               ? Counter{}
-               : metrics.AddCounter("device_seconds_total", "Time of the devices that have joined to measure.",
-                                    {{"pool", pool}, {"state", state}});
+    if (!is_device) return Counter{};
+    return metrics.AddCounter("device_seconds_total", "Time of the devices that have joined to measure.",
+                              {{"pool", pool}, {"state", state}});
   };
-  return {jobs("queued"),
-          jobs("running"),
-          metrics.AddGauge("pool_slots", "Slots that can run a pool's jobs.", {{"pool", pool}}),
-          metrics.AddHistogram("queue_wait_seconds", "Time that a job waited for a slot.", {{"pool", pool}}),
-          device("measuring"),
-          device("idle")};
+  return {.queued = jobs("queued"),
+          .running = jobs("running"),
+          .slots = metrics.AddGauge("pool_slots", "Slots that can run a pool's jobs.", {{"pool", pool}}),
+          .wait = metrics.AddHistogram("queue_wait_seconds", "Time that a job waited for a slot.", {{"pool", pool}}),
+          .measuring_seconds = device("measuring"),
+          .idle_seconds = device("idle")};
 }
 
-// In the order of Verdict::Kind.
-std::vector<Counter> AddVerdicts(Metrics& metrics, const std::string& backend) {
-  std::vector series{
-      metrics.AddCounter("backend_choices_total", "Distinct computations of linked models.", {{"backend", backend}})};
+// The reasons are in the order of Refusal::Kind.
+std::vector<Counter> AddRefusals(Metrics& metrics, const std::string& backend) {
+  std::vector<Counter> series;
   for (const char* reason : {"op", "type", "shape", "target"}) {
     series.push_back(metrics.AddCounter("backend_refusals_total", "Computations that a back end refused.",
                                         {{"backend", backend}, {"reason", reason}}));
@@ -57,23 +54,31 @@ std::vector<Counter> AddVerdicts(Metrics& metrics, const std::string& backend) {
   return series;
 }
 
-CoordinatorMetrics::OfCache AddCache(Metrics& metrics, const char* level) {
+CoordinatorMetrics::CacheSeries AddCache(Metrics& metrics, const char* level) {
   const auto lookups = [&](const char* result) {
     return metrics.AddCounter("cache_lookups_total", "Work that was stored, in flight or new.",
                               {{"level", level}, {"result", result}});
   };
-  return {lookups("hit"), lookups("joined"), lookups("miss")};
+  return {.hit = lookups("hit"), .joined = lookups("joined"), .miss = lookups("miss")};
 }
 
 }  // namespace
 
-CoordinatorMetrics::CoordinatorMetrics(Metrics& metrics, const CompilerTerms& terms)
-    : artifact_cache(AddCache(metrics, "artifact")),
+CoordinatorMetrics::CoordinatorMetrics(Metrics& metrics, const CompilerLabels& labels)
+    : pool_labels(labels.capabilities),
+      artifact_cache(AddCache(metrics, "artifact")),
       computation_cache(AddCache(metrics, "computation")),
       kernel_cache(AddCache(metrics, "kernel")) {
-  for (int pool = 0; pool < kPools; ++pool) pools[pool] = AddPool(metrics, pool);
-  for (const std::string& backend : terms.backends) verdicts[backend] = AddVerdicts(metrics, backend);
-  verdicts[kOther] = AddVerdicts(metrics, kOther);
+  for (const std::string& pool : pool_labels.names()) {
+    pools.push_back(AddPool(metrics, pool, PoolLabels::IsDevice(static_cast<int>(pools.size()))));
+  }
+  std::vector<std::string> backends = labels.backends;
+  backends.emplace_back(kOther);
+  for (const std::string& backend : backends) {
+    choices[backend] =
+        metrics.AddCounter("backend_choices_total", "Distinct computations of linked models.", {{"backend", backend}});
+    refusals[backend] = AddRefusals(metrics, backend);
+  }
   for (int index = 0; index < kJobKinds; ++index) {
     const std::string kind(Name(static_cast<JobKind>(index)));
     const auto settled = [&](const char* outcome) {
@@ -82,12 +87,12 @@ CoordinatorMetrics::CoordinatorMetrics(Metrics& metrics, const CompilerTerms& te
     jobs[index] = {metrics.AddGauge("jobs_queued", "Jobs waiting for a slot.", {{"kind", kind}}), settled("done"),
                    settled("failed"),
                    metrics.AddHistogram("job_seconds", "Time in the compiler for a job.", {{"kind", kind}}),
-                   AddSteps(metrics, kind, terms.steps)};
+                   AddSteps(metrics, kind, labels.steps)};
   }
   running = metrics.AddGauge("jobs_running", "Jobs under a lease.");
   slots = metrics.AddGauge("slots", "Worker slots that have joined.");
   workers = metrics.AddGauge("workers", "Workers that have joined.");
-  held_bytes = metrics.AddGauge("held_bytes", "Models, plans and results in memory.");
+  held_bytes = metrics.AddGauge("held_bytes", "The size of the models, plans and results in memory.");
   retries = metrics.AddCounter("job_retries_total", "Jobs queued again after a failed attempt.");
   races = metrics.AddCounter("job_races_total", "Slow jobs that were also started on another worker.");
   lapsed_leases = metrics.AddCounter("lapsed_leases_total", "Leases whose worker went silent.");
@@ -104,51 +109,57 @@ CoordinatorMetrics::CoordinatorMetrics(Metrics& metrics, const CompilerTerms& te
   computations_cached = computations("cached");
   computations_built = computations("built");
   candidates_measured = metrics.AddCounter("candidates_measured_total", "Candidates timed for compiled models.");
-  gpu_seconds = metrics.AddCounter("gpu_seconds_total", "Time that GPUs were held for compiled models.");
+  gpu_seconds = metrics.AddCounter("gpu_seconds_total", "Time that GPUs were resident for compiled models.");
   open_batches = metrics.AddGauge("open_batches", "Batches that have not finished.");
-  open_entries = metrics.AddGauge("open_entries", "Their models that are queued or running, once for each target.");
-  batches_turned_away = metrics.AddCounter("batches_turned_away_total", "Submissions told to retry later.");
+  open_entries = metrics.AddGauge("open_entries", "Unfinished models of batches, once for each target.");
+  batches_rejected = metrics.AddCounter("batches_turned_away_total", "Submissions told to retry later.");
   store_bytes = metrics.AddGauge("store_bytes", "The size of all stored blobs.");
   store_limit_bytes = metrics.AddGauge("store_limit_bytes", "The size past which blobs are evicted.");
   evicted_bytes = metrics.AddCounter("store_evicted_bytes_total", "Blobs evicted to keep the limit.");
   store_errors = metrics.AddCounter("store_errors_total", "Writes to the store that failed.");
-  lost_chunks = metrics.AddCounter("store_lost_reads_total", "Reads that met a damaged or missing blob.");
+  lost_chunks = metrics.AddCounter("store_lost_reads_total", "Reads that found a damaged or missing blob.");
   refused_keys = metrics.AddCounter("refused_keys_total", "Handshakes with a key that is not on the allow-list.");
   refused_messages = metrics.AddCounter("refused_messages_total", "Messages of a wrong form, version or role.");
   duplicate_peers =
       metrics.AddCounter("duplicate_peers_total", "Messages that claimed the identity of another connection.");
 }
 
-void CoordinatorMetrics::Show(const Scheduler::Counts& counts, Instant now) {
-  const double passed = std::chrono::duration<double>(now - std::exchange(shown_at, now)).count();
-  for (int pool = 0; pool < kPools; ++pool) {
-    pools[pool].queued.Set(counts.pools[pool].queued);
-    pools[pool].running.Set(counts.pools[pool].jobs - counts.pools[pool].queued);
-    pools[pool].slots.Set(counts.pools[pool].slots);
-    const Scheduler::PoolCounts& before = shown.pools[pool];
-    if (!IsPoolOfDevices(pool) || before.slots == 0) continue;
+void CoordinatorMetrics::Export(const Scheduler& scheduler, Instant now) {
+  const double passed = ToSeconds(now - std::exchange(exported.time, now));
+  exported.pools.resize(pools.size());
+  for (int pool = 0; pool < std::ssize(pools); ++pool) {
+    const Scheduler::PoolCounts& current = scheduler.counts_by_label()[pool];
+    pools[pool].queued.Set(current.queued);
+    pools[pool].running.Set(current.jobs - current.queued);
+    pools[pool].slots.Set(current.slots);
+    const Scheduler::PoolCounts before = std::exchange(exported.pools[pool], current);
+    if (!PoolLabels::IsDevice(pool) || before.slots == 0) continue;
     pools[pool].measuring_seconds.Add(passed * (before.jobs - before.queued));
     pools[pool].idle_seconds.Add(passed * (before.slots - before.jobs + before.queued));
   }
+  const Scheduler::Counts counts = scheduler.counts();
+  const Scheduler::Counts before = std::exchange(exported.counts, counts);
   for (int kind = 0; kind < kJobKinds; ++kind) jobs[kind].queued.Set(counts.queued[kind]);
   running.Set(counts.running);
   slots.Set(counts.slots);
   workers.Set(counts.workers);
-  retries.Add(counts.retries - shown.retries);
-  races.Add(counts.races - shown.races);
-  lapsed_leases.Add(counts.lapsed_leases - shown.lapsed_leases);
-  workers_lost.Add(counts.workers_lost - shown.workers_lost);
-  workers_set_aside.Add(counts.workers_set_aside - shown.workers_set_aside);
-  shown = counts;
+  retries.Add(counts.retries - before.retries);
+  races.Add(counts.races - before.races);
+  lapsed_leases.Add(counts.lapsed_leases - before.lapsed_leases);
+  workers_lost.Add(counts.workers_lost - before.workers_lost);
+  workers_set_aside.Add(counts.workers_set_aside - before.workers_set_aside);
 }
 
 void CoordinatorMetrics::CountJob(JobKind kind, const JobResult& result) const {
-  const OfKind& series = jobs[static_cast<int>(kind)];
+  const KindSeries& series = jobs[static_cast<int>(kind)];
   (std::holds_alternative<Failure>(result.outcome) ? series.failed : series.done).Add();
   series.seconds.Observe(result.seconds);
   for (const TimeSpent& step : result.timings) FindOrOther(series.step_seconds, step.name).Add(step.seconds);
-  for (const Verdict& verdict : result.verdicts)
-    FindOrOther(verdicts, verdict.backend).at(static_cast<int>(verdict.kind)).Add();
+  for (const std::string& backend : result.chosen_backends) FindOrOther(choices, backend).Add();
+  for (const Refusal& refusal : result.refusals) {
+    const int reason = static_cast<int>(refusal.kind) - static_cast<int>(Refusal::Kind::kRefusedOp);
+    if (reason >= 0) FindOrOther(refusals, refusal.backend).at(reason).Add();
+  }
 }
 
 void CoordinatorMetrics::CountModel(const Reply& reply) const {
@@ -156,7 +167,7 @@ void CoordinatorMetrics::CountModel(const Reply& reply) const {
   if (compiled == nullptr) return models_failed.Add();
   models_done.Add();
   computations_cached.Add(compiled->cached);
-  computations_built.Add(compiled->product.distinct - compiled->cached);
+  computations_built.Add(compiled->artifact.distinct - compiled->cached);
 }
 
 }  // namespace hlofarm

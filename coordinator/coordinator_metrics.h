@@ -1,54 +1,55 @@
 #pragma once
 
-#include <array>
-#include <map>
-
 #include "coordinator/scheduler/scheduler.h"
 #include "monitoring/metrics.h"
 
 namespace hlofarm {
 
-// The values of the labels that only the compiler knows. Any other that a worker reports counts as "other".
-struct CompilerTerms {
+// The label values that only the compiler knows. Any other value that a worker reports counts as "other".
+struct CompilerLabels {
   std::vector<std::string> backends;
-  std::vector<std::string> steps;  // Each is "KIND/NAME".
+  std::vector<std::string> steps;  // Each has the form "KIND/NAME".
+  std::vector<std::string> capabilities;
 };
 
-// docs/metrics.md lists these.
+// The coordinator's series, which docs/metrics.md lists. They are valid as long as the Metrics that made them.
 struct CoordinatorMetrics {
-  explicit CoordinatorMetrics(Metrics& metrics, const CompilerTerms& terms = {});
-  void Show(const Scheduler::Counts& counts, Instant now);
-  // For a result that the scheduler accepted.
+  explicit CoordinatorMetrics(Metrics& metrics, const CompilerLabels& labels = {});
+  // Brings the series that mirror the scheduler's counts up to date.
+  void Export(const Scheduler& scheduler, Instant now);
+  // Counts a result that the scheduler has accepted.
   void CountJob(JobKind kind, const JobResult& result) const;
-  // For the last answer to a request to compile.
+  // Counts the final answer to a CompileRequest.
   void CountModel(const Reply& reply) const;
 
-  struct OfKind {
+  struct KindSeries {
     Gauge queued;
     Counter done;
     Counter failed;
     SecondsHistogram seconds;
     std::map<std::string, Counter> step_seconds;
   };
-  struct OfPool {
+  struct PoolSeries {
     Gauge queued;
     Gauge running;
     Gauge slots;
     SecondsHistogram wait;
-    Counter measuring_seconds;  // The pool "any" lacks these two.
+    Counter measuring_seconds;  // Only the pools of devices have these two.
     Counter idle_seconds;
   };
-  struct OfCache {
+  struct CacheSeries {
     Counter hit;
     Counter joined;
     Counter miss;
   };
-  std::array<OfKind, kJobKinds> jobs;
-  std::array<OfPool, kPools> pools;
-  std::map<std::string, std::vector<Counter>> verdicts;  // By back end, and then by kind.
-  OfCache artifact_cache;
-  OfCache computation_cache;
-  OfCache kernel_cache;
+  std::array<KindSeries, kJobKinds> jobs;
+  const PoolLabels pool_labels;
+  std::vector<PoolSeries> pools;
+  std::map<std::string, Counter> choices;                // The key is a back end.
+  std::map<std::string, std::vector<Counter>> refusals;  // For each back end, they start at Refusal::Kind::kRefusedOp.
+  CacheSeries artifact_cache;
+  CacheSeries computation_cache;
+  CacheSeries kernel_cache;
   Gauge running;
   Gauge slots;
   Gauge workers;
@@ -66,7 +67,7 @@ struct CoordinatorMetrics {
   Counter gpu_seconds;
   Gauge open_batches;
   Gauge open_entries;
-  Counter batches_turned_away;
+  Counter batches_rejected;
   Gauge store_bytes;
   Gauge store_limit_bytes;
   Counter evicted_bytes;
@@ -75,8 +76,12 @@ struct CoordinatorMetrics {
   Counter refused_keys;
   Counter refused_messages;
   Counter duplicate_peers;
-  Scheduler::Counts shown;
-  Instant shown_at{};
+  // What the last call of Export saw.
+  struct Snapshot {
+    Instant time{};
+    Scheduler::Counts counts;
+    std::vector<Scheduler::PoolCounts> pools;
+  } exported;
 };
 
 }  // namespace hlofarm

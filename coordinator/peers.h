@@ -1,16 +1,12 @@
 #pragma once
 
-#include <map>
-#include <optional>
-#include <vector>
-
-#include "coordinator/commons.h"
+#include "coordinator/context.h"
 #include "protocol/transport.h"
-#include "storage/upkeep.h"
+#include "storage/maintenance.h"
 
 namespace hlofarm {
 
-// A request as it arrived.
+// A parsed request, with its sender and the route on which to reply.
 struct Envelope {
   std::string route;
   Identity sender;
@@ -19,11 +15,11 @@ struct Envelope {
   Frames chunks;
 };
 
-// Sends a reply, or says why not. A reply that a slow peer misses is sent again when it repeats its request.
-using Outlet = std::function<Listener::Delivery(const std::string& route, uint64_t serial, const Reply& reply,
-                                                const Frames& chunks)>;
+// Sends a reply and returns whether it was queued. A peer that misses a reply gets it when it repeats its request.
+using ReplySender = std::function<Listener::Delivery(const std::string& route, uint64_t serial, const Reply& reply,
+                                                     const Frames& chunks)>;
 
-// A peer's open request.
+// Identifies a request that has not been answered yet.
 struct Waiter {
   uint64_t peer = 0;
   uint64_t serial = 0;
@@ -33,13 +29,14 @@ struct Waiter {
 struct Peer {
   Identity identity;
   std::string worker_name;
-  std::optional<BlobRef> expected_model;     // All that a client may put into memory.
-  absl::flat_hash_set<Digest> batch_models;  // All that it may deposit. They are pinned.
-  std::vector<BlobRef> pinned;               // Stored blobs that it was told of, and is about to rely on.
+  std::optional<BlobRef> expected_model;     // A client may upload only this blob to memory.
+  absl::flat_hash_set<Digest> batch_models;  // It may upload these to the store. They are pinned.
+  std::vector<BlobRef> pinned;               // It has been told that the store has these, and relies on that.
   Upload upload;
-  std::vector<HeldBlob> lent;  // The inputs of its attempt.
+  std::vector<ResidentBlob> attempt_inputs;  // They stay resident until the slot has fetched and used them.
 };
 
+// What a handler gets with a request. The references are valid only until the handler returns.
 struct Call {
   Waiter waiter;
   Peer& peer;
@@ -51,15 +48,15 @@ bool IsOneOf(const Request& request) {
   return (std::holds_alternative<Kinds>(request) || ...);
 }
 
-// A peer picks its own numbers, so the key that it proved goes in too: no other key can speak for it.
+// Makes an id from a number that a peer chose. Its authenticated key is hashed in, so no other key can claim the id.
 uint64_t IdOf(std::string_view key, uint64_t number);
 
-// The connected clients and worker slots, each with one open request. Absorbs their repeats.
+// Tracks the connected clients and worker slots, each of which has one open request, and deduplicates their requests.
 class Peers {
  public:
-  Peers(Commons& commons, Outlet outlet) : commons_(commons), outlet_(std::move(outlet)) {}
+  Peers(ServerContext& context, ReplySender send_reply) : context_(context), send_reply_(std::move(send_reply)) {}
 
-  // None if the request is stale, or is a repeat that needs no handling. A call must be answered, sooner or later.
+  // Returns nothing if the request is stale or is a repeat that needs no handling. Every Call must be answered.
   std::optional<Call> Admit(const Envelope& envelope);
   // Does nothing if the peer has gone, or has gone on to another request.
   void Answer(const Waiter& waiter, Reply reply, const Frames& chunks = {});
@@ -72,36 +69,36 @@ class Peers {
 
   Peer* Find(uint64_t id);
   bool IsOpen(const Waiter& waiter) const;
-  void NoteAlive(uint64_t id);
-  bool empty() const { return links_.empty(); }
+  void MarkAlive(uint64_t id);
+  bool empty() const { return connections_.empty(); }
   int64_t ExpectedBytes() const;
-  void Pin(Pins& pins) const;
+  void Pin(PinnedBlobs& pins) const;
 
-  void Drop(uint64_t id) { gone_.push_back(id); }
+  void Drop(uint64_t id) { dropped_.push_back(id); }
   void DropSilent();
   // Forgets the peers that were dropped, and returns them.
-  std::vector<uint64_t> TakeGone();
+  std::vector<uint64_t> TakeDropped();
 
  private:
-  struct Link {
+  struct Connection {
     Peer peer;
     std::string route;
     std::string former_route;
     Instant last_heard{};
-    // The rest is about its open request.
+    // The members below describe the peer's open request.
     uint64_t serial = 0;
-    bool was_answered = false;  // Also by Progress.
-    bool keeps_answer = false;
-    bool is_waiting_for_others = false;
+    bool was_answered = false;  // A Progress reply counts too.
+    bool caches_answer = false;
+    bool is_long_poll = false;  // The answer depends on other peers, so it may take any time.
     std::optional<Reply> answer;
   };
 
-  bool IsDuplicate(const Link& link, const Envelope& envelope);
+  bool IsDuplicate(const Connection& connection, const Envelope& envelope);
 
-  Commons& commons_;
-  Outlet outlet_;
-  std::map<uint64_t, Link> links_;
-  std::vector<uint64_t> gone_;
+  ServerContext& context_;
+  ReplySender send_reply_;
+  std::map<uint64_t, Connection> connections_;
+  std::vector<uint64_t> dropped_;
 };
 
 }  // namespace hlofarm

@@ -7,49 +7,49 @@
 
 namespace hlofarm {
 
-// All of a coordinator but its socket, its threads and its clocks, so that a simulation can stand in for those.
-// One loop calls, over and over: SetTime, Receive if a request has come, and Settle. Others work off the store's queue.
+// A coordinator without its socket, threads and clocks, so that a simulation can supply those. It is not thread-safe.
+// One event loop calls SetTime, then Receive if a request has come, and then Poll. Other threads run the store's queue.
 class Server {
  public:
-  // Settle must be called at least this often, unless the server is idle.
+  // Poll must be called at least this often, unless the server is idle.
   static constexpr Instant kTickPeriod{250};
 
   struct Time {
     Instant steady;
-    int64_t date;  // Milliseconds since 1970.
+    int64_t date;  // In milliseconds since 1970.
   };
 
   // `metrics` must outlive it.
   static absl::StatusOr<std::unique_ptr<Server>> Start(CoordinatorOptions options, CoordinatorMetrics& metrics,
-                                                       std::unique_ptr<Store> store, Outlet outlet, Time time);
+                                                       std::unique_ptr<Store> store, ReplySender send_reply, Time time);
 
   void SetTime(Time time);
-  // Parses the message first.
   void Receive(Listener::Message message);
   void Receive(Envelope envelope);
-  void Settle();
+  // Handles finished store calls and timers, and starts whatever work has become possible.
+  void Poll();
 
-  bool is_idle() const { return !commons_.options.is_lasting && peers_.empty(); }
-  StoreQueue& store() { return commons_.store; }
-  const Commons& commons() const { return commons_; }
+  bool is_idle() const { return !context_.options.is_durable && peers_.empty(); }
+  StoreQueue& store() { return context_.store; }
+  const ServerContext& context() const { return context_; }
 
  private:
-  Server(CoordinatorOptions options, CoordinatorMetrics& metrics, std::unique_ptr<Store> store, Outlet outlet,
+  Server(CoordinatorOptions options, CoordinatorMetrics& metrics, std::unique_ptr<Store> store, ReplySender send_reply,
          Time time);
   template <typename Kind>
   absl::Status Route(const Call& call, Kind& request);
-  void Pin(Pins& pins) const;
+  void Pin(PinnedBlobs& pins) const;
   void RunScheduler();
 
-  Commons commons_;
+  ServerContext context_;
   Peers peers_;
-  JobBoard board_;
-  Compilations compilations_;
-  StoreKeeper keeper_;
-  BlobHandler blob_desk_;
-  WorkerHandler worker_desk_;
-  CompileHandler compile_desk_;
-  BatchHandler batch_desk_;
+  JobTable job_table_{context_};
+  Compilations compilations_{context_, job_table_};
+  GarbageCollector collector_{context_, peers_, [this](PinnedBlobs& pins) { Pin(pins); }};
+  BlobHandler blob_handler_{context_, peers_};
+  WorkerHandler worker_handler_{context_, peers_, job_table_};
+  CompileHandler compile_handler_{context_, peers_, job_table_, compilations_};
+  BatchHandler batch_handler_{context_, peers_, job_table_, compilations_, collector_};
   Instant last_time_;
   Instant next_tick_{};
 };

@@ -11,7 +11,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// Names from users cannot start a line of their own, or reach a terminal as control characters.
+// Escapes the text, so that a name from a user cannot start a line of its own or send control characters to a terminal.
 std::string Dump(const Json& value) {
   return value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }

@@ -18,7 +18,10 @@ auto& Family(Builder builder, const std::string& name, const std::string& help, 
 
 void Counter::Add(double amount) const { series->Increment(amount); }
 void Gauge::Set(double value) const { series->Set(value); }
-void Gauge::Add(double amount) const { amount < 0 ? series->Decrement(-amount) : series->Increment(amount); }
+void Gauge::Add(double amount) const {
+  if (amount < 0) return series->Decrement(-amount);
+  series->Increment(amount);
+}
 void SecondsHistogram::Observe(double seconds) const { series->Observe(seconds); }
 
 Metrics::Metrics() : registry_(std::make_unique<prometheus::Registry>()) {}

@@ -14,7 +14,7 @@ class Registry;
 
 namespace hlofarm {
 
-// The series are handles, valid as long as their Metrics.
+// Counter, Gauge and SecondsHistogram are handles to a series. They are valid as long as the Metrics that made them.
 struct Counter {
   void Add(double amount = 1) const;
   prometheus::Counter* series = nullptr;
@@ -31,6 +31,7 @@ struct SecondsHistogram {
   prometheus::Histogram* series = nullptr;
 };
 
+// Owns the series of one process.
 class Metrics {
  public:
   using Labels = std::map<std::string, std::string>;
@@ -43,7 +44,7 @@ class Metrics {
   Gauge AddGauge(const std::string& name, const std::string& help, const Labels& labels = {});
   SecondsHistogram AddHistogram(const std::string& name, const std::string& help, const Labels& labels = {});
 
-  // In Prometheus's text format.
+  // Returns every series in Prometheus's text format.
   std::string Page() const;
 
  private:

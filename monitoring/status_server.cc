@@ -29,10 +29,11 @@ int StatusServer::Answer(mg_connection* connection) {
 }
 
 absl::StatusOr<std::string> StatusServer::Serve(const std::string& address) {
-  // The server would take a bare port as leave to listen on every interface.
+  // Given a port without a host, CivetWeb would listen on every interface.
   const size_t colon = address.rfind(':');
   uint32_t port = 0;
-  if (colon == 0 || colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &port) || port > 65535) {
+  if (colon == 0 || colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &port) ||
+      port > UINT16_MAX) {
     return Invalid("the address for metrics is HOST:PORT, such as 127.0.0.1:9100");
   }
   // A client that stalls must not keep the probes waiting for long.

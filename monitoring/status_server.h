@@ -13,7 +13,7 @@ struct mg_context;
 
 namespace hlofarm {
 
-// The answer to a probe, which its owner keeps renewing. Thread-safe.
+// The state of a liveness or readiness probe. It passes until a deadline, which its owner renews. It is thread-safe.
 class Probe {
  public:
   void PassFor(std::chrono::steady_clock::duration time) { until_ = std::chrono::steady_clock::now() + time; }
@@ -30,7 +30,7 @@ class StatusServer {
  public:
   StatusServer() { live.Pass(); }
 
-  // At HOST:PORT, where port 0 means any. Returns the URL of the metrics.
+  // Starts to listen at HOST:PORT, where port 0 picks a free one. Returns the URL of the metrics.
   absl::StatusOr<std::string> Serve(const std::string& address);
 
   Metrics metrics;

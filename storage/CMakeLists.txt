@@ -1,4 +1,4 @@
-# Linked statically, because loading the shared library adds milliseconds to every process.
+# RocksDB is linked statically, because loading the shared library adds milliseconds to every process.
 find_library(ROCKSDB_LIBRARY librocksdb.a REQUIRED)
 hlofarm_library(storage
   PUBLIC hlofarm_protocol

@@ -2,7 +2,7 @@
 
 #include "absl/strings/numbers.h"
 #include "protocol/messages.h"
-#include "storage/tables.h"
+#include "storage/database/tables.h"
 
 namespace hlofarm {
 namespace {
@@ -16,7 +16,7 @@ absl::Status BadRecord(std::string_view key) {
 
 }  // namespace
 
-EntryOutcomes UnreadModels(const BatchRecord& record) {
+EntryOutcomes InitialOutcomes(const BatchRecord& record) {
   EntryOutcomes outcomes;
   for (uint32_t entry = 0; entry < record.spec.entries(); ++entry) {
     const std::string& error = record.spec.ModelOf(entry).error;
@@ -25,18 +25,18 @@ EntryOutcomes UnreadModels(const BatchRecord& record) {
   return outcomes;
 }
 
-void JournalBatch(StoreBatch& write, const BatchRecord& record) {
+void JournalBatch(WriteBatch& write, const BatchRecord& record) {
   write.journal.push_back({record.spec.id, Bytes(Serialize(record))});
 }
 
-void JournalOutcomes(StoreBatch& write, const std::string& id, const EntryOutcomes& outcomes) {
+void JournalOutcomes(WriteBatch& write, const std::string& id, const EntryOutcomes& outcomes) {
   for (const auto& [entry, outcome] : outcomes) {
     write.journal.push_back({OutcomeKey(id, entry)});
     if (IsFinal(outcome.state)) write.journal.back().value = Bytes(Serialize(outcome));
   }
 }
 
-void JournalRemoval(StoreBatch& write, const BatchSpec& spec) {
+void JournalRemoval(WriteBatch& write, const BatchSpec& spec) {
   write.journal.push_back({spec.id});
   for (uint32_t entry = 0; entry < spec.entries(); ++entry) write.journal.push_back({OutcomeKey(spec.id, entry)});
 }

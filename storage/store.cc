@@ -2,19 +2,19 @@
 
 #include <set>
 
-#include "storage/rocks_disk.h"
-#include "storage/tables.h"
-#include "storage/volume.h"
+#include "storage/database/rocks_database.h"
+#include "storage/database/tables.h"
+#include "storage/files/volume.h"
 
 namespace hlofarm {
 
 namespace fs = std::filesystem;
 
-Store::Store(std::unique_ptr<Disk> disk, fs::path folder, StoreLock lock, StoreOptions options)
+Store::Store(std::unique_ptr<Database> database, fs::path folder, StoreLock lock, StoreOptions options)
     : folder_(std::move(folder)),
       lock_(std::move(lock)),
       options_(std::move(options)),
-      disk_(std::move(disk)),
+      database_(std::move(database)),
       copies_(folder_),
       files_(folder_, options_.durable) {}
 
@@ -22,10 +22,10 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Lock(const fs::path& folder, const
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) return Invalid("cannot make the store's folder: ", error.message());
-  HF_ASSIGN_OR_RETURN(StoreLock lock, StoreLock::Take(folder, /*lasting=*/options.durable, options.on_wait));
-  auto disk = std::make_unique<RocksDisk>(folder / "db", options.durable);
-  RocksDisk* rocks = disk.get();
-  std::unique_ptr<Store> store(new Store(std::move(disk), folder, std::move(lock), options));
+  HF_ASSIGN_OR_RETURN(StoreLock lock, StoreLock::Take(folder, /*is_coordinator=*/options.durable, options.on_wait));
+  auto database = std::make_unique<RocksDatabase>(folder / "db", options.durable);
+  RocksDatabase* rocks = database.get();
+  std::unique_ptr<Store> store(new Store(std::move(database), folder, std::move(lock), options));
   store->rocks_ = rocks;
   return store;
 }
@@ -40,10 +40,13 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const fs::path& folder, const
 }
 
 Store::~Store() {
-  // An eviction may have met damage that no later write has dealt with.
+  // An eviction may have found damage that no later write has repaired.
   if (may_rebuild_ && !rocks_->damage().ok()) Reopen().IgnoreError();
   // Losing these uses only makes eviction choose a little worse.
-  if (writable_ && !unwritten_uses_.empty()) Commit({}, 0).IgnoreError();
+  MutexLock lock(uses_mutex_);
+  if (!writable_ || unwritten_uses_.empty()) return;
+  lock.unlock();
+  Commit({}, 0).IgnoreError();
 }
 
 void Store::Notify(const std::string& message) const {
@@ -51,27 +54,27 @@ void Store::Notify(const std::string& message) const {
 }
 
 absl::StatusOr<std::optional<std::string>> Store::FindResult(const Digest& key) const {
-  return disk_->Get(Key(kResults, key));
+  return database_->Get(Key(kResults, key));
 }
 
 absl::StatusOr<bool> Store::HasBlob(const Digest& digest) const {
-  const auto entry = disk_->Get(Key(kBlobIndex, digest));
+  const auto entry = database_->Get(Key(kBlobIndex, digest));
   if (!entry.ok() && !absl::IsDataLoss(entry.status())) return entry.status();
   if (!entry.ok() || !*entry) return false;
-  const std::lock_guard lock(uses_mutex_);
+  const MutexLock lock(uses_mutex_);
   unwritten_uses_[digest] = clock_;
   return true;
 }
 
 absl::StatusOr<Bytes> Store::PeekChunk(const Digest& digest, int64_t index) const {
-  HF_ASSIGN_OR_RETURN(const auto entry, disk_->Get(Key(kBlobIndex, digest)));
+  HF_ASSIGN_OR_RETURN(const auto entry, database_->Get(Key(kBlobIndex, digest)));
   if (!entry) return absl::DataLossError(Cat("the store lacks blob ", digest.Hex()));
   const BlobRef blob{digest, static_cast<int64_t>(Word(*entry, 0))};
   if (index >= ChunkCount(blob.size)) return Invalid("blob ", digest.Hex(), " has no chunk ", index);
   absl::StatusOr<Bytes> chunk;
   if (blob.size > kChunkBytes) {
     chunk = files_.Read(blob, index);
-  } else if (auto value = disk_->Get(Key(kBlobData, digest)); value.ok()) {
+  } else if (auto value = database_->Get(Key(kBlobData, digest)); value.ok()) {
     chunk = Bytes(std::move(*value).value_or(""));
   } else {
     chunk = value.status();
@@ -83,7 +86,7 @@ absl::StatusOr<Bytes> Store::PeekChunk(const Digest& digest, int64_t index) cons
 absl::StatusOr<Bytes> Store::ReadChunk(const Digest& digest, int64_t index) {
   absl::StatusOr<Bytes> chunk = PeekChunk(digest, index);
   if (!absl::IsDataLoss(chunk.status())) return chunk;
-  const auto entry = disk_->Get(Key(kBlobIndex, digest));
+  const auto entry = database_->Get(Key(kBlobIndex, digest));
   if (entry.ok() && !*entry) return chunk;
   if (options_.is_cache) Notify(Cat(chunk.status().message(), ", so it is built again"));
   HF_RETURN_IF_ERROR(Drop({{digest, entry.ok() ? static_cast<int64_t>(Word(**entry, 0)) : 0}}, {}));
@@ -91,19 +94,19 @@ absl::StatusOr<Bytes> Store::ReadChunk(const Digest& digest, int64_t index) {
 }
 
 absl::StatusOr<std::optional<std::string>> Store::FindInJournal(std::string_view key) const {
-  return disk_->Get(Key(kJournal, key));
+  return database_->Get(Key(kJournal, key));
 }
 
-absl::Status Store::ScanJournal(const Disk::Visitor& visit) const {
-  return disk_->Scan(kJournal,
-                     [&](std::string_view key, std::string_view value) { return visit(key.substr(1), value); });
+absl::Status Store::ScanJournal(const Database::Visitor& visit) const {
+  return database_->Scan(kJournal,
+                         [&](std::string_view key, std::string_view value) { return visit(key.substr(1), value); });
 }
 
 absl::Status Store::ReadTotals() {
-  HF_ASSIGN_OR_RETURN(const auto totals, disk_->Get(Key(kTotals)));
+  HF_ASSIGN_OR_RETURN(const auto totals, database_->Get(Key(kTotals)));
   bytes_ = static_cast<int64_t>(Word(totals.value_or(""), 0));
-  const Stamp stored_clock = Word(totals.value_or(""), 1);
-  const std::lock_guard lock(uses_mutex_);
+  const Timestamp stored_clock = Word(totals.value_or(""), 1);
+  const MutexLock lock(uses_mutex_);
   if (stored_clock > clock_) {
     clock_ = stored_clock;
     for (auto& [digest, stamp] : unwritten_uses_) stamp = stored_clock;
@@ -114,12 +117,12 @@ absl::Status Store::ReadTotals() {
 absl::Status Store::Reopen() {
   if (may_rebuild_ && !rocks_->damage().ok()) {
     // A store with batches is not rebuilt, but it may still take the write.
-    const absl::Status rebuilt = RebuildCache(rocks_->damage());
-    if (may_rebuild_) HF_RETURN_IF_ERROR(rebuilt);
+    absl::Status rebuilt = RebuildCache(rocks_->damage());
+    if (may_rebuild_ && !rebuilt.ok()) return rebuilt;
     if (!may_rebuild_) Notify(std::string(rebuilt.message()));
   }
   if (writable_) return absl::OkStatus();
-  absl::Status opened = disk_->PrepareToWrite();
+  absl::Status opened = database_->PrepareToWrite();
   ran_out_of_space_ = IsOutOfSpace(opened);
   if (opened.ok()) opened = ReadTotals();
   writable_ = opened.ok();
@@ -133,12 +136,12 @@ absl::Status Store::PrepareToWrite() {
   }
   HF_RETURN_IF_ERROR(Reopen());
   if (std::exchange(was_writable_, true) || !options_.durable || rocks_ == nullptr) return absl::OkStatus();
-  // A crash, or a release that made no copies, may have left a batch without one. A full volume must not stop the farm.
-  const absl::Status copied = RenewCopies().status();
+  // A batch may lack its copy after a crash or in an old store. A full volume must not keep the farm from starting.
+  const absl::Status copied = RefreshCopies().status();
   return IsOutOfSpace(copied) ? absl::OkStatus() : WithRemedy(copied);
 }
 
-absl::Status Store::NoteFault(absl::Status status) {
+absl::Status Store::RecordFault(absl::Status status) {
   if (status.ok()) return status;
   writable_ = false;
   ran_out_of_space_ = IsOutOfSpace(status);
@@ -146,29 +149,28 @@ absl::Status Store::NoteFault(absl::Status status) {
   return status;
 }
 
-absl::Status Store::Commit(std::vector<Disk::Change> changes, int64_t added_bytes) {
+absl::Status Store::Commit(Changes changes, int64_t added_bytes) {
   {
-    const std::lock_guard lock(uses_mutex_);
+    const MutexLock lock(uses_mutex_);
     for (const auto& [digest, stamp] : std::exchange(unwritten_uses_, {})) {
       changes.push_back({Key(kLastUse, digest), Words({stamp})});
     }
   }
   const int64_t bytes = std::max<int64_t>(bytes_ + added_bytes, 0);
-  changes.push_back({Key(kTotals), Words({static_cast<uint64_t>(bytes), NewStamp()})});
+  changes.push_back({Key(kTotals), Words({static_cast<uint64_t>(bytes), NewTimestamp()})});
   needs_sync_ = options_.durable;
-  HF_RETURN_IF_ERROR(NoteFault(disk_->Write(changes)));
+  HF_RETURN_IF_ERROR(RecordFault(database_->Write(changes)));
   bytes_ = bytes;
   return absl::OkStatus();
 }
 
-void Store::AddBlob(const Digest& digest, const std::vector<uint64_t>& index,
-                    std::vector<Disk::Change>& changes) const {
+void Store::AddBlob(const Digest& digest, const std::vector<uint64_t>& index, Changes& changes) const {
   changes.push_back({Key(kBlobIndex, digest), Words(index)});
   changes.push_back({Key(kLastUse, digest), Words({clock_})});
 }
 
-// A copy counts only while its record is sure to survive a crash, so it appears after a sync and goes first.
-absl::Status Store::CommitWithCopies(const StoreBatch& batch, std::vector<Disk::Change> changes, int64_t added_bytes) {
+// A copy must exist only while its record is durable. So it is published after the sync, and removed before the write.
+absl::Status Store::CommitWithCopies(const WriteBatch& batch, Changes changes, int64_t added_bytes) {
   std::vector<std::string> staged;
   for (const auto& [key, value] : batch.journal) {
     if (rocks_ == nullptr || key.size() != kBatchIdLength) continue;
@@ -176,20 +178,20 @@ absl::Status Store::CommitWithCopies(const StoreBatch& batch, std::vector<Disk::
     if (value) staged.push_back(key);
   }
   HF_RETURN_IF_ERROR(Commit(std::move(changes), added_bytes));
-  if (!staged.empty()) HF_RETURN_IF_ERROR(NoteFault(disk_->Sync()));
+  if (!staged.empty()) HF_RETURN_IF_ERROR(RecordFault(database_->Sync()));
   for (const std::string& id : staged) HF_RETURN_IF_ERROR(copies_.Publish(id));
   return absl::OkStatus();
 }
 
-absl::Status Store::Write(const StoreBatch& batch) {
+absl::Status Store::Write(const WriteBatch& batch) {
   absl::Status written = WriteOnce(batch);
   ran_out_of_space_ |= IsOutOfSpace(written);
-  // The second try rebuilds the cache, or evicts from it.
+  // The second attempt rebuilds the cache or evicts from it.
   const bool may_recover = options_.is_cache && (absl::IsDataLoss(written) || IsOutOfSpace(written));
   return may_recover ? WriteOnce(batch) : written;
 }
 
-absl::Status Store::WriteOnce(const StoreBatch& batch) {
+absl::Status Store::WriteOnce(const WriteBatch& batch) {
   HF_RETURN_IF_ERROR(PrepareToWrite());
   int64_t needed = 0;
   for (const auto& [digest, chunks] : batch.blobs) {
@@ -198,7 +200,7 @@ absl::Status Store::WriteOnce(const StoreBatch& batch) {
   }
   HF_RETURN_IF_ERROR(MakeRoom(needed));
   HF_RETURN_IF_ERROR(Reopen());
-  std::vector<Disk::Change> changes;
+  Changes changes;
   std::set<Digest> seen;
   int64_t added_bytes = 0;
   for (const auto& [digest, chunks] : batch.blobs) {
@@ -214,13 +216,13 @@ absl::Status Store::WriteOnce(const StoreBatch& batch) {
     AddBlob(digest, index, changes);
     added_bytes += static_cast<int64_t>(index.front());
   }
-  const Bytes facts = Words({clock_}, batch.origin);
+  const Bytes info = Words({clock_}, batch.origin);
   for (const auto& [key, value] : batch.results) {
     changes.push_back({Key(kResults, key), Bytes(nullptr, value)});
-    changes.push_back({Key(kResultFacts, key), facts});
+    changes.push_back({Key(kResultInfo, key), info});
   }
   if (!batch.origin.empty()) {
-    HF_ASSIGN_OR_RETURN(const auto known, disk_->Get(Key(kOrigins, batch.origin)));
+    HF_ASSIGN_OR_RETURN(const auto known, database_->Get(Key(kOrigins, batch.origin)));
     if (!known) changes.push_back({Key(kOrigins, batch.origin), Words({clock_})});
   }
   for (const auto& [key, value] : batch.journal) changes.push_back({Key(kJournal, key), value});
@@ -244,7 +246,7 @@ absl::Status Store::Receive(const ChunkRef& ref, const Bytes& chunk) {
   HF_RETURN_IF_ERROR(PrepareToWrite());
   std::vector<uint64_t> index = {0};
   HF_RETURN_IF_ERROR(files_.Finish(blob, [&](const Bytes& part) { AddToIndex(index, part); }));
-  std::vector<Disk::Change> changes;
+  Changes changes;
   AddBlob(blob.digest, index, changes);
   return Commit(std::move(changes), blob.size);
 }
@@ -252,44 +254,44 @@ absl::Status Store::Receive(const ChunkRef& ref, const Bytes& chunk) {
 absl::Status Store::Sync() {
   if (!std::exchange(needs_sync_, false)) return absl::OkStatus();
   absl::Status status = std::exchange(fault_since_sync_, absl::OkStatus());
-  if (writable_) status.Update(NoteFault(disk_->Sync()));
+  if (writable_) status.Update(RecordFault(database_->Sync()));
   return status;
 }
 
-absl::StatusOr<std::vector<Store::BlobFacts>> Store::ListBlobs() const {
-  std::vector<BlobFacts> listed;
-  HF_RETURN_IF_ERROR(disk_->Scan(kLastUse, [&](std::string_view key, std::string_view value) {
+absl::StatusOr<std::vector<Store::BlobInfo>> Store::ListBlobs() const {
+  std::vector<BlobInfo> listed;
+  HF_RETURN_IF_ERROR(database_->Scan(kLastUse, [&](std::string_view key, std::string_view value) {
     listed.push_back({{DigestIn(key)}, Word(value, 0)});
     return absl::OkStatus();
   }));
-  std::vector<BlobFacts> blobs;
-  for (BlobFacts& facts : listed) {
-    const auto entry = disk_->Get(Key(kBlobIndex, facts.blob.digest));
+  std::vector<BlobInfo> blobs;
+  for (BlobInfo& info : listed) {
+    const auto entry = database_->Get(Key(kBlobIndex, info.blob.digest));
     if (!entry.ok() && !absl::IsDataLoss(entry.status())) return entry.status();
     if (entry.ok() && !*entry) continue;
-    if (entry.ok()) facts.blob.size = static_cast<int64_t>(Word(**entry, 0));
-    const std::lock_guard lock(uses_mutex_);
-    if (const auto use = unwritten_uses_.find(facts.blob.digest); use != unwritten_uses_.end()) {
-      facts.last_use = use->second;
+    if (entry.ok()) info.blob.size = static_cast<int64_t>(Word(**entry, 0));
+    const MutexLock lock(uses_mutex_);
+    if (const auto use = unwritten_uses_.find(info.blob.digest); use != unwritten_uses_.end()) {
+      info.last_use = use->second;
     }
-    blobs.push_back(facts);
+    blobs.push_back(info);
   }
   return blobs;
 }
 
-absl::StatusOr<std::vector<Store::ResultFacts>> Store::ListResults() const {
-  std::vector<ResultFacts> results;
-  HF_RETURN_IF_ERROR(disk_->Scan(kResultFacts, [&](std::string_view key, std::string_view value) {
+absl::StatusOr<std::vector<Store::ResultInfo>> Store::ListResults() const {
+  std::vector<ResultInfo> results;
+  HF_RETURN_IF_ERROR(database_->Scan(kResultInfo, [&](std::string_view key, std::string_view value) {
     results.push_back(
-        {DigestIn(key), Word(value, 0), std::string(value.substr(std::min(sizeof(Stamp), value.size())))});
+        {DigestIn(key), Word(value, 0), std::string(value.substr(std::min(sizeof(Timestamp), value.size())))});
     return absl::OkStatus();
   }));
   return results;
 }
 
-absl::StatusOr<std::map<std::string, Store::Stamp>> Store::ListOrigins() const {
-  std::map<std::string, Stamp> origins;
-  HF_RETURN_IF_ERROR(disk_->Scan(kOrigins, [&](std::string_view key, std::string_view value) {
+absl::StatusOr<std::map<std::string, Store::Timestamp>> Store::ListOrigins() const {
+  std::map<std::string, Timestamp> origins;
+  HF_RETURN_IF_ERROR(database_->Scan(kOrigins, [&](std::string_view key, std::string_view value) {
     origins.emplace(key.substr(1), Word(value, 0));
     return absl::OkStatus();
   }));
@@ -298,22 +300,22 @@ absl::StatusOr<std::map<std::string, Store::Stamp>> Store::ListOrigins() const {
 
 absl::Status Store::Drop(const std::vector<BlobRef>& blobs, const std::vector<Digest>& results) {
   if (blobs.empty() && results.empty()) return absl::OkStatus();
-  if (MissingBytes(0) > 0) HF_RETURN_IF_ERROR(FreeAhead(blobs));
+  if (MissingBytes(0) > 0) HF_RETURN_IF_ERROR(FreeBeforeDeleting(blobs));
   HF_RETURN_IF_ERROR(Reopen());
-  std::vector<Disk::Change> changes;
+  Changes changes;
   int64_t dropped_bytes = 0;
   for (const BlobRef& blob : blobs) {
     for (const char table : {kBlobData, kBlobIndex, kLastUse}) changes.push_back({Key(table, blob.digest)});
     dropped_bytes += blob.size;
-    const std::lock_guard lock(uses_mutex_);
+    const MutexLock lock(uses_mutex_);
     unwritten_uses_.erase(blob.digest);
   }
   for (const Digest& key : results) {
-    for (const char table : {kResults, kResultFacts}) changes.push_back({Key(table, key)});
+    for (const char table : {kResults, kResultInfo}) changes.push_back({Key(table, key)});
   }
   HF_RETURN_IF_ERROR(Commit(std::move(changes), -dropped_bytes));
-  // The files go only once no crash can bring back the index that names them.
-  if (options_.durable) HF_RETURN_IF_ERROR(NoteFault(disk_->Sync()));
+  // The files are removed only once no crash can bring back the index that names them.
+  if (options_.durable) HF_RETURN_IF_ERROR(RecordFault(database_->Sync()));
   for (const BlobRef& blob : blobs) {
     if (blob.size > kChunkBytes) files_.Remove(blob.digest);
   }
@@ -321,12 +323,12 @@ absl::Status Store::Drop(const std::vector<BlobRef>& blobs, const std::vector<Di
 }
 
 absl::Status Store::Recount() {
-  HF_ASSIGN_OR_RETURN(const std::vector<BlobFacts> blobs, ListBlobs());
+  HF_ASSIGN_OR_RETURN(const std::vector<BlobInfo> blobs, ListBlobs());
   std::set<std::string> names;
   int64_t bytes = 0;
-  for (const BlobFacts& facts : blobs) {
-    if (facts.blob.size > kChunkBytes) names.insert(facts.blob.digest.Hex());
-    bytes += facts.blob.size;
+  for (const BlobInfo& info : blobs) {
+    if (info.blob.size > kChunkBytes) names.insert(info.blob.digest.Hex());
+    bytes += info.blob.size;
   }
   files_.Sweep([&](const std::string& name) { return names.contains(name); });
   return bytes == bytes_ ? absl::OkStatus() : Commit({}, bytes - bytes_);
@@ -336,8 +338,8 @@ absl::Status Store::Compact() {
   if (MissingBytes(0) > 0) UseReserve();
   HF_RETURN_IF_ERROR(Reopen());
   HF_RETURN_IF_ERROR(Recount());
-  if (needs_sync_) HF_RETURN_IF_ERROR(NoteFault(disk_->Sync()));
-  return NoteFault(disk_->Compact());
+  if (needs_sync_) HF_RETURN_IF_ERROR(RecordFault(database_->Sync()));
+  return RecordFault(database_->Compact());
 }
 
 }  // namespace hlofarm

@@ -1,12 +1,12 @@
-// What a store does about damage that goes beyond one blob or result.
+// The members of Store that recover from damage beyond one blob or result.
 #include "absl/strings/str_join.h"
 #include "protocol/messages.h"
 #include "storage/batch_journal.h"
-#include "storage/rocks_disk.h"
-#include "storage/salvage.h"
-#include "storage/tables.h"
-#include "storage/upkeep.h"
-#include "storage/volume.h"
+#include "storage/database/recovery.h"
+#include "storage/database/rocks_database.h"
+#include "storage/database/tables.h"
+#include "storage/files/volume.h"
+#include "storage/maintenance.h"
 
 namespace hlofarm {
 namespace {
@@ -15,19 +15,19 @@ namespace fs = std::filesystem;
 
 constexpr char kNewDatabase[] = "db.new";
 
-// The ids of the batches that have a record or an outcome, or that damaged bytes mention, and that were not removed.
-std::set<std::string> BatchesMentioned(const Salvage& salvage) {
+// Returns the ids of the batches that a row or damaged bytes mention, except for those that were removed.
+std::set<std::string> BatchesMentioned(const RecoveredRows& recovered) {
   std::set<std::string> ids;
   const auto add = [&](std::string_view text) {
     const std::string_view id = text.substr(1, kBatchIdLength);
     if (id.size() < kBatchIdLength || id.find_first_not_of("0123456789abcdef") != std::string_view::npos) return;
-    const auto record = salvage.rows().find(Key(kJournal, id));
-    if (record == salvage.rows().end() || !record->second.is_deleted) ids.emplace(id);
+    const auto record = recovered.rows().find(Key(kJournal, id));
+    if (record == recovered.rows().end() || !record->second.is_deleted) ids.emplace(id);
   };
-  for (const auto& [key, row] : salvage.rows()) {
+  for (const auto& [key, row] : recovered.rows()) {
     if (key.front() == kJournal && !row.is_deleted) add(key);
   }
-  for (const std::string_view bytes : salvage.unread()) {
+  for (const std::string_view bytes : recovered.unread()) {
     for (size_t at = bytes.find(kJournal); at != std::string_view::npos; at = bytes.find(kJournal, at + 1)) {
       add(bytes.substr(at));
     }
@@ -35,14 +35,14 @@ std::set<std::string> BatchesMentioned(const Salvage& salvage) {
   return ids;
 }
 
-// Returns where the damaged database is afterwards.
-absl::StatusOr<fs::path> ReplaceDatabase(const fs::path& store, Salvage& salvage, bool durable) {
+// Builds a database from the recovered rows and puts it in place. Returns where the damaged one has been moved.
+absl::StatusOr<fs::path> ReplaceDatabase(const fs::path& store, RecoveredRows& recovered, bool durable) {
   std::error_code error;
   fs::remove_all(store / kNewDatabase, error);
   absl::Status copied;
   {
-    RocksDisk database(store / kNewDatabase, durable);
-    copied = salvage.CopyTo(database);
+    RocksDatabase database(store / kNewDatabase, durable);
+    copied = recovered.CopyTo(database);
   }
   if (!copied.ok()) {
     fs::remove_all(store / kNewDatabase, error);
@@ -93,15 +93,15 @@ absl::StatusOr<Store::MissingBatches> Store::FindMissingBatches() const {
 }
 
 absl::Status Store::RestoreBatch(const BatchRecord& record) {
-  StoreBatch write;
+  WriteBatch write;
   JournalBatch(write, record);
-  JournalOutcomes(write, record.spec.id, UnreadModels(record));
-  for (Disk::Change& change : write.journal) change.key = Key(kJournal, change.key);
+  JournalOutcomes(write, record.spec.id, InitialOutcomes(record));
+  for (Database::Change& change : write.journal) change.key = Key(kJournal, change.key);
   HF_RETURN_IF_ERROR(Reopen());
   return Commit(std::move(write.journal), 0);
 }
 
-// A batch that lacks only its record is whole again with the copy. Anything less needs someone to take note.
+// A batch that lacks only its record is restored from the copy. Any greater loss is an error for the operator to see.
 absl::Status Store::CheckBatches() {
   HF_ASSIGN_OR_RETURN(const MissingBatches missing, FindMissingBatches());
   std::vector<std::string> lost;
@@ -117,7 +117,7 @@ absl::Status Store::CheckBatches() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<int64_t> Store::RenewCopies() {
+absl::StatusOr<int64_t> Store::RefreshCopies() {
   copies_.RemoveStaged();
   const std::vector<std::string> ids = copies_.Ids();
   const std::set<std::string> had_copy(ids.begin(), ids.end());
@@ -136,28 +136,28 @@ absl::StatusOr<int64_t> Store::VerifyDatabase() {
   if (rocks_ == nullptr) return 0;
   absl::Status verified = rocks_->Verify();
   // A running farm still has the content of its log in memory.
-  if (absl::IsDataLoss(verified) && writable_ && NoteFault(rocks_->Flush()).ok() && rocks_->Verify().ok()) {
+  if (absl::IsDataLoss(verified) && writable_ && RecordFault(rocks_->Flush()).ok() && rocks_->Verify().ok()) {
     return absl::DataLossError(Cat(verified.message(), "; the log was written anew from memory, and nothing is lost"));
   }
   HF_RETURN_IF_ERROR(WithRemedy(verified));
   if (!copies_.exist()) return 0;
-  const absl::StatusOr<int64_t> renewed = RenewCopies();
+  const absl::StatusOr<int64_t> renewed = RefreshCopies();
   return renewed.ok() ? renewed : WithRemedy(renewed.status());
 }
 
-// The rows of one blob or result lie in different blocks, so a salvage may have only some of them.
-absl::Status Store::Reindex(const Salvage& salvage) {
+// The rows of one blob or result lie in different blocks, so recovery may have found only some of them.
+absl::Status Store::Reindex(const RecoveredRows& recovered) {
   const auto has = [&](char table, const Digest& digest) {
-    const auto row = salvage.rows().find(Key(table, digest));
-    return row != salvage.rows().end() && !row->second.is_deleted;
+    const auto row = recovered.rows().find(Key(table, digest));
+    return row != recovered.rows().end() && !row->second.is_deleted;
   };
-  std::vector<Disk::Change> changes;
+  Changes changes;
   std::set<Digest> unindexed;
   for (const Digest& digest : files_.List()) {
     if (!has(kBlobIndex, digest)) unindexed.insert(digest);
   }
   std::set<std::string> origins;
-  for (const auto& [key, row] : salvage.rows()) {
+  for (const auto& [key, row] : recovered.rows()) {
     if (row.is_deleted) continue;
     const char table = key.front();
     const Digest digest = DigestIn(key);
@@ -166,17 +166,18 @@ absl::Status Store::Reindex(const Salvage& salvage) {
     if (table == kBlobIndex) is_kept = row.location || Word(row.value, 0) > kChunkBytes || has(kBlobData, digest);
     if (table == kBlobIndex && !has(kLastUse, digest)) changes.push_back({Key(kLastUse, digest), Words({0})});
     // Without its origin, a result would escape a purge.
-    if (table == kResults) is_kept = has(kResultFacts, digest);
-    if (table == kResultFacts) is_kept = has(kResults, digest);
-    if (table == kResultFacts || table == kLastUse) clock_ = std::max<Stamp>(clock_, Word(row.value, 0));
-    if (table == kResultFacts && row.value.size() > sizeof(Stamp)) origins.insert(row.value.substr(sizeof(Stamp)));
+    if (table == kResults) is_kept = has(kResultInfo, digest);
+    if (table == kResultInfo) is_kept = has(kResults, digest);
+    if (table == kResultInfo || table == kLastUse) clock_ = std::max<Timestamp>(clock_, Word(row.value, 0));
+    if (table == kResultInfo && row.value.size() > sizeof(Timestamp))
+      origins.insert(row.value.substr(sizeof(Timestamp)));
     if (!is_kept) changes.push_back({key});
   }
   for (const std::string& origin : origins) {
-    if (!salvage.rows().contains(Key(kOrigins, origin))) changes.push_back({Key(kOrigins, origin), Words({0})});
+    if (!recovered.rows().contains(Key(kOrigins, origin))) changes.push_back({Key(kOrigins, origin), Words({0})});
   }
   for (const Digest& digest : unindexed) {
-    HF_ASSIGN_OR_RETURN(const auto data, disk_->Get(Key(kBlobData, digest)));
+    HF_ASSIGN_OR_RETURN(const auto data, database_->Get(Key(kBlobData, digest)));
     std::vector<uint64_t> index = {0};
     const auto add_chunk = [&](const Bytes& chunk) { AddToIndex(index, chunk); };
     if (data) add_chunk(Bytes(*data));
@@ -188,16 +189,16 @@ absl::Status Store::Reindex(const Salvage& salvage) {
 }
 
 absl::Status Store::RebuildCache(const absl::Status& damage) {
-  std::optional<Salvage> salvage;
+  std::optional<RecoveredRows> recovered;
   bool has_batches = !copies_.Ids().empty();
   absl::Status replaced;
   writable_ = false;
   if (!has_batches) {
     replaced = rocks_->WhileClosed([&]() -> absl::Status {
-      HF_ASSIGN_OR_RETURN(salvage, Salvage::Read(folder_ / "db"));
-      has_batches = !BatchesMentioned(*salvage).empty();
+      HF_ASSIGN_OR_RETURN(recovered, RecoveredRows::Read(folder_ / "db"));
+      has_batches = !BatchesMentioned(*recovered).empty();
       if (has_batches) return absl::OkStatus();
-      HF_ASSIGN_OR_RETURN(const fs::path damaged, ReplaceDatabase(folder_, *salvage, /*durable=*/false));
+      HF_ASSIGN_OR_RETURN(const fs::path damaged, ReplaceDatabase(folder_, *recovered, /*durable=*/false));
       std::error_code error;
       fs::remove_all(damaged, error);
       return absl::OkStatus();
@@ -210,23 +211,23 @@ absl::Status Store::RebuildCache(const absl::Status& damage) {
   Notify(Cat(damage.message(), "; it is a cache, so what it has lost is built again"));
   if (IsOutOfSpace(replaced)) return Clear();
   HF_RETURN_IF_ERROR(replaced);
-  return salvage ? Reindex(*salvage) : absl::OkStatus();
+  return recovered ? Reindex(*recovered) : absl::OkStatus();
 }
 
 absl::Status Store::RebuildDatabase(RepairReport& report) {
-  Salvage salvage;
+  RecoveredRows recovered;
   writable_ = false;
   UseReserve();
   HF_RETURN_IF_ERROR(rocks_->WhileClosed([&]() -> absl::Status {
-    HF_ASSIGN_OR_RETURN(salvage, Salvage::Read(folder_ / "db"));
-    HF_ASSIGN_OR_RETURN(report.damaged_database, ReplaceDatabase(folder_, salvage, HasSyncMark(folder_ / "db")));
+    HF_ASSIGN_OR_RETURN(recovered, RecoveredRows::Read(folder_ / "db"));
+    HF_ASSIGN_OR_RETURN(report.damaged_database, ReplaceDatabase(folder_, recovered, HasSyncMark(folder_ / "db")));
     return absl::OkStatus();
   }));
-  HF_RETURN_IF_ERROR(Reindex(salvage));
+  HF_RETURN_IF_ERROR(Reindex(recovered));
   report.may_have_lost_more = !copies_.exist();
   if (copies_.exist()) return absl::OkStatus();
-  for (const std::string& id : BatchesMentioned(salvage)) {
-    if (!salvage.rows().contains(Key(kJournal, id))) report.lost.push_back(id);
+  for (const std::string& id : BatchesMentioned(recovered)) {
+    if (!recovered.rows().contains(Key(kJournal, id))) report.lost.push_back(id);
   }
   return absl::OkStatus();
 }
@@ -237,7 +238,7 @@ absl::Status Store::RepairBatches(RepairReport& report) {
     HF_RETURN_IF_ERROR(record ? RestoreBatch(*record) : copies_.Remove(id));
     (record ? report.restored : report.lost).push_back(id);
   }
-  HF_ASSIGN_OR_RETURN(report.store, Tend(*this, {.task = TendStore::Task::kVerify}, {}));
+  HF_ASSIGN_OR_RETURN(report.store, RunMaintenance(*this, {.task = MaintainStore::Task::kVerify}, {}));
   std::vector<BatchRecord> records;
   HF_RETURN_IF_ERROR(
       ForEachBatch(*this, [&](BatchRecord record, const EntryOutcomes&) { records.push_back(std::move(record)); }));
@@ -245,7 +246,7 @@ absl::Status Store::RepairBatches(RepairReport& report) {
     HF_ASSIGN_OR_RETURN(const bool is_whole, HasModels(*this, record));
     if (!is_whole) report.without_models.push_back(record.spec.id);
   }
-  return writable_ ? disk_->Sync() : absl::OkStatus();
+  return writable_ ? database_->Sync() : absl::OkStatus();
 }
 
 absl::StatusOr<RepairReport> Store::Repair(const fs::path& folder, const StoreOptions& options) {

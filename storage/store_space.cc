@@ -1,8 +1,8 @@
-// What a store does when its volume fills up before its limit is reached.
-#include "storage/rocks_disk.h"
-#include "storage/tables.h"
-#include "storage/upkeep.h"
-#include "storage/volume.h"
+// The members of Store that deal with a volume that fills up before the store's limit is reached.
+#include "storage/database/rocks_database.h"
+#include "storage/database/tables.h"
+#include "storage/files/volume.h"
+#include "storage/maintenance.h"
 
 namespace hlofarm {
 namespace {
@@ -42,7 +42,7 @@ absl::Status Store::MakeRoom(int64_t needed) {
   UseReserve();
   // A coordinator that is running evicts by itself, because only it knows what its jobs rely on.
   if (!options_.durable || !was_writable_) {
-    // A failure shows in the write that follows, if it matters.
+    // If a failed eviction matters, the write that follows reports it.
     const auto report = Evict(*this, std::max<int64_t>(bytes_ - bytes_ / 4 - missing, 0), {});
     if (report.ok() && report->dropped_bytes > 0) {
       Notify(Cat("the store's volume is full, so ", report->dropped_bytes, " bytes were evicted"));
@@ -55,7 +55,7 @@ absl::Status Store::MakeRoom(int64_t needed) {
 }
 
 // Until the deletion is written, the index names blobs that are gone. That is safe, since every read is checked.
-absl::Status Store::FreeAhead(const std::vector<BlobRef>& blobs) {
+absl::Status Store::FreeBeforeDeleting(const std::vector<BlobRef>& blobs) {
   UseReserve();
   std::set<std::string, std::less<>> keys;
   for (const BlobRef& blob : blobs) {
@@ -65,7 +65,7 @@ absl::Status Store::FreeAhead(const std::vector<BlobRef>& blobs) {
       keys.insert(Key(kBlobData, blob.digest));
     }
   }
-  if (writable_ && needs_sync_) NoteFault(disk_->Sync()).IgnoreError();  // The next Sync reports it.
+  if (writable_ && needs_sync_) RecordFault(database_->Sync()).IgnoreError();  // The next Sync reports it.
   writable_ = false;
   return rocks_->Discard(keys);
 }

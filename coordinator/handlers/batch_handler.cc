@@ -1,34 +1,34 @@
 #include "coordinator/handlers/batch_handler.h"
 
-#include <map>
-
 #include "coordinator/store/records.h"
 
 namespace hlofarm {
 namespace {
 
-using PlatformsByTarget = std::map<std::string, std::vector<std::string>>;
+using PlatformsByTarget = std::map<Target, std::vector<std::string>>;
 
-absl::StatusOr<BatchStatus> Rehearse(const Store& store, const BatchRecord& record, std::string_view compiler,
-                                     const PlatformsByTarget& platforms) {
+// Returns the status that the batch would start with, in which the entries that are stored count as done.
+absl::StatusOr<BatchStatus> DryRun(const Store& store, const BatchRecord& record, std::string_view compiler,
+                                   const PlatformsByTarget& platforms) {
   const BatchSpec& spec = record.spec;
-  BatchStatus status{"", spec.name, record.owner, spec.priority, record.submitted, std::ssize(spec.targets)};
-  EntryOutcomes outcomes = UnreadModels(record);
+  BatchStatus status = EmptyStatus(record);
+  status.id.clear();
+  EntryOutcomes outcomes = InitialOutcomes(record);
   for (uint32_t entry = 0; entry < spec.entries(); ++entry) {
     EntryOutcome& outcome = outcomes[entry];
     const CompileRequest request = spec.RequestOf(entry);
-    HF_ASSIGN_OR_RETURN(const auto product,
-                        FindStored<Deliverable>(store, ProductKey(compiler, request, platforms.at(request.target))));
-    if (product && outcome.error.empty())
-      outcome = {.state = EntryState::kDone, .compiled = {*product, product->distinct}};
+    const Digest key = ArtifactKey(compiler, request, platforms.at(request.options.target));
+    HF_ASSIGN_OR_RETURN(const auto artifact, FindStored<StoredArtifact>(store, key));
+    if (artifact && outcome.error.empty())
+      outcome = {.state = EntryState::kDone, .compiled = {*artifact, artifact->distinct}};
     ++status.CountOf(outcome.state);
     status.entries.push_back(
-        {spec.ModelOf(entry).path, spec.ModelOf(entry).stem, spec.TargetOf(entry).name, Abridged(outcome)});
+        {spec.ModelOf(entry).path, spec.ModelOf(entry).stem, spec.TargetOf(entry).name, Summarized(outcome)});
   }
   return status;
 }
 
-// Writes the batch unless a model is missing.
+// Writes the batch to the journal, unless the store lacks a model.
 absl::StatusOr<MissingChunks> Accept(Store& store, const BatchRecord& record) {
   HF_RETURN_IF_ERROR(store.PrepareToWrite());
   MissingChunks missing;
@@ -39,38 +39,38 @@ absl::StatusOr<MissingChunks> Accept(Store& store, const BatchRecord& record) {
     if (!present) missing.chunks.push_back({model.blob, store.NextChunk(model.blob)});
   }
   if (!missing.chunks.empty()) return missing;
-  StoreBatch write;
+  WriteBatch write;
   JournalBatch(write, record);
-  JournalOutcomes(write, record.spec.id, UnreadModels(record));
+  JournalOutcomes(write, record.spec.id, InitialOutcomes(record));
   HF_RETURN_IF_ERROR(store.Write(write));
   return missing;
 }
 
-// None if it is not all there.
+// Returns nothing if the store has lost any part of the artifact.
 absl::StatusOr<std::optional<Compiled>> FindArtifact(const Store& store, const GetArtifact& request) {
   const auto outcome = FindOutcome(store, request.id, request.entry);
   if (!outcome.ok() && !absl::IsDataLoss(outcome.status())) return outcome.status();
   if (!outcome.ok() || !*outcome) return std::nullopt;
-  HF_ASSIGN_OR_RETURN(const bool is_whole, HasBlobs(store, BlobsOf((*outcome)->compiled.product)));
-  return is_whole ? std::optional((*outcome)->compiled) : std::nullopt;
+  HF_ASSIGN_OR_RETURN(const bool is_complete, HasBlobs(store, BlobsOf((*outcome)->compiled.artifact)));
+  return is_complete ? std::optional((*outcome)->compiled) : std::nullopt;
 }
 
 }  // namespace
 
-BatchHandler::BatchHandler(Commons& commons, Peers& peers, const JobBoard& board, Compilations& compilations,
-                           StoreKeeper& keeper)
-    : commons_(commons),
+BatchHandler::BatchHandler(ServerContext& context, Peers& peers, const JobTable& job_table, Compilations& compilations,
+                           GarbageCollector& collector)
+    : context_(context),
       peers_(peers),
-      keeper_(keeper),
-      batches_(commons, board, compilations,
+      collector_(collector),
+      batches_(context, job_table, compilations,
                {.on_finished = [this](const std::string& id) { OnFinished(id); },
-                .on_removed = [this] { keeper_.NoteRoom(); }}) {}
+                .on_removed = [this] { collector_.OnUnpinned(); }}) {}
 
 absl::Status BatchHandler::Resume() {
-  HF_RETURN_IF_ERROR(ForEachBatch(commons_.store.store(), [&](BatchRecord record, EntryOutcomes outcomes) {
+  HF_RETURN_IF_ERROR(ForEachBatch(context_.store.store(), [&](BatchRecord record, EntryOutcomes outcomes) {
     batches_.Add(std::move(record), std::move(outcomes));
   }));
-  if (batches_.open_batches() > 0) commons_.log.Info(Cat("unfinished batches to resume: ", batches_.open_batches()));
+  if (batches_.open_batches() > 0) context_.log.Info(Cat("unfinished batches to resume: ", batches_.open_batches()));
   return absl::OkStatus();
 }
 
@@ -80,7 +80,7 @@ absl::StatusOr<const BatchRecord*> BatchHandler::Find(const std::string& id) con
 }
 
 absl::Status BatchHandler::CheckRoom(const BatchSpec& spec) const {
-  const CoordinatorOptions& options = commons_.options;
+  const CoordinatorOptions& options = context_.options;
   absl::flat_hash_set<Digest> seen;
   int64_t bytes = 0;
   for (const BatchModel& model : spec.models) {
@@ -96,8 +96,8 @@ absl::Status BatchHandler::CheckRoom(const BatchSpec& spec) const {
   const int64_t entries = batches_.open_entries() + entries_being_written_;
   const bool has_room = entries == 0 || (batches < options.max_open_batches &&
                                          entries + static_cast<int64_t>(spec.entries()) <= options.max_open_entries);
-  if (has_room && !keeper_.is_full()) return absl::OkStatus();
-  commons_.metrics.batches_turned_away.Add();
+  if (has_room && !collector_.is_full()) return absl::OkStatus();
+  context_.metrics.batches_rejected.Add();
   return absl::ResourceExhaustedError(
       has_room ? "the farm's batches fill its store; retry later, or free space with `hlofarm remove BATCH_ID`"
                : Cat("the farm is full, with ", entries, " models to do in ", batches, " batches; retry later"));
@@ -106,13 +106,13 @@ absl::Status BatchHandler::CheckRoom(const BatchSpec& spec) const {
 absl::Status BatchHandler::Handle(const Call& call, const SubmitBatch& request) {
   HF_RETURN_IF_ERROR(CheckBatch(request.spec));
   const Identity& identity = call.peer.identity;
-  const auto record = std::make_shared<const BatchRecord>(request.spec, identity.key, identity.name, commons_.date);
+  const auto record = std::make_shared<const BatchRecord>(request.spec, identity.key, identity.name, context_.date);
   if (request.dry_run) {
     PlatformsByTarget platforms;
     for (const auto& [name, wanted] : request.spec.targets)
-      platforms[wanted.target] = commons_.PlatformsFor(wanted.target);
-    commons_.store.PostRead([record, platforms, compiler = commons_.options.compiler](
-                                const Store& store) { return Rehearse(store, *record, compiler, platforms); },
+      platforms[wanted.options.target] = context_.PlatformsFor(wanted.options.target);
+    context_.store.PostRead([record, platforms, compiler = context_.options.compiler](
+                                const Store& store) { return DryRun(store, *record, compiler, platforms); },
                             [this, waiter = call.waiter](absl::StatusOr<BatchStatus> status) {
                               peers_.AnswerWith(waiter, std::move(status));
                             });
@@ -129,16 +129,16 @@ absl::Status BatchHandler::Handle(const Call& call, const SubmitBatch& request) 
   const auto entries = static_cast<int64_t>(request.spec.entries());
   ++batches_being_written_;
   entries_being_written_ += entries;
-  commons_.store.Post([record](Store& store) { return Accept(store, *record); },
+  context_.store.Post([record](Store& store) { return Accept(store, *record); },
                       [this, record, entries, waiter = call.waiter](const absl::StatusOr<MissingChunks>& missing) {
                         --batches_being_written_;
                         entries_being_written_ -= entries;
-                        if (!missing.ok()) commons_.NoteWrite(missing.status());
+                        if (!missing.ok()) context_.RecordWrite(missing.status());
                         if (!missing.ok() || !missing->chunks.empty()) return peers_.AnswerWith(waiter, missing);
-                        commons_.NoteWrite(absl::OkStatus());
-                        commons_.log.Info(Cat("accepted batch ", record->spec.id, " of ", record->owner),
+                        context_.RecordWrite(absl::OkStatus());
+                        context_.log.Info(Cat("accepted batch ", record->spec.id, " of ", record->owner),
                                           {{"batch", record->spec.id}});
-                        batches_.Add(*record, UnreadModels(*record));
+                        batches_.Add(*record, InitialOutcomes(*record));
                         peers_.Answer(waiter, Done{});
                       });
   return absl::OkStatus();
@@ -157,17 +157,17 @@ absl::Status BatchHandler::Handle(const Call& call, const AwaitBatch& request) {
   const Progress progress{.stage = Progress::Stage::kBuilding,
                           .built = status.total() - status.open(),
                           .distinct = status.total(),
-                          .waiting_for = batches_.MissingHardware(request.id)};
+                          .waiting_for = batches_.MissingResource(request.id)};
   peers_.Answer(call.waiter, status.open() == 0 ? Reply(Done{}) : progress);
   return absl::OkStatus();
 }
 
 void BatchHandler::OnFinished(const std::string& id) {
   const BatchStatus status = batches_.Describe(id);
-  commons_.log.Info(Cat("finished batch ", id, ": ", status.done, " done, ", status.failed, " failed, ",
+  context_.log.Info(Cat("finished batch ", id, ": ", status.done, " done, ", status.failed, " failed, ",
                         status.cancelled, " cancelled"),
                     {{"batch", id}});
-  keeper_.NoteRoom();
+  collector_.OnUnpinned();
   for (const auto& [peer, awaited] : awaiting_) {
     if (awaited.first == id) peers_.Answer(awaited.second, Done{});
   }
@@ -176,7 +176,7 @@ void BatchHandler::OnFinished(const std::string& id) {
 absl::Status BatchHandler::Handle(const Call& call, const ChangeBatch& request) {
   HF_ASSIGN_OR_RETURN(const BatchRecord* record, Find(request.id));
   if (call.peer.identity.role == Role::kClient && call.peer.identity.key != record->owner_key) {
-    commons_.metrics.refused_messages.Add();
+    context_.metrics.refused_messages.Add();
     return absl::PermissionDeniedError(
         Cat("the batch belongs to the key '", record->owner, "'; only that key or an admin's can change it"));
   }
@@ -201,7 +201,7 @@ absl::Status BatchHandler::Handle(const Call& call, const GetArtifact& request) 
     peers_.Answer(call.waiter, Progress{});
     return absl::OkStatus();
   }
-  commons_.store.PostRead([request](const Store& store) { return FindArtifact(store, request); },
+  context_.store.PostRead([request](const Store& store) { return FindArtifact(store, request); },
                           [this, request, waiter = call.waiter](const absl::StatusOr<std::optional<Compiled>>& found) {
                             if (!found.ok()) return peers_.Answer(waiter, ToFailure(found.status()));
                             if (!*found && batches_.Find(request.id) != nullptr)

@@ -1,19 +1,18 @@
 #pragma once
 
-#include <map>
-
 #include "coordinator/jobs/batches.h"
 #include "coordinator/peers.h"
-#include "coordinator/store/store_keeper.h"
+#include "coordinator/store/garbage_collector.h"
 
 namespace hlofarm {
 
-// Answers clients about batches, and decides which to accept.
+// Handles the requests about batches, and decides which batches to accept.
 class BatchHandler {
  public:
-  BatchHandler(Commons& commons, Peers& peers, const JobBoard& board, Compilations& compilations, StoreKeeper& keeper);
+  BatchHandler(ServerContext& context, Peers& peers, const JobTable& job_table, Compilations& compilations,
+               GarbageCollector& collector);
 
-  // Takes up the batches of the store. Call it before any store call is worked off.
+  // Resumes the batches that the store holds. Call it before any thread runs the store's queue.
   absl::Status Resume();
   Batches& batches() { return batches_; }
 
@@ -30,11 +29,11 @@ class BatchHandler {
   absl::Status CheckRoom(const BatchSpec& spec) const;
   void OnFinished(const std::string& id);
 
-  Commons& commons_;
+  ServerContext& context_;
   Peers& peers_;
-  StoreKeeper& keeper_;
+  GarbageCollector& collector_;
   Batches batches_;
-  std::map<uint64_t, std::pair<std::string, Waiter>> awaiting_;  // By peer.
+  std::map<uint64_t, std::pair<std::string, Waiter>> awaiting_;  // It holds the batch that each peer waits for.
   int64_t batches_being_written_ = 0;
   int64_t entries_being_written_ = 0;
 };

@@ -15,24 +15,24 @@ absl::Status BlobHandler::Handle(const Call& call, const PutChunks& request) {
   for (size_t i = 0; i < request.chunks.size(); ++i) {
     if (role && role != Role::kWorker && request.chunks[i].blob != call.peer.expected_model) return Unexpected();
     // A peer within this process has just computed the digest from the same memory.
-    HF_RETURN_IF_ERROR(call.peer.upload.Add(request.chunks[i], call.chunks[i], role.has_value(), commons_.blobs));
+    HF_RETURN_IF_ERROR(call.peer.upload.Add(request.chunks[i], call.chunks[i], role.has_value(), context_.blobs));
   }
   peers_.Answer(call.waiter, Done{});
   return absl::OkStatus();
 }
 
-absl::Status BlobHandler::Handle(const Call& call, const DepositChunks& request) {
+absl::Status BlobHandler::Handle(const Call& call, const PutModelChunks& request) {
   for (const ChunkRef& ref : request.chunks) {
     if (!call.peer.batch_models.contains(ref.blob.digest)) return Unexpected();
-    if (ref.blob.size > commons_.options.max_model_bytes) return Unexpected();
+    if (ref.blob.size > context_.options.max_model_bytes) return Unexpected();
   }
-  commons_.store.Post(
+  context_.store.Post(
       [request, chunks = call.chunks](Store& store) -> absl::StatusOr<Done> {
         for (size_t i = 0; i < chunks.size(); ++i) HF_RETURN_IF_ERROR(store.Receive(request.chunks[i], chunks[i]));
         return Done{};
       },
       [this, waiter = call.waiter](const absl::StatusOr<Done>& written) {
-        if (!written.ok()) commons_.NoteWrite(written.status());
+        if (!written.ok()) context_.RecordWrite(written.status());
         peers_.AnswerWith(waiter, written);
       });
   return absl::OkStatus();
@@ -41,56 +41,57 @@ absl::Status BlobHandler::Handle(const Call& call, const DepositChunks& request)
 absl::Status BlobHandler::Handle(const Call& call, const GetChunks& request) {
   if (request.chunks.size() > kMaxChunksPerMessage) return Invalid("too many chunks in one request");
   Frames chunks(request.chunks.size());
-  std::vector<size_t> unheld;
+  std::vector<size_t> non_resident;
   for (size_t i = 0; i < chunks.size(); ++i) {
-    const HeldBlob held = commons_.blobs.Find(request.chunks[i].blob.digest);
-    if (held != nullptr && request.chunks[i].index < held->size()) {
-      chunks[i] = (*held)[request.chunks[i].index];
+    const ResidentBlob resident = context_.blobs.Find(request.chunks[i].blob.digest);
+    if (resident != nullptr && request.chunks[i].index < resident->size()) {
+      chunks[i] = (*resident)[request.chunks[i].index];
     } else {
-      unheld.push_back(i);
+      non_resident.push_back(i);
     }
   }
-  if (unheld.empty()) {
+  if (non_resident.empty()) {
     peers_.Answer(call.waiter, Done{}, chunks);
     return absl::OkStatus();
   }
-  commons_.store.PostRead(
-      [request, unheld, chunks](const Store& store) -> absl::StatusOr<Frames> {
+  context_.store.PostRead(
+      [request, non_resident, chunks](const Store& store) -> absl::StatusOr<Frames> {
         Frames filled = chunks;
         int64_t bytes = 0;
-        for (const size_t i : unheld) {
+        for (const size_t i : non_resident) {
           HF_ASSIGN_OR_RETURN(filled[i], store.PeekChunk(request.chunks[i].blob.digest, request.chunks[i].index));
           bytes += filled[i].size();
           if (bytes > kMaxChunkBytesPerMessage) return Invalid("too many bytes in one request");
         }
         return filled;
       },
-      [this, request, unheld, waiter = call.waiter](const absl::StatusOr<Frames>& filled) {
-        if (absl::IsDataLoss(filled.status())) return DropDamaged(waiter, request, unheld);
-        filled.ok() ? peers_.Answer(waiter, Done{}, *filled) : peers_.Answer(waiter, ToFailure(filled.status()));
+      [this, request, non_resident, waiter = call.waiter](const absl::StatusOr<Frames>& filled) {
+        if (absl::IsDataLoss(filled.status())) return DropDamaged(waiter, request, non_resident);
+        if (!filled.ok()) return peers_.Answer(waiter, ToFailure(filled.status()));
+        peers_.Answer(waiter, Done{}, *filled);
       });
   return absl::OkStatus();
 }
 
-// Reads all of the request again, so that the store drops all that is damaged at once.
-void BlobHandler::DropDamaged(const Waiter& waiter, const GetChunks& request, const std::vector<size_t>& unheld) {
-  commons_.metrics.lost_chunks.Add();
-  commons_.store.Post(
-      [request, unheld](Store& store) {
+// Reads every chunk of the request again on the ordered lane, so that the store drops all the damaged blobs at once.
+void BlobHandler::DropDamaged(const Waiter& waiter, const GetChunks& request, const std::vector<size_t>& non_resident) {
+  context_.metrics.lost_chunks.Add();
+  context_.store.Post(
+      [request, non_resident](Store& store) {
         absl::Status status;
-        for (const size_t i : unheld) {
+        for (const size_t i : non_resident) {
           status.Update(store.ReadChunk(request.chunks[i].blob.digest, request.chunks[i].index).status());
         }
         return status.ok() ? absl::DataLossError("a blob was missing for a moment") : status;
       },
       [this, waiter](const absl::Status& error) {
-        commons_.log.Warn(FromAbsl(error.message()));
+        context_.log.Warn(FromAbsl(error.message()));
         peers_.Answer(waiter, ToFailure(error));
       });
 }
 
 absl::Status BlobHandler::Handle(const Call& call, const FindBlobs& request) {
-  commons_.store.PostRead(
+  context_.store.PostRead(
       [request](const Store& store) -> absl::StatusOr<Found> {
         Found found;
         for (const BlobRef& blob : request.blobs) {
@@ -100,7 +101,7 @@ absl::Status BlobHandler::Handle(const Call& call, const FindBlobs& request) {
         return found;
       },
       [this, waiter = call.waiter](const absl::StatusOr<Found>& found) {
-        // The worker will leave them out of its upload.
+        // The worker will leave these blobs out of its upload, so they must not be evicted.
         if (Peer* peer = peers_.Find(waiter.peer); peer != nullptr && found.ok()) peer->pinned = found->blobs;
         peers_.AnswerWith(waiter, found);
       });
@@ -108,13 +109,13 @@ absl::Status BlobHandler::Handle(const Call& call, const FindBlobs& request) {
 }
 
 absl::Status BlobHandler::Handle(const Call& call, const FindKernel& request) {
-  commons_.store.PostRead(
+  context_.store.PostRead(
       [request](const Store& store) -> absl::StatusOr<Found> {
         HF_ASSIGN_OR_RETURN(const std::optional<BlobRef> kernel, FindStored<BlobRef>(store, request.key));
         return kernel ? Found{{*kernel}} : Found{};
       },
       [this, waiter = call.waiter](const absl::StatusOr<Found>& found) {
-        const CoordinatorMetrics::OfCache& cache = commons_.metrics.kernel_cache;
+        const CoordinatorMetrics::CacheSeries& cache = context_.metrics.kernel_cache;
         (found.ok() && !found->blobs.empty() ? cache.hit : cache.miss).Add();
         peers_.AnswerWith(waiter, found);
       });

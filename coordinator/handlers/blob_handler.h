@@ -4,21 +4,21 @@
 
 namespace hlofarm {
 
-// Moves blobs between peers and the coordinator's memory or store.
+// Handles uploads, downloads and lookups of blobs, in the coordinator's memory and in its store.
 class BlobHandler {
  public:
-  BlobHandler(Commons& commons, Peers& peers) : commons_(commons), peers_(peers) {}
+  BlobHandler(ServerContext& context, Peers& peers) : context_(context), peers_(peers) {}
 
   absl::Status Handle(const Call& call, const PutChunks& request);
-  absl::Status Handle(const Call& call, const DepositChunks& request);
+  absl::Status Handle(const Call& call, const PutModelChunks& request);
   absl::Status Handle(const Call& call, const GetChunks& request);
   absl::Status Handle(const Call& call, const FindBlobs& request);
   absl::Status Handle(const Call& call, const FindKernel& request);
 
  private:
-  void DropDamaged(const Waiter& waiter, const GetChunks& request, const std::vector<size_t>& unheld);
+  void DropDamaged(const Waiter& waiter, const GetChunks& request, const std::vector<size_t>& non_resident);
 
-  Commons& commons_;
+  ServerContext& context_;
   Peers& peers_;
 };
 

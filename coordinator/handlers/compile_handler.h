@@ -5,20 +5,20 @@
 
 namespace hlofarm {
 
-// Serves clients that wait for one model.
+// Handles the request of a client that waits for one model, and delays its upload while the coordinator is full.
 class CompileHandler {
  public:
-  CompileHandler(Commons& commons, Peers& peers, const JobBoard& board, Compilations& compilations)
-      : commons_(commons), peers_(peers), board_(board), compilations_(compilations) {}
+  CompileHandler(ServerContext& context, Peers& peers, const JobTable& job_table, Compilations& compilations)
+      : context_(context), peers_(peers), job_table_(job_table), compilations_(compilations) {}
 
   absl::Status Handle(const Call& call, const CompileRequest& request);
 
  private:
   void AskForModel(const Waiter& waiter, const BlobRef& model);
 
-  Commons& commons_;
+  ServerContext& context_;
   Peers& peers_;
-  const JobBoard& board_;
+  const JobTable& job_table_;
   Compilations& compilations_;
 };
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
-
 namespace hlofarm {
 
 absl::Status WorkerHandler::Handle(const Call& call, const AskForWork& request) {
@@ -13,40 +11,43 @@ absl::Status WorkerHandler::Handle(const Call& call, const AskForWork& request) 
       return absl::PermissionDeniedError("a worker's name must be short, without a slash");
     call.peer.worker_name = Cat(identity.name, "/", request.name);
   }
-  const auto actions =
-      commons_.scheduler.Step(commons_.now, Scheduler::SlotReady{call.waiter.peer, call.waiter.serial, request.hardware,
-                                                                 IdOf(identity.key, request.worker),
-                                                                 call.peer.worker_name, request.has_triton});
+  const Scheduler::Event ready = Scheduler::SlotReady{.slot = call.waiter.peer,
+                                                      .serial = call.waiter.serial,
+                                                      .hardware = request.hardware,
+                                                      .worker = IdOf(identity.key, request.worker),
+                                                      .worker_name = call.peer.worker_name,
+                                                      .capabilities = request.capabilities};
+  const auto actions = context_.scheduler.Step(context_.now, ready);
   const auto is_for_caller = [&](const Scheduler::Action& action) {
     const auto* attempt = std::get_if<Scheduler::StartAttempt>(&action);
     return attempt != nullptr && attempt->slot == call.waiter.peer;
   };
   call.peer.upload = {};
-  call.peer.lent.clear();
+  call.peer.attempt_inputs.clear();
   call.peer.pinned.clear();
   if (std::ranges::none_of(actions, is_for_caller)) peers_.Answer(call.waiter, Progress{});
   for (const Scheduler::Action& action : actions) Perform(action);
   return absl::OkStatus();
 }
 
-Scheduler::Outcome WorkerHandler::Judge(const JobResult& result) const {
-  using Ending = Scheduler::Ending;
+Scheduler::Outcome WorkerHandler::Classify(const JobResult& result) const {
+  using Result = Scheduler::Result;
   if (const auto* failure = std::get_if<Failure>(&result.outcome)) {
     if (failure->cause == Failure::Cause::kLostData || failure->cause == Failure::Cause::kStore) {
-      return {result.key, Ending::kLackedInput};
+      return {result.key, Result::kMissingInput};
     }
-    return {result.key, failure->cause == Failure::Cause::kJob ? Ending::kRefused : Ending::kInterrupted,
+    return {result.key, failure->cause == Failure::Cause::kJob ? Result::kRefused : Result::kInterrupted,
             failure->message};
   }
-  const Job* job = board_.Find(result.key);
+  const Job* job = job_table_.Find(result.key);
   if (job == nullptr || result.outcome.index() != 1 + job->task.index()) {
-    return {result.key, Ending::kInterrupted, "its result was of the wrong kind"};
+    return {result.key, Result::kInterrupted, "its result was of the wrong kind"};
   }
   // Constants come last, and are not uploaded if the store has them.
   std::vector<BlobRef> outputs = result.Outputs();
   if (const auto* plan = std::get_if<Planned>(&result.outcome)) outputs.resize(outputs.size() - plan->constants.size());
-  if (commons_.blobs.FindAll(outputs).size() != outputs.size()) {
-    return {result.key, Ending::kInterrupted, "its output did not arrive"};
+  if (context_.blobs.FindAll(outputs).size() != outputs.size()) {
+    return {result.key, Result::kInterrupted, "its output did not arrive"};
   }
   return {.key = result.key, .seconds = result.seconds};
 }
@@ -55,42 +56,46 @@ absl::Status WorkerHandler::Handle(const Call& call, Report& request) {
   Scheduler::AttemptFinished event{call.waiter.peer, request.attempt};
   absl::flat_hash_map<Digest, JobResult*> results;
   for (JobResult& result : request.results) {
-    if (results.emplace(result.key, &result).second) event.outcomes.push_back(Judge(result));
+    if (results.emplace(result.key, &result).second) event.outcomes.push_back(Classify(result));
   }
   Receipt receipt;
   std::vector<JobResult> accepted;
   std::vector<Scheduler::Action> others;
-  for (Scheduler::Action& action : commons_.scheduler.Step(commons_.now, event)) {
+  for (Scheduler::Action& action : context_.scheduler.Step(context_.now, event)) {
     const auto* accept = std::get_if<Scheduler::AcceptResult>(&action);
     if (accept == nullptr) {
       others.push_back(std::move(action));
-    } else if (const Job* job = board_.Find(accept->key)) {
+    } else if (const Job* job = job_table_.Find(accept->key)) {
       JobResult& result = accepted.emplace_back(std::move(*results.at(accept->key)));
-      const double now_seconds = std::chrono::duration<double>(commons_.now).count();
-      result.stint = {call.peer.worker_name, call.waiter.peer, std::max(now_seconds - result.seconds_since_end, 0.0)};
-      commons_.metrics.CountJob(job->kind(), result);
-      receipt.accepted.push_back({result.key});
+      const double end = std::max(ToSeconds(context_.now) - result.seconds_since_end, 0.0);
+      result.placement = {.worker = call.peer.worker_name, .slot = call.waiter.peer, .end_seconds = end};
+      context_.metrics.CountJob(job->kind(), result);
+      receipt.accepted.push_back(result.key);
     }
   }
-  // The embedded farm promises nothing, and its slots should not wait for the disk.
-  if (!commons_.options.is_lasting) peers_.Answer(call.waiter, receipt);
-  board_.Finish(std::move(accepted), request.kernels, call.peer.worker_name,
-                [this, waiter = call.waiter, receipt](const absl::Status& stored) {
-                  peers_.Answer(waiter, stored.ok() ? Reply(receipt) : ToFailure(stored));
-                });
+  // The embedded farm does not promise durability, so its slots need not wait for the disk.
+  if (!context_.options.is_durable) peers_.Answer(call.waiter, receipt);
+  job_table_.Finish(std::move(accepted), request.kernels, call.peer.worker_name,
+                    [this, waiter = call.waiter, receipt](const absl::Status& stored) {
+                      peers_.Answer(waiter, stored.ok() ? Reply(receipt) : ToFailure(stored));
+                    });
   call.peer.upload = {};
-  call.peer.lent.clear();
+  call.peer.attempt_inputs.clear();
   for (const Scheduler::Action& action : others) Perform(action);
   return absl::OkStatus();
 }
 
 absl::Status WorkerHandler::Handle(const Call& call, const Heartbeat& request) {
-  LeaseTerms terms{commons_.options.scheduler.lease.count()};
+  LeaseTerms terms{context_.options.scheduler.lease.count()};
   for (const Lease& lease : request.leases) {
     const SlotId slot = IdOf(call.peer.identity.key, lease.slot);
-    peers_.NoteAlive(slot);
-    for (const auto& action : commons_.scheduler.Step(commons_.now, Scheduler::LeaseRenewed{slot, lease.attempt})) {
-      std::holds_alternative<Scheduler::RevokeAttempt>(action) ? terms.revoked.push_back(lease) : Perform(action);
+    peers_.MarkAlive(slot);
+    for (const auto& action : context_.scheduler.Step(context_.now, Scheduler::LeaseRenewed{slot, lease.attempt})) {
+      if (std::holds_alternative<Scheduler::RevokeAttempt>(action)) {
+        terms.revoked.push_back(lease);
+      } else {
+        Perform(action);
+      }
     }
   }
   peers_.Answer(call.waiter, std::move(terms));
@@ -98,37 +103,37 @@ absl::Status WorkerHandler::Handle(const Call& call, const Heartbeat& request) {
 }
 
 absl::Status WorkerHandler::Handle(const Call& call, const ListWorkers&) {
-  peers_.Answer(call.waiter, WorkerList{commons_.scheduler.ListWorkers()});
+  peers_.Answer(call.waiter, WorkerList{context_.scheduler.ListWorkers()});
   return absl::OkStatus();
 }
 
 void WorkerHandler::Step(const Scheduler::Event& event) {
-  for (const Scheduler::Action& action : commons_.scheduler.Step(commons_.now, event)) Perform(action);
+  for (const Scheduler::Action& action : context_.scheduler.Step(context_.now, event)) Perform(action);
 }
 
 void WorkerHandler::Perform(const Scheduler::Action& action) {
   if (const auto* attempt = std::get_if<Scheduler::StartAttempt>(&action)) return Assign(*attempt);
   const auto& failed = std::get<Scheduler::FailJob>(action);
-  const Job* job = board_.Find(failed.key);
+  const Job* job = job_table_.Find(failed.key);
   if (job == nullptr) return;
-  commons_.metrics.jobs[static_cast<int>(job->kind())].failed.Add();
-  commons_.log.Warn(
+  context_.metrics.jobs[static_cast<int>(job->kind())].failed.Add();
+  context_.log.Warn(
       failed.reason,
-      {{"batch", board_.BatchOf(failed.key)}, {"job", failed.key.Hex()}, {"kind", Cat(Name(job->kind()))}});
-  board_.Fail(failed.key, {Failure::Cause::kWorker, failed.reason});
+      {{"batch", job_table_.BatchOf(failed.key)}, {"job", failed.key.Hex()}, {"kind", Cat(Name(job->kind()))}});
+  job_table_.Fail(failed.key, {Failure::Cause::kWorker, failed.reason});
 }
 
 void WorkerHandler::Assign(const Scheduler::StartAttempt& attempt) {
   Peer* peer = peers_.Find(attempt.slot);
-  if (peer == nullptr) return commons_.events.push_back(Scheduler::SlotLeft{attempt.slot});
+  if (peer == nullptr) return context_.events.push_back(Scheduler::SlotLeft{attempt.slot});
   Assignment assignment{attempt.attempt};
-  peer->lent.clear();
+  peer->attempt_inputs.clear();
   for (const Digest& key : attempt.jobs) {
-    const Job* job = board_.Find(key);
-    if (job == nullptr) continue;  // Abandoned by an event that the scheduler has yet to see.
-    if (assignment.jobs.empty()) assignment.batch = board_.BatchOf(key);
+    const Job* job = job_table_.Find(key);
+    if (job == nullptr) continue;  // It was abandoned by an event that the scheduler has yet to see.
+    if (assignment.jobs.empty()) assignment.batch = job_table_.BatchOf(key);
     assignment.jobs.push_back(*job);
-    std::ranges::move(commons_.blobs.FindAll(job->Inputs()), std::back_inserter(peer->lent));
+    std::ranges::move(context_.blobs.FindAll(job->Inputs()), std::back_inserter(peer->attempt_inputs));
   }
   peers_.Answer({attempt.slot, attempt.serial}, std::move(assignment));
 }

@@ -1,14 +1,15 @@
 #pragma once
 
-#include "coordinator/jobs/job_board.h"
+#include "coordinator/jobs/job_table.h"
 #include "coordinator/peers.h"
 
 namespace hlofarm {
 
-// Stands between the workers and the scheduler: turns requests into events, and actions into replies.
+// Turns the requests of workers into events for the scheduler, and the scheduler's actions into replies.
 class WorkerHandler {
  public:
-  WorkerHandler(Commons& commons, Peers& peers, JobBoard& board) : commons_(commons), peers_(peers), board_(board) {}
+  WorkerHandler(ServerContext& context, Peers& peers, JobTable& job_table)
+      : context_(context), peers_(peers), job_table_(job_table) {}
 
   absl::Status Handle(const Call& call, const AskForWork& request);
   absl::Status Handle(const Call& call, Report& request);
@@ -17,13 +18,13 @@ class WorkerHandler {
   void Step(const Scheduler::Event& event);
 
  private:
-  Scheduler::Outcome Judge(const JobResult& result) const;
+  Scheduler::Outcome Classify(const JobResult& result) const;
   void Perform(const Scheduler::Action& action);
   void Assign(const Scheduler::StartAttempt& attempt);
 
-  Commons& commons_;
+  ServerContext& context_;
   Peers& peers_;
-  JobBoard& board_;
+  JobTable& job_table_;
 };
 
 }  // namespace hlofarm

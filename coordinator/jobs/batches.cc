@@ -3,15 +3,14 @@
 #include <algorithm>
 
 #include "coordinator/peers.h"
-#include "options/hardware.h"
 
 namespace hlofarm {
 namespace {
 
-// Of one batch at once: enough to keep every slot busy, and few enough that models finish steadily.
-constexpr int64_t kFewestModelsAtOnce = 32;
+// A batch runs enough models at once to keep every slot busy, and few enough that they finish steadily.
+constexpr int64_t kMinModelsAtOnce = 32;
 constexpr int64_t kModelsPerSlot = 2;
-// A try that meets a damaged blob has the store drop it, so that the next makes it anew.
+// A compilation that finds a damaged blob makes the store drop it, so a retry rebuilds it. This bounds the retries.
 constexpr int kMaxLosses = 8;
 constexpr size_t kMaxErrorBytes = 8 << 10;
 constexpr std::chrono::seconds kPauseAfterStoreFault{3};
@@ -19,8 +18,13 @@ constexpr std::chrono::minutes kExpiryPeriod{1};
 
 }  // namespace
 
-EntryOutcome Abridged(EntryOutcome outcome) {
-  outcome.compiled.product.artifact = {.peak_bytes = outcome.compiled.product.artifact.peak_bytes};
+BatchStatus EmptyStatus(const BatchRecord& record) {
+  const BatchSpec& spec = record.spec;
+  return {spec.id, spec.name, record.owner, spec.priority, record.submitted, std::ssize(spec.targets)};
+}
+
+EntryOutcome Summarized(EntryOutcome outcome) {
+  outcome.compiled.artifact.linked = {.peak_bytes = outcome.compiled.artifact.linked.peak_bytes};
   outcome.compiled.timings = {};
   return outcome;
 }
@@ -32,10 +36,9 @@ void Batches::Add(BatchRecord record, EntryOutcomes outcomes) {
   batch.record = std::move(record);
   const BatchSpec& spec = batch.record.spec;
   batch.share = {spec.priority, IdOf(batch.record.owner_key, 0), next_number_++};
-  commons_.batch_by_flow[batch.share.flow] = spec.id;
-  batch.accepted = commons_.now - Instant(std::max<int64_t>(commons_.date - batch.record.submitted, 0));
-  batch.status = {
-      spec.id, spec.name, batch.record.owner, spec.priority, batch.record.submitted, std::ssize(spec.targets)};
+  context_.batch_by_flow[batch.share.flow] = spec.id;
+  batch.accepted = context_.now - Instant(std::max<int64_t>(context_.date - batch.record.submitted, 0));
+  batch.status = EmptyStatus(batch.record);
   batch.entries.resize(spec.entries());
   batch.status.queued = std::ssize(batch.entries);
   open_entries_ += batch.status.queued;
@@ -47,7 +50,7 @@ const BatchRecord* Batches::Find(const std::string& id) const {
   return batch == batches_.end() || batch->second.is_being_removed ? nullptr : &batch->second.record;
 }
 
-// The one place where an entry changes state.
+// This is the only function that changes an entry's state, so it keeps the counts and the sets consistent.
 void Batches::Set(Batch& batch, uint32_t index, EntryOutcome outcome) {
   Entry& entry = batch.entries[index];
   const int64_t open_before = batch.status.open();
@@ -55,7 +58,7 @@ void Batches::Set(Batch& batch, uint32_t index, EntryOutcome outcome) {
   ++batch.status.CountOf(outcome.state);
   open_entries_ += batch.status.open() - open_before;
   batch.finished = std::max(batch.finished, outcome.finished);
-  entry.outcome = Abridged(std::move(outcome));
+  entry.outcome = Summarized(std::move(outcome));
   if (entry.writes == 0) entry.intended = entry.outcome.state;
 
   const std::pair place(-batch.record.spec.ModelOf(index).blob.size, index);
@@ -64,15 +67,19 @@ void Batches::Set(Batch& batch, uint32_t index, EntryOutcome outcome) {
   if (entry.outcome.state == EntryState::kQueued && entry.writes == 0) batch.startable.insert(place);
   if (entry.outcome.state == EntryState::kRunning) batch.running.insert(index);
   may_have_room_ = true;
-  batch.status.open() > 0 ? void(open_.insert(batch.status.id)) : void(open_.erase(batch.status.id));
+  if (batch.status.open() > 0) {
+    open_.insert(batch.status.id);
+  } else {
+    open_.erase(batch.status.id);
+  }
 }
 
 void Batches::Advance() {
-  if (!may_have_room_ || commons_.now < paused_until_) return;
-  const int64_t at_once = std::max(kFewestModelsAtOnce, kModelsPerSlot * commons_.scheduler.counts().slots);
+  if (!may_have_room_ || context_.now < paused_until_) return;
+  const int64_t at_once = std::max(kMinModelsAtOnce, kModelsPerSlot * context_.scheduler.counts().slots);
   for (const std::string& id : open_) {
     Batch& batch = batches_.at(id);
-    while (!batch.startable.empty() && batch.status.running < (board_.is_full() ? 1 : at_once)) {
+    while (!batch.startable.empty() && batch.status.running < (job_table_.is_full() ? 1 : at_once)) {
       Start(batch, batch.startable.begin()->second);
     }
   }
@@ -82,32 +89,31 @@ void Batches::Advance() {
 void Batches::Start(Batch& batch, uint32_t index) {
   Set(batch, index, {EntryState::kRunning});
   Entry& entry = batch.entries[index];
-  entry.asker = next_number_++;
-  entry.started = commons_.now;
+  entry.requester = next_number_++;
+  entry.started = context_.now;
   CompileRequest request = batch.record.spec.RequestOf(index);
   if (request.deadline_milliseconds > 0) {
-    const Instant left = Instant(request.deadline_milliseconds) - (commons_.now - batch.accepted);
+    const Instant left = Instant(request.deadline_milliseconds) - (context_.now - batch.accepted);
     request.deadline_milliseconds = std::max<int64_t>(left.count(), 1);
   }
-  // A batch is removed only when nothing of it runs.
+  // The reference to the batch stays valid, because a batch is removed only when none of its entries runs.
   compilations_.Request(
-      {entry.asker, batch.share, [this, &batch, index](const Reply& reply) { OnAnswer(batch, index, reply); }},
+      {entry.requester, batch.share, [this, &batch, index](const Reply& reply) { OnAnswer(batch, index, reply); }},
       request);
 }
 
 void Batches::OnAnswer(Batch& batch, uint32_t index, const Reply& reply) {
   if (std::holds_alternative<Progress>(reply)) return;
   Entry& entry = batch.entries[index];
-  entry.asker = 0;
-  EntryOutcome outcome{.state = EntryState::kFailed,
-                       .seconds = std::chrono::duration<double>(commons_.now - entry.started).count(),
-                       .finished = commons_.date};
+  entry.requester = 0;
+  EntryOutcome outcome{
+      .state = EntryState::kFailed, .seconds = ToSeconds(context_.now - entry.started), .finished = context_.date};
   if (const auto* compiled = std::get_if<Compiled>(&reply)) {
     outcome.state = EntryState::kDone;
     outcome.compiled = *compiled;
   } else if (const auto* failure = std::get_if<Failure>(&reply)) {
     const bool store_failed = failure->cause == Failure::Cause::kStore;
-    if (store_failed) paused_until_ = commons_.now + kPauseAfterStoreFault;
+    if (store_failed) paused_until_ = context_.now + kPauseAfterStoreFault;
     if (store_failed || (failure->cause == Failure::Cause::kLostData && ++entry.losses < kMaxLosses)) {
       return Set(batch, index, {EntryState::kQueued});
     }
@@ -117,56 +123,56 @@ void Batches::OnAnswer(Batch& batch, uint32_t index, const Reply& reply) {
   }
   entry.losses = 0;
   if (outcome.state == EntryState::kFailed) {
-    commons_.log.Warn(
+    context_.log.Warn(
         "a model failed",
         {{"batch", batch.status.id}, {"model", batch.record.spec.ModelOf(index).path}, {"error", outcome.error}});
   }
   Journal(batch, {{index, std::move(outcome)}}, {});
 }
 
-void Batches::Journal(Batch& batch, EntryOutcomes outcomes, Then then) {
+void Batches::Journal(Batch& batch, EntryOutcomes outcomes, Callback then) {
   for (const auto& [index, outcome] : outcomes) {
     Entry& entry = batch.entries[index];
     ++entry.writes;
     entry.intended = outcome.state;
-    if (entry.asker != 0) compilations_.Forget(std::exchange(entry.asker, 0));
+    if (entry.requester != 0) compilations_.Forget(std::exchange(entry.requester, 0));
     Set(batch, index, entry.outcome);
   }
-  StoreBatch write;
+  WriteBatch write;
   JournalOutcomes(write, batch.status.id, outcomes);
-  commons_.store.Post(
-      [write = std::move(write)](Store& store) { return store.Write(write); },
-      [this, id = batch.status.id, outcomes = std::move(outcomes),
-       then = std::move(then)](const absl::Status& written) {
-        if (!outcomes.empty()) commons_.NoteWrite(written);
-        if (!written.ok()) paused_until_ = commons_.now + kPauseAfterStoreFault;
-        Batch& changed = batches_.at(id);
-        const bool was_open = changed.status.open() > 0;
-        for (const auto& [index, outcome] : outcomes) {
-          Entry& entry = changed.entries[index];
-          --entry.writes;
-          Set(changed, index, written.ok() ? outcome : IsFinal(entry.outcome.state) ? entry.outcome : EntryOutcome{});
-        }
-        if (then) then(written);
-        if (was_open && changed.status.open() == 0) hooks_.on_finished(id);
-      });
+  context_.store.Post([write = std::move(write)](Store& store) { return store.Write(write); },
+                      [this, id = batch.status.id, outcomes = std::move(outcomes),
+                       then = std::move(then)](const absl::Status& written) {
+                        if (!outcomes.empty()) context_.RecordWrite(written);
+                        if (!written.ok()) paused_until_ = context_.now + kPauseAfterStoreFault;
+                        Batch& changed = batches_.at(id);
+                        const bool was_open = changed.status.open() > 0;
+                        for (const auto& [index, outcome] : outcomes) {
+                          Entry& entry = changed.entries[index];
+                          --entry.writes;
+                          const EntryOutcome unchanged = IsFinal(entry.outcome.state) ? entry.outcome : EntryOutcome{};
+                          Set(changed, index, written.ok() ? outcome : unchanged);
+                        }
+                        if (then) then(written);
+                        if (was_open && changed.status.open() == 0) hooks_.on_finished(id);
+                      });
 }
 
-void Batches::Cancel(const std::string& id, Then then) {
+void Batches::Cancel(const std::string& id, Callback then) {
   Batch& batch = batches_.at(id);
   EntryOutcomes outcomes;
   for (uint32_t index = 0; index < batch.entries.size(); ++index) {
     if (!IsFinal(batch.entries[index].intended))
-      outcomes[index] = {.state = EntryState::kCancelled, .finished = commons_.date};
+      outcomes[index] = {.state = EntryState::kCancelled, .finished = context_.date};
   }
   Journal(batch, std::move(outcomes), std::move(then));
 }
 
-void Batches::Retry(const std::string& id, Then then) {
+void Batches::Retry(const std::string& id, Callback then) {
   Batch& batch = batches_.at(id);
-  // As a new flow, it waits for workers anew.
+  // A new flow restarts the time for which the batch may wait for a worker.
   batch.share.flow = next_number_++;
-  commons_.batch_by_flow[batch.share.flow] = id;
+  context_.batch_by_flow[batch.share.flow] = id;
   EntryOutcomes outcomes;
   for (uint32_t index = 0; index < batch.entries.size(); ++index) {
     const EntryState state = batch.entries[index].intended;
@@ -182,48 +188,50 @@ void Batches::Redo(const std::string& id, uint32_t entry) {
     Journal(batch, {{entry, {}}}, {});
 }
 
-void Batches::Remove(const std::string& id, Then then) {
+void Batches::Remove(const std::string& id, Callback then) {
   Batch& batch = batches_.at(id);
   if (std::ranges::any_of(batch.entries,
                           [](const Entry& entry) { return entry.writes > 0 || !IsFinal(entry.intended); })) {
     return then(Invalid("the batch has not finished; cancel it first"));
   }
   batch.is_being_removed = true;
-  StoreBatch write;
+  WriteBatch write;
   JournalRemoval(write, batch.record.spec);
-  commons_.store.Post([write = std::move(write)](Store& store) { return store.Write(write); },
+  context_.store.Post([write = std::move(write)](Store& store) { return store.Write(write); },
                       [this, id, then = std::move(then)](const absl::Status& written) {
                         batches_.at(id).is_being_removed = false;
                         then(written);
                         if (!written.ok()) return;
                         batches_.erase(id);
-                        absl::erase_if(commons_.batch_by_flow, [&](const auto& flow) { return flow.second == id; });
+                        absl::erase_if(context_.batch_by_flow, [&](const auto& flow) { return flow.second == id; });
                         hooks_.on_removed();
                       });
 }
 
 void Batches::Tick() {
   may_have_room_ = true;
-  commons_.metrics.open_batches.Set(open_batches());
-  commons_.metrics.open_entries.Set(open_entries_);
-  if (commons_.now < next_expiry_) return;
-  next_expiry_ = commons_.now + kExpiryPeriod;
+  context_.metrics.open_batches.Set(open_batches());
+  context_.metrics.open_entries.Set(open_entries_);
+  if (context_.now < next_expiry_) return;
+  next_expiry_ = context_.now + kExpiryPeriod;
   for (const auto& [id, batch] : batches_) {
     const bool has_expired =
-        batch.status.open() == 0 && Instant(commons_.date - batch.finished) > commons_.options.keep_batches;
+        batch.status.open() == 0 && Instant(context_.date - batch.finished) > context_.options.keep_batches;
     if (has_expired && !batch.is_being_removed) Remove(id, [](const absl::Status&) {});
   }
 }
 
-std::string Batches::MissingHardware(const std::string& id) const {
+std::string Batches::MissingResource(const std::string& id) const {
   const Batch& batch = batches_.at(id);
-  std::set<std::string> targets;
-  for (const uint32_t index : batch.running)
-    targets.insert(compilations_.ProgressOf(batch.entries[index].asker).waiting_for);
-  for (const std::string& target : targets) {
-    if (std::string lacking = commons_.scheduler.Lacking(target); !lacking.empty()) return lacking;
+  if (batch.running.empty()) return "";
+  std::set<const Target*> checked;
+  for (const uint32_t index : batch.running) {
+    const Target* target = &batch.record.spec.TargetOf(index).request.options.target;
+    const bool is_tuning = compilations_.ProgressOf(batch.entries[index].requester).stage == Progress::Stage::kTuning;
+    if (!is_tuning || !checked.insert(target).second) continue;
+    if (std::string missing = context_.scheduler.MissingResource(batch.share, target); !missing.empty()) return missing;
   }
-  return "";
+  return context_.scheduler.MissingResource(batch.share, /*tuning_target=*/nullptr);
 }
 
 const EntryOutcome& Batches::OutcomeOf(const std::string& id, uint32_t entry) const {
@@ -234,14 +242,14 @@ BatchStatus Batches::Describe(const std::string& id, size_t first_entry, size_t 
   const Batch& batch = batches_.at(id);
   const BatchSpec& spec = batch.record.spec;
   BatchStatus status = batch.status;
-  if (const std::string target = MissingHardware(id); !target.empty())
-    status.waiting_for = Cat("a worker with ", ShortName(target));
-  if (status.open() > 0 && commons_.scheduler.counts().slots == 0) status.waiting_for = "a worker";
-  if (status.open() > 0 && commons_.store_is_failing) status.waiting_for = "the store, which cannot be written";
+  if (const std::string missing = MissingResource(id); !missing.empty())
+    status.waiting_for = "a worker with " + missing;
+  if (status.open() > 0 && context_.scheduler.counts().slots == 0) status.waiting_for = "a worker";
+  if (status.open() > 0 && context_.store_is_failing) status.waiting_for = "the store, which cannot be written";
   for (size_t index = first_entry; index < std::min(batch.entries.size(), first_entry + count); ++index) {
     const Entry& entry = batch.entries[index];
     status.entries.push_back({spec.ModelOf(index).path, spec.ModelOf(index).stem, spec.TargetOf(index).name,
-                              entry.outcome, compilations_.ProgressOf(entry.asker)});
+                              entry.outcome, compilations_.ProgressOf(entry.requester)});
   }
   return status;
 }

@@ -1,93 +1,90 @@
 #pragma once
 
-#include <map>
-#include <set>
-#include <string>
-#include <vector>
-
 #include "coordinator/jobs/compilations.h"
 #include "storage/batch_journal.h"
 
 namespace hlofarm {
 
-// Works through the accepted batches, a few models of each at a time. An outcome shows only once it is synced, so a
-// restart, which queues all other entries again, takes back nothing that anyone saw.
+// Compiles the accepted batches, a few models of each at a time. An entry's outcome becomes visible only once it is
+// synced. A restart queues all other entries again, so it never undoes an outcome that a client has seen.
 class Batches {
  public:
-  using Then = std::function<void(const absl::Status&)>;
+  using Callback = std::function<void(const absl::Status&)>;
   struct Hooks {
     std::function<void(const std::string& id)> on_finished;
     std::function<void()> on_removed;
   };
 
-  Batches(Commons& commons, const JobBoard& board, Compilations& compilations, Hooks hooks)
-      : commons_(commons), board_(board), compilations_(compilations), hooks_(std::move(hooks)) {}
+  Batches(ServerContext& context, const JobTable& job_table, Compilations& compilations, Hooks hooks)
+      : context_(context), job_table_(job_table), compilations_(compilations), hooks_(std::move(hooks)) {}
 
-  // For a batch that is in the journal.
+  // Starts to work on a batch that is already in the journal.
   void Add(BatchRecord record, EntryOutcomes outcomes);
-  // Null if there is no such batch. The calls below need one that exists.
+  // Returns null if there is no such batch. The members below must be given the id of one that exists.
   const BatchRecord* Find(const std::string& id) const;
 
-  void Cancel(const std::string& id, Then then);
+  void Cancel(const std::string& id, Callback then);
   // Queues the entries that failed or were cancelled.
-  void Retry(const std::string& id, Then then);
+  void Retry(const std::string& id, Callback then);
   // Queues an entry that is done, but whose artifact is lost.
   void Redo(const std::string& id, uint32_t entry);
   // The batch must be finished.
-  void Remove(const std::string& id, Then then);
+  void Remove(const std::string& id, Callback then);
 
   BatchStatus Describe(const std::string& id, size_t first_entry = 0, size_t count = 0) const;
   const EntryOutcome& OutcomeOf(const std::string& id, uint32_t entry) const;
-  // A target for which it waits to measure, or empty.
-  std::string MissingHardware(const std::string& id) const;
+  // Names a target or a capability that the batch needs and no worker has, or returns "".
+  std::string MissingResource(const std::string& id) const;
   BatchList List() const;
   int64_t open_batches() const { return std::ssize(open_); }
   int64_t open_entries() const { return open_entries_; }
 
-  // Starts what there is room for.
+  // Starts as many queued entries as there is room for.
   void Advance();
   void Tick();
 
  private:
   struct Entry {
     EntryOutcome outcome;
-    EntryState intended = EntryState::kQueued;  // Once the writes under way have succeeded.
+    EntryState intended = EntryState::kQueued;  // It will be the state once the pending writes succeed.
     int writes = 0;
-    uint64_t asker = 0;  // While it runs.
+    uint64_t requester = 0;  // It is zero unless the entry runs.
     Instant started{};
     int losses = 0;
   };
   struct Batch {
     BatchRecord record;
     Share share;
-    Instant accepted{};  // Before this run of the coordinator, if it is negative.
+    Instant accepted{};  // It is negative for a batch from an earlier run of the coordinator.
     BatchStatus status;
-    int64_t finished = 0;  // A date.
+    int64_t finished = 0;  // In milliseconds since 1970.
     bool is_being_removed = false;
     std::vector<Entry> entries;
-    std::set<std::pair<int64_t, uint32_t>> startable;  // The largest model first: it has the longest way.
+    std::set<std::pair<int64_t, uint32_t>> startable;  // The largest model is first, since it takes the longest.
     std::set<uint32_t> running;
   };
 
   void Set(Batch& batch, uint32_t index, EntryOutcome outcome);
   void Start(Batch& batch, uint32_t index);
   void OnAnswer(Batch& batch, uint32_t index, const Reply& reply);
-  void Journal(Batch& batch, EntryOutcomes outcomes, Then then);
+  void Journal(Batch& batch, EntryOutcomes outcomes, Callback then);
 
-  Commons& commons_;
-  const JobBoard& board_;
+  ServerContext& context_;
+  const JobTable& job_table_;
   Compilations& compilations_;
   Hooks hooks_;
   std::map<std::string, Batch> batches_;
   std::set<std::string> open_;
   int64_t open_entries_ = 0;
-  uint64_t next_number_ = 1;  // For flows and askers. Those of connections are hashes, and so far larger.
+  uint64_t next_number_ = 1;  // It numbers flows and requesters. Connections use hashes, which are far larger.
   bool may_have_room_ = false;
   Instant paused_until_{};
   Instant next_expiry_{};
 };
 
-// All of an outcome that a status shows.
-EntryOutcome Abridged(EntryOutcome outcome);
+// Returns the status of a batch with no entry counted yet.
+BatchStatus EmptyStatus(const BatchRecord& record);
+// Returns the outcome without the details that a status does not show.
+EntryOutcome Summarized(EntryOutcome outcome);
 
 }  // namespace hlofarm

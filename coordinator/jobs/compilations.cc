@@ -1,4 +1,3 @@
-// As on the job board, a compilation is removed only after its result is stored.
 #include "coordinator/jobs/compilations.h"
 
 #include <algorithm>
@@ -18,99 +17,103 @@ void Compilations::Compilation::AddToTimeline(JobSpan span, std::optional<size_t
   summary.timeline.push_back(std::move(span));
 }
 
-void Compilations::Request(Asker asker, const CompileRequest& request) {
+void Compilations::Request(Requester requester, const CompileRequest& request) {
   const Digest request_key = KeyOf(request);
-  if (Join(asker, request_key)) return;
-  Forget(asker.id);
-  const uint64_t lookup = lookup_by_asker_[asker.id] = next_lookup_++;
-  const Digest product_key = ProductKey(commons_.options.compiler, request, commons_.PlatformsFor(request.target));
-  const bool must_run_passes = request.verify_each_pass || !request.dump_folder.empty();
-  commons_.store.Post(
-      [must_run_passes, product_key, model = request.model.digest](Store& store) -> absl::StatusOr<Known> {
-        Known known;
+  if (Join(requester, request_key)) return;
+  Forget(requester.id);
+  const uint64_t lookup = lookup_by_requester_[requester.id] = next_lookup_++;
+  const Digest artifact_key =
+      ArtifactKey(context_.options.compiler, request, context_.PlatformsFor(request.options.target));
+  const bool must_run_passes = request.diagnostics.verify_each_pass || !request.diagnostics.dump_folder.empty();
+  context_.store.Post(
+      [must_run_passes, artifact_key, model = request.model.digest](Store& store) -> absl::StatusOr<RequestLookup> {
+        RequestLookup found;
         if (!must_run_passes) {
-          HF_ASSIGN_OR_RETURN(known.product, FindStored<Deliverable>(store, product_key));
+          HF_ASSIGN_OR_RETURN(found.artifact, FindStored<StoredArtifact>(store, artifact_key));
         }
-        HF_ASSIGN_OR_RETURN(known.has_model, store.HasBlob(model));
-        return known;
+        HF_ASSIGN_OR_RETURN(found.has_model, store.HasBlob(model));
+        return found;
       },
-      [=, this, asker = std::move(asker),
-       keep_model = commons_.blobs.Find(request.model.digest)](const absl::StatusOr<Known>& known) {
-        const auto wanted = lookup_by_asker_.find(asker.id);
-        if (wanted == lookup_by_asker_.end() || wanted->second != lookup) return;
-        lookup_by_asker_.erase(wanted);
-        if (!known.ok()) return Conclude(asker, ToFailure(known.status()));
-        if (known->product) {
-          commons_.metrics.artifact_cache.hit.Add();
-          return Conclude(asker, Compiled{*known->product, /*cached=*/known->product->distinct});
+      [=, this, requester = std::move(requester),
+       keep_model = context_.blobs.Find(request.model.digest)](const absl::StatusOr<RequestLookup>& found) {
+        const auto wanted = lookup_by_requester_.find(requester.id);
+        if (wanted == lookup_by_requester_.end() || wanted->second != lookup) return;
+        lookup_by_requester_.erase(wanted);
+        if (!found.ok()) return Conclude(requester, ToFailure(found.status()));
+        if (found->artifact) {
+          context_.metrics.artifact_cache.hit.Add();
+          return Conclude(requester, Compiled{*found->artifact, /*cached=*/found->artifact->distinct});
         }
-        if (Join(asker, request_key)) return;
-        if (!known->has_model && commons_.blobs.Find(request.model.digest) == nullptr) return asker.answer(SendModel{});
-        Start(asker, request, request_key, product_key);
+        if (Join(requester, request_key)) return;
+        if (!found->has_model && context_.blobs.Find(request.model.digest) == nullptr)
+          return requester.answer(SendModel{});
+        Start(requester, request, request_key, artifact_key);
       });
 }
 
-bool Compilations::Join(const Asker& asker, const Digest& request_key) {
+bool Compilations::Join(const Requester& requester, const Digest& request_key) {
   const auto entry = id_by_request_.find(request_key);
   if (entry == id_by_request_.end()) return false;
   const Id id = entry->second;
   Compilation& compilation = compilations_.at(id);
-  if (!compilation.askers.contains(asker.id)) {
-    (compilation.askers.empty() ? commons_.metrics.artifact_cache.miss : commons_.metrics.artifact_cache.joined).Add();
-    Forget(asker.id);
-    board_.AddShare(id, asker.share);
-    for (const auto& [index, key] : compilation.tuning) tunings_.AddShare(key, asker.share);
+  if (!compilation.requesters.contains(requester.id)) {
+    (compilation.requesters.empty() ? context_.metrics.artifact_cache.miss : context_.metrics.artifact_cache.joined)
+        .Add();
+    Forget(requester.id);
+    job_table_.AddShare(id, requester.share);
+    for (const auto& [index, key] : compilation.tuning) tunings_.AddShare(key, requester.share);
   }
-  compilation.askers[asker.id] = asker;
-  id_by_asker_[asker.id] = id;
-  asker.answer(compilation.progress);
+  compilation.requesters[requester.id] = requester;
+  id_by_requester_[requester.id] = id;
+  requester.answer(compilation.progress);
   return true;
 }
 
-void Compilations::Start(const Asker& asker, CompileRequest request, const Digest& request_key,
-                         const Digest& product_key) {
-  const Id id = board_.NewOwner();
+void Compilations::Start(const Requester& requester, CompileRequest request, const Digest& request_key,
+                         const Digest& artifact_key) {
+  const Id id = job_table_.NewOwner();
   Compilation& compilation = compilations_[id] = {.request_key = request_key,
-                                                  .product_key = product_key,
-                                                  .target = request.target,
-                                                  .effort = request.tuning.effort,
+                                                  .artifact_key = artifact_key,
+                                                  .target = request.options.target,
+                                                  .effort = request.options.effort,
                                                   .progress = {Progress::Stage::kPlanning}};
   // The plan is the same with or without a timeline, and under any deadline.
   compilation.wants_timeline = std::exchange(request.wants_timeline, false);
   if (const Instant allowed(std::exchange(request.deadline_milliseconds, 0)); allowed > Instant::zero()) {
-    compilation.deadline = commons_.now + allowed;
+    compilation.deadline = context_.now + allowed;
     deadlines_.emplace(*compilation.deadline, id);
   }
   id_by_request_[request_key] = id;
-  Join(asker, request_key);
-  if (commons_.options.on_work) commons_.options.on_work();
-  const Digest plan_key = KeyOf("plan", commons_.options.compiler, request);
-  board_.Await(id, {Needed(id, {plan_key, std::move(request)},
-                           [this, id](const JobResult& result) { OnPlanned(id, std::get<Planned>(result.outcome)); })});
-  if (commons_.options.is_lasting) return;
-  // This takes milliseconds, which now pass while the plan is made. The first write reports a failure.
-  commons_.store.Post([](Store& store) { return store.PrepareToWrite(); }, [](const absl::Status&) {});
+  Join(requester, request_key);
+  if (context_.options.on_work) context_.options.on_work();
+  const Digest plan_key = KeyOf("plan", context_.options.compiler, request);
+  job_table_.Await(id, {RequiredJob(id, {plan_key, std::move(request)}, [this, id](const JobResult& result) {
+                     OnPlanned(id, std::get<Planned>(result.outcome));
+                   })});
+  if (context_.options.is_durable) return;
+  // Opening for writing takes milliseconds, so it overlaps with the plan job. The first write reports any failure.
+  context_.store.Post([](Store& store) { return store.PrepareToWrite(); }, [](const absl::Status&) {});
 }
 
-void Compilations::Forget(uint64_t asker) {
-  lookup_by_asker_.erase(asker);
-  const auto entry = id_by_asker_.extract(asker);
+void Compilations::Forget(uint64_t requester) {
+  lookup_by_requester_.erase(requester);
+  const auto entry = id_by_requester_.extract(requester);
   if (entry.empty()) return;
   Compilation& compilation = compilations_.at(entry.mapped());
-  compilation.askers.erase(asker);
-  if (compilation.askers.empty()) End(entry.mapped(), Done{});
+  compilation.requesters.erase(requester);
+  if (compilation.requesters.empty()) End(entry.mapped(), Done{});
 }
 
-Progress Compilations::ProgressOf(uint64_t asker) const {
-  const auto entry = id_by_asker_.find(asker);
-  return entry == id_by_asker_.end() ? Progress{} : compilations_.at(entry->second).progress;
+Progress Compilations::ProgressOf(uint64_t requester) const {
+  const auto entry = id_by_requester_.find(requester);
+  return entry == id_by_requester_.end() ? Progress{} : compilations_.at(entry->second).progress;
 }
 
-void Compilations::Pin(Pins& pins) const {
+void Compilations::Pin(PinnedBlobs& pins) const {
   tunings_.Pin(pins);
   for (const auto& [id, compilation] : compilations_) {
     pins.Add(BlobsOf(compilation.planned));
-    pins.Add(BlobsOf(compilation.summary.product));
+    pins.Add(BlobsOf(compilation.summary.artifact));
     for (const std::optional<BlobRef>& built : compilation.built) {
       if (built) pins.blobs.insert(built->digest);
     }
@@ -118,7 +121,7 @@ void Compilations::Pin(Pins& pins) const {
 }
 
 void Compilations::Tick() {
-  while (!deadlines_.empty() && deadlines_.begin()->first <= commons_.now) {
+  while (!deadlines_.empty() && deadlines_.begin()->first <= context_.now) {
     const Id id = deadlines_.extract(deadlines_.begin()).value().second;
     if (compilations_.at(id).tuning.empty()) continue;
     StopTuning(id);
@@ -131,14 +134,14 @@ Compilations::Compilation* Compilations::Find(Id id) {
   return entry == compilations_.end() ? nullptr : &entry->second;
 }
 
-JobBoard::Order Compilations::Needed(Id id, Job job, std::function<void(const JobResult&)> then,
-                                     std::optional<size_t> index) {
+JobTable::Submission Compilations::RequiredJob(Id id, Job job, std::function<void(const JobResult&)> then,
+                                               std::optional<size_t> index) {
   const JobKind kind = job.kind();
   return {std::move(job), [this, id, kind, index, then = std::move(then)](const JobResult& result, bool credited) {
             if (const auto* failure = std::get_if<Failure>(&result.outcome)) return End(id, *failure);
             if (credited) {
               Compilation& compilation = compilations_.at(id);
-              Credit(compilation.summary, kind, result);
+              AddWork(compilation.summary, kind, result);
               compilation.AddToTimeline(SpanOf(kind, result), index);
             }
             then(result);
@@ -148,8 +151,8 @@ JobBoard::Order Compilations::Needed(Id id, Job job, std::function<void(const Jo
 void Compilations::OnPlanned(Id id, const Planned& planned) {
   Compilation& compilation = compilations_.at(id);
   compilation.planned = planned;
-  compilation.held = commons_.blobs.FindAll(JobResult{.outcome = planned}.Outputs());
-  const std::vector<std::string> platforms = commons_.PlatformsFor(compilation.target);
+  compilation.resident = context_.blobs.FindAll(JobResult{.outcome = planned}.Outputs());
+  const std::vector<std::string> platforms = context_.PlatformsFor(compilation.target);
   std::vector<std::vector<Digest>> tuned_keys;
   std::vector<std::vector<Digest>> plain_keys;
   for (const BlobRef& payload : planned.distinct) {
@@ -162,39 +165,41 @@ void Compilations::OnPlanned(Id id, const Planned& planned) {
     if (compilation.effort != Effort::kOff) add(TunedKey(payload, Effort::kFull));
     if (compilation.effort == Effort::kFast) add(TunedKey(payload, Effort::kFast));
   }
-  commons_.store.Post(
-      [tuned_keys, plain_keys](Store& store) -> absl::StatusOr<Stored> {
-        Stored stored;
+  context_.store.Post(
+      [tuned_keys, plain_keys](Store& store) -> absl::StatusOr<StoredComputations> {
+        StoredComputations stored;
         HF_ASSIGN_OR_RETURN(stored.tuned, FindFirstStored(store, tuned_keys));
         HF_ASSIGN_OR_RETURN(stored.plain, FindFirstStored(store, plain_keys));
         return stored;
       },
-      [this, id](const absl::StatusOr<Stored>& stored) {
+      [this, id](const absl::StatusOr<StoredComputations>& stored) {
         if (Find(id) == nullptr) return;
-        stored.ok() ? SubmitComputations(id, *stored) : End(id, ToFailure(stored.status()));
+        if (!stored.ok()) return End(id, ToFailure(stored.status()));
+        SubmitComputations(id, *stored);
       });
-  if (commons_.options.is_lasting) return;
-  Keeping constants;
-  for (const BlobRef& constant : planned.constants) constants.Add(constant, commons_.blobs);
-  commons_.store.Post(std::move(constants), [this, id](const absl::Status& written) {
+  if (context_.options.is_durable) return;
+  // An embedded farm stores no plan, so it writes the large constants here, while the computations are built.
+  RecordWriteBatch constants;
+  for (const BlobRef& constant : planned.constants) constants.Add(constant, context_.blobs);
+  context_.store.Post(std::move(constants), [this, id](const absl::Status& written) {
     if (!written.ok() && Find(id) != nullptr) End(id, ToFailure(written));
   });
 }
 
-void Compilations::SubmitComputations(Id id, const Stored& stored) {
+void Compilations::SubmitComputations(Id id, const StoredComputations& stored) {
   Compilation& compilation = compilations_.at(id);
   const std::vector<BlobRef>& distinct = compilation.planned.distinct;
   compilation.built = stored.tuned;
   std::vector<size_t> untuned;
-  for (const auto [index] : compilation.planned.to_tune) {
+  for (const uint32_t index : compilation.planned.to_tune) {
     if (index < distinct.size() && !stored.tuned[index]) untuned.push_back(index);
   }
-  if (!untuned.empty() && commons_.options.check_hardware) {
-    const absl::Status possible = commons_.options.check_hardware(compilation.target);
+  if (!untuned.empty() && context_.options.check_hardware) {
+    const absl::Status possible = context_.options.check_hardware(compilation.target);
     if (!possible.ok()) return End(id, ToFailure(possible));
   }
-  if (!untuned.empty() && compilation.deadline && *compilation.deadline <= commons_.now) {
-    compilation.was_cut_short = true;
+  if (!untuned.empty() && compilation.deadline && *compilation.deadline <= context_.now) {
+    compilation.hit_deadline = true;
     untuned.clear();
   }
   std::set<size_t> awaited(untuned.begin(), untuned.end());
@@ -203,32 +208,32 @@ void Compilations::SubmitComputations(Id id, const Stored& stored) {
     if (Tune(id, index)) needed_a_job.insert(index);
   }
 
-  std::vector<JobBoard::Order> orders;
-  std::vector<size_t> ordered;
+  std::vector<JobTable::Submission> submissions;
+  std::vector<size_t> submitted;
   for (size_t i = 0; i < distinct.size(); ++i) {
     // Under a deadline every default is built too, so that the model can be linked at any moment.
     if (compilation.built[i] || (compilation.tuning.contains(i) && !compilation.deadline)) continue;
     compilation.built[i] = stored.plain[i];
     if (compilation.built[i]) continue;
-    ordered.push_back(i);
-    const BuildTask task = BuildTaskFor(distinct, compilation.planned.need_triton, i);
+    submitted.push_back(i);
+    const BuildTask task = BuildTaskFor(distinct, compilation.planned.requirements, i);
     const auto on_built = [this, id, i](const JobResult& result) {
       Compilation& waiting = compilations_.at(id);
       if (!waiting.built[i]) waiting.built[i] = std::get<Built>(result.outcome).built;
       --waiting.building;
       Advance(id);
     };
-    orders.push_back(Needed(id, {distinct[i].digest, task}, on_built, i));
-    // Tunings have the longer way to go, so they start first, unless a deadline may call for the defaults.
-    orders.back().rank = compilation.deadline ? 0 : UINT64_MAX;
+    submissions.push_back(RequiredJob(id, {distinct[i].digest, task}, on_built, i));
+    // Tunings take longer than default builds, so they start first, unless a deadline may call for the defaults.
+    submissions.back().rank = compilation.deadline ? 0 : UINT64_MAX;
   }
-  compilation.building = std::ssize(orders);
-  const std::vector<bool> are_new = board_.Await(id, std::move(orders));
-  for (size_t order = 0; order < ordered.size(); ++order) {
-    if (are_new[order]) needed_a_job.insert(ordered[order]);
+  compilation.building = std::ssize(submissions);
+  const std::vector<bool> are_new = job_table_.Await(id, std::move(submissions));
+  for (size_t order = 0; order < submitted.size(); ++order) {
+    if (are_new[order]) needed_a_job.insert(submitted[order]);
   }
-  awaited.insert(ordered.begin(), ordered.end());
-  const CoordinatorMetrics::OfCache& cache = commons_.metrics.computation_cache;
+  awaited.insert(submitted.begin(), submitted.end());
+  const CoordinatorMetrics::CacheSeries& cache = context_.metrics.computation_cache;
   cache.hit.Add(distinct.size() - awaited.size());
   cache.joined.Add(awaited.size() - needed_a_job.size());
   cache.miss.Add(needed_a_job.size());
@@ -244,12 +249,12 @@ bool Compilations::Tune(Id id, size_t index) {
   const auto then = [this, id, index](const absl::StatusOr<BlobRef>& built, const Compiled& work) {
     Compilation* waiting = Find(id);
     if (waiting == nullptr || waiting->tuning.erase(index) == 0) return;
-    Credit(waiting->summary, work);
+    AddWork(waiting->summary, work);
     for (const JobSpan& span : work.timeline) waiting->AddToTimeline(span, index);
     if (built.ok()) {
       waiting->built[index] = *built;
     } else if (waiting->deadline && absl::IsAborted(built.status())) {
-      waiting->was_cut_short = true;
+      waiting->hit_deadline = true;
     } else {
       return End(id, ToFailure(built.status()));
     }
@@ -260,7 +265,7 @@ bool Compilations::Tune(Id id, size_t index) {
 
 void Compilations::StopTuning(Id id) {
   Compilation& compilation = compilations_.at(id);
-  compilation.was_cut_short = true;
+  compilation.hit_deadline = true;
   for (const auto& [index, key] : std::exchange(compilation.tuning, {})) tunings_.Abandon(id, key);
 }
 
@@ -270,49 +275,52 @@ void Compilations::Advance(Id id) {
   const Progress::Stage stage_before = progress.stage;
   const int64_t tuning = std::ssize(compilation.tuning);
   progress.built = std::max<int64_t>(progress.distinct - compilation.building - tuning, 0);
-  progress.waiting_for = tuning > 0 ? compilation.target : "";
   progress.stage = tuning > 0 ? Progress::Stage::kTuning : Progress::Stage::kBuilding;
   if (tuning == 0 && compilation.building == 0) {
     progress.stage = Progress::Stage::kLinking;
     LinkTask link{.plan = compilation.planned.plan, .constants = compilation.planned.constants};
     for (const std::optional<BlobRef>& built : compilation.built) link.built.push_back(*built);
-    const Digest key = KeyOf("link", commons_.options.compiler, link);
-    board_.Await(id, {Needed(id, {key, std::move(link)},
-                             [this, id](const JobResult& result) { OnLinked(id, std::get<Linked>(result.outcome)); })});
+    const Digest key = KeyOf("link", context_.options.compiler, link);
+    job_table_.Await(id, {RequiredJob(id, {key, std::move(link)}, [this, id](const JobResult& result) {
+                       OnLinked(id, std::get<Linked>(result.outcome));
+                     })});
   }
-  if (progress.stage == stage_before && commons_.now - compilation.progress_sent < kProgressPeriod) return;
-  compilation.progress_sent = commons_.now;
-  for (const auto& [asker_id, asker] : compilation.askers) asker.answer(progress);
+  if (progress.stage == stage_before && context_.now - compilation.progress_sent < kProgressPeriod) return;
+  compilation.progress_sent = context_.now;
+  for (const auto& [requester_id, requester] : compilation.requesters) requester.answer(progress);
 }
 
 void Compilations::OnLinked(Id id, const Linked& linked) {
   Compilation& compilation = compilations_.at(id);
-  compilation.summary.product = {linked, compilation.planned.computations, compilation.progress.distinct};
-  Keeping keeping;
-  compilation.was_cut_short ? keeping.Add(linked.skeleton, commons_.blobs)
-                            : keeping.Add(compilation.product_key, compilation.summary.product, commons_.blobs);
-  commons_.store.Post(std::move(keeping), [this, id](const absl::Status& written) {
+  compilation.summary.artifact = {linked, compilation.planned.computations, compilation.progress.distinct};
+  RecordWriteBatch write;
+  if (compilation.hit_deadline) {
+    write.Add(linked.skeleton, context_.blobs);
+  } else {
+    write.Add(compilation.artifact_key, compilation.summary.artifact, context_.blobs);
+  }
+  context_.store.Post(std::move(write), [this, id](const absl::Status& written) {
     if (const Compilation* stored = Find(id)) End(id, written.ok() ? Reply(stored->summary) : ToFailure(written));
   });
 }
 
-void Compilations::Conclude(const Asker& asker, const Reply& reply) {
-  commons_.metrics.CountModel(reply);
-  asker.answer(reply);
+void Compilations::Conclude(const Requester& requester, const Reply& reply) {
+  context_.metrics.CountModel(reply);
+  requester.answer(reply);
 }
 
 void Compilations::End(Id id, const Reply& reply) {
   StopTuning(id);
-  board_.Abandon(id);
+  job_table_.Abandon(id);
   const auto entry = compilations_.extract(id);
   const Compilation& compilation = entry.mapped();
   id_by_request_.erase(compilation.request_key);
   if (compilation.deadline) deadlines_.erase({*compilation.deadline, id});
-  commons_.metrics.candidates_measured.Add(compilation.summary.measured);
-  commons_.metrics.gpu_seconds.Add(compilation.summary.gpu_seconds);
-  for (const auto& [asker_id, asker] : compilation.askers) {
-    id_by_asker_.erase(asker_id);
-    Conclude(asker, reply);
+  context_.metrics.candidates_measured.Add(compilation.summary.measured);
+  context_.metrics.gpu_seconds.Add(compilation.summary.gpu_seconds);
+  for (const auto& [requester_id, requester] : compilation.requesters) {
+    id_by_requester_.erase(requester_id);
+    Conclude(requester, reply);
   }
 }
 

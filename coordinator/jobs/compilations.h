@@ -1,95 +1,90 @@
 #pragma once
 
-#include <map>
-#include <set>
-#include <string>
-#include <vector>
-
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/node_hash_map.h"
-#include "coordinator/jobs/job_board.h"
+#include "coordinator/jobs/job_table.h"
 #include "coordinator/jobs/tunings.h"
 
 namespace hlofarm {
 
-// Takes each requested model through plan, the building or tuning of its computations, and link. Whatever is stored
-// or in flight gets no second job.
+// Takes each requested model through plan, the building or tuning of its computations, and link. Whatever is stored or
+// in flight gets no second job. Like a job in the JobTable, a compilation is removed only after its result is stored.
 class Compilations {
  public:
-  // A client's connection, or an entry of a batch. It waits for one model at a time.
-  struct Asker {
+  // A client's connection or an entry of a batch. It waits for one model at a time.
+  struct Requester {
     uint64_t id = 0;
     Share share;
-    // Gets any Progress, and then one of Compiled, Failure and SendModel. It must not call back at once.
+    // Receives any number of Progress replies, and then Compiled, Failure or SendModel. It must not reenter this class.
     std::function<void(const Reply&)> answer;
   };
 
-  Compilations(Commons& commons, JobBoard& board) : commons_(commons), board_(board), tunings_(commons, board) {}
+  Compilations(ServerContext& context, JobTable& job_table) : context_(context), job_table_(job_table) {}
 
-  void Request(Asker asker, const CompileRequest& request);
-  // Work that nobody else waits for is abandoned.
-  void Forget(uint64_t asker);
-  Progress ProgressOf(uint64_t asker) const;
+  void Request(Requester requester, const CompileRequest& request);
+  // Stops answering the requester, and abandons the work that nobody else waits for.
+  void Forget(uint64_t requester);
+  Progress ProgressOf(uint64_t requester) const;
   // Ends the tuning of the models whose deadline has passed.
   void Tick();
-  void Pin(Pins& pins) const;
+  void Pin(PinnedBlobs& pins) const;
 
  private:
-  using Id = JobBoard::Owner;
+  using Id = JobTable::Owner;
   struct Compilation {
     Digest request_key;
-    Digest product_key;
-    std::string target;
+    Digest artifact_key;
+    Target target;
     Effort effort = Effort::kOff;
     std::optional<Instant> deadline;
-    bool was_cut_short = false;  // So its artifact must not answer the next request.
+    bool hit_deadline = false;  // The artifact is not fully tuned, so it must not answer a later request.
     bool wants_timeline = false;
-    std::map<uint64_t, Asker> askers;
+    std::map<uint64_t, Requester> requesters;
     Progress progress;
     Instant progress_sent{};
     Planned planned;
-    std::vector<std::optional<BlobRef>> built;  // For each distinct computation.
+    std::vector<std::optional<BlobRef>> built;  // It has an element for each distinct computation.
     int64_t building = 0;
-    std::map<size_t, Digest> tuning;  // The computations that it waits for, with their tuned keys.
-    std::vector<HeldBlob> held;
+    std::map<size_t, Digest> tuning;  // It maps each computation that is being tuned to its TunedKey.
+    std::vector<ResidentBlob> resident;
     Compiled summary;
 
     void AddToTimeline(JobSpan span, std::optional<size_t> index);
   };
-  // For a request.
-  struct Known {
-    std::optional<Deliverable> product;
+  // What the store has for a request.
+  struct RequestLookup {
+    std::optional<StoredArtifact> artifact;
     bool has_model = false;
   };
-  // For each distinct computation.
-  struct Stored {
+  // What the store has for each distinct computation, tuned and with the default config.
+  struct StoredComputations {
     std::vector<std::optional<BlobRef>> tuned;
     std::vector<std::optional<BlobRef>> plain;
   };
 
   Compilation* Find(Id id);
-  bool Join(const Asker& asker, const Digest& request_key);
-  void Start(const Asker& asker, CompileRequest request, const Digest& request_key, const Digest& product_key);
-  // A job whose failure fails the model. A build has the index of its computation.
-  JobBoard::Order Needed(Id id, Job job, std::function<void(const JobResult&)> then,
-                         std::optional<size_t> index = std::nullopt);
+  // Adds the requester to the compilation of an equal request, and returns whether there is one.
+  bool Join(const Requester& requester, const Digest& request_key);
+  void Start(const Requester& requester, CompileRequest request, const Digest& request_key, const Digest& artifact_key);
+  // Wraps a job whose failure fails the model. For a build job, `index` is that of its computation.
+  JobTable::Submission RequiredJob(Id id, Job job, std::function<void(const JobResult&)> then,
+                                   std::optional<size_t> index = std::nullopt);
   void OnPlanned(Id id, const Planned& planned);
-  void SubmitComputations(Id id, const Stored& stored);
+  void SubmitComputations(Id id, const StoredComputations& stored);
   // Returns whether the tuning is new.
   bool Tune(Id id, size_t index);
   void StopTuning(Id id);
+  // Reports progress, and submits the link job once every computation is built.
   void Advance(Id id);
   void OnLinked(Id id, const Linked& linked);
-  void Conclude(const Asker& asker, const Reply& reply);
+  void Conclude(const Requester& requester, const Reply& reply);
   void End(Id id, const Reply& reply);
 
-  Commons& commons_;
-  JobBoard& board_;
-  Tunings tunings_;
+  ServerContext& context_;
+  JobTable& job_table_;
+  Tunings tunings_{context_, job_table_};
   absl::node_hash_map<Id, Compilation> compilations_;
   absl::flat_hash_map<Digest, Id> id_by_request_;
-  absl::flat_hash_map<uint64_t, Id> id_by_asker_;
-  absl::flat_hash_map<uint64_t, uint64_t> lookup_by_asker_;  // The one look-up whose answer it still wants.
+  absl::flat_hash_map<uint64_t, Id> id_by_requester_;
+  absl::flat_hash_map<uint64_t, uint64_t> lookup_by_requester_;  // Only a requester's latest lookup is answered.
   uint64_t next_lookup_ = 1;
   std::set<std::pair<Instant, Id>> deadlines_;
 };

@@ -1,40 +1,34 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <vector>
-
-#include "absl/container/node_hash_map.h"
-#include "coordinator/jobs/job_board.h"
+#include "coordinator/jobs/job_table.h"
 
 namespace hlofarm {
 
-// Where the store keeps a computation that was tuned with this effort.
+// Returns the key under which the store keeps a computation that was tuned with this effort.
 Digest TunedKey(const BlobRef& payload, Effort effort);
 
-// Takes computations through match, a build for each candidate, and measure, each once for all who wait for it.
-// As on the job board, a tuning ends only when its result is stored. Belongs to the coordinator's loop.
+// Takes computations through match, a build for each candidate, and measure, once for all who wait for each.
+// Like a job in the JobTable, a tuning is removed only after its result is stored.
 class Tunings {
  public:
-  // Gets the built winner. Only the first to wait gets any `work`.
-  using Then = std::function<void(const absl::StatusOr<BlobRef>& built, const Compiled& work)>;
+  // Receives the built winner. Only the first waiter is credited with the `work`.
+  using Callback = std::function<void(const absl::StatusOr<BlobRef>& built, const Compiled& work)>;
 
-  Tunings(Commons& commons, JobBoard& board)
-      : board_(board), scheduler_(commons.scheduler), store_(commons.store), blobs_(commons.blobs) {}
+  Tunings(ServerContext& context, JobTable& job_table) : context_(context), job_table_(job_table) {}
 
-  // Returns whether the tuning is new. Earlier ones are served first. The payload must be held or stored.
-  bool Await(JobBoard::Owner owner, const MatchTask& task, const std::string& target, Then then);
+  // Returns whether the tuning is new. Earlier tunings are served first. The payload must be resident or stored.
+  bool Await(JobTable::Owner owner, const MatchTask& task, const Target& target, Callback then);
   void AddShare(const Digest& tuned_key, const Share& share);
-  void Pin(Pins& pins) const;
-  // Stops the tuning if nobody else waits for it.
-  void Abandon(JobBoard::Owner owner, const Digest& tuned_key);
+  void Pin(PinnedBlobs& pins) const;
+  // Cancels the owner's callback, and stops the tuning if nobody else waits for it.
+  void Abandon(JobTable::Owner owner, const Digest& tuned_key);
 
  private:
   struct Tuning {
-    JobBoard::Owner id = 0;
-    std::vector<std::pair<JobBoard::Owner, Then>> waiters;
+    JobTable::Owner id = 0;
+    std::vector<std::pair<JobTable::Owner, Callback>> waiters;
     MeasureTask measure;
-    std::vector<HeldBlob> held;
+    std::vector<ResidentBlob> resident;
     std::vector<BlobRef> payloads;
     int64_t unbuilt = 0;
     Compiled work;
@@ -42,14 +36,12 @@ class Tunings {
 
   void OnMatched(const Digest& key, const JobResult& result);
   void SubmitBuilds(const Digest& key, const Matched& matched, const std::vector<std::optional<BlobRef>>& stored);
-  void OnBuilt(const Digest& key, size_t candidate, bool needs_triton, const JobResult& result);
+  void OnBuilt(const Digest& key, size_t candidate, const BuildTask& task, const JobResult& result);
   void SubmitMeasure(const Digest& key);
   void End(const Digest& key, const absl::StatusOr<BlobRef>& built);
 
-  JobBoard& board_;
-  const Scheduler& scheduler_;
-  StoreQueue& store_;
-  HeldBlobs& blobs_;
+  ServerContext& context_;
+  JobTable& job_table_;
   absl::node_hash_map<Digest, Tuning> tunings_;
 };
 

@@ -11,7 +11,7 @@
 
 namespace hlofarm {
 
-// On whose account a job waits. A flow is one batch, or one connection of `compile`, and has one client.
+// Says for whom a job is queued. A flow is one batch or one connection of `compile`, and belongs to one client.
 struct Share {
   Priority priority = Priority::kNormal;
   uint64_t client = 0;
@@ -19,45 +19,46 @@ struct Share {
   friend auto operator<=>(const Share&, const Share&) = default;
 };
 
-// Waiting jobs, in a lane for each share. The next is from the highest priority; within that, from the client that has
-// the fewest attempts running, and from its flow that has the fewest. Equals take turns.
+// Holds waiting jobs in a lane for each share. The next job comes from the highest priority, then from the client with
+// the fewest running attempts, and then from that client's flow with the fewest. Ties are served round-robin.
 class FairQueue {
  public:
-  // A job's place in each of its lanes. Lower goes first.
-  using Turn = std::tuple<uint8_t, uint64_t, uint64_t>;
-  using Lane = absl::btree_map<Turn, Digest>;
+  // A job's place in each of its lanes. A lower position goes first.
+  using Position = std::tuple<uint8_t, uint64_t, uint64_t>;
+  using Lane = absl::btree_map<Position, Digest>;
   using Lanes = std::map<Share, Lane, std::greater<>>;
   struct Pick {
     Share share;
-    Turn turn;
+    Position position;
     Digest key;
   };
 
-  void Push(const Share& share, const Turn& turn, const Digest& key);
-  void Erase(const Share& share, const Turn& turn);
+  void Push(const Share& share, const Position& position, const Digest& key);
+  void Erase(const Share& share, const Position& position);
   std::optional<Pick> Next(absl::FunctionRef<bool(const Digest&)> fits) const;
-  // Null if the lane is empty.
+  // Returns null if the share has no queued job.
   const Digest* Front(const Share& share) const;
-  // None is empty.
+  // No lane in the map is empty.
   const Lanes& lanes() const { return lanes_; }
 
-  void NoteStart(const Share& share);
-  void NoteEnd(const Share& share);
+  void RecordStart(const Share& share);
+  void RecordEnd(const Share& share);
   bool is_unused() const { return flows_.empty(); }
 
  private:
-  struct Account {
+  // How much of the farm a client or a flow is using.
+  struct Usage {
     int64_t running = 0;
     int64_t lanes = 0;
     uint64_t last_served = 0;
   };
-  using Accounts = absl::flat_hash_map<uint64_t, Account>;
+  using UsageById = absl::flat_hash_map<uint64_t, Usage>;
 
-  void Book(const Share& share, int running, int lanes);
+  void UpdateUsage(const Share& share, int running, int lanes);
 
   Lanes lanes_;
-  Accounts clients_;
-  Accounts flows_;
+  UsageById clients_;
+  UsageById flows_;
   uint64_t clock_ = 2;
 };
 

@@ -2,30 +2,35 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
+
 namespace hlofarm {
 namespace {
 
-// A batch starts its models a few at a time. Its wait for a worker goes on across such gaps.
-constexpr std::chrono::minutes kLongestGapInStarvation{1};
-// Of each job in the running mean of their times.
+// A batch starts its models a few at a time. Its wait for a worker continues across gaps of up to this length.
+constexpr std::chrono::minutes kMaxGapInStarvation{1};
+// The weight of each new job in the moving average of job times.
 constexpr double kWeightOfNewTime = 0.125;
 
-// Links finish a model. A plan has all of its model's work behind it, and a larger model more.
-FairQueue::Turn TurnOf(const Scheduler::NewJob& job, uint64_t arrival) {
+// Links go first, since each finishes a model. Plans are next, the largest first, since the most work depends on them.
+FairQueue::Position PositionOf(const Scheduler::NewJob& job, uint64_t arrival) {
   if (job.kind == JobKind::kLink) return {0, 0, arrival};
   if (job.kind == JobKind::kPlan) return {1, INT64_MAX - job.cost, arrival};
   return {2, job.rank, arrival};
 }
 
-std::string NoWorkerFor(const std::string& target, std::chrono::milliseconds waited) {
+// By convention, hlofarm-install-NAME installs the capability NAME, and `--NAME off` compiles without it.
+std::string NoWorkerFor(const Requirements& requirements, std::chrono::milliseconds waited) {
+  const auto& [target, capabilities] = requirements;
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(waited).count();
-  if (target.empty()) return Cat("no worker joined the farm in ", seconds, " s; start `hlofarm worker`");
-  if (target == kNeedsTriton) {
-    return Cat("no worker with Triton joined the farm in ", seconds,
-               " s; run hlofarm-install-triton on one and restart it, or compile with --triton off");
+  if (requirements.empty()) return Cat("no worker joined the farm in ", seconds, " s; start `hlofarm worker`");
+  if (!target) {
+    return Cat("no worker with ", absl::StrJoin(capabilities, " and "), " joined the farm in ", seconds,
+               " s; run hlofarm-install-", capabilities.front(), " on one and restart it, or compile with --",
+               capabilities.front(), " off");
   }
-  return Cat("no worker that can measure for ", ShortName(target), " joined the farm in ", seconds,
-             " s; start `hlofarm worker", IsGpu(target) ? " --device cuda:0" : "",
+  return Cat("no worker that can measure for ", target->ShortName(), " joined the farm in ", seconds,
+             " s; start `hlofarm worker", target->is_gpu() ? " --device cuda:0" : "",
              "` on such a machine, or compile with --tune off or --locked");
 }
 
@@ -44,49 +49,53 @@ Scheduler::Counts Scheduler::counts() const {
   counts.running = std::ssize(jobs_);
   for (const int64_t queued : counts.queued) counts.running -= queued;
   counts.slots = std::ssize(slots_);
-  counts.workers = std::ssize(roster_.workers());
-  counts.workers_set_aside = roster_.times_set_aside();
+  counts.workers = std::ssize(registry_.workers());
+  counts.workers_set_aside = registry_.times_set_aside();
   return counts;
 }
 
-bool Scheduler::Slot::Serves(std::string_view pool_name) const {
-  if (pool_name == kNeedsTriton) return has_triton;
-  return pool_name.empty() ||
-         std::ranges::any_of(hardware, [&](const Hardware& own) { return CanMeasure(own.description, pool_name); });
+bool Scheduler::Slot::Meets(const Requirements& requirements) const {
+  const auto has = [&](const std::string& capability) { return std::ranges::count(capabilities, capability) > 0; };
+  const auto can_measure = [&](const Hardware& own) { return CanMeasure(own.target, *requirements.target); };
+  return std::ranges::all_of(requirements.capabilities, has) &&
+         (!requirements.target || std::ranges::any_of(hardware, can_measure));
 }
 
-bool Scheduler::HasHardwareFor(std::string_view target) const {
-  return std::ranges::any_of(slots_, [&](const auto& entry) { return entry.second.Serves(target); });
+bool Scheduler::HasSlotFor(const Requirements& requirements) const {
+  return std::ranges::any_of(slots_, [&](const auto& entry) { return entry.second.Meets(requirements); });
 }
 
-std::vector<std::string> Scheduler::PlatformsFor(std::string_view target) const {
-  if (!IsGpu(target)) return {};
+std::vector<std::string> Scheduler::PlatformsFor(const Target& target) const {
+  if (!target.is_gpu()) return {};
   std::set<std::string> platforms;
   for (const auto& [id, slot] : slots_) {
     for (const Hardware& own : slot.hardware) {
-      if (CanMeasure(own.description, target)) platforms.insert(PlatformOf(own.description));
+      if (!own.platform.empty() && CanMeasure(own.target, target)) platforms.insert(own.platform);
     }
   }
-  platforms.erase("");
   return {platforms.begin(), platforms.end()};
 }
 
-std::string Scheduler::Lacking(const std::string& target) const {
-  if (!HasHardwareFor(target)) return target;
-  const PoolCounts& triton = counts_.pools[kTritonPool];
-  return triton.queued > 0 && triton.slots == 0 && IsGpu(target) ? kNeedsTriton : "";
+std::string Scheduler::MissingResource(const Share& share, const Target* tuning_target) const {
+  if (tuning_target != nullptr && !HasSlotFor({.target = *tuning_target})) return tuning_target->ShortName();
+  for (const auto& [requirements, pool] : pools_) {
+    if (requirements.capabilities.empty() || pool.queue.Front(share) == nullptr) continue;
+    if (!HasSlotFor(requirements)) return absl::StrJoin(requirements.capabilities, " and ");
+  }
+  return "";
 }
 
 std::vector<WorkerStatus> Scheduler::ListWorkers() const {
   std::map<WorkerId, WorkerStatus> by_id;
-  for (const auto& [id, worker] : roster_.workers()) {
-    by_id[id] = {worker.name, "", worker.slots, 0, worker.done, worker.failed, roster_.IsSetAside(id, now_)};
+  for (const auto& [id, worker] : registry_.workers()) {
+    by_id[id] = {.name = worker.name, .slots = worker.slots, .done = worker.done, .failed = worker.failed};
+    by_id[id].is_set_aside = registry_.IsSetAside(id, now_);
   }
   for (const auto& [id, slot] : slots_) {
     WorkerStatus& status = by_id.at(slot.worker);
     if (slot.state == Slot::State::kRunning) ++status.busy;
-    status.has_triton = slot.has_triton;
-    if (!slot.hardware.empty()) status.hardware = ShortName(slot.hardware.front().description);
+    status.capabilities = slot.capabilities;
+    if (!slot.hardware.empty()) status.hardware = slot.hardware.front().target.ShortName();
   }
   std::vector<WorkerStatus> workers;
   for (auto& [id, status] : by_id) workers.push_back(std::move(status));
@@ -95,16 +104,18 @@ std::vector<WorkerStatus> Scheduler::ListWorkers() const {
 }
 
 void Scheduler::Handle(const JobsSubmitted& event) {
-  for (const NewJob& order : event.jobs) {
-    const auto [entry, is_new] = jobs_.try_emplace(order.key);
+  for (const NewJob& submitted : event.jobs) {
+    const auto [entry, is_new] = jobs_.try_emplace(submitted.key);
     JobState& job = entry->second;
     if (is_new) {
-      job = {order.kind, order.cost, TurnOf(order, next_order_++), order.target, {order.share}};
-      ++counts_.pools[PoolOf(job.pool)].jobs;
-      Enqueue(order.key, job);
-    } else if (std::ranges::count(job.shares, order.share) == 0) {
-      job.shares.push_back(order.share);
-      if (job.slots.empty()) pools_[job.pool].queue.Push(order.share, job.turn, order.key);
+      auto& [requirements, pool] = *pools_.try_emplace(submitted.requirements).first;
+      if (pool.requirements == nullptr) pool = {.requirements = &requirements, .label = labels_.Of(requirements)};
+      job = {submitted.kind, submitted.cost, PositionOf(submitted, next_arrival_++), &pool, {submitted.share}};
+      ++counts_by_label_[pool.label].jobs;
+      Enqueue(submitted.key, job);
+    } else if (std::ranges::count(job.shares, submitted.share) == 0) {
+      job.shares.push_back(submitted.share);
+      if (job.slots.empty()) job.pool->queue.Push(submitted.share, job.position, submitted.key);
     }
   }
 }
@@ -114,11 +125,11 @@ void Scheduler::Handle(const JobAbandoned& event) {
 }
 
 void Scheduler::Handle(const SlotReady& event) {
-  const auto [entry, is_new] = slots_.try_emplace(
-      event.slot, Slot{.worker = event.worker, .hardware = event.hardware, .has_triton = event.has_triton});
+  const auto [entry, is_new] = slots_.try_emplace(event.slot);
   Slot& slot = entry->second;
   if (is_new) {
-    roster_.AddSlot(slot.worker, event.worker_name, next_attempt_);
+    slot = {.worker = event.worker, .hardware = event.hardware, .capabilities = event.capabilities};
+    registry_.AddSlot(slot.worker, event.worker_name, next_attempt_);
     CountSlot(slot, 1);
   }
   const bool is_repeat = !is_new && event.serial == slot.serial;
@@ -166,7 +177,7 @@ void Scheduler::Handle(const Tick&) {
     EndAttempt(id, "its worker went silent");
     RemoveSlot(id, /*is_lost=*/true);
   }
-  for (auto& [name, pool] : pools_) FailStarvedJobs(name, pool);
+  for (auto& [requirements, pool] : pools_) FailStarvedJobs(pool);
   std::erase_if(pools_, [](const auto& pool) { return pool.second.queue.is_unused() && pool.second.starving.empty(); });
 }
 
@@ -178,15 +189,15 @@ Scheduler::Slot* Scheduler::FindAttempt(SlotId id, AttemptId attempt) {
 
 void Scheduler::Enqueue(const Digest& key, JobState& job) {
   job.queued_at = now_;
-  ++counts_.pools[PoolOf(job.pool)].queued;
-  for (const Share& share : job.shares) pools_[job.pool].queue.Push(share, job.turn, key);
+  ++counts_by_label_[job.pool->label].queued;
+  for (const Share& share : job.shares) job.pool->queue.Push(share, job.position, key);
   ++counts_.queued[static_cast<int>(job.kind)];
   if (job.kind == JobKind::kBuild) queued_build_cost_ += job.cost;
 }
 
 void Scheduler::Dequeue(const JobState& job) {
-  --counts_.pools[PoolOf(job.pool)].queued;
-  for (const Share& share : job.shares) pools_.at(job.pool).queue.Erase(share, job.turn);
+  --counts_by_label_[job.pool->label].queued;
+  for (const Share& share : job.shares) job.pool->queue.Erase(share, job.position);
   --counts_.queued[static_cast<int>(job.kind)];
   if (job.kind == JobKind::kBuild) queued_build_cost_ -= job.cost;
 }
@@ -194,7 +205,7 @@ void Scheduler::Dequeue(const JobState& job) {
 void Scheduler::Remove(const Digest& key) {
   const auto entry = jobs_.extract(key);
   const JobState& job = entry.mapped();
-  --counts_.pools[PoolOf(job.pool)].jobs;
+  --counts_by_label_[job.pool->label].jobs;
   if (job.slots.empty()) Dequeue(job);
   for (const SlotId id : job.slots) std::erase(slots_.at(id).jobs, entry.key());
 }
@@ -202,8 +213,8 @@ void Scheduler::Remove(const Digest& key) {
 void Scheduler::Conclude(SlotId id, const Outcome& outcome) {
   const Slot& slot = slots_.at(id);
   const JobState& job = jobs_.at(outcome.key);
-  if (outcome.ending == Ending::kInterrupted) return Retry(id, outcome.key, outcome.reason);
-  if (outcome.ending == Ending::kRefused) {
+  if (outcome.result == Result::kInterrupted) return Retry(id, outcome.key, outcome.reason);
+  if (outcome.result == Result::kRefused) {
     const bool is_confirmed = !job.failures.empty() && FitnessOf(slot, job) == Fitness::kGood;
     const auto could_confirm = [&](const auto& other) {
       return other.second.worker != slot.worker && FitnessOf(other.second, job) < Fitness::kFailedThisJob;
@@ -212,14 +223,15 @@ void Scheduler::Conclude(SlotId id, const Outcome& outcome) {
         std::ranges::any_of(slots_, could_confirm)) {
       return Retry(id, outcome.key, outcome.reason);
     }
-    roster_.NoteFailure(slot.worker, now_);
+    registry_.RecordFailure(slot.worker, now_);
   }
-  if (outcome.ending == Ending::kSucceeded) {
-    roster_.NoteSuccess(slot.worker, slot.attempt);
-    for (const auto& [worker, attempt] : job.failures) roster_.Blame(worker, attempt, now_);
+  if (outcome.result == Result::kSucceeded) {
+    registry_.RecordSuccess(slot.worker, slot.attempt);
+    for (const auto& [worker, attempt] : job.failures) registry_.Blame(worker, attempt, now_);
     double& usual = usual_seconds_[static_cast<int>(job.kind)];
-    // A build by Triton takes hundreds of times as long as another.
-    if (job.pool != kNeedsTriton) usual += (usual == 0 ? 1 : kWeightOfNewTime) * (outcome.seconds - usual);
+    // A build that needs a capability may take hundreds of times as long as others, so it is left out of the average.
+    const double weight = usual == 0 ? 1 : kWeightOfNewTime;
+    if (job.pool->requirements->capabilities.empty()) usual += weight * (outcome.seconds - usual);
   }
   actions_.emplace_back(AcceptResult{outcome.key});
   Remove(outcome.key);
@@ -228,71 +240,74 @@ void Scheduler::Conclude(SlotId id, const Outcome& outcome) {
 void Scheduler::Retry(SlotId id, const Digest& key, const std::string& reason) {
   const Slot& slot = slots_.at(id);
   JobState& job = jobs_.at(key);
-  roster_.NoteFailure(slot.worker, now_);
+  registry_.RecordFailure(slot.worker, now_);
   job.failures.push_back({slot.worker, slot.attempt});
   if (std::ssize(job.failures) < options_.max_attempts || job.slots.size() > 1) {
     ++counts_.retries;
-    job.slots.erase(std::ranges::find(job.slots, id));
-    if (job.slots.empty()) Enqueue(key, job);
-    return;
+    return Release(id, key);
   }
   actions_.emplace_back(FailJob{key, Cat(Name(job.kind), " job ", key.Hex().substr(0, 12), " failed ",
                                          job.failures.size(), " times; the last time, ", reason)});
   Remove(key);
 }
 
-// With `blame`, the jobs that are left spend an attempt.
-void Scheduler::EndAttempt(SlotId id, const std::optional<std::string>& blame) {
+// Takes a job from a slot, and queues it again unless another slot runs it too.
+void Scheduler::Release(SlotId id, const Digest& key) {
+  JobState& job = jobs_.at(key);
+  job.slots.erase(std::ranges::find(job.slots, id));
+  if (job.slots.empty()) Enqueue(key, job);
+}
+
+// With a `failure`, each job that the slot has not finished uses up one of its attempts.
+void Scheduler::EndAttempt(SlotId id, const std::optional<std::string>& failure) {
   Slot& slot = slots_.at(id);
   if (slot.state != Slot::State::kRunning) return;
   for (const Digest& key : std::exchange(slot.jobs, {})) {
-    if (blame) {
-      Retry(id, key, *blame);
-      continue;
+    if (failure) {
+      Retry(id, key, *failure);
+    } else {
+      Release(id, key);
     }
-    JobState& job = jobs_.at(key);
-    job.slots.erase(std::ranges::find(job.slots, id));
-    if (job.slots.empty()) Enqueue(key, job);
   }
-  pools_.at(slot.pool).queue.NoteEnd(slot.share);
+  slot.pool->queue.RecordEnd(slot.share);
   slot.state = Slot::State::kBetweenRequests;
 }
 
 void Scheduler::CountSlot(const Slot& slot, int change) {
-  counts_.pools[kAnyPool].slots += change;
-  if (slot.has_triton) counts_.pools[kTritonPool].slots += change;
-  const int own = slot.hardware.empty() ? kAnyPool : PoolOf(slot.hardware.front().description);
-  if (own != kAnyPool) counts_.pools[own].slots += change;
+  counts_by_label_[PoolLabels::kAny].slots += change;
+  if (!slot.hardware.empty()) counts_by_label_[labels_.Of({.target = slot.hardware.front().target})].slots += change;
+  for (size_t label = PoolLabels::kOther + 1; label < counts_by_label_.size(); ++label) {
+    if (slot.Meets({.capabilities = {labels_.names()[label]}})) counts_by_label_[label].slots += change;
+  }
 }
 
 void Scheduler::RemoveSlot(SlotId id, bool is_lost) {
   const auto entry = slots_.extract(id);
   if (entry.mapped().state == Slot::State::kIdle) std::erase(idle_, id);
   CountSlot(entry.mapped(), -1);
-  roster_.RemoveSlot(entry.mapped().worker);
-  if (is_lost && !roster_.workers().contains(entry.mapped().worker)) ++counts_.workers_lost;
+  registry_.RemoveSlot(entry.mapped().worker);
+  if (is_lost && !registry_.workers().contains(entry.mapped().worker)) ++counts_.workers_lost;
 }
 
-void Scheduler::FailStarvedJobs(const std::string& name, Pool& pool) {
-  if (HasHardwareFor(name)) return pool.starving.clear();
+void Scheduler::FailStarvedJobs(Pool& pool) {
+  if (HasSlotFor(*pool.requirements)) return pool.starving.clear();
   for (const auto& [share, lane] : pool.queue.lanes()) {
     pool.starving.try_emplace(share, Starvation{now_}).first->second.last_seen = now_;
   }
-  std::erase_if(pool.starving,
-                [&](const auto& entry) { return now_ - entry.second.last_seen > kLongestGapInStarvation; });
+  std::erase_if(pool.starving, [&](const auto& entry) { return now_ - entry.second.last_seen > kMaxGapInStarvation; });
   const auto has_waited_enough = [&](const Share& share) {
     return now_ - pool.starving.at(share).since >= options_.worker_wait;
   };
   std::set<Digest> starved;
   for (const auto& [share, lane] : pool.queue.lanes()) {
     if (!has_waited_enough(share)) continue;
-    for (const auto& [turn, key] : lane) {
+    for (const auto& [position, key] : lane) {
       if (std::ranges::all_of(jobs_.at(key).shares, has_waited_enough)) starved.insert(key);
     }
   }
   for (const Digest& key : starved) {
     Remove(key);
-    actions_.emplace_back(FailJob{key, NoWorkerFor(name, options_.worker_wait)});
+    actions_.emplace_back(FailJob{key, NoWorkerFor(*pool.requirements, options_.worker_wait)});
   }
 }
 

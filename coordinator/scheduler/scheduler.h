@@ -1,19 +1,13 @@
 #pragma once
 
-#include <array>
-#include <chrono>
 #include <functional>
-#include <map>
-#include <optional>
-#include <string>
 #include <variant>
-#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/container/node_hash_map.h"
 #include "coordinator/scheduler/fair_queue.h"
-#include "coordinator/scheduler/roster.h"
-#include "options/hardware.h"
+#include "coordinator/scheduler/pools.h"
+#include "coordinator/scheduler/worker_registry.h"
 #include "protocol/messages.h"
 
 namespace hlofarm {
@@ -23,34 +17,32 @@ using SlotId = uint64_t;
 
 struct SchedulerOptions {
   std::chrono::milliseconds lease = std::chrono::seconds(10);
-  // An idle slot that has not asked for this long is taken to be gone.
+  // An idle slot that has not asked for work for this long is taken to be gone.
   std::chrono::milliseconds idle_timeout = std::chrono::seconds(10);
-  // Jobs fail once they have waited this long with no slot in the farm, or none with their hardware.
+  // A job fails once it has waited this long while no slot in the farm meets its requirements.
   std::chrono::milliseconds worker_wait = std::chrono::minutes(15);
-  // An idle slot of another worker also starts a job that has run this long, and far longer than is usual.
+  // A job that has run this long, and far longer than is usual, is also started on an idle slot of another worker.
   std::chrono::milliseconds race_after = std::chrono::seconds(10);
-  // How long a failing worker is set aside the first time.
-  std::chrono::milliseconds first_pause = std::chrono::seconds(30);
+  std::chrono::milliseconds first_pause = std::chrono::seconds(30);  // A failing worker is first set aside this long.
   int max_attempts = 3;
-  int max_group = 16;
-  // Told how long each job has waited, as it leaves the queue for a slot. May be unset.
-  std::function<void(int pool, Instant waited)> on_start;
-  // Differs between runs of the coordinator, so that a report meant for an earlier one matches nothing.
+  int max_group = 16;  // One attempt has at most this many jobs.
+  // It differs between runs of the coordinator, so that a report that was meant for an earlier run matches nothing.
   AttemptId first_attempt = 1;
 };
 
-// Decides which slot runs which job. Owns no socket, store, thread or clock, so equal events give equal actions.
-// Each job that is not abandoned ends in exactly one AcceptResult or FailJob. Not thread-safe.
+// Decides which slot runs which job. It owns no socket, store, thread or clock, so equal events give equal actions.
+// Each job that is not abandoned ends in exactly one AcceptResult or FailJob. It is not thread-safe.
 class Scheduler {
  public:
-  // A job that is known already only gains the share.
+  // A job to queue. If the scheduler has the job already, the job only gains the share.
   struct NewJob {
     Digest key;
     JobKind kind = JobKind::kBuild;
-    int64_t cost = 1;  // In any unit; only compared among jobs of one kind.
-    // Lower goes first, and equal in order of arrival. A tuning's jobs share one, so that it ends before the next.
+    int64_t cost = 1;  // Any unit will do, since costs are compared only among jobs of one kind.
+    // Lower ranks go first, and equal ones in submitted of arrival. A tuning's jobs share a rank, so tunings end in
+    // submitted.
     uint64_t rank = 0;
-    std::string target;  // Of a measure job, or kNeedsTriton.
+    Requirements requirements;
     Share share;
   };
   struct JobsSubmitted {
@@ -59,33 +51,34 @@ class Scheduler {
   struct JobAbandoned {
     Digest key;
   };
-  // The same serial again means that the slot has not seen its attempt; a higher one, that it has dropped it.
+  // A slot asks for work. A repeated serial means that it missed its attempt, and a higher one that it has dropped it.
   struct SlotReady {
     SlotId slot = 0;
     uint64_t serial = 0;
     std::vector<Hardware> hardware;
     WorkerId worker = 0;
     std::string worker_name;
-    bool has_triton = false;
+    std::vector<std::string> capabilities;
   };
-  // Its jobs go back without spending an attempt.
+  // A slot has left the farm. Its jobs are queued again without using up an attempt.
   struct SlotLeft {
     SlotId slot = 0;
-    bool is_lost = false;  // It did not say goodbye.
+    bool is_lost = false;  // It vanished without sending Leave.
   };
   struct LeaseRenewed {
     SlotId slot = 0;
     AttemptId attempt = 0;
   };
-  enum class Ending : uint8_t {
+  enum class Result : uint8_t {
     kSucceeded,
-    kRefused,      // The compiler failed. That stands once a second worker agrees, or if there is none.
-    kInterrupted,  // Worth another attempt.
-    kLackedInput,  // Stands, and is not the worker's fault.
+    kRefused,       // The compiler failed. That is final once a second worker agrees, or if there is no other.
+    kInterrupted,   // Another attempt may succeed.
+    kMissingInput,  // This is final, and is not the worker's fault.
   };
+  // Says how one job of an attempt ended.
   struct Outcome {
     Digest key;
-    Ending ending = Ending::kSucceeded;
+    Result result = Result::kSucceeded;
     std::string reason;
     double seconds = 0;
   };
@@ -101,14 +94,14 @@ class Scheduler {
     SlotId slot = 0;
     AttemptId attempt = 0;
     std::vector<Digest> jobs;
-    uint64_t serial = 0;  // Of the SlotReady that it answers.
+    uint64_t serial = 0;  // It is the serial of the SlotReady that this answers.
   };
-  // Answers the renewal of a lease that has lapsed, or whose jobs nobody wants.
+  // Answers the renewal of a lease that has expired, or whose jobs nobody wants.
   struct RevokeAttempt {
     SlotId slot = 0;
     AttemptId attempt = 0;
   };
-  // Answers AttemptFinished: its outcome for this job counts.
+  // Answers AttemptFinished, and makes its outcome the result of this job.
   struct AcceptResult {
     Digest key;
   };
@@ -118,45 +111,51 @@ class Scheduler {
   };
   using Action = std::variant<StartAttempt, RevokeAttempt, AcceptResult, FailJob>;
 
+  // The jobs and slots under one pool label.
   struct PoolCounts {
-    int64_t jobs = 0;  // Queued or running.
+    int64_t jobs = 0;  // These are queued or running.
     int64_t queued = 0;
     int64_t slots = 0;
   };
+  // The size of the farm, and from `retries` on, totals since the start.
   struct Counts {
     std::array<int64_t, kJobKinds> queued{};
-    std::array<PoolCounts, kPools> pools{};
     int64_t running = 0;
     int64_t slots = 0;
     int64_t workers = 0;
-    // These are since the start.
     int64_t retries = 0;
     int64_t races = 0;
     int64_t lapsed_leases = 0;
     int64_t workers_lost = 0;
     int64_t workers_set_aside = 0;
   };
+  // Is told how long each job has waited, as it leaves the queue for a slot.
+  using WaitObserver = std::function<void(int pool_label, Instant waited)>;
 
-  explicit Scheduler(const SchedulerOptions& options)
-      : options_(options), roster_(options.first_pause), next_attempt_(options.first_attempt) {}
+  explicit Scheduler(const SchedulerOptions& options, PoolLabels labels = PoolLabels(), WaitObserver on_start = {})
+      : options_(options), labels_(std::move(labels)), on_start_(std::move(on_start)) {}
 
   std::vector<Action> Step(Instant now, const Event& event);
   Counts counts() const;
-  bool HasHardwareFor(std::string_view target) const;
-  // The distinct platforms of the GPUs that can measure for it, sorted.
-  std::vector<std::string> PlatformsFor(std::string_view target) const;
-  // What a compilation that has yet to measure for `target`, if that is not empty, may be held up by: the target,
-  // kNeedsTriton, or nothing.
-  std::string Lacking(const std::string& target) const;
+  const std::vector<PoolCounts>& counts_by_label() const { return counts_by_label_; }
+  bool HasSlotFor(const Requirements& requirements) const;
+  // Returns the distinct platforms of the GPUs that can measure for the target, sorted.
+  std::vector<std::string> PlatformsFor(const Target& target) const;
+  // Names what a compilation needs and no worker has: hardware for `tuning_target`, if that is not null, or else a
+  // capability that a queued job of the share needs. Returns "" if nothing is missing.
+  std::string MissingResource(const Share& share, const Target* tuning_target) const;
   std::vector<WorkerStatus> ListWorkers() const;
 
  private:
+  // A period in which a share has had jobs queued that no slot could run.
   struct Starvation {
     Instant since;
     Instant last_seen;
   };
-  // The jobs that the same slots can run.
+  // The jobs with equal requirements. A pool is erased only when no queued job or running attempt points to it.
   struct Pool {
+    const Requirements* requirements = nullptr;  // It points to the pool's key in `pools_`.
+    int label = 0;
     FairQueue queue;
     std::map<Share, Starvation> starving;
   };
@@ -167,11 +166,11 @@ class Scheduler {
   struct JobState {
     JobKind kind;
     int64_t cost;
-    FairQueue::Turn turn;  // Taken again when it is retried.
-    std::string pool;
+    FairQueue::Position position;  // A job that is retried returns to the same position.
+    Pool* pool;
     absl::InlinedVector<Share, 1> shares;
     std::vector<FailedAttempt> failures;
-    absl::InlinedVector<SlotId, 2> slots;  // None while it is queued, and two in a race.
+    absl::InlinedVector<SlotId, 2> slots;  // A queued job has none, and a job that is raced has two.
     Instant queued_at{};
   };
   struct Slot {
@@ -179,20 +178,20 @@ class Scheduler {
     State state = State::kBetweenRequests;
     WorkerId worker = 0;
     std::vector<Hardware> hardware;
-    bool has_triton = false;
+    std::vector<std::string> capabilities;
     uint64_t serial = 0;
     Instant deadline{};
-    // The rest is about its attempt.
+    // The members below describe the slot's attempt, and are valid only while it runs.
     AttemptId attempt = 0;
     std::vector<Digest> jobs;
-    std::string pool;
+    Pool* pool = nullptr;
     Share share;
     Instant overdue_at{};
 
-    bool Serves(std::string_view pool_name) const;
+    bool Meets(const Requirements& requirements) const;
   };
 
-  // scheduler.cc: leases and results.
+  // scheduler.cc defines these, which track leases and results.
   void Handle(const JobsSubmitted& event);
   void Handle(const JobAbandoned& event);
   void Handle(const SlotReady& event);
@@ -206,37 +205,41 @@ class Scheduler {
   void Remove(const Digest& key);
   void Conclude(SlotId id, const Outcome& outcome);
   void Retry(SlotId id, const Digest& key, const std::string& reason);
-  void EndAttempt(SlotId id, const std::optional<std::string>& blame);
+  void Release(SlotId id, const Digest& key);
+  void EndAttempt(SlotId id, const std::optional<std::string>& failure);
   void CountSlot(const Slot& slot, int change);
   void RemoveSlot(SlotId id, bool is_lost);
-  void FailStarvedJobs(const std::string& name, Pool& pool);
+  void FailStarvedJobs(Pool& pool);
 
-  // dispatch.cc: who runs what.
+  // dispatch.cc defines these, which choose a job for each idle slot. A lower Fitness is better.
   enum class Fitness : uint8_t { kGood, kFailedLast, kFailedThisJob, kUnable };
   Fitness FitnessOf(const Slot& slot, const JobState& job) const;
   bool HasFitterSlot(const JobState& job, Fitness than) const;
   std::optional<FairQueue::Pick> NextFor(const Slot& slot, const Pool& pool) const;
   std::optional<FairQueue::Pick> NextCompilingJob(const Slot& slot) const;
   void Start(SlotId id, const Share& share, std::vector<Digest> group);
-  int64_t GroupRoom() const;
+  int64_t GroupBudget() const;
   void StartGroup(SlotId id, const FairQueue::Pick& first);
   void DispatchMeasurements();
   void Dispatch();
   void RaceStragglers();
 
-  SchedulerOptions options_;
+  const SchedulerOptions options_;
+  const PoolLabels labels_;
+  const WaitObserver on_start_;
   Instant now_{};
   std::vector<Action> actions_;
-  absl::node_hash_map<Digest, JobState> jobs_;  // Never iterated: its order varies.
-  std::map<std::string, Pool> pools_;           // By NewJob::target.
+  absl::node_hash_map<Digest, JobState> jobs_;  // Never iterate over this, since its submitted varies between runs.
+  std::map<Requirements, Pool> pools_;
   int64_t queued_build_cost_ = 0;
   std::array<double, kJobKinds> usual_seconds_{};
   std::map<SlotId, Slot> slots_;
-  std::vector<SlotId> idle_;  // The last to ask is served first: its process is the warmest.
-  Roster roster_;
-  uint64_t next_order_ = 0;
-  AttemptId next_attempt_;
+  std::vector<SlotId> idle_;  // The slot that asked last is served first, because its caches are the warmest.
+  WorkerRegistry registry_{options_.first_pause};
+  uint64_t next_arrival_ = 0;
+  AttemptId next_attempt_ = options_.first_attempt;
   Counts counts_;
+  std::vector<PoolCounts> counts_by_label_{labels_.names().size()};
 };
 
 }  // namespace hlofarm

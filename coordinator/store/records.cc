@@ -2,10 +2,10 @@
 
 namespace hlofarm {
 
-Digest ProductKey(std::string_view compiler, const CompileRequest& request, const std::vector<std::string>& platforms) {
-  return KeyOf("product", compiler, request.model, request.target, request.highest_matmul_precision, request.prefer,
-               request.tuning, request.triton,
-               request.tuning.effort == Effort::kOff ? std::vector<std::string>() : platforms);
+Digest ArtifactKey(std::string_view compiler, const CompileRequest& request,
+                   const std::vector<std::string>& platforms) {
+  const bool is_tuned = request.options.effort != Effort::kOff;
+  return KeyOf("artifact", compiler, request.model, request.options, is_tuned ? platforms : std::vector<std::string>());
 }
 
 absl::StatusOr<bool> HasBlobs(const Store& store, const std::vector<BlobRef>& blobs) {
@@ -18,13 +18,10 @@ absl::StatusOr<bool> HasBlobs(const Store& store, const std::vector<BlobRef>& bl
 
 // A damaged record is a miss: the job runs again, and replaces it.
 absl::StatusOr<std::optional<Record>> FindRecord(const Store& store, const Digest& key) {
-  const auto bytes = store.FindResult(key);
-  if (!bytes.ok() && !absl::IsDataLoss(bytes.status())) return bytes.status();
-  if (!bytes.ok() || !*bytes) return std::nullopt;
-  absl::StatusOr<Record> record = Parse<Record>(**bytes);
-  if (!record.ok()) return std::nullopt;
-  HF_ASSIGN_OR_RETURN(const bool is_whole, HasBlobs(store, BlobsOf(*record)));
-  return is_whole ? std::optional(*std::move(record)) : std::nullopt;
+  HF_ASSIGN_OR_RETURN(std::optional<Record> record, ReadRecord(store, key));
+  if (!record) return std::nullopt;
+  HF_ASSIGN_OR_RETURN(const bool is_complete, HasBlobs(store, BlobsOf(*record)));
+  return is_complete ? std::move(record) : std::nullopt;
 }
 
 absl::StatusOr<std::vector<std::optional<BlobRef>>> FindFirstStored(const Store& store,
@@ -39,24 +36,25 @@ absl::StatusOr<std::vector<std::optional<BlobRef>>> FindFirstStored(const Store&
   return found;
 }
 
-void Keeping::Add(const BlobRef& blob, const HeldBlobs& held) {
-  if (const HeldBlob chunks = held.Find(blob.digest)) blobs_.emplace_back(blob.digest, *chunks);
+void RecordWriteBatch::Add(const BlobRef& blob, const ResidentBlobs& resident) {
+  if (const ResidentBlob chunks = resident.Find(blob.digest)) blobs_.emplace_back(blob.digest, *chunks);
 }
 
-void Keeping::Add(const Digest& key, Record record, const HeldBlobs& held) {
+void RecordWriteBatch::Add(const Digest& key, Record record, const ResidentBlobs& resident) {
   Entry& entry = entries_.emplace_back(key, std::move(record));
   for (const BlobRef& blob : BlobsOf(entry.record)) {
-    held.Find(blob.digest) != nullptr ? Add(blob, held) : entry.unheld.push_back(blob);
+    if (resident.Find(blob.digest) == nullptr) entry.non_resident.push_back(blob);
+    Add(blob, resident);
   }
 }
 
-absl::Status Keeping::operator()(Store& store) const {
-  StoreBatch batch{.blobs = blobs_, .origin = origin_};
-  // A store that has failed may lose writes as it recovers, so that comes before the look-ups.
+absl::Status RecordWriteBatch::operator()(Store& store) const {
+  WriteBatch batch{.blobs = blobs_, .origin = origin_};
+  // A store that has failed may lose writes as it recovers, so it must recover before the lookups.
   HF_RETURN_IF_ERROR(store.PrepareToWrite());
   for (const Entry& entry : entries_) {
-    HF_ASSIGN_OR_RETURN(const bool is_whole, HasBlobs(store, entry.unheld));
-    if (is_whole) batch.results.emplace_back(entry.key, Serialize(entry.record));
+    HF_ASSIGN_OR_RETURN(const bool is_complete, HasBlobs(store, entry.non_resident));
+    if (is_complete) batch.results.emplace_back(entry.key, Serialize(entry.record));
   }
   return store.Write(batch);
 }

@@ -1,12 +1,8 @@
-// Typed look-ups and writes in the store. A record counts only while the store has every blob that it names.
+// Typed lookups and writes in the store. A record counts only while the store has every blob that it names.
 #pragma once
 
-#include <optional>
-#include <vector>
-
-#include "coordinator/store/held_blobs.h"
-#include "protocol/messages.h"
-#include "storage/store.h"
+#include "coordinator/store/resident_blobs.h"
+#include "storage/maintenance.h"
 
 namespace hlofarm {
 
@@ -15,7 +11,8 @@ Digest KeyOf(const Parts&... parts) {
   return Digest::Of(Encode(parts...));
 }
 
-Digest ProductKey(std::string_view compiler, const CompileRequest& request, const std::vector<std::string>& platforms);
+// Returns the key of a request's artifact. It covers the model, every compile option and, when tuning, the platforms.
+Digest ArtifactKey(std::string_view compiler, const CompileRequest& request, const std::vector<std::string>& platforms);
 // A tuning result from a GPU is stored under its job's key, and under this one.
 inline Digest PlatformKey(const Digest& job_key, const std::string& platform) {
   return KeyOf("platform", job_key, platform);
@@ -31,25 +28,25 @@ absl::StatusOr<std::optional<Wanted>> FindStored(const Store& store, const Diges
   return wanted == nullptr ? std::nullopt : std::optional(std::move(*wanted));
 }
 
-// For each list of keys, the blob under the first that has one.
+// Returns for each list of keys the blob under the first key that has one.
 absl::StatusOr<std::vector<std::optional<BlobRef>>> FindFirstStored(const Store& store,
                                                                     const std::vector<std::vector<Digest>>& keys);
 
-// Work for the store's queue: writes records together with those of their blobs that are held.
-class Keeping {
+// Collects records and their resident blobs, and writes them atomically when it is posted to the StoreQueue.
+class RecordWriteBatch {
  public:
-  explicit Keeping(std::string origin = "") : origin_(std::move(origin)) {}
+  explicit RecordWriteBatch(std::string origin = "") : origin_(std::move(origin)) {}
 
-  void Add(const BlobRef& blob, const HeldBlobs& held);
-  void Add(const Digest& key, Record record, const HeldBlobs& held);
-  // Leaves out a record with a blob that is neither held nor stored. Whoever needs that blob will find it lost.
+  void Add(const BlobRef& blob, const ResidentBlobs& resident);
+  void Add(const Digest& key, Record record, const ResidentBlobs& resident);
+  // Leaves out a record with a blob that is neither resident nor stored. A later lookup then misses.
   absl::Status operator()(Store& store) const;
 
  private:
   struct Entry {
     Digest key;
     Record record;
-    std::vector<BlobRef> unheld;
+    std::vector<BlobRef> non_resident;
   };
 
   std::string origin_;

@@ -1,4 +1,4 @@
-// A real coordinator on loopback, with the test in the part of each peer.
+// These tests run a real coordinator on loopback, and act as its clients and workers.
 #include <deque>
 
 #include "coordinator/coordinator.h"
@@ -21,14 +21,15 @@ Frames Message(uint64_t serial, const Request& request) {
 }
 
 struct TestFarm {
-  explicit TestFarm(int64_t max_held_bytes = 1 << 30) {
+  explicit TestFarm(int64_t max_resident_bytes = 1 << 30) {
     Must(CreateKeys(folder / "keys"));
-    coordinator = Must(Coordinator::Start({&network, "tcp://127.0.0.1:*", Must(LoadCoordinatorKeys(folder / "keys"))},
-                                          Must(Store::Open(folder / "store", {.durable = true})), metrics,
-                                          {.compiler = "one", .is_lasting = true, .max_held_bytes = max_held_bytes}));
+    coordinator =
+        Must(Coordinator::Start({&network, "tcp://127.0.0.1:*", Must(LoadCoordinatorKeys(folder / "keys"))},
+                                Must(Store::Open(folder / "store", {.durable = true})), metrics,
+                                {.compiler = "one", .is_durable = true, .max_resident_bytes = max_resident_bytes}));
   }
 
-  // A peer that sends exactly what it is told to.
+  // Opens a raw connection, which neither repeats requests nor reconnects with a new identity.
   std::unique_ptr<Dialer> Dial(Role role) {
     return Must(Dialer::Connect(network, coordinator->address(), Access(role).keys));
   }
@@ -43,7 +44,7 @@ struct TestFarm {
   std::pair<Session, Progress> Submit(const Blob& model, bool upload) {
     const Alarm& enough = alarms.emplace_back();
     Session client = Must(Session::Open(Access(Role::kClient), enough));
-    const CompileRequest request{model.ref, "cpu"};
+    const CompileRequest request{.model = model.ref, .options = {.target = Target::Cpu("x86-64")}};
     if (upload) {
       Must(client.CallFor<SendModel>(request));
       Must(client.Upload({model}));
@@ -67,23 +68,24 @@ struct TestFarm {
 
 TEST_CASE_METHOD(TestFarm, "a key that is not on the allow-list is refused", "[fault-25]") {
   Must(CreateKeys(folder / "other"));
-  FarmAccess stranger = Access(Role::kClient);
-  const std::string coordinator_key = stranger.keys->coordinator_key;
-  stranger.keys = Must(LoadPeerKeys(folder / "other", Role::kClient));
-  stranger.keys->coordinator_key = coordinator_key;
-  CHECK_THAT(ErrorOf(Must(Session::Open(stranger, never)).Call(CompileRequest{})), Contains("allow-list"));
+  FarmAccess unknown = Access(Role::kClient);
+  const std::string coordinator_key = unknown.keys->coordinator_key;
+  unknown.keys = Must(LoadPeerKeys(folder / "other", Role::kClient));
+  unknown.keys->coordinator_key = coordinator_key;
+  CHECK_THAT(ErrorOf(Must(Session::Open(unknown, never)).Call(CompileRequest{})), Contains("allow-list"));
   Must(Connect(Role::kClient).CallFor<SendModel>(CompileRequest{}));
 }
 
-TEST_CASE_METHOD(TestFarm, "each role can do only its own part", "[fault-25]") {
+TEST_CASE_METHOD(TestFarm, "each role may make only its own requests", "[fault-25]") {
   Session client = Connect(Role::kClient);
   CHECK(absl::IsPermissionDenied(client.Call(kAsk).status()));
   CHECK(absl::IsPermissionDenied(client.Call(Report{}).status()));
   CHECK_THAT(ErrorOf(client.Upload({BlobOf("unasked")})), Contains("did not expect"));
-  CHECK_THAT(ErrorOf(client.Call(CompileRequest{.dump_folder = folder / "dumps"})), Contains("no dumps"));
-  CHECK(absl::IsPermissionDenied(client.Call(TendStore{}).status()));
-  CHECK_THAT(ErrorOf(client.Deposit(BlobOf("unasked"), 0)), Contains("did not expect"));
-  for (const Request& request : std::vector<Request>{CompileRequest{}, SubmitBatch{}, ChangeBatch{}, TendStore{}}) {
+  CHECK_THAT(ErrorOf(client.Call(CompileRequest{.diagnostics = {.dump_folder = folder / "dumps"}})),
+             Contains("no dumps"));
+  CHECK(absl::IsPermissionDenied(client.Call(MaintainStore{}).status()));
+  CHECK_THAT(ErrorOf(client.UploadModel(BlobOf("unasked"), 0)), Contains("did not expect"));
+  for (const Request& request : std::vector<Request>{CompileRequest{}, SubmitBatch{}, ChangeBatch{}, MaintainStore{}}) {
     CHECK(absl::IsPermissionDenied(Connect(Role::kWorker).Call(request).status()));
   }
 }
@@ -95,11 +97,12 @@ TEST_CASE_METHOD(TestFarm, "another compiler is refused with both versions named
              Contains("compiler one") && Contains("compiler two"));
 }
 
-TEST_CASE_METHOD(TestFarm, "a malformed message is answered with an error and harms nobody", "[fault-24]") {
+TEST_CASE_METHOD(TestFarm, "a malformed message is answered with an error and the coordinator keeps serving",
+                 "[fault-24]") {
   const auto dialer = Must(Dialer::Connect(network, coordinator->address(), Access(Role::kClient).keys));
   const Bytes header(Serialize(Header{.compiler = "one"}));
   const Bytes request(Serialize(Request(CompileRequest{})));
-  for (const Frames& frames : {Frames{header}, Frames{Bytes("junk"), request}, Frames{header, request.Slice(0, 16)},
+  for (const Frames& frames : {Frames{header}, Frames{Bytes("garbage"), request}, Frames{header, request.Slice(0, 16)},
                                Frames{header, request, request}, Frames(kMaxFrames + 5, header)}) {
     dialer->Send(frames);
     const Reply reply = Must(Parse<Reply>(Must(dialer->Receive(10s, never)).at(1).view()));
@@ -149,6 +152,29 @@ TEST_CASE_METHOD(TestFarm, "a result whose output never arrived is retried") {
   CHECK(second.jobs == first.jobs);
 }
 
+TEST_CASE_METHOD(TestFarm, "a link job is not given a constant's bytes, and the client can still fetch them") {
+  const Blob model = BlobOf("model"), plan = BlobOf("plan"), constant = BlobOf("weights"), skeleton = BlobOf("code");
+  const auto waiting = Submit(model, /*upload=*/true);
+  Session worker = Connect(Role::kWorker);
+  const Assignment planning = Must(worker.CallFor<Assignment>(kAsk));
+  Must(worker.Upload({plan, constant}));
+  const Planned planned{.plan = plan.ref, .constants = {constant.ref}};
+  Must(worker.Call(Report{planning.attempt, {{planning.jobs.at(0).key, planned}}}));
+
+  const Assignment linking = Must(worker.CallFor<Assignment>(kAsk));
+  CHECK(linking.jobs.at(0).Inputs() == std::vector{plan.ref});
+  CHECK(std::get<LinkTask>(linking.jobs[0].task).constants == planned.constants);
+  Must(Connect(Role::kAdmin).Call(MaintainStore{.task = MaintainStore::Task::kCollect, .has_limit = true}));
+  Must(worker.Upload({skeleton}));
+  const Linked linked{.skeleton = skeleton.ref, .insertions = {{.offset = 4, .blob = constant.ref}}};
+  Must(worker.Call(Report{linking.attempt, {{linking.jobs[0].key, linked}}}));
+
+  Session client = Connect(Role::kClient);
+  const CompileRequest request{.model = model.ref, .options = {.target = Target::Cpu("x86-64")}};
+  CHECK(Must(client.CallFor<Compiled>(request)).artifact.linked == linked);
+  CHECK(Join(Must(client.Download({constant.ref})).at(0)) == "weights");
+}
+
 TEST_CASE_METHOD(TestFarm, "a worker cannot report on another's lease", "[fault-25]") {
   const auto client = Submit(BlobOf("model"), /*upload=*/true);
   Session holder = Connect(Role::kWorker);
@@ -164,7 +190,7 @@ TEST_CASE_METHOD(TestFarm, "a submission or a report whose answer was lost has o
   const SubmitBatch submit{{"0123456789abcdef", "", {}, {{"m.hlo", "m", model.ref}}, {{"cpu"}}}};
   Session client = Connect(Role::kClient);
   Must(client.CallFor<MissingChunks>(submit));
-  Must(client.Deposit(model, 0));
+  Must(client.UploadModel(model, 0));
   Must(client.CallFor<Done>(submit));
   Must(Connect(Role::kClient).CallFor<Done>(submit));
   CHECK_THAT(ErrorOf(Connect(Role::kAdmin).Call(submit)), Contains("another batch"));
@@ -177,7 +203,7 @@ TEST_CASE_METHOD(TestFarm, "a submission or a report whose answer was lost has o
   const auto& assignment = std::get<Assignment>(reply);
   for (int i = 0; i < 2; ++i) {
     worker->Send(Message(2, Report{assignment.attempt, {{assignment.jobs.at(0).key, Failure{.message = "no"}}}}));
-    CHECK(Next(*worker) == Reply(Receipt{{{assignment.jobs[0].key}}}));
+    CHECK(Next(*worker) == Reply(Receipt{{assignment.jobs[0].key}}));
   }
   Must(client.CallFor<Done>(AwaitBatch{submit.spec.id}));
   CHECK(Must(client.CallFor<BatchStatus>(GetBatch{submit.spec.id})).failed == 1);
@@ -205,25 +231,25 @@ TEST_CASE_METHOD(TestFarm, "a new connection replaces a half-open one, and a sec
   CHECK(session.peer() != claimed);
 }
 
-TEST_CASE_METHOD(TestFarm, "a peer that asks without reading is sent only so much, and holds up nobody", "[fault-32]") {
+TEST_CASE_METHOD(TestFarm, "a peer that never reads gets a bounded queue of replies, and blocks nobody", "[fault-32]") {
   const Blob blob = BlobOf(std::string(kChunkBytes / 8, 'x'));
   Session holder = Connect(Role::kWorker);
   Must(holder.Upload({blob}));
-  const auto deaf = Dial(Role::kWorker);
+  const auto slow_reader = Dial(Role::kWorker);
   // Its own socket takes in 1000 messages before the coordinator's queue begins to fill.
   constexpr int kAsked = 1500;
   int answered = 0;
   for (int serial = 1; serial <= kAsked; ++serial) {
-    deaf->Send(Message(serial, GetChunks{{{blob.ref}}}));
+    slow_reader->Send(Message(serial, GetChunks{{{blob.ref}}}));
     Must(holder.CallFor<LeaseTerms>(Heartbeat{}));
   }
-  while (deaf->Receive(300ms, never).ok()) ++answered;
+  while (slow_reader->Receive(300ms, never).ok()) ++answered;
   CHECK(answered > 0);
   CHECK(answered < kAsked - 100);
 }
 
 TEST_CASE("a client waits with its upload while the coordinator's memory is full") {
-  TestFarm farm(/*max_held_bytes=*/10);
+  TestFarm farm(/*max_resident_bytes=*/10);
   const auto first = farm.Submit(BlobOf("a model above the limit"), /*upload=*/true);
   CHECK(first.second.stage == Progress::Stage::kPlanning);
   CHECK(farm.Submit(BlobOf("next"), /*upload=*/false).second.stage == Progress::Stage::kWaiting);

@@ -1,4 +1,4 @@
-# Optimised, unlike the tests that use it, since its speed is the number of seeds that we can afford.
+# This is optimised, unlike the tests that use it, since its speed decides how many seeds they can run.
 hlofarm_library(simulation PUBLIC hlofarm_coordinator)
 
 add_executable(simulate ../support/simulate.cc)

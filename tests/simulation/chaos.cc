@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Time kStormLength = 40s;
+constexpr Time kFaultPeriod = 40s;
 constexpr int kWorkers = 3;
 constexpr int kClients = 4;
 constexpr int kComputations = 14;
@@ -18,32 +18,33 @@ constexpr int64_t kSmallStoreBytes = 600;
 
 CoordinatorOptions OptionsFor(World& world) {
   CoordinatorOptions options{.scheduler = {.lease = 5s, .idle_timeout = 5s, .race_after = 3s, .first_pause = 4s}};
-  if (world.Strikes(kShrinkStore, 1000)) options.store_limit_bytes = kSmallStoreBytes;
+  if (world.ShouldInject(kShrinkStore, 1000)) options.store_limit_bytes = kSmallStoreBytes;
   return options;
 }
 
 class Chaos {
  public:
-  Chaos(uint64_t seed, Faults faults) : world_(seed, faults, kStormLength), farm_(world_, OptionsFor(world_)) {
+  Chaos(uint64_t seed, Faults faults) : world_(seed, faults, kFaultPeriod), farm_(world_, OptionsFor(world_)) {
     if (faults[kShrinkStore] || faults[kDamageBlob]) farm_.AllowLosses();
     for (int i = 0; i < kComputations; ++i) {
-      // Short ones go in groups, and long ones meet the faults.
-      computations_.push_back({Cat("c", i), world_.Upto(i % 2 == 0 ? 30ms : 2500ms).count(), i % 5 == 0 ? 2 : 0});
+      // Short jobs exercise grouping, and long ones last until a fault hits them.
+      computations_.push_back({Cat("c", i), world_.RandomTime(i % 2 == 0 ? 30ms : 2500ms).count(), i % 5 == 0 ? 2 : 0});
     }
     for (int i = 0; i < kWorkers; ++i) StartWorker(i);
-    for (int i = 0; i < kClients; ++i) clients_[i].emplace(farm_, MakeErrand(i), winners_);
-    Storm();
+    for (int i = 0; i < kClients; ++i) clients_[i].emplace(farm_, MakeWorkload(i), winners_);
+    InjectFaults();
   }
 
   ChaosReport Run() {
     const auto is_done = [](const std::optional<Client>& client) { return !client || client->done(); };
     const bool ended =
-        world_.RunUntil([&] { return world_.is_calm() && std::ranges::all_of(clients_, is_done); }, 15min);
-    world_.Require(ended, "all work ends once the faults have");
-    world_.Require(world_.RunUntil([&] { return IsAtRest(); }, 2min), "leases, slots and memory return to rest");
+        world_.RunUntil([&] { return world_.faults_have_ended() && std::ranges::all_of(clients_, is_done); }, 15min);
+    world_.Require(ended, "all work ends once the faults have ended");
+    world_.Require(world_.RunUntil([&] { return IsQuiescent(); }, 2min),
+                   "all leases and memory are released, and all slots return");
     CheckStore();
-    ChaosReport report{world_.violations(), world_.fired(), std::ssize(log_.runs), farm_.retries(),
-                       farm_.results_turned_down()};
+    ChaosReport report{world_.violations(), world_.injected(), std::ssize(log_.runs), farm_.retries(),
+                       farm_.results_rejected()};
     report.trace = world_.trace();
     std::set<Digest> keys;
     for (const WorkLog::Run& run : log_.runs) keys.insert(run.key);
@@ -61,83 +62,87 @@ class Chaos {
   static int SlotsOf(int worker) { return 1 + worker % 2; }
 
   void StartWorker(int index) {
-    workers_[index].emplace(farm_, WorkerKind{Cat("w", index), SlotsOf(index), /*measures=*/index < 2}, log_);
+    workers_[index].emplace(farm_, WorkerSpec{Cat("w", index), SlotsOf(index), /*measures=*/index < 2}, log_);
   }
 
-  Errand MakeErrand(int index) {
-    Errand errand{
-        Cat("client", index % 3), {}, /*is_batch=*/index < 2, static_cast<Priority>(world_.Below(3)), world_.Upto(25s)};
-    for (int count = errand.is_batch ? 3 : 2; count > 0; --count) {
-      // Few names, so that clients meet in whole models as well as in computations.
-      const uint64_t kind = world_.Below(7);
-      ToyModel& model = errand.models.emplace_back(Cat("m", kind), 300'000, 100'000);
+  Workload MakeWorkload(int index) {
+    Workload workload{Cat("client", index % 3),
+                      {},
+                      /*is_batch=*/index < 2,
+                      static_cast<Priority>(world_.RandomBelow(3)),
+                      world_.RandomTime(25s)};
+    for (int count = workload.is_batch ? 3 : 2; count > 0; --count) {
+      // There are few distinct models, so that clients share whole models as well as computations.
+      const uint64_t kind = world_.RandomBelow(7);
+      ToyModel& model = workload.models.emplace_back(Cat("m", kind), 300'000, 100'000);
       for (uint64_t i = 0; i < 4; ++i) model.computations.push_back(computations_[(2 * kind + 3 * i) % kComputations]);
-      if (world_.Strikes(kPoisonModel, 150))
-        model.computations.push_back({world_.Below(2) == 0 ? "poison" : "nonsense", 1000});
+      if (world_.ShouldInject(kPoisonModel, 150))
+        model.computations.push_back({world_.RandomBelow(2) == 0 ? "poison" : "invalid", 1000});
     }
-    return errand;
+    return workload;
   }
 
-  void StrikeMachine(Machine& machine) {
-    if (world_.Strikes(kCutOneWay, 15)) (world_.Below(2) == 0 ? machine.deaf_until : machine.mute_until) = Within(9s);
-    if (world_.Strikes(kStallLink, 15)) machine.stalled_until = Within(9s);
+  void InjectIntoMachine(Machine& machine) {
+    if (world_.ShouldInject(kCutOneWay, 15))
+      (world_.RandomBelow(2) == 0 ? machine.inbound_cut_until : machine.outbound_cut_until) = Within(9s);
+    if (world_.ShouldInject(kStallLink, 15)) machine.stalled_until = Within(9s);
   }
 
-  void StrikeWorker(int index) {
+  void InjectIntoWorker(int index) {
     std::optional<Worker>& worker = workers_[index];
     if (!worker) return;
-    StrikeMachine(worker->machine());
-    if (world_.Strikes(kFreezeWorker, 25)) worker->machine().frozen_until = Within(12s);
-    const bool drains = world_.Strikes(kDrainWorker, 60);
+    InjectIntoMachine(worker->machine());
+    if (world_.ShouldInject(kFreezeWorker, 25)) worker->machine().frozen_until = Within(12s);
+    const bool drains = world_.ShouldInject(kDrainWorker, 60);
     if (drains) worker->SayGoodbye();
-    if (!drains && !world_.Strikes(kKillWorker, 40)) return;
+    if (!drains && !world_.ShouldInject(kKillWorker, 40)) return;
     worker.reset();
-    world_.After(world_.Upto(3s), [this, index] { StartWorker(index); });
+    world_.After(world_.RandomTime(3s), [this, index] { StartWorker(index); });
   }
 
   void DamageBlob() {
     std::vector<std::string*> blobs;
-    for (auto& [key, value] : farm_.platter().rows) {
+    for (auto& [key, value] : farm_.disk().rows) {
       if (key[0] == 'b' && !IsToyModel(value)) blobs.push_back(&value);
     }
-    if (!blobs.empty() && world_.Strikes(kDamageBlob, 150)) blobs[world_.Below(blobs.size())]->back() ^= 1;
+    if (!blobs.empty() && world_.ShouldInject(kDamageBlob, 150)) blobs[world_.RandomBelow(blobs.size())]->back() ^= 1;
   }
 
-  void Storm() {
-    farm_.platter().is_failing = world_.now() < disk_fails_until_;
-    if (world_.is_calm() && !farm_.platter().is_failing) return;
-    world_.After(500ms + world_.Upto(1s), [this] { Storm(); });
-    for (int i = 0; i < kWorkers; ++i) StrikeWorker(i);
+  void InjectFaults() {
+    farm_.disk().is_failing = world_.now() < disk_fails_until_;
+    if (world_.faults_have_ended() && !farm_.disk().is_failing) return;
+    world_.After(500ms + world_.RandomTime(1s), [this] { InjectFaults(); });
+    for (int i = 0; i < kWorkers; ++i) InjectIntoWorker(i);
     for (int i = 0; i < kClients; ++i) {
       if (!clients_[i] || clients_[i]->done()) continue;
-      StrikeMachine(clients_[i]->machine());
-      if (i >= 2 && world_.Strikes(kKillClient, 25)) clients_[i].reset();
+      InjectIntoMachine(clients_[i]->machine());
+      if (i >= 2 && world_.ShouldInject(kKillClient, 25)) clients_[i].reset();
     }
-    if (world_.Strikes(kCrashCoordinator, 60)) farm_.Crash(world_.Upto(4s));
-    if (world_.Strikes(kPauseCoordinator, 40)) farm_.machine().frozen_until = Within(30s);
-    if (world_.Strikes(kJumpClock, 60)) farm_.JumpClock(world_.Upto(10h) - 5h);
-    if (world_.Strikes(kFailDisk, 50)) disk_fails_until_ = Within(6s);
+    if (world_.ShouldInject(kCrashCoordinator, 60)) farm_.Crash(world_.RandomTime(4s));
+    if (world_.ShouldInject(kPauseCoordinator, 40)) farm_.machine().frozen_until = Within(30s);
+    if (world_.ShouldInject(kJumpClock, 60)) farm_.JumpClock(world_.RandomTime(10h) - 5h);
+    if (world_.ShouldInject(kFailDisk, 50)) disk_fails_until_ = Within(6s);
     DamageBlob();
   }
 
-  Time Within(Time limit) { return world_.now() + world_.Upto(limit); }
+  Time Within(Time limit) { return world_.now() + world_.RandomTime(limit); }
 
-  bool IsAtRest() const {
+  bool IsQuiescent() const {
     if (farm_.server() == nullptr) return false;
     const Scheduler::Counts counts = farm_.counts();
     int slots = 0;
     for (int i = 0; i < kWorkers; ++i) slots += SlotsOf(i);
     return counts.running == 0 && counts.queued == decltype(counts.queued){} && counts.slots == slots &&
-           counts.workers == kWorkers && farm_.server()->commons().blobs.bytes() == 0;
+           counts.workers == kWorkers && farm_.server()->context().blobs.bytes() == 0;
   }
 
   void CheckStore() {
     farm_.Crash(1h);
-    farm_.platter().is_failing = false;
-    Store store(std::make_unique<MemoryDisk>(farm_.platter()));
-    const absl::StatusOr<StoreReport> report = Tend(store, {TendStore::Task::kVerify}, {});
+    farm_.disk().is_failing = false;
+    Store store(std::make_unique<MemoryDatabase>(farm_.disk()));
+    const absl::StatusOr<StoreReport> report = RunMaintenance(store, {.task = MaintainStore::Task::kVerify}, {});
     world_.Require(report.ok(), "the store can be verified");
-    world_.Require(world_.fired()[kDamageBlob] > 0 || !report.ok() || report->dropped_results + report->damaged == 0,
+    world_.Require(world_.injected()[kDamageBlob] > 0 || !report.ok() || report->dropped_results + report->damaged == 0,
                    "no result names a missing blob");
   }
 
@@ -155,10 +160,10 @@ class Chaos {
 
 void ChaosReport::Add(const ChaosReport& other) {
   violations.insert(violations.end(), other.violations.begin(), other.violations.end());
-  for (int kind = 0; kind < kFaultKinds; ++kind) fired[kind] += other.fired[kind];
+  for (int kind = 0; kind < kFaultKinds; ++kind) injected[kind] += other.injected[kind];
   jobs_run += other.jobs_run;
   retries += other.retries;
-  results_turned_down += other.results_turned_down;
+  results_rejected += other.results_rejected;
   failures_by_name += other.failures_by_name;
   jobs_run_again += other.jobs_run_again;
   trace ^= other.trace;

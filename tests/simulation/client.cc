@@ -9,30 +9,30 @@ namespace {
 using namespace std::chrono_literals;
 
 CompileRequest ToyRequest(const BlobRef& model = {}) {
-  return {.model = model, .target = kToyTarget, .tuning = {Effort::kFast}};
+  return {.model = model, .options = {.target = ToyTarget(), .effort = Effort::kFast}};
 }
 
 }  // namespace
 
-Client::Client(Farm& farm, Errand errand, Winners& winners)
+Client::Client(Farm& farm, Workload workload, Winners& winners)
     : farm_(farm),
       world_(farm.world()),
-      errand_(std::move(errand)),
+      workload_(std::move(workload)),
       winners_(winners),
-      link_(farm, machine_, Role::kClient, errand_.key),
+      connection_(farm, machine_, Role::kClient, workload_.key),
       task_(Run()) {
   task_.Start();
 }
 
 Task<bool> Client::Run() {
-  co_await link_.Sleep(errand_.delay);
-  if (errand_.is_batch) {
+  co_await connection_.Sleep(workload_.delay);
+  if (workload_.is_batch) {
     co_await RunBatch();
   } else {
-    for (const ToyModel& model : errand_.models) co_await Compile(model);
+    for (const ToyModel& model : workload_.models) co_await Compile(model);
     finished_at_ = world_.now();
   }
-  link_.SayGoodbye();
+  connection_.SayGoodbye();
   co_return true;
 }
 
@@ -50,8 +50,8 @@ void Client::CheckArtifact(std::string_view artifact, const ToyModel& model) {
 }
 
 Task<bool> Client::Fetch(const Compiled& compiled, const ToyModel& model) {
-  const GetChunks get{{{compiled.product.artifact.skeleton}}};
-  const Link::Answer answer = co_await link_.Call(get);
+  const GetChunks get{{{compiled.artifact.linked.skeleton}}};
+  const Connection::Answer answer = co_await connection_.Call(get);
   if (answer.chunks.empty()) co_return false;
   CheckArtifact(answer.chunks[0].view(), model);
   co_return true;
@@ -60,38 +60,38 @@ Task<bool> Client::Fetch(const Compiled& compiled, const ToyModel& model) {
 Task<bool> Client::Compile(const ToyModel& model) {
   const Blob blob = model.ToBlob();
   while (true) {
-    const Link::Answer answer = co_await link_.Call(ToyRequest(blob.ref));
+    const Connection::Answer answer = co_await connection_.Call(ToyRequest(blob.ref));
     if (const auto* compiled = std::get_if<Compiled>(&answer.reply)) {
       if (co_await Fetch(*compiled, model)) co_return true;
     } else if (const auto* failure = std::get_if<Failure>(&answer.reply)) {
       errors_.push_back(failure->message);
-      if (!model.is_sound() || !errand_.insists) co_return false;
-      co_await link_.Sleep(1s);
+      if (!model.is_valid() || !workload_.retries_until_done) co_return false;
+      co_await connection_.Sleep(1s);
     } else {
       const PutChunks put{{{blob.ref}}};
       const Frames chunks = {blob.bytes};
-      co_await link_.Call(put, chunks);
+      co_await connection_.Call(put, chunks);
     }
   }
 }
 
 Task<bool> Client::Submit(const BatchSpec& spec) {
   std::map<Digest, Bytes> contents;
-  for (const ToyModel& model : errand_.models) contents.emplace(model.ToBlob().ref.digest, model.ToBlob().bytes);
+  for (const ToyModel& model : workload_.models) contents.emplace(model.ToBlob().ref.digest, model.ToBlob().bytes);
   const SubmitBatch submit{spec};
   while (true) {
-    const Link::Answer answer = co_await link_.Call(submit);
+    const Connection::Answer answer = co_await connection_.Call(submit);
     if (std::holds_alternative<Done>(answer.reply)) co_return true;
     if (const auto* failure = std::get_if<Failure>(&answer.reply)) {
-      if (failure->cause == Failure::Cause::kBusy) ++times_turned_away_;
-      world_.Require(failure->cause != Failure::Cause::kJob, "a sound batch is not refused for good");
-      co_await link_.Sleep(1s);
+      if (failure->cause == Failure::Cause::kBusy) ++times_rejected_;
+      world_.Require(failure->cause != Failure::Cause::kJob, "a valid batch is never refused permanently");
+      co_await connection_.Sleep(1s);
       continue;
     }
     for (const ChunkRef& chunk : std::get<MissingChunks>(answer.reply).chunks) {
-      const DepositChunks deposit{{chunk}};
+      const PutModelChunks put_model{{chunk}};
       const Frames chunks = {contents.at(chunk.blob.digest)};
-      co_await link_.Call(deposit, chunks);
+      co_await connection_.Call(put_model, chunks);
     }
   }
 }
@@ -99,9 +99,9 @@ Task<bool> Client::Submit(const BatchSpec& spec) {
 Task<bool> Client::AwaitBatch(const BatchSpec& spec) {
   const hlofarm::AwaitBatch await{spec.id};
   const GetBatch get{spec.id};
-  co_await link_.Call(await);
+  co_await connection_.Call(await);
   finished_at_ = world_.now();
-  const Link::Answer answer = co_await link_.Call(get);
+  const Connection::Answer answer = co_await connection_.Call(get);
   const auto* status = std::get_if<BatchStatus>(&answer.reply);
   world_.Require(status != nullptr, "an acknowledged batch is never lost");
   if (status == nullptr) co_return false;
@@ -111,44 +111,44 @@ Task<bool> Client::AwaitBatch(const BatchSpec& spec) {
     const bool is_done = outcome.state == EntryState::kDone;
     world_.Require(is_done || farm_.may_lose() || !seen_done_.contains(i), "what was shown as done stays done");
     world_.Require((outcome.state == EntryState::kFailed) == !outcome.error.empty(), "a failure has a cause");
-    world_.Require(!is_done || errand_.models[i].is_sound(), "a bad model has no artifact");
+    world_.Require(!is_done || workload_.models[i].is_valid(), "a bad model has no artifact");
     if (is_done) seen_done_.insert(i);
     if (!outcome.error.empty()) errors_.push_back(outcome.error);
-    is_complete = is_complete && (is_done || !errand_.models[i].is_sound());
+    is_complete = is_complete && (is_done || !workload_.models[i].is_valid());
   }
   co_return is_complete;
 }
 
 Task<bool> Client::RunBatch() {
-  BatchSpec spec{absl::StrFormat("%016x", world_.NewNumber()), "", errand_.priority, {}, {{"toy", ToyRequest()}}};
-  for (const ToyModel& model : errand_.models) spec.models.push_back({model.name, model.name, model.ToBlob().ref});
+  BatchSpec spec{absl::StrFormat("%016x", world_.RandomId()), "", workload_.priority, {}, {{"toy", ToyRequest()}}};
+  for (const ToyModel& model : workload_.models) spec.models.push_back({model.name, model.name, model.ToBlob().ref});
   co_await Submit(spec);
-  const auto change = [&](ChangeBatch::Change what) { return link_.Call(ChangeBatch{spec.id, what}); };
-  if (world_.Strikes(kCancelBatch, 300)) {
-    co_await link_.Sleep(world_.Upto(5s));
+  const auto change = [&](ChangeBatch::Change what) { return connection_.Call(ChangeBatch{spec.id, what}); };
+  if (world_.ShouldInject(kCancelBatch, 300)) {
+    co_await connection_.Sleep(world_.RandomTime(5s));
     co_await change(ChangeBatch::Change::kCancel);
   }
-  for (uint32_t fetched = 0; fetched < errand_.models.size();) {
+  for (uint32_t fetched = 0; fetched < workload_.models.size();) {
     if (!co_await AwaitBatch(spec)) {
-      if (!errand_.insists) co_return false;
-      co_await link_.Sleep(1s);
+      if (!workload_.retries_until_done) co_return false;
+      co_await connection_.Sleep(1s);
       co_await change(ChangeBatch::Change::kRetry);
       continue;
     }
-    for (; fetched < errand_.models.size(); ++fetched) {
-      if (!errand_.models[fetched].is_sound()) continue;
+    for (; fetched < workload_.models.size(); ++fetched) {
+      if (!workload_.models[fetched].is_valid()) continue;
       const GetArtifact get{spec.id, fetched};
-      const Link::Answer answer = co_await link_.Call(get);
+      const Connection::Answer answer = co_await connection_.Call(get);
       const auto* compiled = std::get_if<Compiled>(&answer.reply);
-      if (compiled == nullptr || !co_await Fetch(*compiled, errand_.models[fetched])) break;
+      if (compiled == nullptr || !co_await Fetch(*compiled, workload_.models[fetched])) break;
     }
   }
-  // A small store needs the room.
+  // A small store needs the space that the batch pins.
   while (farm_.may_lose()) {
-    const Link::Answer answer = co_await change(ChangeBatch::Change::kRemove);
+    const Connection::Answer answer = co_await change(ChangeBatch::Change::kRemove);
     const auto* failure = std::get_if<Failure>(&answer.reply);
     if (failure == nullptr || failure->message.find("no such batch") != std::string::npos) break;
-    co_await link_.Sleep(1s);
+    co_await connection_.Sleep(1s);
   }
   co_return true;
 }

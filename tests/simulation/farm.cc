@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 constexpr Time kFirstDate = std::chrono::years(56);
 constexpr Time kReadTime = 30us;
 
-// Making the series takes longer than a whole run.
+// All runs share their metrics, because making the series takes longer than a whole run.
 CoordinatorMetrics& SharedMetrics() {
   static Metrics registry;
   static CoordinatorMetrics metrics(registry);
@@ -21,8 +21,8 @@ CoordinatorMetrics& SharedMetrics() {
 
 Farm::Farm(World& world, CoordinatorOptions options, FarmSpeed speed)
     : world_(world), options_(std::move(options)), speed_(speed) {
-  options_.is_lasting = true;
-  platter_.crashes_at_sync = [this] { return world_.Strikes(kCrashAtCommit, 15); };
+  options_.is_durable = true;
+  disk_.crashes_at_sync = [this] { return world_.ShouldInject(kCrashAtCommit, 15); };
   Start();
 }
 
@@ -32,24 +32,24 @@ Server::Time Farm::TimeNow() const {
 }
 
 void Farm::Start() {
-  options_.scheduler.first_attempt = world_.NewNumber() / 2;
+  options_.scheduler.first_attempt = world_.RandomId() / 2;
   auto started =
-      Server::Start(options_, SharedMetrics(), std::make_unique<Store>(std::make_unique<MemoryDisk>(platter_)),
+      Server::Start(options_, SharedMetrics(), std::make_unique<Store>(std::make_unique<MemoryDatabase>(disk_)),
                     std::bind_front(&Farm::Answer, this), TimeNow());
   if (!started.ok()) {
-    world_.Require(platter_.is_failing, "a coordinator starts on a sound disk");
+    world_.Require(disk_.is_failing, "a coordinator starts on a working disk");
     return world_.After(1s, [this] { Start(); });
   }
   server_ = *std::move(started);
-  Pulse();
+  ScheduleTick();
 }
 
 void Farm::Crash(Time down_for) {
   if (server_ == nullptr) return;
   earlier_retries_ += counts().retries;
-  platter_.has_crashed = true;
+  disk_.has_crashed = true;
   server_.reset();
-  platter_.Crash(world_.Below(platter_.undo.size() + 1));
+  disk_.Crash(world_.RandomBelow(disk_.undo.size() + 1));
   ++epoch_;
   lane_is_busy_ = {};
   world_.After(down_for, [this] { Start(); });
@@ -62,37 +62,37 @@ void Farm::OnLoop(Time delay, std::function<void()> what) {
     server_->SetTime(TimeNow());
     what();
     if (server_ == nullptr) return;
-    server_->Settle();
-    WorkOffStore();
+    server_->Poll();
+    RunStoreQueue();
   });
 }
 
-void Farm::Pulse() {
-  OnLoop(Server::kTickPeriod, [this] { Pulse(); });
+void Farm::ScheduleTick() {
+  OnLoop(Server::kTickPeriod, [this] { ScheduleTick(); });
 }
 
-void Farm::WorkOffStore() {
-  for (const auto lane : {StoreQueue::kOrdered, StoreQueue::kReading}) {
+void Farm::RunStoreQueue() {
+  for (const auto lane : {StoreQueue::kOrdered, StoreQueue::kReadOnly}) {
     if (lane_is_busy_[lane] || !server_->store().HasWork(lane)) continue;
     lane_is_busy_[lane] = true;
     // Whether work syncs shows only afterwards, so each sync's time is charged to the lane's next turn.
     world_.After(lane == StoreQueue::kOrdered && synced_last_ ? speed_.sync : kReadTime, [this, lane, epoch = epoch_] {
       if (epoch != epoch_) return;
-      const int64_t syncs = platter_.syncs;
+      const int64_t syncs = disk_.syncs;
       server_->store().Work(lane);
-      if (platter_.has_crashed) return Crash(world_.Upto(2s));
-      if (lane == StoreQueue::kOrdered) synced_last_ = platter_.syncs != syncs;
+      if (disk_.has_crashed) return Crash(world_.RandomTime(2s));
+      if (lane == StoreQueue::kOrdered) synced_last_ = disk_.syncs != syncs;
       OnLoop({}, [this, lane] { lane_is_busy_[lane] = false; });
     });
   }
 }
 
-void Farm::Carry(const Machine& machine, Time cut_until, const std::function<void()>& arrive) {
-  if (world_.now() < cut_until || world_.Strikes(kLoseMessage, 30)) return;
+void Farm::Deliver(const Machine& machine, Time cut_until, const std::function<void()>& arrive) {
+  if (world_.now() < cut_until || world_.ShouldInject(kLoseMessage, 30)) return;
   Time delay = speed_.one_way;
-  if (world_.now() < machine.stalled_until) delay += machine.stalled_until - world_.now() + world_.Upto(50ms);
-  if (world_.Strikes(kDelayMessage, 20)) delay += world_.Upto(7s);
-  if (world_.Strikes(kRepeatMessage, 30)) world_.After(world_.Upto(3s), arrive);
+  if (world_.now() < machine.stalled_until) delay += machine.stalled_until - world_.now() + world_.RandomTime(50ms);
+  if (world_.ShouldInject(kDelayMessage, 20)) delay += world_.RandomTime(7s);
+  if (world_.ShouldInject(kRepeatMessage, 30)) world_.After(world_.RandomTime(3s), arrive);
   world_.After(delay, arrive);
 }
 
@@ -102,7 +102,7 @@ void Farm::Send(const Machine& from, Envelope envelope) {
       if (std::holds_alternative<Failure>(result.outcome)) reported_failed_.insert(result.key);
     }
   }
-  Carry(from, from.mute_until, [this, sent = std::make_shared<const Envelope>(std::move(envelope))] {
+  Deliver(from, from.outbound_cut_until, [this, sent = std::make_shared<const Envelope>(std::move(envelope))] {
     const auto* report = std::get_if<Report>(&sent->request);
     const Time cost = speed_.per_request + speed_.per_job * (report == nullptr ? 0 : std::ssize(report->results));
     busy_until_ = std::max(busy_until_, world_.now()) + cost;
@@ -111,11 +111,11 @@ void Farm::Send(const Machine& from, Envelope envelope) {
   });
 }
 
-void Farm::Audit(const Reply& reply) {
+void Farm::CheckReply(const Reply& reply) {
   world_.Trace(reply.index());
   if (const auto* receipt = std::get_if<Receipt>(&reply)) {
-    if (receipt->accepted.empty()) ++results_turned_down_;
-    for (const auto& [key] : receipt->accepted) {
+    if (receipt->accepted.empty()) ++results_rejected_;
+    for (const Digest& key : receipt->accepted) {
       if (!reported_failed_.contains(key)) acknowledged_.insert(key);
     }
   }
@@ -129,64 +129,67 @@ void Farm::Audit(const Reply& reply) {
 }
 
 Listener::Delivery Farm::Answer(const std::string& route, uint64_t serial, const Reply& reply, const Frames& chunks) {
-  Audit(reply);
-  const auto link = links_.find(route);
-  if (link == links_.end()) return Listener::Delivery::kPeerIsGone;
+  CheckReply(reply);
+  const auto connection = connections_.find(route);
+  if (connection == connections_.end()) return Listener::Delivery::kPeerIsGone;
   if (std::holds_alternative<Progress>(reply)) return Listener::Delivery::kQueued;
-  const Machine& machine = link->second->machine_;
-  Carry(machine, machine.deaf_until,
-        [this, route, serial, answer = std::make_shared<const Link::Answer>(reply, chunks)] {
-          Link::Later(*this, route, serial, {}, [answer](Link& waiting) { waiting.Resume(*answer); });
-        });
+  const Machine& machine = connection->second->machine_;
+  Deliver(machine, machine.inbound_cut_until,
+          [this, route, serial, answer = std::make_shared<const Connection::Answer>(reply, chunks)] {
+            Connection::Later(*this, route, serial, {}, [answer](Connection& waiting) { waiting.Resume(*answer); });
+          });
   return Listener::Delivery::kQueued;
 }
 
-Link::Link(Farm& farm, Machine& machine, Role role, const std::string& key)
+Connection::Connection(Farm& farm, Machine& machine, Role role, const std::string& key)
     : farm_(farm),
       machine_(machine),
-      open_{Cat(farm.next_route_++), {key, role, key}, {.peer = farm.world_.NewNumber()}} {
-  farm_.links_[open_.route] = this;
+      open_{Cat(farm.next_route_++), {key, role, key}, {.peer = farm.world_.RandomId()}} {
+  farm_.connections_[open_.route] = this;
 }
 
-void Link::Later(Farm& farm, const std::string& route, uint64_t serial, Time delay, std::function<void(Link&)> what) {
+void Connection::Later(Farm& farm, const std::string& route, uint64_t serial, Time delay,
+                       std::function<void(Connection&)> what) {
   farm.world_.After(delay, [&farm, route, serial, what = std::move(what)]() mutable {
-    const auto entry = farm.links_.find(route);
-    if (entry == farm.links_.end() || entry->second->open_.header.serial != serial || !entry->second->waiting_) return;
+    const auto entry = farm.connections_.find(route);
+    if (entry == farm.connections_.end() || entry->second->open_.header.serial != serial || !entry->second->waiting_)
+      return;
     const Time frozen_for = entry->second->machine_.frozen_until - farm.world_.now();
-    frozen_for > Time::zero() ? Later(farm, route, serial, frozen_for, std::move(what)) : what(*entry->second);
+    if (frozen_for > Time::zero()) return Later(farm, route, serial, frozen_for, std::move(what));
+    what(*entry->second);
   });
 }
 
-void Link::Repeat() {
+void Connection::Repeat() {
   farm_.Send(machine_, open_);
-  Later(farm_, open_.route, open_.header.serial, kRepeatPeriod, &Link::Repeat);
+  Later(farm_, open_.route, open_.header.serial, kRepeatPeriod, &Connection::Repeat);
 }
 
-Link::Awaiter Link::Call(Request request, Frames chunks) {
+Connection::Awaiter Connection::Call(Request request, Frames chunks) {
   ++open_.header.serial;
   open_.request = std::move(request);
   open_.chunks = std::move(chunks);
   Repeat();
-  return {.link = this};
+  return {.connection = this};
 }
 
-Link::Awaiter Link::Sleep(Time time) {
+Connection::Awaiter Connection::Sleep(Time time) {
   is_asleep_ = true;
-  Later(farm_, open_.route, ++open_.header.serial, time, [](Link& link) { link.Resume({Done{}}); });
-  return {.link = this};
+  Later(farm_, open_.route, ++open_.header.serial, time, [](Connection& connection) { connection.Resume({Done{}}); });
+  return {.connection = this};
 }
 
-void Link::Interrupt() {
+void Connection::Interrupt() {
   if (is_asleep_) Resume({Failure{}});
 }
 
-void Link::Resume(Answer answer) {
+void Connection::Resume(Answer answer) {
   is_asleep_ = false;
   answer_ = std::move(answer);
   std::exchange(waiting_, {}).resume();
 }
 
-void Link::SayGoodbye() {
+void Connection::SayGoodbye() {
   ++open_.header.serial;
   open_.request = Leave{};
   open_.chunks.clear();

@@ -8,7 +8,7 @@
 namespace hlofarm::simulation {
 
 // A coroutine, so that a simulated peer reads like the blocking code that it stands for. It begins when it is started
-// or awaited. Destroying it is how a peer is killed.
+// or awaited. Destroying it simulates killing the peer.
 template <typename Value>
 class Task {
  public:

@@ -23,7 +23,7 @@ BlobRef AddOutput(ToyRun& run, std::string bytes) {
 void Plan(const ToyModel& model, ToyRun& run) {
   Planned planned{AddOutput(run, Encode(ToyModel{model.name, 0, model.link_microseconds}))};
   for (const ToyComputation& computation : model.computations) {
-    if (computation.candidates > 0) planned.to_tune.push_back({static_cast<uint32_t>(planned.computations)});
+    if (computation.candidates > 0) planned.to_tune.push_back(static_cast<uint32_t>(planned.computations));
     planned.distinct.push_back(AddOutput(run, Encode(computation)));
     ++planned.computations;
   }
@@ -41,8 +41,8 @@ void Work(JobKind kind, const ToyComputation& computation, std::string_view mark
   run.duration = Time(computation.microseconds);
   if (computation.name == "poison") {
     run.result.outcome = Failure{Failure::Cause::kWorker, "its process was killed"};
-  } else if (computation.name == "nonsense") {
-    run.result.outcome = Failure{Failure::Cause::kJob, "it makes no sense"};
+  } else if (computation.name == "invalid") {
+    run.result.outcome = Failure{Failure::Cause::kJob, "the computation is invalid"};
   } else if (kind == JobKind::kBuild) {
     run.result.outcome = Built{AddOutput(run, Cat(computation.name, ";"))};
   } else if (kind == JobKind::kMeasure) {
@@ -59,9 +59,9 @@ void Work(JobKind kind, const ToyComputation& computation, std::string_view mark
 
 }  // namespace
 
-bool ToyModel::is_sound() const {
+bool ToyModel::is_valid() const {
   return std::ranges::none_of(computations,
-                              [](const auto& one) { return one.name == "poison" || one.name == "nonsense"; });
+                              [](const auto& one) { return one.name == "poison" || one.name == "invalid"; });
 }
 
 Blob ToyModel::ToBlob() const {

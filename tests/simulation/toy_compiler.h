@@ -6,12 +6,12 @@
 
 namespace hlofarm::simulation {
 
-inline constexpr char kToyTarget[] = "cuda:toy:";
+inline Target ToyTarget() { return Target::Cuda(90); }
 
 struct ToyComputation {
-  std::string name;  // "poison" kills every process that builds it, and "nonsense" is refused.
+  std::string name;  // "poison" kills every process that builds it, and "invalid" is refused.
   int64_t microseconds = 0;
-  int candidates = 0;  // With any, it is tuned.
+  int candidates = 0;  // A computation that has candidates is tuned.
   HF_FIELDS(ToyComputation, name, microseconds, candidates);
 };
 
@@ -22,9 +22,9 @@ struct ToyModel {
   std::vector<ToyComputation> computations;
   HF_FIELDS(ToyModel, name, plan_microseconds, link_microseconds, computations);
 
-  bool is_sound() const;
+  bool is_valid() const;
   Blob ToBlob() const;
-  // Without the marks of the workers that measured.
+  // Returns the artifact without the marks of the workers that measured.
   std::string ExpectedArtifact() const;
 };
 
@@ -36,7 +36,7 @@ struct ToyRun {
   Time duration{};
 };
 
-// Each worker finds its own winner, which bears its `mark`: "<mark>" after the computation's name.
+// Runs a job. Each worker selects a different winner, whose bytes have "<mark>" after the computation's name.
 ToyRun RunToyJob(const Job& job, const Frames& inputs, std::string_view mark);
 
 }  // namespace hlofarm::simulation

@@ -13,32 +13,32 @@ Report FailAll(const Assignment& assignment, const Failure& failure) {
 
 }  // namespace
 
-Worker::Worker(Farm& farm, WorkerKind kind, WorkLog& log)
+Worker::Worker(Farm& farm, WorkerSpec spec, WorkLog& log)
     : farm_(farm),
-      kind_(std::move(kind)),
+      spec_(std::move(spec)),
       log_(log),
-      id_(farm.world().NewNumber()),
+      id_(farm.world().RandomId()),
       control_(farm, machine_, Role::kWorker, "workers") {
-  for (int i = 0; i < kind_.slots; ++i)
-    tasks_.push_back(RunSlot(slots_.emplace_back(farm, machine_), kind_.measures && i == 0));
+  for (int i = 0; i < spec_.slots; ++i)
+    tasks_.push_back(RunSlot(slots_.emplace_back(farm, machine_), spec_.measures && i == 0));
   tasks_.push_back(SendHeartbeats());
   for (Task<bool>& task : tasks_) task.Start();
 }
 
 void Worker::SayGoodbye() {
-  for (Slot& slot : slots_) slot.link.SayGoodbye();
+  for (Slot& slot : slots_) slot.connection.SayGoodbye();
 }
 
 Task<bool> Worker::RunSlot(Slot& slot, bool measures) {
-  AskForWork ask{.worker = id_, .name = kind_.name};
-  if (measures) ask.hardware.push_back({kToyTarget});
+  AskForWork ask{.worker = id_, .name = spec_.name};
+  if (measures) ask.hardware.push_back({.target = ToyTarget()});
   while (true) {
-    Link::Answer answer = co_await slot.link.Call(ask);
+    Connection::Answer answer = co_await slot.connection.Call(ask);
     auto& assignment = std::get<Assignment>(answer.reply);
     slot.attempt = assignment.attempt;
     slot.is_revoked = false;
     Report report = co_await RunAttempt(slot, std::move(assignment));
-    if (!slot.is_revoked) co_await slot.link.Call(std::move(report));
+    if (!slot.is_revoked) co_await slot.connection.Call(std::move(report));
     slot.attempt.reset();
   }
 }
@@ -52,7 +52,7 @@ Task<Report> Worker::RunAttempt(Slot& slot, Assignment assignment) {
     GetChunks get;
     for (size_t i = inputs.size(); i < wanted.size() && get.chunks.size() < kMaxChunksPerMessage; ++i)
       get.chunks.push_back({wanted[i]});
-    const Link::Answer answer = co_await slot.link.Call(std::move(get));
+    const Connection::Answer answer = co_await slot.connection.Call(std::move(get));
     if (const auto* failure = std::get_if<Failure>(&answer.reply)) co_return FailAll(assignment, *failure);
     inputs.insert(inputs.end(), answer.chunks.begin(), answer.chunks.end());
   }
@@ -61,16 +61,16 @@ Task<Report> Worker::RunAttempt(Slot& slot, Assignment assignment) {
   std::vector<Blob> outputs;
   auto next_input = inputs.begin();
   for (const Job& job : assignment.jobs) {
-    log_.runs.push_back({kind_.name, job.kind(), job.key, world.now()});
-    if (kind_.is_broken) co_return FailAll(assignment, {Failure::Cause::kJob, "the compiler is not installed"});
+    log_.runs.push_back({spec_.name, job.kind(), job.key, world.now()});
+    if (spec_.is_broken) co_return FailAll(assignment, {Failure::Cause::kJob, "the compiler is not installed"});
     const auto first_input = std::exchange(next_input, next_input + std::ssize(job.Inputs()));
-    ToyRun run = RunToyJob(job, {first_input, next_input}, kind_.name);
+    ToyRun run = RunToyJob(job, {first_input, next_input}, spec_.name);
     const Time start = world.now();
-    if (!slot.is_revoked) co_await slot.link.Sleep(run.duration * kind_.slowness);
+    if (!slot.is_revoked) co_await slot.connection.Sleep(run.duration * spec_.slowness);
     log_.compiling += world.now() - start;
     if (slot.is_revoked) co_return report;
     run.result.seconds = std::chrono::duration<double>(world.now() - start).count();
-    if (world.Strikes(kKillJob, 40)) run = {{job.key, Failure{Failure::Cause::kWorker, "its process was killed"}}};
+    if (world.ShouldInject(kKillJob, 40)) run = {{job.key, Failure{Failure::Cause::kWorker, "its process was killed"}}};
     report.results.push_back(std::move(run.result));
     std::ranges::move(run.outputs, std::back_inserter(outputs));
   }
@@ -82,7 +82,7 @@ Task<Report> Worker::RunAttempt(Slot& slot, Assignment assignment) {
       put.chunks.push_back({outputs[sent].ref});
       chunks.push_back(outputs[sent].bytes);
     }
-    co_await slot.link.Call(std::move(put), std::move(chunks));
+    co_await slot.connection.Call(std::move(put), std::move(chunks));
   }
   co_return report;
 }
@@ -91,14 +91,15 @@ Task<bool> Worker::SendHeartbeats() {
   while (true) {
     Heartbeat heartbeat;
     for (const Slot& slot : slots_) {
-      if (slot.attempt) heartbeat.leases.push_back({slot.link.peer(), *slot.attempt});
+      if (slot.attempt) heartbeat.leases.push_back({slot.connection.peer(), *slot.attempt});
     }
-    const Link::Answer answer = co_await control_.Call(std::move(heartbeat));
+    const Connection::Answer answer = co_await control_.Call(std::move(heartbeat));
     const auto& terms = std::get<LeaseTerms>(answer.reply);
     for (Slot& slot : slots_) {
-      if (!slot.attempt || std::ranges::count(terms.revoked, Lease{slot.link.peer(), *slot.attempt}) == 0) continue;
+      if (!slot.attempt || std::ranges::count(terms.revoked, Lease{slot.connection.peer(), *slot.attempt}) == 0)
+        continue;
       slot.is_revoked = true;
-      slot.link.Interrupt();
+      slot.connection.Interrupt();
     }
     co_await control_.Sleep(std::chrono::milliseconds(terms.lease_milliseconds / 5));
   }

@@ -8,7 +8,7 @@
 
 namespace hlofarm::simulation {
 
-struct WorkerKind {
+struct WorkerSpec {
   std::string name = "worker";
   int slots = 1;
   bool measures = false;
@@ -16,7 +16,7 @@ struct WorkerKind {
   bool is_broken = false;  // It fails every job at once.
 };
 
-// What all workers of a simulation have done.
+// Records every job that the workers of a simulation have started.
 struct WorkLog {
   struct Run {
     std::string worker;
@@ -28,20 +28,20 @@ struct WorkLog {
   Time compiling{};
 };
 
-// Speaks to the coordinator as a worker process does. Destroying it is a kill.
+// Talks to the coordinator as a worker process does. Destroying it simulates killing the process.
 class Worker {
  public:
-  Worker(Farm& farm, WorkerKind kind, WorkLog& log);
+  Worker(Farm& farm, WorkerSpec spec, WorkLog& log);
 
   Machine& machine() { return machine_; }
-  WorkerKind& kind() { return kind_; }
+  WorkerSpec& spec() { return spec_; }
   // Gives its jobs back, as at the end of a grace period. Destroy it next.
   void SayGoodbye();
 
  private:
   struct Slot {
-    Slot(Farm& farm, Machine& machine) : link(farm, machine, Role::kWorker, "workers") {}
-    Link link;
+    Slot(Farm& farm, Machine& machine) : connection(farm, machine, Role::kWorker, "workers") {}
+    Connection connection;
     std::optional<uint64_t> attempt;
     bool is_revoked = false;
   };
@@ -51,11 +51,11 @@ class Worker {
   Task<bool> SendHeartbeats();
 
   Farm& farm_;
-  WorkerKind kind_;
+  WorkerSpec spec_;
   WorkLog& log_;
   const uint64_t id_;
   Machine machine_;
-  Link control_;
+  Connection control_;
   std::deque<Slot> slots_;
   std::vector<Task<bool>> tasks_;
 };

@@ -29,20 +29,20 @@ std::string_view Name(Fault fault) {
 }
 
 void World::After(Time delay, std::function<void()> what) {
-  agenda_.push_back({now_ + delay, next_order_++, std::move(what)});
-  std::ranges::push_heap(agenda_, kIsLater);
+  events_.push_back({now_ + delay, next_order_++, std::move(what)});
+  std::ranges::push_heap(events_, kIsLater);
 }
 
 bool World::RunUntil(const std::function<bool()>& condition, Time within) {
   const Time end = now_ + within;
   while (!condition()) {
-    if (agenda_.empty() || agenda_.front().at > end) {
+    if (events_.empty() || events_.front().at > end) {
       now_ = end;
       return false;
     }
-    std::ranges::pop_heap(agenda_, kIsLater);
-    const Event event = std::move(agenda_.back());
-    agenda_.pop_back();
+    std::ranges::pop_heap(events_, kIsLater);
+    const Event event = std::move(events_.back());
+    events_.pop_back();
     now_ = event.at;
     event.what();
   }
@@ -53,9 +53,9 @@ void World::RunFor(Time time) {
   RunUntil([] { return false; }, time);
 }
 
-bool World::Strikes(Fault fault, int per_mille) {
-  if (!faults_[fault] || is_calm() || Below(1000) >= per_mille) return false;
-  ++fired_[fault];
+bool World::ShouldInject(Fault fault, int per_mille) {
+  if (!faults_[fault] || faults_have_ended() || RandomBelow(1000) >= per_mille) return false;
+  ++injected_[fault];
   return true;
 }
 

@@ -7,8 +7,8 @@
 #include "base/file.h"
 #include "protocol/messages.h"
 #include "storage/batch_journal.h"
-#include "storage/rocks_files.h"
-#include "storage/upkeep.h"
+#include "storage/database/rocks_files.h"
+#include "storage/maintenance.h"
 #include "tests/support/scratch_folder.h"
 #include "tests/support/status.h"
 
@@ -22,7 +22,7 @@ constexpr int kBatches = 12;
 
 std::string IdOf(int number) { return absl::StrFormat("%016x", 0x9e3779b97f4a7c15 * (number + 1)); }
 
-// Sizes for a row of a table, a value in a blob file, and a record of several blocks of the log.
+// The sizes make a row of a table, a value in a blob file, and a record that spans several blocks of the log.
 std::string ModelOf(int number) {
   constexpr size_t kSizes[] = {700, 3000, 900, 70000};
   return Cat(number, std::string(kSizes[number % 4], static_cast<char>('A' + number)));
@@ -39,26 +39,29 @@ void Submit(Store& store, int number) {
   BatchRecord record{{.id = IdOf(number), .name = std::string(number % 3 == 0 ? 200 : 1, 'n'), .targets = {{"cpu"}}}};
   record.spec.models.assign(number % 3 == 0 ? 20 : 1, {"m.hlo", "m", BlobRef::Of(ModelOf(number))});
   for (size_t i = 0; i < record.spec.models.size(); ++i) record.spec.models[i].stem = Cat("m", i);
-  StoreBatch write;
+  WriteBatch write;
   JournalBatch(write, record);
   Must(store.Write(write));
   Must(store.Sync());
 }
 
 // Each opening moves the log into a table, so this leaves two tables, their blob files and a log.
-void Fill(const fs::path& folder, bool with_batches) {
+void Populate(const fs::path& folder, bool with_batches) {
   for (int first = 0; first < kBatches; first += 4) {
     const auto store = Must(Store::Open(folder, {.durable = with_batches}));
     for (int number = first; number < first + 4; ++number) {
-      if (with_batches) Submit(*store, number);
-      if (!with_batches) WriteModel(*store, number);
+      if (with_batches) {
+        Submit(*store, number);
+      } else {
+        WriteModel(*store, number);
+      }
     }
   }
   fs::remove(folder / "RESERVE");
 }
 
-// What the first release left: the same database, and nothing beside it.
-void RemoveWitnesses(const fs::path& folder) {
+// Makes the store look like an early one of format 1, which has only the database.
+void RemoveCopiesAndSyncMark(const fs::path& folder) {
   fs::remove_all(folder / "batches");
   fs::remove(folder / "db/SYNCED");
 }
@@ -74,7 +77,7 @@ bool HasModel(const Store& store, int number) {
   return chunk.ok() && chunk->view() == ModelOf(number);
 }
 
-bool IsWhole(const Store& store) {
+bool IsComplete(const Store& store) {
   for (int number = 0; number < kBatches; ++number) {
     if (!HasModel(store, number) || !Must(store.FindResult(Digest::Of(IdOf(number))))) return false;
   }
@@ -83,7 +86,7 @@ bool IsWhole(const Store& store) {
 
 absl::StatusOr<StoreReport> Verify(const fs::path& folder) {
   HF_ASSIGN_OR_RETURN(const auto store, Store::Open(folder, {}));
-  return Tend(*store, {.task = TendStore::Task::kVerify}, {});
+  return RunMaintenance(*store, {.task = MaintainStore::Task::kVerify}, {});
 }
 
 fs::path LogOf(const fs::path& folder) { return ListFiles(folder / "db", ".log").back(); }
@@ -94,7 +97,7 @@ void Edit(const fs::path& file, const std::function<void(std::string&)>& edit) {
   Must(WriteFile(file, bytes));
 }
 
-// Damages one file of the database as the seed says, and tells how.
+// Damages one file of the database as the seed says, and returns a description of the damage.
 std::string Damage(const fs::path& folder, uint32_t seed) {
   std::mt19937 random(seed);
   std::vector<fs::path> files;
@@ -106,7 +109,7 @@ std::string Damage(const fs::path& folder, uint32_t seed) {
   }
   const fs::path file = files[random() % files.size()];
   const size_t size = fs::file_size(file);
-  // Headers and footers are a small part of a file, and most of what can go wrong.
+  // Headers and footers are a small part of a file, but most kinds of failure come from them.
   const size_t near = random() % std::min<size_t>(size, 64);
   const size_t offset = std::array{near, size - 1 - near, random() % size, random() % size}[random() % 4];
   const size_t length = std::min<size_t>(1 + random() % 600, size - offset);
@@ -126,25 +129,25 @@ uint32_t Seeds() {
   return seeds == nullptr ? 150 : std::stoi(seeds);
 }
 
-class Copy : public ScratchFolder {
+class FolderCopy : public ScratchFolder {
  public:
-  explicit Copy(const ScratchFolder& original) { fs::copy(original.path(), path(), fs::copy_options::recursive); }
+  explicit FolderCopy(const ScratchFolder& original) { fs::copy(original.path(), path(), fs::copy_options::recursive); }
 };
 
 TEST_CASE("seeded damage is harmless or reported, and a repair keeps every batch and names those without models",
           "[fault-19]") {
   const ScratchFolder original;
-  Fill(original.path(), /*with_batches=*/true);
+  Populate(original.path(), /*with_batches=*/true);
   int repairs = 0;
   for (uint32_t seed = 0; seed < Seeds(); ++seed) {
-    const Copy folder(original);
+    const FolderCopy folder(original);
     INFO(Damage(folder.path(), seed));
-    bool was_told = false;
-    if (const auto store = Store::Open(folder.path(), {.on_notice = [&](const std::string&) { was_told = true; }});
+    bool was_notified = false;
+    if (const auto store = Store::Open(folder.path(), {.on_notice = [&](const std::string&) { was_notified = true; }});
         store.ok()) {
-      const auto report = Tend(**store, {.task = TendStore::Task::kVerify}, {});
+      const auto report = RunMaintenance(**store, {.task = MaintainStore::Task::kVerify}, {});
       if (report.ok()) REQUIRE(BatchesIn(**store).size() == kBatches);
-      if (report.ok() && report->damaged == 0 && !was_told) REQUIRE(IsWhole(**store));
+      if (report.ok() && report->damaged == 0 && !was_notified) REQUIRE(IsComplete(**store));
     } else {
       REQUIRE_THAT(ErrorOf(store), Contains("damaged") && Contains("store repair"));
     }
@@ -165,10 +168,10 @@ TEST_CASE("seeded damage is harmless or reported, and a repair keeps every batch
 
 TEST_CASE("a cache takes writes after any seeded damage, and never gives wrong bytes", "[fault-19]") {
   const ScratchFolder original;
-  Fill(original.path(), /*with_batches=*/false);
+  Populate(original.path(), /*with_batches=*/false);
   int rebuilds = 0;
   for (uint32_t seed = 0; seed < Seeds(); ++seed) {
-    const Copy folder(original);
+    const FolderCopy folder(original);
     INFO(Damage(folder.path(), seed));
     const auto count = [&](const std::string& notice) { rebuilds += notice.find("cache") != std::string::npos; };
     const auto store = Must(Store::Open(folder.path(), {.is_cache = true, .on_notice = count}));
@@ -188,7 +191,7 @@ TEST_CASE("a flipped bit in any byte of a log or a manifest is damage", "[fault-
     const auto store = Must(Store::Open(folder.path(), {.durable = true}));
     for (const char* value : {"first", "middle", "last"}) Must(store->Write({.results = {{Digest::Of(value), value}}}));
   }
-  if (GENERATE(false, true)) RemoveWitnesses(folder.path());
+  if (GENERATE(false, true)) RemoveCopiesAndSyncMark(folder.path());
   const std::string manifest = Must(ReadFile(folder / "db/CURRENT"));
   const fs::path file =
       GENERATE(false, true) ? LogOf(folder.path()) : fs::path(folder / ("db/" + manifest.substr(0, 15)));
@@ -204,7 +207,7 @@ TEST_CASE("a flipped bit in any byte of a log or a manifest is damage", "[fault-
 
 TEST_CASE("a write that a crash has torn is not damage", "[fault-10]") {
   const ScratchFolder original;
-  Fill(original.path(), /*with_batches=*/true);
+  Populate(original.path(), /*with_batches=*/true);
   const ScratchFolder crashed;
   size_t synced = 0;
   {
@@ -215,15 +218,15 @@ TEST_CASE("a write that a crash has torn is not damage", "[fault-10]") {
     fs::remove(original / "RESERVE");
     fs::copy(original.path(), crashed.path(), fs::copy_options::recursive);
   }
-  const bool has_witnesses = GENERATE(true, false);
-  if (!has_witnesses) RemoveWitnesses(crashed.path());
+  const bool has_sync_mark = GENERATE(true, false);
+  if (!has_sync_mark) RemoveCopiesAndSyncMark(crashed.path());
   const size_t size = fs::file_size(LogOf(crashed.path()));
   for (const size_t end : {synced, synced + 3, synced + 7, synced + 50, 32768UL, 32770UL, 40000UL, size - 1}) {
     // Some file systems keep the size of a file, but not its last bytes.
     for (const std::string& filler : {std::string(), std::string(1, '\0'), std::string("?")}) {
-      if (!has_witnesses && !filler.empty() && (end != synced || filler == "?")) continue;
+      if (!has_sync_mark && !filler.empty() && (end != synced || filler == "?")) continue;
       INFO("torn at " << end << " and filled with '" << filler << "'");
-      const Copy folder(crashed);
+      const FolderCopy folder(crashed);
       Edit(LogOf(folder.path()), [&](std::string& log) {
         log.resize(end);
         if (!filler.empty()) log.resize(size, filler[0]);
@@ -231,7 +234,7 @@ TEST_CASE("a write that a crash has torn is not damage", "[fault-10]") {
       CHECK(Must(Verify(folder.path())).damaged == 0);
       const auto refuse = [](const std::string& notice) { FAIL(notice); };
       Submit(*Must(Store::Open(folder.path(), {.durable = true, .on_notice = refuse})), 0);
-      CHECK(IsWhole(*Must(Store::Open(folder.path(), {.durable = true, .on_notice = refuse}))));
+      CHECK(IsComplete(*Must(Store::Open(folder.path(), {.durable = true, .on_notice = refuse}))));
     }
   }
 }
@@ -250,7 +253,7 @@ TEST_CASE("a log that is cut short by more than its last sync is damage", "[faul
     fs::copy(original.path(), crashed.path(), fs::copy_options::recursive);
   }
   const auto opens_when_cut_at = [&](size_t end) {
-    const Copy folder(crashed);
+    const FolderCopy folder(crashed);
     Edit(LogOf(folder.path()), [&](std::string& log) { log.resize(end); });
     return Store::Open(folder.path(), {.durable = true}).ok();
   };
@@ -260,27 +263,27 @@ TEST_CASE("a log that is cut short by more than its last sync is damage", "[faul
 
 TEST_CASE("a repair loses nothing with the manifest, and brings back nothing that was deleted") {
   const ScratchFolder folder;
-  Fill(folder.path(), /*with_batches=*/true);
+  Populate(folder.path(), /*with_batches=*/true);
   {
     const auto store = Must(Store::Open(folder.path(), {.durable = true}));
     Submit(*store, kBatches);
-    StoreBatch removal;
+    WriteBatch removal;
     JournalRemoval(removal, {.id = IdOf(kBatches)});
     Must(store->Write(removal));
   }
   fs::remove(folder / ("db/" + Must(ReadFile(folder / "db/CURRENT")).substr(0, 15)));
   CHECK_THAT(Must(Store::Repair(folder.path(), {})).damage, Contains("MANIFEST"));
-  CHECK(IsWhole(*Must(Store::Open(folder.path(), {.durable = true}))));
+  CHECK(IsComplete(*Must(Store::Open(folder.path(), {.durable = true}))));
 }
 
 TEST_CASE("a batch whose record is damaged comes back from its copy, or is named as lost") {
   const ScratchFolder folder;
-  Fill(folder.path(), /*with_batches=*/true);
+  Populate(folder.path(), /*with_batches=*/true);
   const std::string id = IdOf(kBatches - 2);
   Edit(LogOf(folder.path()), [&](std::string& log) { log[log.find("j" + id) + 40] ^= 1; });
   const int copies = GENERATE(0, 1, 2);
   if (copies == 1) Edit(folder / ("batches/" + id), [](std::string& copy) { copy.back() ^= 1; });
-  if (copies == 2) RemoveWitnesses(folder.path());
+  if (copies == 2) RemoveCopiesAndSyncMark(folder.path());
 
   const std::string log = Must(ReadFile(LogOf(folder.path())));
   CHECK_THAT(ErrorOf(Store::Open(folder.path(), {.is_cache = true})), Contains("batches") && Contains("store repair"));
@@ -295,7 +298,7 @@ TEST_CASE("a batch whose record is damaged comes back from its copy, or is named
 
 TEST_CASE("a store that has lost its whole database names its batches, and a repair finds the large blobs") {
   const ScratchFolder folder;
-  Fill(folder.path(), /*with_batches=*/true);
+  Populate(folder.path(), /*with_batches=*/true);
   const std::string large(kChunkBytes + 9, 'x');
   Must(Must(Store::Open(folder.path(), {}))->Write({.blobs = {{Digest::Of(large), SplitIntoChunks(Bytes(large))}}}));
   fs::remove_all(folder / "db");
@@ -306,12 +309,13 @@ TEST_CASE("a store that has lost its whole database names its batches, and a rep
 
 TEST_CASE("a running store that finds its log damaged says so, and saves what it has in memory") {
   const ScratchFolder folder;
-  Fill(folder.path(), /*with_batches=*/true);
+  Populate(folder.path(), /*with_batches=*/true);
   {
     const auto store = Must(Store::Open(folder.path(), {.durable = true}));
     for (const int number : {kBatches, kBatches + 1}) Submit(*store, number);
     std::fstream(LogOf(folder.path())).seekp(100).put('!');
-    CHECK_THAT(ErrorOf(Tend(*store, {.task = TendStore::Task::kVerify}, {})), Contains("nothing is lost"));
+    CHECK_THAT(ErrorOf(RunMaintenance(*store, {.task = MaintainStore::Task::kVerify}, {})),
+               Contains("nothing is lost"));
   }
   CHECK(Must(Verify(folder.path())).batches == kBatches + 2);
 }

@@ -4,7 +4,8 @@
 
 #include "base/file.h"
 #include "protocol/messages.h"
-#include "storage/upkeep.h"
+#include "storage/batch_journal.h"
+#include "storage/maintenance.h"
 #include "tests/support/scratch_folder.h"
 #include "tests/support/status.h"
 
@@ -20,7 +21,7 @@ std::string Pattern(size_t size) {
   return bytes;
 }
 
-StoreBatch BatchOf(const std::string& blob) { return {{{Digest::Of(blob), SplitIntoChunks(Bytes(blob))}}}; }
+WriteBatch BatchOf(const std::string& blob) { return {{{Digest::Of(blob), SplitIntoChunks(Bytes(blob))}}}; }
 
 bool ReadsBack(Store& store, const std::string& blob) {
   Chunks chunks;
@@ -36,7 +37,7 @@ TEST_CASE("blobs of every size, and results, outlive the process") {
     const auto store = Must(Store::Open(folder.path(), {.durable = true}));
     CHECK_FALSE(Must(store->HasBlob(Digest::Of(blob))));
     CHECK_FALSE(Must(store->FindResult(key)));
-    StoreBatch batch = BatchOf(blob);
+    WriteBatch batch = BatchOf(blob);
     batch.results.emplace_back(key, "value");
     Must(store->Write(batch));
     CHECK(store->needs_sync());
@@ -70,13 +71,13 @@ TEST_CASE("a batch that cannot be written leaves nothing visible") {
   const ScratchFolder folder;
   const auto store = Must(Store::Open(folder.path(), {}));
   Must(WriteFile(folder / "blobs", "a file where the folder should be"));
-  StoreBatch batch = BatchOf(Pattern(2 * kChunkBytes));
+  WriteBatch batch = BatchOf(Pattern(2 * kChunkBytes));
   batch.results.emplace_back(Digest{}, "value");
   CHECK_THAT(ErrorOf(store->Write(batch)), Contains("cannot write to the store"));
   CHECK_FALSE(Must(store->FindResult(Digest{})));
 }
 
-TEST_CASE("an upload outlasts the process, and becomes a blob only if it is whole and right") {
+TEST_CASE("an upload survives a restart, and becomes a blob only if it is complete and matches its digest") {
   const ScratchFolder folder;
   const std::string blob = Pattern(3 * kChunkBytes + 5);
   const BlobRef ref = BlobRef::Of(blob);
@@ -98,19 +99,19 @@ TEST_CASE("an upload outlasts the process, and becomes a blob only if it is whol
   if (is_right) CHECK(ReadsBack(*store, blob));
 }
 
-TEST_CASE("eviction takes the oldest first, spares pins and late uses, and drops the results of what it takes") {
+TEST_CASE("eviction drops the oldest blobs and their results, and keeps pinned and recently used ones") {
   const ScratchFolder folder;
   const auto store = Must(Store::Open(folder.path(), {}));
   const std::vector<std::string> blobs = {"pinned", "usedup", "oldest", "second", "newest"};
   for (const std::string& blob : blobs) {
-    StoreBatch batch = BatchOf(blob);
+    WriteBatch batch = BatchOf(blob);
     batch.results.emplace_back(Digest::Of(blob), Serialize(Record(BlobRef::Of(blob))));
     Must(store->Write(batch));
   }
-  const Pins pins{{Digest::Of("pinned")}, store->NewStamp()};
+  const PinnedBlobs pins{{Digest::Of("pinned")}, store->NewTimestamp()};
   Must(store->HasBlob(Digest::Of("usedup")));
   const auto collect = [&](int64_t limit) {
-    Must(Tend(*store, {.task = TendStore::Task::kCollect, .limit_bytes = limit}, pins));
+    Must(RunMaintenance(*store, {.task = MaintainStore::Task::kCollect, .limit_bytes = limit}, pins));
     std::string left;
     for (const std::string& blob : blobs) left += Must(store->FindResult(Digest::Of(blob))) ? blob[0] : '-';
     return left;
@@ -160,6 +161,32 @@ TEST_CASE("a store of format 1 still reads, and takes writes") {
   CHECK(ReadsBack(*store, Pattern(2000)));
   CHECK(ReadsBack(*store, "in the log"));
   CHECK(ReadsBack(*store, large));
+}
+
+TEST_CASE("a store of format 1 keeps its batches, their models and their artifacts through a collection") {
+  const ScratchFolder folder;
+  fs::copy("tests/fixtures/store-1-batches", folder.path(), fs::copy_options::recursive);
+  const auto store = Must(Store::Open(folder.path(), {.durable = true}));
+  const StoreReport verified = Must(RunMaintenance(*store, {.task = MaintainStore::Task::kVerify}, {}));
+  CHECK(verified.results > 0);
+  CHECK(verified.damaged + verified.dropped_results == 0);
+  Must(Evict(*store, /*limit_bytes=*/0, {}));
+
+  std::vector<BlobRef> blobs;
+  int done = 0;
+  Must(ForEachBatch(*store, [&](const BatchRecord& record, const EntryOutcomes& outcomes) {
+    for (const BatchTarget& target : record.spec.targets) CHECK_FALSE(target.request.options.target.name.empty());
+    for (const BatchModel& model : record.spec.models) {
+      if (model.error.empty()) blobs.push_back(model.blob);
+    }
+    for (const auto& [entry, outcome] : outcomes) {
+      if (outcome.state != EntryState::kDone) continue;
+      ++done;
+      std::ranges::copy(BlobsOf(outcome.compiled.artifact), std::back_inserter(blobs));
+    }
+  }));
+  CHECK(done > 0);
+  for (const BlobRef& blob : blobs) CHECK(BlobRef::Of(Must(store->ReadChunk(blob.digest, 0)).view()) == blob);
 }
 
 }  // namespace

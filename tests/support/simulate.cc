@@ -1,4 +1,4 @@
-// simulate FIRST_SEED COUNT: runs the farm's simulation on these seeds, and prints each broken invariant.
+// simulate FIRST_SEED COUNT: runs the farm's simulation on these seeds, and prints each violated invariant.
 #include <cstdio>
 
 #include "absl/strings/numbers.h"
@@ -18,7 +18,7 @@ int main(int argc, char** argv) {
   std::string text;
   for (const std::string& violation : total.violations) hlofarm::Append(text, violation, "\n");
   for (int kind = 0; kind < kFaultKinds; ++kind)
-    hlofarm::Append(text, total.fired[kind], " ", Name(static_cast<Fault>(kind)), "\n");
+    hlofarm::Append(text, total.injected[kind], " ", Name(static_cast<Fault>(kind)), "\n");
   hlofarm::Append(text, count, " seeds, ", total.jobs_run, " jobs, ", total.violations.size(), " violations, trace ",
                   absl::Hex(total.trace), "\n");
   std::fputs(text.c_str(), stdout);

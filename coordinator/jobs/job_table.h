@@ -1,0 +1,78 @@
+#pragma once
+
+#include "coordinator/context.h"
+#include "storage/maintenance.h"
+
+namespace hlofarm {
+
+// Holds each job in flight once, with the callbacks of all who wait for it. A job whose result is stored stays in the
+// table until the write has finished. Store calls finish in order, so a lookup that misses will find the job here.
+// Owners look up stored builds themselves, in bulk. On a durable farm, the table looks up the other kinds of job.
+class JobTable {
+ public:
+  // Identifies a compilation or a tuning that waits for jobs.
+  using Owner = uint64_t;
+  // Only the first waiter is `credited` with a job's work. Outputs that are not stored are resident only during the
+  // call.
+  using Callback = std::function<void(const JobResult& result, bool credited)>;
+  struct Submission {
+    Job job;
+    Callback then;
+    uint64_t rank = 0;  // See Scheduler::NewJob.
+  };
+
+  explicit JobTable(ServerContext& context) : context_(context) {}
+
+  Owner NewOwner() { return next_owner_++; }
+  // Queues the owner's present and future jobs under this share too. An owner needs a share before it awaits a job.
+  void AddShare(Owner owner, const Share& share);
+  std::vector<Share> SharesOf(Owner owner) const { return owners_.at(owner).shares; }
+  // Returns for each submission whether its job is new. No callback runs before this returns.
+  std::vector<bool> Await(Owner owner, std::vector<Submission> submissions);
+  // Cancels the owner's callbacks, and drops the jobs that nobody else waits for.
+  void Abandon(Owner owner);
+
+  // Returns null once the job is settled or dropped.
+  const Job* Find(const Digest& key) const;
+  // Returns the id of a batch that waits for the job, or "".
+  std::string BatchOf(const Digest& key) const;
+  bool is_full() const { return std::ssize(jobs_) >= context_.options.max_jobs; }
+  void Pin(PinnedBlobs& pins) const;
+
+  // Stores results that the scheduler has accepted, calls `on_stored`, and then settles their jobs. The outputs and the
+  // kernels must be resident or stored.
+  void Finish(std::vector<JobResult> results, const std::vector<NewKernel>& kernels, const std::string& origin,
+              std::function<void(const absl::Status&)> on_stored);
+  void Fail(const Digest& key, const Failure& failure);
+
+ private:
+  struct Pending {
+    Job job;
+    uint64_t rank = 0;
+    uint64_t serial = 0;        // It distinguishes the job from an earlier one with the same key.
+    bool is_scheduled = false;  // It is false while the job's result is being looked up or stored.
+    std::vector<ResidentBlob> inputs;
+    std::vector<std::pair<Owner, Callback>> waiters;
+  };
+  struct OwnerState {
+    std::vector<Share> shares;
+    std::set<Digest> awaited;
+  };
+
+  static void AddToEvent(const Pending& pending, const std::vector<Share>& shares, Scheduler::JobsSubmitted& event);
+  void LookUpResult(const Pending& pending);
+  void Settle(const JobResult& result, bool was_run);
+
+  ServerContext& context_;
+  Owner next_owner_ = 1;
+  uint64_t next_serial_ = 1;
+  absl::node_hash_map<Digest, Pending> jobs_;
+  absl::node_hash_map<Owner, OwnerState> owners_;
+};
+
+// These add the time and the counts of one job, or of another summary, to a summary.
+void AddWork(Compiled& summary, JobKind kind, const JobResult& result);
+void AddWork(Compiled& summary, const Compiled& work);
+JobSpan SpanOf(JobKind kind, const JobResult& result);
+
+}  // namespace hlofarm

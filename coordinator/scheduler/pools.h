@@ -1,0 +1,38 @@
+// Jobs that need the same things of a worker form a pool, which has a queue of its own and a label in the metrics.
+#pragma once
+
+#include <optional>
+
+#include "options/target.h"
+
+namespace hlofarm {
+
+// What a job needs of the slot that runs it. Pools without a target sort first.
+struct Requirements {
+  std::optional<Target> target;  // A measure job needs hardware that can measure for it.
+  std::vector<std::string> capabilities;
+  friend auto operator<=>(const Requirements&, const Requirements&) = default;
+
+  bool empty() const { return !target && capabilities.empty(); }
+};
+
+// Numbers the values of the metrics' `pool` label: "any", "cpu", each GPU as "sm_NN", "other", and then each
+// capability. The set is fixed at start-up. A GPU or a capability that is not in it counts as "other".
+class PoolLabels {
+ public:
+  static constexpr int kAny = 0;
+  static constexpr int kCpu = 1;
+  static constexpr int kOther = kCpu + 1 + kComputeCapabilities.size();
+
+  explicit PoolLabels(const std::vector<std::string>& capabilities = {});
+
+  const std::vector<std::string>& names() const { return names_; }
+  static bool IsDevice(int label) { return label >= kCpu && label <= kOther; }
+  // A job that needs several capabilities counts under the first.
+  int Of(const Requirements& requirements) const;
+
+ private:
+  std::vector<std::string> names_ = {"any", "cpu"};
+};
+
+}  // namespace hlofarm

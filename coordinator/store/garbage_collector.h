@@ -1,0 +1,35 @@
+#pragma once
+
+#include "coordinator/peers.h"
+
+namespace hlofarm {
+
+// Evicts blobs to keep the store under its limit. It also runs an admin's maintenance tasks, which need the same pins.
+class GarbageCollector {
+ public:
+  // `pin` adds every blob that the work in flight relies on.
+  GarbageCollector(ServerContext& context, Peers& peers, std::function<void(PinnedBlobs&)> pin)
+      : context_(context), peers_(peers), pin_(std::move(pin)) {}
+
+  absl::Status Handle(const Call& call, MaintainStore request);
+  void EvictIfDue();
+  // Allows an immediate retry of an eviction that freed too little.
+  void OnUnpinned() { retry_at_ = {}; }
+  // Returns whether the pinned blobs alone exceed the limit.
+  bool is_full() const { return is_full_; }
+
+ private:
+  using Work = std::function<absl::StatusOr<StoreReport>(Store&, const PinnedBlobs&)>;
+  void Run(Work work, std::function<void(const absl::StatusOr<StoreReport>&)> then);
+
+  ServerContext& context_;
+  Peers& peers_;
+  std::function<void(PinnedBlobs&)> pin_;
+  bool is_evicting_ = false;
+  bool is_full_ = false;
+  // After an eviction that freed too little, the next one waits until this time or until the store has this size.
+  Instant retry_at_{};
+  int64_t retry_at_bytes_ = 0;
+};
+
+}  // namespace hlofarm
