@@ -89,22 +89,25 @@ TEST_CASE_METHOD(Workspace, "a build that gives no output, or half of it, leaves
 TEST_CASE_METHOD(RunningFarm, "a worker caches large inputs within its limit, and detects damage to them",
                  "[fault-19]") {
   Process& worker = StartWorker({"--cache", "cache", "--cache-limit", "4M"});
-  const auto compile = [&](int variant, int constant_bytes) {
-    Write("m.hlo", Cat(FakeModel(variant, 1), "constant ", constant_bytes, "\n"));
-    Compile(Remote({"m.hlo"}));
-    CHECK(bool{Read("m.hfx") == ReferenceFor("m.hlo")});
+  // The large input is the model. Each target needs a plan job of its own, which reads the model again.
+  const auto compile = [&](int computations, const std::string& target) {
+    Write("m.hlo", FakeModel(computations, 1) + "#" + std::string(1500000, 'x'));
+    Compile(Remote({"m.hlo", "--target", target}));
+    Compile({"m.hlo", "--target", target, "-o", "reference.hfx"});
+    CHECK(Read("m.hfx") == Read("reference.hfx"));
   };
-  compile(1, 1500000);
+  compile(1, "cpu:first");
+  compile(1, "cpu:second");
   CHECK(Metric(worker, R"(worker_cache_total{event="hit"})") == 1);
   const std::string kept = "cache/" + fs::directory_iterator(*this / "cache")->path().filename().string();
   std::string damaged = Read(kept);
   damaged[1000] ^= 1;
   Write(kept, damaged);
-  compile(2, 1500000);
+  compile(1, "cpu:third");
   CHECK(Metric(worker, R"(worker_cache_total{event="damaged"})") == 1);
 
   Write("cache/notes.txt", "not the worker's");
-  for (int i = 1; i <= 3; ++i) compile(1, 1500000 + i);
+  for (int computations = 2; computations <= 4; ++computations) compile(computations, "cpu");
   CHECK(std::distance(fs::directory_iterator(*this / "cache"), {}) == 3);
   CHECK(Has("cache/notes.txt"));
   CHECK_THAT(Refusal(1, Remote({"worker", "--cache", "m.hlo"})), Contains("cache's folder"));
