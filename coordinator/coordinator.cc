@@ -14,14 +14,12 @@ Server::Time TimeNow() {
           std::chrono::floor<Instant>(std::chrono::system_clock::now().time_since_epoch()).count()};
 }
 
-}  // namespace
-
 // Runs a Server with a real socket, real threads and real clocks.
-class Coordinator::Loop {
+class EventLoop final : public Coordinator {
  public:
-  Loop(Metrics& metrics, const CompilerLabels& labels) : metrics_(metrics, labels) {}
+  EventLoop(Metrics& metrics, const CompilerLabels& labels) : metrics_(metrics, labels) {}
 
-  ~Loop() {
+  ~EventLoop() override {
     if (server_ == nullptr) return;
     stopping_ = true;
     wake_.Raise();
@@ -30,7 +28,7 @@ class Coordinator::Loop {
     for (size_t i = 1; i < threads_.size(); ++i) threads_[i].join();
   }
 
-  absl::Status Start(Endpoint endpoint, std::unique_ptr<Store> store, CoordinatorOptions options) {
+  absl::Status Run(Endpoint endpoint, std::unique_ptr<Store> store, CoordinatorOptions options) {
     HF_ASSIGN_OR_RETURN(listener_,
                         Listener::Bind(*endpoint.network, endpoint.address, std::move(endpoint.keys), Hooks()));
     address_ = listener_->address();
@@ -48,7 +46,7 @@ class Coordinator::Loop {
     return absl::OkStatus();
   }
 
-  const std::string& address() const { return address_; }
+  const std::string& address() const override { return address_; }
 
  private:
   Listener::Hooks Hooks() {
@@ -93,16 +91,13 @@ class Coordinator::Loop {
   std::vector<std::thread> threads_;  // The event loop's thread comes first, and then the store's.
 };
 
+}  // namespace
+
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(Endpoint endpoint, std::unique_ptr<Store> store,
                                                                 Metrics& metrics, CoordinatorOptions options) {
-  auto loop = std::make_unique<Loop>(metrics, options.labels);
-  HF_RETURN_IF_ERROR(loop->Start(std::move(endpoint), std::move(store), std::move(options)));
-  return std::unique_ptr<Coordinator>(new Coordinator(std::move(loop)));
+  auto loop = std::make_unique<EventLoop>(metrics, options.labels);
+  HF_RETURN_IF_ERROR(loop->Run(std::move(endpoint), std::move(store), std::move(options)));
+  return loop;
 }
-
-Coordinator::Coordinator(std::unique_ptr<Loop> loop) : loop_(std::move(loop)) {}
-Coordinator::~Coordinator() = default;
-
-const std::string& Coordinator::address() const { return loop_->address(); }
 
 }  // namespace hlofarm

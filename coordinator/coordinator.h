@@ -19,15 +19,9 @@ class Coordinator {
   static absl::StatusOr<std::unique_ptr<Coordinator>> Start(Endpoint endpoint, std::unique_ptr<Store> store,
                                                             Metrics& metrics, CoordinatorOptions options);
   // Waits for the store's pending writes.
-  ~Coordinator();
+  virtual ~Coordinator() = default;
 
-  const std::string& address() const;
-
- private:
-  class Loop;
-  explicit Coordinator(std::unique_ptr<Loop> loop);
-
-  std::unique_ptr<Loop> loop_;
+  virtual const std::string& address() const = 0;
 };
 
 }  // namespace hlofarm

@@ -54,21 +54,10 @@ std::vector<Counter> AddRefusals(Metrics& metrics, const std::string& backend) {
   return series;
 }
 
-CoordinatorMetrics::CacheSeries AddCache(Metrics& metrics, const char* level) {
-  const auto lookups = [&](const char* result) {
-    return metrics.AddCounter("cache_lookups_total", "Work that was stored, in flight or new.",
-                              {{"level", level}, {"result", result}});
-  };
-  return {.hit = lookups("hit"), .joined = lookups("joined"), .miss = lookups("miss")};
-}
-
 }  // namespace
 
 CoordinatorMetrics::CoordinatorMetrics(Metrics& metrics, const CompilerLabels& labels)
-    : pool_labels(labels.capabilities),
-      artifact_cache(AddCache(metrics, "artifact")),
-      computation_cache(AddCache(metrics, "computation")),
-      kernel_cache(AddCache(metrics, "kernel")) {
+    : registry(metrics), pool_labels(labels.capabilities) {
   for (const std::string& pool : pool_labels.names()) {
     pools.push_back(AddPool(metrics, pool, PoolLabels::IsDevice(static_cast<int>(pools.size()))));
   }
@@ -89,39 +78,14 @@ CoordinatorMetrics::CoordinatorMetrics(Metrics& metrics, const CompilerLabels& l
                    metrics.AddHistogram("job_seconds", "Time in the compiler for a job.", {{"kind", kind}}),
                    AddSteps(metrics, kind, labels.steps)};
   }
-  running = metrics.AddGauge("jobs_running", "Jobs under a lease.");
-  slots = metrics.AddGauge("slots", "Worker slots that have joined.");
-  workers = metrics.AddGauge("workers", "Workers that have joined.");
-  held_bytes = metrics.AddGauge("held_bytes", "The size of the models, plans and results in memory.");
-  retries = metrics.AddCounter("job_retries_total", "Jobs queued again after a failed attempt.");
-  races = metrics.AddCounter("job_races_total", "Slow jobs that were also started on another worker.");
-  lapsed_leases = metrics.AddCounter("lapsed_leases_total", "Leases whose worker went silent.");
-  workers_lost = metrics.AddCounter("workers_lost_total", "Workers that went silent or vanished.");
-  workers_set_aside = metrics.AddCounter("workers_set_aside_total", "Times that a failing worker was set aside.");
-  const auto models = [&](const char* outcome) {
-    return metrics.AddCounter("models_total", "Requests to compile that were answered.", {{"outcome", outcome}});
+}
+
+CoordinatorMetrics::CacheSeries CoordinatorMetrics::AddCache(const char* level) {
+  const auto lookups = [&](const char* result) {
+    return registry.AddCounter("cache_lookups_total", "Work that was stored, in flight or new.",
+                               {{"level", level}, {"result", result}});
   };
-  models_done = models("done");
-  models_failed = models("failed");
-  const auto computations = [&](const char* source) {
-    return metrics.AddCounter("computations_total", "Distinct computations of compiled models.", {{"source", source}});
-  };
-  computations_cached = computations("cached");
-  computations_built = computations("built");
-  candidates_measured = metrics.AddCounter("candidates_measured_total", "Candidates timed for compiled models.");
-  gpu_seconds = metrics.AddCounter("gpu_seconds_total", "Time that GPUs were resident for compiled models.");
-  open_batches = metrics.AddGauge("open_batches", "Batches that have not finished.");
-  open_entries = metrics.AddGauge("open_entries", "Unfinished models of batches, once for each target.");
-  batches_rejected = metrics.AddCounter("batches_turned_away_total", "Submissions told to retry later.");
-  store_bytes = metrics.AddGauge("store_bytes", "The size of all stored blobs.");
-  store_limit_bytes = metrics.AddGauge("store_limit_bytes", "The size past which blobs are evicted.");
-  evicted_bytes = metrics.AddCounter("store_evicted_bytes_total", "Blobs evicted to keep the limit.");
-  store_errors = metrics.AddCounter("store_errors_total", "Writes to the store that failed.");
-  lost_chunks = metrics.AddCounter("store_lost_reads_total", "Reads that found a damaged or missing blob.");
-  refused_keys = metrics.AddCounter("refused_keys_total", "Handshakes with a key that is not on the allow-list.");
-  refused_messages = metrics.AddCounter("refused_messages_total", "Messages of a wrong form, version or role.");
-  duplicate_peers =
-      metrics.AddCounter("duplicate_peers_total", "Messages that claimed the identity of another connection.");
+  return {.hit = lookups("hit"), .joined = lookups("joined"), .miss = lookups("miss")};
 }
 
 void CoordinatorMetrics::Export(const Scheduler& scheduler, Instant now) {

@@ -42,40 +42,50 @@ struct CoordinatorMetrics {
     Counter joined;
     Counter miss;
   };
+  CacheSeries AddCache(const char* level);
+  static constexpr char kModelsHelp[] = "Requests to compile that were answered.";
+  static constexpr char kComputationsHelp[] = "Distinct computations of compiled models.";
+
+  Metrics& registry;
   std::array<KindSeries, kJobKinds> jobs;
   const PoolLabels pool_labels;
   std::vector<PoolSeries> pools;
   std::map<std::string, Counter> choices;                // The key is a back end.
   std::map<std::string, std::vector<Counter>> refusals;  // For each back end, they start at Refusal::Kind::kRefusedOp.
-  CacheSeries artifact_cache;
-  CacheSeries computation_cache;
-  CacheSeries kernel_cache;
-  Gauge running;
-  Gauge slots;
-  Gauge workers;
-  Gauge held_bytes;
-  Counter retries;
-  Counter races;
-  Counter lapsed_leases;
-  Counter workers_lost;
-  Counter workers_set_aside;
-  Counter models_done;
-  Counter models_failed;
-  Counter computations_cached;
-  Counter computations_built;
-  Counter candidates_measured;
-  Counter gpu_seconds;
-  Gauge open_batches;
-  Gauge open_entries;
-  Counter batches_rejected;
-  Gauge store_bytes;
-  Gauge store_limit_bytes;
-  Counter evicted_bytes;
-  Counter store_errors;
-  Counter lost_chunks;
-  Counter refused_keys;
-  Counter refused_messages;
-  Counter duplicate_peers;
+  CacheSeries artifact_cache = AddCache("artifact");
+  CacheSeries computation_cache = AddCache("computation");
+  CacheSeries kernel_cache = AddCache("kernel");
+  Gauge running = registry.AddGauge("jobs_running", "Jobs under a lease.");
+  Gauge slots = registry.AddGauge("slots", "Worker slots that have joined.");
+  Gauge workers = registry.AddGauge("workers", "Workers that have joined.");
+  Gauge held_bytes = registry.AddGauge("held_bytes", "The size of the models, plans and results in memory.");
+  Counter retries = registry.AddCounter("job_retries_total", "Jobs queued again after a failed attempt.");
+  Counter races = registry.AddCounter("job_races_total", "Slow jobs that were also started on another worker.");
+  Counter lapsed_leases = registry.AddCounter("lapsed_leases_total", "Leases whose worker went silent.");
+  Counter workers_lost = registry.AddCounter("workers_lost_total", "Workers that went silent or vanished.");
+  Counter workers_set_aside =
+      registry.AddCounter("workers_set_aside_total", "Times that a failing worker was set aside.");
+  Counter models_done = registry.AddCounter("models_total", kModelsHelp, {{"outcome", "done"}});
+  Counter models_failed = registry.AddCounter("models_total", kModelsHelp, {{"outcome", "failed"}});
+  Counter computations_cached = registry.AddCounter("computations_total", kComputationsHelp, {{"source", "cached"}});
+  Counter computations_built = registry.AddCounter("computations_total", kComputationsHelp, {{"source", "built"}});
+  Counter candidates_measured =
+      registry.AddCounter("candidates_measured_total", "Candidates timed for compiled models.");
+  Counter gpu_seconds = registry.AddCounter("gpu_seconds_total", "Time that GPUs were held for compiled models.");
+  Gauge open_batches = registry.AddGauge("open_batches", "Batches that have not finished.");
+  Gauge open_entries = registry.AddGauge("open_entries", "Unfinished models of batches, once for each target.");
+  Counter batches_rejected = registry.AddCounter("batches_turned_away_total", "Submissions told to retry later.");
+  Gauge store_bytes = registry.AddGauge("store_bytes", "The size of all stored blobs.");
+  Gauge store_limit_bytes = registry.AddGauge("store_limit_bytes", "The size past which blobs are evicted.");
+  Counter evicted_bytes = registry.AddCounter("store_evicted_bytes_total", "Blobs evicted to keep the limit.");
+  Counter store_errors = registry.AddCounter("store_errors_total", "Writes to the store that failed.");
+  Counter lost_chunks = registry.AddCounter("store_lost_reads_total", "Reads that found a damaged or missing blob.");
+  Counter refused_keys =
+      registry.AddCounter("refused_keys_total", "Handshakes with a key that is not on the allow-list.");
+  Counter refused_messages =
+      registry.AddCounter("refused_messages_total", "Messages of a wrong form, version or role.");
+  Counter duplicate_peers =
+      registry.AddCounter("duplicate_peers_total", "Messages that claimed the identity of another connection.");
   // What the last call of Export saw.
   struct Snapshot {
     Instant time{};

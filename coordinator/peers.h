@@ -33,7 +33,7 @@ struct Peer {
   absl::flat_hash_set<Digest> batch_models;  // It may upload these to the store. They are pinned.
   std::vector<BlobRef> pinned;               // It has been told that the store has these, and relies on that.
   Upload upload;
-  std::vector<ResidentBlob> attempt_inputs;  // They stay resident until the slot has fetched and used them.
+  std::vector<ResidentBlob> attempt_inputs;  // They stay resident until the slot's attempt ends.
 };
 
 // What a handler gets with a request. The references are valid only until the handler returns.

@@ -13,8 +13,7 @@ void AddTime(std::vector<TimeSpent>& total, std::string_view name, double second
   entry->seconds += seconds;
 }
 
-// An embedded farm stores only what another model may need. A durable one stores every result, to resume after a
-// restart.
+// An embedded farm stores only what another model may need. A durable one stores all, to resume after a restart.
 std::optional<Record> RecordOf(const JobResult& result, bool is_durable) {
   if (const auto* built = std::get_if<Built>(&result.outcome)) return built->built;
   if (const auto* measured = std::get_if<Measured>(&result.outcome)) return measured->built;

@@ -12,8 +12,7 @@ class JobTable {
  public:
   // Identifies a compilation or a tuning that waits for jobs.
   using Owner = uint64_t;
-  // Only the first waiter is `credited` with a job's work. Outputs that are not stored are resident only during the
-  // call.
+  // Only the first waiter is `credited` with a job's work. Unstored outputs are resident only during the call.
   using Callback = std::function<void(const JobResult& result, bool credited)>;
   struct Submission {
     Job job;

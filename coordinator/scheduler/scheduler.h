@@ -39,8 +39,7 @@ class Scheduler {
     Digest key;
     JobKind kind = JobKind::kBuild;
     int64_t cost = 1;  // Any unit will do, since costs are compared only among jobs of one kind.
-    // Lower ranks go first, and equal ones in submitted of arrival. A tuning's jobs share a rank, so tunings end in
-    // submitted.
+    // Jobs go by rising rank, and then in order of arrival. A tuning's jobs share a rank, so tunings end in order.
     uint64_t rank = 0;
     Requirements requirements;
     Share share;
@@ -229,7 +228,7 @@ class Scheduler {
   const WaitObserver on_start_;
   Instant now_{};
   std::vector<Action> actions_;
-  absl::node_hash_map<Digest, JobState> jobs_;  // Never iterate over this, since its submitted varies between runs.
+  absl::node_hash_map<Digest, JobState> jobs_;  // Never iterate over this, since its order varies between runs.
   std::map<Requirements, Pool> pools_;
   int64_t queued_build_cost_ = 0;
   std::array<double, kJobKinds> usual_seconds_{};

@@ -19,7 +19,9 @@ namespace fs = std::filesystem;
 // A log is a sequence of blocks, and a record is split into fragments that each lie within one block. A fragment's
 // header is a 4-byte checksum, a 2-byte length and a 1-byte type.
 constexpr size_t kLogBlockBytes = 32768;
-constexpr size_t kLengthOffset = 4, kTypeOffset = 6, kFragmentHeaderBytes = 7;
+constexpr size_t kLengthOffset = 4;
+constexpr size_t kTypeOffset = 6;
+constexpr size_t kFragmentHeaderBytes = 7;
 enum FragmentType : uint8_t { kFull = 1, kFirst, kMiddle, kLast };
 
 // A table's data block is its rows, an offset for each 16 of them, the count of those, a zero for no compression,

@@ -153,7 +153,10 @@ TEST_CASE_METHOD(TestFarm, "a result whose output never arrived is retried") {
 }
 
 TEST_CASE_METHOD(TestFarm, "a link job is not given a constant's bytes, and the client can still fetch them") {
-  const Blob model = BlobOf("model"), plan = BlobOf("plan"), constant = BlobOf("weights"), skeleton = BlobOf("code");
+  const Blob model = BlobOf("model");
+  const Blob plan = BlobOf("plan");
+  const Blob constant = BlobOf("weights");
+  const Blob skeleton = BlobOf("code");
   const auto waiting = Submit(model, /*upload=*/true);
   Session worker = Connect(Role::kWorker);
   const Assignment planning = Must(worker.CallFor<Assignment>(kAsk));
