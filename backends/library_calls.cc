@@ -46,6 +46,25 @@ std::optional<LibraryOp> Lookup(std::span<const MappedOp> table, Opcode opcode) 
   return row == table.end() ? std::nullopt : std::optional(row->op);
 }
 
+std::vector<EpilogueOp> DescribeEpilogue(const Computation& body, std::span<const MappedOp> table) {
+  const auto is_input = [&](Value operand) { return body[ViewAsBroadcast(body, operand).source].operands.empty(); };
+  std::vector<EpilogueOp> epilogue;
+  for (const Instruction& op : body.instructions) {
+    const std::optional<LibraryOp> mapped = Lookup(table, op.opcode);
+    if (!mapped) continue;
+    EpilogueOp& added = epilogue.emplace_back(*mapped);
+    if (!IsBinary(*mapped)) continue;
+    if (const auto other = std::ranges::find_if(op.operands, is_input); other != op.operands.end()) {
+      added.operand = DescribeBroadcast(body, *other, PlacesOfInterface(body));
+    } else {
+      // Both operands are the previous value, so this is x + x or x * x.
+      added = *mapped == LibraryOp::kAdd ? EpilogueOp{LibraryOp::kMultiply, {.constant = 2}}
+                                         : EpilogueOp{LibraryOp::kSquare};
+    }
+  }
+  return epilogue;
+}
+
 std::optional<double> ConstantUnder(const Computation& computation, Value value) {
   const Instruction& source = computation[ViewAsBroadcast(computation, value).source];
   if (source.opcode != Opcode::kConstant || source.shape.rank() != 0) return std::nullopt;

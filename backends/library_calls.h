@@ -30,6 +30,8 @@ struct MappedOp {
   LibraryOp op;
 };
 std::optional<LibraryOp> Lookup(std::span<const MappedOp> table, Opcode opcode);
+// Describes the ops of `table` in the body of a library call, where they form a chain after the contraction.
+std::vector<EpilogueOp> DescribeEpilogue(const Computation& body, std::span<const MappedOp> table);
 
 // Returns the value of a scalar constant, looking through reshapes and broadcasts.
 std::optional<double> ConstantUnder(const Computation& computation, Value value);

@@ -83,10 +83,11 @@ class CublasLt final : public LibraryCallBackend {
       if (!IsContraction(op.opcode)) continue;
       const Type type = computation[op.operands[0]].type();
       if (!IsFloat(type)) {
-        return MakeRefusal(Refusal::Kind::kRefusedType, "we give it no ", Name(op.opcode), " of ", Name(type));
+        return MakeRefusal(Refusal::Kind::kRefusedType, "it is given no ", Name(op.opcode), " of ", Name(type));
       }
       if (type == Type::kBF16 && target.sm < 80) {
-        return MakeRefusal(Refusal::Kind::kRefusedTarget, "we use bf16 from sm_80; the target is ", target.name);
+        return MakeRefusal(Refusal::Kind::kRefusedTarget, "it is given bf16 only from sm_80; the target is ",
+                           target.name);
       }
       if (op.opcode == Opcode::kConvolution &&
           op.shape.dims.back() < kMinGroupOutputs * op.attr<ConvolutionAttr>().feature_groups) {

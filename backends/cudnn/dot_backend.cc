@@ -38,7 +38,7 @@ class Dots final : public LibraryCallBackend {
       if (lhs.type == Type::kF32 && !MayUseTf32(lhs.type, attr.precision, unit.target().sm))
         return MakeRefusal(kRefusedType, "its dots of f32 use TF32, which this one forbids");
       if (op.shape.Count() > op.shape.dims.back() * op.shape.dims.end()[-2])
-        return MakeRefusal(kRefusedShape, "we give it no dot with a batch");
+        return MakeRefusal(kRefusedShape, "it is given no dot with a batch");
       const auto is_aligned = [&](int64_t size) { return size * ByteWidth(lhs.type) % kVectorBytes == 0; };
       if (!std::ranges::all_of(Dims{lhs.dims.end()[-2], lhs.dims.back(), op.shape.dims.back()}, is_aligned))
         return MakeRefusal(kRefusedShape, "a side of a matrix is not a multiple of ", kVectorBytes, " bytes");

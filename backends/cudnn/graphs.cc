@@ -19,10 +19,10 @@ bool MayUseTf32(Type operands, Precision precision, int sm) {
 std::optional<Refusal> CheckArrays(const CompileUnit& unit, const Instruction& op) {
   const Type type = unit.computation[op.operands[0]].type();
   if (!IsFloat(type) || type == Type::kF64)
-    return MakeRefusal(kRefusedType, "we give it no ", Name(op.opcode), " of ", Name(type));
+    return MakeRefusal(kRefusedType, "it is given no ", Name(op.opcode), " of ", Name(type));
   if (unit.target().sm < 80 && (type == Type::kBF16 || op.opcode == Opcode::kDot)) {
-    return MakeRefusal(kRefusedTarget, "we give it a ", Name(op.opcode), " of ", Name(type),
-                       " from sm_80; the target is ", unit.target().name);
+    return MakeRefusal(kRefusedTarget, "it is given a ", Name(op.opcode), " of ", Name(type),
+                       " only from sm_80; the target is ", unit.target().name);
   }
   const auto is_huge = [&](Value operand) { return unit.computation.shape(operand).Count() > INT_MAX; };
   if (op.shape.Count() > INT_MAX || std::ranges::any_of(op.operands, is_huge))

@@ -55,18 +55,6 @@ std::vector<LibraryFusion> FindCudnnFusions(const Computation& computation) {
   return fusions;
 }
 
-std::vector<EpilogueOp> CudnnEpilogueOf(const Computation& body) {
-  const auto is_given = [&](Value operand) { return body[ViewAsBroadcast(body, operand).source].operands.empty(); };
-  std::vector<EpilogueOp> epilogue;
-  for (const Instruction& op : body.instructions) {
-    const std::optional<LibraryOp> mapped = Lookup(kEpilogueOps, op.opcode);
-    if (!mapped) continue;
-    epilogue.push_back({*mapped});
-    if (IsBinary(*mapped))
-      epilogue.back().operand =
-          DescribeBroadcast(body, *std::ranges::find_if(op.operands, is_given), PlacesOfInterface(body));
-  }
-  return epilogue;
-}
+std::vector<EpilogueOp> CudnnEpilogueOf(const Computation& body) { return DescribeEpilogue(body, kEpilogueOps); }
 
 }  // namespace hlofarm

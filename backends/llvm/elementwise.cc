@@ -1,5 +1,6 @@
 #include "backends/llvm/elementwise.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -181,18 +182,9 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
 
 // Whether the op is discontinuous, so that excess precision in an operand could change its result by a whole step.
 bool IsDiscontinuous(Opcode opcode) {
-  switch (opcode) {
-    case kCeil:
-    case kCompare:
-    case kFloor:
-    case kIsFinite:
-    case kReducePrecision:
-    case kRemainder:
-    case kRoundAway:
-    case kRoundEven:
-    case kSign: return true;
-    default: return false;
-  }
+  constexpr Opcode kOps[] = {kCeil,      kCompare,   kFloor,     kIsFinite, kReducePrecision,
+                             kRemainder, kRoundAway, kRoundEven, kSign};
+  return std::ranges::count(kOps, opcode) > 0;
 }
 
 }  // namespace

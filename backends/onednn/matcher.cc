@@ -56,22 +56,6 @@ bool OneDnnMatcher::MayAbsorb(const Computation& computation, const LibraryFusio
          (view.count == columns && view.repeat == 1);
 }
 
-std::vector<EpilogueOp> PostOpsOf(const Computation& body) {
-  const auto is_given = [&](Value operand) { return body[ViewAsBroadcast(body, operand).source].operands.empty(); };
-  std::vector<EpilogueOp> epilogue;
-  for (const Instruction& op : body.instructions) {
-    const std::optional<LibraryOp> mapped = Lookup(kPostOps, op.opcode);
-    if (!mapped) continue;
-    if (const auto other = std::ranges::find_if(op.operands, is_given); other != op.operands.end()) {
-      epilogue.push_back({*mapped, DescribeBroadcast(body, *other, PlacesOfInterface(body))});
-    } else if (IsBinary(*mapped)) {
-      epilogue.push_back(*mapped == LibraryOp::kAdd ? EpilogueOp{LibraryOp::kMultiply, {.constant = 2}}
-                                                    : EpilogueOp{LibraryOp::kSquare});
-    } else {
-      epilogue.push_back({*mapped});
-    }
-  }
-  return epilogue;
-}
+std::vector<EpilogueOp> PostOpsOf(const Computation& body) { return DescribeEpilogue(body, kPostOps); }
 
 }  // namespace hlofarm

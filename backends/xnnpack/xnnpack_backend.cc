@@ -38,7 +38,8 @@ class Xnnpack final : public LibraryCallBackend {
         return std::ranges::binary_search(fusion.members, value);
       };
       if (!IsContraction(op.opcode) || std::ranges::any_of(fusions, holds_it)) continue;
-      if (op.opcode == Opcode::kConvolution) return MakeRefusal(Refusal::Kind::kRefusedOp, "we give it no convolution");
+      if (op.opcode == Opcode::kConvolution)
+        return MakeRefusal(Refusal::Kind::kRefusedOp, "it is given no convolution");
       return refusal_of(value).value_or(
           MakeRefusal(Refusal::Kind::kRefusedOp, "--library-fusion allows no fusion to start at a dot"));
     }

@@ -3,9 +3,9 @@
 #include <functional>
 #include <vector>
 
+#include "artifact/artifact.h"
 #include "backends/llvm/code_builder.h"
 #include "llvm/IR/Module.h"
-#include "options/target.h"
 
 namespace hlofarm {
 
