@@ -4,6 +4,7 @@
 #include "artifact/header.h"
 #include "reports/diff/diff.h"
 #include "reports/inspect/summary.h"
+#include "runtime/calls/handler_table.h"
 
 namespace hlofarm {
 namespace {
@@ -23,6 +24,7 @@ void Fuzz(std::string file) {
   const absl::StatusOr<Artifact> artifact = ReadArtifact(file);
   if (!artifact.ok()) return;
   HF_CHECK(artifact->PeakBytes() >= 0);
+  CheckArtifactAndCalls(*artifact).IgnoreError();
   const std::string written = WriteArtifact(*artifact);
   const absl::StatusOr<Artifact> again = ReadArtifact(written);
   HF_CHECK(again.ok(), again.status().message());
@@ -31,7 +33,7 @@ void Fuzz(std::string file) {
   const absl::StatusOr<DescribedArtifact> described = ReadDescribedArtifact(file);
   if (!described.ok()) return;
   HF_CHECK(!SummaryText(*described).empty());
-  HF_CHECK(Compare(*described, *described).gone.empty());
+  HF_CHECK(DiffArtifacts(*described, *described).gone.empty());
 }
 
 }  // namespace

@@ -11,34 +11,34 @@ namespace {
 
 using Catch::Contains;
 
-// The start of a cubin, and its assembler's note.
+// Returns the start of a cubin, followed by its assembler's note.
 std::string Cubin(unsigned char abi, uint32_t flags, std::string_view note = "") {
   const Elf64_Ehdr header{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, 2, 1, 1, 0, abi}, .e_flags = flags};
   return Cat(std::string_view(reinterpret_cast<const char*>(&header), sizeof(header)), note);
 }
 
-absl::Status Check(const std::string& target, const GpuKernel& kernel, int capability) {
-  return CheckFitsGpu({.device = DeviceKind::kCuda, .target = target, .kernels = {kernel}}, capability, 101'376);
+absl::Status Check(int target_sm, const GpuKernel& kernel, int capability) {
+  return CheckFitsGpu({.target = Target::Cuda(target_sm), .kernels = {kernel}}, capability, 101'376);
 }
 
 TEST_CASE("code for one architecture alone is refused on its successor") {
-  // The headers that ptxas 12.9 and 13.0 write.
+  // These are the headers that ptxas 12.9 and 13.0 write.
   const GpuKernel specific{GENERATE(Cubin(8, 0x600640a), Cubin(8, 0x6006402, "-arch sm_100a "))};
-  CHECK(Check("cuda:sm_100", specific, 100).ok());
-  CHECK_THAT(ErrorOf(Check("cuda:sm_100", specific, 103)), Contains("code for sm_100a, and this GPU is sm_103"));
-  CHECK(Check("cuda:sm_100", {Cubin(8, 0x6006402, "-arch sm_100 ")}, 103).ok());
-  CHECK_THAT(ErrorOf(Check("cuda:sm_120", {Cubin(8, 0x600780a)}, 121)), Contains("sm_120a"));
-  CHECK(Check("cuda:sm_90", {Cubin(7, 0x5a0d5a)}, 90).ok());
-  CHECK_THAT(ErrorOf(Check("cuda:sm_90", {Cubin(7, 0x5a0d5a)}, 91)), Contains("sm_90a"));
+  CHECK(Check(100, specific, 100).ok());
+  CHECK_THAT(ErrorOf(Check(100, specific, 103)), Contains("code for sm_100a, and this GPU is sm_103"));
+  CHECK(Check(100, {Cubin(8, 0x6006402, "-arch sm_100 ")}, 103).ok());
+  CHECK_THAT(ErrorOf(Check(120, {Cubin(8, 0x600780a)}, 121)), Contains("sm_120a"));
+  CHECK(Check(90, {Cubin(7, 0x5a0d5a)}, 90).ok());
+  CHECK_THAT(ErrorOf(Check(90, {Cubin(7, 0x5a0d5a)}, 91)), Contains("sm_90a"));
 }
 
 TEST_CASE("an artifact runs on later GPUs of its architecture, if they have the shared memory") {
   GpuKernel kernel{Cubin(7, 0x500550)};
-  CHECK(Check("cuda:sm_80", kernel, 86).ok());
-  CHECK_THAT(ErrorOf(Check("cuda:sm_80", kernel, 90)), Contains("is for cuda:sm_80, and this GPU is sm_90"));
-  CHECK_THAT(ErrorOf(Check("cuda:sm_80", kernel, 75)), Contains("--target cuda:sm_75"));
+  CHECK(Check(80, kernel, 86).ok());
+  CHECK_THAT(ErrorOf(Check(80, kernel, 90)), Contains("is for cuda:sm_80, and this GPU is sm_90"));
+  CHECK_THAT(ErrorOf(Check(80, kernel, 75)), Contains("--target cuda:sm_75"));
   kernel.dynamic_shared_bytes = 131'072;
-  CHECK_THAT(ErrorOf(Check("cuda:sm_80", kernel, 86)), Contains("131072 bytes of shared memory"));
+  CHECK_THAT(ErrorOf(Check(80, kernel, 86)), Contains("131072 bytes of shared memory"));
 }
 
 }  // namespace

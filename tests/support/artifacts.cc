@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "runtime/executor/executable.h"
+#include "runtime/executor/host_call.h"
 
 // Each kernel takes the arguments in rdi, and its range of items in rsi and rdx.
 asm(R"(
@@ -56,13 +56,13 @@ int AddLaunchComputation(Artifact& artifact, CpuKernel kernel, int arguments) {
   LaunchStep launch{static_cast<int>(artifact.kernels.size())};
   for (int i = 0; i < arguments; ++i) launch.arguments.push_back({i, 0});
   artifact.kernels.emplace_back(std::move(kernel));
-  artifact.routines.push_back({.steps = {launch}});
-  return static_cast<int>(artifact.routines.size()) - 1;
+  artifact.computations.push_back({.steps = {launch}});
+  return static_cast<int>(artifact.computations.size()) - 1;
 }
 
 Artifact OneStepArtifact(ComputationStep step, std::vector<Shape> parameters, Shape result) {
   Artifact artifact{.parameters = std::move(parameters), .results = {std::move(result)}, .donors = {-1}};
-  artifact.routines.push_back({.steps = {std::move(step)}});
+  artifact.computations.push_back({.steps = {std::move(step)}});
   CallStep call;
   for (int i = 0; i < std::ssize(artifact.parameters); ++i) call.buffers.push_back(Argument(artifact, i));
   call.buffers.push_back(Result(artifact, 0));
@@ -101,7 +101,7 @@ Tensor SmallIntegers(Shape shape, uint64_t seed) {
 absl::StatusOr<std::vector<Tensor>> CallThroughFile(const Artifact& artifact, const std::vector<Tensor>& arguments) {
   HF_ASSIGN_OR_RETURN(Artifact read, ReadArtifact(WriteArtifact(artifact)));
   HF_ASSIGN_OR_RETURN(const auto executable, Executable::Load(std::move(read)));
-  return executable->Call(arguments);
+  return CallOnHost(*executable, arguments);
 }
 
 }  // namespace hlofarm

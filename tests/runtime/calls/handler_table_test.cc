@@ -1,0 +1,192 @@
+#include "runtime/calls/handler_table.h"
+
+#include <set>
+
+#include "runtime/calls/cublaslt/cublaslt_calls.h"
+#include "runtime/calls/cudnn/cudnn_calls.h"
+#include "runtime/calls/onednn/onednn_calls.h"
+#include "runtime/calls/opaque_call.h"
+#include "runtime/calls/stale_tuning.h"
+#include "runtime/calls/xnnpack/xnnpack_calls.h"
+#include "runtime/executor/host_call.h"
+#include "tests/support/artifacts.h"
+#include "tests/support/status.h"
+
+namespace hlofarm {
+namespace {
+
+using Catch::Contains;
+
+// In these calls, buffer i of the computation is also buffer i of the call.
+MatmulAttributes Matmul() {
+  return {
+      .m = 2, .n = 3, .k = 4, .lhs = {{0}, Type::kF32, 4}, .rhs = {{1}, Type::kF32, 3}, .out = {{2}, Type::kF32, 3}};
+}
+
+MatmulAttributes MatmulWithBias() {
+  MatmulAttributes matmul = Matmul();
+  matmul.epilogue = {{LibraryOp::kAdd, {Place{3}, 3}}, {LibraryOp::kMultiply, {.constant = 2}}};
+  return matmul;
+}
+
+OneDnnConvolution Convolution() { return {{0}, {1}, {2}, {1, 5, 2}, {2, 2, 4}, {1, 4, 4}, {1}, {1}, {0}, {0}}; }
+
+CudnnGraph Graph() {
+  return {.lhs = {{0}, Type::kF16, {1, 2, 3, 3}, {18, 1, 6, 2}},
+          .rhs = {{1}, Type::kF16, {4, 2, 1, 1}, {2, 1, 2, 2}},
+          .out = {{2}, Type::kF16, {1, 4, 3, 3}, {36, 1, 12, 4}},
+          .strides = {1, 1},
+          .dilations = {1, 1},
+          .padding = {0, 0},
+          .workspace = Workspace::At({3}, 100)};
+}
+
+XnnpackMap Map() { return {LibraryOp::kDivide, 12, {Place{0}, 12}, {Place{1}, 3, 2}, {2}}; }
+
+// A valid call, and the bytes that it uses of each buffer.
+struct Example {
+  ExternalCall call;
+  std::vector<int64_t> bytes;
+  DeviceKind device = DeviceKind::kCpu;
+};
+
+std::vector<Example> Examples() {
+  return {{MakeExternalCall(OneDnnSgemm{Matmul()}), {32, 48, 24}},
+          {MakeExternalCall(OneDnnMatmul{MatmulWithBias()}), {32, 48, 24, 12}},
+          {MakeExternalCall(Convolution()), {40, 64, 64}},
+          {MakeExternalCall(XnnpackMatmul{Matmul()}), {32, 48, 24}},
+          {MakeExternalCall(Map()), {48, 12, 48}},
+          {MakeExternalCall(XnnpackSum{{0}, {1}, 2, 3, 4}), {96, 32}},
+          {MakeGpuMatmulCall(MatmulWithBias(), MatmulCompute::kF32, Workspace::At({4}, 64)),
+           {32, 48, 24, 12, 64},
+           DeviceKind::kCuda},
+          {MakeExternalCall(Graph()), {36, 16, 72, 100}, DeviceKind::kCuda}};
+}
+
+Artifact ArtifactOf(const Example& example) {
+  std::vector<Shape> shapes;
+  for (const int64_t bytes : example.bytes) shapes.push_back({Type::kU8, {bytes}});
+  Artifact artifact = OneStepArtifact(example.call, {shapes.begin(), shapes.end() - 1}, shapes.back());
+  if (example.device == DeviceKind::kCuda) artifact.target = Target::Cuda(90);
+  return artifact;
+}
+
+TEST_CASE("every built-in handler has a name of its own, and an example here") {
+  std::multiset<std::string> handlers;
+  std::multiset<std::string> examples;
+  for (const CallHandler& handler : BuiltInHandlers()) handlers.insert(handler.name);
+  for (const Example& example : Examples()) examples.insert(example.call.handler);
+  CHECK(handlers == examples);
+  CHECK(std::ranges::adjacent_find(handlers) == handlers.end());
+}
+
+TEST_CASE("a call is refused at load if any of its buffers is one byte short") {
+  for (const Example& example : Examples()) {
+    CAPTURE(example.call.handler);
+    CHECK(Must(InspectCall(example.call)).buffer_bytes == example.bytes);
+    CHECK(CheckArtifactAndCalls(ArtifactOf(example)) == absl::OkStatus());
+    for (size_t i = 0; i < example.bytes.size(); ++i) {
+      Example smaller = example;
+      --smaller.bytes[i];
+      Artifact artifact = ArtifactOf(smaller);
+      CHECK_THAT(ErrorOf(Executable::Load(artifact)), Contains(Cat("needs as buffer ", i)));
+      std::swap(artifact.computations[0].steps, artifact.computations[0].fallback_steps);
+      CHECK_THAT(ErrorOf(Executable::Load(artifact)), Contains(Cat("needs as buffer ", i)));
+    }
+    Example fewer = example;
+    fewer.call.buffers.pop_back();
+    CHECK_THAT(ErrorOf(CheckArtifactAndCalls(ArtifactOf(fewer))), Contains("is malformed"));
+  }
+}
+
+template <typename Attributes>
+void CheckMalformed(Attributes attributes, const std::function<void(std::type_identity_t<Attributes>&)>& change) {
+  REQUIRE(InspectCall(MakeExternalCall(attributes)).ok());
+  change(attributes);
+  CHECK_THAT(ErrorOf(InspectCall(MakeExternalCall(attributes))), Contains("impossible"));
+}
+
+TEST_CASE("impossible attributes are refused") {
+  const OneDnnMatmul matmul{MatmulWithBias()};
+  CheckMalformed(matmul, [](auto& a) { a.matmul.lhs.row_stride = INT64_MAX / 2; });
+  CheckMalformed(matmul, [](auto& a) { a.matmul.k = -1; });
+  CheckMalformed(matmul, [](auto& a) { a.matmul.batch = {3}; });
+  CheckMalformed(matmul, [](auto& a) { a.matmul.rhs.type = Type{200}; });
+  CheckMalformed(matmul, [](auto& a) { a.matmul.epilogue[0].op = LibraryOp{200}; });
+  CheckMalformed(matmul, [](auto& a) { a.matmul.epilogue[0].operand.place.reset(); });
+  CheckMalformed(OneDnnSgemm{Matmul()}, [](auto& a) { a.matmul.lhs.type = Type::kBF16; });
+  CheckMalformed(XnnpackMatmul{Matmul()}, [](auto& a) { a.matmul = MatmulWithBias(); });
+  CheckMalformed(CublasLtMatmul{Matmul()}, [](auto& a) { a.workspace.bytes = 8; });
+  CheckMalformed(CublasLtMatmul{Matmul()}, [](auto& a) { a.compute = MatmulCompute{200}; });
+  CheckMalformed(Convolution(), [](auto& a) { a.groups = 3; });
+  CheckMalformed(Convolution(), [](auto& a) { a.pad_low = {-1}; });
+  CheckMalformed(Map(), [](auto& a) { a.rhs.count = 5; });
+  CheckMalformed(XnnpackSum{}, [](auto& a) { a.length = 0; });
+  CheckMalformed(Graph(), [](auto& a) { a.strides = {0, 1}; });
+  CheckMalformed(Graph(), [](auto& a) { a.head = GraphHead::kMatmul; });
+}
+
+TEST_CASE("attributes with any one bit flipped are refused, or are given a size for each buffer") {
+  for (const Example& example : Examples()) {
+    for (size_t bit = 0; bit < 8 * example.call.attributes.size(); ++bit) {
+      ExternalCall call = example.call;
+      call.attributes[bit / 8] = static_cast<char>(call.attributes[bit / 8] ^ 1 << bit % 8);
+      const absl::StatusOr<CallInfo> info = InspectCall(call);
+      if (info.ok()) CHECK(info->buffer_bytes.size() == call.buffers.size());
+    }
+  }
+}
+
+TEST_CASE("handlers describe their calls") {
+  MatmulAttributes matmul = Matmul();
+  const CallInfo tf32 = Must(InspectCall(MakeGpuMatmulCall(matmul, MatmulCompute::kTF32, {})));
+  CHECK(tf32.name == "matmul 2x3x4");
+  CHECK(tf32.uses_tf32);
+  CHECK_FALSE(tf32.outside_envelope);
+  matmul.m = 1 << 30;
+  CHECK(OutsideEnvelope(MakeExternalCall(OneDnnSgemm{matmul})) == "a side of 1073741824");
+  CHECK_FALSE(OutsideEnvelope(LaunchStep{}));
+  for (const Example& example : Examples()) {
+    CHECK(ReadsPastEnds(ArtifactOf(example)) == example.call.handler.starts_with("xnnpack."));
+  }
+}
+
+TEST_CASE("the loading program serves an opaque call, and a missing handler is named") {
+  const Shape scalar{Type::kS32, {}};
+  Artifact artifact = OneStepArtifact(
+      MakeExternalCall(OpaqueCallAttributes{.operands = {{{0}, scalar}}, .results = {{{1}, scalar}}, .config = "abc"},
+                       "add_length"),
+      {scalar}, scalar);
+  artifact.computations[0].has_effects = true;
+  int calls = 0;
+  const OpaqueFunction add_length = [&](const OpaqueCallAttributes& call, const CallSite& site) {
+    ++calls;
+    *reinterpret_cast<int32_t*>(site.At(call.results[0].place)) =
+        *reinterpret_cast<int32_t*>(site.At(call.operands[0].place)) + static_cast<int32_t>(call.config.size());
+    return absl::OkStatus();
+  };
+  const auto load = [&](DeviceKind device) {
+    return Executable::Load(Must(ReadArtifact(WriteArtifact(artifact))),
+                            {.handlers = {MakeOpaqueCallHandler("add_length", device, add_length)}});
+  };
+  CHECK_THAT(ErrorOf(Executable::Load(artifact)), Contains("'add_length', which has no handler"));
+  CHECK_THAT(ErrorOf(load(DeviceKind::kCuda)), Contains("no handler for a CPU"));
+  const auto executable = Must(load(DeviceKind::kCpu));
+  for (const int run : {1, 2}) {
+    CHECK(ValuesOf(Must(CallOnHost(*executable, std::vector{Tensor::Scalar(Type::kS32, run)}))[0])[0] == run + 3);
+    CHECK(calls == run);
+  }
+}
+
+TEST_CASE("a computation's libraries are listed once each, in the table's order") {
+  const ExternalCall matmul = MakeExternalCall(CublasLtMatmul{Matmul()});
+  CompiledComputation computation{.steps = {MakeExternalCall(Graph()), matmul, LaunchStep{}, matmul}};
+  CHECK(CallsWithAlgorithms(computation).size() == 3);
+  GpuHost host{.capability = 90, .libraries = {{"cuBLASLt", "cuBLASLt 13.1.0"}, {"cuDNN", "cuDNN 9.14.0"}}};
+  CHECK(host.LibrariesOf(computation) == "cuBLASLt 13.1.0, cuDNN 9.14.0");
+  host.libraries.erase("cuDNN");
+  CHECK(host.LibrariesOf(computation).empty());
+}
+
+}  // namespace
+}  // namespace hlofarm
