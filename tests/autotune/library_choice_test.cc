@@ -1,14 +1,15 @@
-// When a library may run: unmeasured only inside the envelope, and as tuned only by the name of a checked algorithm.
+// A library may run unmeasured only inside the envelope. Once tuned, it runs only the algorithm that was checked.
 #include <catch2/catch.hpp>
 #include <set>
 
 #include "autotune/algorithm_names.h"
-#include "autotune/selection.h"
+#include "autotune/choices.h"
 #include "autotune/tuning_job.h"
 #include "base/file.h"
-#include "runtime/calls/envelope.h"
+#include "runtime/calls/attributes.h"
+#include "runtime/calls/cublaslt/cublaslt_calls.h"
+#include "runtime/calls/handler_table.h"
 #include "runtime/calls/stale_tuning.h"
-#include "runtime/executor/executable.h"
 #include "tests/support/compiled.h"
 #include "tests/support/status.h"
 
@@ -30,33 +31,31 @@ std::string ConvolutionLibrary() { return OnGpu() ? "cudnn" : "onednn"; }
 
 TEST_CASE("an unmeasured default leaves a library out beyond the envelope, even a preferred one, and says why") {
   const std::string library = ConvolutionLibrary();
-  CHECK(CompileAndCheck(Convolution(9), 1e-4).routines[0].choice.winner.backend == library);
-  const Routine routine = CompileAndCheck(Convolution(100), 1e-4, library).routines[0];
-  CHECK(routine.choice.winner.backend == (OnGpu() ? "cublaslt" : "llvm"));
-  const auto refusal = std::ranges::find(routine.refusals, library, &Refusal::backend);
-  REQUIRE(refusal != routine.refusals.end());
+  CHECK(CompileAndCheck(Convolution(9), 1e-4).computations[0].choice.winner.backend == library);
+  const CompiledComputation compiled = CompileAndCheck(Convolution(100), 1e-4, library).computations[0];
+  CHECK(compiled.choice.winner.backend == (OnGpu() ? "cublaslt" : "llvm"));
+  const auto refusal = std::ranges::find(compiled.refusals, library, &Refusal::backend);
+  REQUIRE(refusal != compiled.refusals.end());
   CHECK_THAT(refusal->reason, Contains("no sweep has covered a window of 100"));
 }
 
-TEST_CASE("beyond the envelope a library still competes in tuning, however small the computation's share") {
+TEST_CASE("beyond the envelope a library is still a candidate in tuning, however small the computation's share") {
   const std::string text = Cat(Convolution(100), R"(  a = f32[2048,2048] parameter(2)
       d = f32[2048,2048] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={0}  t = (f32[2,200,8], f32[2048,2048]) tuple(c, d))");
-  const PlanOutput plan =
-      Must(RunPlan(WholeModule(text), {.target = Must(ResolveTarget(TestTarget())), .tuning = {Effort::kFast}}));
+  const PlanOutput plan = Must(RunPlan(WholeModule(text), {.target = TestTarget(), .effort = Effort::kFast}));
   REQUIRE(plan.to_tune.size() == 2);
-  const Contest contest =
-      Must(Decode<Contest>(Must(RunMatch(plan.distinct[plan.to_tune[1]].payload, Effort::kFast)).contest));
-  CHECK(contest.candidates[0].backend != ConvolutionLibrary());
-  CHECK(std::ranges::count(contest.candidates, ConvolutionLibrary(), &CandidateName::backend) > 0);
+  const TuningJob job =
+      Must(Decode<TuningJob>(Must(RunMatch(plan.distinct[plan.to_tune[1]].payload, Effort::kFast)).tuning_job));
+  CHECK(job.candidates[0].backend != ConvolutionLibrary());
+  CHECK(std::ranges::count(job.candidates, ConvolutionLibrary(), &CandidateName::backend) > 0);
 }
 
-TEST_CASE("when every candidate of a library is rejected, generated code competes, and the user is told") {
+TEST_CASE("when every candidate of a library is rejected, generated code is measured, and the user is told") {
   const ComputationJob job = OnlyJob(Convolution(9), {.target = TestTarget()});
-  const auto spoil = [](int, BuiltRegion& built) {
-    if (built.routine.choice.winner.backend == ConvolutionLibrary()) built.routine.steps.clear();
+  const auto spoil = [](int, BuiltComputation& built) {
+    if (built.compiled.choice.winner.backend == ConvolutionLibrary()) built.compiled.steps.clear();
   };
-  const Choice choice =
-      Must(Decode<BuiltRegion>(Must(TuneInProcess(Encode(job), Effort::kFast, spoil)))).routine.choice;
+  const Choice choice = Must(TuneInProcess(Encode(job), Effort::kFast, spoil)).compiled.choice;
   CHECK(choice.winner.backend != ConvolutionLibrary());
   CHECK(choice.winner.nanoseconds > 0);
   CHECK((choice.winner.backend == "llvm" || std::ranges::count(choice.others, "llvm", &Trial::backend) > 0));
@@ -70,15 +69,18 @@ TEST_CASE("a lock file gives the tuned bytes again, with the algorithms that wer
   const std::string text =
       GENERATE(Convolution(9), std::string(R"(a = f32[256,3000] parameter(0)  b = f32[3000,128] parameter(1)
       d = f32[256,128] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0})"));
-  CompileOptions options{.target = TestTarget(), .highest_matmul_precision = true, .tuning = {Effort::kFast}};
+  CompileOptions options{
+      .target = TestTarget(), .matmul_precision = MatmulPrecision::kHighest, .effort = Effort::kFast};
   Artifact tuned = Must(CompileInProcess(WholeModule(text), options));
   CheckAgainstInterpreter(text, tuned, SeededArguments(tuned, 1), 1e-4);
-  const Choice& choice = tuned.routines.at(0).choice;
+  const Choice& choice = tuned.computations.at(0).choice;
   CHECK(choice.winner.config.starts_with("algorithm=") == OnGpu());
   for (const Trial& trial : choice.others) CHECK(trial.rejection.empty());
-  options.tuning = {.has_lock = true, .locked = true, .choices = {choice}};
+  options.effort = Effort::kOff;
+  options.has_lock = options.locked = true;
+  options.choices = {choice};
   CHECK(bool{WriteArtifact(Must(CompileInProcess(WholeModule(text), options))) == WriteArtifact(tuned)});
-  CHECK_FALSE(Must(DropStaleTuning(tuned)));
+  CHECK_FALSE(DropStaleTuning(tuned, GpuHost::For(tuned.computations, tuned.target.sm)));
 }
 
 TEST_CASE("a config's name carries the algorithms of its calls") {
@@ -88,25 +90,33 @@ TEST_CASE("a config's name carries the algorithms of its calls") {
   CHECK(AlgorithmsInName(name) == algorithms);
   for (const char* other : {"plan=2,workspace=32MiB", "algorithm=", "algorithm=1..2", "algorithm=1+x,epilogue"})
     CHECK(AlgorithmsInName(other).empty());
-  Routine routine{.steps = {GraphStep{}}};
-  CHECK_THAT(std::string(SetAlgorithms(algorithms, routine).message()), Contains("names 2 algorithms"));
+  CompiledComputation compiled{.steps = {MakeExternalCall(CublasLtMatmul{})}};
+  CHECK_THAT(std::string(SetAlgorithms(algorithms, compiled).message()), Contains("names 2 algorithms"));
 }
 
 Artifact TunedMatmul(int64_t rows) {
-  const Routine routine{.steps = {MatmulStep{.m = rows, .algorithm = {2, 66}}},
-                        .choice = {.computation = "dot", .winner = {"cublaslt", "", 5}, .library = "cuBLASLt 13.1.0"}};
-  return {.device = DeviceKind::kCuda, .target = "cuda:sm_80", .routines = {routine}};
+  ExternalCall call = MakeExternalCall(CublasLtMatmul{.matmul = {.m = rows}});
+  call.algorithm = {2, 66};
+  const CompiledComputation compiled{
+      .steps = {call}, .choice = {.computation = "dot", .winner = {"cublaslt", "", 5}, .library = "cuBLASLt 13.1.0"}};
+  return {.target = Target::Cuda(80), .computations = {compiled}};
 }
+
+GpuHost HostWith(int sm, const std::string& cublaslt, const std::string& cudnn = "9.99.0") {
+  return {sm, {{"cuBLASLt", "cuBLASLt " + cublaslt}, {"cuDNN", "cuDNN " + cudnn}}};
+}
+
+Algorithm& FirstAlgorithm(CompiledComputation& compiled) { return CallsWithAlgorithms(compiled).at(0)->algorithm; }
 
 TEST_CASE("a tuned algorithm runs only with the library and the GPU that checked it") {
   const auto algorithm_on = [](const GpuHost& host, bool warns) {
     Artifact artifact = TunedMatmul(8);
-    CHECK(Must(DropStaleTuning(artifact, host)).has_value() == warns);
-    return std::get<MatmulStep>(artifact.routines[0].steps[0]).algorithm;
+    CHECK(DropStaleTuning(artifact, host).has_value() == warns);
+    return FirstAlgorithm(artifact.computations[0]);
   };
-  CHECK(algorithm_on({80, "cuBLASLt 13.1.0", "cuDNN 9.99.0"}, false) == Algorithm{2, 66});
-  CHECK(algorithm_on({80, "cuBLASLt 13.1.1"}, true).empty());
-  CHECK(algorithm_on({86, "cuBLASLt 13.1.0"}, true).empty());
+  CHECK(algorithm_on(HostWith(80, "13.1.0"), false) == Algorithm{2, 66});
+  CHECK(algorithm_on(HostWith(80, "13.1.1"), true).empty());
+  CHECK(algorithm_on(HostWith(86, "13.1.0"), true).empty());
 }
 
 TEST_CASE("a tuned call outside the envelope has a fallback, which runs where its tuning is stale", "[toolkit]") {
@@ -115,68 +125,68 @@ TEST_CASE("a tuned call outside the envelope has a fallback, which runs where it
       GENERATE(Convolution(100), std::string(R"(a = f32[64,32] parameter(0)  w = f32[32,48] parameter(1)
       d = f32[64,48] dot(a, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}
       z = f32[] constant(0)  zs = f32[64,48] broadcast(z), dimensions={}  y = f32[64,48] maximum(d, zs))"));
-  const auto named = [](const std::vector<CandidateName>& pins) {
-    const auto fused = std::ranges::find_if(pins, [](const auto& pin) { return pin.config.ends_with("epilogue"); });
-    const CandidateName& pin = pins[0].backend == "cudnn" ? pins[0] : *fused;
-    return CandidateName{pin.backend, NameWithAlgorithms(pin.config, {{7}})};
+  const auto named = [](const std::vector<CandidateName>& names) {
+    const auto fused = std::ranges::find_if(names, [](const auto& name) { return name.config.ends_with("epilogue"); });
+    const CandidateName& name = names[0].backend == "cudnn" ? names[0] : *fused;
+    return CandidateName{name.backend, NameWithAlgorithms(name.config, {{7}})};
   };
   Artifact artifact =
-      Must(CompileInProcess(WholeModule(text), {.target = OnGpu() ? TestTarget() : "cuda:sm_90"}, named));
+      Must(CompileInProcess(WholeModule(text), {.target = OnGpu() ? TestTarget() : TargetNamed("cuda:sm_90")}, named));
   const auto is_outside = [](const ComputationStep& step) { return OutsideEnvelope(step).has_value(); };
-  CHECK(std::ranges::any_of(artifact.routines.at(0).steps, is_outside));
-  CHECK_THAT(Must(DropStaleTuning(artifact, {90, "cuBLASLt 13.9.0", "cuDNN 9.99.0"})).value_or(""),
-             Contains("Untuned code"));
-  CHECK(std::ranges::none_of(artifact.routines[0].steps, is_outside));
+  CHECK(std::ranges::any_of(artifact.computations.at(0).steps, is_outside));
+  CHECK_THAT(DropStaleTuning(artifact, HostWith(90, "13.9.0")).value_or(""), Contains("Untuned code"));
+  CHECK(std::ranges::none_of(artifact.computations[0].steps, is_outside));
   if (OnGpu()) CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), 5e-2);
 }
 
 TEST_CASE("a released artifact with a call outside the envelope loads, and says that nothing has checked it") {
   Artifact artifact = TunedMatmul(1 << 30);
-  std::get<MatmulStep>(artifact.routines[0].steps[0]).algorithm.clear();
-  artifact.routines[0].choice.winner.nanoseconds = GENERATE(0, 5);
-  CHECK_THAT(Must(DropStaleTuning(artifact, {80, "cuBLASLt 13.1.0"})).value_or(""),
-             Contains("nothing has checked dot"));
+  FirstAlgorithm(artifact.computations[0]).clear();
+  artifact.computations[0].choice.winner.nanoseconds = GENERATE(0, 5);
+  CHECK_THAT(DropStaleTuning(artifact, HostWith(80, "13.1.0")).value_or(""), Contains("nothing has checked dot"));
 }
 
-TEST_CASE("a lock file's untuned entry takes no library outside the envelope") {
-  CompileOptions options{.target = TestTarget(), .tuning = {.has_lock = true, .locked = true}};
-  const ComputationJob job = OnlyJob(Convolution(100), {.target = TestTarget()});
-  Choice choice = job.Named();
-  choice.winner = {ConvolutionLibrary(), AskBackends(job.subject(), "").takers[0]->DefaultConfig(job.subject()).name};
-  options.tuning.choices = {choice};
-  const Artifact artifact = Must(CompileInProcess(WholeModule(Convolution(100)), options));
-  CHECK(artifact.routines.at(0).choice.winner.backend == (OnGpu() ? "cublaslt" : "llvm"));
+// Returns options whose lock file has one entry, which gives the program's only computation that winner.
+CompileOptions LockedTo(const std::string& text, const Target& target, const Trial& winner) {
+  const CompileUnit unit = OnlyJob(text, {.target = target}).unit;
+  const Choice entry{.key = ChoiceKey(unit.computation, unit.options), .winner = winner};
+  return {.target = target, .has_lock = true, .locked = true, .choices = {entry}};
+}
+
+TEST_CASE("a lock file's untuned entry takes no library outside the envelope, and is named as stale") {
+  const CompileUnit unit = OnlyJob(Convolution(100), {.target = TestTarget()}).unit;
+  const Config config = QueryBackends(AllBackends(), unit).accepting[0]->DefaultConfig(unit);
+  const CompileOptions options = LockedTo(Convolution(100), TestTarget(), {ConvolutionLibrary(), config.name});
+  std::vector<std::string> warnings;
+  const Artifact artifact = Must(CompileInProcess(WholeModule(Convolution(100)), options, {}, &warnings));
+  CHECK(artifact.computations.at(0).choice.winner.backend == (OnGpu() ? "cublaslt" : "llvm"));
+  REQUIRE(warnings.size() == 1);
+  CHECK_THAT(warnings[0], Contains("is stale") && Contains("a window of 100"));
 }
 
 TEST_CASE("an artifact of format version 3 reads with its algorithms, and runs") {
   Artifact artifact = Must(ReadArtifact(Must(ReadFile("tests/fixtures/artifact-3.hfx"))));
   std::set<Algorithm> algorithms;
-  for (Routine& routine : artifact.routines) algorithms.insert(*AlgorithmChoicesOf(routine).at(0).algorithm);
+  for (CompiledComputation& compiled : artifact.computations) algorithms.insert(FirstAlgorithm(compiled));
   CHECK(algorithms == std::set<Algorithm>{{2, 66, 7, 1, 0, 0, 0, 35, 0, 4}, {45, 2, 5, 5, 3, 14, 6}});
-  CHECK_FALSE(Must(DropStaleTuning(artifact, {90, "cuBLASLt 13.1.0", "cuDNN 9.14.0"})));
-  if (OnGpu() && Must(ResolveTarget(TestTarget())).starts_with("cuda:sm_90"))
+  CHECK_FALSE(DropStaleTuning(artifact, HostWith(90, "13.1.0", "9.14.0")));
+  if (TestTarget().sm == 90)
     CheckAgainstInterpreter(Must(ReadFile("tests/fixtures/artifact-3.hlo")), artifact, SeededArguments(artifact, 1),
                             1e-2);
 }
 
-TEST_CASE("a released artifact with the call that cuDNN gets wrong reads, and is refused by name when it is loaded") {
-  const Artifact artifact = Must(ReadArtifact(Must(ReadFile("tests/fixtures/wrong-cudnn-call-2.hfx"))));
-  CHECK_THAT(ErrorOf(Executable::Load(artifact)),
-             Contains("cuDNN computes wrongly") && Contains("compile the model again"));
-}
-
-TEST_CASE("a released lock file with ranks still decides, unless it holds that call, and tuning replaces them",
-          "[toolkit]") {
+TEST_CASE(
+    "a released lock file with ranks still decides, unless it holds a call that cuDNN gets wrong, and tuning replaces "
+    "them",
+    "[toolkit]") {
   SkipWithoutToolkit();
   const auto plan = [](const std::string& text, Effort effort) {
-    CompileOptions options{.target = Must(ResolveTarget("cuda:sm_90")),
-                           .tuning = {effort, kRootAnywhere, true, effort == Effort::kOff}};
-    Choice choice = OnlyJob(text, {.target = "cuda:sm_90"}).Named();
-    choice.winner = {"cudnn", "plan=1,workspace=32MiB", 5000};
-    options.tuning.choices = {choice};
+    CompileOptions options = LockedTo(text, TargetNamed("cuda:sm_90"), {"cudnn", "plan=1,workspace=32MiB", 5000});
+    options.effort = effort;
+    options.locked = effort == Effort::kOff;
     return RunPlan(WholeModule(text), options);
   };
-  CHECK(Must(ComputationJob::Read(Must(plan(Convolution(9), Effort::kOff)).distinct.at(0).payload)).pin->config ==
+  CHECK(Must(ComputationJob::Read(Must(plan(Convolution(9), Effort::kOff)).distinct.at(0).payload)).candidate->config ==
         "plan=1,workspace=32MiB");
   CHECK(Must(plan(Convolution(9), Effort::kFast)).to_tune.size() == 1);
   CHECK_THAT(ErrorOf(plan(kWidePadding, Effort::kOff)), Contains("wrong results") && Contains("a window of 1x36"));
@@ -185,7 +195,7 @@ TEST_CASE("a released lock file with ranks still decides, unless it holds that c
 TEST_CASE("gradients with wide windows and a stride are right") {
   const std::string text = GENERATE(Must(ReadFile("tests/fixtures/wrong-cudnn-call-2.hlo")), kWidePadding);
   const Effort effort = GENERATE(Effort::kOff, Effort::kFast);
-  const Artifact artifact = Must(CompileInProcess(WholeModule(text), {.target = TestTarget(), .tuning = {effort}}));
+  const Artifact artifact = Must(CompileInProcess(WholeModule(text), {.target = TestTarget(), .effort = effort}));
   CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), 0.1);
 }
 

@@ -1,6 +1,7 @@
 // The real compiler, with a fault planted in some candidates of a dot whose result is its fourth buffer.
 #include "backends/built_computation.h"
 #include "cli/commands.h"
+#include "client/real_compiler.h"
 #include "runtime/calls/attributes.h"
 #include "runtime/calls/onednn/onednn_calls.h"
 
@@ -34,21 +35,11 @@ absl::StatusOr<BuildOutput> BuildWithFaults(std::string_view payload, KernelCach
 }  // namespace
 
 const Compiler& ProgramCompiler() {
-  static constexpr Compiler kCompiler{.version = CompilerVersion,
-                                      .backend_names = BackendNames,
-                                      .capability_names = CapabilityNames,
-                                      .step_names = StepNames,
-                                      .resolve_target = ResolveTarget,
-                                      .resolve_search_levels = ResolveSearchLevels,
-                                      .host_capabilities = HostCapabilities,
-                                      .check_host_can_build = CheckHostCanBuild,
-                                      .describe_gpu_platform = DescribeGpuPlatform,
-                                      .plan = RunPlan,
-                                      .build = BuildWithFaults,
-                                      .match = RunMatch,
-                                      .measure = RunMeasure,
-                                      .link = RunLink,
-                                      .replay = Replay};
+  static constexpr Compiler kCompiler = [] {
+    Compiler compiler = kRealCompiler;
+    compiler.build = BuildWithFaults;
+    return compiler;
+  }();
   return kCompiler;
 }
 

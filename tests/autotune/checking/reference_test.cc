@@ -1,4 +1,4 @@
-// The sampled reference must admit whatever right code gives, and little else.
+// The sampled reference must admit whatever correct code gives, and little else.
 #include "autotune/checking/reference.h"
 
 #include "autotune/tuning_job.h"
@@ -24,7 +24,7 @@ std::vector<Tensor> Materialize(const Computation& computation, const SeededInpu
   return operands;
 }
 
-// The share of the first result's elements that the reference admits.
+// Returns the share of the first result's elements that the reference admits.
 double Admitted(const Computation& computation, const SeededInputs& inputs, const std::vector<Tensor>& operands,
                 int sm = 0) {
   const Tensor result = Must(Evaluate(computation, operands))[0];
@@ -38,19 +38,19 @@ double Admitted(const Computation& computation, const SeededInputs& inputs, cons
 Computation LongDot(const std::string& type, const std::string& more = "") {
   return OnlyJob(Cat("a = ", type, "[8,1024] parameter(0)  b = ", type, "[1024,8] parameter(1)  d = ", type,
                      "[8,8] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}", more),
-                 {.target = "cpu"})
-      .computation;
+                 {.target = TargetNamed("cpu")})
+      .unit.computation;
 }
 
 TEST_CASE(
     "the reference admits the interpreter's result for each computation of random programs, and seldom gives up") {
   int64_t elements = 0;
-  int64_t open = 0;
+  int64_t unknown = 0;
   for (uint64_t seed = 0; seed < 300; ++seed) {
     for (const BuildInput& planned :
-         Must(RunPlan(Print(MakeRandomProgram(seed, {.max_elements = 2000}).module), {.target = "cpu:x86-64:"}))
+         Must(RunPlan(Print(MakeRandomProgram(seed, {.max_elements = 2000}).module), {.target = Target::Cpu("x86-64")}))
              .distinct) {
-      const Computation computation = Must(ComputationJob::Read(planned.payload)).computation;
+      const Computation computation = Must(ComputationJob::Read(planned.payload)).unit.computation;
       const SeededInputs inputs(computation, std::nullopt);
       const std::vector<Tensor> results = Must(Evaluate(computation, Materialize(computation, inputs)));
       Reference reference(computation, inputs, 0);
@@ -58,14 +58,14 @@ TEST_CASE(
         const int64_t count = results[result].shape().Count();
         for (int64_t i = 0; i < count; i += count / 16 + 1, ++elements) {
           const ValueWithError expected = reference.Element(result, i, 1 << 22);
-          open += expected.is_unknown() ? 1 : 0;
+          unknown += expected.is_unknown() ? 1 : 0;
           if (!expected.Admits(results[result].type(), interpreter::Load(results[result], i)))
             FAIL("seed " << seed << ", element " << i << " of result " << result << " of\n" << Print(computation));
         }
       }
     }
   }
-  CHECK(open < elements / 10);
+  CHECK(unknown < elements / 10);
 }
 
 TEST_CASE("the reference admits the interpreter's result for each kind of convolution, and no other") {
@@ -107,7 +107,7 @@ TEST_CASE("TF32 is admitted only on a GPU, at default precision") {
   CHECK(admitted(LongDot("f32", ", operand_precision={highest,highest}"), 90) < 0.7);
 }
 
-TEST_CASE("the edges of a comparison") {
+TEST_CASE("a bound admits just the values within it, and NaN or infinity only where they are expected") {
   const auto admits = [](ValueWithError expected, double actual, Type type = Type::kF32) {
     return expected.Admits(type, interpreter::FloatElement(type, actual));
   };
@@ -129,8 +129,8 @@ TEST_CASE("inputs have both signs, are positive under a logarithm, and are valid
       OnlyJob(R"(table = f32[500,4] parameter(0)  ids = s32[300,1] parameter(1)  y = f32[300,4] parameter(2)
       g = f32[300,4] gather(table, ids), offset_dims={1}, collapsed_slice_dims={0}, start_index_map={0}, index_vector_dim=1, slice_sizes={1,4}
       l = f32[300,4] log(y)  s = f32[300,4] add(g, l))",
-              {.target = "cpu"})
-          .computation;
+              {.target = TargetNamed("cpu")})
+          .unit.computation;
   const SeededInputs inputs(computation, std::nullopt);
   const auto range = [&](int operand) {
     std::vector<double> values;
@@ -145,9 +145,9 @@ TEST_CASE("inputs have both signs, are positive under a logarithm, and are valid
 
 TEST_CASE("a small computation is checked whole, and a large one at its corners and between") {
   const auto samples = [](const std::string& shape) {
-    const ComputationJob job =
-        OnlyJob(Cat("x = ", shape, " parameter(0)  y = ", shape, " reverse(x), dimensions={0}"), {.target = "cpu"});
-    return Must(Decode<Contest>(Must(RunMatch(Encode(job), Effort::kFast)).contest)).samples;
+    const ComputationJob job = OnlyJob(Cat("x = ", shape, " parameter(0)  y = ", shape, " reverse(x), dimensions={0}"),
+                                       {.target = TargetNamed("cpu")});
+    return Must(Decode<TuningJob>(Must(RunMatch(Encode(job), Effort::kFast)).tuning_job)).expected.samples;
   };
   CHECK(samples("f32[30,20]").size() == 600);
   const std::vector<Sample> some = samples("f32[3000,2000]");
