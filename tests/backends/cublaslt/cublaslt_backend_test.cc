@@ -28,9 +28,7 @@ Ops EpilogueFor(const std::string& type, const std::string& epilogue) {
                               "broadcast(v), dimensions={1}",
                               "  d = $ dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0} ", epilogue),
                           {{"$", type + "[32,64]"}, {"#", type}});
-  Ops ops;
-  for (const EpilogueOp& op : CallUnder(text, "epilogue")).epilogue) ops.push_back(op.op);
-  return ops;
+  return OpsOf(CallUnder(text, "epilogue").matmul.epilogue);
 }
 
 std::string Splat(const std::string& name, const char* number) {
