@@ -1,13 +1,11 @@
 hlofarm_library(cli EXCLUDE "(main|program_compiler)\\.cc$"
-  PUBLIC hlofarm_base
-)
-target_link_libraries(hlofarm_cli PRIVATE hlofarm_compiler hlofarm_runtime hlofarm_coordinator hlofarm_worker
-                      hlofarm_reports absl::time hlofarm_client)
+  PUBLIC hlofarm_reports
+  PRIVATE hlofarm_compiler hlofarm_coordinator)
 
-# The farm's tests make a second program of this, with a fake compiler.
+# The farm's tests link this main function with a fake compiler.
 add_library(hlofarm_main OBJECT main.cc)
 target_compile_definitions(hlofarm_main PRIVATE HLOFARM_VERSION="${PROJECT_VERSION}")
-# Abseil is some thirty shared libraries, which take a third of the program's start. Its archives come first and win.
+# Loading Abseil's thirty shared libraries would take a third of the start-up time, so its archives are linked first.
 get_target_property(abseil_library absl::base LOCATION)
 cmake_path(GET abseil_library PARENT_PATH abseil_folder)
 file(GLOB abseil_archives ${abseil_folder}/libabsl_*.a)

@@ -4,8 +4,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/numbers.h"
 #include "cli/commands.h"
-#include "cli/flags/program_files.h"
-#include "cli/flags/run_files.h"
+#include "cli/flags/file_flags.h"
 #include "compiler/interpreter/interpreter.h"
 #include "reports/results/results.h"
 #include "runtime/calls/handler_table.h"
@@ -55,33 +54,27 @@ ExitStatus Check(const CheckFlags& flags) {
       !(absl::SimpleAtod(flags.tolerance, &tolerance) && std::isfinite(tolerance) && tolerance >= 0)) {
     return FailUsage(Invalid("--tolerance takes a number that is not negative, such as 1e-3"));
   }
-  const auto module = LoadModel(flags.model);
-  if (!module.ok()) return Fail(flags.model, module.status());
-  const Computation& entry = module->entry;
-  auto described = LoadDescribedArtifact(flags.artifact);
-  if (!described.ok()) return Fail(flags.artifact, described.status());
-  Artifact& artifact = described->artifact;
-  if (artifact.parameters != module->ParameterShapes() || artifact.results != entry.ShapesOf(entry.results)) {
+  HF_ASSIGN_OR_FAIL(const auto module, flags.model, LoadModel(flags.model));
+  const Computation& entry = module.entry;
+  HF_ASSIGN_OR_FAIL(auto described, flags.artifact, LoadDescribedArtifact(flags.artifact));
+  Artifact& artifact = described.artifact;
+  if (artifact.parameters != module.ParameterShapes() || artifact.results != entry.ShapesOf(entry.results)) {
     return Fail(flags.artifact, Invalid("its parameters or results differ from the model's; compile the model again"));
   }
-  if (artifact.takes_seed != module->takes_seed) {
+  if (artifact.takes_seed != module.takes_seed) {
     return Fail(flags.artifact, Invalid("it does not use rng as the model does; compile the model again"));
   }
   if (flags.tolerance.empty()) tolerance = DefaultTolerance(entry, artifact);
-  auto arguments = LoadInputs(flags.inputs, artifact.parameters);
-  if (!arguments.ok()) return Fail(flags.inputs, arguments.status());
+  HF_ASSIGN_OR_FAIL(auto arguments, flags.inputs, LoadInputs(flags.inputs, artifact.parameters));
   // Both must draw the same numbers, so the seed becomes an ordinary argument.
   if (std::exchange(artifact.takes_seed, false)) {
-    artifact.parameters.push_back(arguments->emplace_back(Tensor::Scalar(Type::kU64, 0)).shape());
+    artifact.parameters.push_back(arguments.emplace_back(Tensor::Scalar(Type::kU64, 0)).shape());
   }
 
-  const auto executable = LoadExecutable(flags.artifact, std::move(artifact));
-  if (!executable.ok()) return Fail(flags.artifact, executable.status());
-  const auto actual = CallOnHost(**executable, *arguments);
-  if (!actual.ok()) return Fail(flags.artifact, actual.status());
-  const auto expected = Evaluate(entry, *arguments);
-  if (!expected.ok()) return Fail(flags.model, expected.status());
-  const absl::StatusOr<std::string> agreement = CompareResults(*actual, *expected, tolerance);
+  HF_ASSIGN_OR_FAIL(const auto executable, flags.artifact, LoadExecutable(flags.artifact, std::move(artifact)));
+  HF_ASSIGN_OR_FAIL(const auto actual, flags.artifact, CallOnHost(*executable, arguments));
+  HF_ASSIGN_OR_FAIL(const auto expected, flags.model, Evaluate(entry, arguments));
+  const absl::StatusOr<std::string> agreement = CompareResults(actual, expected, tolerance);
   Print(agreement.value_or(""));
   return Finish(flags.artifact, agreement.status());
 }

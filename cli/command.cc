@@ -16,6 +16,16 @@ Flag Required(Flag flag) {
   return flag;
 }
 
+Flag WithChoices(Flag flag, std::vector<std::string> choices) {
+  flag.choices = std::move(choices);
+  return flag;
+}
+
+Flag WithMaximum(Flag flag, int maximum) {
+  flag.maximum = maximum;
+  return flag;
+}
+
 Flag SecondsFlag(std::string names, int& seconds, std::string_view help, int minimum) {
   return {.names = std::move(names),
           .value = &seconds,

@@ -10,6 +10,12 @@
 #include "base/status.h"
 #include "reports/format/terminal.h"
 
+// Is like HF_ASSIGN_OR_RETURN, but for a command's action: it reports an error at `location` and returns kFailed.
+#define HF_ASSIGN_OR_FAIL(target, location, ...)                                                            \
+  auto HF_PASTE(hf_result_, __LINE__) = (__VA_ARGS__);                                                      \
+  if (!HF_PASTE(hf_result_, __LINE__).ok()) return Fail(location, HF_PASTE(hf_result_, __LINE__).status()); \
+  target = *std::move(HF_PASTE(hf_result_, __LINE__))
+
 namespace hlofarm {
 
 enum class ExitStatus : uint8_t {
@@ -52,6 +58,8 @@ struct Command {
 };
 
 Flag Required(Flag flag);
+Flag WithChoices(Flag flag, std::vector<std::string> choices);
+Flag WithMaximum(Flag flag, int maximum);
 // Returns a flag that takes a number of seconds. Its help ends with the default, which is the value of `seconds`.
 Flag SecondsFlag(std::string names, int& seconds, std::string_view help, int minimum = 1);
 // Returns a flag that takes a size. Its help ends with the default, which is the value of `bytes`.

@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/flags/farm_flags.h"
+#include "cli/flags/file_flags.h"
 #include "cli/flags/option_flags.h"
-#include "cli/flags/program_files.h"
 #include "cli/signals.h"
 #include "client/compile_files.h"
 #include "client/files/lock_file.h"
@@ -111,9 +111,7 @@ ExitStatus RunCompile(CompileFlags& flags) {
   const absl::Status parsed = flags.options.ApplyTo(options);
   auto request = parsed.ok() ? MakeCompileRequest(options, ProgramCompiler()) : parsed;
   if (!request.ok()) return FailUsage(request.status());
-  auto choices = ReadLockedChoices(options);
-  if (!choices.ok()) return Fail(options.lock_file, choices.status());
-  request->options.choices = *std::move(choices);
+  HF_ASSIGN_OR_FAIL(request->options.choices, options.lock_file, ReadLockedChoices(options));
   const auto tasks = ListTasks(flags, *request, options.lock_file);
   if (!tasks.ok()) return FailUsage(tasks.status());
 
@@ -159,11 +157,9 @@ Command CompileCommand() {
       {"--dump-passes", &flags->diagnostics.dump_folder, "Write the program after each pass into this folder", "DIR"},
       {"--store", &flags->store, "Keep the embedded farm's store here (default: ~/.cache/hlofarm/store)", "DIR"},
       SizeFlag("--store-limit", flags->store_limit_bytes, "Keep the embedded farm's store within this size"),
-      {.names = "--workers",
-       .value = &flags->workers,
-       .help = "Run this many jobs at once on the embedded farm (default: one for each CPU)",
-       .placeholder = "N",
-       .maximum = kMaxSlots},
+      WithMaximum({"--workers", &flags->workers,
+                   "Run this many jobs at once on the embedded farm (default: one for each CPU)", "N"},
+                  kMaxSlots),
       SecondsFlag("--job-timeout", flags->job_timeout_seconds,
                   "Fail a job of the embedded farm that runs for this long"),
       {"--job-memory", &flags->job_memory_bytes,

@@ -1,6 +1,6 @@
 #include "cli/commands.h"
+#include "cli/flags/file_flags.h"
 #include "cli/flags/profile_flags.h"
-#include "cli/flags/program_files.h"
 #include "reports/json.h"
 
 namespace hlofarm {
@@ -14,13 +14,11 @@ struct DiffFlags {
 };
 
 ExitStatus RunDiff(const DiffFlags& flags) {
-  auto before = LoadDescribedArtifact(flags.before);
-  if (!before.ok()) return Fail(flags.before, before.status());
-  auto after = LoadDescribedArtifact(flags.after);
-  if (!after.ok()) return Fail(flags.after, after.status());
-  Diff diff = DiffArtifacts(*before, *after);
-  absl::Status read = TryProfile(flags.before, before->artifact, flags.profile, diff.before.profile);
-  if (read.ok()) read = TryProfile(flags.after, after->artifact, flags.profile, diff.after.profile);
+  HF_ASSIGN_OR_FAIL(auto before, flags.before, LoadDescribedArtifact(flags.before));
+  HF_ASSIGN_OR_FAIL(auto after, flags.after, LoadDescribedArtifact(flags.after));
+  Diff diff = DiffArtifacts(before, after);
+  absl::Status read = TryProfile(flags.before, before.artifact, flags.profile, diff.before.profile);
+  if (read.ok()) read = TryProfile(flags.after, after.artifact, flags.profile, diff.after.profile);
   if (!read.ok()) return Fail(flags.profile.inputs, read);
   Print(flags.json ? DiffJson(diff) : DiffText(diff));
   return ExitStatus::kDone;

@@ -2,7 +2,7 @@
 // for weights that are too large for a model's text.
 #include "base/file.h"
 #include "cli/commands.h"
-#include "cli/flags/program_files.h"
+#include "cli/flags/file_flags.h"
 
 namespace hlofarm {
 namespace {

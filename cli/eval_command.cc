@@ -1,9 +1,8 @@
 #include "cli/commands.h"
-#include "cli/flags/program_files.h"
-#include "cli/flags/run_files.h"
+#include "cli/flags/file_flags.h"
 #include "compiler/interpreter/interpreter.h"
+#include "protocol/session.h"
 #include "reports/results/results.h"
-#include "runtime/executor/seed.h"
 
 namespace hlofarm {
 namespace {
@@ -15,19 +14,12 @@ struct EvalFlags {
 };
 
 ExitStatus Eval(const EvalFlags& flags) {
-  const auto module = LoadModel(flags.model);
-  if (!module.ok()) return Fail(flags.model, module.status());
-  auto arguments = LoadInputs(flags.inputs, module->ParameterShapes());
-  if (!arguments.ok()) return Fail(flags.inputs, arguments.status());
-  if (module->takes_seed) {
-    const absl::StatusOr<uint64_t> seed = DrawSeed();
-    if (!seed.ok()) return Fail("hlofarm", seed.status());
-    arguments->emplace_back(Shape{Type::kU64, {}}).SetBits(0, *seed);
-  }
-  const auto results = Evaluate(module->entry, *arguments);
-  if (!results.ok()) return Fail(flags.model, results.status());
-  if (flags.outputs.empty()) Print(ResultsText(*results));
-  return Finish(flags.outputs, SaveOutputs(flags.outputs, *results));
+  HF_ASSIGN_OR_FAIL(const auto module, flags.model, LoadModel(flags.model));
+  HF_ASSIGN_OR_FAIL(auto arguments, flags.inputs, LoadInputs(flags.inputs, module.ParameterShapes()));
+  if (module.takes_seed) arguments.emplace_back(Shape{Type::kU64, {}}).SetBits(0, RandomNumber());
+  HF_ASSIGN_OR_FAIL(const auto results, flags.model, Evaluate(module.entry, arguments));
+  if (flags.outputs.empty()) Print(ResultsText(results));
+  return Finish(flags.outputs, SaveOutputs(flags.outputs, results));
 }
 
 }  // namespace

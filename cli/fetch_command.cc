@@ -1,7 +1,7 @@
 #include "absl/strings/str_replace.h"
 #include "cli/commands.h"
 #include "cli/flags/farm_flags.h"
-#include "cli/flags/program_files.h"
+#include "cli/flags/file_flags.h"
 #include "cli/signals.h"
 #include "client/files/lock_file.h"
 #include "reports/farm/farm_report.h"

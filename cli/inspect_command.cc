@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "cli/flags/program_files.h"
+#include "cli/flags/file_flags.h"
 #include "reports/inspect/summary.h"
 #include "reports/json.h"
 
@@ -12,9 +12,8 @@ struct InspectFlags {
 };
 
 ExitStatus Inspect(const InspectFlags& flags) {
-  const auto described = LoadDescribedArtifact(flags.artifact);
-  if (!described.ok()) return Fail(flags.artifact, described.status());
-  Print(flags.json ? SummaryJson(*described) : SummaryText(*described));
+  HF_ASSIGN_OR_FAIL(const auto described, flags.artifact, LoadDescribedArtifact(flags.artifact));
+  Print(flags.json ? SummaryJson(described) : SummaryText(described));
   return ExitStatus::kDone;
 }
 

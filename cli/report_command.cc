@@ -1,7 +1,7 @@
 #include "base/file.h"
 #include "cli/commands.h"
+#include "cli/flags/file_flags.h"
 #include "cli/flags/profile_flags.h"
-#include "cli/flags/program_files.h"
 #include "reports/compile/trace.h"
 #include "reports/page/page.h"
 
@@ -15,24 +15,17 @@ struct ReportFlags {
   ProfileFlags profile;
 };
 
-absl::StatusOr<Timeline> LoadTimeline(const std::string& path, std::string_view artifact_file) {
-  HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxTraceBytes));
-  return ReadTrace(text, Digest::Of(artifact_file));
-}
-
-ExitStatus Report(const ReportFlags& flags) {
+ExitStatus RunReport(const ReportFlags& flags) {
   const std::filesystem::path name = std::filesystem::path(flags.artifact).filename();
   const std::string output = flags.output.empty() ? Cat(name.stem().string(), ".html") : flags.output;
   const absl::Status distinct = CheckDistinct(output, {flags.artifact, flags.trace, flags.profile.inputs});
   if (!distinct.ok()) return FailUsage(distinct);
-  const absl::StatusOr<std::string> file = ReadFile(flags.artifact);
-  absl::StatusOr<DescribedArtifact> described = file.ok() ? ReadDescribedArtifact(*file) : file.status();
-  if (!described.ok()) return Fail(flags.artifact, described.status());
-  PageContents contents{name, *std::move(described)};
+  HF_ASSIGN_OR_FAIL(const std::string file, flags.artifact, ReadFile(flags.artifact));
+  PageContents contents{.name = name};
+  HF_ASSIGN_OR_FAIL(contents.described, flags.artifact, ReadDescribedArtifact(file));
   if (!flags.trace.empty()) {
-    absl::StatusOr<Timeline> timeline = LoadTimeline(flags.trace, *file);
-    if (!timeline.ok()) return Fail(flags.trace, timeline.status());
-    contents.timeline = *std::move(timeline);
+    HF_ASSIGN_OR_FAIL(const std::string trace, flags.trace, ReadFile(flags.trace, kMaxTraceBytes));
+    HF_ASSIGN_OR_FAIL(contents.timeline, flags.trace, ReadTrace(trace, Digest::Of(file)));
   }
   const absl::Status read = TryProfile(flags.artifact, contents.described.artifact, flags.profile, contents.profile);
   if (!read.ok()) return Fail(flags.profile.inputs, read);
@@ -55,7 +48,7 @@ Command ReportCommand() {
       {"-o,--output", &flags->output, "Write the page to this file (default: STEM.html)", "FILE"},
       {"--trace", &flags->trace, "Show the compile from this file, which `compile --trace` wrote", "FILE"}};
   return {"report", "Writes one HTML page on where an artifact's compile time, run time and memory go.",
-          own + DeclareFlags(flags->profile), [flags] { return Report(*flags); }};
+          own + DeclareFlags(flags->profile), [flags] { return RunReport(*flags); }};
 }
 
 }  // namespace hlofarm

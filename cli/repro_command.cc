@@ -1,6 +1,6 @@
 #include "base/file.h"
 #include "cli/commands.h"
-#include "cli/flags/program_files.h"
+#include "cli/flags/file_flags.h"
 #include "reports/inspect/repro.h"
 
 namespace hlofarm {
@@ -16,11 +16,10 @@ ExitStatus RunRepro(const ReproFlags& flags) {
   if (const absl::Status distinct = CheckDistinct(flags.output, {flags.artifact}); !distinct.ok()) {
     return FailUsage(distinct);
   }
-  const auto described = LoadDescribedArtifact(flags.artifact);
-  const auto file = described.ok() ? WriteRepro(*described, flags.computation) : described.status();
-  if (!file.ok()) return Fail(flags.artifact, file.status());
-  if (!flags.output.empty()) return Finish(flags.output, WriteFile(flags.output, *file));
-  Print(*file);
+  HF_ASSIGN_OR_FAIL(const auto described, flags.artifact, LoadDescribedArtifact(flags.artifact));
+  HF_ASSIGN_OR_FAIL(const auto file, flags.artifact, WriteRepro(described, flags.computation));
+  if (!flags.output.empty()) return Finish(flags.output, WriteFile(flags.output, file));
+  Print(file);
   return ExitStatus::kDone;
 }
 

@@ -1,7 +1,6 @@
 #include "base/stopwatch.h"
 #include "cli/commands.h"
-#include "cli/flags/program_files.h"
-#include "cli/flags/run_files.h"
+#include "cli/flags/file_flags.h"
 #include "reports/json.h"
 #include "reports/results/results.h"
 
@@ -32,31 +31,27 @@ absl::StatusOr<std::vector<Tensor>> TimeRuns(Executable& executable, std::vector
 }
 
 ExitStatus Run(const RunFlags& flags) {
-  auto described = LoadDescribedArtifact(flags.artifact);
-  auto executable =
-      described.ok() ? LoadExecutable(flags.artifact, std::move(described->artifact)) : described.status();
-  if (!executable.ok()) return Fail(flags.artifact, executable.status());
-  auto arguments = LoadInputs(flags.inputs, (*executable)->artifact().parameters);
-  if (!arguments.ok()) return Fail(flags.inputs, arguments.status());
-  const std::vector<Tensor> profile_arguments = flags.profile ? *arguments : std::vector<Tensor>();
+  HF_ASSIGN_OR_FAIL(auto described, flags.artifact, LoadDescribedArtifact(flags.artifact));
+  HF_ASSIGN_OR_FAIL(auto executable, flags.artifact, LoadExecutable(flags.artifact, std::move(described.artifact)));
+  HF_ASSIGN_OR_FAIL(auto arguments, flags.inputs, LoadInputs(flags.inputs, executable->artifact().parameters));
+  const std::vector<Tensor> profile_arguments = flags.profile ? arguments : std::vector<Tensor>();
 
   std::vector<double> seconds;
-  const auto results =
-      TimeRuns(**executable, *std::move(arguments), std::max(flags.repeat, flags.json ? 1 : 0), seconds);
-  if (!results.ok()) return Fail(flags.artifact, results.status());
-  if (const absl::Status saved = SaveOutputs(flags.outputs, *results); !saved.ok()) return Fail(flags.outputs, saved);
-  if (flags.outputs.empty() && !flags.json) Print(ResultsText(*results));
+  HF_ASSIGN_OR_FAIL(const auto results, flags.artifact,
+                    TimeRuns(*executable, std::move(arguments), std::max(flags.repeat, flags.json ? 1 : 0), seconds));
+  if (const absl::Status saved = SaveOutputs(flags.outputs, results); !saved.ok()) return Fail(flags.outputs, saved);
+  if (flags.outputs.empty() && !flags.json) Print(ResultsText(results));
 
   std::optional<Profile> profile;
   if (flags.profile) {
-    auto measured =
-        MeasureProfile(**executable, profile_arguments, flags.repeat > 0 ? flags.repeat : kDefaultProfileRuns);
-    if (!measured.ok()) return Fail(flags.artifact, measured.status());
-    described->artifact = (*executable)->artifact();
-    executable->reset();
-    AddRoofline(*described, profile.emplace(*std::move(measured)));
+    HF_ASSIGN_OR_FAIL(
+        auto measured, flags.artifact,
+        MeasureProfile(*executable, profile_arguments, flags.repeat > 0 ? flags.repeat : kDefaultProfileRuns));
+    described.artifact = executable->artifact();
+    executable.reset();
+    AddRoofline(described, profile.emplace(std::move(measured)));
   }
-  Print(flags.json ? RunJson(seconds, *described, profile) : RunText(seconds, *described, profile));
+  Print(flags.json ? RunJson(seconds, described, profile) : RunText(seconds, described, profile));
   return ExitStatus::kDone;
 }
 

@@ -2,7 +2,6 @@
 #include "cli/commands.h"
 #include "cli/flags/farm_flags.h"
 #include "reports/farm/farm_report.h"
-#include "storage/backup.h"
 #include "storage/maintenance.h"
 
 namespace hlofarm {
@@ -69,18 +68,16 @@ ExitStatus RunTask(const StoreFlags& flags, Task task) {
 }
 
 ExitStatus RunRestore(const StoreFlags& flags) {
-  const auto backup = OpenExisting(flags.folder);
-  if (!backup.ok()) return Fail(flags.folder, backup.status());
-  const auto report = CopyStore(**backup, flags.store);
+  HF_ASSIGN_OR_FAIL(const auto backup, flags.folder, OpenExisting(flags.folder));
+  const auto report = CopyStore(*backup, flags.store);
   return report.ok() ? Show(*report, Task::kBackUp, flags, flags.folder) : Fail(flags.store, report.status());
 }
 
 ExitStatus RunRepair(const StoreFlags& flags) {
   if (const absl::Status found = CheckExists(flags.store); !found.ok()) return Fail(flags.store, found);
-  const auto report = Store::Repair(flags.store, CommandOptions());
-  if (!report.ok()) return Fail(flags.store, report.status());
-  Print(FormatRepairReport(*report, flags.farm.json));
-  if (report->lost.empty() && report->without_models.empty()) return ExitStatus::kDone;
+  HF_ASSIGN_OR_FAIL(const auto report, flags.store, Store::Repair(flags.store, CommandOptions()));
+  Print(FormatRepairReport(report, flags.farm.json));
+  if (report.lost.empty() && report.without_models.empty()) return ExitStatus::kDone;
   return Fail(flags.store, Invalid("the store is sound again, but batches that are lost or have lost a model must be "
                                    "submitted again"));
 }

@@ -56,9 +56,8 @@ ExitStatus RunSubmit(const SubmitFlags& flags) {
   if (!targets.ok()) return refuse(targets.status(), file_names_targets);
   auto spec = MakeBatchSpec(*batch, *std::move(targets));
   if (!spec.ok()) return refuse(spec.status(), has_file);
-  const auto choices = ReadLockedChoices(batch->options);
-  if (!choices.ok()) return Fail(batch->options.lock_file, choices.status());
-  for (BatchTarget& target : spec->targets) target.request.options.choices = *choices;
+  HF_ASSIGN_OR_FAIL(const auto choices, batch->options.lock_file, ReadLockedChoices(batch->options));
+  for (BatchTarget& target : spec->targets) target.request.options.choices = choices;
 
   Submission submission(*std::move(spec));
   size_t unread = 0;
@@ -78,11 +77,9 @@ Command SubmitCommand() {
   const std::vector<Flag> own = {
       Required({"MODEL", &flags->inputs, "A file of HLO or StableHLO text, or one batch file that ends in .yaml"}),
       {"--name", &flags->name, "Give the batch this name", "TEXT"},
-      {.names = "--priority",
-       .value = &flags->priority,
-       .help = "Run the batch before those of a lower priority (default: normal)",
-       .placeholder = "LEVEL",
-       .choices = PriorityNames()},
+      WithChoices(
+          {"--priority", &flags->priority, "Run the batch before those of a lower priority (default: normal)", "LEVEL"},
+          PriorityNames()),
       {"--dry-run", &flags->dry_run, "Say which artifacts are cached, and submit nothing"}};
   std::vector<Flag> options = flags->options.Declare();
   for (Flag& flag : options) {

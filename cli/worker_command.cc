@@ -124,11 +124,7 @@ Command WorkerCommand() {
   const auto flags = std::make_shared<WorkerFlags>();
   const std::vector<Flag> own = {
       Required({"--coordinator", &flags->address, "Join the farm here, such as tcp://127.0.0.1:7070", "ADDRESS"}),
-      {.names = "--slots",
-       .value = &flags->slots,
-       .help = "Run this many jobs at once (default: one for each CPU)",
-       .placeholder = "N",
-       .maximum = kMaxSlots},
+      WithMaximum({"--slots", &flags->slots, "Run this many jobs at once (default: one for each CPU)", "N"}, kMaxSlots),
       {"--device", &flags->device, "Time candidates on this device: cpu (the default), cuda:N or none", "DEVICE"},
       {"--name", &flags->name, "Show this name in `hlofarm workers` (default: the host's name)", "TEXT"},
       SecondsFlag("--job-timeout", flags->job_timeout_seconds, "Fail a job that runs for this long"),

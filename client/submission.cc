@@ -37,7 +37,7 @@ absl::Status Submission::Upload(Session& session, const MissingChunks& missing) 
     if (!first_chunks.contains(wanted.digest)) continue;
     const Bytes bytes = Read(model);
     if (spec_.models[model].blob != wanted) continue;
-    HF_RETURN_IF_ERROR(session.Deposit({wanted, bytes}, first_chunks.extract(wanted.digest).mapped()));
+    HF_RETURN_IF_ERROR(session.UploadModel({wanted, bytes}, first_chunks.extract(wanted.digest).mapped()));
   }
   return absl::OkStatus();
 }

@@ -27,10 +27,9 @@ Flag ReconnectFlag(FarmFlags& flags) {
 
 ExitStatus WithFarm(const FarmFlags& flags, const std::function<ExitStatus(FarmConnection&)>& use) {
   if (flags.keys.empty()) return FailUsage(Invalid("a running farm needs --keys DIR, or HLOFARM_KEYS"));
-  auto keys = LoadClientKeys(flags.keys, flags.admin);
-  if (!keys.ok()) return Fail(flags.keys, keys.status());
+  HF_ASSIGN_OR_FAIL(auto keys, flags.keys, LoadClientKeys(flags.keys, flags.admin));
   const std::chrono::seconds timeout(flags.connect_timeout_seconds);
-  const auto farm = ConnectToFarm(flags.coordinator, *std::move(keys), timeout, ProgramCompiler());
+  const auto farm = ConnectToFarm(flags.coordinator, std::move(keys), timeout, ProgramCompiler());
   return farm.ok() ? use(**farm) : Fail(flags.coordinator, farm.status(), ExitStatus::kUsage);
 }
 

@@ -1,6 +1,6 @@
 #include "cli/flags/profile_flags.h"
 
-#include "cli/flags/run_files.h"
+#include "cli/flags/file_flags.h"
 
 namespace hlofarm {
 

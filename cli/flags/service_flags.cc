@@ -18,16 +18,12 @@ std::vector<Flag> DeclareFlags(ServiceFlags& flags) {
   return {Required({"--keys", &flags.keys, "Read the keys from this folder, which `hlofarm keys init` made", "DIR"}),
           {"--metrics", &flags.metrics, "Serve /metrics, /healthz and /readyz here (default: a free port on 127.0.0.1)",
            "HOST:PORT"},
-          {.names = "--log-format",
-           .value = &flags.log_format,
-           .help = "Write the log on standard error in this format (default: text)",
-           .placeholder = "FORMAT",
-           .choices = {"text", "json"}},
-          {.names = "--log-level",
-           .value = &flags.log_level,
-           .help = "Log from this level up; at debug, a worker logs every job (default: info)",
-           .placeholder = "LEVEL",
-           .choices = {"debug", "info", "warning"}}};
+          WithChoices({"--log-format", &flags.log_format,
+                       "Write the log on standard error in this format (default: text)", "FORMAT"},
+                      {"text", "json"}),
+          WithChoices({"--log-level", &flags.log_level,
+                       "Log from this level up; at debug, a worker logs every job (default: info)", "LEVEL"},
+                      {"debug", "info", "warning"})};
 }
 
 StatusServer& ProcessStatus() {

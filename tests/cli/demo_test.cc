@@ -1,4 +1,4 @@
-// What `make demo` shows.
+// Tests what `make demo` shows.
 #include <catch2/catch.hpp>
 
 #include "tests/support/process.h"

@@ -1,4 +1,4 @@
-// run, eval, check and inspect, on an artifact built without the compiler.
+// Tests run, eval, check and inspect on an artifact that is built without the compiler.
 #include "runtime/npz/npz.h"
 #include "tests/support/artifacts.h"
 #include "tests/support/process.h"
@@ -20,16 +20,16 @@ std::string BinaryModel(const std::string& type, const std::string& op) {
 class Addition : public Workspace {
  public:
   Addition() {
-    Artifact artifact{.target = "cpu:x86-64",
+    Artifact artifact{.target = Target::Cpu("x86-64"),
                       .parameters = {kVector, kVector},
                       .results = {kVector},
                       .donors = {0},
                       .scratch_bytes = 2000};
     const int add = AddLaunchComputation(artifact, AddKernel(3), 3);
-    artifact.routines[add].ops = {"add"};
-    artifact.routines[add].choice = {.winner = {"llvm", "wide", 1500},
-                                     .others = {{"llvm", "narrow", 2500}, {"xnnpack", "odd", 0, "it hung"}}};
-    artifact.routines[add].refusals = {{"onednn", "not a \"dot\""}};
+    artifact.computations[add].ops = {"add"};
+    artifact.computations[add].choice = {.winner = {"llvm", "wide", 1500},
+                                         .others = {{"llvm", "narrow", 2500}, {"xnnpack", "odd", 0, "it hung"}}};
+    artifact.computations[add].refusals = {{.backend = "onednn", .reason = "not a \"dot\""}};
     const Step call{CallStep{add, {Argument(artifact, 0), Argument(artifact, 1), Argument(artifact, 0)}}};
     artifact.steps = {call, {LoopStep{.body = {call}, .trips = 0}}};
     Write("add.hfx", WriteArtifact(artifact));
@@ -37,7 +37,7 @@ class Addition : public Workspace {
     Write("in.npz", Must(WriteNpz(std::vector{TensorOf(kVector, {1, 2, 3}), TensorOf(kVector, {10, 20, 30})})));
   }
 
-  // Of a command that must succeed.
+  // Returns the standard output of a command that must succeed.
   std::string Output(const Words& arguments, const Launch& launch = {}) const {
     Process process(*this, arguments, launch);
     const int status = process.Wait();

@@ -1,4 +1,4 @@
-// Traces, profiles, the page, diff, repro and replay, on models that the real compiler builds.
+// Tests traces, profiles, the page, diff, repro and replay on models that the real compiler builds.
 #include <catch2/catch.hpp>
 #include <nlohmann/json.hpp>
 
@@ -12,7 +12,7 @@ namespace {
 using Catch::Contains;
 using Json = nlohmann::json;
 
-// Three equal layers in a row, each from its own lines of `file`, unless the second has another activation.
+// Returns a model of three layers, each from its own lines of `file`. They differ only in the second one's activation.
 std::string Layers(const std::string& second_activation, const std::string& file = "net.py") {
   std::string text = "HloModule m\nENTRY e {\n  x0 = f32[64,64] parameter(0)\n";
   const auto at = [&](int line) { return Cat(", metadata={source_file=\"", file, "\" source_line=", line, "}\n"); };
@@ -134,7 +134,7 @@ TEST_CASE_METHOD(Reports, "without metadata, diff gives lines of the model's tex
                                                                        Contains("1 of ") && !Contains("reduce\n"));
 }
 
-TEST_CASE_METHOD(Reports, "an artifact from before provenance still has reports, which say what they lack") {
+TEST_CASE_METHOD(Reports, "an artifact without provenance still has reports, which say what they lack") {
   Write("old.hfx", Contents("tests/fixtures/artifact-1.hfx"));
   CHECK_THAT(Output({"diff", "old.hfx", "a.hfx", "--no-run"}),
              Contains("does not record its ops") && Contains("hlofarm"));
@@ -151,7 +151,7 @@ TEST_CASE_METHOD(Reports, "the page holds the compile, the run and the schedule"
   CHECK(data["profile"]["computations"][0]["runs"] == 3);
   CHECK(data["schedule"].size() == 3);
   CHECK(data["schedule"][1]["live_bytes"] == data["artifact"]["scratch_bytes"]);
-  CHECK_THAT(data["regions"][0], Contains("tanh("));
+  CHECK_THAT(data["hlo"][0], Contains("tanh("));
 
   Build("b", Layers("exponential"));
   CHECK_THAT(Refusal(1, {"report", "b.hfx", "--trace", "a.json"}),
@@ -161,7 +161,7 @@ TEST_CASE_METHOD(Reports, "the page holds the compile, the run and the schedule"
   CHECK_THAT(Refusal(2, {"report", "a.hfx", "-o", "a.hfx"}), Contains("would replace"));
 }
 
-TEST_CASE_METHOD(Reports, "names from a model stay text") {
+TEST_CASE_METHOD(Reports, "names from a model are never read as markup or terminal commands") {
   const std::string name = "</script><!--<img src=x onerror=alert(1)>PAGE_DATA\x1b[2J.py";
   Build("b", Layers("tanh", name));
   Output({"report", "b.hfx", "--no-run"});
@@ -201,8 +201,14 @@ TEST_CASE_METHOD(Reports, "files of version 1 still open") {
     Write(name, Contents(Cat("tests/fixtures/", name)));
   Output({"report", "described-1.hfx", "--trace", "trace-1.json", "-o", "old.html", "--no-run"});
   CHECK(PageData("old.html")["compile"]["jobs"][0]["kind"] == "plan");
-  CHECK(Output({"repro", "described-1.hfx", "1"}) == Read("repro-1.hlo"));
-  CHECK(JsonFrom({"replay", "repro-1.hlo"})["seconds"] > 0);
+  Output({"repro", "described-1.hfx", "1", "-o", "repro-2.hlo"});
+  const std::string released = Read("repro-1.hlo");
+  CHECK_THAT(Read("repro-2.hlo"), Catch::EndsWith(released.substr(released.find('\n'))));
+  for (const char* name : {"repro-1.hlo", "repro-2.hlo"}) {
+    const Json replayed = JsonFrom({"replay", name});
+    CHECK(replayed["config"] == "lanes=4");
+    CHECK(replayed["seconds"] > 0);
+  }
 }
 
 }  // namespace

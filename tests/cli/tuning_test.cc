@@ -1,4 +1,4 @@
-// Tuning and lock files, with the real compiler on the embedded farm.
+// Tests tuning and lock files with the real compiler on the embedded farm.
 #include "absl/strings/str_replace.h"
 #include "tests/farm/running_farm.h"
 #include "tests/support/status.h"
@@ -99,8 +99,16 @@ TEST_CASE_METHOD(Tuned, "a lock file of format version 1 still decides, and a co
   Words command = locked;
   command.insert(command.begin(), "compile");
   CHECK_THAT(Refusal(1, command), Contains("this hlofarm lacks (abacus"));
-  CHECK(Compile({locked.begin(), locked.end() - 1}).number.at("measured") > 0);
+  command.pop_back();
+  CHECK_THAT(Refusal(0, command), Contains("is stale") && Contains("abacus") && Contains("candidates measured"));
   CHECK_THAT(Read("old.lock"), !Contains("abacus"));
+}
+
+TEST_CASE_METHOD(Tuned, "an entry whose key matches nothing is named as stale, and stays in the lock file") {
+  Write("old.lock", absl::StrReplaceAll(Contents("tests/fixtures/lock-1.yaml"), {{"8ea022bf", "00000000"}}));
+  CHECK_THAT(Refusal(0, {"compile", "m.hlo", "--target", "cpu:x86-64", "--lock", "old.lock", "--tune", "off"}),
+             Contains("m.hlo: warning:") && Contains("00000000") && Contains("is stale"));
+  CHECK_THAT(Read("old.lock"), Contains("00000000") && Contains("8ea022bf"));
 }
 
 TEST_CASE_METHOD(Tuned, "a damaged lock file is refused with its line, and left as it is") {

@@ -1,26 +1,36 @@
-// Loads what a run needs from the files that a command line names, and saves its results.
+// Declares, loads and saves the files that a command line names.
 #pragma once
 
+#include <filesystem>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "artifact/provenance.h"
 #include "cli/command.h"
 #include "compiler/import/reader.h"
 #include "runtime/executor/host_call.h"
 
 namespace hlofarm {
 
+Flag ModelArgument(std::string& path);
+Flag ArtifactArgument(std::string& path);
 Flag InputsFlag(std::string& path);
 Flag OutputsFlag(std::string& path);
 
 // The path "-" means standard input.
 absl::StatusOr<Model> LoadModel(const std::string& path);
+absl::StatusOr<DescribedArtifact> LoadDescribedArtifact(const std::string& path);
 // Prints a warning that names `path` if the artifact's tuning is stale on this host.
 absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(const std::string& path, Artifact artifact);
 // Reads a .npz file, or makes seeded random values if the path is empty.
 absl::StatusOr<std::vector<Tensor>> LoadInputs(const std::string& path, std::span<const Shape> parameters);
 // Writes a .npz file, unless the path is empty.
 absl::Status SaveOutputs(const std::string& path, std::span<const Tensor> results);
+
+// Fails if writing `output` would replace one of the inputs.
+absl::Status CheckDistinct(const std::string& output, const std::vector<std::string>& inputs);
+// Makes the folder and its parents. An empty path means the current folder.
+absl::Status MakeFolder(const std::filesystem::path& folder);
 
 }  // namespace hlofarm

@@ -1,4 +1,4 @@
-#include "cli/flags/run_files.h"
+#include "cli/flags/file_flags.h"
 
 #include <cmath>
 #include <cstring>
@@ -44,6 +44,12 @@ Tensor RandomTensor(const Shape& shape, uint64_t seed) {
 
 }  // namespace
 
+Flag ModelArgument(std::string& path) {
+  return Required({"MODEL", &path, "A file of HLO or StableHLO text, or - for standard input"});
+}
+
+Flag ArtifactArgument(std::string& path) { return Required({"ARTIFACT", &path, "A .hfx file"}); }
+
 Flag InputsFlag(std::string& path) {
   return {"--inputs", &path,
           "Read the arguments from this file of numpy.savez(file, *arrays) (default: seeded random ones)", "FILE"};
@@ -54,6 +60,11 @@ Flag OutputsFlag(std::string& path) { return {"--outputs", &path, "Write the res
 absl::StatusOr<Model> LoadModel(const std::string& path) {
   HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxModelBytes));
   return ReadModule(text, {.shardings = Shardings::kIgnore});
+}
+
+absl::StatusOr<DescribedArtifact> LoadDescribedArtifact(const std::string& path) {
+  HF_ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
+  return ReadDescribedArtifact(file);
 }
 
 absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(const std::string& path, Artifact artifact) {
@@ -76,6 +87,24 @@ absl::Status SaveOutputs(const std::string& path, std::span<const Tensor> result
   if (path.empty()) return absl::OkStatus();
   HF_ASSIGN_OR_RETURN(const std::string file, WriteNpz(results));
   return WriteFile(path, file);
+}
+
+absl::Status CheckDistinct(const std::string& output, const std::vector<std::string>& inputs) {
+  namespace fs = std::filesystem;
+  for (const std::string& input : inputs) {
+    std::error_code error;
+    if (fs::path(input).lexically_normal() == fs::path(output).lexically_normal() ||
+        fs::equivalent(input, output, error)) {
+      return Invalid("writing ", output, " would replace ", input);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status MakeFolder(const std::filesystem::path& folder) {
+  std::error_code error;
+  if (!folder.empty()) std::filesystem::create_directories(folder, error);
+  return error ? Invalid("cannot make the folder ", folder.string(), ": ", error.message()) : absl::OkStatus();
 }
 
 }  // namespace hlofarm
