@@ -299,7 +299,7 @@ class Linker {
   void Resolve(Slice& slice) const {
     const Buffer* buffer = &buffers_[slice.index];
     while (buffer->bound_to != kNoBuffer) buffer = &buffers_[buffer->bound_to];
-    slice = buffer->fixed.value_or(Slice{Space::kScratch, 0, buffer->span.offset, buffer->span.bytes});
+    slice = buffer->fixed.value_or(Slice{Space::kScratch, 0, buffer->live.offset, buffer->live.bytes});
   }
 
   void Resolve(std::vector<Step>& steps) const {

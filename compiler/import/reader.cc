@@ -9,6 +9,7 @@
 #include "compiler/import/syntaxes.h"
 #include "compiler/ir/limits.h"
 #include "compiler/ir/verifier.h"
+#include "options/limits.h"
 
 namespace hlofarm {
 namespace {

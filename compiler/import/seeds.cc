@@ -97,8 +97,9 @@ class SeedThreader {
     } else if (op.opcode == kCall || op.opcode == kConditional || op.opcode == kMap) {
       for (Body& body : op.bodies) body = WithSeed(body);
     } else {
-      status_.Update(At(op.origin.position, Unsupported("the body of ", Name(op.opcode), " uses rng, and it is left ",
-                                                        "open how often that body runs; draw the numbers outside it")));
+      status_.Update(
+          At(op.origin.position, Unsupported("the body of ", Name(op.opcode), " uses rng, and it is not ",
+                                             "defined how often that body runs; draw the numbers outside it")));
       return std::nullopt;
     }
     if (op.opcode == kMap) {

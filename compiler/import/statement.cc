@@ -126,7 +126,7 @@ const Shape& Op::shape() const {
 std::vector<Body> Op::Bodies() const {
   std::vector<Body> bodies;
   for (const Region& region : statement.regions) {
-    if (!region.captures.empty()) Refuse("the body of ", statement.name, " uses an outer value that is no constant");
+    if (!region.captures.empty()) Refuse("the body of ", statement.name, " uses an outer value that is not a constant");
     bodies.push_back(region.body);
   }
   return bodies;

@@ -84,7 +84,7 @@ class TypeReader {
     if (in_.Accept(':') && in_.Peek() != '}') in_.Item();
     in_.Expect('}');
     const bool fits = order.size() == type.shape.rank() && CheckDims("", order, type.shape.rank()).ok();
-    if (!fits) FailAt(place, "this layout is no order of the dimensions of ", type.shape.ToString());
+    if (!fits) FailAt(place, "this layout is not an order of the dimensions of ", type.shape.ToString());
     if (!std::ranges::is_sorted(order, std::greater())) type.minor_to_major = std::move(order);
   }
 

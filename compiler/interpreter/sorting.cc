@@ -13,7 +13,7 @@ Tensors Sort(const Instruction& op, const Tensors& operands) {
   const int64_t dim = op.attr<SortAttr>().dim;
   Dims lines = operands[0].shape().dims;
   const Dims strides = Strides(lines);
-  // A list's merge sort is stable, and stays in bounds even if the comparator is no order at all.
+  // A list's merge sort is stable, and stays in bounds even if the comparator is not an order at all.
   std::list<int64_t> places(std::exchange(lines[dim], 1));
   ScalarFunction comparator(*op.bodies[0]);
   const auto compare = [&](int64_t a, int64_t b) {

@@ -5,8 +5,6 @@
 
 namespace hlofarm {
 
-inline constexpr int64_t kMaxModelBytes = int64_t{1} << 30;
-
 // This holds for the model as written, and also once every call is inlined.
 inline constexpr int64_t kMaxInstructions = 1'000'000;
 

@@ -40,7 +40,7 @@ absl::Status CheckContractionTypes(const OpView& op) {
 
 absl::Status CheckSquare(const Shape& matrix) {
   HF_REQUIRE(matrix.rank() >= 2 && matrix.dims.back() == matrix.dims[matrix.rank() - 2], matrix.ToString(),
-             " is no batch of square matrices");
+             " is not a batch of square matrices");
   return absl::OkStatus();
 }
 
@@ -129,7 +129,7 @@ absl::Status CheckFactorization(const OpView& op) {
     HF_RETURN_IF_ERROR(CheckSquare(matrix));
     return op.Gives(matrix);
   }
-  HF_REQUIRE(matrix.rank() >= 2, matrix.ToString(), " is no batch of matrices");
+  HF_REQUIRE(matrix.rank() >= 2, matrix.ToString(), " is not a batch of matrices");
   const int64_t rows = matrix.dims[matrix.rank() - 2];
   const int64_t columns = matrix.dims.back();
   Shape diagonal = matrix;

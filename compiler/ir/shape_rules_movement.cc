@@ -161,7 +161,7 @@ absl::Status CheckSlice(const OpView& op) {
   const Shape& result = op.result();
   HF_REQUIRE(result.type == op[0].type && result.rank() == op[0].rank() && starts.size() == result.rank() &&
                  strides.size() == result.rank(),
-             result.ToString(), " is no slice of ", op[0].ToString());
+             result.ToString(), " is not a slice of ", op[0].ToString());
   for (int dim = 0; dim < result.rank(); ++dim) {
     const int64_t size = op[0].dims[dim];
     HF_REQUIRE(strides[dim] > 0 && strides[dim] <= kMaxElements, "the stride ", strides[dim], " is out of range");

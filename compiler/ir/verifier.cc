@@ -143,7 +143,7 @@ absl::Status CheckSignature(const Computation& computation) {
   HF_REQUIRE(std::ranges::count(computation.instructions, Opcode::kParameter, &Instruction::opcode) ==
                  std::ssize(computation.parameters),
              "a parameter is not in the computation's list of them");
-  for (const Value value : computation.results) HF_REQUIRE(IsValue(computation, value), "a result is no array");
+  for (const Value value : computation.results) HF_REQUIRE(IsValue(computation, value), "a result is not an array");
   return absl::OkStatus();
 }
 
@@ -246,7 +246,9 @@ struct ProgramVerifier {
         is_partitioned ? number && static_cast<size_t>(number->index) < computations.size() : call.bodies.size() == 1,
         "a call names no computation");
     const Computation& callee = is_partitioned ? *computations[number->index] : *call.bodies[0];
-    if (!is_partitioned) HF_RETURN_IF_ERROR(CheckCallee(callee));
+    // A back end may wrap calls in another, whose body then has the form of a fused program itself.
+    const bool is_nested = std::ranges::count(callee.instructions, Opcode::kCall, &Instruction::opcode) > 0;
+    if (!is_partitioned) HF_RETURN_IF_ERROR(is_nested ? Check(callee) : CheckCallee(callee));
     HF_REQUIRE(HasEffects(call) == HasEffects(callee), "a call and its computation differ in their effects");
     return CheckFits(callee, op.OperandShapes(), call.shapes());
   }

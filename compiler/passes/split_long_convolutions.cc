@@ -39,10 +39,11 @@ Computation SplitLongConvolutions(const Computation& computation,
     if (op.opcode != Opcode::kConvolution || !applies(op)) return std::nullopt;
     const auto& attr = op.attr<ConvolutionAttr>();
     const int64_t features = builder.dims(op.operands[0]).back() / attr.feature_groups;
-    const int64_t most = kMaxRunningSum / TapsOf(attr);
-    if (attr.kind == ConvolutionKind::kFilterGradient || most == 0 || features <= most) return std::nullopt;
-    const int64_t multiple = most >= kFeatureMultiple ? kFeatureMultiple : 1;
-    const int64_t step = RoundUp(CeilDiv(features, CeilDiv(features, most / multiple * multiple)), multiple);
+    const int64_t max_features = kMaxRunningSum / TapsOf(attr);
+    if (attr.kind == ConvolutionKind::kFilterGradient || max_features == 0 || features <= max_features)
+      return std::nullopt;
+    const int64_t multiple = max_features >= kFeatureMultiple ? kFeatureMultiple : 1;
+    const int64_t step = RoundUp(CeilDiv(features, CeilDiv(features, max_features / multiple * multiple)), multiple);
     // The pieces are added in a tree, since there may be hundreds.
     const std::function<Value(int64_t, int64_t)> sum = [&](int64_t first, int64_t count) {
       if (count > step) {

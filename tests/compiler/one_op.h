@@ -12,7 +12,7 @@ namespace hlofarm::one_op {
 
 using Tensors = std::vector<Tensor>;
 
-// From a shape and its elements as HLO writes them: "s32[2] {1, 2}".
+// Makes a tensor from a shape and its elements as HLO writes them, such as "s32[2] {1, 2}".
 inline Tensor Literal(std::string_view text) {
   const size_t space = text.find(' ');
   return Must(Evaluate(Parse(Cat("x = ", text.substr(0, space), " constant(", text.substr(space + 1), ")")), {}))[0];
@@ -27,7 +27,7 @@ inline Computation Program(std::string_view instruction, const Tensors& operands
   return Parse(Cat(text, "ROOT result = ", instruction, "\n}"));
 }
 
-// A computation named `name` of two scalars, x and y.
+// Returns the text of a computation named `name` that takes two scalars, x and y.
 inline std::string Binary(std::string_view name, std::string_view type, std::string_view root) {
   return Cat(name, " { x = ", type, "[] parameter(0)  y = ", type, "[] parameter(1)  ROOT r = ", root, " }\n");
 }

@@ -38,7 +38,8 @@ TEST_CASE("random programs are valid, cover every op and type, and mean the same
   }
   for (const OpInfo& op : AllOps()) {
     INFO(op.hlo_name);
-    CHECK(opcodes.contains(op.opcode));
+    // The interpreter cannot run an opaque call, so random programs hold none.
+    CHECK(opcodes.contains(op.opcode) == (op.opcode != Opcode::kOpaqueCall));
   }
   CHECK(types.size() == AllTypes().size());
 }

@@ -1,4 +1,4 @@
-// Seeds: tests/fixtures/models.
+// The seed inputs are in tests/fixtures/models.
 #include "compiler/import/syntaxes.h"
 #include "tests/fuzz/read_model.h"
 

@@ -8,7 +8,7 @@
 
 namespace hlofarm {
 
-// Any text is either refused, or is a valid program that prints and reads back.
+// Checks that a text is either refused, or is a valid program that prints and reads back.
 inline void FuzzModel(std::string_view text) {
   const absl::StatusOr<Module> module = ReadModule(text);
   if (!module.ok()) return;

@@ -5,7 +5,8 @@
 
 namespace hlofarm {
 
-// Argmax (kGt) or argmin (kLt) of a value and an s32 index, as JAX writes it. Of two NaNs it keeps the left one.
+// Returns the body of argmax (kGt) or argmin (kLt) of a value and an s32 index, as JAX writes it. Of two NaNs it keeps
+// the left one.
 inline Body ArgExtremeBody(Type type, Direction better) {
   using enum Opcode;
   Builder body;
@@ -20,7 +21,7 @@ inline Body ArgExtremeBody(Type type, Direction better) {
   return MakeBody(body.Finish(Values{body.Select(wins, a, b), body.Select(body.Binary(kOr, wins, wins_tie), i, j)}));
 }
 
-// The last element that is not zero.
+// Returns a body that keeps the last element that is not zero.
 inline Body LastNonZeroBody(Type type) {
   Builder body;
   const Value a = body.Parameter({type, {}});

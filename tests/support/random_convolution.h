@@ -8,7 +8,8 @@
 
 namespace hlofarm {
 
-// Two in three have the form of a gradient. `unit` multiplies the batch and the features of a group.
+// Two in three of the convolutions have the form of a gradient. `unit` multiplies the batch and the features of a
+// group.
 inline Computation RandomConvolution(uint64_t seed, Type type, int64_t unit = 1) {
   std::mt19937_64 random(seed);
   const auto between = [&](int64_t low, int64_t high) {

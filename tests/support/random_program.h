@@ -1,4 +1,4 @@
-// Seeded random programs, for holding compiled code against the interpreter. Needs no test framework.
+// Seeded random programs, for checking compiled code against the interpreter. They need no test framework.
 #pragma once
 
 #include <span>
@@ -10,12 +10,14 @@
 
 namespace hlofarm {
 
+// Bounds the size of a random program, and says how much error to allow.
 struct RandomProgramOptions {
   int max_steps = 24;             // Each adds an op, and whatever it needs to make its operands fit.
-  int64_t max_elements = 20'000;  // Of one array, roughly.
+  int64_t max_elements = 20'000;  // The approximate limit for one array.
   bool allow_tf32 = false;        // Whether f32 dots and convolutions of default precision may round their operands.
 };
 
+// A program, arguments for it, and the results that they should give.
 struct RandomProgram {
   Module module;  // Print(module) is a model that reads back.
   std::vector<Tensor> arguments;

@@ -39,7 +39,7 @@ class ArrayNumbers {
       part = &tuple[index];
       tuple = part->elements;
     }
-    if (part == nullptr || part->kind != WrittenType::Kind::kArray) FailAt(place, "this element is no array");
+    if (part == nullptr || part->kind != WrittenType::Kind::kArray) FailAt(place, "this element is not an array");
     return number;
   }
 

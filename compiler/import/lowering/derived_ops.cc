@@ -131,7 +131,7 @@ Dims TakeConstant(Op& op) {
   if (source->opcode == kBroadcast && op.out.dims(source->operands[0]).empty()) source = &op.out[source->operands[0]];
   if (source->opcode == kReshape) source = &op.out[source->operands[0]];
   if (source->opcode != kConstant)
-    Refuse(op.statement.name, " with sizes that are no constants needs dynamic shapes, which are not supported");
+    Refuse(op.statement.name, " with sizes that are not constants needs dynamic shapes, which are not supported");
   if (!IsInteger(source->type()) || count > 2 * kMaxRank)
     Fail(op.statement.name, " takes a few integers for each dimension");
   op.operands.pop_back();

@@ -91,7 +91,7 @@ Values LowerRaggedDot(Op& op) {
                         out.shape(op.operands[1]).rank()));
   if (ragged.size() != 1 || sizes.rank() == 0 || !IsInteger(sizes.type) ||
       rhs_group.size() != (Contains(used, ragged[0]) ? 0 : 1)) {
-    Fail(op.statement.name, " needs one ragged dimension, integer group sizes, and a group dimension just where the ",
+    Fail(op.statement.name, " needs one ragged dimension, integer group sizes, and a group dimension exactly if the ",
          "ragged one is neither a batch nor contracted");
   }
   if (Contains(attr.lhs_batch, ragged[0])) return {out.Dot(op.operands[0], op.operands[1], attr, op.shape().type)};

@@ -1,6 +1,7 @@
-// Programs as people have them.
+// Tests that read programs in the forms in which users have them.
 #include "absl/strings/str_replace.h"
 #include "base/file.h"
+#include "compiler/import/literal.h"
 #include "compiler/ir/printer.h"
 #include "tests/compiler/import/examples.h"
 
@@ -9,7 +10,7 @@ namespace {
 
 std::string Fixture(std::string_view name) { return Must(ReadFile(Cat("tests/fixtures/models/", name))); }
 
-// Needs row swaps that are not their own inverse.
+// Returns a matrix whose LU needs row swaps that are not their own inverse.
 Tensor Matrix() {
   return text::ReadLiteral("{{2, 1, 4}, {-7, 3, 1}, {1, 6, -2}}", text::Syntax::kHlo, {Type::kF32, {3, 3}});
 }

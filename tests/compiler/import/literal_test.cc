@@ -1,5 +1,6 @@
 #include "compiler/import/literal.h"
 
+#include "compiler/ir/printer.h"
 #include "tests/support/programs.h"
 
 namespace hlofarm {
@@ -12,10 +13,10 @@ std::string MlirConstant(std::string_view value, std::string_view type, std::str
              ">\nreturn %0 : tensor<", type, ">\n}\n", after);
 }
 
-// The first instruction's elements, as HLO writes them.
+// Returns the first instruction's elements, as HLO writes them.
 std::string Elements(std::string_view program) {
   std::string text;
-  text::AppendLiteral(text, Parse(program)[0].attr<Tensor>());
+  AppendLiteral(text, Parse(program)[0].attr<Tensor>());
   return text;
 }
 
@@ -56,7 +57,7 @@ TEST_CASE("every bit pattern of a narrow float prints and reads back") {
     Tensor all(Shape{info.type, {int64_t{1} << info.bits}});
     for (int64_t bits = 0; bits < all.shape().Count(); ++bits) all.SetBits(bits, bits);
     std::string text;
-    text::AppendLiteral(text, all);
+    AppendLiteral(text, all);
     INFO(info.name);
     CHECK(text::ReadLiteral(text, text::Syntax::kHlo, all.shape()) == all);
   }

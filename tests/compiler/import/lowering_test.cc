@@ -1,10 +1,10 @@
-// Ops that the IR writes differently from the texts.
+// Tests of the ops that the IR writes differently from the texts.
 #include "tests/compiler/import/examples.h"
 
 namespace hlofarm {
 namespace {
 
-TEST_CASE("a broadcast may permute and stretch") {
+TEST_CASE("a broadcast may permute and expand") {
   CHECK(ResultsOf("c = s32[2,1,2] constant({{{1, 2}}, {{3, 4}}})  b = s32[2,2,2] broadcast(c), dimensions={2,0,1}") ==
         "{{{1, 3}, {2, 4}}, {{1, 3}, {2, 4}}}");
 }

@@ -53,7 +53,7 @@ TEST_CASE("shardings over several devices are refused with their place, and thos
     CAPTURE(model);
     const std::string sharded = absl::StrReplaceAll(ToAbsl(model), {{"$N", "4"}});
     CHECK_THAT(ErrorOf(ReadModule(sharded)), StartsWith("2:") && Contains("sharded over 4 devices"));
-    CHECK(ReadModule(sharded, Shardings::kIgnore).ok());
+    CHECK(ReadModule(sharded, {.shardings = Shardings::kIgnore}).ok());
     CHECK(ReadModule(absl::StrReplaceAll(ToAbsl(model), {{"$N", "1"}})).ok());
   }
 }
@@ -77,7 +77,7 @@ TEST_CASE("names that look like shardings are only names") {
 TEST_CASE("ignoring shardings does not make a device number zero") {
   CHECK_THAT(
       ErrorOf(ReadModule("ENTRY e { x = f32[4] parameter(0), sharding={devices=[4]<=[4]} n = u32[] partition-id() }",
-                         Shardings::kIgnore)),
+                         {.shardings = Shardings::kIgnore})),
       Contains("partition-id over several devices"));
 }
 

@@ -14,7 +14,7 @@ using enum Opcode;
 using Complex = std::complex<double>;
 using Operands = std::span<const Estimate>;
 
-constexpr double kOpen = std::numeric_limits<double>::infinity();
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 constexpr double kTiny = std::numeric_limits<float>::min();
 
 bool IsInexact(Type type) { return IsFloat(RealType(type)); }
@@ -24,34 +24,34 @@ bool FitsF32(double x) {
 }
 bool FitsF32(Complex z) { return FitsF32(z.real()) && FitsF32(z.imag()); }
 
-// The relative error of one rounding. For f64 it also covers the arithmetic of this file.
+// Returns the relative error of one rounding. For f64 it also covers the arithmetic of this file.
 double Unit(Type type) {
   return RealType(type) == Type::kF64 ? 0x1p-51 : std::ldexp(1.0, -Info(RealType(type)).mantissa_bits - 1);
 }
 double WorkingUnit(Type type) { return std::min(Unit(type), 0x1p-24); }
 
-// Both sides round to `type`, or one does and the other does not.
+// Returns the bound after both sides have rounded to `type`, or after only one has.
 double AfterRounding(Type type, double magnitude, double error) {
   const TypeInfo& format = Info(RealType(type));
   // Without a zero or a sign, whatever underflows on the way becomes NaN.
-  if (format.specials == Specials::kExponentOnly && magnitude <= 2 * error + kTiny) return kOpen;
+  if (format.specials == Specials::kExponentOnly && magnitude <= 2 * error + kTiny) return kUnbounded;
   const double subnormal = std::ldexp(1.0, 1 - format.bias - format.mantissa_bits);
   const double bound = error + 2.5 * Unit(type) * (magnitude + error) + std::max(subnormal, 2 * kTiny);
-  return magnitude + bound < std::min(LargestFinite(format.type), 1e30) ? bound : kOpen;
+  return magnitude + bound < std::min(LargestFinite(format.type), 1e30) ? bound : kUnbounded;
 }
 
 std::span<const double> Doubles(const Tensor& tensor) {
   return {reinterpret_cast<const double*>(tensor.data()), static_cast<size_t>(tensor.shape().Count())};
 }
 
-// NaN, as from zero times an open bound, is open too.
+// Makes a tensor of bounds. A NaN, as from zero times an infinite bound, becomes infinite too.
 template <typename Function>
 Tensor Bounds(const Dims& dims, const Function& at) {
   Tensor tensor(Shape{Type::kF64, dims});
   auto* data = reinterpret_cast<double*>(tensor.data());
   for (int64_t i = 0, count = Product(dims); i < count; ++i) {
     const double bound = at(i);
-    data[i] = std::isnan(bound) ? kOpen : bound;
+    data[i] = std::isnan(bound) ? kUnbounded : bound;
   }
   return tensor;
 }
@@ -66,13 +66,14 @@ Tensor Magnitudes(const Tensor& tensor) {
 
 double Largest(const Tensor& doubles) { return doubles.shape().Count() == 0 ? 0 : std::ranges::max(Doubles(doubles)); }
 
-// The same op on other operands, with a result of another type.
+// Evaluates the same op on other operands, with a result of another type.
 Tensor Apply(Instruction instruction, const std::vector<Tensor>& operands, Type type = Type::kF64) {
   instruction.shape.type = type;
   return EvaluateInstruction(instruction, operands)[0];
 }
 
-// The power of two of which all elements are multiples, if they are exact and it is not too fine. Otherwise zero.
+// Returns the power of two of which all elements are multiples, if they are exact and it is not too small. Otherwise it
+// returns zero.
 double Quantum(const Estimate& x) {
   if (!x.is_exact() || !IsFloat(x.value.type())) return 0;
   double quantum = 1;
@@ -97,7 +98,7 @@ Tensor Widened(const Estimate& x, Complex direction, double least_relative_step)
   return wide;
 }
 
-// The op in f64 at the operands' values, and how far it moves between the corners of their bounds.
+// Holds the op's value in f64 at the operands' values, and how far that moves between the corners of their bounds.
 struct Spread {
   Tensor centre;
   Tensor reach;
@@ -130,7 +131,7 @@ Spread SampleCorners(const Instruction& instruction, Operands operands, double l
     const Tensor moved = Apply(instruction, point, wide);
     const std::span<const double> reach = Doubles(spread.reach);
     spread.reach = Bounds(instruction.shape.dims, [&](int64_t i) {
-      if (!IsInexact(wide)) return moved.GetBits(i) == spread.centre.GetBits(i) ? reach[i] : kOpen;
+      if (!IsInexact(wide)) return moved.GetBits(i) == spread.centre.GetBits(i) ? reach[i] : kUnbounded;
       return std::max(reach[i], Distance(moved.GetComplex(i), spread.centre.GetComplex(i)));
     });
   }
@@ -150,8 +151,8 @@ Tensor ComparisonBounds(const Instruction& instruction, Operands operands) {
     const Complex a = operands[0].value.GetComplex(i);
     const Complex b = compares ? operands[1].value.GetComplex(i) : 0;
     const double slack = 2 * WorstOperand(operands, i);
-    if (total_order && (std::isnan(a.real()) || std::isnan(b.real()) || (a == 0.0 && b == 0.0))) return kOpen;
-    return slack == 0 || std::abs(a.real() - b.real()) > slack ? 0 : kOpen;
+    if (total_order && (std::isnan(a.real()) || std::isnan(b.real()) || (a == 0.0 && b == 0.0))) return kUnbounded;
+    return slack == 0 || std::abs(a.real() - b.real()) > slack ? 0 : kUnbounded;
   });
 }
 
@@ -168,8 +169,8 @@ Tensor MathFunctionBounds(const Instruction& instruction, Operands operands, con
   const std::span<const double> reach = Doubles(spread.reach);
   return Bounds(value.shape().dims, [&](int64_t i) {
     const double magnitude = std::abs(value.GetComplex(i));
-    if (WorstOperand(operands, i) > (periodic ? 0.25 : 1e30)) return kOpen;
-    if (has_pole && reach[i] > 0.25 * magnitude + 1e-30) return kOpen;
+    if (WorstOperand(operands, i) > (periodic ? 0.25 : 1e30)) return kUnbounded;
+    if (has_pole && reach[i] > 0.25 * magnitude + 1e-30) return kUnbounded;
     // The expansions of these lose digits near the function's zeros.
     const double own = series ? 256 * (magnitude + 1) : complex ? 32 * (magnitude + 1) : 12 * magnitude;
     return AfterRounding(value.type(), magnitude, 1.5 * reach[i] + own * unit);
@@ -188,12 +189,12 @@ Tensor ElementwiseBounds(const Instruction& instruction, Operands operands, cons
   }
   if (opcode == kCompare || (opcode == kConvert && to == Type::kPred)) return ComparisonBounds(instruction, operands);
   if (!(IsInexact(from) || IsInexact(to)) || opcode == kRemainder) {
-    return Bounds(dims, [&](int64_t i) { return WorstOperand(operands, i) == 0 ? 0 : kOpen; });
+    return Bounds(dims, [&](int64_t i) { return WorstOperand(operands, i) == 0 ? 0 : kUnbounded; });
   }
   if (opcode == kNextAfter) {
     return Bounds(dims, [&](int64_t i) {
       const double x = std::abs(operands[0].value.GetDouble(i));
-      return WorstOperand(operands, i) == 0 && x > 1e-30 && x < 1e30 ? 0 : kOpen;
+      return WorstOperand(operands, i) == 0 && x > 1e-30 && x < 1e30 ? 0 : kUnbounded;
     });
   }
   const bool takes_parts = IsOneOf(opcode, {kReal, kImag, kComplex});
@@ -206,31 +207,31 @@ Tensor ElementwiseBounds(const Instruction& instruction, Operands operands, cons
   const bool rounds = IsInexact(to) && IsOneOf(opcode, {kAdd, kSubtract, kMultiply, kConvert});
   return Bounds(dims, [&](int64_t i) {
     const double worst = WorstOperand(operands, i);
-    if (worst == kOpen) return kOpen;
+    if (worst == kUnbounded) return kUnbounded;
     if (!rounds) return IsComplex(from) || IsComplex(to) ? 1.5 * reach[i] : reach[i];
     const Complex result = value.GetComplex(i);
     const bool unrounded = Distance(spread.centre.GetComplex(i), result) == 0;
     const bool plain = std::ranges::all_of(operands, [&](const Estimate& x) { return FitsF32(x.value.GetComplex(i)); });
     const bool complex_product = IsComplex(to) && opcode == kMultiply;
     if (worst == 0 && plain && FitsF32(result) && (unrounded || opcode == kConvert) && !complex_product) return 0.0;
-    if (!std::isfinite(std::abs(result))) return unrounded && reach[i] == 0 && !IsComplex(to) ? 0 : kOpen;
+    if (!std::isfinite(std::abs(result))) return unrounded && reach[i] == 0 && !IsComplex(to) ? 0 : kUnbounded;
     const double own = complex_product ? 4 * Unit(to) * std::abs(result) : 0;
     return AfterRounding(to, std::abs(result), (IsComplex(to) ? 1.5 : 1) * reach[i] + own);
   });
 }
 
-// A sum of `terms` numbers whose magnitudes add up to `total`, in any order.
+// Bounds a sum, in any order, of `terms` numbers whose magnitudes add up to `total`.
 double SumBound(Type type, Complex value, double total, double inherited, double terms, double unit, double quantum) {
   if (inherited == 0 && total < quantum * 0x1p24 && !IsNarrowFloat(type)) return 0;
   return AfterRounding(type, std::abs(value), inherited + 2 * (terms + 2) * unit * (total + inherited));
 }
 
-Tensor ProductBounds(const Instruction& instruction, Operands operands, const Tensor& value, bool allow_tf32) {
+Tensor ContractionBounds(const Instruction& instruction, Operands operands, const Tensor& value, bool allow_tf32) {
   const Estimate& a = operands[0];
   const Estimate& b = operands[1];
   const Dims& dims = value.shape().dims;
   const bool exact = a.is_exact() && b.is_exact();
-  if (!IsInexact(value.type())) return Filled(dims, exact ? 0 : kOpen);
+  if (!IsInexact(value.type())) return Filled(dims, exact ? 0 : kUnbounded);
   const Tensor a_size = Magnitudes(a.value);
   const Tensor b_size = Magnitudes(b.value);
   const Tensor total = Apply(instruction, {a_size, b_size});
@@ -250,7 +251,8 @@ Tensor ProductBounds(const Instruction& instruction, Operands operands, const Te
       is_dot ? instruction.attr<DotAttr>().precision : instruction.attr<ConvolutionAttr>().precision;
   const bool tf32 = allow_tf32 && precision != Precision::kHighest && RealType(a.value.type()) == Type::kF32;
   // A convolution may multiply what is not finite by its padding.
-  if (!is_dot && std::max({Largest(a_size), Largest(b_size), Largest(b.bound)}) == kOpen) return Filled(dims, kOpen);
+  if (!is_dot && std::max({Largest(a_size), Largest(b_size), Largest(b.bound)}) == kUnbounded)
+    return Filled(dims, kUnbounded);
   const double quantum = Quantum(a) * Quantum(b);
   const bool fits_tf32 = Largest(a_size) < Quantum(a) * 0x1p11 && Largest(b_size) < Quantum(b) * 0x1p11;
   return Bounds(dims, [&](int64_t i) {
@@ -262,14 +264,14 @@ Tensor ProductBounds(const Instruction& instruction, Operands operands, const Te
   });
 }
 
-// The operand that says where elements go, rather than what they are.
+// Whether the operand says where elements go, rather than what they are.
 bool Steers(Opcode opcode, size_t operand) {
   if (opcode == kDynamicUpdateSlice) return operand >= 2;
   if (opcode == kSelectAndScatter) return operand == 0;
   return opcode == kDynamicSlice ? operand >= 1 : IsOneOf(opcode, {kGather, kScatter}) && operand == 1;
 }
 
-// Sends other numbers the way that the op sends its data, and joins those that meet with `combiner`.
+// Moves other numbers as the op moves its data, and joins those that meet with `combiner`.
 template <typename Function>
 Tensor Route(Instruction instruction, Operands operands, Opcode combiner, const Function& numbers_for) {
   std::vector<Tensor> inputs;
@@ -289,7 +291,7 @@ Tensor Route(Instruction instruction, Operands operands, Opcode combiner, const 
 Tensor RoutedBounds(const Instruction& instruction, Operands operands, const Tensor& value) {
   double quantum = 1;
   for (size_t i = 0; i < operands.size(); ++i) {
-    if (Steers(instruction.opcode, i) && !operands[i].is_exact()) return Filled(value.shape().dims, kOpen);
+    if (Steers(instruction.opcode, i) && !operands[i].is_exact()) return Filled(value.shape().dims, kUnbounded);
   }
   const bool sums =
       !instruction.bodies.empty() && CombinerOf(*instruction.bodies.back()) == kAdd && IsInexact(value.type());
@@ -306,12 +308,12 @@ Tensor RoutedBounds(const Instruction& instruction, Operands operands, const Ten
       IsOneOf(instruction.opcode, {kReduce, kReduceWindow}) ? WorkingUnit(value.type()) : Unit(value.type());
   return Bounds(value.shape().dims, [&](int64_t i) {
     const double count = Doubles(terms)[i];
-    if (count * unit > 0.25) return kOpen;
+    if (count * unit > 0.25) return kUnbounded;
     return SumBound(value.type(), value.GetComplex(i), Doubles(total)[i], Doubles(inherited)[i], count, unit, quantum);
   });
 }
 
-// One bound for the whole result of an algorithm in which every output depends on many inputs.
+// Gives one bound for the whole result of an algorithm in which every output depends on many inputs.
 Tensor NormwiseBounds(const Instruction& instruction, Operands operands, const Tensor& value) {
   const Shape& first = operands[0].value.shape();
   double scale = 1;
@@ -320,7 +322,8 @@ Tensor NormwiseBounds(const Instruction& instruction, Operands operands, const T
     scale = std::max(scale, Largest(Magnitudes(operand.value)));
     inherited = std::max(inherited, Largest(operand.bound));
   }
-  if (!IsInexact(value.type())) return Filled(value.shape().dims, inherited < 1e-2 && scale < kOpen ? 0 : kOpen);
+  if (!IsInexact(value.type()))
+    return Filled(value.shape().dims, inherited < 1e-2 && scale < kUnbounded ? 0 : kUnbounded);
   double gain = 0;
   if (instruction.opcode == kFft) {
     gain = 2.0 * Product(instruction.attr<FftAttr>().lengths);
@@ -352,7 +355,7 @@ Tensor BoundsOf(const Instruction& instruction, Operands operands, const Tensor&
   const Opcode opcode = instruction.opcode;
   if (value.shape().Count() == 0) return Filled(value.shape().dims, 0);
   if (Has(opcode, kElementwise)) return ElementwiseBounds(instruction, operands, value);
-  if (IsOneOf(opcode, {kDot, kConvolution})) return ProductBounds(instruction, operands, value, allow_tf32);
+  if (IsOneOf(opcode, {kDot, kConvolution})) return ContractionBounds(instruction, operands, value, allow_tf32);
   if (Has(opcode, kMovesData) ||
       (IsOneOf(opcode, {kReduce, kReduceWindow, kScatter, kSelectAndScatter}) && instruction.is_array())) {
     return RoutedBounds(instruction, operands, value);
@@ -365,13 +368,13 @@ Tensor BoundsOf(const Instruction& instruction, Operands operands, const Tensor&
     const double exact_up_to = std::min(1 / Unit(value.type()), LargestFinite(value.type()));
     return Filled(
         value.shape().dims,
-        value.shape().dims[instruction.index()] <= exact_up_to && value.type() != Type::kF8E8M0FNU ? 0 : kOpen);
+        value.shape().dims[instruction.index()] <= exact_up_to && value.type() != Type::kF8E8M0FNU ? 0 : kUnbounded);
   }
   bool settled = std::ranges::all_of(operands, &Estimate::is_exact);
   if (IsOneOf(opcode, {kBitcastConvert, kTopK})) settled &= !HasLooseBits(operands[0].value) && !HasLooseBits(value);
   // The generator's comparators are no order where there are NaNs, and then a sort may give any permutation.
   if (opcode == kSort) settled &= !HasNan(operands[0].value);
-  return Filled(value.shape().dims, settled ? 0 : kOpen);
+  return Filled(value.shape().dims, settled ? 0 : kUnbounded);
 }
 
 std::vector<Estimate> EstimateBody(const Computation& body, Operands arguments, bool allow_tf32) {
@@ -410,7 +413,7 @@ std::vector<Estimate> EstimateControlFlow(const Instruction& instruction, Operan
     }
   }
   for (Estimate& result : results) {
-    if (!settled) result.bound = Filled(result.value.shape().dims, kOpen);
+    if (!settled) result.bound = Filled(result.value.shape().dims, kUnbounded);
   }
   return results;
 }
@@ -429,7 +432,7 @@ bool Estimate::is_exact() const { return Largest(bound) == 0; }
 double Distance(Complex a, Complex b) {
   const auto along = [](double x, double y) {
     if (x == y || (std::isnan(x) && std::isnan(y))) return 0.0;
-    return std::isfinite(x) && std::isfinite(y) ? std::abs(x - y) : kOpen;
+    return std::isfinite(x) && std::isfinite(y) ? std::abs(x - y) : kUnbounded;
   };
   const double imaginary = along(a.imag(), b.imag());
   return imaginary == 0 ? along(a.real(), b.real()) : std::hypot(along(a.real(), b.real()), imaginary);

@@ -10,7 +10,7 @@ namespace {
 
 using enum Opcode;
 
-// Orders by the first of the types, whose elements come in pairs.
+// Returns a comparator that orders by the first of the types. Its parameters come in pairs.
 Body Comparator(std::span<const Type> types, Direction direction) {
   Builder body;
   for (const Type type : types) {
@@ -20,7 +20,7 @@ Body Comparator(std::span<const Type> types, Direction direction) {
   return MakeBody(body.Finish(body.Compare(direction, 0, 1)));
 }
 
-// The lowest value of a type, or the highest.
+// Returns the lowest value of a type, or the highest.
 Tensor Extreme(Type type, bool lowest) {
   Tensor extreme(Shape{type, {}});
   if (IsFloat(type)) {
@@ -35,7 +35,7 @@ Tensor Extreme(Type type, bool lowest) {
 
 }  // namespace
 
-// With an initial value, which is mostly its identity.
+// Returns a combiner and an initial value, which is usually its identity.
 std::pair<Opcode, Value> ProgramGenerator::AnyCombiner(Type type) {
   Opcode opcode = IsComplex(type) ? kAdd : dice_.OneOf({kAdd, kAdd, kAdd, kMaximum, kMinimum});
   if (type == Type::kPred || (IsInteger(type) && dice_.Chance(0.3))) opcode = dice_.OneOf({kAnd, kOr, kXor, kMultiply});
@@ -62,7 +62,7 @@ Values ProgramGenerator::Reducing() {
   return {Reduce(combiner, x, identity, dice_.Chance(0.6) ? Dims{AnyDim(x)} : dice_.Subset(shape(x).rank()))};
 }
 
-// A softmax or a layer norm.
+// Adds a softmax or a layer norm.
 Values ProgramGenerator::Normalizing() {
   Value x = Any(kOnFloat, 1);
   if (BitWidth(type(x)) < 16 || dice_.Chance(0.5)) x = Convert(x, Type::kF32);
@@ -188,7 +188,7 @@ Values ProgramGenerator::Convolving() {
               {x, weights}, attr)};
 }
 
-// On matrices with a dominant diagonal and no zeros, which are well conditioned and leave no pivot or sign in doubt.
+// The matrices have a dominant diagonal and no zeros, so they are well conditioned and leave no pivot or sign in doubt.
 Values ProgramGenerator::LinearAlgebra() {
   const int64_t n = dice_.Between(1, 12);
   const Dims batch = dice_.Chance(0.5) ? Dims{} : Dims{dice_.Between(1, 3)};
@@ -232,7 +232,7 @@ Values ProgramGenerator::Transforming() {
   return {attr.kind == FftKind::kRfft ? forward : Add(kFft, signal, {forward}, attr)};
 }
 
-// On bounded operands and with a large epsilon, so that nothing is ill conditioned.
+// The operands are bounded and epsilon is large, so that nothing is ill conditioned.
 Values ProgramGenerator::BatchNormalizing() {
   const Shape data{dice_.Chance(0.7) ? Type::kF32 : Type::kF64,
                    {dice_.Between(1, 4), dice_.Between(1, 9), dice_.Between(1, 5)}};

@@ -179,7 +179,7 @@ Values ProgramGenerator::Concatenating() {
 
 namespace {
 
-// A part of an array, and how far it can move.
+// Returns the sizes of a part of an array, and how far that part can move.
 std::pair<Dims, Dims> AnyPart(const Dims& whole, Dice& dice) {
   Dims sizes;
   Dims slack;
@@ -254,7 +254,7 @@ Values ProgramGenerator::Indexing() {
   const Value indices = Indices(Join(batch, {std::ssize(attr.index_map)}), limit);
   if (dice_.Chance(0.55)) return {Add(kGather, windows, {x, indices}, attr)};
 
-  // Only with one update for each element is the order of overwriting no matter.
+  // The order of overwriting matters unless there is just one update for each element.
   attr.unique_indices = Product(batch) == Product(Pick(batch, attr.indices_batching_dims));
   Body body = BinaryBody(AnyCombiner(type(x)).first, type(x));
   if (attr.unique_indices && dice_.Chance(0.6)) {

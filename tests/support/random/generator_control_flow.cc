@@ -8,7 +8,7 @@ namespace {
 
 using enum Opcode;
 
-constexpr int kDeepest = 2;
+constexpr int kMaxDepth = 2;
 
 std::vector<Shape> ShapesIn(const Builder& builder, const Values& values) {
   std::vector<Shape> shapes;
@@ -28,7 +28,7 @@ Values ProgramGenerator::AnyOperands() {
 }
 
 Values ProgramGenerator::Looping() {
-  if (depth_ == kDeepest) return {};
+  if (depth_ == kMaxDepth) return {};
   const int64_t first = dice_.OneOf({0, 0, 0, 1});
   const Value limit = Scalar(Type::kS32, static_cast<double>(dice_.OneOf({0, 1, 2, 3, 3, 4, 5})));
   Values state = AnyOperands();
@@ -68,7 +68,7 @@ Values ProgramGenerator::Looping() {
 }
 
 Values ProgramGenerator::Branching() {
-  if (depth_ == kDeepest) return {};
+  if (depth_ == kMaxDepth) return {};
   Values operands = AnyOperands();
   std::vector<Shape> shapes;
   std::vector<Body> branches;
@@ -90,7 +90,7 @@ Values ProgramGenerator::Branching() {
 
 Values ProgramGenerator::Calling() {
   const Values operands = AnyOperands();
-  if (depth_ == kDeepest || dice_.Chance(0.4))
+  if (depth_ == kMaxDepth || dice_.Chance(0.4))
     return AddMulti(kOptimizationBarrier, ShapesIn(*this, operands), operands);
   ProgramGenerator callee(*this, operands);
   callee.Grow(static_cast<int>(dice_.Between(1, 5)));

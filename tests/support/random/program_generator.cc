@@ -67,7 +67,7 @@ void ProgramGenerator::Grow(int steps) {
   }
 }
 
-// Whatever nothing else in the pool needs, and now and then a value that is also used, a parameter, or a repeat.
+// Picks whatever nothing else in the pool needs, and sometimes also a value that is used, a parameter, or a repeat.
 Values ProgramGenerator::PickResults() {
   if (pool_.empty()) Any();
   std::vector<bool> needed(size());
@@ -180,14 +180,14 @@ std::optional<Value> ProgramGenerator::Recent(const Predicate& suits) {
   return found;
 }
 
-Value ProgramGenerator::Any(int kinds, int least_rank, bool exact) {
+Value ProgramGenerator::Any(int kinds, int min_rank, bool exact) {
   const std::optional<Value> known = Recent([&](Value value) {
     if (dims(value).empty() && dice_.Chance(0.6)) return false;
-    return IsOfKinds(type(value), kinds) && shape(value).rank() >= least_rank && (!exact || estimate(value).is_exact());
+    return IsOfKinds(type(value), kinds) && shape(value).rank() >= min_rank && (!exact || estimate(value).is_exact());
   });
   if (known && dice_.Chance(0.97)) return *known;
   Shape fresh{AnyType(kinds), AnyDims()};
-  while (fresh.rank() < least_rank) fresh.dims = AnyDims();
+  while (fresh.rank() < min_rank) fresh.dims = AnyDims();
   const Value value = Fresh(fresh);
   if (pool_.empty()) pool_.push_back(Constant(AnyTensor({fresh.type, {}})));
   return value;
@@ -216,7 +216,7 @@ Value ProgramGenerator::Like(const Shape& wanted) {
 
 Value ProgramGenerator::Positive(Value x) { return Binary(Opcode::kAdd, Unary(Opcode::kAbs, x), Scalar(type(x), 0.5)); }
 
-// Mostly below the limit, and sometimes out of range on either side.
+// The indices are mostly below the limit, and sometimes out of range on either side.
 Value ProgramGenerator::Indices(const Dims& sizes, int64_t limit) {
   const auto known =
       Recent([&](Value value) { return dims(value) == sizes && IsInteger(type(value)) && BitWidth(type(value)) >= 8; });

@@ -10,7 +10,8 @@
 
 namespace hlofarm {
 
-// The standard's distributions differ between libraries; its engines do not.
+// Draws random numbers. It avoids the standard's distributions, which differ between libraries, while its engines do
+// not.
 class Dice {
  public:
   explicit Dice(uint64_t seed) : engine_(seed) {}
@@ -43,7 +44,7 @@ class ProgramGenerator : public Builder {
   const std::vector<Tensor>& arguments() const { return arguments_; }
 
  private:
-  // The generator of a body, whose parameters start with the values of `operands`.
+  // Makes the generator of a body, whose parameters start with the values of `operands`.
   ProgramGenerator(const ProgramGenerator& outer, const Values& operands);
 
   // program_generator.cc: operands.
@@ -56,13 +57,13 @@ class ProgramGenerator : public Builder {
   bool IsUsable(Value value) const;
   template <typename Predicate>
   std::optional<Value> Recent(const Predicate& suits);
-  Value Any(int kinds = kOnAny, int least_rank = 0, bool exact = false);
+  Value Any(int kinds = kOnAny, int min_rank = 0, bool exact = false);
   Value Like(const Shape& wanted);
   Value Positive(Value x);
   Value Indices(const Dims& sizes, int64_t limit);
   Values Starts(const Dims& slack);
   int64_t AnyDim(Value x) { return dice_.Between(0, shape(x).rank() - 1); }
-  // By how much an array may still be multiplied.
+  // Returns the factor by which an array of these dimensions may still grow.
   int64_t Room(const Dims& dims) const {
     return std::max<int64_t>(options_.max_elements / std::max<int64_t>(Product(dims), 1), 1);
   }

@@ -1,5 +1,5 @@
 // Expansions of the ops that apply a scalar computation, and of top-k.
-#include "tests/compiler/expand_check.h"
+#include "tests/compiler/passes/expand/expand_check.h"
 
 namespace hlofarm::one_op {
 namespace {
@@ -49,7 +49,7 @@ TEST_CASE("reduce-window expands with strides, padding and dilations") {
   CheckLowering("s32[2] reduce-window(a, b), window={size=1 pad=1_1}, to_apply=max", {Integers({0}), Zero()}, kBodies);
 }
 
-// Along the first of two dimensions, from a constant, as JAX writes them.
+// Returns running totals along the first of two dimensions, from a constant, as JAX writes them.
 Computation RunningTotals(const Shape& shape, bool backward, int initial, std::string_view body) {
   const int64_t n = shape.dims[0];
   return Parse(Cat(kBodies, Binary("add_bf16", "bf16", "bf16[] add(x, y)"), "ENTRY e { x = ", shape.ToString(),

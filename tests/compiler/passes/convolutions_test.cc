@@ -1,4 +1,4 @@
-// The passes that make convolutions fit for cuDNN, held against the interpreter.
+// Tests of the passes that prepare convolutions for a GPU's library, checked against the interpreter.
 #include <catch2/catch.hpp>
 #include <map>
 
@@ -30,7 +30,7 @@ struct Outcome {
   Numbers values;
 };
 
-// A convolution with one image, one feature and one spatial dimension.
+// Legalizes and runs a convolution with one image, one feature and one spatial dimension.
 Outcome Run(const Numbers& x, const Numbers& w, bool reverses, const std::string& window, int64_t size) {
   const Computation before =
       Parse(Cat("x = f32[1,", x.size(), ",1] parameter(0)  w = f32[", w.size(), ",1,1] parameter(1)  r = f32[",

@@ -1,4 +1,4 @@
-// The growth of library fusions, with a matcher whose habits each test sets.
+// Tests of how library fusions grow, with a matcher that each test configures.
 #include "compiler/fusion/library_fusion.h"
 
 #include "absl/strings/str_join.h"
@@ -37,15 +37,15 @@ std::string OpsOf(const Computation& computation) {
   return absl::StrJoin(ops, " ");
 }
 
-Computation Outlined(const Computation& computation, uint32_t starters, bool grows_both_ways) {
+Computation Outlined(const Computation& computation, uint32_t fusion_roots, bool grows_both_ways) {
   const FakeMatcher matcher(grows_both_ways);
-  return OutlineLibraryFusions(computation, GrowLibraryFusions(computation, matcher, starters), matcher);
+  return OutlineLibraryFusions(computation, GrowLibraryFusions(computation, matcher, fusion_roots), matcher);
 }
 
-// The ops in each fusion. Also checks that the program keeps its value, and that a second run finds nothing.
-Texts Fusions(std::string_view text, uint32_t starters, bool grows_both_ways = true) {
+// Returns the ops in each fusion. It also checks that the program keeps its value, and that a second run finds nothing.
+Texts Fusions(std::string_view text, uint32_t fusion_roots, bool grows_both_ways = true) {
   const Computation before = Parse(text);
-  const Computation after = Outlined(before, starters, grows_both_ways);
+  const Computation after = Outlined(before, fusion_roots, grows_both_ways);
   std::vector<Tensor> arguments;
   for (const Value parameter : before.parameters) {
     Tensor& argument = arguments.emplace_back(before.shape(parameter));
@@ -53,7 +53,7 @@ Texts Fusions(std::string_view text, uint32_t starters, bool grows_both_ways = t
       argument.SetDouble(i, static_cast<double>((i + parameter) % 5) / 4);
   }
   CHECK(bool{Must(Evaluate(after, arguments)) == Must(Evaluate(before, arguments))});
-  CHECK(Encode(Outlined(after, starters, grows_both_ways)) == Encode(after));
+  CHECK(Encode(Outlined(after, fusion_roots, grows_both_ways)) == Encode(after));
   Texts fusions;
   for (const Instruction& call : after.instructions) {
     if (call.opcode == Opcode::kCall && IsLibraryCall(call)) fusions.push_back(OpsOf(*call.bodies[0]));

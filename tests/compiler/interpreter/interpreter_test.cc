@@ -1,4 +1,4 @@
-// Expected values are worked out by hand, or are published constants.
+// The expected values are derived from the definitions of the ops, or are published constants.
 #include "compiler/ir/builder.h"
 #include "tests/compiler/one_op.h"
 
@@ -137,7 +137,7 @@ TEST_CASE("the interpreter's gather clamps, and its scatter skips whole windows"
   Check(scatter + "last", operands, {"s32[4] {1, 5, 6, 0}"}, Binary("last", "s32", "s32[] copy(y)"));
 }
 
-TEST_CASE("the interpreter's dots and convolutions") {
+TEST_CASE("the interpreter computes dots and convolutions") {
   Check("dot(a, b), lhs_contracting_dims={0}, rhs_contracting_dims={1}",
         {"s8[2,2] {{100, 2}, {100, 4}}", "s8[1,2] {{3, -1}}"}, {"s32[2,1] {{200}, {2}}"});
   Check("dot(a, a), lhs_batch_dims={1}, rhs_batch_dims={1}, lhs_contracting_dims={0}, rhs_contracting_dims={0}",
@@ -193,7 +193,7 @@ TEST_CASE("the interpreter's factorisations follow LAPACK") {
             {"f64[2,2] {{-0.6, -0.8}, {-0.8, 0.6}}"});
 }
 
-TEST_CASE("the interpreter's Fourier transforms and batch norms") {
+TEST_CASE("the interpreter computes Fourier transforms and batch norms") {
   const std::string spectrum = "c128[2] {(6, 0), (-1.5, 0.8660254037844386)}";
   CheckNear("fft(a), fft_type=RFFT, fft_length={3}", {"f64[3] {1, 2, 3}"}, {spectrum});
   CheckNear("fft(a), fft_type=IRFFT, fft_length={3}", {spectrum}, {"f64[3] {1, 2, 3}"});
@@ -207,7 +207,7 @@ TEST_CASE("the interpreter's Fourier transforms and batch norms") {
         {"f64[2,1] {{-3}, {3}}", "f64[1] {2}", "f64[1] {4}"});
 }
 
-// The known answers of Random123 for a zero key and counter.
+// These are the known answers of Random123 for a zero key and counter.
 TEST_CASE("the interpreter's random bits are Threefry's and Philox's") {
   Check("rng-bit-generator(a), algorithm=rng_three_fry", {"u64[2] {0, 0}"},
         {"u64[2] {0, 1}", Cat("u32[2] {", 0x6b200159U, ", ", 0x99ba4efeU, "}")});

@@ -10,8 +10,8 @@
 #include "compiler/ir/loops.h"
 #include "compiler/ir/reduction_bodies.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/recompute.h"
+#include "compiler/pipeline.h"
 #include "tests/support/ordered_bodies.h"
 #include "tests/support/programs.h"
 #include "tests/support/random_program.h"
@@ -24,7 +24,7 @@ using Pass = std::function<Computation(const Computation&)>;
 constexpr char kSum[] =
     "HloModule m  sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }\n";
 
-// Small whole numbers, so that no order of summing rounds.
+// Returns small whole numbers, so that no order of summing rounds.
 std::vector<Tensor> ArgumentsFor(const Computation& computation) {
   std::vector<Tensor> arguments;
   for (const Value parameter : computation.parameters) {
@@ -35,7 +35,7 @@ std::vector<Tensor> ArgumentsFor(const Computation& computation) {
   return arguments;
 }
 
-// The ops that the pass leaves, apart from parameters, constants and reshapes. The results must not change.
+// Returns the ops that the pass leaves, apart from parameters, constants and reshapes. The results must not change.
 std::string OpsAfter(const Pass& pass, std::string_view text) {
   const Computation before = Parse(text);
   const Computation after = pass(before);
@@ -117,12 +117,12 @@ TEST_CASE("a dot algorithm is honoured or refused, never ignored") {
   };
   const Computation rounded = Must(CanonicalizeDots(dot("dot_bf16_bf16_f32"), {}));
   CHECK(rounded[rounded[rounded.results[0]].operands[0]].type() == Type::kBF16);
-  for (const auto& [algorithm, products] : {std::pair("dot_bf16_bf16_f32_x3", 3),
-                                            {"dot_bf16_bf16_f32_x6", 6},
-                                            {"dot_bf16_bf16_f32_x9", 9},
-                                            {"dot_tf32_tf32_f32_x3", 3}}) {
+  for (const auto& [algorithm, matmuls] : {std::pair("dot_bf16_bf16_f32_x3", 3),
+                                           {"dot_bf16_bf16_f32_x6", 6},
+                                           {"dot_bf16_bf16_f32_x9", 9},
+                                           {"dot_tf32_tf32_f32_x3", 3}}) {
     CHECK(std::ranges::count(Must(CanonicalizeDots(dot(algorithm), {})).instructions, Opcode::kDot,
-                             &Instruction::opcode) == products);
+                             &Instruction::opcode) == matmuls);
   }
   for (const char* algorithm : {"dot_bf16_bf16_bf16", "dot_any_f8_any_f8_f32"}) {
     CHECK_THAT(ErrorOf(CanonicalizeDots(dot(algorithm), {})), Catch::StartsWith("2:") && Catch::Contains(algorithm));
@@ -277,27 +277,19 @@ TEST_CASE("deep random networks give the same bits when distant values are compu
   CHECK(grown > 20);
 }
 
-TEST_CASE("random programs keep their values through every pass") {
-  const PassOptions options{.massively_parallel = GENERATE(false, true), .fast_narrow_dots = true};
-  const std::vector<std::pair<std::string, Pass>> passes{
-      {"inline", InlineCalls},
-      {"expand", [](const Computation& c) { return SplitComplex(ExpandComposites(RemoveDeadCode(c))); }},
-      {"simplify", Simplify},
-      {"convolutions", [&](const Computation& c) { return CanonicalizeConvolutions(c, options); }},
-      {"multiply", MultiplyWithoutContracting},
-      {"sink", SinkTransposes},
-      {"dots", [&](const Computation& c) { return Must(CanonicalizeDots(c, options)); }},
-      {"movement", LowerDataMovement},
-      {"reductions", [&](const Computation& c) { return SplitReductions(c, options); }},
-      {"barriers", RemoveBarriers},
-      {"recompute", [](const Computation& c) { return RecomputeDistantValues(c, /*least_contractions=*/1); }},
-  };
-  for (uint64_t seed = options.massively_parallel ? 1 : 0; seed < 80; seed += 2) {
+TEST_CASE("random programs keep their values through every pass of the pipeline") {
+  const bool gpu = GENERATE(false, true);
+  std::vector<PipelinePass> passes =
+      PipelinePasses({.massively_parallel = gpu, .fast_narrow_dots = true, .sm = gpu ? 90 : 0});
+  // Random programs are too shallow for the pipeline's own distance.
+  passes.push_back({"recompute-near-values",
+                    [](const Computation& c) { return RecomputeDistantValues(c, /*min_contractions=*/1); }});
+  for (uint64_t seed = gpu ? 1 : 0; seed < 80; seed += 2) {
     const RandomProgram program = MakeRandomProgram(seed, {.max_elements = 1000});
     Computation computation = program.module.entry;
     for (const auto& [name, pass] : passes) {
       CAPTURE(seed, name);
-      computation = pass(computation);
+      computation = Must(pass(computation));
       Must(Verify(computation));
       // Complex arrays become real ones with the same bytes.
       std::vector<Tensor> arguments;

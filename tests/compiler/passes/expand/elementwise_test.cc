@@ -1,6 +1,6 @@
 // Expansions of special functions, and the splitting of complex values.
 #include "compiler/ir/builder.h"
-#include "tests/compiler/expand_check.h"
+#include "tests/compiler/passes/expand/expand_check.h"
 
 namespace hlofarm::one_op {
 namespace {
@@ -51,7 +51,7 @@ TEST_CASE("every element-wise op on complex numbers splits") {
       if ((info.kinds & kOnComplex) == 0 || !Has(info.opcode, kElementwise) || info.operands > 2) continue;
       if (info.opcode == Opcode::kCompare || info.opcode == Opcode::kConvert) continue;
       for (const double scale : {1e-6, 2.0, 40.0}) {
-        // There it would be within rounding of its jump from -pi to pi.
+        // At a small scale the result would be within rounding of its jump from -pi to pi.
         if (info.opcode == Opcode::kAtan2 && scale < 1) continue;
         INFO(info.hlo_name << " of " << type << " up to " << scale);
         const Tensors operands{Random(type, {100}, -scale, scale), Random(type, {100})};
@@ -85,7 +85,7 @@ TEST_CASE("converting a complex number to pred ignores its imaginary part") {
   CheckLowering(convert, z);
 }
 
-TEST_CASE("complex values split through conversions, products, bodies and loops") {
+TEST_CASE("complex values split through conversions, dots, bodies and loops") {
   const Tensor z = Random("c64", {3, 3}, -9, 9);
   for (const std::string_view type : {"pred", "s8", "f64", "c128"}) {
     CheckLowering(Cat(type, "[3,3] convert(a)"), {z});

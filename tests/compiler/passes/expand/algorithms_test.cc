@@ -1,10 +1,10 @@
 // Expansions of linear algebra, Fourier transforms, batch norms and random bits.
-#include "tests/compiler/expand_check.h"
+#include "tests/compiler/passes/expand/expand_check.h"
 
 namespace hlofarm::one_op {
 namespace {
 
-// Two matrices whose diagonals outweigh the rest.
+// Returns two matrices whose diagonals outweigh the rest.
 Tensor WellConditioned(std::string_view type, int64_t n) {
   Tensor a = Random(type, {2, n, n}, -0.5 / n, 0.5 / n);
   for (int64_t i = 0; i < 2 * n; ++i) a.SetDouble(i * n + i % n, 2 + i % 3);

@@ -12,29 +12,28 @@ using enum Type;
 
 struct Facts {
   std::string name;
-  std::optional<Type> operands;  // Empty for f8.
+  std::optional<Type> operands;  // It is empty for f8.
   Type accumulator;
   std::optional<BlasCompute> compute;
-  std::string flags;        // t for TF32, f for fast accumulation.
-  std::string multipliers;  // b for cuBLASLt, g for generated code, t for Triton.
-  std::string storage;      // Operands and result, where the two operands have one type.
-  int least_sm;
+  std::string flags;    // t for TF32, f for fast accumulation.
+  std::string storage;  // Operands and result, where the two operands have one type.
+  int min_sm;
 };
 
 const Facts kFacts[] = {
-    {"dot_any_f8_any_f8_f32", {}, kF32, BlasCompute::kF32, "", "b", "", 89},
-    {"dot_any_f8_any_f8_f32_fast_accum", {}, kF32, BlasCompute::kF32, "f", "b", "", 89},
-    {"dot_f16_f16_f16", kF16, kF16, BlasCompute::kF16, "", "t", "", 0},
-    {"dot_f16_f16_f32", kF16, kF32, BlasCompute::kF32, "", "bt", "f16>f16 f16>f32", 0},
-    {"dot_bf16_bf16_bf16", kBF16, kBF16, {}, "", "", "", 0},
-    {"dot_bf16_bf16_f32", kBF16, kF32, BlasCompute::kBF16AsF32, "", "bgt", "bf16>bf16 bf16>f32 f32>f32", 80},
-    {"dot_bf16_bf16_f32_x3", kF32, kF32, BlasCompute::kF32, "", "bt", "f32>f32", 80},
-    {"dot_bf16_bf16_f32_x6", kF32, kF32, BlasCompute::kF32, "", "bt", "f32>f32", 80},
-    {"dot_bf16_bf16_f32_x9", kF32, kF32, BlasCompute::kF32, "", "bt", "f32>f32", 80},
-    {"dot_tf32_tf32_f32", kF32, kF32, BlasCompute::kTF32AsF32, "t", "bt", "f32>f32", 80},
-    {"dot_tf32_tf32_f32_x3", kF32, kF32, BlasCompute::kF32, "t", "bt", "f32>f32", 80},
-    {"dot_f32_f32_f32", kF32, kF32, BlasCompute::kF32, "", "bgt", "f32>f32", 0},
-    {"dot_f64_f64_f64", kF64, kF64, BlasCompute::kF64, "", "bt", "f64>f64", 0},
+    {"dot_any_f8_any_f8_f32", {}, kF32, BlasCompute::kF32, "", "", 89},
+    {"dot_any_f8_any_f8_f32_fast_accum", {}, kF32, BlasCompute::kF32, "f", "", 89},
+    {"dot_f16_f16_f16", kF16, kF16, BlasCompute::kF16, "", "", 0},
+    {"dot_f16_f16_f32", kF16, kF32, BlasCompute::kF32, "", "f16>f16 f16>f32", 0},
+    {"dot_bf16_bf16_bf16", kBF16, kBF16, {}, "", "", 0},
+    {"dot_bf16_bf16_f32", kBF16, kF32, BlasCompute::kBF16AsF32, "", "bf16>bf16 bf16>f32 f32>f32", 80},
+    {"dot_bf16_bf16_f32_x3", kF32, kF32, BlasCompute::kF32, "", "f32>f32", 80},
+    {"dot_bf16_bf16_f32_x6", kF32, kF32, BlasCompute::kF32, "", "f32>f32", 80},
+    {"dot_bf16_bf16_f32_x9", kF32, kF32, BlasCompute::kF32, "", "f32>f32", 80},
+    {"dot_tf32_tf32_f32", kF32, kF32, BlasCompute::kTF32AsF32, "t", "f32>f32", 80},
+    {"dot_tf32_tf32_f32_x3", kF32, kF32, BlasCompute::kF32, "t", "f32>f32", 80},
+    {"dot_f32_f32_f32", kF32, kF32, BlasCompute::kF32, "", "f32>f32", 0},
+    {"dot_f64_f64_f64", kF64, kF64, BlasCompute::kF64, "", "f64>f64", 0},
 };
 
 Computation DotWith(const std::string& name, std::string_view type = "f32") {
@@ -46,7 +45,7 @@ Computation DotWith(const std::string& name, std::string_view type = "f32") {
 
 DotAlgorithm Named(const std::string& name) { return DotWith(name).instructions.back().attr<DotAttr>().algorithm; }
 
-TEST_CASE("each dot algorithm has its spelling, its types and its back ends") {
+TEST_CASE("each dot algorithm has its spelling and its types") {
   CHECK(std::size(kFacts) + 1 == DotAlgorithmNames().size());
   for (const Facts& facts : kFacts) {
     CAPTURE(facts.name);
@@ -57,20 +56,13 @@ TEST_CASE("each dot algorithm has its spelling, its types and its back ends") {
     CHECK(AccumulatorOf(algorithm) == facts.accumulator);
     CHECK(BlasComputeOf(algorithm) == facts.compute);
     CHECK(Cat(UsesTf32(algorithm) ? "t" : "", AccumulatesFast(algorithm) ? "f" : "") == facts.flags);
-    const auto letter = [&](Multiplier multiplier, const char* text) {
-      return Supports(multiplier, algorithm) ? text : "";
-    };
-    CHECK(Cat(letter(Multiplier::kCublasLt, "b"), letter(Multiplier::kCudnn, "d"),
-              letter(Multiplier::kGeneratedCode, "g"), letter(Multiplier::kTriton, "t")) == facts.multipliers);
   }
 }
 
-TEST_CASE("the unset algorithm has no types, and suits every back end") {
+TEST_CASE("the unset algorithm has no types, and only implies TF32 where that is allowed") {
   constexpr DotAlgorithm kUnset = DotAlgorithm::kUnset;
   CHECK((OperandTypesOf(kUnset).empty() && !AccumulatorOf(kUnset) && !BlasComputeOf(kUnset)));
   CHECK_FALSE((UsesTf32(kUnset) || AccumulatesFast(kUnset) || GpuSupports(kUnset, 90, kF32, kF32, kF32)));
-  CHECK(Supports(GENERATE(Multiplier::kCublasLt, Multiplier::kCudnn, Multiplier::kGeneratedCode, Multiplier::kTriton),
-                 kUnset));
   CHECK(UsesTf32(ImpliedAlgorithm(kF32, Precision::kDefault, 80)));
   CHECK_FALSE(UsesTf32(ImpliedAlgorithm(kF32, Precision::kHighest, 90)));
   CHECK_FALSE(UsesTf32(ImpliedAlgorithm(kF32, Precision::kDefault, 0)));
@@ -95,9 +87,9 @@ TEST_CASE("a GPU takes an algorithm by its compute capability and the storage ty
       for (const char* result : {"f16", "bf16", "f32", "f8e5m2", "f8e4m3fn", "f8e4m3fnuz", "f8e5m2fnuz"})
         f8.push_back(Cat(pair, ">", result));
     }
-    CHECK(absl::StrJoin(taken, " ") == (sm < facts.least_sm ? ""
-                                        : facts.operands    ? facts.storage
-                                                            : absl::StrJoin(f8, " ")));
+    CHECK(absl::StrJoin(taken, " ") == (sm < facts.min_sm ? ""
+                                        : facts.operands  ? facts.storage
+                                                          : absl::StrJoin(f8, " ")));
   }
 }
 
@@ -107,7 +99,7 @@ TEST_CASE("a GPU that has an algorithm takes it on any float storage") {
     for (const std::string_view type : {"f16", "bf16", "f32", "f64"}) {
       CAPTURE(facts.name, type);
       CHECK(CanonicalizeDots(DotWith(facts.name, type), {.sm = 80}).ok());
-      CHECK(CanonicalizeDots(DotWith(facts.name, type), {.sm = 75}).ok() == (facts.least_sm <= 75));
+      CHECK(CanonicalizeDots(DotWith(facts.name, type), {.sm = 75}).ok() == (facts.min_sm <= 75));
     }
   }
   CHECK(CanonicalizeDots(DotWith("dot_any_f8_any_f8_f32", "f8e5m2"), {.sm = 89}).ok());

@@ -1,4 +1,4 @@
-// Holds an expanded program against the interpreter's run of the original.
+// Checks an expanded program against the interpreter's run of the original.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,7 @@
 
 namespace hlofarm::one_op {
 
-// Uniform in [low, high), as both parts of a complex number. Integers are rounded towards zero.
+// Returns numbers that are uniform in [low, high), in both parts if complex. Integers are rounded towards zero.
 inline Tensor Random(std::string_view type, const Dims& dims, double low = -1, double high = 1) {
   // Each test case starts afresh, so that its numbers do not depend on which others ran.
   static std::string test;
@@ -61,7 +61,7 @@ inline void CheckLowering(std::string_view instruction, const Tensors& operands,
   CheckLowering(Program(instruction, operands, bodies), operands, tolerance, floor);
 }
 
-// A few dozen roundings of the type.
+// Returns a tolerance of a few dozen roundings of the type.
 inline double Tolerance(std::string_view type) { return RealType(*TypeNamed(type)) == Type::kF64 ? 1e-14 : 4e-6; }
 
 }  // namespace hlofarm::one_op

@@ -1,0 +1,100 @@
+#include "compiler/fusion/partition.h"
+
+#include "tests/compiler/structure.h"
+
+namespace hlofarm {
+namespace {
+
+using Texts = std::vector<std::string>;
+
+// Returns the ops of each distinct computation, and its number of calls.
+Texts ComputationsOf(const Partition& partition) {
+  Texts texts;
+  for (const auto& [body, calls] : partition.computations) texts.push_back(Cat(StructureOf(body), " x", calls));
+  return texts;
+}
+
+const std::string kMatrices = "x = f32[64,64] parameter(0)  w = f32[64,64] parameter(1)  ";
+
+TEST_CASE("a dot merges with its epilogue, and equal layers share one computation") {
+  const Partition partition =
+      Partitioned(Cat(kMatrices, "d = f32[64,64] dot(x, w)", kMatmulDims,
+                      "t = f32[64,64] tanh(d)  e = f32[64,64] dot(t, w)", kMatmulDims, "y = f32[64,64] tanh(e)"));
+  CHECK(ComputationsOf(partition) == Texts{"dot tanh x2"});
+  CHECK(partition.called.size() == 2);
+}
+
+TEST_CASE("a dot merges with a kernel that feeds only it, but not with one that has other readers") {
+  const std::string text = Cat(kMatrices, "t = f32[64,64] tanh(x)  d = f32[64,64] dot(t, w)", kMatmulDims);
+  CHECK(ComputationsOf(Partitioned(text)) == Texts{"tanh dot x1"});
+  CHECK(ComputationsOf(Partitioned(text + "r = (f32[64,64], f32[64,64]) tuple(t, d)")) == Texts{"dot x1", "tanh x1"});
+}
+
+TEST_CASE("the two dots of an attention block merge with the normalisation between them") {
+  const char* batched =
+      ", lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={2}, rhs_contracting_dims={1}  ";
+  CHECK(ComputationsOf(Partitioned(
+            Cat(kSumBody,
+                "ENTRY e { q = f32[2,32,8] parameter(0)  k = f32[2,8,32] parameter(1)  v = f32[2,32,8] parameter(2)",
+                "  s = f32[2,32,32] dot(q, k)", batched, R"(e = f32[2,32,32] exponential(s)  z = f32[] constant(0)
+            t = f32[2,32] reduce(e, z), dimensions={2}, to_apply=sum  b = f32[2,32,32] broadcast(t), dimensions={0,1}
+            p = f32[2,32,32] divide(e, b)  y = f32[2,32,8] dot(p, v))",
+                batched, "}"))) == Texts{"dot exponential reduce broadcast divide dot x1"});
+}
+
+TEST_CASE("element-wise kernels of equal size are one computation, in any shape and in any model") {
+  const Partition matrix = Partitioned("x = f32[4,6] parameter(0)  y = f32[4,6] tanh(x)");
+  const Partition vector = Partitioned("other = s32[] parameter(0)\nv = f32[24] parameter(1)  t = f32[24] tanh(v)");
+  CHECK(Encode(matrix.computations.at(0).body) == Encode(vector.computations.at(0).body));
+}
+
+TEST_CASE("only the scalars that differ among equal computations become parameters") {
+  const auto scaled = [](int second) {
+    return Partitioned(Cat("x = f32[] parameter(0)  y = f32[] parameter(1)  a = f32[] constant(3)  b = f32[] constant(",
+                           second,
+                           ")  p = f32[] multiply(x, a)  q = f32[] multiply(y, b)  r = (f32[], f32[]) tuple(p, q)"));
+  };
+  const Partition same = scaled(3);
+  CHECK(ComputationsOf(same) == Texts{"multiply x2"});
+  CHECK(same.computations[0].body.parameters.size() == 1);
+  CHECK(same.constants.empty());
+  const Partition different = scaled(5);
+  CHECK(ComputationsOf(different) == Texts{"multiply x2"});
+  CHECK(different.computations[0].body.parameters.size() == 2);
+  CHECK(different.constants == std::vector{Tensor::Scalar(Type::kF32, 3), Tensor::Scalar(Type::kF32, 5)});
+}
+
+TEST_CASE("constants with the same bytes are stored once") {
+  CHECK(Partitioned(R"(a = s32[2] constant({1, 2})  b = u32[2,1] constant({{1}, {2}})  c = s32[2] constant({2, 1})
+      r = (s32[2], u32[2,1], s32[2]) tuple(a, b, c))")
+            .constants.size() == 2);
+}
+
+TEST_CASE("an opaque call is a computation of its own, even next to a dot") {
+  const Partition partition =
+      Partitioned(Cat(kMatrices, "c = f32[64,64] custom-call(x), custom_call_target=\"a\"",
+                      "  d = f32[64,64] dot(c, w)", kMatmulDims, "y = f32[64,64] custom-call(d)", Effect("b")));
+  CHECK(ComputationsOf(partition) == Texts{"dot x1", "a x1", "b x1"});
+  CHECK_FALSE(HasEffects(partition.program[2]));
+  CHECK(HasEffects(partition.program[4]));
+}
+
+TEST_CASE("the verifier finds what only a faulty partition could make") {
+  using Catch::Contains;
+  Partition partition = Partitioned(Cat("k = f32[2] constant({1, 2})  y = f32[2] custom-call(k)", Effect("a")));
+  SECTION("a call of a computation that is missing") {
+    partition.computations.clear();
+    CHECK_THAT(ErrorOf(VerifyPartition(partition)), Contains("a call names no computation"));
+  }
+  SECTION("a constant of another size") {
+    partition.constants = {Tensor::Scalar(Type::kF32, 1)};
+    CHECK_THAT(ErrorOf(VerifyPartition(partition)), Contains("a constant does not match"));
+  }
+  SECTION("a call that hides its effects from scheduling") {
+    partition.program.instructions.back().bodies.clear();
+    CHECK_THAT(ErrorOf(VerifyPartition(partition)), Contains("differ in their effects"));
+  }
+}
+
+}  // namespace
+}  // namespace hlofarm
