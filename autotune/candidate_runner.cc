@@ -56,17 +56,6 @@ CandidateRunner::CandidateRunner(const CompileUnit& unit, const SeededInputs& in
   if (!weights_.empty() || !needs_warming_) repeats_ = 1;
 }
 
-absl::StatusOr<std::unique_ptr<CandidateRunner>> CandidateRunner::Create(const CompileUnit& unit,
-                                                                         const SeededInputs& inputs,
-                                                                         std::span<const BuiltComputation> candidates) {
-  HF_ASSIGN_OR_RETURN(Device* const device, Device::Get(unit.target().device()));
-  std::unique_ptr<CandidateRunner> runner(new CandidateRunner(unit, inputs, *device));
-  HF_RETURN_IF_ERROR(runner->Load(candidates));
-  HF_RETURN_IF_ERROR(runner->AllocateBuffers());
-  HF_RETURN_IF_ERROR(runner->FillOperands());
-  return runner;
-}
-
 absl::Status CandidateRunner::Load(std::span<const BuiltComputation> candidates) {
   AddComputations(candidates, artifact_);
   for (const BuiltComputation& candidate : candidates) {
@@ -84,7 +73,8 @@ absl::Status CandidateRunner::Load(std::span<const BuiltComputation> candidates)
   HF_ASSIGN_OR_RETURN(kernels_, device_.LoadKernels(artifact_.kernels));
   HF_ASSIGN_OR_RETURN(stream_, device_.CreateStream());
   binder_.emplace(*kernels_, *stream_);
-  return absl::OkStatus();
+  HF_RETURN_IF_ERROR(AllocateBuffers());
+  return FillOperands();
 }
 
 absl::StatusOr<std::byte*> CandidateRunner::Allocate(int64_t bytes) {

@@ -14,12 +14,13 @@
 namespace hlofarm {
 
 // Runs a computation's candidates on the device, as the runtime would. They share one set of buffers, each of which has
-// a redzone on either side. A candidate is named by its index. Only the thread that created the runner may use it.
+// a redzone on either side. A candidate is named by its index. Only the thread that calls Load may use the runner.
 class CandidateRunner {
  public:
   // The unit and the inputs must outlive the runner.
-  static absl::StatusOr<std::unique_ptr<CandidateRunner>> Create(const CompileUnit& unit, const SeededInputs& inputs,
-                                                                 std::span<const BuiltComputation> candidates);
+  CandidateRunner(const CompileUnit& unit, const SeededInputs& inputs, Device& device);
+  // Loads the candidates and fills the operands. Call it once, before any other method.
+  absl::Status Load(std::span<const BuiltComputation> candidates);
 
   absl::Status FillOperands();
   absl::StatusOr<bool> OperandsAreIntact();
@@ -46,8 +47,6 @@ class CandidateRunner {
     std::string description;
   };
 
-  CandidateRunner(const CompileUnit& unit, const SeededInputs& inputs, Device& device);
-  absl::Status Load(std::span<const BuiltComputation> candidates);
   absl::StatusOr<std::byte*> Allocate(int64_t bytes);
   absl::Status AllocateBuffers();
   // Repeats `pattern` from `to` on.

@@ -61,6 +61,7 @@ absl::StatusOr<LockedChoices> ApplyLock(BackendList backends, std::span<const Co
                                         const CompileOptions& request) {
   LockedChoices locked{.choices = std::vector<std::optional<Choice>>(units.size())};
   if (!request.has_lock) return locked;
+  const bool may_tune = request.effort != Effort::kOff && !request.locked;
   std::vector<std::string> problems;
   std::vector<const CompileUnit*> without_entry;
   std::set<const Choice*> used;
@@ -73,10 +74,10 @@ absl::StatusOr<LockedChoices> ApplyLock(BackendList backends, std::span<const Co
     }
     used.insert(entry);
     std::string why_stale;
-    locked.choices[i] = UseEntry(backends, units[i], *entry, request.effort != Effort::kOff, why_stale);
-    if (!why_stale.empty()) locked.warnings.push_back(Cat(NameOf(*entry), " is stale: ", why_stale));
-    if (!locked.choices[i])
-      problems.push_back(why_stale.empty() ? Cat(NameOf(*entry), " is untuned") : locked.warnings.back());
+    locked.choices[i] = UseEntry(backends, units[i], *entry, may_tune, why_stale);
+    if (why_stale.empty()) continue;
+    locked.warnings.push_back(Cat(NameOf(*entry), " is stale: ", why_stale));
+    if (!locked.choices[i]) problems.push_back(locked.warnings.back());
   }
 
   // A key is a digest, so an entry whose key has changed can only be recognized by its description.

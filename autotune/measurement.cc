@@ -60,10 +60,10 @@ class Tuner {
     if (built_.empty()) return Summarize(std::nullopt);
     if (!job_.untuned.empty()) return KeepDefault(job_.untuned);
     Stopwatch stopwatch;
-    absl::StatusOr<std::unique_ptr<CandidateRunner>> runner = CandidateRunner::Create(unit_, inputs_, built_);
-    if (absl::IsResourceExhausted(runner.status()))
-      return KeepDefault("its arrays did not fit in the measuring device");
-    HF_ASSIGN_OR_RETURN(runner_, std::move(runner));
+    HF_ASSIGN_OR_RETURN(Device* const device, Device::Get(unit_.target().device()));
+    const absl::Status loaded = runner_.emplace(unit_, inputs_, *device).Load(built_);
+    if (absl::IsResourceExhausted(loaded)) return KeepDefault("its arrays did not fit in the measuring device");
+    HF_RETURN_IF_ERROR(loaded);
     timings_.push_back({"fill", stopwatch.Lap()});
     HF_RETURN_IF_ERROR(ResolveAlgorithms());
     HF_RETURN_IF_ERROR(CheckAll());
@@ -221,7 +221,7 @@ class Tuner {
   std::vector<BuiltComputation> built_;
   std::vector<Entry> entries_;    // One for each of `built_`.
   std::vector<Entry> never_run_;  // The candidates that were rejected without a run.
-  std::unique_ptr<CandidateRunner> runner_;
+  std::optional<CandidateRunner> runner_;
   std::optional<double> usual_seconds_;  // The time of the first candidate that passed.
   std::vector<Timing> timings_;
 };

@@ -68,6 +68,26 @@ TEST_CASE("only a build with Triton needs a capability of its worker") {
   CHECK(job.ToInput().capabilities == Texts{"triton"});
 }
 
+TEST_CASE("a match offers Triton's candidates only if it is searched, and marks their builds", "[toolkit]") {
+  SkipWithoutToolkit();
+  const auto count_marked = [](SearchLevel level) {
+    CompileOptions options{.target = TargetNamed("cuda:sm_90")};
+    options.SetSearch("triton", level);
+    const MatchOutput matched = Must(RunMatch(InputOf(options).payload, Effort::kFast));
+    CHECK(matched.candidates.at(0).payload == InputOf(options).payload);
+    int marked = 0;
+    for (const BuildInput& input : std::span(matched.candidates).subspan(1)) {
+      const bool is_triton = Must(ComputationJob::Read(input.payload)).candidate.value().backend == "triton";
+      CHECK(input.capabilities == (is_triton ? Texts{"triton"} : Texts{}));
+      marked += is_triton ? 1 : 0;
+    }
+    return marked;
+  };
+  CHECK(count_marked(SearchLevel::kOff) == 0);
+  CHECK(count_marked(SearchLevel::kOn) > 0);
+  CHECK(count_marked(SearchLevel::kExhaustive) > count_marked(SearchLevel::kOn));
+}
+
 TEST_CASE("only a request that tunes for a GPU has a search level") {
   const Target gpu = Target::Cuda(90, "13.0");
   const auto resolved = [](CompileOptions options, SearchLevel level) {

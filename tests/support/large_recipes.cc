@@ -162,9 +162,9 @@ class Recipes : public Builder {
         kernel.push_back(window.size);
         output.push_back(window.Positions(input.back()));
       }
-      const int64_t most_features = CeilDiv(96, attr.feature_groups);
-      kernel.push_back(Size(1, most_features));
-      kernel.push_back(Size(1, most_features) * attr.feature_groups);
+      const int64_t max_features = CeilDiv(96, attr.feature_groups);
+      kernel.push_back(Size(1, max_features));
+      kernel.push_back(Size(1, max_features) * attr.feature_groups);
       input.push_back(kernel[spatial] * attr.feature_groups);
       output.push_back(kernel.back());
     } while (Product(output) == 0 || std::max(Product(input), Product(output)) > kMaxElements ||
