@@ -153,10 +153,13 @@ TEST_CASE("handlers describe their calls") {
 
 TEST_CASE("the loading program serves an opaque call, and a missing handler is named") {
   const Shape scalar{Type::kS32, {}};
+  const Shape pair{Type::kS32, {2}};
+  // The operand is the second element of the second parameter, so the call's buffers differ from the computation's.
   Artifact artifact = OneStepArtifact(
-      MakeExternalCall(OpaqueCallAttributes{.operands = {{{0}, scalar}}, .results = {{{1}, scalar}}, .config = "abc"},
-                       "add_length"),
-      {scalar}, scalar);
+      MakeExternalCall(
+          OpaqueCallAttributes{.operands = {{{1, 4}, scalar}}, .results = {{{2}, scalar}}, .config = "abc"},
+          "add_length"),
+      {scalar, pair}, scalar);
   artifact.computations[0].has_effects = true;
   int calls = 0;
   const OpaqueFunction add_length = [&](const OpaqueCallAttributes& call, const CallSite& site) {
@@ -173,7 +176,8 @@ TEST_CASE("the loading program serves an opaque call, and a missing handler is n
   CHECK_THAT(ErrorOf(load(DeviceKind::kCuda)), Contains("no handler for a CPU"));
   const auto executable = Must(load(DeviceKind::kCpu));
   for (const int run : {1, 2}) {
-    CHECK(ValuesOf(Must(CallOnHost(*executable, std::vector{Tensor::Scalar(Type::kS32, run)}))[0])[0] == run + 3);
+    const std::vector arguments{TensorOf(scalar, {100}), TensorOf(pair, {200, static_cast<double>(run)})};
+    CHECK(ValuesOf(Must(CallOnHost(*executable, arguments))[0])[0] == run + 3);
     CHECK(calls == run);
   }
 }
