@@ -18,8 +18,10 @@ absl::StatusOr<Action> StepBinder::Bind(const ComputationStep& step, std::span<s
   }
   const auto& call = std::get<ExternalCall>(step);
   HF_ASSIGN_OR_RETURN(const CallHandler* const handler, FindHandler(call, stream_.device().kind(), handlers_));
+  std::vector<std::byte*> addresses;
+  for (const Place& place : call.buffers) addresses.push_back(at(place));
   Algorithm* const chosen = record_ != nullptr && handler->library_version ? &record_->emplace_back() : nullptr;
-  return handler->bind(call, {.context = context_, .buffers = buffers, .chosen = chosen});
+  return handler->bind(call, {.context = context_, .buffers = addresses, .chosen = chosen});
 }
 
 }  // namespace hlofarm

@@ -222,6 +222,21 @@ TEST_CASE("a handler from the load options runs once for each call, and a missin
   CHECK_THAT(ErrorOf(call->Run()), Contains("the probe is full"));
 }
 
+TEST_CASE("an external call gets the addresses of its own places, in its own order") {
+  const Shape pair{Type::kS32, {2}};
+  const OpaqueCallAttributes attributes{.operands = {{{1, 4}, kScalar}, {{0, 0}, kScalar}},
+                                        .results = {{{2}, kScalar}}};
+  const auto subtract = [](const OpaqueCallAttributes& call, const CallSite& site) {
+    const auto at = [&](const auto& array) -> int32_t& { return *reinterpret_cast<int32_t*>(site.At(array.place)); };
+    at(call.results[0]) = at(call.operands[0]) - at(call.operands[1]);
+    return absl::OkStatus();
+  };
+  const auto executable =
+      Must(Executable::Load(OneStepArtifact(MakeExternalCall(attributes, "subtract"), {pair, pair}, kScalar),
+                            {.handlers = {MakeOpaqueCallHandler("subtract", DeviceKind::kCpu, subtract)}}));
+  CHECK(Must(CallOnHost(*executable, std::vector{TensorOf(pair, {1, 2}), TensorOf(pair, {10, 20})}))[0] == S32(19));
+}
+
 // A library whose plans are counted.
 struct CountedLibrary {
   static inline int open = 0;
