@@ -17,7 +17,7 @@ ExitStatus RunChange(const ChangeFlags& flags, FarmClient& client) {
   const auto status = client.Call<BatchStatus>(flags.request);
   if (!status.ok()) return FailOnFarm(flags.farm, flags.request.id, status.status());
   const bool is_removed = flags.request.change == Change::kRemove && !flags.farm.json;
-  Print(is_removed ? Cat("batch ", status->id, " is removed\n") : FormatBatch(*status, flags.farm.json));
+  PrintOutput(is_removed ? Cat("batch ", status->id, " is removed\n") : FormatBatch(*status, flags.farm.json));
   return ExitStatus::kDone;
 }
 

@@ -75,7 +75,7 @@ ExitStatus Check(const CheckFlags& flags) {
   HF_ASSIGN_OR_FAIL(const auto actual, flags.artifact, CallOnHost(*executable, arguments));
   HF_ASSIGN_OR_FAIL(const auto expected, flags.model, Evaluate(entry, arguments));
   const absl::StatusOr<std::string> agreement = CompareResults(actual, expected, tolerance);
-  Print(agreement.value_or(""));
+  PrintOutput(agreement.value_or(""));
   return Finish(flags.artifact, agreement.status());
 }
 

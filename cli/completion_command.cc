@@ -47,7 +47,7 @@ Command CompletionCommand() {
   return {.name = "completion", .help = "Prints a script that completes commands and flags in bash.", .run = [] {
             std::string script = "_hlofarm_words() {\n  case $1 in\n";
             AppendCases(script, "", {.flags = {{"--version"}}, .subcommands = AllCommands()});
-            Print(Cat(script, "  esac\n}\n", kScript));
+            PrintOutput(Cat(script, "  esac\n}\n", kScript));
             return ExitStatus::kDone;
           }};
 }

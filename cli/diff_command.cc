@@ -20,7 +20,7 @@ ExitStatus RunDiff(const DiffFlags& flags) {
   absl::Status read = TryProfile(flags.before, before.artifact, flags.profile, diff.before.profile);
   if (read.ok()) read = TryProfile(flags.after, after.artifact, flags.profile, diff.after.profile);
   if (!read.ok()) return Fail(flags.profile.inputs, read);
-  Print(flags.json ? DiffJson(diff) : DiffText(diff));
+  PrintOutput(flags.json ? DiffJson(diff) : DiffText(diff));
   return ExitStatus::kDone;
 }
 

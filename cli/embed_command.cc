@@ -63,7 +63,7 @@ absl::Status Embed(const EmbedFlags& flags) {
   HF_RETURN_IF_ERROR(EmbedValues(flags.values, artifact));
   HF_RETURN_IF_ERROR(
       WriteFile(flags.artifact, provenance ? WriteArtifact(artifact, *provenance) : WriteArtifact(artifact)));
-  if (flags.json) Print(Cat("{\"peak_bytes\":", artifact.PeakBytes(), "}\n"));
+  if (flags.json) PrintOutput(Cat("{\"peak_bytes\":", artifact.PeakBytes(), "}\n"));
   return absl::OkStatus();
 }
 

@@ -13,7 +13,7 @@ struct InspectFlags {
 
 ExitStatus Inspect(const InspectFlags& flags) {
   HF_ASSIGN_OR_FAIL(const auto described, flags.artifact, LoadDescribedArtifact(flags.artifact));
-  Print(flags.json ? SummaryJson(described) : SummaryText(described));
+  PrintOutput(flags.json ? SummaryJson(described) : SummaryText(described));
   return ExitStatus::kDone;
 }
 

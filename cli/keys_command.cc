@@ -20,7 +20,7 @@ absl::Status Revoke(const KeysFlags& flags) { return RevokeKey(flags.folder, fla
 
 absl::Status List(const KeysFlags& flags) {
   HF_ASSIGN_OR_RETURN(const AllowList allowed, AllowList::Load(flags.folder));
-  Print(FormatAllowList(allowed));
+  PrintOutput(FormatAllowList(allowed));
   return absl::OkStatus();
 }
 

@@ -9,7 +9,7 @@ Command ListCommand() {
   const auto list = [flags](FarmClient& client) {
     const auto batches = client.Call<BatchList>(ListBatches{});
     if (!batches.ok()) return FailOnFarm(*flags, flags->coordinator, batches.status());
-    Print(FormatBatchList(*batches, flags->json));
+    PrintOutput(FormatBatchList(*batches, flags->json));
     return ExitStatus::kDone;
   };
   return {"list", "Lists a farm's batches, the newest first.", DeclareFlags(*flags),

@@ -6,7 +6,7 @@ namespace hlofarm {
 
 Command OptionsCommand() {
   return {.name = "options", .run = [] {
-            for (const OptionRow& row : OptionTable()) Print(Cat(row.keyword(), "\n"));
+            for (const OptionRow& row : OptionTable()) PrintOutput(Cat(row.keyword(), "\n"));
             return ExitStatus::kDone;
           }};
 }

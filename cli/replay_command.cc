@@ -41,7 +41,7 @@ absl::StatusOr<Choice> ReplayFile(const ReplayFlags& flags) {
 
 ExitStatus RunReplay(const ReplayFlags& flags) {
   const absl::StatusOr<Choice> choice = ReplayFile(flags);
-  if (choice.ok()) Print(flags.json ? CandidatesJson(*choice) : CandidatesText(*choice));
+  if (choice.ok()) PrintOutput(flags.json ? CandidatesJson(*choice) : CandidatesText(*choice));
   return Finish(flags.file, choice.status());
 }
 

@@ -19,7 +19,7 @@ ExitStatus RunRepro(const ReproFlags& flags) {
   HF_ASSIGN_OR_FAIL(const auto described, flags.artifact, LoadDescribedArtifact(flags.artifact));
   HF_ASSIGN_OR_FAIL(const auto file, flags.artifact, WriteRepro(described, flags.computation));
   if (!flags.output.empty()) return Finish(flags.output, WriteFile(flags.output, file));
-  Print(file);
+  PrintOutput(file);
   return ExitStatus::kDone;
 }
 

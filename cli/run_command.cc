@@ -40,7 +40,7 @@ ExitStatus Run(const RunFlags& flags) {
   HF_ASSIGN_OR_FAIL(const auto results, flags.artifact,
                     TimeRuns(*executable, std::move(arguments), std::max(flags.repeat, flags.json ? 1 : 0), seconds));
   if (const absl::Status saved = SaveOutputs(flags.outputs, results); !saved.ok()) return Fail(flags.outputs, saved);
-  if (flags.outputs.empty() && !flags.json) Print(ResultsText(results));
+  if (flags.outputs.empty() && !flags.json) PrintOutput(ResultsText(results));
 
   std::optional<Profile> profile;
   if (flags.profile) {
@@ -51,7 +51,7 @@ ExitStatus Run(const RunFlags& flags) {
     executable.reset();
     AddRoofline(described, profile.emplace(std::move(measured)));
   }
-  Print(flags.json ? RunJson(seconds, described, profile) : RunText(seconds, described, profile));
+  PrintOutput(flags.json ? RunJson(seconds, described, profile) : RunText(seconds, described, profile));
   return ExitStatus::kDone;
 }
 

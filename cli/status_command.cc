@@ -24,7 +24,7 @@ ExitStatus RunStatus(const StatusFlags& flags, FarmClient& client) {
     const bool is_last = !flags.watch || status->open() == 0;
     // A whole table each second would flood a log, and scroll out of a terminal.
     const std::string text = is_last || flags.farm.json ? FormatBatch(*status, flags.farm.json) : Tally(*status) + "\n";
-    if (text != shown) Print(redraws && !shown.empty() ? kErasePreviousLine + text : text);
+    if (text != shown) PrintOutput(redraws && !shown.empty() ? kErasePreviousLine + text : text);
     if (is_last || std::ferror(stdout) != 0) return ExitStatus::kDone;
     shown = text;
     client.set_timeout(std::chrono::seconds(flags.farm.reconnect_timeout_seconds));

@@ -37,7 +37,7 @@ absl::StatusOr<std::unique_ptr<Store>> OpenExisting(const std::string& folder) {
 }
 
 ExitStatus Show(const StoreReport& report, Task task, const StoreFlags& flags, std::string_view location) {
-  Print(FormatStoreReport(report, task, flags.farm.json));
+  PrintOutput(FormatStoreReport(report, task, flags.farm.json));
   if (report.damaged == 0 || (task != Task::kVerify && task != Task::kBackUp)) return ExitStatus::kDone;
   return Fail(location, Invalid(report.damaged, " blobs and results are damaged; they were ",
                                 task == Task::kVerify ? "dropped" : "left out", ", and are made again when needed"));
@@ -76,7 +76,7 @@ ExitStatus RunRestore(const StoreFlags& flags) {
 ExitStatus RunRepair(const StoreFlags& flags) {
   if (const absl::Status found = CheckExists(flags.store); !found.ok()) return Fail(flags.store, found);
   HF_ASSIGN_OR_FAIL(const auto report, flags.store, Store::Repair(flags.store, CommandOptions()));
-  Print(FormatRepairReport(report, flags.farm.json));
+  PrintOutput(FormatRepairReport(report, flags.farm.json));
   if (report.lost.empty() && report.without_models.empty()) return ExitStatus::kDone;
   return Fail(flags.store, Invalid("the store is sound again, but batches that are lost or have lost a model must be "
                                    "submitted again"));

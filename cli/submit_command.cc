@@ -26,12 +26,12 @@ ExitStatus Send(const SubmitFlags& flags, Submission& submission, FarmClient& cl
   if (flags.dry_run) {
     const auto status = client.Call<BatchStatus>(SubmitBatch{.spec = submission.spec(), .dry_run = true});
     if (!status.ok()) return FailOnFarm(flags.farm, "hlofarm", status.status());
-    Print(FormatDryRun(*status, flags.farm.json));
+    PrintOutput(FormatDryRun(*status, flags.farm.json));
     return status->failed == 0 ? ExitStatus::kDone : ExitStatus::kFailed;
   }
   if (const absl::Status sent = client.Submit(submission); !sent.ok()) return FailOnFarm(flags.farm, "hlofarm", sent);
   const std::string& id = submission.spec().id;
-  Print(flags.farm.json ? Cat(R"({"id":")", id, "\"}\n") : id + "\n");
+  PrintOutput(flags.farm.json ? Cat(R"({"id":")", id, "\"}\n") : id + "\n");
   return ExitStatus::kDone;
 }
 

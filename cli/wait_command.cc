@@ -30,7 +30,7 @@ ExitStatus RunWait(const WaitFlags& flags, FarmClient& client) {
   PrintFailedEntries(*status);
   const absl::Status written = flags.junit.empty() ? absl::OkStatus() : WriteJunit(flags.junit, *status);
   if (!flags.farm.json) status->entries.clear();
-  Print(FormatBatch(*status, flags.farm.json));
+  PrintOutput(FormatBatch(*status, flags.farm.json));
   if (!written.ok()) return Fail(flags.junit, written);
   return status->done == status->total() ? ExitStatus::kDone : ExitStatus::kFailed;
 }

@@ -9,7 +9,7 @@ Command WorkersCommand() {
   const auto list = [flags](FarmClient& client) {
     const auto workers = client.Call<WorkerList>(ListWorkers{});
     if (!workers.ok()) return FailOnFarm(*flags, flags->coordinator, workers.status());
-    Print(FormatWorkers(*workers, ProgramCompiler().capability_names(), flags->json));
+    PrintOutput(FormatWorkers(*workers, ProgramCompiler().capability_names(), flags->json));
     return ExitStatus::kDone;
   };
   return {"workers", "Lists a farm's workers.", DeclareFlags(*flags), [=] { return WithClient(*flags, list); }};

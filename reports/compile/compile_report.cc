@@ -109,7 +109,7 @@ void CompileReport::PrintOutcome(const ModelOutcome& outcome) {
     error = FormatError(outcome.is_farm_error ? farm_name_ : model, FromAbsl(outcome.compiled.status().message()));
     if (!outcome.is_farm_error || !std::exchange(printed_farm_error_, true)) PrintErrorLine(error);
   }
-  if (json_) Print(OutcomeJson(outcome, error));
+  if (json_) PrintOutput(OutcomeJson(outcome, error));
 }
 
 void CompileReport::Close(bool summarize) {

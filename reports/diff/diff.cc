@@ -71,8 +71,8 @@ std::string ReasonForSameOps(const Choice& before, const Choice& after, const st
   if (before.key != after.key || !is_same_compiler) {
     reasons.push_back(Cat(changed_settings.empty() ? "an option" : changed_settings, " changed"));
   }
-  if (NameOf(before.winner) != NameOf(after.winner)) {
-    reasons.push_back(Cat(NameOf(after.winner), " took over from ", NameOf(before.winner)));
+  if (TrialName(before.winner) != TrialName(after.winner)) {
+    reasons.push_back(Cat(TrialName(after.winner), " took over from ", TrialName(before.winner)));
   }
   if (before.library != after.library && !before.library.empty() && !after.library.empty()) {
     reasons.push_back(Cat("it was tuned with ", after.library, ", not ", before.library));

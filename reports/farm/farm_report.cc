@@ -232,11 +232,11 @@ void PrintFetched(const EntryStatus& entry, const std::string& artifact, const a
   const std::string error = ErrorLines({.model = entry.model, .outcome = {.error = std::string(fetched.message())}});
   if (!fetched.ok()) PrintErrorLine(error);
   if (!json) return;
-  Print(JsonLine({{"model", entry.model},
-                  {"target", entry.target},
-                  {"artifact", fetched.ok() ? Json(artifact) : Json()},
-                  {"ok", fetched.ok()},
-                  {"error", TextOrNull(error)}}));
+  PrintOutput(JsonLine({{"model", entry.model},
+                        {"target", entry.target},
+                        {"artifact", fetched.ok() ? Json(artifact) : Json()},
+                        {"ok", fetched.ok()},
+                        {"error", TextOrNull(error)}}));
 }
 
 void BatchProgressLine::Show(const Progress& progress) {

@@ -6,7 +6,7 @@
 
 namespace hlofarm {
 
-void Print(std::string_view text) {
+void PrintOutput(std::string_view text) {
   std::fwrite(text.data(), 1, text.size(), stdout);
   std::fflush(stdout);
 }

@@ -10,7 +10,7 @@ inline constexpr char kEraseLine[] = "\r\033[K";
 inline constexpr char kErasePreviousLine[] = "\033[A\033[K";
 
 // Writes the text to standard output at once.
-void Print(std::string_view text);
+void PrintOutput(std::string_view text);
 // Writes the line and a line feed to standard error.
 void PrintErrorLine(std::string_view line);
 // Writes "hlofarm: LINE" to standard error.

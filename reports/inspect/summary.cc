@@ -17,7 +17,7 @@ std::string ShapesSummary(const std::vector<Shape>& shapes) {
 }
 
 std::string TextOf(const Trial& trial) {
-  return Cat(NameOf(trial),
+  return Cat(TrialName(trial),
              trial.nanoseconds > 0 ? absl::StrFormat(" in %.1f us", static_cast<double>(trial.nanoseconds) / 1e3) : "");
 }
 
@@ -68,7 +68,7 @@ std::string CandidatesText(const Choice& choice) {
   return Cat(Printable(choice.computation), "\n", Table(rows));
 }
 
-std::string NameOf(const Trial& trial) { return Cat(trial.backend, " ", trial.config); }
+std::string TrialName(const Trial& trial) { return Cat(trial.backend, " ", trial.config); }
 
 const Trial* RunnerUp(const Choice& choice) {
   return !choice.others.empty() && choice.others[0].rejection.empty() ? choice.others.data() : nullptr;

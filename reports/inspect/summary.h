@@ -12,7 +12,7 @@ std::string SummaryText(const DescribedArtifact& described);
 std::string CandidatesText(const Choice& choice);
 
 // Returns the back end and the config, such as "llvm lanes=4".
-std::string NameOf(const Trial& trial);
+std::string TrialName(const Trial& trial);
 // Returns null if no other candidate passed its checks.
 const Trial* RunnerUp(const Choice& choice);
 std::vector<std::string> ShapeTexts(const std::vector<Shape>& shapes);
