@@ -32,10 +32,10 @@ absl::StatusOr<LinkOutput> RunLink(std::string_view plan_bytes, const std::vecto
     HF_ASSIGN_OR_RETURN(computations[i], Decode<BuiltComputation>(built[i]));
     CompiledComputation& compiled = computations[i].compiled;
     callees.push_back({computations[i].overwrites, compiled.scratch_bytes});
-    if (compiled.choice.key.empty()) continue;  // No back end was chosen for an opaque call.
+    output.chosen_backends.push_back(compiled.choice.winner.backend);
+    if (compiled.choice.key.empty()) continue;  // An opaque call has no choice to complete or to lock.
     CompleteChoice(plan.notes[i], compiled.choice);
     if (plan.has_lock) output.choices.push_back(compiled.choice);
-    output.chosen_backends.push_back(compiled.choice.winner.backend);
     ReportSkippedBackends(compiled);
     WarnOfRejectedBackends(compiled.choice, output.warnings);
   }
