@@ -14,7 +14,7 @@ include(cmake/PrecompiledHeaders.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Targets.cmake)
 
-# Lowest layer first: a folder may use only those before it.
+# Lowest layer first: a folder may use only those before it. scripts/check_layers.py reads this order.
 add_subdirectory(base)
 add_subdirectory(options)
 add_subdirectory(artifact)
