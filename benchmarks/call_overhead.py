@@ -1,9 +1,9 @@
-"""Times a call of hlofarm.jit against one of jax.jit, on functions that do next to nothing.
+"""Times a call of hlofarm.jit against one of jax.jit, on functions that do almost no work.
 
     call_overhead.py [--rounds N]
 
-The two take short turns, so that both meet the same noise, and each call is waited for.
-It exits with 1 if hlofarm takes more than twice as long.
+The two alternate in short rounds, so that noise affects both equally. Each call waits for its results.
+The exit status is 1 if hlofarm takes more than twice as long.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import numpy as np
 
 import hlofarm
 
-MOST_RATIO = 2
+MAX_RATIO = 2
 
 
 def add_one(tree: Any) -> Any:
@@ -55,7 +55,7 @@ def main() -> int:
             ratios.append(ours / theirs)
             cells = [count, "yes" if donated else "no", f"{theirs * 1e6:.1f} µs", f"{ours * 1e6:.1f} µs"]
             print("|", " | ".join(map(str, cells)), f"| {ratios[-1]:.2f} |")
-    return int(max(ratios) > MOST_RATIO)
+    return int(max(ratios) > MAX_RATIO)
 
 
 if __name__ == "__main__":

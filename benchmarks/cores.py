@@ -1,4 +1,4 @@
-"""Shows how one tuned compile on an empty store gets faster with more cores. Each time is the least of its turns."""
+"""Shows how a tuned compile on an empty store speeds up with more cores. Each time is the best of --turns compiles."""
 
 import argparse
 import os

@@ -14,9 +14,11 @@ PROGRAM = os.environ.get("HLOFARM", str(Path(__file__).resolve().parent.parent /
 
 @dataclass
 class Compiled:
+    """The report of one compile, and the resources that it used."""
+
     report: dict[str, Any]  # What `compile --json` printed.
     process_seconds: float
-    peak_megabytes: float  # Of the largest process.
+    peak_megabytes: float  # The peak resident memory of the largest process.
     store_megabytes: float
 
 
@@ -37,10 +39,11 @@ def compile_cold(model: Path, artifact: Path, *flags: str) -> Compiled:
 
 
 def inspect(artifact: Path) -> list[dict[str, Any]]:
-    """The artifact's distinct computations."""
+    """Returns the artifact's distinct computations."""
     return list(json.loads(subprocess.check_output([PROGRAM, "inspect", str(artifact), "--json"]))["computations"])
 
 
 def run_seconds(artifact: Path) -> float:
+    """Returns the median time of a few runs on random inputs."""
     output = subprocess.check_output([PROGRAM, "run", str(artifact), "--repeat", "5", "--json"])
     return float(json.loads(output)["median_seconds"])

@@ -1,6 +1,6 @@
-"""Exports the models that against_jax.py measures, as NAME.mlir and NAME.npz. Needs JAX.
+"""Exports the models that against_jax.py measures, as NAME.mlir and NAME.npz. It needs JAX.
 
-Weights are random parameters. For a CPU the models are f32; for a GPU they are bf16, and larger.
+The weights are random, and are passed as parameters. The models are f32 for a CPU, and are bf16 and larger for a GPU.
 """
 
 import argparse
@@ -17,6 +17,8 @@ import numpy as np
 
 @dataclass
 class Model:
+    """A JAX function and the arguments to call it with."""
+
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
 
@@ -30,8 +32,8 @@ class Model:
         return text, inputs
 
 
-class Maker:
-    """Makes a model's arrays, the same each time."""
+class ArrayFactory:
+    """Makes a model's random arrays from a fixed seed, in the element type for the target."""
 
     def __init__(self, target: str) -> None:
         self.large = target.startswith("cuda")
@@ -53,16 +55,16 @@ def normalize(x: Any) -> Any:
     return (centred * jax.lax.rsqrt((centred * centred).mean(-1, keepdims=True) + 1e-5)).astype(x.dtype)
 
 
-def decoder(make: Maker) -> Model:
-    """A causal transformer, from tokens to logits."""
+def decoder(make: ArrayFactory) -> Model:
+    """Returns a causal transformer that maps tokens to logits."""
     batch, tokens, width, depth, vocabulary = (8, 1024, 1024, 8, 32000) if make.large else (2, 128, 512, 6, 8192)
     head = 64
 
     def attend(x: Any, layer: Any) -> Any:
         query, key, value = ((x @ layer[name]).reshape(batch, tokens, -1, head) for name in ("query", "key", "value"))
         scores = jnp.einsum("bqhd,bkhd->bhqk", query, key).astype(jnp.float32) * head**-0.5
-        shares = jax.nn.softmax(jnp.where(jnp.tri(tokens, dtype=bool), scores, -1e30)).astype(x.dtype)
-        return jnp.einsum("bhqk,bkhd->bqhd", shares, value).reshape(x.shape) @ layer["mix"]
+        probabilities = jax.nn.softmax(jnp.where(jnp.tri(tokens, dtype=bool), scores, -1e30)).astype(x.dtype)
+        return jnp.einsum("bhqk,bkhd->bqhd", probabilities, value).reshape(x.shape) @ layer["mix"]
 
     def logits(weights: Any, text: Any) -> Any:
         x = weights["embedding"][text]
@@ -81,8 +83,8 @@ def decoder(make: Maker) -> Model:
     return Model(logits, (weights, make.integers(vocabulary, batch, tokens)))
 
 
-def convnet(make: Maker) -> Model:
-    """A residual network of 3x3 convolutions, from images to logits."""
+def convnet(make: ArrayFactory) -> Model:
+    """Returns a residual network of 3x3 convolutions that maps images to logits."""
     batch, side = (128, 128) if make.large else (4, 64)
     widths = (64, 128, 256, 512)
 
@@ -110,8 +112,8 @@ def convnet(make: Maker) -> Model:
     )
 
 
-def recurrent(make: Maker) -> Model:
-    """A gated recurrent unit in a scan, from a sequence to logits."""
+def recurrent(make: ArrayFactory) -> Model:
+    """Returns a gated recurrent unit, written as a scan, that maps a sequence to logits."""
     batch, steps, width = (256, 128, 1024) if make.large else (32, 64, 384)
 
     def logits(weights: Any, sequence: Any) -> Any:
@@ -126,8 +128,8 @@ def recurrent(make: Maker) -> Model:
     return Model(logits, (weights | {"head": make.weights(width, 100)}, make.normal(steps, batch, width)))
 
 
-def gradient(network: Callable[[Maker], Model], make: Maker) -> Model:
-    """The loss of a network on random labels, and its gradient."""
+def gradient(network: Callable[[ArrayFactory], Model], make: ArrayFactory) -> Model:
+    """Returns a model that computes the network's loss on random labels, and the gradient of that loss."""
     model = network(make)
     *examples, classes = jax.eval_shape(model.function, *model.arguments).shape
 
@@ -139,15 +141,15 @@ def gradient(network: Callable[[Maker], Model], make: Maker) -> Model:
 
 
 NETWORKS = {"decoder": decoder, "convnet": convnet, "recurrent": recurrent}
-MODELS: dict[str, Callable[[Maker], Model]] = {
+MODELS: dict[str, Callable[[ArrayFactory], Model]] = {
     **NETWORKS,
     **{f"{name}_gradient": functools.partial(gradient, network) for name, network in NETWORKS.items()},
 }
 
 
 def parse_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
-    """Adds the choice of models and target."""
-    parser.add_argument("names", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)} (default: all)")
+    """Adds the arguments that select the models and the target, and parses the command line."""
+    parser.add_argument("names", nargs="*", metavar="MODEL", help=f"any of {', '.join(MODELS)} (default: all)")
     parser.add_argument("--target", choices=("cpu", "cuda"), default="cpu")
     options = parser.parse_intermixed_args()
     for name in options.names:
@@ -163,7 +165,7 @@ def main() -> None:
     options = parse_arguments(parser)
     options.folder.mkdir(parents=True, exist_ok=True)
     for name in options.names:
-        MODELS[name](Maker(options.target)).export(options.folder, name)
+        MODELS[name](ArrayFactory(options.target)).export(options.folder, name)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ def module(lines: Iterable[str], bodies: str = SUM) -> Iterator[str]:
 
 
 def layers(instructions: int) -> Iterator[str]:
-    """A deep network: dot, activation, normalisation, residual."""
+    """Yields a deep network whose layers each have a dot, an activation, a normalisation and a residual."""
     yield "x0 = f32[32,64] parameter(0)  zero = f32[] constant(0)"
     for n in range(1, instructions // 8 + 1):
         yield f"w{n} = f32[64,64] parameter({n})"
@@ -32,15 +32,15 @@ def layers(instructions: int) -> Iterator[str]:
 
 
 def chain(instructions: int) -> Iterator[str]:
-    """Two values that feed each other, unrolled."""
+    """Yields an unrolled recurrence of two values that depend on each other."""
     yield "a0 = f32[1024] parameter(0)  b0 = f32[1024] parameter(1)"
     for n in range(1, instructions // 2 + 1):
         yield f"a{n} = f32[1024] add(a{n - 1}, b{n - 1})"
         yield f"b{n} = f32[1024] multiply(a{n}, b{n - 1})"
 
 
-def tangle(instructions: int) -> Iterator[str]:
-    """Element-wise ops on random recent values, so that no two kernels are alike."""
+def random_ops(instructions: int) -> Iterator[str]:
+    """Yields element-wise ops on random recent values, so that no two kernels are alike."""
     chooser = random.Random(0)
     yield "v0 = f32[1024] parameter(0)"
     for n in range(1, instructions):
@@ -55,11 +55,11 @@ def splat_sum() -> Iterator[str]:
 
 
 def large_constant(elements: int) -> Iterator[str]:
-    """StableHLO that spells one constant twice."""
+    """Yields StableHLO that contains the same constant twice."""
     tensor = f"tensor<{elements}xi32>"
     yield f"func.func @main(%x: {tensor}) -> {tensor} {{\n"
     for name in "ab":
-        # In pieces, because a child process starts with the peak memory of this one.
+        # The text is made in pieces, because a child process inherits this one's peak memory figure.
         chooser = random.Random(0)
         yield f'%{name} = stablehlo.constant dense<"0x'
         yield from (chooser.randbytes(4000).hex() for _ in range(elements // 1000))
@@ -68,7 +68,7 @@ def large_constant(elements: int) -> Iterator[str]:
 
 
 def scan(trips: int) -> Iterator[str]:
-    """A running sum over the rows of an array, which keeps every partial sum."""
+    """Returns a loop that sums the rows of an array and keeps every partial sum."""
     rows = f"f32[{trips},16]"
     state = f"(s32[], f32[1,16], {rows}, {rows})"
     unpack = f"s = {state} parameter(0)  i = s32[] get-tuple-element(s), index=0"
@@ -98,20 +98,20 @@ def main() -> None:
             with model.open("w") as file:
                 file.writelines(text)
             compiled = compile_cold(model, artifact, "--target", target, "--tune", "off")
-            print(f"{name:28} compile {compiled.report['seconds']:6.2f} s, peak {compiled.peak_megabytes:4.0f} MB")
+            print(f"{name:32} compile {compiled.report['seconds']:6.2f} s, peak {compiled.peak_megabytes:4.0f} MB")
             return compiled
 
-        for shape in (layers, chain, tangle):
+        for shape in (layers, chain, random_ops):
             for instructions in (10_000, 30_000, 100_000):
                 measure(f"{shape.__name__}, {instructions} instructions", module(shape(instructions)))
         measure("sum of a 900^3 splat", module(splat_sum()))
-        print(f"{'':28} artifact {artifact.stat().st_size} bytes")
+        print(f"{'':32} artifact {artifact.stat().st_size} bytes")
         compiled = measure("100 MB constant, twice", large_constant(25_000_000))
-        print(f"{'':28} artifact {artifact.stat().st_size / 1e6:.0f} MB, store {compiled.store_megabytes:.0f} MB")
+        print(f"{'':32} artifact {artifact.stat().st_size / 1e6:.0f} MB, store {compiled.store_megabytes:.0f} MB")
         for trips in (25_000, 100_000, 400_000):
             measure(f"scan, {trips} trips", scan(trips))
             seconds = run_seconds(artifact)
-            print(f"{'':28} run {1e3 * seconds:.2f} ms, {1e9 * seconds / trips:.0f} ns a trip")
+            print(f"{'':32} run {1e3 * seconds:.2f} ms, {1e9 * seconds / trips:.0f} ns a trip")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Prints where a cold compile's time goes, in milliseconds, for each model: the best of several compiles."""
+"""Prints the milliseconds that each stage of a cold compile takes, from the fastest of several compiles."""
 
 import argparse
 import tempfile
@@ -14,7 +14,7 @@ def main() -> None:
     parser.add_argument("--repeat", type=int, default=5)
     options = parser.parse_args()
     print(
-        "| Model | Lines | Computations | Distinct | Read | Plan | Link | Kernels | LLVM a kernel | Whole | Peak MB |"
+        "| Model | Lines | Computations | Distinct | Read | Plan | Link | Kernels | LLVM / kernel | Total | Peak MB |"
     )
     print("|---" * 11 + "|")
     for model in options.models:

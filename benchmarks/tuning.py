@@ -1,7 +1,7 @@
 """Compares the levels of tuning on each model, and shows how often tuning again picks another winner.
 
-A model's artifacts are run in turn, several times over, and each gets the least of its medians. Noise is how far the
-untuned artifact's second least lies above that.
+A model's artifacts run in alternation, several times, and each keeps its lowest median. Noise is the gap between the
+untuned artifact's two lowest medians.
 """
 
 import argparse
@@ -14,13 +14,16 @@ from typing import Any
 from driver import compile_cold, inspect, run_seconds
 
 LEVELS = ("off", "fast", "full")
+CLEAR_LOSS = 1.05  # A candidate that takes this many times the winner's time was clearly slower.
 
 
 @dataclass
 class Agreement:
+    """Counts the computations for which two tunings of a model chose different winners."""
+
     tuned: int = 0
     changed: int = 0
-    changed_much: int = 0  # The first tuning had timed the new winner over 5% behind its own.
+    changed_much: int = 0  # In these, the first tuning had found the second one's winner clearly slower.
 
     def add(self, first: list[dict[str, Any]], second: list[dict[str, Any]]) -> None:
         for one, other in zip(first, second, strict=True):
@@ -30,7 +33,7 @@ class Agreement:
             for trial in one["others"]:
                 if (trial["backend"], trial["config"]) == (other["backend"], other["config"]):
                     self.changed += 1
-                    self.changed_much += trial["seconds"] is None or trial["seconds"] > 1.05 * one["seconds"]
+                    self.changed_much += trial["seconds"] is None or trial["seconds"] > CLEAR_LOSS * one["seconds"]
 
 
 def main() -> None:

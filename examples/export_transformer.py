@@ -1,6 +1,7 @@
-"""Writes the demo's two models beside this script, as StableHLO text. Needs JAX.
+"""Writes the demo's two models beside this script, as StableHLO text. It needs JAX.
 
-Both are one small decoder-only transformer whose weights are parameters. The edited copy has another activation.
+Both are the same small decoder-only transformer whose weights are parameters. The edited copy has another
+activation function.
 """
 
 from collections.abc import Callable
@@ -46,8 +47,8 @@ def layer_norm(x: jax.Array, scale: jax.Array) -> jax.Array:
 def attend(x: jax.Array, layer: Layer) -> jax.Array:
     query, key, value = ((x @ matrix).reshape(TOKENS, HEADS, -1) for matrix in (layer.query, layer.key, layer.value))
     scores = jnp.einsum("qhd,khd->hqk", query, key) * (WIDTH // HEADS) ** -0.5
-    shares = jax.nn.softmax(jnp.where(jnp.tri(TOKENS, dtype=bool), scores, -jnp.inf))
-    return jnp.einsum("hqk,khd->qhd", shares, value).reshape(TOKENS, WIDTH) @ layer.mix
+    probabilities = jax.nn.softmax(jnp.where(jnp.tri(TOKENS, dtype=bool), scores, -jnp.inf))
+    return jnp.einsum("hqk,khd->qhd", probabilities, value).reshape(TOKENS, WIDTH) @ layer.mix
 
 
 def apply_layer(x: jax.Array, layer: Layer, activation: Activation) -> jax.Array:
@@ -56,7 +57,7 @@ def apply_layer(x: jax.Array, layer: Layer, activation: Activation) -> jax.Array
 
 
 def transformer(activation: Activation, tokens: jax.Array, weights: Weights) -> jax.Array:
-    """The logits of the next token at each position."""
+    """Returns the logits of the next token at each position."""
     apply = jax.jit(apply_layer, static_argnames="activation")  # One function in the text keeps the file short.
     x = weights.embedding[tokens] + weights.positions
     for layer in weights.layers:

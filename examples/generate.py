@@ -29,7 +29,7 @@ def project(weights: dict[str, Any], name: str, x: Any) -> Any:
 
 
 def next_token(weights: dict[str, Any], cache: Any, tokens: Any, start: Any) -> tuple[Any, Any]:
-    """Reads `tokens`, which begin at position `start`. The cache has each layer's keys and values so far."""
+    """Returns the token that follows `tokens`, which begin at position `start`, and the updated key-value cache."""
     positions = start + jnp.arange(len(tokens))
     x = weights["wte.weight"][tokens] + weights["wpe.weight"][positions]
     updated = []
@@ -58,7 +58,7 @@ def generate(model: str, prompt: list[int], count: int) -> list[int]:
     shape = (len(prompt) + count, config["n_head"], config["n_embd"] // config["n_head"])
     cache = [(jnp.zeros(shape), jnp.zeros(shape)) for _ in range(config["n_layer"])]
 
-    # Two signatures, and so two compiles: the whole prompt, and one token. The cache is updated in place.
+    # This compiles twice: once for the whole prompt, and once for a single token. The cache is updated in place.
     step = hlofarm.jit(next_token, donate_argnames="cache")
     text, tokens = list(prompt), jnp.asarray(prompt)
     for _ in range(count):

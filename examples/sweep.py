@@ -15,8 +15,8 @@ import hlofarm
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Compiles a sweep of training steps as one batch.")
-    parser.add_argument("folder", help="where the artifacts go")
-    parser.add_argument("--target", default="cpu", help="it need not be this host's")
+    parser.add_argument("folder", help="the folder for the artifacts")
+    parser.add_argument("--target", default="cpu", help="the target, which need not be this host's")
     arguments = parser.parse_args()
 
     step = hlofarm.jit(train_step, donate_argnames="state")

@@ -1,4 +1,4 @@
-"""Trains a small classifier with Adam. Going from JAX to hlofarm changes one line: the one with `jit`.
+"""Trains a small classifier with Adam. Only the line with `jit` differs between JAX and hlofarm.
 
 python train.py [--jax]
 """
@@ -28,7 +28,7 @@ def initial_state(widths: Sequence[int] = (256, 256)) -> dict[str, Any]:
 
 
 def make_batch(step: int) -> tuple[Any, Any]:
-    """Noisy points around one centre for each class."""
+    """Returns noisy points around one centre for each class, and their labels."""
     centres = np.random.default_rng(1).standard_normal((CLASSES, FEATURES), "f")
     random = np.random.default_rng([2, step])
     labels = random.integers(CLASSES, size=BATCH, dtype=np.int32)
