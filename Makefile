@@ -1,4 +1,4 @@
-# The everyday commands; docs/development.md explains them.
+# The everyday commands; docs/contributors/development.md explains them.
 .PHONY: all test test-full test-farm test-deploy test-package test-page test-python test-sanitize triton fuzz demo benchmark lint format install deb clean
 .NOTPARALLEL:
 PREFIX ?= /usr/local

@@ -1,4 +1,4 @@
-# A farm on one host, with Prometheus and Grafana. docs/deploying.md explains it.
+# A farm on one host, with Prometheus and Grafana. docs/operators/deploying.md explains it.
 name: hlofarm
 
 x-hlofarm: &hlofarm

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 
 std::vector<Place*> PlacesOf(ComputationStep& step) {
   if (auto* copy = std::get_if<CopyBytesStep>(&step)) return {&copy->from, &copy->to};
@@ -27,4 +27,4 @@ bool Artifact::Donates() const {
   return std::ranges::any_of(donors, [](int donor) { return donor >= 0; });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

@@ -1,5 +1,5 @@
-// A compiled model as plain structs: what `link` writes and the runtime runs. docs/artifacts.md has the file format.
-// These structs are stored by artifact/record.h, so a new field must come last in its HF_FIELDS.
+// A compiled model as plain structs: what `link` writes and the runtime runs. docs/contributors/artifacts.md has the
+// file format. These structs are stored by artifact/record.h, so a new field must come last in its HF_FIELDS.
 #pragma once
 
 #include <functional>
@@ -15,7 +15,7 @@
 #include "options/target.h"
 #include "options/tuning.h"
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 
 // Position-independent machine code and its constants, to be copied to a 64-byte boundary. The entry point is
 // `void(void* const* arguments, int64_t begin, int64_t end)`, and does the work items from `begin` up to `end`.
@@ -93,8 +93,8 @@ struct CompiledComputation {
   std::vector<ComputationStep> steps;
   int64_t scratch_bytes = 0;
   std::vector<std::string> ops;  // Its distinct HLO opcodes, sorted.
-  std::vector<Refusal> refusals;
-  Choice choice;
+  std::vector<options::Refusal> refusals;
+  options::Choice choice;
   // These run instead where the tuning is stale. If there are none, `steps` run with the libraries' default algorithms.
   std::vector<ComputationStep> fallback_steps;
   // Whether it does more than write its results. It must then run exactly once for each call, in the steps' order,
@@ -156,7 +156,7 @@ struct Step {
 
 // One model, compiled for one target.
 struct Artifact {
-  Target target;
+  options::Target target;
   std::string compiler;  // The version and build of the hlofarm that made it.
   std::vector<Shape> parameters;
   std::vector<Shape> results;
@@ -192,4 +192,4 @@ using CallBufferSizes =
 // external call reaches, so the runtime checks the artifact again with `call_sizes` before anything runs.
 absl::Status CheckArtifact(const Artifact& artifact, const CallBufferSizes& call_sizes = nullptr);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

@@ -6,7 +6,7 @@
 #include "artifact/artifact.h"
 #include "artifact/sizes.h"
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 namespace {
 
 template <typename T>
@@ -31,18 +31,18 @@ absl::Status CheckSignature(const Artifact& artifact) {
   return absl::OkStatus();
 }
 
-bool IsSound(const CpuKernel& kernel, DeviceKind device) {
+bool IsSound(const CpuKernel& kernel, options::DeviceKind device) {
   const int64_t size = std::ssize(kernel.image);
   const auto fits = [&](const CpuKernel::Import& import) {
     return import.offset >= 0 && import.offset <= size - int64_t{sizeof(void*)};
   };
-  return device == DeviceKind::kCpu && kernel.entry_offset >= 0 && kernel.entry_offset < size &&
+  return device == options::DeviceKind::kCpu && kernel.entry_offset >= 0 && kernel.entry_offset < size &&
          std::ranges::all_of(kernel.imports, fits) && IsPossibleSize(kernel.work_items) && kernel.grain >= 1;
 }
 
-bool IsSound(const GpuKernel& kernel, DeviceKind device) {
+bool IsSound(const GpuKernel& kernel, options::DeviceKind device) {
   const auto fits = [](int64_t value) { return value >= 0 && value <= INT_MAX; };
-  return device == DeviceKind::kCuda && fits(kernel.blocks) && fits(kernel.threads) &&
+  return device == options::DeviceKind::kCuda && fits(kernel.blocks) && fits(kernel.threads) &&
          fits(kernel.dynamic_shared_bytes);
 }
 
@@ -176,7 +176,7 @@ class StepChecker {
 }  // namespace
 
 absl::Status CheckArtifact(const Artifact& artifact, const CallBufferSizes& call_sizes) {
-  if (artifact.target.architecture > Architecture::kCuda) {
+  if (artifact.target.architecture > options::Architecture::kCuda) {
     return Unsupported("the artifact is for ", artifact.target.name,
                        ", whose architecture this hlofarm does not know; compile the model again for this host");
   }
@@ -192,4 +192,4 @@ absl::Status CheckArtifact(const Artifact& artifact, const CallBufferSizes& call
   return StepChecker(artifact, needs).Check(artifact.steps);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

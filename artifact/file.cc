@@ -9,7 +9,7 @@
 #include "artifact/record.h"
 #include "artifact/skeleton.h"
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 namespace {
 
 // What the description holds of a constant. Its bytes follow the description.
@@ -158,4 +158,4 @@ absl::StatusOr<DescribedArtifact> ReadDescribedArtifact(std::string_view file) {
   return Read(file, /*with_provenance=*/true);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

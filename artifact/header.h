@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -29,4 +29,4 @@ struct ArtifactHeader {
 // and the description, which has a checksum of each constant. In versions 1 and 2 it covers the constants themselves.
 uint64_t ArtifactChecksum(std::string_view file);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 namespace {
 
 void AddCalls(const std::vector<Step>& steps, std::vector<const CallStep*>& calls) {
@@ -47,4 +47,4 @@ absl::Status CheckProvenance(const Provenance& provenance, const Artifact& artif
   return fits ? absl::OkStatus() : Invalid("its provenance does not fit its steps");
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

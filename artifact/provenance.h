@@ -10,7 +10,7 @@
 #include "artifact/artifact.h"
 #include "options/option_table.h"
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 
 // The hardware units that multiply matrices, each with a peak rate of its own.
 enum class Arithmetic : uint8_t { kF32, kTF32, kNarrow, kF64 };
@@ -53,8 +53,8 @@ struct Provenance {
     HF_FIELDS(Call, uses, live_bytes);
   };
 
-  std::vector<OptionSetting> options;  // The result of RecordedSettings. The target is the artifact's.
-  std::vector<std::string> sources;    // Places in the user's program, such as "train.py:12".
+  std::vector<options::OptionSetting> options;  // The result of RecordedSettings. The target is the artifact's.
+  std::vector<std::string> sources;             // Places in the user's program, such as "train.py:12".
   std::vector<Op> ops;
   std::vector<Body> computations;  // One for each of the artifact's computations.
   std::vector<Call> calls;         // One for each call of CallsInOrder.
@@ -76,4 +76,4 @@ absl::StatusOr<DescribedArtifact> ReadDescribedArtifact(std::string_view file);
 // Checks that the provenance fits the artifact, and that every index is in bounds.
 absl::Status CheckProvenance(const Provenance& provenance, const Artifact& artifact);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

@@ -1,6 +1,6 @@
 #include "artifact/record.h"
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 namespace {
 
 // Each byte of LEB128 holds seven bits of the number, and a bit that says whether more bytes follow.
@@ -44,4 +44,4 @@ absl::Status RecordReader::Finish() const {
   return rest_.empty() ? absl::OkStatus() : Invalid("bytes follow its last field");
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

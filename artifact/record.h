@@ -19,7 +19,7 @@
 
 #include "base/status.h"
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 
 // Appends values to a string. Equal values give equal bytes.
 class RecordWriter {
@@ -153,4 +153,4 @@ absl::StatusOr<T> DecodeRecord(std::string_view bytes) {
   return value;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

@@ -6,7 +6,7 @@
 
 #include "base/shape.h"
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 
 // This is beyond any memory, yet small enough that a few such sizes add up without overflow.
 inline constexpr int64_t kImpossibleSize = int64_t{1} << 60;
@@ -33,4 +33,4 @@ inline int64_t CheckedBytes(const Shape& shape) {
   return IsPossibleSize(bound) ? shape.Bytes() : kImpossibleSize;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

@@ -1,6 +1,6 @@
 #include "artifact/skeleton.h"
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 
 absl::Status SpliceConstants(std::span<const int64_t> offsets,
                              const std::function<absl::Status(const ByteSink&)>& read_skeleton,
@@ -23,4 +23,4 @@ absl::Status SpliceConstants(std::span<const int64_t> offsets,
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

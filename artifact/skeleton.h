@@ -10,7 +10,7 @@
 
 #include "artifact/provenance.h"
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 
 // All that link needs to know of a constant whose bytes it does not have.
 struct OmittedConstant {
@@ -42,4 +42,4 @@ absl::Status SpliceConstants(std::span<const int64_t> offsets,
                              const std::function<absl::Status(size_t i, const ByteSink&)>& read_constant,
                              const ByteSink& write);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

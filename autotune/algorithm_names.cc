@@ -7,25 +7,25 @@
 #include "absl/strings/str_split.h"
 #include "runtime/calls/handler_table.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
 constexpr std::string_view kField = "algorithm=";
 
 }  // namespace
 
-std::string NameWithAlgorithms(std::string_view config, const std::vector<Algorithm>& algorithms) {
+std::string NameWithAlgorithms(std::string_view config, const std::vector<artifact::Algorithm>& algorithms) {
   std::vector<std::string> names;
-  for (const Algorithm& algorithm : algorithms) names.push_back(absl::StrJoin(algorithm, "."));
+  for (const artifact::Algorithm& algorithm : algorithms) names.push_back(absl::StrJoin(algorithm, "."));
   return Cat(kField, absl::StrJoin(names, "+"), SettingsInName(config));
 }
 
-std::vector<Algorithm> AlgorithmsInName(std::string_view config) {
+std::vector<artifact::Algorithm> AlgorithmsInName(std::string_view config) {
   if (!config.starts_with(kField)) return {};
   config.remove_suffix(SettingsInName(config).size());
-  std::vector<Algorithm> algorithms;
+  std::vector<artifact::Algorithm> algorithms;
   for (const absl::string_view name : absl::StrSplit(ToAbsl(config.substr(kField.size())), '+')) {
-    Algorithm& algorithm = algorithms.emplace_back();
+    artifact::Algorithm& algorithm = algorithms.emplace_back();
     for (const absl::string_view number : absl::StrSplit(name, '.')) {
       if (!absl::SimpleAtoi(number, &algorithm.emplace_back())) return {};
     }
@@ -37,8 +37,9 @@ std::string_view SettingsInName(std::string_view config) {
   return config.substr(std::min(config.find(','), config.size()));
 }
 
-absl::Status SetAlgorithms(const std::vector<Algorithm>& algorithms, CompiledComputation& computation) {
-  const std::vector<ExternalCall*> calls = CallsWithAlgorithms(computation);
+absl::Status SetAlgorithms(const std::vector<artifact::Algorithm>& algorithms,
+                           artifact::CompiledComputation& computation) {
+  const std::vector<artifact::ExternalCall*> calls = runtime::CallsWithAlgorithms(computation);
   if (calls.size() != algorithms.size()) {
     return Invalid("the config names ", algorithms.size(), " algorithms, and ", computation.choice.computation, " has ",
                    calls.size(), " library calls; if it is from a lock file, delete its entry there");
@@ -50,4 +51,4 @@ absl::Status SetAlgorithms(const std::vector<Algorithm>& algorithms, CompiledCom
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

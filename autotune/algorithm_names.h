@@ -8,15 +8,16 @@
 
 #include "artifact/artifact.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
-std::string NameWithAlgorithms(std::string_view config, const std::vector<Algorithm>& algorithms);
+std::string NameWithAlgorithms(std::string_view config, const std::vector<artifact::Algorithm>& algorithms);
 // Returns an empty list unless the name has algorithms in the right form.
-std::vector<Algorithm> AlgorithmsInName(std::string_view config);
+std::vector<artifact::Algorithm> AlgorithmsInName(std::string_view config);
 // Returns the rest of the name after its first field, starting with the comma.
 std::string_view SettingsInName(std::string_view config);
 
 // Gives one algorithm to each of the computation's calls that has a choice of them.
-absl::Status SetAlgorithms(const std::vector<Algorithm>& algorithms, CompiledComputation& computation);
+absl::Status SetAlgorithms(const std::vector<artifact::Algorithm>& algorithms,
+                           artifact::CompiledComputation& computation);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

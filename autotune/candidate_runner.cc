@@ -8,7 +8,7 @@
 #include "compiler/fusion/matrix_views.h"
 #include "compiler/ir/contractions.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
 constexpr int64_t kRedzoneBytes = 16 << 10;
@@ -29,13 +29,13 @@ std::string_view PoisonPattern() {
 }
 
 // Returns the large operands that a convolution, or a dot without a batch, reads directly as its right side.
-std::vector<int> WeightsOf(const Computation& computation) {
+std::vector<int> WeightsOf(const compiler::Computation& computation) {
   std::vector<int> weights;
-  for (const Instruction& op : computation.instructions) {
-    if (!IsContraction(op.opcode) || (op.opcode == Opcode::kDot && op.shape.rank() > 2)) continue;
-    const Instruction* source = &computation[op.operands[1]];
-    while (IsStridedView(source->opcode)) source = &computation[source->operands[0]];
-    if (source->opcode == Opcode::kParameter && source->shape.Bytes() >= kMinWeightBytes)
+  for (const compiler::Instruction& op : computation.instructions) {
+    if (!compiler::IsContraction(op.opcode) || (op.opcode == compiler::Opcode::kDot && op.shape.rank() > 2)) continue;
+    const compiler::Instruction* source = &computation[op.operands[1]];
+    while (compiler::IsStridedView(source->opcode)) source = &computation[source->operands[0]];
+    if (source->opcode == compiler::Opcode::kParameter && source->shape.Bytes() >= kMinWeightBytes)
       weights.push_back(static_cast<int>(source->index()));
   }
   return weights;
@@ -43,26 +43,26 @@ std::vector<int> WeightsOf(const Computation& computation) {
 
 }  // namespace
 
-CandidateRunner::CandidateRunner(const CompileUnit& unit, const SeededInputs& inputs, Device& device)
+CandidateRunner::CandidateRunner(const backends::CompileUnit& unit, const SeededInputs& inputs, runtime::Device& device)
     : computation_(unit.computation),
       inputs_(inputs),
       device_(device),
       artifact_{.target = unit.target(),
                 .parameters = computation_.ShapesOf(computation_.parameters),
                 .results = computation_.ShapesOf(computation_.results)},
-      in_place_(OverwritesOf(computation_).in_place),
-      needs_warming_(EstimateSeconds(computation_, device.kind()) < kSecondsWorthWarming) {
+      in_place_(compiler::OverwritesOf(computation_).in_place),
+      needs_warming_(compiler::EstimateSeconds(computation_, device.kind()) < kSecondsWorthWarming) {
   if (!unit.target().is_gpu()) weights_ = WeightsOf(computation_);
   if (!weights_.empty() || !needs_warming_) repeats_ = 1;
 }
 
-absl::Status CandidateRunner::Load(std::span<const BuiltComputation> candidates) {
-  AddComputations(candidates, artifact_);
-  for (const BuiltComputation& candidate : candidates) {
+absl::Status CandidateRunner::Load(std::span<const backends::BuiltComputation> candidates) {
+  backends::AddComputations(candidates, artifact_);
+  for (const backends::BuiltComputation& candidate : candidates) {
     artifact_.scratch_bytes = std::max(artifact_.scratch_bytes, candidate.compiled.scratch_bytes);
   }
   for (int result = 0; artifact_.target.is_gpu() && result < std::ssize(artifact_.results); ++result) {
-    if (std::optional<GpuKernel> kernel = ComparisonKernelFor(artifact_.results[result])) {
+    if (std::optional<artifact::GpuKernel> kernel = ComparisonKernelFor(artifact_.results[result])) {
       comparison_kernels_[result] = static_cast<int>(artifact_.kernels.size());
       artifact_.kernels.emplace_back(*std::move(kernel));
     }
@@ -85,7 +85,7 @@ absl::StatusOr<std::byte*> CandidateRunner::Allocate(int64_t bytes) {
 absl::Status CandidateRunner::AllocateBuffers() {
   const int64_t alignment = artifact_.target.alignment();
   const int64_t buffers = std::ssize(artifact_.parameters) + std::ssize(artifact_.results) + 1;
-  HF_ASSIGN_OR_RETURN(std::byte * next, Allocate(InterfaceBytes(computation_) + artifact_.scratch_bytes +
+  HF_ASSIGN_OR_RETURN(std::byte * next, Allocate(compiler::InterfaceBytes(computation_) + artifact_.scratch_bytes +
                                                  buffers * (2 * kRedzoneBytes + alignment)));
   const auto take = [&](int64_t bytes) {
     return std::exchange(next, next + RoundUp(bytes, alignment) + 2 * kRedzoneBytes) + kRedzoneBytes;
@@ -118,7 +118,7 @@ absl::Status CandidateRunner::Fill(std::byte* to, int64_t bytes, std::string_vie
 absl::Status CandidateRunner::FillOperand(int operand) {
   const Shape& shape = artifact_.parameters[operand];
   HF_RETURN_IF_ERROR(Fill(operands_[operand], shape.Bytes(), inputs_.period(operand).bytes()));
-  const interpreter::Element first = inputs_.At(operand, 0);
+  const compiler::interpreter::Element first = inputs_.At(operand, 0);
   return stream_->Upload({reinterpret_cast<const char*>(&first),
                           static_cast<size_t>(std::min<int64_t>(ByteWidth(shape.type), shape.Bytes()))},
                          operands_[operand]);
@@ -135,7 +135,7 @@ absl::StatusOr<bool> CandidateRunner::OperandsAreIntact() {
     std::string usual;
     while (std::ssize(usual) < std::min(bytes, kChunkBytes)) usual += inputs_.period(operand).bytes();
     std::string first = usual;
-    const interpreter::Element element = inputs_.At(operand, 0);
+    const compiler::interpreter::Element element = inputs_.At(operand, 0);
     if (bytes > 0) std::memcpy(first.data(), &element, ByteWidth(artifact_.parameters[operand].type));
     std::string actual;
     for (int64_t done = 0; done < bytes; done += std::ssize(usual)) {
@@ -165,21 +165,21 @@ void CandidateRunner::EvictWeights() {
   for (const int operand : weights_) device_.Evict(operands_[operand], artifact_.parameters[operand].Bytes());
 }
 
-absl::StatusOr<Action> CandidateRunner::Bind(int candidate, int repeats) {
+absl::StatusOr<runtime::Action> CandidateRunner::Bind(int candidate, int repeats) {
   std::vector<std::byte*> buffers = operands_;
   buffers.insert(buffers.end(), results_.begin(), results_.end());
   buffers.push_back(scratch_);
-  std::vector<Action> actions;
+  std::vector<runtime::Action> actions;
   for (int repeat = 0; repeat < repeats; ++repeat) {
-    for (const ComputationStep& step : artifact_.computations[candidate].steps) {
+    for (const artifact::ComputationStep& step : artifact_.computations[candidate].steps) {
       HF_ASSIGN_OR_RETURN(actions.emplace_back(), binder_->Bind(step, buffers));
     }
   }
-  if (actions.empty()) return InOrder({});
+  if (actions.empty()) return runtime::InOrder({});
   return stream_->Combine(std::move(actions));
 }
 
-absl::StatusOr<double> CandidateRunner::Seconds(const Action& action) {
+absl::StatusOr<double> CandidateRunner::Seconds(const runtime::Action& action) {
   HF_RETURN_IF_ERROR(stream_->Wait());
   const Stopwatch stopwatch;
   HF_RETURN_IF_ERROR(action());
@@ -187,10 +187,10 @@ absl::StatusOr<double> CandidateRunner::Seconds(const Action& action) {
   return stopwatch.Seconds();
 }
 
-absl::StatusOr<std::vector<Algorithm>> CandidateRunner::ResolveAlgorithms(int candidate) {
-  std::vector<Algorithm> algorithms;
+absl::StatusOr<std::vector<artifact::Algorithm>> CandidateRunner::ResolveAlgorithms(int candidate) {
+  std::vector<artifact::Algorithm> algorithms;
   binder_->RecordAlgorithms(&algorithms);
-  const absl::StatusOr<Action> bound = Bind(candidate, 1);
+  const absl::StatusOr<runtime::Action> bound = Bind(candidate, 1);
   binder_->RecordAlgorithms(nullptr);
   HF_RETURN_IF_ERROR(bound.status());
   // Binding has run each call once, and a device fault must be blamed on this candidate.
@@ -200,7 +200,7 @@ absl::StatusOr<std::vector<Algorithm>> CandidateRunner::ResolveAlgorithms(int ca
 }
 
 absl::StatusOr<double> CandidateRunner::RunOnPoison(int candidate) {
-  HF_ASSIGN_OR_RETURN(const Action once, Bind(candidate, 1));
+  HF_ASSIGN_OR_RETURN(const runtime::Action once, Bind(candidate, 1));
   for (int i = 0; i < std::ssize(artifact_.results); ++i) {
     HF_RETURN_IF_ERROR(i < in_place_ ? FillOperand(i)
                                      : Fill(results_[i], artifact_.results[i].Bytes(), PoisonPattern()));
@@ -228,7 +228,7 @@ absl::StatusOr<Dims> CandidateRunner::BlocksToCompare(const DeviceResults& resul
   HF_RETURN_IF_ERROR(stream_->Upload(bytes, comparison_scratch_));
   const std::vector<void*> arguments{results.address(result), passed.address(result), comparison_scratch_,
                                      comparison_scratch_ + kFloatsInDifference * sizeof(float)};
-  const Action compare = kernels_->BindLaunch(comparison_kernels_[result], arguments, *stream_);
+  const runtime::Action compare = kernels_->BindLaunch(comparison_kernels_[result], arguments, *stream_);
   HF_RETURN_IF_ERROR(compare());
   HF_RETURN_IF_ERROR(stream_->Download(comparison_scratch_, numbers.data(), std::ssize(bytes)));
   std::ranges::sort(blocks, {}, [&](int64_t block) { return std::pair(-numbers[kFloatsInDifference + block], block); });
@@ -248,12 +248,12 @@ absl::StatusOr<std::optional<std::string>> CandidateRunner::FindRedzoneViolation
 
 absl::StatusOr<double> CandidateRunner::Time(int candidate) {
   if (repeats_ == 0) {
-    HF_ASSIGN_OR_RETURN(const Action once, Bind(candidate, 1));
+    HF_ASSIGN_OR_RETURN(const runtime::Action once, Bind(candidate, 1));
     HF_RETURN_IF_ERROR(once());
     HF_ASSIGN_OR_RETURN(const double seconds, Seconds(once));
     repeats_ = static_cast<int>(std::clamp(kMinTimedSeconds / seconds, 1.0, kMaxRepeats));
   }
-  Action& action = timed_[candidate];
+  runtime::Action& action = timed_[candidate];
   if (!action) {
     HF_ASSIGN_OR_RETURN(action, Bind(candidate, repeats_));
   }
@@ -263,4 +263,4 @@ absl::StatusOr<double> CandidateRunner::Time(int candidate) {
   return seconds / repeats_;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

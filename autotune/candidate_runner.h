@@ -11,22 +11,22 @@
 #include "backends/backend.h"
 #include "runtime/executor/step_binder.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 // Runs a computation's candidates on the device, as the runtime would. They share one set of buffers, each of which has
 // a redzone on either side. A candidate is named by its index. Only the thread that calls Load may use the runner.
 class CandidateRunner {
  public:
   // The unit and the inputs must outlive the runner.
-  CandidateRunner(const CompileUnit& unit, const SeededInputs& inputs, Device& device);
+  CandidateRunner(const backends::CompileUnit& unit, const SeededInputs& inputs, runtime::Device& device);
   // Loads the candidates and fills the operands. Call it once, before any other method.
-  absl::Status Load(std::span<const BuiltComputation> candidates);
+  absl::Status Load(std::span<const backends::BuiltComputation> candidates);
 
   absl::Status FillOperands();
   absl::StatusOr<bool> OperandsAreIntact();
 
   // Finds the algorithms that the ranks of a candidate's calls stand for on this device. Later runs use those.
-  absl::StatusOr<std::vector<Algorithm>> ResolveAlgorithms(int candidate);
+  absl::StatusOr<std::vector<artifact::Algorithm>> ResolveAlgorithms(int candidate);
   // Poisons the results, the scratch and the redzones, and runs a candidate once. Returns the seconds that it took.
   absl::StatusOr<double> RunOnPoison(int candidate);
   // After RunOnPoison, says which redzone the candidate wrote to, if any.
@@ -54,15 +54,15 @@ class CandidateRunner {
   absl::Status FillOperand(int operand);
   void EvictWeights();
   std::vector<Redzone> Redzones(int candidate) const;
-  absl::StatusOr<Action> Bind(int candidate, int repeats);
-  absl::StatusOr<double> Seconds(const Action& action);
+  absl::StatusOr<runtime::Action> Bind(int candidate, int repeats);
+  absl::StatusOr<double> Seconds(const runtime::Action& action);
 
-  const Computation& computation_;
+  const compiler::Computation& computation_;
   const SeededInputs& inputs_;
-  Device& device_;
-  Artifact artifact_;         // It has a computation for each candidate.
-  const int in_place_;        // This many leading results share their buffers with the leading operands.
-  std::vector<int> weights_;  // The operands that are evicted from the caches before a run.
+  runtime::Device& device_;
+  artifact::Artifact artifact_;  // It has a computation for each candidate.
+  const int in_place_;           // This many leading results share their buffers with the leading operands.
+  std::vector<int> weights_;     // The operands that are evicted from the caches before a run.
   const bool needs_warming_;
   int repeats_ = 0;  // How many runs one timing has. Zero means that the first timing decides.
   std::vector<std::byte*> operands_;
@@ -72,11 +72,11 @@ class CandidateRunner {
   std::byte* comparison_scratch_ = nullptr;
   std::map<int, int> comparison_kernels_;  // Maps a result to its kernel in the artifact.
   // Each of these uses those before it, so their order matters.
-  std::unique_ptr<LoadedKernels> kernels_;
-  std::vector<Buffer> memory_;
-  std::unique_ptr<Stream> stream_;
-  std::optional<StepBinder> binder_;
-  std::vector<Action> timed_;  // One for each candidate, bound when it is first timed.
+  std::unique_ptr<runtime::LoadedKernels> kernels_;
+  std::vector<runtime::Buffer> memory_;
+  std::unique_ptr<runtime::Stream> stream_;
+  std::optional<runtime::StepBinder> binder_;
+  std::vector<runtime::Action> timed_;  // One for each candidate, bound when it is first timed.
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -6,23 +6,23 @@
 
 #include "autotune/candidates.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 // Returns the key under which lock files keep the computation's choice. It stays the same between releases.
-std::string ChoiceKey(const Computation& computation, const CompileOptions& options);
+std::string ChoiceKey(const compiler::Computation& computation, const options::CompileOptions& options);
 // Describes a computation to people, as in "dot tanh add of f32[8,64] f32[64,32] giving f32[8,32]".
-std::string DescribeComputation(const Computation& computation);
+std::string DescribeComputation(const compiler::Computation& computation);
 
 // Puts the fastest trials first and the rejected ones last.
-void SortTrials(std::vector<Trial>& trials);
+void SortTrials(std::vector<options::Trial>& trials);
 
 // Returns a trial without a config for each back end that the options keep out of the computation's tuning. They are
 // trials so that a lock file keeps them.
-std::vector<Trial> SkippedBackends(BackendList backends, const CompileUnit& unit);
+std::vector<options::Trial> SkippedBackends(BackendList backends, const backends::CompileUnit& unit);
 // Turns those trials of the computation's choice into refusals.
-void ReportSkippedBackends(CompiledComputation& computation);
+void ReportSkippedBackends(artifact::CompiledComputation& computation);
 
 // Adds a warning for each back end that had candidates, all of which were rejected.
-void WarnOfRejectedBackends(const Choice& choice, std::vector<std::string>& warnings);
+void WarnOfRejectedBackends(const options::Choice& choice, std::vector<std::string>& warnings);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -9,34 +9,37 @@
 #include "autotune/choices.h"
 #include "compiler/fusion/fusion.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
 constexpr size_t kMaxNamedInError = 5;
 
 // An entry that was chosen without a preference also serves a request that prefers its winner.
-const Choice* FindEntry(const std::vector<Choice>& entries, const CompileUnit& unit) {
-  const auto find = [&](const CompileOptions& options) {
-    const auto found = std::ranges::equal_range(entries, ChoiceKey(unit.computation, options), {}, &Choice::key);
+const options::Choice* FindEntry(const std::vector<options::Choice>& entries, const backends::CompileUnit& unit) {
+  const auto find = [&](const options::CompileOptions& options) {
+    const auto found =
+        std::ranges::equal_range(entries, ChoiceKey(unit.computation, options), {}, &options::Choice::key);
     return found.empty() ? nullptr : &found.front();
   };
-  const Choice* entry = find(unit.options);
+  const options::Choice* entry = find(unit.options);
   if (entry || unit.options.prefer.empty()) return entry;
-  CompileOptions neutral = unit.options;
+  options::CompileOptions neutral = unit.options;
   neutral.prefer.clear();
   entry = find(neutral);
   return entry && entry->winner.backend == unit.options.prefer ? entry : nullptr;
 }
 
-std::string NameOf(const Choice& entry) { return Cat("the lock file's entry ", entry.key, " for ", entry.computation); }
+std::string NameOf(const options::Choice& entry) {
+  return Cat("the lock file's entry ", entry.key, " for ", entry.computation);
+}
 
 // Returns the choice that an entry leads to, if any. Sets `why_stale` if the entry cannot be used as it stands.
-std::optional<Choice> UseEntry(BackendList backends, const CompileUnit& unit, Choice entry, bool may_tune,
-                               std::string& why_stale) {
-  const Trial& winner = entry.winner;
+std::optional<options::Choice> UseEntry(BackendList backends, const backends::CompileUnit& unit, options::Choice entry,
+                                        bool may_tune, std::string& why_stale) {
+  const options::Trial& winner = entry.winner;
   if (winner.nanoseconds == 0 && may_tune) return std::nullopt;
   BackendSupport support = QueryBackends(backends, unit);
-  const auto refusal = std::ranges::find(support.refusals, winner.backend, &Refusal::backend);
+  const auto refusal = std::ranges::find(support.refusals, winner.backend, &options::Refusal::backend);
   const std::optional<Candidate> candidate = FindCandidate(unit, support, {winner.backend, winner.config});
   if (refusal != support.refusals.end()) {
     why_stale = Cat(winner.backend, " refuses the computation: ", refusal->reason);
@@ -57,17 +60,17 @@ std::optional<Choice> UseEntry(BackendList backends, const CompileUnit& unit, Ch
 
 }  // namespace
 
-absl::StatusOr<LockedChoices> ApplyLock(BackendList backends, std::span<const CompileUnit> units,
-                                        const CompileOptions& request) {
-  LockedChoices locked{.choices = std::vector<std::optional<Choice>>(units.size())};
+absl::StatusOr<LockedChoices> ApplyLock(BackendList backends, std::span<const backends::CompileUnit> units,
+                                        const options::CompileOptions& request) {
+  LockedChoices locked{.choices = std::vector<std::optional<options::Choice>>(units.size())};
   if (!request.has_lock) return locked;
-  const bool may_tune = request.effort != Effort::kOff && !request.locked;
+  const bool may_tune = request.effort != options::Effort::kOff && !request.locked;
   std::vector<std::string> problems;
-  std::vector<const CompileUnit*> without_entry;
-  std::set<const Choice*> used;
+  std::vector<const backends::CompileUnit*> without_entry;
+  std::set<const options::Choice*> used;
   for (size_t i = 0; i < units.size(); ++i) {
-    if (FindOpaqueCall(units[i].computation)) continue;
-    const Choice* entry = FindEntry(request.choices, units[i]);
+    if (compiler::FindOpaqueCall(units[i].computation)) continue;
+    const options::Choice* entry = FindEntry(request.choices, units[i]);
     if (!entry) {
       without_entry.push_back(&units[i]);
       continue;
@@ -81,11 +84,11 @@ absl::StatusOr<LockedChoices> ApplyLock(BackendList backends, std::span<const Co
   }
 
   // A key is a digest, so an entry whose key has changed can only be recognized by its description.
-  std::map<std::string_view, const Choice*> unused;
-  for (const Choice& entry : request.choices) {
+  std::map<std::string_view, const options::Choice*> unused;
+  for (const options::Choice& entry : request.choices) {
     if (!used.contains(&entry)) unused.emplace(entry.computation, &entry);
   }
-  for (const CompileUnit* unit : without_entry) {
+  for (const backends::CompileUnit* unit : without_entry) {
     const std::string description = DescribeComputation(unit->computation);
     problems.push_back(Cat("it has no choice for ", description));
     if (const auto similar = unused.extract(description)) {
@@ -103,4 +106,4 @@ absl::StatusOr<LockedChoices> ApplyLock(BackendList backends, std::span<const Co
                  count > problems.size() ? "; and so on" : "", ". Compile once without --locked");
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

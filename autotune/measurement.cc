@@ -12,7 +12,7 @@
 #include "runtime/calls/handler_table.h"
 #include "runtime/calls/stale_tuning.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
 // A candidate may use this much scratch, plus twice the default's scratch and twice the computation's own arrays.
@@ -33,21 +33,22 @@ class Tuner {
   // Drops a candidate that was built to the same steps as an earlier one, and rejects one that needs too much memory.
   void Admit(std::vector<BuildOutcome> builds) {
     absl::flat_hash_set<std::string> seen;
-    int64_t max_scratch = kFreeScratchBytes + 2 * InterfaceBytes(unit_.computation);
+    int64_t max_scratch = kFreeScratchBytes + 2 * compiler::InterfaceBytes(unit_.computation);
     for (int number = 0; number < std::ssize(builds); ++number) {
       Entry entry{.number = number, .trial = {job_.candidates[number].backend, job_.candidates[number].config}};
-      if (const auto* refusal = std::get_if<Refusal>(&builds[number])) {
+      if (const auto* refusal = std::get_if<options::Refusal>(&builds[number])) {
         entry.Reject(refusal->kind, refusal->reason);
         never_run_.push_back(std::move(entry));
         continue;
       }
-      auto& built = std::get<BuiltComputation>(builds[number]);
+      auto& built = std::get<backends::BuiltComputation>(builds[number]);
       const int64_t scratch = built.compiled.scratch_bytes;
       if (number == 0) max_scratch += 2 * scratch;
       if (!seen.insert(Encode(built.compiled.steps, scratch, built.kernels)).second) continue;
       if (scratch > max_scratch) {
-        entry.Reject(Refusal::Kind::kRejectedMemory, Cat("it needs too much memory: ", scratch >> 20,
-                                                         " MiB of scratch, where ", max_scratch >> 20, " are allowed"));
+        entry.Reject(options::Refusal::Kind::kRejectedMemory,
+                     Cat("it needs too much memory: ", scratch >> 20, " MiB of scratch, where ", max_scratch >> 20,
+                         " are allowed"));
         never_run_.push_back(std::move(entry));
         continue;
       }
@@ -60,7 +61,7 @@ class Tuner {
     if (built_.empty()) return Summarize(std::nullopt);
     if (!job_.untuned.empty()) return KeepDefault(job_.untuned);
     Stopwatch stopwatch;
-    HF_ASSIGN_OR_RETURN(Device* const device, Device::Get(unit_.target().device()));
+    HF_ASSIGN_OR_RETURN(runtime::Device* const device, runtime::Device::Get(unit_.target().device()));
     const absl::Status loaded = runner_.emplace(unit_, inputs_, *device).Load(built_);
     if (absl::IsResourceExhausted(loaded)) return KeepDefault("its arrays did not fit in the measuring device");
     HF_RETURN_IF_ERROR(loaded);
@@ -93,13 +94,13 @@ class Tuner {
   // The state of one candidate.
   struct Entry {
     int number = 0;  // Its index among the job's candidates.
-    Trial trial;
-    Refusal::Kind cause = Refusal::Kind::kRejectedWrong;  // The kind of its rejection, if it has one.
+    options::Trial trial;
+    options::Refusal::Kind cause = options::Refusal::Kind::kRejectedWrong;  // The kind of its rejection, if it has one.
     double first_seconds = 0;
     bool is_duplicate = false;  // Whether its rank stands for the same algorithm as an earlier candidate's.
 
     bool is_active() const { return trial.rejection.empty() && !is_duplicate; }
-    void Reject(Refusal::Kind kind, std::string reason) {
+    void Reject(options::Refusal::Kind kind, std::string reason) {
       cause = kind;
       trial.rejection = std::move(reason);
     }
@@ -108,7 +109,7 @@ class Tuner {
   // Calls `run` under the supervisor's time limit. After an error it does not call Leave, so the candidate is blamed.
   template <typename Run>
   std::invoke_result_t<Run> Supervised(int i, const Run& run) {
-    const double estimate = EstimateSeconds(unit_.computation, unit_.target().device());
+    const double estimate = compiler::EstimateSeconds(unit_.computation, unit_.target().device());
     supervisor_.Enter(entries_[i].number, usual_seconds_ ? kSecondsForAnyRun + kMaxSlowdown * *usual_seconds_
                                                          : kSecondsForFirstRun + kMaxErrorOfEstimate * estimate);
     auto result = run();
@@ -120,7 +121,7 @@ class Tuner {
   bool RejectIfUnsupported(int i, const absl::Status& status) {
     if (!absl::IsUnimplemented(status)) return false;
     supervisor_.Leave();
-    entries_[i].Reject(Refusal::Kind::kRejectedUnbuilt, Cat("it does not load: ", status.message()));
+    entries_[i].Reject(options::Refusal::Kind::kRejectedUnbuilt, Cat("it does not load: ", status.message()));
     return true;
   }
 
@@ -128,12 +129,12 @@ class Tuner {
   absl::Status ResolveAlgorithms() {
     absl::flat_hash_set<std::string> seen;
     for (int i = 0; i < std::ssize(entries_); ++i) {
-      if (CallsWithAlgorithms(built_[i].compiled).empty()) continue;
+      if (runtime::CallsWithAlgorithms(built_[i].compiled).empty()) continue;
       const auto algorithms = Supervised(i, [&] { return runner_->ResolveAlgorithms(i); });
       if (RejectIfUnsupported(i, algorithms.status())) continue;
       HF_RETURN_IF_ERROR(algorithms.status());
       HF_RETURN_IF_ERROR(SetAlgorithms(*algorithms, built_[i].compiled));
-      Trial& trial = entries_[i].trial;
+      options::Trial& trial = entries_[i].trial;
       trial.config = NameWithAlgorithms(trial.config, *algorithms);
       entries_[i].is_duplicate = !seen.insert(Encode(trial.backend, trial.config)).second;
     }
@@ -147,7 +148,7 @@ class Tuner {
     HF_ASSIGN_OR_RETURN(const bool intact, runner_->OperandsAreIntact());
     if (intact) return absl::OkStatus();
     for (Entry& entry : entries_) {
-      if (entry.cause != Refusal::Kind::kRejectedUnbuilt) entry.trial.rejection.clear();
+      if (entry.cause != options::Refusal::Kind::kRejectedUnbuilt) entry.trial.rejection.clear();
     }
     HF_RETURN_IF_ERROR(runner_->FillOperands());
     return CheckEach(checker, /*watch_operands=*/true);
@@ -167,7 +168,7 @@ class Tuner {
         fault = "it overwrites an operand";
         HF_RETURN_IF_ERROR(runner_->FillOperands());
       }
-      entries_[i].cause = fault ? Refusal::Kind::kRejectedRedzone : Refusal::Kind::kRejectedWrong;
+      entries_[i].cause = fault ? options::Refusal::Kind::kRejectedRedzone : options::Refusal::Kind::kRejectedWrong;
       if (!fault) {
         DeviceResults results = runner_->LastResults();
         HF_RETURN_IF_ERROR(checker.SampleOutliers(*runner_, results, first_passed ? *first_passed : results));
@@ -199,26 +200,26 @@ class Tuner {
     Measurement measurement{.timed = std::ranges::count_if(entries_, &Entry::is_active), .timings = timings_};
     std::ranges::move(never_run_, std::back_inserter(entries_));
     for (int i = 0; i < std::ssize(entries_); ++i) {
-      const Trial& trial = entries_[i].trial;
+      const options::Trial& trial = entries_[i].trial;
       if (i != winner && !entries_[i].is_duplicate) measurement.others.push_back(trial);
       if (!trial.rejection.empty())
         measurement.rejections.push_back({trial.backend, entries_[i].cause, trial.rejection});
     }
     SortTrials(measurement.others);
     if (!winner) return measurement;
-    CompiledComputation& compiled = measurement.winner.emplace(std::move(built_[*winner])).compiled;
+    artifact::CompiledComputation& compiled = measurement.winner.emplace(std::move(built_[*winner])).compiled;
     compiled.choice.winner = entries_[*winner].trial;
     if (unit_.target().is_gpu()) {
-      compiled.choice.library = GpuHost::For({&compiled, 1}, unit_.target().sm).LibrariesOf(compiled);
+      compiled.choice.library = runtime::GpuHost::For({&compiled, 1}, unit_.target().sm).LibrariesOf(compiled);
     }
     return measurement;
   }
 
   const TuningJob& job_;
-  const CompileUnit& unit_;
+  const backends::CompileUnit& unit_;
   Supervisor& supervisor_;
   const SeededInputs inputs_;
-  std::vector<BuiltComputation> built_;
+  std::vector<backends::BuiltComputation> built_;
   std::vector<Entry> entries_;    // One for each of `built_`.
   std::vector<Entry> never_run_;  // The candidates that were rejected without a run.
   std::optional<CandidateRunner> runner_;
@@ -236,4 +237,4 @@ absl::StatusOr<Measurement> MeasureCandidates(const TuningJob& job, std::vector<
   return tuner.Run();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -9,16 +9,17 @@
 #include "autotune/tuning_job.h"
 #include "base/stopwatch.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 // A candidate as it was built, or the reason that it is already rejected.
-using BuildOutcome = std::variant<BuiltComputation, Refusal>;
+using BuildOutcome = std::variant<backends::BuiltComputation, options::Refusal>;
 
 // The result of measuring one tuning job.
 struct Measurement {
-  std::optional<BuiltComputation> winner;  // Empty if every candidate was rejected. Its choice lacks `others`.
-  std::vector<Trial> others;
-  std::vector<Refusal> rejections;
+  std::optional<backends::BuiltComputation>
+      winner;  // Empty if every candidate was rejected. Its choice lacks `others`.
+  std::vector<options::Trial> others;
+  std::vector<options::Refusal> rejections;
   int64_t timed = 0;  // How many candidates passed their checks.
   std::vector<Timing> timings;
 };
@@ -27,4 +28,4 @@ struct Measurement {
 absl::StatusOr<Measurement> MeasureCandidates(const TuningJob& job, std::vector<BuildOutcome> builds,
                                               Supervisor& supervisor);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

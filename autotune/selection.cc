@@ -6,7 +6,7 @@
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
 // `fast` tunes each computation with a major share of the estimated time, and further ones until most of it is covered.
@@ -18,38 +18,38 @@ constexpr double kGuessedTrips = 16;
 constexpr double kMaxCountedRuns = 1e15;
 
 // Adds to `runs` how often each computation runs, if `program` runs `times` times.
-void CountRuns(const Computation& program, double times, std::vector<double>& runs) {
-  for (const Instruction& op : program.instructions) {
-    if (op.opcode == Opcode::kCall) runs[op.index()] += times;
+void CountRuns(const compiler::Computation& program, double times, std::vector<double>& runs) {
+  for (const compiler::Instruction& op : program.instructions) {
+    if (op.opcode == compiler::Opcode::kCall) runs[op.index()] += times;
     double trips = 1;
-    if (op.opcode == Opcode::kWhile) trips = op.attributes ? static_cast<double>(op.index()) : kGuessedTrips;
-    for (const Body& body : op.bodies) CountRuns(*body, std::min(times * trips, kMaxCountedRuns), runs);
+    if (op.opcode == compiler::Opcode::kWhile) trips = op.attributes ? static_cast<double>(op.index()) : kGuessedTrips;
+    for (const compiler::Body& body : op.bodies) CountRuns(*body, std::min(times * trips, kMaxCountedRuns), runs);
   }
 }
 
 // Outside its envelope, a library is replaced by code that can be so slow that the estimate of its share is useless.
-bool NeedsCheckToUseLibrary(BackendList backends, const CompileUnit& unit) {
-  if (!FindContraction(unit.computation)) return false;
+bool NeedsCheckToUseLibrary(BackendList backends, const backends::CompileUnit& unit) {
+  if (!compiler::FindContraction(unit.computation)) return false;
   BackendSupport support = QueryBackends(backends, unit);
   return ChooseDefault(unit, support).backend != support.accepting[0];
 }
 
 }  // namespace
 
-std::vector<uint32_t> SelectForTuning(BackendList backends, const Computation& program,
-                                      std::span<const CompileUnit> units, const std::vector<bool>& is_decided,
-                                      const CompileOptions& request) {
-  if (request.effort == Effort::kOff) return {};
+std::vector<uint32_t> SelectForTuning(BackendList backends, const compiler::Computation& program,
+                                      std::span<const backends::CompileUnit> units, const std::vector<bool>& is_decided,
+                                      const options::CompileOptions& request) {
+  if (request.effort == options::Effort::kOff) return {};
   std::vector<double> seconds(units.size());
   CountRuns(program, 1, seconds);
   for (size_t i = 0; i < units.size(); ++i)
-    seconds[i] *= EstimateSeconds(units[i].computation, request.target.device());
+    seconds[i] *= compiler::EstimateSeconds(units[i].computation, request.target.device());
   const double total = std::accumulate(seconds.begin(), seconds.end(), 0.0);
   std::vector<uint32_t> order(units.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](uint32_t i) { return std::pair(-seconds[i], i); });
 
-  const bool tunes_all = request.effort == Effort::kFull || request.has_lock;
+  const bool tunes_all = request.effort == options::Effort::kFull || request.has_lock;
   std::vector<uint32_t> selected;
   double covered = 0;
   for (const uint32_t i : order) {
@@ -61,4 +61,4 @@ std::vector<uint32_t> SelectForTuning(BackendList backends, const Computation& p
   return selected;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

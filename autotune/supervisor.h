@@ -1,6 +1,6 @@
 #pragma once
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 // Watches the measuring process from outside. If the process crashes, fails or runs out of time between Enter and
 // Leave, the supervisor rejects that candidate and measures the others in a new process.
@@ -12,4 +12,4 @@ class Supervisor {
   virtual void Leave() = 0;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -4,7 +4,7 @@
 
 #include "compiler/cost/cost_model.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
 // These limit a computation's operands and results. A CPU worker also holds two copies of the results.
@@ -14,20 +14,20 @@ constexpr double kMaxEstimatedSeconds = 2;
 
 }  // namespace
 
-TuningJob ListCandidates(BackendList backends, CompileUnit unit, Effort effort) {
+TuningJob ListCandidates(BackendList backends, backends::CompileUnit unit, options::Effort effort) {
   BackendSupport support = QueryBackends(backends, unit);
   std::vector<CandidateName> candidates{ChooseDefault(unit, support).name()};
   std::vector<CandidateName> fallbacks;
-  const Backend* const first = support.accepting[0];
-  for (const Backend* backend : support.accepting) {
+  const backends::Backend* const first = support.accepting[0];
+  for (const backends::Backend* backend : support.accepting) {
     if (backend != first && backend->WhyNotTuned(unit.options)) continue;
-    std::vector<Config> configs = backend->ListConfigs(unit);
+    std::vector<backends::Config> configs = backend->ListConfigs(unit);
     // Beside a preferred back end, the others are only there to compare with and to fall back on.
     if (backend != first && first->name() == unit.options.prefer) configs.resize(1);
     configs[0].promising |= backend == first;
-    for (const Config& config : configs) {
+    for (const backends::Config& config : configs) {
       const CandidateName name{backend->name(), config.name};
-      if (name != candidates[0] && (config.promising || effort == Effort::kFull)) candidates.push_back(name);
+      if (name != candidates[0] && (config.promising || effort == options::Effort::kFull)) candidates.push_back(name);
     }
     if (std::ranges::count(candidates, backend->name(), &CandidateName::backend) == 0) {
       fallbacks.push_back({backend->name(), configs[0].name});
@@ -42,10 +42,10 @@ TuningJob ListCandidates(BackendList backends, CompileUnit unit, Effort effort) 
 }
 
 void AddExpectedResults(TuningJob& job) {
-  const Target& target = job.unit.target();
-  if (InterfaceBytes(job.unit.computation) > (target.is_gpu() ? kMaxGpuBytes : kMaxCpuBytes)) {
+  const options::Target& target = job.unit.target();
+  if (compiler::InterfaceBytes(job.unit.computation) > (target.is_gpu() ? kMaxGpuBytes : kMaxCpuBytes)) {
     job.untuned = "its arrays are too large to measure";
-  } else if (EstimateSeconds(job.unit.computation, target.device()) > kMaxEstimatedSeconds) {
+  } else if (compiler::EstimateSeconds(job.unit.computation, target.device()) > kMaxEstimatedSeconds) {
     job.untuned = "it runs too long to measure";
   } else {
     job.expected = SampleResults(job.unit.computation, target.sm, job.effort);
@@ -56,4 +56,4 @@ void AddExpectedResults(TuningJob& job) {
   job.fallbacks.clear();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -7,12 +7,12 @@
 #include "autotune/candidates.h"
 #include "autotune/checking/samples.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 // All that measuring one computation needs, beside its built candidates. Making it needs no device.
 struct TuningJob {
-  CompileUnit unit;
-  Effort effort = Effort::kFast;
+  backends::CompileUnit unit;
+  options::Effort effort = options::Effort::kFast;
   std::vector<CandidateName> candidates;  // The default comes first.
   // These are too slow to be worth building, unless all the candidates are rejected.
   std::vector<CandidateName> fallbacks;
@@ -22,9 +22,9 @@ struct TuningJob {
 };
 
 // Starts a job by listing the candidates that are worth measuring at this effort.
-TuningJob ListCandidates(BackendList backends, CompileUnit unit, Effort effort);
+TuningJob ListCandidates(BackendList backends, backends::CompileUnit unit, options::Effort effort);
 
 // Completes the job with samples of the right results, or with the reason that it cannot be measured.
 void AddExpectedResults(TuningJob& job);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -13,19 +13,19 @@
 #include "options/compile_options.h"
 #include "options/refusal.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // A computation and the options to compile it with. A back end's answers may depend on nothing else.
 struct CompileUnit {
   Computation computation;
-  CompileOptions options;
+  options::CompileOptions options;
 
-  const Target& target() const { return options.target; }
+  const options::Target& target() const { return options.target; }
 };
 
 // Returns a refusal whose reason is the concatenation of `pieces`.
 template <typename... Pieces>
-Refusal MakeRefusal(Refusal::Kind kind, const Pieces&... pieces) {
+options::Refusal MakeRefusal(options::Refusal::Kind kind, const Pieces&... pieces) {
   return {.kind = kind, .reason = Cat(pieces...)};
 }
 
@@ -49,7 +49,7 @@ struct Config {
 // The facts about a back end that hold for every computation.
 struct BackendInfo {
   std::string name;  // As --prefer, lock files and metrics spell it. Back ends of one library may share a name.
-  std::optional<DeviceKind> device;  // The only kind of device that it compiles for, if there is just one.
+  std::optional<options::DeviceKind> device;  // The only kind of device that it compiles for, if there is just one.
   // The compilers and libraries that shape its output, such as "LLVM 22.1.0". They are part of the compiler's version,
   // and so of every key. Libraries that are opened only when an artifact runs are left to their handlers.
   std::vector<std::string> library_versions;
@@ -71,12 +71,14 @@ class Backend {
   // Succeeds if this host has the back end's capabilities, and otherwise says how to get them. It starts no process.
   virtual absl::Status CheckHost() const { return absl::OkStatus(); }
   // Says why these options keep the back end out of tuning, if they do. It can still be preferred or locked.
-  virtual std::optional<std::string> WhyNotTuned(const CompileOptions& /*options*/) const { return std::nullopt; }
+  virtual std::optional<std::string> WhyNotTuned(const options::CompileOptions& /*options*/) const {
+    return std::nullopt;
+  }
 
   // Whether the back end is meant for this target and this kind of computation. If not, no refusal is reported.
   virtual bool Considers(const CompileUnit& unit) const = 0;
   // Says why it cannot take a computation that it considers. The caller fills in the refusal's `backend`.
-  virtual std::optional<Refusal> Refuses(const CompileUnit& unit) const = 0;
+  virtual std::optional<options::Refusal> Refuses(const CompileUnit& unit) const = 0;
 
   // The methods below require a computation that the back end considers and does not refuse.
 
@@ -92,7 +94,8 @@ class Backend {
                                                    BuildContext& context) const = 0;
   // Lists the external calls that Compile would emit, without compiling any kernel. Only their handlers and attributes
   // are final.
-  virtual std::vector<ExternalCall> ListExternalCalls(const CompileUnit& /*unit*/, const Config& /*config*/) const {
+  virtual std::vector<artifact::ExternalCall> ListExternalCalls(const CompileUnit& /*unit*/,
+                                                                const Config& /*config*/) const {
     return {};
   }
 
@@ -100,4 +103,4 @@ class Backend {
   BackendInfo info_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
-absl::StatusOr<Kernel> BuildContext::FindOrCompile(std::string_view backend, const Target& target,
-                                                   std::string_view input,
-                                                   const std::function<absl::StatusOr<Kernel>()>& compile) {
+absl::StatusOr<artifact::Kernel> BuildContext::FindOrCompile(
+    std::string_view backend, const options::Target& target, std::string_view input,
+    const std::function<absl::StatusOr<artifact::Kernel>()>& compile) {
   const Digest key = Digest::Of(Encode(compiler_version_, target, backend, input));
-  if (const std::optional<std::string> cached = cache_.Find(key)) return Decode<Kernel>(*cached);
+  if (const std::optional<std::string> cached = cache_.Find(key)) return Decode<artifact::Kernel>(*cached);
   const Stopwatch stopwatch;
-  HF_ASSIGN_OR_RETURN(Kernel kernel, compile());
+  HF_ASSIGN_OR_RETURN(artifact::Kernel kernel, compile());
   auto timing = std::ranges::find(timings_, backend, &Timing::name);
   if (timing == timings_.end()) timing = timings_.insert(timing, {std::string(backend), 0});
   timing->seconds += stopwatch.Seconds();
@@ -19,4 +19,4 @@ absl::StatusOr<Kernel> BuildContext::FindOrCompile(std::string_view backend, con
   return kernel;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -9,7 +9,7 @@
 #include "backends/kernel_cache.h"
 #include "base/stopwatch.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // Gives back ends the kernel cache during a build job, and counts the kernels that they compile. Not thread-safe.
 class BuildContext {
@@ -20,8 +20,9 @@ class BuildContext {
 
   // Returns the cached kernel, or calls `compile` and caches its result. `input` must encode everything but the target
   // that the kernel depends on. The time spent is counted under the name of `backend`.
-  absl::StatusOr<Kernel> FindOrCompile(std::string_view backend, const Target& target, std::string_view input,
-                                       const std::function<absl::StatusOr<Kernel>()>& compile);
+  absl::StatusOr<artifact::Kernel> FindOrCompile(std::string_view backend, const options::Target& target,
+                                                 std::string_view input,
+                                                 const std::function<absl::StatusOr<artifact::Kernel>()>& compile);
 
   // The number of kernels that the cache did not have.
   int64_t kernels_compiled() const { return kernels_compiled_; }
@@ -35,4 +36,4 @@ class BuildContext {
   std::vector<Timing> timings_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

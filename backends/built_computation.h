@@ -6,31 +6,32 @@
 #include <vector>
 
 #include "artifact/artifact.h"
+#include "backends/ir.h"
 #include "compiler/fusion/kernel_shape.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // A computation's steps together with their kernels. A launch's kernel number is an index into `kernels`.
 struct BuiltComputation {
-  CompiledComputation compiled;
-  std::vector<Kernel> kernels;
-  Overwrites overwrites;
+  artifact::CompiledComputation compiled;
+  std::vector<artifact::Kernel> kernels;
+  compiler::Overwrites overwrites;
   HF_FIELDS(BuiltComputation, compiled, kernels, overwrites);
 };
 
 // Appends a launch of `kernel` whose arguments are the buffers 0 to `arguments` - 1, and returns that launch.
-LaunchStep& AddLaunch(Kernel kernel, size_t arguments, BuiltComputation& built);
+artifact::LaunchStep& AddLaunch(artifact::Kernel kernel, size_t arguments, BuiltComputation& built);
 
 // Builds a computation that fusion has turned into calls. `build_call` builds each of them; this function orders them
 // and assigns scratch to the values that pass between them.
 absl::StatusOr<BuiltComputation> BuildCalls(
-    Computation fused, const Target& target,
+    Computation fused, const options::Target& target,
     const std::function<absl::StatusOr<BuiltComputation>(const Instruction& call)>& build_call);
 
 // Makes the steps of `fallback`, another build of the same computation, the fallback steps of `built`.
 void SetFallback(BuiltComputation fallback, BuiltComputation& built);
 
 // Appends the computations to the artifact. Equal kernels are stored once.
-void AddComputations(std::span<const BuiltComputation> computations, Artifact& artifact);
+void AddComputations(std::span<const BuiltComputation> computations, artifact::Artifact& artifact);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -11,7 +11,7 @@
 
 #include "base/file.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 std::filesystem::path ToolkitFolder() {
@@ -114,4 +114,4 @@ absl::StatusOr<std::string> AssemblePtx(const std::string& ptx, int sm) {
   return Internal("nvJitLink refused a kernel: ", log.c_str());
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -7,7 +7,7 @@
 
 #include "base/status.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // Returns the toolkit's release, such as "13.0". The error says what to install.
 absl::StatusOr<std::string> CudaToolkitVersion();
@@ -21,4 +21,4 @@ absl::StatusOr<std::string_view> LibdeviceBitcode();
 // Assembles PTX into a cubin for the compute capability `sm`.
 absl::StatusOr<std::string> AssemblePtx(const std::string& ptx, int sm);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

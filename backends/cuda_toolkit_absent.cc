@@ -1,7 +1,7 @@
 // Replaces cuda_toolkit.cc in a build without the toolkit.
 #include "backends/cuda_toolkit.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 absl::Status Absent() {
@@ -16,4 +16,4 @@ absl::StatusOr<std::string> AssemblerVersion() { return Absent(); }
 absl::StatusOr<std::string_view> LibdeviceBitcode() { return Absent(); }
 absl::StatusOr<std::string> AssemblePtx(const std::string&, int) { return Absent(); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -6,7 +6,7 @@
 
 #include "base/digest.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // Keeps compiled kernels under keys of their own, so that different computations can share them.
 // It may drop an entry at any time.
@@ -17,4 +17,4 @@ class KernelCache {
   virtual void Insert(const Digest& key, std::string_view kernel) = 0;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

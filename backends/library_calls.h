@@ -5,33 +5,37 @@
 #include <span>
 
 #include "artifact/artifact.h"
+#include "backends/ir.h"
 #include "compiler/fusion/matrix_views.h"
 #include "runtime/calls/gemm.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // Returns the place in memory of a value that is not a view.
-using PlaceOf = std::function<Place(Value)>;
+using PlaceOf = std::function<artifact::Place(Value)>;
 
 // Returns the places for a body in which only the parameters and the result are in memory.
 PlaceOf PlacesOfInterface(const Computation& body);
 // The scratch buffer follows the body's operands and its one result.
-inline Place ScratchPlace(const Computation& body) { return {.buffer = static_cast<int>(body.parameters.size()) + 1}; }
+inline artifact::Place ScratchPlace(const Computation& body) {
+  return {.buffer = static_cast<int>(body.parameters.size()) + 1};
+}
 
-MatmulAttributes DescribeMatmul(const Computation& computation, const ViewedDot& viewed, const PlaceOf& place_of);
+runtime::MatmulAttributes DescribeMatmul(const Computation& computation, const compiler::ViewedDot& viewed,
+                                         const PlaceOf& place_of);
 // Describes a dot as a library would get it if the result were dense. The addresses are null.
-Gemm GemmOf(const Computation& computation, Value dot);
+runtime::Gemm GemmOf(const Computation& computation, Value dot);
 
-BroadcastOperand DescribeBroadcast(const Computation& body, Value operand, const PlaceOf& place_of);
+runtime::BroadcastOperand DescribeBroadcast(const Computation& body, Value operand, const PlaceOf& place_of);
 
 // A row of a library's table of element-wise ops.
 struct MappedOp {
   Opcode opcode;
-  LibraryOp op;
+  runtime::LibraryOp op;
 };
-std::optional<LibraryOp> Lookup(std::span<const MappedOp> table, Opcode opcode);
+std::optional<runtime::LibraryOp> Lookup(std::span<const MappedOp> table, Opcode opcode);
 // Describes the ops of `table` in the body of a library call, where they form a chain after the contraction.
-std::vector<EpilogueOp> DescribeEpilogue(const Computation& body, std::span<const MappedOp> table);
+std::vector<runtime::EpilogueOp> DescribeEpilogue(const Computation& body, std::span<const MappedOp> table);
 
 // Returns the value of a scalar constant, looking through reshapes and broadcasts.
 std::optional<double> ConstantUnder(const Computation& computation, Value value);
@@ -40,4 +44,4 @@ inline Value ValueOf(const Computation& computation, const Instruction& op) {
   return static_cast<Value>(&op - computation.instructions.data());
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

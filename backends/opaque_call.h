@@ -4,11 +4,11 @@
 #include "backends/built_computation.h"
 #include "compiler/fusion/fusion.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
-inline bool IsOpaqueCall(const Computation& computation) { return FindOpaqueCall(computation) != nullptr; }
+inline bool IsOpaqueCall(const Computation& computation) { return compiler::FindOpaqueCall(computation) != nullptr; }
 
 // Builds a computation that is one opaque call, as one external call of the handler with the call's name.
 BuiltComputation BuildOpaqueCall(const Computation& computation);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

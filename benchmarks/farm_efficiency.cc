@@ -1,5 +1,5 @@
 // Times every job of some real models on this CPU, and replays those times through the real coordinator in the
-// simulation, on 1 to 1,000 workers. docs/farm-benchmarks.md has the figures.
+// simulation, on 1 to 1,000 workers. docs/operators/farm-benchmarks.md has the figures.
 #include <algorithm>
 #include <ctime>
 #include <filesystem>
@@ -20,7 +20,7 @@ using namespace std::chrono_literals;
 constexpr int kBatchModels = 200;
 
 // A farm compiles a kernel once, whichever of a model's computations needs it first.
-class ModelKernels final : public KernelCache {
+class ModelKernels final : public backends::KernelCache {
  public:
   std::optional<std::string> Find(const Digest& key) override {
     const auto kernel = kernels_.find(key);
@@ -34,23 +34,23 @@ class ModelKernels final : public KernelCache {
 
 absl::StatusOr<ToyModel> TimeJobs(const std::filesystem::path& path) {
   HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  HF_ASSIGN_OR_RETURN(const Target target, ResolveTarget("cpu"));
+  HF_ASSIGN_OR_RETURN(const options::Target target, jobs::ResolveTarget("cpu"));
   // This counts microseconds of CPU time, which other work on the machine disturbs less than wall time.
   std::clock_t last = std::clock();
   const auto lap = [&] {
     const std::clock_t start = std::exchange(last, std::clock());
     return last - start;
   };
-  HF_ASSIGN_OR_RETURN(const PlanOutput planned, RunPlan(text, {.target = target}));
+  HF_ASSIGN_OR_RETURN(const jobs::PlanOutput planned, jobs::RunPlan(text, {.target = target}));
   ToyModel model{path.stem(), lap()};
   ModelKernels kernels;
   std::vector<std::string> built;
-  for (const BuildInput& computation : planned.distinct) {
-    HF_ASSIGN_OR_RETURN(BuildOutput output, RunBuild(computation.payload, kernels));
+  for (const jobs::BuildInput& computation : planned.distinct) {
+    HF_ASSIGN_OR_RETURN(jobs::BuildOutput output, jobs::RunBuild(computation.payload, kernels));
     built.push_back(std::move(output.built));
     model.computations.push_back({Cat(built.size()), lap()});
   }
-  HF_RETURN_IF_ERROR(RunLink(planned.plan, {built.begin(), built.end()}).status());
+  HF_RETURN_IF_ERROR(jobs::RunLink(planned.plan, {built.begin(), built.end()}).status());
   model.link_microseconds = lap();
   return model;
 }

@@ -1,5 +1,6 @@
 // Measures how many small jobs a second the real coordinator finishes, in its own process, over encrypted loopback TCP
-// and syncing each result. The workers are threads whose jobs take no time. docs/farm-benchmarks.md has the figures.
+// and syncing each result. The workers are threads whose jobs take no time. docs/operators/farm-benchmarks.md has the
+// figures.
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -32,43 +33,44 @@ Value Must(absl::StatusOr<Value> result) {
 // Runs the coordinator until the process is killed.
 [[noreturn]] void Coordinate(const ScratchFolder& folder, int max_group, const Descriptor& address_pipe) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  Network network(Network::Reach::kAnywhere);
-  Metrics metrics;
-  const auto coordinator =
-      Must(Coordinator::Start({&network, "tcp://127.0.0.1:*", Must(LoadCoordinatorKeys(folder / "keys"))},
-                              Must(Store::Open(folder / "store", {.durable = true})), metrics,
-                              {.compiler = kCompiler, .is_durable = true, .scheduler = {.max_group = max_group}}));
+  protocol::Network network(protocol::Network::Reach::kAnywhere);
+  monitoring::Metrics metrics;
+  const auto coordinator = Must(coordinator::Coordinator::Start(
+      {&network, "tcp://127.0.0.1:*", Must(protocol::LoadCoordinatorKeys(folder / "keys"))},
+      Must(storage::Store::Open(folder / "store", {.durable = true})), metrics,
+      {.compiler = kCompiler, .is_durable = true, .scheduler = {.max_group = max_group}}));
   address_pipe.WriteAll(coordinator->address());
   while (true) pause();
 }
 
-absl::Status Work(Session session, std::atomic<int64_t>& settled, std::atomic<int64_t>& requests) {
-  const AskForWork ask{.worker = RandomNumber(), .name = "light"};
+absl::Status Work(protocol::Session session, std::atomic<int64_t>& settled, std::atomic<int64_t>& requests) {
+  const protocol::AskForWork ask{.worker = protocol::RandomNumber(), .name = "light"};
   while (true) {
-    HF_ASSIGN_OR_RETURN(const Assignment assignment, session.CallFor<Assignment>(ask));
-    std::vector<BlobRef> wanted;
-    for (const Job& job : assignment.jobs) std::ranges::copy(job.Inputs(), std::back_inserter(wanted));
-    HF_ASSIGN_OR_RETURN(const std::vector<Chunks> inputs, session.Download(wanted));
-    Report report{assignment.attempt};
-    std::vector<Blob> outputs;
+    HF_ASSIGN_OR_RETURN(const protocol::Assignment assignment, session.CallFor<protocol::Assignment>(ask));
+    std::vector<protocol::BlobRef> wanted;
+    for (const protocol::Job& job : assignment.jobs) std::ranges::copy(job.Inputs(), std::back_inserter(wanted));
+    HF_ASSIGN_OR_RETURN(const std::vector<protocol::Chunks> inputs, session.Download(wanted));
+    protocol::Report report{assignment.attempt};
+    std::vector<protocol::Blob> outputs;
     auto next_input = inputs.begin();
-    for (const Job& job : assignment.jobs) {
-      Frames own;
-      for (size_t count = job.Inputs().size(); count > 0; --count) own.emplace_back(Join(*next_input++));
+    for (const protocol::Job& job : assignment.jobs) {
+      protocol::Frames own;
+      for (size_t count = job.Inputs().size(); count > 0; --count) own.emplace_back(protocol::Join(*next_input++));
       simulation::ToyRun run = simulation::RunToyJob(job, own, "");
       report.results.push_back(std::move(run.result));
       std::ranges::move(run.outputs, std::back_inserter(outputs));
     }
     HF_RETURN_IF_ERROR(session.Upload(outputs));
-    HF_ASSIGN_OR_RETURN(const Receipt receipt, session.CallFor<Receipt>(report));
+    HF_ASSIGN_OR_RETURN(const protocol::Receipt receipt, session.CallFor<protocol::Receipt>(report));
     settled += std::ssize(receipt.accepted);
     requests += kRequestsPerAttempt;
   }
 }
 
-SubmitBatch Prepare(Session& client, int models) {
-  SubmitBatch submit{{absl::StrFormat("%016x", RandomNumber()), "", Priority::kNormal, {}, {{"toy"}}}};
-  std::vector<Blob> blobs;
+protocol::SubmitBatch Prepare(protocol::Session& client, int models) {
+  protocol::SubmitBatch submit{
+      {absl::StrFormat("%016x", protocol::RandomNumber()), "", protocol::Priority::kNormal, {}, {{"toy"}}}};
+  std::vector<protocol::Blob> blobs;
   for (int number = 0; number < models; ++number) {
     simulation::ToyModel model{Cat(number)};
     for (int i = 0; i < kJobsPerModel; ++i) {
@@ -77,14 +79,14 @@ SubmitBatch Prepare(Session& client, int models) {
     }
     submit.spec.models.push_back({model.name, model.name, blobs.emplace_back(model.ToBlob()).ref});
   }
-  Must(client.CallFor<MissingChunks>(submit));
-  for (const Blob& blob : blobs) HF_CHECK(client.UploadModel(blob, 0).ok());
+  Must(client.CallFor<protocol::MissingChunks>(submit));
+  for (const protocol::Blob& blob : blobs) HF_CHECK(client.UploadModel(blob, 0).ok());
   return submit;
 }
 
 void Measure(int models, int max_group) {
   const ScratchFolder folder;
-  HF_CHECK(CreateKeys(folder / "keys").ok());
+  HF_CHECK(protocol::CreateKeys(folder / "keys").ok());
   int ends[2];
   HF_CHECK(pipe(ends) == 0);
   const Descriptor from_child(ends[0]);
@@ -93,30 +95,31 @@ void Measure(int models, int max_group) {
   std::string address(100, '\0');
   address.resize(std::max<ssize_t>(read(from_child.number(), address.data(), address.size()), 0));
 
-  Network network(Network::Reach::kAnywhere);
+  protocol::Network network(protocol::Network::Reach::kAnywhere);
   const Alarm stop;
-  const auto connect = [&](Role role) {
-    return Must(Session::Open({&network, address, Must(LoadPeerKeys(folder / "keys", role)), kCompiler}, stop));
+  const auto connect = [&](protocol::Role role) {
+    return Must(protocol::Session::Open(
+        {&network, address, Must(protocol::LoadPeerKeys(folder / "keys", role)), kCompiler}, stop));
   };
   std::atomic<int64_t> settled = 0;
   std::atomic<int64_t> requests = 0;
   std::vector<std::thread> workers;
   for (int i = 0; i < kWorkers; ++i) {
     workers.emplace_back([&] {
-      const absl::Status ended = Work(connect(Role::kWorker), settled, requests);
+      const absl::Status ended = Work(connect(protocol::Role::kWorker), settled, requests);
       HF_CHECK(absl::IsCancelled(ended), ended.message());
     });
   }
-  Session client = connect(Role::kClient);
-  const SubmitBatch submit = Prepare(client, models);
-  while (Must(client.CallFor<WorkerList>(ListWorkers{})).workers.size() < kWorkers)
+  protocol::Session client = connect(protocol::Role::kClient);
+  const protocol::SubmitBatch submit = Prepare(client, models);
+  while (Must(client.CallFor<protocol::WorkerList>(protocol::ListWorkers{})).workers.size() < kWorkers)
     stop.Wait(std::chrono::milliseconds(10));
 
   const Stopwatch stopwatch;
-  Must(client.CallFor<Done>(submit));
-  Must(client.CallFor<Done>(AwaitBatch{submit.spec.id}));
+  Must(client.CallFor<protocol::Done>(submit));
+  Must(client.CallFor<protocol::Done>(protocol::AwaitBatch{submit.spec.id}));
   const double seconds = stopwatch.Seconds();
-  HF_CHECK(Must(client.CallFor<BatchStatus>(GetBatch{submit.spec.id})).done == models);
+  HF_CHECK(Must(client.CallFor<protocol::BatchStatus>(protocol::GetBatch{submit.spec.id})).done == models);
   stop.Raise();
   for (std::thread& worker : workers) worker.join();
   kill(child, SIGKILL);
@@ -135,7 +138,7 @@ void Measure(int models, int max_group) {
 
 int main(int argc, char** argv) {
   int jobs = 0;
-  int max_group = hlofarm::SchedulerOptions().max_group;
+  int max_group = hlofarm::coordinator::SchedulerOptions().max_group;
   if (argc < 2 || argc > 3 || (argc == 3 && !absl::SimpleAtoi(argv[2], &max_group)) || max_group < 1 ||
       !absl::SimpleAtoi(argv[1], &jobs) || jobs < hlofarm::kJobsPerModel) {
     std::fputs("usage: farm_throughput JOBS [LARGEST_GROUP], such as 20000\n", stderr);

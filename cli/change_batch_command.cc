@@ -3,21 +3,22 @@
 #include "cli/flags/farm_flags.h"
 #include "reports/farm/farm_report.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
-using Change = ChangeBatch::Change;
+using Change = protocol::ChangeBatch::Change;
 
 struct ChangeFlags {
-  ChangeBatch request;
+  protocol::ChangeBatch request;
   FarmFlags farm;
 };
 
-ExitStatus RunChange(const ChangeFlags& flags, FarmClient& client) {
-  const auto status = client.Call<BatchStatus>(flags.request);
+ExitStatus RunChange(const ChangeFlags& flags, client::FarmClient& client) {
+  const auto status = client.Call<protocol::BatchStatus>(flags.request);
   if (!status.ok()) return FailOnFarm(flags.farm, flags.request.id, status.status());
   const bool is_removed = flags.request.change == Change::kRemove && !flags.farm.json;
-  PrintOutput(is_removed ? Cat("batch ", status->id, " is removed\n") : FormatBatch(*status, flags.farm.json));
+  reports::PrintOutput(is_removed ? Cat("batch ", status->id, " is removed\n")
+                                  : reports::FormatBatch(*status, flags.farm.json));
   return ExitStatus::kDone;
 }
 
@@ -39,4 +40,4 @@ Command RemoveCommand() {
   return ChangeCommand(Change::kRemove, "remove", "Removes a finished batch, so that its artifacts can be evicted.");
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -9,7 +9,7 @@
 #include "reports/results/results.h"
 #include "runtime/calls/handler_table.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 struct CheckFlags {
@@ -19,30 +19,31 @@ struct CheckFlags {
   std::string tolerance;
 };
 
-int FewestMantissaBits(const Computation& computation, absl::flat_hash_set<const Computation*>& seen) {
+int FewestMantissaBits(const compiler::Computation& computation,
+                       absl::flat_hash_set<const compiler::Computation*>& seen) {
   int bits = Info(Type::kF64).mantissa_bits;
-  for (const Instruction& instruction : computation.instructions) {
+  for (const compiler::Instruction& instruction : computation.instructions) {
     for (const Shape& shape : instruction.shapes()) {
       if (IsFloat(RealType(shape.type))) bits = std::min(bits, Info(RealType(shape.type)).mantissa_bits);
     }
-    for (const Body& body : instruction.bodies) {
+    for (const compiler::Body& body : instruction.bodies) {
       if (seen.insert(body.get()).second) bits = std::min(bits, FewestMantissaBits(*body, seen));
     }
   }
   return bits;
 }
 
-bool UsesTf32(const ComputationStep& step) {
-  const auto* call = std::get_if<ExternalCall>(&step);
-  return call != nullptr && InspectCall(*call).value_or(CallInfo()).uses_tf32;
+bool UsesTf32(const artifact::ComputationStep& step) {
+  const auto* call = std::get_if<artifact::ExternalCall>(&step);
+  return call != nullptr && runtime::InspectCall(*call).value_or(runtime::CallInfo()).uses_tf32;
 }
 
 // Returns the error that leaves half the digits of the least precise float that the model computes with.
-double DefaultTolerance(const Computation& entry, const Artifact& artifact) {
+double DefaultTolerance(const compiler::Computation& entry, const artifact::Artifact& artifact) {
   constexpr int kTf32MantissaBits = 10;
-  absl::flat_hash_set<const Computation*> seen;
+  absl::flat_hash_set<const compiler::Computation*> seen;
   int bits = FewestMantissaBits(entry, seen);
-  for (const CompiledComputation& computation : artifact.computations) {
+  for (const artifact::CompiledComputation& computation : artifact.computations) {
     if (std::ranges::any_of(computation.steps, UsesTf32)) bits = std::min(bits, kTf32MantissaBits);
   }
   return std::exp2(-(bits + 1) / 2.0);
@@ -55,9 +56,9 @@ ExitStatus Check(const CheckFlags& flags) {
     return FailUsage(Invalid("--tolerance takes a number that is not negative, such as 1e-3"));
   }
   HF_ASSIGN_OR_FAIL(const auto module, flags.model, LoadModel(flags.model));
-  const Computation& entry = module.entry;
+  const compiler::Computation& entry = module.entry;
   HF_ASSIGN_OR_FAIL(auto described, flags.artifact, LoadDescribedArtifact(flags.artifact));
-  Artifact& artifact = described.artifact;
+  artifact::Artifact& artifact = described.artifact;
   if (artifact.parameters != module.ParameterShapes() || artifact.results != entry.ShapesOf(entry.results)) {
     return Fail(flags.artifact, Invalid("its parameters or results differ from the model's; compile the model again"));
   }
@@ -72,10 +73,10 @@ ExitStatus Check(const CheckFlags& flags) {
   }
 
   HF_ASSIGN_OR_FAIL(const auto executable, flags.artifact, LoadExecutable(flags.artifact, std::move(artifact)));
-  HF_ASSIGN_OR_FAIL(const auto actual, flags.artifact, CallOnHost(*executable, arguments));
-  HF_ASSIGN_OR_FAIL(const auto expected, flags.model, Evaluate(entry, arguments));
-  const absl::StatusOr<std::string> agreement = CompareResults(actual, expected, tolerance);
-  PrintOutput(agreement.value_or(""));
+  HF_ASSIGN_OR_FAIL(const auto actual, flags.artifact, runtime::CallOnHost(*executable, arguments));
+  HF_ASSIGN_OR_FAIL(const auto expected, flags.model, compiler::Evaluate(entry, arguments));
+  const absl::StatusOr<std::string> agreement = reports::CompareResults(actual, expected, tolerance);
+  reports::PrintOutput(agreement.value_or(""));
   return Finish(flags.artifact, agreement.status());
 }
 
@@ -93,4 +94,4 @@ Command CheckCommand() {
           .run = [flags] { return Check(*flags); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

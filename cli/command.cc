@@ -3,7 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 std::string Flag::LongName() const { return names.substr(std::min(names.find("--"), names.size())); }
 
@@ -48,7 +48,7 @@ std::vector<Flag> operator+(std::vector<Flag> first, const std::vector<Flag>& se
 }
 
 ExitStatus Fail(std::string_view location, const absl::Status& error, ExitStatus status) {
-  PrintErrorLine(FormatError(location, FromAbsl(error.message())));
+  reports::PrintErrorLine(FormatError(location, FromAbsl(error.message())));
   return status;
 }
 
@@ -60,4 +60,4 @@ ExitStatus Finish(std::string_view location, const absl::Status& status) {
   return status.ok() ? ExitStatus::kDone : Fail(location, status);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -16,7 +16,7 @@
   if (!HF_PASTE(hf_result_, __LINE__).ok()) return Fail(location, HF_PASTE(hf_result_, __LINE__).status()); \
   target = *std::move(HF_PASTE(hf_result_, __LINE__))
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 enum class ExitStatus : uint8_t {
   kDone = 0,
@@ -74,4 +74,4 @@ ExitStatus FailUsage(const absl::Status& error);
 // Reports the status if it is an error.
 ExitStatus Finish(std::string_view location, const absl::Status& status);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

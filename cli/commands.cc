@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 std::vector<Command> AllCommands() {
   return {CompileCommand(),     RunCommand(),     EvalCommand(),       CheckCommand(),  InspectCommand(),
@@ -11,4 +11,4 @@ std::vector<Command> AllCommands() {
           JobProcessCommand()};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -6,10 +6,10 @@
 #include "cli/command.h"
 #include "worker/compiler.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 // Each program defines this: hlofarm returns the real compiler, and the farm's tests return a fake one.
-const Compiler& ProgramCompiler();
+const worker::Compiler& ProgramCompiler();
 
 // Returns the commands in the order of the help.
 std::vector<Command> AllCommands();
@@ -41,4 +41,4 @@ Command WaitCommand();
 Command WorkerCommand();
 Command WorkersCommand();
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

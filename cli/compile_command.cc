@@ -13,7 +13,7 @@
 #include "reports/compile/trace.h"
 #include "storage/store.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -22,14 +22,14 @@ struct CompileFlags {
   std::vector<std::string> models;
   std::string output;
   OptionFlags options;
-  Diagnostics diagnostics;
+  options::Diagnostics diagnostics;
   std::string trace;
   FarmFlags farm;
   // The rest is for the embedded farm.
   std::string store;
-  int64_t store_limit_bytes = kDefaultStoreLimitBytes;
+  int64_t store_limit_bytes = storage::kDefaultStoreLimitBytes;
   int workers = 0;
-  int job_timeout_seconds = JobLimits().time.count();
+  int job_timeout_seconds = worker::JobLimits().time.count();
   int64_t job_memory_bytes = 0;
   bool embedded_was_typed = false;
 };
@@ -50,8 +50,8 @@ absl::Status ChooseFarm(CompileFlags& flags) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<ModelTask>> ListTasks(const CompileFlags& flags, CompileRequest request,
-                                                 const std::string& lock_file) {
+absl::StatusOr<std::vector<client::ModelTask>> ListTasks(const CompileFlags& flags, protocol::CompileRequest request,
+                                                         const std::string& lock_file) {
   if (flags.output == "-") return Invalid("-o names a file or a folder; for standard output, use /dev/stdout");
   request.diagnostics = flags.diagnostics;
   request.wants_timeline = !flags.trace.empty();
@@ -59,10 +59,11 @@ absl::StatusOr<std::vector<ModelTask>> ListTasks(const CompileFlags& flags, Comp
   const bool several = flags.models.size() > 1;
   const bool to_folder =
       several || flags.output.empty() || flags.output.ends_with('/') || fs::is_directory(flags.output, error);
-  std::vector<ModelTask> tasks;
+  std::vector<client::ModelTask> tasks;
   std::map<fs::path, std::string> model_by_artifact;
   for (const std::string& model : flags.models) {
-    const fs::path artifact = to_folder ? fs::path(flags.output) / (ModelStem(model) + ".hfx") : fs::path(flags.output);
+    const fs::path artifact =
+        to_folder ? fs::path(flags.output) / (client::ModelStem(model) + ".hfx") : fs::path(flags.output);
     if (const auto [other, is_new] = model_by_artifact.emplace(artifact, model); !is_new) {
       return Invalid(other->second, " and ", model, " would both be written to ", artifact.string(),
                      "; rename one, or compile them separately");
@@ -70,69 +71,73 @@ absl::StatusOr<std::vector<ModelTask>> ListTasks(const CompileFlags& flags, Comp
     if (fs::equivalent(artifact, model, error)) return Invalid("the artifact would replace the model ", model);
     if (!flags.trace.empty()) HF_RETURN_IF_ERROR(CheckDistinct(flags.trace, {model, artifact, lock_file}));
     std::string& dump_folder = tasks.emplace_back(model, artifact, request).request.diagnostics.dump_folder;
-    if (several && !dump_folder.empty()) Append(dump_folder, "/", ModelStem(model));
+    if (several && !dump_folder.empty()) Append(dump_folder, "/", client::ModelStem(model));
   }
   return tasks;
 }
 
-absl::Status MakeFolders(const std::vector<ModelTask>& tasks, const fs::path& lock_file, const fs::path& trace) {
+absl::Status MakeFolders(const std::vector<client::ModelTask>& tasks, const fs::path& lock_file,
+                         const fs::path& trace) {
   std::set<fs::path> folders = {tasks.front().artifact.parent_path(), lock_file.parent_path(), trace.parent_path()};
-  for (const ModelTask& task : tasks) folders.insert(task.request.diagnostics.dump_folder);
+  for (const client::ModelTask& task : tasks) folders.insert(task.request.diagnostics.dump_folder);
   for (const fs::path& folder : folders) HF_RETURN_IF_ERROR(MakeFolder(folder));
   return absl::OkStatus();
 }
 
 // Writes the lock file and the trace, and returns the command's exit status.
-ExitStatus SaveOutcomes(const CompileFlags& flags, const UserOptions& options,
-                        const std::vector<ModelOutcome>& outcomes) {
+ExitStatus SaveOutcomes(const CompileFlags& flags, const options::UserOptions& options,
+                        const std::vector<client::ModelOutcome>& outcomes) {
   ExitStatus status = ExitStatus::kDone;
-  std::vector<Choice> choices;
-  std::vector<Timeline> timelines;
-  for (const ModelOutcome& outcome : outcomes) {
+  std::vector<options::Choice> choices;
+  std::vector<reports::Timeline> timelines;
+  for (const client::ModelOutcome& outcome : outcomes) {
     if (!outcome.compiled.ok()) {
-      const bool is_unreachable = IsFarmUnreachable(outcome.compiled.status());
+      const bool is_unreachable = client::IsFarmUnreachable(outcome.compiled.status());
       status = std::max(status, is_unreachable ? ExitStatus::kUnreachable : ExitStatus::kFailed);
       continue;
     }
     std::ranges::copy(outcome.compiled->artifact.linked.choices, std::back_inserter(choices));
-    if (!flags.trace.empty()) timelines.push_back(TimelineOf(outcome));
+    if (!flags.trace.empty()) timelines.push_back(reports::TimelineOf(outcome));
   }
   const std::string& lock_file = options.lock_file;
   if (!lock_file.empty() && !options.compile.locked && (status == ExitStatus::kDone || !choices.empty())) {
-    if (const absl::Status updated = UpdateLockFile(lock_file, choices); !updated.ok()) return Fail(lock_file, updated);
+    if (const absl::Status updated = client::UpdateLockFile(lock_file, choices); !updated.ok())
+      return Fail(lock_file, updated);
   }
-  const absl::Status saved = flags.trace.empty() ? absl::OkStatus() : WriteFile(flags.trace, WriteTrace(timelines));
+  const absl::Status saved =
+      flags.trace.empty() ? absl::OkStatus() : WriteFile(flags.trace, reports::WriteTrace(timelines));
   return saved.ok() ? status : Fail(flags.trace, saved);
 }
 
 ExitStatus RunCompile(CompileFlags& flags) {
   if (const absl::Status chosen = ChooseFarm(flags); !chosen.ok()) return FailUsage(chosen);
-  UserOptions options;
+  options::UserOptions options;
   const absl::Status parsed = flags.options.ApplyTo(options);
-  auto request = parsed.ok() ? MakeCompileRequest(options, ProgramCompiler()) : parsed;
+  auto request = parsed.ok() ? client::MakeCompileRequest(options, ProgramCompiler()) : parsed;
   if (!request.ok()) return FailUsage(request.status());
-  HF_ASSIGN_OR_FAIL(request->options.choices, options.lock_file, ReadLockedChoices(options));
+  HF_ASSIGN_OR_FAIL(request->options.choices, options.lock_file, client::ReadLockedChoices(options));
   const auto tasks = ListTasks(flags, *request, options.lock_file);
   if (!tasks.ok()) return FailUsage(tasks.status());
 
   const bool is_embedded = flags.farm.coordinator.empty();
-  CompileReport report(tasks->size(), flags.farm.json, is_embedded ? flags.store : flags.farm.coordinator);
-  const auto compile = [&](FarmConnection& farm) {
+  reports::CompileReport report(tasks->size(), flags.farm.json, is_embedded ? flags.store : flags.farm.coordinator);
+  const auto compile = [&](client::FarmConnection& farm) {
     const absl::Status made = MakeFolders(*tasks, options.lock_file, flags.trace);
     if (!made.ok()) return Fail("hlofarm", made);
-    PartialFiles partial_files;
+    client::PartialFiles partial_files;
     const SignalWatcher signals([&](int signal) {
       partial_files.RemoveAll();
       farm.StopJobs();
       report.Close(/*summarize=*/false);
       DieOf(signal);
     });
-    const std::vector<ModelOutcome> outcomes = CompileFiles(farm, *tasks, partial_files, report.Callbacks());
+    const std::vector<client::ModelOutcome> outcomes =
+        client::CompileFiles(farm, *tasks, partial_files, report.Callbacks());
     report.Close(/*summarize=*/true);
     return SaveOutcomes(flags, options, outcomes);
   };
   if (!is_embedded) return WithFarm(flags.farm, compile);
-  const auto farm = MakeEmbeddedFarm(
+  const auto farm = client::MakeEmbeddedFarm(
       {.store = flags.store,
        .store_limit_bytes = flags.store_limit_bytes,
        .slots = flags.workers,
@@ -159,7 +164,7 @@ Command CompileCommand() {
       SizeFlag("--store-limit", flags->store_limit_bytes, "Keep the embedded farm's store within this size"),
       WithMaximum({"--workers", &flags->workers,
                    "Run this many jobs at once on the embedded farm (default: one for each CPU)", "N"},
-                  kMaxSlots),
+                  worker::kMaxSlots),
       SecondsFlag("--job-timeout", flags->job_timeout_seconds,
                   "Fail a job of the embedded farm that runs for this long"),
       {"--job-memory", &flags->job_memory_bytes,
@@ -170,4 +175,4 @@ Command CompileCommand() {
           [flags] { return RunCompile(*flags); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -2,7 +2,7 @@
 #include "absl/strings/str_join.h"
 #include "cli/commands.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 constexpr char kScript[] = R"(
@@ -47,9 +47,9 @@ Command CompletionCommand() {
   return {.name = "completion", .help = "Prints a script that completes commands and flags in bash.", .run = [] {
             std::string script = "_hlofarm_words() {\n  case $1 in\n";
             AppendCases(script, "", {.flags = {{"--version"}}, .subcommands = AllCommands()});
-            PrintOutput(Cat(script, "  esac\n}\n", kScript));
+            reports::PrintOutput(Cat(script, "  esac\n}\n", kScript));
             return ExitStatus::kDone;
           }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

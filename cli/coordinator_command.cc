@@ -4,7 +4,7 @@
 #include "coordinator/coordinator.h"
 #include "options/limits.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 // The liveness probe fails if the coordinator's loop stalls for this long.
@@ -12,16 +12,16 @@ constexpr std::chrono::seconds kMaxStall{30};
 
 struct CoordinatorFlags : ServiceFlags {
   std::string store;
-  int64_t store_limit_bytes = CoordinatorOptions().store_limit_bytes;
-  int keep_days = std::chrono::ceil<std::chrono::days>(CoordinatorOptions().keep_batches).count();
-  int max_queued = CoordinatorOptions().max_open_entries;
-  int lease_seconds = WholeSeconds(SchedulerOptions().lease);
-  int worker_wait_seconds = WholeSeconds(SchedulerOptions().worker_wait);
-  int race_after_seconds = WholeSeconds(SchedulerOptions().race_after);
+  int64_t store_limit_bytes = coordinator::CoordinatorOptions().store_limit_bytes;
+  int keep_days = std::chrono::ceil<std::chrono::days>(coordinator::CoordinatorOptions().keep_batches).count();
+  int max_queued = coordinator::CoordinatorOptions().max_open_entries;
+  int lease_seconds = WholeSeconds(coordinator::SchedulerOptions().lease);
+  int worker_wait_seconds = WholeSeconds(coordinator::SchedulerOptions().worker_wait);
+  int race_after_seconds = WholeSeconds(coordinator::SchedulerOptions().race_after);
 };
 
-CoordinatorOptions OptionsOf(const CoordinatorFlags& flags) {
-  const Compiler& compiler = ProgramCompiler();
+coordinator::CoordinatorOptions OptionsOf(const CoordinatorFlags& flags) {
+  const worker::Compiler& compiler = ProgramCompiler();
   return {.compiler = std::string(compiler.version()),
           .is_durable = true,
           .scheduler = {.lease = std::chrono::seconds(flags.lease_seconds),
@@ -29,7 +29,7 @@ CoordinatorOptions OptionsOf(const CoordinatorFlags& flags) {
                         .race_after = std::chrono::seconds(flags.race_after_seconds)},
           .store_limit_bytes = flags.store_limit_bytes,
           .keep_batches = std::chrono::days(flags.keep_days),
-          .max_model_bytes = kMaxModelBytes,
+          .max_model_bytes = options::kMaxModelBytes,
           .max_open_entries = flags.max_queued,
           .labels = {compiler.backend_names(), compiler.step_names(), compiler.capability_names()},
           .log = flags.log(),
@@ -39,19 +39,19 @@ CoordinatorOptions OptionsOf(const CoordinatorFlags& flags) {
 ExitStatus RunCoordinator(const CoordinatorFlags& flags) {
   const Alarm stop;
   const SignalWatcher signals([&](int) { stop.Raise(); });
-  auto keys = LoadCoordinatorKeys(flags.keys);
+  auto keys = protocol::LoadCoordinatorKeys(flags.keys);
   if (!keys.ok()) return flags.FailAt(flags.keys, keys.status());
   // The server starts first, so that probes are answered while the store replays its log.
-  StatusServer& status = ProcessStatus();
+  monitoring::StatusServer& status = ProcessStatus();
   const auto url = status.Serve(flags.metrics);
   if (!url.ok()) return flags.FailAt(flags.metrics, url.status());
   const auto on_notice = [log = flags.log()](const std::string& notice) { log.Warn(notice); };
-  auto store = Store::Open(flags.store, {.durable = true, .on_notice = on_notice});
+  auto store = storage::Store::Open(flags.store, {.durable = true, .on_notice = on_notice});
   const absl::Status writable = store.ok() ? (*store)->PrepareToWrite() : store.status();
   if (!writable.ok()) return flags.FailAt(flags.store, writable);
-  Network network(Network::Reach::kAnywhere);
-  const auto coordinator = Coordinator::Start({&network, flags.address, *std::move(keys)}, *std::move(store),
-                                              status.metrics, OptionsOf(flags));
+  protocol::Network network(protocol::Network::Reach::kAnywhere);
+  const auto coordinator = coordinator::Coordinator::Start({&network, flags.address, *std::move(keys)},
+                                                           *std::move(store), status.metrics, OptionsOf(flags));
   if (!coordinator.ok()) {
     const bool is_about_address = absl::IsInvalidArgument(coordinator.status());
     return flags.FailAt(is_about_address ? flags.address : flags.store, coordinator.status());
@@ -85,4 +85,4 @@ Command CoordinatorCommand() {
           [flags] { return RunCoordinator(*flags); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -3,7 +3,7 @@
 #include "cli/flags/profile_flags.h"
 #include "reports/json.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 struct DiffFlags {
@@ -16,11 +16,11 @@ struct DiffFlags {
 ExitStatus RunDiff(const DiffFlags& flags) {
   HF_ASSIGN_OR_FAIL(auto before, flags.before, LoadDescribedArtifact(flags.before));
   HF_ASSIGN_OR_FAIL(auto after, flags.after, LoadDescribedArtifact(flags.after));
-  Diff diff = DiffArtifacts(before, after);
+  reports::Diff diff = reports::DiffArtifacts(before, after);
   absl::Status read = TryProfile(flags.before, before.artifact, flags.profile, diff.before.profile);
   if (read.ok()) read = TryProfile(flags.after, after.artifact, flags.profile, diff.after.profile);
   if (!read.ok()) return Fail(flags.profile.inputs, read);
-  PrintOutput(flags.json ? DiffJson(diff) : DiffText(diff));
+  reports::PrintOutput(flags.json ? reports::DiffJson(diff) : reports::DiffText(diff));
   return ExitStatus::kDone;
 }
 
@@ -35,4 +35,4 @@ Command DiffCommand() {
           own + DeclareFlags(flags->profile), [flags] { return RunDiff(*flags); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

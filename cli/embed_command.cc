@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/flags/file_flags.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 struct EmbedFlags {
@@ -13,26 +13,26 @@ struct EmbedFlags {
   bool json = false;
 };
 
-void ForEachSlice(std::vector<Step>& steps, const std::function<void(Slice&)>& visit) {
-  for (Step& step : steps) {
-    if (auto* call = std::get_if<CallStep>(&step.action)) {
-      for (Slice& slice : call->buffers) visit(slice);
-    } else if (auto* copy = std::get_if<CopyStep>(&step.action)) {
+void ForEachSlice(std::vector<artifact::Step>& steps, const std::function<void(artifact::Slice&)>& visit) {
+  for (artifact::Step& step : steps) {
+    if (auto* call = std::get_if<artifact::CallStep>(&step.action)) {
+      for (artifact::Slice& slice : call->buffers) visit(slice);
+    } else if (auto* copy = std::get_if<artifact::CopyStep>(&step.action)) {
       visit(copy->from);
       visit(copy->to);
-    } else if (auto* loop = std::get_if<LoopStep>(&step.action)) {
+    } else if (auto* loop = std::get_if<artifact::LoopStep>(&step.action)) {
       visit(loop->predicate);
       ForEachSlice(loop->condition, visit);
       ForEachSlice(loop->body, visit);
     } else {
-      auto& branch = std::get<BranchStep>(step.action);
+      auto& branch = std::get<artifact::BranchStep>(step.action);
       visit(branch.index);
-      for (std::vector<Step>& taken : branch.branches) ForEachSlice(taken, visit);
+      for (std::vector<artifact::Step>& taken : branch.branches) ForEachSlice(taken, visit);
     }
   }
 }
 
-absl::Status EmbedValues(const std::vector<std::string>& files, Artifact& artifact) {
+absl::Status EmbedValues(const std::vector<std::string>& files, artifact::Artifact& artifact) {
   const auto parameters = static_cast<int>(artifact.parameters.size());
   const int kept = parameters - static_cast<int>(files.size());
   if (kept < 0) return Invalid("it has ", parameters, " parameters, and ", files.size(), " values were given");
@@ -48,22 +48,22 @@ absl::Status EmbedValues(const std::vector<std::string>& files, Artifact& artifa
     artifact.constants.push_back(*std::move(value));
   }
   artifact.parameters.resize(kept);
-  ForEachSlice(artifact.steps, [&](Slice& slice) {
-    if (slice.space != Space::kArgument || slice.index < kept) return;
+  ForEachSlice(artifact.steps, [&](artifact::Slice& slice) {
+    if (slice.space != artifact::Space::kArgument || slice.index < kept) return;
     const bool is_seed = slice.index == parameters;
-    slice.space = is_seed ? Space::kArgument : Space::kConstant;
+    slice.space = is_seed ? artifact::Space::kArgument : artifact::Space::kConstant;
     slice.index = is_seed ? kept : first_constant + slice.index - kept;
   });
-  return CheckArtifact(artifact);
+  return artifact::CheckArtifact(artifact);
 }
 
 absl::Status Embed(const EmbedFlags& flags) {
-  HF_ASSIGN_OR_RETURN(DescribedArtifact described, LoadDescribedArtifact(flags.artifact));
+  HF_ASSIGN_OR_RETURN(artifact::DescribedArtifact described, LoadDescribedArtifact(flags.artifact));
   auto& [artifact, provenance] = described;
   HF_RETURN_IF_ERROR(EmbedValues(flags.values, artifact));
-  HF_RETURN_IF_ERROR(
-      WriteFile(flags.artifact, provenance ? WriteArtifact(artifact, *provenance) : WriteArtifact(artifact)));
-  if (flags.json) PrintOutput(Cat("{\"peak_bytes\":", artifact.PeakBytes(), "}\n"));
+  HF_RETURN_IF_ERROR(WriteFile(
+      flags.artifact, provenance ? artifact::WriteArtifact(artifact, *provenance) : artifact::WriteArtifact(artifact)));
+  if (flags.json) reports::PrintOutput(Cat("{\"peak_bytes\":", artifact.PeakBytes(), "}\n"));
   return absl::OkStatus();
 }
 
@@ -78,4 +78,4 @@ Command EmbedCommand() {
           .run = [flags] { return Finish(flags->artifact, Embed(*flags)); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

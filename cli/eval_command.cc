@@ -4,7 +4,7 @@
 #include "protocol/session.h"
 #include "reports/results/results.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 struct EvalFlags {
@@ -16,9 +16,9 @@ struct EvalFlags {
 ExitStatus Eval(const EvalFlags& flags) {
   HF_ASSIGN_OR_FAIL(const auto module, flags.model, LoadModel(flags.model));
   HF_ASSIGN_OR_FAIL(auto arguments, flags.inputs, LoadInputs(flags.inputs, module.ParameterShapes()));
-  if (module.takes_seed) arguments.emplace_back(Shape{Type::kU64, {}}).SetBits(0, RandomNumber());
-  HF_ASSIGN_OR_FAIL(const auto results, flags.model, Evaluate(module.entry, arguments));
-  if (flags.outputs.empty()) PrintOutput(ResultsText(results));
+  if (module.takes_seed) arguments.emplace_back(Shape{Type::kU64, {}}).SetBits(0, protocol::RandomNumber());
+  HF_ASSIGN_OR_FAIL(const auto results, flags.model, compiler::Evaluate(module.entry, arguments));
+  if (flags.outputs.empty()) reports::PrintOutput(reports::ResultsText(results));
   return Finish(flags.outputs, SaveOutputs(flags.outputs, results));
 }
 
@@ -32,4 +32,4 @@ Command EvalCommand() {
           .run = [flags] { return Eval(*flags); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -6,7 +6,7 @@
 #include "client/files/lock_file.h"
 #include "reports/farm/farm_report.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -19,50 +19,55 @@ struct FetchFlags {
 };
 
 // Returns the path for the entry's artifact, and makes its folder. It fails if the entry has no artifact.
-absl::StatusOr<fs::path> PreparePath(const FetchFlags& flags, const BatchStatus& status, const EntryStatus& entry) {
-  const EntryState state = entry.outcome.state;
-  if (state == EntryState::kFailed) return Invalid(entry.outcome.error);
-  if (state == EntryState::kCancelled) return Invalid("it was cancelled");
-  if (state != EntryState::kDone) return Invalid("it is not compiled yet; `hlofarm wait` waits for it");
-  if (!IsPlainName(entry.stem) || !IsPlainName(entry.target)) return Internal("the farm sent a malformed name");
+absl::StatusOr<fs::path> PreparePath(const FetchFlags& flags, const protocol::BatchStatus& status,
+                                     const protocol::EntryStatus& entry) {
+  const protocol::EntryState state = entry.outcome.state;
+  if (state == protocol::EntryState::kFailed) return Invalid(entry.outcome.error);
+  if (state == protocol::EntryState::kCancelled) return Invalid("it was cancelled");
+  if (state != protocol::EntryState::kDone) return Invalid("it is not compiled yet; `hlofarm wait` waits for it");
+  if (!protocol::IsPlainName(entry.stem) || !protocol::IsPlainName(entry.target))
+    return Internal("the farm sent a malformed name");
   fs::path folder = flags.output;
   if (status.targets > 1) folder /= absl::StrReplaceAll(entry.target, {{":", "-"}});
   HF_RETURN_IF_ERROR(MakeFolder(folder));
   return (folder / (entry.stem + ".hfx")).lexically_normal();
 }
 
-ExitStatus RunFetch(const FetchFlags& flags, FarmClient& client) {
-  PartialFiles partial_files;
+ExitStatus RunFetch(const FetchFlags& flags, client::FarmClient& client) {
+  client::PartialFiles partial_files;
   const SignalWatcher signals([&](int signal) {
     partial_files.RemoveAll();
     DieOf(signal);
   });
-  const absl::StatusOr<BatchStatus> status = client.GetStatus(flags.id);
+  const absl::StatusOr<protocol::BatchStatus> status = client.GetStatus(flags.id);
   if (!status.ok()) return FailOnFarm(flags.farm, flags.id, status.status());
-  std::map<std::string, Choice> choice_by_key;
+  std::map<std::string, options::Choice> choice_by_key;
   int64_t fetched = 0;
   for (uint32_t index = 0; index < status->entries.size(); ++index) {
-    const EntryStatus& entry = status->entries[index];
+    const protocol::EntryStatus& entry = status->entries[index];
     bool was_noted = false;
-    const auto on_progress = [&](const Progress&) {
-      if (!std::exchange(was_noted, true)) Note(Cat("waiting for the farm to make ", Printable(entry.model), " again"));
+    const auto on_progress = [&](const protocol::Progress&) {
+      if (!std::exchange(was_noted, true))
+        reports::Note(Cat("waiting for the farm to make ", reports::Printable(entry.model), " again"));
     };
     const absl::StatusOr<fs::path> path = PreparePath(flags, *status, entry);
-    const absl::StatusOr<Compiled> compiled =
-        path.ok() ? client.Fetch(flags.id, index, FileSink(*path, partial_files), on_progress) : path.status();
-    if (IsFarmFault(compiled.status())) return FailOnFarm(flags.farm, flags.id, compiled.status());
-    PrintFetched(entry, path.value_or(""), compiled.status(), flags.farm.json);
+    const absl::StatusOr<protocol::Compiled> compiled =
+        path.ok() ? client.Fetch(flags.id, index, client::FileSink(*path, partial_files), on_progress) : path.status();
+    if (client::IsFarmFault(compiled.status())) return FailOnFarm(flags.farm, flags.id, compiled.status());
+    reports::PrintFetched(entry, path.value_or(""), compiled.status(), flags.farm.json);
     if (!compiled.ok()) continue;
     ++fetched;
-    for (const Choice& choice : compiled->artifact.linked.choices) choice_by_key.emplace(choice.key, choice);
+    for (const options::Choice& choice : compiled->artifact.linked.choices) choice_by_key.emplace(choice.key, choice);
   }
-  if (!flags.farm.json) Note(Cat("fetched ", fetched, " of ", status->total(), " artifacts into ", flags.output));
+  if (!flags.farm.json)
+    reports::Note(Cat("fetched ", fetched, " of ", status->total(), " artifacts into ", flags.output));
   if (!flags.lock.empty()) {
-    std::vector<Choice> choices;
+    std::vector<options::Choice> choices;
     for (auto& [key, choice] : choice_by_key) choices.push_back(std::move(choice));
     if (choices.empty())
-      Note("the batch has no tuning choices; only one that is submitted with a lock file keeps them");
-    if (const absl::Status saved = UpdateLockFile(flags.lock, choices); !saved.ok()) return Fail(flags.lock, saved);
+      reports::Note("the batch has no tuning choices; only one that is submitted with a lock file keeps them");
+    if (const absl::Status saved = client::UpdateLockFile(flags.lock, choices); !saved.ok())
+      return Fail(flags.lock, saved);
   }
   return fetched == status->total() ? ExitStatus::kDone : ExitStatus::kFailed;
 }
@@ -79,4 +84,4 @@ Command FetchCommand() {
       RunFetch);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

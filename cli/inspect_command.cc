@@ -3,7 +3,7 @@
 #include "reports/inspect/summary.h"
 #include "reports/json.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 struct InspectFlags {
@@ -13,7 +13,7 @@ struct InspectFlags {
 
 ExitStatus Inspect(const InspectFlags& flags) {
   HF_ASSIGN_OR_FAIL(const auto described, flags.artifact, LoadDescribedArtifact(flags.artifact));
-  PrintOutput(flags.json ? SummaryJson(described) : SummaryText(described));
+  reports::PrintOutput(flags.json ? reports::SummaryJson(described) : reports::SummaryText(described));
   return ExitStatus::kDone;
 }
 
@@ -27,4 +27,4 @@ Command InspectCommand() {
           .run = [flags] { return Inspect(*flags); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -3,10 +3,11 @@
 #include "worker/job_main.h"
 #include "worker/job_process.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 Command JobProcessCommand() {
-  return {.name = kJobProcessCommand, .run = [] { return Finish("hlofarm", ServeJobs(ProgramCompiler())); }};
+  return {.name = worker::kJobProcessCommand,
+          .run = [] { return Finish("hlofarm", worker::ServeJobs(ProgramCompiler())); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

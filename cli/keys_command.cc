@@ -2,7 +2,7 @@
 #include "protocol/keys.h"
 #include "reports/farm/farm_report.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 struct KeysFlags {
@@ -12,15 +12,15 @@ struct KeysFlags {
   std::string output;
 };
 
-absl::Status Init(const KeysFlags& flags) { return CreateKeys(flags.folder); }
+absl::Status Init(const KeysFlags& flags) { return protocol::CreateKeys(flags.folder); }
 absl::Status Add(const KeysFlags& flags) {
-  return AddKey(flags.folder, {*RoleNamed(flags.role), flags.name}, flags.output);
+  return protocol::AddKey(flags.folder, {*protocol::RoleNamed(flags.role), flags.name}, flags.output);
 }
-absl::Status Revoke(const KeysFlags& flags) { return RevokeKey(flags.folder, flags.name); }
+absl::Status Revoke(const KeysFlags& flags) { return protocol::RevokeKey(flags.folder, flags.name); }
 
 absl::Status List(const KeysFlags& flags) {
-  HF_ASSIGN_OR_RETURN(const AllowList allowed, AllowList::Load(flags.folder));
-  PrintOutput(FormatAllowList(allowed));
+  HF_ASSIGN_OR_RETURN(const protocol::AllowList allowed, protocol::AllowList::Load(flags.folder));
+  reports::PrintOutput(reports::FormatAllowList(allowed));
   return absl::OkStatus();
 }
 
@@ -40,7 +40,8 @@ Command KeysCommand() {
                   .help = "Let the key act in this role",
                   .placeholder = "ROLE",
                   .required = true,
-                  .choices = {Cat(Name(Role::kClient)), Cat(Name(Role::kWorker)), Cat(Name(Role::kAdmin))}};
+                  .choices = {Cat(Name(protocol::Role::kClient)), Cat(Name(protocol::Role::kWorker)),
+                              Cat(Name(protocol::Role::kAdmin))}};
   const Flag output = Required({"-o,--output", &flags->output, "Write the holder's files into this folder", "DIR"});
   return {.name = "keys",
           .help = "Manages the keys of a farm.",
@@ -54,4 +55,4 @@ Command KeysCommand() {
               {"list", "Prints the name, role and public half of each allowed key.", {folder}, action(List)}}};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

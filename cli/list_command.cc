@@ -2,18 +2,18 @@
 #include "cli/flags/farm_flags.h"
 #include "reports/farm/farm_report.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 Command ListCommand() {
   const auto flags = std::make_shared<FarmFlags>();
-  const auto list = [flags](FarmClient& client) {
-    const auto batches = client.Call<BatchList>(ListBatches{});
+  const auto list = [flags](client::FarmClient& client) {
+    const auto batches = client.Call<protocol::BatchList>(protocol::ListBatches{});
     if (!batches.ok()) return FailOnFarm(*flags, flags->coordinator, batches.status());
-    PrintOutput(FormatBatchList(*batches, flags->json));
+    reports::PrintOutput(reports::FormatBatchList(*batches, flags->json));
     return ExitStatus::kDone;
   };
   return {"list", "Lists a farm's batches, the newest first.", DeclareFlags(*flags),
           [=] { return WithClient(*flags, list); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

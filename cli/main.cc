@@ -3,7 +3,7 @@
 
 #include "cli/commands.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 template <typename T>
@@ -86,15 +86,15 @@ ExitStatus Main(int argc, char** argv) {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::cli
 
 int main(int argc, char** argv) {
   try {
-    return static_cast<int>(hlofarm::Main(argc, argv));
+    return static_cast<int>(hlofarm::cli::Main(argc, argv));
   } catch (const std::bad_alloc&) {
     std::fputs("hlofarm: error: out of memory\n", stderr);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "hlofarm: internal error: %s\n", error.what());
   }
-  return static_cast<int>(hlofarm::ExitStatus::kFailed);
+  return static_cast<int>(hlofarm::cli::ExitStatus::kFailed);
 }

@@ -2,13 +2,13 @@
 #include "cli/commands.h"
 #include "options/option_table.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 Command OptionsCommand() {
   return {.name = "options", .run = [] {
-            for (const OptionRow& row : OptionTable()) PrintOutput(Cat(row.keyword(), "\n"));
+            for (const options::OptionRow& row : options::OptionTable()) reports::PrintOutput(Cat(row.keyword(), "\n"));
             return ExitStatus::kDone;
           }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -1,8 +1,8 @@
 #include "cli/commands.h"
 #include "client/real_compiler.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
-const Compiler& ProgramCompiler() { return kRealCompiler; }
+const worker::Compiler& ProgramCompiler() { return client::kRealCompiler; }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

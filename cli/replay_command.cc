@@ -6,7 +6,7 @@
 #include "reports/inspect/summary.h"
 #include "reports/json.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 struct ReplayFlags {
@@ -17,13 +17,13 @@ struct ReplayFlags {
   bool json = false;
 };
 
-absl::StatusOr<Choice> ReplayFile(const ReplayFlags& flags) {
-  const Compiler& compiler = ProgramCompiler();
-  HF_ASSIGN_OR_RETURN(const std::string file, ReadFile(flags.file, kMaxModelBytes));
-  HF_ASSIGN_OR_RETURN(Repro repro, ReadRepro(file));
+absl::StatusOr<options::Choice> ReplayFile(const ReplayFlags& flags) {
+  const worker::Compiler& compiler = ProgramCompiler();
+  HF_ASSIGN_OR_RETURN(const std::string file, ReadFile(flags.file, options::kMaxModelBytes));
+  HF_ASSIGN_OR_RETURN(reports::Repro repro, reports::ReadRepro(file));
   if (!flags.backend.empty()) repro.backend = flags.backend;
   if (!flags.backend.empty() || !flags.config.empty()) repro.config = flags.config;
-  Target& target = repro.options.target;
+  options::Target& target = repro.options.target;
   const char* const kind = target.is_gpu() ? "cuda" : "cpu";
   if (!flags.target.empty()) {
     if (flags.target.starts_with("cuda") != target.is_gpu()) {
@@ -31,8 +31,8 @@ absl::StatusOr<Choice> ReplayFile(const ReplayFlags& flags) {
     }
     HF_ASSIGN_OR_RETURN(target, compiler.resolve_target(flags.target));
   }
-  HF_ASSIGN_OR_RETURN(const Target own, compiler.resolve_target(kind));
-  if (!CanMeasure(own, target)) {
+  HF_ASSIGN_OR_RETURN(const options::Target own, compiler.resolve_target(kind));
+  if (!options::CanMeasure(own, target)) {
     return Invalid("the computation is for ", target.ShortName(), ", and this host has ", own.ShortName(),
                    "; --target ", kind, " builds it for this host");
   }
@@ -40,8 +40,9 @@ absl::StatusOr<Choice> ReplayFile(const ReplayFlags& flags) {
 }
 
 ExitStatus RunReplay(const ReplayFlags& flags) {
-  const absl::StatusOr<Choice> choice = ReplayFile(flags);
-  if (choice.ok()) PrintOutput(flags.json ? CandidatesJson(*choice) : CandidatesText(*choice));
+  const absl::StatusOr<options::Choice> choice = ReplayFile(flags);
+  if (choice.ok())
+    reports::PrintOutput(flags.json ? reports::CandidatesJson(*choice) : reports::CandidatesText(*choice));
   return Finish(flags.file, choice.status());
 }
 
@@ -59,4 +60,4 @@ Command ReplayCommand() {
           .run = [flags] { return RunReplay(*flags); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -5,7 +5,7 @@
 #include "reports/compile/trace.h"
 #include "reports/page/page.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 struct ReportFlags {
@@ -21,21 +21,22 @@ ExitStatus RunReport(const ReportFlags& flags) {
   const absl::Status distinct = CheckDistinct(output, {flags.artifact, flags.trace, flags.profile.inputs});
   if (!distinct.ok()) return FailUsage(distinct);
   HF_ASSIGN_OR_FAIL(const std::string file, flags.artifact, ReadFile(flags.artifact));
-  PageContents contents{.name = name};
-  HF_ASSIGN_OR_FAIL(contents.described, flags.artifact, ReadDescribedArtifact(file));
+  reports::PageContents contents{.name = name};
+  HF_ASSIGN_OR_FAIL(contents.described, flags.artifact, artifact::ReadDescribedArtifact(file));
   if (!flags.trace.empty()) {
-    HF_ASSIGN_OR_FAIL(const std::string trace, flags.trace, ReadFile(flags.trace, kMaxTraceBytes));
-    HF_ASSIGN_OR_FAIL(contents.timeline, flags.trace, ReadTrace(trace, Digest::Of(file)));
+    HF_ASSIGN_OR_FAIL(const std::string trace, flags.trace, ReadFile(flags.trace, reports::kMaxTraceBytes));
+    HF_ASSIGN_OR_FAIL(contents.timeline, flags.trace, reports::ReadTrace(trace, Digest::Of(file)));
   }
   const absl::Status read = TryProfile(flags.artifact, contents.described.artifact, flags.profile, contents.profile);
   if (!read.ok()) return Fail(flags.profile.inputs, read);
   if (contents.profile.ok()) {
-    AddRoofline(contents.described, *contents.profile);
+    reports::AddRoofline(contents.described, *contents.profile);
   } else if (!flags.profile.no_run) {
-    Note(Cat("the page has no run times: ", contents.profile.status().message()));
+    reports::Note(Cat("the page has no run times: ", contents.profile.status().message()));
   }
-  if (const absl::Status saved = WriteFile(output, WritePage(contents)); !saved.ok()) return Fail(output, saved);
-  Note(Cat("wrote ", output));
+  if (const absl::Status saved = WriteFile(output, reports::WritePage(contents)); !saved.ok())
+    return Fail(output, saved);
+  reports::Note(Cat("wrote ", output));
   return ExitStatus::kDone;
 }
 
@@ -51,4 +52,4 @@ Command ReportCommand() {
           own + DeclareFlags(flags->profile), [flags] { return RunReport(*flags); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -3,7 +3,7 @@
 #include "cli/flags/file_flags.h"
 #include "reports/inspect/repro.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 struct ReproFlags {
@@ -17,9 +17,9 @@ ExitStatus RunRepro(const ReproFlags& flags) {
     return FailUsage(distinct);
   }
   HF_ASSIGN_OR_FAIL(const auto described, flags.artifact, LoadDescribedArtifact(flags.artifact));
-  HF_ASSIGN_OR_FAIL(const auto file, flags.artifact, WriteRepro(described, flags.computation));
+  HF_ASSIGN_OR_FAIL(const auto file, flags.artifact, reports::WriteRepro(described, flags.computation));
   if (!flags.output.empty()) return Finish(flags.output, WriteFile(flags.output, file));
-  PrintOutput(file);
+  reports::PrintOutput(file);
   return ExitStatus::kDone;
 }
 
@@ -35,4 +35,4 @@ Command ReproCommand() {
           .run = [flags] { return RunRepro(*flags); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -4,7 +4,7 @@
 #include "reports/json.h"
 #include "reports/results/results.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 struct RunFlags {
@@ -17,9 +17,9 @@ struct RunFlags {
 };
 
 // Runs once as a warm-up and then `repeat` times. It adds the times of those to `seconds`, and returns the results.
-absl::StatusOr<std::vector<Tensor>> TimeRuns(Executable& executable, std::vector<Tensor> arguments, int repeat,
+absl::StatusOr<std::vector<Tensor>> TimeRuns(runtime::Executable& executable, std::vector<Tensor> arguments, int repeat,
                                              std::vector<double>& seconds) {
-  HF_ASSIGN_OR_RETURN(const auto call, ResidentCall::Create(executable));
+  HF_ASSIGN_OR_RETURN(const auto call, runtime::ResidentCall::Create(executable));
   for (int run = 0; run <= repeat; ++run) {
     if (run == 0 || executable.artifact().Donates()) HF_RETURN_IF_ERROR(call->SetArguments(arguments));
     const Stopwatch stopwatch;
@@ -40,18 +40,19 @@ ExitStatus Run(const RunFlags& flags) {
   HF_ASSIGN_OR_FAIL(const auto results, flags.artifact,
                     TimeRuns(*executable, std::move(arguments), std::max(flags.repeat, flags.json ? 1 : 0), seconds));
   if (const absl::Status saved = SaveOutputs(flags.outputs, results); !saved.ok()) return Fail(flags.outputs, saved);
-  if (flags.outputs.empty() && !flags.json) PrintOutput(ResultsText(results));
+  if (flags.outputs.empty() && !flags.json) reports::PrintOutput(reports::ResultsText(results));
 
-  std::optional<Profile> profile;
+  std::optional<reports::Profile> profile;
   if (flags.profile) {
-    HF_ASSIGN_OR_FAIL(
-        auto measured, flags.artifact,
-        MeasureProfile(*executable, profile_arguments, flags.repeat > 0 ? flags.repeat : kDefaultProfileRuns));
+    HF_ASSIGN_OR_FAIL(auto measured, flags.artifact,
+                      reports::MeasureProfile(*executable, profile_arguments,
+                                              flags.repeat > 0 ? flags.repeat : reports::kDefaultProfileRuns));
     described.artifact = executable->artifact();
     executable.reset();
-    AddRoofline(described, profile.emplace(std::move(measured)));
+    reports::AddRoofline(described, profile.emplace(std::move(measured)));
   }
-  PrintOutput(flags.json ? RunJson(seconds, described, profile) : RunText(seconds, described, profile));
+  reports::PrintOutput(flags.json ? reports::RunJson(seconds, described, profile)
+                                  : reports::RunText(seconds, described, profile));
   return ExitStatus::kDone;
 }
 
@@ -71,4 +72,4 @@ Command RunCommand() {
           .run = [flags] { return Run(*flags); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

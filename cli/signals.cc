@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 SignalWatcher::SignalWatcher(std::function<void(int)> handler) {
   std::signal(SIGPIPE, SIG_IGN);
@@ -46,4 +46,4 @@ void DieOf(int signal) {
   _exit(kShellSignalBase + signal);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

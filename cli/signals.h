@@ -5,7 +5,7 @@
 
 #include "base/descriptor.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 // Catches SIGINT, SIGTERM and SIGHUP, and calls the handler for each on a thread of its own. It also makes a closed
 // pipe or a limit on file size fail the write instead of ending the process. Create it before any other thread, so that
@@ -23,4 +23,4 @@ class SignalWatcher {
 // Ends the process as the signal would have, so that a shell or make sees the interruption.
 [[noreturn]] void DieOf(int signal);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -4,7 +4,7 @@
 #include "cli/flags/farm_flags.h"
 #include "reports/farm/farm_report.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 constexpr std::chrono::seconds kWatchPeriod{1};
@@ -15,16 +15,17 @@ struct StatusFlags {
   FarmFlags farm;
 };
 
-ExitStatus RunStatus(const StatusFlags& flags, FarmClient& client) {
+ExitStatus RunStatus(const StatusFlags& flags, client::FarmClient& client) {
   const bool redraws = flags.watch && !flags.farm.json && isatty(STDOUT_FILENO) != 0;
   std::string shown;
   while (true) {
-    const absl::StatusOr<BatchStatus> status = client.GetStatus(flags.id);
+    const absl::StatusOr<protocol::BatchStatus> status = client.GetStatus(flags.id);
     if (!status.ok()) return FailOnFarm(flags.farm, flags.id, status.status());
     const bool is_last = !flags.watch || status->open() == 0;
     // A whole table each second would flood a log, and scroll out of a terminal.
-    const std::string text = is_last || flags.farm.json ? FormatBatch(*status, flags.farm.json) : Tally(*status) + "\n";
-    if (text != shown) PrintOutput(redraws && !shown.empty() ? kErasePreviousLine + text : text);
+    const std::string text =
+        is_last || flags.farm.json ? reports::FormatBatch(*status, flags.farm.json) : reports::Tally(*status) + "\n";
+    if (text != shown) reports::PrintOutput(redraws && !shown.empty() ? reports::kErasePreviousLine + text : text);
     if (is_last || std::ferror(stdout) != 0) return ExitStatus::kDone;
     shown = text;
     client.set_timeout(std::chrono::seconds(flags.farm.reconnect_timeout_seconds));
@@ -41,4 +42,4 @@ Command StatusCommand() {
                        {BatchIdArgument(flags->id), watch, ReconnectFlag(flags->farm)}, RunStatus);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -4,11 +4,11 @@
 #include "reports/farm/farm_report.h"
 #include "storage/maintenance.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using Task = MaintainStore::Task;
+using Task = protocol::MaintainStore::Task;
 
 struct StoreFlags {
   std::string store;
@@ -20,8 +20,9 @@ struct StoreFlags {
   FarmFlags farm{.admin = true};
 };
 
-StoreOptions CommandOptions() {
-  return {.on_wait = [] { Note("waiting for another process to finish with the store"); }, .on_notice = Note};
+storage::StoreOptions CommandOptions() {
+  return {.on_wait = [] { reports::Note("waiting for another process to finish with the store"); },
+          .on_notice = reports::Note};
 }
 
 // This check is needed because opening a missing store would create it.
@@ -31,13 +32,13 @@ absl::Status CheckExists(const std::string& folder) {
                                                         : Invalid("there is no store in this folder");
 }
 
-absl::StatusOr<std::unique_ptr<Store>> OpenExisting(const std::string& folder) {
+absl::StatusOr<std::unique_ptr<storage::Store>> OpenExisting(const std::string& folder) {
   HF_RETURN_IF_ERROR(CheckExists(folder));
-  return Store::Open(folder, CommandOptions());
+  return storage::Store::Open(folder, CommandOptions());
 }
 
-ExitStatus Show(const StoreReport& report, Task task, const StoreFlags& flags, std::string_view location) {
-  PrintOutput(FormatStoreReport(report, task, flags.farm.json));
+ExitStatus Show(const protocol::StoreReport& report, Task task, const StoreFlags& flags, std::string_view location) {
+  reports::PrintOutput(reports::FormatStoreReport(report, task, flags.farm.json));
   if (report.damaged == 0 || (task != Task::kVerify && task != Task::kBackUp)) return ExitStatus::kDone;
   return Fail(location, Invalid(report.damaged, " blobs and results are damaged; they were ",
                                 task == Task::kVerify ? "dropped" : "left out", ", and are made again when needed"));
@@ -45,38 +46,38 @@ ExitStatus Show(const StoreReport& report, Task task, const StoreFlags& flags, s
 
 ExitStatus RunTask(const StoreFlags& flags, Task task) {
   if (task == Task::kPurge && flags.dry_run) task = Task::kTrace;
-  MaintainStore request{.task = task,
-                        .has_limit = flags.limit_bytes >= 0,
-                        .limit_bytes = std::max<int64_t>(flags.limit_bytes, 0),
-                        .folder = flags.folder,
-                        .worker = flags.worker};
+  protocol::MaintainStore request{.task = task,
+                                  .has_limit = flags.limit_bytes >= 0,
+                                  .limit_bytes = std::max<int64_t>(flags.limit_bytes, 0),
+                                  .folder = flags.folder,
+                                  .worker = flags.worker};
   if (flags.store_was_typed && flags.farm.coordinator_was_typed) {
     return FailUsage(Invalid("name either --store or --coordinator"));
   }
   if (const std::string& address = flags.farm.coordinator; !flags.store_was_typed && !address.empty()) {
-    return WithClient(flags.farm, [&](FarmClient& client) {
-      const auto report = client.Call<StoreReport>(request);
+    return WithClient(flags.farm, [&](client::FarmClient& client) {
+      const auto report = client.Call<protocol::StoreReport>(request);
       return report.ok() ? Show(*report, task, flags, address) : FailOnFarm(flags.farm, address, report.status());
     });
   }
   const absl::StatusOr<std::string> folder = ChooseStore(flags.store);
   if (!folder.ok()) return FailUsage(folder.status());
-  if (task == Task::kCollect && !request.has_limit) request.limit_bytes = kDefaultStoreLimitBytes;
+  if (task == Task::kCollect && !request.has_limit) request.limit_bytes = storage::kDefaultStoreLimitBytes;
   const auto store = OpenExisting(*folder);
-  const auto report = store.ok() ? RunMaintenance(**store, request, {}) : store.status();
+  const auto report = store.ok() ? storage::RunMaintenance(**store, request, {}) : store.status();
   return report.ok() ? Show(*report, task, flags, *folder) : Fail(*folder, report.status());
 }
 
 ExitStatus RunRestore(const StoreFlags& flags) {
   HF_ASSIGN_OR_FAIL(const auto backup, flags.folder, OpenExisting(flags.folder));
-  const auto report = CopyStore(*backup, flags.store);
+  const auto report = storage::CopyStore(*backup, flags.store);
   return report.ok() ? Show(*report, Task::kBackUp, flags, flags.folder) : Fail(flags.store, report.status());
 }
 
 ExitStatus RunRepair(const StoreFlags& flags) {
   if (const absl::Status found = CheckExists(flags.store); !found.ok()) return Fail(flags.store, found);
-  HF_ASSIGN_OR_FAIL(const auto report, flags.store, Store::Repair(flags.store, CommandOptions()));
-  PrintOutput(FormatRepairReport(report, flags.farm.json));
+  HF_ASSIGN_OR_FAIL(const auto report, flags.store, storage::Store::Repair(flags.store, CommandOptions()));
+  reports::PrintOutput(reports::FormatRepairReport(report, flags.farm.json));
   if (report.lost.empty() && report.without_models.empty()) return ExitStatus::kDone;
   return Fail(flags.store, Invalid("the store is sound again, but batches that are lost or have lost a model must be "
                                    "submitted again"));
@@ -120,4 +121,4 @@ Command StoreCommand() {
                             {"--dry-run", &flags->dry_run, "List the worker's results, and drop nothing"}})}};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

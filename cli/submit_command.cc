@@ -5,7 +5,7 @@
 #include "client/requests.h"
 #include "reports/farm/farm_report.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 // A flag that is given overrides the batch file.
@@ -22,52 +22,53 @@ bool IsBatchFile(const std::string& path) {
   return absl::EndsWithIgnoreCase(path, ".yaml") || absl::EndsWithIgnoreCase(path, ".yml");
 }
 
-ExitStatus Send(const SubmitFlags& flags, Submission& submission, FarmClient& client) {
+ExitStatus Send(const SubmitFlags& flags, client::Submission& submission, client::FarmClient& client) {
   if (flags.dry_run) {
-    const auto status = client.Call<BatchStatus>(SubmitBatch{.spec = submission.spec(), .dry_run = true});
+    const auto status =
+        client.Call<protocol::BatchStatus>(protocol::SubmitBatch{.spec = submission.spec(), .dry_run = true});
     if (!status.ok()) return FailOnFarm(flags.farm, "hlofarm", status.status());
-    PrintOutput(FormatDryRun(*status, flags.farm.json));
+    reports::PrintOutput(reports::FormatDryRun(*status, flags.farm.json));
     return status->failed == 0 ? ExitStatus::kDone : ExitStatus::kFailed;
   }
   if (const absl::Status sent = client.Submit(submission); !sent.ok()) return FailOnFarm(flags.farm, "hlofarm", sent);
   const std::string& id = submission.spec().id;
-  PrintOutput(flags.farm.json ? Cat(R"({"id":")", id, "\"}\n") : id + "\n");
+  reports::PrintOutput(flags.farm.json ? Cat(R"({"id":")", id, "\"}\n") : id + "\n");
   return ExitStatus::kDone;
 }
 
 ExitStatus RunSubmit(const SubmitFlags& flags) {
-  const Compiler& compiler = ProgramCompiler();
+  const worker::Compiler& compiler = ProgramCompiler();
   const bool has_file = std::ranges::any_of(flags.inputs, IsBatchFile);
   if (has_file && flags.inputs.size() > 1) return FailUsage(Invalid("name either models or one batch file"));
   // A mistake in a file is bad input, and one on the command line is wrong usage.
   const auto refuse = [&](const absl::Status& error, bool is_in_file) {
     return is_in_file ? Fail(flags.inputs.front(), error) : FailUsage(error);
   };
-  auto batch =
-      has_file ? ReadBatchFile(flags.inputs.front(), compiler.backend_names()) : BatchFile{.models = flags.inputs};
+  auto batch = has_file ? client::ReadBatchFile(flags.inputs.front(), compiler.backend_names())
+                        : client::BatchFile{.models = flags.inputs};
   if (!batch.ok()) return refuse(batch.status(), has_file);
   if (const absl::Status parsed = flags.options.ApplyTo(batch->options); !parsed.ok()) return FailUsage(parsed);
   const bool file_names_targets = !batch->targets.empty() && !flags.options.WasGiven("target");
   if (!file_names_targets) batch->targets = {{batch->options.target}};
   if (!flags.name.empty()) batch->name = flags.name;
-  if (!flags.priority.empty()) batch->priority = PriorityNamed(flags.priority);
+  if (!flags.priority.empty()) batch->priority = client::PriorityNamed(flags.priority);
 
-  auto targets = MakeBatchTargets(*batch, compiler);
+  auto targets = client::MakeBatchTargets(*batch, compiler);
   if (!targets.ok()) return refuse(targets.status(), file_names_targets);
-  auto spec = MakeBatchSpec(*batch, *std::move(targets));
+  auto spec = client::MakeBatchSpec(*batch, *std::move(targets));
   if (!spec.ok()) return refuse(spec.status(), has_file);
-  HF_ASSIGN_OR_FAIL(const auto choices, batch->options.lock_file, ReadLockedChoices(batch->options));
-  for (BatchTarget& target : spec->targets) target.request.options.choices = choices;
+  HF_ASSIGN_OR_FAIL(const auto choices, batch->options.lock_file, client::ReadLockedChoices(batch->options));
+  for (protocol::BatchTarget& target : spec->targets) target.request.options.choices = choices;
 
-  Submission submission(*std::move(spec));
+  client::Submission submission(*std::move(spec));
   size_t unread = 0;
-  for (const BatchModel& model : submission.spec().models) {
+  for (const protocol::BatchModel& model : submission.spec().models) {
     if (model.error.empty()) continue;
     Fail(model.path, Invalid(model.error));
     ++unread;
   }
   if (unread == batch->models.size()) return ExitStatus::kFailed;
-  return WithClient(flags.farm, [&](FarmClient& client) { return Send(flags, submission, client); });
+  return WithClient(flags.farm, [&](client::FarmClient& client) { return Send(flags, submission, client); });
 }
 
 }  // namespace
@@ -79,7 +80,7 @@ Command SubmitCommand() {
       {"--name", &flags->name, "Give the batch this name", "TEXT"},
       WithChoices(
           {"--priority", &flags->priority, "Run the batch before those of a lower priority (default: normal)", "LEVEL"},
-          PriorityNames()),
+          client::PriorityNames()),
       {"--dry-run", &flags->dry_run, "Say which artifacts are cached, and submit nothing"}};
   std::vector<Flag> options = flags->options.Declare();
   for (Flag& flag : options) {
@@ -91,4 +92,4 @@ Command SubmitCommand() {
           own + options + DeclareFlags(flags->farm), [flags] { return RunSubmit(*flags); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -4,7 +4,7 @@
 #include "reports/farm/farm_report.h"
 #include "reports/farm/junit.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 struct WaitFlags {
@@ -13,24 +13,24 @@ struct WaitFlags {
   FarmFlags farm;
 };
 
-absl::Status WriteJunit(const std::filesystem::path& path, const BatchStatus& status) {
+absl::Status WriteJunit(const std::filesystem::path& path, const protocol::BatchStatus& status) {
   std::error_code error;
   if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path(), error);
-  return WriteFile(path, JunitReport(status));
+  return WriteFile(path, reports::JunitReport(status));
 }
 
-ExitStatus RunWait(const WaitFlags& flags, FarmClient& client) {
-  absl::StatusOr<BatchStatus> status = client.GetStatus(flags.id);
+ExitStatus RunWait(const WaitFlags& flags, client::FarmClient& client) {
+  absl::StatusOr<protocol::BatchStatus> status = client.GetStatus(flags.id);
   if (status.ok() && status->open() > 0) {
     client.set_timeout(std::chrono::seconds(flags.farm.reconnect_timeout_seconds));
-    BatchProgressLine line;
-    status = client.Wait(flags.id, [&](const Progress& progress) { line.Show(progress); });
+    reports::BatchProgressLine line;
+    status = client.Wait(flags.id, [&](const protocol::Progress& progress) { line.Show(progress); });
   }
   if (!status.ok()) return FailOnFarm(flags.farm, flags.id, status.status());
-  PrintFailedEntries(*status);
+  reports::PrintFailedEntries(*status);
   const absl::Status written = flags.junit.empty() ? absl::OkStatus() : WriteJunit(flags.junit, *status);
   if (!flags.farm.json) status->entries.clear();
-  PrintOutput(FormatBatch(*status, flags.farm.json));
+  reports::PrintOutput(reports::FormatBatch(*status, flags.farm.json));
   if (!written.ok()) return Fail(flags.junit, written);
   return status->done == status->total() ? ExitStatus::kDone : ExitStatus::kFailed;
 }
@@ -44,4 +44,4 @@ Command WaitCommand() {
                        {BatchIdArgument(flags->id), junit, ReconnectFlag(flags->farm)}, RunWait);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

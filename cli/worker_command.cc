@@ -11,7 +11,7 @@
 #include "worker/blob_cache.h"
 #include "worker/worker.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 // The readiness probe fails if the worker has not heard from its coordinator for this long.
@@ -21,17 +21,17 @@ struct WorkerFlags : ServiceFlags {
   int slots = 0;
   std::string name;
   std::string device = "cpu";
-  int job_timeout_seconds = WholeSeconds(JobLimits().time);
+  int job_timeout_seconds = WholeSeconds(worker::JobLimits().time);
   int64_t job_memory_bytes = 0;
   int transfer_timeout_seconds = 120;
   int grace_seconds = 20;
   std::string cache;
-  int64_t cache_limit_bytes = WorkerOptions().cache_limit_bytes;
+  int64_t cache_limit_bytes = worker::WorkerOptions().cache_limit_bytes;
 };
 
 // Hides the other GPUs from this process and its children, so it must run before any thread starts.
-absl::StatusOr<std::vector<Hardware>> ClaimDevice(absl::string_view device) {
-  if (device == "none") return std::vector<Hardware>{};
+absl::StatusOr<std::vector<options::Hardware>> ClaimDevice(absl::string_view device) {
+  if (device == "none") return std::vector<options::Hardware>{};
   const bool is_gpu = absl::ConsumePrefix(&device, "cuda:");
   size_t number = 0;
   if (is_gpu ? !absl::SimpleAtoi(device, &number) : device != "cpu")
@@ -45,11 +45,11 @@ absl::StatusOr<std::vector<Hardware>> ClaimDevice(absl::string_view device) {
     }
     setenv("CUDA_VISIBLE_DEVICES", chosen.c_str(), /*replace=*/1);
   }
-  const absl::StatusOr<Target> target = ProgramCompiler().resolve_target(is_gpu ? "cuda" : "cpu");
+  const absl::StatusOr<options::Target> target = ProgramCompiler().resolve_target(is_gpu ? "cuda" : "cpu");
   if (!target.ok()) return Unsupported(target.status().message());
   const absl::StatusOr<std::string> platform = is_gpu ? ProgramCompiler().describe_gpu_platform() : "";
   if (!platform.ok()) return Unsupported(platform.status().message());
-  return std::vector<Hardware>{{*target, *platform}};
+  return std::vector<options::Hardware>{{*target, *platform}};
 }
 
 std::string HostName() {
@@ -58,10 +58,10 @@ std::string HostName() {
 }
 
 // A cache that the flag names must work. If the default cache does not, the worker warns and runs without one.
-absl::StatusOr<std::filesystem::path> ChooseCache(const std::string& flag, const Log& log) {
+absl::StatusOr<std::filesystem::path> ChooseCache(const std::string& flag, const monitoring::Log& log) {
   if (flag == "none") return "";
-  std::filesystem::path folder = flag.empty() ? UserCacheFolder("worker") : std::filesystem::path(flag);
-  absl::Status usable = folder.empty() ? Invalid("HOME is not set") : BlobCache::Prepare(folder);
+  std::filesystem::path folder = flag.empty() ? client::UserCacheFolder("worker") : std::filesystem::path(flag);
+  absl::Status usable = folder.empty() ? Invalid("HOME is not set") : worker::BlobCache::Prepare(folder);
   if (usable.ok()) return folder;
   if (!flag.empty()) return usable;
   log.Warn(Cat("this worker has no cache, since ", usable.message(), "; see --cache"));
@@ -69,17 +69,17 @@ absl::StatusOr<std::filesystem::path> ChooseCache(const std::string& flag, const
 }
 
 ExitStatus RunWorker(const WorkerFlags& flags) {
-  const Compiler& compiler = ProgramCompiler();
+  const worker::Compiler& compiler = ProgramCompiler();
   const std::string name = flags.name.empty() ? HostName() : flags.name;
-  if (!IsPlainName(name)) {
+  if (!protocol::IsPlainName(name)) {
     return flags.FailAt("hlofarm", Invalid("--name must be short and have no slash"), ExitStatus::kUsage);
   }
-  const absl::StatusOr<std::vector<Hardware>> hardware = ClaimDevice(flags.device);
+  const absl::StatusOr<std::vector<options::Hardware>> hardware = ClaimDevice(flags.device);
   if (!hardware.ok()) {
     const bool is_misspelt = absl::IsInvalidArgument(hardware.status());
     return flags.FailAt(flags.device, hardware.status(), is_misspelt ? ExitStatus::kUsage : ExitStatus::kFailed);
   }
-  StatusServer& status = ProcessStatus();
+  monitoring::StatusServer& status = ProcessStatus();
   const Alarm drain;
   const Alarm stop;
   const SignalWatcher signals([&](int signal) {
@@ -87,7 +87,7 @@ ExitStatus RunWorker(const WorkerFlags& flags) {
     drain.Raise();
     status.ready.Fail();
   });
-  auto keys = LoadPeerKeys(flags.keys, Role::kWorker);
+  auto keys = protocol::LoadPeerKeys(flags.keys, protocol::Role::kWorker);
   if (!keys.ok()) return flags.FailAt(flags.keys, keys.status());
   const auto cache = ChooseCache(flags.cache, flags.log());
   if (!cache.ok()) return flags.FailAt(flags.cache, cache.status());
@@ -97,8 +97,8 @@ ExitStatus RunWorker(const WorkerFlags& flags) {
     if (drain.raised()) return status.ready.Fail();
     status.ready.PassFor(kMaxSilence);
   };
-  const WorkerOptions options{
-      .slots = flags.slots > 0 ? flags.slots : std::min(UsableCpus(), kMaxSlots),
+  const worker::WorkerOptions options{
+      .slots = flags.slots > 0 ? flags.slots : std::min(UsableCpus(), worker::kMaxSlots),
       .name = name,
       .hardware = *hardware,
       .capabilities = compiler.host_capabilities(),
@@ -109,9 +109,10 @@ ExitStatus RunWorker(const WorkerFlags& flags) {
       .cache_limit_bytes = flags.cache_limit_bytes,
       .log = flags.log(),
       .on_contact = on_contact};
-  Network network(Network::Reach::kAnywhere);
-  const auto worker = Worker::Start({&network, flags.address, *std::move(keys), std::string(compiler.version())},
-                                    status.metrics, options, drain, stop);
+  protocol::Network network(protocol::Network::Reach::kAnywhere);
+  const auto worker =
+      worker::Worker::Start({&network, flags.address, *std::move(keys), std::string(compiler.version())},
+                            status.metrics, options, drain, stop);
   if (!worker.ok()) return flags.FailAt(flags.address, worker.status(), ExitStatus::kUsage);
   options.log.Info(Cat("worker of ", flags.address, " with ", options.slots, " slots and metrics at ", *url));
   const absl::Status ended = (*worker)->Wait();
@@ -124,7 +125,8 @@ Command WorkerCommand() {
   const auto flags = std::make_shared<WorkerFlags>();
   const std::vector<Flag> own = {
       Required({"--coordinator", &flags->address, "Join the farm here, such as tcp://127.0.0.1:7070", "ADDRESS"}),
-      WithMaximum({"--slots", &flags->slots, "Run this many jobs at once (default: one for each CPU)", "N"}, kMaxSlots),
+      WithMaximum({"--slots", &flags->slots, "Run this many jobs at once (default: one for each CPU)", "N"},
+                  worker::kMaxSlots),
       {"--device", &flags->device, "Time candidates on this device: cpu (the default), cuda:N or none", "DEVICE"},
       {"--name", &flags->name, "Show this name in `hlofarm workers` (default: the host's name)", "TEXT"},
       SecondsFlag("--job-timeout", flags->job_timeout_seconds, "Fail a job that runs for this long"),
@@ -141,4 +143,4 @@ Command WorkerCommand() {
           [flags] { return RunWorker(*flags); }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

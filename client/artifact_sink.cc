@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 
 namespace fs = std::filesystem;
 
@@ -55,4 +55,4 @@ ArtifactSink FileSink(fs::path path, PartialFiles& partial_files) {
   };
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::client

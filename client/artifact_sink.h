@@ -10,10 +10,10 @@
 #include "base/descriptor.h"
 #include "base/mutex.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 
 // Passes all pieces of an artifact to its argument, in order.
-using ArtifactDownload = std::function<absl::Status(const ByteSink&)>;
+using ArtifactDownload = std::function<absl::Status(const artifact::ByteSink&)>;
 // Runs the download and keeps the result. If it returns DataLoss, it is called again and must start over.
 using ArtifactSink = std::function<absl::Status(const ArtifactDownload&)>;
 
@@ -36,4 +36,4 @@ ArtifactSink MemorySink(std::string& bytes);
 // Writes the file whole or not at all, without holding it in memory. `partial_files` must outlive the sink.
 ArtifactSink FileSink(std::filesystem::path path, PartialFiles& partial_files);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::client

@@ -6,7 +6,7 @@
 #include "base/stopwatch.h"
 #include "options/limits.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 namespace {
 
 // The limit on the total size of the models in flight. A larger model is compiled alone.
@@ -76,18 +76,18 @@ std::vector<ModelOutcome> CompileFiles(FarmConnection& farm, const std::vector<M
                                        PartialFiles& partial_files, const CompileCallbacks& callbacks) {
   TaskQueue queue(tasks);
   // Returns Cancelled if the farm has failed. The client opens late, so that an unreadable model starts no farm.
-  const auto compile = [&](size_t index, std::unique_ptr<FarmClient>& client) -> absl::StatusOr<Compiled> {
+  const auto compile = [&](size_t index, std::unique_ptr<FarmClient>& client) -> absl::StatusOr<protocol::Compiled> {
     if (queue.given_up().raised()) return absl::CancelledError();
     const ModelTask& task = tasks[index];
-    HF_ASSIGN_OR_RETURN(std::string text, ReadFile(task.model, kMaxModelBytes));
+    HF_ASSIGN_OR_RETURN(std::string text, ReadFile(task.model, options::kMaxModelBytes));
     if (client == nullptr) {
       auto opened = FarmClient::Open(farm, queue.given_up());
       if (!opened.ok()) return queue.GiveUp(opened.status());
       client = *std::move(opened);
     }
-    absl::StatusOr<Compiled> compiled =
-        client->Compile(task.request, Bytes(std::move(text)), FileSink(task.artifact, partial_files),
-                        [&](const Progress& progress) { callbacks.on_progress(index, progress); });
+    absl::StatusOr<protocol::Compiled> compiled =
+        client->Compile(task.request, protocol::Bytes(std::move(text)), FileSink(task.artifact, partial_files),
+                        [&](const protocol::Progress& progress) { callbacks.on_progress(index, progress); });
     if (IsFarmUnreachable(compiled.status())) return queue.GiveUp(compiled.status());
     return compiled;
   };
@@ -114,4 +114,4 @@ std::vector<ModelOutcome> CompileFiles(FarmConnection& farm, const std::vector<M
   return outcomes;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::client

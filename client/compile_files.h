@@ -8,27 +8,27 @@
 
 #include "client/farm_client.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 
 // One model to compile.
 struct ModelTask {
   std::string model;  // A path, or "-" for standard input.
   std::filesystem::path artifact;
-  CompileRequest request;
+  protocol::CompileRequest request;
 };
 
 // What became of one task.
 struct ModelOutcome {
   std::string model;
   std::string artifact;
-  absl::StatusOr<Compiled> compiled;
+  absl::StatusOr<protocol::Compiled> compiled;
   double seconds = 0;
   bool is_farm_error = false;  // The farm has failed, so every unfinished model has this error.
 };
 
 // Both functions get the index of a task, and are called on several threads at once.
 struct CompileCallbacks {
-  std::function<void(size_t, const Progress&)> on_progress = [](size_t, const Progress&) {};
+  std::function<void(size_t, const protocol::Progress&)> on_progress = [](size_t, const protocol::Progress&) {};
   std::function<void(size_t, const ModelOutcome&)> on_finished = [](size_t, const ModelOutcome&) {};
 };
 
@@ -39,4 +39,4 @@ bool IsFarmUnreachable(const absl::Status& error);
 std::vector<ModelOutcome> CompileFiles(FarmConnection& farm, const std::vector<ModelTask>& tasks,
                                        PartialFiles& partial_files, const CompileCallbacks& callbacks = {});
 
-}  // namespace hlofarm
+}  // namespace hlofarm::client

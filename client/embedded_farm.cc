@@ -5,7 +5,7 @@
 #include "options/limits.h"
 #include "worker/worker.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 namespace {
 
 // With more slots than this, starting their processes costs a single model more time than they save.
@@ -14,7 +14,8 @@ constexpr int kMaxDefaultSlots = 32;
 // The coordinator starts with the first client, and the worker when a request first misses the store.
 class EmbeddedFarm : public FarmConnection {
  public:
-  EmbeddedFarm(EmbeddedFarmOptions options, WorkerOptions worker_options, CoordinatorOptions coordinator_options)
+  EmbeddedFarm(EmbeddedFarmOptions options, worker::WorkerOptions worker_options,
+               coordinator::CoordinatorOptions coordinator_options)
       : options_(std::move(options)),
         worker_options_(std::move(worker_options)),
         coordinator_options_(std::move(coordinator_options)),
@@ -22,7 +23,7 @@ class EmbeddedFarm : public FarmConnection {
   // Raising the alarm first lets the job processes end while the store closes.
   ~EmbeddedFarm() override { stop_worker_.Raise(); }
 
-  absl::StatusOr<FarmAccess> Access() override {
+  absl::StatusOr<protocol::FarmAccess> Access() override {
     std::call_once(started_, [this] { coordinator_ = StartCoordinator(); });
     if (!coordinator_.ok()) return coordinator_.status();
     return access_;
@@ -39,43 +40,44 @@ class EmbeddedFarm : public FarmConnection {
   }
 
  private:
-  absl::StatusOr<std::unique_ptr<Coordinator>> StartCoordinator() {
+  absl::StatusOr<std::unique_ptr<coordinator::Coordinator>> StartCoordinator() {
     const std::string folder = options_.store;
-    const StoreOptions store_options{
+    const storage::StoreOptions store_options{
         .on_wait = [=,
                     this] { options_.on_notice(Cat("waiting for another process to finish with the store ", folder)); },
         .is_cache = true,
         .on_notice = [=, this](const std::string& notice) { options_.on_notice(Cat(folder, ": ", notice)); }};
-    HF_ASSIGN_OR_RETURN(auto store, Store::Open(folder, store_options));
-    CoordinatorOptions options = coordinator_options_;
+    HF_ASSIGN_OR_RETURN(auto store, storage::Store::Open(folder, store_options));
+    coordinator::CoordinatorOptions options = coordinator_options_;
     options.on_work = [this] { StartWorker(); };
-    return Coordinator::Start({&network_, access_.address}, std::move(store), metrics_, std::move(options));
+    return coordinator::Coordinator::Start({&network_, access_.address}, std::move(store), metrics_,
+                                           std::move(options));
   }
 
   void StartWorker() {
     const MutexLock lock(worker_mutex_);
     if (worker_ != nullptr || stop_worker_.raised()) return;
-    auto worker = Worker::Start(access_, metrics_, worker_options_, stop_worker_, stop_worker_);
+    auto worker = worker::Worker::Start(access_, metrics_, worker_options_, stop_worker_, stop_worker_);
     HF_CHECK(worker.ok(), worker.status().message());
     worker_ = *std::move(worker);
   }
 
   const EmbeddedFarmOptions options_;
-  const WorkerOptions worker_options_;
-  const CoordinatorOptions coordinator_options_;
-  Network network_{Network::Reach::kThisProcess};
-  const FarmAccess access_;
-  Metrics metrics_;
+  const worker::WorkerOptions worker_options_;
+  const coordinator::CoordinatorOptions coordinator_options_;
+  protocol::Network network_{protocol::Network::Reach::kThisProcess};
+  const protocol::FarmAccess access_;
+  monitoring::Metrics metrics_;
   Alarm stop_worker_;
   Mutex worker_mutex_;
-  std::unique_ptr<Worker> worker_ ABSL_GUARDED_BY(worker_mutex_);
+  std::unique_ptr<worker::Worker> worker_ ABSL_GUARDED_BY(worker_mutex_);
   std::once_flag started_;
-  absl::StatusOr<std::unique_ptr<Coordinator>> coordinator_;
+  absl::StatusOr<std::unique_ptr<coordinator::Coordinator>> coordinator_;
 };
 
-absl::Status CheckOwnHardware(const Target& target, const Compiler& compiler) {
-  const absl::StatusOr<Target> own = compiler.resolve_target(target.is_gpu() ? "cuda" : "cpu");
-  if (own.ok() && CanMeasure(*own, target)) return absl::OkStatus();
+absl::Status CheckOwnHardware(const options::Target& target, const worker::Compiler& compiler) {
+  const absl::StatusOr<options::Target> own = compiler.resolve_target(target.is_gpu() ? "cuda" : "cpu");
+  if (own.ok() && options::CanMeasure(*own, target)) return absl::OkStatus();
   return Invalid("tuning for ", target.ShortName(), " needs that hardware, and this host has ",
                  own.ok() ? own->ShortName() : "no GPU that hlofarm can use",
                  "; use --tune off, a lock file with --locked, or --coordinator with a farm that has it");
@@ -84,29 +86,29 @@ absl::Status CheckOwnHardware(const Target& target, const Compiler& compiler) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<FarmConnection>> MakeEmbeddedFarm(EmbeddedFarmOptions options,
-                                                                 const CompileOptions& compile_options,
-                                                                 const Compiler& compiler) {
+                                                                 const options::CompileOptions& compile_options,
+                                                                 const worker::Compiler& compiler) {
   HF_RETURN_IF_ERROR(compiler.check_host_can_build(compile_options));
-  const Target& target = compile_options.target;
+  const options::Target& target = compile_options.target;
   // No other worker can join, so this one offers everything. Missing hardware is then refused by `check_hardware`, and
   // a build that lacks a capability fails at once and says how to install it.
-  WorkerOptions worker{.slots = options.slots > 0 ? options.slots : std::min(UsableCpus(), kMaxDefaultSlots),
-                       .hardware = {{target}},
-                       .capabilities = compiler.capability_names(),
-                       .limits = options.job_limits};
+  worker::WorkerOptions worker{.slots = options.slots > 0 ? options.slots : std::min(UsableCpus(), kMaxDefaultSlots),
+                               .hardware = {{target}},
+                               .capabilities = compiler.capability_names(),
+                               .limits = options.job_limits};
   worker.program = options.program;
-  CoordinatorOptions coordinator{
+  coordinator::CoordinatorOptions coordinator{
       .compiler = std::string(compiler.version()),
-      .store_limit_bytes = options.store_limit_bytes.value_or(kDefaultStoreLimitBytes),
-      .max_model_bytes = kMaxModelBytes,
+      .store_limit_bytes = options.store_limit_bytes.value_or(storage::kDefaultStoreLimitBytes),
+      .max_model_bytes = options::kMaxModelBytes,
       // The clients are in this process, and limit the models that they have in flight themselves.
       .max_resident_bytes = INT64_MAX,
       .max_jobs = INT64_MAX,
-      .check_hardware = [&compiler](const Target& wanted) { return CheckOwnHardware(wanted, compiler); }};
-  if (target.is_gpu() && compile_options.effort != Effort::kOff && CheckOwnHardware(target, compiler).ok()) {
+      .check_hardware = [&compiler](const options::Target& wanted) { return CheckOwnHardware(wanted, compiler); }};
+  if (target.is_gpu() && compile_options.effort != options::Effort::kOff && CheckOwnHardware(target, compiler).ok()) {
     HF_ASSIGN_OR_RETURN(coordinator.own_platform, compiler.describe_gpu_platform());
   }
   return std::make_unique<EmbeddedFarm>(std::move(options), std::move(worker), std::move(coordinator));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::client

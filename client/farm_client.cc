@@ -1,21 +1,22 @@
 #include "client/farm_client.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 namespace {
 
 // A download that meets a damaged blob makes the store drop it, so the next try rebuilds that blob.
 constexpr int kMaxDownloadTries = 8;
 
 // Downloads the skeleton and the large constants, and splices them together as they arrive.
-absl::Status StreamArtifact(Session& session, const Linked& linked, const ByteSink& write) {
-  const auto stream = [&](const BlobRef& blob, const ByteSink& sink) {
-    return session.Stream({blob}, [&](size_t, const Bytes& chunk) { return sink(chunk.view()); });
+absl::Status StreamArtifact(protocol::Session& session, const protocol::Linked& linked,
+                            const artifact::ByteSink& write) {
+  const auto stream = [&](const protocol::BlobRef& blob, const artifact::ByteSink& sink) {
+    return session.Stream({blob}, [&](size_t, const protocol::Bytes& chunk) { return sink(chunk.view()); });
   };
   std::vector<int64_t> offsets;
-  for (const Insertion& insertion : linked.insertions) offsets.push_back(insertion.offset);
-  return SpliceConstants(
-      offsets, [&](const ByteSink& sink) { return stream(linked.skeleton, sink); },
-      [&](size_t i, const ByteSink& sink) { return stream(linked.insertions[i].blob, sink); }, write);
+  for (const protocol::Insertion& insertion : linked.insertions) offsets.push_back(insertion.offset);
+  return artifact::SpliceConstants(
+      offsets, [&](const artifact::ByteSink& sink) { return stream(linked.skeleton, sink); },
+      [&](size_t i, const artifact::ByteSink& sink) { return stream(linked.insertions[i].blob, sink); }, write);
 }
 
 }  // namespace
@@ -26,58 +27,62 @@ bool IsFarmFault(const absl::Status& error) {
 }
 
 absl::StatusOr<std::unique_ptr<FarmClient>> FarmClient::Open(FarmConnection& farm, const Alarm& cancel) {
-  HF_ASSIGN_OR_RETURN(FarmAccess access, farm.Access());
-  HF_ASSIGN_OR_RETURN(Session session, Session::Open(std::move(access), cancel));
+  HF_ASSIGN_OR_RETURN(protocol::FarmAccess access, farm.Access());
+  HF_ASSIGN_OR_RETURN(protocol::Session session, protocol::Session::Open(std::move(access), cancel));
   return std::make_unique<FarmClient>(std::move(session));
 }
 
-absl::StatusOr<Compiled> FarmClient::Compile(CompileRequest request, const Bytes& model, const ArtifactSink& sink,
-                                             const ProgressHandler& on_progress) {
-  request.model = BlobRef::Of(model.view());
-  const auto compile = [&]() -> absl::StatusOr<Compiled> {
+absl::StatusOr<protocol::Compiled> FarmClient::Compile(protocol::CompileRequest request, const protocol::Bytes& model,
+                                                       const ArtifactSink& sink, const ProgressHandler& on_progress) {
+  request.model = protocol::BlobRef::Of(model.view());
+  const auto compile = [&]() -> absl::StatusOr<protocol::Compiled> {
     while (true) {
-      HF_ASSIGN_OR_RETURN(Reply reply, session_.Call(request, on_progress));
-      if (auto* compiled = std::get_if<Compiled>(&reply)) return std::move(*compiled);
-      if (!std::holds_alternative<SendModel>(reply)) return Internal("the coordinator sent the wrong kind of answer");
+      HF_ASSIGN_OR_RETURN(protocol::Reply reply, session_.Call(request, on_progress));
+      if (auto* compiled = std::get_if<protocol::Compiled>(&reply)) return std::move(*compiled);
+      if (!std::holds_alternative<protocol::SendModel>(reply))
+        return Internal("the coordinator sent the wrong kind of answer");
       HF_RETURN_IF_ERROR(session_.Upload({{request.model, model}}));
     }
   };
   return Download(compile, sink);
 }
 
-absl::StatusOr<BatchStatus> FarmClient::GetStatus(const std::string& batch_id) {
-  HF_ASSIGN_OR_RETURN(BatchStatus status, Call<BatchStatus>(GetBatch{batch_id}));
+absl::StatusOr<protocol::BatchStatus> FarmClient::GetStatus(const std::string& batch_id) {
+  HF_ASSIGN_OR_RETURN(protocol::BatchStatus status, Call<protocol::BatchStatus>(protocol::GetBatch{batch_id}));
   while (std::ssize(status.entries) < status.total()) {
     const auto first_entry = static_cast<uint32_t>(status.entries.size());
-    HF_ASSIGN_OR_RETURN(BatchStatus page, Call<BatchStatus>(GetBatch{batch_id, first_entry}));
+    HF_ASSIGN_OR_RETURN(protocol::BatchStatus page,
+                        Call<protocol::BatchStatus>(protocol::GetBatch{batch_id, first_entry}));
     if (page.entries.empty()) return Internal("the coordinator sent a malformed status");
     std::ranges::move(page.entries, std::back_inserter(status.entries));
   }
   // Entries may change state between pages, so they are counted again.
   status.queued = status.running = status.done = status.failed = status.cancelled = 0;
-  for (const EntryStatus& entry : status.entries) ++status.CountOf(entry.outcome.state);
+  for (const protocol::EntryStatus& entry : status.entries) ++status.CountOf(entry.outcome.state);
   return status;
 }
 
-absl::StatusOr<BatchStatus> FarmClient::Wait(const std::string& batch_id, const ProgressHandler& on_progress) {
+absl::StatusOr<protocol::BatchStatus> FarmClient::Wait(const std::string& batch_id,
+                                                       const ProgressHandler& on_progress) {
   // The loop repeats if someone retries the batch just as it finishes.
   while (true) {
-    HF_RETURN_IF_ERROR(session_.CallFor<Done>(AwaitBatch{batch_id}, on_progress).status());
-    HF_ASSIGN_OR_RETURN(BatchStatus status, GetStatus(batch_id));
+    HF_RETURN_IF_ERROR(session_.CallFor<protocol::Done>(protocol::AwaitBatch{batch_id}, on_progress).status());
+    HF_ASSIGN_OR_RETURN(protocol::BatchStatus status, GetStatus(batch_id));
     if (status.open() == 0) return status;
   }
 }
 
-absl::StatusOr<Compiled> FarmClient::Fetch(const std::string& batch_id, uint32_t entry, const ArtifactSink& sink,
-                                           const ProgressHandler& on_progress) {
-  return Download([&] { return session_.CallFor<Compiled>(GetArtifact{batch_id, entry}, on_progress); }, sink);
+absl::StatusOr<protocol::Compiled> FarmClient::Fetch(const std::string& batch_id, uint32_t entry,
+                                                     const ArtifactSink& sink, const ProgressHandler& on_progress) {
+  return Download(
+      [&] { return session_.CallFor<protocol::Compiled>(protocol::GetArtifact{batch_id, entry}, on_progress); }, sink);
 }
 
-absl::StatusOr<Compiled> FarmClient::Download(const std::function<absl::StatusOr<Compiled>()>& request,
-                                              const ArtifactSink& sink) {
+absl::StatusOr<protocol::Compiled> FarmClient::Download(
+    const std::function<absl::StatusOr<protocol::Compiled>()>& request, const ArtifactSink& sink) {
   for (int tries = 1;; ++tries) {
-    absl::StatusOr<Compiled> compiled = request();
-    const auto download = [&](const ByteSink& write) {
+    absl::StatusOr<protocol::Compiled> compiled = request();
+    const auto download = [&](const artifact::ByteSink& write) {
       return StreamArtifact(session_, compiled->artifact.linked, write);
     };
     absl::Status status = compiled.ok() ? sink(download) : compiled.status();
@@ -86,4 +91,4 @@ absl::StatusOr<Compiled> FarmClient::Download(const std::function<absl::StatusOr
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::client

@@ -10,7 +10,7 @@
 #include "client/farm_connection.h"
 #include "client/submission.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 
 // Returns whether an error is about the farm, such as a refused key or a full queue, and not about the request.
 bool IsFarmFault(const absl::Status& error);
@@ -19,39 +19,40 @@ bool IsFarmFault(const absl::Status& error);
 // its own client on the shared FarmConnection.
 class FarmClient {
  public:
-  using ProgressHandler = Session::ProgressHandler;
+  using ProgressHandler = protocol::Session::ProgressHandler;
 
   // Once another thread raises `cancel`, calls fail with Cancelled. The farm and the alarm must outlive the client.
   static absl::StatusOr<std::unique_ptr<FarmClient>> Open(FarmConnection& farm, const Alarm& cancel);
-  explicit FarmClient(Session session) : session_(std::move(session)) {}
+  explicit FarmClient(protocol::Session session) : session_(std::move(session)) {}
   ~FarmClient() { session_.SayGoodbye(); }
 
   // Compiles the model's text, whose digest it puts into the request. It uploads the model only if the farm needs it.
-  absl::StatusOr<Compiled> Compile(CompileRequest request, const Bytes& model, const ArtifactSink& sink,
-                                   const ProgressHandler& on_progress = {});
+  absl::StatusOr<protocol::Compiled> Compile(protocol::CompileRequest request, const protocol::Bytes& model,
+                                             const ArtifactSink& sink, const ProgressHandler& on_progress = {});
 
   // Uploads the models that the farm lacks, and returns once the batch is durable.
   absl::Status Submit(Submission& submission) { return submission.Send(session_); }
   // Returns the status of a batch with all its entries.
-  absl::StatusOr<BatchStatus> GetStatus(const std::string& batch_id);
+  absl::StatusOr<protocol::BatchStatus> GetStatus(const std::string& batch_id);
   // Returns that status once every entry has finished. Progress counts entries.
-  absl::StatusOr<BatchStatus> Wait(const std::string& batch_id, const ProgressHandler& on_progress = {});
+  absl::StatusOr<protocol::BatchStatus> Wait(const std::string& batch_id, const ProgressHandler& on_progress = {});
   // Downloads the artifact of a finished entry. Progress is reported only if the farm must build it again.
-  absl::StatusOr<Compiled> Fetch(const std::string& batch_id, uint32_t entry, const ArtifactSink& sink,
-                                 const ProgressHandler& on_progress = {});
+  absl::StatusOr<protocol::Compiled> Fetch(const std::string& batch_id, uint32_t entry, const ArtifactSink& sink,
+                                           const ProgressHandler& on_progress = {});
 
   // Sends a request that has a single answer, such as ChangeBatch or ListWorkers.
   template <typename Answer>
-  absl::StatusOr<Answer> Call(const Request& request) {
+  absl::StatusOr<Answer> Call(const protocol::Request& request) {
     return session_.CallFor<Answer>(request);
   }
   // Changes how long the farm may be silent before a call fails with Unavailable.
   void set_timeout(std::chrono::seconds timeout) { session_.set_patience(timeout); }
 
  private:
-  absl::StatusOr<Compiled> Download(const std::function<absl::StatusOr<Compiled>()>& request, const ArtifactSink& sink);
+  absl::StatusOr<protocol::Compiled> Download(const std::function<absl::StatusOr<protocol::Compiled>()>& request,
+                                              const ArtifactSink& sink);
 
-  Session session_;
+  protocol::Session session_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::client

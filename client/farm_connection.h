@@ -12,7 +12,7 @@
 #include "worker/compiler.h"
 #include "worker/options.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 
 // The way to one farm. It must outlive its clients. Thread-safe.
 class FarmConnection {
@@ -20,7 +20,7 @@ class FarmConnection {
   virtual ~FarmConnection() = default;
 
   // Returns what a session needs. The first call starts an embedded farm, and waits if another process has its store.
-  virtual absl::StatusOr<FarmAccess> Access() = 0;
+  virtual absl::StatusOr<protocol::FarmAccess> Access() = 0;
   // Returns how many models should be in flight to keep the farm busy.
   virtual int max_models_in_flight() const { return 64; }
   // Returns once no job process of an embedded farm is left. None starts afterwards.
@@ -28,19 +28,20 @@ class FarmConnection {
 };
 
 // Loads the client's keys from a folder, or the admin's if `as_admin` is set or the folder has only those.
-absl::StatusOr<PeerKeys> LoadClientKeys(const std::filesystem::path& folder, bool as_admin);
+absl::StatusOr<protocol::PeerKeys> LoadClientKeys(const std::filesystem::path& folder, bool as_admin);
 
 // Checks only the form of the address. A call fails with Unavailable once the farm has been silent for `timeout`.
-absl::StatusOr<std::unique_ptr<FarmConnection>> ConnectToFarm(const std::string& address, PeerKeys keys,
-                                                              std::chrono::seconds timeout, const Compiler& compiler);
+absl::StatusOr<std::unique_ptr<FarmConnection>> ConnectToFarm(const std::string& address, protocol::PeerKeys keys,
+                                                              std::chrono::seconds timeout,
+                                                              const worker::Compiler& compiler);
 
 // Describes a coordinator and a worker that run inside this process, on a socket that nothing outside can reach.
 struct EmbeddedFarmOptions {
-  std::string program = WorkerOptions().program;  // Runs the jobs. It must be the same build as the compiler.
+  std::string program = worker::WorkerOptions().program;  // Runs the jobs. It must be the same build as the compiler.
   std::filesystem::path store;
   std::optional<int64_t> store_limit_bytes;  // If it is unset, the store's default holds.
   int slots = 0;                             // How many jobs run at once. Zero means one for each CPU.
-  JobLimits job_limits;
+  worker::JobLimits job_limits;
   // It is told when the store is busy or has lost something, and may be called on any thread.
   std::function<void(const std::string&)> on_notice = [](const std::string&) {};
 };
@@ -48,7 +49,7 @@ struct EmbeddedFarmOptions {
 // Prepares an embedded farm for requests with the given options, or says what this host lacks for them. The compiler
 // must outlive the farm.
 absl::StatusOr<std::unique_ptr<FarmConnection>> MakeEmbeddedFarm(EmbeddedFarmOptions options,
-                                                                 const CompileOptions& compile_options,
-                                                                 const Compiler& compiler);
+                                                                 const options::CompileOptions& compile_options,
+                                                                 const worker::Compiler& compiler);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::client

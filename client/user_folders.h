@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-namespace hlofarm {
+namespace hlofarm::client {
 
 // Returns the folder `name` in hlofarm's part of the user's cache, or an empty path if the user has no home.
 inline std::filesystem::path UserCacheFolder(const char* name) {
@@ -16,4 +16,4 @@ inline std::filesystem::path UserCacheFolder(const char* name) {
   return cache.is_absolute() ? cache / "hlofarm" / name : "";
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::client

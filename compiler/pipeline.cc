@@ -11,7 +11,7 @@
 #include "compiler/passes/recompute.h"
 #include "compiler/passes/split_long_dots.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // Writes NAME.hlo, if the hooks name a folder.
@@ -92,4 +92,4 @@ absl::StatusOr<Partition> FuseAndPartition(const Computation& optimized, const P
   return partition;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

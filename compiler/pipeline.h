@@ -11,7 +11,7 @@
 #include "compiler/fusion/partition.h"
 #include "compiler/passes/passes.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Says what happens after each stage.
 struct PipelineHooks {
@@ -37,4 +37,4 @@ absl::StatusOr<Computation> Optimize(Computation computation, const PassOptions&
 // Runs the stages "fuse" and "partition" on an optimised program.
 absl::StatusOr<Partition> FuseAndPartition(const Computation& optimized, const PipelineHooks& hooks);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

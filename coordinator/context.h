@@ -6,15 +6,15 @@
 #include "coordinator/store/resident_blobs.h"
 #include "coordinator/store/store_queue.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 // The state that the parts of a Server share. Like them, it is used only on the coordinator's event loop.
 struct ServerContext {
-  ServerContext(CoordinatorOptions chosen, CoordinatorMetrics& series, std::unique_ptr<Store> opened)
+  ServerContext(CoordinatorOptions chosen, CoordinatorMetrics& series, std::unique_ptr<storage::Store> opened)
       : options(std::move(chosen)), metrics(series), store(std::move(opened)) {}
 
   // Returns the platforms whose tuning results are valid. If there are none, as for a CPU, any result is.
-  std::vector<std::string> PlatformsFor(const Target& target) const {
+  std::vector<std::string> PlatformsFor(const options::Target& target) const {
     return options.own_platform.empty() ? scheduler.PlatformsFor(target) : std::vector{options.own_platform};
   }
   // Counts a failed write, and logs when the store starts and stops failing.
@@ -22,12 +22,12 @@ struct ServerContext {
     const bool failed = absl::IsFailedPrecondition(written);
     if (failed) metrics.store_errors.Add();
     if (std::exchange(store_is_failing, failed) == failed) return;
-    if (failed) return log.Write(LogLevel::kError, FromAbsl(written.message()));
+    if (failed) return log.Write(monitoring::LogLevel::kError, FromAbsl(written.message()));
     log.Info("the store takes writes again");
   }
 
   const CoordinatorOptions options;
-  const Log& log = options.log;
+  const monitoring::Log& log = options.log;
   CoordinatorMetrics& metrics;
   ResidentBlobs blobs;
   StoreQueue store;
@@ -40,4 +40,4 @@ struct ServerContext {
   bool store_is_failing = false;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -6,7 +6,7 @@
 #include "coordinator/server.h"
 #include "protocol/session.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 Server::Time TimeNow() {
@@ -17,7 +17,7 @@ Server::Time TimeNow() {
 // Runs a Server with a real socket, real threads and real clocks.
 class EventLoop final : public Coordinator {
  public:
-  EventLoop(Metrics& metrics, const CompilerLabels& labels) : metrics_(metrics, labels) {}
+  EventLoop(monitoring::Metrics& metrics, const CompilerLabels& labels) : metrics_(metrics, labels) {}
 
   ~EventLoop() override {
     if (server_ == nullptr) return;
@@ -28,14 +28,17 @@ class EventLoop final : public Coordinator {
     for (size_t i = 1; i < threads_.size(); ++i) threads_[i].join();
   }
 
-  absl::Status Run(Endpoint endpoint, std::unique_ptr<Store> store, CoordinatorOptions options) {
-    HF_ASSIGN_OR_RETURN(listener_,
-                        Listener::Bind(*endpoint.network, endpoint.address, std::move(endpoint.keys), Hooks()));
+  absl::Status Run(Endpoint endpoint, std::unique_ptr<storage::Store> store, CoordinatorOptions options) {
+    HF_ASSIGN_OR_RETURN(
+        listener_, protocol::Listener::Bind(*endpoint.network, endpoint.address, std::move(endpoint.keys), Hooks()));
     address_ = listener_->address();
-    options.scheduler.first_attempt = RandomNumber() / 2;
-    auto send_reply = [this, compiler = options.compiler](const std::string& route, uint64_t serial, const Reply& reply,
-                                                          const Frames& chunks) {
-      Frames frames = {Bytes(Serialize(Header{.compiler = compiler, .serial = serial})), Bytes(Serialize(reply))};
+    options.scheduler.first_attempt = protocol::RandomNumber() / 2;
+    auto send_reply = [this, compiler = options.compiler](const std::string& route, uint64_t serial,
+                                                          const protocol::Reply& reply,
+                                                          const protocol::Frames& chunks) {
+      protocol::Frames frames = {
+          protocol::Bytes(protocol::Serialize(protocol::Header{.compiler = compiler, .serial = serial})),
+          protocol::Bytes(protocol::Serialize(reply))};
       frames.insert(frames.end(), chunks.begin(), chunks.end());
       return listener_->Send(route, frames);
     };
@@ -49,7 +52,7 @@ class EventLoop final : public Coordinator {
   const std::string& address() const override { return address_; }
 
  private:
-  Listener::Hooks Hooks() {
+  protocol::Listener::Hooks Hooks() {
     return {.on_stranger =
                 [this, last = std::string()](const std::string& key) mutable {
                   metrics_.refused_keys.Add();
@@ -68,7 +71,7 @@ class EventLoop final : public Coordinator {
       wake_.Clear();
       if (stopping_) return;
       server_->Poll();
-      std::optional<Listener::Message> message =
+      std::optional<protocol::Listener::Message> message =
           listener_->Receive(server_->is_idle() ? Instant(-1) : Server::kTickPeriod, wake_);
       server_->SetTime(TimeNow());
       if (message) server_->Receive(*std::move(message));
@@ -85,7 +88,7 @@ class EventLoop final : public Coordinator {
   CoordinatorMetrics metrics_;
   Alarm wake_;
   std::atomic<bool> stopping_ = false;
-  std::unique_ptr<Listener> listener_;
+  std::unique_ptr<protocol::Listener> listener_;
   std::string address_;
   std::unique_ptr<Server> server_;
   std::vector<std::thread> threads_;  // The event loop's thread comes first, and then the store's.
@@ -93,11 +96,13 @@ class EventLoop final : public Coordinator {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(Endpoint endpoint, std::unique_ptr<Store> store,
-                                                                Metrics& metrics, CoordinatorOptions options) {
+absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(Endpoint endpoint,
+                                                                std::unique_ptr<storage::Store> store,
+                                                                monitoring::Metrics& metrics,
+                                                                CoordinatorOptions options) {
   auto loop = std::make_unique<EventLoop>(metrics, options.labels);
   HF_RETURN_IF_ERROR(loop->Run(std::move(endpoint), std::move(store), std::move(options)));
   return loop;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -1,6 +1,6 @@
 #include "coordinator/coordinator_metrics.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 constexpr char kOther[] = "other";
@@ -11,9 +11,10 @@ const Series& FindOrOther(const std::map<std::string, Series>& by_label, const s
   return found == by_label.end() ? by_label.at(kOther) : found->second;
 }
 
-std::map<std::string, Counter> AddSteps(Metrics& metrics, const std::string& kind, std::vector<std::string> steps) {
+std::map<std::string, monitoring::Counter> AddSteps(monitoring::Metrics& metrics, const std::string& kind,
+                                                    std::vector<std::string> steps) {
   steps.push_back(Cat(kind, "/", kOther));
-  std::map<std::string, Counter> series;
+  std::map<std::string, monitoring::Counter> series;
   for (const std::string& step : steps) {
     if (!step.starts_with(kind + "/")) continue;
     const std::string name = step.substr(kind.size() + 1);
@@ -23,12 +24,12 @@ std::map<std::string, Counter> AddSteps(Metrics& metrics, const std::string& kin
   return series;
 }
 
-CoordinatorMetrics::PoolSeries AddPool(Metrics& metrics, const std::string& pool, bool is_device) {
+CoordinatorMetrics::PoolSeries AddPool(monitoring::Metrics& metrics, const std::string& pool, bool is_device) {
   const auto jobs = [&](const char* state) {
     return metrics.AddGauge("pool_jobs", "Jobs, by the workers that can run them.", {{"pool", pool}, {"state", state}});
   };
   const auto device = [&](const char* state) {
-    if (!is_device) return Counter{};
+    if (!is_device) return monitoring::Counter{};
     return metrics.AddCounter("device_seconds_total", "Time of the devices that have joined to measure.",
                               {{"pool", pool}, {"state", state}});
   };
@@ -41,8 +42,8 @@ CoordinatorMetrics::PoolSeries AddPool(Metrics& metrics, const std::string& pool
 }
 
 // The reasons are in the order of Refusal::Kind.
-std::vector<Counter> AddRefusals(Metrics& metrics, const std::string& backend) {
-  std::vector<Counter> series;
+std::vector<monitoring::Counter> AddRefusals(monitoring::Metrics& metrics, const std::string& backend) {
+  std::vector<monitoring::Counter> series;
   for (const char* reason : {"op", "type", "shape", "target"}) {
     series.push_back(metrics.AddCounter("backend_refusals_total", "Computations that a back end refused.",
                                         {{"backend", backend}, {"reason", reason}}));
@@ -56,7 +57,7 @@ std::vector<Counter> AddRefusals(Metrics& metrics, const std::string& backend) {
 
 }  // namespace
 
-CoordinatorMetrics::CoordinatorMetrics(Metrics& metrics, const CompilerLabels& labels)
+CoordinatorMetrics::CoordinatorMetrics(monitoring::Metrics& metrics, const CompilerLabels& labels)
     : registry(metrics), pool_labels(labels.capabilities) {
   for (const std::string& pool : pool_labels.names()) {
     pools.push_back(AddPool(metrics, pool, PoolLabels::IsDevice(static_cast<int>(pools.size()))));
@@ -68,8 +69,8 @@ CoordinatorMetrics::CoordinatorMetrics(Metrics& metrics, const CompilerLabels& l
         metrics.AddCounter("backend_choices_total", "Distinct computations of linked models.", {{"backend", backend}});
     refusals[backend] = AddRefusals(metrics, backend);
   }
-  for (int index = 0; index < kJobKinds; ++index) {
-    const std::string kind(Name(static_cast<JobKind>(index)));
+  for (int index = 0; index < protocol::kJobKinds; ++index) {
+    const std::string kind(Name(static_cast<protocol::JobKind>(index)));
     const auto settled = [&](const char* outcome) {
       return metrics.AddCounter("jobs_total", "Jobs settled.", {{"kind", kind}, {"outcome", outcome}});
     };
@@ -103,7 +104,7 @@ void CoordinatorMetrics::Export(const Scheduler& scheduler, Instant now) {
   }
   const Scheduler::Counts counts = scheduler.counts();
   const Scheduler::Counts before = std::exchange(exported.counts, counts);
-  for (int kind = 0; kind < kJobKinds; ++kind) jobs[kind].queued.Set(counts.queued[kind]);
+  for (int kind = 0; kind < protocol::kJobKinds; ++kind) jobs[kind].queued.Set(counts.queued[kind]);
   running.Set(counts.running);
   slots.Set(counts.slots);
   workers.Set(counts.workers);
@@ -114,24 +115,24 @@ void CoordinatorMetrics::Export(const Scheduler& scheduler, Instant now) {
   workers_set_aside.Add(counts.workers_set_aside - before.workers_set_aside);
 }
 
-void CoordinatorMetrics::CountJob(JobKind kind, const JobResult& result) const {
+void CoordinatorMetrics::CountJob(protocol::JobKind kind, const protocol::JobResult& result) const {
   const KindSeries& series = jobs[static_cast<int>(kind)];
-  (std::holds_alternative<Failure>(result.outcome) ? series.failed : series.done).Add();
+  (std::holds_alternative<protocol::Failure>(result.outcome) ? series.failed : series.done).Add();
   series.seconds.Observe(result.seconds);
-  for (const TimeSpent& step : result.timings) FindOrOther(series.step_seconds, step.name).Add(step.seconds);
+  for (const protocol::TimeSpent& step : result.timings) FindOrOther(series.step_seconds, step.name).Add(step.seconds);
   for (const std::string& backend : result.chosen_backends) FindOrOther(choices, backend).Add();
-  for (const Refusal& refusal : result.refusals) {
-    const int reason = static_cast<int>(refusal.kind) - static_cast<int>(Refusal::Kind::kRefusedOp);
+  for (const options::Refusal& refusal : result.refusals) {
+    const int reason = static_cast<int>(refusal.kind) - static_cast<int>(options::Refusal::Kind::kRefusedOp);
     if (reason >= 0) FindOrOther(refusals, refusal.backend).at(reason).Add();
   }
 }
 
-void CoordinatorMetrics::CountModel(const Reply& reply) const {
-  const auto* compiled = std::get_if<Compiled>(&reply);
+void CoordinatorMetrics::CountModel(const protocol::Reply& reply) const {
+  const auto* compiled = std::get_if<protocol::Compiled>(&reply);
   if (compiled == nullptr) return models_failed.Add();
   models_done.Add();
   computations_cached.Add(compiled->cached);
   computations_built.Add(compiled->artifact.distinct - compiled->cached);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -4,9 +4,9 @@
 #include "monitoring/log.h"
 #include "storage/store.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
-using HardwareCheck = std::function<absl::Status(const Target& target)>;
+using HardwareCheck = std::function<absl::Status(const options::Target& target)>;
 
 // The settings and limits of a coordinator. The callbacks may be unset, and are called on its event loop.
 struct CoordinatorOptions {
@@ -14,7 +14,7 @@ struct CoordinatorOptions {
   // A durable farm takes batches, stores the result of every kind of job, and syncs it before it tells the worker.
   bool is_durable = false;
   SchedulerOptions scheduler;
-  int64_t store_limit_bytes = kDefaultStoreLimitBytes;
+  int64_t store_limit_bytes = storage::kDefaultStoreLimitBytes;
   std::chrono::milliseconds keep_batches = std::chrono::days(7);  // It counts from when a batch finishes.
   int64_t max_model_bytes = int64_t{1} << 30;
   // A client delays an upload that would put more than this in the coordinator's memory, unless that is empty.
@@ -25,7 +25,7 @@ struct CoordinatorOptions {
   int64_t max_open_entries = 100'000;
   int64_t max_open_batches = 1000;
   CompilerLabels labels;
-  Log log;
+  monitoring::Log log;
   std::function<void()> on_work;  // Runs when a request has missed the store, so that workers will be needed.
   std::function<void()> on_tick;  // Runs several times a second while a durable farm's event loop is responsive.
   // These two are for a farm that no other worker can join. The check refuses a target that its worker cannot measure
@@ -34,4 +34,4 @@ struct CoordinatorOptions {
   std::string own_platform;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -3,10 +3,10 @@
 #include "coordinator/store/records.h"
 #include "protocol/session.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
-constexpr Instant kPeerTimeout = 15 * kRepeatPeriod;
+constexpr Instant kPeerTimeout = 15 * protocol::kRepeatPeriod;
 
 }  // namespace
 
@@ -24,7 +24,7 @@ bool Peers::IsDuplicate(const Connection& connection, const Envelope& envelope) 
   context_.log.Warn(
       Cat("two connections of the key '", envelope.sender.name, "' claim one identity; one is told to change"));
   send_reply_(envelope.route, envelope.header.serial,
-              Failure{Failure::Cause::kDuplicate, "another connection has this identity"}, {});
+              protocol::Failure{protocol::Failure::Cause::kDuplicate, "another connection has this identity"}, {});
   return true;
 }
 
@@ -38,33 +38,34 @@ std::optional<Call> Peers::Admit(const Envelope& envelope) {
   connection.last_heard = context_.now;
   if (!is_new && waiter.serial == connection.serial && (connection.answer || !connection.was_answered)) {
     send_reply_(connection.route, connection.serial,
-                connection.answer.value_or(Progress{.slots = context_.scheduler.counts().slots}), {});
+                connection.answer.value_or(protocol::Progress{.slots = context_.scheduler.counts().slots}), {});
     return std::nullopt;
   }
   connection.serial = waiter.serial;
   connection.was_answered = false;
   connection.answer.reset();
-  connection.caches_answer = !IsOneOf<GetChunks, AskForWork, Heartbeat>(envelope.request);
-  connection.is_long_poll = IsOneOf<CompileRequest, AskForWork>(envelope.request);
+  connection.caches_answer = !IsOneOf<protocol::GetChunks, protocol::AskForWork, protocol::Heartbeat>(envelope.request);
+  connection.is_long_poll = IsOneOf<protocol::CompileRequest, protocol::AskForWork>(envelope.request);
   return Call{waiter, connection.peer, envelope.chunks};
 }
 
-void Peers::Answer(const Waiter& waiter, Reply reply, const Frames& chunks) {
+void Peers::Answer(const Waiter& waiter, protocol::Reply reply, const protocol::Frames& chunks) {
   if (!IsOpen(waiter)) return;
   Connection& connection = connections_.at(waiter.peer);
-  auto* progress = std::get_if<Progress>(&reply);
+  auto* progress = std::get_if<protocol::Progress>(&reply);
   if (progress != nullptr) progress->slots = context_.scheduler.counts().slots;
-  if (const auto* compiled = std::get_if<Compiled>(&reply)) connection.peer.pinned = BlobsOf(compiled->artifact);
-  const Listener::Delivery delivery = send_reply_(connection.route, connection.serial, reply, chunks);
+  if (const auto* compiled = std::get_if<protocol::Compiled>(&reply))
+    connection.peer.pinned = protocol::BlobsOf(compiled->artifact);
+  const protocol::Listener::Delivery delivery = send_reply_(connection.route, connection.serial, reply, chunks);
   // Any other peer may be reconnecting in the middle of a transfer, so it is kept until it times out.
-  if (delivery == Listener::Delivery::kPeerIsGone && connection.is_long_poll) Drop(waiter.peer);
+  if (delivery == protocol::Listener::Delivery::kPeerIsGone && connection.is_long_poll) Drop(waiter.peer);
   connection.was_answered = true;
   if (progress == nullptr && connection.caches_answer) connection.answer = std::move(reply);
 }
 
 void Peers::Refuse(const std::string& route, uint64_t serial, const absl::Status& reason) {
   context_.metrics.refused_messages.Add();
-  send_reply_(route, serial, ToFailure(reason), {});
+  send_reply_(route, serial, protocol::ToFailure(reason), {});
 }
 
 Peer* Peers::Find(uint64_t id) {
@@ -83,11 +84,12 @@ void Peers::MarkAlive(uint64_t id) {
 
 int64_t Peers::ExpectedBytes() const {
   int64_t bytes = 0;
-  for (const auto& [id, connection] : connections_) bytes += connection.peer.expected_model.value_or(BlobRef{}).size;
+  for (const auto& [id, connection] : connections_)
+    bytes += connection.peer.expected_model.value_or(protocol::BlobRef{}).size;
   return bytes;
 }
 
-void Peers::Pin(PinnedBlobs& pins) const {
+void Peers::Pin(storage::PinnedBlobs& pins) const {
   for (const auto& [id, connection] : connections_) {
     pins.Add(connection.peer.pinned);
     pins.blobs.insert(connection.peer.batch_models.begin(), connection.peer.batch_models.end());
@@ -106,4 +108,4 @@ std::vector<uint64_t> Peers::TakeDropped() {
   return std::exchange(dropped_, {});
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

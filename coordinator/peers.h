@@ -4,20 +4,20 @@
 #include "protocol/transport.h"
 #include "storage/maintenance.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 // A parsed request, with its sender and the route on which to reply.
 struct Envelope {
   std::string route;
-  Identity sender;
-  Header header;
-  Request request;
-  Frames chunks;
+  protocol::Identity sender;
+  protocol::Header header;
+  protocol::Request request;
+  protocol::Frames chunks;
 };
 
 // Sends a reply and returns whether it was queued. A peer that misses a reply gets it when it repeats its request.
-using ReplySender = std::function<Listener::Delivery(const std::string& route, uint64_t serial, const Reply& reply,
-                                                     const Frames& chunks)>;
+using ReplySender = std::function<protocol::Listener::Delivery(
+    const std::string& route, uint64_t serial, const protocol::Reply& reply, const protocol::Frames& chunks)>;
 
 // Identifies a request that has not been answered yet.
 struct Waiter {
@@ -27,11 +27,11 @@ struct Waiter {
 
 // What the coordinator keeps for a peer between its requests.
 struct Peer {
-  Identity identity;
+  protocol::Identity identity;
   std::string worker_name;
-  std::optional<BlobRef> expected_model;     // A client may upload only this blob to memory.
-  absl::flat_hash_set<Digest> batch_models;  // It may upload these to the store. They are pinned.
-  std::vector<BlobRef> pinned;               // It has been told that the store has these, and relies on that.
+  std::optional<protocol::BlobRef> expected_model;  // A client may upload only this blob to memory.
+  absl::flat_hash_set<Digest> batch_models;         // It may upload these to the store. They are pinned.
+  std::vector<protocol::BlobRef> pinned;            // It has been told that the store has these, and relies on that.
   Upload upload;
   std::vector<ResidentBlob> attempt_inputs;  // They stay resident until the slot's attempt ends.
 };
@@ -40,11 +40,11 @@ struct Peer {
 struct Call {
   Waiter waiter;
   Peer& peer;
-  const Frames& chunks;
+  const protocol::Frames& chunks;
 };
 
 template <typename... Kinds>
-bool IsOneOf(const Request& request) {
+bool IsOneOf(const protocol::Request& request) {
   return (std::holds_alternative<Kinds>(request) || ...);
 }
 
@@ -59,11 +59,11 @@ class Peers {
   // Returns nothing if the request is stale or is a repeat that needs no handling. Every Call must be answered.
   std::optional<Call> Admit(const Envelope& envelope);
   // Does nothing if the peer has gone, or has gone on to another request.
-  void Answer(const Waiter& waiter, Reply reply, const Frames& chunks = {});
+  void Answer(const Waiter& waiter, protocol::Reply reply, const protocol::Frames& chunks = {});
   // Answers with the value, or with the error.
   template <typename Value>
   void AnswerWith(const Waiter& waiter, absl::StatusOr<Value> result) {
-    Answer(waiter, result.ok() ? Reply(*std::move(result)) : ToFailure(result.status()));
+    Answer(waiter, result.ok() ? protocol::Reply(*std::move(result)) : protocol::ToFailure(result.status()));
   }
   void Refuse(const std::string& route, uint64_t serial, const absl::Status& reason);
 
@@ -72,7 +72,7 @@ class Peers {
   void MarkAlive(uint64_t id);
   bool empty() const { return connections_.empty(); }
   int64_t ExpectedBytes() const;
-  void Pin(PinnedBlobs& pins) const;
+  void Pin(storage::PinnedBlobs& pins) const;
 
   void Drop(uint64_t id) { dropped_.push_back(id); }
   void DropSilent();
@@ -90,7 +90,7 @@ class Peers {
     bool was_answered = false;  // A Progress reply counts too.
     bool caches_answer = false;
     bool is_long_poll = false;  // The answer depends on other peers, so it may take any time.
-    std::optional<Reply> answer;
+    std::optional<protocol::Reply> answer;
   };
 
   bool IsDuplicate(const Connection& connection, const Envelope& envelope);
@@ -101,4 +101,4 @@ class Peers {
   std::vector<uint64_t> dropped_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -1,39 +1,42 @@
 #include "coordinator/server.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 // Workers run the code that other workers built, so no other role may post results.
-bool IsAllowed(Role role, const Request& request) {
-  if (IsOneOf<PutChunks, GetChunks, Leave>(request)) return true;
-  if (IsOneOf<FindBlobs, FindKernel, AskForWork, Report, Heartbeat>(request)) return role == Role::kWorker;
-  return IsOneOf<MaintainStore>(request) ? role == Role::kAdmin : role != Role::kWorker;
+bool IsAllowed(protocol::Role role, const protocol::Request& request) {
+  if (IsOneOf<protocol::PutChunks, protocol::GetChunks, protocol::Leave>(request)) return true;
+  if (IsOneOf<protocol::FindBlobs, protocol::FindKernel, protocol::AskForWork, protocol::Report, protocol::Heartbeat>(
+          request))
+    return role == protocol::Role::kWorker;
+  return IsOneOf<protocol::MaintainStore>(request) ? role == protocol::Role::kAdmin : role != protocol::Role::kWorker;
 }
 
 absl::Status CheckEnvelope(const Envelope& envelope) {
-  const Identity& sender = envelope.sender;
+  const protocol::Identity& sender = envelope.sender;
   if (sender.is_revoked) return absl::PermissionDeniedError("the coordinator refused the key: it has been revoked");
   if (sender.role && !IsAllowed(*sender.role, envelope.request)) {
     return absl::PermissionDeniedError(Cat("the key has the role '", Name(*sender.role), "', which may not do this"));
   }
   size_t chunks = 0;
-  if (const auto* put = std::get_if<PutChunks>(&envelope.request)) chunks = put->chunks.size();
-  if (const auto* put_model = std::get_if<PutModelChunks>(&envelope.request)) chunks = put_model->chunks.size();
+  if (const auto* put = std::get_if<protocol::PutChunks>(&envelope.request)) chunks = put->chunks.size();
+  if (const auto* put_model = std::get_if<protocol::PutModelChunks>(&envelope.request))
+    chunks = put_model->chunks.size();
   return envelope.chunks.size() == chunks ? absl::OkStatus() : Invalid("malformed message: wrong number of frames");
 }
 
-absl::Status ParseFrames(const Frames& frames, const std::string& compiler, Envelope& envelope) {
+absl::Status ParseFrames(const protocol::Frames& frames, const std::string& compiler, Envelope& envelope) {
   if (frames.size() < 2) return Invalid("malformed message: wrong number of frames");
-  HF_ASSIGN_OR_RETURN(envelope.header, Parse<Header>(frames[0].view()));
-  HF_RETURN_IF_ERROR(CheckVersions({.compiler = compiler}, envelope.header));
-  HF_ASSIGN_OR_RETURN(envelope.request, Parse<Request>(frames[1].view()));
+  HF_ASSIGN_OR_RETURN(envelope.header, protocol::Parse<protocol::Header>(frames[0].view()));
+  HF_RETURN_IF_ERROR(protocol::CheckVersions({.compiler = compiler}, envelope.header));
+  HF_ASSIGN_OR_RETURN(envelope.request, protocol::Parse<protocol::Request>(frames[1].view()));
   envelope.chunks.assign(frames.begin() + 2, frames.end());
   return absl::OkStatus();
 }
 
 }  // namespace
 
-Server::Server(CoordinatorOptions options, CoordinatorMetrics& metrics, std::unique_ptr<Store> store,
+Server::Server(CoordinatorOptions options, CoordinatorMetrics& metrics, std::unique_ptr<storage::Store> store,
                ReplySender send_reply, Time time)
     : context_(std::move(options), metrics, std::move(store)),
       peers_(context_, std::move(send_reply)),
@@ -44,7 +47,8 @@ Server::Server(CoordinatorOptions options, CoordinatorMetrics& metrics, std::uni
 }
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(CoordinatorOptions options, CoordinatorMetrics& metrics,
-                                                      std::unique_ptr<Store> store, ReplySender send_reply, Time time) {
+                                                      std::unique_ptr<storage::Store> store, ReplySender send_reply,
+                                                      Time time) {
   if (options.is_durable) HF_RETURN_IF_ERROR(store->PrepareToWrite());
   std::unique_ptr<Server> server(
       new Server(std::move(options), metrics, std::move(store), std::move(send_reply), time));
@@ -58,7 +62,7 @@ void Server::SetTime(Time time) {
   context_.date = time.date;
 }
 
-void Server::Receive(Listener::Message message) {
+void Server::Receive(protocol::Listener::Message message) {
   Envelope envelope{std::move(message.route), std::move(message.sender)};
   const absl::Status parsed = ParseFrames(message.frames, context_.options.compiler, envelope);
   if (!parsed.ok()) return peers_.Refuse(envelope.route, envelope.header.serial, parsed);
@@ -73,12 +77,12 @@ absl::Status Server::Route(const Call& call, Kind& request) {
     return worker_handler_.Handle(call, request);
   } else if constexpr (requires { batch_handler_.Handle(call, request); }) {
     return context_.options.is_durable ? batch_handler_.Handle(call, request) : Invalid("this farm takes no batches");
-  } else if constexpr (std::is_same_v<Kind, CompileRequest>) {
+  } else if constexpr (std::is_same_v<Kind, protocol::CompileRequest>) {
     return compile_handler_.Handle(call, request);
-  } else if constexpr (std::is_same_v<Kind, MaintainStore>) {
+  } else if constexpr (std::is_same_v<Kind, protocol::MaintainStore>) {
     return collector_.Handle(call, request);
   } else {
-    static_assert(std::is_same_v<Kind, Leave>);
+    static_assert(std::is_same_v<Kind, protocol::Leave>);
     context_.events.emplace_back(Scheduler::SlotLeft{call.waiter.peer});
     peers_.Drop(call.waiter.peer);
     return absl::OkStatus();
@@ -92,7 +96,7 @@ void Server::Receive(Envelope envelope) {
   const std::optional<Call> call = peers_.Admit(envelope);
   if (!call) return;
   const absl::Status status = std::visit([&](auto& request) { return Route(*call, request); }, envelope.request);
-  if (!status.ok()) peers_.Answer(call->waiter, ToFailure(status));
+  if (!status.ok()) peers_.Answer(call->waiter, protocol::ToFailure(status));
   RunScheduler();
 }
 
@@ -129,10 +133,10 @@ void Server::RunScheduler() {
   }
 }
 
-void Server::Pin(PinnedBlobs& pins) const {
+void Server::Pin(storage::PinnedBlobs& pins) const {
   peers_.Pin(pins);
   job_table_.Pin(pins);
   compilations_.Pin(pins);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -5,7 +5,7 @@
 #include "coordinator/handlers/compile_handler.h"
 #include "coordinator/handlers/worker_handler.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 // A coordinator without its socket, threads and clocks, so that a simulation can supply those. It is not thread-safe.
 // One event loop calls SetTime, then Receive if a request has come, and then Poll. Other threads run the store's queue.
@@ -21,10 +21,11 @@ class Server {
 
   // `metrics` must outlive it.
   static absl::StatusOr<std::unique_ptr<Server>> Start(CoordinatorOptions options, CoordinatorMetrics& metrics,
-                                                       std::unique_ptr<Store> store, ReplySender send_reply, Time time);
+                                                       std::unique_ptr<storage::Store> store, ReplySender send_reply,
+                                                       Time time);
 
   void SetTime(Time time);
-  void Receive(Listener::Message message);
+  void Receive(protocol::Listener::Message message);
   void Receive(Envelope envelope);
   // Handles finished store calls and timers, and starts whatever work has become possible.
   void Poll();
@@ -34,18 +35,18 @@ class Server {
   const ServerContext& context() const { return context_; }
 
  private:
-  Server(CoordinatorOptions options, CoordinatorMetrics& metrics, std::unique_ptr<Store> store, ReplySender send_reply,
-         Time time);
+  Server(CoordinatorOptions options, CoordinatorMetrics& metrics, std::unique_ptr<storage::Store> store,
+         ReplySender send_reply, Time time);
   template <typename Kind>
   absl::Status Route(const Call& call, Kind& request);
-  void Pin(PinnedBlobs& pins) const;
+  void Pin(storage::PinnedBlobs& pins) const;
   void RunScheduler();
 
   ServerContext context_;
   Peers peers_;
   JobTable job_table_{context_};
   Compilations compilations_{context_, job_table_};
-  GarbageCollector collector_{context_, peers_, [this](PinnedBlobs& pins) { Pin(pins); }};
+  GarbageCollector collector_{context_, peers_, [this](storage::PinnedBlobs& pins) { Pin(pins); }};
   BlobHandler blob_handler_{context_, peers_};
   WorkerHandler worker_handler_{context_, peers_, job_table_};
   CompileHandler compile_handler_{context_, peers_, job_table_, compilations_};
@@ -54,4 +55,4 @@ class Server {
   Instant next_tick_{};
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -15,14 +15,14 @@
 #include "compiler/pipeline.h"
 #include "jobs/stages.h"
 
-namespace hlofarm {
+namespace hlofarm::jobs {
 namespace {
 
 // Joins the lists that `texts_of` gives for each back end, without repeats.
 template <typename TextsOf>
 std::vector<std::string> Collect(const TextsOf& texts_of) {
   std::vector<std::string> all;
-  for (const Backend* backend : AllBackends()) {
+  for (const backends::Backend* backend : AllBackends()) {
     for (const std::string& text : std::invoke(texts_of, backend->info())) {
       if (std::ranges::count(all, text) == 0) all.push_back(text);
     }
@@ -32,29 +32,31 @@ std::vector<std::string> Collect(const TextsOf& texts_of) {
 
 }  // namespace
 
-BackendList AllBackends() {
-  static const std::array backends{&OneDnnBackend(), &CudnnConvolutionBackend(), &CublasLtBackend(), &CudnnDotBackend(),
-                                   &LlvmBackend(),   &XnnpackBackend(),          &TritonBackend()};
+autotune::BackendList AllBackends() {
+  static const std::array backends{&backends::OneDnnBackend(),   &backends::CudnnConvolutionBackend(),
+                                   &backends::CublasLtBackend(), &backends::CudnnDotBackend(),
+                                   &backends::LlvmBackend(),     &backends::XnnpackBackend(),
+                                   &backends::TritonBackend()};
   return backends;
 }
 
 std::vector<std::string> BackendNames() {
-  return Collect([](const BackendInfo& info) { return std::array{info.name}; });
+  return Collect([](const backends::BackendInfo& info) { return std::array{info.name}; });
 }
 
-std::vector<std::string> CapabilityNames() { return Collect(&BackendInfo::capabilities); }
+std::vector<std::string> CapabilityNames() { return Collect(&backends::BackendInfo::capabilities); }
 
-std::string LibraryVersions() { return absl::StrJoin(Collect(&BackendInfo::library_versions), ", "); }
+std::string LibraryVersions() { return absl::StrJoin(Collect(&backends::BackendInfo::library_versions), ", "); }
 
 std::vector<std::string> StepNames() {
   std::vector<std::string> names = {"plan/read",    "plan/fuse",           "plan/partition",     "build/match",
                                     "match/list",   "match/reference",     "measure/fill",       "measure/check",
                                     "measure/time", "link/assign-buffers", "link/write-artifact"};
-  for (const Backend* backend : AllBackends()) {
+  for (const backends::Backend* backend : AllBackends()) {
     if (backend->info().compiles_kernels) names.push_back(Cat("build/", backend->name()));
   }
-  for (const std::string_view pass : PassNames()) names.push_back(Cat("plan/", pass));
+  for (const std::string_view pass : compiler::PassNames()) names.push_back(Cat("plan/", pass));
   return names;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::jobs

@@ -2,13 +2,13 @@
 
 #include "autotune/candidates.h"
 
-namespace hlofarm {
+namespace hlofarm::jobs {
 
 // Returns every back end, in order of preference. Those after the one that takes everything are never a default, unless
 // the user prefers them.
-BackendList AllBackends();
+autotune::BackendList AllBackends();
 
 // Lists the versions of the libraries that shape what the back ends write.
 std::string LibraryVersions();
 
-}  // namespace hlofarm
+}  // namespace hlofarm::jobs

@@ -6,13 +6,13 @@
 #include "backends/opaque_call.h"
 #include "jobs/backend_list.h"
 
-namespace hlofarm {
+namespace hlofarm::jobs {
 
 // This resets the options that are known not to matter, so an option that it does not mention stays in every key.
-ComputationJob ComputationJob::For(Computation computation, const CompileOptions& request) {
+ComputationJob ComputationJob::For(compiler::Computation computation, const options::CompileOptions& request) {
   ComputationJob job{.compiler = std::string(CompilerVersion()), .unit = {std::move(computation), request}};
-  CompileOptions& options = job.unit.options;
-  const CompileOptions defaults;
+  options::CompileOptions& options = job.unit.options;
+  const options::CompileOptions defaults;
   // The computation itself shows all that these have changed.
   options.matmul_precision = defaults.matmul_precision;
   options.external_calls.clear();
@@ -24,13 +24,14 @@ ComputationJob ComputationJob::For(Computation computation, const CompileOptions
   if (options.target.is_gpu()) options.fusion_roots = defaults.fusion_roots;
 
   std::vector<std::string_view> considering;
-  for (const Backend* backend : AllBackends()) {
-    if (!IsOpaqueCall(job.unit.computation) && backend->Considers(job.unit)) considering.push_back(backend->name());
+  for (const backends::Backend* backend : AllBackends()) {
+    if (!backends::IsOpaqueCall(job.unit.computation) && backend->Considers(job.unit))
+      considering.push_back(backend->name());
   }
   // A preference matters only if that back end and another one consider the computation.
   if (considering.size() < 2 || std::ranges::count(considering, options.prefer) == 0) options.prefer.clear();
-  std::erase_if(options.searches, [&](const BackendSearch& search) {
-    return search.level == SearchLevel::kOff || std::ranges::count(considering, search.backend) == 0;
+  std::erase_if(options.searches, [&](const options::BackendSearch& search) {
+    return search.level == options::SearchLevel::kOff || std::ranges::count(considering, search.backend) == 0;
   });
   return job;
 }
@@ -40,9 +41,9 @@ absl::StatusOr<ComputationJob> ComputationJob::Read(std::string_view payload) {
   if (job.compiler != CompilerVersion()) {
     return Unsupported("the job is for ", job.compiler, "; this worker has ", CompilerVersion());
   }
-  const Target& target = job.unit.target();
+  const options::Target& target = job.unit.target();
   if (!target.is_gpu()) return job;
-  HF_ASSIGN_OR_RETURN(const std::string toolkit, CudaToolkitVersion());
+  HF_ASSIGN_OR_RETURN(const std::string toolkit, backends::CudaToolkitVersion());
   if (toolkit != target.toolkit) {
     return Unsupported("the job is for CUDA ", target.toolkit, "; this worker has CUDA ", toolkit);
   }
@@ -52,7 +53,7 @@ absl::StatusOr<ComputationJob> ComputationJob::Read(std::string_view payload) {
 // A back end that needs a capability is never a default, so it builds only where it is named or preferred.
 BuildInput ComputationJob::ToInput() const {
   const std::string& name = candidate ? candidate->backend : unit.options.prefer;
-  for (const Backend* backend : AllBackends()) {
+  for (const backends::Backend* backend : AllBackends()) {
     if (backend->name() != name || backend->info().capabilities.empty()) continue;
     if (candidate || (backend->Considers(unit) && !backend->Refuses(unit))) {
       return {.payload = Encode(*this), .capabilities = backend->info().capabilities};
@@ -61,4 +62,4 @@ BuildInput ComputationJob::ToInput() const {
   return {.payload = Encode(*this)};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::jobs

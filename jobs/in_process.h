@@ -6,10 +6,10 @@
 #include "autotune/measurement.h"
 #include "backends/kernel_cache.h"
 
-namespace hlofarm {
+namespace hlofarm::jobs {
 
 // Keeps every kernel in memory. Not thread-safe.
-class MemoryKernelCache final : public KernelCache {
+class MemoryKernelCache final : public backends::KernelCache {
  public:
   std::optional<std::string> Find(const Digest& key) override {
     const auto found = kernels_.find(key);
@@ -22,13 +22,13 @@ class MemoryKernelCache final : public KernelCache {
 };
 
 // Watches nothing, so a candidate that crashes ends the caller's process.
-class NoSupervisor final : public Supervisor {
+class NoSupervisor final : public autotune::Supervisor {
  public:
   void Enter(int /*candidate*/, double /*max_seconds*/) override {}
   void Leave() override {}
 };
 
 // Builds the job's candidates and measures them without a supervisor. The result has a winner, with a complete choice.
-absl::StatusOr<Measurement> BuildAndMeasure(const TuningJob& job);
+absl::StatusOr<autotune::Measurement> BuildAndMeasure(const autotune::TuningJob& job);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::jobs

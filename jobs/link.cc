@@ -6,10 +6,10 @@
 #include "jobs/provenance.h"
 #include "jobs/stages.h"
 
-namespace hlofarm {
+namespace hlofarm::jobs {
 namespace {
 
-void CompleteChoice(const ChoiceNotes& notes, Choice& choice) {
+void CompleteChoice(const ChoiceNotes& notes, options::Choice& choice) {
   if (notes.locked) {
     choice = *notes.locked;
   } else if (choice.winner.nanoseconds == 0 && choice.untuned.empty()) {
@@ -26,35 +26,36 @@ absl::StatusOr<LinkOutput> RunLink(std::string_view plan_bytes, const std::vecto
   HF_ASSIGN_OR_RETURN(ModelPlan plan, Decode<ModelPlan>(plan_bytes));
   if (built.size() != plan.notes.size()) return Internal("link did not get what its plan asks for");
   LinkOutput output{.warnings = std::move(plan.warnings)};
-  std::vector<BuiltComputation> computations(built.size());
-  std::vector<Callee> callees;
+  std::vector<backends::BuiltComputation> computations(built.size());
+  std::vector<compiler::Callee> callees;
   for (size_t i = 0; i < built.size(); ++i) {
-    HF_ASSIGN_OR_RETURN(computations[i], Decode<BuiltComputation>(built[i]));
-    CompiledComputation& compiled = computations[i].compiled;
+    HF_ASSIGN_OR_RETURN(computations[i], Decode<backends::BuiltComputation>(built[i]));
+    artifact::CompiledComputation& compiled = computations[i].compiled;
     callees.push_back({computations[i].overwrites, compiled.scratch_bytes});
     output.chosen_backends.push_back(compiled.choice.winner.backend);
     if (compiled.choice.key.empty()) continue;  // An opaque call has no choice to complete or to lock.
     CompleteChoice(plan.notes[i], compiled.choice);
     if (plan.has_lock) output.choices.push_back(compiled.choice);
-    ReportSkippedBackends(compiled);
-    WarnOfRejectedBackends(compiled.choice, output.warnings);
+    autotune::ReportSkippedBackends(compiled);
+    autotune::WarnOfRejectedBackends(compiled.choice, output.warnings);
   }
 
-  Artifact& artifact = plan.artifact;
+  artifact::Artifact& artifact = plan.artifact;
   artifact.constants = std::move(plan.constants);
-  AddComputations(computations, artifact);
-  LinkedProgram linked = LinkProgram(plan.program, callees, plan.donations, artifact.target.alignment());
+  backends::AddComputations(computations, artifact);
+  compiler::LinkedProgram linked =
+      compiler::LinkProgram(plan.program, callees, plan.donations, artifact.target.alignment());
   FollowSchedule(plan.program, linked, plan.provenance);
   artifact.steps = std::move(linked.steps);
   artifact.scratch_bytes = linked.scratch_bytes;
   output.peak_bytes = artifact.PeakBytes();
   output.timings.push_back({"assign-buffers", stopwatch.Lap()});
 
-  ArtifactSkeleton skeleton = WriteSkeleton(artifact, plan.provenance, plan.large_constants);
+  artifact::ArtifactSkeleton skeleton = artifact::WriteSkeleton(artifact, plan.provenance, plan.large_constants);
   output.skeleton = std::move(skeleton.bytes);
   output.constant_offsets = std::move(skeleton.offsets);
   output.timings.push_back({"write-artifact", stopwatch.Lap()});
   return output;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::jobs

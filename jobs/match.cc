@@ -3,17 +3,17 @@
 #include "jobs/backend_list.h"
 #include "jobs/computation_job.h"
 
-namespace hlofarm {
+namespace hlofarm::jobs {
 
-absl::StatusOr<MatchOutput> RunMatch(std::string_view payload, Effort effort) {
+absl::StatusOr<MatchOutput> RunMatch(std::string_view payload, options::Effort effort) {
   Stopwatch stopwatch;
   HF_ASSIGN_OR_RETURN(ComputationJob job, ComputationJob::Read(payload));
-  TuningJob tuning = ListCandidates(AllBackends(), job.unit, effort);
+  autotune::TuningJob tuning = autotune::ListCandidates(AllBackends(), job.unit, effort);
   // The default keeps the plan's payload, so an untuned request shares its build.
   MatchOutput output{.candidates = {job.ToInput()}, .timings = {{"list", stopwatch.Lap()}}};
-  AddExpectedResults(tuning);
+  autotune::AddExpectedResults(tuning);
   output.timings.push_back({"reference", stopwatch.Lap()});
-  for (const CandidateName& candidate : std::span(tuning.candidates).subspan(1)) {
+  for (const autotune::CandidateName& candidate : std::span(tuning.candidates).subspan(1)) {
     job.candidate = candidate;
     output.candidates.push_back(job.ToInput());
   }
@@ -21,4 +21,4 @@ absl::StatusOr<MatchOutput> RunMatch(std::string_view payload, Effort effort) {
   return output;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::jobs

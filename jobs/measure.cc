@@ -5,27 +5,30 @@
 #include "jobs/computation_job.h"
 #include "jobs/in_process.h"
 
-namespace hlofarm {
+namespace hlofarm::jobs {
 namespace {
 
 // If every candidate is rejected, this builds and measures the job's fallbacks. The choice keeps the rejections.
-absl::StatusOr<Measurement> MeasureWithFallbacks(const TuningJob& job, std::vector<BuildOutcome> builds,
-                                                 Supervisor& supervisor) {
-  HF_ASSIGN_OR_RETURN(Measurement measurement, MeasureCandidates(job, std::move(builds), supervisor));
+absl::StatusOr<autotune::Measurement> MeasureWithFallbacks(const autotune::TuningJob& job,
+                                                           std::vector<autotune::BuildOutcome> builds,
+                                                           autotune::Supervisor& supervisor) {
+  HF_ASSIGN_OR_RETURN(autotune::Measurement measurement,
+                      autotune::MeasureCandidates(job, std::move(builds), supervisor));
   if (!measurement.winner) {
     std::string reasons;
-    for (const Trial& trial : measurement.others)
+    for (const options::Trial& trial : measurement.others)
       Append(reasons, "; ", trial.backend, " ", trial.config, ": ", trial.rejection);
     if (job.fallbacks.empty()) {
-      return Internal("every candidate for ", DescribeComputation(job.unit.computation), " was rejected", reasons);
+      return Internal("every candidate for ", autotune::DescribeComputation(job.unit.computation), " was rejected",
+                      reasons);
     }
-    TuningJob fallback_job = job;
+    autotune::TuningJob fallback_job = job;
     fallback_job.candidates = std::exchange(fallback_job.fallbacks, {});
-    absl::StatusOr<Measurement> second = BuildAndMeasure(fallback_job);
+    absl::StatusOr<autotune::Measurement> second = BuildAndMeasure(fallback_job);
     if (!second.ok()) return Internal(second.status().message(), reasons);
     std::ranges::move(measurement.others, std::back_inserter(second->others));
     std::ranges::move(measurement.rejections, std::back_inserter(second->rejections));
-    SortTrials(second->others);
+    autotune::SortTrials(second->others);
     measurement = *std::move(second);
   }
   measurement.winner->compiled.choice.others = measurement.others;
@@ -34,16 +37,16 @@ absl::StatusOr<Measurement> MeasureWithFallbacks(const TuningJob& job, std::vect
 
 }  // namespace
 
-absl::StatusOr<Measurement> BuildAndMeasure(const TuningJob& job) {
+absl::StatusOr<autotune::Measurement> BuildAndMeasure(const autotune::TuningJob& job) {
   MemoryKernelCache cache;
-  std::vector<BuildOutcome> builds;
-  for (const CandidateName& candidate : job.candidates) {
+  std::vector<autotune::BuildOutcome> builds;
+  for (const autotune::CandidateName& candidate : job.candidates) {
     const ComputationJob build{.compiler = std::string(CompilerVersion()), .unit = job.unit, .candidate = candidate};
     if (const absl::StatusOr<BuildOutput> output = RunBuild(Encode(build), cache); output.ok()) {
-      HF_ASSIGN_OR_RETURN(builds.emplace_back(), Decode<BuiltComputation>(output->built));
+      HF_ASSIGN_OR_RETURN(builds.emplace_back(), Decode<backends::BuiltComputation>(output->built));
     } else {
-      builds.emplace_back(Refusal{.kind = Refusal::Kind::kRejectedUnbuilt,
-                                  .reason = Cat("it does not build: ", output.status().message())});
+      builds.emplace_back(options::Refusal{.kind = options::Refusal::Kind::kRejectedUnbuilt,
+                                           .reason = Cat("it does not build: ", output.status().message())});
     }
   }
   NoSupervisor supervisor;
@@ -51,17 +54,17 @@ absl::StatusOr<Measurement> BuildAndMeasure(const TuningJob& job) {
 }
 
 absl::StatusOr<MeasureOutput> RunMeasure(std::string_view tuning_job, const std::vector<CandidateBuild>& candidates,
-                                         Supervisor& supervisor) {
-  HF_ASSIGN_OR_RETURN(const TuningJob job, Decode<TuningJob>(tuning_job));
-  std::vector<BuildOutcome> builds;
+                                         autotune::Supervisor& supervisor) {
+  HF_ASSIGN_OR_RETURN(const autotune::TuningJob job, Decode<autotune::TuningJob>(tuning_job));
+  std::vector<autotune::BuildOutcome> builds;
   for (const CandidateBuild& candidate : candidates) {
     if (candidate.rejection.empty()) {
-      HF_ASSIGN_OR_RETURN(builds.emplace_back(), Decode<BuiltComputation>(candidate.built));
+      HF_ASSIGN_OR_RETURN(builds.emplace_back(), Decode<backends::BuiltComputation>(candidate.built));
     } else {
-      builds.emplace_back(Refusal{.kind = candidate.cause, .reason = candidate.rejection});
+      builds.emplace_back(options::Refusal{.kind = candidate.cause, .reason = candidate.rejection});
     }
   }
-  HF_ASSIGN_OR_RETURN(Measurement measurement, MeasureWithFallbacks(job, std::move(builds), supervisor));
+  HF_ASSIGN_OR_RETURN(autotune::Measurement measurement, MeasureWithFallbacks(job, std::move(builds), supervisor));
   MeasureOutput output{.built = Encode(*measurement.winner),
                        .measured = measurement.timed,
                        .timings = std::move(measurement.timings),
@@ -72,4 +75,4 @@ absl::StatusOr<MeasureOutput> RunMeasure(std::string_view tuning_job, const std:
   return output;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::jobs

@@ -10,50 +10,51 @@
 #include "jobs/computation_job.h"
 #include "jobs/provenance.h"
 
-namespace hlofarm {
+namespace hlofarm::jobs {
 namespace {
 
 // Smaller constants travel inside the plan.
 constexpr size_t kLargeConstantBytes = 1 << 16;
 
-Artifact EmptyArtifact(const Model& model, const Target& target) {
-  Artifact artifact{.target = target,
-                    .compiler = std::string(CompilerVersion()),
-                    .parameters = model.ParameterShapes(),
-                    .results = model.entry.ShapesOf(model.entry.results),
-                    .donors = std::vector<int>(model.entry.results.size(), -1),
-                    .takes_seed = model.takes_seed};
-  for (const Donation& donation : model.donations) artifact.donors[donation.result] = donation.parameter;
+artifact::Artifact EmptyArtifact(const compiler::Model& model, const options::Target& target) {
+  artifact::Artifact artifact{.target = target,
+                              .compiler = std::string(CompilerVersion()),
+                              .parameters = model.ParameterShapes(),
+                              .results = model.entry.ShapesOf(model.entry.results),
+                              .donors = std::vector<int>(model.entry.results.size(), -1),
+                              .takes_seed = model.takes_seed};
+  for (const compiler::Donation& donation : model.donations) artifact.donors[donation.result] = donation.parameter;
   return artifact;
 }
 
 // Decides for each computation whether it is taken from the lock file, tuned, or left at its default.
-absl::Status PlanComputations(Partition& partition, const CompileOptions& options, ModelPlan& plan,
+absl::Status PlanComputations(compiler::Partition& partition, const options::CompileOptions& options, ModelPlan& plan,
                               PlanOutput& output) {
   // Each job starts from a copy of the options, and a lock file can be large.
-  CompileOptions without_entries = options;
+  options::CompileOptions without_entries = options;
   without_entries.choices.clear();
-  std::vector<CompileUnit> units;
-  for (DistinctComputation& distinct : partition.computations) {
+  std::vector<backends::CompileUnit> units;
+  for (compiler::DistinctComputation& distinct : partition.computations) {
     units.push_back(ComputationJob::For(std::move(distinct.body), without_entries).unit);
     output.computations += distinct.calls;
   }
-  HF_ASSIGN_OR_RETURN(LockedChoices lock, ApplyLock(AllBackends(), units, options));
+  HF_ASSIGN_OR_RETURN(autotune::LockedChoices lock, autotune::ApplyLock(AllBackends(), units, options));
   plan.warnings = std::move(lock.warnings);
   std::vector<bool> is_decided;
   for (size_t i = 0; i < units.size(); ++i) {
-    is_decided.push_back(lock.choices[i] || IsOpaqueCall(units[i].computation));
+    is_decided.push_back(lock.choices[i] || backends::IsOpaqueCall(units[i].computation));
     plan.notes.push_back(
         {.locked = std::move(lock.choices[i]),
-         .why_untuned = options.effort == Effort::kOff ? "tuning is off" : "a minor share of the run time"});
+         .why_untuned = options.effort == options::Effort::kOff ? "tuning is off" : "a minor share of the run time"});
   }
-  output.to_tune = SelectForTuning(AllBackends(), partition.program, units, is_decided, options);
+  output.to_tune = autotune::SelectForTuning(AllBackends(), partition.program, units, is_decided, options);
   for (const uint32_t i : output.to_tune) {
-    plan.notes[i] = {.why_untuned = "the deadline came first", .skipped = SkippedBackends(AllBackends(), units[i])};
+    plan.notes[i] = {.why_untuned = "the deadline came first",
+                     .skipped = autotune::SkippedBackends(AllBackends(), units[i])};
   }
   for (size_t i = 0; i < units.size(); ++i) {
     ComputationJob job{.compiler = std::string(CompilerVersion()), .unit = std::move(units[i])};
-    if (const std::optional<Choice>& entry = plan.notes[i].locked)
+    if (const std::optional<options::Choice>& entry = plan.notes[i].locked)
       job.candidate = {entry->winner.backend, entry->winner.config};
     output.distinct.push_back(job.ToInput());
   }
@@ -67,7 +68,7 @@ void PlanConstants(const std::vector<Tensor>& constants, ModelPlan& plan, PlanOu
     if (bytes.size() < kLargeConstantBytes) {
       plan.constants[i] = bytes;
     } else {
-      plan.large_constants.push_back(OmitConstant(i, bytes));
+      plan.large_constants.push_back(artifact::OmitConstant(i, bytes));
       output.constants.emplace_back(bytes);
     }
   }
@@ -75,23 +76,25 @@ void PlanConstants(const std::vector<Tensor>& constants, ModelPlan& plan, PlanOu
 
 }  // namespace
 
-absl::StatusOr<PlanOutput> RunPlan(std::string_view model, const CompileOptions& options,
-                                   const Diagnostics& diagnostics) {
+absl::StatusOr<PlanOutput> RunPlan(std::string_view model, const options::CompileOptions& options,
+                                   const options::Diagnostics& diagnostics) {
   PlanOutput output;
   Stopwatch stopwatch;
-  HF_ASSIGN_OR_RETURN(Model module, ReadModule(model, {.opaque_targets = options.external_calls}));
+  HF_ASSIGN_OR_RETURN(compiler::Model module, compiler::ReadModule(model, {.opaque_targets = options.external_calls}));
   output.timings.push_back({"read", stopwatch.Lap()});
   ModelPlan plan{
       .artifact = EmptyArtifact(module, options.target), .donations = module.donations, .has_lock = options.has_lock};
 
-  const PassOptions pass_options{.massively_parallel = options.target.is_gpu(),
-                                 .fast_narrow_dots = options.target.is_gpu(),
-                                 .highest_precision = options.matmul_precision == MatmulPrecision::kHighest,
-                                 .sm = options.target.sm};
-  const PipelineHooks hooks{
+  const compiler::PassOptions pass_options{
+      .massively_parallel = options.target.is_gpu(),
+      .fast_narrow_dots = options.target.is_gpu(),
+      .highest_precision = options.matmul_precision == options::MatmulPrecision::kHighest,
+      .sm = options.target.sm};
+  const compiler::PipelineHooks hooks{
       .verify = diagnostics.verify_each_pass, .dump_folder = diagnostics.dump_folder, .timings = &output.timings};
-  HF_ASSIGN_OR_RETURN(const Computation optimized, Optimize(std::move(module.entry), pass_options, hooks));
-  HF_ASSIGN_OR_RETURN(Partition partition, FuseAndPartition(optimized, hooks));
+  HF_ASSIGN_OR_RETURN(const compiler::Computation optimized,
+                      compiler::Optimize(std::move(module.entry), pass_options, hooks));
+  HF_ASSIGN_OR_RETURN(compiler::Partition partition, compiler::FuseAndPartition(optimized, hooks));
 
   stopwatch.Lap();
   plan.provenance = DescribeProgram(partition, std::move(module.sources), options);
@@ -103,4 +106,4 @@ absl::StatusOr<PlanOutput> RunPlan(std::string_view model, const CompileOptions&
   return output;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::jobs

@@ -8,12 +8,14 @@
 #include "compiler/buffers/link.h"
 #include "compiler/fusion/partition.h"
 
-namespace hlofarm {
+namespace hlofarm::jobs {
 
 // The calls of the result are in the order of the partition's program.
-Provenance DescribeProgram(const Partition& partition, std::vector<std::string> sources, const CompileOptions& options);
+artifact::Provenance DescribeProgram(const compiler::Partition& partition, std::vector<std::string> sources,
+                                     const options::CompileOptions& options);
 
 // Reorders the calls as linking has scheduled them.
-void FollowSchedule(const Computation& program, const LinkedProgram& linked, Provenance& provenance);
+void FollowSchedule(const compiler::Computation& program, const compiler::LinkedProgram& linked,
+                    artifact::Provenance& provenance);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::jobs

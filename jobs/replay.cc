@@ -7,21 +7,22 @@
 #include "jobs/computation_job.h"
 #include "jobs/in_process.h"
 
-namespace hlofarm {
+namespace hlofarm::jobs {
 namespace {
 
-absl::StatusOr<std::vector<CandidateName>> ChooseCandidates(const CompileUnit& unit, const CandidateName& wanted) {
-  const BackendSupport support = QueryBackends(AllBackends(), unit);
-  const auto backend = std::ranges::find(support.accepting, wanted.backend, &Backend::name);
+absl::StatusOr<std::vector<autotune::CandidateName>> ChooseCandidates(const backends::CompileUnit& unit,
+                                                                      const autotune::CandidateName& wanted) {
+  const autotune::BackendSupport support = autotune::QueryBackends(AllBackends(), unit);
+  const auto backend = std::ranges::find(support.accepting, wanted.backend, &backends::Backend::name);
   if (backend == support.accepting.end()) {
-    const auto refusal = std::ranges::find(support.refusals, wanted.backend, &Refusal::backend);
+    const auto refusal = std::ranges::find(support.refusals, wanted.backend, &options::Refusal::backend);
     return Invalid(wanted.backend, " does not take this computation",
                    refusal == support.refusals.end() ? " on this target" : Cat(": ", refusal->reason));
   }
-  if (FindCandidate(unit, support, wanted)) return std::vector{wanted};
-  std::vector<CandidateName> candidates;
+  if (autotune::FindCandidate(unit, support, wanted)) return std::vector{wanted};
+  std::vector<autotune::CandidateName> candidates;
   std::vector<std::string> names;
-  for (const Config& config : (*backend)->ListConfigs(unit)) {
+  for (const backends::Config& config : (*backend)->ListConfigs(unit)) {
     candidates.push_back({wanted.backend, config.name});
     names.push_back(config.name);
   }
@@ -32,17 +33,17 @@ absl::StatusOr<std::vector<CandidateName>> ChooseCandidates(const CompileUnit& u
 
 }  // namespace
 
-absl::StatusOr<Choice> Replay(std::string_view computation, const CompileOptions& options, std::string_view backend,
-                              std::string_view config) {
-  HF_ASSIGN_OR_RETURN(Module module, ReadModule(computation));
+absl::StatusOr<options::Choice> Replay(std::string_view computation, const options::CompileOptions& options,
+                                       std::string_view backend, std::string_view config) {
+  HF_ASSIGN_OR_RETURN(compiler::Module module, compiler::ReadModule(computation));
   // Reading the job checks that this host has its toolkit.
   HF_ASSIGN_OR_RETURN(ComputationJob job,
                       ComputationJob::Read(Encode(ComputationJob::For(std::move(module.entry), options))));
-  TuningJob tuning{.unit = std::move(job.unit), .effort = Effort::kFull};
+  autotune::TuningJob tuning{.unit = std::move(job.unit), .effort = options::Effort::kFull};
   HF_ASSIGN_OR_RETURN(tuning.candidates, ChooseCandidates(tuning.unit, {std::string(backend), std::string(config)}));
-  AddExpectedResults(tuning);
-  HF_ASSIGN_OR_RETURN(Measurement measurement, BuildAndMeasure(tuning));
+  autotune::AddExpectedResults(tuning);
+  HF_ASSIGN_OR_RETURN(autotune::Measurement measurement, BuildAndMeasure(tuning));
   return std::move(measurement.winner->compiled.choice);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::jobs

@@ -3,11 +3,11 @@
 #include "jobs/build_id.h"
 #include "jobs/stages.h"
 
-namespace hlofarm {
+namespace hlofarm::jobs {
 
 std::string_view CompilerVersion() {
   static const std::string version = Cat("hlofarm " HLOFARM_BUILD_ID ", ", LibraryVersions());
   return version;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::jobs

@@ -6,7 +6,7 @@
 #include "absl/time/clock.h"
 #include "base/strings.h"
 
-namespace hlofarm {
+namespace hlofarm::monitoring {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -44,4 +44,4 @@ void Log::Write(LogLevel level, std::string_view message, const LogFields& field
   std::fputs(Cat(line, "\n").c_str(), stderr);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::monitoring

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace hlofarm {
+namespace hlofarm::monitoring {
 
 enum class LogLevel : uint8_t { kDebug, kInfo, kWarning, kError };
 // The names and values that go with a message, such as "batch" and its id. A field with an empty value is left out.
@@ -33,4 +33,4 @@ class Log {
   LogLevel min_level_ = LogLevel::kInfo;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::monitoring

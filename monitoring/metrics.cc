@@ -6,7 +6,7 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
-namespace hlofarm {
+namespace hlofarm::monitoring {
 namespace {
 
 template <typename Builder>
@@ -43,4 +43,4 @@ SecondsHistogram Metrics::AddHistogram(const std::string& name, const std::strin
 
 std::string Metrics::Page() const { return prometheus::TextSerializer().Serialize(registry_->Collect()); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::monitoring

@@ -12,7 +12,7 @@ class Histogram;
 class Registry;
 }  // namespace prometheus
 
-namespace hlofarm {
+namespace hlofarm::monitoring {
 
 // Counter, Gauge and SecondsHistogram are handles to a series. They are valid as long as the Metrics that made them.
 struct Counter {
@@ -51,4 +51,4 @@ class Metrics {
   std::unique_ptr<prometheus::Registry> registry_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::monitoring

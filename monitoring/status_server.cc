@@ -4,7 +4,7 @@
 
 #include "absl/strings/numbers.h"
 
-namespace hlofarm {
+namespace hlofarm::monitoring {
 namespace {
 
 int Send(mg_connection* connection, int status, std::string_view body) {
@@ -48,4 +48,4 @@ absl::StatusOr<std::string> StatusServer::Serve(const std::string& address) {
   return Cat("http://", address.substr(0, colon), ":", bound.port, "/metrics");
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::monitoring

@@ -11,7 +11,7 @@
 struct mg_connection;
 struct mg_context;
 
-namespace hlofarm {
+namespace hlofarm::monitoring {
 
 // The state of a liveness or readiness probe. It passes until a deadline, which its owner renews. It is thread-safe.
 class Probe {
@@ -43,4 +43,4 @@ class StatusServer {
   std::unique_ptr<mg_context, void (*)(mg_context*)> context_{nullptr, nullptr};
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::monitoring

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hlofarm {
+namespace hlofarm::options {
 
 SearchLevel CompileOptions::SearchOf(std::string_view backend) const {
   const auto search = std::ranges::find(searches, backend, &BackendSearch::backend);
@@ -16,4 +16,4 @@ void CompileOptions::SetSearch(std::string_view backend, SearchLevel level) {
   std::ranges::sort(searches, {}, &BackendSearch::backend);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::options

@@ -10,7 +10,7 @@
 #include "options/target.h"
 #include "options/tuning.h"
 
-namespace hlofarm {
+namespace hlofarm::options {
 
 // How much tuning measures.
 enum class Effort : uint8_t { kOff, kFast, kFull };
@@ -65,4 +65,4 @@ struct Diagnostics {
   HF_FIELDS(Diagnostics, verify_each_pass, dump_folder);
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::options

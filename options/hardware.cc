@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hlofarm {
+namespace hlofarm::options {
 
 bool CanMeasure(const Target& own, const Target& target) {
   const bool is_generic_level = target.name.starts_with("x86-64");
@@ -10,4 +10,4 @@ bool CanMeasure(const Target& own, const Target& target) {
          std::ranges::all_of(target.features, [&](const std::string& feature) { return own.Has(feature); });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::options

@@ -5,7 +5,7 @@
 
 #include "options/target.h"
 
-namespace hlofarm {
+namespace hlofarm::options {
 
 // One processor of a worker.
 struct Hardware {
@@ -19,4 +19,4 @@ struct Hardware {
 // A CPU must have the target's features and, unless the target is a generic level such as x86-64-v3, its name.
 bool CanMeasure(const Target& own, const Target& target);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::options

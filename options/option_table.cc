@@ -8,7 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
 
-namespace hlofarm {
+namespace hlofarm::options {
 namespace {
 
 constexpr int64_t kMaxDeadlineSeconds = 1'000'000;
@@ -233,4 +233,4 @@ absl::StatusOr<CompileOptions> WithSettings(CompileOptions options, const std::v
   return std::move(user.compile);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::options

@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "options/compile_options.h"
 
-namespace hlofarm {
+namespace hlofarm::options {
 
 // The options as a user gives them, with the user's defaults. ToCompileOptions completes them.
 struct UserOptions {
@@ -81,4 +81,4 @@ std::vector<OptionSetting> RecordedSettings(const CompileOptions& options);
 // Returns `options` with the settings applied. A name that no keyed row has is an error.
 absl::StatusOr<CompileOptions> WithSettings(CompileOptions options, const std::vector<OptionSetting>& settings);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::options

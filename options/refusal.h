@@ -5,7 +5,7 @@
 
 #include "base/encoding.h"
 
-namespace hlofarm {
+namespace hlofarm::options {
 
 // Says why a back end, or one of its candidates, does not run a computation. Metrics count the kind, and reports show
 // the reason. Artifacts store its fields and enums by number, so new ones must come last.
@@ -31,4 +31,4 @@ struct Refusal {
   HF_FIELDS(Refusal, backend, kind, reason);
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::options

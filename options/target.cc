@@ -7,7 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
-namespace hlofarm {
+namespace hlofarm::options {
 
 std::string_view Name(Architecture architecture) {
   switch (architecture) {
@@ -47,4 +47,4 @@ std::string Target::ShortName() const { return Cat(is_gpu() ? "cuda:" : "cpu:", 
 
 bool Target::Has(std::string_view feature) const { return std::ranges::find(features, feature) != features.end(); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::options

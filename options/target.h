@@ -11,7 +11,7 @@
 #include "base/encoding.h"
 #include "base/status.h"
 
-namespace hlofarm {
+namespace hlofarm::options {
 
 enum class DeviceKind : uint8_t { kCpu, kCuda };
 
@@ -55,4 +55,4 @@ struct Target {
   bool Has(std::string_view feature) const;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::options

@@ -8,7 +8,7 @@
 
 #include "base/encoding.h"
 
-namespace hlofarm {
+namespace hlofarm::options {
 
 // One candidate of a computation, with its time or the reason that it was rejected.
 struct Trial {
@@ -30,4 +30,4 @@ struct Choice {
   HF_FIELDS(Choice, key, computation, winner, untuned, others, library);
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::options

@@ -7,7 +7,7 @@ install(DIRECTORY ../examples DESTINATION ${data} FILES_MATCHING PATTERN *.mlir)
 install(DIRECTORY ../monitoring/dashboards ../monitoring/provisioning DESTINATION ${data}/monitoring)
 install(FILES ../monitoring/alerts.yaml DESTINATION ${data}/monitoring)
 install(DIRECTORY ../docs TYPE DOC)
-install(FILES ../README.md ../CHANGELOG.md ../LICENSE TYPE DOC)
+install(FILES ../README.md ../CHANGELOG.md ../CONTRIBUTING.md ../LICENSE TYPE DOC)
 install(DIRECTORY systemd/ DESTINATION lib/systemd/system)
 
 set(completion ${CMAKE_CURRENT_BINARY_DIR}/completion/hlofarm)

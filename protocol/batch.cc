@@ -1,6 +1,6 @@
 #include "protocol/batch.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 namespace {
 
 constexpr size_t kMaxNameBytes = 250;
@@ -56,4 +56,4 @@ absl::Status CheckBatch(const BatchSpec& spec) {
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

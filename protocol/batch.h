@@ -6,7 +6,7 @@
 
 #include "protocol/jobs.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 
 inline constexpr int64_t kMaxBatchEntries = 10'000;
 inline constexpr size_t kBatchIdLength = 16;  // An id consists of lower-case hexadecimal digits.
@@ -161,4 +161,4 @@ struct BatchList {
   HF_FIELDS(BatchList, batches);
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

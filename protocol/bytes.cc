@@ -4,7 +4,7 @@
 
 #include "base/pages.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 
 Bytes::Bytes(std::string text) {
   auto owner = std::make_shared<const std::string>(std::move(text));
@@ -35,4 +35,4 @@ std::string Join(const Chunks& chunks) {
   return joined;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 
 // Immutable bytes with shared ownership, so that a large blob crosses threads and sockets without a copy.
 class Bytes {
@@ -37,4 +37,4 @@ int64_t ChunkSize(int64_t blob_size, int64_t index);
 Chunks SplitIntoChunks(const Bytes& blob);
 std::string Join(const Chunks& chunks);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

@@ -1,6 +1,6 @@
 #include "protocol/jobs.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 namespace {
 
 std::vector<BlobRef> Concatenate(const BlobRef& first, const std::vector<BlobRef>& second,
@@ -87,4 +87,4 @@ std::vector<BlobRef> BlobsOf(const Record& record) {
   return blobs;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

@@ -11,7 +11,7 @@
 #include "options/compile_options.h"
 #include "options/refusal.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 
 // Names a blob of bytes by its content.
 struct BlobRef {
@@ -60,8 +60,8 @@ struct TimeSpent {
 // A client's request, which is also the task of its plan job. Only the model and the options decide the artifact.
 struct CompileRequest {
   BlobRef model;
-  CompileOptions options;
-  Diagnostics diagnostics;
+  options::CompileOptions options;
+  options::Diagnostics diagnostics;
   int64_t deadline_milliseconds = 0;  // Limits tuning, counting from when the coordinator has the model. Zero is none.
   bool wants_timeline = false;
   HF_FIELDS(CompileRequest, model, options, diagnostics, deadline_milliseconds, wants_timeline);
@@ -85,7 +85,7 @@ struct LinkTask {
 // Lists the candidates for one computation, and computes the reference results that they are checked against.
 struct MatchTask {
   BlobRef payload;
-  Effort effort = Effort::kFast;
+  options::Effort effort = options::Effort::kFast;
   HF_FIELDS(MatchTask, payload, effort);
 };
 
@@ -93,14 +93,14 @@ struct MatchTask {
 struct BuiltCandidate {
   BlobRef built;  // Unused if there is a rejection.
   std::string rejection;
-  Refusal::Kind cause = Refusal::Kind::kRejectedUnbuilt;
+  options::Refusal::Kind cause = options::Refusal::Kind::kRejectedUnbuilt;
   HF_FIELDS(BuiltCandidate, built, rejection, cause);
 };
 
 // Checks and times the candidates on the target's hardware, and selects the winner.
 struct MeasureTask {
   BlobRef tuning_job;
-  Target target;
+  options::Target target;
   std::vector<BuiltCandidate> candidates;
   HF_FIELDS(MeasureTask, tuning_job, target, candidates);
 };
@@ -163,7 +163,7 @@ struct Linked {
   BlobRef skeleton;                   // The artifact without the bytes of its large constants.
   std::vector<Insertion> insertions;  // Sorted by offset.
   int64_t peak_bytes = 0;
-  std::vector<Choice> choices;  // The entries for the request's lock file, if it has one.
+  std::vector<options::Choice> choices;  // The entries for the request's lock file, if it has one.
   std::vector<std::string> warnings;
   HF_FIELDS(Linked, skeleton, insertions, peak_bytes, choices, warnings);
 };
@@ -198,7 +198,7 @@ struct JobResult {
   std::variant<Failure, Planned, Built, Linked, Matched, Measured> outcome;
   double seconds = 0;
   std::vector<TimeSpent> timings;
-  std::vector<Refusal> refusals;  // For metrics: the refusals of a build, or the rejections of a measure job.
+  std::vector<options::Refusal> refusals;  // For metrics: the refusals of a build, or the rejections of a measure job.
   std::vector<std::string> chosen_backends;  // For metrics: from a link job, the back end of each distinct computation.
   // The time from the job's end to its report. Sending a duration means that no two clocks need to agree.
   double seconds_since_end = 0;
@@ -258,4 +258,4 @@ struct Compiled {
   HF_FIELDS(Compiled, artifact, cached, kernels_compiled, timings, measured, gpu_seconds, timeline);
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

@@ -17,7 +17,7 @@
 #include "base/file.h"
 #include "base/text_decoding.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 namespace {
 
 namespace fs = std::filesystem;
@@ -247,4 +247,4 @@ absl::StatusOr<CoordinatorKeys> LoadCoordinatorKeys(const fs::path& folder) {
   return keys;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

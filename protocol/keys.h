@@ -1,4 +1,4 @@
-// The CURVE keys of a farm, kept in a folder. docs/access.md has the file formats.
+// The CURVE keys of a farm, kept in a folder. docs/operators/access.md has the file formats.
 #pragma once
 
 #include <filesystem>
@@ -8,7 +8,7 @@
 
 #include "base/status.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 
 // Decides which requests the holder of a key may make.
 enum class Role : uint8_t { kClient, kWorker, kAdmin };
@@ -62,4 +62,4 @@ bool HasSecretKey(const std::filesystem::path& folder, Role role);
 absl::StatusOr<PeerKeys> LoadPeerKeys(const std::filesystem::path& folder, Role role);
 absl::StatusOr<CoordinatorKeys> LoadCoordinatorKeys(const std::filesystem::path& folder);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

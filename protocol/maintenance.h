@@ -6,7 +6,7 @@
 
 #include "protocol/jobs.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 
 // Runs one maintenance task. The answer is a StoreReport.
 struct MaintainStore {
@@ -38,4 +38,4 @@ struct StoreReport {
             dropped_bytes, dropped_results, damaged, suspect_results, traced);
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

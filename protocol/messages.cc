@@ -1,6 +1,6 @@
 #include "protocol/messages.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 
 absl::Status CheckVersions(const Header& coordinator, const Header& peer) {
   if (coordinator.protocol == peer.protocol && coordinator.compiler == peer.compiler) return absl::OkStatus();
@@ -9,4 +9,4 @@ absl::Status CheckVersions(const Header& coordinator, const Header& peer) {
                                          " and compiler ", peer.compiler, "; use one build of hlofarm for both"));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

@@ -11,7 +11,7 @@
 #include "protocol/jobs.h"
 #include "protocol/maintenance.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 
 inline constexpr uint32_t kProtocolVersion = 2;
 
@@ -57,10 +57,10 @@ struct FindKernel {
 
 // Offers one slot of a worker. The answer is an Assignment, once there is work.
 struct AskForWork {
-  std::vector<Hardware> hardware;         // Only one slot of a worker offers hardware, so that timings never overlap.
-  uint64_t worker = 0;                    // A random number, which all slots of one process share.
-  std::string name;                       // The name that people see.
-  std::vector<std::string> capabilities;  // What this worker has that a BuildTask may need.
+  std::vector<options::Hardware> hardware;  // Only one slot of a worker offers hardware, so that timings never overlap.
+  uint64_t worker = 0;                      // A random number, which all slots of one process share.
+  std::string name;                         // The name that people see.
+  std::vector<std::string> capabilities;    // What this worker has that a BuildTask may need.
   HF_FIELDS(AskForWork, hardware, worker, name, capabilities);
 };
 
@@ -177,4 +177,4 @@ absl::StatusOr<Message> Parse(std::string_view bytes);
 // Returns an error that names both versions, unless the headers agree on the protocol and the compiler.
 absl::Status CheckVersions(const Header& coordinator, const Header& peer);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

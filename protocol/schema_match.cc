@@ -5,7 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 namespace {
 
 bool IsSameName(std::string_view in_code, absl::string_view in_schema) {
@@ -47,4 +47,4 @@ std::string_view TemplateArgumentIn(std::string_view signature) {
   return signature.substr(signature.find_last_of(": ") + 1);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

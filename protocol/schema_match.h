@@ -11,7 +11,7 @@
 #include "base/encoding.h"
 #include "base/status.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 
 using SchemaFields = std::vector<capnp::StructSchema::Field>;
 
@@ -55,4 +55,4 @@ absl::Status MatchEnum(capnp::EnumSchema schema) {
   }(std::make_index_sequence<kMaxEnumerators>());
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

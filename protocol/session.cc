@@ -4,7 +4,7 @@
 
 #include <span>
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -183,4 +183,4 @@ void Session::SayGoodbye() {
   dialer_->Send(NextMessage(Leave{}));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

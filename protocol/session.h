@@ -9,7 +9,7 @@
 #include "protocol/messages.h"
 #include "protocol/transport.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 
 // An open request is repeated this often, which also tells the coordinator that the peer is alive.
 inline constexpr std::chrono::seconds kRepeatPeriod{2};
@@ -86,4 +86,4 @@ class Session {
   std::unique_ptr<Dialer> dialer_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

@@ -7,7 +7,7 @@
 
 #include "absl/strings/match.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 namespace {
 
 using std::chrono::milliseconds;
@@ -250,4 +250,4 @@ absl::StatusOr<Frames> Dialer::Receive(milliseconds timeout, const Alarm& stop) 
   return ReceiveFrames(state_->dealer, kMaxFrames);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

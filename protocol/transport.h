@@ -13,7 +13,7 @@
 #include "protocol/bytes.h"
 #include "protocol/keys.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 
 inline constexpr int64_t kMaxFrameBytes = 32 << 20;
 inline constexpr size_t kMaxFrames = 258;
@@ -99,4 +99,4 @@ class Dialer {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

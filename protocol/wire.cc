@@ -13,7 +13,7 @@
 #include "protocol/messages.h"
 #include "protocol/schema_match.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 namespace {
 
 using capnp::DynamicList;
@@ -32,10 +32,10 @@ concept List = std::is_same_v<T, std::vector<typename T::value_type>>;
 
 // CompileOptions as it travels. Its rows go as text, so that a new option needs no change to the schema.
 struct WireOptions {
-  Target target;
+  options::Target target;
   bool has_lock = false;
-  std::vector<Choice> choices;
-  std::vector<OptionSetting> settings;
+  std::vector<options::Choice> choices;
+  std::vector<options::OptionSetting> settings;
   HF_FIELDS_WITHOUT_EQUALITY(target, has_lock, choices, settings)
 };
 
@@ -68,8 +68,8 @@ void WriteStruct(DynamicStruct::Builder out, const T& value);
 
 template <typename T>
 void WriteField(DynamicStruct::Builder parent, capnp::StructSchema::Field field, const T& value) {
-  if constexpr (std::is_same_v<T, CompileOptions>) {
-    WriteField(parent, field, WireOptions{value.target, value.has_lock, value.choices, KeyedSettings(value)});
+  if constexpr (std::is_same_v<T, options::CompileOptions>) {
+    WriteField(parent, field, WireOptions{value.target, value.has_lock, value.choices, options::KeyedSettings(value)});
   } else if constexpr (Struct<T>) {
     WriteStruct(parent.init(field).as<DynamicStruct>(), value);
   } else if constexpr (List<T>) {
@@ -122,22 +122,23 @@ void ReadAlternative(DynamicStruct::Reader in, const SchemaFields& fields, capnp
 // Reads a request of version 1, which had a field for each option. Stored batches hold such requests.
 void ReadRetiredFields(wire::CompileRequest::Retired::Reader in, CompileRequest& request) {
   const auto tuning = in.getTuning();
-  CompileOptions options{
-      .target = RequireOk(Target::Parse(in.getTarget().cStr())),
-      .matmul_precision = in.getHighestMatmulPrecision() ? MatmulPrecision::kHighest : MatmulPrecision::kDefault,
-      .fusion_roots = tuning.getFusionRoots() & kRootAnywhere,
-      .has_lock = tuning.getHasLock(),
-      .locked = tuning.getLocked()};
+  options::CompileOptions options{.target = RequireOk(options::Target::Parse(in.getTarget().cStr())),
+                                  .matmul_precision = in.getHighestMatmulPrecision()
+                                                          ? options::MatmulPrecision::kHighest
+                                                          : options::MatmulPrecision::kDefault,
+                                  .fusion_roots = tuning.getFusionRoots() & options::kRootAnywhere,
+                                  .has_lock = tuning.getHasLock(),
+                                  .locked = tuning.getLocked()};
   Read(tuning.getEffort(), options.effort);
   Read(tuning.getChoices(), options.choices);
-  std::vector<OptionSetting> settings;
+  std::vector<options::OptionSetting> settings;
   const DynamicStruct::Reader rows = in.getRows();
   for (const capnp::StructSchema::Field field : rows.getSchema().getFields()) {
     const DynamicValue::Reader value = rows.get(field);
     const kj::String text = field.getType().isText() ? kj::str(value.as<capnp::Text>()) : kj::str(value);
     settings.push_back({.name = field.getProto().getName(), .value = text.cStr()});
   }
-  request.options = RequireOk(WithSettings(std::move(options), settings));
+  request.options = RequireOk(options::WithSettings(std::move(options), settings));
   request.diagnostics.verify_each_pass = in.getVerifyEachPass();
   Read(in.getDumpFolder(), request.diagnostics.dump_folder);
 }
@@ -179,12 +180,12 @@ void Read(const DynamicValue::Reader& in, T& value) {
   } else if constexpr (std::is_same_v<T, std::string>) {
     const auto text = in.as<capnp::Text>();
     value.assign(text.begin(), text.size());
-  } else if constexpr (std::is_same_v<T, CompileOptions>) {
+  } else if constexpr (std::is_same_v<T, options::CompileOptions>) {
     WireOptions sent;
     Read(in, sent);
-    value = RequireOk(
-        WithSettings({.target = std::move(sent.target), .has_lock = sent.has_lock, .choices = std::move(sent.choices)},
-                     sent.settings));
+    value = RequireOk(options::WithSettings(
+        {.target = std::move(sent.target), .has_lock = sent.has_lock, .choices = std::move(sent.choices)},
+        sent.settings));
   } else if constexpr (Struct<T>) {
     ReadStruct(in.as<DynamicStruct>(), value);
   } else if constexpr (!std::is_empty_v<T>) {
@@ -241,4 +242,4 @@ template absl::StatusOr<Record> Parse(std::string_view);
 template absl::StatusOr<BatchRecord> Parse(std::string_view);
 template absl::StatusOr<EntryOutcome> Parse(std::string_view);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

@@ -4,7 +4,7 @@
 #include "reports/inspect/callers.h"
 #include "reports/inspect/summary.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
 template <typename Items, typename JsonOfItem>
@@ -17,20 +17,22 @@ Json ArrayOf(const Items& items, JsonOfItem json_of) {
 Json NumberOrNull(std::optional<double> number) { return number ? Json(*number) : Json(); }
 Json ErrorOrNull(const absl::Status& status) { return status.ok() ? Json() : Json(std::string(status.message())); }
 
-Json SecondsOf(const Trial& trial) {
+Json SecondsOf(const options::Trial& trial) {
   return trial.nanoseconds > 0 ? Json(static_cast<double>(trial.nanoseconds) / 1e9) : Json();
 }
 
-Json JsonOfTrial(const Trial& trial) {
+Json JsonOfTrial(const options::Trial& trial) {
   return {{"backend", trial.backend},
           {"config", trial.config},
           {"seconds", SecondsOf(trial)},
           {"rejection", TextOrNull(trial.rejection)}};
 }
 
-Json JsonOfRefusal(const Refusal& refusal) { return {{"backend", refusal.backend}, {"reason", refusal.reason}}; }
+Json JsonOfRefusal(const options::Refusal& refusal) {
+  return {{"backend", refusal.backend}, {"reason", refusal.reason}};
+}
 
-Json JsonOf(const Choice& choice, const std::vector<Refusal>& refusals) {
+Json JsonOf(const options::Choice& choice, const std::vector<options::Refusal>& refusals) {
   return {{"backend", choice.winner.backend},
           {"config", choice.winner.config},
           {"seconds", SecondsOf(choice.winner)},
@@ -42,12 +44,12 @@ Json JsonOf(const Choice& choice, const std::vector<Refusal>& refusals) {
           {"others", ArrayOf(choice.others, JsonOfTrial)}};
 }
 
-Json JsonOf(const DescribedArtifact& described) {
-  const Artifact& artifact = described.artifact;
+Json JsonOf(const artifact::DescribedArtifact& described) {
+  const artifact::Artifact& artifact = described.artifact;
   const std::vector<Callers> callers = CallersOf(described);
   Json computations = Json::array();
   for (size_t i = 0; i < callers.size(); ++i) {
-    const CompiledComputation& compiled = artifact.computations[i];
+    const artifact::CompiledComputation& compiled = artifact.computations[i];
     Json computation = {{"ops", compiled.ops}, {"count", callers[i].count}};
     computation.update(JsonOf(compiled.choice, compiled.refusals));
     computation["number"] = i + 1;
@@ -74,7 +76,7 @@ Json JsonOf(const Peaks& peaks) {
   return {{"flops_per_second", flops}, {"bytes_per_second", peaks.bytes}};
 }
 
-Json JsonOf(const DescribedArtifact& described, const Profile& profile) {
+Json JsonOf(const artifact::DescribedArtifact& described, const Profile& profile) {
   const std::vector<Callers> callers = CallersOf(described);
   const auto json_of_kernel = [](const Profile::Kernel& kernel) {
     return Json{{"name", kernel.name}, {"seconds", kernel.seconds}};
@@ -82,7 +84,7 @@ Json JsonOf(const DescribedArtifact& described, const Profile& profile) {
   Json computations = Json::array();
   for (size_t i = 0; i < callers.size(); ++i) {
     const Profile::Computation& spent = profile.computations[i];
-    const Choice& choice = described.artifact.computations[i].choice;
+    const options::Choice& choice = described.artifact.computations[i].choice;
     computations.push_back({{"number", i + 1},
                             {"computation", choice.computation},
                             {"backend", choice.winner.backend},
@@ -118,7 +120,7 @@ Json JsonOf(const Diff::Side& side) {
           {"not_run", ErrorOrNull(side.profile.status())}};
 }
 
-Json JsonOfJob(const JobSpan& job) {
+Json JsonOfJob(const protocol::JobSpan& job) {
   return {{"kind", job.kind},
           {"number", job.computation},
           {"backend", job.backend},
@@ -126,18 +128,18 @@ Json JsonOfJob(const JobSpan& job) {
           {"slot", job.placement.slot},
           {"start", job.placement.end_seconds - job.seconds},
           {"seconds", job.seconds},
-          {"steps", ArrayOf(job.timings, [](const TimeSpent& spent) {
+          {"steps", ArrayOf(job.timings, [](const protocol::TimeSpent& spent) {
              return Json{{"name", spent.name}, {"seconds", spent.seconds}};
            })}};
 }
 
 }  // namespace
 
-std::string SummaryJson(const DescribedArtifact& described) { return JsonLine(JsonOf(described)); }
+std::string SummaryJson(const artifact::DescribedArtifact& described) { return JsonLine(JsonOf(described)); }
 
-std::string CandidatesJson(const Choice& choice) { return JsonLine(JsonOf(choice, /*refusals=*/{})); }
+std::string CandidatesJson(const options::Choice& choice) { return JsonLine(JsonOf(choice, /*refusals=*/{})); }
 
-std::string RunJson(const std::vector<double>& seconds, const DescribedArtifact& described,
+std::string RunJson(const std::vector<double>& seconds, const artifact::DescribedArtifact& described,
                     const std::optional<Profile>& profile) {
   Json run = {{"median_seconds", MedianOf(seconds)},
               {"min_seconds", std::ranges::min(seconds)},
@@ -169,7 +171,7 @@ std::string DiffJson(const Diff& diff) {
 }
 
 std::string PageJson(const PageContents& contents) {
-  const DescribedArtifact& described = contents.described;
+  const artifact::DescribedArtifact& described = contents.described;
   Json page = {{"name", contents.name},
                {"artifact", JsonOf(described)},
                {"profile", contents.profile.ok() ? JsonOf(described, *contents.profile) : Json()},
@@ -178,9 +180,10 @@ std::string PageJson(const PageContents& contents) {
     page["compile"] = {{"seconds", contents.timeline->seconds}, {"jobs", ArrayOf(contents.timeline->jobs, JsonOfJob)}};
   }
   if (described.provenance) {
-    page["hlo"] = ArrayOf(described.provenance->computations, [](const Provenance::Body& each) { return each.text; });
+    page["hlo"] =
+        ArrayOf(described.provenance->computations, [](const artifact::Provenance::Body& each) { return each.text; });
     Json& schedule = page["schedule"] = Json::array();
-    for (const CallStep* call : CallsInOrder(described.artifact)) {
+    for (const artifact::CallStep* call : artifact::CallsInOrder(described.artifact)) {
       schedule.push_back(
           {{"number", call->computation + 1}, {"live_bytes", described.provenance->calls[schedule.size()].live_bytes}});
     }
@@ -188,4 +191,4 @@ std::string PageJson(const PageContents& contents) {
   return JsonLine(page);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 absl::StatusOr<SharedLibrary> SharedLibrary::Open(const std::vector<std::string>& names, std::string_view advice) {
   std::string first_error;
@@ -15,4 +15,4 @@ absl::StatusOr<SharedLibrary> SharedLibrary::Open(const std::vector<std::string>
 
 void* SharedLibrary::Address(const char* symbol) const { return dlsym(handle_, symbol); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

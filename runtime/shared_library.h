@@ -11,7 +11,7 @@
 #define HF_QUOTE(name) #name
 #define HF_FIND_FUNCTION(name) HF_RETURN_IF_ERROR(library.Find(HF_QUOTE(name), table.name));
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // A library that is opened on first need, so that other processes start without it. It is never closed.
 class SharedLibrary {
@@ -38,4 +38,4 @@ class SharedLibrary {
   std::string advice_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

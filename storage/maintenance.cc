@@ -7,7 +7,7 @@
 #include "storage/batch_journal.h"
 #include "storage/files/volume.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -20,19 +20,20 @@ void SortOldestFirst(std::vector<Store::BlobInfo>& blobs) {
   std::ranges::sort(blobs, {}, [](const Store::BlobInfo& info) { return std::tie(info.last_use, info.blob.digest); });
 }
 
-bool HasAll(const DigestSet& present, const Record& record) {
-  return std::ranges::all_of(BlobsOf(record), [&](const BlobRef& blob) { return present.contains(blob.digest); });
+bool HasAll(const DigestSet& present, const protocol::Record& record) {
+  return std::ranges::all_of(protocol::BlobsOf(record),
+                             [&](const protocol::BlobRef& blob) { return present.contains(blob.digest); });
 }
 
-absl::Status PinBatches(const Store& store, PinnedBlobs& pins, StoreReport& report) {
-  return ForEachBatch(store, [&](const BatchRecord& record, const EntryOutcomes& outcomes) {
+absl::Status PinBatches(const Store& store, PinnedBlobs& pins, protocol::StoreReport& report) {
+  return ForEachBatch(store, [&](const protocol::BatchRecord& record, const EntryOutcomes& outcomes) {
     ++report.batches;
-    for (const BatchModel& model : record.spec.models) pins.blobs.insert(model.blob.digest);
-    for (const auto& [entry, outcome] : outcomes) pins.Add(BlobsOf(outcome.compiled.artifact));
+    for (const protocol::BatchModel& model : record.spec.models) pins.blobs.insert(model.blob.digest);
+    for (const auto& [entry, outcome] : outcomes) pins.Add(protocol::BlobsOf(outcome.compiled.artifact));
   });
 }
 
-absl::Status Count(const Store& store, const PinnedBlobs& pins, StoreReport& report) {
+absl::Status Count(const Store& store, const PinnedBlobs& pins, protocol::StoreReport& report) {
   HF_ASSIGN_OR_RETURN(const auto blobs, store.ListBlobs());
   HF_ASSIGN_OR_RETURN(const auto results, store.ListResults());
   report.blobs = std::ssize(blobs);
@@ -47,8 +48,8 @@ absl::Status Count(const Store& store, const PinnedBlobs& pins, StoreReport& rep
 
 // Drops the victims in one write, together with every result that would then name a missing blob.
 absl::Status Drop(Store& store, const std::vector<Store::BlobInfo>& blobs, const DigestSet& victim_blobs,
-                  const DigestSet& victim_results, StoreReport& report) {
-  std::vector<BlobRef> dropped;
+                  const DigestSet& victim_results, protocol::StoreReport& report) {
+  std::vector<protocol::BlobRef> dropped;
   DigestSet remaining;
   for (const auto& [blob, last_use] : blobs) {
     if (victim_blobs.contains(blob.digest)) {
@@ -61,7 +62,7 @@ absl::Status Drop(Store& store, const std::vector<Store::BlobInfo>& blobs, const
   HF_ASSIGN_OR_RETURN(const auto results, store.ListResults());
   std::vector<Digest> keys;
   for (const Store::ResultInfo& result : results) {
-    HF_ASSIGN_OR_RETURN(const std::optional<Record> record, ReadRecord(store, result.key));
+    HF_ASSIGN_OR_RETURN(const std::optional<protocol::Record> record, ReadRecord(store, result.key));
     if (!record) ++report.damaged;
     if (!record || victim_results.contains(result.key) || !HasAll(remaining, *record)) keys.push_back(result.key);
   }
@@ -70,13 +71,13 @@ absl::Status Drop(Store& store, const std::vector<Store::BlobInfo>& blobs, const
   return store.Drop(dropped, keys);
 }
 
-absl::Status Verify(Store& store, StoreReport& report) {
+absl::Status Verify(Store& store, protocol::StoreReport& report) {
   HF_ASSIGN_OR_RETURN(const auto blobs, store.ListBlobs());
   DigestSet damaged;
   for (const auto& [blob, last_use] : blobs) {
     Digester digester;
-    for (int64_t index = 0; index < ChunkCount(blob.size); ++index) {
-      const absl::StatusOr<Bytes> chunk = store.PeekChunk(blob.digest, index);
+    for (int64_t index = 0; index < protocol::ChunkCount(blob.size); ++index) {
+      const absl::StatusOr<protocol::Bytes> chunk = store.PeekChunk(blob.digest, index);
       if (absl::IsDataLoss(chunk.status())) break;
       HF_RETURN_IF_ERROR(chunk.status());
       digester.Add(chunk->view());
@@ -87,7 +88,7 @@ absl::Status Verify(Store& store, StoreReport& report) {
   return Drop(store, blobs, damaged, {}, report);
 }
 
-absl::Status DropOldest(Store& store, int64_t limit_bytes, const PinnedBlobs& pins, StoreReport& report) {
+absl::Status DropOldest(Store& store, int64_t limit_bytes, const PinnedBlobs& pins, protocol::StoreReport& report) {
   HF_ASSIGN_OR_RETURN(auto blobs, store.ListBlobs());
   SortOldestFirst(blobs);
   int64_t bytes = 0;
@@ -102,7 +103,7 @@ absl::Status DropOldest(Store& store, int64_t limit_bytes, const PinnedBlobs& pi
   return Drop(store, blobs, victims, {}, report);
 }
 
-absl::Status Compact(Store& store, StoreReport& report) {
+absl::Status Compact(Store& store, protocol::StoreReport& report) {
   absl::Status compacted = store.Compact();
   if (!absl::IsDataLoss(compacted)) return compacted;
   // Compacting reads every blob, and stops at one that is damaged.
@@ -111,8 +112,8 @@ absl::Status Compact(Store& store, StoreReport& report) {
 }
 
 absl::Status Collect(Store& store, int64_t limit_bytes, const PinnedBlobs& pins, bool always_compact,
-                     StoreReport& report) {
-  StoreReport before;
+                     protocol::StoreReport& report) {
+  protocol::StoreReport before;
   HF_RETURN_IF_ERROR(Count(store, pins, before));
   absl::Status status = DropOldest(store, limit_bytes, pins, report);
   if (status.ok() && (always_compact || report.dropped_blobs > 0)) status = Compact(store, report);
@@ -137,7 +138,7 @@ bool IsFrom(std::string_view origin, std::string_view worker) {
 }
 
 // Other workers build on a worker's kernels and payloads, so every result after its first one is suspect.
-absl::Status Trace(Store& store, const MaintainStore& request, StoreReport& report) {
+absl::Status Trace(Store& store, const protocol::MaintainStore& request, protocol::StoreReport& report) {
   HF_ASSIGN_OR_RETURN(const auto origins, store.ListOrigins());
   Store::Timestamp first = UINT64_MAX;
   for (const auto& [origin, stamp] : origins) {
@@ -153,27 +154,27 @@ absl::Status Trace(Store& store, const MaintainStore& request, StoreReport& repo
     if (IsFrom(result.origin, request.worker) && report.traced.size() < kMaxTracedResults) {
       report.traced.push_back(result.key);
     }
-    HF_ASSIGN_OR_RETURN(const std::optional<Record> record, ReadRecord(store, result.key));
-    if (record) suspect_blobs.insert(BlobsOf(*record).front().digest);
+    HF_ASSIGN_OR_RETURN(const std::optional<protocol::Record> record, ReadRecord(store, result.key));
+    if (record) suspect_blobs.insert(protocol::BlobsOf(*record).front().digest);
   }
   report.suspect_results = std::ssize(suspect_results);
-  if (request.task == MaintainStore::Task::kTrace) return absl::OkStatus();
+  if (request.task == protocol::MaintainStore::Task::kTrace) return absl::OkStatus();
   // Models come from clients, and cannot be made again.
-  HF_RETURN_IF_ERROR(ForEachBatch(store, [&](const BatchRecord& record, const EntryOutcomes&) {
-    for (const BatchModel& model : record.spec.models) suspect_blobs.erase(model.blob.digest);
+  HF_RETURN_IF_ERROR(ForEachBatch(store, [&](const protocol::BatchRecord& record, const EntryOutcomes&) {
+    for (const protocol::BatchModel& model : record.spec.models) suspect_blobs.erase(model.blob.digest);
   }));
   HF_ASSIGN_OR_RETURN(const auto blobs, store.ListBlobs());
   return Drop(store, blobs, suspect_blobs, suspect_results, report);
 }
 
-absl::StatusOr<DigestSet> CopyBlobs(const Store& source, Store& copy, StoreReport& report) {
+absl::StatusOr<DigestSet> CopyBlobs(const Store& source, Store& copy, protocol::StoreReport& report) {
   HF_ASSIGN_OR_RETURN(auto blobs, source.ListBlobs());
   SortOldestFirst(blobs);
   DigestSet copied;
   for (const auto& [blob, last_use] : blobs) {
     absl::Status status;
-    for (uint32_t index = 0; status.ok() && index < ChunkCount(blob.size); ++index) {
-      const absl::StatusOr<Bytes> chunk = source.PeekChunk(blob.digest, index);
+    for (uint32_t index = 0; status.ok() && index < protocol::ChunkCount(blob.size); ++index) {
+      const absl::StatusOr<protocol::Bytes> chunk = source.PeekChunk(blob.digest, index);
       status = chunk.ok() ? copy.Receive({blob, index}, *chunk) : chunk.status();
     }
     if (absl::IsDataLoss(status)) {
@@ -187,7 +188,7 @@ absl::StatusOr<DigestSet> CopyBlobs(const Store& source, Store& copy, StoreRepor
 }
 
 // Results and origins are copied in the order in which they were written, because a purge depends on it.
-absl::Status CopyResults(const Store& source, const DigestSet& blobs, Store& copy, StoreReport& report) {
+absl::Status CopyResults(const Store& source, const DigestSet& blobs, Store& copy, protocol::StoreReport& report) {
   HF_ASSIGN_OR_RETURN(const auto origins, source.ListOrigins());
   HF_ASSIGN_OR_RETURN(const auto results, source.ListResults());
   std::map<Store::Timestamp, std::pair<std::string, std::vector<Digest>>> writes;
@@ -199,22 +200,22 @@ absl::Status CopyResults(const Store& source, const DigestSet& blobs, Store& cop
   for (const auto& [stamp, write] : writes) {
     WriteBatch batch{.origin = write.first};
     for (const Digest& key : write.second) {
-      HF_ASSIGN_OR_RETURN(const std::optional<Record> record, ReadRecord(source, key));
+      HF_ASSIGN_OR_RETURN(const std::optional<protocol::Record> record, ReadRecord(source, key));
       if (!record) ++report.damaged;
-      if (record && HasAll(blobs, *record)) batch.results.emplace_back(key, Serialize(*record));
+      if (record && HasAll(blobs, *record)) batch.results.emplace_back(key, protocol::Serialize(*record));
     }
     HF_RETURN_IF_ERROR(copy.Write(batch));
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<StoreReport> WriteCopy(const Store& source, const fs::path& folder) {
+absl::StatusOr<protocol::StoreReport> WriteCopy(const Store& source, const fs::path& folder) {
   HF_ASSIGN_OR_RETURN(const std::unique_ptr<Store> copy, Store::Open(folder, {.durable = true}));
-  StoreReport report;
+  protocol::StoreReport report;
   HF_ASSIGN_OR_RETURN(const DigestSet blobs, CopyBlobs(source, *copy, report));
   HF_RETURN_IF_ERROR(CopyResults(source, blobs, *copy, report));
   HF_RETURN_IF_ERROR(source.ScanJournal([&](std::string_view key, std::string_view value) {
-    return copy->Write({.journal = {{std::string(key), Bytes(nullptr, value)}}});
+    return copy->Write({.journal = {{std::string(key), protocol::Bytes(nullptr, value)}}});
   }));
   HF_RETURN_IF_ERROR(copy->Sync());
   ReleaseReserve(folder);
@@ -237,15 +238,15 @@ void RemoveAbandonedCopies(const fs::path& prefix) {
 
 }  // namespace
 
-absl::StatusOr<std::optional<Record>> ReadRecord(const Store& store, const Digest& key) {
+absl::StatusOr<std::optional<protocol::Record>> ReadRecord(const Store& store, const Digest& key) {
   const auto value = store.FindResult(key);
   if (!value.ok() && !absl::IsDataLoss(value.status())) return value.status();
   if (!value.ok() || !*value) return std::nullopt;
-  absl::StatusOr<Record> record = Parse<Record>(**value);
+  absl::StatusOr<protocol::Record> record = protocol::Parse<protocol::Record>(**value);
   return record.ok() ? std::optional(*std::move(record)) : std::nullopt;
 }
 
-absl::StatusOr<StoreReport> CopyStore(const Store& source, const fs::path& folder) {
+absl::StatusOr<protocol::StoreReport> CopyStore(const Store& source, const fs::path& folder) {
   std::error_code error;
   if (fs::exists(folder, error) && !(fs::is_directory(folder, error) && fs::is_empty(folder, error))) {
     return Invalid(folder.string(), " exists and is not an empty folder; name a new one");
@@ -257,40 +258,41 @@ absl::StatusOr<StoreReport> CopyStore(const Store& source, const fs::path& folde
   std::string partial = Cat(prefix, kUniqueSuffix);
   if (mkdtemp(partial.data()) == nullptr) return Cannot("make a folder beside ", folder.string());
   const absl::Cleanup remove_partial = [&] { fs::remove_all(partial, error); };
-  HF_ASSIGN_OR_RETURN(StoreReport report, WriteCopy(source, partial));
+  HF_ASSIGN_OR_RETURN(protocol::StoreReport report, WriteCopy(source, partial));
   if (rename(partial.c_str(), whole.c_str()) != 0 || !SyncFolder(whole.parent_path())) {
     return Cannot("put the copy in place at ", folder.string());
   }
   return report;
 }
 
-absl::StatusOr<StoreReport> Evict(Store& store, int64_t limit_bytes, PinnedBlobs pins) {
-  StoreReport report;
+absl::StatusOr<protocol::StoreReport> Evict(Store& store, int64_t limit_bytes, PinnedBlobs pins) {
+  protocol::StoreReport report;
   HF_RETURN_IF_ERROR(PinBatches(store, pins, report));
   HF_RETURN_IF_ERROR(Collect(store, limit_bytes, pins, /*always_compact=*/false, report));
   HF_RETURN_IF_ERROR(Count(store, pins, report));
   return report;
 }
 
-absl::StatusOr<StoreReport> RunMaintenance(Store& store, const MaintainStore& request, PinnedBlobs pins) {
-  if (request.task == MaintainStore::Task::kBackUp) return CopyStore(store, request.folder);
-  StoreReport report{.limit_bytes = request.limit_bytes};
-  if (request.task == MaintainStore::Task::kVerify) {
+absl::StatusOr<protocol::StoreReport> RunMaintenance(Store& store, const protocol::MaintainStore& request,
+                                                     PinnedBlobs pins) {
+  if (request.task == protocol::MaintainStore::Task::kBackUp) return CopyStore(store, request.folder);
+  protocol::StoreReport report{.limit_bytes = request.limit_bytes};
+  if (request.task == protocol::MaintainStore::Task::kVerify) {
     HF_ASSIGN_OR_RETURN(report.damaged, store.VerifyDatabase());
   }
   HF_RETURN_IF_ERROR(WithRemedy(PinBatches(store, pins, report)));
   switch (request.task) {
-    case MaintainStore::Task::kCount:
-    case MaintainStore::Task::kBackUp: break;
-    case MaintainStore::Task::kCollect:
+    case protocol::MaintainStore::Task::kCount:
+    case protocol::MaintainStore::Task::kBackUp: break;
+    case protocol::MaintainStore::Task::kCollect:
       HF_RETURN_IF_ERROR(Collect(store, request.limit_bytes, pins, /*always_compact=*/true, report));
       break;
-    case MaintainStore::Task::kVerify: HF_RETURN_IF_ERROR(Verify(store, report)); break;
-    case MaintainStore::Task::kTrace:
-    case MaintainStore::Task::kPurge: HF_RETURN_IF_ERROR(Trace(store, request, report)); break;
+    case protocol::MaintainStore::Task::kVerify: HF_RETURN_IF_ERROR(Verify(store, report)); break;
+    case protocol::MaintainStore::Task::kTrace:
+    case protocol::MaintainStore::Task::kPurge: HF_RETURN_IF_ERROR(Trace(store, request, report)); break;
   }
   HF_RETURN_IF_ERROR(Count(store, pins, report));
   return report;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

@@ -6,7 +6,7 @@
 #include "storage/database/tables.h"
 #include "storage/files/volume.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 
 namespace fs = std::filesystem;
 
@@ -66,16 +66,16 @@ absl::StatusOr<bool> Store::HasBlob(const Digest& digest) const {
   return true;
 }
 
-absl::StatusOr<Bytes> Store::PeekChunk(const Digest& digest, int64_t index) const {
+absl::StatusOr<protocol::Bytes> Store::PeekChunk(const Digest& digest, int64_t index) const {
   HF_ASSIGN_OR_RETURN(const auto entry, database_->Get(Key(kBlobIndex, digest)));
   if (!entry) return absl::DataLossError(Cat("the store lacks blob ", digest.Hex()));
-  const BlobRef blob{digest, static_cast<int64_t>(Word(*entry, 0))};
-  if (index >= ChunkCount(blob.size)) return Invalid("blob ", digest.Hex(), " has no chunk ", index);
-  absl::StatusOr<Bytes> chunk;
-  if (blob.size > kChunkBytes) {
+  const protocol::BlobRef blob{digest, static_cast<int64_t>(Word(*entry, 0))};
+  if (index >= protocol::ChunkCount(blob.size)) return Invalid("blob ", digest.Hex(), " has no chunk ", index);
+  absl::StatusOr<protocol::Bytes> chunk;
+  if (blob.size > protocol::kChunkBytes) {
     chunk = files_.Read(blob, index);
   } else if (auto value = database_->Get(Key(kBlobData, digest)); value.ok()) {
-    chunk = Bytes(std::move(*value).value_or(""));
+    chunk = protocol::Bytes(std::move(*value).value_or(""));
   } else {
     chunk = value.status();
   }
@@ -83,8 +83,8 @@ absl::StatusOr<Bytes> Store::PeekChunk(const Digest& digest, int64_t index) cons
   return absl::DataLossError(Cat("blob ", digest.Hex(), " was damaged in the store"));
 }
 
-absl::StatusOr<Bytes> Store::ReadChunk(const Digest& digest, int64_t index) {
-  absl::StatusOr<Bytes> chunk = PeekChunk(digest, index);
+absl::StatusOr<protocol::Bytes> Store::ReadChunk(const Digest& digest, int64_t index) {
+  absl::StatusOr<protocol::Bytes> chunk = PeekChunk(digest, index);
   if (!absl::IsDataLoss(chunk.status())) return chunk;
   const auto entry = database_->Get(Key(kBlobIndex, digest));
   if (entry.ok() && !*entry) return chunk;
@@ -173,7 +173,7 @@ void Store::AddBlob(const Digest& digest, const std::vector<uint64_t>& index, Ch
 absl::Status Store::CommitWithCopies(const WriteBatch& batch, Changes changes, int64_t added_bytes) {
   std::vector<std::string> staged;
   for (const auto& [key, value] : batch.journal) {
-    if (rocks_ == nullptr || key.size() != kBatchIdLength) continue;
+    if (rocks_ == nullptr || key.size() != protocol::kBatchIdLength) continue;
     HF_RETURN_IF_ERROR(value ? copies_.Stage(key, value->view()) : copies_.Remove(key));
     if (value) staged.push_back(key);
   }
@@ -196,7 +196,7 @@ absl::Status Store::WriteOnce(const WriteBatch& batch) {
   int64_t needed = 0;
   for (const auto& [digest, chunks] : batch.blobs) {
     HF_ASSIGN_OR_RETURN(const bool present, HasBlob(digest));
-    for (const Bytes& chunk : chunks) needed += present ? 0 : chunk.size();
+    for (const protocol::Bytes& chunk : chunks) needed += present ? 0 : chunk.size();
   }
   HF_RETURN_IF_ERROR(MakeRoom(needed));
   HF_RETURN_IF_ERROR(Reopen());
@@ -212,13 +212,13 @@ absl::Status Store::WriteOnce(const WriteBatch& batch) {
       HF_RETURN_IF_ERROR(files_.Write(digest, chunks));
     }
     std::vector<uint64_t> index = {0};
-    for (const Bytes& chunk : chunks) AddToIndex(index, chunk);
+    for (const protocol::Bytes& chunk : chunks) AddToIndex(index, chunk);
     AddBlob(digest, index, changes);
     added_bytes += static_cast<int64_t>(index.front());
   }
-  const Bytes info = Words({clock_}, batch.origin);
+  const protocol::Bytes info = Words({clock_}, batch.origin);
   for (const auto& [key, value] : batch.results) {
-    changes.push_back({Key(kResults, key), Bytes(nullptr, value)});
+    changes.push_back({Key(kResults, key), protocol::Bytes(nullptr, value)});
     changes.push_back({Key(kResultInfo, key), info});
   }
   if (!batch.origin.empty()) {
@@ -229,23 +229,23 @@ absl::Status Store::WriteOnce(const WriteBatch& batch) {
   return changes.empty() ? absl::OkStatus() : CommitWithCopies(batch, std::move(changes), added_bytes);
 }
 
-absl::Status Store::Receive(const ChunkRef& ref, const Bytes& chunk) {
+absl::Status Store::Receive(const protocol::ChunkRef& ref, const protocol::Bytes& chunk) {
   const auto& [blob, number] = ref;
-  if (number >= ChunkCount(blob.size) || chunk.size() != ChunkSize(blob.size, number)) {
+  if (number >= protocol::ChunkCount(blob.size) || chunk.size() != protocol::ChunkSize(blob.size, number)) {
     return Invalid("a chunk has the wrong size");
   }
   HF_ASSIGN_OR_RETURN(const bool present, HasBlob(blob.digest));
   if (present) return absl::OkStatus();
-  if (blob.size <= kChunkBytes) {
+  if (blob.size <= protocol::kChunkBytes) {
     if (Digest::Of(chunk.view()) != blob.digest) return absl::DataLossError("an upload does not match its digest");
     return Write({.blobs = {{blob.digest, {chunk}}}});
   }
   HF_RETURN_IF_ERROR(MakeRoom(chunk.size()));
   HF_RETURN_IF_ERROR(files_.Append(ref, chunk));
-  if (number + 1 < ChunkCount(blob.size)) return absl::OkStatus();
+  if (number + 1 < protocol::ChunkCount(blob.size)) return absl::OkStatus();
   HF_RETURN_IF_ERROR(PrepareToWrite());
   std::vector<uint64_t> index = {0};
-  HF_RETURN_IF_ERROR(files_.Finish(blob, [&](const Bytes& part) { AddToIndex(index, part); }));
+  HF_RETURN_IF_ERROR(files_.Finish(blob, [&](const protocol::Bytes& part) { AddToIndex(index, part); }));
   Changes changes;
   AddBlob(blob.digest, index, changes);
   return Commit(std::move(changes), blob.size);
@@ -298,13 +298,13 @@ absl::StatusOr<std::map<std::string, Store::Timestamp>> Store::ListOrigins() con
   return origins;
 }
 
-absl::Status Store::Drop(const std::vector<BlobRef>& blobs, const std::vector<Digest>& results) {
+absl::Status Store::Drop(const std::vector<protocol::BlobRef>& blobs, const std::vector<Digest>& results) {
   if (blobs.empty() && results.empty()) return absl::OkStatus();
   if (MissingBytes(0) > 0) HF_RETURN_IF_ERROR(FreeBeforeDeleting(blobs));
   HF_RETURN_IF_ERROR(Reopen());
   Changes changes;
   int64_t dropped_bytes = 0;
-  for (const BlobRef& blob : blobs) {
+  for (const protocol::BlobRef& blob : blobs) {
     for (const char table : {kBlobData, kBlobIndex, kLastUse}) changes.push_back({Key(table, blob.digest)});
     dropped_bytes += blob.size;
     const MutexLock lock(uses_mutex_);
@@ -316,8 +316,8 @@ absl::Status Store::Drop(const std::vector<BlobRef>& blobs, const std::vector<Di
   HF_RETURN_IF_ERROR(Commit(std::move(changes), -dropped_bytes));
   // The files are removed only once no crash can bring back the index that names them.
   if (options_.durable) HF_RETURN_IF_ERROR(RecordFault(database_->Sync()));
-  for (const BlobRef& blob : blobs) {
-    if (blob.size > kChunkBytes) files_.Remove(blob.digest);
+  for (const protocol::BlobRef& blob : blobs) {
+    if (blob.size > protocol::kChunkBytes) files_.Remove(blob.digest);
   }
   return absl::OkStatus();
 }
@@ -327,7 +327,7 @@ absl::Status Store::Recount() {
   std::set<std::string> names;
   int64_t bytes = 0;
   for (const BlobInfo& info : blobs) {
-    if (info.blob.size > kChunkBytes) names.insert(info.blob.digest.Hex());
+    if (info.blob.size > protocol::kChunkBytes) names.insert(info.blob.digest.Hex());
     bytes += info.blob.size;
   }
   files_.Sweep([&](const std::string& name) { return names.contains(name); });
@@ -342,4 +342,4 @@ absl::Status Store::Compact() {
   return RecordFault(database_->Compact());
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

@@ -12,7 +12,7 @@
 #include "storage/files/blob_files.h"
 #include "storage/files/store_lock.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 
 class RocksDatabase;
 class RecoveredRows;
@@ -38,7 +38,7 @@ struct RepairReport {
   std::vector<std::string> without_models;  // These batches are kept, but have lost a model.
   std::vector<std::string> lost;            // These batches are gone.
   bool may_have_lost_more = false;          // The store had no copies of its batches to check against.
-  StoreReport store;
+  protocol::StoreReport store;
 };
 
 // Appends the command that repairs a store to an error about damage.
@@ -46,20 +46,20 @@ absl::Status WithRemedy(const absl::Status& status);
 
 // A set of changes that Store::Write applies atomically.
 struct WriteBatch {
-  std::vector<std::pair<Digest, Chunks>> blobs;  // The store trusts these digests.
+  std::vector<std::pair<Digest, protocol::Chunks>> blobs;  // The store trusts these digests.
   std::vector<std::pair<Digest, std::string>> results;
   std::string origin;  // It names the worker that made the results.
   std::vector<Database::Change> journal;
 };
 
 // Holds blobs by digest, results by key, and a journal of batches, in a folder that one process owns at a time.
-// docs/store.md has the format. The const members are thread-safe; call the others from one thread at a time.
+// docs/operators/store.md has the format. The const members are thread-safe; call the others from one thread at a time.
 class Store {
  public:
   // A time on the store's logical clock, which every write advances.
   using Timestamp = uint64_t;
   struct BlobInfo {
-    BlobRef blob;
+    protocol::BlobRef blob;
     Timestamp last_use = 0;
   };
   struct ResultInfo {
@@ -80,9 +80,9 @@ class Store {
   // Finding a blob counts as a use of it, which delays its eviction.
   absl::StatusOr<bool> HasBlob(const Digest& digest) const;
   // Reads a chunk, and fails with DataLoss if the blob is missing or damaged.
-  absl::StatusOr<Bytes> PeekChunk(const Digest& digest, int64_t index) const;
+  absl::StatusOr<protocol::Bytes> PeekChunk(const Digest& digest, int64_t index) const;
   // Reads like PeekChunk, but also drops a damaged blob so that it can be written again.
-  absl::StatusOr<Bytes> ReadChunk(const Digest& digest, int64_t index);
+  absl::StatusOr<protocol::Bytes> ReadChunk(const Digest& digest, int64_t index);
   absl::StatusOr<std::optional<std::string>> FindInJournal(std::string_view key) const;
   absl::Status ScanJournal(const Database::Visitor& visit) const;
 
@@ -91,8 +91,8 @@ class Store {
   // Applies the batch atomically. Blobs that the store already has are skipped.
   absl::Status Write(const WriteBatch& batch);
   // Adds a chunk to a resumable upload. The blob appears with its last chunk, if it matches its digest.
-  absl::Status Receive(const ChunkRef& ref, const Bytes& chunk);
-  uint32_t NextChunk(const BlobRef& blob) const { return files_.NextChunk(blob); }
+  absl::Status Receive(const protocol::ChunkRef& ref, const protocol::Bytes& chunk);
+  uint32_t NextChunk(const protocol::BlobRef& blob) const { return files_.NextChunk(blob); }
   bool needs_sync() const { return needs_sync_; }
   absl::Status Sync();
 
@@ -109,7 +109,7 @@ class Store {
   absl::StatusOr<std::vector<ResultInfo>> ListResults() const;
   // Returns when each origin first wrote a result.
   absl::StatusOr<std::map<std::string, Timestamp>> ListOrigins() const;
-  absl::Status Drop(const std::vector<BlobRef>& blobs, const std::vector<Digest>& results);
+  absl::Status Drop(const std::vector<protocol::BlobRef>& blobs, const std::vector<Digest>& results);
   // Reclaims the space of what was dropped or was left behind by a crash.
   absl::Status Compact();
   // Drops everything, which works even on a full volume. The store must have no batches.
@@ -119,7 +119,7 @@ class Store {
 
  private:
   // Maps the id of each batch that the database lacks to its record, if its copy is intact.
-  using MissingBatches = std::map<std::string, std::optional<BatchRecord>>;
+  using MissingBatches = std::map<std::string, std::optional<protocol::BatchRecord>>;
   using Changes = std::vector<Database::Change>;
 
   Store(std::unique_ptr<Database> database, std::filesystem::path folder, StoreLock lock, StoreOptions options);
@@ -140,12 +140,12 @@ class Store {
   int64_t MissingBytes(int64_t needed, int64_t headroom_factor = 1) const;
   void UseReserve();
   absl::Status MakeRoom(int64_t needed);
-  absl::Status FreeBeforeDeleting(const std::vector<BlobRef>& blobs);
+  absl::Status FreeBeforeDeleting(const std::vector<protocol::BlobRef>& blobs);
 
   // store_repair.cc defines these, which deal with a damaged database.
   absl::Status OpenDatabase();
   absl::StatusOr<MissingBatches> FindMissingBatches() const;
-  absl::Status RestoreBatch(const BatchRecord& record);
+  absl::Status RestoreBatch(const protocol::BatchRecord& record);
   absl::Status CheckBatches();
   absl::StatusOr<int64_t> RefreshCopies();
   absl::Status Reindex(const RecoveredRows& recovered);
@@ -174,4 +174,4 @@ class Store {
   mutable std::map<Digest, Timestamp> unwritten_uses_ ABSL_GUARDED_BY(uses_mutex_);  // The next write saves them.
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

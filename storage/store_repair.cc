@@ -8,7 +8,7 @@
 #include "storage/files/volume.h"
 #include "storage/maintenance.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -19,8 +19,9 @@ constexpr char kNewDatabase[] = "db.new";
 std::set<std::string> BatchesMentioned(const RecoveredRows& recovered) {
   std::set<std::string> ids;
   const auto add = [&](std::string_view text) {
-    const std::string_view id = text.substr(1, kBatchIdLength);
-    if (id.size() < kBatchIdLength || id.find_first_not_of("0123456789abcdef") != std::string_view::npos) return;
+    const std::string_view id = text.substr(1, protocol::kBatchIdLength);
+    if (id.size() < protocol::kBatchIdLength || id.find_first_not_of("0123456789abcdef") != std::string_view::npos)
+      return;
     const auto record = recovered.rows().find(Key(kJournal, id));
     if (record == recovered.rows().end() || !record->second.is_deleted) ids.emplace(id);
   };
@@ -58,8 +59,8 @@ absl::StatusOr<fs::path> ReplaceDatabase(const fs::path& store, RecoveredRows& r
   return damaged;
 }
 
-absl::StatusOr<bool> HasModels(const Store& store, const BatchRecord& record) {
-  for (const BatchModel& model : record.spec.models) {
+absl::StatusOr<bool> HasModels(const Store& store, const protocol::BatchRecord& record) {
+  for (const protocol::BatchModel& model : record.spec.models) {
     HF_ASSIGN_OR_RETURN(const bool present, store.HasBlob(model.blob.digest));
     if (!present && model.error.empty()) return false;
   }
@@ -86,13 +87,14 @@ absl::StatusOr<Store::MissingBatches> Store::FindMissingBatches() const {
   for (const std::string& id : copies_.Ids()) {
     HF_ASSIGN_OR_RETURN(const auto stored, FindInJournal(id));
     if (stored) continue;
-    absl::StatusOr<BatchRecord> record = Parse<BatchRecord>(copies_.Read(id).value_or(""));
+    absl::StatusOr<protocol::BatchRecord> record =
+        protocol::Parse<protocol::BatchRecord>(copies_.Read(id).value_or(""));
     missing[id] = record.ok() && record->spec.id == id ? std::optional(*std::move(record)) : std::nullopt;
   }
   return missing;
 }
 
-absl::Status Store::RestoreBatch(const BatchRecord& record) {
+absl::Status Store::RestoreBatch(const protocol::BatchRecord& record) {
   WriteBatch write;
   JournalBatch(write, record);
   JournalOutcomes(write, record.spec.id, InitialOutcomes(record));
@@ -124,7 +126,7 @@ absl::StatusOr<int64_t> Store::RefreshCopies() {
   int64_t renewed = 0;
   HF_RETURN_IF_ERROR(ScanJournal([&](std::string_view key, std::string_view record) {
     const std::string id(key);
-    if (id.size() != kBatchIdLength || copies_.Read(id) == record) return absl::OkStatus();
+    if (id.size() != protocol::kBatchIdLength || copies_.Read(id) == record) return absl::OkStatus();
     renewed += had_copy.contains(id) ? 1 : 0;
     HF_RETURN_IF_ERROR(copies_.Stage(id, record));
     return copies_.Publish(id);
@@ -163,7 +165,8 @@ absl::Status Store::Reindex(const RecoveredRows& recovered) {
     const Digest digest = DigestIn(key);
     bool is_kept = true;
     if (table == kBlobData && !has(kBlobIndex, digest)) unindexed.insert(digest);
-    if (table == kBlobIndex) is_kept = row.location || Word(row.value, 0) > kChunkBytes || has(kBlobData, digest);
+    if (table == kBlobIndex)
+      is_kept = row.location || Word(row.value, 0) > protocol::kChunkBytes || has(kBlobData, digest);
     if (table == kBlobIndex && !has(kLastUse, digest)) changes.push_back({Key(kLastUse, digest), Words({0})});
     // Without its origin, a result would escape a purge.
     if (table == kResults) is_kept = has(kResultInfo, digest);
@@ -179,8 +182,8 @@ absl::Status Store::Reindex(const RecoveredRows& recovered) {
   for (const Digest& digest : unindexed) {
     HF_ASSIGN_OR_RETURN(const auto data, database_->Get(Key(kBlobData, digest)));
     std::vector<uint64_t> index = {0};
-    const auto add_chunk = [&](const Bytes& chunk) { AddToIndex(index, chunk); };
-    if (data) add_chunk(Bytes(*data));
+    const auto add_chunk = [&](const protocol::Bytes& chunk) { AddToIndex(index, chunk); };
+    if (data) add_chunk(protocol::Bytes(*data));
     if (data || files_.Check(digest, add_chunk)) AddBlob(digest, index, changes);
   }
   HF_RETURN_IF_ERROR(Reopen());
@@ -238,11 +241,11 @@ absl::Status Store::RepairBatches(RepairReport& report) {
     HF_RETURN_IF_ERROR(record ? RestoreBatch(*record) : copies_.Remove(id));
     (record ? report.restored : report.lost).push_back(id);
   }
-  HF_ASSIGN_OR_RETURN(report.store, RunMaintenance(*this, {.task = MaintainStore::Task::kVerify}, {}));
-  std::vector<BatchRecord> records;
-  HF_RETURN_IF_ERROR(
-      ForEachBatch(*this, [&](BatchRecord record, const EntryOutcomes&) { records.push_back(std::move(record)); }));
-  for (const BatchRecord& record : records) {
+  HF_ASSIGN_OR_RETURN(report.store, RunMaintenance(*this, {.task = protocol::MaintainStore::Task::kVerify}, {}));
+  std::vector<protocol::BatchRecord> records;
+  HF_RETURN_IF_ERROR(ForEachBatch(
+      *this, [&](protocol::BatchRecord record, const EntryOutcomes&) { records.push_back(std::move(record)); }));
+  for (const protocol::BatchRecord& record : records) {
     HF_ASSIGN_OR_RETURN(const bool is_whole, HasModels(*this, record));
     if (!is_whole) report.without_models.push_back(record.spec.id);
   }
@@ -253,7 +256,7 @@ absl::StatusOr<RepairReport> Store::Repair(const fs::path& folder, const StoreOp
   HF_ASSIGN_OR_RETURN(const std::unique_ptr<Store> store, Lock(folder, options));
   absl::Status found = store->OpenDatabase();
   if (found.ok()) found = store->rocks_->Verify();
-  if (found.ok()) found = ForEachBatch(*store, [](const BatchRecord&, const EntryOutcomes&) {});
+  if (found.ok()) found = ForEachBatch(*store, [](const protocol::BatchRecord&, const EntryOutcomes&) {});
   if (found.ok() && !store->FindMissingBatches().value_or(MissingBatches{}).empty()) {
     found = Damaged("acknowledged batches are missing");
   }
@@ -270,4 +273,4 @@ absl::Status WithRemedy(const absl::Status& status) {
   return absl::DataLossError(Cat(status.message(), kRemedy));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

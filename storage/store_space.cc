@@ -4,7 +4,7 @@
 #include "storage/files/volume.h"
 #include "storage/maintenance.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -55,11 +55,11 @@ absl::Status Store::MakeRoom(int64_t needed) {
 }
 
 // Until the deletion is written, the index names blobs that are gone. That is safe, since every read is checked.
-absl::Status Store::FreeBeforeDeleting(const std::vector<BlobRef>& blobs) {
+absl::Status Store::FreeBeforeDeleting(const std::vector<protocol::BlobRef>& blobs) {
   UseReserve();
   std::set<std::string, std::less<>> keys;
-  for (const BlobRef& blob : blobs) {
-    if (blob.size > kChunkBytes) {
+  for (const protocol::BlobRef& blob : blobs) {
+    if (blob.size > protocol::kChunkBytes) {
       files_.Remove(blob.digest);
     } else {
       keys.insert(Key(kBlobData, blob.digest));
@@ -84,4 +84,4 @@ absl::Status Store::Clear() {
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

@@ -34,7 +34,6 @@ target_compile_definitions(client_test PRIVATE REAL_PROGRAM="$<TARGET_FILE:hlofa
 
 # The tests that compile programs run for this CPU, and again for the GPU at hand.
 add_library(hlofarm_test_compiled OBJECT support/compiled.cc)
-target_compile_options(hlofarm_test_compiled PRIVATE -O0)
 target_link_libraries(hlofarm_test_compiled PUBLIC hlofarm_test_compile)
 foreach(folder backends autotune jobs)
   hlofarm_test(${folder} hlofarm_test_compiled FILTER ~[triton]~[toolkit]~[gpu])

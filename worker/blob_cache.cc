@@ -7,7 +7,7 @@
 #include "base/descriptor.h"
 #include "base/file.h"
 
-namespace hlofarm {
+namespace hlofarm::worker {
 namespace {
 
 namespace fs = std::filesystem;
@@ -23,7 +23,7 @@ bool IsCacheFile(const std::string& name) {
 
 }  // namespace
 
-BlobCache::BlobCache(fs::path folder, int64_t limit_bytes, Metrics& metrics)
+BlobCache::BlobCache(fs::path folder, int64_t limit_bytes, monitoring::Metrics& metrics)
     : folder_(std::move(folder)), limit_bytes_(limit_bytes) {
   const auto events = [&](const char* event) {
     return metrics.AddCounter("worker_cache_total", "Large blobs asked of the cache, or offered to it.",
@@ -42,19 +42,19 @@ absl::Status BlobCache::Prepare(const fs::path& folder) {
   return access(folder.c_str(), W_OK) == 0 ? absl::OkStatus() : Cannot("write to the cache's folder");
 }
 
-bool BlobCache::IsCacheable(const BlobRef& blob) const {
+bool BlobCache::IsCacheable(const protocol::BlobRef& blob) const {
   return !folder_.empty() && blob.size >= kMinBlobBytes && blob.size <= limit_bytes_ / 2;
 }
 
-std::optional<Bytes> BlobCache::Find(const BlobRef& blob) {
+std::optional<protocol::Bytes> BlobCache::Find(const protocol::BlobRef& blob) {
   if (!IsCacheable(blob)) return std::nullopt;
   const fs::path path = folder_ / blob.digest.Hex();
   absl::StatusOr<std::string> contents = ReadFile(path, blob.size);
   std::error_code error;
-  if (contents.ok() && BlobRef::Of(*contents) == blob) {
+  if (contents.ok() && protocol::BlobRef::Of(*contents) == blob) {
     hits_.Add();
     fs::last_write_time(path, fs::file_time_type::clock::now(), error);
-    return Bytes(*std::move(contents));
+    return protocol::Bytes(*std::move(contents));
   }
   if (contents.ok()) {
     damaged_.Add();
@@ -65,11 +65,11 @@ std::optional<Bytes> BlobCache::Find(const BlobRef& blob) {
   return std::nullopt;
 }
 
-void BlobCache::Insert(const BlobRef& blob, const Chunks& chunks) {
+void BlobCache::Insert(const protocol::BlobRef& blob, const protocol::Chunks& chunks) {
   if (!IsCacheable(blob)) return;
   const absl::Status written = ReplaceFile(folder_ / blob.digest.Hex(), [&](const fs::path& temporary) {
     const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-    const auto write = [&](const Bytes& chunk) { return file.WriteAll(chunk.view()); };
+    const auto write = [&](const protocol::Bytes& chunk) { return file.WriteAll(chunk.view()); };
     return file.valid() && std::ranges::all_of(chunks, write) ? absl::OkStatus() : Cannot("write to the cache");
   });
   if (!written.ok()) {
@@ -101,4 +101,4 @@ void BlobCache::Evict() {
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

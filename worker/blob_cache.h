@@ -7,33 +7,33 @@
 #include "monitoring/metrics.h"
 #include "protocol/session.h"
 
-namespace hlofarm {
+namespace hlofarm::worker {
 
 // Keeps large inputs on a worker's own disk, so that each crosses the network once. A blob is a file named by its
 // digest, which is verified on every read. Thread-safe, and workers may share a folder.
 class BlobCache {
  public:
   // With no folder, nothing is kept.
-  BlobCache(std::filesystem::path folder, int64_t limit_bytes, Metrics& metrics);
+  BlobCache(std::filesystem::path folder, int64_t limit_bytes, monitoring::Metrics& metrics);
 
   // Creates the folder, and checks that it is writable.
   static absl::Status Prepare(const std::filesystem::path& folder);
 
-  std::optional<Bytes> Find(const BlobRef& blob);
-  void Insert(const BlobRef& blob, const Chunks& chunks);
+  std::optional<protocol::Bytes> Find(const protocol::BlobRef& blob);
+  void Insert(const protocol::BlobRef& blob, const protocol::Chunks& chunks);
 
  private:
-  bool IsCacheable(const BlobRef& blob) const;
+  bool IsCacheable(const protocol::BlobRef& blob) const;
   void Evict() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::filesystem::path folder_;
   const int64_t limit_bytes_;
-  Counter hits_;
-  Counter misses_;
-  Counter damaged_;
-  Counter unwritten_;
+  monitoring::Counter hits_;
+  monitoring::Counter misses_;
+  monitoring::Counter damaged_;
+  monitoring::Counter unwritten_;
   Mutex mutex_;
   int64_t bytes_until_scan_ ABSL_GUARDED_BY(mutex_) = 0;  // How much may be written before Evict scans the folder.
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace hlofarm {
+namespace hlofarm::worker {
 namespace {
 
 // Pieces up to this size are gathered, which costs less than a system call for each.
@@ -44,15 +44,15 @@ absl::Status Channel::Read(void* data, size_t size) {
   return absl::OkStatus();
 }
 
-absl::Status Channel::Send(const std::vector<Chunks>& parts) {
+absl::Status Channel::Send(const std::vector<protocol::Chunks>& parts) {
   std::vector<uint64_t> header = {parts.size()};
-  for (const Chunks& part : parts) {
+  for (const protocol::Chunks& part : parts) {
     header.push_back(0);
-    for (const Bytes& piece : part) header.back() += piece.size();
+    for (const protocol::Bytes& piece : part) header.back() += piece.size();
   }
   std::string gathered(reinterpret_cast<const char*>(header.data()), header.size() * sizeof(uint64_t));
-  for (const Chunks& part : parts) {
-    for (const Bytes& piece : part) {
+  for (const protocol::Chunks& part : parts) {
+    for (const protocol::Bytes& piece : part) {
       if (std::ssize(gathered) + piece.size() > kGatherBytes) {
         HF_RETURN_IF_ERROR(Write(gathered));
         gathered.clear();
@@ -67,19 +67,19 @@ absl::Status Channel::Send(const std::vector<Chunks>& parts) {
   return Write(gathered);
 }
 
-absl::StatusOr<std::vector<Bytes>> Channel::Receive() {
+absl::StatusOr<std::vector<protocol::Bytes>> Channel::Receive() {
   uint64_t count = 0;
   HF_RETURN_IF_ERROR(Read(&count, sizeof(count)));
   if (count > kMaxParts) return Closed();
   std::vector<uint64_t> sizes(count);
   HF_RETURN_IF_ERROR(Read(sizes.data(), count * sizeof(uint64_t)));
   if (std::ranges::any_of(sizes, [](uint64_t size) { return size > kMaxPartBytes; })) return Closed();
-  const auto [all, data] = Bytes::Allocate(std::reduce(sizes.begin(), sizes.end()));
+  const auto [all, data] = protocol::Bytes::Allocate(std::reduce(sizes.begin(), sizes.end()));
   HF_RETURN_IF_ERROR(Read(data, all.size()));
-  std::vector<Bytes> parts;
+  std::vector<protocol::Bytes> parts;
   size_t offset = 0;
   for (const uint64_t size : sizes) parts.push_back(all.Slice(std::exchange(offset, offset + size), size));
   return parts;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

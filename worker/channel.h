@@ -15,7 +15,7 @@
 #include "protocol/bytes.h"
 #include "protocol/messages.h"
 
-namespace hlofarm {
+namespace hlofarm::worker {
 
 // The file descriptor of the channel in a job process.
 inline constexpr int kChannelDescriptor = 3;
@@ -36,7 +36,7 @@ struct CandidateRunning {
   double max_seconds = 0;
   HF_FIELDS(CandidateRunning, candidate, max_seconds);
 };
-using JobEvent = std::variant<KernelWanted, KernelMade, CandidateRunning, JobResult>;
+using JobEvent = std::variant<KernelWanted, KernelMade, CandidateRunning, protocol::JobResult>;
 
 // Sends and receives messages of several parts over a stream socket, which it does not own. Calls fail with Unavailable
 // once the other end is gone. Not thread-safe.
@@ -49,8 +49,8 @@ class Channel {
   explicit Channel(int socket, Wait wait = {}) : socket_(socket), wait_(std::move(wait)) {}
 
   // Each part arrives in one piece.
-  absl::Status Send(const std::vector<Chunks>& parts);
-  absl::StatusOr<std::vector<Bytes>> Receive();
+  absl::Status Send(const std::vector<protocol::Chunks>& parts);
+  absl::StatusOr<std::vector<protocol::Bytes>> Receive();
 
  private:
   absl::Status Write(std::string_view bytes);
@@ -61,4 +61,4 @@ class Channel {
   Wait wait_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

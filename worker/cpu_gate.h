@@ -2,7 +2,7 @@
 
 #include "base/mutex.h"
 
-namespace hlofarm {
+namespace hlofarm::worker {
 
 // Lets a worker's jobs share the CPUs, except that a job that measures on them runs alone. No new job starts while
 // such a job is waiting, so it cannot starve. Thread-safe.
@@ -39,4 +39,4 @@ class CpuGate {
   bool is_closed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

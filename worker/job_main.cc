@@ -11,23 +11,24 @@
 #include "base/descriptor.h"
 #include "worker/channel.h"
 
-namespace hlofarm {
+namespace hlofarm::worker {
 namespace {
 
 // A kernel cache that the worker serves. It ignores a broken channel, which shows when the job's result is sent.
-class WorkerKernels final : public KernelCache {
+class WorkerKernels final : public backends::KernelCache {
  public:
   WorkerKernels(Channel& channel, std::string_view compiler) : channel_(channel), compiler_(compiler) {}
 
   std::optional<std::string> Find(const Digest& key) override {
-    if (!channel_.Send({{Bytes(Encode(JobEvent(KernelWanted{StoreKey(key)})))}}).ok()) return std::nullopt;
+    if (!channel_.Send({{protocol::Bytes(Encode(JobEvent(KernelWanted{StoreKey(key)})))}}).ok()) return std::nullopt;
     const auto answer = channel_.Receive();
     if (!answer.ok() || answer->empty()) return std::nullopt;
     return std::string(answer->front().view());
   }
 
   void Insert(const Digest& key, std::string_view kernel) override {
-    channel_.Send({{Bytes(Encode(JobEvent(KernelMade{StoreKey(key)})))}, {Bytes(nullptr, kernel)}}).IgnoreError();
+    channel_.Send({{protocol::Bytes(Encode(JobEvent(KernelMade{StoreKey(key)})))}, {protocol::Bytes(nullptr, kernel)}})
+        .IgnoreError();
   }
 
  private:
@@ -38,7 +39,7 @@ class WorkerKernels final : public KernelCache {
 };
 
 // Tells the worker which candidate is running, so that it can blame that one for a crash or a hang.
-class WorkerSupervisor final : public Supervisor {
+class WorkerSupervisor final : public autotune::Supervisor {
  public:
   explicit WorkerSupervisor(Channel& channel) : channel_(channel) {}
 
@@ -46,7 +47,9 @@ class WorkerSupervisor final : public Supervisor {
   void Leave() override { Tell({}); }
 
  private:
-  void Tell(const CandidateRunning& event) { channel_.Send({{Bytes(Encode(JobEvent(event)))}}).IgnoreError(); }
+  void Tell(const CandidateRunning& event) {
+    channel_.Send({{protocol::Bytes(Encode(JobEvent(event)))}}).IgnoreError();
+  }
 
   Channel& channel_;
 };
@@ -54,86 +57,87 @@ class WorkerSupervisor final : public Supervisor {
 // Runs one job and sends its result. Outputs are added in the order of JobResult::Outputs.
 class JobRun {
  public:
-  JobRun(const Compiler& compiler, Channel& channel, std::span<const Bytes> inputs)
+  JobRun(const Compiler& compiler, Channel& channel, std::span<const protocol::Bytes> inputs)
       : compiler_(compiler), channel_(channel), inputs_(inputs) {}
 
-  absl::Status RunAndAnswer(const Job& job) {
+  absl::Status RunAndAnswer(const protocol::Job& job) {
     const Stopwatch stopwatch;
     const absl::Status status = std::visit([this](const auto& task) { return Run(task); }, job.task);
-    if (!status.ok()) result_.outcome = Failure{Failure::Cause::kJob, std::string(status.message())};
+    if (!status.ok())
+      result_.outcome = protocol::Failure{protocol::Failure::Cause::kJob, std::string(status.message())};
     result_.key = job.key;
     result_.seconds = stopwatch.Seconds();
-    outputs_.insert(outputs_.begin(), {Bytes(Encode(JobEvent(std::move(result_))))});
+    outputs_.insert(outputs_.begin(), {protocol::Bytes(Encode(JobEvent(std::move(result_))))});
     return channel_.Send(outputs_);
   }
 
  private:
-  absl::Status Run(const CompileRequest& task) {
-    HF_ASSIGN_OR_RETURN(PlanOutput output, compiler_.plan(inputs_[0].view(), task.options, task.diagnostics));
-    Planned planned{.plan = AddOutput(std::move(output.plan)),
-                    .computations = output.computations,
-                    .to_tune = std::move(output.to_tune)};
+  absl::Status Run(const protocol::CompileRequest& task) {
+    HF_ASSIGN_OR_RETURN(jobs::PlanOutput output, compiler_.plan(inputs_[0].view(), task.options, task.diagnostics));
+    protocol::Planned planned{.plan = AddOutput(std::move(output.plan)),
+                              .computations = output.computations,
+                              .to_tune = std::move(output.to_tune)};
     AddPayloads(std::move(output.distinct), planned.distinct, planned.requirements);
     for (std::string& constant : output.constants) planned.constants.push_back(AddOutput(std::move(constant)));
     return Succeed(std::move(planned), output.timings);
   }
 
-  absl::Status Run(const BuildTask& /*task*/) {
+  absl::Status Run(const protocol::BuildTask& /*task*/) {
     WorkerKernels kernels(channel_, compiler_.version());
-    HF_ASSIGN_OR_RETURN(BuildOutput output, compiler_.build(inputs_[0].view(), kernels));
+    HF_ASSIGN_OR_RETURN(jobs::BuildOutput output, compiler_.build(inputs_[0].view(), kernels));
     if (output.built.empty()) return Internal("the compiler built nothing");
     result_.refusals = std::move(output.refusals);
-    return Succeed(Built{.built = AddOutput(std::move(output.built)),
-                         .backend = output.backend,
-                         .kernels_compiled = output.kernels_compiled},
+    return Succeed(protocol::Built{.built = AddOutput(std::move(output.built)),
+                                   .backend = output.backend,
+                                   .kernels_compiled = output.kernels_compiled},
                    output.timings);
   }
 
-  absl::Status Run(const LinkTask& task) {
+  absl::Status Run(const protocol::LinkTask& task) {
     std::vector<std::string_view> built;
-    for (const Bytes& input : inputs_.subspan(1)) built.push_back(input.view());
-    HF_ASSIGN_OR_RETURN(LinkOutput output, compiler_.link(inputs_[0].view(), built));
+    for (const protocol::Bytes& input : inputs_.subspan(1)) built.push_back(input.view());
+    HF_ASSIGN_OR_RETURN(jobs::LinkOutput output, compiler_.link(inputs_[0].view(), built));
     if (output.skeleton.empty()) return Internal("the compiler linked nothing");
     if (output.constant_offsets.size() != task.constants.size()) return Internal("the plan has other constants");
     result_.chosen_backends = std::move(output.chosen_backends);
-    Linked linked{.skeleton = AddOutput(std::move(output.skeleton)),
-                  .peak_bytes = output.peak_bytes,
-                  .choices = std::move(output.choices),
-                  .warnings = std::move(output.warnings)};
+    protocol::Linked linked{.skeleton = AddOutput(std::move(output.skeleton)),
+                            .peak_bytes = output.peak_bytes,
+                            .choices = std::move(output.choices),
+                            .warnings = std::move(output.warnings)};
     for (size_t i = 0; i < task.constants.size(); ++i) {
       linked.insertions.push_back({.offset = output.constant_offsets[i], .blob = task.constants[i]});
     }
     return Succeed(std::move(linked), output.timings);
   }
 
-  absl::Status Run(const MatchTask& task) {
-    HF_ASSIGN_OR_RETURN(MatchOutput output, compiler_.match(inputs_[0].view(), task.effort));
+  absl::Status Run(const protocol::MatchTask& task) {
+    HF_ASSIGN_OR_RETURN(jobs::MatchOutput output, compiler_.match(inputs_[0].view(), task.effort));
     if (output.candidates.empty()) return Internal("the compiler matched nothing");
-    Matched matched{.tuning_job = AddOutput(std::move(output.tuning_job))};
+    protocol::Matched matched{.tuning_job = AddOutput(std::move(output.tuning_job))};
     AddPayloads(std::move(output.candidates), matched.candidates, matched.requirements);
     return Succeed(std::move(matched), output.timings);
   }
 
-  absl::Status Run(const MeasureTask& task) {
-    std::vector<CandidateBuild> builds;
+  absl::Status Run(const protocol::MeasureTask& task) {
+    std::vector<jobs::CandidateBuild> builds;
     auto next_input = inputs_.begin() + 1;
-    for (const BuiltCandidate& candidate : task.candidates) {
+    for (const protocol::BuiltCandidate& candidate : task.candidates) {
       builds.push_back({.rejection = candidate.rejection, .cause = candidate.cause});
       if (candidate.rejection.empty()) builds.back().built = next_input++->view();
     }
     WorkerSupervisor supervisor(channel_);
-    HF_ASSIGN_OR_RETURN(MeasureOutput output, compiler_.measure(inputs_[0].view(), builds, supervisor));
+    HF_ASSIGN_OR_RETURN(jobs::MeasureOutput output, compiler_.measure(inputs_[0].view(), builds, supervisor));
     if (output.built.empty()) return Internal("the compiler measured nothing");
     result_.refusals = std::move(output.rejections);
     return Succeed(
-        Measured{
+        protocol::Measured{
             .built = AddOutput(std::move(output.built)), .candidates = output.measured, .platform = output.platform},
         output.timings);
   }
 
-  void AddPayloads(std::vector<BuildInput> inputs, std::vector<BlobRef>& payloads,
-                   std::vector<BuildRequirement>& requirements) {
-    for (BuildInput& input : inputs) {
+  void AddPayloads(std::vector<jobs::BuildInput> inputs, std::vector<protocol::BlobRef>& payloads,
+                   std::vector<protocol::BuildRequirement>& requirements) {
+    for (jobs::BuildInput& input : inputs) {
       for (const std::string& capability : input.capabilities) {
         requirements.push_back({.index = static_cast<uint32_t>(payloads.size()), .capability = capability});
       }
@@ -141,8 +145,9 @@ class JobRun {
     }
   }
 
-  BlobRef AddOutput(std::string bytes) {
-    return BlobRef::Of(outputs_.emplace_back(Chunks{Bytes(std::move(bytes))}).front().view());
+  protocol::BlobRef AddOutput(std::string bytes) {
+    return protocol::BlobRef::Of(
+        outputs_.emplace_back(protocol::Chunks{protocol::Bytes(std::move(bytes))}).front().view());
   }
 
   template <typename Outcome>
@@ -154,9 +159,9 @@ class JobRun {
 
   const Compiler& compiler_;
   Channel& channel_;
-  std::span<const Bytes> inputs_;
-  JobResult result_;
-  std::vector<Chunks> outputs_;
+  std::span<const protocol::Bytes> inputs_;
+  protocol::JobResult result_;
+  std::vector<protocol::Chunks> outputs_;
 };
 
 }  // namespace
@@ -180,10 +185,10 @@ absl::Status ServeJobs(const Compiler& compiler) {
   while (true) {
     const auto parts = channel.Receive();
     if (!parts.ok() || parts->empty()) return absl::OkStatus();
-    HF_ASSIGN_OR_RETURN(const Job job, Decode<Job>(parts->front().view()));
+    HF_ASSIGN_OR_RETURN(const protocol::Job job, Decode<protocol::Job>(parts->front().view()));
     HF_CHECK(parts->size() == 1 + job.Inputs().size());
     HF_RETURN_IF_ERROR(JobRun(compiler, channel, std::span(*parts).subspan(1)).RunAndAnswer(job));
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

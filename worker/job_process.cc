@@ -7,7 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/memory.h"
 
-namespace hlofarm {
+namespace hlofarm::worker {
 namespace {
 
 // This keeps a candidate's time limit within the clock's range.
@@ -53,17 +53,19 @@ absl::Status JobProcess::Wait(short events) {
   return items[0].revents != 0 || items[1].revents != 0 ? absl::CancelledError("interrupted") : absl::OkStatus();
 }
 
-absl::StatusOr<FinishedJob> JobProcess::Exchange(const Job& job, std::vector<Chunks> inputs, KernelSource& kernels) {
-  inputs.insert(inputs.begin(), {Bytes(Encode(job))});
+absl::StatusOr<FinishedJob> JobProcess::Exchange(const protocol::Job& job, std::vector<protocol::Chunks> inputs,
+                                                 KernelSource& kernels) {
+  inputs.insert(inputs.begin(), {protocol::Bytes(Encode(job))});
   HF_RETURN_IF_ERROR(channel_.Send(std::exchange(inputs, {})));
   while (true) {
-    HF_ASSIGN_OR_RETURN(const std::vector<Bytes> parts, channel_.Receive());
+    HF_ASSIGN_OR_RETURN(const std::vector<protocol::Bytes> parts, channel_.Receive());
     if (parts.empty()) return Garbled();
     auto event = Decode<JobEvent>(parts[0].view());
     if (!event.ok()) return Garbled();
     if (const auto* wanted = std::get_if<KernelWanted>(&*event)) {
-      const std::optional<Bytes> kernel = kernels.Find(wanted->key);
-      HF_RETURN_IF_ERROR(channel_.Send(kernel ? std::vector<Chunks>{{*kernel}} : std::vector<Chunks>{}));
+      const std::optional<protocol::Bytes> kernel = kernels.Find(wanted->key);
+      HF_RETURN_IF_ERROR(
+          channel_.Send(kernel ? std::vector<protocol::Chunks>{{*kernel}} : std::vector<protocol::Chunks>{}));
     } else if (const auto* made = std::get_if<KernelMade>(&*event)) {
       if (parts.size() != 2) return Garbled();
       kernels.Insert(made->key, parts[1]);
@@ -72,13 +74,13 @@ absl::StatusOr<FinishedJob> JobProcess::Exchange(const Job& job, std::vector<Chu
       const std::chrono::milliseconds allowed(std::llround(std::min(running->max_seconds, kMaxCandidateSeconds) * 1e3));
       deadline_ = running_candidate_ ? std::min(job_deadline_, Clock::now() + allowed) : job_deadline_;
     } else {
-      FinishedJob finished{.result = std::get<JobResult>(*std::move(event))};
+      FinishedJob finished{.result = std::get<protocol::JobResult>(*std::move(event))};
       // A fault on a GPU comes back as an error, and leaves the process unable to use the device.
-      if (const auto* failure = std::get_if<Failure>(&finished.result.outcome);
+      if (const auto* failure = std::get_if<protocol::Failure>(&finished.result.outcome);
           failure != nullptr && running_candidate_) {
         return Internal("it failed: ", failure->message);
       }
-      const std::vector<BlobRef> refs = finished.result.Outputs();
+      const std::vector<protocol::BlobRef> refs = finished.result.Outputs();
       if (parts.size() != 1 + refs.size()) return Garbled();
       for (size_t i = 0; i < refs.size(); ++i) finished.outputs.push_back({refs[i], parts[1 + i]});
       return finished;
@@ -86,7 +88,7 @@ absl::StatusOr<FinishedJob> JobProcess::Exchange(const Job& job, std::vector<Chu
   }
 }
 
-absl::Status JobProcess::ExplainExit(const Job& job) {
+absl::Status JobProcess::ExplainExit(const protocol::Job& job) {
   const auto [signal, how] = process_->Kill();
   if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT) {
     return absl::AbortedError("its process was killed, perhaps for want of memory");
@@ -98,8 +100,8 @@ absl::Status JobProcess::ExplainExit(const Job& job) {
                   output);
 }
 
-absl::StatusOr<FinishedJob> JobProcess::Run(const Job& job, std::vector<Chunks> inputs, KernelSource& kernels,
-                                            const JobLimits& limits) {
+absl::StatusOr<FinishedJob> JobProcess::Run(const protocol::Job& job, std::vector<protocol::Chunks> inputs,
+                                            KernelSource& kernels, const JobLimits& limits) {
   deadline_ = job_deadline_ = Clock::now() + limits.time;
   next_memory_check_ = Clock::now() + kMemoryCheckPeriod;
   ++jobs_;
@@ -117,4 +119,4 @@ absl::StatusOr<FinishedJob> JobProcess::Run(const Job& job, std::vector<Chunks> 
   return finished;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

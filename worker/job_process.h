@@ -11,7 +11,7 @@
 #include "worker/channel.h"
 #include "worker/options.h"
 
-namespace hlofarm {
+namespace hlofarm::worker {
 
 // The hidden command with which the program becomes a job process.
 inline constexpr char kJobProcessCommand[] = "job-process";
@@ -20,14 +20,14 @@ inline constexpr char kJobProcessCommand[] = "job-process";
 class KernelSource {
  public:
   virtual ~KernelSource() = default;
-  virtual std::optional<Bytes> Find(const Digest& key) = 0;
-  virtual void Insert(const Digest& key, const Bytes& kernel) = 0;
+  virtual std::optional<protocol::Bytes> Find(const Digest& key) = 0;
+  virtual void Insert(const Digest& key, const protocol::Bytes& kernel) = 0;
 };
 
 // A job's result, with the contents of the blobs that it made.
 struct FinishedJob {
-  JobResult result;
-  std::vector<Blob> outputs;
+  protocol::JobResult result;
+  std::vector<protocol::Blob> outputs;
 };
 
 // A child process that runs one job after another, so that a crash in the compiler does not take the worker down. It
@@ -41,7 +41,7 @@ class JobProcess {
   // After an error the process cannot be used again. The error is Cancelled for an interruption. It is Aborted if
   // something else killed the process or if it used too much memory, since another worker may then succeed. Any other
   // error says how the compiler crashed, or that it ran out of time.
-  absl::StatusOr<FinishedJob> Run(const Job& job, std::vector<Chunks> inputs, KernelSource& kernels,
+  absl::StatusOr<FinishedJob> Run(const protocol::Job& job, std::vector<protocol::Chunks> inputs, KernelSource& kernels,
                                   const JobLimits& limits);
   // After an error, returns the candidate that was running, if any. The error then says what that candidate did.
   std::optional<int> running_candidate() const { return running_candidate_; }
@@ -53,8 +53,9 @@ class JobProcess {
 
   JobProcess(std::unique_ptr<Subprocess> process, const Interrupts& interrupts);
   absl::Status Wait(short events);
-  absl::StatusOr<FinishedJob> Exchange(const Job& job, std::vector<Chunks> inputs, KernelSource& kernels);
-  absl::Status ExplainExit(const Job& job);
+  absl::StatusOr<FinishedJob> Exchange(const protocol::Job& job, std::vector<protocol::Chunks> inputs,
+                                       KernelSource& kernels);
+  absl::Status ExplainExit(const protocol::Job& job);
 
   const std::unique_ptr<Subprocess> process_;
   Channel channel_;
@@ -67,4 +68,4 @@ class JobProcess {
   std::optional<int> running_candidate_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

@@ -10,7 +10,7 @@
 #include "monitoring/log.h"
 #include "options/hardware.h"
 
-namespace hlofarm {
+namespace hlofarm::worker {
 
 inline constexpr int kMaxSlots = 256;
 
@@ -24,17 +24,17 @@ struct JobLimits {
 struct WorkerOptions {
   int slots = 1;  // How many jobs it runs at once.
   std::string name;
-  std::vector<Hardware> hardware;          // The processors on which it measures candidates.
-  std::vector<std::string> capabilities;   // What it offers to builds that not every worker can do.
-  std::string program = "/proc/self/exe";  // The hlofarm program, which it starts to run jobs.
+  std::vector<options::Hardware> hardware;  // The processors on which it measures candidates.
+  std::vector<std::string> capabilities;    // What it offers to builds that not every worker can do.
+  std::string program = "/proc/self/exe";   // The hlofarm program, which it starts to run jobs.
   JobLimits limits;
   // An attempt is abandoned if the coordinator is silent for this long while its inputs or results are transferred.
   std::optional<std::chrono::seconds> transfer_timeout;
   std::chrono::seconds grace{0};  // How long running jobs may take to finish once the worker drains.
   std::filesystem::path cache;    // The folder of its BlobCache, or empty for no cache.
   int64_t cache_limit_bytes = int64_t{4} << 30;
-  Log log;
+  monitoring::Log log;
   std::function<void()> on_contact;  // If set, it is called every few seconds while the coordinator answers.
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

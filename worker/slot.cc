@@ -2,22 +2,22 @@
 
 #include "absl/container/flat_hash_set.h"
 
-namespace hlofarm {
+namespace hlofarm::worker {
 namespace {
 
 constexpr int64_t kRecentKernelBytes = 64 << 20;
 
 // Classifies the error with which a candidate ended its job process.
-Refusal::Kind RejectionFor(const absl::Status& error) {
-  if (absl::IsDeadlineExceeded(error)) return Refusal::Kind::kRejectedHang;
-  return absl::IsAborted(error) ? Refusal::Kind::kRejectedMemory : Refusal::Kind::kRejectedCrash;
+options::Refusal::Kind RejectionFor(const absl::Status& error) {
+  if (absl::IsDeadlineExceeded(error)) return options::Refusal::Kind::kRejectedHang;
+  return absl::IsAborted(error) ? options::Refusal::Kind::kRejectedMemory : options::Refusal::Kind::kRejectedCrash;
 }
 
 }  // namespace
 
-WorkerMetrics::WorkerMetrics(Metrics& metrics) {
-  for (int index = 0; index < kJobKinds; ++index) {
-    const std::string kind(Name(static_cast<JobKind>(index)));
+WorkerMetrics::WorkerMetrics(monitoring::Metrics& metrics) {
+  for (int index = 0; index < protocol::kJobKinds; ++index) {
+    const std::string kind(Name(static_cast<protocol::JobKind>(index)));
     const auto ran = [&](const char* outcome) {
       return metrics.AddCounter("worker_jobs_total", "Jobs run here.", {{"kind", kind}, {"outcome", outcome}});
     };
@@ -38,13 +38,13 @@ WorkerMetrics::WorkerMetrics(Metrics& metrics) {
   kernels_compiled = kernels("compiled");
 }
 
-std::optional<Bytes> RecentKernels::Find(const Digest& key) {
+std::optional<protocol::Bytes> RecentKernels::Find(const Digest& key) {
   const MutexLock lock(mutex_);
   const auto kernel = kernels_.find(key);
   return kernel == kernels_.end() ? std::nullopt : std::optional(kernel->second);
 }
 
-void RecentKernels::Insert(const Digest& key, const Bytes& kernel) {
+void RecentKernels::Insert(const Digest& key, const protocol::Bytes& kernel) {
   const MutexLock lock(mutex_);
   if (bytes_ + kernel.size() > kRecentKernelBytes) {
     kernels_.clear();
@@ -54,46 +54,46 @@ void RecentKernels::Insert(const Digest& key, const Bytes& kernel) {
 }
 
 // Any error counts as a miss, since the job can still compile the kernel.
-std::optional<Bytes> Slot::Find(const Digest& key) {
-  if (std::optional<Bytes> kernel = context_.kernels.Find(key)) {
+std::optional<protocol::Bytes> Slot::Find(const Digest& key) {
+  if (std::optional<protocol::Bytes> kernel = context_.kernels.Find(key)) {
     context_.metrics.kernels_from_memory.Add();
     return kernel;
   }
-  const auto found = session_.CallFor<Found>(FindKernel{key});
+  const auto found = session_.CallFor<protocol::Found>(protocol::FindKernel{key});
   if (!found.ok() || found->blobs.empty()) return std::nullopt;
   // Another worker's kernel is remembered by its digest and not by its key, so that a purge of the store takes effect.
   const Digest& digest = found->blobs.front().digest;
-  std::optional<Bytes> kernel = context_.kernels.Find(digest);
+  std::optional<protocol::Bytes> kernel = context_.kernels.Find(digest);
   if (!kernel) {
     const auto contents = session_.Download(found->blobs);
     if (!contents.ok()) return std::nullopt;
-    kernel = Bytes(Join(contents->front()));
+    kernel = protocol::Bytes(protocol::Join(contents->front()));
     context_.kernels.Insert(digest, *kernel);
   }
   context_.metrics.kernels_from_store.Add();
   return kernel;
 }
 
-void Slot::Insert(const Digest& key, const Bytes& kernel) {
+void Slot::Insert(const Digest& key, const protocol::Bytes& kernel) {
   context_.metrics.kernels_compiled.Add();
   context_.kernels.Insert(key, kernel);
-  outputs_.push_back({BlobRef::Of(kernel.view()), kernel});
+  outputs_.push_back({protocol::BlobRef::Of(kernel.view()), kernel});
   report_.kernels.push_back({key, outputs_.back().ref});
 }
 
-std::optional<Lease> Slot::lease() {
+std::optional<protocol::Lease> Slot::lease() {
   const MutexLock lock(mutex_);
   return lease_;
 }
 
-void Slot::Revoke(const Lease& lease) {
+void Slot::Revoke(const protocol::Lease& lease) {
   const MutexLock lock(mutex_);
   if (lease == lease_) revoked_.Raise();
 }
 
 void Slot::SetAttempt(std::optional<uint64_t> attempt) {
   const MutexLock lock(mutex_);
-  lease_ = attempt ? std::optional(Lease{session_.peer(), *attempt}) : std::nullopt;
+  lease_ = attempt ? std::optional(protocol::Lease{session_.peer(), *attempt}) : std::nullopt;
   if (!attempt) revoked_.Clear();
   context_.metrics.busy_slots.Add(attempt ? 1 : -1);
 }
@@ -122,11 +122,12 @@ absl::Status Slot::RunNextAttempt() {
   if (context_.drain.raised()) return absl::CancelledError();
   session_.set_stop(context_.drain);
   session_.set_patience(std::nullopt);
-  HF_ASSIGN_OR_RETURN(const Assignment assignment,
-                      session_.CallFor<Assignment>(AskForWork{.hardware = hardware_,
-                                                              .worker = context_.id,
-                                                              .name = context_.options.name,
-                                                              .capabilities = context_.options.capabilities}));
+  HF_ASSIGN_OR_RETURN(
+      const protocol::Assignment assignment,
+      session_.CallFor<protocol::Assignment>(protocol::AskForWork{.hardware = hardware_,
+                                                                  .worker = context_.id,
+                                                                  .name = context_.options.name,
+                                                                  .capabilities = context_.options.capabilities}));
   session_.set_stop(context_.stop);
   session_.set_patience(context_.options.transfer_timeout);
   SetAttempt(assignment.attempt);
@@ -138,7 +139,7 @@ absl::Status Slot::RunNextAttempt() {
   return absl::IsPermissionDenied(status) ? status : absl::OkStatus();
 }
 
-absl::Status Slot::RunAndReport(const Assignment& assignment) {
+absl::Status Slot::RunAndReport(const protocol::Assignment& assignment) {
   report_ = {.attempt = assignment.attempt};
   absl::Status status = RunJobs(assignment);
   if (status.ok()) status = session_.Upload(outputs_);
@@ -148,32 +149,32 @@ absl::Status Slot::RunAndReport(const Assignment& assignment) {
   outputs_.clear();
   if (absl::IsCancelled(status) || absl::IsUnavailable(status)) return status;
   if (!status.ok()) {
-    Failure failure = ToFailure(status);
-    if (failure.cause != Failure::Cause::kLostData && failure.cause != Failure::Cause::kStore) {
-      failure.cause = Failure::Cause::kWorker;
+    protocol::Failure failure = protocol::ToFailure(status);
+    if (failure.cause != protocol::Failure::Cause::kLostData && failure.cause != protocol::Failure::Cause::kStore) {
+      failure.cause = protocol::Failure::Cause::kWorker;
     }
     report_ = {.attempt = assignment.attempt};
-    for (const Job& job : assignment.jobs) report_.results.push_back({job.key, failure});
+    for (const protocol::Job& job : assignment.jobs) report_.results.push_back({job.key, failure});
   }
-  HF_ASSIGN_OR_RETURN(const Receipt receipt, session_.CallFor<Receipt>(report_));
+  HF_ASSIGN_OR_RETURN(const protocol::Receipt receipt, session_.CallFor<protocol::Receipt>(report_));
   context_.metrics.acknowledged.Add(std::ssize(receipt.accepted));
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Chunks>> Slot::FetchInputs(const std::vector<Job>& jobs) {
-  std::vector<Chunks> contents;
-  std::vector<BlobRef> missing;
+absl::StatusOr<std::vector<protocol::Chunks>> Slot::FetchInputs(const std::vector<protocol::Job>& jobs) {
+  std::vector<protocol::Chunks> contents;
+  std::vector<protocol::BlobRef> missing;
   std::vector<size_t> missing_indices;
-  for (const Job& job : jobs) {
-    for (const BlobRef& input : job.Inputs()) {
-      const std::optional<Bytes> cached = context_.cache.Find(input);
-      contents.push_back(cached ? Chunks{*cached} : Chunks{});
+  for (const protocol::Job& job : jobs) {
+    for (const protocol::BlobRef& input : job.Inputs()) {
+      const std::optional<protocol::Bytes> cached = context_.cache.Find(input);
+      contents.push_back(cached ? protocol::Chunks{*cached} : protocol::Chunks{});
       if (cached) continue;
       missing.push_back(input);
       missing_indices.push_back(contents.size() - 1);
     }
   }
-  HF_ASSIGN_OR_RETURN(std::vector<Chunks> fetched, session_.Download(missing));
+  HF_ASSIGN_OR_RETURN(std::vector<protocol::Chunks> fetched, session_.Download(missing));
   for (size_t i = 0; i < missing.size(); ++i) {
     context_.cache.Insert(missing[i], fetched[i]);
     contents[missing_indices[i]] = std::move(fetched[i]);
@@ -181,12 +182,12 @@ absl::StatusOr<std::vector<Chunks>> Slot::FetchInputs(const std::vector<Job>& jo
   return contents;
 }
 
-void Slot::RecordJob(const Job& job, const JobResult& result, const std::string& batch) const {
-  const auto* failure = std::get_if<Failure>(&result.outcome);
+void Slot::RecordJob(const protocol::Job& job, const protocol::JobResult& result, const std::string& batch) const {
+  const auto* failure = std::get_if<protocol::Failure>(&result.outcome);
   const WorkerMetrics::OfKind& metrics = context_.metrics.jobs[static_cast<int>(job.kind())];
   (failure != nullptr ? metrics.failed : metrics.done).Add();
   metrics.seconds.Observe(result.seconds);
-  const LogLevel level = failure != nullptr ? LogLevel::kWarning : LogLevel::kDebug;
+  const monitoring::LogLevel level = failure != nullptr ? monitoring::LogLevel::kWarning : monitoring::LogLevel::kDebug;
   if (!context_.options.log.Takes(level)) return;
   context_.options.log.Write(level, failure != nullptr ? "a job failed" : "a job is done",
                              {{"batch", batch},
@@ -196,14 +197,14 @@ void Slot::RecordJob(const Job& job, const JobResult& result, const std::string&
                               {"error", failure != nullptr ? failure->message : ""}});
 }
 
-absl::Status Slot::RunJobs(const Assignment& assignment) {
-  HF_ASSIGN_OR_RETURN(std::vector<Chunks> contents, FetchInputs(assignment.jobs));
+absl::Status Slot::RunJobs(const protocol::Assignment& assignment) {
+  HF_ASSIGN_OR_RETURN(std::vector<protocol::Chunks> contents, FetchInputs(assignment.jobs));
   auto next_input = std::make_move_iterator(contents.begin());
-  for (const Job& job : assignment.jobs) {
+  for (const protocol::Job& job : assignment.jobs) {
     const auto first_input = std::exchange(next_input, next_input + std::ssize(job.Inputs()));
     absl::StatusOr<FinishedJob> finished = RunJob(job, {first_input, next_input});
     if (absl::IsCancelled(finished.status())) return finished.status();
-    if (!finished.ok()) finished = FinishedJob{{job.key, ToFailure(finished.status())}};
+    if (!finished.ok()) finished = FinishedJob{{job.key, protocol::ToFailure(finished.status())}};
     const Stopwatch since_end;
     RecordJob(job, finished->result, assignment.batch);
     HF_RETURN_IF_ERROR(DropStoredConstants(*finished));
@@ -214,8 +215,8 @@ absl::Status Slot::RunJobs(const Assignment& assignment) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<FinishedJob> Slot::RunJob(const Job& job, std::vector<Chunks> inputs) {
-  const auto* measure = std::get_if<MeasureTask>(&job.task);
+absl::StatusOr<FinishedJob> Slot::RunJob(const protocol::Job& job, std::vector<protocol::Chunks> inputs) {
+  const auto* measure = std::get_if<protocol::MeasureTask>(&job.task);
   const CpuGate::Turn turn(context_.gate, /*is_exclusive=*/measure != nullptr && !measure->target.is_gpu());
   if (measure != nullptr) return Measure(job, std::move(inputs));
   HF_RETURN_IF_ERROR(EnsureProcess());
@@ -225,10 +226,10 @@ absl::StatusOr<FinishedJob> Slot::RunJob(const Job& job, std::vector<Chunks> inp
 }
 
 // Whenever a candidate takes the process down, this rejects it and measures the others in a new process.
-absl::StatusOr<FinishedJob> Slot::Measure(Job job, std::vector<Chunks> inputs) {
+absl::StatusOr<FinishedJob> Slot::Measure(protocol::Job job, std::vector<protocol::Chunks> inputs) {
   const Stopwatch stopwatch;
-  std::vector<BuiltCandidate>& candidates = std::get<MeasureTask>(job.task).candidates;
-  const auto is_built = [](const BuiltCandidate& candidate) { return candidate.rejection.empty(); };
+  std::vector<protocol::BuiltCandidate>& candidates = std::get<protocol::MeasureTask>(job.task).candidates;
+  const auto is_built = [](const protocol::BuiltCandidate& candidate) { return candidate.rejection.empty(); };
   while (true) {
     HF_RETURN_IF_ERROR(EnsureProcess());
     absl::StatusOr<FinishedJob> finished = process_->Run(job, inputs, *this, context_.options.limits);
@@ -248,16 +249,17 @@ absl::StatusOr<FinishedJob> Slot::Measure(Job job, std::vector<Chunks> inputs) {
 
 // Removes the constants that the store already has from a plan's outputs, so that shared weights are uploaded once.
 absl::Status Slot::DropStoredConstants(FinishedJob& finished) {
-  const auto* planned = std::get_if<Planned>(&finished.result.outcome);
+  const auto* planned = std::get_if<protocol::Planned>(&finished.result.outcome);
   if (planned == nullptr || planned->constants.empty()) return absl::OkStatus();
-  HF_ASSIGN_OR_RETURN(const Found found, session_.CallFor<Found>(FindBlobs{planned->constants}));
+  HF_ASSIGN_OR_RETURN(const protocol::Found found,
+                      session_.CallFor<protocol::Found>(protocol::FindBlobs{planned->constants}));
   absl::flat_hash_set<Digest> stored;
-  for (const BlobRef& blob : found.blobs) stored.insert(blob.digest);
-  std::vector<Blob>& outputs = finished.outputs;
-  const auto is_stored = [&](const Blob& blob) { return stored.contains(blob.ref.digest); };
+  for (const protocol::BlobRef& blob : found.blobs) stored.insert(blob.digest);
+  std::vector<protocol::Blob>& outputs = finished.outputs;
+  const auto is_stored = [&](const protocol::Blob& blob) { return stored.contains(blob.ref.digest); };
   outputs.erase(std::remove_if(outputs.end() - std::ssize(planned->constants), outputs.end(), is_stored),
                 outputs.end());
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

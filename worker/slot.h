@@ -11,37 +11,37 @@
 #include "worker/cpu_gate.h"
 #include "worker/job_process.h"
 
-namespace hlofarm {
+namespace hlofarm::worker {
 
-// A worker's metrics, which docs/metrics.md describes.
+// A worker's metrics, which docs/operators/metrics.md describes.
 struct WorkerMetrics {
-  explicit WorkerMetrics(Metrics& metrics);
+  explicit WorkerMetrics(monitoring::Metrics& metrics);
 
   struct OfKind {
-    Counter done;
-    Counter failed;
-    SecondsHistogram seconds;
+    monitoring::Counter done;
+    monitoring::Counter failed;
+    monitoring::SecondsHistogram seconds;
   };
-  std::array<OfKind, kJobKinds> jobs;
-  Gauge slots;
-  Gauge busy_slots;
-  Counter acknowledged;
-  Counter abandoned_transfers;
-  Counter processes_started;
-  Counter kernels_from_memory;
-  Counter kernels_from_store;
-  Counter kernels_compiled;
+  std::array<OfKind, protocol::kJobKinds> jobs;
+  monitoring::Gauge slots;
+  monitoring::Gauge busy_slots;
+  monitoring::Counter acknowledged;
+  monitoring::Counter abandoned_transfers;
+  monitoring::Counter processes_started;
+  monitoring::Counter kernels_from_memory;
+  monitoring::Counter kernels_from_store;
+  monitoring::Counter kernels_compiled;
 };
 
 // The kernels that a worker's slots have recently compiled or fetched. It is emptied when it is full. Thread-safe.
 class RecentKernels {
  public:
-  std::optional<Bytes> Find(const Digest& key);
-  void Insert(const Digest& key, const Bytes& kernel);
+  std::optional<protocol::Bytes> Find(const Digest& key);
+  void Insert(const Digest& key, const protocol::Bytes& kernel);
 
  private:
   Mutex mutex_;
-  absl::flat_hash_map<Digest, Bytes> kernels_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<Digest, protocol::Bytes> kernels_ ABSL_GUARDED_BY(mutex_);
   int64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
@@ -60,41 +60,41 @@ struct WorkerContext {
 // One of a worker's threads. It asks for a group of jobs, runs them in its job process, reports, and asks again.
 class Slot final : KernelSource {
  public:
-  Slot(Session session, WorkerContext& context, std::vector<Hardware> hardware)
+  Slot(protocol::Session session, WorkerContext& context, std::vector<options::Hardware> hardware)
       : session_(std::move(session)), context_(context), hardware_(std::move(hardware)) {}
 
   // Returns Cancelled once the worker has drained or stops, or the reason why the slot cannot go on.
   absl::Status Run();
 
   // These two may be called from any thread.
-  std::optional<Lease> lease();
-  void Revoke(const Lease& lease);
+  std::optional<protocol::Lease> lease();
+  void Revoke(const protocol::Lease& lease);
 
  private:
-  std::optional<Bytes> Find(const Digest& key) override;
-  void Insert(const Digest& key, const Bytes& kernel) override;
+  std::optional<protocol::Bytes> Find(const Digest& key) override;
+  void Insert(const Digest& key, const protocol::Bytes& kernel) override;
 
   void SetAttempt(std::optional<uint64_t> attempt);
   absl::Status EnsureProcess();
   absl::Status RunNextAttempt();
-  absl::Status RunAndReport(const Assignment& assignment);
-  absl::StatusOr<std::vector<Chunks>> FetchInputs(const std::vector<Job>& jobs);
-  absl::Status RunJobs(const Assignment& assignment);
-  void RecordJob(const Job& job, const JobResult& result, const std::string& batch) const;
-  absl::StatusOr<FinishedJob> RunJob(const Job& job, std::vector<Chunks> inputs);
-  absl::StatusOr<FinishedJob> Measure(Job job, std::vector<Chunks> inputs);
+  absl::Status RunAndReport(const protocol::Assignment& assignment);
+  absl::StatusOr<std::vector<protocol::Chunks>> FetchInputs(const std::vector<protocol::Job>& jobs);
+  absl::Status RunJobs(const protocol::Assignment& assignment);
+  void RecordJob(const protocol::Job& job, const protocol::JobResult& result, const std::string& batch) const;
+  absl::StatusOr<FinishedJob> RunJob(const protocol::Job& job, std::vector<protocol::Chunks> inputs);
+  absl::StatusOr<FinishedJob> Measure(protocol::Job job, std::vector<protocol::Chunks> inputs);
   absl::Status DropStoredConstants(FinishedJob& finished);
 
-  Session session_;
+  protocol::Session session_;
   WorkerContext& context_;
-  const std::vector<Hardware> hardware_;
+  const std::vector<options::Hardware> hardware_;
   Alarm revoked_;
   std::unique_ptr<JobProcess> process_;
-  Report report_;
+  protocol::Report report_;
   std::vector<Stopwatch> since_job_ends_;  // One for each result in the report.
-  std::vector<Blob> outputs_;
+  std::vector<protocol::Blob> outputs_;
   Mutex mutex_;
-  std::optional<Lease> lease_ ABSL_GUARDED_BY(mutex_);
+  std::optional<protocol::Lease> lease_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hlofarm {
+namespace hlofarm::worker {
 namespace {
 
 constexpr int kHeartbeatsPerLease = 5;
@@ -10,27 +10,27 @@ constexpr std::chrono::milliseconds kMinHeartbeatPeriod{10};
 
 }  // namespace
 
-Worker::Worker(Metrics& metrics, const WorkerOptions& options, const Alarm& drain, const Alarm& stop)
+Worker::Worker(monitoring::Metrics& metrics, const WorkerOptions& options, const Alarm& drain, const Alarm& stop)
     : context_{.drain = drain,
                .stop = stop,
                .options = options,
-               .id = RandomNumber(),
+               .id = protocol::RandomNumber(),
                .metrics = WorkerMetrics(metrics),
                .cache = BlobCache(options.cache, options.cache_limit_bytes, metrics)},
       live_slots_(options.slots) {
   context_.metrics.slots.Set(options.slots);
 }
 
-absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const FarmAccess& access, Metrics& metrics,
+absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const protocol::FarmAccess& access, monitoring::Metrics& metrics,
                                                       const WorkerOptions& options, const Alarm& drain,
                                                       const Alarm& stop) {
   std::unique_ptr<Worker> worker(new Worker(metrics, options, drain, stop));
-  HF_ASSIGN_OR_RETURN(worker->control_, Session::Open(access, stop));
+  HF_ASSIGN_OR_RETURN(worker->control_, protocol::Session::Open(access, stop));
   for (int i = 0; i < options.slots; ++i) {
-    HF_ASSIGN_OR_RETURN(Session session, Session::Open(access, stop));
+    HF_ASSIGN_OR_RETURN(protocol::Session session, protocol::Session::Open(access, stop));
     // Only the first slot offers the hardware, so that timings never overlap.
     worker->slots_.push_back(std::make_unique<Slot>(std::move(session), worker->context_,
-                                                    i == 0 ? options.hardware : std::vector<Hardware>{}));
+                                                    i == 0 ? options.hardware : std::vector<options::Hardware>{}));
   }
   Worker* self = worker.get();
   for (const auto& slot : self->slots_) self->threads_.emplace_back([self, &slot] { self->RunSlot(*slot); });
@@ -50,17 +50,18 @@ void Worker::RunSlot(Slot& slot) {
 
 absl::Status Worker::SendHeartbeats() {
   while (true) {
-    Heartbeat heartbeat;
+    protocol::Heartbeat heartbeat;
     for (const auto& slot : slots_) {
-      if (const std::optional<Lease> lease = slot->lease()) heartbeat.leases.push_back(*lease);
+      if (const std::optional<protocol::Lease> lease = slot->lease()) heartbeat.leases.push_back(*lease);
     }
-    HF_ASSIGN_OR_RETURN(const LeaseTerms terms, control_->CallFor<LeaseTerms>(heartbeat));
+    HF_ASSIGN_OR_RETURN(const protocol::LeaseTerms terms, control_->CallFor<protocol::LeaseTerms>(heartbeat));
     if (context_.options.on_contact) context_.options.on_contact();
-    for (const Lease& lease : terms.revoked) {
+    for (const protocol::Lease& lease : terms.revoked) {
       for (const auto& slot : slots_) slot->Revoke(lease);
     }
     const std::chrono::milliseconds period(terms.lease_milliseconds / kHeartbeatsPerLease);
-    if (context_.stop.Wait(std::clamp<std::chrono::milliseconds>(period, kMinHeartbeatPeriod, kRepeatPeriod))) {
+    if (context_.stop.Wait(
+            std::clamp<std::chrono::milliseconds>(period, kMinHeartbeatPeriod, protocol::kRepeatPeriod))) {
       return absl::OkStatus();
     }
   }
@@ -82,4 +83,4 @@ absl::Status Worker::Wait() {
   return failure_;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

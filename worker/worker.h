@@ -8,7 +8,7 @@
 
 #include "worker/slot.h"
 
-namespace hlofarm {
+namespace hlofarm::worker {
 
 // Runs a farm's jobs in child processes, which it drives from threads of its own. It waits for a coordinator that is
 // unreachable, and ends by itself only if the coordinator refuses it.
@@ -16,7 +16,7 @@ class Worker {
  public:
   // Raising `drain` lets its running jobs finish, and raising both ends them. It raises both when it ends. They may be
   // one alarm. They, the network and `metrics` must outlive it.
-  static absl::StatusOr<std::unique_ptr<Worker>> Start(const FarmAccess& access, Metrics& metrics,
+  static absl::StatusOr<std::unique_ptr<Worker>> Start(const protocol::FarmAccess& access, monitoring::Metrics& metrics,
                                                        const WorkerOptions& options, const Alarm& drain,
                                                        const Alarm& stop);
   // Stops, and waits until the leases are given back and the processes are gone.
@@ -27,13 +27,13 @@ class Worker {
   absl::Status Wait();
 
  private:
-  Worker(Metrics& metrics, const WorkerOptions& options, const Alarm& drain, const Alarm& stop);
+  Worker(monitoring::Metrics& metrics, const WorkerOptions& options, const Alarm& drain, const Alarm& stop);
   void RunSlot(Slot& slot);
   absl::Status SendHeartbeats();
   void End(const absl::Status& reason);
 
   WorkerContext context_;
-  std::optional<Session> control_;
+  std::optional<protocol::Session> control_;
   std::vector<std::unique_ptr<Slot>> slots_;
   std::atomic<int> live_slots_;
   Mutex mutex_;
@@ -41,4 +41,4 @@ class Worker {
   std::vector<std::thread> threads_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

@@ -7,7 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "artifact/migration/steps.h"
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 namespace {
 
 // Cap'n Proto counts two or three levels for each loop or branch, so this is above the nesting of any model.
@@ -38,25 +38,27 @@ Kernel Get(hfx::Kernel::Reader kernel) {
   ThrowUnknownKind("kernel");
 }
 
-Refusal Get(hfx::Refusal::Reader in) { return {.backend = Get(in.getBackend()), .reason = Get(in.getReason())}; }
+options::Refusal Get(hfx::Refusal::Reader in) {
+  return {.backend = Get(in.getBackend()), .reason = Get(in.getReason())};
+}
 
-Trial Get(hfx::Trial::Reader in) {
+options::Trial Get(hfx::Trial::Reader in) {
   return {Get(in.getBackend()), Get(in.getConfig()), in.getNanoseconds(), Get(in.getRejection())};
 }
 
-Choice Get(hfx::Choice::Reader in) {
+options::Choice Get(hfx::Choice::Reader in) {
   return {.key = Get(in.getKey()),
           .computation = Get(in.getComputation()),
           .winner = Get(in.getWinner()),
           .untuned = Get(in.getUntuned()),
-          .others = GetEach<Trial>(in.getOthers()),
+          .others = GetEach<options::Trial>(in.getOthers()),
           .library = Get(in.getLibrary())};
 }
 
-CompiledComputation GetComputation(hfx::Computation::Reader in, DeviceKind device) {
+CompiledComputation GetComputation(hfx::Computation::Reader in, options::DeviceKind device) {
   CompiledComputation computation{.scratch_bytes = in.getScratchBytes(),
                                   .ops = GetEach<std::string>(in.getOps()),
-                                  .refusals = GetEach<Refusal>(in.getRefusals()),
+                                  .refusals = GetEach<options::Refusal>(in.getRefusals()),
                                   .choice = Get(in.getChoice())};
   for (const hfx::ComputationStep::Reader step : in.getSteps()) computation.steps.push_back(MigrateStep(step, device));
   return computation;
@@ -99,11 +101,12 @@ Provenance::Call Get(hfx::Provenance::Call::Reader in) {
 }
 
 Provenance Get(hfx::Provenance::Reader in) {
-  const CompileOptions options{
-      .matmul_precision = in.getHighestMatmulPrecision() ? MatmulPrecision::kHighest : MatmulPrecision::kDefault,
-      .prefer = Get(in.getPrefer()),
-      .fusion_roots = in.getFusionRoots()};
-  return {.options = RecordedSettings(options),
+  const options::CompileOptions options{.matmul_precision = in.getHighestMatmulPrecision()
+                                                                ? options::MatmulPrecision::kHighest
+                                                                : options::MatmulPrecision::kDefault,
+                                        .prefer = Get(in.getPrefer()),
+                                        .fusion_roots = in.getFusionRoots()};
+  return {.options = options::RecordedSettings(options),
           .sources = GetEach<std::string>(in.getSources()),
           .ops = GetEach<Provenance::Op>(in.getOps()),
           .computations = GetEach<Provenance::Body>(in.getComputations()),
@@ -124,15 +127,16 @@ std::string After(std::string_view prefix, const std::string& text) {
 }
 
 // These versions store a short name such as "cuda:sm_90", and only the provenance names the CUDA toolkit.
-absl::StatusOr<Target> GetTarget(hfx::Artifact::Reader in) {
-  const auto device = static_cast<DeviceKind>(in.getDevice());
+absl::StatusOr<options::Target> GetTarget(hfx::Artifact::Reader in) {
+  const auto device = static_cast<options::DeviceKind>(in.getDevice());
   const std::string name = Get(in.getTarget());
-  if (device == DeviceKind::kCpu) return Target::Cpu(After("cpu:", name), GetEach<std::string>(in.getCpuFeatures()));
+  if (device == options::DeviceKind::kCpu)
+    return options::Target::Cpu(After("cpu:", name), GetEach<std::string>(in.getCpuFeatures()));
   int sm = 0;
-  if (device != DeviceKind::kCuda || !absl::SimpleAtoi(After("cuda:sm_", name), &sm)) {
+  if (device != options::DeviceKind::kCuda || !absl::SimpleAtoi(After("cuda:sm_", name), &sm)) {
     return Invalid("the target is unknown");
   }
-  return Target::Cuda(sm, After(name + ":", Get(in.getProvenance().getTarget())));
+  return options::Target::Cuda(sm, After(name + ":", Get(in.getProvenance().getTarget())));
 }
 
 absl::StatusOr<Artifact> GetArtifact(hfx::Artifact::Reader in, std::string_view constants) {
@@ -178,4 +182,4 @@ absl::StatusOr<DescribedArtifact> MigrateArtifact(std::string_view description, 
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

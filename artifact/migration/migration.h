@@ -5,10 +5,10 @@
 
 #include "artifact/provenance.h"
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 
 // Converts the two parts of a file that follow its header. The caller must check the result.
 absl::StatusOr<DescribedArtifact> MigrateArtifact(std::string_view description, std::string_view constants,
                                                   bool with_provenance);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

@@ -4,7 +4,7 @@
 
 #include "artifact/record.h"
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 namespace {
 
 Place MigratePlace(hfx::Place::Reader in) { return {.buffer = in.getBuffer(), .offset = in.getOffset()}; }
@@ -14,7 +14,7 @@ Place MigratePlace(hfx::Place::Reader in) { return {.buffer = in.getBuffer(), .o
 // Braces evaluate their elements in order, which lists the buffers as MakeExternalCall does.
 class CallBuilder {
  public:
-  ExternalCall Matmul(hfx::MatmulStep::Reader in, DeviceKind device) && {
+  ExternalCall Matmul(hfx::MatmulStep::Reader in, options::DeviceKind device) && {
     static constexpr const char* kCpuHandlers[] = {"onednn.sgemm", "onednn.matmul", "xnnpack.matmul"};
     const std::tuple matmul{in.getM(),
                             in.getN(),
@@ -24,7 +24,7 @@ class CallBuilder {
                             Matrices(in.getRhs()),
                             Matrices(in.getOut()),
                             Epilogue(in.getEpilogue())};
-    if (device == DeviceKind::kCuda && in.getCall() == 0) {
+    if (device == options::DeviceKind::kCuda && in.getCall() == 0) {
       return Finish("cublaslt.matmul", std::tuple{matmul, in.getCompute(), Workspace(in)}, in.getRank());
     }
     if (in.getCall() >= std::size(kCpuHandlers)) ThrowUnknownKind("matmul");
@@ -104,7 +104,7 @@ class CallBuilder {
 
 }  // namespace
 
-ComputationStep MigrateStep(hfx::ComputationStep::Reader step, DeviceKind device) {
+ComputationStep MigrateStep(hfx::ComputationStep::Reader step, options::DeviceKind device) {
   switch (step.which()) {
     case hfx::ComputationStep::LAUNCH: {
       LaunchStep launch{.kernel = step.getLaunch().getKernel()};
@@ -135,4 +135,4 @@ void ThrowUnknownKind(const char* what) {
       kj::Exception(kj::Exception::Type::FAILED, __FILE__, __LINE__, kj::str("unknown kind of ", what)));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

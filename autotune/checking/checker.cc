@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_format.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
 constexpr size_t kMaxOutliers = 4;
@@ -43,12 +43,12 @@ void AddOutliers(const Tensor& result, const Tensor& passed, int64_t origin, Usu
     if (type == Type::kF32 && AreClose<uint32_t>(result, passed, first, end, usual.absolute, usual.relative)) continue;
     if (type == Type::kBF16 && AreClose<uint16_t>(result, passed, first, end, usual.absolute, usual.relative)) continue;
     for (int64_t i = first; i < end; ++i) {
-      const interpreter::Element a = interpreter::Load(result, i);
-      const interpreter::Element b = interpreter::Load(passed, i);
+      const compiler::interpreter::Element a = compiler::interpreter::Load(result, i);
+      const compiler::interpreter::Element b = compiler::interpreter::Load(passed, i);
       double excess = a.low != b.low ? INFINITY : a.low == poison ? kExcessOfPoison : 0;
       if (IsFloat(type) && a.low != b.low && a.low != poison) {
-        const double x = interpreter::FloatValue(type, a);
-        const double y = interpreter::FloatValue(type, b);
+        const double x = compiler::interpreter::FloatValue(type, a);
+        const double y = compiler::interpreter::FloatValue(type, b);
         if (x == y || (std::isnan(x) && std::isnan(y))) continue;
         if (std::isfinite(x - y)) excess = std::abs(x - y) / (usual.absolute + usual.relative * std::abs(y));
       }
@@ -59,7 +59,7 @@ void AddOutliers(const Tensor& result, const Tensor& passed, int64_t origin, Usu
 
 std::string Spell(Type type, const ValueWithError& number) {
   if (IsFloat(type)) return absl::StrFormat("%.7g", number.value);
-  return IsSigned(type) ? Cat(interpreter::IntegerValue(type, {number.bits})) : Cat(number.bits);
+  return IsSigned(type) ? Cat(compiler::interpreter::IntegerValue(type, {number.bits})) : Cat(number.bits);
 }
 
 }  // namespace
@@ -102,7 +102,7 @@ absl::Status ResultChecker::SampleOutliers(CandidateRunner& runner, const Device
 absl::StatusOr<std::optional<std::string>> ResultChecker::FindMismatch(DeviceResults& results) const {
   for (const auto& [result, position, expected] : samples_) {
     const Type type = results.shapes()[result].type;
-    HF_ASSIGN_OR_RETURN(const interpreter::Element actual, results.At(result, position));
+    HF_ASSIGN_OR_RETURN(const compiler::interpreter::Element actual, results.At(result, position));
     if (expected.Admits(type, actual)) continue;
     return Cat("it is wrong: element ", position, " of result ", result, " is ",
                Spell(type, ValueWithError::Exactly(type, actual)), ", not ", Spell(type, expected),
@@ -111,4 +111,4 @@ absl::StatusOr<std::optional<std::string>> ResultChecker::FindMismatch(DeviceRes
   return std::nullopt;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -7,7 +7,7 @@
 #include "autotune/checking/reference.h"
 #include "autotune/tuning_job.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 // Checks candidates' results against samples from the reference. It also compares every element with that of a
 // candidate that has passed, and where the two differ most, the reference decides which is wrong. The job and the
@@ -28,4 +28,4 @@ class ResultChecker {
   std::vector<UsualDifference> usual_differences_;  // One for each result.
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

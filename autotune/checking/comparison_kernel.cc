@@ -3,7 +3,7 @@
 #include "absl/strings/str_replace.h"
 #include "autotune/checking/results.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
 constexpr int64_t kMinBlocks = 16;
@@ -72,12 +72,12 @@ std::string Widen(Type type, std::string_view to) {
 
 }  // namespace
 
-std::optional<GpuKernel> ComparisonKernelFor(const Shape& result) {
+std::optional<artifact::GpuKernel> ComparisonKernelFor(const Shape& result) {
   const Type type = result.type;
   const int64_t blocks = result.Count() / kElementsInBlock;
   if (blocks < kMinBlocks || (type != Type::kF32 && type != Type::kBF16 && type != Type::kF16)) return std::nullopt;
   // The driver assembles PTX as it loads it.
-  return GpuKernel{
+  return artifact::GpuKernel{
       absl::StrReplaceAll(kPtx, {{"$ELEMENTS", Cat(kElementsInBlock)},
                                  {"$BYTES", Cat(ByteWidth(type))},
                                  {"$BITS", Cat(BitWidth(type))},
@@ -89,4 +89,4 @@ std::optional<GpuKernel> ComparisonKernelFor(const Shape& result) {
       "compare_blocks", blocks, kThreads};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

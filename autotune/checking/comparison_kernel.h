@@ -6,11 +6,11 @@
 
 #include "artifact/artifact.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 // Returns nothing for a result that is better compared on the host. The kernel's arguments are the two results, a
 // UsualDifference as two f32, and one zeroed f32 for each whole block. It sets that to the largest excess in the block,
 // which it computes as the checker does.
-std::optional<GpuKernel> ComparisonKernelFor(const Shape& result);
+std::optional<artifact::GpuKernel> ComparisonKernelFor(const Shape& result);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

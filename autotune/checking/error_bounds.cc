@@ -7,14 +7,14 @@
 #include "base/summation.h"
 #include "compiler/passes/excess_precision.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
-using enum Opcode;
-using interpreter::Element;
-using interpreter::ElementOp;
-using interpreter::FloatElement;
-using interpreter::FloatValue;
+using enum compiler::Opcode;
+using compiler::interpreter::Element;
+using compiler::interpreter::ElementOp;
+using compiler::interpreter::FloatElement;
+using compiler::interpreter::FloatValue;
 using Operands = std::span<const ValueWithError>;
 using Point = std::array<double, 3>;
 
@@ -30,7 +30,9 @@ constexpr double kMaxFirstOrderError = 0.25;
 // A sum's independent errors are assumed to stay within this many standard deviations.
 constexpr double kStandardDeviations = 6;
 
-bool IsOneOf(Opcode opcode, std::initializer_list<Opcode> set) { return std::ranges::count(set, opcode) > 0; }
+bool IsOneOf(compiler::Opcode opcode, std::initializer_list<compiler::Opcode> set) {
+  return std::ranges::count(set, opcode) > 0;
+}
 bool IsFinite(const ValueWithError& x) { return std::isfinite(x.value); }
 bool Same(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
@@ -48,7 +50,7 @@ ValueWithError Rounded(Type type, double value, double error, double unit) {
                                                                             : ValueWithError{value, error};
 }
 
-Element Evaluate(const Instruction& op, Type type, const Point& at) {
+Element Evaluate(const compiler::Instruction& op, Type type, const Point& at) {
   return ElementOp(op, type)(FloatElement(type, at[0]), FloatElement(type, at[1]), FloatElement(type, at[2]));
 }
 
@@ -60,7 +62,7 @@ Point CentreOf(Operands operands) {
 
 // Calls `visit` with the op's result in f64 at each corner of its operands' bounds, widened by `slack` of their size.
 template <typename Visit>
-void ForEachCorner(const Instruction& op, Operands operands, double slack, const Visit& visit) {
+void ForEachCorner(const compiler::Instruction& op, Operands operands, double slack, const Visit& visit) {
   for (unsigned corner = 0; corner < 1U << operands.size(); ++corner) {
     Point point = CentreOf(operands);
     for (size_t i = 0; i < operands.size(); ++i) {
@@ -72,7 +74,7 @@ void ForEachCorner(const Instruction& op, Operands operands, double slack, const
 }
 
 // Evaluates an op in f64. The error is how far its result moves between those corners.
-ValueWithError Propagate(const Instruction& op, Operands operands, double slack) {
+ValueWithError Propagate(const compiler::Instruction& op, Operands operands, double slack) {
   ValueWithError result{FloatValue(Type::kF64, Evaluate(op, Type::kF64, CentreOf(operands)))};
   ForEachCorner(op, operands, slack, [&](Element corner) {
     const double moved = FloatValue(Type::kF64, corner);
@@ -90,10 +92,10 @@ ValueWithError Select(Type type, Operands operands) {
 }
 
 // Evaluates a comparison, or the conversion of a float to an integer or a pred.
-ValueWithError Decide(const Instruction& op, Operands operands) {
+ValueWithError Decide(const compiler::Instruction& op, Operands operands) {
   const ValueWithError& a = operands[0];
   const ValueWithError b = op.opcode == kCompare ? operands[1] : ValueWithError{};
-  if (op.opcode == kCompare && op.attr<CompareAttr>().total_order &&
+  if (op.opcode == kCompare && op.attr<compiler::CompareAttr>().total_order &&
       (std::isnan(a.value + b.value) || (a.value == 0 && b.value == 0)))
     return ValueWithError::Unknown();
   const ValueWithError centre{.bits = Evaluate(op, Type::kF64, CentreOf(operands)).low};
@@ -104,7 +106,7 @@ ValueWithError Decide(const Instruction& op, Operands operands) {
   return settled ? centre : ValueWithError::Unknown();
 }
 
-ValueWithError MathFunction(const Instruction& op, Operands operands) {
+ValueWithError MathFunction(const compiler::Instruction& op, Operands operands) {
   const double unit = std::min(UnitRoundoff(op.type()), UnitRoundoff(Type::kF32));
   // A negative base has a power only where the exponent is whole.
   const ValueWithError propagated =
@@ -124,7 +126,7 @@ ValueWithError MathFunction(const Instruction& op, Operands operands) {
   return Rounded(op.type(), propagated.value, 1.5 * propagated.error + own * unit, 2 * UnitRoundoff(op.type()));
 }
 
-ValueWithError Arithmetic(const Instruction& op, Operands operands, bool exact) {
+ValueWithError Arithmetic(const compiler::Instruction& op, Operands operands, bool exact) {
   const auto& [a, b] = std::tie(operands[0], operands[1]);
   const Type type = op.type();
   ValueWithError result;
@@ -151,7 +153,7 @@ double UnitRoundoff(Type type) {
 
 ValueWithError ValueWithError::Exactly(Type type, Element element) {
   if (IsFloat(type)) return {FloatValue(type, element)};
-  return {.bits = interpreter::IntegerElement(type, element.low).low};
+  return {.bits = compiler::interpreter::IntegerElement(type, element.low).low};
 }
 
 bool ValueWithError::Admits(Type type, Element element) const {
@@ -163,10 +165,10 @@ bool ValueWithError::Admits(Type type, Element element) const {
   return Same(actual, value) || std::abs(actual - value) <= error;
 }
 
-ValueWithError EvaluateWithError(const Instruction& op, Type type, Operands operands) {
+ValueWithError EvaluateWithError(const compiler::Instruction& op, Type type, Operands operands) {
   if (op.opcode == kSelect) return Select(op.type(), operands);
   // The bound of every op already allows for its rounding.
-  if (RoundsToOwnType(op)) return operands[0];
+  if (compiler::RoundsToOwnType(op)) return operands[0];
   if (std::ranges::any_of(operands, &ValueWithError::is_unknown)) return ValueWithError::Unknown();
   const bool exact = std::ranges::all_of(operands, &ValueWithError::is_exact);
   const ValueWithError& first = operands[0];
@@ -188,14 +190,15 @@ ValueWithError EvaluateWithError(const Instruction& op, Type type, Operands oper
     case kConvert:
     case kReducePrecision:
     case kRemainder: break;
-    default: return Has(op.opcode, kCostly) ? MathFunction(op, operands) : Propagate(op, operands, 0);
+    default:
+      return compiler::Has(op.opcode, compiler::kCostly) ? MathFunction(op, operands) : Propagate(op, operands, 0);
   }
   if (exact) return ValueWithError::Exactly(op.type(), Evaluate(op, type, CentreOf(operands)));
   if (op.opcode == kConvert) return Rounded(op.type(), first.value, first.error, UnitRoundoff(op.type()));
-  if (op.opcode == kRemainder || op.attr<ReducePrecisionAttr>().exponent_bits < Info(type).exponent_bits)
+  if (op.opcode == kRemainder || op.attr<compiler::ReducePrecisionAttr>().exponent_bits < Info(type).exponent_bits)
     return ValueWithError::Unknown();
   return Rounded(type, first.value, first.error,
-                 UnitRoundoff(type) + std::ldexp(1.0, -op.attr<ReducePrecisionAttr>().mantissa_bits - 1));
+                 UnitRoundoff(type) + std::ldexp(1.0, -op.attr<compiler::ReducePrecisionAttr>().mantissa_bits - 1));
 }
 
 void SumWithError::AddProduct(const ValueWithError& a, const ValueWithError& b) {
@@ -239,4 +242,4 @@ ValueWithError SumWithError::Total(Type type, double unit, Summation summation) 
                  UnitRoundoff(type));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -8,7 +8,7 @@
 
 #include "compiler/interpreter/element.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 // The value of one element, and the largest error that correct code can have in it.
 struct ValueWithError {
@@ -18,18 +18,18 @@ struct ValueWithError {
   HF_FIELDS(ValueWithError, value, error, bits);
 
   static ValueWithError Unknown() { return {.error = INFINITY}; }
-  static ValueWithError Exactly(Type type, interpreter::Element element);
+  static ValueWithError Exactly(Type type, compiler::interpreter::Element element);
   bool is_unknown() const { return error == INFINITY; }
   bool is_exact() const { return error == 0; }
   // Returns whether correct code may give this element.
-  bool Admits(Type type, interpreter::Element element) const;
+  bool Admits(Type type, compiler::interpreter::Element element) const;
 };
 
 // Returns the relative error of one rounding to a float type.
 double UnitRoundoff(Type type);
 
 // Evaluates an element-wise op or a bitcast. `type` is the type of the first operand.
-ValueWithError EvaluateWithError(const Instruction& op, Type type, std::span<const ValueWithError> operands);
+ValueWithError EvaluateWithError(const compiler::Instruction& op, Type type, std::span<const ValueWithError> operands);
 
 // Says how correct code may add the terms of a sum.
 enum class Summation : uint8_t {
@@ -63,4 +63,4 @@ class SumWithError {
   double scaled_ = 0;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -7,10 +7,10 @@
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
-using enum Opcode;
+using enum compiler::Opcode;
 
 constexpr int64_t kPeriod = 4099;
 constexpr int64_t kSmallIntegers = 8;
@@ -33,22 +33,23 @@ struct Domain {
 };
 
 // Returns how many positions an index operand chooses among, or 0 if the operand holds data.
-int64_t IndexRangeOf(const Computation& computation, const Instruction& op, size_t slot) {
+int64_t IndexRangeOf(const compiler::Computation& computation, const compiler::Instruction& op, size_t slot) {
   const Dims& sizes = computation.shape(op.operands[0]).dims;
   if (op.opcode == kDynamicSlice && slot >= 1) return sizes[slot - 1] - op.shape.dims[slot - 1] + 1;
   if (op.opcode == kDynamicUpdateSlice && slot >= 2)
     return sizes[slot - 2] - computation.shape(op.operands[1]).dims[slot - 2] + 1;
   if ((op.opcode != kGather && op.opcode != kScatter) || slot != op.shapes().size()) return 0;
-  const Dims chosen = Pick(sizes, op.attr<IndexingAttr>().index_map);
+  const Dims chosen = Pick(sizes, op.attr<compiler::IndexingAttr>().index_map);
   return chosen.empty() ? 0 : std::ranges::min(chosen);
 }
 
-Domain DomainOfOperand(const Computation& computation, const Instruction& op, size_t slot, const Domain& own) {
+Domain DomainOfOperand(const compiler::Computation& computation, const compiler::Instruction& op, size_t slot,
+                       const Domain& own) {
   if (const int64_t range = IndexRangeOf(computation, op, slot); range > 0) return {.indices = range};
-  if (Has(op.opcode, kMovesData) || op.opcode == kConvert || op.opcode == kGetResult) return own;
+  if (compiler::Has(op.opcode, compiler::kMovesData) || op.opcode == kConvert || op.opcode == kGetResult) return own;
   switch (op.opcode) {
     case kConvolution:
-    case kDot: return {.scale = kDotScale * std::pow(TermsOf(computation, op), -0.25)};
+    case kDot: return {.scale = kDotScale * std::pow(compiler::TermsOf(computation, op), -0.25)};
     case kLgamma:
     case kLog:
     case kLog1p:
@@ -80,52 +81,55 @@ Tensor MakePeriod(const Shape& shape, const Domain& domain, uint64_t seed) {
                           : !has_sign            ? small + 1
                           : IsSigned(shape.type) ? small - kSmallIntegers / 2
                                                  : small;
-    interpreter::Store(
+    compiler::interpreter::Store(
         period, i,
         IsFloat(shape.type)
-            ? interpreter::FloatElement(shape.type, domain.scale * (has_sign ? 2 * unit - 1 : unit + kMinPositive))
-            : interpreter::IntegerElement(shape.type, shape.type == Type::kPred ? bits % 2 : whole));
+            ? compiler::interpreter::FloatElement(shape.type,
+                                                  domain.scale * (has_sign ? 2 * unit - 1 : unit + kMinPositive))
+            : compiler::interpreter::IntegerElement(shape.type, shape.type == Type::kPred ? bits % 2 : whole));
   }
   return period;
 }
 
 }  // namespace
 
-SeededInputs::SeededInputs(const Computation& computation, std::optional<int> nan_operand) : nan_operand_(nan_operand) {
+SeededInputs::SeededInputs(const compiler::Computation& computation, std::optional<int> nan_operand)
+    : nan_operand_(nan_operand) {
   std::vector<Domain> domains(computation.size());
-  for (Value value = computation.size() - 1; value >= 0; --value) {
-    const Instruction& op = computation[value];
+  for (compiler::Value value = computation.size() - 1; value >= 0; --value) {
+    const compiler::Instruction& op = computation[value];
     for (size_t slot = 0; slot < op.operands.size(); ++slot)
       domains[op.operands[slot]].Meet(DomainOfOperand(computation, op, slot, domains[value]));
   }
-  for (const Value parameter : computation.parameters) {
+  for (const compiler::Value parameter : computation.parameters) {
     const Tensor& period =
         periods_.emplace_back(MakePeriod(computation.shape(parameter), domains[parameter], periods_.size()));
     std::vector<double>& numbers = floats_.emplace_back(IsFloat(period.type()) ? period.shape().Count() : 0);
     for (int64_t i = 0; i < std::ssize(numbers); ++i)
-      numbers[i] = interpreter::FloatValue(period.type(), interpreter::Load(period, i));
+      numbers[i] = compiler::interpreter::FloatValue(period.type(), compiler::interpreter::Load(period, i));
   }
 }
 
-interpreter::Element SeededInputs::At(int operand, int64_t position) const {
+compiler::interpreter::Element SeededInputs::At(int operand, int64_t position) const {
   const Tensor& period = periods_[operand];
-  if (position == 0 && operand == nan_operand_) return interpreter::FloatElement(period.type(), NAN);
-  return interpreter::Load(period, position % kPeriod);
+  if (position == 0 && operand == nan_operand_) return compiler::interpreter::FloatElement(period.type(), NAN);
+  return compiler::interpreter::Load(period, position % kPeriod);
 }
 
-std::vector<int> OperandsOfContraction(const Computation& computation) {
-  const Instruction* contraction = FindContraction(computation);
+std::vector<int> OperandsOfContraction(const compiler::Computation& computation) {
+  const compiler::Instruction* contraction = compiler::FindContraction(computation);
   std::vector<int> operands;
   if (!contraction) return operands;
   // Correct code may or may not multiply the right operand of a gradient by the zeros between and around the pixels.
   std::vector<bool> is_left_out(computation.size());
   is_left_out[contraction->operands[1]] =
-      contraction->opcode == kConvolution && contraction->attr<ConvolutionAttr>().kind != ConvolutionKind::kForward;
-  for (Value value = computation.size() - 1; value >= 0; --value) {
+      contraction->opcode == kConvolution &&
+      contraction->attr<compiler::ConvolutionAttr>().kind != compiler::ConvolutionKind::kForward;
+  for (compiler::Value value = computation.size() - 1; value >= 0; --value) {
     if (!is_left_out[value]) continue;
-    for (const Value operand : computation[value].operands) is_left_out[operand] = true;
+    for (const compiler::Value operand : computation[value].operands) is_left_out[operand] = true;
   }
-  for (Value value : contraction->operands) {
+  for (compiler::Value value : contraction->operands) {
     while (!computation[value].operands.empty()) value = computation[value].operands[0];
     if (computation[value].opcode == kParameter && IsFloat(computation[value].type()) && !is_left_out[value])
       operands.push_back(static_cast<int>(computation[value].index()));
@@ -133,4 +137,4 @@ std::vector<int> OperandsOfContraction(const Computation& computation) {
   return operands;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -7,7 +7,7 @@
 #include "compiler/interpreter/element.h"
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 // The operands that a computation's candidates are checked and timed on. They follow from the computation alone, so the
 // worker that samples the reference and the one that measures agree on them without sending them. Thread-safe.
@@ -17,11 +17,11 @@ namespace hlofarm {
 class SeededInputs {
  public:
   // The first element of `nan_operand`, if there is one, is NaN.
-  SeededInputs(const Computation& computation, std::optional<int> nan_operand);
+  SeededInputs(const compiler::Computation& computation, std::optional<int> nan_operand);
 
   // An operand repeats this array, except perhaps in its first element. The length is a prime, or the operand's own.
   const Tensor& period(int operand) const { return periods_[operand]; }
-  interpreter::Element At(int operand, int64_t position) const;
+  compiler::interpreter::Element At(int operand, int64_t position) const;
   // Calls `visit(i, number)` for `count` elements of a float operand, `stride` apart.
   template <typename Visit>
   void ForEachFloat(int operand, int64_t first, int64_t stride, int64_t count, const Visit& visit) const {
@@ -40,6 +40,6 @@ class SeededInputs {
 };
 
 // Returns the float operands that feed the two sides of the computation's first dot or convolution.
-std::vector<int> OperandsOfContraction(const Computation& computation);
+std::vector<int> OperandsOfContraction(const compiler::Computation& computation);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

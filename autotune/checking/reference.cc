@@ -7,10 +7,10 @@
 #include "compiler/ir/builder.h"
 #include "compiler/ir/dot_algorithm.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
-using enum Opcode;
+using enum compiler::Opcode;
 
 // Tensor cores truncate where other adders round, and they keep 14 bits of a sum of f8 products.
 constexpr double kAdditionUnit = 0x1p-23;
@@ -42,7 +42,7 @@ ValueWithError AsTf32(ValueWithError x) {
 }
 
 // Returns the size of a gather's or a scatter's window in each operand dimension, and the dimensions that it spans.
-std::pair<Dims, Dims> WindowOf(const IndexingAttr& attr, int operand_rank, const Dims& slices) {
+std::pair<Dims, Dims> WindowOf(const compiler::IndexingAttr& attr, int operand_rank, const Dims& slices) {
   const Dims spanned = OtherDims(operand_rank, Join(attr.collapsed_dims, attr.operand_batching_dims));
   Dims sizes(operand_rank, 1);
   for (size_t i = 0; i < spanned.size(); ++i) sizes[spanned[i]] = slices[attr.window_dims[i]];
@@ -51,16 +51,16 @@ std::pair<Dims, Dims> WindowOf(const IndexingAttr& attr, int operand_rank, const
 
 }  // namespace
 
-Reference::Reference(const Computation& computation, const SeededInputs& inputs, int sm)
+Reference::Reference(const compiler::Computation& computation, const SeededInputs& inputs, int sm)
     : computation_(computation), inputs_(inputs), sm_(sm), is_cached_(computation.size()) {
   std::vector<int> uses(computation.size());
-  for (const Instruction& op : computation.instructions) {
-    for (const Value operand : op.operands)
-      uses[operand] += Has(op.opcode, kElementwise) || op.opcode == kReduce ? 1 : 2;
+  for (const compiler::Instruction& op : computation.instructions) {
+    for (const compiler::Value operand : op.operands)
+      uses[operand] += compiler::Has(op.opcode, compiler::kElementwise) || op.opcode == kReduce ? 1 : 2;
   }
-  for (Value value = 0; value < computation.size(); ++value) {
-    const Instruction& op = computation[value];
-    is_cached_[value] = uses[value] > 1 && !op.operands.empty() && !Has(op.opcode, kMovesData);
+  for (compiler::Value value = 0; value < computation.size(); ++value) {
+    const compiler::Instruction& op = computation[value];
+    is_cached_[value] = uses[value] > 1 && !op.operands.empty() && !compiler::Has(op.opcode, compiler::kMovesData);
   }
 }
 
@@ -70,7 +70,7 @@ ValueWithError Reference::Element(int result, int64_t position, int64_t max_work
   return gave_up() ? ValueWithError::Unknown() : element;
 }
 
-ValueWithError Reference::At(Value value, int64_t position, int part) {
+ValueWithError Reference::At(compiler::Value value, int64_t position, int part) {
   if (++work_ > work_limit_) return ValueWithError::Unknown();
   if (!is_cached_[value]) return Compute(computation_[value], position, part);
   if (const auto known = cached_.find({value, part, position}); known != cached_.end()) return known->second;
@@ -78,13 +78,13 @@ ValueWithError Reference::At(Value value, int64_t position, int part) {
   return cached_[{value, part, position}] = element;
 }
 
-ValueWithError Reference::AtCoordinates(Value value, const Dims& coordinates) {
+ValueWithError Reference::AtCoordinates(compiler::Value value, const Dims& coordinates) {
   return At(value, Flatten(coordinates, computation_.shape(value).dims));
 }
 
 // A line along one dimension passes through a view as a whole, which makes a dot's weights cheap to read.
-std::vector<ValueWithError> Reference::Line(Value value, int64_t first, int64_t stride, int64_t count) {
-  const Instruction& op = computation_[value];
+std::vector<ValueWithError> Reference::Line(compiler::Value value, int64_t first, int64_t stride, int64_t count) {
+  const compiler::Instruction& op = computation_[value];
   if (op.opcode == kReshape) return Line(op.operands[0], first, stride, count);
   if (op.opcode == kTranspose) {
     const Dims at = Unflatten(first, op.shape.dims);
@@ -92,7 +92,7 @@ std::vector<ValueWithError> Reference::Line(Value value, int64_t first, int64_t 
     const Dims moved = Pick(Strides(computation_.shape(op.operands[0]).dims), op.dims());
     for (size_t dim = 0; dim < at.size(); ++dim) {
       if (strides[dim] == stride && at[dim] + count <= op.shape.dims[dim])
-        return Line(op.operands[0], interpreter::Offset(at, moved), moved[dim], count);
+        return Line(op.operands[0], compiler::interpreter::Offset(at, moved), moved[dim], count);
     }
   }
   std::vector<ValueWithError> line(count);
@@ -106,16 +106,16 @@ std::vector<ValueWithError> Reference::Line(Value value, int64_t first, int64_t 
   return line;
 }
 
-const std::vector<ValueWithError>& Reference::CachedLine(Value value, int64_t first, int64_t count) {
+const std::vector<ValueWithError>& Reference::CachedLine(compiler::Value value, int64_t first, int64_t count) {
   std::vector<ValueWithError>& line = cached_lines_[{value, first, count}];
   if (line.empty()) line = first < 0 ? std::vector<ValueWithError>(count) : Line(value, first, 1, count);
   return line;
 }
 
-ValueWithError Reference::Compute(const Instruction& op, int64_t position, int part) {
+ValueWithError Reference::Compute(const compiler::Instruction& op, int64_t position, int part) {
   switch (op.opcode) {
     case kParameter: return ValueWithError::Exactly(op.type(), inputs_.At(static_cast<int>(op.index()), position));
-    case kConstant: return ValueWithError::Exactly(op.type(), interpreter::Load(op.attr<Tensor>(), position));
+    case kConstant: return ValueWithError::Exactly(op.type(), compiler::interpreter::Load(op.attr<Tensor>(), position));
     case kGetResult: return At(op.operands[0], position, static_cast<int>(op.index()));
     case kReshape: return At(op.operands[0], position);
     case kScatter: return Scatter(op, position, part);
@@ -124,25 +124,25 @@ ValueWithError Reference::Compute(const Instruction& op, int64_t position, int p
     case kDot: return Contract(op, Unflatten(position, op.shape.dims));
     case kIota: {
       const auto number = static_cast<uint64_t>(Unflatten(position, op.shape.dims)[op.index()]);
-      return ValueWithError::Exactly(op.type(), interpreter::ConvertElement(Type::kS64, op.type(), {number}));
+      return ValueWithError::Exactly(op.type(), compiler::interpreter::ConvertElement(Type::kS64, op.type(), {number}));
     }
     default: break;
   }
-  if (Has(op.opcode, kMovesData)) return Move(op, Unflatten(position, op.shape.dims));
+  if (compiler::Has(op.opcode, compiler::kMovesData)) return Move(op, Unflatten(position, op.shape.dims));
   std::array<ValueWithError, 3> operands;
   for (size_t slot = 0; slot < op.operands.size(); ++slot) operands[slot] = At(op.operands[slot], position);
   return EvaluateWithError(op, computation_[op.operands[0]].type(), std::span(operands).first(op.operands.size()));
 }
 
-std::optional<int64_t> Reference::IndexAt(Value indices, int64_t position) {
+std::optional<int64_t> Reference::IndexAt(compiler::Value indices, int64_t position) {
   const ValueWithError index = At(indices, position);
   if (!index.is_exact()) return std::nullopt;
-  const int64_t number = interpreter::IntegerValue(computation_[indices].type(), {index.bits});
+  const int64_t number = compiler::interpreter::IntegerValue(computation_[indices].type(), {index.bits});
   return number < 0 && !IsSigned(computation_[indices].type()) ? INT64_MAX : number;
 }
 
-ValueWithError Reference::Move(const Instruction& op, Dims at) {
-  const Value source = op.operands[0];
+ValueWithError Reference::Move(const compiler::Instruction& op, Dims at) {
+  const compiler::Value source = op.operands[0];
   const Dims& sizes = computation_.shape(source).dims;
   const size_t rank = sizes.size();
   switch (op.opcode) {
@@ -154,10 +154,10 @@ ValueWithError Reference::Move(const Instruction& op, Dims at) {
       return AtCoordinates(source, at);
     case kSlice:
       for (size_t dim = 0; dim < rank; ++dim)
-        at[dim] = op.attr<SliceAttr>().starts[dim] + at[dim] * op.attr<SliceAttr>().strides[dim];
+        at[dim] = op.attr<compiler::SliceAttr>().starts[dim] + at[dim] * op.attr<compiler::SliceAttr>().strides[dim];
       return AtCoordinates(source, at);
     case kConcatenate:
-      for (const Value piece : op.operands) {
+      for (const compiler::Value piece : op.operands) {
         if (at[op.index()] < computation_.shape(piece).dims[op.index()]) return AtCoordinates(piece, at);
         at[op.index()] -= computation_.shape(piece).dims[op.index()];
       }
@@ -165,11 +165,13 @@ ValueWithError Reference::Move(const Instruction& op, Dims at) {
     case kPad:
     case kWindows:
       for (size_t dim = 0; dim < rank; ++dim) {
-        const WindowDim window = op.opcode == kWindows
-                                     ? op.attr<WindowAttr>().window[dim]
-                                     : WindowDim{.pad_low = op.attr<PadAttr>().low[dim],
-                                                 .base_dilation = op.attr<PadAttr>().interior[dim] + 1};
-        at[dim] = interpreter::WindowSource(window, sizes[dim], at[dim], op.opcode == kWindows ? at[rank + dim] : 0);
+        const compiler::WindowDim window =
+            op.opcode == kWindows
+                ? op.attr<compiler::WindowAttr>().window[dim]
+                : compiler::WindowDim{.pad_low = op.attr<compiler::PadAttr>().low[dim],
+                                      .base_dilation = op.attr<compiler::PadAttr>().interior[dim] + 1};
+        at[dim] = compiler::interpreter::WindowSource(window, sizes[dim], at[dim],
+                                                      op.opcode == kWindows ? at[rank + dim] : 0);
         if (at[dim] < 0) return At(op.operands[1], 0);
       }
       return AtCoordinates(source, at);
@@ -192,8 +194,9 @@ ValueWithError Reference::Move(const Instruction& op, Dims at) {
 }
 
 // Returns where a gather's or a scatter's window starts, before any clamping.
-std::optional<Dims> Reference::WindowStart(const Instruction& op, const Dims& batch, const Dims& batch_sizes) {
-  const auto& attr = op.attr<IndexingAttr>();
+std::optional<Dims> Reference::WindowStart(const compiler::Instruction& op, const Dims& batch,
+                                           const Dims& batch_sizes) {
+  const auto& attr = op.attr<compiler::IndexingAttr>();
   Dims start(computation_.shape(op.operands[0]).rank(), 0);
   int64_t next = Flatten(batch, batch_sizes) * std::ssize(attr.index_map);
   for (const int64_t dim : attr.index_map) {
@@ -206,8 +209,8 @@ std::optional<Dims> Reference::WindowStart(const Instruction& op, const Dims& ba
   return start;
 }
 
-ValueWithError Reference::Gather(const Instruction& op, const Dims& at) {
-  const auto& attr = op.attr<IndexingAttr>();
+ValueWithError Reference::Gather(const compiler::Instruction& op, const Dims& at) {
+  const auto& attr = op.attr<compiler::IndexingAttr>();
   const Shape& operand = computation_.shape(op.operands[0]);
   const Dims batch_dims = OtherDims(op.shape.rank(), attr.window_dims);
   std::optional<Dims> place = WindowStart(op, Pick(at, batch_dims), Pick(op.shape.dims, batch_dims));
@@ -219,8 +222,8 @@ ValueWithError Reference::Gather(const Instruction& op, const Dims& at) {
   return AtCoordinates(op.operands[0], *place);
 }
 
-ValueWithError Reference::Scatter(const Instruction& op, int64_t position, int part) {
-  const auto& attr = op.attr<IndexingAttr>();
+ValueWithError Reference::Scatter(const compiler::Instruction& op, int64_t position, int part) {
+  const auto& attr = op.attr<compiler::IndexingAttr>();
   const size_t targets = op.shapes().size();
   const Shape& operand = op.shapes()[0];
   const Dims at = Unflatten(position, operand.dims);
@@ -256,7 +259,7 @@ ValueWithError Reference::Scatter(const Instruction& op, int64_t position, int p
   return Fold(op, old, updates, IsFloat(operand.type) ? 2 * UnitRoundoff(operand.type) : 0, part);
 }
 
-ValueWithError Reference::Reduce(const Instruction& op, const Dims& at, int part) {
+ValueWithError Reference::Reduce(const compiler::Instruction& op, const Dims& at, int part) {
   const size_t inputs = op.shapes().size();
   const Dims& sizes = computation_.shape(op.operands[0]).dims;
   const Dims strides = Strides(sizes);
@@ -266,23 +269,23 @@ ValueWithError Reference::Reduce(const Instruction& op, const Dims& at, int part
     work_ = work_limit_ + 1;
     return ValueWithError::Unknown();
   }
-  const int64_t first = interpreter::Offset(at, Pick(strides, OtherDims(std::ssize(sizes), op.dims())));
+  const int64_t first = compiler::interpreter::Offset(at, Pick(strides, OtherDims(std::ssize(sizes), op.dims())));
   std::vector<Tuple> terms;
-  interpreter::ForEachIndex(reduced_sizes, [&](const Dims& index) {
+  compiler::interpreter::ForEachIndex(reduced_sizes, [&](const Dims& index) {
     Tuple& term = terms.emplace_back();
     for (size_t input = 0; input < inputs; ++input)
-      term.push_back(At(op.operands[input], first + interpreter::Offset(index, reduced_strides)));
+      term.push_back(At(op.operands[input], first + compiler::interpreter::Offset(index, reduced_strides)));
   });
   Tuple initial;
   for (size_t input = 0; input < inputs; ++input) initial.push_back(At(op.operands[inputs + input], 0));
   return Fold(op, initial, terms, AdditionUnit(op.shapes()[0].type), part);
 }
 
-ValueWithError Reference::Fold(const Instruction& op, const Tuple& total, const std::vector<Tuple>& terms, double unit,
-                               int part) {
-  const Computation& body = *op.bodies[0];
+ValueWithError Reference::Fold(const compiler::Instruction& op, const Tuple& total, const std::vector<Tuple>& terms,
+                               double unit, int part) {
+  const compiler::Computation& body = *op.bodies[0];
   const Type type = op.shapes()[part].type;
-  const std::optional<Opcode> combiner = CombinerOf(body);
+  const std::optional<compiler::Opcode> combiner = compiler::CombinerOf(body);
   if (combiner == kAdd && IsFloat(type)) {
     SumWithError sum;
     sum.Add(total[0]);
@@ -308,29 +311,30 @@ ValueWithError Reference::Fold(const Instruction& op, const Tuple& total, const 
   return agree && result.bits == regrouped.bits ? result : ValueWithError::Unknown();
 }
 
-Reference::Tuple Reference::Call(const Computation& body, const Tuple& arguments) {
+Reference::Tuple Reference::Call(const compiler::Computation& body, const Tuple& arguments) {
   absl::InlinedVector<ValueWithError, 8> values;
-  for (const Instruction& op : body.instructions) {
+  for (const compiler::Instruction& op : body.instructions) {
     absl::InlinedVector<ValueWithError, 3> operands;
-    for (const Value operand : op.operands) operands.push_back(values[operand]);
+    for (const compiler::Value operand : op.operands) operands.push_back(values[operand]);
     values.push_back(op.opcode == kParameter ? arguments[op.index()]
                      : op.opcode == kConstant
-                         ? ValueWithError::Exactly(op.type(), interpreter::Load(op.attr<Tensor>(), 0))
+                         ? ValueWithError::Exactly(op.type(), compiler::interpreter::Load(op.attr<Tensor>(), 0))
                          : EvaluateWithError(op, body[op.operands[0]].type(), operands));
   }
   work_ += body.size();
   Tuple results;
-  for (const Value result : body.results) results.push_back(values[result]);
+  for (const compiler::Value result : body.results) results.push_back(values[result]);
   return results;
 }
 
-ValueWithError Reference::Contract(const Instruction& op, const Dims& at) {
-  const Value lhs = op.operands[0];
-  const Value rhs = op.operands[1];
+ValueWithError Reference::Contract(const compiler::Instruction& op, const Dims& at) {
+  const compiler::Value lhs = op.operands[0];
+  const compiler::Value rhs = op.operands[1];
   const Type type = op.type();
   const bool is_dot = op.opcode == kDot;
-  const Precision precision = is_dot ? op.attr<DotAttr>().precision : op.attr<ConvolutionAttr>().precision;
-  const bool may_use_tf32 = UsesTf32(ImpliedAlgorithm(computation_[lhs].type(), precision, sm_));
+  const compiler::Precision precision =
+      is_dot ? op.attr<compiler::DotAttr>().precision : op.attr<compiler::ConvolutionAttr>().precision;
+  const bool may_use_tf32 = compiler::UsesTf32(compiler::ImpliedAlgorithm(computation_[lhs].type(), precision, sm_));
   SumWithError sum;
   ValueWithError whole;
   const auto add = [&](const StridedRange& left, const StridedRange& right, int64_t count) {
@@ -351,7 +355,8 @@ ValueWithError Reference::Contract(const Instruction& op, const Dims& at) {
   };
   ForEachTermRange(computation_, op, at, add);
   if (IsFloat(type)) {
-    if (is_dot && TakesF8(op.attr<DotAttr>().algorithm)) return sum.Total(type, kF8AdditionUnit, Summation::kRunning);
+    if (is_dot && compiler::TakesF8(op.attr<compiler::DotAttr>().algorithm))
+      return sum.Total(type, kF8AdditionUnit, Summation::kRunning);
     const bool has_full_precision = !may_use_tf32 && !IsNarrowFloat(computation_[lhs].type());
     return sum.Total(type, AdditionUnit(type), has_full_precision ? Summation::kBlocked : Summation::kTensorCores);
   }
@@ -359,4 +364,4 @@ ValueWithError Reference::Contract(const Instruction& op, const Dims& at) {
                             : ValueWithError::Exactly(type, {type == Type::kPred ? whole.bits != 0 : whole.bits});
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

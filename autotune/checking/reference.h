@@ -7,7 +7,7 @@
 #include "autotune/checking/error_bounds.h"
 #include "autotune/checking/inputs.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 // Evaluates single elements of a computation's results, and only what they depend on, so that it can sample a
 // computation far too large for the interpreter. It shares no code with any back end. The computation and the inputs
@@ -15,7 +15,7 @@ namespace hlofarm {
 class Reference {
  public:
   // `sm` is the GPU's compute capability, which says what a dot may round, or 0 for a CPU.
-  Reference(const Computation& computation, const SeededInputs& inputs, int sm);
+  Reference(const compiler::Computation& computation, const SeededInputs& inputs, int sm);
 
   // The element is unknown if it takes more than `max_work` further evaluations of an op. So is every later element.
   ValueWithError Element(int result, int64_t position, int64_t max_work);
@@ -27,33 +27,33 @@ class Reference {
   using Tuple = absl::InlinedVector<ValueWithError, 2>;
 
   // Returns the element at a row-major position. `part` picks the result of an op that has several.
-  ValueWithError At(Value value, int64_t position, int part = 0);
-  ValueWithError AtCoordinates(Value value, const Dims& coordinates);
+  ValueWithError At(compiler::Value value, int64_t position, int part = 0);
+  ValueWithError AtCoordinates(compiler::Value value, const Dims& coordinates);
   // Returns `count` elements that start at `first` and are `stride` apart.
-  std::vector<ValueWithError> Line(Value value, int64_t first, int64_t stride, int64_t count);
-  const std::vector<ValueWithError>& CachedLine(Value value, int64_t first, int64_t count);
-  ValueWithError Compute(const Instruction& op, int64_t position, int part);
-  ValueWithError Move(const Instruction& op, Dims at);
-  ValueWithError Gather(const Instruction& op, const Dims& at);
-  ValueWithError Contract(const Instruction& op, const Dims& at);
-  ValueWithError Reduce(const Instruction& op, const Dims& at, int part);
-  ValueWithError Scatter(const Instruction& op, int64_t position, int part);
+  std::vector<ValueWithError> Line(compiler::Value value, int64_t first, int64_t stride, int64_t count);
+  const std::vector<ValueWithError>& CachedLine(compiler::Value value, int64_t first, int64_t count);
+  ValueWithError Compute(const compiler::Instruction& op, int64_t position, int part);
+  ValueWithError Move(const compiler::Instruction& op, Dims at);
+  ValueWithError Gather(const compiler::Instruction& op, const Dims& at);
+  ValueWithError Contract(const compiler::Instruction& op, const Dims& at);
+  ValueWithError Reduce(const compiler::Instruction& op, const Dims& at, int part);
+  ValueWithError Scatter(const compiler::Instruction& op, int64_t position, int part);
   // Folds `terms` into `total` with the op's body, as code that is free to regroup them would.
-  ValueWithError Fold(const Instruction& op, const Tuple& total, const std::vector<Tuple>& terms, double unit,
+  ValueWithError Fold(const compiler::Instruction& op, const Tuple& total, const std::vector<Tuple>& terms, double unit,
                       int part);
-  Tuple Call(const Computation& body, const Tuple& arguments);
+  Tuple Call(const compiler::Computation& body, const Tuple& arguments);
   // Returns nothing if the index is not known exactly.
-  std::optional<int64_t> IndexAt(Value indices, int64_t position);
-  std::optional<Dims> WindowStart(const Instruction& op, const Dims& batch, const Dims& batch_sizes);
+  std::optional<int64_t> IndexAt(compiler::Value indices, int64_t position);
+  std::optional<Dims> WindowStart(const compiler::Instruction& op, const Dims& batch, const Dims& batch_sizes);
 
-  const Computation& computation_;
+  const compiler::Computation& computation_;
   const SeededInputs& inputs_;
   const int sm_;
   std::vector<bool> is_cached_;  // Whether a value's elements may be asked for twice.
-  absl::flat_hash_map<std::tuple<Value, int, int64_t>, ValueWithError> cached_;
-  std::map<std::tuple<Value, int64_t, int64_t>, std::vector<ValueWithError>> cached_lines_;
+  absl::flat_hash_map<std::tuple<compiler::Value, int, int64_t>, ValueWithError> cached_;
+  std::map<std::tuple<compiler::Value, int64_t, int64_t>, std::vector<ValueWithError>> cached_lines_;
   int64_t work_ = 0;
   int64_t work_limit_ = 0;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

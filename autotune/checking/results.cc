@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 absl::StatusOr<Tensor> DeviceResults::Block(int result, int64_t block) const {
   const Shape& shape = shapes_[result];
@@ -13,13 +13,13 @@ absl::StatusOr<Tensor> DeviceResults::Block(int result, int64_t block) const {
   return elements;
 }
 
-absl::StatusOr<interpreter::Element> DeviceResults::At(int result, int64_t position) {
+absl::StatusOr<compiler::interpreter::Element> DeviceResults::At(int result, int64_t position) {
   const std::pair key(result, position / kElementsInBlock);
   if (!sampled_.contains(key)) {
     HF_ASSIGN_OR_RETURN(Tensor block, Block(result, key.second));
     sampled_.emplace(key, std::move(block));
   }
-  return interpreter::Load(sampled_.at(key), position % kElementsInBlock);
+  return compiler::interpreter::Load(sampled_.at(key), position % kElementsInBlock);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -7,7 +7,7 @@
 #include "compiler/interpreter/element.h"
 #include "runtime/device/stream.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 // Results, scratch and redzones are filled with this before a check. It reads as NaN in most float types.
 inline constexpr uint8_t kPoisonByte = 0xff;
@@ -24,7 +24,7 @@ struct UsualDifference {
 // It is valid until that memory is written again, and is not thread-safe.
 class DeviceResults {
  public:
-  DeviceResults(Stream& stream, std::vector<Shape> shapes, std::vector<std::byte*> addresses)
+  DeviceResults(runtime::Stream& stream, std::vector<Shape> shapes, std::vector<std::byte*> addresses)
       : stream_(&stream), shapes_(std::move(shapes)), addresses_(std::move(addresses)) {}
 
   const std::vector<Shape>& shapes() const { return shapes_; }
@@ -32,13 +32,13 @@ class DeviceResults {
 
   // Downloads one block of a result. The last block may be short.
   absl::StatusOr<Tensor> Block(int result, int64_t block) const;
-  absl::StatusOr<interpreter::Element> At(int result, int64_t position);
+  absl::StatusOr<compiler::interpreter::Element> At(int result, int64_t position);
 
  private:
-  Stream* stream_;
+  runtime::Stream* stream_;
   std::vector<Shape> shapes_;
   std::vector<std::byte*> addresses_;
   std::map<std::pair<int, int64_t>, Tensor> sampled_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -5,7 +5,7 @@
 
 #include "autotune/checking/reference.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
 constexpr int kSideOfGrid = 8;
@@ -13,7 +13,7 @@ constexpr int kMinSamples = 4;
 constexpr int64_t kMaxElementsCheckedWhole = 1 << 14;
 
 // Once the reference has evaluated this many ops, it takes no samples beyond the minimum.
-int64_t WorkBudget(Effort effort) { return effort == Effort::kFull ? 2'000'000 : 60'000; }
+int64_t WorkBudget(options::Effort effort) { return effort == options::Effort::kFull ? 2'000'000 : 60'000; }
 
 // Lists the positions where a few rows cross a few columns, so that the samples share most of what they depend on. The
 // corners come first. For a small array, all other positions follow.
@@ -46,8 +46,8 @@ std::vector<int64_t> PositionsToSample(const Shape& shape) {
 }
 
 // Returns nothing if the NaN reaches the last element of a result, since it may then hide everything else.
-std::optional<std::vector<Sample>> TakeSamples(const Computation& computation, int sm, std::optional<int> nan_operand,
-                                               Effort effort) {
+std::optional<std::vector<Sample>> TakeSamples(const compiler::Computation& computation, int sm,
+                                               std::optional<int> nan_operand, options::Effort effort) {
   const SeededInputs inputs(computation, nan_operand);
   Reference reference(computation, inputs, sm);
   std::vector<std::vector<int64_t>> positions;
@@ -72,7 +72,7 @@ std::optional<std::vector<Sample>> TakeSamples(const Computation& computation, i
 
 }  // namespace
 
-SampleSet SampleResults(const Computation& computation, int sm, Effort effort) {
+SampleSet SampleResults(const compiler::Computation& computation, int sm, options::Effort effort) {
   // A library's fused activation may lose a NaN, which ordinary numbers would not show.
   for (const int operand : OperandsOfContraction(computation)) {
     if (auto samples = TakeSamples(computation, sm, operand, effort)) return {operand, *std::move(samples)};
@@ -80,4 +80,4 @@ SampleSet SampleResults(const Computation& computation, int sm, Effort effort) {
   return {.samples = TakeSamples(computation, sm, std::nullopt, effort).value_or(std::vector<Sample>{})};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -7,7 +7,7 @@
 #include "autotune/checking/error_bounds.h"
 #include "options/compile_options.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 // The expected value of one element of a result.
 struct Sample {
@@ -25,9 +25,11 @@ struct SampleSet {
 };
 
 // `sm` is the target GPU's compute capability, or zero for a CPU.
-SampleSet SampleResults(const Computation& computation, int sm, Effort effort);
+SampleSet SampleResults(const compiler::Computation& computation, int sm, options::Effort effort);
 
 // Returns how many ops the reference may evaluate for one element.
-inline int64_t MaxWorkPerSample(Effort effort) { return effort == Effort::kFull ? 50'000'000 : 20'000'000; }
+inline int64_t MaxWorkPerSample(options::Effort effort) {
+  return effort == options::Effort::kFull ? 50'000'000 : 20'000'000;
+}
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -5,7 +5,7 @@
 
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 // Evenly spaced row-major positions in an operand. A `first` below zero stands for padding.
 struct StridedRange {
@@ -18,6 +18,7 @@ using TermVisitor = std::function<void(const StridedRange& left, const StridedRa
 
 // Visits the terms of the element at the coordinates `at`. The op must be in the canonical form that the passes give
 // it.
-void ForEachTermRange(const Computation& computation, const Instruction& op, const Dims& at, const TermVisitor& visit);
+void ForEachTermRange(const compiler::Computation& computation, const compiler::Instruction& op, const Dims& at,
+                      const TermVisitor& visit);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
 // A smaller gain cannot be told from noise.
@@ -27,9 +27,9 @@ bool BeatsTwice(const CandidateTimes& candidate, const CandidateTimes& baseline)
 
 }  // namespace
 
-TimingRules TimingRules::For(Effort effort, DeviceKind device) {
-  TimingRules rules = effort == Effort::kFull ? kFullRules : kFastRules;
-  if (device == DeviceKind::kCuda) rules.tie_seconds = kGpuTieSeconds;
+TimingRules TimingRules::For(options::Effort effort, options::DeviceKind device) {
+  TimingRules rules = effort == options::Effort::kFull ? kFullRules : kFastRules;
+  if (device == options::DeviceKind::kCuda) rules.tie_seconds = kGpuTieSeconds;
   return rules;
 }
 
@@ -78,4 +78,4 @@ absl::StatusOr<size_t> TimeAndSelect(std::vector<CandidateTimes>& candidates, co
                                    [&](size_t i) { return std::pair(candidates[i].scratch_bytes, best_of(i)); });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

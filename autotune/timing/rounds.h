@@ -8,7 +8,7 @@
 #include "base/status.h"
 #include "options/compile_options.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 
 // All that the selection knows about one candidate.
 struct CandidateTimes {
@@ -30,7 +30,7 @@ struct TimingRules {
   double slack = 0;        // After round r, a candidate is dropped if it takes 1 + slack / r times the fastest's time.
   double tie_seconds = 0;  // Among the candidates this close to the fastest, the one with the least scratch wins.
 
-  static TimingRules For(Effort effort, DeviceKind device);
+  static TimingRules For(options::Effort effort, options::DeviceKind device);
 };
 
 // Returns the winner's index, after calling `time` for each run. If any candidate is preferred, only those can win. The
@@ -38,4 +38,4 @@ struct TimingRules {
 absl::StatusOr<size_t> TimeAndSelect(std::vector<CandidateTimes>& candidates, const TimingRules& rules,
                                      const std::function<absl::StatusOr<double>(size_t)>& time);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -8,7 +8,7 @@
 #include "compiler/fusion/fusion.h"
 #include "compiler/interpreter/arithmetic.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 using enum Opcode;
@@ -21,14 +21,14 @@ double Gelu(double x) { return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers
 class EpilogueFinder {
  public:
   EpilogueFinder(const Computation& computation, Value dot) : computation_(computation), fusion_{{dot}} {
-    const Gemm gemm = GemmOf(computation, dot);
+    const runtime::Gemm gemm = GemmOf(computation, dot);
     if (!gemm.batch.empty()) return;
     TakeBias(gemm.n);
     if (!TakeRelu()) TakeGelu();
   }
 
-  const LibraryFusion& fusion() const { return fusion_; }
-  const std::vector<std::pair<LibraryOp, Value>>& ops() const { return ops_; }
+  const compiler::LibraryFusion& fusion() const { return fusion_; }
+  const std::vector<std::pair<runtime::LibraryOp, Value>>& ops() const { return ops_; }
 
  private:
   // Whether any member but the last is used outside `members`.
@@ -44,7 +44,7 @@ class EpilogueFinder {
   }
 
   // Absorbs the user of the fusion's output, after any reshapes, if it has `opcode` and its other operand `fits`.
-  bool TakeBinary(Opcode opcode, LibraryOp op, const std::function<bool(Value)>& fits) {
+  bool TakeBinary(Opcode opcode, runtime::LibraryOp op, const std::function<bool(Value)>& fits) {
     std::vector<Value> members = fusion_.members;
     for (Value value = members.back() + 1; value < computation_.size(); ++value) {
       const Instruction& user = computation_[value];
@@ -61,14 +61,14 @@ class EpilogueFinder {
   }
 
   void TakeBias(int64_t columns) {
-    TakeBinary(kAdd, LibraryOp::kAdd, [&](Value bias) {
-      const BroadcastView view = ViewAsBroadcast(computation_, bias);
+    TakeBinary(kAdd, runtime::LibraryOp::kAdd, [&](Value bias) {
+      const compiler::BroadcastView view = compiler::ViewAsBroadcast(computation_, bias);
       return columns > 1 && view.count == columns && view.repeat == 1;
     });
   }
 
   bool TakeRelu() {
-    return TakeBinary(kMaximum, LibraryOp::kRelu,
+    return TakeBinary(kMaximum, runtime::LibraryOp::kRelu,
                       [&](Value floor) { return ConstantUnder(computation_, floor) == 0.0; });
   }
 
@@ -93,34 +93,34 @@ class EpilogueFinder {
         const auto at = [&](Value operand) {
           return is_curve(operand) ? curves[operand][i] : *ConstantUnder(computation_, operand);
         };
-        curve.push_back(op.opcode == kReshape
-                            ? at(op.operands[0])
-                            : interpreter::FloatArithmetic(op.opcode, at(op.operands.front()), at(op.operands.back())));
+        curve.push_back(op.opcode == kReshape ? at(op.operands[0])
+                                              : compiler::interpreter::FloatArithmetic(
+                                                    op.opcode, at(op.operands.front()), at(op.operands.back())));
         agrees &= std::abs(curve[i] - Gelu(points[i])) <= unit * std::min(std::abs(points[i]), 1.0);
       }
       curves[value] = std::move(curve);
       members.push_back(value);
       if (!agrees || HasOutsideUsers(members)) continue;
       fusion_.members = members;
-      ops_.emplace_back(LibraryOp::kGelu, kNoValue);
+      ops_.emplace_back(runtime::LibraryOp::kGelu, compiler::kNoValue);
       return;
     }
   }
 
   const Computation& computation_;
-  LibraryFusion fusion_;
-  std::vector<std::pair<LibraryOp, Value>> ops_;  // Each op is paired with its other operand.
+  compiler::LibraryFusion fusion_;
+  std::vector<std::pair<runtime::LibraryOp, Value>> ops_;  // Each op is paired with its other operand.
 };
 
 }  // namespace
 
-std::vector<LibraryFusion> FindEpilogues(const Computation& computation) {
-  std::vector<LibraryFusion> fusions;
+std::vector<compiler::LibraryFusion> FindEpilogues(const Computation& computation) {
+  std::vector<compiler::LibraryFusion> fusions;
   for (Value value = 0; value < computation.size(); ++value) {
     if (computation[value].opcode != kDot || computation[value].type() == Type::kF64) continue;
     const EpilogueFinder finder(computation, value);
     // With one row, each of two added dots looks like a bias for the other.
-    const auto overlaps = [&](const LibraryFusion& other) {
+    const auto overlaps = [&](const compiler::LibraryFusion& other) {
       return std::ranges::find_first_of(other.members, finder.fusion().members) != other.members.end();
     };
     if (!finder.ops().empty() && std::ranges::none_of(fusions, overlaps)) fusions.push_back(finder.fusion());
@@ -128,14 +128,14 @@ std::vector<LibraryFusion> FindEpilogues(const Computation& computation) {
   return fusions;
 }
 
-std::vector<EpilogueOp> EpilogueOf(const Computation& body) {
-  const EpilogueFinder finder(body, ValueOf(body, *FindContraction(body)));
-  std::vector<EpilogueOp> epilogue;
+std::vector<runtime::EpilogueOp> EpilogueOf(const Computation& body) {
+  const EpilogueFinder finder(body, ValueOf(body, *compiler::FindContraction(body)));
+  std::vector<runtime::EpilogueOp> epilogue;
   for (const auto& [op, operand] : finder.ops()) {
-    epilogue.push_back(
-        {op, op == LibraryOp::kAdd ? DescribeBroadcast(body, operand, PlacesOfInterface(body)) : BroadcastOperand{}});
+    epilogue.push_back({op, op == runtime::LibraryOp::kAdd ? DescribeBroadcast(body, operand, PlacesOfInterface(body))
+                                                           : runtime::BroadcastOperand{}});
   }
   return epilogue;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

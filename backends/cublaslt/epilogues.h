@@ -4,12 +4,12 @@
 #include "backends/library_calls.h"
 #include "compiler/fusion/library_fusion.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // Finds the fusions by pattern, since an activation is several ops that must be taken whole or not at all.
-std::vector<LibraryFusion> FindEpilogues(const Computation& computation);
+std::vector<compiler::LibraryFusion> FindEpilogues(const Computation& computation);
 
 // Returns the epilogue in the body of a library call. It is empty for a bare dot.
-std::vector<EpilogueOp> EpilogueOf(const Computation& body);
+std::vector<runtime::EpilogueOp> EpilogueOf(const Computation& body);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

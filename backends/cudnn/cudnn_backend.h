@@ -2,11 +2,11 @@
 
 #include "backends/backend.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // These run convolutions and dots on a GPU with cuDNN, alone or with an epilogue. Both are named "cudnn". They are
 // separate because cuDNN is the first choice for a convolution, but not for a dot.
 const Backend& CudnnConvolutionBackend();
 const Backend& CudnnDotBackend();
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -9,32 +9,33 @@
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/dot_algorithm.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 using namespace cudnn;
-using enum Refusal::Kind;
+using enum options::Refusal::Kind;
 
-StridedArray AsArray(const Matrices& matrices, int64_t rows, int64_t columns) {
+runtime::StridedArray AsArray(const runtime::Matrices& matrices, int64_t rows, int64_t columns) {
   const int64_t span = std::max(rows * matrices.row_stride, columns * matrices.column_stride);
   return {matrices.place, matrices.type, {1, rows, columns}, {span, matrices.row_stride, matrices.column_stride}};
 }
 
 class Dots final : public LibraryCallBackend {
  public:
-  Dots() : LibraryCallBackend({.name = "cudnn", .device = DeviceKind::kCuda}) {}
+  Dots() : LibraryCallBackend({.name = "cudnn", .device = options::DeviceKind::kCuda}) {}
 
   bool Considers(const CompileUnit& unit) const override {
-    return unit.target().is_gpu() && FindContraction(unit.computation) && !HasConvolution(unit.computation);
+    return unit.target().is_gpu() && compiler::FindContraction(unit.computation) && !HasConvolution(unit.computation);
   }
 
-  std::optional<Refusal> Refuses(const CompileUnit& unit) const override {
+  std::optional<options::Refusal> Refuses(const CompileUnit& unit) const override {
     for (const Instruction& op : unit.computation.instructions) {
       if (op.opcode != Opcode::kDot) continue;
-      if (std::optional<Refusal> refusal = CheckArrays(unit, op)) return refusal;
+      if (std::optional<options::Refusal> refusal = CheckArrays(unit, op)) return refusal;
       const Shape& lhs = unit.computation.shape(op.operands[0]);
-      const auto& attr = op.attr<DotAttr>();
-      if (attr.algorithm != DotAlgorithm::kUnset) return MakeRefusal(kRefusedType, "it has no ", Name(attr.algorithm));
+      const auto& attr = op.attr<compiler::DotAttr>();
+      if (attr.algorithm != compiler::DotAlgorithm::kUnset)
+        return MakeRefusal(kRefusedType, "it has no ", Name(attr.algorithm));
       if (lhs.type == Type::kF32 && !MayUseTf32(lhs.type, attr.precision, unit.target().sm))
         return MakeRefusal(kRefusedType, "its dots of f32 use TF32, which this one forbids");
       if (op.shape.Count() > op.shape.dims.back() * op.shape.dims.end()[-2])
@@ -58,10 +59,11 @@ class Dots final : public LibraryCallBackend {
     return FuseGraphs(unit.computation, config);
   }
 
-  CompiledComputation Lower(const Computation& body, const Target& /*target*/, const Config& config) const override {
-    const MatmulAttributes matmul =
-        DescribeMatmul(body, ViewsInBody(body, ValueOf(body, *FindContraction(body))), PlacesOfInterface(body));
-    return CallGraph({.head = GraphHead::kMatmul,
+  artifact::CompiledComputation Lower(const Computation& body, const options::Target& /*target*/,
+                                      const Config& config) const override {
+    const runtime::MatmulAttributes matmul = DescribeMatmul(
+        body, compiler::ViewsInBody(body, ValueOf(body, *compiler::FindContraction(body))), PlacesOfInterface(body));
+    return CallGraph({.head = runtime::GraphHead::kMatmul,
                       .lhs = AsArray(matmul.lhs, matmul.m, matmul.k),
                       .rhs = AsArray(matmul.rhs, matmul.k, matmul.n),
                       .out = AsArray(matmul.out, matmul.m, matmul.n),
@@ -77,4 +79,4 @@ const Backend& CudnnDotBackend() {
   return backend;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -8,15 +8,15 @@
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/dot_algorithm.h"
 
-namespace hlofarm::cudnn {
+namespace hlofarm::backends::cudnn {
 
-using enum Refusal::Kind;
+using enum options::Refusal::Kind;
 
-bool MayUseTf32(Type operands, Precision precision, int sm) {
-  return UsesTf32(ImpliedAlgorithm(operands, precision, sm));
+bool MayUseTf32(Type operands, compiler::Precision precision, int sm) {
+  return compiler::UsesTf32(compiler::ImpliedAlgorithm(operands, precision, sm));
 }
 
-std::optional<Refusal> CheckArrays(const CompileUnit& unit, const Instruction& op) {
+std::optional<options::Refusal> CheckArrays(const CompileUnit& unit, const Instruction& op) {
   const Type type = unit.computation[op.operands[0]].type();
   if (!IsFloat(type) || type == Type::kF64)
     return MakeRefusal(kRefusedType, "it is given no ", Name(op.opcode), " of ", Name(type));
@@ -41,26 +41,27 @@ void AddPlanConfigs(const Settings& settings, int ranks, int promising, std::vec
 
 void AddFusionConfigs(const Computation& computation, std::vector<Config>& configs) {
   constexpr int kRanks = 3;
-  const std::vector<LibraryFusion> fusions = FindCudnnFusions(computation);
+  const std::vector<compiler::LibraryFusion> fusions = FindCudnnFusions(computation);
   if (fusions.empty()) return;
   AddPlanConfigs({.fuses_epilogue = true}, kRanks, /*promising=*/0, configs);
   for (Config& config : std::span(configs).last(kRanks)) {
-    Append(config.name, ",", NameOf(computation, fusions, CudnnMatcher()));
+    Append(config.name, ",", compiler::NameOf(computation, fusions, CudnnMatcher()));
   }
 }
 
 Computation FuseGraphs(const Computation& computation, const Config& config) {
-  if (!config.SettingsAs<Settings>().fuses_epilogue) return ClaimContractions(Fuse(computation));
-  return ClaimContractions(Fuse(OutlineLibraryFusions(computation, FindCudnnFusions(computation), CudnnMatcher())));
+  if (!config.SettingsAs<Settings>().fuses_epilogue) return compiler::ClaimContractions(compiler::Fuse(computation));
+  return compiler::ClaimContractions(
+      compiler::Fuse(compiler::OutlineLibraryFusions(computation, FindCudnnFusions(computation), CudnnMatcher())));
 }
 
-CompiledComputation CallGraph(CudnnGraph graph, const Computation& body, const Config& config) {
+artifact::CompiledComputation CallGraph(runtime::CudnnGraph graph, const Computation& body, const Config& config) {
   const int64_t workspace_bytes = config.SettingsAs<Settings>().workspace_bytes();
   graph.epilogue = CudnnEpilogueOf(body);
-  graph.workspace = Workspace::At(ScratchPlace(body), workspace_bytes);
-  ExternalCall call = MakeExternalCall(std::move(graph));
+  graph.workspace = runtime::Workspace::At(ScratchPlace(body), workspace_bytes);
+  artifact::ExternalCall call = runtime::MakeExternalCall(std::move(graph));
   call.algorithm_rank = config.algorithm_rank.value_or(0);
   return {.steps = {std::move(call)}, .scratch_bytes = workspace_bytes};
 }
 
-}  // namespace hlofarm::cudnn
+}  // namespace hlofarm::backends::cudnn

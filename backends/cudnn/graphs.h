@@ -4,7 +4,7 @@
 #include "backends/library_backend.h"
 #include "runtime/calls/cudnn/cudnn_calls.h"
 
-namespace hlofarm::cudnn {
+namespace hlofarm::backends::cudnn {
 
 inline constexpr int64_t kDefaultWorkspaceMebibytes = 32;
 // Tensor cores read rows whose size is a multiple of this.
@@ -19,9 +19,9 @@ struct Settings {
   int64_t workspace_bytes() const { return workspace_mebibytes << 20; }
 };
 
-bool MayUseTf32(Type operands, Precision precision, int sm);
+bool MayUseTf32(Type operands, compiler::Precision precision, int sm);
 // Refuses a dot or a convolution for the type or the size of its arrays.
-std::optional<Refusal> CheckArrays(const CompileUnit& unit, const Instruction& op);
+std::optional<options::Refusal> CheckArrays(const CompileUnit& unit, const Instruction& op);
 
 // Adds a config for each of the first `ranks` plans that fit the workspace, of which `promising` are promising. Only
 // the device can list cuDNN's plans, so a config names one by its rank.
@@ -32,6 +32,6 @@ void AddFusionConfigs(const Computation& computation, std::vector<Config>& confi
 // Makes a library call of each contraction, together with its epilogue if the config says so.
 Computation FuseGraphs(const Computation& computation, const Config& config);
 // Adds the body's epilogue, the workspace and the plan's rank to a graph, and returns its call.
-CompiledComputation CallGraph(CudnnGraph graph, const Computation& body, const Config& config);
+artifact::CompiledComputation CallGraph(runtime::CudnnGraph graph, const Computation& body, const Config& config);
 
-}  // namespace hlofarm::cudnn
+}  // namespace hlofarm::backends::cudnn

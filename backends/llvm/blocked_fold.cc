@@ -1,6 +1,6 @@
 #include "backends/llvm/blocked_fold.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 LanesList FoldInBlocks(CodeBuilder& code, int64_t count, const LanesList& empty,
                        const std::function<LanesList(const Index&)>& term,
@@ -24,4 +24,4 @@ LanesList FoldInBlocks(CodeBuilder& code, int64_t count, const LanesList& empty,
   return fold(span, code.IndexConstant(0), code.IndexConstant(CeilDiv(count, span)));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -2,7 +2,7 @@
 
 #include "backends/llvm/code_builder.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // No running total takes in more terms than this, so the rounding error of a sum grows with the logarithm of its
 // length. Each stage of a split reduction fits one block, and so is a single loop that a GPU's assembler can unroll.
@@ -14,4 +14,4 @@ LanesList FoldInBlocks(CodeBuilder& code, int64_t count, const LanesList& empty,
                        const std::function<LanesList(const Index&)>& term,
                        const std::function<LanesList(const LanesList&, const LanesList&)>& merge);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -5,7 +5,7 @@
 
 #include "backends/llvm/conversions.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 CodeBuilder::CodeBuilder(llvm::Function& function, int lanes, bool wide_indices, int sm)
     : ir(llvm::BasicBlock::Create(function.getContext(), "", &function)),
@@ -58,16 +58,16 @@ Lanes CodeBuilder::EachLane(LanesList operands,
 
 Lanes CodeBuilder::EmitAtom(int number) {
   if (const Lanes* known = atoms_.Find(number)) return *known;
-  const Atom& atom = algebra.atom(number);
+  const compiler::Atom& atom = algebra.atom(number);
   Lanes value = atom.value;
-  if (atom.kind == Atom::Kind::kLane) {
+  if (atom.kind == compiler::Atom::Kind::kLane) {
     llvm::SmallVector<llvm::Constant*, 16> numbers;
     for (int lane = 0; lane < lanes_; ++lane) numbers.push_back(llvm::ConstantInt::get(index_type_, lane));
     value = llvm::ConstantVector::get(numbers);
-  } else if (atom.kind != Atom::Kind::kValue) {
+  } else if (atom.kind != compiler::Atom::Kind::kValue) {
     value = Emit(atom.operand);
-    if (atom.kind == Atom::Kind::kQuotient) value = ir.CreateUDiv(value, Integer(value, atom.divisor));
-    if (atom.kind == Atom::Kind::kRemainder) value = ir.CreateURem(value, Integer(value, atom.divisor));
+    if (atom.kind == compiler::Atom::Kind::kQuotient) value = ir.CreateUDiv(value, Integer(value, atom.divisor));
+    if (atom.kind == compiler::Atom::Kind::kRemainder) value = ir.CreateURem(value, Integer(value, atom.divisor));
   }
   atoms_.Insert(number, value);
   return value;
@@ -200,4 +200,4 @@ void CodeBuilder::If(llvm::Value* condition, const std::function<void()>& body) 
   ir.SetInsertPoint(after);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

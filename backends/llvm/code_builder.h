@@ -5,10 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "compiler/indexing/index.h"
+#include "backends/ir.h"
 #include "llvm/IR/IRBuilder.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // A scalar that all vector lanes share, or a vector with a value for each lane. Operations accept either.
 using Lanes = llvm::Value*;
@@ -111,4 +111,4 @@ class CodeBuilder {
   ScopedCache<int, Lanes> atoms_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 constexpr int kF32Mantissa = 23;
@@ -205,4 +205,4 @@ Element SelectElement(CodeBuilder& code, Lanes condition, Element if_true, Eleme
           if_true.bits && if_false.bits ? code.Select(condition, if_true.bits, if_false.bits) : nullptr};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -4,7 +4,7 @@
 #include "backends/llvm/code_builder.h"
 #include "base/tensor.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // Returns the type of an element in memory. Narrow floats are stored as integers.
 llvm::Type* StoredType(llvm::IRBuilder<>& ir, Type type);
@@ -24,4 +24,4 @@ Element FromBits(CodeBuilder& code, Type type, Lanes bits);
 
 Element SelectElement(CodeBuilder& code, Lanes condition, Element if_true, Element if_false);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

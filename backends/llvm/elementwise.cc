@@ -8,13 +8,13 @@
 #include "backends/llvm/math.h"
 #include "compiler/passes/excess_precision.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 using enum Opcode;
 namespace intrinsic = llvm::Intrinsic;
 
-Lanes Compare(CodeBuilder& code, Direction direction, Type type, Lanes a, Lanes b) {
+Lanes Compare(CodeBuilder& code, compiler::Direction direction, Type type, Lanes a, Lanes b) {
   using P = llvm::CmpInst;
   constexpr std::array kFloat{P::FCMP_OEQ, P::FCMP_UNE, P::FCMP_OLT, P::FCMP_OLE, P::FCMP_OGT, P::FCMP_OGE};
   constexpr std::array kSigned{P::ICMP_EQ, P::ICMP_NE, P::ICMP_SLT, P::ICMP_SLE, P::ICMP_SGT, P::ICMP_SGE};
@@ -32,7 +32,7 @@ Lanes OrderKey(CodeBuilder& code, Type type, Element x) {
   return code.ir.CreateXor(bits, code.ir.CreateLShr(code.ir.CreateAShr(bits, BitWidth(type) - 1), 1));
 }
 
-Lanes ReducePrecision(CodeBuilder& code, Type type, const ReducePrecisionAttr& wanted, Element x) {
+Lanes ReducePrecision(CodeBuilder& code, Type type, const compiler::ReducePrecisionAttr& wanted, Element x) {
   auto& ir = code.ir;
   const Type carrier = BitWidth(type) < 16 ? Type::kF32 : type;
   Lanes bits = ToBits(code, carrier, carrier == type ? x : Element{x.value});
@@ -192,11 +192,11 @@ bool IsDiscontinuous(Opcode opcode) {
 Element EmitElementwise(CodeBuilder& code, const Computation& computation, const Instruction& op, Elements operands) {
   const Type type = computation[op.operands.back()].type();
   if (op.opcode == kConvert) return Convert(code, operands[0], type, op.type());
-  if (RoundsToOwnType(op)) return Rounded(code, type, operands[0]);
+  if (compiler::RoundsToOwnType(op)) return Rounded(code, type, operands[0]);
   if (op.opcode == kBitcastConvert) return FromBits(code, op.type(), ToBits(code, type, operands[0]));
   if (op.opcode == kSelect) return SelectElement(code, operands[0].value, operands[1], operands[2]);
 
-  const bool total_order = op.opcode == kCompare && op.attr<CompareAttr>().total_order && IsFloat(type);
+  const bool total_order = op.opcode == kCompare && op.attr<compiler::CompareAttr>().total_order && IsFloat(type);
   LanesList values;
   for (Element& operand : operands) {
     if (IsDiscontinuous(op.opcode)) operand = Rounded(code, type, operand);
@@ -204,11 +204,12 @@ Element EmitElementwise(CodeBuilder& code, const Computation& computation, const
   }
   code.UnifyLanes(values);
   if (op.opcode == kCompare) {
-    return {Compare(code, op.attr<CompareAttr>().direction, total_order ? Type::kS64 : type, values[0], values[1])};
+    return {Compare(code, op.attr<compiler::CompareAttr>().direction, total_order ? Type::kS64 : type, values[0],
+                    values[1])};
   }
   Element result;
   if (op.opcode == kReducePrecision) {
-    result.value = ReducePrecision(code, type, op.attr<ReducePrecisionAttr>(), operands[0]);
+    result.value = ReducePrecision(code, type, op.attr<compiler::ReducePrecisionAttr>(), operands[0]);
   } else if (op.opcode == kClamp) {
     result.value =
         Arithmetic(code, kMinimum, type, {Arithmetic(code, kMaximum, type, {values[1], values[0]}), values[2]});
@@ -220,7 +221,7 @@ Element EmitElementwise(CodeBuilder& code, const Computation& computation, const
 }
 
 Elements EmitScalarBody(CodeBuilder& code, const Computation& body, const Elements& arguments) {
-  const std::vector<bool> rounds = FindValuesToRound(body);
+  const std::vector<bool> rounds = compiler::FindValuesToRound(body);
   Elements values;
   for (const Instruction& op : body.instructions) {
     Elements operands;
@@ -239,4 +240,4 @@ Elements EmitScalarBody(CodeBuilder& code, const Computation& body, const Elemen
   return results;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

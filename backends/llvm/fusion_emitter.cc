@@ -10,14 +10,14 @@
 #include "compiler/ir/reductions.h"
 #include "compiler/passes/excess_precision.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 using enum Opcode;
 
 FusionEmitter::FusionEmitter(CodeBuilder& code, const Computation& body, const IterationSpace& space,
                              std::span<llvm::Value* const> addresses)
-    : code_(code), body_(body), space_(space), rounds_(FindValuesToRound(body)) {
-  const Overwrites overwrites = OverwritesOf(body);
+    : code_(code), body_(body), space_(space), rounds_(compiler::FindValuesToRound(body)) {
+  const compiler::Overwrites overwrites = compiler::OverwritesOf(body);
   for (const Value parameter : body.parameters) {
     const bool may_be_result = std::ranges::binary_search(overwrites.operands, static_cast<int>(operands_.size()));
     operands_.push_back({addresses[operands_.size()], body.shape(parameter), !may_be_result});
@@ -55,7 +55,7 @@ Elements FusionEmitter::Compute(Value value, const Index& position) {
     }
     default: break;
   }
-  if (Has(op.opcode, kMovesData)) return {EmitDataMovement(op, position)};
+  if (compiler::Has(op.opcode, compiler::kMovesData)) return {EmitDataMovement(op, position)};
   Elements operands;
   for (const Value operand : op.operands) operands.push_back(At(operand, position));
   return {EmitElementwise(code_, body_, op, std::move(operands))};
@@ -101,7 +101,7 @@ Element FusionEmitter::EmitDataMovement(const Instruction& op, const Index& posi
       break;
     case kSlice:
       for (size_t dim = 0; dim < at.size(); ++dim)
-        at[dim] = at[dim] * op.attr<SliceAttr>().strides[dim] + op.attr<SliceAttr>().starts[dim];
+        at[dim] = at[dim] * op.attr<compiler::SliceAttr>().strides[dim] + op.attr<compiler::SliceAttr>().starts[dim];
       break;
     case kDynamicSlice:
       for (size_t dim = 0; dim < at.size(); ++dim) {
@@ -133,7 +133,7 @@ Index FusionEmitter::Undilate(const Index& coordinate, int64_t gap, int64_t size
 }
 
 Element FusionEmitter::Pad(const Instruction& op, Coordinates at) {
-  const auto& padding = op.attr<PadAttr>();
+  const auto& padding = op.attr<compiler::PadAttr>();
   Lanes inside = nullptr;
   for (size_t dim = 0; dim < at.size(); ++dim) {
     at[dim] =
@@ -144,7 +144,7 @@ Element FusionEmitter::Pad(const Instruction& op, Coordinates at) {
 }
 
 Element FusionEmitter::Windows(const Instruction& op, const Coordinates& at) {
-  const auto& window = op.attr<WindowAttr>().window;
+  const auto& window = op.attr<compiler::WindowAttr>().window;
   Lanes inside = nullptr;
   Coordinates source;
   for (size_t dim = 0; dim < window.size(); ++dim) {
@@ -173,7 +173,7 @@ Index FusionEmitter::ClampedStart(Value starts, const Index& position, int64_t l
 
 Coordinates FusionEmitter::OperandCoordinates(const Instruction& op, Value indices, const Dims& sizes,
                                               const Coordinates& at, Lanes* mask) {
-  const auto& attr = op.attr<IndexingAttr>();
+  const auto& attr = op.attr<compiler::IndexingAttr>();
   const Shape& operand = body_.shape(op.operands[0]);
   Coordinates located(operand.rank());
   Dims room = operand.dims;
@@ -222,9 +222,9 @@ Elements FusionEmitter::ReduceInLoop(const Instruction& op, const Index& positio
   for (size_t dim = 0; dim < kept.size(); ++dim) first = first + at[dim] * strides[kept[dim]];
 
   const auto widen = [&](Lanes value) { return code_.algebra.Varies(position) ? code_.Splat(value) : value; };
-  const bool is_sum = CombinerOf(*op.bodies[0]) == kAdd && IsFloat(op.type()) && !IsNarrowFloat(op.type());
-  if (is_sum && ReducedLength(op, body_.shape(op.operands[0])) > kFoldBlock) {
-    Lanes sum = SumInBlocks(op, 0, first, widen(ConstantElement(code_, IdentityOf(kAdd, op.type())).value));
+  const bool is_sum = compiler::CombinerOf(*op.bodies[0]) == kAdd && IsFloat(op.type()) && !IsNarrowFloat(op.type());
+  if (is_sum && compiler::ReducedLength(op, body_.shape(op.operands[0])) > kFoldBlock) {
+    Lanes sum = SumInBlocks(op, 0, first, widen(ConstantElement(code_, compiler::IdentityOf(kAdd, op.type())).value));
     return EmitScalarBody(code_, *op.bodies[0], {At(op.operands[1], 0), {sum}});
   }
   // Each reduced dimension gets a loop.
@@ -250,4 +250,4 @@ Elements FusionEmitter::ReduceInLoop(const Instruction& op, const Index& positio
   return results;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -5,7 +5,7 @@
 #include "backends/llvm/code_builder.h"
 #include "backends/llvm/iteration_space.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // Emits the code that computes any element of any value in a kernel's body. A target adds the loops or the thread grid
 // around it. The constructor's arguments must outlive the emitter.
@@ -64,4 +64,4 @@ class FusionEmitter {
   absl::flat_hash_map<Value, Elements> bound_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -3,7 +3,7 @@
 #include "backends/llvm/elementwise.h"
 #include "backends/llvm/fusion_emitter.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 constexpr llvm::AtomicOrdering kRelaxed = llvm::AtomicOrdering::Monotonic;
@@ -48,7 +48,7 @@ void AddAtomically(CodeBuilder& code, llvm::Value* address, llvm::Value* term) {
 }  // namespace
 
 void FusionEmitter::EmitResults(const Index& position, Lanes mask) {
-  const Instruction* update = ShapeOfKernel(body_).update;
+  const Instruction* update = compiler::ShapeOfKernel(body_).update;
   if (update && update->opcode == Opcode::kScatter) return Scatter(*update, position, mask);
   StoreResults(position, space_.count, mask);
 }
@@ -99,7 +99,7 @@ void FusionEmitter::StoreResults(const Index& position, int64_t count, Lanes mas
 
 void FusionEmitter::Scatter(const Instruction& scatter, const Index& position, Lanes mask) {
   const Dims& sizes = body_.shape(scatter.operands.back()).dims;
-  const Dims& window_dims = scatter.attr<IndexingAttr>().window_dims;
+  const Dims& window_dims = scatter.attr<compiler::IndexingAttr>().window_dims;
   Coordinates at(sizes.size());
   const auto set = [&](const Dims& dims, const Index& flat) {
     const Coordinates part = code_.algebra.Unflatten(flat, Pick(sizes, dims));
@@ -141,4 +141,4 @@ void FusionEmitter::ScatterOne(const Instruction& scatter, const Coordinates& at
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -6,7 +6,7 @@
 #include "compiler/ir/builder.h"
 #include "compiler/ir/reductions.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 using enum Opcode;
@@ -26,7 +26,7 @@ int64_t TrailingRun(const Dims& sizes, int64_t operand_run, const IsUntouched& i
   for (; dim >= 0 && is_untouched(dim); --dim) extent *= sizes[dim];
   if (dim < 0) return operand_run;
   if (operand_run != kAnyRun && extent % operand_run == 0) return operand_run;
-  return extent >= kMinRowLength ? std::gcd(extent, operand_run) : extent * sizes[dim];
+  return extent >= compiler::kMinRowLength ? std::gcd(extent, operand_run) : extent * sizes[dim];
 }
 
 int64_t RunOfBroadcast(const Instruction& op, int64_t operand_run) {
@@ -44,7 +44,7 @@ int64_t RunOf(const Computation& body, const Instruction& op, const std::vector<
   int64_t run = kAnyRun;
   for (const Value operand : op.operands) run = std::gcd(run, runs[operand]);
   if (op.shapes()[0].Count() == 1 || op.opcode == kParameter) return kAnyRun;
-  if (KeepsPositions(op.opcode)) return run;
+  if (compiler::KeepsPositions(op.opcode)) return run;
   const Dims& sizes = op.shapes()[0].dims;
   if (op.opcode == kIota) return TrailingRun(sizes, kAnyRun, [](int) { return false; });
   const Dims& before = body.shape(op.operands[0]).dims;
@@ -54,7 +54,8 @@ int64_t RunOf(const Computation& body, const Instruction& op, const std::vector<
     case kTranspose: return TrailingRun(sizes, run, [&](int dim) { return op.dims()[dim] == dim; });
     case kReverse: return TrailingRun(sizes, run, [&](int dim) { return !Contains(op.dims(), dim); });
     case kPad:
-      return TrailingRun(sizes, run, [&](int dim) { return same_size(dim) && op.attr<PadAttr>().low[dim] == 0; });
+      return TrailingRun(sizes, run,
+                         [&](int dim) { return same_size(dim) && op.attr<compiler::PadAttr>().low[dim] == 0; });
     case kSlice:
     case kDynamicSlice:
     case kConcatenate: return TrailingRun(sizes, run, same_size);
@@ -95,10 +96,10 @@ bool NeedsWideIndices(const Computation& body, const Instruction& op) {
       return std::abs(low) + std::abs(high) + step * static_cast<double>(sizes[dim]);
     };
     if (op.opcode == kPad) {
-      const auto& padding = op.attr<PadAttr>();
+      const auto& padding = op.attr<compiler::PadAttr>();
       padded *= extent(padding.low[dim], padding.high[dim], padding.interior[dim] + 1);
     } else {
-      const WindowDim& window = op.attr<WindowAttr>().window[dim];
+      const compiler::WindowDim& window = op.attr<compiler::WindowAttr>().window[dim];
       padded *= extent(window.pad_low, window.pad_high, window.base_dilation);
     }
   }
@@ -106,7 +107,7 @@ bool NeedsWideIndices(const Computation& body, const Instruction& op) {
 }
 
 void PlanScatter(const Computation& body, const Instruction& scatter, bool has_atomics, IterationSpace& space) {
-  const auto& attr = scatter.attr<IndexingAttr>();
+  const auto& attr = scatter.attr<compiler::IndexingAttr>();
   const Shape& target = scatter.shapes()[0];
   const Dims& sizes = body.shape(scatter.operands.back()).dims;
   const Dims windowed = WindowedDims(attr, target.rank());
@@ -120,7 +121,8 @@ void PlanScatter(const Computation& body, const Instruction& scatter, bool has_a
   std::ranges::sort(disjoint_dims);
   const bool can_collide = !attr.unique_indices && Product(Pick(sizes, scatter_dims)) > 1 &&
                            Product(Pick(sizes, disjoint_dims)) < Product(sizes);
-  space.atomic = can_collide && has_atomics && CombinerOf(*scatter.bodies[0]) == kAdd && BitWidth(target.type) >= 32;
+  space.atomic =
+      can_collide && has_atomics && compiler::CombinerOf(*scatter.bodies[0]) == kAdd && BitWidth(target.type) >= 32;
   space.parallel_dims = can_collide && !space.atomic ? disjoint_dims : Sequence(std::ssize(sizes));
   space.count = Product(Pick(sizes, space.parallel_dims));
   space.has_loops |= space.count < Product(sizes);
@@ -132,12 +134,12 @@ void PlanScatter(const Computation& body, const Instruction& scatter, bool has_a
 
 }  // namespace
 
-Dims WindowedDims(const IndexingAttr& attr, int operand_rank) {
+Dims WindowedDims(const compiler::IndexingAttr& attr, int operand_rank) {
   return OtherDims(operand_rank, Join(attr.collapsed_dims, attr.operand_batching_dims));
 }
 
 IterationSpace AnalyzeIterationSpace(const Computation& body, bool has_atomics) {
-  const KernelShape kernel = ShapeOfKernel(body);
+  const compiler::KernelShape kernel = compiler::ShapeOfKernel(body);
   IterationSpace space{.count = kernel.count, .rows = kernel.rows, .may_cross_runs = !kernel.update};
   space.run = kernel.rows == 0 ? kernel.count : kernel.count / kernel.rows;
   std::vector<int64_t> runs;
@@ -149,7 +151,7 @@ IterationSpace AnalyzeIterationSpace(const Computation& body, bool has_atomics) 
     int64_t elements = std::min(op.shapes()[0].Count(), kernel.count);
     if (op.opcode == kReduce) {
       elements = body.shape(op.operands[0]).Count();
-      if (IsRowReduction(op, body.shape(op.operands[0]))) {
+      if (compiler::IsRowReduction(op, body.shape(op.operands[0]))) {
         space.phases.resize(std::max(space.phases.size(), ++phase));
         space.phases[phase - 1].push_back(static_cast<Value>(phases_before.size()));
         for (const Value input : op.operands) space.run = std::gcd(space.run, runs[input]);
@@ -160,7 +162,8 @@ IterationSpace AnalyzeIterationSpace(const Computation& body, bool has_atomics) 
     phases_before.push_back(phase);
     space.wide_indices |= NeedsWideIndices(body, op);
     if (op.opcode != kReshape)
-      space.operations += static_cast<double>(elements) * (Has(op.opcode, kCostly) ? kOperationsInCostlyOp : 1);
+      space.operations +=
+          static_cast<double>(elements) * (compiler::Has(op.opcode, compiler::kCostly) ? kOperationsInCostlyOp : 1);
   }
   for (const Value result : body.results) {
     if (kernel.rows == 0 || body.shape(result).Count() == kernel.count) space.run = std::gcd(space.run, runs[result]);
@@ -170,4 +173,4 @@ IterationSpace AnalyzeIterationSpace(const Computation& body, bool has_atomics) 
   return space;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

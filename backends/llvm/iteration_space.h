@@ -3,9 +3,10 @@
 
 #include <vector>
 
+#include "backends/ir.h"
 #include "compiler/fusion/kernel_shape.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // The elements that a kernel's lanes and threads divide among themselves. A position is a row-major linear index.
 struct IterationSpace {
@@ -32,6 +33,6 @@ struct IterationSpace {
 IterationSpace AnalyzeIterationSpace(const Computation& body, bool has_atomics);
 
 // Returns the operand dimension for each window dimension of a gather or a scatter.
-Dims WindowedDims(const IndexingAttr& attr, int operand_rank);
+Dims WindowedDims(const compiler::IndexingAttr& attr, int operand_rank);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

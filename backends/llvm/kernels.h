@@ -5,7 +5,7 @@
 #include "backends/built_computation.h"
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // How a CPU kernel divides up a matmul.
 struct Tiling {
@@ -25,15 +25,18 @@ struct KernelOptions {
 };
 
 // Returns the options with the widest vectors that suit the target.
-KernelOptions DefaultKernelOptions(const Target& target);
+KernelOptions DefaultKernelOptions(const options::Target& target);
 
 // Builds a kernel's body (see compiler/fusion/kernel_shape.h) as one launch, unless the cache has it.
-absl::StatusOr<BuiltComputation> BuildKernel(const Computation& body, const Target& target, KernelOptions options,
-                                             BuildContext& context);
+absl::StatusOr<BuiltComputation> BuildKernel(const Computation& body, const options::Target& target,
+                                             KernelOptions options, BuildContext& context);
 
 // BuildKernel chooses among these. A kernel's arguments are the body's operands, and then its results.
-absl::StatusOr<CpuKernel> CompileCpuKernel(const Computation& body, const Target& target, const KernelOptions& options);
-absl::StatusOr<CpuKernel> CompileCpuMatmul(const Computation& body, const Target& target, const KernelOptions& options);
-absl::StatusOr<GpuKernel> CompileGpuKernel(const Computation& body, const Target& target, const KernelOptions& options);
+absl::StatusOr<artifact::CpuKernel> CompileCpuKernel(const Computation& body, const options::Target& target,
+                                                     const KernelOptions& options);
+absl::StatusOr<artifact::CpuKernel> CompileCpuMatmul(const Computation& body, const options::Target& target,
+                                                     const KernelOptions& options);
+absl::StatusOr<artifact::GpuKernel> CompileGpuKernel(const Computation& body, const options::Target& target,
+                                                     const KernelOptions& options);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

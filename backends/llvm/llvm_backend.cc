@@ -9,7 +9,7 @@
 #include "compiler/ir/contractions.h"
 #include "llvm/Config/llvm-config.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 constexpr size_t kPromisingTilings = 2;
@@ -56,7 +56,7 @@ Config WithLanes(int lanes, bool promising) { return MakeConfig({.kernels = {.ma
 
 // Adds variants of the default config with fixed numbers of threads.
 void AddThreadConfigs(const Computation& computation, std::vector<Config>& configs) {
-  const double seconds = EstimateSeconds(computation, DeviceKind::kCpu);
+  const double seconds = compiler::EstimateSeconds(computation, options::DeviceKind::kCpu);
   if (seconds > kMaxSecondsToTuneThreads) return;
   auto settings = configs.front().SettingsAs<Settings>();
   for (const Threads threads : {Threads::kOne, Threads::kAll}) {
@@ -86,7 +86,7 @@ std::vector<Config> TiledConfigs(const CompileUnit& unit, int lanes) {
 
 std::vector<Config> CpuConfigs(const CompileUnit& unit) {
   const int lanes = DefaultKernelOptions(unit.target()).max_lanes;
-  const Instruction* contraction = FindContraction(unit.computation);
+  const Instruction* contraction = compiler::FindContraction(unit.computation);
   const bool tiles = contraction && CanTile(unit.computation);
   std::vector<Config> configs =
       tiles ? TiledConfigs(unit, lanes)
@@ -105,7 +105,7 @@ std::vector<Config> CpuConfigs(const CompileUnit& unit) {
 std::vector<Config> GpuConfigs(const CompileUnit& unit) {
   const KernelOptions usual = DefaultKernelOptions(unit.target());
   // A dot as plain loops is hundreds of times slower than a library's.
-  if (FindContraction(unit.computation)) return {WithLanes(usual.max_lanes, false)};
+  if (compiler::FindContraction(unit.computation)) return {WithLanes(usual.max_lanes, false)};
   std::vector<Config> configs;
   for (int lanes = usual.max_lanes; lanes >= 2; lanes /= 2) {
     for (const int threads : {usual.block_threads, 256, 512, 64}) {
@@ -125,7 +125,7 @@ class Llvm final : public Backend {
                  .takes_everything = true}) {}
 
   bool Considers(const CompileUnit& /*unit*/) const override { return true; }
-  std::optional<Refusal> Refuses(const CompileUnit& /*unit*/) const override { return std::nullopt; }
+  std::optional<options::Refusal> Refuses(const CompileUnit& /*unit*/) const override { return std::nullopt; }
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
     return unit.target().is_gpu() ? GpuConfigs(unit) : CpuConfigs(unit);
@@ -137,18 +137,18 @@ class Llvm final : public Backend {
     const auto build = [&](const Computation& body) -> absl::StatusOr<BuiltComputation> {
       HF_ASSIGN_OR_RETURN(BuiltComputation built, BuildKernel(body, unit.target(), settings.kernels, context));
       if (settings.threads != Threads::kByWork) {
-        auto& kernel = std::get<CpuKernel>(built.kernels[0]);
+        auto& kernel = std::get<artifact::CpuKernel>(built.kernels[0]);
         kernel.grain = settings.threads == Threads::kOne ? kernel.work_items : 1;
       }
       return built;
     };
-    if (!FindContraction(unit.computation)) return build(unit.computation);
-    Computation fused =
-        settings.strategy == Strategy::kTiled
-            ? FuseMatmuls(unit.computation)
-            : Fuse(DotsToReductions(ConvolutionsToDots(unit.computation), settings.strategy == Strategy::kAlongSums));
+    if (!compiler::FindContraction(unit.computation)) return build(unit.computation);
+    Computation fused = settings.strategy == Strategy::kTiled
+                            ? FuseMatmuls(unit.computation)
+                            : Fuse(compiler::DotsToReductions(compiler::ConvolutionsToDots(unit.computation),
+                                                              settings.strategy == Strategy::kAlongSums));
     return BuildCalls(std::move(fused), unit.target(),
-                      [&](const Instruction& call) { return build(FlattenElementwise(*call.bodies[0])); });
+                      [&](const Instruction& call) { return build(compiler::FlattenElementwise(*call.bodies[0])); });
   }
 };
 
@@ -159,4 +159,4 @@ const Backend& LlvmBackend() {
   return backend;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -2,9 +2,9 @@
 
 #include "backends/backend.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // Generates code for every computation on every target, so that no library's refusal is fatal.
 const Backend& LlvmBackend();
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

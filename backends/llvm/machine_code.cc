@@ -17,10 +17,10 @@
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Scalar.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
-absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> NewMachine(const Target& target) {
+absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> NewMachine(const options::Target& target) {
   llvm::Triple triple("nvptx64-nvidia-cuda");
   std::string processor = target.name;
   std::vector<std::string> features = {"ptx88"};
@@ -49,7 +49,7 @@ absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> NewMachine(const Target& ta
                                  llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
 }
 
-absl::StatusOr<llvm::TargetMachine*> MachineFor(const Target& target) {
+absl::StatusOr<llvm::TargetMachine*> MachineFor(const options::Target& target) {
   thread_local std::map<std::string, std::unique_ptr<llvm::TargetMachine>> machines;
   std::unique_ptr<llvm::TargetMachine>& machine = machines[target.ToString()];
   if (!machine) {
@@ -78,7 +78,7 @@ absl::Status LinkLibdevice(llvm::Module& module) {
 
 }  // namespace
 
-absl::StatusOr<std::string> GenerateMachineCode(llvm::Module& module, const Target& target) {
+absl::StatusOr<std::string> GenerateMachineCode(llvm::Module& module, const options::Target& target) {
   HF_ASSIGN_OR_RETURN(llvm::TargetMachine * machine, MachineFor(target));
   const bool gpu = target.is_gpu();
   module.setTargetTriple(machine->getTargetTriple());
@@ -103,4 +103,4 @@ absl::StatusOr<std::string> GenerateMachineCode(llvm::Module& module, const Targ
   return std::string(bytes);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

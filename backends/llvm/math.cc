@@ -7,7 +7,7 @@
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 // These are minimax polynomials, with the lowest power first.
@@ -212,4 +212,4 @@ Lanes EmitMath(CodeBuilder& code, std::string_view name, Type type, const LanesL
   return CallLibrary(code, name, operands);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

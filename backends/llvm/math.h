@@ -5,7 +5,7 @@
 
 #include "backends/llvm/code_builder.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // Emits the function that C's <math.h> calls `name`. In f32, the common ones are inline vector code that is accurate
 // to a few units in the last place. The rest call the C library on a CPU and libdevice on a GPU, lane by lane.
@@ -14,4 +14,4 @@ Lanes EmitMath(CodeBuilder& code, std::string_view name, Type type, const LanesL
 Lanes Logistic(CodeBuilder& code, Type type, Lanes x);
 Lanes Divide(CodeBuilder& code, Type type, Lanes numerator, Lanes denominator);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -9,28 +9,28 @@
 #include "backends/llvm/cpu/architecture.h"
 #include "runtime/device/device.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
-absl::StatusOr<Target> GpuTarget(int sm) {
-  if (std::ranges::count(kComputeCapabilities, sm) == 0) {
+absl::StatusOr<options::Target> GpuTarget(int sm) {
+  if (std::ranges::count(options::kComputeCapabilities, sm) == 0) {
     return Invalid("sm_", sm, " is not a GPU that we compile for; those are sm_",
-                   absl::StrJoin(kComputeCapabilities, ", sm_"));
+                   absl::StrJoin(options::kComputeCapabilities, ", sm_"));
   }
   HF_ASSIGN_OR_RETURN(std::string toolkit, CudaToolkitVersion());
-  return Target::Cuda(sm, std::move(toolkit));
+  return options::Target::Cuda(sm, std::move(toolkit));
 }
 
-absl::StatusOr<Target> HostGpuTarget() {
+absl::StatusOr<options::Target> HostGpuTarget() {
   HF_RETURN_IF_ERROR(CudaToolkitVersion().status());
-  const absl::StatusOr<Device*> gpu = Device::Get(DeviceKind::kCuda);
+  const absl::StatusOr<runtime::Device*> gpu = runtime::Device::Get(options::DeviceKind::kCuda);
   if (!gpu.ok()) return Invalid(gpu.status().message(), "; to compile for a GPU elsewhere, name it, as in cuda:sm_90");
   return GpuTarget((*gpu)->sm());
 }
 
 }  // namespace
 
-absl::StatusOr<Target> ResolveTargetSpelling(std::string_view spelling) {
+absl::StatusOr<options::Target> ResolveTargetSpelling(std::string_view spelling) {
   if (spelling == "cpu") return HostX86Target();
   if (spelling == "cuda") return HostGpuTarget();
   absl::string_view rest = ToAbsl(spelling);
@@ -39,4 +39,4 @@ absl::StatusOr<Target> ResolveTargetSpelling(std::string_view spelling) {
   return Invalid("unknown target '", spelling, "'; use cpu, cpu:NAME, cuda or cuda:sm_NN");
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -5,7 +5,7 @@
 #include "backends/llvm/elementwise.h"
 #include "compiler/ir/reduction_bodies.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 RowReducer::RowReducer(CodeBuilder& code, FusionEmitter& emitter, std::span<const Value> reductions)
     : code_(code), emitter_(emitter) {
@@ -13,10 +13,11 @@ RowReducer::RowReducer(CodeBuilder& code, FusionEmitter& emitter, std::span<cons
   for (const Value value : reductions) {
     const Instruction& op = emitter.body()[value];
     LanesList identity;
-    for (const Tensor& scalar : IdentityOf(*op.bodies[0])) identity.push_back(ConstantElement(code, scalar).value);
+    for (const Tensor& scalar : compiler::IdentityOf(*op.bodies[0]))
+      identity.push_back(ConstantElement(code, scalar).value);
     reductions_.push_back({value, first, op.shapes().size(), identity});
     first += op.shapes().size() + (identity.empty() ? 1 : 0);
-    keeps_order_ |= !IsCommutative(*op.bodies[0]);
+    keeps_order_ |= !compiler::IsCommutative(*op.bodies[0]);
   }
 }
 
@@ -115,4 +116,4 @@ void RowReducer::Finish(const LanesList& totals) {
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

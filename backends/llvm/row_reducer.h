@@ -4,7 +4,7 @@
 
 #include "backends/llvm/fusion_emitter.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // Emits the row reductions of one phase, whose partial totals are spread over lanes and threads.
 //
@@ -48,4 +48,4 @@ class RowReducer {
   bool keeps_order_ = false;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -4,7 +4,7 @@
 
 #include "compiler/ir/contractions.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 constexpr int kMaxPostOps = 4;
@@ -13,18 +13,20 @@ constexpr int64_t kWidestVector = 16;
 // These are the post-ops that oneDNN 2.6 computes correctly. Its exp turns NaN into infinity, its log is far off near
 // 1, and its maximum, minimum and ReLU lose a NaN.
 constexpr MappedOp kPostOps[] = {
-    {Opcode::kAbs, LibraryOp::kAbs},           {Opcode::kLogistic, LibraryOp::kLogistic},
-    {Opcode::kSqrt, LibraryOp::kSqrt},         {Opcode::kTanh, LibraryOp::kTanh},
-    {Opcode::kAdd, LibraryOp::kAdd},           {Opcode::kDivide, LibraryOp::kDivide},
-    {Opcode::kMultiply, LibraryOp::kMultiply}, {Opcode::kSubtract, LibraryOp::kSubtract},
+    {Opcode::kAbs, runtime::LibraryOp::kAbs},           {Opcode::kLogistic, runtime::LibraryOp::kLogistic},
+    {Opcode::kSqrt, runtime::LibraryOp::kSqrt},         {Opcode::kTanh, runtime::LibraryOp::kTanh},
+    {Opcode::kAdd, runtime::LibraryOp::kAdd},           {Opcode::kDivide, runtime::LibraryOp::kDivide},
+    {Opcode::kMultiply, runtime::LibraryOp::kMultiply}, {Opcode::kSubtract, runtime::LibraryOp::kSubtract},
 };
 
 }  // namespace
 
-OneDnnMatcher::OneDnnMatcher(const Target& target)
+OneDnnMatcher::OneDnnMatcher(const options::Target& target)
     : has_bf16_(target.Has("avx512bw") && target.Has("avx512dq") && target.Has("avx512vl")) {}
 
-bool OneDnnMatcher::SupportsOp(Opcode opcode) const { return IsContraction(opcode) || Lookup(kPostOps, opcode); }
+bool OneDnnMatcher::SupportsOp(Opcode opcode) const {
+  return compiler::IsContraction(opcode) || Lookup(kPostOps, opcode);
+}
 
 std::optional<std::string> OneDnnMatcher::Refuses(const Computation& computation, Value value) const {
   const Instruction& op = computation[value];
@@ -38,16 +40,20 @@ std::optional<std::string> OneDnnMatcher::Refuses(const Computation& computation
 }
 
 // The left operand must be the fusion's output. The right one is a scalar, a value for each column, or a whole array.
-bool OneDnnMatcher::MayAbsorb(const Computation& computation, const LibraryFusion& fusion, Value value) const {
+bool OneDnnMatcher::MayAbsorb(const Computation& computation, const compiler::LibraryFusion& fusion,
+                              Value value) const {
   const Instruction& op = computation[value];
-  const auto is_post_op = [&](Value member) { return Has(computation[member].opcode, kElementwise); };
-  if (IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_post_op) == kMaxPostOps) return false;
+  const auto is_post_op = [&](Value member) {
+    return compiler::Has(computation[member].opcode, compiler::kElementwise);
+  };
+  if (compiler::IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_post_op) == kMaxPostOps)
+    return false;
   if (op.operands.size() == 1) return true;
   const bool is_on_left = op.operands[0] == fusion.output();
   const Value other = op.operands[is_on_left ? 1 : 0];
-  if (!Has(op.opcode, kCommutative) && other != op.operands[1]) return false;
-  if (other == fusion.output()) return Has(op.opcode, kCommutative);
-  const BroadcastView view = ViewAsBroadcast(computation, other);
+  if (!compiler::Has(op.opcode, compiler::kCommutative) && other != op.operands[1]) return false;
+  if (other == fusion.output()) return compiler::Has(op.opcode, compiler::kCommutative);
+  const compiler::BroadcastView view = compiler::ViewAsBroadcast(computation, other);
   const int64_t columns = computation.shape(fusion.members.front()).dims.back();
   // A convolution misreads a whole array unless the features fill its vectors.
   const bool takes_whole_array =
@@ -56,6 +62,6 @@ bool OneDnnMatcher::MayAbsorb(const Computation& computation, const LibraryFusio
          (view.count == columns && view.repeat == 1);
 }
 
-std::vector<EpilogueOp> PostOpsOf(const Computation& body) { return DescribeEpilogue(body, kPostOps); }
+std::vector<runtime::EpilogueOp> PostOpsOf(const Computation& body) { return DescribeEpilogue(body, kPostOps); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

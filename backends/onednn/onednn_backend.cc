@@ -13,24 +13,24 @@
 #include "compiler/passes/split_long_convolutions.h"
 #include "runtime/calls/onednn/onednn_calls.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 // What a config asks of oneDNN. A matmul that does not suit the primitive falls back to sgemm.
 enum class Strategy : uint8_t { kPlain, kMatmulPrimitive, kPostOps };
 
-OneDnnConvolution DescribeConvolution(const Computation& body, const Instruction& convolution) {
-  const auto& attr = convolution.attr<ConvolutionAttr>();
+runtime::OneDnnConvolution DescribeConvolution(const Computation& body, const Instruction& convolution) {
+  const auto& attr = convolution.attr<compiler::ConvolutionAttr>();
   const PlaceOf place_of = PlacesOfInterface(body);
-  OneDnnConvolution attributes{.input = place_of(convolution.operands[0]),
-                               .filter = place_of(convolution.operands[1]),
-                               .output = place_of(body.results[0]),
-                               .input_dims = body.shape(convolution.operands[0]).dims,
-                               .filter_dims = body.shape(convolution.operands[1]).dims,
-                               .output_dims = convolution.shape.dims,
-                               .groups = attr.feature_groups,
-                               .epilogue = PostOpsOf(body)};
-  for (const WindowDim& dim : attr.window) {
+  runtime::OneDnnConvolution attributes{.input = place_of(convolution.operands[0]),
+                                        .filter = place_of(convolution.operands[1]),
+                                        .output = place_of(body.results[0]),
+                                        .input_dims = body.shape(convolution.operands[0]).dims,
+                                        .filter_dims = body.shape(convolution.operands[1]).dims,
+                                        .output_dims = convolution.shape.dims,
+                                        .groups = attr.feature_groups,
+                                        .epilogue = PostOpsOf(body)};
+  for (const compiler::WindowDim& dim : attr.window) {
     attributes.strides.push_back(dim.stride);
     attributes.dilations.push_back(dim.window_dilation);
     attributes.pad_low.push_back(dim.pad_low);
@@ -40,23 +40,25 @@ OneDnnConvolution DescribeConvolution(const Computation& body, const Instruction
 }
 
 Computation WithShortSums(const Computation& computation) {
-  return SplitLongConvolutions(computation, [](const Instruction& op) { return op.type() == Type::kF32; });
+  return compiler::SplitLongConvolutions(computation, [](const Instruction& op) { return op.type() == Type::kF32; });
 }
 
 // Splitting a convolution costs a pass over memory for each piece, so it is done only if LLVM cannot tile it.
 bool CanKeepSumsShort(const Computation& computation, const Instruction& convolution) {
   const int64_t terms = computation.shape(convolution.operands[1]).Count() / convolution.shape.dims.back();
-  return terms <= kMaxRunningSum || (!CanTile(computation) && HasShortSumsOnceSplit(computation, convolution));
+  return terms <= kMaxRunningSum ||
+         (!CanTile(computation) && compiler::HasShortSumsOnceSplit(computation, convolution));
 }
 
 // Finds the fusions that differ from a plain call, by an epilogue or by narrow operands.
-std::vector<LibraryFusion> FusionsOf(const Computation& computation, const CompileUnit& unit) {
-  std::vector<LibraryFusion> fusions =
-      GrowLibraryFusions(computation, OneDnnMatcher(unit.target()), unit.options.fusion_roots);
-  std::erase_if(fusions, [&](const LibraryFusion& fusion) {
+std::vector<compiler::LibraryFusion> FusionsOf(const Computation& computation, const CompileUnit& unit) {
+  std::vector<compiler::LibraryFusion> fusions =
+      compiler::GrowLibraryFusions(computation, OneDnnMatcher(unit.target()), unit.options.fusion_roots);
+  std::erase_if(fusions, [&](const compiler::LibraryFusion& fusion) {
     return computation[computation[fusion.members.front()].operands[0]].type() == Type::kF32 &&
-           std::ranges::none_of(fusion.members,
-                                [&](Value member) { return Has(computation[member].opcode, kElementwise); });
+           std::ranges::none_of(fusion.members, [&](Value member) {
+             return compiler::Has(computation[member].opcode, compiler::kElementwise);
+           });
   });
   return fusions;
 }
@@ -65,28 +67,30 @@ class OneDnn final : public LibraryCallBackend {
  public:
   OneDnn()
       : LibraryCallBackend({.name = "onednn",
-                            .device = DeviceKind::kCpu,
+                            .device = options::DeviceKind::kCpu,
                             .library_versions = {Cat("oneDNN ", DNNL_VERSION_MAJOR, ".", DNNL_VERSION_MINOR, ".",
                                                      DNNL_VERSION_PATCH)}}) {}
 
   bool Considers(const CompileUnit& unit) const override {
-    return !unit.target().is_gpu() && FindContraction(unit.computation);
+    return !unit.target().is_gpu() && compiler::FindContraction(unit.computation);
   }
 
-  std::optional<Refusal> Refuses(const CompileUnit& unit) const override {
+  std::optional<options::Refusal> Refuses(const CompileUnit& unit) const override {
     for (const Instruction& op : unit.computation.instructions) {
-      if (!IsContraction(op.opcode)) continue;
-      if (AccumulatorOf(op.type()) != Type::kF32) {
-        return MakeRefusal(Refusal::Kind::kRefusedType, "it has no ", Name(op.opcode), " of ", Name(op.type()));
+      if (!compiler::IsContraction(op.opcode)) continue;
+      if (compiler::AccumulatorOf(op.type()) != Type::kF32) {
+        return MakeRefusal(options::Refusal::Kind::kRefusedType, "it has no ", Name(op.opcode), " of ",
+                           Name(op.type()));
       }
       if (op.opcode != Opcode::kConvolution) continue;
       if (op.type() == Type::kF32 && !CanKeepSumsShort(unit.computation, op)) {
-        return MakeRefusal(Refusal::Kind::kRefusedShape, "its sums of more than ", kMaxRunningSum,
+        return MakeRefusal(options::Refusal::Kind::kRefusedShape, "its sums of more than ", kMaxRunningSum,
                            " products would drift");
       }
-      for (const WindowDim& dim : op.attr<ConvolutionAttr>().window) {
+      for (const compiler::WindowDim& dim : op.attr<compiler::ConvolutionAttr>().window) {
         if (std::max(dim.pad_low, dim.pad_high) > (dim.size - 1) * dim.window_dilation) {
-          return MakeRefusal(Refusal::Kind::kRefusedShape, "some windows of the convolution hold only padding");
+          return MakeRefusal(options::Refusal::Kind::kRefusedShape,
+                             "some windows of the convolution hold only padding");
         }
       }
     }
@@ -95,18 +99,18 @@ class OneDnn final : public LibraryCallBackend {
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
     const Computation computation = WithShortSums(unit.computation);
-    const Instruction& first = *FindContraction(computation);
+    const Instruction& first = *compiler::FindContraction(computation);
     std::vector<Config> configs{
         {.name = first.opcode == Opcode::kDot ? "sgemm" : "convolution", .settings = Encode(Strategy::kPlain)}};
     if (first.opcode == Opcode::kDot) {
-      const Gemm gemm = GemmOf(computation, ValueOf(computation, first));
+      const runtime::Gemm gemm = GemmOf(computation, ValueOf(computation, first));
       // Narrow operands are widened, so they drift as f32 does.
       if (SuitsPrimitive(gemm) && gemm.k <= kMaxRunningSum)
         configs.push_back({.name = "matmul", .promising = false, .settings = Encode(Strategy::kMatmulPrimitive)});
     }
-    if (const std::vector<LibraryFusion> fusions = FusionsOf(computation, unit); !fusions.empty()) {
-      configs.push_back(
-          {.name = NameOf(computation, fusions, OneDnnMatcher(unit.target())), .settings = Encode(Strategy::kPostOps)});
+    if (const std::vector<compiler::LibraryFusion> fusions = FusionsOf(computation, unit); !fusions.empty()) {
+      configs.push_back({.name = compiler::NameOf(computation, fusions, OneDnnMatcher(unit.target())),
+                         .settings = Encode(Strategy::kPostOps)});
     }
     return configs;
   }
@@ -114,24 +118,26 @@ class OneDnn final : public LibraryCallBackend {
  private:
   Computation FuseCalls(const CompileUnit& unit, const Config& config) const override {
     const Computation computation = WithShortSums(unit.computation);
-    const std::vector<LibraryFusion> fusions = config.SettingsAs<Strategy>() == Strategy::kPostOps
-                                                   ? FusionsOf(computation, unit)
-                                                   : std::vector<LibraryFusion>();
-    return ClaimContractions(
-        Fuse(WidenContractions(OutlineLibraryFusions(computation, fusions, OneDnnMatcher(unit.target())))));
+    const std::vector<compiler::LibraryFusion> fusions = config.SettingsAs<Strategy>() == Strategy::kPostOps
+                                                             ? FusionsOf(computation, unit)
+                                                             : std::vector<compiler::LibraryFusion>();
+    return compiler::ClaimContractions(compiler::Fuse(compiler::WidenContractions(
+        compiler::OutlineLibraryFusions(computation, fusions, OneDnnMatcher(unit.target())))));
   }
 
-  CompiledComputation Lower(const Computation& body, const Target& /*target*/, const Config& config) const override {
-    const Instruction& op = *FindContraction(body);
-    if (op.opcode == Opcode::kConvolution) return {.steps = {MakeExternalCall(DescribeConvolution(body, op))}};
-    MatmulAttributes matmul = DescribeMatmul(body, ViewsInBody(body, ValueOf(body, op)), PlacesOfInterface(body));
+  artifact::CompiledComputation Lower(const Computation& body, const options::Target& /*target*/,
+                                      const Config& config) const override {
+    const Instruction& op = *compiler::FindContraction(body);
+    if (op.opcode == Opcode::kConvolution) return {.steps = {runtime::MakeExternalCall(DescribeConvolution(body, op))}};
+    runtime::MatmulAttributes matmul =
+        DescribeMatmul(body, compiler::ViewsInBody(body, ValueOf(body, op)), PlacesOfInterface(body));
     matmul.out.type = body[body.results[0]].type();
     matmul.epilogue = PostOpsOf(body);
-    const Gemm gemm = MakeGemm(matmul).value();
+    const runtime::Gemm gemm = runtime::MakeGemm(matmul).value();
     if (config.SettingsAs<Strategy>() != Strategy::kPlain && SuitsPrimitive(gemm) && !PrimitiveDrifts(gemm)) {
-      return {.steps = {MakeExternalCall(OneDnnMatmul{std::move(matmul)})}};
+      return {.steps = {runtime::MakeExternalCall(runtime::OneDnnMatmul{std::move(matmul)})}};
     }
-    return {.steps = {MakeExternalCall(OneDnnSgemm{std::move(matmul)})}};
+    return {.steps = {runtime::MakeExternalCall(runtime::OneDnnSgemm{std::move(matmul)})}};
   }
 };
 
@@ -142,4 +148,4 @@ const Backend& OneDnnBackend() {
   return backend;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

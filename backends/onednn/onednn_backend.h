@@ -2,9 +2,9 @@
 
 #include "backends/backend.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // Runs dots and convolutions on a CPU with oneDNN. Narrow floats are widened first, unless a fusion takes them.
 const Backend& OneDnnBackend();
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -9,7 +9,7 @@
 #include "compiler/ir/builder.h"
 #include "compiler/ir/reductions.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 namespace {
 
 using enum Opcode;
@@ -63,7 +63,7 @@ class Matcher {
   // If `broadcast` broadcasts a reduction of each row of `input` along that row, returns the reduction; otherwise
   // kNoValue.
   Value RowTotal(Value broadcast, Opcode combiner, Value input) const {
-    const BroadcastView view = ViewAsBroadcast(graph_, SkipCasts(broadcast));
+    const compiler::BroadcastView view = compiler::ViewAsBroadcast(graph_, SkipCasts(broadcast));
     Value total = SkipCasts(view.source);
     const double initial = combiner == kAdd ? 0 : -INFINITY;
     if (const Values& operands = graph_[total].operands; graph_[total].opcode == combiner) {
@@ -71,12 +71,12 @@ class Matcher {
       if (ConstantUnder(graph_, operands[1]) == initial) total = SkipCasts(operands[0]);
     }
     const Instruction& reduce = graph_[total];
-    if (reduce.opcode != kReduce || reduce.operands.size() != 2) return kNoValue;
+    if (reduce.opcode != kReduce || reduce.operands.size() != 2) return compiler::kNoValue;
     const Shape& shape = graph_.shape(reduce.operands[0]);
-    const bool fits = CombinerOf(*reduce.bodies[0]) == combiner && SkipCasts(reduce.operands[0]) == input &&
-                      ConstantUnder(graph_, reduce.operands[1]) == initial && IsRowReduction(reduce, shape) &&
-                      (view.count == 1 || view.repeat == ReducedLength(reduce, shape));
-    return fits ? total : kNoValue;
+    const bool fits = compiler::CombinerOf(*reduce.bodies[0]) == combiner && SkipCasts(reduce.operands[0]) == input &&
+                      ConstantUnder(graph_, reduce.operands[1]) == initial && compiler::IsRowReduction(reduce, shape) &&
+                      (view.count == 1 || view.repeat == compiler::ReducedLength(reduce, shape));
+    return fits ? total : compiler::kNoValue;
   }
 
   bool MatchSoftmax(const Instruction& divide) {
@@ -88,7 +88,7 @@ class Matcher {
     attention_.scores = shift.operands[0];
     attention_.maximum = RowTotal(shift.operands[1], kMaximum, SkipCasts(attention_.scores));
     attention_.sum = RowTotal(divide.operands[1], kAdd, powers);
-    if (attention_.maximum == kNoValue || attention_.sum == kNoValue) return false;
+    if (attention_.maximum == compiler::kNoValue || attention_.sum == compiler::kNoValue) return false;
     const int64_t rows = graph_.shape(attention_.sum).Count();
     attention_.keys = shift.shape.Count() / rows;
     return depends_[attention_.scores] && graph_.shape(attention_.maximum).Count() == rows;
@@ -111,4 +111,4 @@ std::optional<Attention> FindAttention(const Computation& computation) {
   return std::nullopt;
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -7,18 +7,18 @@
 
 #include <optional>
 
-#include "compiler/ir/computation.h"
+#include "backends/ir.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 
 // The instructions of one attention block.
 struct Attention {
-  Value first_dot = kNoValue;
-  Value scores = kNoValue;
-  Value maximum = kNoValue;
-  Value sum = kNoValue;
-  Value weights = kNoValue;
-  Value second_dot = kNoValue;
+  Value first_dot = compiler::kNoValue;
+  Value scores = compiler::kNoValue;
+  Value maximum = compiler::kNoValue;
+  Value sum = compiler::kNoValue;
+  Value weights = compiler::kNoValue;
+  Value second_dot = compiler::kNoValue;
   int weights_side = 0;      // The operand of the second dot that the weights become.
   int64_t keys = 0;          // The length of a softmax row.
   bool has_factors = false;  // Whether the weights are multiplied by anything but a finite constant.
@@ -26,4 +26,4 @@ struct Attention {
 
 std::optional<Attention> FindAttention(const Computation& computation);
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -13,7 +13,7 @@
 #include "backends/triton/kernels.h"
 #include "backends/triton/tile_emitter.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 namespace {
 
 constexpr int64_t kMaxHeadFeatures = 256;
@@ -262,4 +262,4 @@ absl::StatusOr<Kernels> EmitAttention(const Computation& body, const Attention& 
   return swapped.ok() ? swapped : usual;
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -6,7 +6,7 @@
 
 #include "compiler/interpreter/element.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 namespace {
 
 using enum Opcode;
@@ -25,7 +25,7 @@ struct Linear {
 // Evaluates the scores on one side of the diagonal, where `distance`, the key minus the query, lies in `range`.
 class Evaluator {
  public:
-  Evaluator(IndexAlgebra& algebra, const Computation& body, Value dot, const Index& distance, Range range)
+  Evaluator(IndexAlgebra& algebra, const Computation& body, Value dot, const Index& distance, compiler::Range range)
       : algebra_(algebra), body_(body), dot_(dot), distance_(algebra.Unassumed(distance)), range_(range) {}
 
   std::optional<Linear> At(Value value, const Index& position) {
@@ -45,7 +45,7 @@ class Evaluator {
     if (value == dot_) return Linear{.gain = 1};
     if (IsView(op.opcode)) return At(op.operands[0], PositionInOperand(algebra_, body_, op, position));
     if (op.opcode == kConstant) return Linear{op.attr<Tensor>().GetDouble(0)};
-    if (!Has(op.opcode, kElementwise)) return std::nullopt;
+    if (!compiler::Has(op.opcode, compiler::kElementwise)) return std::nullopt;
     if (op.opcode == kCompare) {
       if (const std::optional<bool> holds = CompareCoordinates(op, position)) return Linear{*holds ? 1.0 : 0.0};
     }
@@ -82,10 +82,11 @@ class Evaluator {
     const Type type = body_[op.operands[0]].type();
     if (BitWidth(type) == 64 || BitWidth(op.type()) == 64) return std::nullopt;
     const auto element = [&](size_t i) {
-      return interpreter::Load(Tensor::Scalar(type, operands[std::min(i, operands.size() - 1)].offset), 0);
+      return compiler::interpreter::Load(Tensor::Scalar(type, operands[std::min(i, operands.size() - 1)].offset), 0);
     };
     Tensor result(Shape{op.type(), {}});
-    interpreter::Store(result, 0, interpreter::ElementOp(op, type)(element(0), element(1), element(2)));
+    compiler::interpreter::Store(result, 0,
+                                 compiler::interpreter::ElementOp(op, type)(element(0), element(1), element(2)));
     return Linear{result.GetDouble(0)};
   }
 
@@ -110,11 +111,11 @@ class Evaluator {
   std::optional<bool> CompareCoordinates(const Instruction& compare, const Index& position) {
     const std::optional<Index> a = AsIndex(compare.operands[0], position);
     const std::optional<Index> b = AsIndex(compare.operands[1], position);
-    const Direction direction = compare.attr<CompareAttr>().direction;
-    if (!a || !b || direction == Direction::kEq || direction == Direction::kNe) return std::nullopt;
+    const compiler::Direction direction = compare.attr<compiler::CompareAttr>().direction;
+    if (!a || !b || direction == compiler::Direction::kEq || direction == compiler::Direction::kNe) return std::nullopt;
     const auto holds = [&](int64_t difference) {
-      if (difference == 0) return direction == Direction::kLe || direction == Direction::kGe;
-      return (difference < 0) == (direction == Direction::kLt || direction == Direction::kLe);
+      if (difference == 0) return direction == compiler::Direction::kLe || direction == compiler::Direction::kGe;
+      return (difference < 0) == (direction == compiler::Direction::kLt || direction == compiler::Direction::kLe);
     };
     for (const int64_t sign : {1, -1}) {
       const Index rest = algebra_.Unassumed(*a - *b) - distance_ * sign;
@@ -128,7 +129,7 @@ class Evaluator {
   const Computation& body_;
   const Value dot_;
   const Index distance_;
-  const Range range_;
+  const compiler::Range range_;
   std::map<std::string, std::optional<Linear>> known_;
   double largest_dot_ = kRoomInRange * LargestFinite(Type::kF32);
 };
@@ -150,4 +151,4 @@ std::optional<double> LargestDotHiddenByCausalMask(IndexAlgebra& algebra, const 
   return std::min({gap / (visible->gain + hidden->gain), earlier.largest_dot(), later.largest_dot()});
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -6,7 +6,7 @@
 #include "backends/triton/attention.h"
 #include "backends/triton/tile_indexing.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 
 // Returns a bound on the first dot: if no element's magnitude exceeds it and none is NaN, every key after the query has
 // a weight of exactly zero. Returns nothing if there is no causal mask. `position` is that of the score for `query` and
@@ -15,4 +15,4 @@ std::optional<double> LargestDotHiddenByCausalMask(IndexAlgebra& algebra, const 
                                                    const Attention& attention, const Index& position,
                                                    const Index& query, const Index& key);
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -13,7 +13,7 @@
 #include "backends/triton_script.h"
 #include "base/subprocess.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 // The process's reply to one request. With no threads, `body` is an error message instead of a cubin.
@@ -84,7 +84,7 @@ absl::StatusOr<Reply> ExchangeWithRestart(std::string_view request) {
 
 }  // namespace
 
-absl::StatusOr<GpuKernel> CompileWithTriton(const TritonSource& source, int sm) {
+absl::StatusOr<artifact::GpuKernel> CompileWithTriton(const TritonSource& source, int sm) {
   HF_ASSIGN_OR_RETURN(Reply reply,
                       ExchangeWithRestart(Cat(sm, " ", source.warps, " ", source.stages, " ", source.text.size(), " ",
                                               absl::StrJoin(source.pointers, " "), "\n", source.text)));
@@ -93,13 +93,13 @@ absl::StatusOr<GpuKernel> CompileWithTriton(const TritonSource& source, int sm) 
   if (const int64_t limit = GpuLimitsOf(sm).shared_bytes; reply.shared_bytes > limit) {
     return Unsupported("it needs ", reply.shared_bytes, " bytes of shared memory, and a block may have ", limit);
   }
-  return GpuKernel{.cubin = std::move(reply.body),
-                   .entry = "kernel",
-                   .blocks = source.programs,
-                   .threads = reply.threads,
-                   .dynamic_shared_bytes = reply.shared_bytes};
+  return artifact::GpuKernel{.cubin = std::move(reply.body),
+                             .entry = "kernel",
+                             .blocks = source.programs,
+                             .threads = reply.threads,
+                             .dynamic_shared_bytes = reply.shared_bytes};
 }
 
 pid_t TritonProcessId() { return process == nullptr ? 0 : process->id(); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

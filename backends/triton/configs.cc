@@ -6,10 +6,10 @@
 #include "backends/triton/kernels.h"
 #include "backends/triton/search_space.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 namespace {
 
-// These are m, n, k, stages and warps, the best first. docs/triton.md says how they were chosen.
+// These are m, n, k, stages and warps, the best first. docs/users/triton.md says how they were chosen.
 constexpr TritonTiling kDotHints[] = {
     {128, 128, 64, 3, 4}, {128, 128, 64, 3, 8}, {256, 128, 32, 5, 8}, {128, 256, 64, 3, 8}, {128, 64, 64, 3, 4},
     {64, 128, 64, 3, 4},  {64, 64, 64, 3, 4},   {32, 32, 64, 3, 4},   {16, 16, 32, 2, 2},
@@ -41,7 +41,9 @@ bool HasCostlyProducer(const Computation& body, Value value) {
   feeds[value] = true;
   for (; value >= 0; --value) {
     if (!feeds[value]) continue;
-    if (Has(body[value].opcode, kElementwise) && Has(body[value].opcode, kCostly)) return true;
+    if (compiler::Has(body[value].opcode, compiler::kElementwise) &&
+        compiler::Has(body[value].opcode, compiler::kCostly))
+      return true;
     for (const Value operand : body[value].operands) feeds[operand] = true;
   }
   return false;
@@ -62,8 +64,9 @@ void AddDotConfigs(const Computation& body, const GpuLimits& gpu, bool exhaustiv
                            .rhs_is_costly = HasCostlyProducer(body, dot.operands[1])};
   // cuBLASLt is hard to beat at a bare matmul, unless the rows are misaligned.
   const bool may_win =
-      (problem.m | problem.n | problem.k) % 8 != 0 ||
-      std::ranges::any_of(body.instructions, [](const Instruction& op) { return Has(op.opcode, kElementwise); });
+      (problem.m | problem.n | problem.k) % 8 != 0 || std::ranges::any_of(body.instructions, [](const Instruction& op) {
+        return compiler::Has(op.opcode, compiler::kElementwise);
+      });
   const auto add = [&](const TritonTiling& tiling, bool promising) {
     const int64_t words = std::ssize(dots) * tiling.m * tiling.n * CeilDiv(problem.operand_bits, 32);
     const int64_t staged = std::ssize(dots) * (tiling.m + tiling.n) * tiling.k * tiling.stages * ByteWidth(lhs.type);
@@ -127,7 +130,7 @@ void AddRowConfigs(const Computation& body, std::vector<Config>& configs) {
 
 }  // namespace
 
-std::vector<Config> ConfigsFor(const Computation& fusion, const Target& target, bool exhaustive) {
+std::vector<Config> ConfigsFor(const Computation& fusion, const options::Target& target, bool exhaustive) {
   std::vector<Config> configs;
   if (const std::optional<Attention> attention = FindAttention(fusion)) {
     AddAttentionConfigs(fusion, *attention, GpuLimitsOf(target.sm), exhaustive, configs);
@@ -139,4 +142,4 @@ std::vector<Config> ConfigsFor(const Computation& fusion, const Target& target, 
   return configs;
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -5,7 +5,7 @@
 #include "backends/triton/kernels.h"
 #include "backends/triton/tile_emitter.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 namespace {
 
 // Concurrent programs cover this many rows of tiles, so that they share their operands in the cache.
@@ -69,4 +69,4 @@ absl::StatusOr<Kernels> EmitDots(const Computation& body, const TritonTiling& ti
   return Kernels{{std::move(source)}};
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -7,7 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "compiler/passes/excess_precision.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 namespace {
 
 using enum Opcode;
@@ -38,7 +38,7 @@ constexpr TypeSpelling kTypes[] = {
 constexpr int kOnF16 = 1 << 5;
 constexpr int kOnBF16 = 1 << 6;
 constexpr int kOnHalves = kOnF16 | kOnBF16;
-constexpr int kOnReal = kOnFloat | kOnInteger;
+constexpr int kOnReal = compiler::kOnFloat | compiler::kOnInteger;
 
 struct Formula {
   Opcode opcode;
@@ -48,90 +48,90 @@ struct Formula {
 
 // The first row that fits is taken.
 constexpr Formula kFormulas[] = {
-    {kAbs, kOnFloat | kOnSigned, "tl.abs($a)"},
-    {kAbs, kOnUnsigned, "$a"},
-    {kAcos, kOnFloat, "libdevice.acos($a)"},
-    {kAcosh, kOnFloat, "libdevice.acosh($a)"},
-    {kAsin, kOnFloat, "libdevice.asin($a)"},
-    {kAsinh, kOnFloat, "libdevice.asinh($a)"},
-    {kAtan, kOnFloat, "libdevice.atan($a)"},
-    {kAtanh, kOnFloat, "libdevice.atanh($a)"},
-    {kCbrt, kOnFloat, "libdevice.cbrt($a)"},
-    {kCeil, kOnFloat, "tl.ceil($a)"},
-    {kCos, kOnFloat, "libdevice.cos($a)"},
-    {kCosh, kOnFloat, "libdevice.cosh($a)"},
-    {kErf, kOnFloat, "libdevice.erf($a)"},
-    {kErfc, kOnFloat, "libdevice.erfc($a)"},
+    {kAbs, compiler::kOnFloat | compiler::kOnSigned, "tl.abs($a)"},
+    {kAbs, compiler::kOnUnsigned, "$a"},
+    {kAcos, compiler::kOnFloat, "libdevice.acos($a)"},
+    {kAcosh, compiler::kOnFloat, "libdevice.acosh($a)"},
+    {kAsin, compiler::kOnFloat, "libdevice.asin($a)"},
+    {kAsinh, compiler::kOnFloat, "libdevice.asinh($a)"},
+    {kAtan, compiler::kOnFloat, "libdevice.atan($a)"},
+    {kAtanh, compiler::kOnFloat, "libdevice.atanh($a)"},
+    {kCbrt, compiler::kOnFloat, "libdevice.cbrt($a)"},
+    {kCeil, compiler::kOnFloat, "tl.ceil($a)"},
+    {kCos, compiler::kOnFloat, "libdevice.cos($a)"},
+    {kCosh, compiler::kOnFloat, "libdevice.cosh($a)"},
+    {kErf, compiler::kOnFloat, "libdevice.erf($a)"},
+    {kErfc, compiler::kOnFloat, "libdevice.erfc($a)"},
     {kExp, kOnHalves, "tl.exp($a)"},
-    {kExp, kOnFloat, "libdevice.exp($a)"},
-    {kExpm1, kOnFloat, "libdevice.expm1($a)"},
-    {kFloor, kOnFloat, "tl.floor($a)"},
-    {kIsFinite, kOnFloat, "tl.abs($a) < float('inf')"},
-    {kLog, kOnFloat, "libdevice.log($a)"},
-    {kLog1p, kOnFloat, "libdevice.log1p($a)"},
+    {kExp, compiler::kOnFloat, "libdevice.exp($a)"},
+    {kExpm1, compiler::kOnFloat, "libdevice.expm1($a)"},
+    {kFloor, compiler::kOnFloat, "tl.floor($a)"},
+    {kIsFinite, compiler::kOnFloat, "tl.abs($a) < float('inf')"},
+    {kLog, compiler::kOnFloat, "libdevice.log($a)"},
+    {kLog1p, compiler::kOnFloat, "libdevice.log1p($a)"},
     {kLogistic, kOnHalves, "1.0 / (1.0 + tl.exp(-$a))"},
-    {kLogistic, kOnFloat,
+    {kLogistic, compiler::kOnFloat,
      "libdevice.div_rn(libdevice.exp(tl.where($a > 0, 0.0, $a)), 1.0 + libdevice.exp(-tl.abs($a)))"},
-    {kNegate, kOnFloat, "$a * -1.0"},  // Triton's minus subtracts from zero, which loses a zero's sign.
-    {kNegate, kOnInteger, "0 - $a"},
-    {kNot, kOnPred | kOnInteger, "~$a"},
-    {kRoundAway, kOnFloat, "libdevice.round($a)"},
-    {kRoundEven, kOnFloat, "libdevice.rint($a)"},
-    {kRsqrt, kOnFloat, "libdevice.rsqrt($a)"},
-    {kSign, kOnFloat | kOnSigned, "tl.where($a > 0, 1, tl.where($a < 0, -1, $a))"},
-    {kSign, kOnUnsigned, "($a != 0).to($T)"},
-    {kSin, kOnFloat, "libdevice.sin($a)"},
-    {kSinh, kOnFloat, "libdevice.sinh($a)"},
-    {kSqrt, kOnFloat, "libdevice.sqrt_rn($a)"},
-    {kTan, kOnFloat, "libdevice.tan($a)"},
+    {kNegate, compiler::kOnFloat, "$a * -1.0"},  // Triton's minus subtracts from zero, which loses a zero's sign.
+    {kNegate, compiler::kOnInteger, "0 - $a"},
+    {kNot, compiler::kOnPred | compiler::kOnInteger, "~$a"},
+    {kRoundAway, compiler::kOnFloat, "libdevice.round($a)"},
+    {kRoundEven, compiler::kOnFloat, "libdevice.rint($a)"},
+    {kRsqrt, compiler::kOnFloat, "libdevice.rsqrt($a)"},
+    {kSign, compiler::kOnFloat | compiler::kOnSigned, "tl.where($a > 0, 1, tl.where($a < 0, -1, $a))"},
+    {kSign, compiler::kOnUnsigned, "($a != 0).to($T)"},
+    {kSin, compiler::kOnFloat, "libdevice.sin($a)"},
+    {kSinh, compiler::kOnFloat, "libdevice.sinh($a)"},
+    {kSqrt, compiler::kOnFloat, "libdevice.sqrt_rn($a)"},
+    {kTan, compiler::kOnFloat, "libdevice.tan($a)"},
     {kTanh, kOnBF16, "tl.inline_asm_elementwise('tanh.approx.f32 $0, $1;', '=f,f', [$a], tl.float32, True, 1)"},
-    {kTanh, kOnFloat, "libdevice.tanh($a)"},
+    {kTanh, compiler::kOnFloat, "libdevice.tanh($a)"},
     {kAdd, kOnReal, "$a + $b"},
-    {kAdd, kOnPred, "$a | $b"},
-    {kAnd, kOnPred | kOnInteger, "$a & $b"},
-    {kAtan2, kOnFloat, "libdevice.atan2($a, $b)"},
+    {kAdd, compiler::kOnPred, "$a | $b"},
+    {kAnd, compiler::kOnPred | compiler::kOnInteger, "$a & $b"},
+    {kAtan2, compiler::kOnFloat, "libdevice.atan2($a, $b)"},
     {kDivide, kOnHalves, "$a / $b"},
-    {kDivide, kOnFloat, "libdevice.div_rn($a, $b)"},
-    {kDivide, kOnSigned,
+    {kDivide, compiler::kOnFloat, "libdevice.div_rn($a, $b)"},
+    {kDivide, compiler::kOnSigned,
      "tl.where($b == 0, -1, tl.where($b == -1, 0 - $a, $a // tl.where(($b == 0) | ($b == -1), 1, $b)))"},
-    {kDivide, kOnUnsigned, "tl.where($b == 0, $b - 1, $a // tl.where($b == 0, 1, $b))"},
-    {kMaximum, kOnFloat, "tl.maximum($a, $b, tl.PropagateNan.ALL)"},
-    {kMaximum, kOnInteger, "tl.maximum($a, $b)"},
-    {kMaximum, kOnPred, "$a | $b"},
-    {kMinimum, kOnFloat, "tl.minimum($a, $b, tl.PropagateNan.ALL)"},
-    {kMinimum, kOnInteger, "tl.minimum($a, $b)"},
-    {kMinimum, kOnPred, "$a & $b"},
+    {kDivide, compiler::kOnUnsigned, "tl.where($b == 0, $b - 1, $a // tl.where($b == 0, 1, $b))"},
+    {kMaximum, compiler::kOnFloat, "tl.maximum($a, $b, tl.PropagateNan.ALL)"},
+    {kMaximum, compiler::kOnInteger, "tl.maximum($a, $b)"},
+    {kMaximum, compiler::kOnPred, "$a | $b"},
+    {kMinimum, compiler::kOnFloat, "tl.minimum($a, $b, tl.PropagateNan.ALL)"},
+    {kMinimum, compiler::kOnInteger, "tl.minimum($a, $b)"},
+    {kMinimum, compiler::kOnPred, "$a & $b"},
     {kMultiply, kOnReal, "$a * $b"},
-    {kMultiply, kOnPred, "$a & $b"},
-    {kOr, kOnPred | kOnInteger, "$a | $b"},
-    {kPower, kOnFloat, "libdevice.pow($a, $b)"},
-    {kRemainder, kOnFloat, "libdevice.fmod($a, $b)"},
-    {kRemainder, kOnSigned, "tl.where($b == 0, $a, $a % tl.where(($b == 0) | ($b == -1), 1, $b))"},
-    {kRemainder, kOnUnsigned, "tl.where($b == 0, $a, $a % tl.where($b == 0, 1, $b))"},
-    {kShiftLeft, kOnInteger, "tl.where($b.to($U) < $W, $a << $b, 0)"},
-    {kShiftRightArithmetic, kOnInteger, "($a.to($S) >> tl.where($b.to($U) < $W, $b, $W - 1).to($S)).to($T)"},
-    {kShiftRightLogical, kOnInteger, "tl.where($b.to($U) < $W, $a.to($U) >> $b.to($U), 0).to($T)"},
+    {kMultiply, compiler::kOnPred, "$a & $b"},
+    {kOr, compiler::kOnPred | compiler::kOnInteger, "$a | $b"},
+    {kPower, compiler::kOnFloat, "libdevice.pow($a, $b)"},
+    {kRemainder, compiler::kOnFloat, "libdevice.fmod($a, $b)"},
+    {kRemainder, compiler::kOnSigned, "tl.where($b == 0, $a, $a % tl.where(($b == 0) | ($b == -1), 1, $b))"},
+    {kRemainder, compiler::kOnUnsigned, "tl.where($b == 0, $a, $a % tl.where($b == 0, 1, $b))"},
+    {kShiftLeft, compiler::kOnInteger, "tl.where($b.to($U) < $W, $a << $b, 0)"},
+    {kShiftRightArithmetic, compiler::kOnInteger, "($a.to($S) >> tl.where($b.to($U) < $W, $b, $W - 1).to($S)).to($T)"},
+    {kShiftRightLogical, compiler::kOnInteger, "tl.where($b.to($U) < $W, $a.to($U) >> $b.to($U), 0).to($T)"},
     {kSubtract, kOnReal, "$a - $b"},
-    {kXor, kOnPred | kOnInteger, "$a ^ $b"},
-    {kClamp, kOnFloat, "tl.minimum(tl.maximum($b, $a, tl.PropagateNan.ALL), $c, tl.PropagateNan.ALL)"},
-    {kClamp, kOnInteger, "tl.minimum(tl.maximum($b, $a), $c)"},
-    {kClamp, kOnPred, "($b | $a) & $c"},
-    {kSelect, kOnPred | kOnReal, "tl.where($a, $b, $c)"},
+    {kXor, compiler::kOnPred | compiler::kOnInteger, "$a ^ $b"},
+    {kClamp, compiler::kOnFloat, "tl.minimum(tl.maximum($b, $a, tl.PropagateNan.ALL), $c, tl.PropagateNan.ALL)"},
+    {kClamp, compiler::kOnInteger, "tl.minimum(tl.maximum($b, $a), $c)"},
+    {kClamp, compiler::kOnPred, "($b | $a) & $c"},
+    {kSelect, compiler::kOnPred | kOnReal, "tl.where($a, $b, $c)"},
 };
 
 int KindsOf(Type type) {
-  if (IsFloat(type)) return kOnFloat | (type == kF16 ? kOnF16 : 0) | (type == kBF16 ? kOnBF16 : 0);
-  return type == kPred ? kOnPred : IsSigned(type) ? kOnSigned : kOnUnsigned;
+  if (IsFloat(type)) return compiler::kOnFloat | (type == kF16 ? kOnF16 : 0) | (type == kBF16 ? kOnBF16 : 0);
+  return type == kPred ? compiler::kOnPred : IsSigned(type) ? compiler::kOnSigned : compiler::kOnUnsigned;
 }
 
-std::optional<std::string> Comparison(const CompareAttr& compare, Type type) {
+std::optional<std::string> Comparison(const compiler::CompareAttr& compare, Type type) {
   if (compare.total_order && IsFloat(type)) return std::nullopt;
   constexpr std::string_view kSigns[] = {"==", "!=", "<", "<=", ">", ">="};
   return Cat("$a ", kSigns[static_cast<int>(compare.direction)], " $b");
 }
 
 // Rounds to nearest, with ties to even.
-std::optional<std::string> ReducedPrecision(const ReducePrecisionAttr& wanted, Type type) {
+std::optional<std::string> ReducedPrecision(const compiler::ReducePrecisionAttr& wanted, Type type) {
   if (type != kF32 || wanted.exponent_bits < Info(type).exponent_bits) return std::nullopt;
   const int dropped = Info(type).mantissa_bits - wanted.mantissa_bits;
   if (dropped <= 0) return "$a";
@@ -209,9 +209,9 @@ std::string Literal(const Tensor& scalar) {
 
 std::optional<std::string> FormulaOf(const Instruction& op, Type type) {
   if (!SpellingOf(type)->has_arithmetic) return std::nullopt;
-  if (op.opcode == kCompare) return Comparison(op.attr<CompareAttr>(), type);
-  if (RoundsToOwnType(op)) return "$a";
-  if (op.opcode == kReducePrecision) return ReducedPrecision(op.attr<ReducePrecisionAttr>(), type);
+  if (op.opcode == kCompare) return Comparison(op.attr<compiler::CompareAttr>(), type);
+  if (compiler::RoundsToOwnType(op)) return "$a";
+  if (op.opcode == kReducePrecision) return ReducedPrecision(op.attr<compiler::ReducePrecisionAttr>(), type);
   if (op.opcode == kErfc && type == kBF16) return ErfcOfBF16();
   const auto* formula = std::ranges::find_if(
       kFormulas, [&](const Formula& row) { return row.opcode == op.opcode && (row.kinds & KindsOf(type)) != 0; });
@@ -227,4 +227,4 @@ bool NeedsRoundedOperands(Opcode opcode) {
   return std::ranges::count(kDiscontinuous, opcode) > 0;
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

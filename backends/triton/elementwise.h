@@ -1,13 +1,14 @@
 // Translates types and element-wise ops into Triton's language. The support checks use the same tables, so they allow
-// exactly what can be emitted. Floats narrower than f32 are held as f32, and rounded where docs/numerics.md requires.
+// exactly what can be emitted. Floats narrower than f32 are held as f32, and rounded where docs/users/numerics.md
+// requires.
 #pragma once
 
 #include <optional>
 #include <string>
 
-#include "compiler/ir/computation.h"
+#include "backends/ir.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 
 // Triton's names for an element type.
 struct TypeSpelling {
@@ -37,4 +38,4 @@ std::optional<std::string> FormulaOf(const Instruction& op, Type type);
 // Whether the op is discontinuous, so that excess precision in an operand could change its result by a whole step.
 bool NeedsRoundedOperands(Opcode opcode);
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -8,7 +8,7 @@
 #include "compiler/ir/builder.h"
 #include "compiler/passes/passes.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 namespace {
 
 // Each dot of a fusion has its own tile of sums in registers.
@@ -31,15 +31,15 @@ Values OutputsAfter(const Computation& computation, const Values& dots, int sm) 
   for (const Value result : computation.results) last_use[result] = computation.size();
   std::vector<bool> follows(computation.size());
   Value needed_until = 0;
-  Value cut = kNoValue;
+  Value cut = compiler::kNoValue;
   for (Value value = 0; value < computation.size(); ++value) {
     const Instruction& op = computation[value];
     const bool reads_them = std::ranges::any_of(op.operands, [&](Value operand) { return follows[operand]; });
     if (!reads_them && std::ranges::count(dots, value) == 0) continue;
     if (reads_them && (!PreservesTiles(op.opcode) || CheckInstruction(computation, value, sm)))
-      return cut == kNoValue ? Values{} : Values{cut};
+      return cut == compiler::kNoValue ? Values{} : Values{cut};
     follows[value] = true;
-    const bool is_narrow = cut == kNoValue || BitWidth(op.type()) <= BitWidth(computation[cut].type());
+    const bool is_narrow = cut == compiler::kNoValue || BitWidth(op.type()) <= BitWidth(computation[cut].type());
     if (value >= dots.back() && needed_until <= value && is_narrow) cut = value;
     needed_until = std::max(needed_until, last_use[value]);
   }
@@ -63,7 +63,7 @@ Fusion Extract(const Computation& computation, const Values& outputs, const Valu
     for (const Value operand : computation[value].operands) is_needed[operand] = is_needed[operand] || is_inside[value];
   }
   Fusion fusion{outputs};
-  Builder builder;
+  compiler::Builder builder;
   std::vector<Value> copies(computation.size());
   for (Value value = 0; value < computation.size(); ++value) {
     if (is_inside[value]) {
@@ -96,7 +96,7 @@ absl::StatusOr<Fusion> ChooseFusion(const Computation& computation, const Values
   for (const auto& [outputs, core] : choices) {
     if (outputs.empty()) continue;
     Fusion fusion = Extract(computation, outputs, core, sm);
-    const std::optional<Refusal> refusal = CheckFusion(fusion.body, sm);
+    const std::optional<options::Refusal> refusal = CheckFusion(fusion.body, sm);
     if (!refusal && !DotsOf(fusion.body).empty()) return fusion;
     if (refusal) reason = refusal->reason;
   }
@@ -105,7 +105,7 @@ absl::StatusOr<Fusion> ChooseFusion(const Computation& computation, const Values
 
 // Replaces the fusion by a call. The call goes at the last output, where all its inputs are available.
 Computation Replace(const Computation& computation, Fusion fusion) {
-  Builder builder;
+  compiler::Builder builder;
   std::vector<Value> copies(computation.size());
   for (const Value parameter : computation.parameters)
     copies[parameter] = builder.Parameter(computation.shape(parameter));
@@ -117,12 +117,12 @@ Computation Replace(const Computation& computation, Fusion fusion) {
     if (value != fusion.outputs.back()) continue;
     for (Value& input : fusion.inputs) input = copies[input];
     const Values results = builder.AddMulti(Opcode::kCall, computation.ShapesOf(fusion.outputs), fusion.inputs,
-                                            IndexAttr{}, {MakeBody(fusion.body)});
+                                            compiler::IndexAttr{}, {compiler::MakeBody(fusion.body)});
     for (size_t i = 0; i < results.size(); ++i) copies[fusion.outputs[i]] = results[i];
   }
   Values results;
   for (const Value result : computation.results) results.push_back(copies[result]);
-  return RemoveDeadCode(builder.Finish(results));
+  return compiler::RemoveDeadCode(builder.Finish(results));
 }
 
 }  // namespace
@@ -135,4 +135,4 @@ absl::StatusOr<Computation> ExtractFusions(Computation computation, int sm) {
   return computation;
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

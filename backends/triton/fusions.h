@@ -1,9 +1,9 @@
 #pragma once
 
+#include "backends/ir.h"
 #include "base/status.h"
-#include "compiler/ir/computation.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 
 // Moves each dot into a library call whose body is a Triton fusion, and leaves the other ops outside.
 // A fusion is a block of attention, dots of one shape whose results meet, or one dot. It takes in the producers that
@@ -13,4 +13,4 @@ namespace hlofarm::triton {
 // Every dot must pass CheckInstruction.
 absl::StatusOr<Computation> ExtractFusions(Computation computation, int sm);
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // The resources of a GPU that bound a tiling.
 struct GpuLimits {
@@ -24,4 +24,4 @@ inline GpuLimits GpuLimitsOf(int sm) {
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -12,7 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "base/file.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 namespace fs = std::filesystem;
@@ -71,4 +71,4 @@ absl::StatusOr<std::string> FindTriton() {
                      "HLOFARM_TRITON_PYTHON");
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -5,7 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "base/strings.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 
 void KernelWriter::Line(const std::string& statement) {
   Append(text_, std::string(4 * divisions_.size(), ' '), statement, "\n");
@@ -54,13 +54,14 @@ std::vector<std::string> KernelWriter::FormatTerms(const Index& index) {
   std::vector<std::string> terms;
   if (plain.constant != 0) terms.push_back(Cat(plain.constant));
   for (const auto& [number, factor] : plain.terms) {
-    const Atom atom = algebra_.atom(number);
-    if (atom.kind != Atom::Kind::kValue && !divisions_.back().contains(number)) {
+    const compiler::Atom atom = algebra_.atom(number);
+    if (atom.kind != compiler::Atom::Kind::kValue && !divisions_.back().contains(number)) {
       const std::string name =
-          Let(Cat(Format(atom.operand), atom.kind == Atom::Kind::kQuotient ? " // " : " % ", atom.divisor));
+          Let(Cat(Format(atom.operand), atom.kind == compiler::Atom::Kind::kQuotient ? " // " : " % ", atom.divisor));
       divisions_.back()[number] = name;
     }
-    const std::string& name = atom.kind == Atom::Kind::kValue ? variables_.at(number)->name : divisions_.back()[number];
+    const std::string& name =
+        atom.kind == compiler::Atom::Kind::kValue ? variables_.at(number)->name : divisions_.back()[number];
     terms.push_back(factor == 1 ? name : Cat(name, " * ", factor));
   }
   return terms;
@@ -81,7 +82,7 @@ std::string KernelWriter::Address(const std::string& pointer, const Index& posit
 std::string KernelWriter::Mask(const Bounds& bounds) {
   std::vector<std::string> conditions;
   for (const auto& [index, size] : bounds) {
-    const Range range = algebra_.RangeOf(index);
+    const compiler::Range range = algebra_.RangeOf(index);
     if (range.low < 0) conditions.push_back(Cat("(", Format(index), " >= 0)"));
     if (range.high >= size || range.low >= 0) conditions.push_back(Cat("(", Format(index), " < ", size, ")"));
   }
@@ -89,9 +90,9 @@ std::string KernelWriter::Mask(const Bounds& bounds) {
 }
 
 void KernelWriter::CollectVariables(const Index& index, std::set<int>& atoms) const {
-  for (const Term& term : index.terms) {
-    const Atom& atom = algebra_.atom(term.atom);
-    if (atom.kind == Atom::Kind::kValue) {
+  for (const compiler::Term& term : index.terms) {
+    const compiler::Atom& atom = algebra_.atom(term.atom);
+    if (atom.kind == compiler::Atom::Kind::kValue) {
       atoms.insert(term.atom);
     } else {
       CollectVariables(atom.operand, atoms);
@@ -116,4 +117,4 @@ bool KernelWriter::VariesAlong(const Index& index, Axis axis) const {
   return std::ranges::any_of(used, [&](int atom) { return variables_.at(atom)->axis == axis; });
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "compiler/indexing/index.h"
+#include "backends/ir.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 
 // Every tile has two axes, either of which may have length 1. A scalar has none.
 enum class Axis : uint8_t { kNone, kDown, kAcross };
@@ -70,4 +70,4 @@ class KernelWriter {
   int names_ = 0;
 };
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

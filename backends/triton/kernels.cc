@@ -1,6 +1,6 @@
 #include "backends/triton/kernels.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 
 Values DotsOf(const Computation& computation) {
   Values dots;
@@ -16,4 +16,4 @@ absl::StatusOr<Kernels> EmitKernels(const Computation& body, const TritonTiling&
   return DotsOf(body).empty() ? EmitRows(body, tiling) : EmitDots(body, tiling, sm);
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -8,7 +8,7 @@
 #include "backends/triton/source.h"
 #include "base/status.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 
 // The kernels of one fusion, in the order in which they run. Each takes the operands, the results and any scratch.
 struct Kernels {
@@ -35,4 +35,4 @@ Rows RowsOf(const Computation& body);
 
 Values DotsOf(const Computation& computation);
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

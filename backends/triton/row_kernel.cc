@@ -6,7 +6,7 @@
 #include "backends/triton/tile_emitter.h"
 #include "compiler/ir/reductions.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 
 Rows RowsOf(const Computation& body) {
   const auto count_of = [&](Value value) { return body.shape(value).Count(); };
@@ -16,7 +16,7 @@ Rows RowsOf(const Computation& body) {
   for (const Instruction& op : body.instructions) {
     if (op.opcode != Opcode::kReduce) continue;
     rows = std::min(rows, op.shape.Count());
-    length = std::max(length, ReducedLength(op, body.shape(op.operands[0])));
+    length = std::max(length, compiler::ReducedLength(op, body.shape(op.operands[0])));
   }
   length = std::max(length, count_of(largest) / rows);
   return length == 1 ? Rows{} : Rows{rows, length};
@@ -49,4 +49,4 @@ absl::StatusOr<Kernels> EmitRows(const Computation& body, const TritonTiling& ti
   return Kernels{{std::move(source)}};
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -6,7 +6,7 @@
 
 #include "base/shape.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 namespace {
 
 constexpr int64_t kWavesOfLargeProblem = 5;
@@ -119,4 +119,4 @@ std::vector<TritonTiling> PruneByHints(const DotProblem& problem, const GpuLimit
   return kept.empty() ? std::vector(hints.begin(), hints.end()) : kept;
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

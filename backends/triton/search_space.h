@@ -8,7 +8,7 @@
 #include "backends/triton/gpu_limits.h"
 #include "backends/triton/source.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 
 inline int64_t CeilPowerOfTwo(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
 
@@ -33,4 +33,4 @@ std::vector<TritonTiling> SearchSpace(const DotProblem& problem, const GpuLimits
 std::vector<TritonTiling> PruneByHints(const DotProblem& problem, const GpuLimits& gpu,
                                        std::span<const TritonTiling> hints);
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

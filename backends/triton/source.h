@@ -5,7 +5,7 @@
 
 #include "base/encoding.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // One kernel in Triton's language, with all that its compiler needs.
 struct TritonSource {
@@ -32,4 +32,4 @@ struct TritonTiling {
   HF_FIELDS(TritonTiling, m, n, k, stages, warps);
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

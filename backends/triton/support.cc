@@ -9,12 +9,12 @@
 #include "compiler/ir/dot_algorithm.h"
 #include "compiler/ir/reductions.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 namespace {
 
 using enum Opcode;
-using enum Refusal::Kind;
-using MaybeRefusal = std::optional<Refusal>;
+using enum options::Refusal::Kind;
+using MaybeRefusal = std::optional<options::Refusal>;
 
 constexpr int kMinSm = 80;
 // Indices have 32 bits, and a tile may reach past the end of an array.
@@ -24,7 +24,7 @@ bool IsListed(Opcode opcode) {
   constexpr Opcode kListed[] = {kParameter, kConstant, kIota,  kBitcastConvert, kBroadcast, kConcatenate, kPad,
                                 kReshape,   kReverse,  kSlice, kTranspose,      kDot,       kReduce};
   // An element-wise op is listed with its formula.
-  return Has(opcode, kElementwise) || std::ranges::count(kListed, opcode) > 0;
+  return compiler::Has(opcode, compiler::kElementwise) || std::ranges::count(kListed, opcode) > 0;
 }
 
 MaybeRefusal CheckArray(const Shape& shape, int sm) {
@@ -41,15 +41,15 @@ MaybeRefusal CheckReduce(const Computation& computation, const Instruction& redu
   if (reduce.operands.size() != 2) return MakeRefusal(kRefusedOp, "it has several inputs");
   const Computation& body = *reduce.bodies[0];
   if (MaybeRefusal inner = CheckComputation(body, sm)) return MakeRefusal(inner->kind, "in its body, ", inner->reason);
-  if (!CombinerOf(body)) return MakeRefusal(kRefusedOp, "its body is not one commutative op");
+  if (!compiler::CombinerOf(body)) return MakeRefusal(kRefusedOp, "its body is not one commutative op");
   if (IsNarrowFloat(reduce.type())) return MakeRefusal(kRefusedType, Name(reduce.type()), " must be widened first");
-  if (ReducedLength(reduce, computation.shape(reduce.operands[0])) > kMaxReductionLength)
+  if (compiler::ReducedLength(reduce, computation.shape(reduce.operands[0])) > kMaxReductionLength)
     return MakeRefusal(kRefusedShape, "each result has over ", kMaxReductionLength, " elements");
   return std::nullopt;
 }
 
 MaybeRefusal CheckDot(const Computation& computation, const Instruction& dot, int sm) {
-  const auto& attr = dot.attr<DotAttr>();
+  const auto& attr = dot.attr<compiler::DotAttr>();
   const Shape& lhs = computation.shape(dot.operands[0]);
   const Shape& rhs = computation.shape(dot.operands[1]);
   if (lhs.type != rhs.type) return MakeRefusal(kRefusedType, "it mixes ", Name(lhs.type), " and ", Name(rhs.type));
@@ -58,7 +58,7 @@ MaybeRefusal CheckDot(const Computation& computation, const Instruction& dot, in
   if (dot.type() != lhs.type && (dot.type() != Type::kF32 || lhs.type == Type::kF64))
     return MakeRefusal(kRefusedType, "it makes ", Name(dot.type()), " from ", Name(lhs.type));
   // The passes leave an f8 algorithm on the dot of the widened operands, as a permission.
-  if (attr.algorithm != DotAlgorithm::kUnset && !TakesF8(attr.algorithm))
+  if (attr.algorithm != compiler::DotAlgorithm::kUnset && !compiler::TakesF8(attr.algorithm))
     return MakeRefusal(kRefusedOp, "its algorithm ", Name(attr.algorithm), " must be spelled out first");
   const int64_t batch = lhs.rank() - 2;
   if (batch < 0 || rhs.rank() != lhs.rank() || attr.lhs_batch != Sequence(batch) || attr.rhs_batch != attr.lhs_batch ||
@@ -66,7 +66,7 @@ MaybeRefusal CheckDot(const Computation& computation, const Instruction& dot, in
     return MakeRefusal(kRefusedShape, "it is not [batch..., m, k] x [batch..., k, n]");
   }
   if (lhs.type == Type::kF32 && lhs.dims.back() > kMaxRunningSum &&
-      !UsesTf32(ImpliedAlgorithm(lhs.type, attr.precision, sm))) {
+      !compiler::UsesTf32(compiler::ImpliedAlgorithm(lhs.type, attr.precision, sm))) {
     return MakeRefusal(kRefusedShape, "its sums of more than ", kMaxRunningSum,
                        " products would drift at full precision");
   }
@@ -96,7 +96,7 @@ MaybeRefusal CheckOp(const Computation& computation, const Instruction& op, int 
     case kConstant:
       return op.shape.Count() == 1 ? needs_arithmetic : MakeRefusal(kRefusedShape, "it has several elements");
     case kPad:
-      if (std::ranges::any_of(op.attr<PadAttr>().interior, [](int64_t holes) { return holes != 0; }))
+      if (std::ranges::any_of(op.attr<compiler::PadAttr>().interior, [](int64_t holes) { return holes != 0; }))
         return MakeRefusal(kRefusedShape, "it has interior padding");
       return needs_arithmetic;
     case kIota:
@@ -104,7 +104,7 @@ MaybeRefusal CheckOp(const Computation& computation, const Instruction& op, int 
     case kReduce: return CheckReduce(computation, op, sm);
     case kDot: return CheckDot(computation, op, sm);
     default:
-      if (Has(op.opcode, kElementwise) && !FormulaOf(op, from))
+      if (compiler::Has(op.opcode, compiler::kElementwise) && !FormulaOf(op, from))
         return MakeRefusal(kRefusedType, "no kernel has it for ", Name(from));
       return std::nullopt;
   }
@@ -136,4 +136,4 @@ MaybeRefusal CheckFusion(const Computation& computation, int sm) {
   return tiled.ok() ? MaybeRefusal() : MakeRefusal(kRefusedShape, tiled.message());
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

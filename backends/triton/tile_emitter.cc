@@ -9,7 +9,7 @@
 #include "compiler/ir/dot_algorithm.h"
 #include "compiler/ir/reductions.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 namespace {
 
 using enum Opcode;
@@ -55,7 +55,7 @@ Tile TileEmitter::Compute(Value value, const Index& position, const Bounds& boun
     }
     case kPad: {
       Coordinates at = algebra().Unflatten(position, op.shape.dims);
-      for (size_t dim = 0; dim < at.size(); ++dim) at[dim] = at[dim] - op.attr<PadAttr>().low[dim];
+      for (size_t dim = 0; dim < at.size(); ++dim) at[dim] = at[dim] - op.attr<compiler::PadAttr>().low[dim];
       return Piece(op.operands[0], at, bounds, At(op.operands[1], 0, {}));
     }
     case kConcatenate: {
@@ -103,7 +103,7 @@ Tile TileEmitter::Convert(const Tile& tile, Type from, Type to) {
 
 Tile TileEmitter::Elementwise(const Instruction& op, const Index& position, const Bounds& bounds) {
   const Type type = body_[op.operands.back()].type();
-  if (RoundsToOwnType(op)) return Rounded(type, At(op.operands[0], position, bounds));
+  if (compiler::RoundsToOwnType(op)) return Rounded(type, At(op.operands[0], position, bounds));
   std::vector<std::pair<std::string, std::string>> names;
   for (const Value operand : op.operands) {
     const Tile tile = At(operand, position, bounds);
@@ -118,7 +118,7 @@ Tile TileEmitter::Piece(Value operand, Coordinates at, Bounds bounds, const Tile
   const Dims& sizes = body_.shape(operand).dims;
   Bounds inside;
   for (size_t dim = 0; dim < at.size(); ++dim) {
-    const Range range = algebra().RangeOf(at[dim]);
+    const compiler::Range range = algebra().RangeOf(at[dim]);
     if (range.high < 0 || range.low >= sizes[dim]) return elsewhere;
     at[dim] = Within(at[dim], sizes[dim], inside);
   }
@@ -139,7 +139,7 @@ Tile TileEmitter::Reduce(const Instruction& op, const Index& position, Bounds bo
     return {};
   }
   const Dims& sizes = body_.shape(op.operands[0]).dims;
-  const int64_t length = ReducedLength(op, body_.shape(op.operands[0]));
+  const int64_t length = compiler::ReducedLength(op, body_.shape(op.operands[0]));
   Bounds inside;
   const Coordinates reduced = algebra().Unflatten(Within(LanesAcross(length), length, inside), Pick(sizes, op.dims()));
   Coordinates at = algebra().Unflatten(position, op.shape.dims);
@@ -153,9 +153,10 @@ Tile TileEmitter::Reduce(const Instruction& op, const Index& position, Bounds bo
   Append(combiners_, "@triton.jit\ndef ", function, "(a, b):\n    return ",
          absl::StrReplaceAll(formula, {{"$a", "a"}, {"$b", "b"}}), "\n\n");
   // The comparison also gives the terms their full width.
-  const std::string total = Let(Cat(
-      "tl.reduce(tl.where(tl.arange(0, ", std::bit_ceil<uint64_t>(length), ")[None, :] < ", length, ", ", terms.held,
-      ", ", Literal(IdentityOf(*CombinerOf(combine), op.type())), "), 1, ", function, ", keep_dims=True)"));
+  const std::string total =
+      Let(Cat("tl.reduce(tl.where(tl.arange(0, ", std::bit_ceil<uint64_t>(length), ")[None, :] < ", length, ", ",
+              terms.held, ", ", Literal(compiler::IdentityOf(*compiler::CombinerOf(combine), op.type())), "), 1, ",
+              function, ", keep_dims=True)"));
   return {Let(absl::StrReplaceAll(formula, {{"$a", At(op.operands[1], 0, {}).held}, {"$b", total}}))};
 }
 
@@ -219,9 +220,9 @@ absl::StatusOr<TritonSource> TileEmitter::Finish(int64_t programs, const TritonT
 std::string MultiplyAdd(const Computation& body, const Instruction& dot, int sm, const std::string& lhs,
                         const std::string& rhs, const std::string& sums) {
   const Type type = body[dot.operands[0]].type();
-  const bool tf32 = UsesTf32(ImpliedAlgorithm(type, dot.attr<DotAttr>().precision, sm));
+  const bool tf32 = compiler::UsesTf32(compiler::ImpliedAlgorithm(type, dot.attr<compiler::DotAttr>().precision, sm));
   return Cat(sums, " = tl.dot(", lhs, ", ", rhs, ", ", sums, ", input_precision='", tf32 ? "tf32" : "ieee",
              "', out_dtype=", SpellingOf(type)->held, ")");
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "compiler/passes/excess_precision.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 
 // The variables of the kernel that hold one tile.
 struct Tile {
@@ -26,8 +26,8 @@ struct Tile {
 class TileEmitter : public KernelWriter {
  public:
   // The caller ensures that all readers of `unrounded` see the same number, so it is not rounded here.
-  explicit TileEmitter(const Computation& body, Value unrounded = kNoValue)
-      : body_(body), rounds_(FindValuesToRound(body, unrounded)) {}
+  explicit TileEmitter(const Computation& body, Value unrounded = compiler::kNoValue)
+      : body_(body), rounds_(compiler::FindValuesToRound(body, unrounded)) {}
 
   Tile At(Value value, const Index& position, const Bounds& bounds);
   // Supplies a value that the caller has computed, at these positions only.
@@ -78,4 +78,4 @@ class TileEmitter : public KernelWriter {
 std::string MultiplyAdd(const Computation& body, const Instruction& dot, int sm, const std::string& lhs,
                         const std::string& rhs, const std::string& sums);
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 
 using enum Opcode;
 
@@ -24,14 +24,16 @@ Index PositionInOperand(IndexAlgebra& algebra, const Computation& body, const In
     } else if (view.opcode == kReverse) {
       from[dim] = Contains(view.dims(), dim) ? sizes[dim] - 1 - at[dim] : at[dim];
     } else {
-      from[dim] = at[dim] * view.attr<SliceAttr>().strides[dim] + view.attr<SliceAttr>().starts[dim];
+      from[dim] =
+          at[dim] * view.attr<compiler::SliceAttr>().strides[dim] + view.attr<compiler::SliceAttr>().starts[dim];
     }
   }
   return IndexAlgebra::Flatten(from, sizes);
 }
 
 bool PreservesTiles(Opcode opcode) {
-  return Has(opcode, kElementwise) || opcode == kBitcastConvert || opcode == kReshape || opcode == kTranspose;
+  return compiler::Has(opcode, compiler::kElementwise) || opcode == kBitcastConvert || opcode == kReshape ||
+         opcode == kTranspose;
 }
 
 TileIndices FollowTile(IndexAlgebra& algebra, const Computation& body, const Values& sources, const Index& position) {
@@ -51,4 +53,4 @@ TileIndices FollowTile(IndexAlgebra& algebra, const Computation& body, const Val
   return positions;
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -4,10 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/indexing/index.h"
-#include "compiler/ir/computation.h"
+#include "backends/ir.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 
 bool IsView(Opcode opcode);
 
@@ -26,4 +25,4 @@ inline bool AreEqual(const IndexAlgebra& algebra, const Index& a, const Index& b
   return a == b || algebra.Unassumed(a) == algebra.Unassumed(b);
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

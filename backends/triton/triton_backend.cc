@@ -13,12 +13,12 @@
 #include "compiler/fusion/library_fusion.h"
 #include "compiler/fusion/partition.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 // One tiling serves all the fusions of a computation, so it is chosen for the one that has the most dots.
 Computation MainFusion(const CompileUnit& unit) {
-  if (!FindContraction(unit.computation)) return unit.computation;
+  if (!compiler::FindContraction(unit.computation)) return unit.computation;
   const Computation calls = triton::ExtractFusions(unit.computation, unit.target().sm).value();
   const auto dots_in = [](const Instruction& op) {
     return op.opcode == Opcode::kCall ? triton::DotsOf(*op.bodies[0]).size() : 0;
@@ -30,16 +30,16 @@ class Triton final : public Backend {
  public:
   Triton()
       : Backend({.name = "triton",
-                 .device = DeviceKind::kCuda,
+                 .device = options::DeviceKind::kCuda,
                  .library_versions = {Cat("Triton ", kTritonVersion)},
                  .capabilities = {"triton"},
                  .compiles_kernels = true}) {}
 
   absl::Status CheckHost() const override { return FindTriton().status(); }
 
-  std::optional<std::string> WhyNotTuned(const CompileOptions& options) const override {
-    const SearchLevel level = options.SearchOf(name());
-    if (level == SearchLevel::kOn || level == SearchLevel::kExhaustive) return std::nullopt;
+  std::optional<std::string> WhyNotTuned(const options::CompileOptions& options) const override {
+    const options::SearchLevel level = options.SearchOf(name());
+    if (level == options::SearchLevel::kOn || level == options::SearchLevel::kExhaustive) return std::nullopt;
     return "the host that asked has no Triton, or --triton was off";
   }
 
@@ -49,21 +49,21 @@ class Triton final : public Backend {
   }
 
   // Around a dot, the ops that Triton does not support are left to LLVM's kernels.
-  std::optional<Refusal> Refuses(const CompileUnit& unit) const override {
+  std::optional<options::Refusal> Refuses(const CompileUnit& unit) const override {
     const int sm = unit.target().sm;
-    if (std::optional<Refusal> refusal = triton::CheckCapability(sm)) return refusal;
+    if (std::optional<options::Refusal> refusal = triton::CheckCapability(sm)) return refusal;
     const Values dots = triton::DotsOf(unit.computation);
     if (dots.empty()) return triton::CheckFusion(unit.computation, sm);
     for (const Value dot : dots) {
-      if (std::optional<Refusal> refusal = triton::CheckInstruction(unit.computation, dot, sm)) return refusal;
+      if (std::optional<options::Refusal> refusal = triton::CheckInstruction(unit.computation, dot, sm)) return refusal;
     }
     const absl::Status extracted = triton::ExtractFusions(unit.computation, sm).status();
     if (extracted.ok()) return std::nullopt;
-    return MakeRefusal(Refusal::Kind::kRefusedShape, extracted.message());
+    return MakeRefusal(options::Refusal::Kind::kRefusedShape, extracted.message());
   }
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
-    if (unit.options.SearchOf(name()) == SearchLevel::kExhaustive) return ListEveryConfig(unit);
+    if (unit.options.SearchOf(name()) == options::SearchLevel::kExhaustive) return ListEveryConfig(unit);
     return triton::ConfigsFor(MainFusion(unit), unit.target(), /*exhaustive=*/false);
   }
 
@@ -76,29 +76,29 @@ class Triton final : public Backend {
 
   absl::StatusOr<BuiltComputation> Compile(const CompileUnit& unit, const Config& config,
                                            BuildContext& context) const override {
-    const Target& target = unit.target();
+    const options::Target& target = unit.target();
     const auto tiling = config.SettingsAs<TritonTiling>();
-    if (!FindContraction(unit.computation)) {
+    if (!compiler::FindContraction(unit.computation)) {
       HF_ASSIGN_OR_RETURN(BuiltComputation built, BuildFusion(unit.computation, target, tiling, context));
-      built.overwrites = OverwritesOf(unit.computation);
+      built.overwrites = compiler::OverwritesOf(unit.computation);
       return built;
     }
     HF_ASSIGN_OR_RETURN(const Computation calls, triton::ExtractFusions(unit.computation, target.sm));
-    return BuildCalls(Fuse(calls), target, [&](const Instruction& call) {
-      if (IsLibraryCall(call)) return BuildFusion(*call.bodies[0], target, tiling, context);
-      return BuildKernel(FlattenElementwise(*call.bodies[0]), target, DefaultKernelOptions(target), context);
+    return BuildCalls(compiler::Fuse(calls), target, [&](const Instruction& call) {
+      if (compiler::IsLibraryCall(call)) return BuildFusion(*call.bodies[0], target, tiling, context);
+      return BuildKernel(compiler::FlattenElementwise(*call.bodies[0]), target, DefaultKernelOptions(target), context);
     });
   }
 
  private:
-  absl::StatusOr<BuiltComputation> BuildFusion(const Computation& fusion, const Target& target,
+  absl::StatusOr<BuiltComputation> BuildFusion(const Computation& fusion, const options::Target& target,
                                                const TritonTiling& tiling, BuildContext& context) const {
     HF_ASSIGN_OR_RETURN(const triton::Kernels kernels, triton::EmitKernels(fusion, tiling, target.sm));
     BuiltComputation built{.compiled = {.scratch_bytes = kernels.scratch_bytes}};
     for (const TritonSource& source : kernels.sources) {
-      const auto compile = [&]() -> absl::StatusOr<Kernel> { return CompileWithTriton(source, target.sm); };
-      HF_ASSIGN_OR_RETURN(Kernel kernel, context.FindOrCompile(name(), target, Encode(source), compile));
-      LaunchStep& launch = AddLaunch(std::move(kernel), source.pointers.size(), built);
+      const auto compile = [&]() -> absl::StatusOr<artifact::Kernel> { return CompileWithTriton(source, target.sm); };
+      HF_ASSIGN_OR_RETURN(artifact::Kernel kernel, context.FindOrCompile(name(), target, Encode(source), compile));
+      artifact::LaunchStep& launch = AddLaunch(std::move(kernel), source.pointers.size(), built);
       launch.arguments.resize(launch.arguments.size() + kHiddenTritonArguments);
     }
     return built;
@@ -112,4 +112,4 @@ const Backend& TritonBackend() {
   return backend;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

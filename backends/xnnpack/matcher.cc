@@ -6,7 +6,7 @@
 #include "compiler/ir/builder.h"
 #include "runtime/calls/xnnpack/xnnpack_calls.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 // Below these sizes a call costs more than its work.
@@ -20,16 +20,16 @@ constexpr size_t kMaxMembers = 100;
 // These are the operators that the snapshot of February 2022 computes correctly. It has no exp, log or tanh, and its
 // maximum and minimum lose a NaN.
 constexpr MappedOp kOperators[] = {
-    {Opcode::kAbs, LibraryOp::kAbs},           {Opcode::kCeil, LibraryOp::kCeil},
-    {Opcode::kFloor, LibraryOp::kFloor},       {Opcode::kLogistic, LibraryOp::kLogistic},
-    {Opcode::kNegate, LibraryOp::kNegate},     {Opcode::kRoundEven, LibraryOp::kRoundEven},
-    {Opcode::kSqrt, LibraryOp::kSqrt},         {Opcode::kAdd, LibraryOp::kAdd},
-    {Opcode::kDivide, LibraryOp::kDivide},     {Opcode::kMultiply, LibraryOp::kMultiply},
-    {Opcode::kSubtract, LibraryOp::kSubtract},
+    {Opcode::kAbs, runtime::LibraryOp::kAbs},           {Opcode::kCeil, runtime::LibraryOp::kCeil},
+    {Opcode::kFloor, runtime::LibraryOp::kFloor},       {Opcode::kLogistic, runtime::LibraryOp::kLogistic},
+    {Opcode::kNegate, runtime::LibraryOp::kNegate},     {Opcode::kRoundEven, runtime::LibraryOp::kRoundEven},
+    {Opcode::kSqrt, runtime::LibraryOp::kSqrt},         {Opcode::kAdd, runtime::LibraryOp::kAdd},
+    {Opcode::kDivide, runtime::LibraryOp::kDivide},     {Opcode::kMultiply, runtime::LibraryOp::kMultiply},
+    {Opcode::kSubtract, runtime::LibraryOp::kSubtract},
 };
 
 // Fills in the sizes alone. They are right only if the reduced dimensions are adjacent.
-XnnpackSum SizesOf(const Computation& computation, const Instruction& reduce) {
+runtime::XnnpackSum SizesOf(const Computation& computation, const Instruction& reduce) {
   const std::span<const int64_t> dims = computation.shape(reduce.operands[0]).dims;
   const int64_t first = reduce.dims().front();
   const int64_t end = reduce.dims().back() + 1;
@@ -38,7 +38,7 @@ XnnpackSum SizesOf(const Computation& computation, const Instruction& reduce) {
           .inner = Product(dims.subspan(end))};
 }
 
-std::optional<std::string> RefusesDot(const Gemm& gemm) {
+std::optional<std::string> RefusesDot(const runtime::Gemm& gemm) {
   if (std::max({gemm.m, gemm.n, gemm.k}) < kMinSide) return Cat("every side of the dot is shorter than ", kMinSide);
   if (!gemm.batch.empty() && std::min(gemm.m, gemm.n) == 1)
     return "the dot is a batch of matrix-vector multiplications";
@@ -49,12 +49,12 @@ std::optional<std::string> RefusesDot(const Gemm& gemm) {
 }
 
 std::optional<std::string> RefusesReduce(const Computation& computation, const Instruction& reduce) {
-  if (CombinerOf(*reduce.bodies[0]) != Opcode::kAdd || ConstantUnder(computation, reduce.operands[1]) != 0.0)
+  if (compiler::CombinerOf(*reduce.bodies[0]) != Opcode::kAdd || ConstantUnder(computation, reduce.operands[1]) != 0.0)
     return "its only reduction is a sum from zero";
   if (computation.shape(reduce.operands[0]).Count() < kMinSummed)
     return Cat("the sum has fewer than ", kMinSummed, " inputs");
   if (reduce.dims().empty()) return "the sum is along no dimension";
-  const XnnpackSum sizes = SizesOf(computation, reduce);
+  const runtime::XnnpackSum sizes = SizesOf(computation, reduce);
   if (sizes.outer * sizes.inner != reduce.shape.Count()) return "the summed dimensions are not neighbours";
   if (sizes.inner > kMaxTotals) return Cat("the sum has rows of more than ", kMaxTotals, " totals");
   return std::nullopt;
@@ -74,33 +74,37 @@ std::optional<std::string> XnnpackMatcher::Refuses(const Computation& computatio
   if (op.opcode == Opcode::kReduce) return RefusesReduce(computation, op);
   if (op.shape.Count() < kMinElements)
     return Cat("the ", Name(op.opcode), " has fewer than ", kMinElements, " elements");
-  const auto is_whole = [&](Value operand) { return ViewAsBroadcast(computation, operand).count == op.shape.Count(); };
+  const auto is_whole = [&](Value operand) {
+    return compiler::ViewAsBroadcast(computation, operand).count == op.shape.Count();
+  };
   if (std::ranges::none_of(op.operands, is_whole))
     return Cat("every operand of the ", Name(op.opcode), " is a broadcast");
   return std::nullopt;
 }
 
-bool XnnpackMatcher::MayAbsorb(const Computation& /*computation*/, const LibraryFusion& fusion, Value /*value*/) const {
+bool XnnpackMatcher::MayAbsorb(const Computation& /*computation*/, const compiler::LibraryFusion& fusion,
+                               Value /*value*/) const {
   return fusion.members.size() < kMaxMembers;
 }
 
-ExternalCall XnnpackCallOf(const Computation& body, Value value, const PlaceOf& place_of) {
+artifact::ExternalCall XnnpackCallOf(const Computation& body, Value value, const PlaceOf& place_of) {
   const Instruction& op = body[value];
   if (op.opcode == Opcode::kDot) {
-    return MakeExternalCall(XnnpackMatmul{DescribeMatmul(body, ViewsInBody(body, value), place_of)});
+    return runtime::MakeExternalCall(
+        runtime::XnnpackMatmul{DescribeMatmul(body, compiler::ViewsInBody(body, value), place_of)});
   }
   if (op.opcode == Opcode::kReduce) {
-    XnnpackSum sum = SizesOf(body, op);
+    runtime::XnnpackSum sum = SizesOf(body, op);
     sum.input = place_of(op.operands[0]);
     sum.out = place_of(value);
-    return MakeExternalCall(sum);
+    return runtime::MakeExternalCall(sum);
   }
-  XnnpackMap map{.op = *Lookup(kOperators, op.opcode),
-                 .count = op.shape.Count(),
-                 .lhs = DescribeBroadcast(body, op.operands[0], place_of),
-                 .out = place_of(value)};
+  runtime::XnnpackMap map{.op = *Lookup(kOperators, op.opcode),
+                          .count = op.shape.Count(),
+                          .lhs = DescribeBroadcast(body, op.operands[0], place_of),
+                          .out = place_of(value)};
   if (op.operands.size() == 2) map.rhs = DescribeBroadcast(body, op.operands[1], place_of);
-  return MakeExternalCall(map);
+  return runtime::MakeExternalCall(map);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -8,40 +8,42 @@
 #include "compiler/fusion/kernel_shape.h"
 #include "compiler/ir/contractions.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 class Xnnpack final : public LibraryCallBackend {
  public:
-  Xnnpack() : LibraryCallBackend({.name = "xnnpack", .device = DeviceKind::kCpu}) {}
+  Xnnpack() : LibraryCallBackend({.name = "xnnpack", .device = options::DeviceKind::kCpu}) {}
 
   bool Considers(const CompileUnit& unit) const override {
     const std::vector<Instruction>& ops = unit.computation.instructions;
-    return !unit.target().is_gpu() && std::ranges::none_of(ops, UpdatesInPlace, &Instruction::opcode) &&
+    return !unit.target().is_gpu() && std::ranges::none_of(ops, compiler::UpdatesInPlace, &Instruction::opcode) &&
            std::ranges::any_of(
                ops, [&](const Instruction& op) { return matcher_.MayBeRoot(op, unit.options.fusion_roots); });
   }
 
   // It must take all of a computation's dots, since a computation is credited to the back end of its costliest op.
-  std::optional<Refusal> Refuses(const CompileUnit& unit) const override {
-    const Computation computation = WidenContractions(unit.computation);
-    const std::vector<LibraryFusion> fusions = GrowLibraryFusions(computation, matcher_, unit.options.fusion_roots);
-    const auto refusal_of = [&](Value value) -> std::optional<Refusal> {
+  std::optional<options::Refusal> Refuses(const CompileUnit& unit) const override {
+    const Computation computation = compiler::WidenContractions(unit.computation);
+    const std::vector<compiler::LibraryFusion> fusions =
+        compiler::GrowLibraryFusions(computation, matcher_, unit.options.fusion_roots);
+    const auto refusal_of = [&](Value value) -> std::optional<options::Refusal> {
       const std::optional<std::string> reason = matcher_.Refuses(computation, value);
       if (!reason) return std::nullopt;
       const bool is_f32 = computation[computation[value].operands[0]].type() == Type::kF32;
-      return MakeRefusal(is_f32 ? Refusal::Kind::kRefusedShape : Refusal::Kind::kRefusedType, *reason);
+      return MakeRefusal(is_f32 ? options::Refusal::Kind::kRefusedShape : options::Refusal::Kind::kRefusedType,
+                         *reason);
     };
     for (Value value = computation.size() - 1; value >= 0; --value) {
       const Instruction& op = computation[value];
-      const auto holds_it = [&](const LibraryFusion& fusion) {
+      const auto holds_it = [&](const compiler::LibraryFusion& fusion) {
         return std::ranges::binary_search(fusion.members, value);
       };
-      if (!IsContraction(op.opcode) || std::ranges::any_of(fusions, holds_it)) continue;
+      if (!compiler::IsContraction(op.opcode) || std::ranges::any_of(fusions, holds_it)) continue;
       if (op.opcode == Opcode::kConvolution)
-        return MakeRefusal(Refusal::Kind::kRefusedOp, "it is given no convolution");
+        return MakeRefusal(options::Refusal::Kind::kRefusedOp, "it is given no convolution");
       return refusal_of(value).value_or(
-          MakeRefusal(Refusal::Kind::kRefusedOp, "--library-fusion allows no fusion to start at a dot"));
+          MakeRefusal(options::Refusal::Kind::kRefusedOp, "--library-fusion allows no fusion to start at a dot"));
     }
     if (!fusions.empty()) return std::nullopt;
     const auto root = std::ranges::find_if(computation.instructions, [&](const Instruction& op) {
@@ -52,24 +54,25 @@ class Xnnpack final : public LibraryCallBackend {
 
   // XNNPACK packs a dot's weights on each run and passes through memory for each op, so it is not promising.
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
-    const Computation computation = WidenContractions(unit.computation);
-    return {
-        {.name = NameOf(computation, GrowLibraryFusions(computation, matcher_, unit.options.fusion_roots), matcher_),
-         .promising = false}};
+    const Computation computation = compiler::WidenContractions(unit.computation);
+    return {{.name = compiler::NameOf(
+                 computation, compiler::GrowLibraryFusions(computation, matcher_, unit.options.fusion_roots), matcher_),
+             .promising = false}};
   }
 
  private:
   Computation FuseCalls(const CompileUnit& unit, const Config& /*config*/) const override {
-    const Computation computation = WidenContractions(unit.computation);
-    return Fuse(OutlineLibraryFusions(computation, GrowLibraryFusions(computation, matcher_, unit.options.fusion_roots),
-                                      matcher_));
+    const Computation computation = compiler::WidenContractions(unit.computation);
+    return compiler::Fuse(compiler::OutlineLibraryFusions(
+        computation, compiler::GrowLibraryFusions(computation, matcher_, unit.options.fusion_roots), matcher_));
   }
 
-  CompiledComputation Lower(const Computation& body, const Target& target, const Config& /*config*/) const override {
-    const auto source_of = [&](Value value) { return ViewAsBroadcast(body, value).source; };
+  artifact::CompiledComputation Lower(const Computation& body, const options::Target& target,
+                                      const Config& /*config*/) const override {
+    const auto source_of = [&](Value value) { return compiler::ViewAsBroadcast(body, value).source; };
     const auto result = static_cast<int>(body.parameters.size());
-    std::vector<Place> places(body.size());
-    CompiledComputation lowered;
+    std::vector<artifact::Place> places(body.size());
+    artifact::CompiledComputation lowered;
     for (Value value = 0; value < body.size(); ++value) {
       if (body[value].opcode == Opcode::kParameter) places[value] = {static_cast<int>(body[value].index()), 0};
       if (!matcher_.SupportsOp(body[value].opcode)) continue;
@@ -94,4 +97,4 @@ const Backend& XnnpackBackend() {
   return backend;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

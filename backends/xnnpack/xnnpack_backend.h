@@ -2,9 +2,9 @@
 
 #include "backends/backend.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // Runs dots, sums and element-wise ops on a CPU with XNNPACK. Narrow floats are widened around a dot.
 const Backend& XnnpackBackend();
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "client/user_folders.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 std::vector<Flag> DeclareFlags(FarmFlags& flags, bool is_optional) {
   return {{.names = "--coordinator",
@@ -25,30 +25,30 @@ Flag ReconnectFlag(FarmFlags& flags) {
                      "Once the coordinator has answered, give up if it is silent for this long");
 }
 
-ExitStatus WithFarm(const FarmFlags& flags, const std::function<ExitStatus(FarmConnection&)>& use) {
+ExitStatus WithFarm(const FarmFlags& flags, const std::function<ExitStatus(client::FarmConnection&)>& use) {
   if (flags.keys.empty()) return FailUsage(Invalid("a running farm needs --keys DIR, or HLOFARM_KEYS"));
-  HF_ASSIGN_OR_FAIL(auto keys, flags.keys, LoadClientKeys(flags.keys, flags.admin));
+  HF_ASSIGN_OR_FAIL(auto keys, flags.keys, client::LoadClientKeys(flags.keys, flags.admin));
   const std::chrono::seconds timeout(flags.connect_timeout_seconds);
-  const auto farm = ConnectToFarm(flags.coordinator, std::move(keys), timeout, ProgramCompiler());
+  const auto farm = client::ConnectToFarm(flags.coordinator, std::move(keys), timeout, ProgramCompiler());
   return farm.ok() ? use(**farm) : Fail(flags.coordinator, farm.status(), ExitStatus::kUsage);
 }
 
-ExitStatus WithClient(const FarmFlags& flags, const std::function<ExitStatus(FarmClient&)>& use) {
-  return WithFarm(flags, [&](FarmConnection& farm) {
+ExitStatus WithClient(const FarmFlags& flags, const std::function<ExitStatus(client::FarmClient&)>& use) {
+  return WithFarm(flags, [&](client::FarmConnection& farm) {
     const Alarm never_raised;
-    const auto client = FarmClient::Open(farm, never_raised);
+    const auto client = client::FarmClient::Open(farm, never_raised);
     return client.ok() ? use(**client) : Fail(flags.coordinator, client.status(), ExitStatus::kUsage);
   });
 }
 
 ExitStatus FailOnFarm(const FarmFlags& flags, std::string_view location, const absl::Status& error) {
-  return IsFarmFault(error) ? Fail(flags.coordinator, error, ExitStatus::kUnreachable) : Fail(location, error);
+  return client::IsFarmFault(error) ? Fail(flags.coordinator, error, ExitStatus::kUnreachable) : Fail(location, error);
 }
 
 absl::StatusOr<std::string> ChooseStore(const std::string& flag) {
-  std::string store = flag.empty() ? UserCacheFolder("store").string() : flag;
+  std::string store = flag.empty() ? client::UserCacheFolder("store").string() : flag;
   if (store.empty()) return Invalid("HOME is not set; name the store with --store DIR");
   return store;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

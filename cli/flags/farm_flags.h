@@ -7,7 +7,7 @@
 #include "cli/command.h"
 #include "client/farm_client.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 struct FarmFlags {
   std::string coordinator;
@@ -25,15 +25,15 @@ Flag BatchIdArgument(std::string& id);
 Flag ReconnectFlag(FarmFlags& flags);
 
 // Each calls `use`, or reports why the flags lead to no farm.
-ExitStatus WithFarm(const FarmFlags& flags, const std::function<ExitStatus(FarmConnection&)>& use);
-ExitStatus WithClient(const FarmFlags& flags, const std::function<ExitStatus(FarmClient&)>& use);
+ExitStatus WithFarm(const FarmFlags& flags, const std::function<ExitStatus(client::FarmConnection&)>& use);
+ExitStatus WithClient(const FarmFlags& flags, const std::function<ExitStatus(client::FarmClient&)>& use);
 
 // Returns a command whose action gets a client. `Flags` has its FarmFlags in the member `farm`.
 template <typename Flags>
 Command ClientCommand(std::string name, std::string help, std::shared_ptr<Flags> flags, std::vector<Flag> own,
-                      ExitStatus (*action)(const Flags&, FarmClient&)) {
+                      ExitStatus (*action)(const Flags&, client::FarmClient&)) {
   return {std::move(name), std::move(help), std::move(own) + DeclareFlags(flags->farm), [flags, action] {
-            return WithClient(flags->farm, [&](FarmClient& client) { return action(*flags, client); });
+            return WithClient(flags->farm, [&](client::FarmClient& client) { return action(*flags, client); });
           }};
 }
 
@@ -43,4 +43,4 @@ ExitStatus FailOnFarm(const FarmFlags& flags, std::string_view location, const a
 // Returns the embedded farm's store: the one that the flag names, or else the one in the user's cache.
 absl::StatusOr<std::string> ChooseStore(const std::string& flag);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -8,7 +8,7 @@
 #include "options/limits.h"
 #include "runtime/npz/npz.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 // Returns a value with which most networks stay finite: integers are small indices, scalars and vectors are positive as
@@ -57,26 +57,27 @@ Flag InputsFlag(std::string& path) {
 
 Flag OutputsFlag(std::string& path) { return {"--outputs", &path, "Write the results to this .npz file", "FILE"}; }
 
-absl::StatusOr<Model> LoadModel(const std::string& path) {
-  HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxModelBytes));
-  return ReadModule(text, {.shardings = Shardings::kIgnore});
+absl::StatusOr<compiler::Model> LoadModel(const std::string& path) {
+  HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, options::kMaxModelBytes));
+  return compiler::ReadModule(text, {.shardings = compiler::Shardings::kIgnore});
 }
 
-absl::StatusOr<DescribedArtifact> LoadDescribedArtifact(const std::string& path) {
+absl::StatusOr<artifact::DescribedArtifact> LoadDescribedArtifact(const std::string& path) {
   HF_ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
-  return ReadDescribedArtifact(file);
+  return artifact::ReadDescribedArtifact(file);
 }
 
-absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(const std::string& path, Artifact artifact) {
-  HF_ASSIGN_OR_RETURN(auto executable, Executable::Load(std::move(artifact)));
-  if (const auto& warning = executable->warning()) PrintErrorLine(Cat(path, ": warning: ", *warning));
+absl::StatusOr<std::unique_ptr<runtime::Executable>> LoadExecutable(const std::string& path,
+                                                                    artifact::Artifact artifact) {
+  HF_ASSIGN_OR_RETURN(auto executable, runtime::Executable::Load(std::move(artifact)));
+  if (const auto& warning = executable->warning()) reports::PrintErrorLine(Cat(path, ": warning: ", *warning));
   return executable;
 }
 
 absl::StatusOr<std::vector<Tensor>> LoadInputs(const std::string& path, std::span<const Shape> parameters) {
   if (!path.empty()) {
     HF_ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
-    return ReadNpz(file, parameters);
+    return runtime::ReadNpz(file, parameters);
   }
   std::vector<Tensor> tensors;
   for (const Shape& shape : parameters) tensors.push_back(RandomTensor(shape, tensors.size()));
@@ -85,7 +86,7 @@ absl::StatusOr<std::vector<Tensor>> LoadInputs(const std::string& path, std::spa
 
 absl::Status SaveOutputs(const std::string& path, std::span<const Tensor> results) {
   if (path.empty()) return absl::OkStatus();
-  HF_ASSIGN_OR_RETURN(const std::string file, WriteNpz(results));
+  HF_ASSIGN_OR_RETURN(const std::string file, runtime::WriteNpz(results));
   return WriteFile(path, file);
 }
 
@@ -107,4 +108,4 @@ absl::Status MakeFolder(const std::filesystem::path& folder) {
   return error ? Invalid("cannot make the folder ", folder.string(), ": ", error.message()) : absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

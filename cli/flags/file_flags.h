@@ -11,7 +11,7 @@
 #include "compiler/import/reader.h"
 #include "runtime/executor/host_call.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 Flag ModelArgument(std::string& path);
 Flag ArtifactArgument(std::string& path);
@@ -19,10 +19,11 @@ Flag InputsFlag(std::string& path);
 Flag OutputsFlag(std::string& path);
 
 // The path "-" means standard input.
-absl::StatusOr<Model> LoadModel(const std::string& path);
-absl::StatusOr<DescribedArtifact> LoadDescribedArtifact(const std::string& path);
+absl::StatusOr<compiler::Model> LoadModel(const std::string& path);
+absl::StatusOr<artifact::DescribedArtifact> LoadDescribedArtifact(const std::string& path);
 // Prints a warning that names `path` if the artifact's tuning is stale on this host.
-absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(const std::string& path, Artifact artifact);
+absl::StatusOr<std::unique_ptr<runtime::Executable>> LoadExecutable(const std::string& path,
+                                                                    artifact::Artifact artifact);
 // Reads a .npz file, or makes seeded random values if the path is empty.
 absl::StatusOr<std::vector<Tensor>> LoadInputs(const std::string& path, std::span<const Shape> parameters);
 // Writes a .npz file, unless the path is empty.
@@ -33,4 +34,4 @@ absl::Status CheckDistinct(const std::string& output, const std::vector<std::str
 // Makes the folder and its parents. An empty path means the current folder.
 absl::Status MakeFolder(const std::filesystem::path& folder);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -3,7 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "cli/commands.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 std::string OptionFlags::Value::Text() const {
   if (is_on) return "true";
@@ -12,14 +12,14 @@ std::string OptionFlags::Value::Text() const {
 
 std::vector<Flag> OptionFlags::Declare() {
   std::vector<Flag> flags;
-  for (const OptionRow& row : OptionTable()) {
+  for (const options::OptionRow& row : options::OptionTable()) {
     Value& value = values_[row.name];
     Flag flag{.names = row.flag(), .value = &value.text, .help = row.help, .placeholder = row.placeholder};
     flag.choices = row.names_backend ? ProgramCompiler().backend_names() : row.choices;
-    if (row.syntax == OptionSyntax::kSwitch) {
+    if (row.syntax == options::OptionSyntax::kSwitch) {
       flag.value = &value.is_on;
     } else {
-      if (row.syntax == OptionSyntax::kRepeated) flag.value = &value.items;
+      if (row.syntax == options::OptionSyntax::kRepeated) flag.value = &value.items;
       flag.typed = &value.typed;
     }
     flags.push_back(std::move(flag));
@@ -31,8 +31,8 @@ bool OptionFlags::WasGiven(const std::string& name) const {
   return values_.at(name).typed || !values_.at(name).Text().empty();
 }
 
-absl::Status OptionFlags::ApplyTo(UserOptions& options) const {
-  for (const OptionRow& row : OptionTable()) {
+absl::Status OptionFlags::ApplyTo(options::UserOptions& options) const {
+  for (const options::OptionRow& row : options::OptionTable()) {
     if (!WasGiven(row.name)) continue;
     const Value& value = values_.at(row.name);
     if (const absl::Status parsed = row.parse(value.Text(), options); !parsed.ok()) {
@@ -43,4 +43,4 @@ absl::Status OptionFlags::ApplyTo(UserOptions& options) const {
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -7,14 +7,14 @@
 #include "cli/command.h"
 #include "options/option_table.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 // The flags of the compile options, one for each row of the option table. It must outlive the flags that it declares.
 class OptionFlags {
  public:
   std::vector<Flag> Declare();
   // Sets the options that the command line or the environment gave, and leaves the others as they are.
-  absl::Status ApplyTo(UserOptions& options) const;
+  absl::Status ApplyTo(options::UserOptions& options) const;
   bool WasGiven(const std::string& name) const;
 
  private:
@@ -31,4 +31,4 @@ class OptionFlags {
   std::map<std::string, Value> values_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -2,7 +2,7 @@
 
 #include "cli/flags/file_flags.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 std::vector<Flag> DeclareFlags(ProfileFlags& flags) {
   return {InputsFlag(flags.inputs),
@@ -10,8 +10,8 @@ std::vector<Flag> DeclareFlags(ProfileFlags& flags) {
           {"--no-run", &flags.no_run, "Run nothing, and leave out the times"}};
 }
 
-absl::Status TryProfile(const std::string& path, Artifact& artifact, const ProfileFlags& flags,
-                        absl::StatusOr<Profile>& profile) {
+absl::Status TryProfile(const std::string& path, artifact::Artifact& artifact, const ProfileFlags& flags,
+                        absl::StatusOr<reports::Profile>& profile) {
   // The artifact loads first, since making its arguments may take gigabytes.
   const auto executable = flags.no_run ? absl::CancelledError("--no-run was given") : LoadExecutable(path, artifact);
   if (!executable.ok()) {
@@ -20,8 +20,8 @@ absl::Status TryProfile(const std::string& path, Artifact& artifact, const Profi
   }
   artifact.computations = (*executable)->artifact().computations;
   HF_ASSIGN_OR_RETURN(const std::vector<Tensor> arguments, LoadInputs(flags.inputs, artifact.parameters));
-  profile = MeasureProfile(**executable, arguments, flags.repeat);
+  profile = reports::MeasureProfile(**executable, arguments, flags.repeat);
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -4,11 +4,11 @@
 #include "cli/command.h"
 #include "reports/profile/profile.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 struct ProfileFlags {
   std::string inputs;
-  int repeat = kDefaultProfileRuns;
+  int repeat = reports::kDefaultProfileRuns;
   bool no_run = false;
 };
 
@@ -16,7 +16,7 @@ std::vector<Flag> DeclareFlags(ProfileFlags& flags);
 
 // Sets `profile` to the times, or to the reason why the artifact was not run, such as a missing GPU. It drops tuning
 // that is stale on this host from the artifact. The returned error is about the file of inputs.
-absl::Status TryProfile(const std::string& path, Artifact& artifact, const ProfileFlags& flags,
-                        absl::StatusOr<Profile>& profile);
+absl::Status TryProfile(const std::string& path, artifact::Artifact& artifact, const ProfileFlags& flags,
+                        absl::StatusOr<reports::Profile>& profile);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

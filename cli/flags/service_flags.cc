@@ -1,16 +1,17 @@
 #include "cli/flags/service_flags.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
-Log ServiceFlags::log() const {
-  const Log::Format format = log_format == "json" ? Log::Format::kJson : Log::Format::kText;
-  if (log_level == "debug") return {format, LogLevel::kDebug};
-  return {format, log_level == "info" ? LogLevel::kInfo : LogLevel::kWarning};
+monitoring::Log ServiceFlags::log() const {
+  const monitoring::Log::Format format =
+      log_format == "json" ? monitoring::Log::Format::kJson : monitoring::Log::Format::kText;
+  if (log_level == "debug") return {format, monitoring::LogLevel::kDebug};
+  return {format, log_level == "info" ? monitoring::LogLevel::kInfo : monitoring::LogLevel::kWarning};
 }
 
 ExitStatus ServiceFlags::FailAt(std::string_view location, const absl::Status& error, ExitStatus status) const {
   if (log_format != "json") return Fail(location, error, status);
-  log().Write(LogLevel::kError, FormatError(location, FromAbsl(error.message())));
+  log().Write(monitoring::LogLevel::kError, FormatError(location, FromAbsl(error.message())));
   return status;
 }
 
@@ -26,9 +27,9 @@ std::vector<Flag> DeclareFlags(ServiceFlags& flags) {
                       {"debug", "info", "warning"})};
 }
 
-StatusServer& ProcessStatus() {
-  static auto* const status = new StatusServer;
+monitoring::StatusServer& ProcessStatus() {
+  static auto* const status = new monitoring::StatusServer;
   return *status;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -7,7 +7,7 @@
 #include "monitoring/log.h"
 #include "monitoring/status_server.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 
 struct ServiceFlags {
   std::string address;
@@ -16,7 +16,7 @@ struct ServiceFlags {
   std::string log_format = "text";
   std::string log_level = "info";
 
-  Log log() const;
+  monitoring::Log log() const;
   // Reports an error in the format of the log, and returns `status`.
   ExitStatus FailAt(std::string_view location, const absl::Status& error,
                     ExitStatus status = ExitStatus::kFailed) const;
@@ -30,6 +30,6 @@ inline int WholeSeconds(std::chrono::milliseconds time) {
 }
 
 // Returns the server of metrics and probes. It is never destroyed, since stopping it would delay the exit by 2 s.
-StatusServer& ProcessStatus();
+monitoring::StatusServer& ProcessStatus();
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "client/files/yaml.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 namespace {
 
 namespace fs = std::filesystem;
@@ -32,8 +32,8 @@ std::vector<BatchFile::Item> ItemsAt(const YAML::Node& map, const std::string& k
   };
   if (!value) return items;
   if (!value.IsSequence()) add(value);
-  if (value.IsSequence() && (value.size() == 0 || value.size() > kMaxBatchEntries)) {
-    RefuseYaml(value, Cat("'", key, "' must list from 1 to ", kMaxBatchEntries, " names"));
+  if (value.IsSequence() && (value.size() == 0 || value.size() > protocol::kMaxBatchEntries)) {
+    RefuseYaml(value, Cat("'", key, "' must list from 1 to ", protocol::kMaxBatchEntries, " names"));
   }
   for (const YAML::Node& node : value) add(node);
   return items;
@@ -51,9 +51,9 @@ std::string ChoiceAt(const YAML::Node& map, const std::string& key, const std::v
 }
 
 // Returns an option's value as the text that its row parses.
-std::string OptionText(const YAML::Node& map, const OptionRow& row, const std::vector<std::string>& backends) {
-  if (row.syntax == OptionSyntax::kSwitch) return SwitchAt(map, row.name) ? "true" : "false";
-  if (row.syntax != OptionSyntax::kValue) {
+std::string OptionText(const YAML::Node& map, const options::OptionRow& row, const std::vector<std::string>& backends) {
+  if (row.syntax == options::OptionSyntax::kSwitch) return SwitchAt(map, row.name) ? "true" : "false";
+  if (row.syntax != options::OptionSyntax::kValue) {
     const auto append_text = [](std::string* out, const BatchFile::Item& item) { out->append(item.text); };
     return absl::StrJoin(ItemsAt(map, row.name), ",", append_text);
   }
@@ -61,14 +61,14 @@ std::string OptionText(const YAML::Node& map, const OptionRow& row, const std::v
   return choices.empty() ? TextAt(map, row.name) : ChoiceAt(map, row.name, choices);
 }
 
-UserOptions ReadOptions(const YAML::Node& root, const std::vector<std::string>& backends) {
+options::UserOptions ReadOptions(const YAML::Node& root, const std::vector<std::string>& backends) {
   std::vector<std::string_view> keys = {"version", "name", "targets", "priority"};
-  for (const OptionRow& row : OptionTable()) {
+  for (const options::OptionRow& row : options::OptionTable()) {
     if (row.is_batch_key) keys.push_back(row.name);
   }
   CheckKeys(root, {"models"}, keys);
-  UserOptions options;
-  for (const OptionRow& row : OptionTable()) {
+  options::UserOptions options;
+  for (const options::OptionRow& row : options::OptionTable()) {
     if (!root[row.name]) continue;
     const absl::Status parsed = row.parse(OptionText(root, row, backends), options);
     if (!parsed.ok()) RefuseYaml(root[row.name], Cat("'", row.name, "' ", parsed.message()));
@@ -110,8 +110,8 @@ absl::StatusOr<std::vector<std::string>> ExpandModels(const std::vector<BatchFil
     for (const std::string& path : *files) {
       if (seen_paths.insert(fs::path(path).lexically_normal()).second) paths.push_back(path == "-" ? "./-" : path);
     }
-    if (paths.size() > kMaxBatchEntries) {
-      return At(position, Invalid("a batch has at most ", kMaxBatchEntries, " models; split it"));
+    if (paths.size() > protocol::kMaxBatchEntries) {
+      return At(position, Invalid("a batch has at most ", protocol::kMaxBatchEntries, " models; split it"));
     }
   }
   return paths;
@@ -120,12 +120,13 @@ absl::StatusOr<std::vector<std::string>> ExpandModels(const std::vector<BatchFil
 }  // namespace
 
 std::vector<std::string> PriorityNames() {
-  return {Cat(Name(Priority::kLow)), Cat(Name(Priority::kNormal)), Cat(Name(Priority::kHigh))};
+  return {Cat(Name(protocol::Priority::kLow)), Cat(Name(protocol::Priority::kNormal)),
+          Cat(Name(protocol::Priority::kHigh))};
 }
 
-Priority PriorityNamed(const std::string& name) {
+protocol::Priority PriorityNamed(const std::string& name) {
   const std::vector<std::string> names = PriorityNames();
-  return static_cast<Priority>(std::ranges::find(names, name) - names.begin());
+  return static_cast<protocol::Priority>(std::ranges::find(names, name) - names.begin());
 }
 
 absl::StatusOr<BatchFile> ReadBatchFile(const fs::path& path, const std::vector<std::string>& backends) {
@@ -146,4 +147,4 @@ absl::StatusOr<BatchFile> ReadBatchFile(const fs::path& path, const std::vector<
   return file;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::client

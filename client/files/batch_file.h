@@ -1,4 +1,4 @@
-// Reads the YAML file that describes a batch. docs/batches.md has the format.
+// Reads the YAML file that describes a batch. docs/users/batches.md has the format.
 #pragma once
 
 #include <filesystem>
@@ -8,7 +8,7 @@
 #include "options/option_table.h"
 #include "protocol/batch.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 
 // A batch as its user describes it.
 struct BatchFile {
@@ -21,8 +21,8 @@ struct BatchFile {
   std::string name;
   std::vector<std::string> models;  // Each path appears once, and its file may be missing.
   std::vector<Item> targets;        // Each takes the place of `options.target`.
-  Priority priority = Priority::kNormal;
-  UserOptions options;
+  protocol::Priority priority = protocol::Priority::kNormal;
+  options::UserOptions options;
 };
 
 // Reads the file, expands its patterns, and resolves its paths against its folder. `backends` has the names that an
@@ -31,6 +31,6 @@ absl::StatusOr<BatchFile> ReadBatchFile(const std::filesystem::path& path, const
 
 std::vector<std::string> PriorityNames();
 // The name must be one of PriorityNames.
-Priority PriorityNamed(const std::string& name);
+protocol::Priority PriorityNamed(const std::string& name);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::client

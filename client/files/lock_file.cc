@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "client/files/yaml.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 namespace {
 
 constexpr int kLockVersion = 1;
@@ -23,7 +23,7 @@ std::string ShortTextAt(const YAML::Node& map, const char* key) {
   return text;
 }
 
-Trial ParseTrial(const YAML::Node& node) {
+options::Trial ParseTrial(const YAML::Node& node) {
   CheckKeys(node, {"backend", "config"}, {"nanoseconds", "rejection"});
   return {.backend = ShortTextAt(node, "backend"),
           .config = ShortTextAt(node, "config"),
@@ -31,13 +31,13 @@ Trial ParseTrial(const YAML::Node& node) {
           .rejection = ShortTextAt(node, "rejection")};
 }
 
-Choice ParseChoice(const YAML::Node& key, const YAML::Node& node) {
+options::Choice ParseChoice(const YAML::Node& key, const YAML::Node& node) {
   CheckKeys(node, {"computation", "winner"}, {"untuned", "library", "others"});
-  Choice choice{.key = key.Scalar(),
-                .computation = ShortTextAt(node, "computation"),
-                .winner = ParseTrial(node["winner"]),
-                .untuned = ShortTextAt(node, "untuned"),
-                .library = ShortTextAt(node, "library")};
+  options::Choice choice{.key = key.Scalar(),
+                         .computation = ShortTextAt(node, "computation"),
+                         .winner = ParseTrial(node["winner"]),
+                         .untuned = ShortTextAt(node, "untuned"),
+                         .library = ShortTextAt(node, "library")};
   const YAML::Node others = node["others"];
   if (!others) return choice;
   if (!others.IsSequence() || others.size() > kMaxTrials) {
@@ -47,7 +47,7 @@ Choice ParseChoice(const YAML::Node& key, const YAML::Node& node) {
   return choice;
 }
 
-void PrintTrial(YAML::Emitter& out, const Trial& trial) {
+void PrintTrial(YAML::Emitter& out, const options::Trial& trial) {
   out << YAML::Flow << YAML::BeginMap << "backend" << trial.backend << "config" << trial.config;
   if (trial.nanoseconds > 0) out << "nanoseconds" << trial.nanoseconds;
   if (!trial.rejection.empty()) out << "rejection" << trial.rejection;
@@ -56,8 +56,8 @@ void PrintTrial(YAML::Emitter& out, const Trial& trial) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Choice>> ParseLockFile(std::string_view text) {
-  std::map<std::string, Choice> by_key;
+absl::StatusOr<std::vector<options::Choice>> ParseLockFile(std::string_view text) {
+  std::map<std::string, options::Choice> by_key;
   HF_RETURN_IF_ERROR(ReadYaml(text, [&](const YAML::Node& root) {
     if (root.IsNull()) return;
     CheckFormatVersion(root, "lock file", kLockVersion);
@@ -66,7 +66,7 @@ absl::StatusOr<std::vector<Choice>> ParseLockFile(std::string_view text) {
     if (!computations.IsMap() && !computations.IsNull()) RefuseYaml(computations, "'computations' must be a map");
     int64_t bytes = 0;
     for (const auto& entry : computations) {
-      const Choice choice = ParseChoice(entry.first, entry.second);
+      const options::Choice choice = ParseChoice(entry.first, entry.second);
       bytes += std::ssize(Encode(choice));
       if (bytes > kMaxLockFileBytes) RefuseYaml(entry.first, "the choices are over the size limit of a lock file");
       if (!by_key.emplace(choice.key, choice).second) {
@@ -74,24 +74,24 @@ absl::StatusOr<std::vector<Choice>> ParseLockFile(std::string_view text) {
       }
     }
   }));
-  std::vector<Choice> choices;
+  std::vector<options::Choice> choices;
   for (auto& [key, choice] : by_key) choices.push_back(std::move(choice));
   return choices;
 }
 
-std::string PrintLockFile(std::vector<Choice> choices) {
-  std::ranges::sort(choices, {}, &Choice::key);
+std::string PrintLockFile(std::vector<options::Choice> choices) {
+  std::ranges::sort(choices, {}, &options::Choice::key);
   YAML::Emitter out;
   out << YAML::Comment("Written by `hlofarm compile --lock`. Delete an entry to have it chosen again.");
   out << YAML::BeginMap << "version" << kLockVersion << "computations" << YAML::BeginMap;
-  for (const Choice& choice : choices) {
+  for (const options::Choice& choice : choices) {
     out << choice.key << YAML::BeginMap << "computation" << choice.computation << "winner";
     PrintTrial(out, choice.winner);
     if (!choice.untuned.empty()) out << "untuned" << choice.untuned;
     if (!choice.library.empty()) out << "library" << choice.library;
     if (!choice.others.empty()) {
       out << "others" << YAML::BeginSeq;
-      for (const Trial& other : choice.others) PrintTrial(out, other);
+      for (const options::Trial& other : choice.others) PrintTrial(out, other);
       out << YAML::EndSeq;
     }
     out << YAML::EndMap;
@@ -100,25 +100,25 @@ std::string PrintLockFile(std::vector<Choice> choices) {
   return Cat(out.c_str(), "\n");
 }
 
-absl::StatusOr<std::vector<Choice>> ReadLockFile(const std::filesystem::path& path) {
+absl::StatusOr<std::vector<options::Choice>> ReadLockFile(const std::filesystem::path& path) {
   std::error_code error;
-  if (!std::filesystem::exists(path, error) && !error) return std::vector<Choice>{};
+  if (!std::filesystem::exists(path, error) && !error) return std::vector<options::Choice>{};
   HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxLockFileBytes));
   return ParseLockFile(text);
 }
 
-absl::Status UpdateLockFile(const std::filesystem::path& path, const std::vector<Choice>& choices) {
+absl::Status UpdateLockFile(const std::filesystem::path& path, const std::vector<options::Choice>& choices) {
   // The file itself is replaced, so the lock that orders concurrent updates is taken on its folder.
   const Descriptor folder(open((path.parent_path() / ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!folder.valid() || flock(folder.number(), LOCK_EX) != 0) return Cannot("lock its folder");
-  HF_ASSIGN_OR_RETURN(const std::vector<Choice> before, ReadLockFile(path));
-  std::map<std::string_view, const Choice*> by_key;
-  for (const Choice& choice : before) by_key[choice.key] = &choice;
-  for (const Choice& choice : choices) by_key[choice.key] = &choice;
-  std::vector<Choice> after;
+  HF_ASSIGN_OR_RETURN(const std::vector<options::Choice> before, ReadLockFile(path));
+  std::map<std::string_view, const options::Choice*> by_key;
+  for (const options::Choice& choice : before) by_key[choice.key] = &choice;
+  for (const options::Choice& choice : choices) by_key[choice.key] = &choice;
+  std::vector<options::Choice> after;
   for (const auto& [key, choice] : by_key) after.push_back(*choice);
   if (after == before && !before.empty()) return absl::OkStatus();
   return WriteFile(path, PrintLockFile(std::move(after)));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::client

@@ -11,7 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "base/text_decoding.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 namespace {
 
 absl::Status RefuseConflictMarkers(const std::string& text) {
@@ -115,4 +115,4 @@ int64_t CountAt(const YAML::Node& map, const std::string& key) {
   return count;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::client

@@ -10,7 +10,7 @@
 
 #include "base/status.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 
 // Decodes and parses a file's contents, and passes its only document to `read`.
 absl::Status ReadYaml(std::string_view contents, const std::function<void(const YAML::Node&)>& read);
@@ -26,4 +26,4 @@ std::string TextAt(const YAML::Node& map, const std::string& key);
 bool SwitchAt(const YAML::Node& map, const std::string& key);
 int64_t CountAt(const YAML::Node& map, const std::string& key);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::client

@@ -8,7 +8,7 @@
 
 #include "base/shape.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // A best-fit allocator of offsets. The space past `top_` does not count as a gap.
@@ -84,4 +84,4 @@ int64_t PackArena(std::span<LiveRange> live_ranges, int64_t alignment) {
   return heap.peak();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

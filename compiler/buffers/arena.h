@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // The live range of a buffer, which needs its bytes from step `first` to step `last`, both included.
 struct LiveRange {
@@ -16,4 +16,4 @@ struct LiveRange {
 // Sets the offsets so that ranges that overlap in time do not overlap in space, and returns the arena's size.
 int64_t PackArena(std::span<LiveRange> live_ranges, int64_t alignment);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

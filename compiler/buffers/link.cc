@@ -12,7 +12,7 @@
 #include "compiler/buffers/schedule.h"
 #include "compiler/ir/loops.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using BufferId = int;
@@ -21,7 +21,7 @@ constexpr BufferId kNoBuffer = -1;
 // A buffer lies at a fixed place, in the buffer that it is bound to, or else in the arena.
 struct Buffer {
   LiveRange live;
-  std::optional<Slice> fixed;  // This is set for an argument, a result or a constant.
+  std::optional<artifact::Slice> fixed;  // This is set for an argument, a result or a constant.
   BufferId bound_to = kNoBuffer;
 };
 
@@ -34,7 +34,7 @@ struct Assignment {
 // The state of the walk through one computation.
 struct Frame {
   const Computation& computation;
-  std::vector<Step>& steps;
+  std::vector<artifact::Step>& steps;
   BufferId first_local;
   std::vector<Assignment> assignments;
   std::vector<int> reads_left;
@@ -49,11 +49,11 @@ class Linker {
   LinkedProgram Run(const Computation& program, std::span<const Donation> donations) && {
     std::vector<Assignment> arguments;
     for (const Value parameter : program.parameters) {
-      arguments.push_back({Fixed(Space::kArgument, std::ssize(arguments), program.shape(parameter)), false});
+      arguments.push_back({Fixed(artifact::Space::kArgument, std::ssize(arguments), program.shape(parameter)), false});
     }
     std::vector<BufferId> results;
     for (const Value result : program.results) {
-      results.push_back(Fixed(Space::kResult, std::ssize(results), program.shape(result)));
+      results.push_back(Fixed(artifact::Space::kResult, std::ssize(results), program.shape(result)));
     }
     for (const Donation& donation : donations) {
       arguments[donation.parameter].owned = true;
@@ -91,26 +91,26 @@ class Linker {
     return static_cast<BufferId>(buffers_.size()) - 1;
   }
 
-  BufferId Fixed(Space space, int64_t index, const Shape& shape) {
+  BufferId Fixed(artifact::Space space, int64_t index, const Shape& shape) {
     const BufferId id = New(shape.Bytes());
-    buffers_[id].fixed = Slice{space, static_cast<int>(index), 0, shape.Bytes()};
+    buffers_[id].fixed = artifact::Slice{space, static_cast<int>(index), 0, shape.Bytes()};
     return id;
   }
 
   // Until Resolve, a slice's index is its buffer's number.
-  Slice Use(BufferId id) {
+  artifact::Slice Use(BufferId id) {
     buffers_[id].live.last = now_;
     return {.index = id};
   }
 
-  void Copy(BufferId from, BufferId to, std::vector<Step>& steps) {
-    if (buffers_[to].live.bytes > 0) steps.push_back({CopyStep{Use(from), Use(to)}});
+  void Copy(BufferId from, BufferId to, std::vector<artifact::Step>& steps) {
+    if (buffers_[to].live.bytes > 0) steps.push_back({artifact::CopyStep{Use(from), Use(to)}});
   }
 
   // Writes the steps of a computation, which leave its results in `destinations`. Without destinations, it returns the
   // buffer of the one result.
   BufferId Walk(const Computation& computation, std::span<const Assignment> parameters,
-                std::span<const BufferId> destinations, std::vector<Step>& steps) {
+                std::span<const BufferId> destinations, std::vector<artifact::Step>& steps) {
     const size_t size = computation.size();
     Frame frame{computation,
                 steps,
@@ -129,7 +129,7 @@ class Linker {
         frame.assignments[value] = parameters[op.index()];
         occupants[frame.assignments[value].buffer] = value;
       } else if (op.opcode == Opcode::kConstant) {
-        frame.assignments[value] = {Fixed(Space::kConstant, op.index(), op.shape), false};
+        frame.assignments[value] = {Fixed(artifact::Space::kConstant, op.index(), op.shape), false};
       } else {
         for (const Value operand : op.operands) ++frame.reads_left[operand];
       }
@@ -223,7 +223,7 @@ class Linker {
   std::vector<BufferId> AddCall(Frame& frame, Value value) {
     const Instruction& call = frame.computation[value];
     const Callee& callee = callees_[call.index()];
-    CallStep step{static_cast<int>(call.index())};
+    artifact::CallStep step{static_cast<int>(call.index())};
     call_times_.emplace_back(&call, now_);
     std::vector<BufferId> results;
     for (const Value operand : call.operands) {
@@ -259,7 +259,7 @@ class Linker {
       state.push_back({buffers.back(), changes});
       read_only.push_back({buffers.back(), false});
     }
-    LoopStep step;
+    artifact::LoopStep step;
     if (loop.attributes) {
       step.trips = loop.index();
     } else {
@@ -272,7 +272,7 @@ class Linker {
   }
 
   std::vector<BufferId> AddBranch(Frame& frame, const Instruction& branch) {
-    BranchStep step{Use(frame.assignments[branch.operands[0]].buffer)};
+    artifact::BranchStep step{Use(frame.assignments[branch.operands[0]].buffer)};
     std::vector<Assignment> parameters;
     for (const Value operand : std::span(branch.operands).subspan(1)) {
       parameters.push_back({frame.assignments[operand].buffer, IsLastRead(frame, operand)});
@@ -296,27 +296,28 @@ class Linker {
     return results;
   }
 
-  void Resolve(Slice& slice) const {
+  void Resolve(artifact::Slice& slice) const {
     const Buffer* buffer = &buffers_[slice.index];
     while (buffer->bound_to != kNoBuffer) buffer = &buffers_[buffer->bound_to];
-    slice = buffer->fixed.value_or(Slice{Space::kScratch, 0, buffer->live.offset, buffer->live.bytes});
+    slice =
+        buffer->fixed.value_or(artifact::Slice{artifact::Space::kScratch, 0, buffer->live.offset, buffer->live.bytes});
   }
 
-  void Resolve(std::vector<Step>& steps) const {
-    for (Step& step : steps) {
-      if (auto* call = std::get_if<CallStep>(&step.action)) {
-        for (Slice& slice : call->buffers) Resolve(slice);
-      } else if (auto* copy = std::get_if<CopyStep>(&step.action)) {
+  void Resolve(std::vector<artifact::Step>& steps) const {
+    for (artifact::Step& step : steps) {
+      if (auto* call = std::get_if<artifact::CallStep>(&step.action)) {
+        for (artifact::Slice& slice : call->buffers) Resolve(slice);
+      } else if (auto* copy = std::get_if<artifact::CopyStep>(&step.action)) {
         Resolve(copy->from);
         Resolve(copy->to);
-      } else if (auto* loop = std::get_if<LoopStep>(&step.action)) {
+      } else if (auto* loop = std::get_if<artifact::LoopStep>(&step.action)) {
         if (!loop->trips) Resolve(loop->predicate);
         Resolve(loop->condition);
         Resolve(loop->body);
       } else {
-        auto& branch = std::get<BranchStep>(step.action);
+        auto& branch = std::get<artifact::BranchStep>(step.action);
         Resolve(branch.index);
-        for (std::vector<Step>& taken : branch.branches) Resolve(taken);
+        for (std::vector<artifact::Step>& taken : branch.branches) Resolve(taken);
       }
     }
   }
@@ -335,4 +336,4 @@ LinkedProgram LinkProgram(const Computation& program, std::span<const Callee> ca
   return Linker(callees, alignment).Run(program, donations);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -8,7 +8,7 @@
 #include "compiler/fusion/kernel_shape.h"
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // What linking needs to know about a compiled computation.
 struct Callee {
@@ -24,7 +24,7 @@ struct LinkedCall {
 
 // The steps of a program, and the size of the arena that they need.
 struct LinkedProgram {
-  std::vector<Step> steps;
+  std::vector<artifact::Step> steps;
   int64_t scratch_bytes = 0;
   std::vector<LinkedCall> calls;  // These are in the order of the steps.
 };
@@ -35,4 +35,4 @@ struct LinkedProgram {
 LinkedProgram LinkProgram(const Computation& program, std::span<const Callee> callees,
                           std::span<const Donation> donations, int64_t alignment);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -5,7 +5,7 @@
 
 #include "compiler/ir/loops.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 enum class Urgency : uint8_t { kFreesMemory, kInOrder, kAwaitsReaders };
@@ -126,4 +126,4 @@ std::vector<Value> Schedule(const Computation& computation, std::span<const Call
   return Scheduler(computation, callees, replaces).Run();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

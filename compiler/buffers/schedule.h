@@ -5,7 +5,7 @@
 
 #include "compiler/buffers/link.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Orders a computation's calls and control flow. It keeps the program's own order, except that a call which frees
 // memory runs as early as it can, and one that would overwrite a value waits for that value's readers. Instructions
@@ -14,4 +14,4 @@ namespace hlofarm {
 std::vector<Value> Schedule(const Computation& computation, std::span<const Callee> callees,
                             std::span<const Value> replaces);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -6,7 +6,7 @@
 #include "compiler/fusion/kernel_shape.h"
 #include "compiler/ir/contractions.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // What a device gets through in one second.
@@ -69,11 +69,11 @@ WorkCounts CountWork(const Computation& computation) {
   return work;
 }
 
-double EstimateSeconds(const Computation& computation, DeviceKind device) {
-  const Rates& rates = device == DeviceKind::kCpu ? kCpu : kGpu;
+double EstimateSeconds(const Computation& computation, options::DeviceKind device) {
+  const Rates& rates = device == options::DeviceKind::kCpu ? kCpu : kGpu;
   const WorkCounts work = CountWork(computation);
   return 1 / rates.launches + work.multiply_adds / rates.multiply_adds +
          std::max(work.operations / rates.operations, work.bytes / rates.bytes);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

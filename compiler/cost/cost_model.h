@@ -5,7 +5,7 @@
 #include "compiler/ir/computation.h"
 #include "options/target.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // The least work that one run of a computation must do.
 struct WorkCounts {
@@ -14,10 +14,10 @@ struct WorkCounts {
   double bytes = 0;          // The bytes read from operands and written to results.
 };
 WorkCounts CountWork(const Computation& computation);
-double EstimateSeconds(const Computation& computation, DeviceKind device);
+double EstimateSeconds(const Computation& computation, options::DeviceKind device);
 // Returns the total size of the computation's parameters and results.
 int64_t InterfaceBytes(const Computation& computation);
 // Returns the number of terms in each sum of a dot or a convolution.
 int64_t TermsOf(const Computation& computation, const Instruction& contraction);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

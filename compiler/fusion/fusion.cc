@@ -11,7 +11,7 @@
 #include "compiler/ir/loops.h"
 #include "compiler/passes/excess_precision.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // Copies one group into a body of its own. The order is that of a walk from the outputs, so equal groups give
@@ -183,4 +183,4 @@ const Instruction* FindContraction(const Computation& body) {
   return found == body.instructions.end() ? nullptr : &*found;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Groups an optimised computation, and its control-flow bodies, into calls. The body of each call is one of:
 //  - a kernel: element-wise ops, data movement and reductions that run as one loop nest (see kernel_shape.h);
@@ -19,4 +19,4 @@ const Instruction* FindContraction(const Computation& body);
 // Returns the body's opaque call, or null. A fused body that has one computes nothing else.
 const Instruction* FindOpaqueCall(const Computation& body);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

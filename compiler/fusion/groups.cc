@@ -9,7 +9,7 @@
 #include "compiler/fusion/kernel_shape.h"
 #include "compiler/ir/reductions.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum Opcode;
@@ -346,4 +346,4 @@ class Grouper {
 
 std::vector<Group> FormGroups(const Computation& computation) { return Grouper(computation).Run(); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

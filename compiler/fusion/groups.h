@@ -6,7 +6,7 @@
 #include "compiler/fusion/matrix_views.h"
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // The instructions that become one call, which runs at the position of its first output. A cheap instruction may be a
 // member of many groups.
@@ -19,4 +19,4 @@ struct Group {
 // Returns the groups in the order in which they run. It takes time linear in the size of the computation.
 std::vector<Group> FormGroups(const Computation& computation);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -5,7 +5,7 @@
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/reductions.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 bool ReducesRows(const Computation& body, const Instruction& instruction) {
@@ -53,4 +53,4 @@ Overwrites OverwritesOf(const Computation& body) {
   return overwrites;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

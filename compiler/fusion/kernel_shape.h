@@ -5,7 +5,7 @@
 
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // The iteration space of a kernel. A kernel iterates over `count` elements, and every result has that many. A row
 // kernel divides them into `rows`. It may hold row reductions, each read only in its own row, and may have results with
@@ -41,4 +41,4 @@ inline bool UpdatesInPlace(Opcode opcode) {
   return opcode == Opcode::kDynamicUpdateSlice || opcode == Opcode::kScatter;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

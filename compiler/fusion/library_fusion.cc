@@ -11,15 +11,15 @@
 #include "compiler/passes/excess_precision.h"
 #include "compiler/passes/passes.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 constexpr int kNoFusion = -1;
 
 uint32_t ClassOf(Opcode opcode) {
-  if (IsContraction(opcode)) return kRootAtDots;
-  if (opcode == Opcode::kReduce) return kRootAtReductions;
-  return Has(opcode, kElementwise) ? uint32_t{kRootAtElementwise} : 0;
+  if (IsContraction(opcode)) return options::kRootAtDots;
+  if (opcode == Opcode::kReduce) return options::kRootAtReductions;
+  return Has(opcode, kElementwise) ? uint32_t{options::kRootAtElementwise} : 0;
 }
 
 // Finds the fusions of one library in one computation.
@@ -40,7 +40,7 @@ class Grower {
   }
 
   std::vector<LibraryFusion> Run(uint32_t fusion_roots) && {
-    for (const uint32_t classes : {kRootAtDots | kRootAtReductions, +kRootAtElementwise}) {
+    for (const uint32_t classes : {options::kRootAtDots | options::kRootAtReductions, +options::kRootAtElementwise}) {
       for (Value value = computation_.size() - 1; value >= 0; --value) {
         if (fusion_of_[value] == kNoFusion && matcher_.MayBeRoot(computation_[value], fusion_roots & classes) &&
             !matcher_.Refuses(computation_, value))
@@ -213,4 +213,4 @@ Computation ClaimContractions(Computation fused) {
   return fused;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -11,7 +11,7 @@
 #include "compiler/ir/computation.h"
 #include "options/compile_options.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Instructions that a library runs as one call. Its only result is that of its last member. It duplicates nothing but
 // views and scalar constants.
@@ -74,4 +74,4 @@ Computation ClaimContractions(Computation fused);
 // Whether a library runs the call. A library call carries an attribute, and the call of a generated kernel does not.
 inline bool IsLibraryCall(const Instruction& call) { return call.attributes != nullptr; }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

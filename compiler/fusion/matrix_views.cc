@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // A strided view describes each dimension as a list of factors, outermost first, none of size 1.
@@ -201,4 +201,4 @@ BroadcastView ViewAsBroadcast(const Computation& computation, Value value) {
   return span == computation.shape(op.operands[0]).Count() ? view : itself;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -6,7 +6,7 @@
 
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // The place of a batch of matrices in a buffer, counted in elements. One of the two strides is 1, and the other is at
 // least the length of the contiguous side.
@@ -56,4 +56,4 @@ struct BroadcastView {
 
 BroadcastView ViewAsBroadcast(const Computation& computation, Value value);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -6,7 +6,7 @@
 #include "compiler/fusion/partition.h"
 #include "compiler/ir/builder.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 constexpr Value kMany = -2;
@@ -131,4 +131,4 @@ class Merger {
 
 Computation MergeCalls(const Computation& fused) { return Merger(fused).Run(); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -10,7 +10,7 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/verifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // A set of computations that are equal but for their scalar constants.
@@ -153,4 +153,4 @@ absl::Status VerifyPartition(const Partition& partition) {
 
 Partition PartitionProgram(const Computation& fused) { return Partitioner().Run(MergeCalls(fused)); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -7,7 +7,7 @@
 #include "base/tensor.h"
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // A computation, and the number of calls of it in the program.
 struct DistinctComputation {
@@ -40,4 +40,4 @@ Computation FlattenElementwise(const Computation& body);
 // merges the two dots of an attention block with the softmax between them. The result has the form that Fuse gives.
 Computation MergeCalls(const Computation& fused);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

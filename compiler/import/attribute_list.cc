@@ -5,7 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 constexpr size_t kMaxAttributes = 256;
@@ -216,4 +216,4 @@ void AttributeList::CheckAllUnderstood(std::string_view owner) const {
   }
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -10,7 +10,7 @@
 #include "base/shape.h"
 #include "compiler/import/scanner.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 // The value of an attribute. Each method reads all of it.
 class Attribute {
@@ -87,4 +87,4 @@ class AttributeList {
   std::vector<Entry> entries_;
 };
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -7,7 +7,7 @@
 #include "compiler/import/literal.h"
 #include "compiler/ir/limits.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 // One cause repeated in every layer must not hide the others, nor fill the screen.
@@ -179,4 +179,4 @@ void Context::CountInstructions(int64_t instructions, int64_t operands, Place pl
   }
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

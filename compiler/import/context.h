@@ -10,7 +10,7 @@
 #include "compiler/import/scanner.h"
 #include "compiler/ir/computation.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 // This exception ends the reading at once, whereas a ReadError from an op only fails that op.
 struct LimitReached {
@@ -89,4 +89,4 @@ class Context {
   int64_t operands_ = 0;
 };
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -4,7 +4,7 @@
 
 #include "base/strings.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 using namespace std::string_view_literals;
@@ -66,4 +66,4 @@ std::optional<std::string> ExplainOtherKind(std::string_view contents) {
   return "this file is binary, not HLO or StableHLO text";
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 // Says what an unreadable file holds instead of a model's text, and how to turn it into one.
 std::optional<std::string> ExplainOtherKind(std::string_view contents);
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

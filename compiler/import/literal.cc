@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstring>
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 uint64_t Ones(int count) { return count == 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
@@ -169,4 +169,4 @@ Tensor ReadLiteral(std::string_view text, Syntax syntax, const Shape& shape) {
   return tensor;
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -7,7 +7,7 @@
 #include "compiler/ir/shape_rules.h"
 #include "compiler/ir/verifier.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 using Kind = WrittenType::Kind;
@@ -174,4 +174,4 @@ Values Normalizer::Conditional(Value index, std::span<const Region> branches, st
   return AddMulti(Opcode::kConditional, std::move(results), std::move(operands), {}, std::move(bodies));
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

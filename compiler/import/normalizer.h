@@ -9,7 +9,7 @@
 #include "compiler/import/types.h"
 #include "compiler/ir/builder.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 // What a name in the text stands for. It is an array or a tuple, or a token if neither member is set.
 struct Term {
@@ -62,4 +62,4 @@ class Normalizer : public Builder {
   std::vector<const Instruction*> operands_;
 };
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

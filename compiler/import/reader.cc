@@ -11,7 +11,7 @@
 #include "compiler/ir/verifier.h"
 #include "options/limits.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using text::Context;
@@ -110,7 +110,8 @@ text::Syntax text::SyntaxOf(std::string_view text) {
 }
 
 absl::StatusOr<Model> ReadModule(std::string_view text, const ImportOptions& options) {
-  if (std::ssize(text) > kMaxModelBytes) return Invalid("the model is past the limit of ", kMaxModelBytes, " bytes");
+  if (std::ssize(text) > options::kMaxModelBytes)
+    return Invalid("the model is past the limit of ", options::kMaxModelBytes, " bytes");
   std::string storage;
   const absl::StatusOr<std::string_view> utf8 = DecodeText(text, storage);
   absl::StatusOr<Model> module = utf8.ok() ? ReadUtf8(*utf8, options) : utf8.status();
@@ -119,4 +120,4 @@ absl::StatusOr<Model> ReadModule(std::string_view text, const ImportOptions& opt
   return other_kind ? At({1, 1}, Invalid(*other_kind)) : module.status();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

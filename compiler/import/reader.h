@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // A module as read from a user's text.
 struct Model : Module {
@@ -32,4 +32,4 @@ struct ImportOptions {
 // once, as a splat, becomes a broadcast of a scalar. Each line of an error is "LINE:COLUMN: error: ...".
 absl::StatusOr<Model> ReadModule(std::string_view text, const ImportOptions& options = {});
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -7,7 +7,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 enum class Letter : uint8_t { kOther, kWord, kSpace, kComma, kColon, kQuote, kSlash, kOpen, kClose };
@@ -210,4 +210,4 @@ std::string_view Scanner::Balanced(bool stop_at_space) {
 std::string_view Scanner::Chunk() { return Balanced(true); }
 std::string_view Scanner::Item() { return Balanced(false); }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -8,7 +8,7 @@
 
 #include "base/status.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 // A byte of the model's text.
 using Place = const char*;
@@ -117,4 +117,4 @@ class Scanner {
   Syntax syntax_;
 };
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -5,7 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "compiler/ir/rewrite.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 using enum Opcode;
@@ -128,4 +128,4 @@ absl::StatusOr<bool> AddSeedParameter(Computation& entry) {
   return true;
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "compiler/ir/builder.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 // Adds a u64 that differs each time that it is computed. It is a placeholder until AddSeedParameter has run.
 Value FreshSeed(Builder& out);
@@ -15,4 +15,4 @@ Value FreshSeed(Builder& out);
 // If `entry` reaches a FreshSeed, gives it a last parameter of type u64[] and returns true.
 absl::StatusOr<bool> AddSeedParameter(Computation& entry);
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

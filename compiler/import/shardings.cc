@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 // Annotations are often strings within strings, so they are searched and not scanned.
@@ -83,4 +83,4 @@ std::string_view ReadAnnotations(Scanner& in, Context& context) {
   return text;
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -4,7 +4,7 @@
 #include "compiler/import/attribute_list.h"
 #include "compiler/import/context.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 // Records the devices named in the attributes of a module, a function, a parameter, a result or an op.
 void NoteShardings(const AttributeList& attributes, Context& context, int32_t source = -1);
@@ -18,4 +18,4 @@ void NoteSharding(std::string_view value, Context& context, int32_t source = -1)
 // Records the devices of a Shardy mesh, written as <["x"=2, "y"=4], device_ids=[...]>.
 void NoteMesh(std::string_view mesh, Context& context, int32_t source = -1);
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -5,7 +5,7 @@
 
 #include "compiler/import/lowering/lowering.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 using Kind = WrittenType::Kind;
@@ -163,4 +163,4 @@ std::vector<Term> Lower(Statement& statement, Normalizer& out) {
   return placeholders;
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

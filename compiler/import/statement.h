@@ -6,7 +6,7 @@
 #include "compiler/import/attribute_list.h"
 #include "compiler/import/normalizer.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 // The parts of an op's text, with its operands and bodies looked up.
 struct Statement {
@@ -29,4 +29,4 @@ bool IsKnownOp(std::string_view name);
 // context and returns placeholders.
 std::vector<Term> Lower(Statement& statement, Normalizer& out);
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

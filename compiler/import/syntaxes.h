@@ -5,7 +5,7 @@
 
 #include "compiler/import/context.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 // A module's request to reuse the buffer of one of its entry's flattened parameters.
 struct DonationRequest {
@@ -24,4 +24,4 @@ Syntax SyntaxOf(std::string_view text);
 WrittenModule ReadHlo(std::string_view text, Context& context);
 WrittenModule ReadMlir(std::string_view text, Context& context);
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

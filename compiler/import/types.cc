@@ -7,7 +7,7 @@
 #include "compiler/ir/limits.h"
 #include "compiler/ir/shape_rules.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 using Kind = WrittenType::Kind;
@@ -162,4 +162,4 @@ std::vector<int64_t> FirstArrays(std::span<const WrittenType> types) {
 
 WrittenType ReadType(Scanner& in, Context& context) { return TypeReader(in, context).Read(0); }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -7,7 +7,7 @@
 #include "base/shape.h"
 #include "compiler/import/scanner.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 class Context;
 
@@ -31,4 +31,4 @@ std::vector<int64_t> FirstArrays(std::span<const WrittenType> types);
 // the context and replaced by a placeholder, so that reading can go on to find the other refusals.
 WrittenType ReadType(Scanner& in, Context& context);
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 int64_t FloorDiv(int64_t value, int64_t divisor) { return value / divisor - (value % divisor < 0 ? 1 : 0); }
@@ -192,4 +192,4 @@ int64_t IndexAlgebra::Alignment(const Index& index, int64_t limit) {
   return alignment;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -12,9 +12,9 @@
 
 namespace llvm {
 class Value;
-}
+}  // namespace llvm
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // An atom, named by its number in an IndexAlgebra, times a factor.
 struct Term {
@@ -93,4 +93,4 @@ class IndexAlgebra {
   absl::flat_hash_map<std::string, int> numbers_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

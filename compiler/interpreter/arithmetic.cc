@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "compiler/interpreter/special_functions.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 namespace {
 
 using enum Opcode;
@@ -210,4 +210,4 @@ std::partial_ordering Order(Complex a, Complex b) {
   return a.real() == b.real() ? a.imag() <=> b.imag() : a.real() <=> b.real();
 }
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

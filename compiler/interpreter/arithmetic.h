@@ -8,7 +8,7 @@
 #include "base/element_type.h"
 #include "compiler/ir/opcode.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 
 // This serves integers and pred, extended to 64 bits. The caller wraps the result to the type.
 uint64_t IntegerArithmetic(Opcode opcode, Type type, uint64_t a, uint64_t b);
@@ -18,4 +18,4 @@ std::complex<double> ComplexArithmetic(Opcode opcode, std::complex<double> a, st
 // Orders by real part, and then by imaginary part.
 std::partial_ordering Order(std::complex<double> a, std::complex<double> b);
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

@@ -4,7 +4,7 @@
 #include <limits>
 #include <type_traits>
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 
 void CopyBox(const Dims& sizes, const Tensor& source, const View& from, Tensor& target, const View& to) {
   if (Contains(sizes, 0)) return;
@@ -97,4 +97,4 @@ template Tensor Narrow(const std::vector<uint64_t>&, const Shape&);
 template Tensor Narrow(const std::vector<double>&, const Shape&);
 template Tensor Narrow(const std::vector<Complex>&, const Shape&);
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

@@ -5,7 +5,7 @@
 
 #include "compiler/interpreter/element.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 
 // Calls `visit` with every index of an array, in row-major order.
 template <typename Visit>
@@ -51,4 +51,4 @@ std::vector<Number> Widen(const Tensor& x);
 template <typename Number>
 Tensor Narrow(const std::vector<Number>& numbers, const Shape& shape);
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

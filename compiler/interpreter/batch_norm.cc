@@ -4,7 +4,7 @@
 #include "compiler/interpreter/arrays.h"
 #include "compiler/interpreter/ops.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 namespace {
 
 using Numbers = std::vector<double>;
@@ -82,4 +82,4 @@ Tensors BatchNormGrad(const Instruction& op, const Tensors& operands) {
   return {Narrow(grad_x, op.shapes()[0]), Narrow(grad_scale, op.shapes()[1]), Narrow(grad_offset, op.shapes()[2])};
 }
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

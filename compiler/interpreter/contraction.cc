@@ -5,7 +5,7 @@
 #include "compiler/interpreter/arrays.h"
 #include "compiler/interpreter/ops.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 namespace {
 
 // Computes product[rows, columns] += a[rows, depth] * b[depth, columns], one tile of b at a time for the cache's sake.
@@ -214,4 +214,4 @@ Tensor Dot(const Instruction& op, const Tensor& lhs, const Tensor& rhs) {
                    op.type());
 }
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

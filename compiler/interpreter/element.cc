@@ -5,7 +5,7 @@
 
 #include "compiler/interpreter/arithmetic.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 namespace {
 
 constexpr uint64_t kTopBit = uint64_t{1} << 63;
@@ -154,4 +154,4 @@ bool ElementOp::Compare(Element a, Element b) const {
   return Holds(direction, OrderKey(type_, a) <=> OrderKey(type_, b));
 }
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

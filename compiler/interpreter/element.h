@@ -8,7 +8,7 @@
 #include "base/tensor.h"
 #include "compiler/ir/computation.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 
 using Complex = std::complex<double>;
 
@@ -77,4 +77,4 @@ class ElementOp {
   TypeKind kind_;
 };
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

@@ -6,7 +6,7 @@
 #include "compiler/interpreter/arrays.h"
 #include "compiler/interpreter/ops.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 namespace {
 
 using Line = std::vector<Complex>;
@@ -93,4 +93,4 @@ Tensor Fft(const Instruction& op, const Tensor& x) {
   return Narrow(data, op.shape);
 }
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

@@ -7,7 +7,7 @@
 #include "compiler/interpreter/scalar_function.h"
 #include "compiler/ir/builder.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 namespace {
 
 // Pairs each window of an operand with its place in the array of slices: gather's result, scatter's updates.
@@ -103,4 +103,4 @@ Tensors Scatter(const Instruction& op, Tensors operands) {
   return results;
 }
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

@@ -8,7 +8,7 @@
 #include "compiler/interpreter/ops.h"
 #include "compiler/interpreter/scalar_function.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace interpreter {
 namespace {
 
@@ -211,4 +211,4 @@ std::vector<Tensor> EvaluateInstruction(const Instruction& instruction, std::spa
   return interpreter::Execute(instruction, {operands.begin(), operands.end()}, {});
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -9,7 +9,7 @@
 #include "base/tensor.h"
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Computes the results of an opaque call from its operands.
 using OpaqueCallHandler = std::function<std::vector<Tensor>(const Instruction& call, std::span<const Tensor> operands)>;
@@ -22,4 +22,4 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Computation& computation, std
 // Runs one instruction on its operands' values. It must be no parameter or get-result, and reach no opaque call.
 std::vector<Tensor> EvaluateInstruction(const Instruction& instruction, std::span<const Tensor> operands);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

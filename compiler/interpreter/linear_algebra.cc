@@ -6,7 +6,7 @@
 #include "compiler/interpreter/arrays.h"
 #include "compiler/interpreter/ops.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 namespace {
 
 double Conjugate(double x) { return x; }
@@ -170,4 +170,4 @@ Tensors LinearAlgebra(const Instruction& op, const Tensors& operands) {
   return IsComplex(operands[0].type()) ? LinearAlgebraIn<Complex>(op, operands) : LinearAlgebraIn<double>(op, operands);
 }
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

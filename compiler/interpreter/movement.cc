@@ -4,7 +4,7 @@
 #include "compiler/interpreter/arrays.h"
 #include "compiler/interpreter/ops.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 namespace {
 
 View Whole(const Tensor& x) { return {0, Strides(x.shape().dims)}; }
@@ -130,4 +130,4 @@ Tensor Windows(const Instruction& op, const Tensor& x, const Tensor& fill) {
   return result;
 }
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

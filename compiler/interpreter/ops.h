@@ -6,7 +6,7 @@
 #include "base/tensor.h"
 #include "compiler/interpreter/interpreter.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 
 using Tensors = std::vector<Tensor>;
 
@@ -56,4 +56,4 @@ Tensor Fft(const Instruction& op, const Tensor& x);
 // random_bits.cc
 Tensors RandomBits(const Instruction& op, const Tensor& state);
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

@@ -7,7 +7,7 @@
 #include "compiler/interpreter/arrays.h"
 #include "compiler/interpreter/ops.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 namespace {
 
 uint32_t Low(uint64_t x) { return static_cast<uint32_t>(x); }
@@ -90,4 +90,4 @@ Tensors RandomBits(const Instruction& op, const Tensor& state) {
   return {Narrow(words, state.shape()), bits};
 }
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

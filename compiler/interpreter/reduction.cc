@@ -6,7 +6,7 @@
 #include "compiler/interpreter/scalar_function.h"
 #include "compiler/ir/builder.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 namespace {
 
 // One running reduction over a set of inputs. A plain sum or product of floats is carried in double precision and
@@ -211,4 +211,4 @@ Tensor SelectAndScatter(const Instruction& op, const Tensor& x, const Tensor& so
   return results[0];
 }
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

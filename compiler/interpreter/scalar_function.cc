@@ -2,7 +2,7 @@
 
 #include "compiler/interpreter/ops.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 
 ScalarFunction::ScalarFunction(const Computation& body)
     : body_(body), values_(body.size()), results_(body.results.size()) {
@@ -40,4 +40,4 @@ void ScalarFunction::CallOnTensors() {
   for (size_t i = 0; i < results.size(); ++i) results_[i] = Load(results[i], 0);
 }
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

@@ -5,7 +5,7 @@
 
 #include "compiler/interpreter/element.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 
 // A body on scalars, prepared to be called many times. The body must outlive it.
 class ScalarFunction {
@@ -33,4 +33,4 @@ class ScalarFunction {
   std::vector<Element> results_;
 };
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

@@ -6,7 +6,7 @@
 #include "compiler/interpreter/ops.h"
 #include "compiler/interpreter/scalar_function.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 
 Tensors Sort(const Instruction& op, const Tensors& operands) {
   if (operands[0].shape().Count() == 0) return operands;
@@ -61,4 +61,4 @@ Tensors TopK(const Instruction& op, const Tensor& x) {
   return {values, indices};
 }
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

@@ -4,7 +4,7 @@
 #include <limits>
 #include <numbers>
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 namespace {
 
 using std::numbers::pi;
@@ -107,4 +107,4 @@ double Zeta(double s, double q) {
   return PositiveZeta(s, q - std::floor(q)) + (even ? negative_terms : -negative_terms);
 }
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

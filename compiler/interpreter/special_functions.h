@@ -1,7 +1,7 @@
 // The functions that the C library lacks, to about the precision of a double.
 #pragma once
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 
 // Returns exp(-|x|) I1(x).
 double BesselI1e(double x);
@@ -13,4 +13,4 @@ double Polygamma(double n, double x);
 // Returns Hurwitz's zeta function, the sum of (q + k)^-s over k = 0, 1, ...
 double Zeta(double s, double q);
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

@@ -9,7 +9,7 @@
 #include "base/shape.h"
 #include "base/tensor.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Holds the number of a parameter, the result that a get-result takes, or the dimension of an iota or a concatenate.
 struct IndexAttr {
@@ -248,4 +248,4 @@ using Attributes =
                  WindowAttr, IndexingAttr, DotAttr, ConvolutionAttr, SortAttr, TopKAttr, BatchNormAttr, FftAttr,
                  CholeskyAttr, TriangularSolveAttr, RngAttr, OpaqueCallAttr>;
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

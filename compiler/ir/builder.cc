@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 Value Builder::Add(Instruction instruction) {
   if (instruction.origin.position.line == 0) instruction.origin = origin_;
@@ -225,4 +225,4 @@ std::optional<Opcode> CombinerOf(const Computation& body) {
   return root.opcode;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

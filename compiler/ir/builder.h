@@ -5,7 +5,7 @@
 
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Appends instructions to a new computation. It infers result shapes and omits ops that would do nothing, but it leaves
 // checking operands to the verifier. References to instructions stay valid while it grows. It is not thread-safe.
@@ -82,4 +82,4 @@ Body BinaryBody(Opcode opcode, Type type);
 // If the body is just one commutative op on its two parameters, returns that op.
 std::optional<Opcode> CombinerOf(const Computation& body);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 void Instruction::SetAttributes(Attributes value) {
   attributes = value.index() == 0 ? nullptr : std::make_shared<const Attributes>(std::move(value));
@@ -57,4 +57,4 @@ bool HasEffects(const Computation& computation) {
   return std::ranges::any_of(computation.instructions, [](const Instruction& op) { return HasEffects(op); });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -10,7 +10,7 @@
 #include "compiler/ir/attributes.h"
 #include "compiler/ir/opcode.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // An instruction's index in its computation, which also names its result.
 using Value = int32_t;
@@ -103,4 +103,4 @@ struct Module {
   std::vector<std::string> sources;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

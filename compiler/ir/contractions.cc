@@ -4,7 +4,7 @@
 
 #include "compiler/ir/rewrite.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 Value DotAsReduction(Builder& builder, const Instruction& dot, bool along_sums) {
@@ -148,4 +148,4 @@ Computation DotsToReductions(const Computation& computation, bool along_sums) {
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

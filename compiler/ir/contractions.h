@@ -3,7 +3,7 @@
 
 #include "compiler/ir/builder.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 inline bool IsContraction(Opcode opcode) { return opcode == Opcode::kDot || opcode == Opcode::kConvolution; }
 
@@ -42,4 +42,4 @@ Computation WidenContractions(const Computation& computation, bool keep_rhs = fa
 // result's rows or, with `along_sums`, along the terms of each sum.
 Computation DotsToReductions(const Computation& computation, bool along_sums = false);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum DotAlgorithm;
@@ -95,4 +95,4 @@ DotAlgorithm ImpliedAlgorithm(Type operands, Precision precision, int sm) {
   return operands == Type::kF32 && may_round ? kTF32TF32F32 : kF32F32F32;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

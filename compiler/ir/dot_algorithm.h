@@ -9,7 +9,7 @@
 
 #include "compiler/ir/attributes.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Returns the names as HLO spells them, in the order of the enumerators. MLIR writes the parts of a name as fields.
 std::span<const std::string_view> DotAlgorithmNames();
@@ -38,4 +38,4 @@ bool GpuSupports(DotAlgorithm algorithm, int sm, Type lhs, Type rhs, Type result
 // Returns the algorithm that a float matmul without one amounts to. An `sm` of 0 means a CPU.
 DotAlgorithm ImpliedAlgorithm(Type operands, Precision precision, int sm);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -1,9 +1,9 @@
-// The limits on a model. docs/inputs.md states the same numbers.
+// The limits on a model. docs/users/inputs.md states the same numbers.
 #pragma once
 
 #include <cstdint>
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // This holds for the model as written, and also once every call is inlined.
 inline constexpr int64_t kMaxInstructions = 1'000'000;
@@ -22,4 +22,4 @@ inline constexpr int64_t kMaxElements = int64_t{1} << 38;
 // This bounds an array that a pass makes and that need not be stored, such as the view of all windows of another.
 inline constexpr int64_t kMaxViewElements = int64_t{1} << 58;
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

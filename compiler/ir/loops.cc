@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // Returns a scalar integer constant, if it is small enough that no sum of a few of them overflows.
@@ -53,4 +53,4 @@ std::optional<int64_t> TripCount(const Computation& computation, const Instructi
   return trips;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -4,7 +4,7 @@
 
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Whether a loop's body passes this part of the state on unchanged.
 inline bool IsInvariant(const Instruction& loop, size_t slot) {
@@ -15,4 +15,4 @@ inline bool IsInvariant(const Instruction& loop, size_t slot) {
 // compared with a constant. Returns nothing for any other instruction of `computation`, or if the counter would wrap.
 std::optional<int64_t> TripCount(const Computation& computation, const Instruction& loop);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

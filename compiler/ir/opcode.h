@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // The ops of the IR. Their semantics are StableHLO's, and attributes.h says where the IR's form is narrower.
 // A switch that gives ops their behaviour has no `default`, so that it fails to build until it handles a new opcode.
@@ -284,4 +284,4 @@ constexpr int CountOps(Trait trait, int kinds = kOnAny) {
   return count;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

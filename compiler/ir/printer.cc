@@ -11,7 +11,7 @@
 #include "compiler/ir/dot_algorithm.h"
 #include "compiler/ir/spellings.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 std::string Braced(const Dims& dims) { return Cat("{", absl::StrJoin(dims, ","), "}"); }
@@ -344,4 +344,4 @@ std::string PrintAttributes(const Computation& computation, const Instruction& i
   return text;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -4,7 +4,7 @@
 
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Returns HLO text that ReadModule turns back into an equal program. Keys in lock files are digests of this text,
 // so it must not change for existing ops.
@@ -17,4 +17,4 @@ void AppendLiteral(std::string& text, const Tensor& tensor);
 // Returns text such as ", dimensions={1}", or " 0.5" for a constant. It is empty if the instruction has no attributes.
 std::string PrintAttributes(const Computation& computation, const Instruction& instruction);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

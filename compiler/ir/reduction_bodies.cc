@@ -6,7 +6,7 @@
 #include "compiler/ir/builder.h"
 #include "compiler/ir/reductions.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum Opcode;
@@ -113,4 +113,4 @@ Body CommutativeArgExtreme(Opcode extreme, Type value_type, Type index_type) {
   return body.Choose(keeps_value, body.Binary(kOr, wins, body.Binary(kAnd, body.is_equal, body.is_earlier)));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -6,7 +6,7 @@
 
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Whether the body is the same expression when its two sides are swapped, or was made by CommutativeArgExtreme. Any
 // other body may be regrouped, but must meet its elements in the order of their indices.
@@ -26,4 +26,4 @@ std::optional<Opcode> ArgExtremeOf(const Computation& body);
 // Returns a commutative body that agrees with JAX's whenever the left index is the lower one.
 Body CommutativeArgExtreme(Opcode extreme, Type value_type, Type index_type);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 int64_t ReducedLength(const Instruction& reduce, const Shape& input) {
   return Product(Pick(input.dims, reduce.dims()));
@@ -32,4 +32,4 @@ Tensor IdentityOf(Opcode combiner, Type type) {
   return identity;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

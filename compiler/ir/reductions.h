@@ -3,7 +3,7 @@
 
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Shorter rows are not worth spreading over vector lanes or threads.
 inline constexpr int64_t kMinRowLength = 16;
@@ -18,4 +18,4 @@ bool IsRowReduction(const Instruction& reduce, const Shape& input);
 // Returns the identity element of the commutative op `combiner`, for a real type.
 Tensor IdentityOf(Opcode combiner, Type type);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

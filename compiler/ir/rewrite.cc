@@ -5,7 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // Applies a pass to a computation and its bodies, once to each distinct body.
@@ -81,4 +81,4 @@ Computation ApplyEverywhere(const Computation& computation, bool control_flow_on
   return BodyWalker(control_flow_only, pass).Apply(computation);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

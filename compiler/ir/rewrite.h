@@ -6,7 +6,7 @@
 
 #include "compiler/ir/builder.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // A rule receives an instruction whose operands are already values of the builder. It returns one value for each of the
 // instruction's results, or nothing to keep the instruction as it is.
@@ -21,4 +21,4 @@ Computation Rewrite(const Computation& computation, const Rule& rule);
 Computation ApplyEverywhere(const Computation& computation, bool control_flow_only,
                             const std::function<Computation(const Computation&)>& pass);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

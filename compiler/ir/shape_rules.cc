@@ -5,7 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "compiler/ir/limits.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // Long lists are told apart by their first difference.
@@ -90,4 +90,4 @@ absl::StatusOr<Dims> WindowPositions(std::span<const WindowDim> window, const Di
   return positions;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -15,7 +15,7 @@
       return ::hlofarm::Invalid(__VA_ARGS__); \
   } while (false)
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // An instruction with its operands' shapes.
 struct OpView {
@@ -78,4 +78,4 @@ absl::Status CheckRngBitGenerator(const OpView& op);
 absl::Status CheckTopK(const OpView& op);
 absl::Status CheckTriangularSolve(const OpView& op);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -4,7 +4,7 @@
 #include "compiler/ir/limits.h"
 #include "compiler/ir/shape_rules.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 std::vector<Shape> PredResult() { return {Shape{Type::kPred, {}}}; }
@@ -111,4 +111,4 @@ absl::Status CheckWhile(const OpView& op) {
   return op.Gives(state);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -3,7 +3,7 @@
 
 #include "compiler/ir/shape_rules.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 absl::StatusOr<Type> ComplexOf(Type part) {
@@ -189,4 +189,4 @@ absl::Status CheckTriangularSolve(const OpView& op) {
   return op.Gives(expected);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

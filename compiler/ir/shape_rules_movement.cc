@@ -4,7 +4,7 @@
 #include "compiler/ir/limits.h"
 #include "compiler/ir/shape_rules.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 absl::Status CheckFill(const OpView& op) {
@@ -186,4 +186,4 @@ absl::Status CheckWindows(const OpView& op) {
   return op.Gives({op[0].type, dims});
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 inline constexpr std::string_view kDirectionNames[] = {"EQ", "NE", "LT", "LE", "GT", "GE"};
 inline constexpr std::string_view kPrecisionNames[] = {"default", "high", "highest"};
@@ -13,4 +13,4 @@ inline constexpr std::string_view kTranspositionNames[] = {"NO_TRANSPOSE", "TRAN
 inline constexpr std::string_view kRngNames[] = {"rng_default", "rng_three_fry", "rng_philox"};
 inline constexpr std::string_view kMlirRngNames[] = {"DEFAULT", "THREE_FRY", "PHILOX"};
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

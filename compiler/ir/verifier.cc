@@ -6,7 +6,7 @@
 #include "compiler/ir/limits.h"
 #include "compiler/ir/shape_rules.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 absl::Status CheckNothing(const OpView&) { return absl::OkStatus(); }
@@ -327,4 +327,4 @@ absl::Status VerifyPartitioned(const Computation& program, std::span<const Compu
   return ProgramVerifier{.is_partitioned = true, .computations = computations, .constants = constants}.Check(program);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

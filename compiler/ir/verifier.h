@@ -5,7 +5,7 @@
 #include "base/status.h"
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Checks the operands, attributes and result shapes of every instruction, in bodies too. An error names the place and
 // the cause. A computation that passes is safe to interpret and to compile. This is the form before fusion.
@@ -22,4 +22,4 @@ absl::Status VerifyInstruction(const Instruction& instruction, std::span<const I
 // Checks that no body calls itself, and that nesting and the size after inlining are within limits.h.
 absl::Status VerifyCallGraph(const Computation& computation);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

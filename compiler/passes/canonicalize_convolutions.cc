@@ -7,7 +7,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // A convolution whose windows hold more elements than this, for each batch member and feature, does not become a dot.
@@ -146,4 +146,4 @@ Computation CanonicalizeConvolutions(const Computation& computation, const PassO
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

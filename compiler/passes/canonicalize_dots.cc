@@ -4,7 +4,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // Returns the bf16 or f16 value that `value` was widened from, or else `value` itself.
@@ -93,4 +93,4 @@ absl::StatusOr<Computation> CanonicalizeDots(const Computation& computation, con
   return canonical;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -4,7 +4,7 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/passes.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 bool Holds(const Computation& computation, Opcode opcode) {
@@ -59,4 +59,4 @@ Computation RemoveBarriers(const Computation& computation) {
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -6,7 +6,7 @@
 
 #include "compiler/ir/dot_algorithm.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum DotAlgorithm;
@@ -86,4 +86,4 @@ Value ApplyDotAlgorithm(Builder& builder, DotAlgorithm algorithm, Value lhs, Val
   return dot(a, builder.Convert(rhs, type), Precision::kHighest);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -6,7 +6,7 @@
 #include "base/status.h"
 #include "compiler/ir/builder.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Refuses, by name, an algorithm that the target cannot compute. An `sm` of 0 means a CPU. Any storage types are
 // accepted, since ApplyDotAlgorithm converts them. Only an f8 algorithm takes its types from the operands.
@@ -18,4 +18,4 @@ using PlainDot = std::function<Value(Value lhs, Value rhs, Precision precision)>
 // Expands a checked algorithm into plain dots, in which every multiplication is exact.
 Value ApplyDotAlgorithm(Builder& builder, DotAlgorithm algorithm, Value lhs, Value rhs, const PlainDot& dot);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

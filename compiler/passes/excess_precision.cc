@@ -4,7 +4,7 @@
 
 #include "absl/functional/function_ref.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum Opcode;
@@ -133,4 +133,4 @@ bool RoundsToOwnType(const Instruction& op) {
   return wanted.exponent_bits >= Info(op.type()).exponent_bits && wanted.mantissa_bits >= Info(op.type()).mantissa_bits;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

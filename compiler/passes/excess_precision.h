@@ -6,7 +6,7 @@
 
 #include "compiler/ir/builder.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Whether the op gives a narrow float that, computed in f32 from exact operands, may not fit its type.
 bool AddsExcessPrecision(const Instruction& op);
@@ -25,4 +25,4 @@ Value AddRounded(Builder& builder, Instruction op);
 // Whether the op is a reduce-precision to its own type, as AddRounded adds.
 bool RoundsToOwnType(const Instruction& op);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

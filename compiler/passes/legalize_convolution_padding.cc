@@ -3,7 +3,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 Value Legalize(Builder& builder, Instruction op) {
@@ -40,4 +40,4 @@ Computation LegalizeConvolutionPadding(const Computation& computation, const Pas
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

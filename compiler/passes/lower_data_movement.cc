@@ -1,7 +1,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // A fused concatenation looks at every piece for every element.
@@ -85,4 +85,4 @@ absl::Status CheckScalarBodies(const Computation& computation) {
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

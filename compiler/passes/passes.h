@@ -4,7 +4,7 @@
 #include "base/status.h"
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // The few facts about the target that passes depend on.
 struct PassOptions {
@@ -72,4 +72,4 @@ Computation LowerDataMovement(const Computation& computation);
 // Refuses a scalar body, such as a reduction's, that is more than straight-line code on scalars.
 absl::Status CheckScalarBodies(const Computation& computation);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

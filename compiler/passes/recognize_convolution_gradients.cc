@@ -4,7 +4,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // With a stride, several high paddings from `least` on give the same positions. This prefers one equal to the low
@@ -155,4 +155,4 @@ Computation RecognizeConvolutionGradients(const Computation& computation, const 
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -9,7 +9,7 @@
 #include "compiler/passes/excess_precision.h"
 #include "compiler/passes/passes.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum Opcode;
@@ -178,4 +178,4 @@ Computation RecomputeDistantValues(const Computation& computation, int min_contr
                          [&](const Computation& part) { return Recomputer(part, min_contractions).Run(); });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Computes an element-wise value again for its distant readers, if its inputs are still in memory then. A backward pass
 // thus keeps one array for an activation or a normalisation, and not each of their intermediate values.
@@ -12,4 +12,4 @@ namespace hlofarm {
 // since computing it again would take a kernel of its own. No later pass may merge equal instructions.
 Computation RecomputeDistantValues(const Computation& computation, int min_contractions = 2);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -6,7 +6,7 @@
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/passes/passes.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // Folding runs the interpreter and stores the result, so it is kept to small arrays.
@@ -109,4 +109,4 @@ Computation RewriteAndSimplify(const Computation& computation, const Rule& rule)
 
 Computation Simplify(const Computation& computation) { return RewriteAndSimplify(computation, nullptr); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

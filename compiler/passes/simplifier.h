@@ -9,7 +9,7 @@
 #include "compiler/ir/builder.h"
 #include "compiler/ir/rewrite.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Applies the rules below, folds constants, and returns an existing value for an instruction that it has seen before.
 class Simplifier : public Builder {
@@ -37,4 +37,4 @@ std::optional<Value> SimplifyMovement(Builder& builder, const Instruction& instr
 // This one handles the ops that may have several results: reductions, scatters and control flow.
 std::optional<Values> SimplifyWithBodies(Builder& builder, const Instruction& instruction);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

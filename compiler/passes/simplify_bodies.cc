@@ -4,7 +4,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum Opcode;
@@ -143,4 +143,4 @@ std::optional<Values> SimplifyWithBodies(Builder& builder, const Instruction& in
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -2,7 +2,7 @@
 
 #include "compiler/passes/simplifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum Opcode;
@@ -103,4 +103,4 @@ std::optional<Value> SimplifyElementwise(Builder& builder, const Instruction& op
   return simpler ? simpler : ComputeBeforeBroadcast(builder, op);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -2,7 +2,7 @@
 
 #include "compiler/passes/simplifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum Opcode;
@@ -198,4 +198,4 @@ std::optional<Value> SimplifyMovement(Builder& builder, const Instruction& op) {
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

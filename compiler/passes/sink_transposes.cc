@@ -3,7 +3,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // Returns the permutation that the operands share, if each is transposed by it or is a broadcast that can follow it at
@@ -38,4 +38,4 @@ Computation SinkTransposes(const Computation& computation) {
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -3,7 +3,7 @@
 #include "base/summation.h"
 #include "compiler/ir/rewrite.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // Libraries are fastest where the features are a multiple of this.
@@ -62,4 +62,4 @@ Computation SplitLongConvolutions(const Computation& computation,
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

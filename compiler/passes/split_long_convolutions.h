@@ -5,7 +5,7 @@
 
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Whether a canonical convolution or input's gradient has at most kMaxRunningSum terms, or can be cut to that.
 bool HasShortSumsOnceSplit(const Computation& computation, const Instruction& convolution);
@@ -16,4 +16,4 @@ bool HasShortSumsOnceSplit(const Computation& computation, const Instruction& co
 Computation SplitLongConvolutions(const Computation& computation,
                                   const std::function<bool(const Instruction&)>& applies);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -8,7 +8,7 @@
 #include "compiler/ir/dot_algorithm.h"
 #include "compiler/passes/simplifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // The partial results are at most this many times smaller than the operands.
@@ -96,4 +96,4 @@ Computation SplitLongDots(const Computation& computation, const PassOptions& opt
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

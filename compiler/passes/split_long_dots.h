@@ -2,7 +2,7 @@
 
 #include "compiler/passes/passes.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Cuts a canonical dot with very many terms into a batch of shorter ones, and sums their results. One long sum would
 // lose accuracy, and would occupy few threads.
@@ -11,4 +11,4 @@ namespace hlofarm {
 // A dot of two vectors becomes a multiply and a reduction. Integer and f64 dots are accurate enough, so they stay.
 Computation SplitLongDots(const Computation& computation, const PassOptions& options);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -8,7 +8,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 constexpr int64_t kMaxPlainLength = 128;
@@ -211,4 +211,4 @@ Computation SplitReductions(const Computation& computation, const PassOptions& o
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

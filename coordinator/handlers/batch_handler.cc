@@ -2,25 +2,25 @@
 
 #include "coordinator/store/records.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
-using PlatformsByTarget = std::map<Target, std::vector<std::string>>;
+using PlatformsByTarget = std::map<options::Target, std::vector<std::string>>;
 
 // Returns the status that the batch would start with, in which the entries that are stored count as done.
-absl::StatusOr<BatchStatus> DryRun(const Store& store, const BatchRecord& record, std::string_view compiler,
-                                   const PlatformsByTarget& platforms) {
-  const BatchSpec& spec = record.spec;
-  BatchStatus status = EmptyStatus(record);
+absl::StatusOr<protocol::BatchStatus> DryRun(const storage::Store& store, const protocol::BatchRecord& record,
+                                             std::string_view compiler, const PlatformsByTarget& platforms) {
+  const protocol::BatchSpec& spec = record.spec;
+  protocol::BatchStatus status = EmptyStatus(record);
   status.id.clear();
-  EntryOutcomes outcomes = InitialOutcomes(record);
+  storage::EntryOutcomes outcomes = storage::InitialOutcomes(record);
   for (uint32_t entry = 0; entry < spec.entries(); ++entry) {
-    EntryOutcome& outcome = outcomes[entry];
-    const CompileRequest request = spec.RequestOf(entry);
+    protocol::EntryOutcome& outcome = outcomes[entry];
+    const protocol::CompileRequest request = spec.RequestOf(entry);
     const Digest key = ArtifactKey(compiler, request, platforms.at(request.options.target));
-    HF_ASSIGN_OR_RETURN(const auto artifact, FindStored<StoredArtifact>(store, key));
+    HF_ASSIGN_OR_RETURN(const auto artifact, FindStored<protocol::StoredArtifact>(store, key));
     if (artifact && outcome.error.empty())
-      outcome = {.state = EntryState::kDone, .compiled = {*artifact, artifact->distinct}};
+      outcome = {.state = protocol::EntryState::kDone, .compiled = {*artifact, artifact->distinct}};
     ++status.CountOf(outcome.state);
     status.entries.push_back(
         {spec.ModelOf(entry).path, spec.ModelOf(entry).stem, spec.TargetOf(entry).name, Summarized(outcome)});
@@ -29,29 +29,30 @@ absl::StatusOr<BatchStatus> DryRun(const Store& store, const BatchRecord& record
 }
 
 // Writes the batch to the journal, unless the store lacks a model.
-absl::StatusOr<MissingChunks> Accept(Store& store, const BatchRecord& record) {
+absl::StatusOr<protocol::MissingChunks> Accept(storage::Store& store, const protocol::BatchRecord& record) {
   HF_RETURN_IF_ERROR(store.PrepareToWrite());
-  MissingChunks missing;
+  protocol::MissingChunks missing;
   absl::flat_hash_set<Digest> seen;
-  for (const BatchModel& model : record.spec.models) {
+  for (const protocol::BatchModel& model : record.spec.models) {
     if (!model.error.empty() || !seen.insert(model.blob.digest).second) continue;
     HF_ASSIGN_OR_RETURN(const bool present, store.HasBlob(model.blob.digest));
     if (!present) missing.chunks.push_back({model.blob, store.NextChunk(model.blob)});
   }
   if (!missing.chunks.empty()) return missing;
-  WriteBatch write;
-  JournalBatch(write, record);
-  JournalOutcomes(write, record.spec.id, InitialOutcomes(record));
+  storage::WriteBatch write;
+  storage::JournalBatch(write, record);
+  storage::JournalOutcomes(write, record.spec.id, storage::InitialOutcomes(record));
   HF_RETURN_IF_ERROR(store.Write(write));
   return missing;
 }
 
 // Returns nothing if the store has lost any part of the artifact.
-absl::StatusOr<std::optional<Compiled>> FindArtifact(const Store& store, const GetArtifact& request) {
-  const auto outcome = FindOutcome(store, request.id, request.entry);
+absl::StatusOr<std::optional<protocol::Compiled>> FindArtifact(const storage::Store& store,
+                                                               const protocol::GetArtifact& request) {
+  const auto outcome = storage::FindOutcome(store, request.id, request.entry);
   if (!outcome.ok() && !absl::IsDataLoss(outcome.status())) return outcome.status();
   if (!outcome.ok() || !*outcome) return std::nullopt;
-  HF_ASSIGN_OR_RETURN(const bool is_complete, HasBlobs(store, BlobsOf((*outcome)->compiled.artifact)));
+  HF_ASSIGN_OR_RETURN(const bool is_complete, HasBlobs(store, protocol::BlobsOf((*outcome)->compiled.artifact)));
   return is_complete ? std::optional((*outcome)->compiled) : std::nullopt;
 }
 
@@ -67,23 +68,24 @@ BatchHandler::BatchHandler(ServerContext& context, Peers& peers, const JobTable&
                 .on_removed = [this] { collector_.OnUnpinned(); }}) {}
 
 absl::Status BatchHandler::Resume() {
-  HF_RETURN_IF_ERROR(ForEachBatch(context_.store.store(), [&](BatchRecord record, EntryOutcomes outcomes) {
-    batches_.Add(std::move(record), std::move(outcomes));
-  }));
+  HF_RETURN_IF_ERROR(
+      storage::ForEachBatch(context_.store.store(), [&](protocol::BatchRecord record, storage::EntryOutcomes outcomes) {
+        batches_.Add(std::move(record), std::move(outcomes));
+      }));
   if (batches_.open_batches() > 0) context_.log.Info(Cat("unfinished batches to resume: ", batches_.open_batches()));
   return absl::OkStatus();
 }
 
-absl::StatusOr<const BatchRecord*> BatchHandler::Find(const std::string& id) const {
-  if (const BatchRecord* record = batches_.Find(id)) return record;
+absl::StatusOr<const protocol::BatchRecord*> BatchHandler::Find(const std::string& id) const {
+  if (const protocol::BatchRecord* record = batches_.Find(id)) return record;
   return Invalid("the farm has no such batch; `hlofarm list` shows those that it keeps");
 }
 
-absl::Status BatchHandler::CheckRoom(const BatchSpec& spec) const {
+absl::Status BatchHandler::CheckRoom(const protocol::BatchSpec& spec) const {
   const CoordinatorOptions& options = context_.options;
   absl::flat_hash_set<Digest> seen;
   int64_t bytes = 0;
-  for (const BatchModel& model : spec.models) {
+  for (const protocol::BatchModel& model : spec.models) {
     if (model.blob.size > options.max_model_bytes) {
       return Invalid(model.path, " is larger than the limit of ", options.max_model_bytes, " bytes");
     }
@@ -103,117 +105,118 @@ absl::Status BatchHandler::CheckRoom(const BatchSpec& spec) const {
                : Cat("the farm is full, with ", entries, " models to do in ", batches, " batches; retry later"));
 }
 
-absl::Status BatchHandler::Handle(const Call& call, const SubmitBatch& request) {
-  HF_RETURN_IF_ERROR(CheckBatch(request.spec));
-  const Identity& identity = call.peer.identity;
-  const auto record = std::make_shared<const BatchRecord>(request.spec, identity.key, identity.name, context_.date);
+absl::Status BatchHandler::Handle(const Call& call, const protocol::SubmitBatch& request) {
+  HF_RETURN_IF_ERROR(protocol::CheckBatch(request.spec));
+  const protocol::Identity& identity = call.peer.identity;
+  const auto record =
+      std::make_shared<const protocol::BatchRecord>(request.spec, identity.key, identity.name, context_.date);
   if (request.dry_run) {
     PlatformsByTarget platforms;
     for (const auto& [name, wanted] : request.spec.targets)
       platforms[wanted.options.target] = context_.PlatformsFor(wanted.options.target);
     context_.store.PostRead([record, platforms, compiler = context_.options.compiler](
-                                const Store& store) { return DryRun(store, *record, compiler, platforms); },
-                            [this, waiter = call.waiter](absl::StatusOr<BatchStatus> status) {
+                                const storage::Store& store) { return DryRun(store, *record, compiler, platforms); },
+                            [this, waiter = call.waiter](absl::StatusOr<protocol::BatchStatus> status) {
                               peers_.AnswerWith(waiter, std::move(status));
                             });
     return absl::OkStatus();
   }
-  if (const BatchRecord* known = batches_.Find(request.spec.id)) {
+  if (const protocol::BatchRecord* known = batches_.Find(request.spec.id)) {
     if (known->owner_key != identity.key || known->spec != request.spec) return Invalid("another batch has this id");
-    peers_.Answer(call.waiter, Done{});
+    peers_.Answer(call.waiter, protocol::Done{});
     return absl::OkStatus();
   }
   HF_RETURN_IF_ERROR(CheckRoom(request.spec));
   call.peer.batch_models.clear();
-  for (const BatchModel& model : request.spec.models) call.peer.batch_models.insert(model.blob.digest);
+  for (const protocol::BatchModel& model : request.spec.models) call.peer.batch_models.insert(model.blob.digest);
   const auto entries = static_cast<int64_t>(request.spec.entries());
   ++batches_being_written_;
   entries_being_written_ += entries;
-  context_.store.Post([record](Store& store) { return Accept(store, *record); },
-                      [this, record, entries, waiter = call.waiter](const absl::StatusOr<MissingChunks>& missing) {
-                        --batches_being_written_;
-                        entries_being_written_ -= entries;
-                        if (!missing.ok()) context_.RecordWrite(missing.status());
-                        if (!missing.ok() || !missing->chunks.empty()) return peers_.AnswerWith(waiter, missing);
-                        context_.RecordWrite(absl::OkStatus());
-                        context_.log.Info(Cat("accepted batch ", record->spec.id, " of ", record->owner),
-                                          {{"batch", record->spec.id}});
-                        batches_.Add(*record, InitialOutcomes(*record));
-                        peers_.Answer(waiter, Done{});
-                      });
+  context_.store.Post(
+      [record](storage::Store& store) { return Accept(store, *record); },
+      [this, record, entries, waiter = call.waiter](const absl::StatusOr<protocol::MissingChunks>& missing) {
+        --batches_being_written_;
+        entries_being_written_ -= entries;
+        if (!missing.ok()) context_.RecordWrite(missing.status());
+        if (!missing.ok() || !missing->chunks.empty()) return peers_.AnswerWith(waiter, missing);
+        context_.RecordWrite(absl::OkStatus());
+        context_.log.Info(Cat("accepted batch ", record->spec.id, " of ", record->owner), {{"batch", record->spec.id}});
+        batches_.Add(*record, storage::InitialOutcomes(*record));
+        peers_.Answer(waiter, protocol::Done{});
+      });
   return absl::OkStatus();
 }
 
-absl::Status BatchHandler::Handle(const Call& call, const GetBatch& request) {
+absl::Status BatchHandler::Handle(const Call& call, const protocol::GetBatch& request) {
   HF_RETURN_IF_ERROR(Find(request.id).status());
-  peers_.Answer(call.waiter, batches_.Describe(request.id, request.first_entry, kEntriesPerPage));
+  peers_.Answer(call.waiter, batches_.Describe(request.id, request.first_entry, protocol::kEntriesPerPage));
   return absl::OkStatus();
 }
 
-absl::Status BatchHandler::Handle(const Call& call, const AwaitBatch& request) {
+absl::Status BatchHandler::Handle(const Call& call, const protocol::AwaitBatch& request) {
   HF_RETURN_IF_ERROR(Find(request.id).status());
-  const BatchStatus status = batches_.Describe(request.id);
+  const protocol::BatchStatus status = batches_.Describe(request.id);
   awaiting_[call.waiter.peer] = {request.id, call.waiter};
-  const Progress progress{.stage = Progress::Stage::kBuilding,
-                          .built = status.total() - status.open(),
-                          .distinct = status.total(),
-                          .waiting_for = batches_.MissingResource(request.id)};
-  peers_.Answer(call.waiter, status.open() == 0 ? Reply(Done{}) : progress);
+  const protocol::Progress progress{.stage = protocol::Progress::Stage::kBuilding,
+                                    .built = status.total() - status.open(),
+                                    .distinct = status.total(),
+                                    .waiting_for = batches_.MissingResource(request.id)};
+  peers_.Answer(call.waiter, status.open() == 0 ? protocol::Reply(protocol::Done{}) : progress);
   return absl::OkStatus();
 }
 
 void BatchHandler::OnFinished(const std::string& id) {
-  const BatchStatus status = batches_.Describe(id);
+  const protocol::BatchStatus status = batches_.Describe(id);
   context_.log.Info(Cat("finished batch ", id, ": ", status.done, " done, ", status.failed, " failed, ",
                         status.cancelled, " cancelled"),
                     {{"batch", id}});
   collector_.OnUnpinned();
   for (const auto& [peer, awaited] : awaiting_) {
-    if (awaited.first == id) peers_.Answer(awaited.second, Done{});
+    if (awaited.first == id) peers_.Answer(awaited.second, protocol::Done{});
   }
 }
 
-absl::Status BatchHandler::Handle(const Call& call, const ChangeBatch& request) {
-  HF_ASSIGN_OR_RETURN(const BatchRecord* record, Find(request.id));
-  if (call.peer.identity.role == Role::kClient && call.peer.identity.key != record->owner_key) {
+absl::Status BatchHandler::Handle(const Call& call, const protocol::ChangeBatch& request) {
+  HF_ASSIGN_OR_RETURN(const protocol::BatchRecord* record, Find(request.id));
+  if (call.peer.identity.role == protocol::Role::kClient && call.peer.identity.key != record->owner_key) {
     context_.metrics.refused_messages.Add();
     return absl::PermissionDeniedError(
         Cat("the batch belongs to the key '", record->owner, "'; only that key or an admin's can change it"));
   }
   const auto then = [this, id = request.id, waiter = call.waiter](const absl::Status& changed) {
-    peers_.Answer(waiter, changed.ok() ? Reply(batches_.Describe(id)) : ToFailure(changed));
+    peers_.Answer(waiter, changed.ok() ? protocol::Reply(batches_.Describe(id)) : protocol::ToFailure(changed));
   };
   switch (request.change) {
-    case ChangeBatch::Change::kCancel: batches_.Cancel(request.id, then); break;
-    case ChangeBatch::Change::kRetry: batches_.Retry(request.id, then); break;
-    case ChangeBatch::Change::kRemove: batches_.Remove(request.id, then); break;
+    case protocol::ChangeBatch::Change::kCancel: batches_.Cancel(request.id, then); break;
+    case protocol::ChangeBatch::Change::kRetry: batches_.Retry(request.id, then); break;
+    case protocol::ChangeBatch::Change::kRemove: batches_.Remove(request.id, then); break;
   }
   return absl::OkStatus();
 }
 
-absl::Status BatchHandler::Handle(const Call& call, const GetArtifact& request) {
-  HF_ASSIGN_OR_RETURN(const BatchRecord* record, Find(request.id));
+absl::Status BatchHandler::Handle(const Call& call, const protocol::GetArtifact& request) {
+  HF_ASSIGN_OR_RETURN(const protocol::BatchRecord* record, Find(request.id));
   if (request.entry >= record->spec.entries()) return Invalid("the batch has no entry ", request.entry);
-  const EntryOutcome& outcome = batches_.OutcomeOf(request.id, request.entry);
-  if (outcome.state == EntryState::kFailed) return Invalid(outcome.error);
-  if (outcome.state == EntryState::kCancelled) return Invalid("it was cancelled");
-  if (outcome.state != EntryState::kDone) {
-    peers_.Answer(call.waiter, Progress{});
+  const protocol::EntryOutcome& outcome = batches_.OutcomeOf(request.id, request.entry);
+  if (outcome.state == protocol::EntryState::kFailed) return Invalid(outcome.error);
+  if (outcome.state == protocol::EntryState::kCancelled) return Invalid("it was cancelled");
+  if (outcome.state != protocol::EntryState::kDone) {
+    peers_.Answer(call.waiter, protocol::Progress{});
     return absl::OkStatus();
   }
-  context_.store.PostRead([request](const Store& store) { return FindArtifact(store, request); },
-                          [this, request, waiter = call.waiter](const absl::StatusOr<std::optional<Compiled>>& found) {
-                            if (!found.ok()) return peers_.Answer(waiter, ToFailure(found.status()));
-                            if (!*found && batches_.Find(request.id) != nullptr)
-                              batches_.Redo(request.id, request.entry);
-                            peers_.Answer(waiter, *found ? Reply(**found) : Progress{});
-                          });
+  context_.store.PostRead(
+      [request](const storage::Store& store) { return FindArtifact(store, request); },
+      [this, request, waiter = call.waiter](const absl::StatusOr<std::optional<protocol::Compiled>>& found) {
+        if (!found.ok()) return peers_.Answer(waiter, protocol::ToFailure(found.status()));
+        if (!*found && batches_.Find(request.id) != nullptr) batches_.Redo(request.id, request.entry);
+        peers_.Answer(waiter, *found ? protocol::Reply(**found) : protocol::Progress{});
+      });
   return absl::OkStatus();
 }
 
-absl::Status BatchHandler::Handle(const Call& call, const ListBatches&) {
+absl::Status BatchHandler::Handle(const Call& call, const protocol::ListBatches&) {
   peers_.Answer(call.waiter, batches_.List());
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -4,7 +4,7 @@
 #include "coordinator/peers.h"
 #include "coordinator/store/garbage_collector.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 // Handles the requests about batches, and decides which batches to accept.
 class BatchHandler {
@@ -16,17 +16,17 @@ class BatchHandler {
   absl::Status Resume();
   Batches& batches() { return batches_; }
 
-  absl::Status Handle(const Call& call, const SubmitBatch& request);
-  absl::Status Handle(const Call& call, const GetBatch& request);
-  absl::Status Handle(const Call& call, const AwaitBatch& request);
-  absl::Status Handle(const Call& call, const ChangeBatch& request);
-  absl::Status Handle(const Call& call, const GetArtifact& request);
-  absl::Status Handle(const Call& call, const ListBatches& request);
+  absl::Status Handle(const Call& call, const protocol::SubmitBatch& request);
+  absl::Status Handle(const Call& call, const protocol::GetBatch& request);
+  absl::Status Handle(const Call& call, const protocol::AwaitBatch& request);
+  absl::Status Handle(const Call& call, const protocol::ChangeBatch& request);
+  absl::Status Handle(const Call& call, const protocol::GetArtifact& request);
+  absl::Status Handle(const Call& call, const protocol::ListBatches& request);
   void Forget(uint64_t peer) { awaiting_.erase(peer); }
 
  private:
-  absl::StatusOr<const BatchRecord*> Find(const std::string& id) const;
-  absl::Status CheckRoom(const BatchSpec& spec) const;
+  absl::StatusOr<const protocol::BatchRecord*> Find(const std::string& id) const;
+  absl::Status CheckRoom(const protocol::BatchSpec& spec) const;
   void OnFinished(const std::string& id);
 
   ServerContext& context_;
@@ -38,4 +38,4 @@ class BatchHandler {
   int64_t entries_being_written_ = 0;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -3,44 +3,45 @@
 #include "coordinator/store/records.h"
 #include "protocol/session.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 absl::Status Unexpected() { return absl::DataLossError("the coordinator did not expect this upload"); }
 
 }  // namespace
 
-absl::Status BlobHandler::Handle(const Call& call, const PutChunks& request) {
-  const std::optional<Role> role = call.peer.identity.role;
+absl::Status BlobHandler::Handle(const Call& call, const protocol::PutChunks& request) {
+  const std::optional<protocol::Role> role = call.peer.identity.role;
   for (size_t i = 0; i < request.chunks.size(); ++i) {
-    if (role && role != Role::kWorker && request.chunks[i].blob != call.peer.expected_model) return Unexpected();
+    if (role && role != protocol::Role::kWorker && request.chunks[i].blob != call.peer.expected_model)
+      return Unexpected();
     // A peer within this process has just computed the digest from the same memory.
     HF_RETURN_IF_ERROR(call.peer.upload.Add(request.chunks[i], call.chunks[i], role.has_value(), context_.blobs));
   }
-  peers_.Answer(call.waiter, Done{});
+  peers_.Answer(call.waiter, protocol::Done{});
   return absl::OkStatus();
 }
 
-absl::Status BlobHandler::Handle(const Call& call, const PutModelChunks& request) {
-  for (const ChunkRef& ref : request.chunks) {
+absl::Status BlobHandler::Handle(const Call& call, const protocol::PutModelChunks& request) {
+  for (const protocol::ChunkRef& ref : request.chunks) {
     if (!call.peer.batch_models.contains(ref.blob.digest)) return Unexpected();
     if (ref.blob.size > context_.options.max_model_bytes) return Unexpected();
   }
   context_.store.Post(
-      [request, chunks = call.chunks](Store& store) -> absl::StatusOr<Done> {
+      [request, chunks = call.chunks](storage::Store& store) -> absl::StatusOr<protocol::Done> {
         for (size_t i = 0; i < chunks.size(); ++i) HF_RETURN_IF_ERROR(store.Receive(request.chunks[i], chunks[i]));
-        return Done{};
+        return protocol::Done{};
       },
-      [this, waiter = call.waiter](const absl::StatusOr<Done>& written) {
+      [this, waiter = call.waiter](const absl::StatusOr<protocol::Done>& written) {
         if (!written.ok()) context_.RecordWrite(written.status());
         peers_.AnswerWith(waiter, written);
       });
   return absl::OkStatus();
 }
 
-absl::Status BlobHandler::Handle(const Call& call, const GetChunks& request) {
-  if (request.chunks.size() > kMaxChunksPerMessage) return Invalid("too many chunks in one request");
-  Frames chunks(request.chunks.size());
+absl::Status BlobHandler::Handle(const Call& call, const protocol::GetChunks& request) {
+  if (request.chunks.size() > protocol::kMaxChunksPerMessage) return Invalid("too many chunks in one request");
+  protocol::Frames chunks(request.chunks.size());
   std::vector<size_t> non_resident;
   for (size_t i = 0; i < chunks.size(); ++i) {
     const ResidentBlob resident = context_.blobs.Find(request.chunks[i].blob.digest);
@@ -51,33 +52,34 @@ absl::Status BlobHandler::Handle(const Call& call, const GetChunks& request) {
     }
   }
   if (non_resident.empty()) {
-    peers_.Answer(call.waiter, Done{}, chunks);
+    peers_.Answer(call.waiter, protocol::Done{}, chunks);
     return absl::OkStatus();
   }
   context_.store.PostRead(
-      [request, non_resident, chunks](const Store& store) -> absl::StatusOr<Frames> {
-        Frames filled = chunks;
+      [request, non_resident, chunks](const storage::Store& store) -> absl::StatusOr<protocol::Frames> {
+        protocol::Frames filled = chunks;
         int64_t bytes = 0;
         for (const size_t i : non_resident) {
           HF_ASSIGN_OR_RETURN(filled[i], store.PeekChunk(request.chunks[i].blob.digest, request.chunks[i].index));
           bytes += filled[i].size();
-          if (bytes > kMaxChunkBytesPerMessage) return Invalid("too many bytes in one request");
+          if (bytes > protocol::kMaxChunkBytesPerMessage) return Invalid("too many bytes in one request");
         }
         return filled;
       },
-      [this, request, non_resident, waiter = call.waiter](const absl::StatusOr<Frames>& filled) {
+      [this, request, non_resident, waiter = call.waiter](const absl::StatusOr<protocol::Frames>& filled) {
         if (absl::IsDataLoss(filled.status())) return DropDamaged(waiter, request, non_resident);
-        if (!filled.ok()) return peers_.Answer(waiter, ToFailure(filled.status()));
-        peers_.Answer(waiter, Done{}, *filled);
+        if (!filled.ok()) return peers_.Answer(waiter, protocol::ToFailure(filled.status()));
+        peers_.Answer(waiter, protocol::Done{}, *filled);
       });
   return absl::OkStatus();
 }
 
 // Reads every chunk of the request again on the ordered lane, so that the store drops all the damaged blobs at once.
-void BlobHandler::DropDamaged(const Waiter& waiter, const GetChunks& request, const std::vector<size_t>& non_resident) {
+void BlobHandler::DropDamaged(const Waiter& waiter, const protocol::GetChunks& request,
+                              const std::vector<size_t>& non_resident) {
   context_.metrics.lost_chunks.Add();
   context_.store.Post(
-      [request, non_resident](Store& store) {
+      [request, non_resident](storage::Store& store) {
         absl::Status status;
         for (const size_t i : non_resident) {
           status.Update(store.ReadChunk(request.chunks[i].blob.digest, request.chunks[i].index).status());
@@ -86,21 +88,21 @@ void BlobHandler::DropDamaged(const Waiter& waiter, const GetChunks& request, co
       },
       [this, waiter](const absl::Status& error) {
         context_.log.Warn(FromAbsl(error.message()));
-        peers_.Answer(waiter, ToFailure(error));
+        peers_.Answer(waiter, protocol::ToFailure(error));
       });
 }
 
-absl::Status BlobHandler::Handle(const Call& call, const FindBlobs& request) {
+absl::Status BlobHandler::Handle(const Call& call, const protocol::FindBlobs& request) {
   context_.store.PostRead(
-      [request](const Store& store) -> absl::StatusOr<Found> {
-        Found found;
-        for (const BlobRef& blob : request.blobs) {
+      [request](const storage::Store& store) -> absl::StatusOr<protocol::Found> {
+        protocol::Found found;
+        for (const protocol::BlobRef& blob : request.blobs) {
           HF_ASSIGN_OR_RETURN(const bool present, store.HasBlob(blob.digest));
           if (present) found.blobs.push_back(blob);
         }
         return found;
       },
-      [this, waiter = call.waiter](const absl::StatusOr<Found>& found) {
+      [this, waiter = call.waiter](const absl::StatusOr<protocol::Found>& found) {
         // The worker will leave these blobs out of its upload, so they must not be evicted.
         if (Peer* peer = peers_.Find(waiter.peer); peer != nullptr && found.ok()) peer->pinned = found->blobs;
         peers_.AnswerWith(waiter, found);
@@ -108,13 +110,14 @@ absl::Status BlobHandler::Handle(const Call& call, const FindBlobs& request) {
   return absl::OkStatus();
 }
 
-absl::Status BlobHandler::Handle(const Call& call, const FindKernel& request) {
+absl::Status BlobHandler::Handle(const Call& call, const protocol::FindKernel& request) {
   context_.store.PostRead(
-      [request](const Store& store) -> absl::StatusOr<Found> {
-        HF_ASSIGN_OR_RETURN(const std::optional<BlobRef> kernel, FindStored<BlobRef>(store, request.key));
-        return kernel ? Found{{*kernel}} : Found{};
+      [request](const storage::Store& store) -> absl::StatusOr<protocol::Found> {
+        HF_ASSIGN_OR_RETURN(const std::optional<protocol::BlobRef> kernel,
+                            FindStored<protocol::BlobRef>(store, request.key));
+        return kernel ? protocol::Found{{*kernel}} : protocol::Found{};
       },
-      [this, waiter = call.waiter](const absl::StatusOr<Found>& found) {
+      [this, waiter = call.waiter](const absl::StatusOr<protocol::Found>& found) {
         const CoordinatorMetrics::CacheSeries& cache = context_.metrics.kernel_cache;
         (found.ok() && !found->blobs.empty() ? cache.hit : cache.miss).Add();
         peers_.AnswerWith(waiter, found);
@@ -122,4 +125,4 @@ absl::Status BlobHandler::Handle(const Call& call, const FindKernel& request) {
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -1,9 +1,9 @@
 #include "coordinator/handlers/compile_handler.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
-absl::Status CompileHandler::Handle(const Call& call, const CompileRequest& request) {
-  const Identity& identity = call.peer.identity;
+absl::Status CompileHandler::Handle(const Call& call, const protocol::CompileRequest& request) {
+  const protocol::Identity& identity = call.peer.identity;
   if (request.model.size > context_.options.max_model_bytes) {
     return Invalid("the file is larger than the limit of ", context_.options.max_model_bytes, " bytes");
   }
@@ -13,10 +13,10 @@ absl::Status CompileHandler::Handle(const Call& call, const CompileRequest& requ
   // Within one process there is only one user, whose models are best finished in order.
   const Share share{.client = IdOf(identity.key, 0), .flow = identity.role ? call.waiter.peer : 0};
   const auto answer = [this, share, waiter = call.waiter, model = request.model,
-                       target = request.options.target](Reply reply) {
-    if (std::holds_alternative<SendModel>(reply)) return AskForModel(waiter, model);
-    if (auto* progress = std::get_if<Progress>(&reply)) {
-      const bool is_tuning = progress->stage == Progress::Stage::kTuning;
+                       target = request.options.target](protocol::Reply reply) {
+    if (std::holds_alternative<protocol::SendModel>(reply)) return AskForModel(waiter, model);
+    if (auto* progress = std::get_if<protocol::Progress>(&reply)) {
+      const bool is_tuning = progress->stage == protocol::Progress::Stage::kTuning;
       progress->waiting_for = context_.scheduler.MissingResource(share, is_tuning ? &target : nullptr);
     }
     peers_.Answer(waiter, std::move(reply));
@@ -28,15 +28,15 @@ absl::Status CompileHandler::Handle(const Call& call, const CompileRequest& requ
   return absl::OkStatus();
 }
 
-void CompileHandler::AskForModel(const Waiter& waiter, const BlobRef& model) {
+void CompileHandler::AskForModel(const Waiter& waiter, const protocol::BlobRef& model) {
   if (context_.options.on_work) context_.options.on_work();
   if (!peers_.IsOpen(waiter)) return;
   const int64_t committed = context_.blobs.bytes() + peers_.ExpectedBytes();
   if (job_table_.is_full() || (committed > 0 && committed + model.size > context_.options.max_resident_bytes)) {
-    return peers_.Answer(waiter, Progress{});
+    return peers_.Answer(waiter, protocol::Progress{});
   }
   peers_.Find(waiter.peer)->expected_model = model;
-  peers_.Answer(waiter, SendModel{});
+  peers_.Answer(waiter, protocol::SendModel{});
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

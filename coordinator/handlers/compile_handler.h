@@ -3,7 +3,7 @@
 #include "coordinator/jobs/compilations.h"
 #include "coordinator/peers.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 // Handles the request of a client that waits for one model, and delays its upload while the coordinator is full.
 class CompileHandler {
@@ -11,10 +11,10 @@ class CompileHandler {
   CompileHandler(ServerContext& context, Peers& peers, const JobTable& job_table, Compilations& compilations)
       : context_(context), peers_(peers), job_table_(job_table), compilations_(compilations) {}
 
-  absl::Status Handle(const Call& call, const CompileRequest& request);
+  absl::Status Handle(const Call& call, const protocol::CompileRequest& request);
 
  private:
-  void AskForModel(const Waiter& waiter, const BlobRef& model);
+  void AskForModel(const Waiter& waiter, const protocol::BlobRef& model);
 
   ServerContext& context_;
   Peers& peers_;
@@ -22,4 +22,4 @@ class CompileHandler {
   Compilations& compilations_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
-absl::Status WorkerHandler::Handle(const Call& call, const AskForWork& request) {
-  const Identity& identity = call.peer.identity;
+absl::Status WorkerHandler::Handle(const Call& call, const protocol::AskForWork& request) {
+  const protocol::Identity& identity = call.peer.identity;
   if (identity.role) {
-    if (!IsPlainName(request.name))
+    if (!protocol::IsPlainName(request.name))
       return absl::PermissionDeniedError("a worker's name must be short, without a slash");
     call.peer.worker_name = Cat(identity.name, "/", request.name);
   }
@@ -25,48 +25,49 @@ absl::Status WorkerHandler::Handle(const Call& call, const AskForWork& request) 
   call.peer.upload = {};
   call.peer.attempt_inputs.clear();
   call.peer.pinned.clear();
-  if (std::ranges::none_of(actions, is_for_caller)) peers_.Answer(call.waiter, Progress{});
+  if (std::ranges::none_of(actions, is_for_caller)) peers_.Answer(call.waiter, protocol::Progress{});
   for (const Scheduler::Action& action : actions) Perform(action);
   return absl::OkStatus();
 }
 
-Scheduler::Outcome WorkerHandler::Classify(const JobResult& result) const {
+Scheduler::Outcome WorkerHandler::Classify(const protocol::JobResult& result) const {
   using Result = Scheduler::Result;
-  if (const auto* failure = std::get_if<Failure>(&result.outcome)) {
-    if (failure->cause == Failure::Cause::kLostData || failure->cause == Failure::Cause::kStore) {
+  if (const auto* failure = std::get_if<protocol::Failure>(&result.outcome)) {
+    if (failure->cause == protocol::Failure::Cause::kLostData || failure->cause == protocol::Failure::Cause::kStore) {
       return {result.key, Result::kMissingInput};
     }
-    return {result.key, failure->cause == Failure::Cause::kJob ? Result::kRefused : Result::kInterrupted,
+    return {result.key, failure->cause == protocol::Failure::Cause::kJob ? Result::kRefused : Result::kInterrupted,
             failure->message};
   }
-  const Job* job = job_table_.Find(result.key);
+  const protocol::Job* job = job_table_.Find(result.key);
   if (job == nullptr || result.outcome.index() != 1 + job->task.index()) {
     return {result.key, Result::kInterrupted, "its result was of the wrong kind"};
   }
   // Constants come last, and are not uploaded if the store has them.
-  std::vector<BlobRef> outputs = result.Outputs();
-  if (const auto* plan = std::get_if<Planned>(&result.outcome)) outputs.resize(outputs.size() - plan->constants.size());
+  std::vector<protocol::BlobRef> outputs = result.Outputs();
+  if (const auto* plan = std::get_if<protocol::Planned>(&result.outcome))
+    outputs.resize(outputs.size() - plan->constants.size());
   if (context_.blobs.FindAll(outputs).size() != outputs.size()) {
     return {result.key, Result::kInterrupted, "its output did not arrive"};
   }
   return {.key = result.key, .seconds = result.seconds};
 }
 
-absl::Status WorkerHandler::Handle(const Call& call, Report& request) {
+absl::Status WorkerHandler::Handle(const Call& call, protocol::Report& request) {
   Scheduler::AttemptFinished event{call.waiter.peer, request.attempt};
-  absl::flat_hash_map<Digest, JobResult*> results;
-  for (JobResult& result : request.results) {
+  absl::flat_hash_map<Digest, protocol::JobResult*> results;
+  for (protocol::JobResult& result : request.results) {
     if (results.emplace(result.key, &result).second) event.outcomes.push_back(Classify(result));
   }
-  Receipt receipt;
-  std::vector<JobResult> accepted;
+  protocol::Receipt receipt;
+  std::vector<protocol::JobResult> accepted;
   std::vector<Scheduler::Action> others;
   for (Scheduler::Action& action : context_.scheduler.Step(context_.now, event)) {
     const auto* accept = std::get_if<Scheduler::AcceptResult>(&action);
     if (accept == nullptr) {
       others.push_back(std::move(action));
-    } else if (const Job* job = job_table_.Find(accept->key)) {
-      JobResult& result = accepted.emplace_back(std::move(*results.at(accept->key)));
+    } else if (const protocol::Job* job = job_table_.Find(accept->key)) {
+      protocol::JobResult& result = accepted.emplace_back(std::move(*results.at(accept->key)));
       const double end = std::max(ToSeconds(context_.now) - result.seconds_since_end, 0.0);
       result.placement = {.worker = call.peer.worker_name, .slot = call.waiter.peer, .end_seconds = end};
       context_.metrics.CountJob(job->kind(), result);
@@ -77,7 +78,7 @@ absl::Status WorkerHandler::Handle(const Call& call, Report& request) {
   if (!context_.options.is_durable) peers_.Answer(call.waiter, receipt);
   job_table_.Finish(std::move(accepted), request.kernels, call.peer.worker_name,
                     [this, waiter = call.waiter, receipt](const absl::Status& stored) {
-                      peers_.Answer(waiter, stored.ok() ? Reply(receipt) : ToFailure(stored));
+                      peers_.Answer(waiter, stored.ok() ? protocol::Reply(receipt) : protocol::ToFailure(stored));
                     });
   call.peer.upload = {};
   call.peer.attempt_inputs.clear();
@@ -85,9 +86,9 @@ absl::Status WorkerHandler::Handle(const Call& call, Report& request) {
   return absl::OkStatus();
 }
 
-absl::Status WorkerHandler::Handle(const Call& call, const Heartbeat& request) {
-  LeaseTerms terms{context_.options.scheduler.lease.count()};
-  for (const Lease& lease : request.leases) {
+absl::Status WorkerHandler::Handle(const Call& call, const protocol::Heartbeat& request) {
+  protocol::LeaseTerms terms{context_.options.scheduler.lease.count()};
+  for (const protocol::Lease& lease : request.leases) {
     const SlotId slot = IdOf(call.peer.identity.key, lease.slot);
     peers_.MarkAlive(slot);
     for (const auto& action : context_.scheduler.Step(context_.now, Scheduler::LeaseRenewed{slot, lease.attempt})) {
@@ -102,8 +103,8 @@ absl::Status WorkerHandler::Handle(const Call& call, const Heartbeat& request) {
   return absl::OkStatus();
 }
 
-absl::Status WorkerHandler::Handle(const Call& call, const ListWorkers&) {
-  peers_.Answer(call.waiter, WorkerList{context_.scheduler.ListWorkers()});
+absl::Status WorkerHandler::Handle(const Call& call, const protocol::ListWorkers&) {
+  peers_.Answer(call.waiter, protocol::WorkerList{context_.scheduler.ListWorkers()});
   return absl::OkStatus();
 }
 
@@ -114,22 +115,22 @@ void WorkerHandler::Step(const Scheduler::Event& event) {
 void WorkerHandler::Perform(const Scheduler::Action& action) {
   if (const auto* attempt = std::get_if<Scheduler::StartAttempt>(&action)) return Assign(*attempt);
   const auto& failed = std::get<Scheduler::FailJob>(action);
-  const Job* job = job_table_.Find(failed.key);
+  const protocol::Job* job = job_table_.Find(failed.key);
   if (job == nullptr) return;
   context_.metrics.jobs[static_cast<int>(job->kind())].failed.Add();
   context_.log.Warn(
       failed.reason,
       {{"batch", job_table_.BatchOf(failed.key)}, {"job", failed.key.Hex()}, {"kind", Cat(Name(job->kind()))}});
-  job_table_.Fail(failed.key, {Failure::Cause::kWorker, failed.reason});
+  job_table_.Fail(failed.key, {protocol::Failure::Cause::kWorker, failed.reason});
 }
 
 void WorkerHandler::Assign(const Scheduler::StartAttempt& attempt) {
   Peer* peer = peers_.Find(attempt.slot);
   if (peer == nullptr) return context_.events.push_back(Scheduler::SlotLeft{attempt.slot});
-  Assignment assignment{attempt.attempt};
+  protocol::Assignment assignment{attempt.attempt};
   peer->attempt_inputs.clear();
   for (const Digest& key : attempt.jobs) {
-    const Job* job = job_table_.Find(key);
+    const protocol::Job* job = job_table_.Find(key);
     if (job == nullptr) continue;  // It was abandoned by an event that the scheduler has yet to see.
     if (assignment.jobs.empty()) assignment.batch = job_table_.BatchOf(key);
     assignment.jobs.push_back(*job);
@@ -138,4 +139,4 @@ void WorkerHandler::Assign(const Scheduler::StartAttempt& attempt) {
   peers_.Answer({attempt.slot, attempt.serial}, std::move(assignment));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

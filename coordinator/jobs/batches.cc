@@ -4,7 +4,7 @@
 
 #include "coordinator/peers.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 // A batch runs enough models at once to keep every slot busy, and few enough that they finish steadily.
@@ -18,23 +18,23 @@ constexpr std::chrono::minutes kExpiryPeriod{1};
 
 }  // namespace
 
-BatchStatus EmptyStatus(const BatchRecord& record) {
-  const BatchSpec& spec = record.spec;
+protocol::BatchStatus EmptyStatus(const protocol::BatchRecord& record) {
+  const protocol::BatchSpec& spec = record.spec;
   return {spec.id, spec.name, record.owner, spec.priority, record.submitted, std::ssize(spec.targets)};
 }
 
-EntryOutcome Summarized(EntryOutcome outcome) {
+protocol::EntryOutcome Summarized(protocol::EntryOutcome outcome) {
   outcome.compiled.artifact.linked = {.peak_bytes = outcome.compiled.artifact.linked.peak_bytes};
   outcome.compiled.timings = {};
   return outcome;
 }
 
-void Batches::Add(BatchRecord record, EntryOutcomes outcomes) {
+void Batches::Add(protocol::BatchRecord record, storage::EntryOutcomes outcomes) {
   const auto [place, is_new] = batches_.try_emplace(record.spec.id);
   if (!is_new) return;
   Batch& batch = place->second;
   batch.record = std::move(record);
-  const BatchSpec& spec = batch.record.spec;
+  const protocol::BatchSpec& spec = batch.record.spec;
   batch.share = {spec.priority, IdOf(batch.record.owner_key, 0), next_number_++};
   context_.batch_by_flow[batch.share.flow] = spec.id;
   batch.accepted = context_.now - Instant(std::max<int64_t>(context_.date - batch.record.submitted, 0));
@@ -45,13 +45,13 @@ void Batches::Add(BatchRecord record, EntryOutcomes outcomes) {
   for (uint32_t index = 0; index < batch.entries.size(); ++index) Set(batch, index, std::move(outcomes[index]));
 }
 
-const BatchRecord* Batches::Find(const std::string& id) const {
+const protocol::BatchRecord* Batches::Find(const std::string& id) const {
   const auto batch = batches_.find(id);
   return batch == batches_.end() || batch->second.is_being_removed ? nullptr : &batch->second.record;
 }
 
 // This is the only function that changes an entry's state, so it keeps the counts and the sets consistent.
-void Batches::Set(Batch& batch, uint32_t index, EntryOutcome outcome) {
+void Batches::Set(Batch& batch, uint32_t index, protocol::EntryOutcome outcome) {
   Entry& entry = batch.entries[index];
   const int64_t open_before = batch.status.open();
   --batch.status.CountOf(entry.outcome.state);
@@ -64,8 +64,8 @@ void Batches::Set(Batch& batch, uint32_t index, EntryOutcome outcome) {
   const std::pair place(-batch.record.spec.ModelOf(index).blob.size, index);
   batch.startable.erase(place);
   batch.running.erase(index);
-  if (entry.outcome.state == EntryState::kQueued && entry.writes == 0) batch.startable.insert(place);
-  if (entry.outcome.state == EntryState::kRunning) batch.running.insert(index);
+  if (entry.outcome.state == protocol::EntryState::kQueued && entry.writes == 0) batch.startable.insert(place);
+  if (entry.outcome.state == protocol::EntryState::kRunning) batch.running.insert(index);
   may_have_room_ = true;
   if (batch.status.open() > 0) {
     open_.insert(batch.status.id);
@@ -87,42 +87,43 @@ void Batches::Advance() {
 }
 
 void Batches::Start(Batch& batch, uint32_t index) {
-  Set(batch, index, {EntryState::kRunning});
+  Set(batch, index, {protocol::EntryState::kRunning});
   Entry& entry = batch.entries[index];
   entry.requester = next_number_++;
   entry.started = context_.now;
-  CompileRequest request = batch.record.spec.RequestOf(index);
+  protocol::CompileRequest request = batch.record.spec.RequestOf(index);
   if (request.deadline_milliseconds > 0) {
     const Instant left = Instant(request.deadline_milliseconds) - (context_.now - batch.accepted);
     request.deadline_milliseconds = std::max<int64_t>(left.count(), 1);
   }
   // The reference to the batch stays valid, because a batch is removed only when none of its entries runs.
-  compilations_.Request(
-      {entry.requester, batch.share, [this, &batch, index](const Reply& reply) { OnAnswer(batch, index, reply); }},
-      request);
+  compilations_.Request({entry.requester, batch.share,
+                         [this, &batch, index](const protocol::Reply& reply) { OnAnswer(batch, index, reply); }},
+                        request);
 }
 
-void Batches::OnAnswer(Batch& batch, uint32_t index, const Reply& reply) {
-  if (std::holds_alternative<Progress>(reply)) return;
+void Batches::OnAnswer(Batch& batch, uint32_t index, const protocol::Reply& reply) {
+  if (std::holds_alternative<protocol::Progress>(reply)) return;
   Entry& entry = batch.entries[index];
   entry.requester = 0;
-  EntryOutcome outcome{
-      .state = EntryState::kFailed, .seconds = ToSeconds(context_.now - entry.started), .finished = context_.date};
-  if (const auto* compiled = std::get_if<Compiled>(&reply)) {
-    outcome.state = EntryState::kDone;
+  protocol::EntryOutcome outcome{.state = protocol::EntryState::kFailed,
+                                 .seconds = ToSeconds(context_.now - entry.started),
+                                 .finished = context_.date};
+  if (const auto* compiled = std::get_if<protocol::Compiled>(&reply)) {
+    outcome.state = protocol::EntryState::kDone;
     outcome.compiled = *compiled;
-  } else if (const auto* failure = std::get_if<Failure>(&reply)) {
-    const bool store_failed = failure->cause == Failure::Cause::kStore;
+  } else if (const auto* failure = std::get_if<protocol::Failure>(&reply)) {
+    const bool store_failed = failure->cause == protocol::Failure::Cause::kStore;
     if (store_failed) paused_until_ = context_.now + kPauseAfterStoreFault;
-    if (store_failed || (failure->cause == Failure::Cause::kLostData && ++entry.losses < kMaxLosses)) {
-      return Set(batch, index, {EntryState::kQueued});
+    if (store_failed || (failure->cause == protocol::Failure::Cause::kLostData && ++entry.losses < kMaxLosses)) {
+      return Set(batch, index, {protocol::EntryState::kQueued});
     }
     outcome.error = failure->message.substr(0, kMaxErrorBytes);
   } else {
     outcome.error = "the model was damaged in the store, and dropped; submit it again";
   }
   entry.losses = 0;
-  if (outcome.state == EntryState::kFailed) {
+  if (outcome.state == protocol::EntryState::kFailed) {
     context_.log.Warn(
         "a model failed",
         {{"batch", batch.status.id}, {"model", batch.record.spec.ModelOf(index).path}, {"error", outcome.error}});
@@ -130,7 +131,7 @@ void Batches::OnAnswer(Batch& batch, uint32_t index, const Reply& reply) {
   Journal(batch, {{index, std::move(outcome)}}, {});
 }
 
-void Batches::Journal(Batch& batch, EntryOutcomes outcomes, Callback then) {
+void Batches::Journal(Batch& batch, storage::EntryOutcomes outcomes, Callback then) {
   for (const auto& [index, outcome] : outcomes) {
     Entry& entry = batch.entries[index];
     ++entry.writes;
@@ -138,9 +139,9 @@ void Batches::Journal(Batch& batch, EntryOutcomes outcomes, Callback then) {
     if (entry.requester != 0) compilations_.Forget(std::exchange(entry.requester, 0));
     Set(batch, index, entry.outcome);
   }
-  WriteBatch write;
-  JournalOutcomes(write, batch.status.id, outcomes);
-  context_.store.Post([write = std::move(write)](Store& store) { return store.Write(write); },
+  storage::WriteBatch write;
+  storage::JournalOutcomes(write, batch.status.id, outcomes);
+  context_.store.Post([write = std::move(write)](storage::Store& store) { return store.Write(write); },
                       [this, id = batch.status.id, outcomes = std::move(outcomes),
                        then = std::move(then)](const absl::Status& written) {
                         if (!outcomes.empty()) context_.RecordWrite(written);
@@ -150,7 +151,8 @@ void Batches::Journal(Batch& batch, EntryOutcomes outcomes, Callback then) {
                         for (const auto& [index, outcome] : outcomes) {
                           Entry& entry = changed.entries[index];
                           --entry.writes;
-                          const EntryOutcome unchanged = IsFinal(entry.outcome.state) ? entry.outcome : EntryOutcome{};
+                          const protocol::EntryOutcome unchanged =
+                              protocol::IsFinal(entry.outcome.state) ? entry.outcome : protocol::EntryOutcome{};
                           Set(changed, index, written.ok() ? outcome : unchanged);
                         }
                         if (then) then(written);
@@ -160,10 +162,10 @@ void Batches::Journal(Batch& batch, EntryOutcomes outcomes, Callback then) {
 
 void Batches::Cancel(const std::string& id, Callback then) {
   Batch& batch = batches_.at(id);
-  EntryOutcomes outcomes;
+  storage::EntryOutcomes outcomes;
   for (uint32_t index = 0; index < batch.entries.size(); ++index) {
-    if (!IsFinal(batch.entries[index].intended))
-      outcomes[index] = {.state = EntryState::kCancelled, .finished = context_.date};
+    if (!protocol::IsFinal(batch.entries[index].intended))
+      outcomes[index] = {.state = protocol::EntryState::kCancelled, .finished = context_.date};
   }
   Journal(batch, std::move(outcomes), std::move(then));
 }
@@ -173,10 +175,11 @@ void Batches::Retry(const std::string& id, Callback then) {
   // A new flow restarts the time for which the batch may wait for a worker.
   batch.share.flow = next_number_++;
   context_.batch_by_flow[batch.share.flow] = id;
-  EntryOutcomes outcomes;
+  storage::EntryOutcomes outcomes;
   for (uint32_t index = 0; index < batch.entries.size(); ++index) {
-    const EntryState state = batch.entries[index].intended;
-    if (IsFinal(state) && state != EntryState::kDone && batch.record.spec.ModelOf(index).error.empty())
+    const protocol::EntryState state = batch.entries[index].intended;
+    if (protocol::IsFinal(state) && state != protocol::EntryState::kDone &&
+        batch.record.spec.ModelOf(index).error.empty())
       outcomes[index] = {};
   }
   Journal(batch, std::move(outcomes), std::move(then));
@@ -184,20 +187,20 @@ void Batches::Retry(const std::string& id, Callback then) {
 
 void Batches::Redo(const std::string& id, uint32_t entry) {
   Batch& batch = batches_.at(id);
-  if (batch.entries[entry].intended == EntryState::kDone && batch.entries[entry].writes == 0)
+  if (batch.entries[entry].intended == protocol::EntryState::kDone && batch.entries[entry].writes == 0)
     Journal(batch, {{entry, {}}}, {});
 }
 
 void Batches::Remove(const std::string& id, Callback then) {
   Batch& batch = batches_.at(id);
   if (std::ranges::any_of(batch.entries,
-                          [](const Entry& entry) { return entry.writes > 0 || !IsFinal(entry.intended); })) {
+                          [](const Entry& entry) { return entry.writes > 0 || !protocol::IsFinal(entry.intended); })) {
     return then(Invalid("the batch has not finished; cancel it first"));
   }
   batch.is_being_removed = true;
-  WriteBatch write;
-  JournalRemoval(write, batch.record.spec);
-  context_.store.Post([write = std::move(write)](Store& store) { return store.Write(write); },
+  storage::WriteBatch write;
+  storage::JournalRemoval(write, batch.record.spec);
+  context_.store.Post([write = std::move(write)](storage::Store& store) { return store.Write(write); },
                       [this, id, then = std::move(then)](const absl::Status& written) {
                         batches_.at(id).is_being_removed = false;
                         then(written);
@@ -224,24 +227,25 @@ void Batches::Tick() {
 std::string Batches::MissingResource(const std::string& id) const {
   const Batch& batch = batches_.at(id);
   if (batch.running.empty()) return "";
-  std::set<const Target*> checked;
+  std::set<const options::Target*> checked;
   for (const uint32_t index : batch.running) {
-    const Target* target = &batch.record.spec.TargetOf(index).request.options.target;
-    const bool is_tuning = compilations_.ProgressOf(batch.entries[index].requester).stage == Progress::Stage::kTuning;
+    const options::Target* target = &batch.record.spec.TargetOf(index).request.options.target;
+    const bool is_tuning =
+        compilations_.ProgressOf(batch.entries[index].requester).stage == protocol::Progress::Stage::kTuning;
     if (!is_tuning || !checked.insert(target).second) continue;
     if (std::string missing = context_.scheduler.MissingResource(batch.share, target); !missing.empty()) return missing;
   }
   return context_.scheduler.MissingResource(batch.share, /*tuning_target=*/nullptr);
 }
 
-const EntryOutcome& Batches::OutcomeOf(const std::string& id, uint32_t entry) const {
+const protocol::EntryOutcome& Batches::OutcomeOf(const std::string& id, uint32_t entry) const {
   return batches_.at(id).entries[entry].outcome;
 }
 
-BatchStatus Batches::Describe(const std::string& id, size_t first_entry, size_t count) const {
+protocol::BatchStatus Batches::Describe(const std::string& id, size_t first_entry, size_t count) const {
   const Batch& batch = batches_.at(id);
-  const BatchSpec& spec = batch.record.spec;
-  BatchStatus status = batch.status;
+  const protocol::BatchSpec& spec = batch.record.spec;
+  protocol::BatchStatus status = batch.status;
   if (const std::string missing = MissingResource(id); !missing.empty())
     status.waiting_for = "a worker with " + missing;
   if (status.open() > 0 && context_.scheduler.counts().slots == 0) status.waiting_for = "a worker";
@@ -254,12 +258,12 @@ BatchStatus Batches::Describe(const std::string& id, size_t first_entry, size_t 
   return status;
 }
 
-BatchList Batches::List() const {
-  BatchList list;
+protocol::BatchList Batches::List() const {
+  protocol::BatchList list;
   for (const auto& [id, batch] : batches_) list.batches.push_back(Describe(id));
   std::ranges::sort(list.batches, std::greater(),
-                    [](const BatchStatus& batch) { return std::tie(batch.submitted, batch.id); });
+                    [](const protocol::BatchStatus& batch) { return std::tie(batch.submitted, batch.id); });
   return list;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

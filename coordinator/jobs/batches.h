@@ -3,7 +3,7 @@
 #include "coordinator/jobs/compilations.h"
 #include "storage/batch_journal.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 // Compiles the accepted batches, a few models of each at a time. An entry's outcome becomes visible only once it is
 // synced. A restart queues all other entries again, so it never undoes an outcome that a client has seen.
@@ -19,9 +19,9 @@ class Batches {
       : context_(context), job_table_(job_table), compilations_(compilations), hooks_(std::move(hooks)) {}
 
   // Starts to work on a batch that is already in the journal.
-  void Add(BatchRecord record, EntryOutcomes outcomes);
+  void Add(protocol::BatchRecord record, storage::EntryOutcomes outcomes);
   // Returns null if there is no such batch. The members below must be given the id of one that exists.
-  const BatchRecord* Find(const std::string& id) const;
+  const protocol::BatchRecord* Find(const std::string& id) const;
 
   void Cancel(const std::string& id, Callback then);
   // Queues the entries that failed or were cancelled.
@@ -31,11 +31,11 @@ class Batches {
   // The batch must be finished.
   void Remove(const std::string& id, Callback then);
 
-  BatchStatus Describe(const std::string& id, size_t first_entry = 0, size_t count = 0) const;
-  const EntryOutcome& OutcomeOf(const std::string& id, uint32_t entry) const;
+  protocol::BatchStatus Describe(const std::string& id, size_t first_entry = 0, size_t count = 0) const;
+  const protocol::EntryOutcome& OutcomeOf(const std::string& id, uint32_t entry) const;
   // Names a target or a capability that the batch needs and no worker has, or returns "".
   std::string MissingResource(const std::string& id) const;
-  BatchList List() const;
+  protocol::BatchList List() const;
   int64_t open_batches() const { return std::ssize(open_); }
   int64_t open_entries() const { return open_entries_; }
 
@@ -45,18 +45,19 @@ class Batches {
 
  private:
   struct Entry {
-    EntryOutcome outcome;
-    EntryState intended = EntryState::kQueued;  // It will be the state once the pending writes succeed.
+    protocol::EntryOutcome outcome;
+    protocol::EntryState intended =
+        protocol::EntryState::kQueued;  // It will be the state once the pending writes succeed.
     int writes = 0;
     uint64_t requester = 0;  // It is zero unless the entry runs.
     Instant started{};
     int losses = 0;
   };
   struct Batch {
-    BatchRecord record;
+    protocol::BatchRecord record;
     Share share;
     Instant accepted{};  // It is negative for a batch from an earlier run of the coordinator.
-    BatchStatus status;
+    protocol::BatchStatus status;
     int64_t finished = 0;  // In milliseconds since 1970.
     bool is_being_removed = false;
     std::vector<Entry> entries;
@@ -64,10 +65,10 @@ class Batches {
     std::set<uint32_t> running;
   };
 
-  void Set(Batch& batch, uint32_t index, EntryOutcome outcome);
+  void Set(Batch& batch, uint32_t index, protocol::EntryOutcome outcome);
   void Start(Batch& batch, uint32_t index);
-  void OnAnswer(Batch& batch, uint32_t index, const Reply& reply);
-  void Journal(Batch& batch, EntryOutcomes outcomes, Callback then);
+  void OnAnswer(Batch& batch, uint32_t index, const protocol::Reply& reply);
+  void Journal(Batch& batch, storage::EntryOutcomes outcomes, Callback then);
 
   ServerContext& context_;
   const JobTable& job_table_;
@@ -83,8 +84,8 @@ class Batches {
 };
 
 // Returns the status of a batch with no entry counted yet.
-BatchStatus EmptyStatus(const BatchRecord& record);
+protocol::BatchStatus EmptyStatus(const protocol::BatchRecord& record);
 // Returns the outcome without the details that a status does not show.
-EntryOutcome Summarized(EntryOutcome outcome);
+protocol::EntryOutcome Summarized(protocol::EntryOutcome outcome);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

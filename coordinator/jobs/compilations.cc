@@ -4,20 +4,20 @@
 
 #include "coordinator/store/records.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 constexpr Instant kProgressPeriod{50};
 
 }  // namespace
 
-void Compilations::Compilation::AddToTimeline(JobSpan span, std::optional<size_t> index) {
+void Compilations::Compilation::AddToTimeline(protocol::JobSpan span, std::optional<size_t> index) {
   if (!wants_timeline) return;
   span.computation = index ? static_cast<int64_t>(*index) + 1 : 0;
   summary.timeline.push_back(std::move(span));
 }
 
-void Compilations::Request(Requester requester, const CompileRequest& request) {
+void Compilations::Request(Requester requester, const protocol::CompileRequest& request) {
   const Digest request_key = KeyOf(request);
   if (Join(requester, request_key)) return;
   Forget(requester.id);
@@ -26,10 +26,11 @@ void Compilations::Request(Requester requester, const CompileRequest& request) {
       ArtifactKey(context_.options.compiler, request, context_.PlatformsFor(request.options.target));
   const bool must_run_passes = request.diagnostics.verify_each_pass || !request.diagnostics.dump_folder.empty();
   context_.store.Post(
-      [must_run_passes, artifact_key, model = request.model.digest](Store& store) -> absl::StatusOr<RequestLookup> {
+      [must_run_passes, artifact_key,
+       model = request.model.digest](storage::Store& store) -> absl::StatusOr<RequestLookup> {
         RequestLookup found;
         if (!must_run_passes) {
-          HF_ASSIGN_OR_RETURN(found.artifact, FindStored<StoredArtifact>(store, artifact_key));
+          HF_ASSIGN_OR_RETURN(found.artifact, FindStored<protocol::StoredArtifact>(store, artifact_key));
         }
         HF_ASSIGN_OR_RETURN(found.has_model, store.HasBlob(model));
         return found;
@@ -39,14 +40,14 @@ void Compilations::Request(Requester requester, const CompileRequest& request) {
         const auto wanted = lookup_by_requester_.find(requester.id);
         if (wanted == lookup_by_requester_.end() || wanted->second != lookup) return;
         lookup_by_requester_.erase(wanted);
-        if (!found.ok()) return Conclude(requester, ToFailure(found.status()));
+        if (!found.ok()) return Conclude(requester, protocol::ToFailure(found.status()));
         if (found->artifact) {
           context_.metrics.artifact_cache.hit.Add();
-          return Conclude(requester, Compiled{*found->artifact, /*cached=*/found->artifact->distinct});
+          return Conclude(requester, protocol::Compiled{*found->artifact, /*cached=*/found->artifact->distinct});
         }
         if (Join(requester, request_key)) return;
         if (!found->has_model && context_.blobs.Find(request.model.digest) == nullptr)
-          return requester.answer(SendModel{});
+          return requester.answer(protocol::SendModel{});
         Start(requester, request, request_key, artifact_key);
       });
 }
@@ -69,14 +70,14 @@ bool Compilations::Join(const Requester& requester, const Digest& request_key) {
   return true;
 }
 
-void Compilations::Start(const Requester& requester, CompileRequest request, const Digest& request_key,
+void Compilations::Start(const Requester& requester, protocol::CompileRequest request, const Digest& request_key,
                          const Digest& artifact_key) {
   const Id id = job_table_.NewOwner();
   Compilation& compilation = compilations_[id] = {.request_key = request_key,
                                                   .artifact_key = artifact_key,
                                                   .target = request.options.target,
                                                   .effort = request.options.effort,
-                                                  .progress = {Progress::Stage::kPlanning}};
+                                                  .progress = {protocol::Progress::Stage::kPlanning}};
   // The plan is the same with or without a timeline, and under any deadline.
   compilation.wants_timeline = std::exchange(request.wants_timeline, false);
   if (const Instant allowed(std::exchange(request.deadline_milliseconds, 0)); allowed > Instant::zero()) {
@@ -87,12 +88,12 @@ void Compilations::Start(const Requester& requester, CompileRequest request, con
   Join(requester, request_key);
   if (context_.options.on_work) context_.options.on_work();
   const Digest plan_key = KeyOf("plan", context_.options.compiler, request);
-  job_table_.Await(id, {RequiredJob(id, {plan_key, std::move(request)}, [this, id](const JobResult& result) {
-                     OnPlanned(id, std::get<Planned>(result.outcome));
+  job_table_.Await(id, {RequiredJob(id, {plan_key, std::move(request)}, [this, id](const protocol::JobResult& result) {
+                     OnPlanned(id, std::get<protocol::Planned>(result.outcome));
                    })});
   if (context_.options.is_durable) return;
   // Opening for writing takes milliseconds, so it overlaps with the plan job. The first write reports any failure.
-  context_.store.Post([](Store& store) { return store.PrepareToWrite(); }, [](const absl::Status&) {});
+  context_.store.Post([](storage::Store& store) { return store.PrepareToWrite(); }, [](const absl::Status&) {});
 }
 
 void Compilations::Forget(uint64_t requester) {
@@ -101,20 +102,20 @@ void Compilations::Forget(uint64_t requester) {
   if (entry.empty()) return;
   Compilation& compilation = compilations_.at(entry.mapped());
   compilation.requesters.erase(requester);
-  if (compilation.requesters.empty()) End(entry.mapped(), Done{});
+  if (compilation.requesters.empty()) End(entry.mapped(), protocol::Done{});
 }
 
-Progress Compilations::ProgressOf(uint64_t requester) const {
+protocol::Progress Compilations::ProgressOf(uint64_t requester) const {
   const auto entry = id_by_requester_.find(requester);
-  return entry == id_by_requester_.end() ? Progress{} : compilations_.at(entry->second).progress;
+  return entry == id_by_requester_.end() ? protocol::Progress{} : compilations_.at(entry->second).progress;
 }
 
-void Compilations::Pin(PinnedBlobs& pins) const {
+void Compilations::Pin(storage::PinnedBlobs& pins) const {
   tunings_.Pin(pins);
   for (const auto& [id, compilation] : compilations_) {
-    pins.Add(BlobsOf(compilation.planned));
-    pins.Add(BlobsOf(compilation.summary.artifact));
-    for (const std::optional<BlobRef>& built : compilation.built) {
+    pins.Add(protocol::BlobsOf(compilation.planned));
+    pins.Add(protocol::BlobsOf(compilation.summary.artifact));
+    for (const std::optional<protocol::BlobRef>& built : compilation.built) {
       if (built) pins.blobs.insert(built->digest);
     }
   }
@@ -134,11 +135,13 @@ Compilations::Compilation* Compilations::Find(Id id) {
   return entry == compilations_.end() ? nullptr : &entry->second;
 }
 
-JobTable::Submission Compilations::RequiredJob(Id id, Job job, std::function<void(const JobResult&)> then,
+JobTable::Submission Compilations::RequiredJob(Id id, protocol::Job job,
+                                               std::function<void(const protocol::JobResult&)> then,
                                                std::optional<size_t> index) {
-  const JobKind kind = job.kind();
-  return {std::move(job), [this, id, kind, index, then = std::move(then)](const JobResult& result, bool credited) {
-            if (const auto* failure = std::get_if<Failure>(&result.outcome)) return End(id, *failure);
+  const protocol::JobKind kind = job.kind();
+  return {std::move(job),
+          [this, id, kind, index, then = std::move(then)](const protocol::JobResult& result, bool credited) {
+            if (const auto* failure = std::get_if<protocol::Failure>(&result.outcome)) return End(id, *failure);
             if (credited) {
               Compilation& compilation = compilations_.at(id);
               AddWork(compilation.summary, kind, result);
@@ -148,25 +151,25 @@ JobTable::Submission Compilations::RequiredJob(Id id, Job job, std::function<voi
           }};
 }
 
-void Compilations::OnPlanned(Id id, const Planned& planned) {
+void Compilations::OnPlanned(Id id, const protocol::Planned& planned) {
   Compilation& compilation = compilations_.at(id);
   compilation.planned = planned;
-  compilation.resident = context_.blobs.FindAll(JobResult{.outcome = planned}.Outputs());
+  compilation.resident = context_.blobs.FindAll(protocol::JobResult{.outcome = planned}.Outputs());
   const std::vector<std::string> platforms = context_.PlatformsFor(compilation.target);
   std::vector<std::vector<Digest>> tuned_keys;
   std::vector<std::vector<Digest>> plain_keys;
-  for (const BlobRef& payload : planned.distinct) {
+  for (const protocol::BlobRef& payload : planned.distinct) {
     plain_keys.push_back({payload.digest});
     std::vector<Digest>& keys = tuned_keys.emplace_back();
     const auto add = [&](const Digest& key) {
       if (platforms.empty()) keys.push_back(key);
       for (const std::string& platform : platforms) keys.push_back(PlatformKey(key, platform));
     };
-    if (compilation.effort != Effort::kOff) add(TunedKey(payload, Effort::kFull));
-    if (compilation.effort == Effort::kFast) add(TunedKey(payload, Effort::kFast));
+    if (compilation.effort != options::Effort::kOff) add(TunedKey(payload, options::Effort::kFull));
+    if (compilation.effort == options::Effort::kFast) add(TunedKey(payload, options::Effort::kFast));
   }
   context_.store.Post(
-      [tuned_keys, plain_keys](Store& store) -> absl::StatusOr<StoredComputations> {
+      [tuned_keys, plain_keys](storage::Store& store) -> absl::StatusOr<StoredComputations> {
         StoredComputations stored;
         HF_ASSIGN_OR_RETURN(stored.tuned, FindFirstStored(store, tuned_keys));
         HF_ASSIGN_OR_RETURN(stored.plain, FindFirstStored(store, plain_keys));
@@ -174,21 +177,21 @@ void Compilations::OnPlanned(Id id, const Planned& planned) {
       },
       [this, id](const absl::StatusOr<StoredComputations>& stored) {
         if (Find(id) == nullptr) return;
-        if (!stored.ok()) return End(id, ToFailure(stored.status()));
+        if (!stored.ok()) return End(id, protocol::ToFailure(stored.status()));
         SubmitComputations(id, *stored);
       });
   if (context_.options.is_durable) return;
   // An embedded farm stores no plan, so it writes the large constants here, while the computations are built.
   RecordWriteBatch constants;
-  for (const BlobRef& constant : planned.constants) constants.Add(constant, context_.blobs);
+  for (const protocol::BlobRef& constant : planned.constants) constants.Add(constant, context_.blobs);
   context_.store.Post(std::move(constants), [this, id](const absl::Status& written) {
-    if (!written.ok() && Find(id) != nullptr) End(id, ToFailure(written));
+    if (!written.ok() && Find(id) != nullptr) End(id, protocol::ToFailure(written));
   });
 }
 
 void Compilations::SubmitComputations(Id id, const StoredComputations& stored) {
   Compilation& compilation = compilations_.at(id);
-  const std::vector<BlobRef>& distinct = compilation.planned.distinct;
+  const std::vector<protocol::BlobRef>& distinct = compilation.planned.distinct;
   compilation.built = stored.tuned;
   std::vector<size_t> untuned;
   for (const uint32_t index : compilation.planned.to_tune) {
@@ -196,7 +199,7 @@ void Compilations::SubmitComputations(Id id, const StoredComputations& stored) {
   }
   if (!untuned.empty() && context_.options.check_hardware) {
     const absl::Status possible = context_.options.check_hardware(compilation.target);
-    if (!possible.ok()) return End(id, ToFailure(possible));
+    if (!possible.ok()) return End(id, protocol::ToFailure(possible));
   }
   if (!untuned.empty() && compilation.deadline && *compilation.deadline <= context_.now) {
     compilation.hit_deadline = true;
@@ -216,10 +219,10 @@ void Compilations::SubmitComputations(Id id, const StoredComputations& stored) {
     compilation.built[i] = stored.plain[i];
     if (compilation.built[i]) continue;
     submitted.push_back(i);
-    const BuildTask task = BuildTaskFor(distinct, compilation.planned.requirements, i);
-    const auto on_built = [this, id, i](const JobResult& result) {
+    const protocol::BuildTask task = protocol::BuildTaskFor(distinct, compilation.planned.requirements, i);
+    const auto on_built = [this, id, i](const protocol::JobResult& result) {
       Compilation& waiting = compilations_.at(id);
-      if (!waiting.built[i]) waiting.built[i] = std::get<Built>(result.outcome).built;
+      if (!waiting.built[i]) waiting.built[i] = std::get<protocol::Built>(result.outcome).built;
       --waiting.building;
       Advance(id);
     };
@@ -244,19 +247,19 @@ void Compilations::SubmitComputations(Id id, const StoredComputations& stored) {
 
 bool Compilations::Tune(Id id, size_t index) {
   Compilation& compilation = compilations_.at(id);
-  const MatchTask task{compilation.planned.distinct[index], compilation.effort};
+  const protocol::MatchTask task{compilation.planned.distinct[index], compilation.effort};
   compilation.tuning[index] = TunedKey(task.payload, task.effort);
-  const auto then = [this, id, index](const absl::StatusOr<BlobRef>& built, const Compiled& work) {
+  const auto then = [this, id, index](const absl::StatusOr<protocol::BlobRef>& built, const protocol::Compiled& work) {
     Compilation* waiting = Find(id);
     if (waiting == nullptr || waiting->tuning.erase(index) == 0) return;
     AddWork(waiting->summary, work);
-    for (const JobSpan& span : work.timeline) waiting->AddToTimeline(span, index);
+    for (const protocol::JobSpan& span : work.timeline) waiting->AddToTimeline(span, index);
     if (built.ok()) {
       waiting->built[index] = *built;
     } else if (waiting->deadline && absl::IsAborted(built.status())) {
       waiting->hit_deadline = true;
     } else {
-      return End(id, ToFailure(built.status()));
+      return End(id, protocol::ToFailure(built.status()));
     }
     Advance(id);
   };
@@ -271,18 +274,18 @@ void Compilations::StopTuning(Id id) {
 
 void Compilations::Advance(Id id) {
   Compilation& compilation = compilations_.at(id);
-  Progress& progress = compilation.progress;
-  const Progress::Stage stage_before = progress.stage;
+  protocol::Progress& progress = compilation.progress;
+  const protocol::Progress::Stage stage_before = progress.stage;
   const int64_t tuning = std::ssize(compilation.tuning);
   progress.built = std::max<int64_t>(progress.distinct - compilation.building - tuning, 0);
-  progress.stage = tuning > 0 ? Progress::Stage::kTuning : Progress::Stage::kBuilding;
+  progress.stage = tuning > 0 ? protocol::Progress::Stage::kTuning : protocol::Progress::Stage::kBuilding;
   if (tuning == 0 && compilation.building == 0) {
-    progress.stage = Progress::Stage::kLinking;
-    LinkTask link{.plan = compilation.planned.plan, .constants = compilation.planned.constants};
-    for (const std::optional<BlobRef>& built : compilation.built) link.built.push_back(*built);
+    progress.stage = protocol::Progress::Stage::kLinking;
+    protocol::LinkTask link{.plan = compilation.planned.plan, .constants = compilation.planned.constants};
+    for (const std::optional<protocol::BlobRef>& built : compilation.built) link.built.push_back(*built);
     const Digest key = KeyOf("link", context_.options.compiler, link);
-    job_table_.Await(id, {RequiredJob(id, {key, std::move(link)}, [this, id](const JobResult& result) {
-                       OnLinked(id, std::get<Linked>(result.outcome));
+    job_table_.Await(id, {RequiredJob(id, {key, std::move(link)}, [this, id](const protocol::JobResult& result) {
+                       OnLinked(id, std::get<protocol::Linked>(result.outcome));
                      })});
   }
   if (progress.stage == stage_before && context_.now - compilation.progress_sent < kProgressPeriod) return;
@@ -290,7 +293,7 @@ void Compilations::Advance(Id id) {
   for (const auto& [requester_id, requester] : compilation.requesters) requester.answer(progress);
 }
 
-void Compilations::OnLinked(Id id, const Linked& linked) {
+void Compilations::OnLinked(Id id, const protocol::Linked& linked) {
   Compilation& compilation = compilations_.at(id);
   compilation.summary.artifact = {linked, compilation.planned.computations, compilation.progress.distinct};
   RecordWriteBatch write;
@@ -300,16 +303,17 @@ void Compilations::OnLinked(Id id, const Linked& linked) {
     write.Add(compilation.artifact_key, compilation.summary.artifact, context_.blobs);
   }
   context_.store.Post(std::move(write), [this, id](const absl::Status& written) {
-    if (const Compilation* stored = Find(id)) End(id, written.ok() ? Reply(stored->summary) : ToFailure(written));
+    if (const Compilation* stored = Find(id))
+      End(id, written.ok() ? protocol::Reply(stored->summary) : protocol::ToFailure(written));
   });
 }
 
-void Compilations::Conclude(const Requester& requester, const Reply& reply) {
+void Compilations::Conclude(const Requester& requester, const protocol::Reply& reply) {
   context_.metrics.CountModel(reply);
   requester.answer(reply);
 }
 
-void Compilations::End(Id id, const Reply& reply) {
+void Compilations::End(Id id, const protocol::Reply& reply) {
   StopTuning(id);
   job_table_.Abandon(id);
   const auto entry = compilations_.extract(id);
@@ -324,4 +328,4 @@ void Compilations::End(Id id, const Reply& reply) {
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -4,48 +4,49 @@
 
 #include "coordinator/store/records.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
-void AddTime(std::vector<TimeSpent>& total, std::string_view name, double seconds) {
-  auto entry = std::ranges::find(total, name, &TimeSpent::name);
+void AddTime(std::vector<protocol::TimeSpent>& total, std::string_view name, double seconds) {
+  auto entry = std::ranges::find(total, name, &protocol::TimeSpent::name);
   if (entry == total.end()) entry = total.insert(entry, {std::string(name)});
   entry->seconds += seconds;
 }
 
 // An embedded farm stores only what another model may need. A durable one stores all, to resume after a restart.
-std::optional<Record> RecordOf(const JobResult& result, bool is_durable) {
-  if (const auto* built = std::get_if<Built>(&result.outcome)) return built->built;
-  if (const auto* measured = std::get_if<Measured>(&result.outcome)) return measured->built;
+std::optional<protocol::Record> RecordOf(const protocol::JobResult& result, bool is_durable) {
+  if (const auto* built = std::get_if<protocol::Built>(&result.outcome)) return built->built;
+  if (const auto* measured = std::get_if<protocol::Measured>(&result.outcome)) return measured->built;
   if (!is_durable) return std::nullopt;
-  if (const auto* planned = std::get_if<Planned>(&result.outcome)) return *planned;
-  if (const auto* matched = std::get_if<Matched>(&result.outcome)) return *matched;
-  if (const auto* linked = std::get_if<Linked>(&result.outcome)) return *linked;
+  if (const auto* planned = std::get_if<protocol::Planned>(&result.outcome)) return *planned;
+  if (const auto* matched = std::get_if<protocol::Matched>(&result.outcome)) return *matched;
+  if (const auto* linked = std::get_if<protocol::Linked>(&result.outcome)) return *linked;
   return std::nullopt;
 }
 
-std::optional<JobResult> ResultOf(const Job& job, const Record& record) {
+std::optional<protocol::JobResult> ResultOf(const protocol::Job& job, const protocol::Record& record) {
   const auto as = [&](const auto* outcome) {
-    return outcome == nullptr ? std::nullopt : std::optional(JobResult{job.key, *outcome});
+    return outcome == nullptr ? std::nullopt : std::optional(protocol::JobResult{job.key, *outcome});
   };
-  if (job.kind() == JobKind::kPlan) return as(std::get_if<Planned>(&record));
-  if (job.kind() == JobKind::kMatch) return as(std::get_if<Matched>(&record));
-  if (job.kind() == JobKind::kLink) return as(std::get_if<Linked>(&record));
-  const auto* winner = std::get_if<BlobRef>(&record);
-  if (winner == nullptr || job.kind() != JobKind::kMeasure) return std::nullopt;
-  return JobResult{job.key, Measured{*winner}};
+  if (job.kind() == protocol::JobKind::kPlan) return as(std::get_if<protocol::Planned>(&record));
+  if (job.kind() == protocol::JobKind::kMatch) return as(std::get_if<protocol::Matched>(&record));
+  if (job.kind() == protocol::JobKind::kLink) return as(std::get_if<protocol::Linked>(&record));
+  const auto* winner = std::get_if<protocol::BlobRef>(&record);
+  if (winner == nullptr || job.kind() != protocol::JobKind::kMeasure) return std::nullopt;
+  return protocol::JobResult{job.key, protocol::Measured{*winner}};
 }
 
-bool MayUseStoredResult(const Job& job, const ServerContext& context) {
+bool MayUseStoredResult(const protocol::Job& job, const ServerContext& context) {
   // The result under the job's own key may be from another platform.
-  if (const auto* measure = std::get_if<MeasureTask>(&job.task)) return context.PlatformsFor(measure->target).empty();
-  if (const auto* plan = std::get_if<CompileRequest>(&job.task)) return !plan->diagnostics.verify_each_pass;
-  return job.kind() != JobKind::kBuild;
+  if (const auto* measure = std::get_if<protocol::MeasureTask>(&job.task))
+    return context.PlatformsFor(measure->target).empty();
+  if (const auto* plan = std::get_if<protocol::CompileRequest>(&job.task)) return !plan->diagnostics.verify_each_pass;
+  return job.kind() != protocol::JobKind::kBuild;
 }
 
-Requirements RequirementsOf(const Job& job) {
-  if (const auto* measure = std::get_if<MeasureTask>(&job.task)) return {.target = measure->target};
-  if (const auto* build = std::get_if<BuildTask>(&job.task)) return {.capabilities = build->capabilities};
+Requirements RequirementsOf(const protocol::Job& job) {
+  if (const auto* measure = std::get_if<protocol::MeasureTask>(&job.task)) return {.target = measure->target};
+  if (const auto* build = std::get_if<protocol::BuildTask>(&job.task)) return {.capabilities = build->capabilities};
   return {};
 }
 
@@ -53,7 +54,7 @@ Requirements RequirementsOf(const Job& job) {
 
 void JobTable::AddToEvent(const Pending& pending, const std::vector<Share>& shares, Scheduler::JobsSubmitted& event) {
   if (!pending.is_scheduled) return;
-  const Job& job = pending.job;
+  const protocol::Job& job = pending.job;
   const int64_t cost = std::min<int64_t>(job.Inputs().front().size, INT32_MAX);
   for (const Share& share : shares) {
     event.jobs.push_back({job.key, job.kind(), cost, pending.rank, RequirementsOf(job), share});
@@ -97,10 +98,11 @@ std::vector<bool> JobTable::Await(Owner owner, std::vector<Submission> submissio
 
 void JobTable::LookUpResult(const Pending& pending) {
   const Digest key = pending.job.key;
-  const auto then = [this, key, serial = pending.serial](const absl::StatusOr<std::optional<Record>>& record) {
+  const auto then = [this, key,
+                     serial = pending.serial](const absl::StatusOr<std::optional<protocol::Record>>& record) {
     const auto entry = jobs_.find(key);
     if (entry == jobs_.end() || entry->second.serial != serial) return;
-    if (!record.ok()) return Fail(key, ToFailure(record.status()));
+    if (!record.ok()) return Fail(key, protocol::ToFailure(record.status()));
     if (const auto result = *record ? ResultOf(entry->second.job, **record) : std::nullopt) {
       return Settle(*result, /*was_run=*/false);
     }
@@ -109,7 +111,7 @@ void JobTable::LookUpResult(const Pending& pending) {
     for (const auto& waiter : entry->second.waiters) AddToEvent(entry->second, owners_.at(waiter.first).shares, event);
     context_.events.emplace_back(std::move(event));
   };
-  context_.store.Post([key](Store& store) { return FindRecord(store, key); }, then);
+  context_.store.Post([key](storage::Store& store) { return FindRecord(store, key); }, then);
 }
 
 void JobTable::Abandon(Owner owner) {
@@ -125,7 +127,7 @@ void JobTable::Abandon(Owner owner) {
   }
 }
 
-const Job* JobTable::Find(const Digest& key) const {
+const protocol::Job* JobTable::Find(const Digest& key) const {
   const auto entry = jobs_.find(key);
   return entry == jobs_.end() ? nullptr : &entry->second.job;
 }
@@ -140,11 +142,11 @@ std::string JobTable::BatchOf(const Digest& key) const {
   return "";
 }
 
-void JobTable::Pin(PinnedBlobs& pins) const {
+void JobTable::Pin(storage::PinnedBlobs& pins) const {
   for (const auto& [key, pending] : jobs_) pins.Add(pending.job.Inputs());
 }
 
-void JobTable::Settle(const JobResult& result, bool was_run) {
+void JobTable::Settle(const protocol::JobResult& result, bool was_run) {
   const auto entry = jobs_.extract(result.key);
   if (entry.empty()) return;
   // While its result was being stored, the job may have been abandoned and submitted again.
@@ -157,16 +159,16 @@ void JobTable::Settle(const JobResult& result, bool was_run) {
   }
 }
 
-void JobTable::Fail(const Digest& key, const Failure& failure) { Settle({key, failure}, /*was_run=*/false); }
+void JobTable::Fail(const Digest& key, const protocol::Failure& failure) { Settle({key, failure}, /*was_run=*/false); }
 
-void JobTable::Finish(std::vector<JobResult> results, const std::vector<NewKernel>& kernels, const std::string& origin,
-                      std::function<void(const absl::Status&)> on_stored) {
-  for (const JobResult& result : results) jobs_.at(result.key).is_scheduled = false;
+void JobTable::Finish(std::vector<protocol::JobResult> results, const std::vector<protocol::NewKernel>& kernels,
+                      const std::string& origin, std::function<void(const absl::Status&)> on_stored) {
+  for (const protocol::JobResult& result : results) jobs_.at(result.key).is_scheduled = false;
   RecordWriteBatch write(origin);
-  std::vector<JobResult> kept;
-  for (JobResult& result : results) {
-    if (std::optional<Record> record = RecordOf(result, context_.options.is_durable)) {
-      const auto* measured = std::get_if<Measured>(&result.outcome);
+  std::vector<protocol::JobResult> kept;
+  for (protocol::JobResult& result : results) {
+    if (std::optional<protocol::Record> record = RecordOf(result, context_.options.is_durable)) {
+      const auto* measured = std::get_if<protocol::Measured>(&result.outcome);
       if (measured != nullptr && !measured->platform.empty())
         write.Add(PlatformKey(result.key, measured->platform), *record, context_.blobs);
       write.Add(result.key, *std::move(record), context_.blobs);
@@ -176,38 +178,40 @@ void JobTable::Finish(std::vector<JobResult> results, const std::vector<NewKerne
     }
   }
   if (kept.empty()) return on_stored(absl::OkStatus());
-  for (const NewKernel& kernel : kernels) write.Add(kernel.key, kernel.blob, context_.blobs);
+  for (const protocol::NewKernel& kernel : kernels) write.Add(kernel.key, kernel.blob, context_.blobs);
   context_.store.Post(std::move(write),
                       [this, kept = std::move(kept), on_stored = std::move(on_stored)](const absl::Status& written) {
                         context_.RecordWrite(written);
                         on_stored(written);
-                        for (const JobResult& result : kept) {
+                        for (const protocol::JobResult& result : kept) {
                           if (written.ok()) {
                             Settle(result, /*was_run=*/true);
                           } else {
-                            Fail(result.key, ToFailure(written));
+                            Fail(result.key, protocol::ToFailure(written));
                           }
                         }
                       });
 }
 
-void AddWork(Compiled& summary, JobKind kind, const JobResult& result) {
+void AddWork(protocol::Compiled& summary, protocol::JobKind kind, const protocol::JobResult& result) {
   AddTime(summary.timings, Name(kind), result.seconds);
-  for (const TimeSpent& part : result.timings) AddTime(summary.timings, Cat(Name(kind), "/", part.name), part.seconds);
-  if (const auto* built = std::get_if<Built>(&result.outcome)) summary.kernels_compiled += built->kernels_compiled;
-  if (const auto* measured = std::get_if<Measured>(&result.outcome)) summary.measured += measured->candidates;
+  for (const protocol::TimeSpent& part : result.timings)
+    AddTime(summary.timings, Cat(Name(kind), "/", part.name), part.seconds);
+  if (const auto* built = std::get_if<protocol::Built>(&result.outcome))
+    summary.kernels_compiled += built->kernels_compiled;
+  if (const auto* measured = std::get_if<protocol::Measured>(&result.outcome)) summary.measured += measured->candidates;
 }
 
-void AddWork(Compiled& summary, const Compiled& work) {
-  for (const TimeSpent& part : work.timings) AddTime(summary.timings, part.name, part.seconds);
+void AddWork(protocol::Compiled& summary, const protocol::Compiled& work) {
+  for (const protocol::TimeSpent& part : work.timings) AddTime(summary.timings, part.name, part.seconds);
   summary.kernels_compiled += work.kernels_compiled;
   summary.measured += work.measured;
   summary.gpu_seconds += work.gpu_seconds;
 }
 
-JobSpan SpanOf(JobKind kind, const JobResult& result) {
-  const auto* built = std::get_if<Built>(&result.outcome);
+protocol::JobSpan SpanOf(protocol::JobKind kind, const protocol::JobResult& result) {
+  const auto* built = std::get_if<protocol::Built>(&result.outcome);
   return {Cat(Name(kind)), 0, built != nullptr ? built->backend : "", result.placement, result.seconds, result.timings};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

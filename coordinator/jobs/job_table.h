@@ -3,7 +3,7 @@
 #include "coordinator/context.h"
 #include "storage/maintenance.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 // Holds each job in flight once, with the callbacks of all who wait for it. A job whose result is stored stays in the
 // table until the write has finished. Store calls finish in order, so a lookup that misses will find the job here.
@@ -13,9 +13,9 @@ class JobTable {
   // Identifies a compilation or a tuning that waits for jobs.
   using Owner = uint64_t;
   // Only the first waiter is `credited` with a job's work. Unstored outputs are resident only during the call.
-  using Callback = std::function<void(const JobResult& result, bool credited)>;
+  using Callback = std::function<void(const protocol::JobResult& result, bool credited)>;
   struct Submission {
-    Job job;
+    protocol::Job job;
     Callback then;
     uint64_t rank = 0;  // See Scheduler::NewJob.
   };
@@ -32,21 +32,21 @@ class JobTable {
   void Abandon(Owner owner);
 
   // Returns null once the job is settled or dropped.
-  const Job* Find(const Digest& key) const;
+  const protocol::Job* Find(const Digest& key) const;
   // Returns the id of a batch that waits for the job, or "".
   std::string BatchOf(const Digest& key) const;
   bool is_full() const { return std::ssize(jobs_) >= context_.options.max_jobs; }
-  void Pin(PinnedBlobs& pins) const;
+  void Pin(storage::PinnedBlobs& pins) const;
 
   // Stores results that the scheduler has accepted, calls `on_stored`, and then settles their jobs. The outputs and the
   // kernels must be resident or stored.
-  void Finish(std::vector<JobResult> results, const std::vector<NewKernel>& kernels, const std::string& origin,
-              std::function<void(const absl::Status&)> on_stored);
-  void Fail(const Digest& key, const Failure& failure);
+  void Finish(std::vector<protocol::JobResult> results, const std::vector<protocol::NewKernel>& kernels,
+              const std::string& origin, std::function<void(const absl::Status&)> on_stored);
+  void Fail(const Digest& key, const protocol::Failure& failure);
 
  private:
   struct Pending {
-    Job job;
+    protocol::Job job;
     uint64_t rank = 0;
     uint64_t serial = 0;        // It distinguishes the job from an earlier one with the same key.
     bool is_scheduled = false;  // It is false while the job's result is being looked up or stored.
@@ -60,7 +60,7 @@ class JobTable {
 
   static void AddToEvent(const Pending& pending, const std::vector<Share>& shares, Scheduler::JobsSubmitted& event);
   void LookUpResult(const Pending& pending);
-  void Settle(const JobResult& result, bool was_run);
+  void Settle(const protocol::JobResult& result, bool was_run);
 
   ServerContext& context_;
   Owner next_owner_ = 1;
@@ -70,8 +70,8 @@ class JobTable {
 };
 
 // These add the time and the counts of one job, or of another summary, to a summary.
-void AddWork(Compiled& summary, JobKind kind, const JobResult& result);
-void AddWork(Compiled& summary, const Compiled& work);
-JobSpan SpanOf(JobKind kind, const JobResult& result);
+void AddWork(protocol::Compiled& summary, protocol::JobKind kind, const protocol::JobResult& result);
+void AddWork(protocol::Compiled& summary, const protocol::Compiled& work);
+protocol::JobSpan SpanOf(protocol::JobKind kind, const protocol::JobResult& result);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -2,20 +2,23 @@
 
 #include "coordinator/store/records.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
-Digest TunedKey(const BlobRef& payload, Effort effort) { return KeyOf("tuned", payload.digest, effort); }
+Digest TunedKey(const protocol::BlobRef& payload, options::Effort effort) {
+  return KeyOf("tuned", payload.digest, effort);
+}
 
 namespace {
 
-void RecordJob(Compiled& work, JobKind kind, const JobResult& result) {
+void RecordJob(protocol::Compiled& work, protocol::JobKind kind, const protocol::JobResult& result) {
   AddWork(work, kind, result);
   if (result.seconds > 0) work.timeline.push_back(SpanOf(kind, result));
 }
 
 }  // namespace
 
-bool Tunings::Await(JobTable::Owner owner, const MatchTask& task, const Target& target, Callback then) {
+bool Tunings::Await(JobTable::Owner owner, const protocol::MatchTask& task, const options::Target& target,
+                    Callback then) {
   const Digest key = TunedKey(task.payload, task.effort);
   const auto [entry, is_new] = tunings_.try_emplace(key);
   Tuning& tuning = entry->second;
@@ -24,8 +27,8 @@ bool Tunings::Await(JobTable::Owner owner, const MatchTask& task, const Target& 
   for (const Share& share : job_table_.SharesOf(owner)) job_table_.AddShare(tuning.id, share);
   if (!is_new) return false;
   tuning.measure.target = target;
-  const auto on_matched = [this, key](const JobResult& result, bool credited) {
-    if (credited) RecordJob(tunings_.at(key).work, JobKind::kMatch, result);
+  const auto on_matched = [this, key](const protocol::JobResult& result, bool credited) {
+    if (credited) RecordJob(tunings_.at(key).work, protocol::JobKind::kMatch, result);
     OnMatched(key, result);
   };
   job_table_.Await(tuning.id, {{{KeyOf("match", key), task}, on_matched, /*rank=*/tuning.id}});
@@ -37,10 +40,10 @@ void Tunings::AddShare(const Digest& tuned_key, const Share& share) {
     job_table_.AddShare(entry->second.id, share);
 }
 
-void Tunings::Pin(PinnedBlobs& pins) const {
+void Tunings::Pin(storage::PinnedBlobs& pins) const {
   for (const auto& [key, tuning] : tunings_) {
     pins.Add(tuning.payloads);
-    pins.Add(Job{.task = tuning.measure}.Inputs());
+    pins.Add(protocol::Job{.task = tuning.measure}.Inputs());
   }
 }
 
@@ -53,16 +56,17 @@ void Tunings::Abandon(JobTable::Owner owner, const Digest& tuned_key) {
   tunings_.erase(entry);
 }
 
-void Tunings::OnMatched(const Digest& key, const JobResult& result) {
-  if (const auto* failure = std::get_if<Failure>(&result.outcome)) return End(key, ToStatus(*failure));
+void Tunings::OnMatched(const Digest& key, const protocol::JobResult& result) {
+  if (const auto* failure = std::get_if<protocol::Failure>(&result.outcome))
+    return End(key, protocol::ToStatus(*failure));
   Tuning& tuning = tunings_.at(key);
-  const auto& matched = std::get<Matched>(result.outcome);
+  const auto& matched = std::get<protocol::Matched>(result.outcome);
   tuning.payloads = result.Outputs();
   tuning.resident = context_.blobs.FindAll(tuning.payloads);
   tuning.measure.tuning_job = matched.tuning_job;
   std::vector<std::vector<Digest>> keys;
-  for (const BlobRef& payload : matched.candidates) keys.push_back({payload.digest});
-  context_.store.Post([keys](Store& store) { return FindFirstStored(store, keys); },
+  for (const protocol::BlobRef& payload : matched.candidates) keys.push_back({payload.digest});
+  context_.store.Post([keys](storage::Store& store) { return FindFirstStored(store, keys); },
                       [this, key, id = tuning.id, matched](const auto& stored) {
                         const auto entry = tunings_.find(key);
                         if (entry == tunings_.end() || entry->second.id != id) return;
@@ -71,16 +75,16 @@ void Tunings::OnMatched(const Digest& key, const JobResult& result) {
                       });
 }
 
-void Tunings::SubmitBuilds(const Digest& key, const Matched& matched,
-                           const std::vector<std::optional<BlobRef>>& stored) {
+void Tunings::SubmitBuilds(const Digest& key, const protocol::Matched& matched,
+                           const std::vector<std::optional<protocol::BlobRef>>& stored) {
   Tuning& tuning = tunings_.at(key);
   std::vector<JobTable::Submission> submissions;
   for (size_t i = 0; i < stored.size(); ++i) {
-    tuning.measure.candidates.push_back({stored[i].value_or(BlobRef{})});
+    tuning.measure.candidates.push_back({stored[i].value_or(protocol::BlobRef{})});
     if (stored[i]) continue;
-    const BuildTask task = BuildTaskFor(matched.candidates, matched.requirements, i);
-    const auto on_built = [this, key, i, task](const JobResult& result, bool credited) {
-      if (credited) RecordJob(tunings_.at(key).work, JobKind::kBuild, result);
+    const protocol::BuildTask task = protocol::BuildTaskFor(matched.candidates, matched.requirements, i);
+    const auto on_built = [this, key, i, task](const protocol::JobResult& result, bool credited) {
+      if (credited) RecordJob(tunings_.at(key).work, protocol::JobKind::kBuild, result);
       OnBuilt(key, i, task, result);
     };
     submissions.push_back({{matched.candidates[i].digest, task}, on_built, tuning.id});
@@ -90,39 +94,42 @@ void Tunings::SubmitBuilds(const Digest& key, const Matched& matched,
   job_table_.Await(tuning.id, std::move(submissions));
 }
 
-void Tunings::OnBuilt(const Digest& key, size_t candidate, const BuildTask& task, const JobResult& result) {
+void Tunings::OnBuilt(const Digest& key, size_t candidate, const protocol::BuildTask& task,
+                      const protocol::JobResult& result) {
   Tuning& tuning = tunings_.at(key);
-  if (const auto* failure = std::get_if<Failure>(&result.outcome)) {
-    const bool is_own_fault = failure->cause == Failure::Cause::kJob || failure->cause == Failure::Cause::kWorker;
+  if (const auto* failure = std::get_if<protocol::Failure>(&result.outcome)) {
+    const bool is_own_fault =
+        failure->cause == protocol::Failure::Cause::kJob || failure->cause == protocol::Failure::Cause::kWorker;
     // The winner must not depend on whether a worker with the candidate's capabilities happened to be there.
     const bool lacks_worker =
         !task.capabilities.empty() && !context_.scheduler.HasSlotFor({.capabilities = task.capabilities});
-    if (!is_own_fault || (lacks_worker && failure->cause == Failure::Cause::kWorker))
-      return End(key, ToStatus(*failure));
+    if (!is_own_fault || (lacks_worker && failure->cause == protocol::Failure::Cause::kWorker))
+      return End(key, protocol::ToStatus(*failure));
     tuning.measure.candidates[candidate].rejection = Cat("it does not build: ", failure->message);
   } else {
-    tuning.measure.candidates[candidate].built = std::get<Built>(result.outcome).built;
+    tuning.measure.candidates[candidate].built = std::get<protocol::Built>(result.outcome).built;
   }
   if (--tuning.unbuilt == 0) SubmitMeasure(key);
 }
 
 void Tunings::SubmitMeasure(const Digest& key) {
   const Tuning& tuning = tunings_.at(key);
-  const auto on_measured = [this, key](const JobResult& result, bool) {
-    if (const auto* failure = std::get_if<Failure>(&result.outcome)) return End(key, ToStatus(*failure));
+  const auto on_measured = [this, key](const protocol::JobResult& result, bool) {
+    if (const auto* failure = std::get_if<protocol::Failure>(&result.outcome))
+      return End(key, protocol::ToStatus(*failure));
     Tuning& done = tunings_.at(key);
-    RecordJob(done.work, JobKind::kMeasure, result);
+    RecordJob(done.work, protocol::JobKind::kMeasure, result);
     if (done.measure.target.is_gpu()) done.work.gpu_seconds += result.seconds;
-    End(key, std::get<Measured>(result.outcome).built);
+    End(key, std::get<protocol::Measured>(result.outcome).built);
   };
   job_table_.Await(tuning.id, {{{key, tuning.measure}, on_measured, tuning.id}});
 }
 
-void Tunings::End(const Digest& key, const absl::StatusOr<BlobRef>& built) {
+void Tunings::End(const Digest& key, const absl::StatusOr<protocol::BlobRef>& built) {
   auto entry = tunings_.extract(key);
   Tuning& tuning = entry.mapped();
   job_table_.Abandon(tuning.id);
   for (const auto& [owner, then] : tuning.waiters) then(built, std::exchange(tuning.work, {}));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -5,7 +5,7 @@
 
 #include "coordinator/scheduler/scheduler.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 // A group of jobs keeps its slot from other clients, so it must be short.
@@ -76,8 +76,8 @@ void Scheduler::Start(SlotId id, const Share& share, std::vector<Digest> group) 
 // the coordinator. A group of g jobs cuts its load by g and delays the end by g jobs, so the best g is a square root.
 int64_t Scheduler::GroupBudget() const {
   const int64_t even_share = queued_build_cost_ / (kGroupsPerSlot * std::ssize(slots_));
-  const double usual = usual_seconds_[static_cast<int>(JobKind::kBuild)];
-  const int64_t queued = counts_.queued[static_cast<int>(JobKind::kBuild)];
+  const double usual = usual_seconds_[static_cast<int>(protocol::JobKind::kBuild)];
+  const int64_t queued = counts_.queued[static_cast<int>(protocol::JobKind::kBuild)];
   if (usual == 0 || queued == 0) return even_share;
   const double overhead = kAttemptSeconds / usual;
   const double min_jobs =
@@ -88,9 +88,9 @@ int64_t Scheduler::GroupBudget() const {
 // Only builds without requirements are grouped. A retried job runs alone, so that it cannot make others fail.
 void Scheduler::StartGroup(SlotId id, const FairQueue::Pick& first) {
   const auto goes_alone = [](const JobState& job) {
-    return job.kind != JobKind::kBuild || !job.pool->requirements->empty() || !job.failures.empty();
+    return job.kind != protocol::JobKind::kBuild || !job.pool->requirements->empty() || !job.failures.empty();
   };
-  const double usual = usual_seconds_[static_cast<int>(JobKind::kBuild)];
+  const double usual = usual_seconds_[static_cast<int>(protocol::JobKind::kBuild)];
   const FairQueue& queue = jobs_.at(first.key).pool->queue;
   int64_t budget = GroupBudget();
   std::vector<Digest> group;
@@ -108,7 +108,7 @@ void Scheduler::StartGroup(SlotId id, const FairQueue::Pick& first) {
 }
 
 void Scheduler::DispatchMeasurements() {
-  if (counts_.queued[static_cast<int>(JobKind::kMeasure)] == 0) return;
+  if (counts_.queued[static_cast<int>(protocol::JobKind::kMeasure)] == 0) return;
   std::erase_if(idle_, [&](SlotId id) {
     const Slot& slot = slots_.at(id);
     std::optional<FairQueue::Pick> best;
@@ -128,10 +128,10 @@ void Scheduler::DispatchMeasurements() {
 void Scheduler::Dispatch() {
   if (idle_.empty()) return;
   // Measurements go first, since few slots can run them. A link goes even before them, since it finishes a model.
-  if (counts_.queued[static_cast<int>(JobKind::kLink)] == 0) DispatchMeasurements();
+  if (counts_.queued[static_cast<int>(protocol::JobKind::kLink)] == 0) DispatchMeasurements();
   const auto has_queued = [&] {
     return std::reduce(counts_.queued.begin(), counts_.queued.end()) >
-           counts_.queued[static_cast<int>(JobKind::kMeasure)];
+           counts_.queued[static_cast<int>(protocol::JobKind::kMeasure)];
   };
   for (size_t place = idle_.size(); place-- > 0 && has_queued();) {
     const std::optional<FairQueue::Pick> pick = NextCompilingJob(slots_.at(idle_[place]));
@@ -161,4 +161,4 @@ void Scheduler::RaceStragglers() {
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 void FairQueue::Push(const Share& share, const Position& position, const Digest& key) {
   Lane& lane = lanes_[share];
@@ -58,4 +58,4 @@ void FairQueue::UpdateUsage(const Share& share, int running, int lanes) {
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -9,11 +9,11 @@
 #include "absl/functional/function_ref.h"
 #include "protocol/batch.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 // Says for whom a job is queued. A flow is one batch or one connection of `compile`, and belongs to one client.
 struct Share {
-  Priority priority = Priority::kNormal;
+  protocol::Priority priority = protocol::Priority::kNormal;
   uint64_t client = 0;
   uint64_t flow = 0;
   friend auto operator<=>(const Share&, const Share&) = default;
@@ -62,4 +62,4 @@ class FairQueue {
   uint64_t clock_ = 2;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 PoolLabels::PoolLabels(const std::vector<std::string>& capabilities) {
-  for (const int sm : kComputeCapabilities) names_.push_back(Target::Cuda(sm).name);
+  for (const int sm : options::kComputeCapabilities) names_.push_back(options::Target::Cuda(sm).name);
   names_.emplace_back("other");
   names_.insert(names_.end(), capabilities.begin(), capabilities.end());
 }
@@ -18,4 +18,4 @@ int PoolLabels::Of(const Requirements& requirements) const {
   return name == names_.end() ? kOther : static_cast<int>(name - names_.begin());
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -5,11 +5,11 @@
 
 #include "options/target.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 // What a job needs of the slot that runs it. Pools without a target sort first.
 struct Requirements {
-  std::optional<Target> target;  // A measure job needs hardware that can measure for it.
+  std::optional<options::Target> target;  // A measure job needs hardware that can measure for it.
   std::vector<std::string> capabilities;
   friend auto operator<=>(const Requirements&, const Requirements&) = default;
 
@@ -22,7 +22,7 @@ class PoolLabels {
  public:
   static constexpr int kAny = 0;
   static constexpr int kCpu = 1;
-  static constexpr int kOther = kCpu + 1 + kComputeCapabilities.size();
+  static constexpr int kOther = kCpu + 1 + options::kComputeCapabilities.size();
 
   explicit PoolLabels(const std::vector<std::string>& capabilities = {});
 
@@ -35,4 +35,4 @@ class PoolLabels {
   std::vector<std::string> names_ = {"any", "cpu"};
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

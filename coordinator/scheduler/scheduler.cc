@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_join.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 // A batch starts its models a few at a time. Its wait for a worker continues across gaps of up to this length.
@@ -14,8 +14,8 @@ constexpr double kWeightOfNewTime = 0.125;
 
 // Links go first, since each finishes a model. Plans are next, the largest first, since the most work depends on them.
 FairQueue::Position PositionOf(const Scheduler::NewJob& job, uint64_t arrival) {
-  if (job.kind == JobKind::kLink) return {0, 0, arrival};
-  if (job.kind == JobKind::kPlan) return {1, INT64_MAX - job.cost, arrival};
+  if (job.kind == protocol::JobKind::kLink) return {0, 0, arrival};
+  if (job.kind == protocol::JobKind::kPlan) return {1, INT64_MAX - job.cost, arrival};
   return {2, job.rank, arrival};
 }
 
@@ -56,7 +56,9 @@ Scheduler::Counts Scheduler::counts() const {
 
 bool Scheduler::Slot::Meets(const Requirements& requirements) const {
   const auto has = [&](const std::string& capability) { return std::ranges::count(capabilities, capability) > 0; };
-  const auto can_measure = [&](const Hardware& own) { return CanMeasure(own.target, *requirements.target); };
+  const auto can_measure = [&](const options::Hardware& own) {
+    return options::CanMeasure(own.target, *requirements.target);
+  };
   return std::ranges::all_of(requirements.capabilities, has) &&
          (!requirements.target || std::ranges::any_of(hardware, can_measure));
 }
@@ -65,18 +67,18 @@ bool Scheduler::HasSlotFor(const Requirements& requirements) const {
   return std::ranges::any_of(slots_, [&](const auto& entry) { return entry.second.Meets(requirements); });
 }
 
-std::vector<std::string> Scheduler::PlatformsFor(const Target& target) const {
+std::vector<std::string> Scheduler::PlatformsFor(const options::Target& target) const {
   if (!target.is_gpu()) return {};
   std::set<std::string> platforms;
   for (const auto& [id, slot] : slots_) {
-    for (const Hardware& own : slot.hardware) {
-      if (!own.platform.empty() && CanMeasure(own.target, target)) platforms.insert(own.platform);
+    for (const options::Hardware& own : slot.hardware) {
+      if (!own.platform.empty() && options::CanMeasure(own.target, target)) platforms.insert(own.platform);
     }
   }
   return {platforms.begin(), platforms.end()};
 }
 
-std::string Scheduler::MissingResource(const Share& share, const Target* tuning_target) const {
+std::string Scheduler::MissingResource(const Share& share, const options::Target* tuning_target) const {
   if (tuning_target != nullptr && !HasSlotFor({.target = *tuning_target})) return tuning_target->ShortName();
   for (const auto& [requirements, pool] : pools_) {
     if (requirements.capabilities.empty() || pool.queue.Front(share) == nullptr) continue;
@@ -85,21 +87,21 @@ std::string Scheduler::MissingResource(const Share& share, const Target* tuning_
   return "";
 }
 
-std::vector<WorkerStatus> Scheduler::ListWorkers() const {
-  std::map<WorkerId, WorkerStatus> by_id;
+std::vector<protocol::WorkerStatus> Scheduler::ListWorkers() const {
+  std::map<WorkerId, protocol::WorkerStatus> by_id;
   for (const auto& [id, worker] : registry_.workers()) {
     by_id[id] = {.name = worker.name, .slots = worker.slots, .done = worker.done, .failed = worker.failed};
     by_id[id].is_set_aside = registry_.IsSetAside(id, now_);
   }
   for (const auto& [id, slot] : slots_) {
-    WorkerStatus& status = by_id.at(slot.worker);
+    protocol::WorkerStatus& status = by_id.at(slot.worker);
     if (slot.state == Slot::State::kRunning) ++status.busy;
     status.capabilities = slot.capabilities;
     if (!slot.hardware.empty()) status.hardware = slot.hardware.front().target.ShortName();
   }
-  std::vector<WorkerStatus> workers;
+  std::vector<protocol::WorkerStatus> workers;
   for (auto& [id, status] : by_id) workers.push_back(std::move(status));
-  std::ranges::sort(workers, {}, &WorkerStatus::name);
+  std::ranges::sort(workers, {}, &protocol::WorkerStatus::name);
   return workers;
 }
 
@@ -192,14 +194,14 @@ void Scheduler::Enqueue(const Digest& key, JobState& job) {
   ++counts_by_label_[job.pool->label].queued;
   for (const Share& share : job.shares) job.pool->queue.Push(share, job.position, key);
   ++counts_.queued[static_cast<int>(job.kind)];
-  if (job.kind == JobKind::kBuild) queued_build_cost_ += job.cost;
+  if (job.kind == protocol::JobKind::kBuild) queued_build_cost_ += job.cost;
 }
 
 void Scheduler::Dequeue(const JobState& job) {
   --counts_by_label_[job.pool->label].queued;
   for (const Share& share : job.shares) job.pool->queue.Erase(share, job.position);
   --counts_.queued[static_cast<int>(job.kind)];
-  if (job.kind == JobKind::kBuild) queued_build_cost_ -= job.cost;
+  if (job.kind == protocol::JobKind::kBuild) queued_build_cost_ -= job.cost;
 }
 
 void Scheduler::Remove(const Digest& key) {
@@ -311,4 +313,4 @@ void Scheduler::FailStarvedJobs(Pool& pool) {
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -10,7 +10,7 @@
 #include "coordinator/scheduler/worker_registry.h"
 #include "protocol/messages.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 // A slot is a place on a worker that runs one attempt at a time.
 using SlotId = uint64_t;
@@ -37,7 +37,7 @@ class Scheduler {
   // A job to queue. If the scheduler has the job already, the job only gains the share.
   struct NewJob {
     Digest key;
-    JobKind kind = JobKind::kBuild;
+    protocol::JobKind kind = protocol::JobKind::kBuild;
     int64_t cost = 1;  // Any unit will do, since costs are compared only among jobs of one kind.
     // Jobs go by rising rank, and then in order of arrival. A tuning's jobs share a rank, so tunings end in order.
     uint64_t rank = 0;
@@ -54,7 +54,7 @@ class Scheduler {
   struct SlotReady {
     SlotId slot = 0;
     uint64_t serial = 0;
-    std::vector<Hardware> hardware;
+    std::vector<options::Hardware> hardware;
     WorkerId worker = 0;
     std::string worker_name;
     std::vector<std::string> capabilities;
@@ -118,7 +118,7 @@ class Scheduler {
   };
   // The size of the farm, and from `retries` on, totals since the start.
   struct Counts {
-    std::array<int64_t, kJobKinds> queued{};
+    std::array<int64_t, protocol::kJobKinds> queued{};
     int64_t running = 0;
     int64_t slots = 0;
     int64_t workers = 0;
@@ -139,11 +139,11 @@ class Scheduler {
   const std::vector<PoolCounts>& counts_by_label() const { return counts_by_label_; }
   bool HasSlotFor(const Requirements& requirements) const;
   // Returns the distinct platforms of the GPUs that can measure for the target, sorted.
-  std::vector<std::string> PlatformsFor(const Target& target) const;
+  std::vector<std::string> PlatformsFor(const options::Target& target) const;
   // Names what a compilation needs and no worker has: hardware for `tuning_target`, if that is not null, or else a
   // capability that a queued job of the share needs. Returns "" if nothing is missing.
-  std::string MissingResource(const Share& share, const Target* tuning_target) const;
-  std::vector<WorkerStatus> ListWorkers() const;
+  std::string MissingResource(const Share& share, const options::Target* tuning_target) const;
+  std::vector<protocol::WorkerStatus> ListWorkers() const;
 
  private:
   // A period in which a share has had jobs queued that no slot could run.
@@ -163,7 +163,7 @@ class Scheduler {
     AttemptId attempt;
   };
   struct JobState {
-    JobKind kind;
+    protocol::JobKind kind;
     int64_t cost;
     FairQueue::Position position;  // A job that is retried returns to the same position.
     Pool* pool;
@@ -176,7 +176,7 @@ class Scheduler {
     enum class State : uint8_t { kBetweenRequests, kIdle, kRunning };
     State state = State::kBetweenRequests;
     WorkerId worker = 0;
-    std::vector<Hardware> hardware;
+    std::vector<options::Hardware> hardware;
     std::vector<std::string> capabilities;
     uint64_t serial = 0;
     Instant deadline{};
@@ -231,7 +231,7 @@ class Scheduler {
   absl::node_hash_map<Digest, JobState> jobs_;  // Never iterate over this, since its order varies between runs.
   std::map<Requirements, Pool> pools_;
   int64_t queued_build_cost_ = 0;
-  std::array<double, kJobKinds> usual_seconds_{};
+  std::array<double, protocol::kJobKinds> usual_seconds_{};
   std::map<SlotId, Slot> slots_;
   std::vector<SlotId> idle_;  // The slot that asked last is served first, because its caches are the warmest.
   WorkerRegistry registry_{options_.first_pause};
@@ -241,4 +241,4 @@ class Scheduler {
   std::vector<PoolCounts> counts_by_label_{labels_.names().size()};
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

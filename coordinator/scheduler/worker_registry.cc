@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 constexpr size_t kBlamedAttemptsToSetAside = 3;
@@ -55,4 +55,4 @@ void WorkerRegistry::SetAside(WorkerId worker, Instant now) {
   ++times_set_aside_;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

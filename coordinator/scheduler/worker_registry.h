@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 // A point in time, measured from any fixed moment.
 using Instant = std::chrono::milliseconds;
@@ -52,4 +52,4 @@ class WorkerRegistry {
   int64_t times_set_aside_ = 0;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

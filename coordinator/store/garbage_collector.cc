@@ -1,6 +1,6 @@
 #include "coordinator/store/garbage_collector.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 constexpr std::chrono::seconds kRetryPeriod{30};
@@ -12,24 +12,29 @@ constexpr int kMarginDivisor = 10;
 
 // Store calls finish in order. So when the pins are collected, every blob that was found before the timestamp has
 // reached the owner that pins it, and the timestamp protects every blob that is found later.
-void GarbageCollector::Run(Work work, std::function<void(const absl::StatusOr<StoreReport>&)> then) {
+void GarbageCollector::Run(Work work, std::function<void(const absl::StatusOr<protocol::StoreReport>&)> then) {
   const auto on_stamp = [this, work = std::move(work),
-                         then = std::move(then)](const absl::StatusOr<Store::Timestamp>& stamp) {
+                         then = std::move(then)](const absl::StatusOr<storage::Store::Timestamp>& stamp) {
     if (!stamp.ok()) return then(stamp.status());
-    PinnedBlobs pins{.used_since = *stamp};
+    storage::PinnedBlobs pins{.used_since = *stamp};
     pin_(pins);
-    context_.store.Post([work, pins = std::move(pins)](Store& store) { return work(store, pins); }, then);
+    context_.store.Post([work, pins = std::move(pins)](storage::Store& store) { return work(store, pins); }, then);
   };
-  context_.store.Post([](Store& store) -> absl::StatusOr<Store::Timestamp> { return store.NewTimestamp(); }, on_stamp);
+  context_.store.Post(
+      [](storage::Store& store) -> absl::StatusOr<storage::Store::Timestamp> { return store.NewTimestamp(); },
+      on_stamp);
 }
 
-absl::Status GarbageCollector::Handle(const Call& call, MaintainStore request) {
-  if (request.task == MaintainStore::Task::kBackUp && !request.folder.starts_with('/')) {
+absl::Status GarbageCollector::Handle(const Call& call, protocol::MaintainStore request) {
+  if (request.task == protocol::MaintainStore::Task::kBackUp && !request.folder.starts_with('/')) {
     return Invalid("the coordinator writes the backup on its own host, so name the folder by an absolute path");
   }
   if (!request.has_limit) request.limit_bytes = context_.options.store_limit_bytes;
-  Run([request](Store& store, const PinnedBlobs& pins) { return RunMaintenance(store, request, pins); },
-      [this, waiter = call.waiter](const absl::StatusOr<StoreReport>& report) { peers_.AnswerWith(waiter, report); });
+  Run([request](storage::Store& store,
+                const storage::PinnedBlobs& pins) { return storage::RunMaintenance(store, request, pins); },
+      [this, waiter = call.waiter](const absl::StatusOr<protocol::StoreReport>& report) {
+        peers_.AnswerWith(waiter, report);
+      });
   return absl::OkStatus();
 }
 
@@ -43,10 +48,10 @@ void GarbageCollector::EvictIfDue() {
   if (bytes <= limit || is_evicting_ || (context_.now < retry_at_ && bytes < retry_at_bytes_)) return;
   is_evicting_ = true;
   retry_at_ = context_.now + kRetryPeriod;
-  const auto evict = [limit](Store& store, const PinnedBlobs& pins) {
-    return Evict(store, limit - limit / kGoalDivisor, pins);
+  const auto evict = [limit](storage::Store& store, const storage::PinnedBlobs& pins) {
+    return storage::Evict(store, limit - limit / kGoalDivisor, pins);
   };
-  Run(evict, [this, limit](const absl::StatusOr<StoreReport>& report) {
+  Run(evict, [this, limit](const absl::StatusOr<protocol::StoreReport>& report) {
     is_evicting_ = false;
     const int64_t left = context_.store.store().bytes();
     retry_at_bytes_ = left + limit / kMarginDivisor + 1;
@@ -59,4 +64,4 @@ void GarbageCollector::EvictIfDue() {
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -2,16 +2,16 @@
 
 #include "coordinator/peers.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 // Evicts blobs to keep the store under its limit. It also runs an admin's maintenance tasks, which need the same pins.
 class GarbageCollector {
  public:
   // `pin` adds every blob that the work in flight relies on.
-  GarbageCollector(ServerContext& context, Peers& peers, std::function<void(PinnedBlobs&)> pin)
+  GarbageCollector(ServerContext& context, Peers& peers, std::function<void(storage::PinnedBlobs&)> pin)
       : context_(context), peers_(peers), pin_(std::move(pin)) {}
 
-  absl::Status Handle(const Call& call, MaintainStore request);
+  absl::Status Handle(const Call& call, protocol::MaintainStore request);
   void EvictIfDue();
   // Allows an immediate retry of an eviction that freed too little.
   void OnUnpinned() { retry_at_ = {}; }
@@ -19,12 +19,12 @@ class GarbageCollector {
   bool is_full() const { return is_full_; }
 
  private:
-  using Work = std::function<absl::StatusOr<StoreReport>(Store&, const PinnedBlobs&)>;
-  void Run(Work work, std::function<void(const absl::StatusOr<StoreReport>&)> then);
+  using Work = std::function<absl::StatusOr<protocol::StoreReport>(storage::Store&, const storage::PinnedBlobs&)>;
+  void Run(Work work, std::function<void(const absl::StatusOr<protocol::StoreReport>&)> then);
 
   ServerContext& context_;
   Peers& peers_;
-  std::function<void(PinnedBlobs&)> pin_;
+  std::function<void(storage::PinnedBlobs&)> pin_;
   bool is_evicting_ = false;
   bool is_full_ = false;
   // After an eviction that freed too little, the next one waits until this time or until the store has this size.
@@ -32,4 +32,4 @@ class GarbageCollector {
   int64_t retry_at_bytes_ = 0;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -1,23 +1,23 @@
 #include "coordinator/store/resident_blobs.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 ResidentBlob ResidentBlobs::Find(const Digest& digest) const {
   const auto blob = blobs_.find(digest);
   return blob == blobs_.end() ? nullptr : blob->second.lock();
 }
 
-std::vector<ResidentBlob> ResidentBlobs::FindAll(const std::vector<BlobRef>& blobs) const {
+std::vector<ResidentBlob> ResidentBlobs::FindAll(const std::vector<protocol::BlobRef>& blobs) const {
   std::vector<ResidentBlob> found;
-  for (const BlobRef& blob : blobs) {
+  for (const protocol::BlobRef& blob : blobs) {
     if (ResidentBlob resident = Find(blob.digest)) found.push_back(std::move(resident));
   }
   return found;
 }
 
-ResidentBlob ResidentBlobs::Hold(const BlobRef& blob, Chunks chunks) {
+ResidentBlob ResidentBlobs::Hold(const protocol::BlobRef& blob, protocol::Chunks chunks) {
   if (ResidentBlob resident = Find(blob.digest)) return resident;
-  ResidentBlob resident(new Chunks(std::move(chunks)), [this, blob](const Chunks* released) {
+  ResidentBlob resident(new protocol::Chunks(std::move(chunks)), [this, blob](const protocol::Chunks* released) {
     blobs_.erase(blob.digest);
     bytes_ -= blob.size;
     delete released;
@@ -27,7 +27,8 @@ ResidentBlob ResidentBlobs::Hold(const BlobRef& blob, Chunks chunks) {
   return resident;
 }
 
-absl::Status Upload::Add(const ChunkRef& ref, Bytes chunk, bool check_digest, ResidentBlobs& blobs) {
+absl::Status Upload::Add(const protocol::ChunkRef& ref, protocol::Bytes chunk, bool check_digest,
+                         ResidentBlobs& blobs) {
   if (complete_.contains(ref.blob.digest)) return absl::OkStatus();
   if (ref.blob != partial_ref_) {
     partial_ref_ = ref.blob;
@@ -35,18 +36,18 @@ absl::Status Upload::Add(const ChunkRef& ref, Bytes chunk, bool check_digest, Re
   }
   if (ref.index < partial_.size()) return absl::OkStatus();
   if (ref.index > partial_.size()) return absl::DataLossError("the coordinator lost the start of an upload");
-  if (chunk.size() != ChunkSize(ref.blob.size, ref.index)) return Invalid("a chunk has the wrong size");
+  if (chunk.size() != protocol::ChunkSize(ref.blob.size, ref.index)) return Invalid("a chunk has the wrong size");
   partial_.push_back(std::move(chunk));
-  if (std::ssize(partial_) < ChunkCount(ref.blob.size)) return absl::OkStatus();
+  if (std::ssize(partial_) < protocol::ChunkCount(ref.blob.size)) return absl::OkStatus();
 
-  Chunks chunks = std::exchange(partial_, {});
+  protocol::Chunks chunks = std::exchange(partial_, {});
   if (check_digest) {
     std::vector<std::string_view> pieces;
-    for (const Bytes& piece : chunks) pieces.push_back(piece.view());
+    for (const protocol::Bytes& piece : chunks) pieces.push_back(piece.view());
     if (Digest::OfPieces(pieces) != ref.blob.digest) return absl::DataLossError("an upload does not match its digest");
   }
   complete_[ref.blob.digest] = blobs.Hold(ref.blob, std::move(chunks));
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -4,10 +4,10 @@
 #include "protocol/bytes.h"
 #include "protocol/messages.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 // A blob in the coordinator's memory. It stays there for as long as a reference to it exists.
-using ResidentBlob = std::shared_ptr<const Chunks>;
+using ResidentBlob = std::shared_ptr<const protocol::Chunks>;
 
 // Finds resident blobs by digest. It is not thread-safe, and it must outlive every ResidentBlob.
 class ResidentBlobs {
@@ -15,12 +15,12 @@ class ResidentBlobs {
   // Returns null unless the blob is resident.
   ResidentBlob Find(const Digest& digest) const;
   // Returns those of `blobs` that are resident.
-  std::vector<ResidentBlob> FindAll(const std::vector<BlobRef>& blobs) const;
-  ResidentBlob Hold(const BlobRef& blob, Chunks chunks);
+  std::vector<ResidentBlob> FindAll(const std::vector<protocol::BlobRef>& blobs) const;
+  ResidentBlob Hold(const protocol::BlobRef& blob, protocol::Chunks chunks);
   int64_t bytes() const { return bytes_; }
 
  private:
-  absl::flat_hash_map<Digest, std::weak_ptr<const Chunks>> blobs_;
+  absl::flat_hash_map<Digest, std::weak_ptr<const protocol::Chunks>> blobs_;
   int64_t bytes_ = 0;
 };
 
@@ -28,12 +28,12 @@ class ResidentBlobs {
 class Upload {
  public:
   // Chunks must come in order, and repeats are ignored. With `check_digest`, a blob that does not match is refused.
-  absl::Status Add(const ChunkRef& ref, Bytes chunk, bool check_digest, ResidentBlobs& blobs);
+  absl::Status Add(const protocol::ChunkRef& ref, protocol::Bytes chunk, bool check_digest, ResidentBlobs& blobs);
 
  private:
   absl::flat_hash_map<Digest, ResidentBlob> complete_;
-  BlobRef partial_ref_;
-  Chunks partial_;
+  protocol::BlobRef partial_ref_;
+  protocol::Chunks partial_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

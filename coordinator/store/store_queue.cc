@@ -1,6 +1,6 @@
 #include "coordinator/store/store_queue.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 
 void StoreQueue::Push(Lane lane, Task task) {
   MutexLock lock(mutex_);
@@ -54,4 +54,4 @@ void StoreQueue::Close() {
   for (ConditionVariable& posted : posted_) posted.notify_all();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

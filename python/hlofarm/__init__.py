@@ -1,4 +1,4 @@
-"""Compiles JAX functions and PyTorch modules on a farm, and runs the artifacts. docs/python.md is the manual."""
+"""Compiles JAX functions and PyTorch modules on a farm, and runs the artifacts. docs/users/python.md is the manual."""
 
 from hlofarm._batch import Batch, submit
 from hlofarm._compile import Options

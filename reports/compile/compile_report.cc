@@ -9,17 +9,17 @@
 #include "reports/format/json.h"
 #include "reports/format/terminal.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
 constexpr int kBarWidth = 24;
 constexpr double kSecondsPerFrame = 0.03;
 
-std::string OutcomeJson(const ModelOutcome& outcome, const std::string& error) {
+std::string OutcomeJson(const client::ModelOutcome& outcome, const std::string& error) {
   const bool ok = outcome.compiled.ok();
-  const Compiled compiled = outcome.compiled.value_or(Compiled{});
+  const protocol::Compiled compiled = outcome.compiled.value_or(protocol::Compiled{});
   Json timings = Json::object();
-  for (const TimeSpent& part : compiled.timings) timings[part.name] = part.seconds;
+  for (const protocol::TimeSpent& part : compiled.timings) timings[part.name] = part.seconds;
   const Json line = {{"model", outcome.model},
                      {"artifact", ok ? Json(outcome.artifact) : Json()},
                      {"ok", ok},
@@ -36,8 +36,8 @@ std::string OutcomeJson(const ModelOutcome& outcome, const std::string& error) {
   return JsonLine(line);
 }
 
-std::string Summary(const ModelOutcome& outcome) {
-  const Compiled& compiled = *outcome.compiled;
+std::string Summary(const client::ModelOutcome& outcome) {
+  const protocol::Compiled& compiled = *outcome.compiled;
   std::string measured = compiled.measured == 0 ? "" : Cat(CountText(compiled.measured, "candidate"), " measured, ");
   if (compiled.gpu_seconds > 0) absl::StrAppendFormat(&measured, "GPU held for %.2f s, ", compiled.gpu_seconds);
   return absl::StrFormat("%s: %s, %d distinct, %d cached, %s compiled, %s%.2f s", outcome.artifact,
@@ -46,14 +46,14 @@ std::string Summary(const ModelOutcome& outcome) {
 }
 
 // Estimates how much of a model is done. The plan and the link count as one build each.
-double Fraction(const Progress& progress) {
-  if (progress.stage < Progress::Stage::kBuilding) return 0;
+double Fraction(const protocol::Progress& progress) {
+  if (progress.stage < protocol::Progress::Stage::kBuilding) return 0;
   return std::min(1.0, (1.0 + progress.built) / (2.0 + progress.distinct));
 }
 
-std::string Describe(const Progress& progress) {
+std::string Describe(const protocol::Progress& progress) {
   if (progress.slots == 0) return "waiting for a worker";
-  return progress.stage == Progress::Stage::kWaiting ? "waiting for room on the farm" : StageText(progress);
+  return progress.stage == protocol::Progress::Stage::kWaiting ? "waiting for room on the farm" : StageText(progress);
 }
 
 bool CanDrawBar() {
@@ -66,7 +66,7 @@ bool CanDrawBar() {
 CompileReport::CompileReport(size_t models, bool json, std::string farm_name)
     : models_(models), json_(json), farm_name_(std::move(farm_name)), draws_bar_(CanDrawBar()) {}
 
-CompileCallbacks CompileReport::Callbacks() {
+client::CompileCallbacks CompileReport::Callbacks() {
   return {.on_progress = std::bind_front(&CompileReport::ShowProgress, this),
           .on_finished = std::bind_front(&CompileReport::AddOutcome, this)};
 }
@@ -77,7 +77,7 @@ void CompileReport::ShowNote(std::string_view line) {
   Note(line);
 }
 
-void CompileReport::ShowProgress(size_t model, const Progress& progress) {
+void CompileReport::ShowProgress(size_t model, const protocol::Progress& progress) {
   const MutexLock lock(mutex_);
   if (!progress.waiting_for.empty() && !std::exchange(named_missing_worker_, true)) {
     EraseBar();
@@ -87,7 +87,7 @@ void CompileReport::ShowProgress(size_t model, const Progress& progress) {
   if (!bar_is_drawn_ || stage_changed || since_drawn_.Seconds() >= kSecondsPerFrame) DrawBar();
 }
 
-void CompileReport::AddOutcome(size_t model, const ModelOutcome& outcome) {
+void CompileReport::AddOutcome(size_t model, const client::ModelOutcome& outcome) {
   const MutexLock lock(mutex_);
   running_.erase(model);
   unprinted_.emplace(model, outcome);
@@ -96,7 +96,7 @@ void CompileReport::AddOutcome(size_t model, const ModelOutcome& outcome) {
   DrawBar();
 }
 
-void CompileReport::PrintOutcome(const ModelOutcome& outcome) {
+void CompileReport::PrintOutcome(const client::ModelOutcome& outcome) {
   std::string error;
   if (outcome.compiled.ok()) {
     for (const std::string& warning : outcome.compiled->artifact.linked.warnings) {
@@ -137,4 +137,4 @@ void CompileReport::EraseBar() {
   if (std::exchange(bar_is_drawn_, false)) std::fputs(kEraseLine, stderr);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "reports/format/json.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
 // Unlike ordered JSON, this type parses an object with many keys quickly.
@@ -19,15 +19,15 @@ constexpr double kTicksPerSecond = 1e6;
 
 struct Entry {
   size_t model;
-  const JobSpan* job;
+  const protocol::JobSpan* job;
 };
 
 // Holds the jobs by worker and slot.
 using Lanes = std::map<std::string, std::map<uint64_t, std::vector<Entry>>>;
 
-double StartOf(const JobSpan& job) { return job.placement.end_seconds - job.seconds; }
+double StartOf(const protocol::JobSpan& job) { return job.placement.end_seconds - job.seconds; }
 
-std::string NameOf(const JobSpan& job, const Timeline& timeline) {
+std::string NameOf(const protocol::JobSpan& job, const Timeline& timeline) {
   if (job.computation == 0) return Cat(job.kind, " ", timeline.model);
   const bool has_label = job.computation > 0 && job.computation <= std::ssize(timeline.labels);
   return Cat(job.kind, " ", job.computation, has_label ? Cat(": ", timeline.labels[job.computation - 1]) : "");
@@ -39,7 +39,7 @@ SortedJson NameEvent(const char* what, int process, int thread, const std::strin
 
 SortedJson ArgumentsOf(const Entry& entry) {
   std::map<std::string, double> steps;
-  for (const TimeSpent& spent : entry.job->timings) steps[spent.name] += spent.seconds;
+  for (const protocol::TimeSpent& spent : entry.job->timings) steps[spent.name] += spent.seconds;
   return {{"model", entry.model},
           {"computation", entry.job->computation},
           {"backend", entry.job->backend},
@@ -65,7 +65,7 @@ absl::StatusOr<Timeline> Extract(const SortedJson& trace, const Digest& artifact
     const int process = event.at("pid").get<int>();
     if (event.at("name") == "process_name") arguments.at("name").get_to(workers[process]);
     if (event.at("ph") != "X" || arguments.at("model") != model) continue;
-    JobSpan& job = timeline.jobs.emplace_back();
+    protocol::JobSpan& job = timeline.jobs.emplace_back();
     event.at("cat").get_to(job.kind);
     arguments.at("computation").get_to(job.computation);
     arguments.at("backend").get_to(job.backend);
@@ -81,14 +81,15 @@ absl::StatusOr<Timeline> Extract(const SortedJson& trace, const Digest& artifact
 
 }  // namespace
 
-Timeline TimelineOf(const ModelOutcome& outcome) {
+Timeline TimelineOf(const client::ModelOutcome& outcome) {
   Timeline timeline{.model = outcome.model, .seconds = outcome.seconds, .jobs = outcome.compiled->timeline};
   // An artifact that went to a pipe cannot be read back.
   std::error_code error;
   if (!std::filesystem::is_regular_file(outcome.artifact, error)) return timeline;
   const std::string file = ReadFile(outcome.artifact).value_or("");
   timeline.artifact_digest = Digest::Of(file).Hex();
-  for (const CompiledComputation& computation : ReadArtifact(file).value_or(Artifact()).computations) {
+  for (const artifact::CompiledComputation& computation :
+       artifact::ReadArtifact(file).value_or(artifact::Artifact()).computations) {
     timeline.labels.push_back(computation.choice.computation);
   }
   return timeline;
@@ -99,7 +100,7 @@ std::string WriteTrace(std::span<const Timeline> timelines) {
   double origin = INFINITY;
   SortedJson models = SortedJson::array();
   for (const Timeline& timeline : timelines) {
-    for (const JobSpan& job : timeline.jobs) {
+    for (const protocol::JobSpan& job : timeline.jobs) {
       lanes[job.placement.worker][job.placement.slot].push_back({models.size(), &job});
       origin = std::min(origin, StartOf(job));
     }
@@ -147,4 +148,4 @@ absl::StatusOr<Timeline> ReadTrace(std::string_view text, const Digest& artifact
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

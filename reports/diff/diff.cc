@@ -9,18 +9,18 @@
 #include "reports/format/text.h"
 #include "reports/inspect/summary.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
 using Settings = std::map<std::string, std::string>;
 
 // Returns everything that goes into a computation's build besides its own ops.
-Settings SettingsOf(const DescribedArtifact& described, bool with_options) {
-  const Target& target = described.artifact.target;
+Settings SettingsOf(const artifact::DescribedArtifact& described, bool with_options) {
+  const options::Target& target = described.artifact.target;
   Settings settings = {{"--target", target.ShortName()}};
   if (with_options) {
     // An artifact that is older than an option was built with its default.
-    for (const auto& [name, value] : RecordedSettings({})) settings["--" + name] = value;
+    for (const auto& [name, value] : options::RecordedSettings({})) settings["--" + name] = value;
     for (const auto& [name, value] : described.provenance->options) settings["--" + name] = value;
     settings["CPU features"] = absl::StrJoin(target.features, ",");
     settings["CUDA toolkit"] = target.toolkit;
@@ -55,18 +55,18 @@ void AddChanges(const char* name, const std::vector<Shape>& before, const std::v
 }
 
 // Maps each computation's identity to its number. Without provenance, its key and description identify it.
-std::map<std::string, int> NumbersOf(const DescribedArtifact& described, bool by_text) {
+std::map<std::string, int> NumbersOf(const artifact::DescribedArtifact& described, bool by_text) {
   std::map<std::string, int> numbers;
   for (size_t i = 0; i < described.artifact.computations.size(); ++i) {
-    const Choice& choice = described.artifact.computations[i].choice;
+    const options::Choice& choice = described.artifact.computations[i].choice;
     numbers.emplace(by_text ? described.provenance->computations[i].text : Cat(choice.key, choice.computation), i + 1);
   }
   return numbers;
 }
 
 // Says why a computation that both artifacts have was built again. Returns nothing if it was not.
-std::string ReasonForSameOps(const Choice& before, const Choice& after, const std::string& changed_settings,
-                             bool is_same_compiler) {
+std::string ReasonForSameOps(const options::Choice& before, const options::Choice& after,
+                             const std::string& changed_settings, bool is_same_compiler) {
   std::vector<std::string> reasons;
   if (before.key != after.key || !is_same_compiler) {
     reasons.push_back(Cat(changed_settings.empty() ? "an option" : changed_settings, " changed"));
@@ -92,7 +92,7 @@ std::map<int, std::vector<std::string>> LocationsByComputation(const std::vector
   return locations;
 }
 
-Diff::Side SideOf(const Artifact& artifact) {
+Diff::Side SideOf(const artifact::Artifact& artifact) {
   return {.distinct = std::ssize(artifact.computations),
           .peak_bytes = artifact.PeakBytes(),
           .scratch_bytes = artifact.scratch_bytes};
@@ -105,7 +105,7 @@ std::optional<double> Diff::Side::SecondsOf(int computation) const {
   return profile->computations[computation - 1].seconds;
 }
 
-Diff DiffArtifacts(const DescribedArtifact& before, const DescribedArtifact& after) {
+Diff DiffArtifacts(const artifact::DescribedArtifact& before, const artifact::DescribedArtifact& after) {
   Diff diff{.before = SideOf(before.artifact), .after = SideOf(after.artifact)};
   const bool knows_ops = before.provenance && after.provenance;
   AddChanges(SettingsOf(before, knows_ops), SettingsOf(after, knows_ops), diff.settings);
@@ -125,7 +125,7 @@ Diff DiffArtifacts(const DescribedArtifact& before, const DescribedArtifact& aft
   };
   std::map<std::string, int> unmatched = NumbersOf(before, knows_ops);
   for (const auto& [identity, number] : NumbersOf(after, knows_ops)) {
-    const Choice& choice = after.artifact.computations[number - 1].choice;
+    const options::Choice& choice = after.artifact.computations[number - 1].choice;
     Diff::Computation change{.after = number, .description = choice.computation};
     if (const auto old = unmatched.extract(identity)) {
       change.before = old.mapped();
@@ -146,4 +146,4 @@ Diff DiffArtifacts(const DescribedArtifact& before, const DescribedArtifact& aft
   return diff;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

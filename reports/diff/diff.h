@@ -6,7 +6,7 @@
 #include "reports/diff/op_changes.h"
 #include "reports/profile/profile.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 
 // The differences between two artifacts.
 struct Diff {
@@ -41,7 +41,7 @@ struct Diff {
 };
 
 // Leaves the profiles to the caller.
-Diff DiffArtifacts(const DescribedArtifact& before, const DescribedArtifact& after);
+Diff DiffArtifacts(const artifact::DescribedArtifact& before, const artifact::DescribedArtifact& after);
 std::string DiffText(const Diff& diff);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

@@ -6,7 +6,7 @@
 #include "reports/diff/diff.h"
 #include "reports/format/text.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
 std::string Section(const std::string& title, Rows rows) {
@@ -83,4 +83,4 @@ std::string DiffText(const Diff& diff) {
                     {"scratch", Change(diff.before.scratch_bytes, diff.after.scratch_bytes, SizeText)}}));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "reports/inspect/callers.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
 // Gives computations with equal text the same id in both artifacts.
@@ -15,12 +15,12 @@ using ComputationIds = absl::flat_hash_map<std::string, int>;
 // Walks the calls of one artifact in order.
 class CallWalk {
  public:
-  CallWalk(const DescribedArtifact& described, ComputationIds& ids)
-      : provenance_(*described.provenance), calls_(CallsInOrder(described.artifact)) {
-    for (const Provenance::Body& body : provenance_.computations) {
+  CallWalk(const artifact::DescribedArtifact& described, ComputationIds& ids)
+      : provenance_(*described.provenance), calls_(artifact::CallsInOrder(described.artifact)) {
+    for (const artifact::Provenance::Body& body : provenance_.computations) {
       ids_.push_back(ids.try_emplace(body.text, static_cast<int>(ids.size())).first->second);
     }
-    for (const CallStep* call : calls_) ++left_[ids_[call->computation]];
+    for (const artifact::CallStep* call : calls_) ++left_[ids_[call->computation]];
   }
 
   void CountSurplusOver(const CallWalk& other) {
@@ -40,8 +40,8 @@ class CallWalk {
     int64_t& surplus = surplus_[id()];
     if (surplus <= 0 || (id() == other.id() && surplus < left_[id()])) return false;
     --surplus;
-    for (const Provenance::Use& use : provenance_.calls[next_].uses) {
-      const Provenance::Op& op = provenance_.ops[use.op];
+    for (const artifact::Provenance::Use& use : provenance_.calls[next_].uses) {
+      const artifact::Provenance::Op& op = provenance_.ops[use.op];
       ops.push_back({.location = LocationOf(provenance_, use),
                      .op = op.name,
                      .detail = op.detail,
@@ -59,8 +59,8 @@ class CallWalk {
   }
 
  private:
-  const Provenance& provenance_;
-  const std::vector<const CallStep*> calls_;
+  const artifact::Provenance& provenance_;
+  const std::vector<const artifact::CallStep*> calls_;
   std::vector<int> ids_;
   absl::flat_hash_map<int, int64_t> left_;
   absl::flat_hash_map<int, int64_t> surplus_;
@@ -104,7 +104,7 @@ std::vector<OpChange> Merged(const std::vector<OpChange>& ops) {
 
 }  // namespace
 
-OpChanges FindOpChanges(const DescribedArtifact& before, const DescribedArtifact& after) {
+OpChanges FindOpChanges(const artifact::DescribedArtifact& before, const artifact::DescribedArtifact& after) {
   ComputationIds ids;
   CallWalk old_calls(before, ids);
   CallWalk new_calls(after, ids);
@@ -123,4 +123,4 @@ OpChanges FindOpChanges(const DescribedArtifact& before, const DescribedArtifact
   return {Merged(changes.removed), Merged(changes.added)};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

@@ -6,7 +6,7 @@
 
 #include "artifact/provenance.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 
 // An op that only one of the artifacts has, `count` times.
 struct OpChange {
@@ -24,6 +24,6 @@ struct OpChanges {
 
 // Both artifacts must have provenance. Only the calls that the other artifact lacks are searched. An op that merely
 // moved to another line or another computation does not count as a change.
-OpChanges FindOpChanges(const DescribedArtifact& before, const DescribedArtifact& after);
+OpChanges FindOpChanges(const artifact::DescribedArtifact& before, const artifact::DescribedArtifact& after);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

@@ -10,7 +10,7 @@
 #include "reports/format/json.h"
 #include "reports/format/terminal.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
 std::string Date(int64_t milliseconds) {
@@ -19,32 +19,32 @@ std::string Date(int64_t milliseconds) {
 
 std::string Size(int64_t bytes) { return absl::StrFormat("%.1f MiB", bytes / double{1 << 20}); }
 
-std::string_view StateOf(const BatchStatus& status) {
-  if (status.open() > 0) return Name(EntryState::kRunning);
-  if (status.cancelled > 0) return Name(EntryState::kCancelled);
-  return Name(status.failed > 0 ? EntryState::kFailed : EntryState::kDone);
+std::string_view StateOf(const protocol::BatchStatus& status) {
+  if (status.open() > 0) return Name(protocol::EntryState::kRunning);
+  if (status.cancelled > 0) return Name(protocol::EntryState::kCancelled);
+  return Name(status.failed > 0 ? protocol::EntryState::kFailed : protocol::EntryState::kDone);
 }
 
-std::string StageOf(const EntryStatus& entry) {
-  return entry.outcome.state == EntryState::kRunning ? StageText(entry.progress) : "";
+std::string StageOf(const protocol::EntryStatus& entry) {
+  return entry.outcome.state == protocol::EntryState::kRunning ? StageText(entry.progress) : "";
 }
 
-std::string DetailOf(const EntryStatus& entry) {
-  const EntryOutcome& outcome = entry.outcome;
-  if (outcome.state == EntryState::kFailed) return outcome.error.substr(0, outcome.error.find('\n'));
-  if (outcome.state != EntryState::kDone) return StageOf(entry);
+std::string DetailOf(const protocol::EntryStatus& entry) {
+  const protocol::EntryOutcome& outcome = entry.outcome;
+  if (outcome.state == protocol::EntryState::kFailed) return outcome.error.substr(0, outcome.error.find('\n'));
+  if (outcome.state != protocol::EntryState::kDone) return StageOf(entry);
   return absl::StrFormat("%d distinct, %d cached, %.2f s", outcome.compiled.artifact.distinct, outcome.compiled.cached,
                          outcome.seconds);
 }
 
-Json JsonOf(const EntryStatus& entry) {
-  const EntryOutcome& outcome = entry.outcome;
-  const Compiled& compiled = outcome.compiled;
+Json JsonOf(const protocol::EntryStatus& entry) {
+  const protocol::EntryOutcome& outcome = entry.outcome;
+  const protocol::Compiled& compiled = outcome.compiled;
   return {{"model", entry.model},
           {"target", entry.target},
           {"state", Name(outcome.state)},
           {"stage", TextOrNull(StageOf(entry))},
-          {"ok", outcome.state == EntryState::kDone},
+          {"ok", outcome.state == protocol::EntryState::kDone},
           {"error", TextOrNull(FormatError(entry.model, outcome.error))},
           {"seconds", outcome.seconds},
           {"computations", compiled.artifact.computations},
@@ -56,7 +56,7 @@ Json JsonOf(const EntryStatus& entry) {
           {"peak_bytes", compiled.artifact.linked.peak_bytes}};
 }
 
-Json JsonOf(const BatchStatus& status) {
+Json JsonOf(const protocol::BatchStatus& status) {
   Json json = {{"id", status.id},
                {"name", status.name},
                {"owner", status.owner},
@@ -70,54 +70,54 @@ Json JsonOf(const BatchStatus& status) {
                {"done", status.done},
                {"failed", status.failed},
                {"cancelled", status.cancelled}};
-  for (const EntryStatus& entry : status.entries) json["models"].push_back(JsonOf(entry));
+  for (const protocol::EntryStatus& entry : status.entries) json["models"].push_back(JsonOf(entry));
   return json;
 }
 
 }  // namespace
 
-std::string ErrorLines(const EntryStatus& entry) {
+std::string ErrorLines(const protocol::EntryStatus& entry) {
   return FormatError(Printable(entry.model), Printable(entry.outcome.error, /*is_one_line=*/false));
 }
 
-std::string Tally(const BatchStatus& status) {
+std::string Tally(const protocol::BatchStatus& status) {
   std::string text = Cat(status.done, " of ", status.total(), " done");
-  for (const auto& [count, state] : {std::pair(status.failed, EntryState::kFailed),
-                                     {status.cancelled, EntryState::kCancelled},
-                                     {status.running, EntryState::kRunning},
-                                     {status.queued, EntryState::kQueued}}) {
+  for (const auto& [count, state] : {std::pair(status.failed, protocol::EntryState::kFailed),
+                                     {status.cancelled, protocol::EntryState::kCancelled},
+                                     {status.running, protocol::EntryState::kRunning},
+                                     {status.queued, protocol::EntryState::kQueued}}) {
     if (count > 0) Append(text, ", ", count, " ", Name(state));
   }
   return status.waiting_for.empty() ? text : Cat(text, "; waiting for ", Printable(status.waiting_for));
 }
 
-std::string StageText(const Progress& progress) {
+std::string StageText(const protocol::Progress& progress) {
   switch (progress.stage) {
-    case Progress::Stage::kWaiting:
-    case Progress::Stage::kPlanning: return "planning";
-    case Progress::Stage::kBuilding: return Cat("building ", progress.built, "/", progress.distinct);
-    case Progress::Stage::kTuning: return Cat("tuning ", progress.built, "/", progress.distinct);
-    case Progress::Stage::kLinking: return "linking";
+    case protocol::Progress::Stage::kWaiting:
+    case protocol::Progress::Stage::kPlanning: return "planning";
+    case protocol::Progress::Stage::kBuilding: return Cat("building ", progress.built, "/", progress.distinct);
+    case protocol::Progress::Stage::kTuning: return Cat("tuning ", progress.built, "/", progress.distinct);
+    case protocol::Progress::Stage::kLinking: return "linking";
   }
   HF_FATAL("unknown stage");
 }
 
-std::string FormatBatch(const BatchStatus& status, bool json) {
+std::string FormatBatch(const protocol::BatchStatus& status, bool json) {
   if (json) return JsonLine(JsonOf(status));
   std::string text = Cat("batch ", status.id, status.name.empty() ? "" : Cat(" (", Printable(status.name), ")"), ": ",
                          Tally(status), "\n");
   Rows rows = {{"MODEL", "TARGET", "STATE", ""}};
-  for (const EntryStatus& entry : status.entries) {
+  for (const protocol::EntryStatus& entry : status.entries) {
     rows.push_back({entry.model, entry.target, Cat(Name(entry.outcome.state)), DetailOf(entry)});
   }
   return status.entries.empty() ? text : text + Table(rows);
 }
 
-std::string FormatDryRun(const BatchStatus& status, bool json) {
+std::string FormatDryRun(const protocol::BatchStatus& status, bool json) {
   Json models = Json::array();
   Rows rows = {{"MODEL", "TARGET", ""}};
-  for (const EntryStatus& entry : status.entries) {
-    const bool is_stored = entry.outcome.state == EntryState::kDone;
+  for (const protocol::EntryStatus& entry : status.entries) {
+    const bool is_stored = entry.outcome.state == protocol::EntryState::kDone;
     const std::string& error = entry.outcome.error;
     models.push_back({{"model", entry.model},
                       {"target", entry.target},
@@ -129,10 +129,10 @@ std::string FormatDryRun(const BatchStatus& status, bool json) {
   return Cat(Table(rows), status.done, " of ", status.total(), " cached; nothing was submitted\n");
 }
 
-std::string FormatBatchList(const BatchList& list, bool json) {
+std::string FormatBatchList(const protocol::BatchList& list, bool json) {
   std::string lines;
   Rows rows = {{"ID", "SUBMITTED", "OWNER", "NAME", "PRIORITY", "STATE", ""}};
-  for (const BatchStatus& status : list.batches) {
+  for (const protocol::BatchStatus& status : list.batches) {
     lines += JsonLine(JsonOf(status));
     rows.push_back({status.id, Date(status.submitted), status.owner, status.name, Cat(Name(status.priority)),
                     Cat(StateOf(status)), Tally(status)});
@@ -140,11 +140,11 @@ std::string FormatBatchList(const BatchList& list, bool json) {
   return json ? lines : Table(rows);
 }
 
-std::string FormatWorkers(const WorkerList& list, const std::vector<std::string>& capabilities, bool json) {
+std::string FormatWorkers(const protocol::WorkerList& list, const std::vector<std::string>& capabilities, bool json) {
   std::string lines;
   Rows rows = {{"WORKER", "MEASURES", "SLOTS", "BUSY", "DONE", "FAILED"}};
   for (const std::string& capability : capabilities) rows[0].push_back(absl::AsciiStrToUpper(capability));
-  for (const WorkerStatus& worker : list.workers) {
+  for (const protocol::WorkerStatus& worker : list.workers) {
     Json fields = {{"name", worker.name},
                    {"measures", TextOrNull(worker.hardware)},
                    {"slots", worker.slots},
@@ -165,8 +165,8 @@ std::string FormatWorkers(const WorkerList& list, const std::vector<std::string>
   return json ? lines : Table(rows);
 }
 
-std::string FormatStoreReport(const StoreReport& report, MaintainStore::Task task, bool json) {
-  using Task = MaintainStore::Task;
+std::string FormatStoreReport(const protocol::StoreReport& report, protocol::MaintainStore::Task task, bool json) {
+  using Task = protocol::MaintainStore::Task;
   Json fields = {{"blobs", report.blobs}, {"results", report.results},           {"batches", report.batches},
                  {"bytes", report.bytes}, {"pinned_bytes", report.pinned_bytes}, {"disk_bytes", report.disk_bytes}};
   if (report.limit_bytes > 0) fields["limit_bytes"] = report.limit_bytes;
@@ -188,7 +188,7 @@ std::string FormatStoreReport(const StoreReport& report, MaintainStore::Task tas
   return json ? JsonLine(fields) : Table(rows);
 }
 
-std::string FormatRepairReport(const RepairReport& report, bool json) {
+std::string FormatRepairReport(const storage::RepairReport& report, bool json) {
   if (json) {
     return JsonLine({{"damage", TextOrNull(report.damage)},
                      {"damaged_database", TextOrNull(report.damaged_database)},
@@ -214,21 +214,22 @@ std::string FormatRepairReport(const RepairReport& report, bool json) {
   return Table(rows);
 }
 
-std::string FormatAllowList(const AllowList& allowed) {
+std::string FormatAllowList(const protocol::AllowList& allowed) {
   std::set<std::string> lines;
   for (const auto& [key, holder] : allowed.holders())
     lines.insert(Cat(holder.name, " ", Name(holder.role), " ", key, "\n"));
   return absl::StrJoin(lines, "");
 }
 
-void PrintFailedEntries(const BatchStatus& status) {
-  for (const EntryStatus& entry : status.entries) {
-    if (entry.outcome.state != EntryState::kFailed) continue;
+void PrintFailedEntries(const protocol::BatchStatus& status) {
+  for (const protocol::EntryStatus& entry : status.entries) {
+    if (entry.outcome.state != protocol::EntryState::kFailed) continue;
     PrintErrorLine(Cat(ErrorLines(entry), status.targets > 1 ? Cat(" (for ", Printable(entry.target), ")") : ""));
   }
 }
 
-void PrintFetched(const EntryStatus& entry, const std::string& artifact, const absl::Status& fetched, bool json) {
+void PrintFetched(const protocol::EntryStatus& entry, const std::string& artifact, const absl::Status& fetched,
+                  bool json) {
   const std::string error = ErrorLines({.model = entry.model, .outcome = {.error = std::string(fetched.message())}});
   if (!fetched.ok()) PrintErrorLine(error);
   if (!json) return;
@@ -239,7 +240,7 @@ void PrintFetched(const EntryStatus& entry, const std::string& artifact, const a
                         {"error", TextOrNull(error)}}));
 }
 
-void BatchProgressLine::Show(const Progress& progress) {
+void BatchProgressLine::Show(const protocol::Progress& progress) {
   if (progress.distinct == 0) return;
   Erase();
   std::string need = progress.waiting_for.empty() ? "" : Cat("a worker with ", Printable(progress.waiting_for));
@@ -252,4 +253,4 @@ void BatchProgressLine::Erase() {
   if (isatty(STDERR_FILENO) != 0) std::fputs(kEraseLine, stderr);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

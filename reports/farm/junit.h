@@ -4,9 +4,9 @@
 
 #include "protocol/batch.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 
 // Returns a JUnit XML report with a test case for each entry. A cancelled entry counts as skipped.
-std::string JunitReport(const BatchStatus& status);
+std::string JunitReport(const protocol::BatchStatus& status);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

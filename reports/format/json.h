@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-namespace hlofarm {
+namespace hlofarm::reports {
 
 using Json = nlohmann::ordered_json;
 
@@ -15,4 +15,4 @@ std::string JsonLine(const Value& json) {
 
 inline Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

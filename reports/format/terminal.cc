@@ -4,7 +4,7 @@
 
 #include "base/strings.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 
 void PrintOutput(std::string_view text) {
   std::fwrite(text.data(), 1, text.size(), stdout);
@@ -15,4 +15,4 @@ void PrintErrorLine(std::string_view line) { std::fputs(Cat(line, "\n").c_str(),
 
 void Note(std::string_view line) { PrintErrorLine(Cat("hlofarm: ", line)); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

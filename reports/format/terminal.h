@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-namespace hlofarm {
+namespace hlofarm::reports {
 
 // Each clears a line of a terminal, and leaves the cursor at its start.
 inline constexpr char kEraseLine[] = "\r\033[K";
@@ -16,4 +16,4 @@ void PrintErrorLine(std::string_view line);
 // Writes "hlofarm: LINE" to standard error.
 void Note(std::string_view line);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

@@ -9,7 +9,7 @@
 #include "base/strings.h"
 #include "reports/format/json.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
 // Counts characters, which means every byte that is not one of UTF-8's continuation bytes.
@@ -67,4 +67,4 @@ std::string TimeText(double seconds) {
   return seconds < 1 ? absl::StrFormat("%.2f ms", seconds * 1e3) : absl::StrFormat("%.2f s", seconds);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace hlofarm {
+namespace hlofarm::reports {
 
 using Rows = std::vector<std::vector<std::string>>;
 
@@ -22,4 +22,4 @@ std::string CountText(int64_t count, std::string_view noun);
 std::string SizeText(double bytes);
 std::string TimeText(double seconds);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

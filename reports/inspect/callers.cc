@@ -2,19 +2,19 @@
 
 #include <set>
 
-namespace hlofarm {
+namespace hlofarm::reports {
 
-std::vector<Callers> CallersOf(const DescribedArtifact& described) {
-  const std::vector<const CallStep*> calls = CallsInOrder(described.artifact);
+std::vector<Callers> CallersOf(const artifact::DescribedArtifact& described) {
+  const std::vector<const artifact::CallStep*> calls = artifact::CallsInOrder(described.artifact);
   std::vector<Callers> callers(described.artifact.computations.size());
-  for (const CallStep* call : calls) ++callers[call->computation].count;
+  for (const artifact::CallStep* call : calls) ++callers[call->computation].count;
   if (!described.provenance) return callers;
 
-  const Provenance& provenance = *described.provenance;
+  const artifact::Provenance& provenance = *described.provenance;
   std::set<std::pair<int, std::string>> listed;
   for (const bool is_major : {true, false}) {
     for (size_t i = 0; i < calls.size(); ++i) {
-      for (const Provenance::Use& use : provenance.calls[i].uses) {
+      for (const artifact::Provenance::Use& use : provenance.calls[i].uses) {
         if (provenance.ops[use.op].is_major != is_major) continue;
         std::string location = LocationOf(provenance, use);
         if (!location.empty() && listed.emplace(calls[i]->computation, location).second) {
@@ -26,9 +26,9 @@ std::vector<Callers> CallersOf(const DescribedArtifact& described) {
   return callers;
 }
 
-std::string LocationOf(const Provenance& provenance, const Provenance::Use& use) {
+std::string LocationOf(const artifact::Provenance& provenance, const artifact::Provenance::Use& use) {
   if (use.source >= 0) return provenance.sources[use.source];
   return use.line > 0 ? Cat("line ", use.line) : "";
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

@@ -6,7 +6,7 @@
 
 #include "artifact/provenance.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 
 // The calls of one computation.
 struct Callers {
@@ -15,8 +15,8 @@ struct Callers {
 };
 
 // Returns an entry for each of the artifact's computations.
-std::vector<Callers> CallersOf(const DescribedArtifact& described);
+std::vector<Callers> CallersOf(const artifact::DescribedArtifact& described);
 // Returns "train.py:12", or "line 140" for a line of the model's own text, or nothing for an op that a pass added.
-std::string LocationOf(const Provenance& provenance, const Provenance::Use& use);
+std::string LocationOf(const artifact::Provenance& provenance, const artifact::Provenance::Use& use);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

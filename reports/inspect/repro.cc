@@ -5,7 +5,7 @@
 #include "base/text_decoding.h"
 #include "reports/format/json.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
 // Version 2 has "options" where version 1 has "starters", a set of FusionRoot bits.
@@ -32,26 +32,26 @@ absl::StatusOr<Repro> ReproOf(const Json& header, std::string_view computation) 
     return Invalid("the computation or its target was edited; use hlofarm compile, which takes the file as a model");
   }
   Repro repro{.backend = header.at("backend"), .config = header.at("config"), .computation = std::string(computation)};
-  HF_ASSIGN_OR_RETURN(repro.options.target, Target::Parse(target));
+  HF_ASSIGN_OR_RETURN(repro.options.target, options::Target::Parse(target));
   if (version == 1) {
     options.get_to(repro.options.fusion_roots);
     return repro;
   }
-  std::vector<OptionSetting> settings;
+  std::vector<options::OptionSetting> settings;
   for (const auto& [name, value] : options.items()) settings.push_back({name, value.get<std::string>()});
-  HF_ASSIGN_OR_RETURN(repro.options, WithSettings(repro.options, settings));
+  HF_ASSIGN_OR_RETURN(repro.options, options::WithSettings(repro.options, settings));
   return repro;
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> WriteRepro(const DescribedArtifact& described, int number) {
+absl::StatusOr<std::string> WriteRepro(const artifact::DescribedArtifact& described, int number) {
   if (!described.provenance) return Invalid("the artifact does not record its computations; compile the model again");
-  const Artifact& artifact = described.artifact;
+  const artifact::Artifact& artifact = described.artifact;
   if (number < 1 || number > std::ssize(artifact.computations)) {
     return Invalid("there is no computation ", number, "; the artifact has ", artifact.computations.size());
   }
-  const Trial& winner = artifact.computations[number - 1].choice.winner;
+  const options::Trial& winner = artifact.computations[number - 1].choice.winner;
   const std::string& computation = described.provenance->computations[number - 1].text;
   const std::string target = artifact.target.ToString();
   Json options = Json::object();
@@ -78,4 +78,4 @@ absl::StatusOr<Repro> ReadRepro(std::string_view contents) {
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

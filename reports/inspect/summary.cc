@@ -5,7 +5,7 @@
 #include "reports/format/text.h"
 #include "reports/inspect/callers.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
 std::string ShapesSummary(const std::vector<Shape>& shapes) {
@@ -16,13 +16,13 @@ std::string ShapesSummary(const std::vector<Shape>& shapes) {
              shapes.size() > kShown ? " ..." : "");
 }
 
-std::string TextOf(const Trial& trial) {
+std::string TextOf(const options::Trial& trial) {
   return Cat(TrialName(trial),
              trial.nanoseconds > 0 ? absl::StrFormat(" in %.1f us", static_cast<double>(trial.nanoseconds) / 1e3) : "");
 }
 
-std::string ComputationText(const CompiledComputation& computation, size_t number, const Callers& callers) {
-  const Choice& choice = computation.choice;
+std::string ComputationText(const artifact::CompiledComputation& computation, size_t number, const Callers& callers) {
+  const options::Choice& choice = computation.choice;
   std::string text = Cat("\n", callers.count, " x ", Printable(choice.computation), "\n");
   const auto row = [&](const char* name, const std::string& value) {
     absl::StrAppendFormat(&text, "  %-12s%s\n", name, Printable(value));
@@ -33,18 +33,19 @@ std::string ComputationText(const CompiledComputation& computation, size_t numbe
   row("ops", absl::StrJoin(computation.ops, " "));
   row(choice.untuned.empty() ? "winner" : "untuned",
       Cat(TextOf(choice.winner), choice.untuned.empty() ? "" : ": ", choice.untuned));
-  if (const Trial* second = RunnerUp(choice)) row("runner-up", TextOf(*second));
-  for (const Trial& trial : choice.others) {
+  if (const options::Trial* second = RunnerUp(choice)) row("runner-up", TextOf(*second));
+  for (const options::Trial& trial : choice.others) {
     if (!trial.rejection.empty()) row("rejected", Cat(TextOf(trial), ": ", trial.rejection));
   }
-  for (const Refusal& refusal : computation.refusals) row("refused", Cat(refusal.backend, ": ", refusal.reason));
+  for (const options::Refusal& refusal : computation.refusals)
+    row("refused", Cat(refusal.backend, ": ", refusal.reason));
   return text;
 }
 
 }  // namespace
 
-std::string SummaryText(const DescribedArtifact& described) {
-  const Artifact& artifact = described.artifact;
+std::string SummaryText(const artifact::DescribedArtifact& described) {
+  const artifact::Artifact& artifact = described.artifact;
   std::string text = Table(
       {{"target", artifact.target.ShortName()},
        {"compiler", artifact.compiler},
@@ -59,18 +60,18 @@ std::string SummaryText(const DescribedArtifact& described) {
   return text;
 }
 
-std::string CandidatesText(const Choice& choice) {
+std::string CandidatesText(const options::Choice& choice) {
   Rows rows = {{"winner", TextOf(choice.winner)}};
-  for (const Trial& trial : choice.others) {
+  for (const options::Trial& trial : choice.others) {
     rows.push_back(trial.rejection.empty() ? std::vector<std::string>{"other", TextOf(trial)}
                                            : std::vector<std::string>{"rejected", TextOf(trial), trial.rejection});
   }
   return Cat(Printable(choice.computation), "\n", Table(rows));
 }
 
-std::string TrialName(const Trial& trial) { return Cat(trial.backend, " ", trial.config); }
+std::string TrialName(const options::Trial& trial) { return Cat(trial.backend, " ", trial.config); }
 
-const Trial* RunnerUp(const Choice& choice) {
+const options::Trial* RunnerUp(const options::Choice& choice) {
   return !choice.others.empty() && choice.others[0].rejection.empty() ? choice.others.data() : nullptr;
 }
 
@@ -80,10 +81,10 @@ std::vector<std::string> ShapeTexts(const std::vector<Shape>& shapes) {
   return texts;
 }
 
-int64_t ConstantBytes(const Artifact& artifact) {
+int64_t ConstantBytes(const artifact::Artifact& artifact) {
   int64_t bytes = 0;
   for (const std::string& constant : artifact.constants) bytes += std::ssize(constant);
   return bytes;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

@@ -4,7 +4,7 @@
 #include "reports/json.h"
 #include "reports/page_template.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 
 std::string WritePage(const PageContents& contents) {
   // Escaping "<" ensures that no name from a model can end the script element.
@@ -12,4 +12,4 @@ std::string WritePage(const PageContents& contents) {
   return absl::StrReplaceAll(kPageTemplate, {{"PAGE_DATA", data}});
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

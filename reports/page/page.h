@@ -7,16 +7,16 @@
 #include "reports/compile/trace.h"
 #include "reports/profile/profile.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 
 // All that the page shows.
 struct PageContents {
   std::string name;
-  DescribedArtifact described;
+  artifact::DescribedArtifact described;
   std::optional<Timeline> timeline;
   absl::StatusOr<Profile> profile = absl::CancelledError("nothing was run");  // An error says why it was not run.
 };
 
 std::string WritePage(const PageContents& contents);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

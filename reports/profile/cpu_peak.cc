@@ -5,7 +5,7 @@
 #include "runtime/cpu/features.h"
 #include "runtime/cpu/pool.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
 // This many independent sums hide the latency of a multiply-add, and still fit in sixteen registers.
@@ -37,10 +37,13 @@ int64_t WithSse() { return MultiplyAndAdd<4>(); }
 }  // namespace
 
 int64_t SaturateCpus() {
-  const auto work = HostHasCpuFeature("avx512f") ? WithAvx512 : HostHasCpuFeature("fma") ? WithFma : WithSse;
+  const auto work = runtime::HostHasCpuFeature("avx512f") ? WithAvx512
+                    : runtime::HostHasCpuFeature("fma")   ? WithFma
+                                                          : WithSse;
   std::atomic<int64_t> done = 0;
-  ParallelFor(PoolThreads(), /*grain=*/1, [&](int64_t /*begin*/, int64_t /*end*/) { done += work(); });
+  runtime::ParallelFor(runtime::PoolThreads(), /*grain=*/1,
+                       [&](int64_t /*begin*/, int64_t /*end*/) { done += work(); });
   return done;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

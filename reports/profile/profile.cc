@@ -6,27 +6,28 @@
 #include "runtime/calls/handler_table.h"
 #include "runtime/executor/host_call.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
-std::string StepName(const ComputationStep& step) {
-  if (const auto* launch = std::get_if<LaunchStep>(&step)) return Cat("kernel ", launch->kernel);
-  const auto* call = std::get_if<ExternalCall>(&step);
-  return call == nullptr ? "copy" : InspectCall(*call).value_or(CallInfo{.name = call->handler}).name;
+std::string StepName(const artifact::ComputationStep& step) {
+  if (const auto* launch = std::get_if<artifact::LaunchStep>(&step)) return Cat("kernel ", launch->kernel);
+  const auto* call = std::get_if<artifact::ExternalCall>(&step);
+  return call == nullptr ? "copy" : runtime::InspectCall(*call).value_or(runtime::CallInfo{.name = call->handler}).name;
 }
 
-double MedianOver(const std::vector<StepTimes>& samples, const std::function<double(const StepTimes&)>& read) {
+double MedianOver(const std::vector<runtime::StepTimes>& samples,
+                  const std::function<double(const runtime::StepTimes&)>& read) {
   std::vector<double> values;
-  for (const StepTimes& sample : samples) values.push_back(read(sample));
+  for (const runtime::StepTimes& sample : samples) values.push_back(read(sample));
   return MedianOf(std::move(values));
 }
 
-Profile::Computation Summarize(const CompiledComputation& compiled, size_t index,
-                               const std::vector<StepTimes>& samples) {
+Profile::Computation Summarize(const artifact::CompiledComputation& compiled, size_t index,
+                               const std::vector<runtime::StepTimes>& samples) {
   Profile::Computation computation{.runs = samples.back().computations[index].runs};
   for (size_t step = 0; step < compiled.steps.size(); ++step) {
     const double seconds =
-        MedianOver(samples, [&](const StepTimes& run) { return run.computations[index].seconds[step]; });
+        MedianOver(samples, [&](const runtime::StepTimes& run) { return run.computations[index].seconds[step]; });
     computation.kernels.push_back({StepName(compiled.steps[step]), seconds});
     computation.seconds += seconds;
   }
@@ -52,11 +53,11 @@ double MedianOf(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-absl::StatusOr<Profile> MeasureProfile(Executable& executable, std::span<const Tensor> arguments, int repeat) {
-  const Artifact& artifact = executable.artifact();
-  HF_ASSIGN_OR_RETURN(const auto call, ResidentCall::Create(executable));
+absl::StatusOr<Profile> MeasureProfile(runtime::Executable& executable, std::span<const Tensor> arguments, int repeat) {
+  const artifact::Artifact& artifact = executable.artifact();
+  HF_ASSIGN_OR_RETURN(const auto call, runtime::ResidentCall::Create(executable));
   bool has_arguments = false;
-  const auto run = [&](StepTimes* times) -> absl::StatusOr<double> {
+  const auto run = [&](runtime::StepTimes* times) -> absl::StatusOr<double> {
     if (!has_arguments) HF_RETURN_IF_ERROR(call->SetArguments(arguments));
     has_arguments = !artifact.Donates();
     const Stopwatch stopwatch;
@@ -64,9 +65,9 @@ absl::StatusOr<Profile> MeasureProfile(Executable& executable, std::span<const T
     return stopwatch.Seconds();
   };
   std::vector<double> whole_seconds;
-  std::vector<StepTimes> samples;
+  std::vector<runtime::StepTimes> samples;
   for (int turn = 0; turn <= repeat; ++turn) {
-    StepTimes times;
+    runtime::StepTimes times;
     HF_ASSIGN_OR_RETURN(const double seconds, run(nullptr));
     HF_RETURN_IF_ERROR(run(&times).status());
     if (turn == 0) continue;  // The first turn is a warm-up.
@@ -75,14 +76,14 @@ absl::StatusOr<Profile> MeasureProfile(Executable& executable, std::span<const T
   }
 
   Profile profile{.whole_seconds = MedianOf(whole_seconds),
-                  .copy_seconds = MedianOver(samples, &StepTimes::copy_seconds)};
+                  .copy_seconds = MedianOver(samples, &runtime::StepTimes::copy_seconds)};
   for (size_t i = 0; i < artifact.computations.size(); ++i) {
     profile.computations.push_back(Summarize(artifact.computations[i], i, samples));
   }
   return profile;
 }
 
-void AddRoofline(const DescribedArtifact& described, Profile& profile) {
+void AddRoofline(const artifact::DescribedArtifact& described, Profile& profile) {
   profile.peaks = described.provenance ? MeasurePeaks(described.artifact, *described.provenance)
                                        : Unsupported("the artifact does not record its work; compile the model again");
   if (!profile.peaks.ok()) return;
@@ -95,4 +96,4 @@ void AddRoofline(const DescribedArtifact& described, Profile& profile) {
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

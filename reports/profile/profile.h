@@ -8,7 +8,7 @@
 #include "reports/profile/roofline.h"
 #include "runtime/executor/executable.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 
 // The times of an artifact's run. Each is a median over several runs, and covers all the calls within one run.
 struct Profile {
@@ -40,10 +40,10 @@ inline constexpr int kDefaultProfileRuns = 10;
 double MedianOf(std::vector<double> values);
 
 // Times `repeat` runs. It leaves out the roofline, which takes a while to measure.
-absl::StatusOr<Profile> MeasureProfile(Executable& executable, std::span<const Tensor> arguments, int repeat);
-void AddRoofline(const DescribedArtifact& described, Profile& profile);
+absl::StatusOr<Profile> MeasureProfile(runtime::Executable& executable, std::span<const Tensor> arguments, int repeat);
+void AddRoofline(const artifact::DescribedArtifact& described, Profile& profile);
 // Returns what `run` prints about the times of its runs, if any were timed, and about the profile, if there is one.
-std::string RunText(const std::vector<double>& seconds, const DescribedArtifact& described,
+std::string RunText(const std::vector<double>& seconds, const artifact::DescribedArtifact& described,
                     const std::optional<Profile>& profile);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

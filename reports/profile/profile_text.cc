@@ -6,7 +6,7 @@
 #include "reports/inspect/callers.h"
 #include "reports/profile/profile.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
 // Computations with a smaller share of the time are summed up in one row.
@@ -23,7 +23,7 @@ std::string RooflineText(const Profile& profile) {
                          2 * peak / 1e9, SizeText(profile.peaks->bytes));
 }
 
-std::string ProfileText(const DescribedArtifact& described, const Profile& profile) {
+std::string ProfileText(const artifact::DescribedArtifact& described, const Profile& profile) {
   const std::vector<Callers> callers = CallersOf(described);
   std::vector<size_t> order(callers.size());
   std::iota(order.begin(), order.end(), 0);
@@ -43,7 +43,7 @@ std::string ProfileText(const DescribedArtifact& described, const Profile& profi
       other_seconds += spent.seconds;
       continue;
     }
-    const Choice& choice = described.artifact.computations[i].choice;
+    const options::Choice& choice = described.artifact.computations[i].choice;
     const std::string roofline =
         spent.bound ? Cat(Percent(spent.bound->seconds, spent.seconds), spent.bound->is_memory ? " memory" : " compute")
                     : "";
@@ -61,7 +61,7 @@ std::string ProfileText(const DescribedArtifact& described, const Profile& profi
 
 }  // namespace
 
-std::string RunText(const std::vector<double>& seconds, const DescribedArtifact& described,
+std::string RunText(const std::vector<double>& seconds, const artifact::DescribedArtifact& described,
                     const std::optional<Profile>& profile) {
   std::string text;
   if (!seconds.empty()) {
@@ -72,4 +72,4 @@ std::string RunText(const std::vector<double>& seconds, const DescribedArtifact&
   return profile ? text + ProfileText(described, *profile) : text;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

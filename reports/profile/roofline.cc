@@ -8,16 +8,16 @@
 #include "runtime/calls/handler_table.h"
 #include "runtime/executor/step_binder.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
 constexpr int64_t kCopyBytes = 256 << 20;
 constexpr int64_t kWorkspaceBytes = 32 << 20;
 
 // Returns the shortest of several times for running the actions in a row.
-absl::StatusOr<double> MinSeconds(Stream& stream, std::vector<Action> actions) {
+absl::StatusOr<double> MinSeconds(runtime::Stream& stream, std::vector<runtime::Action> actions) {
   constexpr int kTurns = 5;
-  HF_ASSIGN_OR_RETURN(const Action action, stream.Combine(std::move(actions)));
+  HF_ASSIGN_OR_RETURN(const runtime::Action action, stream.Combine(std::move(actions)));
   double shortest = std::numeric_limits<double>::infinity();
   for (int turn = 0; turn < kTurns; ++turn) {
     const Stopwatch stopwatch;
@@ -28,53 +28,57 @@ absl::StatusOr<double> MinSeconds(Stream& stream, std::vector<Action> actions) {
   return shortest;
 }
 
-absl::StatusOr<double> CpuRate(Stream& stream, Arithmetic arithmetic) {
+absl::StatusOr<double> CpuRate(runtime::Stream& stream, artifact::Arithmetic arithmetic) {
   constexpr int kBursts = 4;
   int64_t multiply_adds = 0;
-  const Action saturate = [&] {
+  const runtime::Action saturate = [&] {
     multiply_adds = SaturateCpus();
     return absl::OkStatus();
   };
   HF_ASSIGN_OR_RETURN(const double seconds, MinSeconds(stream, std::vector(kBursts, saturate)));
-  return static_cast<double>(kBursts * multiply_adds) / seconds / (arithmetic == Arithmetic::kF64 ? 2 : 1);
+  return static_cast<double>(kBursts * multiply_adds) / seconds / (arithmetic == artifact::Arithmetic::kF64 ? 2 : 1);
 }
 
 // Times a large square matmul. `buffers` are its two operands, its result and its workspace.
-absl::StatusOr<double> GpuRate(Stream& stream, Arithmetic arithmetic, std::span<std::byte* const> buffers) {
+absl::StatusOr<double> GpuRate(runtime::Stream& stream, artifact::Arithmetic arithmetic,
+                               std::span<std::byte* const> buffers) {
   constexpr int64_t kSide = 4096;
   constexpr int kInARow = 4;  // With several in a row, the wait for the device hardly counts.
-  Type type = arithmetic == Arithmetic::kNarrow ? Type::kF16 : Type::kF32;
-  MatmulCompute compute = arithmetic == Arithmetic::kTF32 ? MatmulCompute::kTF32 : MatmulCompute::kF32;
-  if (arithmetic == Arithmetic::kF64) {
+  Type type = arithmetic == artifact::Arithmetic::kNarrow ? Type::kF16 : Type::kF32;
+  runtime::MatmulCompute compute =
+      arithmetic == artifact::Arithmetic::kTF32 ? runtime::MatmulCompute::kTF32 : runtime::MatmulCompute::kF32;
+  if (arithmetic == artifact::Arithmetic::kF64) {
     type = Type::kF64;
-    compute = MatmulCompute::kF64;
+    compute = runtime::MatmulCompute::kF64;
   }
-  const auto matrix = [&](int buffer) { return Matrices{.place = {buffer}, .type = type, .row_stride = kSide}; };
-  const ExternalCall call =
-      MakeGpuMatmulCall({.m = kSide, .n = kSide, .k = kSide, .lhs = matrix(0), .rhs = matrix(1), .out = matrix(2)},
-                        compute, Workspace::At({.buffer = 3}, kWorkspaceBytes));
+  const auto matrix = [&](int buffer) {
+    return runtime::Matrices{.place = {buffer}, .type = type, .row_stride = kSide};
+  };
+  const artifact::ExternalCall call = runtime::MakeGpuMatmulCall(
+      {.m = kSide, .n = kSide, .k = kSide, .lhs = matrix(0), .rhs = matrix(1), .out = matrix(2)}, compute,
+      runtime::Workspace::At({.buffer = 3}, kWorkspaceBytes));
   HF_ASSIGN_OR_RETURN(const auto no_kernels, stream.device().LoadKernels({}));
-  StepBinder binder(*no_kernels, stream);
-  HF_ASSIGN_OR_RETURN(const Action matmul, binder.Bind(call, buffers));
+  runtime::StepBinder binder(*no_kernels, stream);
+  HF_ASSIGN_OR_RETURN(const runtime::Action matmul, binder.Bind(call, buffers));
   HF_ASSIGN_OR_RETURN(const double seconds, MinSeconds(stream, std::vector(kInARow, matmul)));
   return kInARow * kSide * kSide * kSide / seconds;
 }
 
 }  // namespace
 
-absl::StatusOr<Peaks> MeasurePeaks(const Artifact& artifact, const Provenance& provenance) {
-  HF_ASSIGN_OR_RETURN(Device* const device, Device::Get(artifact.target.device()));
+absl::StatusOr<Peaks> MeasurePeaks(const artifact::Artifact& artifact, const artifact::Provenance& provenance) {
+  HF_ASSIGN_OR_RETURN(runtime::Device* const device, runtime::Device::Get(artifact.target.device()));
   HF_RETURN_IF_ERROR(device->Enter());
-  HF_ASSIGN_OR_RETURN(const Buffer memory, device->Allocate(2 * kCopyBytes));
+  HF_ASSIGN_OR_RETURN(const runtime::Buffer memory, device->Allocate(2 * kCopyBytes));
   HF_ASSIGN_OR_RETURN(const auto stream, device->CreateStream());
   std::byte* const first = memory.data();
   std::byte* const second = first + kCopyBytes;
   // It copies in both directions, because pages that were never written all map to one page, which a cache would hold.
-  const Action forth = [&] { return stream->Copy(first, second, kCopyBytes); };
-  const Action back = [&] { return stream->Copy(second, first, kCopyBytes); };
+  const runtime::Action forth = [&] { return stream->Copy(first, second, kCopyBytes); };
+  const runtime::Action back = [&] { return stream->Copy(second, first, kCopyBytes); };
   HF_ASSIGN_OR_RETURN(const double copy_seconds, MinSeconds(*stream, {forth, back}));
-  Peaks peaks{.multiply_adds = {{Arithmetic::kF32, 0}}, .bytes = 4 * kCopyBytes / copy_seconds};
-  for (const Provenance::Body& body : provenance.computations) peaks.multiply_adds[body.work.arithmetic] = 0;
+  Peaks peaks{.multiply_adds = {{artifact::Arithmetic::kF32, 0}}, .bytes = 4 * kCopyBytes / copy_seconds};
+  for (const artifact::Provenance::Body& body : provenance.computations) peaks.multiply_adds[body.work.arithmetic] = 0;
   const std::array buffers{first, first + kCopyBytes / 2, second, second + kCopyBytes / 2};
   for (auto& [arithmetic, rate] : peaks.multiply_adds) {
     HF_ASSIGN_OR_RETURN(
@@ -83,9 +87,9 @@ absl::StatusOr<Peaks> MeasurePeaks(const Artifact& artifact, const Provenance& p
   return peaks;
 }
 
-RooflineBound BoundOf(const Work& work, const Peaks& peaks, double seconds) {
+RooflineBound BoundOf(const artifact::Work& work, const Peaks& peaks, double seconds) {
   const double arithmetic = std::max(work.multiply_adds / peaks.multiply_adds.at(work.arithmetic),
-                                     work.operations / peaks.multiply_adds.at(Arithmetic::kF32));
+                                     work.operations / peaks.multiply_adds.at(artifact::Arithmetic::kF32));
   const double memory = work.bytes / peaks.bytes;
   // Reading alone is somewhat faster than a copy.
   constexpr double kFastestOverCopy = 1.5;
@@ -93,4 +97,4 @@ RooflineBound BoundOf(const Work& work, const Peaks& peaks, double seconds) {
   return {std::min(is_memory ? memory : arithmetic, seconds), is_memory};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

@@ -5,12 +5,12 @@
 
 #include "artifact/provenance.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 
 // The peak rates of a device, for one second.
 struct Peaks {
-  std::map<Arithmetic, double> multiply_adds;  // It always has an entry for f32.
-  double bytes = 0;                            // Counts what a copy reads and writes when no cache holds its data.
+  std::map<artifact::Arithmetic, double> multiply_adds;  // It always has an entry for f32.
+  double bytes = 0;  // Counts what a copy reads and writes when no cache holds its data.
 };
 
 // A lower bound on a time.
@@ -20,9 +20,9 @@ struct RooflineBound {
 };
 
 // Measures the kinds of arithmetic that the artifact uses.
-absl::StatusOr<Peaks> MeasurePeaks(const Artifact& artifact, const Provenance& provenance);
+absl::StatusOr<Peaks> MeasurePeaks(const artifact::Artifact& artifact, const artifact::Provenance& provenance);
 // Returns the bound for work that took `seconds`, which it never exceeds. Work that was faster than memory allows must
 // have been fed by a cache, so only arithmetic bounds it.
-RooflineBound BoundOf(const Work& work, const Peaks& peaks, double seconds);
+RooflineBound BoundOf(const artifact::Work& work, const Peaks& peaks, double seconds);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

@@ -5,7 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "reports/format/text.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 namespace {
 
 std::string ElementText(const Tensor& tensor, int64_t index) {
@@ -87,4 +87,4 @@ absl::StatusOr<std::string> CompareResults(std::span<const Tensor> actual, std::
                          CountText(std::ssize(expected), "result"), largest, tolerance);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "base/tensor.h"
 
-namespace hlofarm {
+namespace hlofarm::reports {
 
 // Returns a line for each of the first few results, with its shape and first elements.
 std::string ResultsText(std::span<const Tensor> results);
@@ -17,4 +17,4 @@ std::string ResultsText(std::span<const Tensor> results);
 absl::StatusOr<std::string> CompareResults(std::span<const Tensor> actual, std::span<const Tensor> expected,
                                            double tolerance);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::reports

@@ -11,13 +11,13 @@ struct HlofarmError {
 };
 
 struct HlofarmExecutable {
-  std::unique_ptr<hlofarm::Executable> runtime;
+  std::unique_ptr<hlofarm::runtime::Executable> runtime;
   std::string target;
   std::vector<HlofarmArrayInfo> parameters;
   std::vector<HlofarmArrayInfo> results;
 };
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 HlofarmErrorKind KindOf(const absl::Status& error) {
@@ -49,11 +49,11 @@ HlofarmArrayInfo Describe(const Shape& shape, int donor) {
 }
 
 absl::Status Load(std::string_view file, HlofarmExecutable** executable) {
-  absl::StatusOr<Artifact> read = ReadArtifact(file);
+  absl::StatusOr<artifact::Artifact> read = artifact::ReadArtifact(file);
   if (!read.ok()) return Invalid(read.status().message());
   auto loaded = std::make_unique<HlofarmExecutable>();
   HF_ASSIGN_OR_RETURN(loaded->runtime, Executable::Load(*std::move(read)));
-  const Artifact& artifact = loaded->runtime->artifact();
+  const artifact::Artifact& artifact = loaded->runtime->artifact();
   loaded->target = artifact.target.ShortName();
   for (const Shape& shape : artifact.parameters) loaded->parameters.push_back(Describe(shape, -1));
   for (size_t i = 0; i < artifact.results.size(); ++i) {
@@ -71,9 +71,10 @@ absl::StatusOr<std::vector<BufferView>> Convert(const HlofarmBuffer* buffers, si
     if (device != HLOFARM_DEVICE_CPU && device != HLOFARM_DEVICE_CUDA) {
       return Invalid(noun, " ", converted.size(), " names an unknown device");
     }
-    converted.push_back({.data = static_cast<std::byte*>(data),
-                         .bytes = static_cast<int64_t>(bytes),
-                         .device = device == HLOFARM_DEVICE_CPU ? DeviceKind::kCpu : DeviceKind::kCuda});
+    converted.push_back(
+        {.data = static_cast<std::byte*>(data),
+         .bytes = static_cast<int64_t>(bytes),
+         .device = device == HLOFARM_DEVICE_CPU ? options::DeviceKind::kCpu : options::DeviceKind::kCuda});
   }
   return converted;
 }
@@ -89,7 +90,7 @@ absl::StatusOr<RunOptions> Convert(const HlofarmRunOptions* options) {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime
 
 const char* HlofarmVersion() { return HLOFARM_VERSION; }
 
@@ -98,22 +99,22 @@ const char* HlofarmErrorMessage(const HlofarmError* error) { return error->messa
 void HlofarmFreeError(HlofarmError* error) { delete error; }
 
 HlofarmError* HlofarmLoad(const void* bytes, size_t size, HlofarmExecutable** executable) {
-  return hlofarm::Report([&] {
+  return hlofarm::runtime::Report([&] {
     if (executable == nullptr) return hlofarm::Invalid("the place for the executable is NULL");
     *executable = nullptr;
     if (bytes == nullptr) return hlofarm::Invalid("the artifact's bytes are NULL");
-    return hlofarm::Load({static_cast<const char*>(bytes), size}, executable);
+    return hlofarm::runtime::Load({static_cast<const char*>(bytes), size}, executable);
   });
 }
 
 HlofarmError* HlofarmLoadFile(const char* path, HlofarmExecutable** executable) {
-  return hlofarm::Report([&] {
+  return hlofarm::runtime::Report([&] {
     if (executable == nullptr) return hlofarm::Invalid("the place for the executable is NULL");
     *executable = nullptr;
     if (path == nullptr) return hlofarm::Invalid("the path is NULL");
     const absl::StatusOr<std::string> file = hlofarm::ReadFile(path);
     const absl::Status status =
-        file.ok() ? hlofarm::Load(*file, executable) : hlofarm::Invalid(file.status().message());
+        file.ok() ? hlofarm::runtime::Load(*file, executable) : hlofarm::Invalid(file.status().message());
     return status.ok() ? status : absl::Status(status.code(), hlofarm::Cat(path, ": ", status.message()));
   });
 }
@@ -121,7 +122,8 @@ HlofarmError* HlofarmLoadFile(const char* path, HlofarmExecutable** executable) 
 void HlofarmUnload(HlofarmExecutable* executable) { delete executable; }
 
 HlofarmDevice HlofarmDeviceOf(const HlofarmExecutable* executable) {
-  return executable->runtime->device().kind() == hlofarm::DeviceKind::kCpu ? HLOFARM_DEVICE_CPU : HLOFARM_DEVICE_CUDA;
+  return executable->runtime->device().kind() == hlofarm::options::DeviceKind::kCpu ? HLOFARM_DEVICE_CPU
+                                                                                    : HLOFARM_DEVICE_CUDA;
 }
 const char* HlofarmTarget(const HlofarmExecutable* executable) { return executable->target.c_str(); }
 size_t HlofarmParameterCount(const HlofarmExecutable* executable) { return executable->parameters.size(); }
@@ -142,11 +144,11 @@ int HlofarmUsesRng(const HlofarmExecutable* executable) { return executable->run
 
 HlofarmError* HlofarmRun(HlofarmExecutable* executable, const HlofarmBuffer* arguments, size_t argument_count,
                          const HlofarmBuffer* results, size_t result_count, const HlofarmRunOptions* options) {
-  return hlofarm::Report([&] {
+  return hlofarm::runtime::Report([&] {
     if (executable == nullptr) return hlofarm::Invalid("the executable is NULL");
-    HF_ASSIGN_OR_RETURN(const auto inputs, hlofarm::Convert(arguments, argument_count, "argument"));
-    HF_ASSIGN_OR_RETURN(const auto outputs, hlofarm::Convert(results, result_count, "result"));
-    HF_ASSIGN_OR_RETURN(const auto run_options, hlofarm::Convert(options));
+    HF_ASSIGN_OR_RETURN(const auto inputs, hlofarm::runtime::Convert(arguments, argument_count, "argument"));
+    HF_ASSIGN_OR_RETURN(const auto outputs, hlofarm::runtime::Convert(results, result_count, "result"));
+    HF_ASSIGN_OR_RETURN(const auto run_options, hlofarm::runtime::Convert(options));
     return executable->runtime->Run(inputs, outputs, run_options);
   });
 }

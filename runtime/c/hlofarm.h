@@ -1,4 +1,4 @@
-// Loads and runs hlofarm's artifacts from C; docs/c-runtime.md is the manual.
+// Loads and runs hlofarm's artifacts from C; docs/users/c-runtime.md is the manual.
 // Under the soname libhlofarm.so.1, functions, enumerators and trailing fields are added, and nothing else changes.
 #ifndef HLOFARM_H
 #define HLOFARM_H

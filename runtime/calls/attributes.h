@@ -11,18 +11,18 @@
 #include "artifact/record.h"
 #include "runtime/calls/handler.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // Records how far a call reaches into its buffers. Each method returns false if its arguments are impossible.
 class CallBounds {
  public:
   explicit CallBounds(size_t buffers) : bytes_(buffers) {}
 
-  bool Use(const Place& place, int64_t bytes);
+  bool Use(const artifact::Place& place, int64_t bytes);
   // Records a dense array.
-  bool Use(const Place& place, const Shape& shape);
+  bool Use(const artifact::Place& place, const Shape& shape);
   // Records an array whose strides count elements.
-  bool Use(const Place& place, const Shape& shape, const Dims& strides);
+  bool Use(const artifact::Place& place, const Shape& shape, const Dims& strides);
 
   const std::vector<int64_t>& bytes() const { return bytes_; }
 
@@ -32,9 +32,9 @@ class CallBounds {
 
 // Appends each place in `value` to `buffers`, and makes it refer to that entry.
 template <typename T>
-void MovePlacesToBuffers(T& value, std::vector<Place>& buffers) {
-  if constexpr (std::is_same_v<T, Place>) {
-    buffers.push_back(std::exchange(value, Place{.buffer = static_cast<int>(buffers.size())}));
+void MovePlacesToBuffers(T& value, std::vector<artifact::Place>& buffers) {
+  if constexpr (std::is_same_v<T, artifact::Place>) {
+    buffers.push_back(std::exchange(value, artifact::Place{.buffer = static_cast<int>(buffers.size())}));
   } else if constexpr (requires { value.Fields(); }) {
     std::apply([&](auto&... fields) { (MovePlacesToBuffers(fields, buffers), ...); }, value.Fields());
   } else if constexpr (requires { value.has_value(); }) {
@@ -46,19 +46,19 @@ void MovePlacesToBuffers(T& value, std::vector<Place>& buffers) {
 
 // The call's buffers are the struct's places, in the order of its fields.
 template <typename Attributes>
-ExternalCall MakeExternalCall(Attributes attributes, std::string handler = Attributes::kHandler) {
-  ExternalCall call{.handler = std::move(handler)};
+artifact::ExternalCall MakeExternalCall(Attributes attributes, std::string handler = Attributes::kHandler) {
+  artifact::ExternalCall call{.handler = std::move(handler)};
   MovePlacesToBuffers(attributes, call.buffers);
-  call.attributes = EncodeRecord(attributes);
+  call.attributes = artifact::EncodeRecord(attributes);
   return call;
 }
 
 // Returns the attributes of a step that calls this struct's handler, and nothing for any other step.
 template <typename Attributes>
-std::optional<Attributes> AttributesOf(const ComputationStep& step) {
-  const auto* call = std::get_if<ExternalCall>(&step);
+std::optional<Attributes> AttributesOf(const artifact::ComputationStep& step) {
+  const auto* call = std::get_if<artifact::ExternalCall>(&step);
   if (call == nullptr || call->handler != Attributes::kHandler) return std::nullopt;
-  absl::StatusOr<Attributes> attributes = DecodeRecord<Attributes>(call->attributes);
+  absl::StatusOr<Attributes> attributes = artifact::DecodeRecord<Attributes>(call->attributes);
   return attributes.ok() ? std::optional(*std::move(attributes)) : std::nullopt;
 }
 
@@ -70,19 +70,19 @@ std::optional<Attributes> AttributesOf(const ComputationStep& step) {
 template <typename Attributes>
 CallHandler MakeHandler(CallHandler handler) {
   if constexpr (requires { Attributes::kHandler; }) handler.name = Attributes::kHandler;
-  handler.inspect = [](const ExternalCall& call) -> absl::StatusOr<CallInfo> {
-    HF_ASSIGN_OR_RETURN(const Attributes attributes, DecodeRecord<Attributes>(call.attributes));
+  handler.inspect = [](const artifact::ExternalCall& call) -> absl::StatusOr<CallInfo> {
+    HF_ASSIGN_OR_RETURN(const Attributes attributes, artifact::DecodeRecord<Attributes>(call.attributes));
     CallBounds bounds(call.buffers.size());
     std::optional<CallInfo> info = attributes.Inspect(bounds);
     if (!info) return Invalid("its attributes are impossible");
     info->buffer_bytes = bounds.bytes();
     return *std::move(info);
   };
-  handler.bind = [](const ExternalCall& call, const CallSite& site) -> absl::StatusOr<Action> {
-    HF_ASSIGN_OR_RETURN(const Attributes attributes, DecodeRecord<Attributes>(call.attributes));
+  handler.bind = [](const artifact::ExternalCall& call, const CallSite& site) -> absl::StatusOr<Action> {
+    HF_ASSIGN_OR_RETURN(const Attributes attributes, artifact::DecodeRecord<Attributes>(call.attributes));
     return attributes.Bind(call, site);
   };
   return handler;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

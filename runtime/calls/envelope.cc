@@ -6,7 +6,7 @@
 #include "artifact/sizes.h"
 #include "base/strings.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 struct Limit {
@@ -34,7 +34,7 @@ std::optional<std::string> ConvolutionOutsideEnvelope(const ConvolutionSizes& si
   if (sizes.window.size() > 2 && std::ranges::max(sizes.dilations) > 1) return "a dilation in three dimensions";
   Dims spans;
   for (size_t dim = 0; dim < sizes.window.size(); ++dim) {
-    spans.push_back(SaturatingProduct(std::max<int64_t>(sizes.window[dim] - 1, 0), sizes.dilations[dim]) + 1);
+    spans.push_back(artifact::SaturatingProduct(std::max<int64_t>(sizes.window[dim] - 1, 0), sizes.dilations[dim]) + 1);
   }
   return FirstExcess({{"a window", spans, kEnvelope.window_span},
                       {"a stride", sizes.strides, kEnvelope.stride},
@@ -43,4 +43,4 @@ std::optional<std::string> ConvolutionOutsideEnvelope(const ConvolutionSizes& si
                       {"a feature count", sizes.features, kEnvelope.features}});
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

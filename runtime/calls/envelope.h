@@ -8,7 +8,7 @@
 
 #include "base/shape.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // The largest sizes that the sweeps draw. A window's limits hold for each spatial dimension.
 struct SweptSizes {
@@ -38,4 +38,4 @@ struct ConvolutionSizes {
 std::optional<std::string> MatmulOutsideEnvelope(const Dims& sides, const Dims& batch, Type operands);
 std::optional<std::string> ConvolutionOutsideEnvelope(const ConvolutionSizes& sizes);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

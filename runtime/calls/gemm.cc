@@ -5,7 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "base/summation.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 // One side of a matrix. The stride of a side of length 1 means nothing.
@@ -118,4 +118,4 @@ absl::StatusOr<Gemm> MakeGemm(const MatmulAttributes& matmul, const CallSite* si
   return gemm;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -5,7 +5,7 @@
 
 #include "runtime/calls/matmul.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // One of the three batches of matrices in a Gemm.
 struct GemmOperand {
@@ -42,4 +42,4 @@ std::vector<Gemm> SplitSum(const Gemm& gemm);
 // The matmul's output must not be empty. Without a site, the result has null addresses.
 absl::StatusOr<Gemm> MakeGemm(const MatmulAttributes& matmul, const CallSite* site = nullptr);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

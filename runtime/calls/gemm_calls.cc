@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 // Library kernels put the batch in a dimension of the grid, which has this limit.
@@ -51,4 +51,4 @@ std::vector<GemmCall> SplitIntoCalls(Gemm gemm, Batching batching) {
   return calls;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

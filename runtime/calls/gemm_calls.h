@@ -5,7 +5,7 @@
 
 #include "runtime/calls/gemm.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // The ways to cut a batch. Tuned artifacts store these numbers in their algorithms.
 enum class Batching : uint8_t {
@@ -32,4 +32,4 @@ struct GemmCall {
 std::vector<Batching> BatchingsToTry(const Gemm& gemm);
 std::vector<GemmCall> SplitIntoCalls(Gemm gemm, Batching batching);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -15,7 +15,7 @@
 #include "artifact/artifact.h"
 #include "runtime/device/stream.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // What a handler can say about a call without a device.
 struct CallInfo {
@@ -54,23 +54,23 @@ class CallContext {
 // Where one call is to run. The action that is bound to it keeps no reference to this struct.
 struct CallSite {
   CallContext& context;
-  std::span<std::byte* const> buffers;  // The device address of each of the call's buffers.
-  Algorithm* chosen = nullptr;          // If set, a handler that has algorithms stores the one that it binds.
+  std::span<std::byte* const> buffers;    // The device address of each of the call's buffers.
+  artifact::Algorithm* chosen = nullptr;  // If set, a handler that has algorithms stores the one that it binds.
 
-  std::byte* At(const Place& place) const { return buffers[place.buffer] + place.offset; }
-  std::byte* At(const std::optional<Place>& place) const { return place ? At(*place) : nullptr; }
+  std::byte* At(const artifact::Place& place) const { return buffers[place.buffer] + place.offset; }
+  std::byte* At(const std::optional<artifact::Place>& place) const { return place ? At(*place) : nullptr; }
 };
 
 // Serves the external calls of one name on one kind of device. Its functions must be thread-safe.
 // runtime/calls/attributes.h makes one from a struct of attributes.
 struct CallHandler {
   std::string name;  // Artifacts store this name, so it must keep its meaning between releases.
-  DeviceKind device = DeviceKind::kCpu;
+  options::DeviceKind device = options::DeviceKind::kCpu;
   // Checks the attributes, which may be any bytes at all.
-  std::function<absl::StatusOr<CallInfo>(const ExternalCall&)> inspect;
+  std::function<absl::StatusOr<CallInfo>(const artifact::ExternalCall&)> inspect;
   // Prepares a call that `inspect` has accepted, and returns an action that enqueues it on the context's stream.
   // Unless the call has effects, binding may run it once. Unimplemented means that the library cannot run it here.
-  std::function<absl::StatusOr<Action>(const ExternalCall&, const CallSite&)> bind;
+  std::function<absl::StatusOr<Action>(const artifact::ExternalCall&, const CallSite&)> bind;
 
   // Whether it may read up to kBytesReadPastEnd bytes past the end of a buffer.
   bool reads_past_ends = false;
@@ -80,4 +80,4 @@ struct CallHandler {
   std::function<absl::StatusOr<std::string>()> library_version;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

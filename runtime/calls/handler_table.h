@@ -8,30 +8,30 @@
 #include "runtime/calls/handler.h"
 #include "runtime/calls/matmul.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 std::span<const CallHandler> BuiltInHandlers();
 
 // The error names a handler that is missing.
-absl::StatusOr<const CallHandler*> FindHandler(const ExternalCall& call, DeviceKind device,
+absl::StatusOr<const CallHandler*> FindHandler(const artifact::ExternalCall& call, options::DeviceKind device,
                                                std::span<const CallHandler> extra = {});
 
 // Asks the call's built-in handler about it. Fails if there is none, or if the call is malformed.
-absl::StatusOr<CallInfo> InspectCall(const ExternalCall& call);
+absl::StatusOr<CallInfo> InspectCall(const artifact::ExternalCall& call);
 // Returns CallInfo::outside_envelope. A step that calls no built-in handler is inside the envelope.
-std::optional<std::string> OutsideEnvelope(const ComputationStep& step);
+std::optional<std::string> OutsideEnvelope(const artifact::ComputationStep& step);
 
 // Does all that CheckArtifact does. It also checks that every external call has a handler, is well formed, stays inside
 // its buffers and is not known to be wrong. An artifact must pass before any of its calls is bound.
-absl::Status CheckArtifactAndCalls(const Artifact& artifact, std::span<const CallHandler> extra = {});
+absl::Status CheckArtifactAndCalls(const artifact::Artifact& artifact, std::span<const CallHandler> extra = {});
 
 // Returns whether any call may read up to kBytesReadPastEnd bytes past the end of a buffer.
-bool ReadsPastEnds(const Artifact& artifact, std::span<const CallHandler> extra = {});
+bool ReadsPastEnds(const artifact::Artifact& artifact, std::span<const CallHandler> extra = {});
 
 // Returns the calls among the computation's steps whose handlers have algorithms to choose from, in order.
-std::vector<ExternalCall*> CallsWithAlgorithms(CompiledComputation& computation);
+std::vector<artifact::ExternalCall*> CallsWithAlgorithms(artifact::CompiledComputation& computation);
 
 // Returns a call of the GPU's usual matmul library, for measuring the device's peak rate.
-ExternalCall MakeGpuMatmulCall(MatmulAttributes matmul, MatmulCompute compute, Workspace workspace);
+artifact::ExternalCall MakeGpuMatmulCall(MatmulAttributes matmul, MatmulCompute compute, Workspace workspace);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

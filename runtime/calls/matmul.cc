@@ -3,7 +3,7 @@
 #include "artifact/sizes.h"
 #include "runtime/calls/envelope.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 bool MatmulAttributes::IsPlainF32() const {
   return lhs.type == Type::kF32 && rhs.type == Type::kF32 && out.type == Type::kF32 && epilogue.empty();
@@ -14,8 +14,8 @@ std::optional<CallInfo> MatmulAttributes::Inspect(CallBounds& bounds) const {
     return bounds.Use(matrices.place, {matrices.type, Join(batch, {rows, columns})},
                       Join(matrices.batch_strides, {matrices.row_stride, matrices.column_stride}));
   };
-  const bool is_sound = IsPossibleSize(CheckedBytes({Type::kU8, batch})) && use(lhs, m, k) && use(rhs, k, n) &&
-                        use(out, m, n) && CheckEpilogue(epilogue, out.type, bounds);
+  const bool is_sound = artifact::IsPossibleSize(artifact::CheckedBytes({Type::kU8, batch})) && use(lhs, m, k) &&
+                        use(rhs, k, n) && use(out, m, n) && CheckEpilogue(epilogue, out.type, bounds);
   if (!is_sound) return std::nullopt;
   CallInfo info{.name = Cat("matmul ", m, "x", n, "x", k),
                 .outside_envelope = MatmulOutsideEnvelope({m, n, k}, batch, lhs.type)};
@@ -25,4 +25,4 @@ std::optional<CallInfo> MatmulAttributes::Inspect(CallBounds& bounds) const {
   return info;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -6,12 +6,12 @@
 
 #include "runtime/calls/operands.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // A batch of strided matrices, whose strides count elements. Either the row stride or the column stride is 1, and the
 // other is at least the length of that contiguous side. A batch stride of an input may be 0.
 struct Matrices {
-  Place place;
+  artifact::Place place;
   Type type = Type::kF32;
   int64_t row_stride = 1;
   int64_t column_stride = 1;
@@ -40,4 +40,4 @@ struct MatmulAttributes {
   std::optional<CallInfo> Inspect(CallBounds& bounds) const;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
-absl::StatusOr<CallInfo> InspectOpaqueCall(const ExternalCall& call) {
-  HF_ASSIGN_OR_RETURN(const auto attributes, DecodeRecord<OpaqueCallAttributes>(call.attributes));
+absl::StatusOr<CallInfo> InspectOpaqueCall(const artifact::ExternalCall& call) {
+  HF_ASSIGN_OR_RETURN(const auto attributes, artifact::DecodeRecord<OpaqueCallAttributes>(call.attributes));
   CallBounds bounds(call.buffers.size());
   const auto use = [&](const OpaqueCallAttributes::Array& array) { return bounds.Use(array.place, array.shape); };
   if (!std::ranges::all_of(attributes.operands, use) || !std::ranges::all_of(attributes.results, use)) {
@@ -17,10 +17,10 @@ absl::StatusOr<CallInfo> InspectOpaqueCall(const ExternalCall& call) {
 
 }  // namespace
 
-CallHandler MakeOpaqueCallHandler(std::string name, DeviceKind device, OpaqueFunction function) {
-  auto bind = [function = std::move(function)](const ExternalCall& call,
+CallHandler MakeOpaqueCallHandler(std::string name, options::DeviceKind device, OpaqueFunction function) {
+  auto bind = [function = std::move(function)](const artifact::ExternalCall& call,
                                                const CallSite& site) -> absl::StatusOr<Action> {
-    HF_ASSIGN_OR_RETURN(auto attributes, DecodeRecord<OpaqueCallAttributes>(call.attributes));
+    HF_ASSIGN_OR_RETURN(auto attributes, artifact::DecodeRecord<OpaqueCallAttributes>(call.attributes));
     return [function, attributes = std::move(attributes), &context = site.context,
             buffers = std::vector(site.buffers.begin(), site.buffers.end())] {
       return function(attributes, {.context = context, .buffers = buffers});
@@ -29,4 +29,4 @@ CallHandler MakeOpaqueCallHandler(std::string name, DeviceKind device, OpaqueFun
   return {.name = std::move(name), .device = device, .inspect = InspectOpaqueCall, .bind = std::move(bind)};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

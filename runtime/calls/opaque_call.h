@@ -7,13 +7,13 @@
 
 #include "runtime/calls/attributes.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // A back end makes the call with MakeExternalCall(attributes, name). Its buffers are the operands and then the results.
 struct OpaqueCallAttributes {
   // A dense row-major array.
   struct Array {
-    Place place;
+    artifact::Place place;
     Shape shape;
     HF_FIELDS(Array, place, shape);
   };
@@ -27,6 +27,6 @@ struct OpaqueCallAttributes {
 using OpaqueFunction = std::function<absl::Status(const OpaqueCallAttributes& call, const CallSite& site)>;
 
 // Returns a handler that calls `function` each time that a run reaches the call, and never while binding.
-CallHandler MakeOpaqueCallHandler(std::string name, DeviceKind device, OpaqueFunction function);
+CallHandler MakeOpaqueCallHandler(std::string name, options::DeviceKind device, OpaqueFunction function);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -2,10 +2,10 @@
 
 #include "artifact/sizes.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 bool BroadcastOperand::Check(Type type, CallBounds& bounds) const {
-  if (!AreSizesOfAtLeast({repeat}, 1)) return false;
+  if (!artifact::AreSizesOfAtLeast({repeat}, 1)) return false;
   return place ? count > 0 && bounds.Use(*place, Shape{type, {count}}) : count == 0;
 }
 
@@ -14,4 +14,4 @@ bool CheckEpilogue(const std::vector<EpilogueOp>& epilogue, Type type, CallBound
       epilogue, [&](const EpilogueOp& op) { return IsKnownLibraryOp(op.op) && op.operand.Check(type, bounds); });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

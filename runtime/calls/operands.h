@@ -6,7 +6,7 @@
 
 #include "runtime/calls/attributes.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // An op that libraries apply element by element. Artifacts store these numbers, so a new one must come last.
 enum class LibraryOp : uint8_t {
@@ -32,7 +32,7 @@ inline bool IsBinary(LibraryOp op) { return op >= LibraryOp::kAdd && op <= Libra
 // An operand of an element-wise op. Element i of the result reads its element i / repeat % count.
 // An operand that is `constant` everywhere has no place, and a count of zero.
 struct BroadcastOperand {
-  std::optional<Place> place;
+  std::optional<artifact::Place> place;
   int64_t count = 0;
   int64_t repeat = 1;
   double constant = 0;
@@ -53,12 +53,14 @@ bool CheckEpilogue(const std::vector<EpilogueOp>& epilogue, Type type, CallBound
 
 // Scratch memory that a library may use during one call. An empty workspace has no place.
 struct Workspace {
-  std::optional<Place> place;
+  std::optional<artifact::Place> place;
   int64_t bytes = 0;
   HF_FIELDS(Workspace, place, bytes);
 
-  static Workspace At(Place place, int64_t bytes) { return bytes == 0 ? Workspace{} : Workspace{place, bytes}; }
+  static Workspace At(artifact::Place place, int64_t bytes) {
+    return bytes == 0 ? Workspace{} : Workspace{place, bytes};
+  }
   bool Check(CallBounds& bounds) const { return place ? bounds.Use(*place, bytes) : bytes == 0; }
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

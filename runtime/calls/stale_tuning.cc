@@ -5,7 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "runtime/calls/handler_table.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 constexpr char kRunsUntuned[] = "Untuned code runs in its place; compile the model again for full speed";
@@ -20,10 +20,10 @@ std::vector<const CallHandler*> Libraries(const std::function<bool(const CallHan
   return found;
 }
 
-std::vector<const CallHandler*> LibrariesCalledBy(const CompiledComputation& computation) {
+std::vector<const CallHandler*> LibrariesCalledBy(const artifact::CompiledComputation& computation) {
   return Libraries([&](const CallHandler& handler) {
-    return std::ranges::any_of(computation.steps, [&](const ComputationStep& step) {
-      const auto* call = std::get_if<ExternalCall>(&step);
+    return std::ranges::any_of(computation.steps, [&](const artifact::ComputationStep& step) {
+      const auto* call = std::get_if<artifact::ExternalCall>(&step);
       return call != nullptr && call->handler == handler.name;
     });
   });
@@ -31,13 +31,13 @@ std::vector<const CallHandler*> LibrariesCalledBy(const CompiledComputation& com
 
 // Makes a computation safe to run on a host that has not checked it. Returns what to tell the user, if anything has
 // changed or remains unchecked.
-std::optional<std::string> UseDefaults(CompiledComputation& computation) {
+std::optional<std::string> UseDefaults(artifact::CompiledComputation& computation) {
   if (!computation.fallback_steps.empty()) {
     computation.steps = std::exchange(computation.fallback_steps, {});
     return kRunsUntuned;
   }
   std::optional<std::string> outcome;
-  for (ExternalCall* call : CallsWithAlgorithms(computation)) {
+  for (artifact::ExternalCall* call : CallsWithAlgorithms(computation)) {
     // Only artifacts before version 3 have no fallback for such a call. Its rank is all that they know of it.
     if (const std::optional<std::string> excess = OutsideEnvelope(*call)) {
       return Cat("No sweep has covered ", *excess, ", so nothing has checked ", computation.choice.computation,
@@ -52,9 +52,9 @@ std::optional<std::string> UseDefaults(CompiledComputation& computation) {
 
 }  // namespace
 
-GpuHost GpuHost::For(std::span<const CompiledComputation> computations, int capability) {
+GpuHost GpuHost::For(std::span<const artifact::CompiledComputation> computations, int capability) {
   GpuHost host{.capability = capability};
-  for (const CompiledComputation& computation : computations) {
+  for (const artifact::CompiledComputation& computation : computations) {
     for (const CallHandler* handler : LibrariesCalledBy(computation)) {
       if (host.libraries.contains(handler->library)) continue;
       const absl::StatusOr<std::string> version = handler->library_version();
@@ -64,7 +64,7 @@ GpuHost GpuHost::For(std::span<const CompiledComputation> computations, int capa
   return host;
 }
 
-std::string GpuHost::LibrariesOf(const CompiledComputation& computation) const {
+std::string GpuHost::LibrariesOf(const artifact::CompiledComputation& computation) const {
   std::vector<std::string> versions;
   for (const CallHandler* handler : LibrariesCalledBy(computation)) {
     const auto found = libraries.find(handler->library);
@@ -82,14 +82,14 @@ std::string DescribeGpuLibraries() {
   return absl::StrJoin(versions, ", ");
 }
 
-std::optional<std::string> DropStaleTuning(Artifact& artifact, const GpuHost& host) {
+std::optional<std::string> DropStaleTuning(artifact::Artifact& artifact, const GpuHost& host) {
   std::optional<std::string> warning;
-  for (CompiledComputation& computation : artifact.computations) {
+  for (artifact::CompiledComputation& computation : artifact.computations) {
     const std::string libraries = host.LibrariesOf(computation);
     // A missing GPU or library is reported when it is needed.
     if (libraries.empty() || host.capability == 0) continue;
-    const Choice& choice = computation.choice;
-    const ExternalCall& first = *CallsWithAlgorithms(computation).front();
+    const options::Choice& choice = computation.choice;
+    const artifact::ExternalCall& first = *CallsWithAlgorithms(computation).front();
     const bool is_named = !first.algorithm.empty();
     if (is_named && choice.library == libraries && artifact.target.sm == host.capability) continue;
     // A rank that was asked for by its config, and never measured, has no tuning that could go stale.
@@ -106,4 +106,4 @@ std::optional<std::string> DropStaleTuning(Artifact& artifact, const GpuHost& ho
   return warning;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -9,7 +9,7 @@
 
 #include "artifact/artifact.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // The facts about a host that decide whether tuning is stale there.
 struct GpuHost {
@@ -18,10 +18,10 @@ struct GpuHost {
   std::map<std::string, std::string> libraries;
 
   // Describes this host, and opens only the libraries that the computations call.
-  static GpuHost For(std::span<const CompiledComputation> computations, int capability);
+  static GpuHost For(std::span<const artifact::CompiledComputation> computations, int capability);
   // Lists the libraries with algorithms that a computation calls, as a Choice records them.
   // The result is empty if the host lacks any of them.
-  std::string LibrariesOf(const CompiledComputation& computation) const;
+  std::string LibrariesOf(const artifact::CompiledComputation& computation) const;
 };
 
 // Lists this host's version of every library that has algorithms, as in "cuBLASLt 13.0.0, no cuDNN".
@@ -29,6 +29,6 @@ std::string DescribeGpuLibraries();
 
 // Gives each computation with stale tuning its fallback steps or its library's default algorithm, and returns a warning
 // for the user if there was one. Every way to run an artifact calls this first, after CheckArtifactAndCalls.
-std::optional<std::string> DropStaleTuning(Artifact& artifact, const GpuHost& host);
+std::optional<std::string> DropStaleTuning(artifact::Artifact& artifact, const GpuHost& host);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

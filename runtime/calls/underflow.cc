@@ -7,7 +7,7 @@
 
 #include "runtime/cpu/pool.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 constexpr int64_t kElementsWorthAThread = 1 << 16;
@@ -52,4 +52,4 @@ bool MayUnderflow(const Gemm& gemm) {
   return HasExtreme(gemm.lhs, gemm.batch, gemm.m, gemm.k) || HasExtreme(gemm.rhs, gemm.batch, gemm.k, gemm.n);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

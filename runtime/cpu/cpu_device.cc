@@ -12,10 +12,10 @@
 #include "runtime/cpu/pages.h"
 #include "runtime/cpu/pool.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
-constexpr Architecture kHostArchitecture = Architecture::kX86_64;
+constexpr options::Architecture kHostArchitecture = options::Architecture::kX86_64;
 constexpr int64_t kCacheLineBytes = 64;
 constexpr int64_t kBytesWorthAThread = 128 << 10;
 constexpr int64_t kLinesWorthAThread = 1024;
@@ -70,9 +70,9 @@ class CpuEvent final : public Event {
 
 class CpuDevice final : public Device {
  public:
-  DeviceKind kind() const override { return DeviceKind::kCpu; }
+  options::DeviceKind kind() const override { return options::DeviceKind::kCpu; }
 
-  absl::Status CheckCanRun(const Artifact& artifact) const override {
+  absl::Status CheckCanRun(const artifact::Artifact& artifact) const override {
     const auto refuse = [&](const auto&... reason) {
       return absl::FailedPreconditionError(Cat("the artifact is for ", artifact.target.ShortName(), reason...,
                                                "; compile the model again here with --target cpu"));
@@ -105,7 +105,7 @@ class CpuDevice final : public Device {
   }
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override { return std::make_unique<CpuStream>(*this); }
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override { return std::make_unique<CpuEvent>(); }
-  absl::StatusOr<std::unique_ptr<LoadedKernels>> LoadKernels(const std::vector<Kernel>& kernels) override {
+  absl::StatusOr<std::unique_ptr<LoadedKernels>> LoadKernels(const std::vector<artifact::Kernel>& kernels) override {
     return LoadCpuKernels(kernels);
   }
 
@@ -124,4 +124,4 @@ class CpuDevice final : public Device {
 
 Device& GetCpuDevice() { return cpu_device; }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

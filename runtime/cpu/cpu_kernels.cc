@@ -6,7 +6,7 @@
 #include "runtime/cpu/pages.h"
 #include "runtime/cpu/pool.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 constexpr int64_t kImageAlignment = 64;
@@ -38,16 +38,17 @@ struct CpuKernels final : LoadedKernels {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<LoadedKernels>> LoadCpuKernels(const std::vector<Kernel>& kernels) {
+absl::StatusOr<std::unique_ptr<LoadedKernels>> LoadCpuKernels(const std::vector<artifact::Kernel>& kernels) {
   int64_t total = 0;
-  for (const Kernel& kernel : kernels) total += RoundUp(std::ssize(std::get<CpuKernel>(kernel).image), kImageAlignment);
+  for (const artifact::Kernel& kernel : kernels)
+    total += RoundUp(std::ssize(std::get<artifact::CpuKernel>(kernel).image), kImageAlignment);
   auto loaded = std::make_unique<CpuKernels>();
   HF_ASSIGN_OR_RETURN(loaded->code, Pages::Map(total));
   std::byte* image = loaded->code.data();
-  for (const Kernel& any : kernels) {
-    const auto& kernel = std::get<CpuKernel>(any);
+  for (const artifact::Kernel& any : kernels) {
+    const auto& kernel = std::get<artifact::CpuKernel>(any);
     std::memcpy(image, kernel.image.data(), kernel.image.size());
-    for (const CpuKernel::Import& import : kernel.imports) {
+    for (const artifact::CpuKernel::Import& import : kernel.imports) {
       void* const address = FindKernelImport(import.name);
       if (address == nullptr) {
         return absl::FailedPreconditionError(
@@ -64,4 +65,4 @@ absl::StatusOr<std::unique_ptr<LoadedKernels>> LoadCpuKernels(const std::vector<
   return loaded;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -2,9 +2,9 @@
 
 #include "runtime/device/device.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // Copies the kernels into executable memory and resolves their imports.
-absl::StatusOr<std::unique_ptr<LoadedKernels>> LoadCpuKernels(const std::vector<Kernel>& kernels);
+absl::StatusOr<std::unique_ptr<LoadedKernels>> LoadCpuKernels(const std::vector<artifact::Kernel>& kernels);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

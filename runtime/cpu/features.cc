@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 bool HostHasCpuFeature(std::string_view name) {
   using Feature = std::pair<std::string_view, bool>;
@@ -24,4 +24,4 @@ bool HostHasCpuFeature(std::string_view name) {
   return std::ranges::count(features, Feature(name, true)) > 0;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -2,9 +2,9 @@
 
 #include <string_view>
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // Returns whether this host's CPU and operating system support the feature that LLVM knows by this name.
 bool HostHasCpuFeature(std::string_view name);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

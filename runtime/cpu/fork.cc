@@ -8,7 +8,7 @@
 
 #include "base/mutex.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 // Runs the tasks of one other thread. It is never destroyed, and ends with the process.
@@ -71,4 +71,4 @@ absl::Status CallWithLiveTeam(absl::FunctionRef<absl::Status()> work) {
   return proxy->Call(work);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

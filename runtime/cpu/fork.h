@@ -4,7 +4,7 @@
 #include "absl/functional/function_ref.h"
 #include "base/status.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // Makes forks wait for as long as it exists, so that a child inherits no held lock and no half-made plan from the
 // runtime or a library. A thread may have only one at a time.
@@ -20,4 +20,4 @@ class ForkBlocker {
 // in the parent, so a new thread does the work while this one waits.
 absl::Status CallWithLiveTeam(absl::FunctionRef<absl::Status()> work);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -2,7 +2,7 @@
 
 #include "runtime/shared_library.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 void* FindKernelImport(std::string_view name) {
   for (const char* file : {"libm.so.6", "libc.so.6", "libgcc_s.so.1"}) {
@@ -13,4 +13,4 @@ void* FindKernelImport(std::string_view name) {
   return nullptr;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

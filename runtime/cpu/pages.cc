@@ -7,7 +7,7 @@
 
 #include "base/shape.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 absl::StatusOr<Pages> Pages::Map(int64_t bytes) {
   constexpr int64_t kPage = 4096;
@@ -33,4 +33,4 @@ absl::Status Pages::MakeExecutable() {
   return absl::PermissionDeniedError(Cat("cannot make the kernels executable: ", std::strerror(errno)));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // Zeroed memory straight from the kernel, in huge pages where it is large and the system allows them. Copies share it.
 class Pages {
@@ -24,4 +24,4 @@ class Pages {
   int64_t size_ = 0;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -35,7 +35,7 @@ void omp_set_num_threads(int threads);
   X(omp_set_dynamic)           \
   X(omp_set_num_threads)
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 struct OpenMp {
@@ -140,4 +140,4 @@ absl::Status TryEachInParallel(int64_t count, int64_t grain, absl::FunctionRef<a
   return status;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -9,7 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "base/status.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // A thread must call this before it uses the functions below or a library that runs on OpenMP. Such a library divides
 // its work among the threads that it asks for, so this makes it ask for exactly as many as OpenMP will grant here.
@@ -40,4 +40,4 @@ void ParallelFor(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, i
 // Like ParallelFor, but calls `work` on each item, and returns one of its errors.
 absl::Status TryEachInParallel(int64_t count, int64_t grain, absl::FunctionRef<absl::Status(int64_t)> work);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

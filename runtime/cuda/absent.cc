@@ -1,11 +1,11 @@
 // Replaces the CUDA device in a build without the CUDA toolkit.
 #include "runtime/cuda/cuda_device.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 absl::StatusOr<Device*> GetCudaDevice(int /*ordinal*/) {
   return absl::FailedPreconditionError(
       "this hlofarm was built without CUDA; install the CUDA 13 toolkit, then run `make clean all`");
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 // The GPUs for which some code was assembled.
@@ -40,15 +40,15 @@ std::optional<CodeVersion> VersionOf(std::string_view cubin) {
 
 }  // namespace
 
-absl::Status CheckFitsGpu(const Artifact& artifact, int capability, int64_t max_shared_bytes) {
+absl::Status CheckFitsGpu(const artifact::Artifact& artifact, int capability, int64_t max_shared_bytes) {
   const auto refuse = [&](std::string_view detail) {
     return absl::FailedPreconditionError(Cat("the artifact is for ", artifact.target.ShortName(), detail,
                                              ", and this GPU is sm_", capability,
                                              "; compile the model again with --target cuda:sm_", capability));
   };
   if (!artifact.target.is_gpu() || !CodeVersion{.sm = artifact.target.sm}.RunsOn(capability)) return refuse("");
-  for (const Kernel& any : artifact.kernels) {
-    const auto& kernel = std::get<GpuKernel>(any);
+  for (const artifact::Kernel& any : artifact.kernels) {
+    const auto& kernel = std::get<artifact::GpuKernel>(any);
     if (const std::optional<CodeVersion> code = VersionOf(kernel.cubin); code && !code->RunsOn(capability)) {
       return refuse(Cat(" with code for sm_", code->sm, code->is_specific ? "a" : ""));
     }
@@ -60,4 +60,4 @@ absl::Status CheckFitsGpu(const Artifact& artifact, int capability, int64_t max_
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -4,7 +4,7 @@
 
 #include "runtime/device/buffer.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 absl::StatusOr<std::shared_ptr<std::byte>> CudaContext::Allocate(int64_t bytes) const {
   CUdeviceptr address = 0;
@@ -18,4 +18,4 @@ absl::StatusOr<std::shared_ptr<std::byte>> CudaContext::Allocate(int64_t bytes) 
              [free = driver.cuMemFree](std::byte* memory) { return free(DeviceAddress(memory)); });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

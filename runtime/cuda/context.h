@@ -5,7 +5,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "runtime/cuda/driver.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // A GPU's primary context, which NVIDIA's libraries and other frameworks in the process use too. It is never released,
 // because starting it is slow. Copies refer to the same context.
@@ -36,4 +36,4 @@ struct CudaContext {
   absl::StatusOr<std::shared_ptr<std::byte>> Allocate(int64_t bytes) const;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

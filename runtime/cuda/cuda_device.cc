@@ -7,17 +7,17 @@
 #include "runtime/cuda/compatibility.h"
 #include "runtime/cuda/cuda_stream.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 class CudaKernels final : public LoadedKernels {
  public:
   explicit CudaKernels(const CudaDriver& driver) : driver_(driver) {}
 
-  absl::Status Load(const std::vector<Kernel>& kernels, const CudaContext& context) {
+  absl::Status Load(const std::vector<artifact::Kernel>& kernels, const CudaContext& context) {
     std::map<std::string_view, CUmodule> modules;  // Kernels may share a cubin.
-    for (const Kernel& any : kernels) {
-      const auto& kernel = std::get<GpuKernel>(any);
+    for (const artifact::Kernel& any : kernels) {
+      const auto& kernel = std::get<artifact::GpuKernel>(any);
       CUmodule& module = modules[kernel.cubin];
       if (module == nullptr) {
         HF_CUDA(driver_, cuModuleLoadData, &module, kernel.cubin.c_str());
@@ -79,11 +79,11 @@ class CudaDevice final : public Device {
     return absl::OkStatus();
   }
 
-  DeviceKind kind() const override { return DeviceKind::kCuda; }
+  options::DeviceKind kind() const override { return options::DeviceKind::kCuda; }
   std::string model() const override { return model_; }
   int sm() const override { return sm_; }
 
-  absl::Status CheckCanRun(const Artifact& artifact) const override {
+  absl::Status CheckCanRun(const artifact::Artifact& artifact) const override {
     return CheckFitsGpu(artifact, sm_, max_shared_bytes_);
   }
 
@@ -119,7 +119,7 @@ class CudaDevice final : public Device {
     return CreateCudaEvent(context);
   }
 
-  absl::StatusOr<std::unique_ptr<LoadedKernels>> LoadKernels(const std::vector<Kernel>& kernels) override {
+  absl::StatusOr<std::unique_ptr<LoadedKernels>> LoadKernels(const std::vector<artifact::Kernel>& kernels) override {
     HF_ASSIGN_OR_RETURN(const CudaContext context, Context());
     auto loaded = std::make_unique<CudaKernels>(driver_);
     HF_RETURN_IF_ERROR(loaded->Load(kernels, context));
@@ -165,4 +165,4 @@ absl::StatusOr<Device*> GetCudaDevice(int ordinal) {
   return devices.by_ordinal[ordinal].get();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

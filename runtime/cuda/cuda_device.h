@@ -2,9 +2,9 @@
 
 #include "runtime/device/device.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // Returns a GPU, or why it cannot be used. This header needs none of CUDA's.
 absl::StatusOr<Device*> GetCudaDevice(int ordinal);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -2,7 +2,7 @@
 
 #include <map>
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 using OwnedEvent = std::shared_ptr<CUevent_st>;
@@ -150,4 +150,4 @@ absl::StatusOr<std::unique_ptr<Event>> CreateCudaEvent(const CudaContext& contex
   return std::make_unique<CudaEvent>(context.driver, std::move(event));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -1,6 +1,6 @@
 #include "runtime/cuda/driver.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 absl::StatusOr<CudaDriver> OpenDriver() {
@@ -29,4 +29,4 @@ absl::Status CudaDriver::Check(const char* call, CUresult result) const {
   return Internal(call, " failed with ", name, ": ", meaning);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

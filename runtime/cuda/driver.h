@@ -49,7 +49,7 @@
 // Calls a function of the driver, and returns its error with its name.
 #define HF_CUDA(driver, function, ...) HF_RETURN_IF_ERROR((driver).Check(#function, (driver).function(__VA_ARGS__)))
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // The driver's entry points. Thread-safe.
 struct CudaDriver {
@@ -64,4 +64,4 @@ struct CudaDriver {
 
 inline CUdeviceptr DeviceAddress(const std::byte* address) { return reinterpret_cast<CUdeviceptr>(address); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

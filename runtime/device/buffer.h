@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // Some CPU libraries read this far past the end of an operand.
 inline constexpr int64_t kBytesReadPastEnd = 16;
@@ -26,4 +26,4 @@ class Buffer {
   int64_t bytes_ = 0;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

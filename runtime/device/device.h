@@ -8,7 +8,7 @@
 #include "artifact/artifact.h"
 #include "runtime/device/stream.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // An artifact's kernels, loaded on a device. Destroying it unloads them, so it must outlive its actions and their work.
 // Thread-safe.
@@ -27,19 +27,19 @@ class Device {
  public:
   // Returns the device, or why it cannot be used. GPUs are numbered as CUDA numbers them, and the CPU is number 0. This
   // starts no CUDA context, so it is cheap enough for asking what the host has.
-  static absl::StatusOr<Device*> Get(DeviceKind kind, int ordinal = 0);
+  static absl::StatusOr<Device*> Get(options::DeviceKind kind, int ordinal = 0);
 
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   virtual ~Device() = default;
 
-  virtual DeviceKind kind() const = 0;
+  virtual options::DeviceKind kind() const = 0;
   // These describe a GPU: its name, such as "NVIDIA H100 80GB HBM3", and its compute capability, such as 90.
   virtual std::string model() const { return ""; }
   virtual int sm() const { return 0; }
 
   // Refuses, by name, an artifact whose code this device cannot run. Any thread may call it.
-  virtual absl::Status CheckCanRun(const Artifact& artifact) const = 0;
+  virtual absl::Status CheckCanRun(const artifact::Artifact& artifact) const = 0;
 
   // Prepares one of our own threads to use the device: it sets the thread's OpenMP team, or its CUDA context.
   virtual absl::Status Enter() = 0;
@@ -56,7 +56,7 @@ class Device {
   virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream() = 0;
   virtual absl::StatusOr<std::unique_ptr<Event>> CreateEvent() = 0;
   // The kernels must be those of an artifact that has passed CheckCanRun.
-  virtual absl::StatusOr<std::unique_ptr<LoadedKernels>> LoadKernels(const std::vector<Kernel>& kernels) = 0;
+  virtual absl::StatusOr<std::unique_ptr<LoadedKernels>> LoadKernels(const std::vector<artifact::Kernel>& kernels) = 0;
 
   // Pushes the bytes out of the device's caches before a timing, where the device allows that.
   virtual void Evict(const std::byte* /*from*/, int64_t /*bytes*/) {}
@@ -65,4 +65,4 @@ class Device {
   Device() = default;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -1,6 +1,6 @@
 #include "runtime/device/stream.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 Action InOrder(std::vector<Action> actions) {
   if (actions.size() == 1) return std::move(actions.front());
@@ -10,4 +10,4 @@ Action InOrder(std::vector<Action> actions) {
   };
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "runtime/device/buffer.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 class Device;
 
@@ -67,4 +67,4 @@ class Event {
   virtual absl::Status Block(NativeStream stream) = 0;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

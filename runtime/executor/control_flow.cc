@@ -4,22 +4,22 @@
 
 #include "runtime/executor/segment.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 // Builds the action for one list of steps.
 class ListBuilder {
  public:
-  ListBuilder(const Artifact& artifact, const Frame& frame, StepBinder& binder, StepTimes* times)
+  ListBuilder(const artifact::Artifact& artifact, const Frame& frame, StepBinder& binder, StepTimes* times)
       : artifact_(artifact), frame_(frame), binder_(binder), times_(times) {}
 
-  Action Build(const std::vector<Step>& steps) && {
-    for (const Step& step : steps) std::visit([this](const auto& action) { this->Add(action); }, step.action);
+  Action Build(const std::vector<artifact::Step>& steps) && {
+    for (const artifact::Step& step : steps) std::visit([this](const auto& action) { this->Add(action); }, step.action);
     return InOrder(std::move(actions_));
   }
 
  private:
-  Action BuildNested(const std::vector<Step>& steps) const {
+  Action BuildNested(const std::vector<artifact::Step>& steps) const {
     return ListBuilder(artifact_, frame_, binder_, times_).Build(steps);
   }
 
@@ -33,8 +33,8 @@ class ListBuilder {
   }
   void EndSegment() { segment_ = nullptr; }
 
-  void Add(const CallStep& call) {
-    const CompiledComputation& computation = artifact_.computations[call.computation];
+  void Add(const artifact::CallStep& call) {
+    const artifact::CompiledComputation& computation = artifact_.computations[call.computation];
     StepTimes::OfComputation* const spent = times_ != nullptr ? &times_->computations[call.computation] : nullptr;
     if (spent != nullptr) {
       actions_.emplace_back([spent] {
@@ -50,12 +50,12 @@ class ListBuilder {
     if (computation.has_effects) EndSegment();
   }
 
-  void Add(const CopyStep& copy) {
-    OpenSegment().Add(CopyBytesStep{.from = {.buffer = 0}, .to = {.buffer = 1}, .bytes = copy.from.bytes},
+  void Add(const artifact::CopyStep& copy) {
+    OpenSegment().Add(artifact::CopyBytesStep{.from = {.buffer = 0}, .to = {.buffer = 1}, .bytes = copy.from.bytes},
                       {copy.from, copy.to}, times_ != nullptr ? &times_->copy_seconds : nullptr);
   }
 
-  void Add(const LoopStep& loop) {
+  void Add(const artifact::LoopStep& loop) {
     EndSegment();
     if (loop.trips) {
       actions_.emplace_back([body = BuildNested(loop.body), trips = *loop.trips] {
@@ -76,10 +76,10 @@ class ListBuilder {
     });
   }
 
-  void Add(const BranchStep& branch) {
+  void Add(const artifact::BranchStep& branch) {
     EndSegment();
     std::vector<Action> branches;
-    for (const std::vector<Step>& steps : branch.branches) branches.push_back(BuildNested(steps));
+    for (const std::vector<artifact::Step>& steps : branch.branches) branches.push_back(BuildNested(steps));
     actions_.emplace_back(
         [&stream = binder_.stream(), &frame = frame_, index = branch.index, branches = std::move(branches)] {
           uint32_t chosen = 0;  // It is unsigned, so that a negative index is past the end too.
@@ -88,7 +88,7 @@ class ListBuilder {
         });
   }
 
-  const Artifact& artifact_;
+  const artifact::Artifact& artifact_;
   const Frame& frame_;
   StepBinder& binder_;
   StepTimes* times_;
@@ -98,8 +98,8 @@ class ListBuilder {
 
 }  // namespace
 
-Action BuildControlFlow(const Artifact& artifact, const Frame& frame, StepBinder& binder, StepTimes* times) {
+Action BuildControlFlow(const artifact::Artifact& artifact, const Frame& frame, StepBinder& binder, StepTimes* times) {
   return ListBuilder(artifact, frame, binder, times).Build(artifact.steps);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -5,10 +5,10 @@
 #include "runtime/calls/stale_tuning.h"
 #include "runtime/executor/runner.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
-absl::StatusOr<Device*> DefaultDeviceFor(const Target& target) {
+absl::StatusOr<Device*> DefaultDeviceFor(const options::Target& target) {
   absl::StatusOr<Device*> device = Device::Get(target.device());
   if (device.ok()) return device;
   return absl::FailedPreconditionError(
@@ -17,10 +17,10 @@ absl::StatusOr<Device*> DefaultDeviceFor(const Target& target) {
 
 }  // namespace
 
-Executable::Executable(Artifact artifact, Device& device, std::vector<CallHandler> handlers)
+Executable::Executable(artifact::Artifact artifact, Device& device, std::vector<CallHandler> handlers)
     : artifact_(std::move(artifact)), device_(device), handlers_(std::move(handlers)) {}
 
-absl::StatusOr<std::unique_ptr<Executable>> Executable::Load(Artifact artifact, LoadOptions options) {
+absl::StatusOr<std::unique_ptr<Executable>> Executable::Load(artifact::Artifact artifact, LoadOptions options) {
   HF_RETURN_IF_ERROR(CheckArtifactAndCalls(artifact, options.handlers));
   if (options.device == nullptr) {
     HF_ASSIGN_OR_RETURN(options.device, DefaultDeviceFor(artifact.target));
@@ -81,7 +81,7 @@ absl::Status Executable::CheckBuffers(std::span<const BufferView> buffers, const
                      shapes[i].Bytes());
     }
     if (buffer.data == nullptr && buffer.bytes > 0) return Invalid(noun, " ", i, " has no address");
-    if (buffer.device == DeviceKind::kCuda && !artifact_.target.is_gpu()) {
+    if (buffer.device == options::DeviceKind::kCuda && !artifact_.target.is_gpu()) {
       return Invalid(noun, " ", i, " is on a GPU, and the artifact is for ", artifact_.target.ShortName());
     }
   }
@@ -115,11 +115,11 @@ absl::Status Executable::Run(std::span<const BufferView> arguments, std::span<co
                              const RunOptions& options) {
   HF_RETURN_IF_ERROR(CheckBuffers(arguments, artifact_.parameters, "argument"));
   HF_RETURN_IF_ERROR(CheckBuffers(results, artifact_.results, "result"));
-  if (reinterpret_cast<uintptr_t>(options.scratch) % kGpuBufferAlignment != 0) {
-    return Invalid("the scratch does not start at a multiple of ", kGpuBufferAlignment);
+  if (reinterpret_cast<uintptr_t>(options.scratch) % options::kGpuBufferAlignment != 0) {
+    return Invalid("the scratch does not start at a multiple of ", options::kGpuBufferAlignment);
   }
   return device_.Borrow(
       [&] { return WithRunner([&](Runner& runner) { return runner.Run(arguments, results, options); }); });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

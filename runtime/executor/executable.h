@@ -12,7 +12,7 @@
 #include "runtime/device/device.h"
 #include "runtime/executor/run_options.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 class Runner;
 
@@ -32,11 +32,11 @@ class Executable {
  public:
   // Refuses, by name, an artifact for an architecture, CPU or GPU that this host lacks, or with an external call that
   // no handler serves.
-  static absl::StatusOr<std::unique_ptr<Executable>> Load(Artifact artifact, LoadOptions options = {});
+  static absl::StatusOr<std::unique_ptr<Executable>> Load(artifact::Artifact artifact, LoadOptions options = {});
   ~Executable();
 
   // Returns the artifact as it runs here: stale tuning is dropped, and the constants are on the device instead.
-  const Artifact& artifact() const { return artifact_; }
+  const artifact::Artifact& artifact() const { return artifact_; }
   Device& device() const { return device_; }
   // Returns a message for the user if the artifact's tuning is stale on this host.
   const std::optional<std::string>& warning() const { return warning_; }
@@ -49,7 +49,7 @@ class Executable {
                    const RunOptions& options = {});
 
  private:
-  Executable(Artifact artifact, Device& device, std::vector<CallHandler> handlers);
+  Executable(artifact::Artifact artifact, Device& device, std::vector<CallHandler> handlers);
 
   absl::Status LoadOnDevice();
   absl::Status UploadConstants();
@@ -57,7 +57,7 @@ class Executable {
                             std::string_view noun) const;
   absl::Status WithRunner(absl::FunctionRef<absl::Status(Runner&)> work);
 
-  Artifact artifact_;
+  artifact::Artifact artifact_;
   Device& device_;
   const std::vector<CallHandler> handlers_;
   std::optional<std::string> warning_;
@@ -69,4 +69,4 @@ class Executable {
   std::map<int, std::vector<std::unique_ptr<Runner>>> idle_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -5,7 +5,7 @@
 
 #include "artifact/artifact.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // What the steps of an artifact need to know about the current run, which is mainly where its buffers are.
 struct Frame {
@@ -17,12 +17,12 @@ struct Frame {
   int64_t version = 0;
   bool will_repeat = false;  // See RunOptions.
 
-  std::byte* At(const Slice& slice) const {
+  std::byte* At(const artifact::Slice& slice) const {
     switch (slice.space) {
-      case Space::kArgument: return arguments[slice.index] + slice.offset;
-      case Space::kResult: return results[slice.index] + slice.offset;
-      case Space::kConstant: return constants[slice.index] + slice.offset;
-      case Space::kScratch: return scratch + slice.offset;
+      case artifact::Space::kArgument: return arguments[slice.index] + slice.offset;
+      case artifact::Space::kResult: return results[slice.index] + slice.offset;
+      case artifact::Space::kConstant: return constants[slice.index] + slice.offset;
+      case artifact::Space::kScratch: return scratch + slice.offset;
     }
     HF_FATAL("unknown space");
   }
@@ -33,4 +33,4 @@ struct Frame {
   }
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

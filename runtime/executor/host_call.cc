@@ -1,6 +1,6 @@
 #include "runtime/executor/host_call.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 absl::Status CheckArguments(std::span<const Tensor> arguments, const std::vector<Shape>& parameters) {
@@ -27,7 +27,7 @@ std::vector<BufferView> ViewsOf(std::span<const Tensor> tensors) {
 }  // namespace
 
 absl::StatusOr<std::vector<Tensor>> CallOnHost(Executable& executable, std::span<const Tensor> arguments) {
-  const Artifact& artifact = executable.artifact();
+  const artifact::Artifact& artifact = executable.artifact();
   HF_RETURN_IF_ERROR(CheckArguments(arguments, artifact.parameters));
   std::vector<Tensor> results(artifact.results.begin(), artifact.results.end());
   HF_RETURN_IF_ERROR(executable.Run(ViewsOf(arguments), ViewsOf(results)));
@@ -42,7 +42,7 @@ absl::StatusOr<std::unique_ptr<ResidentCall>> ResidentCall::Create(Executable& e
 
 absl::Status ResidentCall::Allocate() {
   Device& device = executable_.device();
-  const Artifact& artifact = executable_.artifact();
+  const artifact::Artifact& artifact = executable_.artifact();
   const int64_t alignment = artifact.target.alignment();
   const int64_t count = std::ssize(artifact.parameters) + std::ssize(artifact.results) + 1;
   HF_ASSIGN_OR_RETURN(stream_, device.CreateStream());
@@ -98,4 +98,4 @@ absl::StatusOr<std::vector<Tensor>> ResidentCall::Results() {
   return results;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

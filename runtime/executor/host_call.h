@@ -8,7 +8,7 @@
 #include "base/tensor.h"
 #include "runtime/executor/executable.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // Runs the executable once and returns its results. The arguments are never written.
 absl::StatusOr<std::vector<Tensor>> CallOnHost(Executable& executable, std::span<const Tensor> arguments);
@@ -40,4 +40,4 @@ class ResidentCall {
   bool has_results_ = false;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

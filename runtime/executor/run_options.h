@@ -7,13 +7,13 @@
 #include "options/target.h"
 #include "runtime/device/stream.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // An argument or a result, in memory that the caller owns: the host's, or that of the executable's device.
 struct BufferView {
   std::byte* data = nullptr;
   int64_t bytes = 0;
-  DeviceKind device = DeviceKind::kCpu;
+  options::DeviceKind device = options::DeviceKind::kCpu;
   bool is_padded = false;  // Whether kBytesReadPastEnd readable bytes are known to follow, as they do in a Buffer.
 };
 
@@ -39,4 +39,4 @@ struct RunOptions {
   StepTimes* times = nullptr;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -7,7 +7,7 @@
 #include "base/descriptor.h"
 #include "runtime/calls/handler_table.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 constexpr uintptr_t kPageBytes = 4096;
@@ -45,7 +45,7 @@ Runner::~Runner() { stream_->Wait().IgnoreError(); }
 bool Runner::CanUseInPlace(const BufferView& buffer, Type type) const {
   if (buffer.device != device_kind_ || buffer.bytes == 0) return false;
   const auto start = reinterpret_cast<uintptr_t>(buffer.data);
-  if (device_kind_ == DeviceKind::kCuda) return start % kGpuBufferAlignment == 0;
+  if (device_kind_ == options::DeviceKind::kCuda) return start % options::kGpuBufferAlignment == 0;
   // The page after the buffer's last may not be mapped.
   const uintptr_t left_in_page = -(start + buffer.bytes) % kPageBytes;
   return start % ByteWidth(type) == 0 && (!reads_past_ends_ || buffer.is_padded || left_in_page >= kBytesReadPastEnd);
@@ -88,7 +88,7 @@ absl::Status Runner::SetAddresses(std::span<const BufferView> arguments, std::sp
 absl::Status Runner::Copy(const BufferView& from, const BufferView& to) {
   if (from.data == to.data || from.bytes == 0) return absl::OkStatus();
   if (from.device == to.device) return stream_->Copy(from.data, to.data, from.bytes);
-  if (to.device == DeviceKind::kCpu) return stream_->Download(from.data, to.data, from.bytes);
+  if (to.device == options::DeviceKind::kCpu) return stream_->Download(from.data, to.data, from.bytes);
   return stream_->Upload({reinterpret_cast<const char*>(from.data), static_cast<size_t>(from.bytes)}, to.data);
 }
 
@@ -151,4 +151,4 @@ absl::Status Runner::Run(std::span<const BufferView> arguments, std::span<const 
   return status;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -6,7 +6,7 @@
 
 #include "runtime/executor/control_flow.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // What one run of an executable needs to itself: a stream, bound steps and staging buffers. It runs on the caller's
 // buffers, which may change between calls. A buffer that is misaligned or on another device is copied through a staging
@@ -15,7 +15,7 @@ class Runner {
  public:
   // What the runners of one executable share. All of it must outlive them.
   struct Program {
-    const Artifact& artifact;
+    const artifact::Artifact& artifact;
     const LoadedKernels& kernels;
     const std::vector<std::byte*>& constants;
     std::span<const CallHandler> handlers;
@@ -43,8 +43,8 @@ class Runner {
                        const RunOptions& options);
   absl::Status Order(NativeStream first, NativeStream second);
 
-  const Artifact& artifact_;
-  const DeviceKind device_kind_;
+  const artifact::Artifact& artifact_;
+  const options::DeviceKind device_kind_;
   const bool reads_past_ends_;
   std::vector<bool> is_donated_;  // For each parameter.
   const std::unique_ptr<Stream> stream_;
@@ -61,4 +61,4 @@ class Runner {
   Action timed_steps_;  // Built on first need.
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

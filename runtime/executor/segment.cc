@@ -4,7 +4,7 @@
 
 #include "base/stopwatch.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 constexpr size_t kMaxPlacements = 8;
@@ -25,11 +25,12 @@ Action TimedAlone(Action action, Stream& stream, double& seconds) {
 
 }  // namespace
 
-void Segment::Add(ComputationStep step, std::vector<Slice> buffers, double* seconds) {
+void Segment::Add(artifact::ComputationStep step, std::vector<artifact::Slice> buffers, double* seconds) {
   std::vector<std::byte*> nowhere(buffers.size());
   steps_.push_back({.step = std::move(step), .buffers = std::move(buffers), .addresses = std::move(nowhere)});
   if (seconds != nullptr) seconds_.push_back(seconds);
-  is_combined_ = !has_effects_ && (seconds != nullptr || binder_.stream().device().kind() == DeviceKind::kCuda);
+  is_combined_ =
+      !has_effects_ && (seconds != nullptr || binder_.stream().device().kind() == options::DeviceKind::kCuda);
 }
 
 void Segment::UnbindMovedSteps() {
@@ -57,7 +58,7 @@ absl::Status Segment::RunEachStep() {
 void Segment::MovePlacementToFront() {
   std::vector<std::byte*> addresses;
   for (const LazyStep& step : steps_) {
-    for (const Slice& slice : step.buffers) addresses.push_back(frame_.At(slice));
+    for (const artifact::Slice& slice : step.buffers) addresses.push_back(frame_.At(slice));
   }
   if (const auto found = std::ranges::find(placements_, addresses, &Placement::addresses); found != placements_.end()) {
     placements_.splice(placements_.begin(), placements_, found);
@@ -87,4 +88,4 @@ absl::Status Segment::Run() {
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -6,7 +6,7 @@
 #include "runtime/executor/frame.h"
 #include "runtime/executor/step_binder.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // A sequence of steps without control flow, whose buffers may move between runs. A step is bound just before it runs,
 // and only if its own buffers have moved. Allocators hand out the same few addresses again and again, so on a GPU the
@@ -19,14 +19,14 @@ class Segment {
 
   // Appends a step, whose places refer to `buffers`. Either all steps or none have `seconds`, to which each run adds
   // the step's time.
-  void Add(ComputationStep step, std::vector<Slice> buffers, double* seconds);
+  void Add(artifact::ComputationStep step, std::vector<artifact::Slice> buffers, double* seconds);
 
   absl::Status Run();
 
  private:
   struct LazyStep {
-    ComputationStep step;
-    std::vector<Slice> buffers;
+    artifact::ComputationStep step;
+    std::vector<artifact::Slice> buffers;
     std::vector<std::byte*> addresses;  // Where the buffers were when `action` was bound.
     Action action;                      // Empty until the step is bound.
   };
@@ -51,4 +51,4 @@ class Segment {
   std::list<Placement> placements_;  // The latest comes first.
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

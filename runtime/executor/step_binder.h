@@ -6,7 +6,7 @@
 #include "runtime/calls/handler.h"
 #include "runtime/device/device.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // Binds the steps of compiled computations to one stream. Executable runs on it, and so does the tuner, which places
 // buffers and repeats steps in ways of its own. It owns the libraries' plans, so it must outlive its actions, and
@@ -24,17 +24,17 @@ class StepBinder {
 
   // `buffers` has the addresses of the computation's operands, results and scratch. The step's artifact must have
   // passed CheckArtifactAndCalls. Binding may overwrite the step's output.
-  absl::StatusOr<Action> Bind(const ComputationStep& step, std::span<std::byte* const> buffers);
+  absl::StatusOr<Action> Bind(const artifact::ComputationStep& step, std::span<std::byte* const> buffers);
 
   // Until this is called with null, binding a call whose library has algorithms appends the one that it takes.
-  void RecordAlgorithms(std::vector<Algorithm>* record) { record_ = record; }
+  void RecordAlgorithms(std::vector<artifact::Algorithm>* record) { record_ = record; }
 
  private:
   const LoadedKernels& kernels_;
   Stream& stream_;
   const std::span<const CallHandler> handlers_;
   CallContext context_;
-  std::vector<Algorithm>* record_ = nullptr;
+  std::vector<artifact::Algorithm>* record_ = nullptr;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

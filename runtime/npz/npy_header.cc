@@ -9,7 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 // A type that NumPy lacks is raw bytes of its width.
@@ -89,4 +89,4 @@ std::string WriteNpyHeader(const Shape& shape) {
   return Cat(kNpyMagic, version_and_length, dictionary);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

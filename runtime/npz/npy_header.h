@@ -7,7 +7,7 @@
 #include "base/shape.h"
 #include "base/status.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
@@ -29,4 +29,4 @@ absl::StatusOr<NpyHeader> ParseNpyHeader(std::string_view dictionary);
 // Returns all that comes before the elements.
 std::string WriteNpyHeader(const Shape& shape);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

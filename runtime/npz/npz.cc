@@ -10,7 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "runtime/npz/npy_header.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 using Source = std::unique_ptr<zip_source_t, decltype([](zip_source_t* source) { zip_source_free(source); })>;
@@ -166,4 +166,4 @@ absl::StatusOr<std::string> WriteNpz(std::span<const Tensor> tensors) {
   return Contents(destination);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

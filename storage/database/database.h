@@ -8,7 +8,7 @@
 #include "base/status.h"
 #include "protocol/bytes.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 
 // An ordered key-value database. It is the part of RocksDB that the store uses, so a simulation can replace it.
 // Corruption is reported as DataLoss and any other fault as FailedPrecondition. The const members are thread-safe.
@@ -16,7 +16,7 @@ class Database {
  public:
   struct Change {
     std::string key;
-    std::optional<Bytes> value;  // A change without a value deletes the key.
+    std::optional<protocol::Bytes> value;  // A change without a value deletes the key.
   };
   using Visitor = std::function<absl::Status(std::string_view key, std::string_view value)>;
 
@@ -36,4 +36,4 @@ class Database {
   virtual absl::Status Compact() = 0;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

@@ -7,7 +7,7 @@
 #include "storage/database/rocks_files.h"
 #include "storage/database/tables.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -103,4 +103,4 @@ bool HasSyncMark(const fs::path& folder) {
   return fs::exists(folder / kSyncMark, error);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

@@ -1,11 +1,11 @@
-// Distinguishes damage in RocksDB's logs from the torn tail that a crash leaves. docs/store.md has the rules.
+// Distinguishes damage in RocksDB's logs from the torn tail that a crash leaves. docs/operators/store.md has the rules.
 #pragma once
 
 #include <filesystem>
 
 #include "base/status.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 
 struct LogCheck {
   bool has_torn_tail = false;
@@ -21,4 +21,4 @@ absl::StatusOr<LogCheck> CheckLogs(const std::filesystem::path& folder);
 void MarkSynced(const std::filesystem::path& folder, uint64_t sequence);
 bool HasSyncMark(const std::filesystem::path& folder);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-namespace hlofarm {
+namespace hlofarm::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -47,7 +47,7 @@ absl::Status RecoveredRows::CopyTo(Database& database) {
       continue;
     }
     bytes += key.size() + value->size();
-    if (!row.is_deleted) changes.push_back({key, Bytes(*std::move(value))});
+    if (!row.is_deleted) changes.push_back({key, protocol::Bytes(*std::move(value))});
     if (bytes >= kBytesPerWrite) {
       HF_RETURN_IF_ERROR(database.Write(std::exchange(changes, {})));
       bytes = 0;
@@ -83,4 +83,4 @@ absl::Status PunchHoles(const fs::path& folder, const std::set<std::string, std:
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

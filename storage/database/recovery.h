@@ -7,7 +7,7 @@
 #include "storage/database/database.h"
 #include "storage/database/rocks_files.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 
 // The newest readable version of every key in a database's tables and logs. The manifest is not used.
 class RecoveredRows {
@@ -32,4 +32,4 @@ class RecoveredRows {
 // compaction it writes nothing, so it works on a full volume. It frees nothing where files cannot have holes.
 absl::Status PunchHoles(const std::filesystem::path& folder, const std::set<std::string, std::less<>>& keys);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

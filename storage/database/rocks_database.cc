@@ -9,7 +9,7 @@
 #include "storage/database/tables.h"
 #include "storage/files/volume.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -267,4 +267,4 @@ absl::Status RocksDatabase::RunWrite(const std::function<rocksdb::Status(rocksdb
   return status;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

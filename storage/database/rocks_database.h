@@ -12,7 +12,7 @@ class DB;
 class Status;
 }  // namespace rocksdb
 
-namespace hlofarm {
+namespace hlofarm::storage {
 
 // A RocksDB database in a folder. It checks the logs whenever it opens, and writes nothing if they are damaged.
 // The const members are thread-safe. The others must be called from one thread at a time.
@@ -65,4 +65,4 @@ class RocksDatabase final : public Database {
   absl::Status unreadable_ ABSL_GUARDED_BY(db_mutex_);
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "storage/database/tables.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -270,4 +270,4 @@ absl::StatusOr<std::optional<std::string>> ReadValue(const fs::path& folder, std
   return bytes.substr(before);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

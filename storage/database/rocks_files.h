@@ -9,7 +9,7 @@
 
 #include "base/descriptor.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 
 // Returns the files with this extension, the oldest first.
 std::vector<std::filesystem::path> ListFiles(const std::filesystem::path& folder, std::string_view extension);
@@ -69,4 +69,4 @@ std::filesystem::path BlobFilePath(const std::filesystem::path& folder, uint64_t
 absl::StatusOr<std::optional<std::string>> ReadValue(const std::filesystem::path& folder, std::string_view key,
                                                      const ValueLocation& location);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

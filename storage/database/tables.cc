@@ -3,12 +3,12 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-namespace hlofarm {
+namespace hlofarm::storage {
 
 uint64_t Checksum(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
-Bytes Words(const std::vector<uint64_t>& words, std::string_view text) {
-  return Bytes(
+protocol::Bytes Words(const std::vector<uint64_t>& words, std::string_view text) {
+  return protocol::Bytes(
       Cat(std::string_view(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint64_t)), text));
 }
 
@@ -18,9 +18,9 @@ uint64_t Word(std::string_view value, size_t index) {
   return word;
 }
 
-void AddToIndex(std::vector<uint64_t>& index, const Bytes& chunk) {
+void AddToIndex(std::vector<uint64_t>& index, const protocol::Bytes& chunk) {
   index.front() += chunk.size();
   index.push_back(Checksum(chunk.view()));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

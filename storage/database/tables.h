@@ -5,7 +5,7 @@
 #include "protocol/bytes.h"
 #include "protocol/jobs.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 
 // The first byte of a key names its table. Numbers are little-endian 64-bit words. Listings scan only the tables of
 // short values, which are stored apart from the long ones, so one damaged long value hides nothing else.
@@ -24,10 +24,10 @@ inline Digest DigestIn(std::string_view key) { return Digest::FromRaw(key.substr
 
 // Returns the 64-bit XXH3 hash.
 uint64_t Checksum(std::string_view bytes);
-Bytes Words(const std::vector<uint64_t>& words, std::string_view text = "");
+protocol::Bytes Words(const std::vector<uint64_t>& words, std::string_view text = "");
 // Returns the word at `index`, or zero past the end of the value.
 uint64_t Word(std::string_view value, size_t index);
-void AddToIndex(std::vector<uint64_t>& index, const Bytes& chunk);
+void AddToIndex(std::vector<uint64_t>& index, const protocol::Bytes& chunk);
 
 // Returns the error for a system call that has just failed.
 inline absl::Status IoFault(std::string_view action) { return absl::FailedPreconditionError(Cannot(action).message()); }
@@ -37,4 +37,4 @@ absl::Status Damaged(const Pieces&... cause) {
   return absl::DataLossError(Cat("the store is damaged: ", cause...));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

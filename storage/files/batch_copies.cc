@@ -8,7 +8,7 @@
 #include "storage/database/tables.h"
 #include "storage/files/blob_files.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -27,7 +27,7 @@ bool BatchCopies::exist() const {
 std::vector<std::string> BatchCopies::Ids() const {
   std::vector<std::string> ids;
   for (const fs::path& file : ListFiles(folder_, "")) {
-    if (file.filename().native().size() == kBatchIdLength) ids.push_back(file.filename());
+    if (file.filename().native().size() == protocol::kBatchIdLength) ids.push_back(file.filename());
   }
   return ids;
 }
@@ -62,4 +62,4 @@ void BatchCopies::RemoveStaged() {
   for (const fs::path& file : ListFiles(folder_, kStaged)) unlink(file.c_str());
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

@@ -6,7 +6,7 @@
 
 #include "base/status.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 
 // Keeps a second copy of each acknowledged batch's record, in a file named by its id. Whatever happens to the database,
 // the copies show which batches it should hold. Every change is synced. It is not thread-safe.
@@ -30,4 +30,4 @@ class BatchCopies {
   std::filesystem::path folder_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

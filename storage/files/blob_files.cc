@@ -7,7 +7,7 @@
 #include "base/digester.h"
 #include "storage/database/tables.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -26,19 +26,19 @@ Descriptor Create(const fs::path& path, int flags) {
   return Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666));
 }
 
-absl::StatusOr<Bytes> ReadChunk(const Descriptor& file, const BlobRef& blob, int64_t index) {
+absl::StatusOr<protocol::Bytes> ReadChunk(const Descriptor& file, const protocol::BlobRef& blob, int64_t index) {
   if (!file.valid()) return errno == ENOENT ? absl::DataLossError("no file") : IoFault("read from the store");
-  const auto [chunk, data] = Bytes::Allocate(ChunkSize(blob.size, index));
-  const ssize_t count = pread(file.number(), data, chunk.size(), index * kChunkBytes);
+  const auto [chunk, data] = protocol::Bytes::Allocate(protocol::ChunkSize(blob.size, index));
+  const ssize_t count = pread(file.number(), data, chunk.size(), index * protocol::kChunkBytes);
   if (count < 0) return IoFault("read from the store");
   return chunk.Slice(0, count);
 }
 
-absl::StatusOr<Digest> ReadWhole(const Descriptor& file, const BlobRef& blob,
-                                 const std::function<void(const Bytes&)>& visit) {
+absl::StatusOr<Digest> ReadWhole(const Descriptor& file, const protocol::BlobRef& blob,
+                                 const std::function<void(const protocol::Bytes&)>& visit) {
   Digester digester;
-  for (int64_t index = 0; index < ChunkCount(blob.size); ++index) {
-    HF_ASSIGN_OR_RETURN(const Bytes chunk, ReadChunk(file, blob, index));
+  for (int64_t index = 0; index < protocol::ChunkCount(blob.size); ++index) {
+    HF_ASSIGN_OR_RETURN(const protocol::Bytes chunk, ReadChunk(file, blob, index));
     digester.Add(chunk.view());
     visit(chunk);
   }
@@ -56,15 +56,15 @@ bool BlobFiles::SyncIfDurable(int file) const {
   return !durable_ || (fdatasync(file) == 0 && SyncFolder(blobs_) && SyncFolder(blobs_.parent_path()));
 }
 
-absl::Status BlobFiles::Write(const Digest& digest, const Chunks& chunks) {
+absl::Status BlobFiles::Write(const Digest& digest, const protocol::Chunks& chunks) {
   const fs::path path = blobs_ / digest.Hex();
   const Descriptor file = Create(path, O_TRUNC);
   bool written = file.valid();
-  for (const Bytes& chunk : chunks) written = written && file.WriteAll(chunk.view());
+  for (const protocol::Bytes& chunk : chunks) written = written && file.WriteAll(chunk.view());
   return written && SyncIfDurable(file.number()) ? absl::OkStatus() : WriteFault(path);
 }
 
-absl::StatusOr<Bytes> BlobFiles::Read(const BlobRef& blob, int64_t index) const {
+absl::StatusOr<protocol::Bytes> BlobFiles::Read(const protocol::BlobRef& blob, int64_t index) const {
   return ReadChunk(Descriptor(open((blobs_ / blob.digest.Hex()).c_str(), O_RDONLY | O_CLOEXEC)), blob, index);
 }
 
@@ -80,10 +80,10 @@ std::vector<Digest> BlobFiles::List() const {
   return digests;
 }
 
-bool BlobFiles::Check(const Digest& digest, const std::function<void(const Bytes&)>& visit) const {
+bool BlobFiles::Check(const Digest& digest, const std::function<void(const protocol::Bytes&)>& visit) const {
   const Descriptor file(open((blobs_ / digest.Hex()).c_str(), O_RDONLY | O_CLOEXEC));
-  const BlobRef blob{digest, lseek(file.number(), 0, SEEK_END)};
-  return blob.size > kChunkBytes && ReadWhole(file, blob, visit).value_or(Digest{}) == digest;
+  const protocol::BlobRef blob{digest, lseek(file.number(), 0, SEEK_END)};
+  return blob.size > protocol::kChunkBytes && ReadWhole(file, blob, visit).value_or(Digest{}) == digest;
 }
 
 void BlobFiles::Sweep(const std::function<bool(const std::string&)>& is_kept) {
@@ -101,17 +101,19 @@ void BlobFiles::SweepUploads() {
   }
 }
 
-fs::path BlobFiles::UploadFile(const BlobRef& blob) const { return incoming_ / Cat(blob.digest.Hex(), "-", blob.size); }
-
-// The last chunk is always sent, since it is what finishes the upload.
-uint32_t BlobFiles::NextChunk(const BlobRef& blob) const {
-  if (blob.size <= kChunkBytes) return 0;
-  std::error_code error;
-  const auto size = static_cast<int64_t>(fs::file_size(UploadFile(blob), error));
-  return error ? 0 : std::min(size / kChunkBytes, ChunkCount(blob.size) - 1);
+fs::path BlobFiles::UploadFile(const protocol::BlobRef& blob) const {
+  return incoming_ / Cat(blob.digest.Hex(), "-", blob.size);
 }
 
-absl::Status BlobFiles::Append(const ChunkRef& ref, const Bytes& chunk) {
+// The last chunk is always sent, since it is what finishes the upload.
+uint32_t BlobFiles::NextChunk(const protocol::BlobRef& blob) const {
+  if (blob.size <= protocol::kChunkBytes) return 0;
+  std::error_code error;
+  const auto size = static_cast<int64_t>(fs::file_size(UploadFile(blob), error));
+  return error ? 0 : std::min(size / protocol::kChunkBytes, protocol::ChunkCount(blob.size) - 1);
+}
+
+absl::Status BlobFiles::Append(const protocol::ChunkRef& ref, const protocol::Bytes& chunk) {
   const uint32_t next = NextChunk(ref.blob);
   if (ref.index < next) return absl::OkStatus();
   if (ref.index > next) return absl::DataLossError("the coordinator lost the start of an upload");
@@ -119,11 +121,12 @@ absl::Status BlobFiles::Append(const ChunkRef& ref, const Bytes& chunk) {
   const fs::path path = UploadFile(ref.blob);
   const Descriptor file = Create(path, 0);
   const bool written =
-      file.valid() && lseek(file.number(), next * kChunkBytes, SEEK_SET) >= 0 && file.WriteAll(chunk.view());
+      file.valid() && lseek(file.number(), next * protocol::kChunkBytes, SEEK_SET) >= 0 && file.WriteAll(chunk.view());
   return written ? absl::OkStatus() : WriteFault(path);
 }
 
-absl::Status BlobFiles::Finish(const BlobRef& blob, const std::function<void(const Bytes&)>& visit) {
+absl::Status BlobFiles::Finish(const protocol::BlobRef& blob,
+                               const std::function<void(const protocol::Bytes&)>& visit) {
   const fs::path path = UploadFile(blob);
   const Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
   HF_ASSIGN_OR_RETURN(const Digest digest, ReadWhole(file, blob, visit));
@@ -138,4 +141,4 @@ absl::Status BlobFiles::Finish(const BlobRef& blob, const std::function<void(con
   return SyncIfDurable(file.number()) ? absl::OkStatus() : WriteFault(finished);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

@@ -5,7 +5,7 @@
 
 #include "absl/strings/escaping.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 namespace {
 
 constexpr std::string_view kFormat = "hlofarm-store 1\n";
@@ -55,4 +55,4 @@ absl::StatusOr<StoreLock> StoreLock::Take(const std::filesystem::path& folder, b
   return lock;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

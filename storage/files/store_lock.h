@@ -5,7 +5,7 @@
 
 #include "base/descriptor.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 
 // Makes this process the only owner of a store's folder until it is destroyed, and checks the store's format.
 class StoreLock {
@@ -19,4 +19,4 @@ class StoreLock {
   Descriptor folder_claim_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

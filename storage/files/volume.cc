@@ -6,7 +6,7 @@
 #include "absl/strings/match.h"
 #include "base/descriptor.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -51,4 +51,4 @@ bool KeepReserve(const fs::path& store) {
 
 void ReleaseReserve(const fs::path& store) { unlink((store / kReserve).c_str()); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 
 // The size of a volume in bytes. Both numbers are very large if the file system does not report them.
 struct VolumeSpace {
@@ -25,4 +25,4 @@ bool IsOutOfSpace(const absl::Status& status);
 bool KeepReserve(const std::filesystem::path& store);
 void ReleaseReserve(const std::filesystem::path& store);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

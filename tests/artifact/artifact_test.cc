@@ -15,7 +15,7 @@
 #include "tests/support/artifacts.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 namespace {
 
 using Catch::Contains;
@@ -23,43 +23,47 @@ using Catch::Contains;
 std::string Fixture(std::string_view name) { return Must(ReadFile(Cat("tests/fixtures/", name))); }
 
 std::vector<ComputationStep> StepsOfEveryKind() {
-  const std::vector<EpilogueOp> epilogue{{LibraryOp::kAdd, {Place{1, 16}, 3, 2}},
-                                         {LibraryOp::kMultiply, {.constant = 0.5}}};
-  const MatmulAttributes matmul{.m = 2,
-                                .n = 3,
-                                .k = 4,
-                                .batch = {5},
-                                .lhs = {{0, 8}, Type::kF32, 6, 7, {8}},
-                                .rhs = {{1, 12}, Type::kF32, 9, 10, {11}},
-                                .out = {{1, 20}, Type::kF32, 12, 13, {14}},
-                                .epilogue = epilogue};
-  ExternalCall gpu_matmul = MakeExternalCall(CublasLtMatmul{matmul, MatmulCompute::kTF32, Workspace::At({1, 256}, 64)});
+  const std::vector<runtime::EpilogueOp> epilogue{{runtime::LibraryOp::kAdd, {Place{1, 16}, 3, 2}},
+                                                  {runtime::LibraryOp::kMultiply, {.constant = 0.5}}};
+  const runtime::MatmulAttributes matmul{.m = 2,
+                                         .n = 3,
+                                         .k = 4,
+                                         .batch = {5},
+                                         .lhs = {{0, 8}, Type::kF32, 6, 7, {8}},
+                                         .rhs = {{1, 12}, Type::kF32, 9, 10, {11}},
+                                         .out = {{1, 20}, Type::kF32, 12, 13, {14}},
+                                         .epilogue = epilogue};
+  ExternalCall gpu_matmul = runtime::MakeExternalCall(
+      runtime::CublasLtMatmul{matmul, runtime::MatmulCompute::kTF32, runtime::Workspace::At({1, 256}, 64)});
   gpu_matmul.algorithm_rank = 3;
-  ExternalCall graph = MakeExternalCall(CudnnGraph{.head = GraphHead::kFilterGradient,
-                                                   .lhs = {{0, 4}, Type::kF32, {1}, {2}},
-                                                   .rhs = {{1, 8}, Type::kF32, {3}, {4}},
-                                                   .out = {{1, 12}, Type::kF32, {5}, {6}},
-                                                   .strides = {7},
-                                                   .dilations = {8},
-                                                   .padding = {9},
-                                                   .may_use_tf32 = true,
-                                                   .epilogue = epilogue,
-                                                   .workspace = Workspace::At({1, 128}, 32)});
+  ExternalCall graph =
+      runtime::MakeExternalCall(runtime::CudnnGraph{.head = runtime::GraphHead::kFilterGradient,
+                                                    .lhs = {{0, 4}, Type::kF32, {1}, {2}},
+                                                    .rhs = {{1, 8}, Type::kF32, {3}, {4}},
+                                                    .out = {{1, 12}, Type::kF32, {5}, {6}},
+                                                    .strides = {7},
+                                                    .dilations = {8},
+                                                    .padding = {9},
+                                                    .may_use_tf32 = true,
+                                                    .epilogue = epilogue,
+                                                    .workspace = runtime::Workspace::At({1, 128}, 32)});
   graph.algorithm_rank = 4;
   return {LaunchStep{1, {{0, 4}, {1, 8}}},
           CopyBytesStep{{0, 1}, {1, 2}, 3},
           gpu_matmul,
           graph,
-          MakeExternalCall(OneDnnMatmul{matmul}),
-          MakeExternalCall(XnnpackMatmul{matmul}),
-          MakeExternalCall(OneDnnConvolution{{0, 4}, {1, 8}, {1, 64}, {1}, {2}, {3}, {4}, {5}, {6}, {7}, 8, epilogue}),
-          MakeExternalCall(XnnpackMap{LibraryOp::kDivide, 12, {Place{0, 4}, 12, 1}, {Place{1, 4}, 3, 2}, {1, 64}}),
-          MakeExternalCall(XnnpackSum{{0, 4}, {1, 8}, 2, 3, 4})};
+          runtime::MakeExternalCall(runtime::OneDnnMatmul{matmul}),
+          runtime::MakeExternalCall(runtime::XnnpackMatmul{matmul}),
+          runtime::MakeExternalCall(
+              runtime::OneDnnConvolution{{0, 4}, {1, 8}, {1, 64}, {1}, {2}, {3}, {4}, {5}, {6}, {7}, 8, epilogue}),
+          runtime::MakeExternalCall(
+              runtime::XnnpackMap{runtime::LibraryOp::kDivide, 12, {Place{0, 4}, 12, 1}, {Place{1, 4}, 3, 2}, {1, 64}}),
+          runtime::MakeExternalCall(runtime::XnnpackSum{{0, 4}, {1, 8}, 2, 3, 4})};
 }
 
 // Has every kind of step that version 2 can hold. Its fields have distinct values, so it reads but cannot run.
 Artifact SampleOfVersion2() {
-  Artifact artifact{.target = Target::Cuda(90, "13.0"),
+  Artifact artifact{.target = options::Target::Cuda(90, "13.0"),
                     .compiler = "hlofarm test",
                     .parameters = {{Type::kF32, {4, 8}}, {Type::kS32, {}}},
                     .results = {{Type::kF32, {32}}, {Type::kBF16, {0, 3}}},
@@ -92,7 +96,7 @@ Artifact Sample() {
   artifact.takes_seed = true;
   CompiledComputation& computation = artifact.computations[0];
   std::get<ExternalCall>(computation.steps[2]).algorithm = {2, -66};
-  computation.refusals[0].kind = Refusal::Kind::kRefusedShape;
+  computation.refusals[0].kind = options::Refusal::Kind::kRefusedShape;
   computation.fallback_steps = {LaunchStep{0, {{1, 0}}}};
   computation.has_effects = true;
   return artifact;
@@ -128,7 +132,7 @@ TEST_CASE("an artifact reads back as it was written, from any address") {
   CHECK(read.PeakBytes() == 1024 + 128 + 4);
   CHECK_FALSE(Must(ReadDescribedArtifact(file)).provenance.has_value());
 
-  const Artifact cpu{.target = Target::Cpu("x86-64-v2", {"popcnt", "sse3"}),
+  const Artifact cpu{.target = options::Target::Cpu("x86-64-v2", {"popcnt", "sse3"}),
                      .kernels = {ImportingKernel("expf"), AddKernel(9, 4)}};
   CheckEqual(Must(ReadArtifact(WriteArtifact(cpu))), cpu);
 }
@@ -146,16 +150,16 @@ TEST_CASE("every field of format version 2 is migrated") {
   const DescribedArtifact read = Must(ReadDescribedArtifact(Fixture("artifact-2-fields.hfx")));
   CheckEqual(read.artifact, SampleOfVersion2());
   Provenance expected = SampleProvenance();
-  expected.options =
-      RecordedSettings({.matmul_precision = MatmulPrecision::kHighest, .prefer = "llvm", .fusion_roots = kRootAtDots});
+  expected.options = options::RecordedSettings(
+      {.matmul_precision = options::MatmulPrecision::kHighest, .prefer = "llvm", .fusion_roots = options::kRootAtDots});
   CHECK(read.provenance == expected);
 }
 
 TEST_CASE("an artifact of format version 1 still runs") {
   // It squares the matrix as often as its second argument says, then takes remainders of three elements.
-  const auto executable = Must(Executable::Load(Must(ReadArtifact(Fixture("artifact-1.hfx")))));
+  const auto executable = Must(runtime::Executable::Load(Must(ReadArtifact(Fixture("artifact-1.hfx")))));
   const Tensor ones = TensorOf({Type::kF32, {16, 16}}, std::vector<double>(256, 1));
-  const auto results = Must(CallOnHost(*executable, std::vector{ones, Tensor::Scalar(Type::kS32, 2)}));
+  const auto results = Must(runtime::CallOnHost(*executable, std::vector{ones, Tensor::Scalar(Type::kS32, 2)}));
   CHECK(ValuesOf(results[0]) == std::vector<double>(256, 4096));
   CHECK(ValuesOf(results[1]) == std::vector<double>{1, 96, 96});
 }
@@ -163,8 +167,8 @@ TEST_CASE("an artifact of format version 1 still runs") {
 TEST_CASE("stored artifacts pass their handlers' checks, except the one that cuDNN computes wrongly") {
   const std::string name = GENERATE("artifact-1.hfx", "described-1.hfx", "artifact-2.hfx", "artifact-3.hfx");
   CAPTURE(name);
-  CHECK(CheckArtifactAndCalls(Must(ReadDescribedArtifact(Fixture(name))).artifact) == absl::OkStatus());
-  CHECK_THAT(ErrorOf(Executable::Load(Must(ReadArtifact(Fixture("wrong-cudnn-call-2.hfx"))))),
+  CHECK(runtime::CheckArtifactAndCalls(Must(ReadDescribedArtifact(Fixture(name))).artifact) == absl::OkStatus());
+  CHECK_THAT(ErrorOf(runtime::Executable::Load(Must(ReadArtifact(Fixture("wrong-cudnn-call-2.hfx"))))),
              Contains("cuDNN computes wrongly") && Contains("compile the model again"));
 }
 
@@ -226,11 +230,11 @@ TEST_CASE("an index or slice out of bounds is refused") {
   using Change = std::function<void(Artifact&)>;
   const auto call = [](Artifact& a) -> ExternalCall& { return std::get<ExternalCall>(a.computations[0].steps[2]); };
   const auto use_cpu = [](Artifact& a, CpuKernel kernel) {
-    a.target = Target::Cpu("x86-64");
+    a.target = options::Target::Cpu("x86-64");
     a.kernels = {AddKernel(1), std::move(kernel)};
   };
   const std::pair<const char*, Change> cases[] = {
-      {"for sm_90, whose architecture", [](Artifact& a) { a.target.architecture = Architecture{99}; }},
+      {"for sm_90, whose architecture", [](Artifact& a) { a.target.architecture = options::Architecture{99}; }},
       {"impossible shape", [](Artifact& a) { a.parameters[1].dims = {1LL << 40, 1LL << 40, 0}; }},
       {"impossible shape", [](Artifact& a) { a.results[1].dims = {-1}; }},
       {"one donor for each", [](Artifact& a) { a.donors.pop_back(); }},
@@ -302,4 +306,4 @@ TEST_CASE("a wrong constant or offset in a splice is noticed") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

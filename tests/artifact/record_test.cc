@@ -7,7 +7,7 @@
 #include "base/encoding.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::artifact {
 
 using Catch::Contains;
 
@@ -54,4 +54,4 @@ TEST_CASE("malformed records are refused") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::artifact

@@ -13,7 +13,7 @@
 #include "tests/support/compiled.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
 using Catch::Contains;
@@ -32,9 +32,9 @@ std::string ConvolutionLibrary() { return OnGpu() ? "cudnn" : "onednn"; }
 TEST_CASE("an unmeasured default leaves a library out beyond the envelope, even a preferred one, and says why") {
   const std::string library = ConvolutionLibrary();
   CHECK(CompileAndCheck(Convolution(9), 1e-4).computations[0].choice.winner.backend == library);
-  const CompiledComputation compiled = CompileAndCheck(Convolution(100), 1e-4, library).computations[0];
+  const artifact::CompiledComputation compiled = CompileAndCheck(Convolution(100), 1e-4, library).computations[0];
   CHECK(compiled.choice.winner.backend == (OnGpu() ? "cublaslt" : "llvm"));
-  const auto refusal = std::ranges::find(compiled.refusals, library, &Refusal::backend);
+  const auto refusal = std::ranges::find(compiled.refusals, library, &options::Refusal::backend);
   REQUIRE(refusal != compiled.refusals.end());
   CHECK_THAT(refusal->reason, Contains("no sweep has covered a window of 100"));
 }
@@ -42,23 +42,24 @@ TEST_CASE("an unmeasured default leaves a library out beyond the envelope, even 
 TEST_CASE("beyond the envelope a library is still a candidate in tuning, however small the computation's share") {
   const std::string text = Cat(Convolution(100), R"(  a = f32[2048,2048] parameter(2)
       d = f32[2048,2048] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={0}  t = (f32[2,200,8], f32[2048,2048]) tuple(c, d))");
-  const PlanOutput plan = Must(RunPlan(WholeModule(text), {.target = TestTarget(), .effort = Effort::kFast}));
+  const jobs::PlanOutput plan =
+      Must(jobs::RunPlan(WholeModule(text), {.target = TestTarget(), .effort = options::Effort::kFast}));
   REQUIRE(plan.to_tune.size() == 2);
-  const TuningJob job =
-      Must(Decode<TuningJob>(Must(RunMatch(plan.distinct[plan.to_tune[1]].payload, Effort::kFast)).tuning_job));
+  const TuningJob job = Must(Decode<TuningJob>(
+      Must(jobs::RunMatch(plan.distinct[plan.to_tune[1]].payload, options::Effort::kFast)).tuning_job));
   CHECK(job.candidates[0].backend != ConvolutionLibrary());
   CHECK(std::ranges::count(job.candidates, ConvolutionLibrary(), &CandidateName::backend) > 0);
 }
 
 TEST_CASE("when every candidate of a library is rejected, generated code is measured, and the user is told") {
-  const ComputationJob job = OnlyJob(Convolution(9), {.target = TestTarget()});
-  const auto spoil = [](int, BuiltComputation& built) {
+  const jobs::ComputationJob job = OnlyJob(Convolution(9), {.target = TestTarget()});
+  const auto spoil = [](int, backends::BuiltComputation& built) {
     if (built.compiled.choice.winner.backend == ConvolutionLibrary()) built.compiled.steps.clear();
   };
-  const Choice choice = Must(TuneInProcess(Encode(job), Effort::kFast, spoil)).compiled.choice;
+  const options::Choice choice = Must(TuneInProcess(Encode(job), options::Effort::kFast, spoil)).compiled.choice;
   CHECK(choice.winner.backend != ConvolutionLibrary());
   CHECK(choice.winner.nanoseconds > 0);
-  CHECK((choice.winner.backend == "llvm" || std::ranges::count(choice.others, "llvm", &Trial::backend) > 0));
+  CHECK((choice.winner.backend == "llvm" || std::ranges::count(choice.others, "llvm", &options::Trial::backend) > 0));
   std::vector<std::string> warnings;
   WarnOfRejectedBackends(choice, warnings);
   REQUIRE(warnings.size() == 1);
@@ -69,52 +70,55 @@ TEST_CASE("a lock file gives the tuned bytes again, with the algorithms that wer
   const std::string text =
       GENERATE(Convolution(9), std::string(R"(a = f32[256,3000] parameter(0)  b = f32[3000,128] parameter(1)
       d = f32[256,128] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0})"));
-  CompileOptions options{
-      .target = TestTarget(), .matmul_precision = MatmulPrecision::kHighest, .effort = Effort::kFast};
-  Artifact tuned = Must(CompileInProcess(WholeModule(text), options));
+  options::CompileOptions options{
+      .target = TestTarget(), .matmul_precision = options::MatmulPrecision::kHighest, .effort = options::Effort::kFast};
+  artifact::Artifact tuned = Must(CompileInProcess(WholeModule(text), options));
   CheckAgainstInterpreter(text, tuned, SeededArguments(tuned, 1), 1e-4);
-  const Choice& choice = tuned.computations.at(0).choice;
+  const options::Choice& choice = tuned.computations.at(0).choice;
   CHECK(choice.winner.config.starts_with("algorithm=") == OnGpu());
-  for (const Trial& trial : choice.others) CHECK(trial.rejection.empty());
-  options.effort = Effort::kOff;
+  for (const options::Trial& trial : choice.others) CHECK(trial.rejection.empty());
+  options.effort = options::Effort::kOff;
   options.has_lock = options.locked = true;
   options.choices = {choice};
-  CHECK(bool{WriteArtifact(Must(CompileInProcess(WholeModule(text), options))) == WriteArtifact(tuned)});
-  CHECK_FALSE(DropStaleTuning(tuned, GpuHost::For(tuned.computations, tuned.target.sm)));
+  CHECK(bool{artifact::WriteArtifact(Must(CompileInProcess(WholeModule(text), options))) ==
+             artifact::WriteArtifact(tuned)});
+  CHECK_FALSE(runtime::DropStaleTuning(tuned, runtime::GpuHost::For(tuned.computations, tuned.target.sm)));
 }
 
 TEST_CASE("a config's name carries the algorithms of its calls") {
-  const std::vector<Algorithm> algorithms{{23, 2, -1}, {0}};
+  const std::vector<artifact::Algorithm> algorithms{{23, 2, -1}, {0}};
   const std::string name = NameWithAlgorithms("plan=2,workspace=32MiB,graph:add", algorithms);
   CHECK(name == "algorithm=23.2.-1+0,workspace=32MiB,graph:add");
   CHECK(AlgorithmsInName(name) == algorithms);
   for (const char* other : {"plan=2,workspace=32MiB", "algorithm=", "algorithm=1..2", "algorithm=1+x,epilogue"})
     CHECK(AlgorithmsInName(other).empty());
-  CompiledComputation compiled{.steps = {MakeExternalCall(CublasLtMatmul{})}};
+  artifact::CompiledComputation compiled{.steps = {runtime::MakeExternalCall(runtime::CublasLtMatmul{})}};
   CHECK_THAT(std::string(SetAlgorithms(algorithms, compiled).message()), Contains("names 2 algorithms"));
 }
 
-Artifact TunedMatmul(int64_t rows) {
-  ExternalCall call = MakeExternalCall(CublasLtMatmul{.matmul = {.m = rows}});
+artifact::Artifact TunedMatmul(int64_t rows) {
+  artifact::ExternalCall call = runtime::MakeExternalCall(runtime::CublasLtMatmul{.matmul = {.m = rows}});
   call.algorithm = {2, 66};
-  const CompiledComputation compiled{
+  const artifact::CompiledComputation compiled{
       .steps = {call}, .choice = {.computation = "dot", .winner = {"cublaslt", "", 5}, .library = "cuBLASLt 13.1.0"}};
-  return {.target = Target::Cuda(80), .computations = {compiled}};
+  return {.target = options::Target::Cuda(80), .computations = {compiled}};
 }
 
-GpuHost HostWith(int sm, const std::string& cublaslt, const std::string& cudnn = "9.99.0") {
+runtime::GpuHost HostWith(int sm, const std::string& cublaslt, const std::string& cudnn = "9.99.0") {
   return {sm, {{"cuBLASLt", "cuBLASLt " + cublaslt}, {"cuDNN", "cuDNN " + cudnn}}};
 }
 
-Algorithm& FirstAlgorithm(CompiledComputation& compiled) { return CallsWithAlgorithms(compiled).at(0)->algorithm; }
+artifact::Algorithm& FirstAlgorithm(artifact::CompiledComputation& compiled) {
+  return runtime::CallsWithAlgorithms(compiled).at(0)->algorithm;
+}
 
 TEST_CASE("a tuned algorithm runs only with the library and the GPU that checked it") {
-  const auto algorithm_on = [](const GpuHost& host, bool warns) {
-    Artifact artifact = TunedMatmul(8);
-    CHECK(DropStaleTuning(artifact, host).has_value() == warns);
+  const auto algorithm_on = [](const runtime::GpuHost& host, bool warns) {
+    artifact::Artifact artifact = TunedMatmul(8);
+    CHECK(runtime::DropStaleTuning(artifact, host).has_value() == warns);
     return FirstAlgorithm(artifact.computations[0]);
   };
-  CHECK(algorithm_on(HostWith(80, "13.1.0"), false) == Algorithm{2, 66});
+  CHECK(algorithm_on(HostWith(80, "13.1.0"), false) == artifact::Algorithm{2, 66});
   CHECK(algorithm_on(HostWith(80, "13.1.1"), true).empty());
   CHECK(algorithm_on(HostWith(86, "13.1.0"), true).empty());
 }
@@ -130,46 +134,49 @@ TEST_CASE("a tuned call outside the envelope has a fallback, which runs where it
     const CandidateName& name = names[0].backend == "cudnn" ? names[0] : *fused;
     return CandidateName{name.backend, NameWithAlgorithms(name.config, {{7}})};
   };
-  Artifact artifact =
+  artifact::Artifact artifact =
       Must(CompileInProcess(WholeModule(text), {.target = OnGpu() ? TestTarget() : TargetNamed("cuda:sm_90")}, named));
-  const auto is_outside = [](const ComputationStep& step) { return OutsideEnvelope(step).has_value(); };
+  const auto is_outside = [](const artifact::ComputationStep& step) {
+    return runtime::OutsideEnvelope(step).has_value();
+  };
   CHECK(std::ranges::any_of(artifact.computations.at(0).steps, is_outside));
-  CHECK_THAT(DropStaleTuning(artifact, HostWith(90, "13.9.0")).value_or(""), Contains("Untuned code"));
+  CHECK_THAT(runtime::DropStaleTuning(artifact, HostWith(90, "13.9.0")).value_or(""), Contains("Untuned code"));
   CHECK(std::ranges::none_of(artifact.computations[0].steps, is_outside));
   if (OnGpu()) CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), 5e-2);
 }
 
 TEST_CASE("a released artifact with a call outside the envelope loads, and says that nothing has checked it") {
-  Artifact artifact = TunedMatmul(1 << 30);
+  artifact::Artifact artifact = TunedMatmul(1 << 30);
   FirstAlgorithm(artifact.computations[0]).clear();
   artifact.computations[0].choice.winner.nanoseconds = GENERATE(0, 5);
-  CHECK_THAT(DropStaleTuning(artifact, HostWith(80, "13.1.0")).value_or(""), Contains("nothing has checked dot"));
+  CHECK_THAT(runtime::DropStaleTuning(artifact, HostWith(80, "13.1.0")).value_or(""),
+             Contains("nothing has checked dot"));
 }
 
 // Returns options whose lock file has one entry, which gives the program's only computation that winner.
-CompileOptions LockedTo(const std::string& text, const Target& target, const Trial& winner) {
-  const CompileUnit unit = OnlyJob(text, {.target = target}).unit;
-  const Choice entry{.key = ChoiceKey(unit.computation, unit.options), .winner = winner};
+options::CompileOptions LockedTo(const std::string& text, const options::Target& target, const options::Trial& winner) {
+  const backends::CompileUnit unit = OnlyJob(text, {.target = target}).unit;
+  const options::Choice entry{.key = ChoiceKey(unit.computation, unit.options), .winner = winner};
   return {.target = target, .has_lock = true, .locked = true, .choices = {entry}};
 }
 
 TEST_CASE("a lock file's untuned entry takes no library outside the envelope, and is named as stale") {
-  const CompileUnit unit = OnlyJob(Convolution(100), {.target = TestTarget()}).unit;
-  const Config config = QueryBackends(AllBackends(), unit).accepting[0]->DefaultConfig(unit);
-  const CompileOptions options = LockedTo(Convolution(100), TestTarget(), {ConvolutionLibrary(), config.name});
+  const backends::CompileUnit unit = OnlyJob(Convolution(100), {.target = TestTarget()}).unit;
+  const backends::Config config = QueryBackends(jobs::AllBackends(), unit).accepting[0]->DefaultConfig(unit);
+  const options::CompileOptions options = LockedTo(Convolution(100), TestTarget(), {ConvolutionLibrary(), config.name});
   std::vector<std::string> warnings;
-  const Artifact artifact = Must(CompileInProcess(WholeModule(Convolution(100)), options, {}, &warnings));
+  const artifact::Artifact artifact = Must(CompileInProcess(WholeModule(Convolution(100)), options, {}, &warnings));
   CHECK(artifact.computations.at(0).choice.winner.backend == (OnGpu() ? "cublaslt" : "llvm"));
   REQUIRE(warnings.size() == 1);
   CHECK_THAT(warnings[0], Contains("is stale") && Contains("a window of 100"));
 }
 
 TEST_CASE("an artifact of format version 3 reads with its algorithms, and runs") {
-  Artifact artifact = Must(ReadArtifact(Must(ReadFile("tests/fixtures/artifact-3.hfx"))));
-  std::set<Algorithm> algorithms;
-  for (CompiledComputation& compiled : artifact.computations) algorithms.insert(FirstAlgorithm(compiled));
-  CHECK(algorithms == std::set<Algorithm>{{2, 66, 7, 1, 0, 0, 0, 35, 0, 4}, {45, 2, 5, 5, 3, 14, 6}});
-  CHECK_FALSE(DropStaleTuning(artifact, HostWith(90, "13.1.0", "9.14.0")));
+  artifact::Artifact artifact = Must(artifact::ReadArtifact(Must(ReadFile("tests/fixtures/artifact-3.hfx"))));
+  std::set<artifact::Algorithm> algorithms;
+  for (artifact::CompiledComputation& compiled : artifact.computations) algorithms.insert(FirstAlgorithm(compiled));
+  CHECK(algorithms == std::set<artifact::Algorithm>{{2, 66, 7, 1, 0, 0, 0, 35, 0, 4}, {45, 2, 5, 5, 3, 14, 6}});
+  CHECK_FALSE(runtime::DropStaleTuning(artifact, HostWith(90, "13.1.0", "9.14.0")));
   if (TestTarget().sm == 90)
     CheckAgainstInterpreter(Must(ReadFile("tests/fixtures/artifact-3.hlo")), artifact, SeededArguments(artifact, 1),
                             1e-2);
@@ -180,24 +187,27 @@ TEST_CASE(
     "them",
     "[toolkit]") {
   SkipWithoutToolkit();
-  const auto plan = [](const std::string& text, Effort effort) {
-    CompileOptions options = LockedTo(text, TargetNamed("cuda:sm_90"), {"cudnn", "plan=1,workspace=32MiB", 5000});
+  const auto plan = [](const std::string& text, options::Effort effort) {
+    options::CompileOptions options =
+        LockedTo(text, TargetNamed("cuda:sm_90"), {"cudnn", "plan=1,workspace=32MiB", 5000});
     options.effort = effort;
-    options.locked = effort == Effort::kOff;
-    return RunPlan(WholeModule(text), options);
+    options.locked = effort == options::Effort::kOff;
+    return jobs::RunPlan(WholeModule(text), options);
   };
-  CHECK(Must(ComputationJob::Read(Must(plan(Convolution(9), Effort::kOff)).distinct.at(0).payload)).candidate->config ==
-        "plan=1,workspace=32MiB");
-  CHECK(Must(plan(Convolution(9), Effort::kFast)).to_tune.size() == 1);
-  CHECK_THAT(ErrorOf(plan(kWidePadding, Effort::kOff)), Contains("wrong results") && Contains("a window of 1x36"));
+  CHECK(Must(jobs::ComputationJob::Read(Must(plan(Convolution(9), options::Effort::kOff)).distinct.at(0).payload))
+            .candidate->config == "plan=1,workspace=32MiB");
+  CHECK(Must(plan(Convolution(9), options::Effort::kFast)).to_tune.size() == 1);
+  CHECK_THAT(ErrorOf(plan(kWidePadding, options::Effort::kOff)),
+             Contains("wrong results") && Contains("a window of 1x36"));
 }
 
 TEST_CASE("gradients with wide windows and a stride are right") {
   const std::string text = GENERATE(Must(ReadFile("tests/fixtures/wrong-cudnn-call-2.hlo")), kWidePadding);
-  const Effort effort = GENERATE(Effort::kOff, Effort::kFast);
-  const Artifact artifact = Must(CompileInProcess(WholeModule(text), {.target = TestTarget(), .effort = effort}));
+  const options::Effort effort = GENERATE(options::Effort::kOff, options::Effort::kFast);
+  const artifact::Artifact artifact =
+      Must(CompileInProcess(WholeModule(text), {.target = TestTarget(), .effort = effort}));
   CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), 0.1);
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -8,7 +8,7 @@
 #include "tests/support/programs.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
 using Catch::Contains;
@@ -19,44 +19,46 @@ const std::string kLayer = R"(a = f32[200,96] parameter(0)  b = f32[96,160] para
 constexpr int kResult = 3;
 constexpr int64_t kResultBytes = 200 * 160 * 4;
 
-Choice Tune(const std::string& text, const Tamper& tamper, const std::string& prefer = "",
-            Effort effort = Effort::kFast) {
-  const ComputationJob job = OnlyJob(text, {.target = TargetNamed("cpu"), .prefer = prefer});
+options::Choice Tune(const std::string& text, const Tamper& tamper, const std::string& prefer = "",
+                     options::Effort effort = options::Effort::kFast) {
+  const jobs::ComputationJob job = OnlyJob(text, {.target = TargetNamed("cpu"), .prefer = prefer});
   return Must(TuneInProcess(Encode(job), effort, tamper)).compiled.choice;
 }
 
 // The attributes of every CPU matmul are a record with one MatmulAttributes.
-void DropLastTerm(CompiledComputation& compiled) {
-  std::string& attributes = std::get<ExternalCall>(compiled.steps[0]).attributes;
-  OneDnnMatmul call = Must(DecodeRecord<OneDnnMatmul>(attributes));
+void DropLastTerm(artifact::CompiledComputation& compiled) {
+  std::string& attributes = std::get<artifact::ExternalCall>(compiled.steps[0]).attributes;
+  runtime::OneDnnMatmul call = Must(artifact::DecodeRecord<runtime::OneDnnMatmul>(attributes));
   --call.matmul.k;
-  attributes = EncodeRecord(call);
+  attributes = artifact::EncodeRecord(call);
 }
 
 // Returns why the one candidate that was tampered with was rejected. The others must pass.
-std::string RejectionOf(int victim, const std::function<void(CompiledComputation&)>& tamper) {
-  const Choice choice = Tune(kLayer, [&](int candidate, BuiltComputation& built) {
+std::string RejectionOf(int victim, const std::function<void(artifact::CompiledComputation&)>& tamper) {
+  const options::Choice choice = Tune(kLayer, [&](int candidate, backends::BuiltComputation& built) {
     if (candidate == victim) tamper(built.compiled);
   });
   CHECK(choice.winner.rejection.empty());
-  CHECK(std::ranges::count(choice.others, "", &Trial::rejection) == std::ssize(choice.others) - 1);
+  CHECK(std::ranges::count(choice.others, "", &options::Trial::rejection) == std::ssize(choice.others) - 1);
   return choice.others.back().rejection;
 }
 
-std::function<void(CompiledComputation&)> Copying(Place from, Place to, int64_t bytes) {
-  return [=](CompiledComputation& compiled) { compiled.steps.emplace_back(CopyBytesStep{from, to, bytes}); };
+std::function<void(artifact::CompiledComputation&)> Copying(artifact::Place from, artifact::Place to, int64_t bytes) {
+  return [=](artifact::CompiledComputation& compiled) {
+    compiled.steps.emplace_back(artifact::CopyBytesStep{from, to, bytes});
+  };
 }
 
 TEST_CASE("a wrong candidate is rejected with its fault, even the default, and the others still pass") {
   const int victim = GENERATE(0, 1);
-  CHECK_THAT(RejectionOf(victim, [](CompiledComputation& compiled) { compiled.steps.clear(); }),
+  CHECK_THAT(RejectionOf(victim, [](artifact::CompiledComputation& compiled) { compiled.steps.clear(); }),
              Contains("it is wrong") && Contains("is -nan"));
   CHECK_THAT(RejectionOf(victim, DropLastTerm), Contains("it is wrong"));
   // No sample falls on this element, so only the comparison of whole results finds it.
   CHECK_THAT(RejectionOf(victim, Copying({0, 40}, {kResult, 4 * 12'345}, 4)), Contains("element 12345 of result 0"));
   CHECK(RejectionOf(victim, Copying({0, 40}, {kResult, kResultBytes}, 1)) == "it writes past the end of result 0");
   CHECK(RejectionOf(victim, Copying({0, 40}, {kResult, -1}, 1)) == "it writes before the start of result 0");
-  CHECK(RejectionOf(victim, [](CompiledComputation& compiled) {
+  CHECK(RejectionOf(victim, [](artifact::CompiledComputation& compiled) {
           Copying({0, 40}, {kResult + 1, compiled.scratch_bytes}, 1)(compiled);
         }) == "it writes past the end of its scratch");
   CHECK(RejectionOf(victim, Copying({0, 40}, {1, 400}, 4)) == "it overwrites an operand");
@@ -78,41 +80,42 @@ TEST_CASE("no NaN is planted where it would reach the right operand of a gradien
 }
 
 TEST_CASE("a candidate that needs too much memory is rejected without a run") {
-  CHECK_THAT(RejectionOf(1, [](CompiledComputation& compiled) { compiled.scratch_bytes = int64_t{1} << 40; }),
+  CHECK_THAT(RejectionOf(1, [](artifact::CompiledComputation& compiled) { compiled.scratch_bytes = int64_t{1} << 40; }),
              Contains("too much memory"));
 }
 
 TEST_CASE("a lone candidate is checked too, and with none left the compile fails") {
-  const ComputationJob job = OnlyJob(kLayer, {.target = TargetNamed("cpu")});
-  CHECK_THAT(ErrorOf(TuneInProcess(Encode(job), Effort::kFast, [](int, BuiltComputation& built) { built = {}; })),
+  const jobs::ComputationJob job = OnlyJob(kLayer, {.target = TargetNamed("cpu")});
+  CHECK_THAT(ErrorOf(TuneInProcess(Encode(job), options::Effort::kFast,
+                                   [](int, backends::BuiltComputation& built) { built = {}; })),
              Contains("every candidate for dot add") && Contains("onednn sgemm: it is wrong"));
 }
 
 TEST_CASE("full tuning tries more candidates than fast, from every back end") {
-  const Choice fast = Tune(kLayer, {});
-  const Choice full = Tune(kLayer, {}, "", Effort::kFull);
+  const options::Choice fast = Tune(kLayer, {});
+  const options::Choice full = Tune(kLayer, {}, "", options::Effort::kFull);
   CHECK(fast.others.size() < full.others.size());
-  std::vector<Trial> trials = full.others;
+  std::vector<options::Trial> trials = full.others;
   trials.push_back(full.winner);
-  CHECK(std::ranges::count(trials, 0, &Trial::nanoseconds) == 0);
+  CHECK(std::ranges::count(trials, 0, &options::Trial::nanoseconds) == 0);
   for (const char* backend : {"llvm", "onednn", "xnnpack"})
-    CHECK(std::ranges::count(trials, backend, &Trial::backend) > 0);
+    CHECK(std::ranges::count(trials, backend, &options::Trial::backend) > 0);
 }
 
 TEST_CASE("a preferred back end wins wherever it has a valid candidate") {
   const std::string backend = GENERATE("llvm", "onednn", "xnnpack");
   CHECK(Tune(kLayer, {}, backend).winner.backend == backend);
-  const auto spoil = [&](int, BuiltComputation& built) {
+  const auto spoil = [&](int, backends::BuiltComputation& built) {
     if (built.compiled.choice.winner.backend == backend) built.compiled.steps.clear();
   };
   CHECK(Tune(kLayer, spoil, backend).winner.backend != backend);
 }
 
 TEST_CASE("a computation that cannot be measured keeps its default, and says why") {
-  const Choice choice = Tune("x = f32[1000000000] parameter(0)  y = f32[1000000000] negate(x)", {});
+  const options::Choice choice = Tune("x = f32[1000000000] parameter(0)  y = f32[1000000000] negate(x)", {});
   CHECK(choice.untuned == "its arrays are too large to measure");
   CHECK(choice.winner.nanoseconds == 0);
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -6,11 +6,11 @@
 #include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
 TEST_CASE("fast tuning selects what dominates the run time, counting a loop's trips") {
-  const auto tuned = [](int trips, Effort effort) {
+  const auto tuned = [](int trips, options::Effort effort) {
     const std::string text = Cat(R"(HloModule m
         more { s = (s32[], f32[4096]) parameter(0)  i = s32[] get-tuple-element(s), index=0  n = s32[] constant()",
                                  trips, R"()
@@ -21,65 +21,66 @@ TEST_CASE("fast tuning selects what dominates the run time, counting a loop's tr
           d = f32[512,512] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={0}
           s = (s32[], f32[4096]) tuple(zero, x)  w = (s32[], f32[4096]) while(s), condition=more, body=step
           y = f32[4096] get-tuple-element(w), index=1  ROOT r = (f32[512,512], f32[4096]) tuple(d, y) })");
-    const PlanOutput plan = Must(RunPlan(text, {.target = TargetNamed("cpu"), .effort = effort}));
+    const jobs::PlanOutput plan = Must(jobs::RunPlan(text, {.target = TargetNamed("cpu"), .effort = effort}));
     std::vector<std::string> first_ops;
     for (const uint32_t i : plan.to_tune) {
       const std::string description =
-          DescribeComputation(Must(ComputationJob::Read(plan.distinct[i].payload)).unit.computation);
+          DescribeComputation(Must(jobs::ComputationJob::Read(plan.distinct[i].payload)).unit.computation);
       first_ops.push_back(description.substr(0, description.find(' ')));
     }
     return first_ops;
   };
   using Texts = std::vector<std::string>;
-  CHECK(tuned(3, Effort::kFast) == Texts{"dot"});
-  CHECK(tuned(3, Effort::kFull) == Texts{"dot", "sine", "add"});
-  CHECK(tuned(1'000'000, Effort::kFast) == Texts{"sine", "add"});
-  CHECK(tuned(3, Effort::kOff).empty());
+  CHECK(tuned(3, options::Effort::kFast) == Texts{"dot"});
+  CHECK(tuned(3, options::Effort::kFull) == Texts{"dot", "sine", "add"});
+  CHECK(tuned(1'000'000, options::Effort::kFast) == Texts{"sine", "add"});
+  CHECK(tuned(3, options::Effort::kOff).empty());
 }
 
 // Takes every computation and has two configs. If it is optional, tuning uses it only when its search is on.
-class FakeBackend : public Backend {
+class FakeBackend : public backends::Backend {
  public:
   FakeBackend(std::string name, bool is_optional)
-      : Backend({.name = std::move(name), .takes_everything = !is_optional}) {}
+      : backends::Backend({.name = std::move(name), .takes_everything = !is_optional}) {}
 
-  std::optional<std::string> WhyNotTuned(const CompileOptions& options) const override {
-    if (info().takes_everything || options.SearchOf(name()) == SearchLevel::kOn) return std::nullopt;
+  std::optional<std::string> WhyNotTuned(const options::CompileOptions& options) const override {
+    if (info().takes_everything || options.SearchOf(name()) == options::SearchLevel::kOn) return std::nullopt;
     return "its search is off";
   }
-  bool Considers(const CompileUnit& /*unit*/) const override { return true; }
-  std::optional<Refusal> Refuses(const CompileUnit& /*unit*/) const override { return std::nullopt; }
-  std::vector<Config> ListConfigs(const CompileUnit& /*unit*/) const override {
+  bool Considers(const backends::CompileUnit& /*unit*/) const override { return true; }
+  std::optional<options::Refusal> Refuses(const backends::CompileUnit& /*unit*/) const override { return std::nullopt; }
+  std::vector<backends::Config> ListConfigs(const backends::CompileUnit& /*unit*/) const override {
     return {{.name = "usual"}, {.name = "unlikely", .promising = false}};
   }
-  absl::StatusOr<BuiltComputation> Compile(const CompileUnit& /*unit*/, const Config& /*config*/,
-                                           BuildContext& /*context*/) const override {
-    return BuiltComputation{};
+  absl::StatusOr<backends::BuiltComputation> Compile(const backends::CompileUnit& /*unit*/,
+                                                     const backends::Config& /*config*/,
+                                                     backends::BuildContext& /*context*/) const override {
+    return backends::BuiltComputation{};
   }
 };
 
 TEST_CASE("an optional back end is tuned only when it is searched or preferred, and is otherwise reported as skipped") {
   const FakeBackend plain("plain", false);
   const FakeBackend extra("extra", true);
-  const std::array<const Backend*, 2> backends{&plain, &extra};
-  CompileUnit unit{.computation = Parse("x = f32[8] parameter(0)  y = f32[8] negate(x)")};
-  const auto listed = [&](Effort effort) { return ListCandidates(backends, unit, effort).candidates; };
+  const std::array<const backends::Backend*, 2> backends{&plain, &extra};
+  backends::CompileUnit unit{.computation = Parse("x = f32[8] parameter(0)  y = f32[8] negate(x)")};
+  const auto listed = [&](options::Effort effort) { return ListCandidates(backends, unit, effort).candidates; };
   using Names = std::vector<CandidateName>;
-  CHECK(listed(Effort::kFast) == Names{{"plain", "usual"}});
-  CHECK(listed(Effort::kFull) == Names{{"plain", "usual"}, {"plain", "unlikely"}});
+  CHECK(listed(options::Effort::kFast) == Names{{"plain", "usual"}});
+  CHECK(listed(options::Effort::kFull) == Names{{"plain", "usual"}, {"plain", "unlikely"}});
 
-  CompiledComputation compiled{.choice = {.others = SkippedBackends(backends, unit)}};
+  artifact::CompiledComputation compiled{.choice = {.others = SkippedBackends(backends, unit)}};
   ReportSkippedBackends(compiled);
   CHECK(compiled.choice.others.empty());
-  CHECK(compiled.refusals == std::vector<Refusal>{{.backend = "extra", .reason = "its search is off"}});
+  CHECK(compiled.refusals == std::vector<options::Refusal>{{.backend = "extra", .reason = "its search is off"}});
 
   unit.options.prefer = "extra";
-  CHECK(listed(Effort::kFull) == Names{{"extra", "usual"}, {"extra", "unlikely"}, {"plain", "usual"}});
+  CHECK(listed(options::Effort::kFull) == Names{{"extra", "usual"}, {"extra", "unlikely"}, {"plain", "usual"}});
   CHECK(SkippedBackends(backends, unit).empty());
-  unit.options = {.searches = {{"extra", SearchLevel::kOn}}};
-  CHECK(listed(Effort::kFast) == Names{{"plain", "usual"}, {"extra", "usual"}});
+  unit.options = {.searches = {{"extra", options::SearchLevel::kOn}}};
+  CHECK(listed(options::Effort::kFast) == Names{{"plain", "usual"}, {"extra", "usual"}});
   CHECK(SkippedBackends(backends, unit).empty());
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

@@ -7,7 +7,7 @@
 #include "backends/onednn/onednn_backend.h"
 #include "tests/backends/library_checks.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 std::string Dot(std::string_view type) {
@@ -22,18 +22,18 @@ TEST_CASE("the library runs dots and convolutions of floats, unless another back
   const auto [text, tolerance] = GENERATE(
       table<std::string, double>({{Dot("f32"), 2e-5}, {Dot("bf16"), 1e-2}, {Dot("f16"), 2e-3}, {kConvolution, 2e-5}}));
   CAPTURE(text);
-  const Artifact usual = CompileAndCheck(text, tolerance);
+  const artifact::Artifact usual = CompileAndCheck(text, tolerance);
   const std::string library = OnGpu() && text == kConvolution ? "cudnn" : LibraryBackend();
   CHECK(usual.computations.at(0).choice.winner.backend == library);
-  CHECK(std::ranges::count(usual.computations[0].refusals, library, &Refusal::backend) == 0);
+  CHECK(std::ranges::count(usual.computations[0].refusals, library, &options::Refusal::backend) == 0);
   CHECK_THAT(Outline(usual), Catch::Matches(".*[MVG].*"));
-  const Artifact generated = CompileAndCheck(text, tolerance, "llvm");
+  const artifact::Artifact generated = CompileAndCheck(text, tolerance, "llvm");
   CHECK(generated.computations.at(0).choice.winner.backend == "llvm");
   CHECK_THAT(Outline(generated), Catch::Matches("K+"));
 }
 
 TEST_CASE("a library that refuses says why, and generated code runs") {
-  const CompiledComputation computation = CompileAndCheck(Dot("s32"), 0, LibraryBackend()).computations.at(0);
+  const artifact::CompiledComputation computation = CompileAndCheck(Dot("s32"), 0, LibraryBackend()).computations.at(0);
   CHECK(computation.choice.winner.backend == "llvm");
   CHECK(computation.ops == std::vector<std::string>{"dot"});
   REQUIRE(computation.refusals.size() >= 2);
@@ -69,18 +69,19 @@ TEST_CASE("every config has its own name, survives encoding, and emits the exter
   MapCache cache;
   BuildContext context("test", cache);
   size_t external_calls = 0;
-  for (const Backend* backend : QueryBackends(AllBackends(), unit).accepting) {
+  for (const Backend* backend : autotune::QueryBackends(jobs::AllBackends(), unit).accepting) {
     const std::vector<Config> configs = backend->ListConfigs(unit);
     for (const Config& config : configs) {
       CAPTURE(text, backend->name(), config.name);
       CHECK(std::ranges::count(configs, config.name, &Config::name) == 1);
       const BuiltComputation built = Must(backend->Compile(unit, Must(Decode<Config>(Encode(config))), context));
       std::vector<std::string> emitted;
-      for (const ComputationStep& step : built.compiled.steps) {
-        if (const auto* call = std::get_if<ExternalCall>(&step)) emitted.push_back(call->handler + call->attributes);
+      for (const artifact::ComputationStep& step : built.compiled.steps) {
+        if (const auto* call = std::get_if<artifact::ExternalCall>(&step))
+          emitted.push_back(call->handler + call->attributes);
       }
       std::vector<std::string> listed;
-      for (const ExternalCall& call : backend->ListExternalCalls(unit, config))
+      for (const artifact::ExternalCall& call : backend->ListExternalCalls(unit, config))
         listed.push_back(call.handler + call.attributes);
       CHECK(emitted == listed);
       external_calls += listed.size();
@@ -106,4 +107,4 @@ TEST_CASE("a kernel is compiled once for each compiler version and target") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -4,7 +4,7 @@
 #include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 TEST_CASE("each dot algorithm keeps the bits that it promises, and no more") {
@@ -72,7 +72,7 @@ TEST_CASE("split dots are as exact as their algorithms promise, and no more") {
 TEST_CASE("a split dot treats infinities and NaN as a plain one does") {
   const std::string attribute = GENERATE("algorithm=dot_bf16_bf16_f32_x3", "algorithm=dot_bf16_bf16_f32_x9",
                                          "algorithm=dot_f32_f32_f32", "operand_precision={highest,highest}");
-  const Artifact sum =
+  const artifact::Artifact sum =
       Compile(Cat("a = f32[1,2] parameter(0)  one = f32[] constant(1)  b = f32[2,1] broadcast(one), dimensions={}",
                   "  d = f32[1,1] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}, ", attribute));
   const auto add = [&](double x, double y) {
@@ -89,4 +89,4 @@ TEST_CASE("a split dot treats infinities and NaN as a plain one does") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

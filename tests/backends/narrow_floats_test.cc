@@ -9,7 +9,7 @@
 #include "tests/support/compiled.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 using enum Opcode;
@@ -28,7 +28,7 @@ std::string Program(const std::string& type, std::string_view text) {
 // The interpreter rounds after every op. Compiled code must give the same results for these programs.
 void CheckExact(const std::string& text, const std::string& prefer, double scale = 30, double tolerance = 0) {
   CAPTURE(text, prefer);
-  const Artifact artifact = Compile(text, prefer);
+  const artifact::Artifact artifact = Compile(text, prefer);
   std::vector<Tensor> arguments = SeededArguments(artifact, 1);
   for (Tensor& argument : arguments) {
     for (int64_t i = 0; i < argument.shape().Count(); ++i) argument.SetDouble(i, scale * argument.GetDouble(i));
@@ -72,10 +72,10 @@ TEST_CASE("all readers of a narrow float see one number in Triton's kernels too"
   if (OnGpu()) {
     CheckSharedValues("triton");
   } else {
-    const ComputationJob job =
+    const jobs::ComputationJob job =
         OnlyJob(Program("bf16", "v = $ multiply(x, y)  f = $ floor(v)  ROOT r = $ subtract(v, f)"),
                 {.target = TargetNamed("cpu")});
-    CHECK_FALSE(TritonBackend().Refuses({job.unit.computation, {.target = Target::Cuda(90)}}));
+    CHECK_FALSE(TritonBackend().Refuses({job.unit.computation, {.target = options::Target::Cuda(90)}}));
   }
 }
 
@@ -111,7 +111,7 @@ TEST_CASE("a value that a backward pass computes again is the number that the fo
 TEST_CASE("random narrow programs in which every value has two readers give the interpreter's bits") {
   for (uint64_t seed = 0; seed < 24; ++seed) {
     std::mt19937_64 random(seed);
-    Builder builder;
+    compiler::Builder builder;
     const Shape shape{seed % 2 == 0 ? Type::kBF16 : Type::kF16, {24, 24}};
     Values values{builder.Parameter(shape), builder.Parameter(shape)};
     Value checksum = builder.Splat(shape.WithType(Type::kU16), 0);
@@ -122,9 +122,9 @@ TEST_CASE("random narrow programs in which every value has two readers give the 
       values.push_back(builder.Binary(opcode, values.back(), other));
       checksum = builder.Binary(kXor, checksum, builder.BitcastConvert(builder.Unary(kAbs, values.back()), Type::kU16));
     }
-    CheckExact(Print(builder.Finish(checksum)), "", 1);
+    CheckExact(compiler::Print(builder.Finish(checksum)), "", 1);
   }
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -4,15 +4,15 @@
 #include "tests/support/compiled.h"
 #include "tests/support/large_program.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 TEST_CASE("random programs agree with the interpreter") {
   // The plainest x86-64 has other vector widths, and calls the C library where it lacks an instruction.
-  const std::vector<CompileOptions> variants{
-      {.target = TestTarget()},
-      {.target = TestTarget(), .prefer = "llvm"},
-      {.target = OnGpu() ? TestTarget() : TargetNamed("cpu:x86-64"), .matmul_precision = MatmulPrecision::kHighest}};
+  const std::vector<options::CompileOptions> variants{{.target = TestTarget()},
+                                                      {.target = TestTarget(), .prefer = "llvm"},
+                                                      {.target = OnGpu() ? TestTarget() : TargetNamed("cpu:x86-64"),
+                                                       .matmul_precision = options::MatmulPrecision::kHighest}};
   for (uint64_t seed = 0; seed < 240; ++seed) {
     CAPTURE(seed);
     CHECK(std::string(CheckRandomProgram(seed, variants[seed % variants.size()]).message()).empty());
@@ -22,7 +22,7 @@ TEST_CASE("random programs agree with the interpreter") {
 TEST_CASE("random programs agree with the interpreter under any config") {
   for (uint64_t seed = 1000; seed < 1150; ++seed) {
     CAPTURE(seed);
-    const Target target = OnGpu() || seed % 3 != 0 ? TestTarget() : TargetNamed("cpu:x86-64");
+    const options::Target target = OnGpu() || seed % 3 != 0 ? TestTarget() : TargetNamed("cpu:x86-64");
     CHECK(std::string(CheckRandomProgram(seed, {.target = target}, /*any_config=*/true).message()).empty());
   }
 }
@@ -30,7 +30,8 @@ TEST_CASE("random programs agree with the interpreter under any config") {
 TEST_CASE("tuning rejects no candidate of a random program") {
   for (uint64_t seed = 2000; seed < 2060; ++seed) {
     CAPTURE(seed);
-    CHECK(std::string(CheckRandomProgram(seed, {.target = TestTarget(), .effort = Effort::kFast}).message()).empty());
+    CHECK(std::string(CheckRandomProgram(seed, {.target = TestTarget(), .effort = options::Effort::kFast}).message())
+              .empty());
   }
 }
 
@@ -45,7 +46,7 @@ TEST_CASE("the samples of large programs notice results that are a tenth off", "
   int results = 0;
   int noticed = 0;
   for (uint64_t seed = 100; seed < 110; ++seed) {
-    for (const Estimate& expected : MakeLargeProgram(seed, /*allow_tf32=*/false).expected) {
+    for (const compiler::Estimate& expected : MakeLargeProgram(seed, /*allow_tf32=*/false).expected) {
       const std::span<const double> bounds = expected.bounds();
       bool is_tight = false;
       for (int64_t i = 0; i < std::ssize(bounds) && !is_tight; ++i)
@@ -59,4 +60,4 @@ TEST_CASE("the samples of large programs notice results that are a tenth off", "
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

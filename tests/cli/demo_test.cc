@@ -3,7 +3,7 @@
 
 #include "tests/support/process.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 TEST_CASE_METHOD(Workspace, "the examples are right, and the edit rebuilds one computation") {
@@ -22,4 +22,4 @@ TEST_CASE_METHOD(Workspace, "the examples are right, and the edit rebuilds one c
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -4,7 +4,7 @@
 #include "tests/support/process.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 using Catch::Contains;
@@ -20,21 +20,23 @@ std::string BinaryModel(const std::string& type, const std::string& op) {
 class Addition : public Workspace {
  public:
   Addition() {
-    Artifact artifact{.target = Target::Cpu("x86-64"),
-                      .parameters = {kVector, kVector},
-                      .results = {kVector},
-                      .donors = {0},
-                      .scratch_bytes = 2000};
+    artifact::Artifact artifact{.target = options::Target::Cpu("x86-64"),
+                                .parameters = {kVector, kVector},
+                                .results = {kVector},
+                                .donors = {0},
+                                .scratch_bytes = 2000};
     const int add = AddLaunchComputation(artifact, AddKernel(3), 3);
     artifact.computations[add].ops = {"add"};
     artifact.computations[add].choice = {.winner = {"llvm", "wide", 1500},
                                          .others = {{"llvm", "narrow", 2500}, {"xnnpack", "odd", 0, "it hung"}}};
     artifact.computations[add].refusals = {{.backend = "onednn", .reason = "not a \"dot\""}};
-    const Step call{CallStep{add, {Argument(artifact, 0), Argument(artifact, 1), Argument(artifact, 0)}}};
-    artifact.steps = {call, {LoopStep{.body = {call}, .trips = 0}}};
-    Write("add.hfx", WriteArtifact(artifact));
+    const artifact::Step call{
+        artifact::CallStep{add, {Argument(artifact, 0), Argument(artifact, 1), Argument(artifact, 0)}}};
+    artifact.steps = {call, {artifact::LoopStep{.body = {call}, .trips = 0}}};
+    Write("add.hfx", artifact::WriteArtifact(artifact));
     Write("add.hlo", BinaryModel("s32[3]", "add"));
-    Write("in.npz", Must(WriteNpz(std::vector{TensorOf(kVector, {1, 2, 3}), TensorOf(kVector, {10, 20, 30})})));
+    Write("in.npz",
+          Must(runtime::WriteNpz(std::vector{TensorOf(kVector, {1, 2, 3}), TensorOf(kVector, {10, 20, 30})})));
   }
 
   // Returns the standard output of a command that must succeed.
@@ -47,7 +49,7 @@ class Addition : public Workspace {
   }
 
   std::vector<double> Saved(const std::string& name) const {
-    return ValuesOf(Must(ReadNpz(Read(name), std::vector{kVector}))[0]);
+    return ValuesOf(Must(runtime::ReadNpz(Read(name), std::vector{kVector}))[0]);
   }
 };
 
@@ -86,11 +88,11 @@ TEST_CASE_METHOD(Addition, "check tells an artifact from another model's") {
 
 TEST_CASE_METHOD(Addition, "check allows floats a tolerance, and never excuses a NaN") {
   const Shape shape{Type::kF32, {2}};
-  Write("first.hfx",
-        WriteArtifact(OneStepArtifact(CopyBytesStep{{0, 0}, {2, 0}, shape.Bytes()}, {shape, shape}, shape)));
+  Write("first.hfx", artifact::WriteArtifact(OneStepArtifact(artifact::CopyBytesStep{{0, 0}, {2, 0}, shape.Bytes()},
+                                                             {shape, shape}, shape)));
   Write("sum.hlo", BinaryModel("f32[2]", "add"));
   const auto status = [&](double left_out, const Words& flags = {}) {
-    Write("in.npz", Must(WriteNpz(std::vector{TensorOf(shape, {1, 1}), TensorOf(shape, {0, left_out})})));
+    Write("in.npz", Must(runtime::WriteNpz(std::vector{TensorOf(shape, {1, 1}), TensorOf(shape, {0, left_out})})));
     Words words = {"check", "sum.hlo", "first.hfx", "--inputs", "in.npz"};
     words.insert(words.end(), flags.begin(), flags.end());
     return Process(*this, words).Wait();
@@ -118,7 +120,7 @@ TEST_CASE_METHOD(Addition, "inspect shows the peak, the counts, the winner and w
 TEST_CASE_METHOD(Addition, "a bad file is named, and no output is written") {
   Write("cut.hfx", Read("add.hfx").substr(0, 100));
   Write("bad.hlo", BinaryModel("s32[3]", "frobnicate"));
-  Write("floats.npz", Must(WriteNpz(std::vector{Tensor(kVector), Tensor(kVector.WithType(Type::kF64))})));
+  Write("floats.npz", Must(runtime::WriteNpz(std::vector{Tensor(kVector), Tensor(kVector.WithType(Type::kF64))})));
   const auto [command, error] = GENERATE(table<Words, std::string>({
       {{"run", "cut.hfx"}, "cut.hfx: error: the artifact is damaged: it is cut off"},
       {{"run", "add.hlo"}, "add.hlo: error: this is not an hlofarm artifact"},
@@ -140,4 +142,4 @@ TEST_CASE_METHOD(Addition, "an output that cannot be written is an error") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -4,7 +4,7 @@
 #include "options/option_table.h"
 #include "tests/support/process.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 using Catch::Contains;
@@ -18,7 +18,7 @@ TEST_CASE_METHOD(Workspace, "every row of the option table is a flag of compile 
   const std::string compile = output({"compile", "--help"});
   const std::string submit = output({"submit", "--help"});
   const std::string keywords = output({"options"});
-  for (const OptionRow& row : OptionTable()) {
+  for (const options::OptionRow& row : options::OptionTable()) {
     CHECK_THAT(compile, Contains(row.flag() + " "));
     CHECK_THAT(submit, Contains(row.flag() + " "));
     CHECK_THAT(keywords, Contains(row.keyword() + "\n"));
@@ -44,4 +44,4 @@ TEST_CASE_METHOD(Workspace, "a wrong value from the environment is reported with
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

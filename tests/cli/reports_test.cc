@@ -6,7 +6,7 @@
 #include "base/strings.h"
 #include "tests/support/process.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 using Catch::Contains;
@@ -212,4 +212,4 @@ TEST_CASE_METHOD(Reports, "files of version 1 still open") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

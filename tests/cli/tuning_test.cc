@@ -3,7 +3,7 @@
 #include "tests/farm/running_farm.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 using Catch::Contains;
@@ -125,4 +125,4 @@ TEST_CASE_METHOD(Tuned, "a damaged lock file is refused with its line, and left 
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

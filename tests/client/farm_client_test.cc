@@ -10,7 +10,7 @@
 #include "tests/support/status.h"
 #include "worker/worker.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 namespace {
 
 using Catch::Contains;
@@ -21,14 +21,15 @@ constexpr std::chrono::seconds kTimeout{30};
 // A folder with an embedded farm that compiles without tuning.
 class Embedded : public ScratchFolder {
  public:
-  const CompileRequest request = Must(MakeCompileRequest({.compile = {.effort = Effort::kOff}}, kRealCompiler));
+  const protocol::CompileRequest request =
+      Must(MakeCompileRequest({.compile = {.effort = options::Effort::kOff}}, kRealCompiler));
   const std::unique_ptr<FarmConnection> farm = Must(MakeEmbeddedFarm(
       {.program = REAL_PROGRAM, .store = *this / "store", .slots = 1}, request.options, kRealCompiler));
   const Alarm cancel;
 
   std::string ArtifactOf(const std::string& model) {
     std::string artifact;
-    Must(Must(FarmClient::Open(*farm, cancel))->Compile(request, Bytes(model), MemorySink(artifact)));
+    Must(Must(FarmClient::Open(*farm, cancel))->Compile(request, protocol::Bytes(model), MemorySink(artifact)));
     return artifact;
   }
 };
@@ -37,18 +38,20 @@ TEST_CASE_METHOD(Embedded, "one client compiles from bytes to bytes many times, 
   const auto client = Must(FarmClient::Open(*farm, cancel));
   std::string first;
   int reports = 0;
-  CHECK(Must(client->Compile(request, Bytes(kModel), MemorySink(first), [&](const Progress&) { ++reports; })).cached ==
-        0);
+  CHECK(Must(client->Compile(request, protocol::Bytes(kModel), MemorySink(first), [&](const protocol::Progress&) {
+          ++reports;
+        })).cached == 0);
   CHECK(reports > 0);
-  CHECK(Must(ReadArtifact(first)).target == request.options.target);
+  CHECK(Must(artifact::ReadArtifact(first)).target == request.options.target);
 
   std::string second = "stale";
-  CHECK_THAT(ErrorOf(client->Compile(request, Bytes("HloModule m\nnonsense"), MemorySink(second))), Contains("error:"));
-  CHECK(Must(client->Compile(request, Bytes(kModel), MemorySink(second))).cached == 1);
+  CHECK_THAT(ErrorOf(client->Compile(request, protocol::Bytes("HloModule m\nnonsense"), MemorySink(second))),
+             Contains("error:"));
+  CHECK(Must(client->Compile(request, protocol::Bytes(kModel), MemorySink(second))).cached == 1);
   CHECK(bool{second == first});
 
   cancel.Raise();
-  CHECK(absl::IsCancelled(client->Compile(request, Bytes(Cat(kModel, "\n")), MemorySink(second)).status()));
+  CHECK(absl::IsCancelled(client->Compile(request, protocol::Bytes(Cat(kModel, "\n")), MemorySink(second)).status()));
 }
 
 TEST_CASE_METHOD(Embedded, "a large constant is spliced into the artifact") {
@@ -60,11 +63,11 @@ TEST_CASE_METHOD(Embedded, "a large constant is spliced into the artifact") {
   const std::string model = Cat("HloModule m\nENTRY e {\n  x = ", type, " parameter(0)\n  c = ", type, " constant({",
                                 literal, "})\n  ROOT y = ", type, " add(x, c)\n}\n");
   std::string artifact;
-  const Compiled compiled =
-      Must(Must(FarmClient::Open(*farm, cancel))->Compile(request, Bytes(model), MemorySink(artifact)));
+  const protocol::Compiled compiled =
+      Must(Must(FarmClient::Open(*farm, cancel))->Compile(request, protocol::Bytes(model), MemorySink(artifact)));
   CHECK(compiled.artifact.linked.insertions.size() == 1);
   const std::string bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(int32_t));
-  CHECK(bool{Must(ReadArtifact(artifact)).constants == std::vector{bytes}});
+  CHECK(bool{Must(artifact::ReadArtifact(artifact)).constants == std::vector{bytes}});
 }
 
 TEST_CASE_METHOD(Embedded, "a missing model file fails alone") {
@@ -84,20 +87,23 @@ TEST_CASE_METHOD(Embedded, "a running farm with released keys takes a batch from
   fs::copy("tests/fixtures/batch-1/keys", keys);
   for (const auto& file : fs::directory_iterator(keys)) fs::permissions(file, fs::perms::owner_read);
   const std::string address = "ipc://" + *this / "socket";
-  const std::string version(CompilerVersion());
-  Network network(Network::Reach::kAnywhere);
-  Metrics metrics;
-  const auto coordinator = Must(Coordinator::Start({&network, address, Must(LoadCoordinatorKeys(keys))},
-                                                   Must(Store::Open(*this / "shared", {.durable = true})), metrics,
-                                                   {.compiler = version, .is_durable = true}));
+  const std::string version(jobs::CompilerVersion());
+  protocol::Network network(protocol::Network::Reach::kAnywhere);
+  monitoring::Metrics metrics;
+  const auto coordinator =
+      Must(coordinator::Coordinator::Start({&network, address, Must(protocol::LoadCoordinatorKeys(keys))},
+                                           Must(storage::Store::Open(*this / "shared", {.durable = true})), metrics,
+                                           {.compiler = version, .is_durable = true}));
   const Alarm stop;
-  Metrics worker_metrics;
-  const auto worker = Must(Worker::Start({&network, address, Must(LoadPeerKeys(keys, Role::kWorker)), version},
-                                         worker_metrics, {.name = "worker", .program = REAL_PROGRAM}, stop, stop));
+  monitoring::Metrics worker_metrics;
+  const auto worker = Must(
+      worker::Worker::Start({&network, address, Must(protocol::LoadPeerKeys(keys, protocol::Role::kWorker)), version},
+                            worker_metrics, {.name = "worker", .program = REAL_PROGRAM}, stop, stop));
 
   const auto running = Must(ConnectToFarm(address, Must(LoadClientKeys(keys, false)), kTimeout, kRealCompiler));
   const auto client = Must(FarmClient::Open(*running, cancel));
-  Submission submission(Must(MakeBatchSpec({.models = {"in-memory.hlo"}}, {{"cpu", request}})), {{0, Bytes(kModel)}});
+  Submission submission(Must(MakeBatchSpec({.models = {"in-memory.hlo"}}, {{"cpu", request}})),
+                        {{0, protocol::Bytes(kModel)}});
   Must(client->Submit(submission));
   CHECK(Must(client->Wait(submission.spec().id)).done == 1);
   std::string artifact;
@@ -106,4 +112,4 @@ TEST_CASE_METHOD(Embedded, "a running farm with released keys takes a batch from
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::client

@@ -8,7 +8,7 @@
 #include "compiler/interpreter/interpreter.h"
 #include "tests/support/programs.h"
 
-namespace hlofarm::one_op {
+namespace hlofarm::compiler::one_op {
 
 using Tensors = std::vector<Tensor>;
 
@@ -51,4 +51,4 @@ inline std::string Difference(const Tensor& actual, const Tensor& expected, doub
   return "";
 }
 
-}  // namespace hlofarm::one_op
+}  // namespace hlofarm::compiler::one_op

@@ -8,7 +8,7 @@
 #include "tests/support/random_program.h"
 #include "tests/support/scratch_folder.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // Runs the program, and lists each opaque call with the first element of each operand. Calls return zeros.
@@ -111,4 +111,4 @@ TEST_CASE("the pipeline names the stage after which the verifier fails") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -8,7 +8,7 @@
 #include "compiler/ir/verifier.h"
 #include "tests/support/programs.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 constexpr RandomProgramOptions kSmall = {.max_elements = 300};
@@ -68,4 +68,4 @@ TEST_CASE("the bounds of random programs notice a small error in one element") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -8,7 +8,7 @@
 #include "compiler/pipeline.h"
 #include "tests/support/programs.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 inline constexpr char kMatmulDims[] = ", lhs_contracting_dims={1}, rhs_contracting_dims={0}  ";
 inline constexpr char kSumBody[] = "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }\n";
@@ -47,4 +47,4 @@ inline Partition Partitioned(std::string_view text) {
   return Must(FuseAndPartition(Must(ReadWithOpaqueCalls(text)).entry, {.verify = true}));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -2,20 +2,22 @@
 
 #include <catch2/catch.hpp>
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 using namespace std::chrono_literals;
 using Catch::Contains;
 
 TEST_CASE("each capability and each kind of device has a pool in the metrics, and unknown ones add no label") {
-  Metrics registry;
+  monitoring::Metrics registry;
   CoordinatorMetrics metrics(registry, {.capabilities = {"gadget"}});
   CHECK_THAT(registry.Page(), Contains("hlofarm_pool_slots{pool=\"gadget\"} 0"));
 
   Scheduler scheduler({}, metrics.pool_labels);
-  scheduler.Step(0s, Scheduler::SlotReady{.slot = 1, .hardware = {{Target::Cuda(90)}}, .capabilities = {"gadget"}});
-  scheduler.Step(0s, Scheduler::SlotReady{.slot = 2, .hardware = {{Target::Cpu("x86-64")}}, .capabilities = {"new"}});
+  scheduler.Step(
+      0s, Scheduler::SlotReady{.slot = 1, .hardware = {{options::Target::Cuda(90)}}, .capabilities = {"gadget"}});
+  scheduler.Step(
+      0s, Scheduler::SlotReady{.slot = 2, .hardware = {{options::Target::Cpu("x86-64")}}, .capabilities = {"new"}});
   scheduler.Step(0s, Scheduler::JobsSubmitted{{{.requirements = {.capabilities = {"unheard-of"}}}}});
   metrics.Export(scheduler, 0s);
   metrics.Export(scheduler, 2s);
@@ -30,13 +32,13 @@ TEST_CASE("each capability and each kind of device has a pool in the metrics, an
 }
 
 TEST_CASE("choices and refusals are counted by back end and reason") {
-  Metrics registry;
+  monitoring::Metrics registry;
   const CoordinatorMetrics metrics(registry, {.backends = {"known"}});
-  metrics.CountJob(JobKind::kBuild, {.refusals = {{"known", Refusal::Kind::kRefusedOp},
-                                                  {"known", Refusal::Kind::kRejectedRedzone},
-                                                  {"known", Refusal::Kind::kUnspecified},
-                                                  {"unknown", Refusal::Kind::kRejectedMemory}},
-                                     .chosen_backends = {"known"}});
+  metrics.CountJob(protocol::JobKind::kBuild, {.refusals = {{"known", options::Refusal::Kind::kRefusedOp},
+                                                            {"known", options::Refusal::Kind::kRejectedRedzone},
+                                                            {"known", options::Refusal::Kind::kUnspecified},
+                                                            {"unknown", options::Refusal::Kind::kRejectedMemory}},
+                                               .chosen_backends = {"known"}});
   for (const char* line :
        {R"(backend_choices_total{backend="known"} 1)", R"(backend_refusals_total{backend="known",reason="op"} 1)",
         R"(candidates_rejected_total{backend="known",reason="trespass"} 1)",
@@ -46,4 +48,4 @@ TEST_CASE("choices and refusals are counted by back end and reason") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

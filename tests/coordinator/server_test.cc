@@ -6,51 +6,54 @@
 #include "tests/support/scratch_folder.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 using namespace std::chrono_literals;
 using Catch::Contains;
 
-Blob BlobOf(const std::string& text) { return {BlobRef::Of(text), Bytes(text)}; }
+protocol::Blob BlobOf(const std::string& text) { return {protocol::BlobRef::Of(text), protocol::Bytes(text)}; }
 
-const AskForWork kAsk{.name = "bench"};
+const protocol::AskForWork kAsk{.name = "bench"};
 
-Frames Message(uint64_t serial, const Request& request) {
-  return {Bytes(Serialize(Header{.compiler = "one", .peer = 7, .serial = serial})), Bytes(Serialize(request))};
+protocol::Frames Message(uint64_t serial, const protocol::Request& request) {
+  return {protocol::Bytes(protocol::Serialize(protocol::Header{.compiler = "one", .peer = 7, .serial = serial})),
+          protocol::Bytes(protocol::Serialize(request))};
 }
 
 struct TestFarm {
   explicit TestFarm(int64_t max_resident_bytes = 1 << 30) {
-    Must(CreateKeys(folder / "keys"));
+    Must(protocol::CreateKeys(folder / "keys"));
     coordinator =
-        Must(Coordinator::Start({&network, "tcp://127.0.0.1:*", Must(LoadCoordinatorKeys(folder / "keys"))},
-                                Must(Store::Open(folder / "store", {.durable = true})), metrics,
+        Must(Coordinator::Start({&network, "tcp://127.0.0.1:*", Must(protocol::LoadCoordinatorKeys(folder / "keys"))},
+                                Must(storage::Store::Open(folder / "store", {.durable = true})), metrics,
                                 {.compiler = "one", .is_durable = true, .max_resident_bytes = max_resident_bytes}));
   }
 
   // Opens a raw connection, which neither repeats requests nor reconnects with a new identity.
-  std::unique_ptr<Dialer> Dial(Role role) {
-    return Must(Dialer::Connect(network, coordinator->address(), Access(role).keys));
+  std::unique_ptr<protocol::Dialer> Dial(protocol::Role role) {
+    return Must(protocol::Dialer::Connect(network, coordinator->address(), Access(role).keys));
   }
-  Reply Next(Dialer& dialer) const { return Must(Parse<Reply>(Must(dialer.Receive(10s, never)).at(1).view())); }
+  protocol::Reply Next(protocol::Dialer& dialer) const {
+    return Must(protocol::Parse<protocol::Reply>(Must(dialer.Receive(10s, never)).at(1).view()));
+  }
 
-  FarmAccess Access(Role role) {
-    return {&network, coordinator->address(), Must(LoadPeerKeys(folder / "keys", role)), "one", 10s};
+  protocol::FarmAccess Access(protocol::Role role) {
+    return {&network, coordinator->address(), Must(protocol::LoadPeerKeys(folder / "keys", role)), "one", 10s};
   }
-  Session Connect(Role role) { return Must(Session::Open(Access(role), never)); }
+  protocol::Session Connect(protocol::Role role) { return Must(protocol::Session::Open(Access(role), never)); }
 
   // Leaves the request open, and returns the first progress.
-  std::pair<Session, Progress> Submit(const Blob& model, bool upload) {
+  std::pair<protocol::Session, protocol::Progress> Submit(const protocol::Blob& model, bool upload) {
     const Alarm& enough = alarms.emplace_back();
-    Session client = Must(Session::Open(Access(Role::kClient), enough));
-    const CompileRequest request{.model = model.ref, .options = {.target = Target::Cpu("x86-64")}};
+    protocol::Session client = Must(protocol::Session::Open(Access(protocol::Role::kClient), enough));
+    const protocol::CompileRequest request{.model = model.ref, .options = {.target = options::Target::Cpu("x86-64")}};
     if (upload) {
-      Must(client.CallFor<SendModel>(request));
+      Must(client.CallFor<protocol::SendModel>(request));
       Must(client.Upload({model}));
     }
-    Progress first;
-    const auto reply = client.Call(request, [&](const Progress& progress) {
+    protocol::Progress first;
+    const auto reply = client.Call(request, [&](const protocol::Progress& progress) {
       first = progress;
       enough.Raise();
     });
@@ -61,79 +64,86 @@ struct TestFarm {
   ScratchFolder folder;
   Alarm never;
   std::deque<Alarm> alarms;
-  Metrics metrics;
-  Network network{Network::Reach::kAnywhere};
+  monitoring::Metrics metrics;
+  protocol::Network network{protocol::Network::Reach::kAnywhere};
   std::unique_ptr<Coordinator> coordinator;
 };
 
 TEST_CASE_METHOD(TestFarm, "a key that is not on the allow-list is refused", "[fault-25]") {
-  Must(CreateKeys(folder / "other"));
-  FarmAccess unknown = Access(Role::kClient);
+  Must(protocol::CreateKeys(folder / "other"));
+  protocol::FarmAccess unknown = Access(protocol::Role::kClient);
   const std::string coordinator_key = unknown.keys->coordinator_key;
-  unknown.keys = Must(LoadPeerKeys(folder / "other", Role::kClient));
+  unknown.keys = Must(protocol::LoadPeerKeys(folder / "other", protocol::Role::kClient));
   unknown.keys->coordinator_key = coordinator_key;
-  CHECK_THAT(ErrorOf(Must(Session::Open(unknown, never)).Call(CompileRequest{})), Contains("allow-list"));
-  Must(Connect(Role::kClient).CallFor<SendModel>(CompileRequest{}));
+  CHECK_THAT(ErrorOf(Must(protocol::Session::Open(unknown, never)).Call(protocol::CompileRequest{})),
+             Contains("allow-list"));
+  Must(Connect(protocol::Role::kClient).CallFor<protocol::SendModel>(protocol::CompileRequest{}));
 }
 
 TEST_CASE_METHOD(TestFarm, "each role may make only its own requests", "[fault-25]") {
-  Session client = Connect(Role::kClient);
+  protocol::Session client = Connect(protocol::Role::kClient);
   CHECK(absl::IsPermissionDenied(client.Call(kAsk).status()));
-  CHECK(absl::IsPermissionDenied(client.Call(Report{}).status()));
+  CHECK(absl::IsPermissionDenied(client.Call(protocol::Report{}).status()));
   CHECK_THAT(ErrorOf(client.Upload({BlobOf("unasked")})), Contains("did not expect"));
-  CHECK_THAT(ErrorOf(client.Call(CompileRequest{.diagnostics = {.dump_folder = folder / "dumps"}})),
+  CHECK_THAT(ErrorOf(client.Call(protocol::CompileRequest{.diagnostics = {.dump_folder = folder / "dumps"}})),
              Contains("no dumps"));
-  CHECK(absl::IsPermissionDenied(client.Call(MaintainStore{}).status()));
+  CHECK(absl::IsPermissionDenied(client.Call(protocol::MaintainStore{}).status()));
   CHECK_THAT(ErrorOf(client.UploadModel(BlobOf("unasked"), 0)), Contains("did not expect"));
-  for (const Request& request : std::vector<Request>{CompileRequest{}, SubmitBatch{}, ChangeBatch{}, MaintainStore{}}) {
-    CHECK(absl::IsPermissionDenied(Connect(Role::kWorker).Call(request).status()));
+  for (const protocol::Request& request : std::vector<protocol::Request>{
+           protocol::CompileRequest{}, protocol::SubmitBatch{}, protocol::ChangeBatch{}, protocol::MaintainStore{}}) {
+    CHECK(absl::IsPermissionDenied(Connect(protocol::Role::kWorker).Call(request).status()));
   }
 }
 
 TEST_CASE_METHOD(TestFarm, "another compiler is refused with both versions named", "[fault-26]") {
-  FarmAccess access = Access(Role::kWorker);
+  protocol::FarmAccess access = Access(protocol::Role::kWorker);
   access.compiler = "two";
-  CHECK_THAT(ErrorOf(Must(Session::Open(access, never)).Call(Heartbeat{})),
+  CHECK_THAT(ErrorOf(Must(protocol::Session::Open(access, never)).Call(protocol::Heartbeat{})),
              Contains("compiler one") && Contains("compiler two"));
 }
 
 TEST_CASE_METHOD(TestFarm, "a malformed message is answered with an error and the coordinator keeps serving",
                  "[fault-24]") {
-  const auto dialer = Must(Dialer::Connect(network, coordinator->address(), Access(Role::kClient).keys));
-  const Bytes header(Serialize(Header{.compiler = "one"}));
-  const Bytes request(Serialize(Request(CompileRequest{})));
-  for (const Frames& frames : {Frames{header}, Frames{Bytes("garbage"), request}, Frames{header, request.Slice(0, 16)},
-                               Frames{header, request, request}, Frames(kMaxFrames + 5, header)}) {
+  const auto dialer =
+      Must(protocol::Dialer::Connect(network, coordinator->address(), Access(protocol::Role::kClient).keys));
+  const protocol::Bytes header(protocol::Serialize(protocol::Header{.compiler = "one"}));
+  const protocol::Bytes request(protocol::Serialize(protocol::Request(protocol::CompileRequest{})));
+  for (const protocol::Frames& frames :
+       {protocol::Frames{header}, protocol::Frames{protocol::Bytes("garbage"), request},
+        protocol::Frames{header, request.Slice(0, 16)}, protocol::Frames{header, request, request},
+        protocol::Frames(protocol::kMaxFrames + 5, header)}) {
     dialer->Send(frames);
-    const Reply reply = Must(Parse<Reply>(Must(dialer->Receive(10s, never)).at(1).view()));
-    CHECK_THAT(std::get<Failure>(reply).message, Contains("malformed"));
+    const protocol::Reply reply =
+        Must(protocol::Parse<protocol::Reply>(Must(dialer->Receive(10s, never)).at(1).view()));
+    CHECK_THAT(std::get<protocol::Failure>(reply).message, Contains("malformed"));
   }
-  dialer->Send(Message(1, SubmitBatch{{"0123456789abcdef", "", {}, {{"m", "../m"}}, {{"cpu"}}}}));
-  CHECK_THAT(std::get<Failure>(Next(*dialer)).message, Contains("no artifact can be named"));
-  dialer->Send({header, Bytes(std::string(kMaxFrameBytes + 4096, 'x'))});
+  dialer->Send(Message(1, protocol::SubmitBatch{{"0123456789abcdef", "", {}, {{"m", "../m"}}, {{"cpu"}}}}));
+  CHECK_THAT(std::get<protocol::Failure>(Next(*dialer)).message, Contains("no artifact can be named"));
+  dialer->Send({header, protocol::Bytes(std::string(protocol::kMaxFrameBytes + 4096, 'x'))});
   CHECK(absl::IsAborted(dialer->Receive(20s, never).status()));
-  Must(Connect(Role::kClient).CallFor<SendModel>(CompileRequest{}));
+  Must(Connect(protocol::Role::kClient).CallFor<protocol::SendModel>(protocol::CompileRequest{}));
 }
 
 TEST_CASE_METHOD(TestFarm, "an upload that does not match its digest stays invisible", "[fault-19]") {
-  Session worker = Connect(Role::kWorker);
-  const BlobRef claimed = BlobRef::Of("right");
-  CHECK_THAT(ErrorOf(worker.Upload({{claimed, Bytes("wrong")}})), Contains("digest"));
+  protocol::Session worker = Connect(protocol::Role::kWorker);
+  const protocol::BlobRef claimed = protocol::BlobRef::Of("right");
+  CHECK_THAT(ErrorOf(worker.Upload({{claimed, protocol::Bytes("wrong")}})), Contains("digest"));
   CHECK(absl::IsDataLoss(worker.Download({claimed}).status()));
 }
 
 TEST_CASE_METHOD(TestFarm, "equal requests share one job, which is revoked when the last client leaves") {
-  const Blob model = BlobOf("model");
-  Session first = Submit(model, /*upload=*/true).first;
-  Session second = Submit(model, /*upload=*/false).first;
-  Session worker = Connect(Role::kWorker);
-  const Assignment assignment = Must(worker.CallFor<Assignment>(kAsk));
+  const protocol::Blob model = BlobOf("model");
+  protocol::Session first = Submit(model, /*upload=*/true).first;
+  protocol::Session second = Submit(model, /*upload=*/false).first;
+  protocol::Session worker = Connect(protocol::Role::kWorker);
+  const protocol::Assignment assignment = Must(worker.CallFor<protocol::Assignment>(kAsk));
   REQUIRE(assignment.jobs.size() == 1);
-  CHECK(Join(Must(worker.Download(assignment.jobs[0].Inputs())).at(0)) == "model");
+  CHECK(protocol::Join(Must(worker.Download(assignment.jobs[0].Inputs())).at(0)) == "model");
 
-  Session control = Connect(Role::kWorker);
+  protocol::Session control = Connect(protocol::Role::kWorker);
   const auto is_revoked = [&] {
-    return !Must(control.CallFor<LeaseTerms>(Heartbeat{{{worker.peer(), assignment.attempt}}})).revoked.empty();
+    return !Must(control.CallFor<protocol::LeaseTerms>(protocol::Heartbeat{{{worker.peer(), assignment.attempt}}}))
+                .revoked.empty();
   };
   first.SayGoodbye();
   for (int i = 0; i < 20; ++i) REQUIRE_FALSE(is_revoked());
@@ -144,107 +154,110 @@ TEST_CASE_METHOD(TestFarm, "equal requests share one job, which is revoked when 
 
 TEST_CASE_METHOD(TestFarm, "a result whose output never arrived is retried") {
   const auto client = Submit(BlobOf("model"), /*upload=*/true);
-  Session worker = Connect(Role::kWorker);
-  const Assignment first = Must(worker.CallFor<Assignment>(kAsk));
-  Must(worker.Call(Report{first.attempt, {{first.jobs.at(0).key, Planned{BlobRef::Of("plan")}}}}));
-  const Assignment second = Must(worker.CallFor<Assignment>(kAsk));
+  protocol::Session worker = Connect(protocol::Role::kWorker);
+  const protocol::Assignment first = Must(worker.CallFor<protocol::Assignment>(kAsk));
+  Must(worker.Call(
+      protocol::Report{first.attempt, {{first.jobs.at(0).key, protocol::Planned{protocol::BlobRef::Of("plan")}}}}));
+  const protocol::Assignment second = Must(worker.CallFor<protocol::Assignment>(kAsk));
   CHECK(second.attempt != first.attempt);
   CHECK(second.jobs == first.jobs);
 }
 
 TEST_CASE_METHOD(TestFarm, "a link job is not given a constant's bytes, and the client can still fetch them") {
-  const Blob model = BlobOf("model");
-  const Blob plan = BlobOf("plan");
-  const Blob constant = BlobOf("weights");
-  const Blob skeleton = BlobOf("code");
+  const protocol::Blob model = BlobOf("model");
+  const protocol::Blob plan = BlobOf("plan");
+  const protocol::Blob constant = BlobOf("weights");
+  const protocol::Blob skeleton = BlobOf("code");
   const auto waiting = Submit(model, /*upload=*/true);
-  Session worker = Connect(Role::kWorker);
-  const Assignment planning = Must(worker.CallFor<Assignment>(kAsk));
+  protocol::Session worker = Connect(protocol::Role::kWorker);
+  const protocol::Assignment planning = Must(worker.CallFor<protocol::Assignment>(kAsk));
   Must(worker.Upload({plan, constant}));
-  const Planned planned{.plan = plan.ref, .constants = {constant.ref}};
-  Must(worker.Call(Report{planning.attempt, {{planning.jobs.at(0).key, planned}}}));
+  const protocol::Planned planned{.plan = plan.ref, .constants = {constant.ref}};
+  Must(worker.Call(protocol::Report{planning.attempt, {{planning.jobs.at(0).key, planned}}}));
 
-  const Assignment linking = Must(worker.CallFor<Assignment>(kAsk));
+  const protocol::Assignment linking = Must(worker.CallFor<protocol::Assignment>(kAsk));
   CHECK(linking.jobs.at(0).Inputs() == std::vector{plan.ref});
-  CHECK(std::get<LinkTask>(linking.jobs[0].task).constants == planned.constants);
-  Must(Connect(Role::kAdmin).Call(MaintainStore{.task = MaintainStore::Task::kCollect, .has_limit = true}));
+  CHECK(std::get<protocol::LinkTask>(linking.jobs[0].task).constants == planned.constants);
+  Must(Connect(protocol::Role::kAdmin)
+           .Call(protocol::MaintainStore{.task = protocol::MaintainStore::Task::kCollect, .has_limit = true}));
   Must(worker.Upload({skeleton}));
-  const Linked linked{.skeleton = skeleton.ref, .insertions = {{.offset = 4, .blob = constant.ref}}};
-  Must(worker.Call(Report{linking.attempt, {{linking.jobs[0].key, linked}}}));
+  const protocol::Linked linked{.skeleton = skeleton.ref, .insertions = {{.offset = 4, .blob = constant.ref}}};
+  Must(worker.Call(protocol::Report{linking.attempt, {{linking.jobs[0].key, linked}}}));
 
-  Session client = Connect(Role::kClient);
-  const CompileRequest request{.model = model.ref, .options = {.target = Target::Cpu("x86-64")}};
-  CHECK(Must(client.CallFor<Compiled>(request)).artifact.linked == linked);
-  CHECK(Join(Must(client.Download({constant.ref})).at(0)) == "weights");
+  protocol::Session client = Connect(protocol::Role::kClient);
+  const protocol::CompileRequest request{.model = model.ref, .options = {.target = options::Target::Cpu("x86-64")}};
+  CHECK(Must(client.CallFor<protocol::Compiled>(request)).artifact.linked == linked);
+  CHECK(protocol::Join(Must(client.Download({constant.ref})).at(0)) == "weights");
 }
 
 TEST_CASE_METHOD(TestFarm, "a worker cannot report on another's lease", "[fault-25]") {
   const auto client = Submit(BlobOf("model"), /*upload=*/true);
-  Session holder = Connect(Role::kWorker);
-  const Assignment assignment = Must(holder.CallFor<Assignment>(kAsk));
-  const Report report{assignment.attempt, {{assignment.jobs.at(0).key, Failure{}}}};
-  CHECK(Must(Connect(Role::kWorker).CallFor<Receipt>(report)).accepted.empty());
-  CHECK(Must(holder.CallFor<Receipt>(report)).accepted.size() == 1);
+  protocol::Session holder = Connect(protocol::Role::kWorker);
+  const protocol::Assignment assignment = Must(holder.CallFor<protocol::Assignment>(kAsk));
+  const protocol::Report report{assignment.attempt, {{assignment.jobs.at(0).key, protocol::Failure{}}}};
+  CHECK(Must(Connect(protocol::Role::kWorker).CallFor<protocol::Receipt>(report)).accepted.empty());
+  CHECK(Must(holder.CallFor<protocol::Receipt>(report)).accepted.size() == 1);
 }
 
 TEST_CASE_METHOD(TestFarm, "a submission or a report whose answer was lost has one effect and one answer",
                  "[fault-12]") {
-  const Blob model = BlobOf("model");
-  const SubmitBatch submit{{"0123456789abcdef", "", {}, {{"m.hlo", "m", model.ref}}, {{"cpu"}}}};
-  Session client = Connect(Role::kClient);
-  Must(client.CallFor<MissingChunks>(submit));
+  const protocol::Blob model = BlobOf("model");
+  const protocol::SubmitBatch submit{{"0123456789abcdef", "", {}, {{"m.hlo", "m", model.ref}}, {{"cpu"}}}};
+  protocol::Session client = Connect(protocol::Role::kClient);
+  Must(client.CallFor<protocol::MissingChunks>(submit));
   Must(client.UploadModel(model, 0));
-  Must(client.CallFor<Done>(submit));
-  Must(Connect(Role::kClient).CallFor<Done>(submit));
-  CHECK_THAT(ErrorOf(Connect(Role::kAdmin).Call(submit)), Contains("another batch"));
-  CHECK(Must(client.CallFor<BatchList>(ListBatches{})).batches.size() == 1);
+  Must(client.CallFor<protocol::Done>(submit));
+  Must(Connect(protocol::Role::kClient).CallFor<protocol::Done>(submit));
+  CHECK_THAT(ErrorOf(Connect(protocol::Role::kAdmin).Call(submit)), Contains("another batch"));
+  CHECK(Must(client.CallFor<protocol::BatchList>(protocol::ListBatches{})).batches.size() == 1);
 
-  const auto worker = Dial(Role::kWorker);
+  const auto worker = Dial(protocol::Role::kWorker);
   worker->Send(Message(1, kAsk));
-  Reply reply = Next(*worker);
-  while (std::holds_alternative<Progress>(reply)) reply = Next(*worker);
-  const auto& assignment = std::get<Assignment>(reply);
+  protocol::Reply reply = Next(*worker);
+  while (std::holds_alternative<protocol::Progress>(reply)) reply = Next(*worker);
+  const auto& assignment = std::get<protocol::Assignment>(reply);
   for (int i = 0; i < 2; ++i) {
-    worker->Send(Message(2, Report{assignment.attempt, {{assignment.jobs.at(0).key, Failure{.message = "no"}}}}));
-    CHECK(Next(*worker) == Reply(Receipt{{assignment.jobs[0].key}}));
+    worker->Send(Message(
+        2, protocol::Report{assignment.attempt, {{assignment.jobs.at(0).key, protocol::Failure{.message = "no"}}}}));
+    CHECK(Next(*worker) == protocol::Reply(protocol::Receipt{{assignment.jobs[0].key}}));
   }
-  Must(client.CallFor<Done>(AwaitBatch{submit.spec.id}));
-  CHECK(Must(client.CallFor<BatchStatus>(GetBatch{submit.spec.id})).failed == 1);
+  Must(client.CallFor<protocol::Done>(protocol::AwaitBatch{submit.spec.id}));
+  CHECK(Must(client.CallFor<protocol::BatchStatus>(protocol::GetBatch{submit.spec.id})).failed == 1);
 }
 
 TEST_CASE_METHOD(TestFarm, "a new connection replaces a half-open one, and a second claim is told to change",
                  "[fault-14]") {
-  const auto old = Dial(Role::kWorker);
-  old->Send(Message(1, Heartbeat{}));
-  CHECK(std::holds_alternative<LeaseTerms>(Next(*old)));
-  const auto live = Dial(Role::kWorker);
+  const auto old = Dial(protocol::Role::kWorker);
+  old->Send(Message(1, protocol::Heartbeat{}));
+  CHECK(std::holds_alternative<protocol::LeaseTerms>(Next(*old)));
+  const auto live = Dial(protocol::Role::kWorker);
   for (uint64_t serial = 2; serial < 8; serial += 2) {
-    live->Send(Message(serial, Heartbeat{}));
-    CHECK(std::holds_alternative<LeaseTerms>(Next(*live)));
-    old->Send(Message(serial + 1, Heartbeat{}));
-    CHECK(std::get<Failure>(Next(*old)).cause == Failure::Cause::kDuplicate);
+    live->Send(Message(serial, protocol::Heartbeat{}));
+    CHECK(std::holds_alternative<protocol::LeaseTerms>(Next(*live)));
+    old->Send(Message(serial + 1, protocol::Heartbeat{}));
+    CHECK(std::get<protocol::Failure>(Next(*old)).cause == protocol::Failure::Cause::kDuplicate);
   }
 
-  Session session = Connect(Role::kWorker);
+  protocol::Session session = Connect(protocol::Role::kWorker);
   const uint64_t claimed = session.peer();
-  live->Send({Bytes(Serialize(Header{.compiler = "one", .peer = claimed, .serial = 50})),
-              Bytes(Serialize(Request(Heartbeat{})))});
+  live->Send({protocol::Bytes(protocol::Serialize(protocol::Header{.compiler = "one", .peer = claimed, .serial = 50})),
+              protocol::Bytes(protocol::Serialize(protocol::Request(protocol::Heartbeat{})))});
   Next(*live);
-  Must(session.CallFor<LeaseTerms>(Heartbeat{}));
+  Must(session.CallFor<protocol::LeaseTerms>(protocol::Heartbeat{}));
   CHECK(session.peer() != claimed);
 }
 
 TEST_CASE_METHOD(TestFarm, "a peer that never reads gets a bounded queue of replies, and blocks nobody", "[fault-32]") {
-  const Blob blob = BlobOf(std::string(kChunkBytes / 8, 'x'));
-  Session holder = Connect(Role::kWorker);
+  const protocol::Blob blob = BlobOf(std::string(protocol::kChunkBytes / 8, 'x'));
+  protocol::Session holder = Connect(protocol::Role::kWorker);
   Must(holder.Upload({blob}));
-  const auto slow_reader = Dial(Role::kWorker);
+  const auto slow_reader = Dial(protocol::Role::kWorker);
   // Its own socket takes in 1000 messages before the coordinator's queue begins to fill.
   constexpr int kAsked = 1500;
   int answered = 0;
   for (int serial = 1; serial <= kAsked; ++serial) {
-    slow_reader->Send(Message(serial, GetChunks{{{blob.ref}}}));
-    Must(holder.CallFor<LeaseTerms>(Heartbeat{}));
+    slow_reader->Send(Message(serial, protocol::GetChunks{{{blob.ref}}}));
+    Must(holder.CallFor<protocol::LeaseTerms>(protocol::Heartbeat{}));
   }
   while (slow_reader->Receive(300ms, never).ok()) ++answered;
   CHECK(answered > 0);
@@ -254,9 +267,9 @@ TEST_CASE_METHOD(TestFarm, "a peer that never reads gets a bounded queue of repl
 TEST_CASE("a client waits with its upload while the coordinator's memory is full") {
   TestFarm farm(/*max_resident_bytes=*/10);
   const auto first = farm.Submit(BlobOf("a model above the limit"), /*upload=*/true);
-  CHECK(first.second.stage == Progress::Stage::kPlanning);
-  CHECK(farm.Submit(BlobOf("next"), /*upload=*/false).second.stage == Progress::Stage::kWaiting);
+  CHECK(first.second.stage == protocol::Progress::Stage::kPlanning);
+  CHECK(farm.Submit(BlobOf("next"), /*upload=*/false).second.stage == protocol::Progress::Stage::kWaiting);
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

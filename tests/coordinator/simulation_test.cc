@@ -75,7 +75,7 @@ ToyModel Model(const std::string& name, int computations, Time each, int candida
 }
 
 struct Cluster {
-  explicit Cluster(CoordinatorOptions options = {}) : farm(world, std::move(options)) {}
+  explicit Cluster(coordinator::CoordinatorOptions options = {}) : farm(world, std::move(options)) {}
   ~Cluster() { CHECK_THAT(world.violations(), Catch::Equals(Texts{})); }
 
   Worker& AddWorker(WorkerSpec spec) { return workers.emplace_back(farm, std::move(spec), log); }
@@ -139,7 +139,8 @@ TEST_CASE("without a suitable worker, a batch fails after one wait and names wha
   for (int i = 0; i < 200; ++i) workload.models.push_back(Model(Cat("m", i), 1, 1ms, /*candidates=*/2));
   const Client& client = cluster.AddClient(workload);
   cluster.world.RunFor(4min);
-  CHECK(cluster.farm.counts().queued[static_cast<int>(has_cpus ? JobKind::kMeasure : JobKind::kPlan)] > 0);
+  CHECK(cluster.farm.counts()
+            .queued[static_cast<int>(has_cpus ? protocol::JobKind::kMeasure : protocol::JobKind::kPlan)] > 0);
   cluster.Finish();
   CHECK(client.finished_at() < 6min);
   REQUIRE(client.errors().size() == 200);
@@ -170,7 +171,7 @@ TEST_CASE_METHOD(Cluster, "timings on one device never overlap, and every model 
   std::map<std::string, Time> free_from;
   int measured = 0;
   for (const WorkLog::Run& run : log.runs) {
-    if (run.kind != JobKind::kMeasure) continue;
+    if (run.kind != protocol::JobKind::kMeasure) continue;
     CHECK(std::exchange(free_from[run.worker], run.start + 100ms) <= run.start);
     ++measured;
   }
@@ -207,7 +208,7 @@ TEST_CASE("small models overtake one of 10,000 jobs, and a slow worker's last jo
     const size_t seen = cluster.log.runs.size();
     cluster.AddClient({.key = key, .models = {Model(key, 2, 1s)}});
     cluster.world.RunFor(1050ms);
-    CHECK(std::ranges::count(cluster.log.runs.begin() + seen, cluster.log.runs.end(), JobKind::kPlan,
+    CHECK(std::ranges::count(cluster.log.runs.begin() + seen, cluster.log.runs.end(), protocol::JobKind::kPlan,
                              &WorkLog::Run::kind) == 1);
   }
   cluster.Finish();
@@ -226,7 +227,7 @@ TEST_CASE("batches beyond the farm's capacity are told to retry later, and the w
   int64_t max_queued = 0;
   REQUIRE(cluster.world.RunUntil(
       [&] {
-        max_queued = std::max(max_queued, cluster.farm.counts().queued[static_cast<int>(JobKind::kBuild)]);
+        max_queued = std::max(max_queued, cluster.farm.counts().queued[static_cast<int>(protocol::JobKind::kBuild)]);
         return std::ssize(cluster.log.runs) == 200 * 12;
       },
       1h));

@@ -12,7 +12,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: No coordinator is being scraped.
-              runbook: docs/runbook.md#hlofarmcoordinatordown
+              runbook: docs/operators/runbook.md#hlofarmcoordinatordown
   - interval: 1m
     input_series:
       - {series: 'hlofarm_pool_jobs{pool="sm_90", state="queued"}', values: 4x30}
@@ -27,7 +27,7 @@ tests:
           - exp_labels: {severity: critical, pool: sm_90, state: queued}
             exp_annotations:
               summary: Jobs wait for a pool that has no worker.
-              runbook: docs/runbook.md#hlofarmnoworkerforpool
+              runbook: docs/operators/runbook.md#hlofarmnoworkerforpool
   - interval: 1m
     input_series:
       - {series: 'hlofarm_queue_wait_seconds_bucket{pool="any", le="300"}', values: 0+10x20 200x40}
@@ -41,7 +41,7 @@ tests:
           - exp_labels: {severity: warning, pool: any}
             exp_annotations:
               summary: A tenth of the jobs wait over five minutes for a slot.
-              runbook: docs/runbook.md#hlofarmqueueisslow
+              runbook: docs/operators/runbook.md#hlofarmqueueisslow
   - interval: 1m
     input_series:
       - {series: 'hlofarm_workers_lost_total', values: 0x10 1x10 2+1x10}
@@ -53,7 +53,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Workers keep vanishing.
-              runbook: docs/runbook.md#hlofarmworkersarelost
+              runbook: docs/operators/runbook.md#hlofarmworkersarelost
   - interval: 1m
     input_series:
       - {series: 'hlofarm_workers_set_aside_total', values: 3x10 4x10}
@@ -65,7 +65,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A worker fails jobs that others can do.
-              runbook: docs/runbook.md#hlofarmworkersetaside
+              runbook: docs/operators/runbook.md#hlofarmworkersetaside
   - interval: 1m
     input_series:
       - {series: 'hlofarm_candidates_rejected_total{backend="llvm", reason="wrong"}', values: 0x10 1x10}
@@ -78,7 +78,7 @@ tests:
           - exp_labels: {severity: warning, backend: llvm, reason: wrong}
             exp_annotations:
               summary: A candidate computed a wrong result or wrote outside its buffers.
-              runbook: docs/runbook.md#hlofarmwrongcandidate
+              runbook: docs/operators/runbook.md#hlofarmwrongcandidate
   - interval: 1m
     input_series:
       - {series: 'hlofarm_store_errors_total', values: 0+20x5 100x20}
@@ -90,7 +90,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: Writes to the store fail.
-              runbook: docs/runbook.md#hlofarmstorecannotwrite
+              runbook: docs/operators/runbook.md#hlofarmstorecannotwrite
   - interval: 1m
     input_series:
       - {series: 'hlofarm_store_lost_reads_total', values: 0x10 2x10}
@@ -102,7 +102,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Blobs in the store are damaged or missing.
-              runbook: docs/runbook.md#hlofarmstoreisdamaged
+              runbook: docs/operators/runbook.md#hlofarmstoreisdamaged
   - interval: 1m
     input_series:
       - {series: 'hlofarm_store_bytes', values: 101x5 80x5 120x30}
@@ -115,7 +115,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Batches pin more than the limit of the store.
-              runbook: docs/runbook.md#hlofarmstoreisoverlimit
+              runbook: docs/operators/runbook.md#hlofarmstoreisoverlimit
   - interval: 1m
     input_series:
       - {series: 'hlofarm_batches_turned_away_total', values: 0x10 1x10}
@@ -127,7 +127,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Submissions are told to retry later.
-              runbook: docs/runbook.md#hlofarmbatchesturnedaway
+              runbook: docs/operators/runbook.md#hlofarmbatchesturnedaway
   - interval: 1m
     input_series:
       - {series: 'hlofarm_refused_keys_total', values: 0 1x29 1+1x30}
@@ -140,4 +140,4 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Peers keep coming with a wrong key or version.
-              runbook: docs/runbook.md#hlofarmpeersrefused
+              runbook: docs/operators/runbook.md#hlofarmpeersrefused

@@ -43,7 +43,7 @@ TEST_CASE_METHOD(RunningFarm, "the page on metrics lists exactly those that are 
     }
   }
   std::set<std::string> listed;
-  std::istringstream page(Contents("docs/metrics.md"));
+  std::istringstream page(Contents("docs/operators/metrics.md"));
   for (std::string line; std::getline(page, line);) {
     if (line.starts_with("| `")) listed.insert(line.substr(3, line.find('`', 3) - 3));
   }

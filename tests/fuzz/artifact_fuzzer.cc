@@ -11,29 +11,29 @@ namespace {
 
 // Gives the file the size and checksum that it should have, or no change to it would get past them.
 void Seal(std::string& file) {
-  if (file.size() < sizeof(ArtifactHeader)) return;
+  if (file.size() < sizeof(artifact::ArtifactHeader)) return;
   const uint64_t size = file.size();
-  std::memcpy(&file[offsetof(ArtifactHeader, file_bytes)], &size, sizeof(size));
-  const uint64_t checksum = ArtifactChecksum(file);
-  std::memcpy(&file[offsetof(ArtifactHeader, checksum)], &checksum, sizeof(checksum));
+  std::memcpy(&file[offsetof(artifact::ArtifactHeader, file_bytes)], &size, sizeof(size));
+  const uint64_t checksum = artifact::ArtifactChecksum(file);
+  std::memcpy(&file[offsetof(artifact::ArtifactHeader, checksum)], &checksum, sizeof(checksum));
 }
 
 void Fuzz(std::string file) {
-  ReadArtifact(file).IgnoreError();
+  artifact::ReadArtifact(file).IgnoreError();
   Seal(file);
-  const absl::StatusOr<Artifact> artifact = ReadArtifact(file);
+  const absl::StatusOr<artifact::Artifact> artifact = artifact::ReadArtifact(file);
   if (!artifact.ok()) return;
   HF_CHECK(artifact->PeakBytes() >= 0);
-  CheckArtifactAndCalls(*artifact).IgnoreError();
-  const std::string written = WriteArtifact(*artifact);
-  const absl::StatusOr<Artifact> again = ReadArtifact(written);
+  runtime::CheckArtifactAndCalls(*artifact).IgnoreError();
+  const std::string written = artifact::WriteArtifact(*artifact);
+  const absl::StatusOr<artifact::Artifact> again = artifact::ReadArtifact(written);
   HF_CHECK(again.ok(), again.status().message());
-  HF_CHECK(WriteArtifact(*again) == written);
+  HF_CHECK(artifact::WriteArtifact(*again) == written);
 
-  const absl::StatusOr<DescribedArtifact> described = ReadDescribedArtifact(file);
+  const absl::StatusOr<artifact::DescribedArtifact> described = artifact::ReadDescribedArtifact(file);
   if (!described.ok()) return;
-  HF_CHECK(!SummaryText(*described).empty());
-  HF_CHECK(DiffArtifacts(*described, *described).gone.empty());
+  HF_CHECK(!reports::SummaryText(*described).empty());
+  HF_CHECK(reports::DiffArtifacts(*described, *described).gone.empty());
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view text(reinterpret_cast<const char*>(data), size);
-  if (hlofarm::text::SyntaxOf(text) != hlofarm::text::Syntax::kHlo) return -1;
+  if (hlofarm::compiler::text::SyntaxOf(text) != hlofarm::compiler::text::Syntax::kHlo) return -1;
   hlofarm::FuzzModel(text);
   return 0;
 }

@@ -6,9 +6,9 @@ namespace {
 
 template <typename Message>
 void Fuzz(std::string_view bytes) {
-  const absl::StatusOr<Message> message = Parse<Message>(bytes);
+  const absl::StatusOr<Message> message = protocol::Parse<Message>(bytes);
   if (!message.ok()) return;
-  const absl::StatusOr<Message> again = Parse<Message>(Serialize(*message));
+  const absl::StatusOr<Message> again = protocol::Parse<Message>(protocol::Serialize(*message));
   HF_CHECK(again.ok(), again.status().message());
   HF_CHECK(*again == *message);
 }
@@ -19,11 +19,11 @@ void Fuzz(std::string_view bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace hlofarm;
   const std::string_view bytes(reinterpret_cast<const char*>(data), size);
-  Fuzz<Header>(bytes);
-  Fuzz<Request>(bytes);
-  Fuzz<Reply>(bytes);
-  Fuzz<Record>(bytes);
-  Fuzz<BatchRecord>(bytes);
-  Fuzz<EntryOutcome>(bytes);
+  Fuzz<protocol::Header>(bytes);
+  Fuzz<protocol::Request>(bytes);
+  Fuzz<protocol::Reply>(bytes);
+  Fuzz<protocol::Record>(bytes);
+  Fuzz<protocol::BatchRecord>(bytes);
+  Fuzz<protocol::EntryOutcome>(bytes);
   return 0;
 }

@@ -11,14 +11,14 @@ void Fuzz(std::string_view file) {
       {{Type::kBF16, {2}}, {Type::kF8E4M3FN, {2}}, {Type::kF8E5M2, {2}}, {Type::kS4, {2}}, {Type::kPred, {2}}},
       {}};
   for (const std::vector<Shape>& shapes : signatures) {
-    const auto tensors = ReadNpz(file, shapes);
+    const auto tensors = runtime::ReadNpz(file, shapes);
     if (!tensors.ok()) continue;
-    const auto written = WriteNpz(*tensors);
+    const auto written = runtime::WriteNpz(*tensors);
     HF_CHECK(written.ok(), written.status().message());
-    const auto again = ReadNpz(*written, shapes);
+    const auto again = runtime::ReadNpz(*written, shapes);
     HF_CHECK(again.ok() && *again == *tensors);
   }
-  if (const auto header = ParseNpyHeader(file); header.ok()) HF_CHECK(header->ToString().ends_with(']'));
+  if (const auto header = runtime::ParseNpyHeader(file); header.ok()) HF_CHECK(header->ToString().ends_with(']'));
 }
 
 }  // namespace

@@ -10,11 +10,11 @@ namespace hlofarm {
 
 // Checks that a text is either refused, or is a valid program that prints and reads back.
 inline void FuzzModel(std::string_view text) {
-  const absl::StatusOr<Module> module = ReadModule(text);
+  const absl::StatusOr<compiler::Module> module = compiler::ReadModule(text);
   if (!module.ok()) return;
-  const absl::Status valid = Verify(module->entry);
+  const absl::Status valid = compiler::Verify(module->entry);
   HF_CHECK(valid.ok(), valid.message());
-  const absl::StatusOr<Module> again = ReadModule(Print(*module));
+  const absl::StatusOr<compiler::Module> again = compiler::ReadModule(compiler::Print(*module));
   // The IR may go beyond a limit that holds for text, for instance by the rank that an index vector adds.
   HF_CHECK(again.ok() || again.status().message().find("past the limit") != absl::string_view::npos,
            again.status().message());

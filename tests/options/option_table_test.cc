@@ -5,7 +5,7 @@
 
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::options {
 namespace {
 
 using Catch::Contains;
@@ -163,4 +163,4 @@ TEST_CASE("the lock flags complete the options, and contradictions are refused")
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::options

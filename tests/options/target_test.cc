@@ -3,7 +3,7 @@
 #include "options/hardware.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::options {
 namespace {
 
 TEST_CASE("a target's text is the one that lock keys hash, and it reads back") {
@@ -46,4 +46,4 @@ TEST_CASE("a GPU measures for its own compute capability, whatever the toolkit")
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::options

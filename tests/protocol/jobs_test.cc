@@ -2,7 +2,7 @@
 
 #include <catch2/catch.hpp>
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 namespace {
 
 const BlobRef kFirst = BlobRef::Of("first");
@@ -25,4 +25,4 @@ TEST_CASE("a build task needs the capabilities of its own payload only") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

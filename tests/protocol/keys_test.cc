@@ -5,7 +5,7 @@
 #include "tests/support/scratch_folder.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 namespace {
 
 namespace fs = std::filesystem;
@@ -69,4 +69,4 @@ TEST_CASE("no TCP socket opens without keys", "[fault-25]") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

@@ -5,24 +5,24 @@
 #include "base/file.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 namespace {
 
 const BlobRef kOne = BlobRef::Of("one");
 const BlobRef kThree = BlobRef::Of("three");
-const Choice kChoice{"key", "dot", {"llvm", "lanes=4", 12}, "", {{"onednn", "sgemm", 0, "it hung"}}};
+const options::Choice kChoice{"key", "dot", {"llvm", "lanes=4", 12}, "", {{"onednn", "sgemm", 0, "it hung"}}};
 const CompileRequest kRequest{.model = kOne,
-                              .options = {.target = Target::Cpu("x"),
-                                          .matmul_precision = MatmulPrecision::kHighest,
+                              .options = {.target = options::Target::Cpu("x"),
+                                          .matmul_precision = options::MatmulPrecision::kHighest,
                                           .prefer = "llvm",
-                                          .fusion_roots = kRootAtDots,
-                                          .effort = Effort::kFull,
+                                          .fusion_roots = options::kRootAtDots,
+                                          .effort = options::Effort::kFull,
                                           .has_lock = true,
                                           .locked = true,
                                           .choices = {kChoice}},
                               .diagnostics = {.dump_folder = std::string("a\0\xff", 3)},
                               .deadline_milliseconds = 1500};
-const Target kGpu = Target::Cuda(90, "13.0");
+const options::Target kGpu = options::Target::Cuda(90, "13.0");
 const Linked kLinked{kOne, {{2, kThree}}, 64};
 const Report kReport{9,
                      {{kOne.digest, Failure{Failure::Cause::kLostData, "gone"}},
@@ -55,7 +55,7 @@ const std::vector<Request> kRequests = {
     GetChunks{{{kThree, 2}}},
     FindBlobs{{kOne}},
     FindKernel{kOne.digest},
-    AskForWork{{{Target::Cpu("x", {"avx"})}, {kGpu, "H100"}}, 8, "bench", {"assembler"}},
+    AskForWork{{{options::Target::Cpu("x", {"avx"})}, {kGpu, "H100"}}, 8, "bench", {"assembler"}},
     kReport,
     Heartbeat{{{1, 2}}},
     Leave{},
@@ -80,7 +80,7 @@ const std::vector<Reply> kReplies = {
                 {kOne.digest, BuildTask{kOne, {"assembler"}}},
                 {{}, LinkTask{kOne, {kThree}, {kOne}}},
                 {{}, MatchTask{kOne}},
-                {{}, MeasureTask{kOne, kGpu, {{kThree, "no", Refusal::Kind::kRejectedHang}}}}}},
+                {{}, MeasureTask{kOne, kGpu, {{kThree, "no", options::Refusal::Kind::kRejectedHang}}}}}},
     LeaseTerms{1000, {{1, 2}}},
     Receipt{{kOne.digest}},
     MissingChunks{{{kOne, 1}}},
@@ -101,7 +101,7 @@ TEST_CASE("requirements, refusals and warnings read back") {
   CheckRoundTrip(
       Request(Report{.results = {{.outcome = Planned{.to_tune = {1, 0}, .requirements = {{1, "assembler"}}}},
                                  {.outcome = Matched{.requirements = {{2, "assembler"}}},
-                                  .refusals = {{"llvm", Refusal::Kind::kRefusedOp, "why"}}},
+                                  .refusals = {{"llvm", options::Refusal::Kind::kRefusedOp, "why"}}},
                                  {.outcome = Linked{.warnings = {"first", "second"}}, .chosen_backends = {"llvm"}}}}));
 }
 
@@ -109,7 +109,7 @@ TEST_CASE("every option reaches the worker, and one that the table cannot read i
   CompileRequest request = kRequest;
   request.options.target = kGpu;
   request.options.external_calls = {"first", "second"};
-  request.options.SetSearch("triton", SearchLevel::kExhaustive);
+  request.options.SetSearch("triton", options::SearchLevel::kExhaustive);
   CheckRoundTrip(Request(request));
   const std::string altered = absl::StrReplaceAll(Serialize(Request(request)), {{"highest", "unknown"}});
   CHECK_THAT(ErrorOf(Parse<Request>(altered)), Catch::Contains("'matmul-precision' is one of"));
@@ -137,16 +137,16 @@ TEST_CASE("a batch of version 1 keeps the options of its GPU targets") {
   const CompileRequest fast{.model = kOne,
                             .options = {.target = kGpu,
                                         .prefer = "triton",
-                                        .fusion_roots = kRootAtReductions | kRootAtElementwise,
-                                        .effort = Effort::kFast,
-                                        .searches = {{"triton", SearchLevel::kOn}}},
+                                        .fusion_roots = options::kRootAtReductions | options::kRootAtElementwise,
+                                        .effort = options::Effort::kFast,
+                                        .searches = {{"triton", options::SearchLevel::kOn}}},
                             .diagnostics = {.verify_each_pass = true},
                             .wants_timeline = true};
   const CompileRequest full{.model = kOne,
-                            .options = {.target = Target::Cuda(80, "12.8"),
+                            .options = {.target = options::Target::Cuda(80, "12.8"),
                                         .fusion_roots = 0,
-                                        .effort = Effort::kFull,
-                                        .searches = {{"triton", SearchLevel::kExhaustive}}}};
+                                        .effort = options::Effort::kFull,
+                                        .searches = {{"triton", options::SearchLevel::kExhaustive}}}};
   CheckGolden("batch-gpu",
               BatchRecord{.spec = {.priority = Priority::kLow, .targets = {{.request = fast}, {.request = full}}}});
 }
@@ -201,4 +201,4 @@ TEST_CASE("another protocol is refused with both versions named", "[fault-26]") 
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

@@ -4,7 +4,7 @@
 #include "protocol/messages.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 namespace {
 
 using Catch::Contains;
@@ -58,11 +58,11 @@ TEST_CASE("an enum that numbers its values differently from the schema is caught
   enum class Shorter : uint8_t { kOff, kFast };
   enum class Longer : uint8_t { kOff, kFast, kFull, kEndless };
   const capnp::EnumSchema effort = capnp::Schema::from<wire::Effort>();
-  CHECK(MatchEnum<Effort>(effort).ok());
+  CHECK(MatchEnum<options::Effort>(effort).ok());
   CHECK_THAT(ErrorOf(MatchEnum<Reordered>(effort)), Contains("Effort differs at number 1"));
   CHECK_THAT(ErrorOf(MatchEnum<Shorter>(effort)), Contains("number 2"));
   CHECK_THAT(ErrorOf(MatchEnum<Longer>(effort)), Contains("number 3"));
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

@@ -6,7 +6,7 @@
 
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 using Catch::Contains;
@@ -17,13 +17,13 @@ std::string Cubin(unsigned char abi, uint32_t flags, std::string_view note = "")
   return Cat(std::string_view(reinterpret_cast<const char*>(&header), sizeof(header)), note);
 }
 
-absl::Status Check(int target_sm, const GpuKernel& kernel, int capability) {
-  return CheckFitsGpu({.target = Target::Cuda(target_sm), .kernels = {kernel}}, capability, 101'376);
+absl::Status Check(int target_sm, const artifact::GpuKernel& kernel, int capability) {
+  return CheckFitsGpu({.target = options::Target::Cuda(target_sm), .kernels = {kernel}}, capability, 101'376);
 }
 
 TEST_CASE("code for one architecture alone is refused on its successor") {
   // These are the headers that ptxas 12.9 and 13.0 write.
-  const GpuKernel specific{GENERATE(Cubin(8, 0x600640a), Cubin(8, 0x6006402, "-arch sm_100a "))};
+  const artifact::GpuKernel specific{GENERATE(Cubin(8, 0x600640a), Cubin(8, 0x6006402, "-arch sm_100a "))};
   CHECK(Check(100, specific, 100).ok());
   CHECK_THAT(ErrorOf(Check(100, specific, 103)), Contains("code for sm_100a, and this GPU is sm_103"));
   CHECK(Check(100, {Cubin(8, 0x6006402, "-arch sm_100 ")}, 103).ok());
@@ -33,7 +33,7 @@ TEST_CASE("code for one architecture alone is refused on its successor") {
 }
 
 TEST_CASE("an artifact runs on later GPUs of its architecture, if they have the shared memory") {
-  GpuKernel kernel{Cubin(7, 0x500550)};
+  artifact::GpuKernel kernel{Cubin(7, 0x500550)};
   CHECK(Check(80, kernel, 86).ok());
   CHECK_THAT(ErrorOf(Check(80, kernel, 90)), Contains("is for cuda:sm_80, and this GPU is sm_90"));
   CHECK_THAT(ErrorOf(Check(80, kernel, 75)), Contains("--target cuda:sm_75"));
@@ -42,4 +42,4 @@ TEST_CASE("an artifact runs on later GPUs of its architecture, if they have the 
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -16,8 +16,9 @@ constexpr int kClients = 4;
 constexpr int kComputations = 14;
 constexpr int64_t kSmallStoreBytes = 600;
 
-CoordinatorOptions OptionsFor(World& world) {
-  CoordinatorOptions options{.scheduler = {.lease = 5s, .idle_timeout = 5s, .race_after = 3s, .first_pause = 4s}};
+coordinator::CoordinatorOptions OptionsFor(World& world) {
+  coordinator::CoordinatorOptions options{
+      .scheduler = {.lease = 5s, .idle_timeout = 5s, .race_after = 3s, .first_pause = 4s}};
   if (world.ShouldInject(kShrinkStore, 1000)) options.store_limit_bytes = kSmallStoreBytes;
   return options;
 }
@@ -69,7 +70,7 @@ class Chaos {
     Workload workload{Cat("client", index % 3),
                       {},
                       /*is_batch=*/index < 2,
-                      static_cast<Priority>(world_.RandomBelow(3)),
+                      static_cast<protocol::Priority>(world_.RandomBelow(3)),
                       world_.RandomTime(25s)};
     for (int count = workload.is_batch ? 3 : 2; count > 0; --count) {
       // There are few distinct models, so that clients share whole models as well as computations.
@@ -129,7 +130,7 @@ class Chaos {
 
   bool IsQuiescent() const {
     if (farm_.server() == nullptr) return false;
-    const Scheduler::Counts counts = farm_.counts();
+    const coordinator::Scheduler::Counts counts = farm_.counts();
     int slots = 0;
     for (int i = 0; i < kWorkers; ++i) slots += SlotsOf(i);
     return counts.running == 0 && counts.queued == decltype(counts.queued){} && counts.slots == slots &&
@@ -139,8 +140,9 @@ class Chaos {
   void CheckStore() {
     farm_.Crash(1h);
     farm_.disk().is_failing = false;
-    Store store(std::make_unique<MemoryDatabase>(farm_.disk()));
-    const absl::StatusOr<StoreReport> report = RunMaintenance(store, {.task = MaintainStore::Task::kVerify}, {});
+    storage::Store store(std::make_unique<MemoryDatabase>(farm_.disk()));
+    const absl::StatusOr<protocol::StoreReport> report =
+        storage::RunMaintenance(store, {.task = protocol::MaintainStore::Task::kVerify}, {});
     world_.Require(report.ok(), "the store can be verified");
     world_.Require(world_.injected()[kDamageBlob] > 0 || !report.ok() || report->dropped_results + report->damaged == 0,
                    "no result names a missing blob");

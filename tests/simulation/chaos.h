@@ -19,7 +19,7 @@ struct ChaosReport {
 };
 
 // Runs a few workers and clients under these faults for 40 s, and then without faults until all work is done. Checks
-// the invariants that docs/faults.md lists.
+// the invariants that docs/operators/faults.md lists.
 ChaosReport RunChaos(uint64_t seed, Faults faults);
 // The seed also chooses the faults, so that one kind does not always hide another.
 ChaosReport RunChaos(uint64_t seed);

@@ -13,7 +13,7 @@ struct Workload {
   std::string key = "client";
   std::vector<ToyModel> models;
   bool is_batch = true;  // Otherwise it compiles the models one by one.
-  Priority priority = Priority::kNormal;
+  protocol::Priority priority = protocol::Priority::kNormal;
   Time delay{};
   bool retries_until_done = true;  // It tries again until every valid model is done.
 };
@@ -39,10 +39,10 @@ class Client {
   Task<bool> Run();
   Task<bool> Compile(const ToyModel& model);
   Task<bool> RunBatch();
-  Task<bool> Submit(const BatchSpec& spec);
+  Task<bool> Submit(const protocol::BatchSpec& spec);
   // Returns whether every valid model is done.
-  Task<bool> AwaitBatch(const BatchSpec& spec);
-  Task<bool> Fetch(const Compiled& compiled, const ToyModel& model);
+  Task<bool> AwaitBatch(const protocol::BatchSpec& spec);
+  Task<bool> Fetch(const protocol::Compiled& compiled, const ToyModel& model);
   void CheckArtifact(std::string_view artifact, const ToyModel& model);
 
   Farm& farm_;

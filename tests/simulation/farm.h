@@ -31,14 +31,14 @@ class Connection;
 // Runs a Server, delivers its messages with the injected faults, and checks its replies.
 class Farm {
  public:
-  Farm(World& world, CoordinatorOptions options, FarmSpeed speed = {});
+  Farm(World& world, coordinator::CoordinatorOptions options, FarmSpeed speed = {});
 
   World& world() const { return world_; }
   SimulatedDisk& disk() { return disk_; }
   Machine& machine() { return machine_; }
   // Returns null while the coordinator is down.
-  const Server* server() const { return server_.get(); }
-  Scheduler::Counts counts() const { return server_->context().scheduler.counts(); }
+  const coordinator::Server* server() const { return server_.get(); }
+  coordinator::Scheduler::Counts counts() const { return server_->context().scheduler.counts(); }
 
   // Crashes the coordinator's host, so that writes which were not synced may be lost.
   void Crash(Time down_for);
@@ -56,22 +56,23 @@ class Farm {
   friend class Connection;
 
   void Start();
-  Server::Time TimeNow() const;
+  coordinator::Server::Time TimeNow() const;
   // Runs `what` on the coordinator's loop, once that is free, unless the coordinator has crashed by then.
   void OnLoop(Time delay, std::function<void()> what);
   void ScheduleTick();
   void RunStoreQueue();
   void Deliver(const Machine& machine, Time cut_until, const std::function<void()>& arrive);
-  void Send(const Machine& from, Envelope envelope);
-  Listener::Delivery Answer(const std::string& route, uint64_t serial, const Reply& reply, const Frames& chunks);
-  void CheckReply(const Reply& reply);
+  void Send(const Machine& from, coordinator::Envelope envelope);
+  protocol::Listener::Delivery Answer(const std::string& route, uint64_t serial, const protocol::Reply& reply,
+                                      const protocol::Frames& chunks);
+  void CheckReply(const protocol::Reply& reply);
 
   World& world_;
-  CoordinatorOptions options_;
+  coordinator::CoordinatorOptions options_;
   const FarmSpeed speed_;
   SimulatedDisk disk_;
   Machine machine_;
-  std::unique_ptr<Server> server_;
+  std::unique_ptr<coordinator::Server> server_;
   uint64_t epoch_ = 0;
   Time clock_skew_{};
   Time busy_until_{};
@@ -83,7 +84,7 @@ class Farm {
   bool may_lose_ = false;
   absl::flat_hash_set<Digest> reported_failed_;
   absl::flat_hash_set<Digest> acknowledged_;
-  absl::flat_hash_set<AttemptId> attempts_;
+  absl::flat_hash_set<coordinator::AttemptId> attempts_;
   int64_t earlier_retries_ = 0;
   int64_t results_rejected_ = 0;
 };
@@ -92,8 +93,8 @@ class Farm {
 class Connection {
  public:
   struct Answer {
-    Reply reply;
-    Frames chunks;
+    protocol::Reply reply;
+    protocol::Frames chunks;
   };
   struct Awaiter : std::suspend_always {
     void await_suspend(std::coroutine_handle<> caller) const { connection->waiting_ = caller; }
@@ -101,13 +102,13 @@ class Connection {
     Connection* connection;
   };
 
-  Connection(Farm& farm, Machine& machine, Role role, const std::string& key);
+  Connection(Farm& farm, Machine& machine, protocol::Role role, const std::string& key);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection() { farm_.connections_.erase(open_.route); }
 
   uint64_t peer() const { return open_.header.peer; }
-  Awaiter Call(Request request, Frames chunks = {});
+  Awaiter Call(protocol::Request request, protocol::Frames chunks = {});
   // The answer is Done, or a Failure if it is interrupted.
   Awaiter Sleep(Time time);
   void Interrupt();
@@ -124,7 +125,7 @@ class Connection {
 
   Farm& farm_;
   Machine& machine_;
-  Envelope open_;
+  coordinator::Envelope open_;
   bool is_asleep_ = false;
   std::coroutine_handle<> waiting_;
   Answer answer_;

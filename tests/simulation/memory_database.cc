@@ -4,12 +4,13 @@ namespace hlofarm::simulation {
 namespace {
 
 // Applies the changes, and returns those that undo them.
-std::vector<Database::Change> Apply(SimulatedDisk& disk, const std::vector<Database::Change>& changes) {
-  std::vector<Database::Change> undo(changes.size());
+std::vector<storage::Database::Change> Apply(SimulatedDisk& disk,
+                                             const std::vector<storage::Database::Change>& changes) {
+  std::vector<storage::Database::Change> undo(changes.size());
   auto next = undo.rbegin();
   for (const auto& [key, value] : changes) {
     auto before = disk.rows.extract(key);
-    *next++ = {key, before.empty() ? std::nullopt : std::optional(Bytes(std::move(before.mapped())))};
+    *next++ = {key, before.empty() ? std::nullopt : std::optional(protocol::Bytes(std::move(before.mapped())))};
     if (value) disk.rows.emplace(key, value->view());
   }
   return undo;

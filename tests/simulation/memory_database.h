@@ -12,7 +12,7 @@ struct SimulatedDisk {
   void Crash(size_t kept);
 
   std::map<std::string, std::string, std::less<>> rows;
-  std::vector<std::vector<Database::Change>> undo;  // It has an element for each write since the last sync.
+  std::vector<std::vector<storage::Database::Change>> undo;  // It has an element for each write since the last sync.
   int64_t syncs = 0;
   bool is_failing = false;
   std::function<bool()> crashes_at_sync;
@@ -20,7 +20,7 @@ struct SimulatedDisk {
 };
 
 // A Database on a simulated disk, which must outlive it.
-class MemoryDatabase final : public Database {
+class MemoryDatabase final : public storage::Database {
  public:
   explicit MemoryDatabase(SimulatedDisk& disk) : disk_(disk) {}
 

@@ -6,7 +6,7 @@
 
 namespace hlofarm::simulation {
 
-inline Target ToyTarget() { return Target::Cuda(90); }
+inline options::Target ToyTarget() { return options::Target::Cuda(90); }
 
 struct ToyComputation {
   std::string name;  // "poison" kills every process that builds it, and "invalid" is refused.
@@ -23,7 +23,7 @@ struct ToyModel {
   HF_FIELDS(ToyModel, name, plan_microseconds, link_microseconds, computations);
 
   bool is_valid() const;
-  Blob ToBlob() const;
+  protocol::Blob ToBlob() const;
   // Returns the artifact without the marks of the workers that measured.
   std::string ExpectedArtifact() const;
 };
@@ -31,12 +31,12 @@ struct ToyModel {
 bool IsToyModel(std::string_view blob);
 
 struct ToyRun {
-  JobResult result;
-  std::vector<Blob> outputs;
+  protocol::JobResult result;
+  std::vector<protocol::Blob> outputs;
   Time duration{};
 };
 
 // Runs a job. Each worker selects a different winner, whose bytes have "<mark>" after the computation's name.
-ToyRun RunToyJob(const Job& job, const Frames& inputs, std::string_view mark);
+ToyRun RunToyJob(const protocol::Job& job, const protocol::Frames& inputs, std::string_view mark);
 
 }  // namespace hlofarm::simulation

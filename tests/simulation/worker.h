@@ -20,7 +20,7 @@ struct WorkerSpec {
 struct WorkLog {
   struct Run {
     std::string worker;
-    JobKind kind;
+    protocol::JobKind kind;
     Digest key;
     Time start;
   };
@@ -40,14 +40,14 @@ class Worker {
 
  private:
   struct Slot {
-    Slot(Farm& farm, Machine& machine) : connection(farm, machine, Role::kWorker, "workers") {}
+    Slot(Farm& farm, Machine& machine) : connection(farm, machine, protocol::Role::kWorker, "workers") {}
     Connection connection;
     std::optional<uint64_t> attempt;
     bool is_revoked = false;
   };
 
   Task<bool> RunSlot(Slot& slot, bool measures);
-  Task<Report> RunAttempt(Slot& slot, Assignment assignment);
+  Task<protocol::Report> RunAttempt(Slot& slot, protocol::Assignment assignment);
   Task<bool> SendHeartbeats();
 
   Farm& farm_;

@@ -12,7 +12,7 @@
 #include "tests/support/scratch_folder.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -30,14 +30,16 @@ std::string ModelOf(int number) {
 
 void WriteModel(Store& store, int number) {
   const std::string model = ModelOf(number);
-  Must(store.Write({.blobs = {{Digest::Of(model), {Bytes(model)}}},
-                    .results = {{Digest::Of(IdOf(number)), Serialize(Record(BlobRef::Of(model)))}}}));
+  Must(store.Write(
+      {.blobs = {{Digest::Of(model), {protocol::Bytes(model)}}},
+       .results = {{Digest::Of(IdOf(number)), protocol::Serialize(protocol::Record(protocol::BlobRef::Of(model)))}}}));
 }
 
 void Submit(Store& store, int number) {
   WriteModel(store, number);
-  BatchRecord record{{.id = IdOf(number), .name = std::string(number % 3 == 0 ? 200 : 1, 'n'), .targets = {{"cpu"}}}};
-  record.spec.models.assign(number % 3 == 0 ? 20 : 1, {"m.hlo", "m", BlobRef::Of(ModelOf(number))});
+  protocol::BatchRecord record{
+      {.id = IdOf(number), .name = std::string(number % 3 == 0 ? 200 : 1, 'n'), .targets = {{"cpu"}}}};
+  record.spec.models.assign(number % 3 == 0 ? 20 : 1, {"m.hlo", "m", protocol::BlobRef::Of(ModelOf(number))});
   for (size_t i = 0; i < record.spec.models.size(); ++i) record.spec.models[i].stem = Cat("m", i);
   WriteBatch write;
   JournalBatch(write, record);
@@ -68,7 +70,8 @@ void RemoveCopiesAndSyncMark(const fs::path& folder) {
 
 std::set<std::string> BatchesIn(const Store& store) {
   std::set<std::string> ids;
-  Must(ForEachBatch(store, [&](const BatchRecord& record, const EntryOutcomes&) { ids.insert(record.spec.id); }));
+  Must(ForEachBatch(store,
+                    [&](const protocol::BatchRecord& record, const EntryOutcomes&) { ids.insert(record.spec.id); }));
   return ids;
 }
 
@@ -84,9 +87,9 @@ bool IsComplete(const Store& store) {
   return BatchesIn(store).size() == kBatches;
 }
 
-absl::StatusOr<StoreReport> Verify(const fs::path& folder) {
+absl::StatusOr<protocol::StoreReport> Verify(const fs::path& folder) {
   HF_ASSIGN_OR_RETURN(const auto store, Store::Open(folder, {}));
-  return RunMaintenance(*store, {.task = MaintainStore::Task::kVerify}, {});
+  return RunMaintenance(*store, {.task = protocol::MaintainStore::Task::kVerify}, {});
 }
 
 fs::path LogOf(const fs::path& folder) { return ListFiles(folder / "db", ".log").back(); }
@@ -145,7 +148,7 @@ TEST_CASE("seeded damage is harmless or reported, and a repair keeps every batch
     bool was_notified = false;
     if (const auto store = Store::Open(folder.path(), {.on_notice = [&](const std::string&) { was_notified = true; }});
         store.ok()) {
-      const auto report = RunMaintenance(**store, {.task = MaintainStore::Task::kVerify}, {});
+      const auto report = RunMaintenance(**store, {.task = protocol::MaintainStore::Task::kVerify}, {});
       if (report.ok()) REQUIRE(BatchesIn(**store).size() == kBatches);
       if (report.ok() && report->damaged == 0 && !was_notified) REQUIRE(IsComplete(**store));
     } else {
@@ -299,8 +302,9 @@ TEST_CASE("a batch whose record is damaged comes back from its copy, or is named
 TEST_CASE("a store that has lost its whole database names its batches, and a repair finds the large blobs") {
   const ScratchFolder folder;
   Populate(folder.path(), /*with_batches=*/true);
-  const std::string large(kChunkBytes + 9, 'x');
-  Must(Must(Store::Open(folder.path(), {}))->Write({.blobs = {{Digest::Of(large), SplitIntoChunks(Bytes(large))}}}));
+  const std::string large(protocol::kChunkBytes + 9, 'x');
+  Must(Must(Store::Open(folder.path(), {}))
+           ->Write({.blobs = {{Digest::Of(large), protocol::SplitIntoChunks(protocol::Bytes(large))}}}));
   fs::remove_all(folder / "db");
   CHECK_THAT(ErrorOf(Store::Open(folder.path(), {.durable = true})), Contains(IdOf(0)) && Contains(IdOf(kBatches - 1)));
   CHECK(Must(Store::Repair(folder.path(), {})).without_models.size() == kBatches);
@@ -314,11 +318,11 @@ TEST_CASE("a running store that finds its log damaged says so, and saves what it
     const auto store = Must(Store::Open(folder.path(), {.durable = true}));
     for (const int number : {kBatches, kBatches + 1}) Submit(*store, number);
     std::fstream(LogOf(folder.path())).seekp(100).put('!');
-    CHECK_THAT(ErrorOf(RunMaintenance(*store, {.task = MaintainStore::Task::kVerify}, {})),
+    CHECK_THAT(ErrorOf(RunMaintenance(*store, {.task = protocol::MaintainStore::Task::kVerify}, {})),
                Contains("nothing is lost"));
   }
   CHECK(Must(Verify(folder.path())).batches == kBatches + 2);
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

@@ -9,7 +9,7 @@
 #include "tests/support/scratch_folder.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -21,17 +21,21 @@ std::string Pattern(size_t size) {
   return bytes;
 }
 
-WriteBatch BatchOf(const std::string& blob) { return {{{Digest::Of(blob), SplitIntoChunks(Bytes(blob))}}}; }
+WriteBatch BatchOf(const std::string& blob) {
+  return {{{Digest::Of(blob), protocol::SplitIntoChunks(protocol::Bytes(blob))}}};
+}
 
 bool ReadsBack(Store& store, const std::string& blob) {
-  Chunks chunks;
-  for (int64_t i = 0; i < ChunkCount(blob.size()); ++i) chunks.push_back(Must(store.ReadChunk(Digest::Of(blob), i)));
-  return Join(chunks) == blob;
+  protocol::Chunks chunks;
+  for (int64_t i = 0; i < protocol::ChunkCount(blob.size()); ++i)
+    chunks.push_back(Must(store.ReadChunk(Digest::Of(blob), i)));
+  return protocol::Join(chunks) == blob;
 }
 
 TEST_CASE("blobs of every size, and results, outlive the process") {
   const ScratchFolder folder;
-  const std::string blob = Pattern(GENERATE(0, 5, kChunkBytes, kChunkBytes + 1, 3 * kChunkBytes));
+  const std::string blob =
+      Pattern(GENERATE(0, 5, protocol::kChunkBytes, protocol::kChunkBytes + 1, 3 * protocol::kChunkBytes));
   const Digest key = Digest::Of("key");
   {
     const auto store = Must(Store::Open(folder.path(), {.durable = true}));
@@ -48,18 +52,18 @@ TEST_CASE("blobs of every size, and results, outlive the process") {
   const auto store = Must(Store::Open(folder.path(), {}));
   CHECK(Must(store->FindResult(key)) == "value");
   CHECK(ReadsBack(*store, blob));
-  CHECK_THAT(ErrorOf(store->ReadChunk(Digest::Of(blob), ChunkCount(blob.size()))), Contains("no chunk"));
+  CHECK_THAT(ErrorOf(store->ReadChunk(Digest::Of(blob), protocol::ChunkCount(blob.size()))), Contains("no chunk"));
   CHECK(absl::IsDataLoss(store->ReadChunk(key, 0).status()));
 }
 
 TEST_CASE("a damaged blob is caught, dropped, and can be written again") {
   const ScratchFolder folder;
-  const std::string blob = Pattern(2 * kChunkBytes);
+  const std::string blob = Pattern(2 * protocol::kChunkBytes);
   const auto store = Must(Store::Open(folder.path(), {}));
   Must(store->Write(BatchOf(blob)));
   const std::string file = folder / ("blobs/" + Digest::Of(blob).Hex());
-  SECTION("a changed byte") { std::fstream(file).seekp(kChunkBytes + 1).put('x'); }
-  SECTION("cut off") { fs::resize_file(file, kChunkBytes + 10); }
+  SECTION("a changed byte") { std::fstream(file).seekp(protocol::kChunkBytes + 1).put('x'); }
+  SECTION("cut off") { fs::resize_file(file, protocol::kChunkBytes + 10); }
   SECTION("removed") { fs::remove(file); }
   CHECK(absl::IsDataLoss(store->ReadChunk(Digest::Of(blob), 1).status()));
   CHECK_FALSE(Must(store->HasBlob(Digest::Of(blob))));
@@ -71,7 +75,7 @@ TEST_CASE("a batch that cannot be written leaves nothing visible") {
   const ScratchFolder folder;
   const auto store = Must(Store::Open(folder.path(), {}));
   Must(WriteFile(folder / "blobs", "a file where the folder should be"));
-  WriteBatch batch = BatchOf(Pattern(2 * kChunkBytes));
+  WriteBatch batch = BatchOf(Pattern(2 * protocol::kChunkBytes));
   batch.results.emplace_back(Digest{}, "value");
   CHECK_THAT(ErrorOf(store->Write(batch)), Contains("cannot write to the store"));
   CHECK_FALSE(Must(store->FindResult(Digest{})));
@@ -79,9 +83,9 @@ TEST_CASE("a batch that cannot be written leaves nothing visible") {
 
 TEST_CASE("an upload survives a restart, and becomes a blob only if it is complete and matches its digest") {
   const ScratchFolder folder;
-  const std::string blob = Pattern(3 * kChunkBytes + 5);
-  const BlobRef ref = BlobRef::Of(blob);
-  Chunks chunks = SplitIntoChunks(Bytes(blob));
+  const std::string blob = Pattern(3 * protocol::kChunkBytes + 5);
+  const protocol::BlobRef ref = protocol::BlobRef::Of(blob);
+  protocol::Chunks chunks = protocol::SplitIntoChunks(protocol::Bytes(blob));
   const bool is_right = GENERATE(true, false);
   if (!is_right) chunks[1] = chunks[0];
   for (const uint32_t index : {0, 1, 1})
@@ -105,13 +109,13 @@ TEST_CASE("eviction drops the oldest blobs and their results, and keeps pinned a
   const std::vector<std::string> blobs = {"pinned", "usedup", "oldest", "second", "newest"};
   for (const std::string& blob : blobs) {
     WriteBatch batch = BatchOf(blob);
-    batch.results.emplace_back(Digest::Of(blob), Serialize(Record(BlobRef::Of(blob))));
+    batch.results.emplace_back(Digest::Of(blob), protocol::Serialize(protocol::Record(protocol::BlobRef::Of(blob))));
     Must(store->Write(batch));
   }
   const PinnedBlobs pins{{Digest::Of("pinned")}, store->NewTimestamp()};
   Must(store->HasBlob(Digest::Of("usedup")));
   const auto collect = [&](int64_t limit) {
-    Must(RunMaintenance(*store, {.task = MaintainStore::Task::kCollect, .limit_bytes = limit}, pins));
+    Must(RunMaintenance(*store, {.task = protocol::MaintainStore::Task::kCollect, .limit_bytes = limit}, pins));
     std::string left;
     for (const std::string& blob : blobs) left += Must(store->FindResult(Digest::Of(blob))) ? blob[0] : '-';
     return left;
@@ -152,7 +156,7 @@ TEST_CASE("a store of format 1 still reads, and takes writes") {
   const ScratchFolder folder;
   fs::copy("tests/fixtures/store-1", folder.path(), fs::copy_options::recursive);
   // The fixture has the index entry of this blob; its file is too large to keep.
-  const std::string large = Pattern(kChunkBytes + 1);
+  const std::string large = Pattern(protocol::kChunkBytes + 1);
   fs::create_directory(folder / "blobs");
   Must(WriteFile(folder / ("blobs/" + Digest::Of(large).Hex()), large));
   const auto store = Must(Store::Open(folder.path(), {}));
@@ -167,27 +171,30 @@ TEST_CASE("a store of format 1 keeps its batches, their models and their artifac
   const ScratchFolder folder;
   fs::copy("tests/fixtures/store-1-batches", folder.path(), fs::copy_options::recursive);
   const auto store = Must(Store::Open(folder.path(), {.durable = true}));
-  const StoreReport verified = Must(RunMaintenance(*store, {.task = MaintainStore::Task::kVerify}, {}));
+  const protocol::StoreReport verified =
+      Must(RunMaintenance(*store, {.task = protocol::MaintainStore::Task::kVerify}, {}));
   CHECK(verified.results > 0);
   CHECK(verified.damaged + verified.dropped_results == 0);
   Must(Evict(*store, /*limit_bytes=*/0, {}));
 
-  std::vector<BlobRef> blobs;
+  std::vector<protocol::BlobRef> blobs;
   int done = 0;
-  Must(ForEachBatch(*store, [&](const BatchRecord& record, const EntryOutcomes& outcomes) {
-    for (const BatchTarget& target : record.spec.targets) CHECK_FALSE(target.request.options.target.name.empty());
-    for (const BatchModel& model : record.spec.models) {
+  Must(ForEachBatch(*store, [&](const protocol::BatchRecord& record, const EntryOutcomes& outcomes) {
+    for (const protocol::BatchTarget& target : record.spec.targets)
+      CHECK_FALSE(target.request.options.target.name.empty());
+    for (const protocol::BatchModel& model : record.spec.models) {
       if (model.error.empty()) blobs.push_back(model.blob);
     }
     for (const auto& [entry, outcome] : outcomes) {
-      if (outcome.state != EntryState::kDone) continue;
+      if (outcome.state != protocol::EntryState::kDone) continue;
       ++done;
-      std::ranges::copy(BlobsOf(outcome.compiled.artifact), std::back_inserter(blobs));
+      std::ranges::copy(protocol::BlobsOf(outcome.compiled.artifact), std::back_inserter(blobs));
     }
   }));
   CHECK(done > 0);
-  for (const BlobRef& blob : blobs) CHECK(BlobRef::Of(Must(store->ReadChunk(blob.digest, 0)).view()) == blob);
+  for (const protocol::BlobRef& blob : blobs)
+    CHECK(protocol::BlobRef::Of(Must(store->ReadChunk(blob.digest, 0)).view()) == blob);
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::storage

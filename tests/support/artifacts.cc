@@ -42,40 +42,40 @@ extern "C" const char add_kernel[], less_kernel[], importing_kernel[], end_of_ke
 
 namespace hlofarm {
 
-CpuKernel AddKernel(int64_t items, int64_t grain) {
+artifact::CpuKernel AddKernel(int64_t items, int64_t grain) {
   return {.image = {add_kernel, less_kernel}, .work_items = items, .grain = grain};
 }
 
-CpuKernel LessKernel() { return {.image = {less_kernel, importing_kernel}}; }
+artifact::CpuKernel LessKernel() { return {.image = {less_kernel, importing_kernel}}; }
 
-CpuKernel ImportingKernel(const std::string& function) {
+artifact::CpuKernel ImportingKernel(const std::string& function) {
   return {.image = {importing_kernel, end_of_kernels}, .entry_offset = 8, .imports = {{function, 0}}};
 }
 
-int AddLaunchComputation(Artifact& artifact, CpuKernel kernel, int arguments) {
-  LaunchStep launch{static_cast<int>(artifact.kernels.size())};
+int AddLaunchComputation(artifact::Artifact& artifact, artifact::CpuKernel kernel, int arguments) {
+  artifact::LaunchStep launch{static_cast<int>(artifact.kernels.size())};
   for (int i = 0; i < arguments; ++i) launch.arguments.push_back({i, 0});
   artifact.kernels.emplace_back(std::move(kernel));
   artifact.computations.push_back({.steps = {launch}});
   return static_cast<int>(artifact.computations.size()) - 1;
 }
 
-Artifact OneStepArtifact(ComputationStep step, std::vector<Shape> parameters, Shape result) {
-  Artifact artifact{.parameters = std::move(parameters), .results = {std::move(result)}, .donors = {-1}};
+artifact::Artifact OneStepArtifact(artifact::ComputationStep step, std::vector<Shape> parameters, Shape result) {
+  artifact::Artifact artifact{.parameters = std::move(parameters), .results = {std::move(result)}, .donors = {-1}};
   artifact.computations.push_back({.steps = {std::move(step)}});
-  CallStep call;
+  artifact::CallStep call;
   for (int i = 0; i < std::ssize(artifact.parameters); ++i) call.buffers.push_back(Argument(artifact, i));
   call.buffers.push_back(Result(artifact, 0));
   artifact.steps = {{call}};
   return artifact;
 }
 
-Slice Argument(const Artifact& artifact, int index) {
-  return {Space::kArgument, index, 0, artifact.parameters[index].Bytes()};
+artifact::Slice Argument(const artifact::Artifact& artifact, int index) {
+  return {artifact::Space::kArgument, index, 0, artifact.parameters[index].Bytes()};
 }
 
-Slice Result(const Artifact& artifact, int index) {
-  return {Space::kResult, index, 0, artifact.results[index].Bytes()};
+artifact::Slice Result(const artifact::Artifact& artifact, int index) {
+  return {artifact::Space::kResult, index, 0, artifact.results[index].Bytes()};
 }
 
 Tensor TensorOf(Shape shape, const std::vector<double>& values) {
@@ -98,10 +98,11 @@ Tensor SmallIntegers(Shape shape, uint64_t seed) {
   return TensorOf(std::move(shape), values);
 }
 
-absl::StatusOr<std::vector<Tensor>> CallThroughFile(const Artifact& artifact, const std::vector<Tensor>& arguments) {
-  HF_ASSIGN_OR_RETURN(Artifact read, ReadArtifact(WriteArtifact(artifact)));
-  HF_ASSIGN_OR_RETURN(const auto executable, Executable::Load(std::move(read)));
-  return CallOnHost(*executable, arguments);
+absl::StatusOr<std::vector<Tensor>> CallThroughFile(const artifact::Artifact& artifact,
+                                                    const std::vector<Tensor>& arguments) {
+  HF_ASSIGN_OR_RETURN(artifact::Artifact read, artifact::ReadArtifact(artifact::WriteArtifact(artifact)));
+  HF_ASSIGN_OR_RETURN(const auto executable, runtime::Executable::Load(std::move(read)));
+  return runtime::CallOnHost(*executable, arguments);
 }
 
 }  // namespace hlofarm

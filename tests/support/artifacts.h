@@ -9,19 +9,19 @@
 namespace hlofarm {
 
 // Computes the s32 out[i] = a[i] + b[i] for each work item i. Its arguments are a, b and out.
-CpuKernel AddKernel(int64_t items, int64_t grain = 1);
+artifact::CpuKernel AddKernel(int64_t items, int64_t grain = 1);
 // Computes the pred out = a < b, for an s32 a and b. Its arguments are a, b and out.
-CpuKernel LessKernel();
+artifact::CpuKernel LessKernel();
 // Computes the f32 out = function(in), for an imported function. Its arguments are in and out.
-CpuKernel ImportingKernel(const std::string& function);
+artifact::CpuKernel ImportingKernel(const std::string& function);
 
 // Adds a computation that launches the kernel on its first `arguments` buffers, and returns its index.
-int AddLaunchComputation(Artifact& artifact, CpuKernel kernel, int arguments);
+int AddLaunchComputation(artifact::Artifact& artifact, artifact::CpuKernel kernel, int arguments);
 // Returns an artifact whose one computation has one step, and is called on the parameters and then the result.
-Artifact OneStepArtifact(ComputationStep step, std::vector<Shape> parameters, Shape result);
+artifact::Artifact OneStepArtifact(artifact::ComputationStep step, std::vector<Shape> parameters, Shape result);
 
-Slice Argument(const Artifact& artifact, int index);
-Slice Result(const Artifact& artifact, int index);
+artifact::Slice Argument(const artifact::Artifact& artifact, int index);
+artifact::Slice Result(const artifact::Artifact& artifact, int index);
 
 Tensor TensorOf(Shape shape, const std::vector<double>& values);
 std::vector<double> ValuesOf(const Tensor& tensor);
@@ -29,6 +29,7 @@ std::vector<double> ValuesOf(const Tensor& tensor);
 Tensor SmallIntegers(Shape shape, uint64_t seed);
 
 // Writes the artifact, reads it back, loads it and calls it.
-absl::StatusOr<std::vector<Tensor>> CallThroughFile(const Artifact& artifact, const std::vector<Tensor>& arguments);
+absl::StatusOr<std::vector<Tensor>> CallThroughFile(const artifact::Artifact& artifact,
+                                                    const std::vector<Tensor>& arguments);
 
 }  // namespace hlofarm

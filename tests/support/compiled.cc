@@ -12,9 +12,9 @@
 namespace hlofarm {
 namespace {
 
-char LetterOf(const ComputationStep& step) {
-  const auto* call = std::get_if<ExternalCall>(&step);
-  if (!call) return std::holds_alternative<LaunchStep>(step) ? 'K' : 'c';
+char LetterOf(const artifact::ComputationStep& step) {
+  const auto* call = std::get_if<artifact::ExternalCall>(&step);
+  if (!call) return std::holds_alternative<artifact::LaunchStep>(step) ? 'K' : 'c';
   static constexpr std::pair<std::string_view, char> kLetters[] = {
       {".sgemm", 'M'}, {".matmul", 'M'}, {".convolution", 'V'}, {".map", 'E'}, {".sum", 'S'}, {".graph", 'G'}};
   for (const auto& [suffix, letter] : kLetters) {
@@ -23,16 +23,18 @@ char LetterOf(const ComputationStep& step) {
   return 'X';
 }
 
-std::string Outline(const Artifact& artifact, const std::vector<Step>& steps) {
+std::string Outline(const artifact::Artifact& artifact, const std::vector<artifact::Step>& steps) {
   std::vector<std::string> words;
-  for (const Step& step : steps) {
+  for (const artifact::Step& step : steps) {
     std::string& word = words.emplace_back();
-    if (const auto* call = std::get_if<CallStep>(&step.action)) {
-      for (const ComputationStep& part : artifact.computations[call->computation].steps) word += LetterOf(part);
-    } else if (const auto* loop = std::get_if<LoopStep>(&step.action)) {
+    if (const auto* call = std::get_if<artifact::CallStep>(&step.action)) {
+      for (const artifact::ComputationStep& part : artifact.computations[call->computation].steps)
+        word += LetterOf(part);
+    } else if (const auto* loop = std::get_if<artifact::LoopStep>(&step.action)) {
       word = Cat(loop->trips ? Cat(*loop->trips) : "", "(", Outline(artifact, loop->body), ")");
-    } else if (const auto* branch = std::get_if<BranchStep>(&step.action)) {
-      for (const std::vector<Step>& taken : branch->branches) Append(word, "[", Outline(artifact, taken), "]");
+    } else if (const auto* branch = std::get_if<artifact::BranchStep>(&step.action)) {
+      for (const std::vector<artifact::Step>& taken : branch->branches)
+        Append(word, "[", Outline(artifact, taken), "]");
     } else {
       word = "c";
     }
@@ -51,27 +53,28 @@ std::string WholeModule(std::string_view text) {
              AsModule(text));
 }
 
-Target TargetNamed(std::string_view spelling) { return Must(ResolveTarget(spelling)); }
+options::Target TargetNamed(std::string_view spelling) { return Must(jobs::ResolveTarget(spelling)); }
 
-Target TestTarget() {
+options::Target TestTarget() {
   const char* chosen = std::getenv("HLOFARM_TEST_TARGET");
   const std::string_view spelling = chosen ? chosen : "cpu";
-  if (spelling == "cuda") SkipUnlessOk(ResolveTarget(spelling).status());
+  if (spelling == "cuda") SkipUnlessOk(jobs::ResolveTarget(spelling).status());
   return TargetNamed(spelling);
 }
 
-void SkipWithoutToolkit() { SkipUnlessOk(CudaToolkitVersion().status()); }
+void SkipWithoutToolkit() { SkipUnlessOk(backends::CudaToolkitVersion().status()); }
 
 void SkipWithoutGpu() {
   if (!OnGpu()) Skip("this test needs HLOFARM_TEST_TARGET=cuda");
 }
 
-Artifact Compile(std::string_view text, const std::string& prefer) {
+artifact::Artifact Compile(std::string_view text, const std::string& prefer) {
   return Must(CompileInProcess(
-      WholeModule(text), {.target = TestTarget(), .matmul_precision = MatmulPrecision::kHighest, .prefer = prefer}));
+      WholeModule(text),
+      {.target = TestTarget(), .matmul_precision = options::MatmulPrecision::kHighest, .prefer = prefer}));
 }
 
-std::vector<Tensor> SeededArguments(const Artifact& artifact, uint32_t seed) {
+std::vector<Tensor> SeededArguments(const artifact::Artifact& artifact, uint32_t seed) {
   std::mt19937 random(seed);
   std::vector<Tensor> arguments;
   for (const Shape& shape : artifact.parameters) {
@@ -86,9 +89,9 @@ std::vector<Tensor> SeededArguments(const Artifact& artifact, uint32_t seed) {
   return arguments;
 }
 
-void CheckAgainstInterpreter(std::string_view text, const Artifact& artifact, const std::vector<Tensor>& arguments,
-                             double tolerance) {
-  const std::vector<Tensor> expected = Must(Evaluate(Parse(WholeModule(text)), arguments));
+void CheckAgainstInterpreter(std::string_view text, const artifact::Artifact& artifact,
+                             const std::vector<Tensor>& arguments, double tolerance) {
+  const std::vector<Tensor> expected = Must(compiler::Evaluate(Parse(WholeModule(text)), arguments));
   const std::vector<Tensor> actual = Must(RunArtifact(artifact, arguments));
   for (size_t slot = 0; slot < expected.size(); ++slot) {
     for (int64_t index = 0; index < expected[slot].shape().Count(); ++index) {
@@ -102,30 +105,30 @@ void CheckAgainstInterpreter(std::string_view text, const Artifact& artifact, co
   }
 }
 
-Artifact CompileAndCheck(std::string_view text, double tolerance, const std::string& prefer) {
-  Artifact artifact = Compile(text, prefer);
+artifact::Artifact CompileAndCheck(std::string_view text, double tolerance, const std::string& prefer) {
+  artifact::Artifact artifact = Compile(text, prefer);
   CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, std::size(text)), tolerance);
   return artifact;
 }
 
 Picker ConfigStartingWith(const std::string& start) {
-  return [start](const std::vector<CandidateName>& names) {
-    const auto found =
-        std::ranges::find_if(names, [&](const CandidateName& name) { return name.config.starts_with(start); });
+  return [start](const std::vector<autotune::CandidateName>& names) {
+    const auto found = std::ranges::find_if(
+        names, [&](const autotune::CandidateName& name) { return name.config.starts_with(start); });
     return found == names.end() ? names[0] : *found;
   };
 }
 
-ComputationJob OnlyJob(std::string_view text, const CompileOptions& options) {
-  const PlanOutput plan = Must(RunPlan(WholeModule(text), options, {.verify_each_pass = true}));
+jobs::ComputationJob OnlyJob(std::string_view text, const options::CompileOptions& options) {
+  const jobs::PlanOutput plan = Must(jobs::RunPlan(WholeModule(text), options, {.verify_each_pass = true}));
   REQUIRE(plan.distinct.size() == 1);
-  return Must(ComputationJob::Read(plan.distinct[0].payload));
+  return Must(jobs::ComputationJob::Read(plan.distinct[0].payload));
 }
 
-Tensor RunOne(const Artifact& artifact, const Tensor& argument) {
+Tensor RunOne(const artifact::Artifact& artifact, const Tensor& argument) {
   return Must(RunArtifact(artifact, std::span(&argument, 1))).at(0);
 }
 
-std::string Outline(const Artifact& artifact) { return Outline(artifact, artifact.steps); }
+std::string Outline(const artifact::Artifact& artifact) { return Outline(artifact, artifact.steps); }
 
 }  // namespace hlofarm

@@ -29,7 +29,7 @@
 #include "cli/commands.h"
 #include "worker/channel.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 constexpr char kTriton[] = "triton";
@@ -50,31 +50,32 @@ std::string_view Version() {
   return version == nullptr ? "fake" : version;
 }
 
-absl::StatusOr<Target> Resolve(std::string_view target) {
-  if (target == "cpu") return Target::Cpu("fake");
-  if (target.starts_with("cpu:") || target.starts_with("cuda:")) return Target::Parse(target);
+absl::StatusOr<options::Target> Resolve(std::string_view target) {
+  if (target == "cpu") return options::Target::Cpu("fake");
+  if (target.starts_with("cpu:") || target.starts_with("cuda:")) return options::Target::Parse(target);
   if (target != "cuda") return Invalid("unknown target ", target);
   const char* gpu = std::getenv("FAKE_GPU");
   if (gpu == nullptr) return Invalid("there is no GPU");
-  return Target::Parse(Cat("cuda:", gpu));
+  return options::Target::Parse(Cat("cuda:", gpu));
 }
 
 bool HasTriton() { return std::getenv("FAKE_TRITON") != nullptr; }
-bool SearchesTriton(const CompileOptions& options) {
-  return options.SearchOf(kTriton) == SearchLevel::kOn || options.SearchOf(kTriton) == SearchLevel::kExhaustive;
+bool SearchesTriton(const options::CompileOptions& options) {
+  return options.SearchOf(kTriton) == options::SearchLevel::kOn ||
+         options.SearchOf(kTriton) == options::SearchLevel::kExhaustive;
 }
 
-CompileOptions ResolveSearches(CompileOptions options) {
-  const SearchLevel level = options.SearchOf(kTriton);
-  if (!options.target.is_gpu() || options.effort == Effort::kOff || level == SearchLevel::kOff) {
-    options.SetSearch(kTriton, SearchLevel::kAuto);
-  } else if (level == SearchLevel::kAuto && HasTriton()) {
-    options.SetSearch(kTriton, SearchLevel::kOn);
+options::CompileOptions ResolveSearches(options::CompileOptions options) {
+  const options::SearchLevel level = options.SearchOf(kTriton);
+  if (!options.target.is_gpu() || options.effort == options::Effort::kOff || level == options::SearchLevel::kOff) {
+    options.SetSearch(kTriton, options::SearchLevel::kAuto);
+  } else if (level == options::SearchLevel::kAuto && HasTriton()) {
+    options.SetSearch(kTriton, options::SearchLevel::kOn);
   }
   return options;
 }
 
-absl::Status CheckHost(const CompileOptions& options) {
+absl::Status CheckHost(const options::CompileOptions& options) {
   return SearchesTriton(options) && !HasTriton() ? Unsupported("Triton is not installed") : absl::OkStatus();
 }
 
@@ -83,8 +84,9 @@ absl::StatusOr<std::string> Platform() {
   return platform == nullptr ? "a fake GPU" : platform;
 }
 
-absl::StatusOr<PlanOutput> Plan(std::string_view model, const CompileOptions& options, const Diagnostics& diagnostics) {
-  PlanOutput output{.timings = {{"read", 0.001}}};
+absl::StatusOr<jobs::PlanOutput> Plan(std::string_view model, const options::CompileOptions& options,
+                                      const options::Diagnostics& diagnostics) {
+  jobs::PlanOutput output{.timings = {{"read", 0.001}}};
   std::set<Digest> seen;
   int number = 0;
   for (const absl::string_view line : absl::StrSplit(ToAbsl(model), '\n')) {
@@ -96,11 +98,11 @@ absl::StatusOr<PlanOutput> Plan(std::string_view model, const CompileOptions& op
     } else if (std::set<std::string>{"op", "tune", "hold", "abort", "kill", "gate", "sleep", "hog", "flaky"}.contains(
                    words[0])) {
       std::string payload =
-          Cat(line, " ; ", options.target.ToString(), " ", options.matmul_precision == MatmulPrecision::kHighest, " ",
-              options.prefer, " ", Version());
+          Cat(line, " ; ", options.target.ToString(), " ",
+              options.matmul_precision == options::MatmulPrecision::kHighest, " ", options.prefer, " ", Version());
       if (SearchesTriton(options)) payload += " with Triton";
       if (seen.insert(Digest::Of(payload)).second) {
-        if (words[0] == "tune" && options.effort != Effort::kOff) output.to_tune.push_back(seen.size() - 1);
+        if (words[0] == "tune" && options.effort != options::Effort::kOff) output.to_tune.push_back(seen.size() - 1);
         output.distinct.push_back({.payload = std::move(payload)});
       }
       ++output.computations;
@@ -120,11 +122,11 @@ void HangOnce(const std::string& file) {
   if (mark.valid() && mark.WriteAll(Cat(getpid(), "\n"))) pause();
 }
 
-absl::StatusOr<BuildOutput> Misbehave(const std::string& how) {
+absl::StatusOr<jobs::BuildOutput> Misbehave(const std::string& how) {
   if (how == "refuse") return Internal("the build was told to refuse");
-  if (how == "cut") HF_CHECK(write(kChannelDescriptor, "\x02\0\0\0\0\0\0\0\x40", 9) > 0);
+  if (how == "cut") HF_CHECK(write(worker::kChannelDescriptor, "\x02\0\0\0\0\0\0\0\x40", 9) > 0);
   if (how != "empty") _exit(0);
-  return BuildOutput{};
+  return jobs::BuildOutput{};
 }
 
 void Delay(const std::vector<std::string>& words) {
@@ -139,7 +141,7 @@ void Delay(const std::vector<std::string>& words) {
   while (!std::filesystem::exists(words[1])) std::this_thread::sleep_for(std::chrono::milliseconds(5));
 }
 
-absl::StatusOr<BuildOutput> Build(std::string_view payload, KernelCache& cache) {
+absl::StatusOr<jobs::BuildOutput> Build(std::string_view payload, backends::KernelCache& cache) {
   const std::vector<std::string> words = Words(payload);
   if (words[0] == "abort") HF_FATAL("the build was told to abort");
   if (words[0] == "kill") raise(SIGKILL);
@@ -149,7 +151,7 @@ absl::StatusOr<BuildOutput> Build(std::string_view payload, KernelCache& cache) 
     return Misbehave(words[1]);
   }
   Delay(words);
-  BuildOutput output{.built = Cat("built ", payload, "\n"), .backend = "llvm", .timings = {{"emit", 0.001}}};
+  jobs::BuildOutput output{.built = Cat("built ", payload, "\n"), .backend = "llvm", .timings = {{"emit", 0.001}}};
   if (words[0] == "hold") {
     HangOnce(words[1]);
     return output;
@@ -164,9 +166,9 @@ absl::StatusOr<BuildOutput> Build(std::string_view payload, KernelCache& cache) 
   return output;
 }
 
-absl::StatusOr<MatchOutput> Match(std::string_view payload, Effort /*effort*/) {
+absl::StatusOr<jobs::MatchOutput> Match(std::string_view payload, options::Effort /*effort*/) {
   const std::vector<std::string> words = Words(payload);
-  MatchOutput output{.tuning_job = words[1]};
+  jobs::MatchOutput output{.tuning_job = words[1]};
   for (size_t i = 2; words[i] != ";"; ++i) {
     const bool needs_triton = words[i].starts_with('+');
     if (needs_triton && !payload.ends_with(" with Triton")) continue;
@@ -176,9 +178,10 @@ absl::StatusOr<MatchOutput> Match(std::string_view payload, Effort /*effort*/) {
   return output;
 }
 
-absl::StatusOr<MeasureOutput> Measure(std::string_view tuning_job, const std::vector<CandidateBuild>& candidates,
-                                      Supervisor& supervisor) {
-  MeasureOutput output;
+absl::StatusOr<jobs::MeasureOutput> Measure(std::string_view tuning_job,
+                                            const std::vector<jobs::CandidateBuild>& candidates,
+                                            autotune::Supervisor& supervisor) {
+  jobs::MeasureOutput output;
   int best = INT_MAX;
   for (int i = 0; i < std::ssize(candidates); ++i) {
     if (!candidates[i].rejection.empty()) {
@@ -200,10 +203,10 @@ absl::StatusOr<MeasureOutput> Measure(std::string_view tuning_job, const std::ve
   return output;
 }
 
-absl::StatusOr<LinkOutput> Link(std::string_view plan, const std::vector<std::string_view>& built) {
+absl::StatusOr<jobs::LinkOutput> Link(std::string_view plan, const std::vector<std::string_view>& built) {
   int constants = 0;
   for (; plan.ends_with(kConstantMark); ++constants) plan.remove_suffix(kConstantMark.size());
-  LinkOutput output{.skeleton = Cat("artifact\n", plan), .peak_bytes = 42};
+  jobs::LinkOutput output{.skeleton = Cat("artifact\n", plan), .peak_bytes = 42};
   if (plan.find("choices in the lock file") != std::string_view::npos) {
     output.choices.push_back(
         {Digest::Of(plan.substr(0, plan.find('\n'))).Hex(), "the first line", {"llvm", "default"}});
@@ -214,31 +217,33 @@ absl::StatusOr<LinkOutput> Link(std::string_view plan, const std::vector<std::st
   return output;
 }
 
-absl::StatusOr<Choice> ReplayNothing(std::string_view /*computation*/, const CompileOptions& /*options*/,
-                                     std::string_view /*backend*/, std::string_view /*config*/) {
+absl::StatusOr<options::Choice> ReplayNothing(std::string_view /*computation*/,
+                                              const options::CompileOptions& /*options*/, std::string_view /*backend*/,
+                                              std::string_view /*config*/) {
   return Unsupported("the fake compiler replays nothing");
 }
 
 }  // namespace
 
-const Compiler& ProgramCompiler() {
+const worker::Compiler& ProgramCompiler() {
   using Names = std::vector<std::string>;
-  static constexpr Compiler kCompiler{.version = Version,
-                                      .backend_names = [] { return Names{"llvm", "onednn"}; },
-                                      .capability_names = [] { return Names{kTriton}; },
-                                      .step_names = [] { return Names(); },
-                                      .resolve_target = Resolve,
-                                      .resolve_search_levels = ResolveSearches,
-                                      .host_capabilities = [] { return HasTriton() ? Names{kTriton} : Names(); },
-                                      .check_host_can_build = CheckHost,
-                                      .describe_gpu_platform = Platform,
-                                      .plan = Plan,
-                                      .build = Build,
-                                      .match = Match,
-                                      .measure = Measure,
-                                      .link = Link,
-                                      .replay = ReplayNothing};
+  static constexpr worker::Compiler kCompiler{
+      .version = Version,
+      .backend_names = [] { return Names{"llvm", "onednn"}; },
+      .capability_names = [] { return Names{kTriton}; },
+      .step_names = [] { return Names(); },
+      .resolve_target = Resolve,
+      .resolve_search_levels = ResolveSearches,
+      .host_capabilities = [] { return HasTriton() ? Names{kTriton} : Names(); },
+      .check_host_can_build = CheckHost,
+      .describe_gpu_platform = Platform,
+      .plan = Plan,
+      .build = Build,
+      .match = Match,
+      .measure = Measure,
+      .link = Link,
+      .replay = ReplayNothing};
   return kCompiler;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

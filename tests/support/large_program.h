@@ -8,7 +8,7 @@ namespace hlofarm {
 
 // One layer of a model, without arguments.
 struct LargeComputation {
-  Computation computation;
+  compiler::Computation computation;
   // Whether all of the first result must lie between 0 and 1. That can be checked even where rounding errors are so
   // large that no sample has a bound.
   bool gives_probabilities = false;
@@ -17,6 +17,6 @@ struct LargeComputation {
 LargeComputation MakeLargeComputation(uint64_t seed);
 
 // Returns that computation together with its arguments and its expected results.
-RandomProgram MakeLargeProgram(uint64_t seed, bool allow_tf32);
+compiler::RandomProgram MakeLargeProgram(uint64_t seed, bool allow_tf32);
 
 }  // namespace hlofarm

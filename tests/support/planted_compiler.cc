@@ -5,28 +5,28 @@
 #include "runtime/calls/attributes.h"
 #include "runtime/calls/onednn/onednn_calls.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 constexpr int kResult = 3;
 
-absl::StatusOr<BuildOutput> BuildWithFaults(std::string_view payload, KernelCache& cache) {
-  HF_ASSIGN_OR_RETURN(BuildOutput output, RunBuild(payload, cache));
-  HF_ASSIGN_OR_RETURN(BuiltComputation built, Decode<BuiltComputation>(output.built));
-  std::vector<ComputationStep>& steps = built.compiled.steps;
+absl::StatusOr<jobs::BuildOutput> BuildWithFaults(std::string_view payload, backends::KernelCache& cache) {
+  HF_ASSIGN_OR_RETURN(jobs::BuildOutput output, jobs::RunBuild(payload, cache));
+  HF_ASSIGN_OR_RETURN(backends::BuiltComputation built, Decode<backends::BuiltComputation>(output.built));
+  std::vector<artifact::ComputationStep>& steps = built.compiled.steps;
   const std::string& config = built.compiled.choice.winner.config;
   if (config == "sgemm") {
-    OneDnnSgemm wrong = AttributesOf<OneDnnSgemm>(steps.at(0)).value();
+    runtime::OneDnnSgemm wrong = runtime::AttributesOf<runtime::OneDnnSgemm>(steps.at(0)).value();
     wrong.matmul.k /= 2;
-    std::get<ExternalCall>(steps[0]).attributes = EncodeRecord(wrong);
+    std::get<artifact::ExternalCall>(steps[0]).attributes = artifact::EncodeRecord(wrong);
   } else if (config == "matmul") {
-    const MatmulAttributes matmul = AttributesOf<OneDnnMatmul>(steps.at(0)).value().matmul;
-    const Place past_the_end{kResult, matmul.m * matmul.n * ByteWidth(Type::kF32)};
-    steps.emplace_back(CopyBytesStep{.from = {0, 40}, .to = past_the_end, .bytes = 1});
+    const runtime::MatmulAttributes matmul = runtime::AttributesOf<runtime::OneDnnMatmul>(steps.at(0)).value().matmul;
+    const artifact::Place past_the_end{kResult, matmul.m * matmul.n * ByteWidth(Type::kF32)};
+    steps.emplace_back(artifact::CopyBytesStep{.from = {0, 40}, .to = past_the_end, .bytes = 1});
   } else if (config.starts_with("post-ops")) {
-    AddLaunch(CpuKernel{.image = "\x0f\x0b"}, 0, built);  // This is ud2, which crashes.
+    backends::AddLaunch(artifact::CpuKernel{.image = "\x0f\x0b"}, 0, built);  // This is ud2, which crashes.
   } else if (config.starts_with("operators")) {
-    AddLaunch(CpuKernel{.image = "\xeb\xfe"}, 0, built);  // This jumps to itself.
+    backends::AddLaunch(artifact::CpuKernel{.image = "\xeb\xfe"}, 0, built);  // This jumps to itself.
   }
   output.built = Encode(built);
   return output;
@@ -34,13 +34,13 @@ absl::StatusOr<BuildOutput> BuildWithFaults(std::string_view payload, KernelCach
 
 }  // namespace
 
-const Compiler& ProgramCompiler() {
-  static constexpr Compiler kCompiler = [] {
-    Compiler compiler = kRealCompiler;
+const worker::Compiler& ProgramCompiler() {
+  static constexpr worker::Compiler kCompiler = [] {
+    worker::Compiler compiler = client::kRealCompiler;
     compiler.build = BuildWithFaults;
     return compiler;
   }();
   return kCompiler;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -19,6 +19,6 @@ inline std::string AsModule(std::string_view text) {
 // Takes a module in either syntax, or just the instructions of an entry computation:
 //   Parse("x = f32[8] parameter(0)  ROOT y = f32[8] negate(x)")
 // Parameters come first in the result. Without a ROOT, the last instruction is the root.
-inline Computation Parse(std::string_view text) { return Must(ReadModule(AsModule(text))).entry; }
+inline compiler::Computation Parse(std::string_view text) { return Must(compiler::ReadModule(AsModule(text))).entry; }
 
 }  // namespace hlofarm

@@ -6,7 +6,7 @@
 
 #include "compiler/ir/builder.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Two in three of the convolutions have the form of a gradient. `unit` multiplies the batch and the features of a
 // group.
@@ -60,4 +60,4 @@ inline Computation RandomConvolution(uint64_t seed, Type type, int64_t unit = 1)
   return builder.Finish(builder.Add(Opcode::kConvolution, shape, {x, w}, attr));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -5,7 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "tests/support/random/program_generator.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 std::string Show(const Tensor& tensor, int64_t index) {
@@ -75,4 +75,4 @@ absl::Status CheckResults(const RandomProgram& program, std::span<const Tensor> 
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -8,7 +8,7 @@
 #include "compiler/ir/computation.h"
 #include "tests/support/random/error_bounds.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Bounds the size of a random program, and says how much error to allow.
 struct RandomProgramOptions {
@@ -30,4 +30,4 @@ RandomProgram MakeRandomProgram(uint64_t seed, const RandomProgramOptions& optio
 // An error names the first element that is outside its bound.
 absl::Status CheckResults(const RandomProgram& program, std::span<const Tensor> results);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

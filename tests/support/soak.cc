@@ -21,18 +21,19 @@ int main(int argc, char** argv) {
     return 2;
   }
   if (std::string_view(argv[1]) == "print") {
-    std::cout << (large ? Print(MakeLargeComputation(first).computation) : Print(MakeRandomProgram(first).module));
+    std::cout << (large ? compiler::Print(MakeLargeComputation(first).computation)
+                        : compiler::Print(compiler::MakeRandomProgram(first).module));
     return 0;
   }
   const std::string mode = argc > 4 ? argv[4] : "";
-  const absl::StatusOr<Target> target = ResolveTarget(argv[1]);
+  const absl::StatusOr<options::Target> target = jobs::ResolveTarget(argv[1]);
   if (!target.ok()) {
     std::cerr << target.status().message() << '\n';
     return 1;
   }
-  const CompileOptions options{.target = *target,
-                               .prefer = mode == "any" || mode == "tuned" ? "" : mode,
-                               .effort = mode == "tuned" ? Effort::kFast : Effort::kOff};
+  const options::CompileOptions options{.target = *target,
+                                        .prefer = mode == "any" || mode == "tuned" ? "" : mode,
+                                        .effort = mode == "tuned" ? options::Effort::kFast : options::Effort::kOff};
   uint64_t wrong = 0;
   for (uint64_t seed = first; seed < first + count; ++seed) {
     std::cerr << seed << '\r';  // This names the program if it crashes.

@@ -28,7 +28,7 @@ constexpr double kMaxMultiplyAddsToCompare = 5e8;
 
 // The limits within which shapes are drawn.
 struct Ranges {
-  SweptSizes envelope;
+  runtime::SweptSizes envelope;
   bool on_gpu = false;
   double min_bytes = 0;  // This and `max_bytes` limit the largest array.
   double max_bytes = 0;
@@ -40,10 +40,10 @@ class ShapeDrawer {
  public:
   ShapeDrawer(uint64_t seed, const Ranges& ranges) : random_(seed), ranges_(ranges), limits_(ranges.envelope) {
     type_ = ranges.on_gpu ? std::array{Type::kF32, Type::kF32, Type::kBF16, Type::kF16}[random_() % 4] : Type::kF32;
-    precision_ = OneIn(3) ? Precision::kHighest : Precision::kDefault;
+    precision_ = OneIn(3) ? compiler::Precision::kHighest : compiler::Precision::kDefault;
   }
 
-  Computation Dot() {
+  compiler::Computation Dot() {
     if (ranges_.on_gpu && OneIn(10)) type_ = Type::kF64;
     while (true) {
       const Dims batch = OneIn(2) ? Dims{} : OneIn(3) ? Dims{Size(64), Size(1 << 16)} : Dims{Size(limits_.matrices)};
@@ -51,26 +51,26 @@ class ShapeDrawer {
       const auto [m, n, k] = std::tie(sides[0], sides[1], sides[2]);
       if (k == 1 || !Fits({Join(batch, {m, k}), Join(batch, {k, n}), Join(batch, {m, n})}, Join(batch, sides)))
         continue;
-      Builder builder;
-      const Value lhs = InAnyOrder(builder, Join(batch, {m, k}));
-      const Value rhs = InAnyOrder(builder, Join(batch, {k, n}));
+      compiler::Builder builder;
+      const compiler::Value lhs = InAnyOrder(builder, Join(batch, {m, k}));
+      const compiler::Value rhs = InAnyOrder(builder, Join(batch, {k, n}));
       const int64_t rank = std::ssize(batch);
-      const DotAttr attr{Sequence(rank), Sequence(rank), {rank + 1}, {rank}, precision_};
+      const compiler::DotAttr attr{Sequence(rank), Sequence(rank), {rank + 1}, {rank}, precision_};
       const Type result = IsNarrowFloat(type_) && OneIn(4) ? Type::kF32 : type_;
-      const Value sums = builder.Dot(lhs, rhs, attr, result);
+      const compiler::Value sums = builder.Dot(lhs, rhs, attr, result);
       return builder.Finish(OneIn(4) ? Epilogue(builder, sums) : sums);
     }
   }
 
-  Computation Convolution() {
+  compiler::Computation Convolution() {
     const int64_t rank = std::array{1, 2, 2, 3}[random_() % 4];
-    const auto kind = static_cast<ConvolutionKind>(ranges_.on_gpu ? random_() % 3 : 0);
+    const auto kind = static_cast<compiler::ConvolutionKind>(ranges_.on_gpu ? random_() % 3 : 0);
     while (true) {
       const Dims order = Sequence(rank + 2);
-      ConvolutionAttr attr{order, order, order, {}, OneIn(4) ? Size(1024) : 1, 1, precision_, kind};
+      compiler::ConvolutionAttr attr{order, order, order, {}, OneIn(4) ? Size(1024) : 1, 1, precision_, kind};
       const bool is_depthwise = attr.feature_groups > 1 && OneIn(2);
       const auto features = [&] { return is_depthwise ? 1 : Size(limits_.features / attr.feature_groups); };
-      ConvolutionRoles<Dims> sizes{{Size(limits_.images)}, {}, {}};
+      compiler::ConvolutionRoles<Dims> sizes{{Size(limits_.images)}, {}, {}};
       sizes.output = sizes.input;
       const bool is_square = OneIn(2);
       for (int64_t dim = 0; dim < rank; ++dim) {
@@ -88,9 +88,9 @@ class ShapeDrawer {
       const Dims terms = Join(sizes.output, Dims(sizes.filter.begin(), sizes.filter.end() - 1));
       if (!Fits({sizes.input, sizes.filter, sizes.output}, terms)) continue;
       const auto [lhs, rhs, result] = sizes.InOrder(kind);
-      Builder builder;
-      const Values operands{builder.Parameter({type_, lhs}), builder.Parameter({type_, rhs})};
-      return builder.Finish(builder.Add(Opcode::kConvolution, {type_, result}, operands, attr));
+      compiler::Builder builder;
+      const compiler::Values operands{builder.Parameter({type_, lhs}), builder.Parameter({type_, rhs})};
+      return builder.Finish(builder.Add(compiler::Opcode::kConvolution, {type_, result}, operands, attr));
     }
   }
 
@@ -106,15 +106,16 @@ class ShapeDrawer {
   }
 
   // Draws a window, and the size of the input that it slides over.
-  std::pair<WindowDim, int64_t> Window(bool may_dilate) {
+  std::pair<compiler::WindowDim, int64_t> Window(bool may_dilate) {
     while (true) {
-      const WindowDim drawn{.size = Size(limits_.window_span),
-                            .stride = OneIn(3) ? Size(limits_.stride) : 1 + static_cast<int64_t>(random_() % 2),
-                            .window_dilation = may_dilate && OneIn(4) ? Size(limits_.window_span) : 1};
+      const compiler::WindowDim drawn{
+          .size = Size(limits_.window_span),
+          .stride = OneIn(3) ? Size(limits_.stride) : 1 + static_cast<int64_t>(random_() % 2),
+          .window_dilation = may_dilate && OneIn(4) ? Size(limits_.window_span) : 1};
       const int64_t reach = (drawn.size - 1) * drawn.window_dilation;
       if (reach >= limits_.window_span) continue;
       const auto any = static_cast<int64_t>(random_() % (reach + 1));
-      WindowDim window = drawn;
+      compiler::WindowDim window = drawn;
       window.pad_low = window.pad_high = std::array{int64_t{0}, reach / 2, reach, any}[random_() % 4];
       const int64_t pixels = Size(OneIn(4) ? limits_.image_side : 512);
       if (window.Positions(pixels) > 0) return {window, pixels};
@@ -131,82 +132,84 @@ class ShapeDrawer {
     return bytes >= ranges_.min_bytes && bytes <= ranges_.max_bytes && count(terms) <= ranges_.max_multiply_adds;
   }
 
-  Value InAnyOrder(Builder& builder, const Dims& dims) {
+  compiler::Value InAnyOrder(compiler::Builder& builder, const Dims& dims) {
     Dims order = Sequence(std::ssize(dims));
     for (size_t i = order.size() - 1; i > 0; --i) std::swap(order[i], order[random_() % (i + 1)]);
     return builder.Transpose(builder.Parameter({type_, Pick(dims, order)}), InversePermutation(order));
   }
 
   // Adds a bias, and perhaps a GELU.
-  Value Epilogue(Builder& builder, Value sums) {
-    using enum Opcode;
+  compiler::Value Epilogue(compiler::Builder& builder, compiler::Value sums) {
+    using enum compiler::Opcode;
     const Shape shape = builder.shape(sums);
-    const Value bias = builder.Parameter({shape.type, {shape.dims.back()}});
-    const Value x = builder.Binary(kAdd, sums, builder.Broadcast(bias, shape.dims, {shape.rank() - 1}));
+    const compiler::Value bias = builder.Parameter({shape.type, {shape.dims.back()}});
+    const compiler::Value x = builder.Binary(kAdd, sums, builder.Broadcast(bias, shape.dims, {shape.rank() - 1}));
     if (OneIn(2)) return x;
-    const auto with = [&](Opcode opcode, Value a, double b) {
+    const auto with = [&](compiler::Opcode opcode, compiler::Value a, double b) {
       return builder.Binary(opcode, a, builder.Scalar(shape.type, b));
     };
-    const Value cube = builder.Binary(kMultiply, builder.Binary(kMultiply, x, x), x);
-    const Value inner = with(kMultiply, builder.Binary(kAdd, x, with(kMultiply, cube, 0.044715)), 0.7978845608);
+    const compiler::Value cube = builder.Binary(kMultiply, builder.Binary(kMultiply, x, x), x);
+    const compiler::Value inner =
+        with(kMultiply, builder.Binary(kAdd, x, with(kMultiply, cube, 0.044715)), 0.7978845608);
     return builder.Binary(kMultiply, x, with(kMultiply, with(kAdd, builder.Unary(kTanh, inner), 1), 0.5));
   }
 
   std::mt19937_64 random_;
   const Ranges& ranges_;
-  const SweptSizes& limits_;
+  const runtime::SweptSizes& limits_;
   Type type_;
-  Precision precision_;
+  compiler::Precision precision_;
 };
 
 // Lists each library's first suggestion under each of its settings, after generated code where that is quick enough.
-std::vector<CandidateName> CandidatesFor(const CompileUnit& unit) {
-  std::vector<CandidateName> names;
-  for (const Backend* backend : QueryBackends(AllBackends(), unit).accepting) {
+std::vector<autotune::CandidateName> CandidatesFor(const backends::CompileUnit& unit) {
+  std::vector<autotune::CandidateName> names;
+  for (const backends::Backend* backend : autotune::QueryBackends(jobs::AllBackends(), unit).accepting) {
     if (backend->info().compiles_kernels) continue;
     // The dots cover cuBLASLt, which would run a convolution as one.
-    if (backend->name() == "cublaslt" && HasConvolution(unit.computation)) continue;
-    for (const Config& config : backend->ListConfigs(unit)) {
+    if (backend->name() == "cublaslt" && backends::HasConvolution(unit.computation)) continue;
+    for (const backends::Config& config : backend->ListConfigs(unit)) {
       const bool is_cudnn_fusion = backend->name() == "cudnn" && config.name.find(",graph") != std::string::npos;
       if (config.algorithm_rank.value_or(0) == 0 && !is_cudnn_fusion) names.push_back({backend->name(), config.name});
     }
   }
-  if (!names.empty() && CountWork(unit.computation).multiply_adds <= kMaxMultiplyAddsToCompare) {
-    const Backend& universal = UniversalBackend(AllBackends());
+  if (!names.empty() && compiler::CountWork(unit.computation).multiply_adds <= kMaxMultiplyAddsToCompare) {
+    const backends::Backend& universal = autotune::UniversalBackend(jobs::AllBackends());
     names.insert(names.begin(), {universal.name(), universal.DefaultConfig(unit).name});
   }
   return names;
 }
 
-// A strided gradient may multiply a NaN by the zeros that fill up its window, which docs/numerics.md allows.
-void LeaveOutNan(TuningJob& job) {
+// A strided gradient may multiply a NaN by the zeros that fill up its window, which docs/users/numerics.md allows.
+void LeaveOutNan(autotune::TuningJob& job) {
   job.expected.nan_operand.reset();
-  const SeededInputs inputs(job.unit.computation, std::nullopt);
-  Reference reference(job.unit.computation, inputs, job.unit.target().sm);
-  for (Sample& sample : job.expected.samples) {
-    sample.expected = reference.Element(sample.result, sample.position, MaxWorkPerSample(job.effort));
+  const autotune::SeededInputs inputs(job.unit.computation, std::nullopt);
+  autotune::Reference reference(job.unit.computation, inputs, job.unit.target().sm);
+  for (autotune::Sample& sample : job.expected.samples) {
+    sample.expected = reference.Element(sample.result, sample.position, autotune::MaxWorkPerSample(job.effort));
   }
 }
 
 using Tally = std::map<std::string, int64_t>;
 
-absl::Status CheckCase(const std::string& text, const Target& target, Tally& tally) {
-  HF_ASSIGN_OR_RETURN(const PlanOutput plan, RunPlan(text, {.target = target}, {.verify_each_pass = true}));
+absl::Status CheckCase(const std::string& text, const options::Target& target, Tally& tally) {
+  HF_ASSIGN_OR_RETURN(const jobs::PlanOutput plan, jobs::RunPlan(text, {.target = target}, {.verify_each_pass = true}));
   absl::Status verdict;
-  for (const BuildInput& input : plan.distinct) {
-    HF_ASSIGN_OR_RETURN(const ComputationJob planned, ComputationJob::Read(input.payload));
-    if (!FindContraction(planned.unit.computation)) continue;
-    TuningJob job{.unit = planned.unit, .effort = Effort::kFast, .candidates = CandidatesFor(planned.unit)};
-    AddExpectedResults(job);
+  for (const jobs::BuildInput& input : plan.distinct) {
+    HF_ASSIGN_OR_RETURN(const jobs::ComputationJob planned, jobs::ComputationJob::Read(input.payload));
+    if (!compiler::FindContraction(planned.unit.computation)) continue;
+    autotune::TuningJob job{
+        .unit = planned.unit, .effort = options::Effort::kFast, .candidates = CandidatesFor(planned.unit)};
+    autotune::AddExpectedResults(job);
     if (job.candidates.empty() || !job.untuned.empty()) {
       ++tally[job.untuned.empty() ? "no library takes it" : job.untuned];
       continue;
     }
-    if (HasConvolution(job.unit.computation)) LeaveOutNan(job);
-    HF_ASSIGN_OR_RETURN(Measurement measurement, BuildAndMeasure(job));
-    std::vector<Trial>& trials = measurement.others;
+    if (backends::HasConvolution(job.unit.computation)) LeaveOutNan(job);
+    HF_ASSIGN_OR_RETURN(autotune::Measurement measurement, jobs::BuildAndMeasure(job));
+    std::vector<options::Trial>& trials = measurement.others;
     trials.push_back(measurement.winner->compiled.choice.winner);
-    for (const Trial& trial : trials) {
+    for (const options::Trial& trial : trials) {
       // A candidate that does not load, or needs too much memory, gives no wrong answer.
       const bool has_run = !trial.rejection.starts_with("it does not load") && !trial.rejection.starts_with("it needs");
       ++tally[Cat(trial.backend, trial.rejection.empty() ? " passed" : has_run ? " failed" : " did not run")];
@@ -217,7 +220,7 @@ absl::Status CheckCase(const std::string& text, const Target& target, Tally& tal
   return verdict;
 }
 
-int Sweep(const Target& target, bool dots, uint64_t first, uint64_t count, std::string_view mode) {
+int Sweep(const options::Target& target, bool dots, uint64_t first, uint64_t count, std::string_view mode) {
   Ranges ranges{.on_gpu = target.is_gpu()};
   ranges.max_bytes = ranges.on_gpu ? 0x1p27 : 0x1p25;
   ranges.max_multiply_adds = ranges.on_gpu ? 3e10 : 1e9;
@@ -232,7 +235,7 @@ int Sweep(const Target& target, bool dots, uint64_t first, uint64_t count, std::
   int failures = 0;
   for (uint64_t seed = first; seed < first + count; ++seed) {
     ShapeDrawer drawer(seed, ranges);
-    const std::string text = Print(dots ? drawer.Dot() : drawer.Convolution());
+    const std::string text = compiler::Print(dots ? drawer.Dot() : drawer.Convolution());
     const absl::Status status = CheckCase(text, target, tally);
     if (status.ok()) continue;
     ++failures;
@@ -258,7 +261,7 @@ int main(int count, char** words) {  // NOLINT(bugprone-exception-escape): a bro
     std::cerr << "usage: sweep TARGET dots|convolutions FIRST_SEED COUNT [large|beyond]\n";
     return 2;
   }
-  const absl::StatusOr<hlofarm::Target> target = hlofarm::ResolveTarget(arguments[0]);
+  const absl::StatusOr<hlofarm::options::Target> target = hlofarm::jobs::ResolveTarget(arguments[0]);
   if (target.ok()) return hlofarm::Sweep(*target, arguments[1] == "dots", first, seeds, mode);
   std::cerr << target.status().message() << '\n';
   return 1;

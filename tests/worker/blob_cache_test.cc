@@ -4,27 +4,27 @@
 #include "tests/support/scratch_folder.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::worker {
 namespace {
 
 struct SmallCache {
   static constexpr int64_t kBlobBytes = 256 << 10;
 
-  BlobRef Insert(char filling, int64_t size = kBlobBytes) {
-    const Bytes bytes(std::string(size, filling));
-    cache.Insert(BlobRef::Of(bytes.view()), {bytes});
-    return BlobRef::Of(bytes.view());
+  protocol::BlobRef Insert(char filling, int64_t size = kBlobBytes) {
+    const protocol::Bytes bytes(std::string(size, filling));
+    cache.Insert(protocol::BlobRef::Of(bytes.view()), {bytes});
+    return protocol::BlobRef::Of(bytes.view());
   }
 
   ScratchFolder folder;
-  Metrics metrics;
+  monitoring::Metrics metrics;
   BlobCache cache{folder.path(), 4 * kBlobBytes, metrics};
 };
 
 TEST_CASE_METHOD(SmallCache, "the cache keeps a large blob, but neither a small one nor a damaged one") {
   CHECK_FALSE(cache.Find(Insert('s', 10)).has_value());
-  const BlobRef blob = Insert('a');
-  CHECK(BlobRef::Of(cache.Find(blob).value_or(Bytes()).view()) == blob);
+  const protocol::BlobRef blob = Insert('a');
+  CHECK(protocol::BlobRef::Of(cache.Find(blob).value_or(protocol::Bytes()).view()) == blob);
   Must(WriteFile(folder / blob.digest.Hex(), std::string(kBlobBytes, 'b')));
   CHECK_FALSE(cache.Find(blob).has_value());
   CHECK(std::filesystem::is_empty(folder.path()));
@@ -40,4 +40,4 @@ TEST_CASE_METHOD(SmallCache, "the cache stays within its limit, and leaves other
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

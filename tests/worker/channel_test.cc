@@ -7,7 +7,7 @@
 #include "base/descriptor.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::worker {
 namespace {
 
 struct SocketPair {
@@ -26,10 +26,12 @@ TEST_CASE_METHOD(SocketPair, "each part of a message arrives in one piece, whate
   const std::string large(1 << 20, 'x');
   const std::jthread sender([&] {
     Channel(theirs.number())
-        .Send({{Bytes(std::string("a")), Bytes(large), Bytes(std::string("b"))}, {}, {Bytes(std::string("c"))}})
+        .Send({{protocol::Bytes(std::string("a")), protocol::Bytes(large), protocol::Bytes(std::string("b"))},
+               {},
+               {protocol::Bytes(std::string("c"))}})
         .IgnoreError();
   });
-  const std::vector<Bytes> parts = Must(Channel(ours.number()).Receive());
+  const std::vector<protocol::Bytes> parts = Must(Channel(ours.number()).Receive());
   REQUIRE(parts.size() == 3);
   CHECK((parts[0].view() == "a" + large + "b"));
   CHECK(parts[1].view().empty());
@@ -51,4 +53,4 @@ TEST_CASE_METHOD(SocketPair, "a channel gives up with the reason that its wait f
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

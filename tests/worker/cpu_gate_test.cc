@@ -5,7 +5,7 @@
 #include <latch>
 #include <thread>
 
-namespace hlofarm {
+namespace hlofarm::worker {
 namespace {
 
 TEST_CASE("ordinary jobs run together, and an exclusive job runs alone") {
@@ -35,4 +35,4 @@ TEST_CASE("ordinary jobs run together, and an exclusive job runs alone") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

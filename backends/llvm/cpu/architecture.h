@@ -7,7 +7,7 @@
 #include "artifact/artifact.h"
 #include "options/target.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 inline constexpr const char* kCpuEntryName = "kernel";
 
@@ -20,20 +20,20 @@ struct CpuTraits {
   std::string_view vector_register_prefix;  // With a number, it names a register in inline assembly.
   void (*initialize_llvm)() = nullptr;
   // Lays out and relocates the code and constants of an ELF object. It fills in the image, the entry and the imports.
-  absl::StatusOr<CpuKernel> (*link)(std::string_view object) = nullptr;
+  absl::StatusOr<artifact::CpuKernel> (*link)(std::string_view object) = nullptr;
 };
 
-CpuTraits X86Traits(const Target& target);
-absl::StatusOr<CpuKernel> LinkX86Object(std::string_view object);
-Target HostX86Target();
-absl::StatusOr<Target> NamedX86Target(std::string_view name);
+CpuTraits X86Traits(const options::Target& target);
+absl::StatusOr<artifact::CpuKernel> LinkX86Object(std::string_view object);
+options::Target HostX86Target();
+absl::StatusOr<options::Target> NamedX86Target(std::string_view name);
 
-inline CpuTraits CpuTraitsOf(const Target& target) {
+inline CpuTraits CpuTraitsOf(const options::Target& target) {
   switch (target.architecture) {
-    case Architecture::kX86_64: return X86Traits(target);
-    case Architecture::kCuda: break;
+    case options::Architecture::kX86_64: return X86Traits(target);
+    case options::Architecture::kCuda: break;
   }
   HF_FATAL(target.name, " is not a CPU");
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

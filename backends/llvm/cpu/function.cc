@@ -6,13 +6,13 @@
 #include "backends/llvm/machine_code.h"
 #include "runtime/cpu/kernel_imports.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 // Waking another thread costs about as much as this many operations on elements.
 constexpr double kOperationsWorthAThread = 150'000;
 
-llvm::Function* NewEntry(llvm::Module& module, const Target& target) {
+llvm::Function* NewEntry(llvm::Module& module, const options::Target& target) {
   llvm::LLVMContext& context = module.getContext();
   context.setDiscardValueNames(true);
   llvm::Type* number = llvm::Type::getInt64Ty(context);
@@ -32,7 +32,7 @@ llvm::Function* NewEntry(llvm::Module& module, const Target& target) {
 
 }  // namespace
 
-CpuFunction::CpuFunction(const Target& target, size_t arguments, int lanes, bool wide_indices)
+CpuFunction::CpuFunction(const options::Target& target, size_t arguments, int lanes, bool wide_indices)
     : target_(target),
       module_("", context_),
       function_(NewEntry(module_, target)),
@@ -44,8 +44,8 @@ CpuFunction::CpuFunction(const Target& target, size_t arguments, int lanes, bool
   }
 }
 
-absl::StatusOr<CpuKernel> CpuFunction::Finish(int64_t items, double operations,
-                                              const std::function<void(const Index&)>& emit_item) {
+absl::StatusOr<artifact::CpuKernel> CpuFunction::Finish(int64_t items, double operations,
+                                                        const std::function<void(const Index&)>& emit_item) {
   llvm::Value* begin = code_.ir.CreateTrunc(function_->getArg(1), code_.index_type());
   llvm::Value* end = code_.ir.CreateTrunc(function_->getArg(2), code_.index_type());
   code_.If(code_.ir.CreateICmpSLT(begin, end), [&] {
@@ -57,10 +57,11 @@ absl::StatusOr<CpuKernel> CpuFunction::Finish(int64_t items, double operations,
   code_.ir.CreateRetVoid();
 
   HF_ASSIGN_OR_RETURN(const std::string object, GenerateMachineCode(module_, target_));
-  HF_ASSIGN_OR_RETURN(CpuKernel kernel, CpuTraitsOf(target_).link(object));
+  HF_ASSIGN_OR_RETURN(artifact::CpuKernel kernel, CpuTraitsOf(target_).link(object));
   // LLVM adds calls of its own. Checking them here keeps a missing symbol out of every artifact.
-  for (const CpuKernel::Import& import : kernel.imports) {
-    if (!FindKernelImport(import.name)) return Internal("a kernel calls `", import.name, "`, which the runtime lacks");
+  for (const artifact::CpuKernel::Import& import : kernel.imports) {
+    if (!runtime::FindKernelImport(import.name))
+      return Internal("a kernel calls `", import.name, "`, which the runtime lacks");
   }
   kernel.work_items = items;
   const double per_item = std::max(operations / static_cast<double>(items), 1.0);
@@ -68,4 +69,4 @@ absl::StatusOr<CpuKernel> CpuFunction::Finish(int64_t items, double operations,
   return kernel;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

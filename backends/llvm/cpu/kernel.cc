@@ -7,7 +7,7 @@
 #include "backends/llvm/kernels.h"
 #include "backends/llvm/row_reducer.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 constexpr int64_t kMaxBlockElements = 4096;
@@ -81,8 +81,8 @@ class CpuLoops {
 
 }  // namespace
 
-absl::StatusOr<CpuKernel> CompileCpuKernel(const Computation& body, const Target& target,
-                                           const KernelOptions& options) {
+absl::StatusOr<artifact::CpuKernel> CompileCpuKernel(const Computation& body, const options::Target& target,
+                                                     const KernelOptions& options) {
   IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/false);
   if (space.rows > 0) space.run = space.count / space.rows;
   if (space.run < kMinVectorRun && space.may_cross_runs) space.run = space.count;
@@ -97,4 +97,4 @@ absl::StatusOr<CpuKernel> CompileCpuKernel(const Computation& body, const Target
                          [&](const Index& item) { loops.Emit(item); });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -12,7 +12,7 @@
 #include "compiler/ir/builder.h"
 #include "llvm/IR/InlineAsm.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 constexpr int64_t kCacheLine = 64;
@@ -139,7 +139,7 @@ class MatmulLoops {
   }
 
   Index AtMost(const Index& index, int64_t limit) {
-    const Range range = algebra_.RangeOf(index);
+    const compiler::Range range = algebra_.RangeOf(index);
     if (range.high <= limit) return index;
     return algebra_.Variable(
         ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, code_.Emit(index), code_.IndexConstant(limit)),
@@ -157,7 +157,7 @@ class MatmulLoops {
     return {algebra_.Unflatten(matrix, problem_.layout.batch), block, panel * (vectors_ * lanes_)};
   }
 
-  static Index At(const MatrixLayout& layout, const Item& item, const Index& row, const Index& column) {
+  static Index At(const compiler::MatrixLayout& layout, const Item& item, const Index& row, const Index& column) {
     Index position = row * layout.row_stride + column * layout.column_stride + layout.offset;
     for (size_t dim = 0; dim < item.matrix.size(); ++dim)
       position = position + item.matrix[dim] * layout.batch_strides[dim];
@@ -213,7 +213,7 @@ class MatmulLoops {
   // A panel spans many pages, across which the hardware does not prefetch. So its cache lines are requested at an even
   // pace while the previous panel is in use.
   void Prefetch(const Lookahead& ahead, const Index& step) {
-    const MatrixLayout& layout = problem_.layout.rhs;
+    const compiler::MatrixLayout& layout = problem_.layout.rhs;
     const int64_t width = ByteWidth(rhs_.shape.type);
     const int64_t lines_in_run = CeilDiv((IsTransposed() ? depth_ : vectors_ * lanes_) * width, kCacheLine);
     const int64_t lines = lines_in_run * (IsTransposed() ? vectors_ * lanes_ : depth_);
@@ -235,9 +235,9 @@ class MatmulLoops {
 
   // Returns the address of the features under one tap of a convolution's window. Padding reads zeros.
   llvm::Value* TapAddress(const Coordinates& pixel, const Index& tap) {
-    const std::vector<WindowDim>& window = problem_.convolution->attr<ConvolutionAttr>().window;
+    const std::vector<compiler::WindowDim>& window = problem_.convolution->attr<compiler::ConvolutionAttr>().window;
     Dims sizes;
-    for (const WindowDim& dim : window) sizes.push_back(dim.size);
+    for (const compiler::WindowDim& dim : window) sizes.push_back(dim.size);
     const Coordinates offsets = algebra_.Unflatten(tap, sizes);
     Coordinates source{pixel[0]};
     Lanes inside = nullptr;
@@ -341,7 +341,7 @@ class MatmulLoops {
 
   LanesList AddRows(const Item& item, const Index& pass, const Index& first_row, const Index& first_term,
                     llvm::Value* count, const Lookahead& ahead) {
-    const MatrixLayout& layout = problem_.layout.lhs;
+    const compiler::MatrixLayout& layout = problem_.layout.lhs;
     llvm::Value* first = code_.Address(lhs_, code_.Emit(At(layout, item, first_row, pass * depth_ + first_term)));
     std::vector<llvm::Value*> starts;
     for (int64_t row = 0; row < rows_; ++row)
@@ -413,20 +413,20 @@ class MatmulLoops {
   llvm::Value* zeros_;
 };
 
-Body Identity(const Shape& shape) {
-  Builder builder;
-  return MakeBody(builder.Finish(builder.Parameter(shape)));
+compiler::Body Identity(const Shape& shape) {
+  compiler::Builder builder;
+  return compiler::MakeBody(builder.Finish(builder.Parameter(shape)));
 }
 
 }  // namespace
 
-absl::StatusOr<CpuKernel> CompileCpuMatmul(const Computation& body, const Target& target,
-                                           const KernelOptions& options) {
+absl::StatusOr<artifact::CpuKernel> CompileCpuMatmul(const Computation& body, const options::Target& target,
+                                                     const KernelOptions& options) {
   const auto is_call = [](const Instruction& op) { return op.opcode == Opcode::kCall; };
   const auto matmul = std::ranges::find_if(body.instructions, is_call);
   const auto epilogue = std::find_if(matmul + 1, body.instructions.end(), is_call);
   const bool has_epilogue = epilogue != body.instructions.end();
-  const Body epilogue_body = has_epilogue ? epilogue->bodies[0] : Identity(matmul->shape);
+  const compiler::Body epilogue_body = has_epilogue ? epilogue->bodies[0] : Identity(matmul->shape);
   const Values epilogue_operands = has_epilogue ? epilogue->operands : Values{body.results[0]};
   const MatrixProblem problem = ProblemOf(*matmul->bodies[0]);
 
@@ -437,7 +437,7 @@ absl::StatusOr<CpuKernel> CompileCpuMatmul(const Computation& body, const Target
                        cpu.vector_bytes / ByteWidth(matmul->type()), space.wide_indices);
   const std::vector<llvm::Value*>& addresses = function.addresses();
   std::vector<llvm::Value*> epilogue_addresses;
-  Value sums_parameter = kNoValue;
+  Value sums_parameter = compiler::kNoValue;
   for (const Value operand : epilogue_operands) {
     if (is_call(body[operand])) sums_parameter = epilogue_body->parameters[epilogue_addresses.size()];
     epilogue_addresses.push_back(is_call(body[operand]) ? nullptr : addresses[body[operand].index()]);
@@ -460,4 +460,4 @@ absl::StatusOr<CpuKernel> CompileCpuMatmul(const Computation& body, const Target
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -6,7 +6,7 @@
 #include "compiler/ir/contractions.h"
 #include "compiler/passes/passes.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 // A panel holds whole taps and lives on the stack, which limits a convolution's features.
@@ -19,11 +19,11 @@ constexpr Value kSeveralReaders = -2;
 
 // A dot's right operand is widened as it is packed.
 Computation FuseWidened(const Computation& computation) {
-  return Fuse(WidenContractions(computation, /*keep_rhs=*/true));
+  return compiler::Fuse(compiler::WidenContractions(computation, /*keep_rhs=*/true));
 }
 
 const Instruction* ContractionCalledBy(const Instruction& call) {
-  return call.opcode == Opcode::kCall ? FindContraction(*call.bodies[0]) : nullptr;
+  return call.opcode == Opcode::kCall ? compiler::FindContraction(*call.bodies[0]) : nullptr;
 }
 
 // Estimates the cycles on a core that starts two multiply-adds and two loads in each cycle.
@@ -46,15 +46,15 @@ std::optional<int> SlotInEpilogue(const Instruction& epilogue, Value matmul) {
   if (epilogue.opcode != Opcode::kCall || ContractionCalledBy(epilogue) || IsMatmulKernel(*epilogue.bodies[0]))
     return std::nullopt;
   const auto slot = static_cast<int>(std::ranges::find(epilogue.operands, matmul) - epilogue.operands.begin());
-  const bool is_elementwise = std::ranges::binary_search(OverwritesOf(*epilogue.bodies[0]).operands, slot);
-  return is_elementwise && ShapeOfKernel(*epilogue.bodies[0]).rows == 0 ? std::optional(slot) : std::nullopt;
+  const bool is_elementwise = std::ranges::binary_search(compiler::OverwritesOf(*epilogue.bodies[0]).operands, slot);
+  return is_elementwise && compiler::ShapeOfKernel(*epilogue.bodies[0]).rows == 0 ? std::optional(slot) : std::nullopt;
 }
 
 // Wraps `matmul` in one call, together with `epilogue` if there is one. That reads the sums as its operand `slot`.
 Instruction Nest(const Instruction& matmul, const Instruction* epilogue, int slot) {
   Instruction outer = epilogue ? *epilogue : matmul;
   outer.operands.clear();
-  Builder body;
+  compiler::Builder body;
   const auto add = [&](Instruction call, int given_slot, Value given) {
     for (int i = 0; i < std::ssize(call.operands); ++i) {
       if (i != given_slot) outer.operands.push_back(call.operands[i]);
@@ -62,15 +62,15 @@ Instruction Nest(const Instruction& matmul, const Instruction* epilogue, int slo
     }
     return body.Add(std::move(call));
   };
-  const Value sums = add(matmul, -1, kNoValue);
-  outer.bodies = {MakeBody(body.Finish(body.ResultsOf(epilogue ? add(*epilogue, slot, sums) : sums)))};
+  const Value sums = add(matmul, -1, compiler::kNoValue);
+  outer.bodies = {compiler::MakeBody(body.Finish(body.ResultsOf(epilogue ? add(*epilogue, slot, sums) : sums)))};
   return outer;
 }
 
 }  // namespace
 
 MatrixProblem ProblemOf(const Computation& contraction) {
-  const Instruction& op = *FindContraction(contraction);
+  const Instruction& op = *compiler::FindContraction(contraction);
   const int64_t n = op.shape.dims.back();
   if (op.opcode == Opcode::kConvolution) {
     return {.m = op.shape.Count() / n,
@@ -83,28 +83,29 @@ MatrixProblem ProblemOf(const Computation& contraction) {
   }
   MatrixProblem problem{
       op.shape.dims[op.shape.rank() - 2], n, contraction.shape(op.operands[0]).dims.back(),
-      *LayoutOf(contraction, ViewsInBody(contraction, static_cast<Value>(&op - contraction.instructions.data())))};
-  DotLayout& layout = problem.layout;
+      *compiler::LayoutOf(
+          contraction, compiler::ViewsInBody(contraction, static_cast<Value>(&op - contraction.instructions.data())))};
+  compiler::DotLayout& layout = problem.layout;
   if (layout.out.column_stride == 1) return problem;
   // A column-major result is computed as (A B)^T = B^T A^T.
   std::swap(problem.m, problem.n);
   std::swap(problem.lhs, problem.rhs);
   std::swap(layout.lhs, layout.rhs);
-  for (MatrixLayout* matrix : {&layout.lhs, &layout.rhs, &layout.out})
+  for (compiler::MatrixLayout* matrix : {&layout.lhs, &layout.rhs, &layout.out})
     std::swap(matrix->row_stride, matrix->column_stride);
   return problem;
 }
 
 bool CanTile(const Computation& computation) {
   return std::ranges::all_of(computation.instructions, [&](const Instruction& op) {
-    if (!IsContraction(op.opcode)) return true;
+    if (!compiler::IsContraction(op.opcode)) return true;
     return IsFloat(op.type()) &&
-           (op.opcode == Opcode::kDot || (op.attr<ConvolutionAttr>().feature_groups == 1 &&
+           (op.opcode == Opcode::kDot || (op.attr<compiler::ConvolutionAttr>().feature_groups == 1 &&
                                           computation.shape(op.operands[0]).dims.back() <= kMaxFeatures));
   });
 }
 
-std::vector<Tiling> RankTilings(const Computation& computation, const Target& target) {
+std::vector<Tiling> RankTilings(const Computation& computation, const options::Target& target) {
   const CpuTraits cpu = CpuTraitsOf(target);
   const Computation fused = FuseWidened(computation);
   std::vector<std::pair<MatrixProblem, int>> problems;
@@ -145,10 +146,10 @@ std::vector<Tiling> RankTilings(const Computation& computation, const Target& ta
 
 Computation FuseMatmuls(const Computation& computation) {
   Computation program = FuseWidened(computation);
-  std::vector<Value> reader(program.size(), kNoValue);
+  std::vector<Value> reader(program.size(), compiler::kNoValue);
   for (Value value = 0; value < program.size(); ++value) {
     for (const Value operand : program[value].operands)
-      reader[operand] = reader[operand] == kNoValue ? value : kSeveralReaders;
+      reader[operand] = reader[operand] == compiler::kNoValue ? value : kSeveralReaders;
   }
   for (const Value result : program.results) reader[result] = kSeveralReaders;
   // If two matmuls feed one epilogue, the later one takes it.
@@ -158,7 +159,7 @@ Computation FuseMatmuls(const Computation& computation) {
     program.instructions[slot ? reader[value] : value] =
         Nest(program[value], slot ? &program[reader[value]] : nullptr, slot.value_or(-1));
   }
-  return RemoveDeadCode(program);
+  return compiler::RemoveDeadCode(program);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

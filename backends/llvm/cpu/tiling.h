@@ -9,14 +9,14 @@
 #include "backends/llvm/kernels.h"
 #include "compiler/fusion/matrix_views.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // A contraction as out[m, n] = lhs[m, k] rhs[k, n], transposed if necessary so that the rows of `out` are contiguous.
 struct MatrixProblem {
   int64_t m = 1;
   int64_t n = 1;
   int64_t k = 1;
-  DotLayout layout;
+  compiler::DotLayout layout;
   int lhs = 0;  // The operands' parameter numbers in the contraction's body.
   int rhs = 1;
   // It is null for a dot. For a convolution, a row of `lhs` is a window of the input, with the features of each tap.
@@ -30,7 +30,7 @@ MatrixProblem ProblemOf(const Computation& contraction);
 bool CanTile(const Computation& computation);
 
 // Lists the tilings that fit the target's registers, the fastest first by a cost model.
-std::vector<Tiling> RankTilings(const Computation& computation, const Target& target);
+std::vector<Tiling> RankTilings(const Computation& computation, const options::Target& target);
 
 // Fuses the computation as Fuse does, but makes a matmul kernel of each contraction.
 Computation FuseMatmuls(const Computation& computation);
@@ -39,4 +39,4 @@ inline bool IsMatmulKernel(const Computation& body) {
   return std::ranges::count(body.instructions, Opcode::kCall, &Instruction::opcode) > 0;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

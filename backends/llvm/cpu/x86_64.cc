@@ -5,7 +5,7 @@
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 // Generated code can profit from these features, and the runtime knows how to check for them.
@@ -15,8 +15,8 @@ constexpr std::string_view kUsefulFeatures[] = {
     "avx512dq", "avx512vl", "avx512vbmi", "avx512vbmi2", "avx512bitalg", "avx512vpopcntdq",
 };
 
-Target MakeTarget(std::string_view name, const llvm::StringMap<bool>& features) {
-  Target target{.architecture = Architecture::kX86_64, .name = std::string(name)};
+options::Target MakeTarget(std::string_view name, const llvm::StringMap<bool>& features) {
+  options::Target target{.architecture = options::Architecture::kX86_64, .name = std::string(name)};
   for (const std::string_view feature : kUsefulFeatures) {
     if (features.lookup(feature)) target.features.emplace_back(feature);
   }
@@ -32,7 +32,7 @@ void InitializeLlvm() {
 
 }  // namespace
 
-CpuTraits X86Traits(const Target& target) {
+CpuTraits X86Traits(const options::Target& target) {
   const bool has_avx512 = target.Has("avx512vl");
   const int narrower_bytes = target.Has("avx") ? 32 : 16;
   return {.triple = "x86_64-unknown-linux-gnu",
@@ -44,9 +44,9 @@ CpuTraits X86Traits(const Target& target) {
           .link = LinkX86Object};
 }
 
-Target HostX86Target() { return MakeTarget(llvm::sys::getHostCPUName(), llvm::sys::getHostCPUFeatures()); }
+options::Target HostX86Target() { return MakeTarget(llvm::sys::getHostCPUName(), llvm::sys::getHostCPUFeatures()); }
 
-absl::StatusOr<Target> NamedX86Target(std::string_view name) {
+absl::StatusOr<options::Target> NamedX86Target(std::string_view name) {
   if (llvm::X86::parseArchX86(name, /*Only64Bit=*/true) == llvm::X86::CK_None) {
     return Invalid("LLVM knows no x86-64 CPU named '", name, "'; try x86-64-v3, x86-64-v4, znver4 or sapphirerapids");
   }
@@ -60,4 +60,4 @@ absl::StatusOr<Target> NamedX86Target(std::string_view name) {
   return MakeTarget(name, features);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

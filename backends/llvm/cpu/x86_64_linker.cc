@@ -7,7 +7,7 @@
 
 #include "backends/llvm/cpu/architecture.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 // `jmp *2(%rip)` and two bytes of padding; the loader writes the address into the eight bytes that follow.
@@ -37,7 +37,7 @@ class ImageBuilder {
     }
   }
 
-  absl::StatusOr<CpuKernel> Build() && {
+  absl::StatusOr<artifact::CpuKernel> Build() && {
     for (const Elf64_Sym& symbol : symbols_) {
       if (NameOf(symbol) == kCpuEntryName) kernel_.entry_offset = OffsetOf(symbol);
     }
@@ -94,11 +94,11 @@ class ImageBuilder {
   std::vector<Elf64_Sym> symbols_;
   std::string_view names_;
   std::map<std::string_view, int64_t> stubs_;
-  CpuKernel kernel_;
+  artifact::CpuKernel kernel_;
 };
 
 }  // namespace
 
-absl::StatusOr<CpuKernel> LinkX86Object(std::string_view object) { return ImageBuilder(object).Build(); }
+absl::StatusOr<artifact::CpuKernel> LinkX86Object(std::string_view object) { return ImageBuilder(object).Build(); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -14,7 +14,7 @@
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/Module.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 constexpr int64_t kWarpSize = 32;
@@ -51,8 +51,9 @@ int ChooseLanes(const Computation& body, const IterationSpace& space, int max_la
 std::string KernelName(const Computation& body) {
   std::vector<std::string> words;
   for (const Instruction& op : body.instructions) {
-    const bool is_notable = Has(op.opcode, kCostly) || (Has(op.opcode, kMovesData) && op.opcode != Opcode::kReshape &&
-                                                        op.opcode != Opcode::kBroadcast);
+    const bool is_notable = compiler::Has(op.opcode, compiler::kCostly) ||
+                            (compiler::Has(op.opcode, compiler::kMovesData) && op.opcode != Opcode::kReshape &&
+                             op.opcode != Opcode::kBroadcast);
     const std::string word = absl::StrReplaceAll(ToAbsl(Name(op.opcode)), {{"-", "_"}});
     if (is_notable && words.size() < kMaxOpsInName && std::ranges::find(words, word) == words.end())
       words.push_back(word);
@@ -251,8 +252,8 @@ std::string UnpackAdditions(const std::string& ptx) {
 
 }  // namespace
 
-absl::StatusOr<GpuKernel> CompileGpuKernel(const Computation& body, const Target& target,
-                                           const KernelOptions& options) {
+absl::StatusOr<artifact::GpuKernel> CompileGpuKernel(const Computation& body, const options::Target& target,
+                                                     const KernelOptions& options) {
   const IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/true);
   const std::string name = KernelName(body);
   llvm::LLVMContext context;
@@ -277,7 +278,8 @@ absl::StatusOr<GpuKernel> CompileGpuKernel(const Computation& body, const Target
 
   HF_ASSIGN_OR_RETURN(const std::string ptx, GenerateMachineCode(module, target));
   HF_ASSIGN_OR_RETURN(std::string cubin, AssemblePtx(UnpackAdditions(ptx), target.sm));
-  return GpuKernel{.cubin = std::move(cubin), .entry = name, .blocks = grid.blocks(), .threads = grid.threads()};
+  return artifact::GpuKernel{
+      .cubin = std::move(cubin), .entry = name, .blocks = grid.blocks(), .threads = grid.threads()};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

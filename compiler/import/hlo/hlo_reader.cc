@@ -9,7 +9,7 @@
 #include "compiler/ir/limits.h"
 #include "compiler/ir/verifier.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 // The types of a computation's parameters and result.
@@ -323,4 +323,4 @@ class HloReader {
 
 WrittenModule ReadHlo(std::string_view text, Context& context) { return HloReader(text, context).Read(); }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

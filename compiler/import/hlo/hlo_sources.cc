@@ -2,7 +2,7 @@
 
 #include "compiler/import/attribute_list.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 void HloSources::ReadTables(Scanner& in) {
   for (std::string_view table = in.PeekWord();
@@ -50,4 +50,4 @@ int32_t HloSources::IndexFor(std::string_view metadata, Context& context) {
   return context.SourceIndex(file, Syntax::kHlo, line);
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

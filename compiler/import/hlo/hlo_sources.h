@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "compiler/import/context.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 class HloSources {
  public:
@@ -26,4 +26,4 @@ class HloSources {
   absl::flat_hash_map<int64_t, int64_t> frame_locations_;
 };
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

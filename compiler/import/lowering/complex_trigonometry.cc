@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 using enum Opcode;
@@ -65,4 +65,4 @@ std::optional<Value> RecognizeComplexSineOrCosine(Builder& builder, const Instru
   return std::nullopt;
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

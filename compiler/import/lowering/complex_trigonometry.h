@@ -6,9 +6,9 @@
 
 #include "compiler/ir/builder.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 // If `select` is the last op of such a formula, adds what replaces it. The rest of the formula becomes dead code.
 std::optional<Value> RecognizeComplexSineOrCosine(Builder& builder, const Instruction& select);
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -6,7 +6,7 @@
 #include "compiler/import/seeds.h"
 #include "compiler/ir/shape_rules.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 using enum Opcode;
@@ -104,4 +104,4 @@ Values LowerPredBitcast(Op& op) {
   return {out.BitcastConvert(out.Reduce(kOr, placed, out.Scalar(word, 0), {packed.rank()}), packed.type)};
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

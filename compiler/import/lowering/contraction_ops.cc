@@ -5,7 +5,7 @@
 #include "compiler/ir/dot_algorithm.h"
 #include "compiler/ir/spellings.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 DotAlgorithm ReadAlgorithm(Op& op) {
@@ -159,4 +159,4 @@ ConvolutionAttr ReadConvolution(Op& op) {
   return attr;
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

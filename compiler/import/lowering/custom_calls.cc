@@ -5,7 +5,7 @@
 #include "compiler/import/lowering/lowering.h"
 #include "compiler/ir/shape_rules.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 constexpr std::string_view kAnnotations[] = {
@@ -130,4 +130,4 @@ Values LowerCustomCall(Op& op) {
   return results;
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

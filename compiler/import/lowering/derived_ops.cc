@@ -6,7 +6,7 @@
 #include "compiler/ir/limits.h"
 #include "compiler/ir/shape_rules.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 using enum Opcode;
@@ -234,4 +234,4 @@ constexpr DerivedOp kOps[] = {
 
 std::span<const DerivedOp> DerivedOps() { return kOps; }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -2,7 +2,7 @@
 #include "compiler/import/lowering/lowering.h"
 #include "compiler/import/shardings.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 std::string NeedsOneDevice(const Op& op) {
@@ -131,4 +131,4 @@ Values SameOnOneDevice(Op& op) {
 
 std::span<const DerivedOp> DeviceOps() { return kOps; }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -3,7 +3,7 @@
 
 #include "compiler/import/lowering/lowering.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 using enum Opcode;
@@ -162,4 +162,4 @@ Lowering LinearAlgebraLowering(std::string_view target) {
   return nullptr;
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -5,7 +5,7 @@
 
 #include "compiler/import/statement.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 // A statement with its tuples flattened and its tokens dropped.
 struct Op {
@@ -63,4 +63,4 @@ Values LowerCustomCall(Op& op);
 // linear_algebra_calls.cc: it returns null for a target that is not one of these.
 Lowering LinearAlgebraLowering(std::string_view target);
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -7,7 +7,7 @@
 #include "compiler/ir/verifier.h"
 #include "compiler/passes/expand/expr.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 using expand::Expr;
@@ -124,4 +124,4 @@ Values LowerRaggedDot(Op& op) {
       graph.Use(at_once ? DotOfGroups(dot, counts, ends, rhs) : DotGroupByGroup(dot, counts, ends, rhs, op.shape()))};
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

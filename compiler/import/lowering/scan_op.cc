@@ -9,7 +9,7 @@
 #include "compiler/ir/shape_rules.h"
 #include "compiler/passes/expand/expansions.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 using expand::Each;
@@ -187,4 +187,4 @@ Values LowerScan(Op& op) {
   return graph.Use(combiner ? AsRunningTotal(scan, combiner, graph) : AsLoop(scan, graph));
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -5,7 +5,7 @@
 #include "compiler/ir/shape_rules.h"
 #include "compiler/ir/spellings.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 Dims Sorted(Dims dims) {
@@ -342,4 +342,4 @@ Values LowerTableOp(Op& op, Opcode opcode) {
   return op.Emit(opcode);
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

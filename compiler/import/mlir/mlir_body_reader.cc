@@ -3,7 +3,7 @@
 #include "compiler/import/shardings.h"
 #include "compiler/ir/limits.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 std::string_view WithoutDialect(std::string_view name) { return name.substr(name.find('.') + 1); }
@@ -386,4 +386,4 @@ void MlirBodyReader::AttachCallee(const Scope& scope, Statement& statement) {
   statement.regions = {{find_callee_(called->Elements()[0].Word(), pairs, {{Type::kPred, {}}})}};
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -7,7 +7,7 @@
 #include "compiler/import/mlir/mlir_sources.h"
 #include "compiler/import/statement.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 // An argument of a function or a block.
 struct BlockArgument {
@@ -80,4 +80,4 @@ class MlirBodyReader {
   FindCallee find_callee_;
 };
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -7,7 +7,7 @@
 #include "compiler/import/syntaxes.h"
 #include "compiler/ir/verifier.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 namespace {
 
 // A function that is called before its definition has a body with nothing but the signature of that call.
@@ -292,4 +292,4 @@ class MlirReader {
 
 WrittenModule ReadMlir(std::string_view text, Context& context) { return MlirReader(text, context).Read(); }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/limits.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 // Most aliases are defined after their uses, each on a line of its own: #loc7 = loc("train.py":12:4)
 void MlirSources::FindAliases() {
@@ -46,4 +46,4 @@ int32_t MlirSources::Read(Scanner& in, Context& context) {
   return in.AcceptWord("loc") ? Resolve(in.Group(), 0, context) : -1;
 }
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

@@ -4,7 +4,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "compiler/import/context.h"
 
-namespace hlofarm::text {
+namespace hlofarm::compiler::text {
 
 class MlirSources {
  public:
@@ -27,4 +27,4 @@ class MlirSources {
   absl::flat_hash_map<std::string_view, Alias> aliases_;
 };
 
-}  // namespace hlofarm::text
+}  // namespace hlofarm::compiler::text

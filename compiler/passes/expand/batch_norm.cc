@@ -1,6 +1,6 @@
 #include "compiler/passes/expand/expansions.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 namespace {
 
 // Moves between the operand's shape and one value for each feature.
@@ -52,4 +52,4 @@ Exprs BatchNormGrad(const BatchNormAttr& attr, const Exprs& operands) {
   return {(grad - through_statistics) * features.Spread(scale * inverse_deviation), grad_scale, grad_offset};
 }
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

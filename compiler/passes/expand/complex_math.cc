@@ -6,7 +6,7 @@
 
 #include "base/status.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -287,4 +287,4 @@ Parts Select(Expr condition, Parts if_true, Parts if_false) {
   return {Select(condition, if_true.re, if_false.re), Select(condition, if_true.im, if_false.im)};
 }
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

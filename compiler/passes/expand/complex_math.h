@@ -3,7 +3,7 @@
 
 #include "compiler/passes/expand/expr.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 
 // A complex array as its real and imaginary parts.
 struct Parts {
@@ -19,4 +19,4 @@ Expr Magnitude(Parts z);
 Expr Compare(Direction direction, Parts a, Parts b);
 Parts Select(Expr condition, Parts if_true, Parts if_false);
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

@@ -6,7 +6,7 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/expand/expansions.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace expand {
 namespace {
 
@@ -116,4 +116,4 @@ Computation ExpandComposites(const Computation& computation) {
   return ApplyEverywhere(computation, /*control_flow_only=*/false, expand::ExpandOneLevel);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -3,7 +3,7 @@
 
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Rewrites every op with the trait kComposite, in bodies too, in terms of the others. Complex values remain,
 // with the ops real, imag and complex. Expects no calls and makes none.
@@ -13,4 +13,4 @@ Computation ExpandComposites(const Computation& computation);
 // itself keeps its bytes: c64[dims...] becomes f32[dims..., 2]. Expects ExpandComposites to have run.
 Computation SplitComplex(const Computation& computation);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -4,7 +4,7 @@
 
 #include "compiler/passes/expand/expr.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 
 // scalar_bodies.cc
 // Whether the body is element-wise ops on scalars and nothing else.
@@ -58,4 +58,4 @@ Expr Fft(const FftAttr& attr, Expr x);
 // random_bits.cc
 Exprs RandomBits(RngAlgorithm algorithm, Expr state, const Shape& shape);
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

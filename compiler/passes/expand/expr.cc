@@ -5,7 +5,7 @@
 
 #include "compiler/ir/rewrite.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 namespace {
 
 Values BroadcastTogether(const Exprs& operands) {
@@ -238,4 +238,4 @@ Exprs Joined(Exprs first, const Exprs& second) {
   return first;
 }
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

@@ -8,7 +8,7 @@
 
 #include "compiler/ir/builder.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 
 class Graph;
 
@@ -166,4 +166,4 @@ Exprs Each(std::span<const Expr> xs, Function function) {
   return results;
 }
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

@@ -5,7 +5,7 @@
 
 #include "compiler/passes/expand/expansions.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 namespace {
 
 // Matmuls are so fast that splitting anything shorter costs more in memory passes than it saves in arithmetic.
@@ -109,4 +109,4 @@ Expr Fft(const FftAttr& attr, Expr x) {
   return inverse ? x * (1.0 / static_cast<double>(Product(attr.lengths))) : x;
 }
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

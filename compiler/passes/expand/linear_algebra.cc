@@ -6,7 +6,7 @@
 
 #include "compiler/passes/expand/expansions.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 namespace {
 
 constexpr int64_t kRow = 1;
@@ -245,4 +245,4 @@ Expr HouseholderProduct(Expr reflectors, Expr taus) {
   })[0];
 }
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

@@ -3,7 +3,7 @@
 
 #include "compiler/passes/expand/expansions.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 namespace {
 
 Expr Low(Expr x) { return Convert(x, Type::kU32); }
@@ -89,4 +89,4 @@ Exprs RandomBits(RngAlgorithm algorithm, Expr state, const Shape& shape) {
   return {Concatenate(words, 0), Bitcast(Convert(bits, IntegerType(BitWidth(shape.type), false)), shape.type)};
 }
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

@@ -4,7 +4,7 @@
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/passes/expand/expansions.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 namespace {
 
 using Window = std::vector<WindowDim>;
@@ -148,4 +148,4 @@ Exprs ReduceWindow(const Body& body, Exprs inputs, const Exprs& initial, const W
   return Reduce(body, inputs, initial, Sequence(std::ssize(window), std::ssize(window)));
 }
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

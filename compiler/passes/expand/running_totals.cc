@@ -7,7 +7,7 @@
 
 #include "compiler/passes/expand/expansions.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 namespace {
 
 // Each element costs this many steps and one for each level, and each level costs a kernel or two.
@@ -99,4 +99,4 @@ Exprs RunningTotals(const Computation& body, const Exprs& inputs, int64_t dim, b
   return Each(totals, [&](Expr x) { return Reshape(Reverse(x, reversed), dims); });
 }
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

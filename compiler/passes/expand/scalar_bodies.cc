@@ -4,7 +4,7 @@
 
 #include "compiler/passes/expand/expansions.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 namespace {
 
 bool ActsOnElements(const Instruction& op) {
@@ -167,4 +167,4 @@ Exprs ScatterInLoop(const Instruction& op, const Exprs& operands) {
   return Each(results, [&](Expr x) { return Reshape(x, dims); });
 }
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

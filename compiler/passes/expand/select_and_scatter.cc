@@ -4,7 +4,7 @@
 
 #include "compiler/passes/expand/expansions.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 namespace {
 
 using Window = std::vector<WindowDim>;
@@ -196,4 +196,4 @@ Expr SelectAndScatter(const Instruction& op, Expr x, Expr source, Expr initial) 
   return Collect(op.bodies[1], choices, source, initial, window, x.dims());
 }
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

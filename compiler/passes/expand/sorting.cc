@@ -3,7 +3,7 @@
 
 #include "compiler/passes/expand/expansions.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 namespace {
 
 // Describes a bitonic network in which stage s pairs element i with element i ^ masks[s], and the lesser always goes to
@@ -125,4 +125,4 @@ Exprs TopK(Expr x, int64_t k, bool largest) {
   return {Take(x, last, places, Sequence(x.rank())), places};
 }
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

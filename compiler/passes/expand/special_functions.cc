@@ -5,7 +5,7 @@
 
 #include "compiler/passes/expand/expansions.h"
 
-namespace hlofarm::expand {
+namespace hlofarm::compiler::expand {
 namespace {
 
 using std::numbers::pi;
@@ -143,4 +143,4 @@ Expr Zeta(Expr s, Expr q) {
   return Select(Eq(s, 1), kInfinity, Select(s > 1, sum, kNan));
 }
 
-}  // namespace hlofarm::expand
+}  // namespace hlofarm::compiler::expand

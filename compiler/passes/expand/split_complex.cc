@@ -7,7 +7,7 @@
 #include "compiler/passes/expand/complex_math.h"
 #include "compiler/passes/expand/expand.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace expand {
 namespace {
 
@@ -231,4 +231,4 @@ Computation SplitComplex(const Computation& computation) {
   return expand::Splitter().Split(computation, /*packed=*/true).value_or(computation);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -41,7 +41,7 @@
     HF_RETURN_IF_ERROR(Check("setting " #attribute, api_.function(object, attribute, &stored, sizeof(stored)))); \
   } while (false)
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 constexpr int kMaxAlgorithms = 128;
@@ -149,14 +149,14 @@ struct Problem {
   // Each call sets its own bias, so only the alignment of that tells plans apart.
   std::string Key() const {
     Problem anywhere = *this;
-    anywhere.epilogue.bias %= kGpuBufferAlignment;
+    anywhere.epilogue.bias %= options::kGpuBufferAlignment;
     return Encode(anywhere);
   }
 };
 
 Layout MakeLayout(const GemmOperand& operand, int64_t rows, int64_t columns, const MatrixList& list) {
   if (!operand.transposed) std::swap(rows, columns);
-  uint64_t address_bits = kGpuBufferAlignment | list.stride * ByteWidth(operand.type);
+  uint64_t address_bits = options::kGpuBufferAlignment | list.stride * ByteWidth(operand.type);
   for (const std::byte* start : list.starts) address_bits |= reinterpret_cast<uintptr_t>(start);
   return {.type = operand.type,
           .transposed = operand.transposed,
@@ -174,7 +174,7 @@ struct Plan {
   cublasLtMatrixLayout_t b = nullptr;
   cublasLtMatrixLayout_t c = nullptr;
   std::optional<cublasLtMatmulAlgo_t> algorithm;  // It is empty if cuBLASLt offers none.
-  Algorithm attributes;                           // The algorithm's kAlgorithmAttributes.
+  artifact::Algorithm attributes;                 // The algorithm's kAlgorithmAttributes.
   bool has_run = false;
 };
 
@@ -220,20 +220,20 @@ class CublasLtLibrary {
     return library;
   }
 
-  absl::StatusOr<Action> Bind(const CublasLtMatmul& attributes, const Algorithm& named, int rank,
+  absl::StatusOr<Action> Bind(const CublasLtMatmul& attributes, const artifact::Algorithm& named, int rank,
                               const CallSite& site) {
     HF_ASSIGN_OR_RETURN(const Gemm gemm, MakeGemm(attributes.matmul, &site));
     HF_ASSIGN_OR_RETURN(const Epilogue epilogue, EpilogueOf(attributes.matmul, site));
     std::byte* const start = site.At(attributes.workspace.place);
     // cuBLASLt wants its workspace aligned like a buffer.
-    const int64_t skipped = -reinterpret_cast<uintptr_t>(start) % kGpuBufferAlignment;
+    const int64_t skipped = -reinterpret_cast<uintptr_t>(start) % options::kGpuBufferAlignment;
     std::span<std::byte> workspace;
     if (attributes.workspace.bytes > skipped) workspace = {start + skipped, start + attributes.workspace.bytes};
 
     for (const Batching batching : BatchingsToTry(gemm)) {
       if (!named.empty() && named[0] != static_cast<int>(batching)) continue;
       std::vector<Call> calls = ListCalls(gemm, attributes.compute, rank, batching, epilogue, std::ssize(workspace));
-      Algorithm found{static_cast<int>(batching)};
+      artifact::Algorithm found{static_cast<int>(batching)};
       HF_ASSIGN_OR_RETURN(const bool has_plans, FindPlans(named, calls, found));
       if (!has_plans) continue;
       if (site.chosen != nullptr) *site.chosen = std::move(found);
@@ -301,13 +301,14 @@ class CublasLtLibrary {
 
   // Gives each call its plan, and appends the algorithm of each distinct one to `found`. The algorithms are taken from
   // `named`, unless that is empty. Returns false if a call has no algorithm.
-  absl::StatusOr<bool> FindPlans(const Algorithm& named, std::vector<Call>& calls, Algorithm& found) {
+  absl::StatusOr<bool> FindPlans(const artifact::Algorithm& named, std::vector<Call>& calls,
+                                 artifact::Algorithm& found) {
     std::map<std::string, Plan*> distinct;
     for (Call& call : calls) {
       const std::string key = call.problem.Key();
       Plan*& plan = distinct[key];
       if (plan == nullptr) {
-        Algorithm wanted;
+        artifact::Algorithm wanted;
         if (!named.empty()) {
           if (named.size() < found.size() + std::size(kAlgorithmAttributes)) return false;
           std::copy_n(named.begin() + std::ssize(found), std::size(kAlgorithmAttributes), std::back_inserter(wanted));
@@ -363,7 +364,7 @@ class CublasLtLibrary {
     return made;
   }
 
-  absl::StatusOr<Plan> MakePlan(const Problem& problem, const Algorithm& wanted) {
+  absl::StatusOr<Plan> MakePlan(const Problem& problem, const artifact::Algorithm& wanted) {
     Plan plan;
     HF_CUBLASLT(cublasLtMatmulDescCreate, &plan.operation, ComputeType(problem.compute, problem.a.type),
                 ScaleType(problem.compute));
@@ -398,7 +399,7 @@ class CublasLtLibrary {
   }
 
   // Restore and AskHeuristics leave the plan without an algorithm if cuBLASLt has none.
-  absl::Status Restore(const Problem& problem, const Algorithm& wanted, Plan& plan) {
+  absl::Status Restore(const Problem& problem, const artifact::Algorithm& wanted, Plan& plan) {
     HF_ASSIGN_OR_RETURN(const cudaDataType a, DataType(problem.a.type));
     HF_ASSIGN_OR_RETURN(const cudaDataType b, DataType(problem.b.type));
     HF_ASSIGN_OR_RETURN(const cudaDataType c, DataType(problem.c.type));
@@ -445,10 +446,10 @@ absl::StatusOr<std::string> LocalCublasLt() {
   return Cat("cuBLASLt ", version / 10000, ".", version / 100 % 100, ".", version % 100);
 }
 
-absl::StatusOr<Action> CublasLtMatmul::Bind(const ExternalCall& call, const CallSite& site) const {
+absl::StatusOr<Action> CublasLtMatmul::Bind(const artifact::ExternalCall& call, const CallSite& site) const {
   if (matmul.HasEmptyOutput()) return InOrder({});
   HF_ASSIGN_OR_RETURN(CublasLtLibrary* const library, site.context.Get<CublasLtLibrary>());
   return library->Bind(*this, call.algorithm, call.algorithm_rank, site);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

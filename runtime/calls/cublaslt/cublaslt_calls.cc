@@ -1,7 +1,7 @@
 // Checks cuBLASLt's calls, which needs no CUDA toolkit. cublaslt.cc binds them.
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 std::optional<CallInfo> CublasLtMatmul::Inspect(CallBounds& bounds) const {
   if (compute > MatmulCompute::kF64 || !workspace.Check(bounds)) return std::nullopt;
@@ -10,4 +10,4 @@ std::optional<CallInfo> CublasLtMatmul::Inspect(CallBounds& bounds) const {
   return info;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

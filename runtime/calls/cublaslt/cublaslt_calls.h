@@ -3,7 +3,7 @@
 
 #include "runtime/calls/matmul.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // A matmul of f64, f32 or narrower floats. The call's Algorithm holds the way in which the batch is cut into calls of
 // the library, and then the nine attributes of the algorithm of each distinct one.
@@ -15,10 +15,10 @@ struct CublasLtMatmul {
   HF_FIELDS(CublasLtMatmul, matmul, compute, workspace);
 
   std::optional<CallInfo> Inspect(CallBounds& bounds) const;
-  absl::StatusOr<Action> Bind(const ExternalCall& call, const CallSite& site) const;
+  absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
 
 // Opens this host's cuBLASLt and returns its name, such as "cuBLASLt 13.0.0".
 absl::StatusOr<std::string> LocalCublasLt();
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

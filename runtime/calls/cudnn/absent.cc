@@ -1,7 +1,7 @@
 // Replaces api.cc, cudnn.cc and graph.cc in a build without cuDNN's headers.
 #include "runtime/calls/cudnn/cudnn_calls.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 absl::StatusOr<std::string> LocalCudnn() {
   return absl::FailedPreconditionError(
@@ -9,8 +9,8 @@ absl::StatusOr<std::string> LocalCudnn() {
       "model again with --prefer cublaslt");
 }
 
-absl::StatusOr<Action> CudnnGraph::Bind(const ExternalCall& /*call*/, const CallSite& /*site*/) const {
+absl::StatusOr<Action> CudnnGraph::Bind(const artifact::ExternalCall& /*call*/, const CallSite& /*site*/) const {
   return LocalCudnn().status();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

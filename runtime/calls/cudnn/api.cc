@@ -4,7 +4,7 @@
 
 #include "runtime/calls/cudnn/cudnn_calls.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 absl::StatusOr<CudnnApi> OpenApi() {
@@ -63,4 +63,4 @@ absl::StatusOr<cudnnBackendDescriptor_t> CudnnDescriptors::Make(cudnnBackendDesc
   return descriptor;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

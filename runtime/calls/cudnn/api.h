@@ -25,7 +25,7 @@
 // Calls a function of cuDNN, and returns its error with its name.
 #define HF_CUDNN(api, function, ...) HF_RETURN_IF_ERROR((api).Check(#function, (api).function(__VA_ARGS__)))
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // One attribute of a descriptor, with a copy of its values.
 struct CudnnAttribute {
@@ -82,4 +82,4 @@ class CudnnDescriptors {
   std::vector<cudnnBackendDescriptor_t> made_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -9,7 +9,7 @@
 // Version 9 deprecates the handle of a plan, but its early releases need it.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 using Descriptor = cudnnBackendDescriptor_t;
@@ -35,7 +35,7 @@ struct PlanList {
   std::vector<cudnnBackendHeurMode_t> modes_left{CUDNN_HEUR_MODE_FALLBACK, CUDNN_HEUR_MODE_A};
   std::deque<Descriptor> configs_left;
   std::deque<Plan> plans;
-  std::map<Algorithm, Plan> named;
+  std::map<artifact::Algorithm, Plan> named;
 };
 
 // Graphs that differ only in their workspace have the same list of plans.
@@ -60,7 +60,7 @@ class CudnnLibrary {
     return library;
   }
 
-  absl::StatusOr<Action> Bind(const CudnnGraph& graph, const ExternalCall& call, const CallSite& site) {
+  absl::StatusOr<Action> Bind(const CudnnGraph& graph, const artifact::ExternalCall& call, const CallSite& site) {
     Dims ids{kLhsId, kRhsId, kOutId};
     std::vector<void*> addresses{site.At(graph.lhs.place), site.At(graph.rhs.place), site.At(graph.out.place)};
     uint64_t address_bits = kMaxAlignment;
@@ -97,7 +97,7 @@ class CudnnLibrary {
  private:
   float* AddressOf(float constant) { return &(constants_[std::bit_cast<uint32_t>(constant)] = constant); }
 
-  absl::StatusOr<Plan*> FindPlan(const CudnnGraph& graph, const ExternalCall& call, int64_t alignment) {
+  absl::StatusOr<Plan*> FindPlan(const CudnnGraph& graph, const artifact::ExternalCall& call, int64_t alignment) {
     PlanList& list = lists_[KeyOf(graph, alignment)];
     if (list.graph == nullptr) {
       HF_ASSIGN_OR_RETURN(list.graph, DescribeGraph(graph, alignment, handle_.get(), descriptors_));
@@ -127,7 +127,7 @@ class CudnnLibrary {
                        "; compile the model again with tuning, or with --prefer cublaslt");
   }
 
-  absl::StatusOr<Plan*> FindNamedPlan(const CudnnGraph& graph, const Algorithm& algorithm, PlanList& list) {
+  absl::StatusOr<Plan*> FindNamedPlan(const CudnnGraph& graph, const artifact::Algorithm& algorithm, PlanList& list) {
     if (!list.named.contains(algorithm)) {
       const absl::StatusOr<Descriptor> config = ConfigOf(algorithm, list.graph);
       if (config.ok()) {
@@ -142,7 +142,7 @@ class CudnnLibrary {
                        Shape{graph.rhs.type, graph.rhs.dims}.ToString(), "; compile the model again");
   }
 
-  absl::StatusOr<Descriptor> ConfigOf(const Algorithm& algorithm, Descriptor graph) {
+  absl::StatusOr<Descriptor> ConfigOf(const artifact::Algorithm& algorithm, Descriptor graph) {
     HF_ASSIGN_OR_RETURN(const Descriptor engine, descriptors_.Make(CUDNN_BACKEND_ENGINE_DESCRIPTOR,
                                                                    {{CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph},
                                                                     {CUDNN_ATTR_ENGINE_GLOBAL_INDEX, algorithm[0]}}));
@@ -161,9 +161,9 @@ class CudnnLibrary {
     return descriptors_.Make(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, parts);
   }
 
-  absl::StatusOr<Algorithm> AlgorithmOf(Descriptor config) {
+  absl::StatusOr<artifact::Algorithm> AlgorithmOf(Descriptor config) {
     HF_ASSIGN_OR_RETURN(const Descriptor engine, EngineOf(config));
-    Algorithm algorithm(1);
+    artifact::Algorithm algorithm(1);
     int64_t count = 0;
     HF_CUDNN(api_, cudnnBackendGetAttribute, engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &count,
              algorithm.data());
@@ -253,9 +253,9 @@ class CudnnLibrary {
 
 }  // namespace
 
-absl::StatusOr<Action> CudnnGraph::Bind(const ExternalCall& call, const CallSite& site) const {
+absl::StatusOr<Action> CudnnGraph::Bind(const artifact::ExternalCall& call, const CallSite& site) const {
   HF_ASSIGN_OR_RETURN(CudnnLibrary* const library, site.context.Get<CudnnLibrary>());
   return library->Bind(*this, call, site);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

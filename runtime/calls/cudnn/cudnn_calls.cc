@@ -5,7 +5,7 @@
 #include "artifact/sizes.h"
 #include "runtime/calls/envelope.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 ConvolutionSizes SizesOf(const CudnnGraph& graph) {
@@ -32,15 +32,15 @@ std::optional<CallInfo> CudnnGraph::Inspect(CallBounds& bounds) const {
   const size_t spatial = strides.size();
   const bool is_matmul = head == GraphHead::kMatmul;
   const auto use = [&](const StridedArray& array) {
-    return array.dims.size() == (is_matmul ? 3 : spatial + 2) && AreSizesOfAtLeast(array.dims, 1) &&
+    return array.dims.size() == (is_matmul ? 3 : spatial + 2) && artifact::AreSizesOfAtLeast(array.dims, 1) &&
            bounds.Use(array.place, {array.type, array.dims}, array.strides);
   };
   const bool has_sound_window = (is_matmul ? spatial == 0 : spatial == 2 || spatial == 3) &&
                                 dilations.size() == spatial && padding.size() == spatial &&
-                                AreSizesOfAtLeast(strides, 1) && AreSizesOfAtLeast(dilations, 1) &&
-                                AreSizesOfAtLeast(padding, 0);
+                                artifact::AreSizesOfAtLeast(strides, 1) && artifact::AreSizesOfAtLeast(dilations, 1) &&
+                                artifact::AreSizesOfAtLeast(padding, 0);
   const bool is_sound = head <= GraphHead::kMatmul && has_sound_window && use(lhs) && use(rhs) && use(out) &&
-                        IsPossibleSize(CheckedBytes({out.type, out.dims})) &&
+                        artifact::IsPossibleSize(artifact::CheckedBytes({out.type, out.dims})) &&
                         CheckEpilogue(epilogue, out.type, bounds) && workspace.Check(bounds);
   if (!is_sound) return std::nullopt;
   return CallInfo{
@@ -73,4 +73,4 @@ absl::StatusOr<std::string> NameOfCudnn(size_t version) {
       Cat("this host has ", name, "; install cuDNN 9 or later, or compile the model again with --prefer cublaslt"));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -3,11 +3,11 @@
 
 #include "runtime/calls/operands.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // An array whose strides count elements.
 struct StridedArray {
-  Place place;
+  artifact::Place place;
   Type type = Type::kF32;
   Dims dims;
   Dims strides;
@@ -42,7 +42,7 @@ struct CudnnGraph {
   HF_FIELDS(CudnnGraph, head, lhs, rhs, out, strides, dilations, padding, may_use_tf32, epilogue, workspace);
 
   std::optional<CallInfo> Inspect(CallBounds& bounds) const;
-  absl::StatusOr<Action> Bind(const ExternalCall& call, const CallSite& site) const;
+  absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
 
 // Describes the graph, if cuDNN is known to compute it wrongly.
@@ -53,4 +53,4 @@ absl::StatusOr<std::string> LocalCudnn();
 // Returns that name for a version as cudnnGetVersion gives it. It refuses versions before 9.
 absl::StatusOr<std::string> NameOfCudnn(size_t version);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

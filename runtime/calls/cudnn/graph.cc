@@ -3,7 +3,7 @@
 // Version 9 deprecates the handle of a graph and the NaN rule of an op, but its releases still read both.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 using Descriptor = cudnnBackendDescriptor_t;
@@ -172,4 +172,4 @@ absl::StatusOr<cudnnBackendDescriptor_t> DescribeGraph(const CudnnGraph& graph, 
   return GraphWriter(graph, alignment, descriptors).Write(handle);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -4,7 +4,7 @@
 #include "runtime/calls/cudnn/api.h"
 #include "runtime/calls/cudnn/cudnn_calls.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // The ids of a graph's tensors. The operand of the epilogue's op i is kFirstEpilogueId + i.
 inline constexpr int64_t kLhsId = 1;
@@ -16,4 +16,4 @@ inline constexpr int64_t kFirstEpilogueId = 4;
 absl::StatusOr<cudnnBackendDescriptor_t> DescribeGraph(const CudnnGraph& graph, int64_t alignment, cudnnHandle_t handle,
                                                        CudnnDescriptors& descriptors);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

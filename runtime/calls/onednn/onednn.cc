@@ -51,7 +51,7 @@
       return Internal("oneDNN's " #function " failed: ", api_.dnnl_status2str(result));  \
   } while (false)
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 struct Api {
@@ -126,8 +126,8 @@ class Library final : public OneDnnLibrary {
     return absl::OkStatus();
   }
 
-  absl::Status Sgemm(const Gemm& gemm, int64_t m, int64_t n, const float* lhs, const float* rhs,
-                     float* out, bool accumulate) const override {
+  absl::Status Sgemm(const Gemm& gemm, int64_t m, int64_t n, const float* lhs, const float* rhs, float* out,
+                     bool accumulate) const override {
     HF_DNNL(dnnl_sgemm, gemm.lhs.transposed ? 'T' : 'N', gemm.rhs.transposed ? 'T' : 'N', m, n, gemm.k, 1.0F, lhs,
             gemm.lhs.leading, rhs, gemm.rhs.leading, accumulate ? 1.0F : 0.0F, out, gemm.out.leading);
     return absl::OkStatus();
@@ -358,4 +358,4 @@ absl::StatusOr<std::unique_ptr<OneDnnLibrary>> OneDnnLibrary::Open(Stream& /*str
   return library;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -6,7 +6,7 @@
 #include "runtime/calls/onednn/sgemm.h"
 #include "runtime/calls/underflow.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 // Returns the bits of a bf16 matrix as f32, in the same layout.
@@ -36,7 +36,7 @@ std::optional<CallInfo> OneDnnSgemm::Inspect(CallBounds& bounds) const {
   return matmul.IsPlainF32() ? matmul.Inspect(bounds) : std::nullopt;
 }
 
-absl::StatusOr<Action> OneDnnSgemm::Bind(const ExternalCall& /*call*/, const CallSite& site) const {
+absl::StatusOr<Action> OneDnnSgemm::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {
   if (matmul.HasEmptyOutput()) return InOrder({});
   HF_ASSIGN_OR_RETURN(Gemm gemm, MakeGemm(matmul, &site));
   return BindSgemm(std::move(gemm), site.context);
@@ -44,7 +44,7 @@ absl::StatusOr<Action> OneDnnSgemm::Bind(const ExternalCall& /*call*/, const Cal
 
 std::optional<CallInfo> OneDnnMatmul::Inspect(CallBounds& bounds) const { return matmul.Inspect(bounds); }
 
-absl::StatusOr<Action> OneDnnMatmul::Bind(const ExternalCall& /*call*/, const CallSite& site) const {
+absl::StatusOr<Action> OneDnnMatmul::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {
   if (matmul.HasEmptyOutput()) return InOrder({});
   HF_ASSIGN_OR_RETURN(const Gemm gemm, MakeGemm(matmul, &site));
   HF_ASSIGN_OR_RETURN(OneDnnLibrary* const library, site.context.Get<OneDnnLibrary>());
@@ -60,9 +60,9 @@ absl::StatusOr<Action> OneDnnMatmul::Bind(const ExternalCall& /*call*/, const Ca
 std::optional<CallInfo> OneDnnConvolution::Inspect(CallBounds& bounds) const {
   const int64_t spatial = std::ssize(strides);
   const auto per_dimension = [&](const Dims& values, int64_t least) {
-    return std::ssize(values) == spatial && AreSizesOfAtLeast(values, least);
+    return std::ssize(values) == spatial && artifact::AreSizesOfAtLeast(values, least);
   };
-  const auto use = [&](const Place& place, const Dims& dims) {
+  const auto use = [&](const artifact::Place& place, const Dims& dims) {
     return std::ssize(dims) == spatial + 2 && bounds.Use(place, Shape{Type::kF32, dims});
   };
   const bool is_sound = spatial >= 1 && spatial <= 3 && per_dimension(strides, 1) && per_dimension(dilations, 1) &&
@@ -79,10 +79,10 @@ std::optional<CallInfo> OneDnnConvolution::Inspect(CallBounds& bounds) const {
   return CallInfo{.name = "convolution", .outside_envelope = ConvolutionOutsideEnvelope(sizes)};
 }
 
-absl::StatusOr<Action> OneDnnConvolution::Bind(const ExternalCall& /*call*/, const CallSite& site) const {
+absl::StatusOr<Action> OneDnnConvolution::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {
   if (Contains(output_dims, 0)) return InOrder({});
   HF_ASSIGN_OR_RETURN(OneDnnLibrary* const library, site.context.Get<OneDnnLibrary>());
   return library->BindConvolution(*this, site);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -3,7 +3,7 @@
 
 #include "runtime/calls/matmul.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // An f32 matmul without an epilogue, which is cut into tiles for oneDNN's sgemm.
 struct OneDnnSgemm {
@@ -12,7 +12,7 @@ struct OneDnnSgemm {
   HF_FIELDS(OneDnnSgemm, matmul);
 
   std::optional<CallInfo> Inspect(CallBounds& bounds) const;
-  absl::StatusOr<Action> Bind(const ExternalCall& call, const CallSite& site) const;
+  absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
 
 // An f32 or bf16 matmul without a batch, for oneDNN's matmul primitive.
@@ -22,15 +22,15 @@ struct OneDnnMatmul {
   HF_FIELDS(OneDnnMatmul, matmul);
 
   std::optional<CallInfo> Inspect(CallBounds& bounds) const;
-  absl::StatusOr<Action> Bind(const ExternalCall& call, const CallSite& site) const;
+  absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
 
 // A dense f32 convolution with one to three spatial dimensions. Its padding is not negative.
 struct OneDnnConvolution {
   static constexpr char kHandler[] = "onednn.convolution";
-  Place input;   // [batch, spatial..., features]
-  Place filter;  // [spatial..., input features / groups, output features]
-  Place output;  // [batch, spatial..., features]
+  artifact::Place input;   // [batch, spatial..., features]
+  artifact::Place filter;  // [spatial..., input features / groups, output features]
+  artifact::Place output;  // [batch, spatial..., features]
   Dims input_dims;
   Dims filter_dims;
   Dims output_dims;
@@ -44,7 +44,7 @@ struct OneDnnConvolution {
             pad_high, groups, epilogue);
 
   std::optional<CallInfo> Inspect(CallBounds& bounds) const;
-  absl::StatusOr<Action> Bind(const ExternalCall& call, const CallSite& site) const;
+  absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

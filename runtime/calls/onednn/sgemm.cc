@@ -6,7 +6,7 @@
 #include "runtime/calls/onednn/onednn.h"
 #include "runtime/cpu/pool.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 // A thread does this many multiply-adds in about the time that it takes to wake one.
@@ -109,4 +109,4 @@ absl::StatusOr<Action> BindSgemm(Gemm gemm, CallContext& context) {
   return TiledSgemm(std::move(gemm), *library);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -2,9 +2,9 @@
 
 #include "runtime/calls/gemm.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // Spreads an f32 matmul over the thread pool, as calls of oneDNN's sgemm.
 absl::StatusOr<Action> BindSgemm(Gemm gemm, CallContext& context);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

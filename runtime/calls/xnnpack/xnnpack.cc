@@ -32,7 +32,7 @@
   HF_XNNPACK_OPERATOR(X, square_root_nc)             \
   HF_XNNPACK_OPERATOR(X, subtract_nd)
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 // A unit of work is one element of an element-wise op.
@@ -275,7 +275,7 @@ absl::Status SumShare(const Operator& mean, const XnnpackSum& sum, const float* 
 
 }  // namespace
 
-absl::StatusOr<Action> XnnpackMatmul::Bind(const ExternalCall& /*call*/, const CallSite& site) const {
+absl::StatusOr<Action> XnnpackMatmul::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {
   if (matmul.HasEmptyOutput()) return InOrder({});
   HF_ASSIGN_OR_RETURN(const Gemm gemm, MakeGemm(matmul, &site));
   HF_RETURN_IF_ERROR(Library().status());
@@ -299,7 +299,7 @@ absl::StatusOr<Action> XnnpackMatmul::Bind(const ExternalCall& /*call*/, const C
   };
 }
 
-absl::StatusOr<Action> XnnpackMap::Bind(const ExternalCall& /*call*/, const CallSite& site) const {
+absl::StatusOr<Action> XnnpackMap::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {
   if (count == 0) return InOrder({});
   HF_RETURN_IF_ERROR(Library().status());
   std::vector<Action> parts;
@@ -329,7 +329,7 @@ absl::StatusOr<Action> XnnpackMap::Bind(const ExternalCall& /*call*/, const Call
 }
 
 // The library has only a mean, so its results are scaled back up.
-absl::StatusOr<Action> XnnpackSum::Bind(const ExternalCall& /*call*/, const CallSite& site) const {
+absl::StatusOr<Action> XnnpackSum::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {
   if (outer == 0 || inner == 0) return InOrder({});
   HF_RETURN_IF_ERROR(Library().status());
   std::vector<Action> parts;
@@ -350,4 +350,4 @@ absl::StatusOr<Action> XnnpackSum::Bind(const ExternalCall& /*call*/, const Call
   return InParallel(std::move(parts));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -3,7 +3,7 @@
 
 #include "artifact/sizes.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 std::optional<CallInfo> XnnpackMatmul::Inspect(CallBounds& bounds) const {
   return matmul.IsPlainF32() ? matmul.Inspect(bounds) : std::nullopt;
@@ -12,7 +12,7 @@ std::optional<CallInfo> XnnpackMatmul::Inspect(CallBounds& bounds) const {
 std::optional<CallInfo> XnnpackMap::Inspect(CallBounds& bounds) const {
   const auto tiles_result = [&](const BroadcastOperand& operand) {
     return operand.Check(Type::kF32, bounds) &&
-           (operand.count == 0 || count % SaturatingProduct(operand.count, operand.repeat) == 0);
+           (operand.count == 0 || count % artifact::SaturatingProduct(operand.count, operand.repeat) == 0);
   };
   const bool is_sound = IsKnownLibraryOp(op) && bounds.Use(out, Shape{Type::kF32, {count}}) && tiles_result(lhs) &&
                         tiles_result(rhs) && (lhs.count == count || (IsBinary(op) && rhs.count == count));
@@ -27,4 +27,4 @@ std::optional<CallInfo> XnnpackSum::Inspect(CallBounds& bounds) const {
   return CallInfo{.name = "sum"};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -3,7 +3,7 @@
 
 #include "runtime/calls/matmul.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // A matmul without an epilogue. The rows of lhs and out are contiguous, and rhs is dense.
 struct XnnpackMatmul {
@@ -12,7 +12,7 @@ struct XnnpackMatmul {
   HF_FIELDS(XnnpackMatmul, matmul);
 
   std::optional<CallInfo> Inspect(CallBounds& bounds) const;
-  absl::StatusOr<Action> Bind(const ExternalCall& call, const CallSite& site) const;
+  absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
 
 // One element-wise op on `count` elements. At least one operand has that many.
@@ -22,25 +22,25 @@ struct XnnpackMap {
   int64_t count = 0;
   BroadcastOperand lhs;
   BroadcastOperand rhs;
-  Place out;
+  artifact::Place out;
   HF_FIELDS(XnnpackMap, op, count, lhs, rhs, out);
 
   std::optional<CallInfo> Inspect(CallBounds& bounds) const;
-  absl::StatusOr<Action> Bind(const ExternalCall& call, const CallSite& site) const;
+  absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
 
 // Sums an array [outer, length, inner] along its middle dimension.
 struct XnnpackSum {
   static constexpr char kHandler[] = "xnnpack.sum";
-  Place input;
-  Place out;
+  artifact::Place input;
+  artifact::Place out;
   int64_t outer = 1;
   int64_t length = 1;
   int64_t inner = 1;
   HF_FIELDS(XnnpackSum, input, out, outer, length, inner);
 
   std::optional<CallInfo> Inspect(CallBounds& bounds) const;
-  absl::StatusOr<Action> Bind(const ExternalCall& call, const CallSite& site) const;
+  absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

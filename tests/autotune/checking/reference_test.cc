@@ -10,32 +10,32 @@
 #include "tests/support/random_program.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
-std::vector<Tensor> Materialize(const Computation& computation, const SeededInputs& inputs) {
+std::vector<Tensor> Materialize(const compiler::Computation& computation, const SeededInputs& inputs) {
   std::vector<Tensor> operands;
-  for (const Value parameter : computation.parameters) {
+  for (const compiler::Value parameter : computation.parameters) {
     Tensor operand(computation.shape(parameter));
     for (int64_t i = 0; i < operand.shape().Count(); ++i)
-      interpreter::Store(operand, i, inputs.At(static_cast<int>(operands.size()), i));
+      compiler::interpreter::Store(operand, i, inputs.At(static_cast<int>(operands.size()), i));
     operands.push_back(operand);
   }
   return operands;
 }
 
 // Returns the share of the first result's elements that the reference admits.
-double Admitted(const Computation& computation, const SeededInputs& inputs, const std::vector<Tensor>& operands,
-                int sm = 0) {
-  const Tensor result = Must(Evaluate(computation, operands))[0];
+double Admitted(const compiler::Computation& computation, const SeededInputs& inputs,
+                const std::vector<Tensor>& operands, int sm = 0) {
+  const Tensor result = Must(compiler::Evaluate(computation, operands))[0];
   Reference reference(computation, inputs, sm);
   double admitted = 0;
   for (int64_t i = 0; i < result.shape().Count(); ++i)
-    admitted += reference.Element(0, i, 1 << 30).Admits(result.type(), interpreter::Load(result, i)) ? 1 : 0;
+    admitted += reference.Element(0, i, 1 << 30).Admits(result.type(), compiler::interpreter::Load(result, i)) ? 1 : 0;
   return admitted / static_cast<double>(result.shape().Count());
 }
 
-Computation LongDot(const std::string& type, const std::string& more = "") {
+compiler::Computation LongDot(const std::string& type, const std::string& more = "") {
   return OnlyJob(Cat("a = ", type, "[8,1024] parameter(0)  b = ", type, "[1024,8] parameter(1)  d = ", type,
                      "[8,8] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}", more),
                  {.target = TargetNamed("cpu")})
@@ -47,20 +47,22 @@ TEST_CASE(
   int64_t elements = 0;
   int64_t unknown = 0;
   for (uint64_t seed = 0; seed < 300; ++seed) {
-    for (const BuildInput& planned :
-         Must(RunPlan(Print(MakeRandomProgram(seed, {.max_elements = 2000}).module), {.target = Target::Cpu("x86-64")}))
+    for (const jobs::BuildInput& planned :
+         Must(jobs::RunPlan(compiler::Print(compiler::MakeRandomProgram(seed, {.max_elements = 2000}).module),
+                            {.target = options::Target::Cpu("x86-64")}))
              .distinct) {
-      const Computation computation = Must(ComputationJob::Read(planned.payload)).unit.computation;
+      const compiler::Computation computation = Must(jobs::ComputationJob::Read(planned.payload)).unit.computation;
       const SeededInputs inputs(computation, std::nullopt);
-      const std::vector<Tensor> results = Must(Evaluate(computation, Materialize(computation, inputs)));
+      const std::vector<Tensor> results = Must(compiler::Evaluate(computation, Materialize(computation, inputs)));
       Reference reference(computation, inputs, 0);
       for (int result = 0; result < std::ssize(results); ++result) {
         const int64_t count = results[result].shape().Count();
         for (int64_t i = 0; i < count; i += count / 16 + 1, ++elements) {
           const ValueWithError expected = reference.Element(result, i, 1 << 22);
           unknown += expected.is_unknown() ? 1 : 0;
-          if (!expected.Admits(results[result].type(), interpreter::Load(results[result], i)))
-            FAIL("seed " << seed << ", element " << i << " of result " << result << " of\n" << Print(computation));
+          if (!expected.Admits(results[result].type(), compiler::interpreter::Load(results[result], i)))
+            FAIL("seed " << seed << ", element " << i << " of result " << result << " of\n"
+                         << compiler::Print(computation));
         }
       }
     }
@@ -69,23 +71,23 @@ TEST_CASE(
 }
 
 TEST_CASE("the reference admits the interpreter's result for each kind of convolution, and no other") {
-  const PassOptions gpu{.sm = 90};
+  const compiler::PassOptions gpu{.sm = 90};
   for (uint64_t seed = 0; seed < 90; ++seed) {
-    const Computation computation =
-        CanonicalizeConvolutions(RecognizeConvolutionGradients(RandomConvolution(seed, Type::kF32), gpu), gpu);
-    CAPTURE(Print(computation));
+    const compiler::Computation computation = compiler::CanonicalizeConvolutions(
+        compiler::RecognizeConvolutionGradients(compiler::RandomConvolution(seed, Type::kF32), gpu), gpu);
+    CAPTURE(compiler::Print(computation));
     const SeededInputs inputs(computation, std::nullopt);
     std::vector<Tensor> operands = Materialize(computation, inputs);
     CHECK(Admitted(computation, inputs, operands) == 1);
-    const std::vector<Tensor> right = Must(Evaluate(computation, operands));
+    const std::vector<Tensor> right = Must(compiler::Evaluate(computation, operands));
     for (int64_t i = 0; i < operands[0].shape().Count(); ++i) operands[0].SetDouble(i, 1.01 * operands[0].GetDouble(i));
-    CHECK((Admitted(computation, inputs, operands) < 1) == (Must(Evaluate(computation, operands)) != right));
+    CHECK((Admitted(computation, inputs, operands) < 1) == (Must(compiler::Evaluate(computation, operands)) != right));
   }
 }
 
 TEST_CASE("a dot of 1024 terms that loses one is caught") {
   const std::string type = GENERATE("f32", "bf16");
-  const Computation computation = LongDot(type);
+  const compiler::Computation computation = LongDot(type);
   const SeededInputs inputs(computation, std::nullopt);
   std::vector<Tensor> operands = Materialize(computation, inputs);
   CHECK(Admitted(computation, inputs, operands) == 1);
@@ -94,7 +96,7 @@ TEST_CASE("a dot of 1024 terms that loses one is caught") {
 }
 
 TEST_CASE("TF32 is admitted only on a GPU, at default precision") {
-  const auto admitted = [](const Computation& computation, int sm) {
+  const auto admitted = [](const compiler::Computation& computation, int sm) {
     const SeededInputs inputs(computation, std::nullopt);
     std::vector<Tensor> operands = Materialize(computation, inputs);
     for (Tensor& operand : operands) {
@@ -109,7 +111,7 @@ TEST_CASE("TF32 is admitted only on a GPU, at default precision") {
 
 TEST_CASE("a bound admits just the values within it, and NaN or infinity only where they are expected") {
   const auto admits = [](ValueWithError expected, double actual, Type type = Type::kF32) {
-    return expected.Admits(type, interpreter::FloatElement(type, actual));
+    return expected.Admits(type, compiler::interpreter::FloatElement(type, actual));
   };
   CHECK(admits({NAN}, NAN));
   CHECK_FALSE(admits({NAN}, 1));
@@ -125,7 +127,7 @@ TEST_CASE("a bound admits just the values within it, and NaN or infinity only wh
 }
 
 TEST_CASE("inputs have both signs, are positive under a logarithm, and are valid as indices") {
-  const Computation computation =
+  const compiler::Computation computation =
       OnlyJob(R"(table = f32[500,4] parameter(0)  ids = s32[300,1] parameter(1)  y = f32[300,4] parameter(2)
       g = f32[300,4] gather(table, ids), offset_dims={1}, collapsed_slice_dims={0}, start_index_map={0}, index_vector_dim=1, slice_sizes={1,4}
       l = f32[300,4] log(y)  s = f32[300,4] add(g, l))",
@@ -145,9 +147,11 @@ TEST_CASE("inputs have both signs, are positive under a logarithm, and are valid
 
 TEST_CASE("a small computation is checked whole, and a large one at its corners and between") {
   const auto samples = [](const std::string& shape) {
-    const ComputationJob job = OnlyJob(Cat("x = ", shape, " parameter(0)  y = ", shape, " reverse(x), dimensions={0}"),
-                                       {.target = TargetNamed("cpu")});
-    return Must(Decode<TuningJob>(Must(RunMatch(Encode(job), Effort::kFast)).tuning_job)).expected.samples;
+    const jobs::ComputationJob job =
+        OnlyJob(Cat("x = ", shape, " parameter(0)  y = ", shape, " reverse(x), dimensions={0}"),
+                {.target = TargetNamed("cpu")});
+    return Must(Decode<TuningJob>(Must(jobs::RunMatch(Encode(job), options::Effort::kFast)).tuning_job))
+        .expected.samples;
   };
   CHECK(samples("f32[30,20]").size() == 600);
   const std::vector<Sample> some = samples("f32[3000,2000]");
@@ -157,4 +161,4 @@ TEST_CASE("a small computation is checked whole, and a large one at its corners 
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

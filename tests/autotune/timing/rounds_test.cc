@@ -3,7 +3,7 @@
 
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::autotune {
 namespace {
 
 // Lists the microseconds of each candidate's runs, starting with the run that was checked. The last time repeats.
@@ -14,8 +14,8 @@ struct Outcome {
   std::vector<size_t> runs;
 };
 
-Outcome Run(const Script& script, Effort effort = Effort::kFast, DeviceKind device = DeviceKind::kCpu,
-            std::vector<CandidateTimes> candidates = {}) {
+Outcome Run(const Script& script, options::Effort effort = options::Effort::kFast,
+            options::DeviceKind device = options::DeviceKind::kCpu, std::vector<CandidateTimes> candidates = {}) {
   candidates.resize(script.size());
   for (size_t i = 0; i < script.size(); ++i) candidates[i].first_seconds = script[i][0] * 1e-6;
   std::vector<size_t> runs(script.size());
@@ -41,7 +41,7 @@ TEST_CASE("a slow candidate drops out early, and a hopeless one is not run again
   CHECK(fast.runs[1] > 4);
   CHECK(fast.runs[2] == 1);
   CHECK(fast.runs[3] == 0);
-  CHECK(Run({{1000}, {1010}, {2000}}, Effort::kFull).runs == std::vector<size_t>{40, 40, 3});
+  CHECK(Run({{1000}, {1010}, {2000}}, options::Effort::kFull).runs == std::vector<size_t>{40, 40, 3});
 }
 
 TEST_CASE("a slow first run does not count against a candidate") { CHECK(Run({{100}, {9000, 50}}).winner == 1); }
@@ -56,13 +56,14 @@ TEST_CASE("a candidate that was faster once gets further rounds to show it again
 
 TEST_CASE("on a GPU, the least scratch wins within two microseconds of the fastest") {
   const std::vector<CandidateTimes> candidates{{.scratch_bytes = 32 << 20}, {}, {}};
-  CHECK(Run({{10}, {11.5}, {12.5}}, Effort::kFast, DeviceKind::kCuda, candidates).winner == 1);
-  CHECK(Run({{10}, {12.5}, {12.5}}, Effort::kFast, DeviceKind::kCuda, candidates).winner == 0);
-  CHECK(Run({{10}, {11.5}, {12.5}}, Effort::kFast, DeviceKind::kCpu, candidates).winner == 0);
+  CHECK(Run({{10}, {11.5}, {12.5}}, options::Effort::kFast, options::DeviceKind::kCuda, candidates).winner == 1);
+  CHECK(Run({{10}, {12.5}, {12.5}}, options::Effort::kFast, options::DeviceKind::kCuda, candidates).winner == 0);
+  CHECK(Run({{10}, {11.5}, {12.5}}, options::Effort::kFast, options::DeviceKind::kCpu, candidates).winner == 0);
 }
 
 TEST_CASE("a preferred candidate wins however slow it is") {
-  CHECK(Run({{10}, {90'000}, {50'000}}, Effort::kFast, DeviceKind::kCpu, {{}, {.preferred = true}, {.preferred = true}})
+  CHECK(Run({{10}, {90'000}, {50'000}}, options::Effort::kFast, options::DeviceKind::kCpu,
+            {{}, {.preferred = true}, {.preferred = true}})
             .winner == 2);
 }
 
@@ -72,4 +73,4 @@ TEST_CASE("a run that fails ends the timing") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::autotune

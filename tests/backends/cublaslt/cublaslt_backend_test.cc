@@ -9,16 +9,16 @@
 #include <sanitizer/lsan_interface.h>
 #endif
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
-using Ops = std::vector<LibraryOp>;
+using Ops = std::vector<runtime::LibraryOp>;
 
 constexpr double kTolerance = 2e-2;
 
 // Returns the program's call under the first config whose name contains `config`.
-CublasLtMatmul CallUnder(const std::string& text, const std::string& config) {
-  return CallsOf<CublasLtMatmul>(BuildForGpu(text, kTolerance, ConfigContaining(config))).at(0);
+runtime::CublasLtMatmul CallUnder(const std::string& text, const std::string& config) {
+  return CallsOf<runtime::CublasLtMatmul>(BuildForGpu(text, kTolerance, ConfigContaining(config))).at(0);
 }
 
 // `#` stands for the type, and `$` for the shape of the dot's result.
@@ -44,7 +44,7 @@ std::string Gelu(const char* cubic) {
 
 TEST_CASE("cuBLASLt gets a bias, ReLU and GELU as its epilogue, and nothing else", "[toolkit]") {
   SkipWithoutToolkit();
-  using enum LibraryOp;
+  using enum runtime::LibraryOp;
   const std::string type = GENERATE("f32", "bf16");
   const std::string biased = "x = $ add(bias, d) ";
   CHECK(EpilogueFor(type, biased) == Ops{kAdd});
@@ -58,11 +58,11 @@ TEST_CASE("cuBLASLt gets a bias, ReLU and GELU as its epilogue, and nothing else
 
 TEST_CASE("a config names cuBLASLt's algorithm by its rank and its workspace", "[toolkit]") {
   SkipWithoutToolkit();
-  const Artifact artifact = BuildForGpu(
+  const artifact::Artifact artifact = BuildForGpu(
       "a = f32[64,64] parameter(0)  d = f32[64,64] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={0}",
       kTolerance, ConfigContaining("heuristic=15,workspace=32MiB"));
-  CHECK(std::get<ExternalCall>(artifact.computations.at(0).steps.at(0)).algorithm_rank == 15);
-  CHECK(CallsOf<CublasLtMatmul>(artifact).at(0).workspace.bytes == 32 << 20);
+  CHECK(std::get<artifact::ExternalCall>(artifact.computations.at(0).steps.at(0)).algorithm_rank == 15);
+  CHECK(CallsOf<runtime::CublasLtMatmul>(artifact).at(0).workspace.bytes == 32 << 20);
 }
 
 TEST_CASE("only an f8 algorithm lets cuBLASLt have the f8 operands", "[toolkit]") {
@@ -76,28 +76,29 @@ TEST_CASE("only an f8 algorithm lets cuBLASLt have the f8 operands", "[toolkit]"
   const auto [matmul, compute, workspace] = call_for(", algorithm=dot_any_f8_any_f8_f32_fast_accum");
   CHECK(std::pair(matmul.lhs.type, matmul.rhs.type) == std::pair(Type::kF8E4M3FN, Type::kF8E5M2));
   CHECK(std::pair(matmul.lhs.column_stride, matmul.rhs.row_stride) == std::pair<int64_t, int64_t>(1, 1));
-  CHECK(compute == MatmulCompute::kF32FastAccumulation);
-  CHECK(call_for(", algorithm=dot_any_f8_any_f8_f32").compute == MatmulCompute::kF32);
+  CHECK(compute == runtime::MatmulCompute::kF32FastAccumulation);
+  CHECK(call_for(", algorithm=dot_any_f8_any_f8_f32").compute == runtime::MatmulCompute::kF32);
   CHECK(call_for("").matmul.lhs.type == Type::kF32);
 }
 
 TEST_CASE("a GPU target needs the toolkit but no GPU, and uses TF32 only at default precision", "[toolkit]") {
   SkipWithoutToolkit();
-  const auto compute = [](const CompileOptions& options) {
-    const Artifact artifact = Must(CompileInProcess(WholeModule(kSmallDot + "y = f32[24,40] sine(d)"), options));
-    CHECK(std::get<GpuKernel>(artifact.kernels.at(0)).cubin.starts_with("\177ELF"));
-    return CallsOf<CublasLtMatmul>(artifact).at(0).compute;
+  const auto compute = [](const options::CompileOptions& options) {
+    const artifact::Artifact artifact =
+        Must(CompileInProcess(WholeModule(kSmallDot + "y = f32[24,40] sine(d)"), options));
+    CHECK(std::get<artifact::GpuKernel>(artifact.kernels.at(0)).cubin.starts_with("\177ELF"));
+    return CallsOf<runtime::CublasLtMatmul>(artifact).at(0).compute;
   };
-  CHECK(compute({.target = TargetNamed("cuda:sm_90")}) == MatmulCompute::kTF32);
-  CHECK(compute({.target = TargetNamed("cuda:sm_90"), .matmul_precision = MatmulPrecision::kHighest}) ==
-        MatmulCompute::kF32);
-  CHECK(compute({.target = TargetNamed("cuda:sm_75")}) == MatmulCompute::kF32);
+  CHECK(compute({.target = TargetNamed("cuda:sm_90")}) == runtime::MatmulCompute::kTF32);
+  CHECK(compute({.target = TargetNamed("cuda:sm_90"), .matmul_precision = options::MatmulPrecision::kHighest}) ==
+        runtime::MatmulCompute::kF32);
+  CHECK(compute({.target = TargetNamed("cuda:sm_75")}) == runtime::MatmulCompute::kF32);
 #if __has_feature(address_sanitizer)
   // nvJitLink 13.0 itself leaks with each kernel for this architecture.
   const __lsan::ScopedDisabler leaks_allowed;
 #endif
-  CHECK(compute({.target = TargetNamed("cuda:sm_120")}) == MatmulCompute::kTF32);
+  CHECK(compute({.target = TargetNamed("cuda:sm_120")}) == runtime::MatmulCompute::kTF32);
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -13,29 +13,31 @@
 #include "tests/support/random_convolution.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 using Catch::Contains;
-using Ops = std::vector<LibraryOp>;
+using Ops = std::vector<runtime::LibraryOp>;
 
-constexpr MatmulPrecision kHighest = MatmulPrecision::kHighest;
+constexpr options::MatmulPrecision kHighest = options::MatmulPrecision::kHighest;
 
-std::vector<CudnnGraph> GraphsOf(const Artifact& artifact) { return CallsOf<CudnnGraph>(artifact); }
+std::vector<runtime::CudnnGraph> GraphsOf(const artifact::Artifact& artifact) {
+  return CallsOf<runtime::CudnnGraph>(artifact);
+}
 
-std::vector<ExternalCall> CudnnCallsOf(const CompiledComputation& computation) {
-  std::vector<ExternalCall> calls;
-  for (const ComputationStep& step : computation.steps) {
-    if (AttributesOf<CudnnGraph>(step)) calls.push_back(std::get<ExternalCall>(step));
+std::vector<artifact::ExternalCall> CudnnCallsOf(const artifact::CompiledComputation& computation) {
+  std::vector<artifact::ExternalCall> calls;
+  for (const artifact::ComputationStep& step : computation.steps) {
+    if (runtime::AttributesOf<runtime::CudnnGraph>(step)) calls.push_back(std::get<artifact::ExternalCall>(step));
   }
   return calls;
 }
 
 // Whether any call names its plan by a rank other than the default's.
-bool HasRank(const Artifact& artifact) {
-  return std::ranges::any_of(artifact.computations, [](const CompiledComputation& computation) {
+bool HasRank(const artifact::Artifact& artifact) {
+  return std::ranges::any_of(artifact.computations, [](const artifact::CompiledComputation& computation) {
     return std::ranges::any_of(CudnnCallsOf(computation),
-                               [](const ExternalCall& call) { return call.algorithm_rank > 0; });
+                               [](const artifact::ExternalCall& call) { return call.algorithm_rank > 0; });
   });
 }
 
@@ -55,22 +57,23 @@ TEST_CASE("cuDNN runs a convolution and both its gradients by default", "[cudnn]
   const auto [type, highest, tolerance] = GENERATE(table<const char*, bool, double>(
       {{"f32", true, 2e-5}, {"f32", false, 2e-2}, {"bf16", false, 1e-2}, {"f16", false, 2e-3}}));
   CAPTURE(type, highest);
-  const Artifact artifact = BuildForGpu(Training(type), tolerance, {}, highest ? kHighest : MatmulPrecision::kDefault);
-  std::set<GraphHead> heads;
-  for (const CudnnGraph& graph : GraphsOf(artifact)) {
+  const artifact::Artifact artifact =
+      BuildForGpu(Training(type), tolerance, {}, highest ? kHighest : options::MatmulPrecision::kDefault);
+  std::set<runtime::GraphHead> heads;
+  for (const runtime::CudnnGraph& graph : GraphsOf(artifact)) {
     heads.insert(graph.head);
     CHECK(graph.workspace.bytes > 0);
     CHECK(graph.may_use_tf32 == (type == std::string("f32") && !highest));
   }
   CHECK(heads.size() == 3);
-  for (const CompiledComputation& computation : artifact.computations)
+  for (const artifact::CompiledComputation& computation : artifact.computations)
     CHECK((computation.choice.winner.backend == "cudnn") == (std::ranges::count(computation.ops, "convolution") > 0));
   CHECK(artifact.results[1].dims == Dims{4, 8, 8, 16});
 }
 
 TEST_CASE("a dot in a convolution's computation stays with cuBLASLt", "[cudnn][toolkit]") {
   SkipWithoutToolkit();
-  const Artifact artifact =
+  const artifact::Artifact artifact =
       BuildForGpu(R"(x = bf16[2,8,16] parameter(0)  w = bf16[3,16,16] parameter(1)  m = bf16[16,16] parameter(2)
       d = bf16[2,8,16] dot(x, m), lhs_contracting_dims={2}, rhs_contracting_dims={0}
       c = bf16[2,8,16] convolution(x, w), window={size=3 pad=1_1}, dim_labels=b0f_0io->b0f  y = bf16[2,8,16] add(d, c))",
@@ -83,19 +86,20 @@ TEST_CASE("cuDNN runs random convolutions", "[cudnn][toolkit]") {
   constexpr std::pair<Type, double> kTypes[] = {
       {Type::kF32, 1e-4}, {Type::kBF16, 1e-2}, {Type::kF16, 2e-3}, {Type::kF32, 1e-4}};
   SkipWithoutToolkit();
-  std::set<GraphHead> heads;
+  std::set<runtime::GraphHead> heads;
   for (uint64_t seed = 0; seed < (OnGpu() ? 120 : 24); ++seed) {
     const auto [type, tolerance] = kTypes[seed % 4];
-    const std::string text = Print(RandomConvolution(seed, type, seed % 5 == 0 ? 8 : 1));
+    const std::string text = compiler::Print(compiler::RandomConvolution(seed, type, seed % 5 == 0 ? 8 : 1));
     CAPTURE(seed, text);
-    for (const CudnnGraph& graph : GraphsOf(BuildForGpu(text, tolerance, {}, kHighest))) heads.insert(graph.head);
+    for (const runtime::CudnnGraph& graph : GraphsOf(BuildForGpu(text, tolerance, {}, kHighest)))
+      heads.insert(graph.head);
   }
   CHECK(heads.size() == 3);
 }
 
 TEST_CASE("cuDNN gets a bias, a residual and an activation with its convolution or its dot", "[cudnn][toolkit]") {
   SkipWithoutToolkit();
-  using enum LibraryOp;
+  using enum runtime::LibraryOp;
   const auto [head, shape, features] = GENERATE(table<std::string, std::string, std::string>(
       {{R"(x = bf16[2,8,8,16] parameter(0)  w = bf16[3,3,16,32] parameter(1)
            c = $ convolution(x, w), window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_01io->b01f)",
@@ -110,7 +114,7 @@ TEST_CASE("cuDNN gets a bias, a residual and an activation with its convolution 
             "  z = $ broadcast(z1), dimensions={} ", epilogue),
         {{"$", shape}});
     CAPTURE(text);
-    const std::vector<CudnnGraph> graphs = GraphsOf(BuildForGpu(text, 6e-2, ConfigContaining("graph:")));
+    const std::vector<runtime::CudnnGraph> graphs = GraphsOf(BuildForGpu(text, 6e-2, ConfigContaining("graph:")));
     return graphs.empty() ? Ops() : OpsOf(graphs[0].epilogue);
   };
   CHECK(epilogue_for("a = $ add(bias, c)  b = $ add(a, side)  y = $ maximum(b, z)") == Ops{kAdd, kAdd, kRelu});
@@ -123,10 +127,10 @@ TEST_CASE("cuDNN gets a bias, a residual and an activation with its convolution 
 TEST_CASE("cuDNN says why it refuses, and is not the default for a dot", "[cudnn][toolkit]") {
   SkipWithoutToolkit();
   const auto reason = [](const std::string& text) {
-    const Artifact artifact = BuildForGpu(text, 1e-4, {}, kHighest);
+    const artifact::Artifact artifact = BuildForGpu(text, 1e-4, {}, kHighest);
     CHECK(GraphsOf(artifact).empty());
-    for (const CompiledComputation& computation : artifact.computations) {
-      const auto refusal = std::ranges::find(computation.refusals, "cudnn", &Refusal::backend);
+    for (const artifact::CompiledComputation& computation : artifact.computations) {
+      const auto refusal = std::ranges::find(computation.refusals, "cudnn", &options::Refusal::backend);
       if (refusal != computation.refusals.end()) return refusal->reason;
     }
     return std::string();
@@ -149,19 +153,19 @@ TEST_CASE("cuDNN says why it refuses, and is not the default for a dot", "[cudnn
 TEST_CASE("tuning checks each kind of convolution, and records cuDNN's version", "[cudnn][.gpu]") {
   SkipWithoutGpu();
   const std::string text = Training("bf16");
-  const Artifact artifact =
-      Must(CompileInProcess(WholeModule(text), {.target = TestTarget(), .prefer = "cudnn", .effort = Effort::kFull}));
+  const artifact::Artifact artifact = Must(CompileInProcess(
+      WholeModule(text), {.target = TestTarget(), .prefer = "cudnn", .effort = options::Effort::kFull}));
   CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), 1e-2);
-  for (const CompiledComputation& computation : artifact.computations) {
+  for (const artifact::CompiledComputation& computation : artifact.computations) {
     if (CudnnCallsOf(computation).empty()) continue;
-    for (const ExternalCall& call : CudnnCallsOf(computation)) CHECK_FALSE(call.algorithm.empty());
-    CHECK(computation.choice.library == Must(LocalCudnn()));
+    for (const artifact::ExternalCall& call : CudnnCallsOf(computation)) CHECK_FALSE(call.algorithm.empty());
+    CHECK(computation.choice.library == Must(runtime::LocalCudnn()));
     CHECK(computation.choice.winner.nanoseconds > 0);
-    for (const Trial& trial : computation.choice.others) CHECK(trial.rejection.empty());
+    for (const options::Trial& trial : computation.choice.others) CHECK(trial.rejection.empty());
   }
   CHECK(GraphsOf(artifact).size() == 3);
-  Artifact loaded = artifact;
-  CHECK_FALSE(DropStaleTuning(loaded, GpuHost::For(loaded.computations, TestTarget().sm)));
+  artifact::Artifact loaded = artifact;
+  CHECK_FALSE(runtime::DropStaleTuning(loaded, runtime::GpuHost::For(loaded.computations, TestTarget().sm)));
   CHECK(loaded.computations == artifact.computations);
 }
 
@@ -170,42 +174,43 @@ TEST_CASE("a wrong element in a large result is found on the GPU", "[cudnn][.gpu
   const std::string type = GENERATE("f32", "bf16", "f16");
   const int64_t position = GENERATE(123'456, 999'990);
   const int64_t width = type == "f32" ? 4 : 2;
-  const ComputationJob job =
+  const jobs::ComputationJob job =
       OnlyJob(Cat("x = ", type, "[1000000] parameter(0)  y = ", type, "[1000000] cosine(x)"), {.target = TestTarget()});
   const auto corrupt = [&](int candidate, BuiltComputation& built) {
-    if (candidate == 1) built.compiled.steps.emplace_back(CopyBytesStep{{0, 40}, {1, width * position}, width});
+    if (candidate == 1)
+      built.compiled.steps.emplace_back(artifact::CopyBytesStep{{0, 40}, {1, width * position}, width});
   };
-  const Choice choice = Must(TuneInProcess(Encode(job), Effort::kFast, corrupt)).compiled.choice;
+  const options::Choice choice = Must(TuneInProcess(Encode(job), options::Effort::kFast, corrupt)).compiled.choice;
   CHECK_THAT(choice.others.back().rejection, Contains(Cat("element ", position, " of result 0")));
 }
 
 TEST_CASE("an artifact of format version 2 reads, and runs the default in place of a rank", "[cudnn]") {
   const std::string file = Must(ReadFile("tests/fixtures/artifact-2.hfx"));
-  CHECK(file[offsetof(ArtifactHeader, version)] == 2);
-  Artifact artifact = Must(ReadArtifact(file));
+  CHECK(file[offsetof(artifact::ArtifactHeader, version)] == 2);
+  artifact::Artifact artifact = Must(artifact::ReadArtifact(file));
   CHECK(GraphsOf(artifact).size() == 3);
-  CHECK(Must(ReadArtifact(WriteArtifact(artifact))).computations == artifact.computations);
-  Artifact loaded = artifact;
-  CHECK(DropStaleTuning(loaded, {90, {{"cuDNN", "cuDNN 9.14.0"}}}).has_value() == HasRank(artifact));
+  CHECK(Must(artifact::ReadArtifact(artifact::WriteArtifact(artifact))).computations == artifact.computations);
+  artifact::Artifact loaded = artifact;
+  CHECK(runtime::DropStaleTuning(loaded, {90, {{"cuDNN", "cuDNN 9.14.0"}}}).has_value() == HasRank(artifact));
   CHECK_FALSE(HasRank(loaded));
   if (OnGpu() && TestTarget().sm == 90)
     CheckAgainstInterpreter(Training("bf16"), artifact, SeededArguments(artifact, 1), 1e-2);
 
-  for (CompiledComputation& computation : artifact.computations) {
-    for (ComputationStep& step : computation.steps) {
-      std::optional<CudnnGraph> graph = AttributesOf<CudnnGraph>(step);
+  for (artifact::CompiledComputation& computation : artifact.computations) {
+    for (artifact::ComputationStep& step : computation.steps) {
+      std::optional<runtime::CudnnGraph> graph = runtime::AttributesOf<runtime::CudnnGraph>(step);
       if (!graph) continue;
       graph->out.strides[0] *= 1 << 24;
-      std::get<ExternalCall>(step).attributes = EncodeRecord(*graph);
+      std::get<artifact::ExternalCall>(step).attributes = artifact::EncodeRecord(*graph);
     }
   }
-  CHECK_THAT(ErrorOf(CheckArtifactAndCalls(artifact)), Contains("is not given the"));
+  CHECK_THAT(ErrorOf(runtime::CheckArtifactAndCalls(artifact)), Contains("is not given the"));
 }
 
 TEST_CASE("a cuDNN before 9 is refused by name", "[cudnn]") {
-  CHECK(Must(NameOfCudnn(91400)) == "cuDNN 9.14.0");
-  CHECK_THAT(ErrorOf(NameOfCudnn(8907)), Contains("cuDNN 8.9.7") && Contains("9 or later"));
+  CHECK(Must(runtime::NameOfCudnn(91400)) == "cuDNN 9.14.0");
+  CHECK_THAT(ErrorOf(runtime::NameOfCudnn(8907)), Contains("cuDNN 8.9.7") && Contains("9 or later"));
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

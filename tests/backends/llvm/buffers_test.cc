@@ -3,7 +3,7 @@
 
 #include "tests/support/compiled.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 // Returns a loop of five iterations over (counter, a, b). `body` defines the next `a` and `b` as `c` and `d`.
@@ -22,7 +22,7 @@ std::string Loop(std::string_view body) {
              state, " tuple(zero, x, y)  ROOT last = ", state, " while(first), condition=cond, body=body }");
 }
 
-std::string BodyOf(const Artifact& artifact) {
+std::string BodyOf(const artifact::Artifact& artifact) {
   const std::string outline = Outline(artifact);
   const size_t start = outline.find("5(");
   REQUIRE(start != std::string::npos);
@@ -54,8 +54,8 @@ TEST_CASE("an argument is updated in place only if it is donated") {
         ENTRY e { x = f32[64,8] parameter(0)  u = f32[2,8] parameter(1)  i = s32[] parameter(2)
         ROOT y = f32[64,8] dynamic-update-slice(x, u, i, i) })"));
   };
-  const Artifact kept = update("");
-  const Artifact donated = update(", input_output_alias={ {}: (0, {}, may-alias) }");
+  const artifact::Artifact kept = update("");
+  const artifact::Artifact donated = update(", input_output_alias={ {}: (0, {}, may-alias) }");
   CHECK(Outline(kept) == "c K");
   CHECK(Outline(donated) == "K");
   CHECK(donated.PeakBytes() == kept.PeakBytes() - 64 * 8 * 4);
@@ -84,11 +84,11 @@ TEST_CASE("a step that frees memory runs before the next one that takes more") {
     Append(shapes, branch == 0 ? "" : ", ", "f32[128], f32[128]");
     Append(names, branch == 0 ? "" : ", ", "s", branch, ", m", branch);
   }
-  const Artifact artifact = CompileAndCheck(Cat(text, "t = (", shapes, ") tuple(", names, ")"), 1e-3);
+  const artifact::Artifact artifact = CompileAndCheck(Cat(text, "t = (", shapes, ") tuple(", names, ")"), 1e-3);
   CHECK(artifact.scratch_bytes -
-            artifact.computations[std::get<CallStep>(artifact.steps[0].action).computation].scratch_bytes ==
+            artifact.computations[std::get<artifact::CallStep>(artifact.steps[0].action).computation].scratch_bytes ==
         128 * 512 * 4);
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

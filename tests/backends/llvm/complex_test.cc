@@ -6,7 +6,7 @@
 #include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 struct Format {
@@ -49,7 +49,7 @@ bool IsRight(std::complex<double> actual, std::complex<double> expected, const F
 }
 
 void CheckAccuracy(const std::string& text, const Tensor& z, const Format& format) {
-  const Tensor expected = Must(Evaluate(Parse(text), std::span(&z, 1)))[0];
+  const Tensor expected = Must(compiler::Evaluate(Parse(text), std::span(&z, 1)))[0];
   const Tensor actual = RunOne(Compile(text), z);
   const bool is_quotient = text.find("divide") != std::string::npos;
   for (int64_t i = 0; i < z.shape().Count(); ++i) {
@@ -87,4 +87,4 @@ TEST_CASE("a c64 power stays accurate where its logarithm is large") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

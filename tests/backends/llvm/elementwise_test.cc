@@ -9,7 +9,7 @@
 #include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 // Returns every bit pattern of a narrow type. For a wider type, each pattern of the top 16 bits gets several low parts.
@@ -34,7 +34,7 @@ struct Outcome {
 Outcome Apply(std::string_view op, const Tensor& input, Type result) {
   const std::string text = Cat("x = ", input.shape().ToString(),
                                " parameter(0)  y = ", input.shape().WithType(result).ToString(), " ", op, "(x)");
-  return {Must(Evaluate(Parse(text), std::span(&input, 1)))[0], RunOne(Compile(text), input)};
+  return {Must(compiler::Evaluate(Parse(text), std::span(&input, 1)))[0], RunOne(Compile(text), input)};
 }
 
 TEST_CASE("vector math is within a few units in the last place, for extreme inputs too") {
@@ -64,20 +64,22 @@ TEST_CASE("vector math is within a few units in the last place, for extreme inpu
 }
 
 TEST_CASE("every element-wise op that reaches a back end compiles to a kernel that loads") {
-  for (const OpInfo& op : AllOps()) {
+  for (const compiler::OpInfo& op : compiler::AllOps()) {
     // The other tests cover the ops that need attributes or operands of other types.
-    const bool is_special = Has(op.opcode, kComposite) || op.operands > 2 || op.opcode == Opcode::kCompare ||
-                            op.opcode == Opcode::kConvert || op.opcode == Opcode::kReducePrecision;
-    if (!Has(op.opcode, kElementwise) || is_special) continue;
-    for (const auto& [type, kind] :
-         {std::pair(Type::kF32, kOnFloat), {Type::kF64, kOnFloat}, {Type::kS32, kOnSigned}}) {
+    const bool is_special = compiler::Has(op.opcode, compiler::kComposite) || op.operands > 2 ||
+                            op.opcode == Opcode::kCompare || op.opcode == Opcode::kConvert ||
+                            op.opcode == Opcode::kReducePrecision;
+    if (!compiler::Has(op.opcode, compiler::kElementwise) || is_special) continue;
+    for (const auto& [type, kind] : {std::pair(Type::kF32, compiler::kOnFloat),
+                                     {Type::kF64, compiler::kOnFloat},
+                                     {Type::kS32, compiler::kOnSigned}}) {
       if ((op.kinds & kind) == 0) continue;
       CAPTURE(op.hlo_name, Name(type));
-      Builder builder;
+      compiler::Builder builder;
       const Value a = builder.Parameter({type, {20}});
       const Value b = builder.Parameter({type, {20}});
-      CompileAndCheck(
-          Print(builder.Finish(op.operands == 1 ? builder.Unary(op.opcode, a) : builder.Binary(op.opcode, a, b))));
+      CompileAndCheck(compiler::Print(
+          builder.Finish(op.operands == 1 ? builder.Unary(op.opcode, a) : builder.Binary(op.opcode, a, b))));
     }
   }
 }
@@ -108,4 +110,4 @@ TEST_CASE("conversions are exactly the interpreter's") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -4,7 +4,7 @@
 #include "absl/strings/str_replace.h"
 #include "tests/support/compiled.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 std::string Sized(const char* text, int rows, int columns) {
@@ -34,7 +34,7 @@ TEST_CASE("a layer norm is one kernel, with the residual and the statistics as f
 }
 
 TEST_CASE("a mask made of iotas is computed by each kernel that uses it") {
-  const Artifact artifact = CompileAndCheck(R"(a = f32[40,40] parameter(0)  b = f32[40,40] parameter(1)
+  const artifact::Artifact artifact = CompileAndCheck(R"(a = f32[40,40] parameter(0)  b = f32[40,40] parameter(1)
       i = s32[40,40] iota(), iota_dimension=0  j = s32[40,40] iota(), iota_dimension=1
       mask = pred[40,40] compare(i, j), direction=GE
       x = f32[40,40] select(mask, a, b)  y = f32[40,40] select(mask, b, a)  t = (f32[40,40], f32[40,40]) tuple(x, y))");
@@ -43,7 +43,7 @@ TEST_CASE("a mask made of iotas is computed by each kernel that uses it") {
 }
 
 TEST_CASE("kernels read a narrow array, and not a wide function of it") {
-  const Artifact artifact = CompileAndCheck(R"(a = bf16[40,48] parameter(0)  gain = f32[48] parameter(1)
+  const artifact::Artifact artifact = CompileAndCheck(R"(a = bf16[40,48] parameter(0)  gain = f32[48] parameter(1)
       zero = f32[] constant(0)  wide = f32[40,48] convert(a)  gains = f32[40,48] broadcast(gain), dimensions={1}
       x = f32[40,48] multiply(wide, gains)  total = f32[48] reduce(x, zero), dimensions={0}, to_apply=sum
       totals = f32[40,48] broadcast(total), dimensions={1}  y = f32[40,48] subtract(x, totals))");
@@ -53,7 +53,7 @@ TEST_CASE("kernels read a narrow array, and not a wide function of it") {
 
 TEST_CASE("the gradient of an average over separate windows sums nothing") {
   const auto ops = [](std::string_view padding, int length) {
-    const Artifact artifact =
+    const artifact::Artifact artifact =
         CompileAndCheck(Cat("x = f32[2,3,5] parameter(0)  zero = f32[] constant(0)  p = f32[2,", length + 2,
                             ",5] pad(x, zero), padding=0_0x", padding, "x0_0  y = f32[2,", length,
                             ",5] reduce-window(p, zero), window={size=1x3x1}, to_apply=sum"));
@@ -65,7 +65,7 @@ TEST_CASE("the gradient of an average over separate windows sums nothing") {
 }
 
 TEST_CASE("attention is one computation, and its transposes are strides") {
-  const Artifact artifact = CompileAndCheck(R"(q = f32[2,24,3,8] parameter(0)  k = f32[2,24,3,8] parameter(1)
+  const artifact::Artifact artifact = CompileAndCheck(R"(q = f32[2,24,3,8] parameter(0)  k = f32[2,24,3,8] parameter(1)
       v = f32[2,24,3,8] parameter(2)  zero = f32[] constant(0)
       s = f32[2,3,24,24] dot(q, k), lhs_batch_dims={0,2}, rhs_batch_dims={0,2}, lhs_contracting_dims={3}, rhs_contracting_dims={3}
       e = f32[2,3,24,24] exponential(s)  total = f32[2,3,24] reduce(e, zero), dimensions={3}, to_apply=sum
@@ -76,16 +76,16 @@ TEST_CASE("attention is one computation, and its transposes are strides") {
 }
 
 TEST_CASE("a dot writes into the result's buffer, and its epilogue runs in place") {
-  const Artifact artifact = CompileAndCheck(R"(x = f32[64,32] parameter(0)  w = f32[48,32] parameter(1)
+  const artifact::Artifact artifact = CompileAndCheck(R"(x = f32[64,32] parameter(0)  w = f32[48,32] parameter(1)
       t = f32[32,48] transpose(w), dimensions={1,0}
       d = f32[64,48] dot(x, t), lhs_contracting_dims={1}, rhs_contracting_dims={0}  y = f32[64,48] tanh(d))");
   REQUIRE(Outline(artifact) == "MK");
   // A matmul's buffers start with its left operand, its right operand and its result.
-  CHECK(std::get<ExternalCall>(artifact.computations[0].steps[0]).buffers.at(2) == Place{2, 0});
+  CHECK(std::get<artifact::ExternalCall>(artifact.computations[0].steps[0]).buffers.at(2) == artifact::Place{2, 0});
 }
 
 TEST_CASE("kernels that differ only in dimensions or scalars are one computation") {
-  const Artifact artifact = CompileAndCheck(R"(a = f32[6,4] parameter(0)  b = f32[24] parameter(1)
+  const artifact::Artifact artifact = CompileAndCheck(R"(a = f32[6,4] parameter(0)  b = f32[24] parameter(1)
       three = f32[] constant(3)  five = f32[] constant(5)
       threes = f32[6,4] broadcast(three), dimensions={}  fives = f32[24] broadcast(five), dimensions={}
       x = f32[6,4] multiply(a, threes)  y = f32[24] multiply(b, fives)  t = (f32[6,4], f32[24]) tuple(x, y))");
@@ -103,10 +103,11 @@ TEST_CASE("a long chain of two values that feed each other needs few distinct ke
 }
 
 TEST_CASE("indices beyond 32 bits are right") {
-  const Artifact artifact = Compile(R"(start = s64[] parameter(0)  all = s64[6000000000] iota(), iota_dimension=0
+  const artifact::Artifact artifact =
+      Compile(R"(start = s64[] parameter(0)  all = s64[6000000000] iota(), iota_dimension=0
       part = s64[40] dynamic-slice(all, start), dynamic_slice_sizes={40})");
   CHECK(RunOne(artifact, Tensor::Scalar(Type::kS64, 5e9)).GetInteger(39) == 5'000'000'039);
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

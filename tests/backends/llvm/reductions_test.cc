@@ -7,7 +7,7 @@
 #include "tests/support/ordered_bodies.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 using enum Opcode;
@@ -36,11 +36,12 @@ Tensor Generated(const Shape& shape, const Function& number) {
 }
 
 void CheckExactly(const Computation& program, const std::vector<Tensor>& arguments) {
-  const std::string text = Print(program);
+  const std::string text = compiler::Print(program);
   CheckAgainstInterpreter(text, Compile(text), arguments, 0);
 }
 
-Values ComposeMaps(Builder& builder, Opcode opcode, const Dims& sizes, const Dims& results, Attributes attributes) {
+Values ComposeMaps(compiler::Builder& builder, Opcode opcode, const Dims& sizes, const Dims& results,
+                   compiler::Attributes attributes) {
   const Value bits = builder.Parameter({kU32, sizes});
   const Value factors = builder.Binary(kOr, bits, builder.Scalar(kU32, 1));
   const Value offsets = builder.Binary(kShiftRightLogical, bits, builder.Scalar(kU32, 7));
@@ -53,25 +54,26 @@ TEST_CASE("a reduction uses its initial value once, and then its elements in ord
   const Axes axes = GENERATE(from_range(kAxes));
   INFO(axes.ToString());
   std::mt19937 random(axes.sizes.back());
-  Builder builder;
-  CheckExactly(builder.Finish(ComposeMaps(builder, kReduce, axes.sizes, axes.kept(), DimsAttr{axes.reduced})),
+  compiler::Builder builder;
+  CheckExactly(builder.Finish(ComposeMaps(builder, kReduce, axes.sizes, axes.kept(), compiler::DimsAttr{axes.reduced})),
                {Generated({kU32, axes.sizes}, [&] { return random(); })});
 }
 
 TEST_CASE("windows and running totals combine their padding and their elements in order", "[reductions]") {
-  const WindowDim along = GENERATE(WindowDim{.size = 40, .stride = 7, .pad_low = 9, .pad_high = 3},
-                                   WindowDim{.size = 700, .pad_low = 699}, WindowDim{.size = 700, .pad_high = 699});
+  const compiler::WindowDim along =
+      GENERATE(compiler::WindowDim{.size = 40, .stride = 7, .pad_low = 9, .pad_high = 3},
+               compiler::WindowDim{.size = 700, .pad_low = 699}, compiler::WindowDim{.size = 700, .pad_high = 699});
   CAPTURE(along.size, along.pad_low);
   std::mt19937 random(along.pad_low);
-  Builder builder;
-  CheckExactly(
-      builder.Finish(ComposeMaps(builder, kReduceWindow, {2, 700}, {2, along.Positions(700)}, WindowAttr{{{}, along}})),
-      {Generated({kU32, {2, 700}}, [&] { return random(); })});
+  compiler::Builder builder;
+  CheckExactly(builder.Finish(ComposeMaps(builder, kReduceWindow, {2, 700}, {2, along.Positions(700)},
+                                          compiler::WindowAttr{{{}, along}})),
+               {Generated({kU32, {2, 700}}, [&] { return random(); })});
 
-  Builder sums;
+  compiler::Builder sums;
   const Value x = sums.Parameter({kF32, {700, 2}});
   CheckExactly(sums.Finish(sums.Add(kReduceWindow, {kF32, {along.Positions(700), 2}}, {x, sums.Scalar(kF32, 5)},
-                                    WindowAttr{{along, {}}}, {BinaryBody(kAdd, kF32)})),
+                                    compiler::WindowAttr{{along, {}}}, {compiler::BinaryBody(kAdd, kF32)})),
                {Generated({kF32, {700, 2}}, [&] { return random() % 8; })});
 }
 
@@ -80,19 +82,20 @@ TEST_CASE("argmax and argmin give the first NaN, and the first of equal values",
   INFO(axes.ToString());
   const int64_t dim = axes.reduced[0];
   const Type type = axes.sizes[0] % 2 == 0 ? kF32 : kBF16;
-  Builder builder;
+  compiler::Builder builder;
   const Value x = builder.Parameter({type, axes.sizes});
-  const auto search = [&](Direction better, double worst, Value indices) {
+  const auto search = [&](compiler::Direction better, double worst, Value indices) {
     const Values operands{x, indices, builder.Scalar(type, worst), builder.Scalar(kS32, 0)};
-    return builder.AddMulti(kReduce, {{type, axes.kept()}, {kS32, axes.kept()}}, operands, DimsAttr{{dim}},
+    return builder.AddMulti(kReduce, {{type, axes.kept()}, {kS32, axes.kept()}}, operands, compiler::DimsAttr{{dim}},
                             {ArgExtremeBody(type, better)})[1];
   };
   const Value iota = builder.Iota({kS32, axes.sizes}, dim);
   // Indices that count down do not tell which NaN came first, so the last search must keep its order.
-  const Values indices{search(Direction::kGt, -INFINITY, iota), search(Direction::kLt, INFINITY, iota),
-                       search(Direction::kGt, -INFINITY, builder.Unary(kNegate, iota))};
-  const std::string text = Print(builder.Finish(indices));
-  const Artifact artifact = Compile(text);
+  const Values indices{search(compiler::Direction::kGt, -INFINITY, iota),
+                       search(compiler::Direction::kLt, INFINITY, iota),
+                       search(compiler::Direction::kGt, -INFINITY, builder.Unary(kNegate, iota))};
+  const std::string text = compiler::Print(builder.Finish(indices));
+  const artifact::Artifact artifact = Compile(text);
   std::mt19937 random(axes.sizes.back());
   for (const double special : {NAN, INFINITY, -INFINITY}) {
     const auto number = [&] { return random() % axes.sizes[dim] < 4 ? special : static_cast<double>(random() % 50); };
@@ -102,13 +105,14 @@ TEST_CASE("argmax and argmin give the first NaN, and the first of equal values",
 
 TEST_CASE("a reduction that keeps its order shares a kernel with a sum, and with what follows", "[reductions]") {
   const Dims sizes{6, GENERATE(50, 9001)};
-  Builder builder;
+  compiler::Builder builder;
   const Value x = builder.Parameter({kF32, sizes});
   const Value last =
-      builder.Add(kReduce, {kF32, {6}}, {x, builder.Scalar(kF32, 0)}, DimsAttr{{1}}, {LastNonZeroBody(kF32)});
+      builder.Add(kReduce, {kF32, {6}}, {x, builder.Scalar(kF32, 0)}, compiler::DimsAttr{{1}}, {LastNonZeroBody(kF32)});
   const Value both = builder.Binary(kAdd, last, builder.Reduce(kAdd, x, builder.Scalar(kF32, 5), {1}));
-  const std::string text = Print(builder.Finish(builder.Binary(kSubtract, x, builder.Broadcast(both, sizes, {0}))));
-  const Artifact artifact = Compile(text);
+  const std::string text =
+      compiler::Print(builder.Finish(builder.Binary(kSubtract, x, builder.Broadcast(both, sizes, {0}))));
+  const artifact::Artifact artifact = Compile(text);
   CHECK(Outline(artifact) == "K");
   std::mt19937 random(sizes.back());
   CheckAgainstInterpreter(text, artifact, {Generated({kF32, sizes}, [&] { return random() % 3 * (random() % 99); })},
@@ -118,15 +122,15 @@ TEST_CASE("a reduction that keeps its order shares a kernel with a sum, and with
 // Equal terms round the same way again and again, which is the worst case for a running total.
 void CheckSumOfEqualTerms(const Axes& axes, bool stored, const std::string& prefer) {
   INFO(axes.ToString());
-  Builder builder;
+  compiler::Builder builder;
   const Value given = builder.Parameter({kF32, stored ? axes.sizes : Dims{}});
   // The iota hides from the simplifier that the terms are equal.
   const Value x = stored ? given
                          : builder.Binary(kMinimum, given,
                                           builder.Binary(kAdd, builder.Iota({kF32, axes.sizes}, axes.reduced[0]),
                                                          builder.Scalar(kF32, 2)));
-  const Artifact artifact =
-      Compile(Print(builder.Finish(builder.Reduce(kAdd, x, builder.Scalar(kF32, 0), axes.reduced))), prefer);
+  const artifact::Artifact artifact =
+      Compile(compiler::Print(builder.Finish(builder.Reduce(kAdd, x, builder.Scalar(kF32, 0), axes.reduced))), prefer);
   if (prefer == "xnnpack") CHECK(Outline(artifact) == "S");
   for (const float term : {0.1F, 0.7F, 1.0001F}) {
     const Tensor sums = RunOne(artifact, Generated(artifact.parameters[0], [&] { return term; }));
@@ -157,7 +161,7 @@ std::string ScatterAdd(std::string_view type, int slots, int updates) {
 }
 
 // Returns the first element after all the updates, each equal to `term`, have been added to it.
-double ScatterOntoOne(const Artifact& artifact, double start, double term) {
+double ScatterOntoOne(const artifact::Artifact& artifact, double start, double term) {
   const std::vector<Tensor> arguments{Generated(artifact.parameters[0], [&] { return start; }),
                                       Tensor(artifact.parameters[1]),
                                       Generated(artifact.parameters[2], [&] { return term; })};
@@ -165,7 +169,7 @@ double ScatterOntoOne(const Artifact& artifact, double start, double term) {
 }
 
 TEST_CASE("a scatter that adds keeps denormals", "[reductions]") {
-  const Artifact artifact = Compile(ScatterAdd("f32", 4, 1000));
+  const artifact::Artifact artifact = Compile(ScatterAdd("f32", 4, 1000));
   CHECK(ScatterOntoOne(artifact, 0x1p-149, 0x1p-145) == 16001 * 0x1p-149);
   CHECK(ScatterOntoOne(artifact, 0x1p-140, 0) == 0x1p-140);
   CHECK(ScatterOntoOne(artifact, 1000 * 0x1p-126 + 0x1p-130, -0x1p-126) == 0x1p-130);
@@ -180,4 +184,4 @@ TEST_CASE("a scatter adds narrow floats in f32", "[reductions]") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -4,7 +4,7 @@
 
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 TEST_CASE("a named CPU fixes the features, and an unknown target is refused") {
@@ -17,4 +17,4 @@ TEST_CASE("a named CPU fixes the features, and an unknown target is refused") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

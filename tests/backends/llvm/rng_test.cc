@@ -6,7 +6,7 @@
 #include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 // Draws in a function that is called twice, in a loop's body, in a branch inside that, and in a map. Every element
@@ -42,25 +42,25 @@ void Collect(const Tensor& draws, std::set<double>& seen) {
 
 TEST_CASE("rng gives fresh numbers at every call site, on every trip and in every run") {
   const std::string model = DrawsEverywhere(GENERATE("rng_uniform", "rng_normal"));
-  const Artifact artifact = Compile(model);
+  const artifact::Artifact artifact = Compile(model);
   CHECK(artifact.parameters.empty());
-  CHECK(WriteArtifact(Compile(model)) == WriteArtifact(artifact));
-  const auto executable = Must(Executable::Load(artifact));
+  CHECK(artifact::WriteArtifact(Compile(model)) == artifact::WriteArtifact(artifact));
+  const auto executable = Must(runtime::Executable::Load(artifact));
   Tensor result(artifact.results[0]);
   std::set<double> seen;
   // Enough runs on the same buffers for a GPU to replay its graphs.
   for (int run = 0; run < 6; ++run) {
-    Collect(Must(CallOnHost(*executable, {}))[0], seen);
-    REQUIRE(executable->Run({}, std::vector<BufferView>{{result.data(), result.shape().Bytes()}}).ok());
+    Collect(Must(runtime::CallOnHost(*executable, {}))[0], seen);
+    REQUIRE(executable->Run({}, std::vector<runtime::BufferView>{{result.data(), result.shape().Bytes()}}).ok());
     Collect(result, seen);
-    Collect(Must(Evaluate(Parse(model), std::vector{Tensor::Scalar(Type::kU64, run)}))[0], seen);
+    Collect(Must(compiler::Evaluate(Parse(model), std::vector{Tensor::Scalar(Type::kU64, run)}))[0], seen);
   }
   CHECK(seen.size() == 6 * 3 * 36);
 }
 
 TEST_CASE("for one seed, an artifact draws the interpreter's numbers") {
   const std::string model = DrawsEverywhere(GENERATE("rng_uniform", "rng_normal"));
-  Artifact artifact = Compile(model);
+  artifact::Artifact artifact = Compile(model);
   REQUIRE(std::exchange(artifact.takes_seed, false));
   artifact.parameters.push_back({Type::kU64, {}});
   CheckAgainstInterpreter(model, artifact, {Tensor::Scalar(Type::kU64, 12345)}, 1e-9);
@@ -68,20 +68,20 @@ TEST_CASE("for one seed, an artifact draws the interpreter's numbers") {
 
 TEST_CASE("rng in a loop's condition is drawn again for each trip") {
   // Each trip goes on with a chance of one half. With one draw for all trips, a loop would make 0 or 100.
-  const auto executable = Must(Executable::Load(Compile(R"(HloModule m
+  const auto executable = Must(runtime::Executable::Load(Compile(R"(HloModule m
     more { i = s32[] parameter(0)  a = s32[] constant(0)  b = s32[] constant(2)
            coin = s32[] rng(a, b), distribution=rng_uniform  heads = pred[] compare(coin, a), direction=EQ
            n = s32[] constant(100)  below = pred[] compare(i, n), direction=LT  r = pred[] and(heads, below) }
     trip { i = s32[] parameter(0)  one = s32[] constant(1)  r = s32[] add(i, one) }
     ENTRY e { i = s32[] constant(0)  r = s32[] while(i), condition=more, body=trip })")));
   std::set<double> trips;
-  for (int run = 0; run < 400; ++run) Collect(Must(CallOnHost(*executable, {}))[0], trips);
+  for (int run = 0; run < 400; ++run) Collect(Must(runtime::CallOnHost(*executable, {}))[0], trips);
   CHECK(trips.size() > 2);
   CHECK_FALSE(trips.contains(100));
 }
 
 TEST_CASE("rng in the body of a reduction is refused") {
-  CHECK_THAT(ErrorOf(ReadModule(R"(HloModule m
+  CHECK_THAT(ErrorOf(compiler::ReadModule(R"(HloModule m
     noisy { a = f32[] parameter(0)  b = f32[] parameter(1)  r = f32[] rng(a, b), distribution=rng_normal }
     ENTRY e { x = f32[8] parameter(0)  zero = f32[] constant(0)
       r = f32[] reduce(x, zero), dimensions={0}, to_apply=noisy })")),
@@ -89,4 +89,4 @@ TEST_CASE("rng in the body of a reduction is refused") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -5,7 +5,7 @@
 #include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 TEST_CASE("a running total of weights never moves at a zero, never falls, and stays accurate") {
@@ -59,7 +59,7 @@ TEST_CASE("a convolution in four dimensions does not store its windows") {
       "x = f32[2,13,12,12,12,1] parameter(0)  w = f32[5,5,5,5,1,2] parameter(1)  y = f32[2,5,12,12,12,2] "
       "convolution(x, w), window={size=5x5x5x5 stride=2x1x1x1 pad=3_2x2_2x2_2x2_2 rhs_dilate=2x1x1x1}, "
       "dim_labels=b0123f_0123io->b0123f, operand_precision={highest,highest}";
-  const Artifact artifact = CompileAndCheck(text, 1e-4);
+  const artifact::Artifact artifact = CompileAndCheck(text, 1e-4);
   constexpr int64_t kWindowBytes = int64_t{2} * 5 * 12 * 12 * 12 * 625 * 4;
   // On a GPU, a library's workspace is larger than that.
   if (!OnGpu()) CHECK(artifact.scratch_bytes < kWindowBytes / 4);
@@ -80,4 +80,4 @@ TEST_CASE("the gradient of a maximum over a whole large image is one window's wo
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -6,7 +6,7 @@
 #include "runtime/calls/onednn/onednn_calls.h"
 #include "tests/backends/library_checks.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 TEST_CASE("each of oneDNN's post-ops agrees with the interpreter") {
@@ -14,7 +14,7 @@ TEST_CASE("each of oneDNN's post-ops agrees with the interpreter") {
       GENERATE(table<std::string, std::string, int>({{kSmallDot, "[24,40]", 1}, {kSmallConvolution, "[2,4,4,16]", 3}}));
   const std::string alone = last == 1 ? "M" : "V";
   for (const char* op : {"abs", "logistic", "sqrt", "tanh"}) {
-    const Artifact artifact = CheckWithSpecials(Cat(head, "y = f32", dims, " ", op, "(d)"), "post-ops", 1e-4);
+    const artifact::Artifact artifact = CheckWithSpecials(Cat(head, "y = f32", dims, " ", op, "(d)"), "post-ops", 1e-4);
     CHECK_THAT(ConfigOf(artifact), Catch::StartsWith("post-ops:onednn_") && Catch::EndsWith(op));
     CHECK(Outline(artifact) == alone);
   }
@@ -35,8 +35,8 @@ TEST_CASE("each of oneDNN's post-ops agrees with the interpreter") {
 TEST_CASE("oneDNN stops after four ops, at a second dot and at what it gets wrong, and takes no producer") {
   std::string chain = kSmallDot + "t0 = f32[24,40] tanh(d)";
   for (int i = 1; i < 5; ++i) {
-    const Artifact artifact = CheckWithSpecials(chain, "post-ops");
-    CHECK(CallsOf<OneDnnMatmul>(artifact).at(0).matmul.epilogue.size() == i);
+    const artifact::Artifact artifact = CheckWithSpecials(chain, "post-ops");
+    CHECK(CallsOf<runtime::OneDnnMatmul>(artifact).at(0).matmul.epilogue.size() == i);
     Append(chain, " t", i, " = f32[24,40] tanh(t", i - 1, ")");
   }
   CHECK(Outline(CheckWithSpecials(chain, "post-ops")) == "MK");
@@ -68,12 +68,12 @@ TEST_CASE("a bf16 dot is summed in f32 and converted once, as the job's target a
 
 TEST_CASE("oneDNN fuses post-ops only if the request lets a fusion grow from a dot") {
   const auto last_config = [](uint32_t roots) {
-    const CompileOptions options{.target = TargetNamed("cpu"), .fusion_roots = roots};
+    const options::CompileOptions options{.target = TargetNamed("cpu"), .fusion_roots = roots};
     return OneDnnBackend().ListConfigs(OnlyJob(kSmallDot + "y = f32[24,40] abs(d)", options).unit).back().name;
   };
-  CHECK(last_config(kRootAnywhere) == "post-ops:onednn_dot_abs");
+  CHECK(last_config(options::kRootAnywhere) == "post-ops:onednn_dot_abs");
   CHECK(last_config(0) == "matmul");
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

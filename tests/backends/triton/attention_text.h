@@ -5,7 +5,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/strings.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 // Writes an attention block with two batches of two heads as HLO instructions.
 struct AttentionText {
@@ -69,4 +69,4 @@ inline constexpr char kSelectedCausalMask[] = "scores = $S select(causal, s, min
 inline constexpr char kAddedCausalMask[] = "m = $S select(causal, zero, lowest)  scores = $S add(s, m)";
 inline constexpr char kCausalAndPaddingMask[] = "both = $P and(causal, kept)  scores = $S select(both, s, lowest)";
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -13,7 +13,7 @@
 #include "tests/support/skip.h"
 #include "tests/support/status.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 namespace {
 
 using Catch::Contains;
@@ -22,7 +22,7 @@ TEST_CASE("Triton's process is reused, is replaced when it dies, and gives the s
   SkipUnlessOk(FindTriton().status());
   const OpCase add{Opcode::kAdd, Type::kF32, Type::kF32};
   const TritonSource source = Must(EmitRows(Pack({&add, 1}), {.m = 4, .n = 128})).sources[0];
-  const GpuKernel first = Must(CompileWithTriton(source, 90));
+  const artifact::GpuKernel first = Must(CompileWithTriton(source, 90));
   const pid_t process = TritonProcessId();
   CHECK_THAT(ErrorOf(CompileWithTriton({.text = "1 / 0"}, 90)), Contains("division by zero"));
   REQUIRE(TritonProcessId() == process);
@@ -51,11 +51,11 @@ TEST_CASE("a Python that cannot start explains itself in Triton's error") {
   const std::string previous = configured == nullptr ? "" : configured;
   setenv("HLOFARM_TRITON_PYTHON", python.c_str(), /*replace=*/1);
   // A new thread has no process yet.
-  absl::StatusOr<GpuKernel> kernel;
+  absl::StatusOr<artifact::GpuKernel> kernel;
   std::thread([&] { kernel = CompileWithTriton({}, 90); }).join();
   setenv("HLOFARM_TRITON_PYTHON", previous.c_str(), /*replace=*/1);
   CHECK_THAT(ErrorOf(kernel), Contains("exit status 7") && Contains("libpython is missing"));
 }
 
 }  // namespace
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -22,14 +22,14 @@
 #include "tests/support/skip.h"
 #include "tests/support/status.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 namespace {
 
 constexpr size_t kCasesInKernel = 24;
 constexpr size_t kSampleStride = 7;
 
 // Ends the program with the status that means "skipped" if the toolkit or Triton is missing.
-Target GpuTarget() {
+options::Target GpuTarget() {
   SkipWithoutToolkit();
   SkipUnlessOk(FindTriton().status());
   return OnGpu() ? TestTarget() : TargetNamed("cuda:sm_90");
@@ -57,23 +57,24 @@ auto InParallel(size_t count, const Make& make) {
   return made;
 }
 
-absl::StatusOr<GpuKernel> CompileOpCases(const Computation& body, int sm) {
+absl::StatusOr<artifact::GpuKernel> CompileOpCases(const Computation& body, int sm) {
   HF_ASSIGN_OR_RETURN(const Kernels kernels, EmitRows(body, {.m = 4, .n = 128}));
   return CompileWithTriton(kernels.sources[0], sm);
 }
 
-Artifact ArtifactOf(const Computation& body, const GpuKernel& kernel, const Target& target) {
-  Artifact artifact{.target = target};
+artifact::Artifact ArtifactOf(const Computation& body, const artifact::GpuKernel& kernel,
+                              const options::Target& target) {
+  artifact::Artifact artifact{.target = target};
   artifact.parameters = body.ShapesOf(body.parameters);
   artifact.results = body.ShapesOf(body.results);
   artifact.donors.assign(body.results.size(), -1);
   artifact.kernels = {kernel};
-  CallStep call;
+  artifact::CallStep call;
   for (const auto& [space, shapes] :
-       {std::pair(Space::kArgument, artifact.parameters), {Space::kResult, artifact.results}}) {
+       {std::pair(artifact::Space::kArgument, artifact.parameters), {artifact::Space::kResult, artifact.results}}) {
     for (int i = 0; i < std::ssize(shapes); ++i) call.buffers.push_back({space, i, 0, shapes[i].Bytes()});
   }
-  LaunchStep launch;
+  artifact::LaunchStep launch;
   for (int i = 0; i < std::ssize(call.buffers); ++i) launch.arguments.push_back({i, 0});
   launch.arguments.resize(launch.arguments.size() + kHiddenTritonArguments);
   call.buffers.emplace_back();
@@ -107,7 +108,7 @@ std::vector<Tensor> OpCaseArguments(Type type) {
 
 void CheckOpCase(const OpCase& op_case, const Tensor& actual, const Tensor& expected) {
   const Type type = expected.type();
-  const bool rounds = Has(op_case.opcode, kCostly);
+  const bool rounds = compiler::Has(op_case.opcode, compiler::kCostly);
   const double unit = IsFloat(type) && rounds ? std::ldexp(IsNarrowFloat(type) ? 1 : 16, -Info(type).mantissa_bits) : 0;
   for (int64_t i = 0; i < expected.shape().Count(); ++i) {
     if (actual.GetBits(i) == expected.GetBits(i)) continue;
@@ -122,7 +123,7 @@ void CheckOpCase(const OpCase& op_case, const Tensor& actual, const Tensor& expe
 }
 
 TEST_CASE("every op and type that Triton's tables allow compiles, and matches the interpreter", "[triton]") {
-  const Target target = GpuTarget();
+  const options::Target target = GpuTarget();
   std::vector<std::pair<int, std::vector<OpCase>>> packs;
   for (const int sm : std::set{80, 89, 90, 100, target.sm}) {
     for (const OpCase& op_case : AllOpCases()) {
@@ -144,7 +145,7 @@ TEST_CASE("every op and type that Triton's tables allow compiles, and matches th
     const Computation body = Pack(op_cases);
     const std::vector<Tensor> arguments = OpCaseArguments(op_cases[0].type);
     const std::vector<Tensor> actual = Must(RunArtifact(ArtifactOf(body, *kernels[i], target), arguments));
-    const std::vector<Tensor> expected = Must(Evaluate(body, arguments));
+    const std::vector<Tensor> expected = Must(compiler::Evaluate(body, arguments));
     for (size_t op_case = 0; op_case < op_cases.size(); ++op_case)
       CheckOpCase(op_cases[op_case], actual[op_case], expected[op_case]);
   }
@@ -159,14 +160,14 @@ struct Case {
 
 void CheckCases(const std::vector<Case>& all) {
   const std::vector<Case> cases = AllOrSample(all);
-  const CompileOptions options{
-      .target = GpuTarget(), .matmul_precision = MatmulPrecision::kHighest, .prefer = "triton"};
+  const options::CompileOptions options{
+      .target = GpuTarget(), .matmul_precision = options::MatmulPrecision::kHighest, .prefer = "triton"};
   const auto artifacts =
       InParallel(cases.size(), [&](size_t i) { return CompileInProcess(WholeModule(cases[i].text), options); });
   for (size_t i = 0; i < cases.size(); ++i) {
     INFO(cases[i].text);
-    const Artifact artifact = Must(artifacts[i]);
-    for (const CompiledComputation& computation : artifact.computations)
+    const artifact::Artifact artifact = Must(artifacts[i]);
+    for (const artifact::CompiledComputation& computation : artifact.computations)
       CHECK(computation.choice.winner.backend == "triton");
     CHECK_THAT(artifact.computations.at(0).choice.winner.config, Catch::StartsWith(cases[i].config));
     if (!OnGpu()) continue;
@@ -260,22 +261,22 @@ TEST_CASE("fused attention matches the interpreter, also where rows are fully ma
 }
 
 TEST_CASE("random programs that prefer Triton match the interpreter", "[triton]") {
-  const CompileOptions options{
-      .target = GpuTarget(), .matmul_precision = MatmulPrecision::kHighest, .prefer = "triton"};
-  std::vector<RandomProgram> programs;
-  for (uint64_t seed = 0; seed < (OnGpu() ? 32 : 2); ++seed) programs.push_back(MakeRandomProgram(seed));
-  const auto artifacts =
-      InParallel(programs.size(), [&](size_t i) { return CompileInProcess(Print(programs[i].module), options); });
+  const options::CompileOptions options{
+      .target = GpuTarget(), .matmul_precision = options::MatmulPrecision::kHighest, .prefer = "triton"};
+  std::vector<compiler::RandomProgram> programs;
+  for (uint64_t seed = 0; seed < (OnGpu() ? 32 : 2); ++seed) programs.push_back(compiler::MakeRandomProgram(seed));
+  const auto artifacts = InParallel(
+      programs.size(), [&](size_t i) { return CompileInProcess(compiler::Print(programs[i].module), options); });
   int64_t by_triton = 0;
   for (size_t seed = 0; seed < programs.size(); ++seed) {
     CAPTURE(seed);
-    const Artifact artifact = Must(artifacts[seed]);
-    for (const CompiledComputation& computation : artifact.computations)
+    const artifact::Artifact artifact = Must(artifacts[seed]);
+    for (const artifact::CompiledComputation& computation : artifact.computations)
       by_triton += computation.choice.winner.backend == "triton";
-    if (OnGpu()) Must(CheckResults(programs[seed], Must(RunArtifact(artifact, programs[seed].arguments))));
+    if (OnGpu()) Must(compiler::CheckResults(programs[seed], Must(RunArtifact(artifact, programs[seed].arguments))));
   }
   CHECK(by_triton >= std::ssize(programs));
 }
 
 }  // namespace
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

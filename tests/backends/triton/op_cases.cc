@@ -1,8 +1,9 @@
 #include "tests/backends/triton/op_cases.h"
 
+#include "backends/ir.h"
 #include "compiler/passes/passes.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 using enum Opcode;
@@ -11,7 +12,7 @@ constexpr Opcode kCombiners[] = {kAdd, kMultiply, kMaximum, kMinimum, kAnd, kOr,
 
 bool Takes(Opcode opcode, Type type) { return (Info(opcode).kinds >> static_cast<int>(Info(type).kind) & 1) != 0; }
 
-Value AddOp(Builder& builder, const OpCase& op_case, const Values& operands) {
+Value AddOp(compiler::Builder& builder, const OpCase& op_case, const Values& operands) {
   const Value a = operands[0];
   const Value b = operands[1];
   const Shape shape = builder.shape(a);
@@ -19,8 +20,8 @@ Value AddOp(Builder& builder, const OpCase& op_case, const Values& operands) {
   switch (op_case.opcode) {
     case kConvert: return builder.Convert(a, op_case.to);
     case kBitcastConvert: return builder.BitcastConvert(a, op_case.to);
-    case kCompare: return builder.Compare(static_cast<Direction>(op_case.variant), a, b);
-    case kReducePrecision: return builder.Add(op_case.opcode, shape, {a}, ReducePrecisionAttr{8, 5});
+    case kCompare: return builder.Compare(static_cast<compiler::Direction>(op_case.variant), a, b);
+    case kReducePrecision: return builder.Add(op_case.opcode, shape, {a}, compiler::ReducePrecisionAttr{8, 5});
     case kClamp: return builder.Clamp(a, b, operands[2]);
     case kSelect:
       return builder.Select(builder.Convert(builder.Iota(shape.WithType(Type::kS32), 1), Type::kPred), a, b);
@@ -53,8 +54,9 @@ std::vector<OpCase> AllOpCases() {
   std::vector<OpCase> op_cases;
   for (const TypeInfo& info : AllTypes()) {
     const Type type = info.type;
-    for (const OpInfo& op : AllOps()) {
-      if (!Has(op.opcode, kElementwise) || op.opcode == kConvert || !Takes(op.opcode, type)) continue;
+    for (const compiler::OpInfo& op : compiler::AllOps()) {
+      if (!compiler::Has(op.opcode, compiler::kElementwise) || op.opcode == kConvert || !Takes(op.opcode, type))
+        continue;
       for (int variant = 0; variant < (op.opcode == kCompare ? 6 : 1); ++variant)
         op_cases.push_back({op.opcode, type, type, variant});
     }
@@ -73,12 +75,12 @@ std::vector<OpCase> AllOpCases() {
 }
 
 Computation Pack(std::span<const OpCase> op_cases) {
-  Builder builder;
+  compiler::Builder builder;
   Values operands;
   for (int i = 0; i < 3; ++i) operands.push_back(builder.Parameter({op_cases[0].type, {kCaseRows, kCaseColumns}}));
   Values results;
   for (const OpCase& op_case : op_cases) results.push_back(AddOp(builder, op_case, operands));
-  return RemoveDeadCode(builder.Finish(results));
+  return compiler::RemoveDeadCode(builder.Finish(results));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

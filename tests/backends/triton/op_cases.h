@@ -3,9 +3,10 @@
 
 #include <vector>
 
+#include "backends/ir.h"
 #include "compiler/ir/builder.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 
 inline constexpr int64_t kCaseRows = 22;
 inline constexpr int64_t kCaseColumns = 22;
@@ -23,4 +24,4 @@ std::vector<OpCase> AllOpCases();
 // Returns one computation with a result for each case. The cases must have the same `type`.
 Computation Pack(std::span<const OpCase> op_cases);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -19,7 +19,7 @@
 #include "tests/support/programs.h"
 #include "tests/support/random_program.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 namespace {
 
 using Catch::Contains;
@@ -31,7 +31,7 @@ bool IsOneOf(T item, std::initializer_list<T> set) {
   return std::ranges::count(set, item) > 0;
 }
 
-// The tables of docs/triton.md.
+// The tables of docs/users/triton.md.
 bool IsDocumented(const OpCase& op_case, int sm) {
   const auto computes = [](Type type) {
     return type == kPred || (!IsComplex(type) && BitWidth(type) >= (IsFloat(type) ? 16 : 8));
@@ -44,7 +44,8 @@ bool IsDocumented(const OpCase& op_case, int sm) {
     const bool rounds_twice = IsNarrowFloat(op_case.to) && IsOneOf(op_case.type, {kS32, kU32, kS64, kU64, kF64});
     return moves(op_case.type) && computes(op_case.to) && !rounds_twice;
   }
-  if (!computes(op_case.type) || !computes(op_case.to) || Has(op_case.opcode, kComposite)) return false;
+  if (!computes(op_case.type) || !computes(op_case.to) || compiler::Has(op_case.opcode, compiler::kComposite))
+    return false;
   switch (op_case.opcode) {
     case kBitcastConvert: return op_case.type != kPred && op_case.to != kPred;
     case kReduce: return !IsNarrowFloat(op_case.type);
@@ -54,17 +55,17 @@ bool IsDocumented(const OpCase& op_case, int sm) {
   }
 }
 
-std::string WhyNot(const std::optional<Refusal>& refusal) { return refusal ? refusal->reason : ""; }
+std::string WhyNot(const std::optional<options::Refusal>& refusal) { return refusal ? refusal->reason : ""; }
 std::string WhyNot(std::string_view text, int sm = 90) {
   return WhyNot(CheckComputation(Parse(WholeModule(text)), sm));
 }
 
 std::vector<CompileUnit> UnitsOf(const std::string& module, int sm = 90) {
   const Computation optimized =
-      Must(Optimize(Parse(module), {.massively_parallel = true, .fast_narrow_dots = true, .sm = sm}, {}));
+      Must(compiler::Optimize(Parse(module), {.massively_parallel = true, .fast_narrow_dots = true, .sm = sm}, {}));
   std::vector<CompileUnit> units;
-  for (DistinctComputation& distinct : PartitionProgram(Fuse(optimized)).computations)
-    units.push_back({std::move(distinct.body), {.target = Target::Cuda(sm)}});
+  for (compiler::DistinctComputation& distinct : compiler::PartitionProgram(compiler::Fuse(optimized)).computations)
+    units.push_back({std::move(distinct.body), {.target = options::Target::Cuda(sm)}});
   return units;
 }
 
@@ -74,9 +75,9 @@ CompileUnit OnlyUnit(std::string_view text) {
   return units[0];
 }
 
-BackendSupport SupportFor(CompileUnit unit, const std::string& prefer) {
+autotune::BackendSupport SupportFor(CompileUnit unit, const std::string& prefer) {
   unit.options.prefer = prefer;
-  return QueryBackends(AllBackends(), unit);
+  return autotune::QueryBackends(jobs::AllBackends(), unit);
 }
 
 // Lists the costly and element-wise ops, with those of each fusion in parentheses.
@@ -85,7 +86,7 @@ std::string Fusions(const Computation& fused) {
   for (const Instruction& op : fused.instructions) {
     if (op.opcode == kCall) {
       Append(text, text.empty() ? "(" : " (", Fusions(*op.bodies[0]), ")");
-    } else if (Has(op.opcode, kCostly) || Has(op.opcode, kElementwise)) {
+    } else if (compiler::Has(op.opcode, compiler::kCostly) || compiler::Has(op.opcode, compiler::kElementwise)) {
       Append(text, text.empty() ? "" : " ", Name(op.opcode));
     }
   }
@@ -96,7 +97,7 @@ std::string Fusions(std::string_view text) { return Fusions(Must(ExtractFusions(
 TEST_CASE("Triton's checks allow just the documented ops and types, and give a reason for each other") {
   const int sm = GENERATE(80, 89, 90, 100);
   for (const OpCase& op_case : AllOpCases()) {
-    const std::optional<Refusal> refusal = CheckFusion(Pack({&op_case, 1}), sm);
+    const std::optional<options::Refusal> refusal = CheckFusion(Pack({&op_case, 1}), sm);
     if (refusal.has_value() != IsDocumented(op_case, sm) && (!refusal || !refusal->reason.empty())) continue;
     FAIL_CHECK(Name(op_case.opcode) << " of " << Name(op_case.type) << " to " << Name(op_case.to) << " on sm_" << sm
                                     << ": " << WhyNot(refusal));
@@ -108,7 +109,7 @@ TEST_CASE("Triton's checks allow just the documented ops and types, and give a r
 TEST_CASE("Triton refuses an opcode that nobody has listed, by name") {
   std::set<Opcode> listed = {kParameter, kDot};
   for (const OpCase& op_case : AllOpCases()) listed.insert(op_case.opcode);
-  for (const OpInfo& op : AllOps()) {
+  for (const compiler::OpInfo& op : compiler::AllOps()) {
     if (listed.contains(op.opcode)) continue;
     const Computation alone{{Instruction{op.opcode, {kF32, {4}}}}};
     CHECK(WhyNot(CheckInstruction(alone, 0, 90)) == Cat(op.hlo_name, ": no kernel has this op"));
@@ -150,9 +151,10 @@ TEST_CASE("Triton's checks look at an instruction's form") {
 TEST_CASE("a computation reports its first unsupported op, also from inside a body, and still has another back end") {
   const std::string text = "a = s32[8] parameter(0)  b = s32[8] popcnt(a)  c = s32[8] count-leading-zeros(b)";
   CHECK_THAT(WhyNot(text), Catch::StartsWith("popcnt"));
-  const BackendSupport support = SupportFor(OnlyUnit(text), "triton");
+  const autotune::BackendSupport support = SupportFor(OnlyUnit(text), "triton");
   CHECK(support.accepting.at(0)->name() == "llvm");
-  CHECK(support.refusals == std::vector<Refusal>{{"triton", Refusal::Kind::kRefusedType, WhyNot(text)}});
+  CHECK(support.refusals ==
+        std::vector<options::Refusal>{{"triton", options::Refusal::Kind::kRefusedType, WhyNot(text)}});
   CHECK_THAT(WhyNot(R"(HloModule m
       odd { a = s32[] parameter(0)  b = s32[] parameter(1)  c = s32[] popcnt(b)  ROOT d = s32[] add(a, c) }
       ENTRY e { x = s32[8] parameter(0)  z = s32[] constant(0)  r = s32[] reduce(x, z), dimensions={0}, to_apply=odd })"),
@@ -239,11 +241,11 @@ TEST_CASE("Triton is not a default, and a tuning without it says so") {
 
 TEST_CASE("Triton's search level decides which of its configs are tuned") {
   CompileUnit unit = OnlyUnit(AttentionText{}.ToString());
-  unit.options.SetSearch("triton", SearchLevel::kOn);
+  unit.options.SetSearch("triton", options::SearchLevel::kOn);
   CHECK_FALSE(TritonBackend().WhyNotTuned(unit.options));
   const std::vector<Config> hints = TritonBackend().ListConfigs(unit);
   CHECK_FALSE(std::ranges::all_of(hints, &Config::promising));
-  unit.options.SetSearch("triton", SearchLevel::kExhaustive);
+  unit.options.SetSearch("triton", options::SearchLevel::kExhaustive);
   const std::vector<Config> all = TritonBackend().ListConfigs(unit);
   CHECK(all.size() > hints.size());
   CHECK(all[0].name == hints[0].name);
@@ -254,11 +256,11 @@ TEST_CASE("every computation of a random program that Triton takes can be emitte
   int taken = 0;
   for (uint64_t seed = 0; seed < 40; ++seed) {
     CAPTURE(seed);
-    for (const CompileUnit& unit : UnitsOf(Print(MakeRandomProgram(seed).module))) {
+    for (const CompileUnit& unit : UnitsOf(compiler::Print(compiler::MakeRandomProgram(seed).module))) {
       if (!TritonBackend().Considers(unit) || TritonBackend().Refuses(unit)) continue;
       ++taken;
       for (const Config& config : TritonBackend().ListConfigs(unit)) {
-        if (!FindContraction(unit.computation)) {
+        if (!compiler::FindContraction(unit.computation)) {
           Must(EmitKernels(unit.computation, config.SettingsAs<TritonTiling>(), 90));
           continue;
         }
@@ -273,4 +275,4 @@ TEST_CASE("every computation of a random program that Triton takes can be emitte
 }
 
 }  // namespace
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

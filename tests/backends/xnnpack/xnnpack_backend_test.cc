@@ -5,16 +5,16 @@
 
 #include "tests/backends/library_checks.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 using Catch::Contains;
 
 // Returns why XNNPACK does not take a program, or an empty string if it does.
-std::string RefusalOfXnnpack(const std::string& text, uint32_t roots = kRootAnywhere) {
+std::string RefusalOfXnnpack(const std::string& text, uint32_t roots = options::kRootAnywhere) {
   const CompileUnit unit = OnlyJob(text, {.target = TargetNamed("cpu"), .fusion_roots = roots}).unit;
   if (!XnnpackBackend().Considers(unit)) return "not considered";
-  return XnnpackBackend().Refuses(unit).value_or(Refusal{}).reason;
+  return XnnpackBackend().Refuses(unit).value_or(options::Refusal{}).reason;
 }
 
 TEST_CASE("each of XNNPACK's operators agrees with the interpreter") {
@@ -23,7 +23,7 @@ TEST_CASE("each of XNNPACK's operators agrees with the interpreter") {
   const std::string shape = Cat("f32[", rows, ",7,33]");
   const std::string head = Cat("x = ", shape, " parameter(0) ");
   for (const char* op : {"abs", "ceil", "floor", "logistic", "negate", "round-nearest-even", "sqrt"}) {
-    const Artifact artifact = CheckWithSpecials(Cat(head, "y = ", shape, " ", op, "(x)"), "operators");
+    const artifact::Artifact artifact = CheckWithSpecials(Cat(head, "y = ", shape, " ", op, "(x)"), "operators");
     CHECK(ConfigOf(artifact) == Cat("operators:xnnpack_", op));
     CHECK(Outline(artifact) == "E");
   }
@@ -89,10 +89,10 @@ TEST_CASE("XNNPACK refuses what is too small, and what it would get wrong") {
 
 TEST_CASE("a fusion starts only at the classes of op that the request allows") {
   const std::string text = kSmallDot + "y = f32[24,40] abs(d)";
-  CHECK(RefusalOfXnnpack(text, kRootAtDots).empty());
-  CHECK(RefusalOfXnnpack(text, kRootAtReductions) == "not considered");
-  CHECK(RefusalOfXnnpack("x = f32[99] parameter(0)  y = f32[99] abs(x)", kRootAtDots) == "not considered");
+  CHECK(RefusalOfXnnpack(text, options::kRootAtDots).empty());
+  CHECK(RefusalOfXnnpack(text, options::kRootAtReductions) == "not considered");
+  CHECK(RefusalOfXnnpack("x = f32[99] parameter(0)  y = f32[99] abs(x)", options::kRootAtDots) == "not considered");
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -4,7 +4,7 @@
 #include "tests/support/scratch_folder.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 namespace {
 
 const std::vector<std::string> kBackends = {"llvm", "onednn"};
@@ -22,20 +22,20 @@ TEST_CASE("every key of a released batch file keeps its meaning") {
   CHECK(file.models == std::vector{folder + "models/tanh.hlo", folder + "../lock-1.hlo"});
   REQUIRE(file.targets.size() == 2);
   CHECK(file.targets[1].text == "cpu:x86-64-v3");
-  CHECK(file.priority == Priority::kLow);
+  CHECK(file.priority == protocol::Priority::kLow);
   CHECK(file.options.lock_file == folder + "../lock-1.yaml");
   CHECK(file.options.deadline_seconds == 6 * 3600);
-  const CompileOptions& options = file.options.compile;
-  CHECK(options.effort == Effort::kFull);
+  const options::CompileOptions& options = file.options.compile;
+  CHECK(options.effort == options::Effort::kFull);
   CHECK_FALSE(options.locked);
   CHECK(options.prefer == "llvm");
-  CHECK(options.fusion_roots == (kRootAtDots | kRootAtReductions));
-  CHECK(options.matmul_precision == MatmulPrecision::kHighest);
-  CHECK(options.SearchOf("triton") == SearchLevel::kOff);
+  CHECK(options.fusion_roots == (options::kRootAtDots | options::kRootAtReductions));
+  CHECK(options.matmul_precision == options::MatmulPrecision::kHighest);
+  CHECK(options.SearchOf("triton") == options::SearchLevel::kOff);
 }
 
 TEST_CASE("the keys of a batch file come from the option table") {
-  for (const OptionRow& row : OptionTable()) {
+  for (const options::OptionRow& row : options::OptionTable()) {
     INFO(row.name);
     const std::string error = ErrorOf(ReadText(Cat("models: a.hlo\n", row.name, ": {}\n")));
     CHECK_THAT(error, Catch::Contains(Cat(row.is_batch_key ? "error: '" : "error: unknown key '", row.name, "'")));
@@ -50,4 +50,4 @@ TEST_CASE("an option's wrong value is refused with its position") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::client

@@ -5,7 +5,7 @@
 #include "tests/support/scratch_folder.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::client {
 namespace {
 
 constexpr char kReleasedLock[] = "tests/fixtures/lock-1.yaml";
@@ -22,7 +22,7 @@ std::string Widen(const std::string& text, int width, bool is_big_endian, bool h
 }
 
 TEST_CASE("a released lock file is read, and printed again byte for byte") {
-  const std::vector<Choice> choices = Must(ReadLockFile(kReleasedLock));
+  const std::vector<options::Choice> choices = Must(ReadLockFile(kReleasedLock));
   REQUIRE(choices.size() == 1);
   CHECK(choices[0].winner.nanoseconds == 25699);
   CHECK(PrintLockFile(choices) == Must(ReadFile(kReleasedLock)));
@@ -31,7 +31,7 @@ TEST_CASE("a released lock file is read, and printed again byte for byte") {
 TEST_CASE("a lock file means the same in every encoding and with every line end") {
   const char* line_end = GENERATE("\n", "\r\n", "\r");
   const std::string text = absl::StrReplaceAll(Must(ReadFile(kReleasedLock)), {{"\n", line_end}});
-  const std::vector<Choice> expected = Must(ReadLockFile(kReleasedLock));
+  const std::vector<options::Choice> expected = Must(ReadLockFile(kReleasedLock));
   CHECK(Must(ParseLockFile(text)) == expected);
   CHECK(Must(ParseLockFile("\xEF\xBB\xBF" + text)) == expected);
   for (const int width : {2, 4}) {
@@ -53,10 +53,10 @@ TEST_CASE("an update keeps the entries that it does not replace") {
   const ScratchFolder folder;
   const std::string path = folder / "tuning.lock";
   Must(WriteFile(path, Must(ReadFile(kReleasedLock))));
-  const Choice added{.key = "f0", .computation = "tanh", .winner = {.backend = "llvm", .config = "lanes=4"}};
+  const options::Choice added{.key = "f0", .computation = "tanh", .winner = {.backend = "llvm", .config = "lanes=4"}};
   Must(UpdateLockFile(path, {added}));
   CHECK(Must(ReadLockFile(path)) == std::vector{Must(ReadLockFile(kReleasedLock))[0], added});
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::client

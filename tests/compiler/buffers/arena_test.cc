@@ -4,7 +4,7 @@
 #include <random>
 #include <vector>
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 TEST_CASE("bytes are used again once their live range has ended") {
@@ -34,4 +34,4 @@ TEST_CASE("live ranges that overlap in time never overlap in space") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -3,26 +3,27 @@
 
 #include "tests/compiler/structure.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 constexpr int64_t kAlignment = 64;
 
 struct LinkedSteps {
   std::string steps;  // Each call's ops in brackets, in the order in which they run, and the copies among them.
-  std::vector<CallStep> calls;
+  std::vector<artifact::CallStep> calls;
   int64_t scratch_bytes = 0;
 };
 
-std::string Describe(const Partition& partition, const std::vector<Step>& steps, std::vector<CallStep>& calls) {
+std::string Describe(const Partition& partition, const std::vector<artifact::Step>& steps,
+                     std::vector<artifact::CallStep>& calls) {
   std::vector<std::string> parts;
-  for (const Step& step : steps) {
-    if (const auto* call = std::get_if<CallStep>(&step.action)) {
+  for (const artifact::Step& step : steps) {
+    if (const auto* call = std::get_if<artifact::CallStep>(&step.action)) {
       calls.push_back(*call);
       parts.push_back(Cat("[", StructureOf(partition.computations[call->computation].body), "]"));
-    } else if (const auto* loop = std::get_if<LoopStep>(&step.action)) {
+    } else if (const auto* loop = std::get_if<artifact::LoopStep>(&step.action)) {
       parts.push_back(Cat("loop{", Describe(partition, loop->body, calls), "}"));
-    } else if (const auto* branch = std::get_if<BranchStep>(&step.action)) {
+    } else if (const auto* branch = std::get_if<artifact::BranchStep>(&step.action)) {
       parts.emplace_back("branch");
       for (const auto& taken : branch->branches) Append(parts.back(), "{", Describe(partition, taken, calls), "}");
     } else {
@@ -78,7 +79,7 @@ TEST_CASE("an argument is updated in place only if it is donated") {
   CHECK(Link(kUpdate).steps == "copy [dynamic-update-slice]");
   const LinkedSteps donated = Link(kUpdate, {{.parameter = 0, .result = 0}});
   CHECK(donated.steps == "[dynamic-update-slice]");
-  CHECK(donated.calls.at(0).buffers.at(3) == Slice{.space = Space::kArgument, .bytes = 256});
+  CHECK(donated.calls.at(0).buffers.at(3) == artifact::Slice{.space = artifact::Space::kArgument, .bytes = 256});
 }
 
 TEST_CASE("an update in place waits for the readers of the old value, which saves a copy") {
@@ -90,20 +91,21 @@ TEST_CASE("a result is computed in its final place, and an element-wise kernel r
   const LinkedSteps linked = Link(Cat("p = f32[64] custom-call()", Pure("a"), "y = f32[64] tanh(p)"));
   CHECK(linked.steps == "[a] [tanh]");
   CHECK(linked.scratch_bytes == 0);
-  CHECK(linked.calls.at(1).buffers.at(0) == Slice{.space = Space::kResult, .bytes = 256});
+  CHECK(linked.calls.at(1).buffers.at(0) == artifact::Slice{.space = artifact::Space::kResult, .bytes = 256});
 }
 
 TEST_CASE("an opaque call's result never shares its operand's buffer") {
   const LinkedSteps linked =
       Link(Cat("x = f32[64] parameter(0)  y = f32[64] custom-call(x)", Pure("a")), {{.parameter = 0, .result = 0}});
   CHECK(linked.steps == "[a] copy");
-  CHECK(linked.calls.at(0).buffers.at(1).space == Space::kScratch);
+  CHECK(linked.calls.at(0).buffers.at(1).space == artifact::Space::kScratch);
 }
 
 TEST_CASE("a constant is named by its index and sized by its shape") {
   const LinkedSteps linked =
       Link(Cat("j = s32[1] constant({7})  k = s32[3] constant({1, 2, 3})  y = f32[] custom-call(j, k)", Pure("a")));
-  CHECK(linked.calls.at(0).buffers.at(1) == Slice{.space = Space::kConstant, .index = 1, .bytes = 12});
+  CHECK(linked.calls.at(0).buffers.at(1) ==
+        artifact::Slice{.space = artifact::Space::kConstant, .index = 1, .bytes = 12});
 }
 
 TEST_CASE("loop state is updated in place, and parts that swap go through spare buffers") {
@@ -123,4 +125,4 @@ TEST_CASE("loop state is updated in place, and parts that swap go through spare 
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

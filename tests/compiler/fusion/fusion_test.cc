@@ -4,7 +4,7 @@
 #include "compiler/ir/verifier.h"
 #include "tests/compiler/structure.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 Computation Fused(std::string_view text) {
@@ -154,4 +154,4 @@ TEST_CASE("the verifier finds what only faulty fusion could make") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

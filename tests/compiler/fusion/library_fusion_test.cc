@@ -5,7 +5,7 @@
 #include "compiler/interpreter/interpreter.h"
 #include "tests/support/programs.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using Texts = std::vector<std::string>;
@@ -15,7 +15,9 @@ class FakeMatcher : public LibraryMatcher {
  public:
   explicit FakeMatcher(bool grows_both_ways) : grows_both_ways_(grows_both_ways) {}
 
-  Traits traits() const override { return {"graph", "fake_", kRootAnywhere, grows_both_ways_, grows_both_ways_}; }
+  Traits traits() const override {
+    return {"graph", "fake_", options::kRootAnywhere, grows_both_ways_, grows_both_ways_};
+  }
   bool SupportsOp(Opcode opcode) const override {
     return opcode == Opcode::kDot || opcode == Opcode::kReduce || Has(opcode, kElementwise);
   }
@@ -67,12 +69,12 @@ const std::string kDot = R"(a = f32[4,4] parameter(0)  b = f32[4,4] parameter(1)
 TEST_CASE("a fusion grows on only in the direction that it came from, and may merge with another") {
   const std::string text = kDot + R"(e = f32[4,4] exponential(c)  s = f32[4,4] add(d, e)  t = f32[4,4] tanh(s)
       u = f32[4,4] sine(t)  ROOT r = (f32[4,4], f32[4,4]) tuple(t, u))";
-  CHECK(Fusions(text, kRootAtDots, /*grows_both_ways=*/false) == Texts{"dot add tanh"});
-  CHECK(Fusions(text, kRootAtDots) == Texts{"dot add tanh"});
-  CHECK(Fusions(text, kRootAtDots | kRootAtElementwise) == Texts{"dot exponential add tanh"});
-  CHECK(Fusions(text, kRootAtDots | kRootAtElementwise, /*grows_both_ways=*/false) ==
+  CHECK(Fusions(text, options::kRootAtDots, /*grows_both_ways=*/false) == Texts{"dot add tanh"});
+  CHECK(Fusions(text, options::kRootAtDots) == Texts{"dot add tanh"});
+  CHECK(Fusions(text, options::kRootAtDots | options::kRootAtElementwise) == Texts{"dot exponential add tanh"});
+  CHECK(Fusions(text, options::kRootAtDots | options::kRootAtElementwise, /*grows_both_ways=*/false) ==
         Texts{"exponential", "dot add tanh"});
-  CHECK(Fusions(text, kRootAtReductions).empty());
+  CHECK(Fusions(text, options::kRootAtReductions).empty());
   CHECK(Fusions(text, 0).empty());
 }
 
@@ -80,16 +82,16 @@ TEST_CASE("a producer joins only if nothing else uses it") {
   const std::string text = R"(a = f32[4,4] parameter(0)  own = f32[4,4] negate(a)  shared = f32[4,4] abs(a)
       d = f32[4,4] dot(own, shared), lhs_contracting_dims={1}, rhs_contracting_dims={0}
       ROOT r = (f32[4,4], f32[4,4]) tuple(d, shared))";
-  CHECK(Fusions(text, kRootAtDots) == Texts{"negate dot"});
-  CHECK(Fusions(text, kRootAtDots, /*grows_both_ways=*/false) == Texts{"dot"});
+  CHECK(Fusions(text, options::kRootAtDots) == Texts{"negate dot"});
+  CHECK(Fusions(text, options::kRootAtDots, /*grows_both_ways=*/false) == Texts{"dot"});
 }
 
 TEST_CASE("an op that reads a value twice is its one user") {
-  CHECK(Fusions(kDot + "s = f32[4,4] add(d, d)", kRootAtDots) == Texts{"dot add"});
+  CHECK(Fusions(kDot + "s = f32[4,4] add(d, d)", options::kRootAtDots) == Texts{"dot add"});
 }
 
 TEST_CASE("growth stops at an op that is refused") {
-  CHECK(Fusions(kDot + "s = f32[4,4] sine(d)  t = f32[4,4] tanh(s)", kRootAtDots) == Texts{"dot"});
+  CHECK(Fusions(kDot + "s = f32[4,4] sine(d)  t = f32[4,4] tanh(s)", options::kRootAtDots) == Texts{"dot"});
 }
 
 TEST_CASE("views and scalar constants are copied in, and no fusion ends in a reshape") {
@@ -98,13 +100,13 @@ TEST_CASE("views and scalar constants are copied in, and no fusion ends in a res
       b = f32[8,2] broadcast(bias), dimensions={1}  s = f32[8,2] add(r, b)
       two = f32[] constant(2)  twos = f32[8,2] broadcast(two), dimensions={}  m = f32[8,2] multiply(s, twos)
       flat = f32[16] reshape(m)  y = f32[16] sine(flat))",
-                kRootAtDots) == Texts{"transpose dot reshape broadcast add constant broadcast multiply"});
+                options::kRootAtDots) == Texts{"transpose dot reshape broadcast add constant broadcast multiply"});
 }
 
 TEST_CASE("the body of a reduction is left alone") {
   const Computation before = Parse(R"(sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }
       ENTRY e { x = f32[8] parameter(0)  z = f32[] constant(0)  ROOT r = f32[] reduce(x, z), dimensions={0}, to_apply=sum })");
-  const Computation after = Outlined(before, kRootAnywhere, true);
+  const Computation after = Outlined(before, options::kRootAnywhere, true);
   const Computation& body = *after[after.results[0]].bodies[0];
   CHECK(OpsOf(body) == "constant reduce");
   CHECK(OpsOf(*body[body.results[0]].bodies[0]) == "add");
@@ -113,15 +115,15 @@ TEST_CASE("the body of a reduction is left alone") {
 TEST_CASE("a bf16 dot becomes an f32 dot and a convert, inside a fusion of the same shape") {
   const Computation before =
       Parse("a = bf16[4,4] parameter(0)  d = bf16[4,4] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={0}");
-  const Computation after = Outlined(before, kRootAtDots, true);
+  const Computation after = Outlined(before, options::kRootAtDots, true);
   const Instruction& call = after[after.results[0]];
   CHECK(call.shape == Shape{Type::kBF16, {4, 4}});
   CHECK(call.operands.size() == 1);
   CHECK(OpsOf(*call.bodies[0]) == "dot convert");
   CHECK((*call.bodies[0])[1].type() == Type::kF32);
-  CHECK(NameOf(before, GrowLibraryFusions(before, FakeMatcher(true), kRootAtDots), FakeMatcher(true)) ==
+  CHECK(NameOf(before, GrowLibraryFusions(before, FakeMatcher(true), options::kRootAtDots), FakeMatcher(true)) ==
         "graph:fake_dot");
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

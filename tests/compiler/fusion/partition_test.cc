@@ -2,7 +2,7 @@
 
 #include "tests/compiler/structure.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using Texts = std::vector<std::string>;
@@ -97,4 +97,4 @@ TEST_CASE("the verifier finds what only a faulty partition could make") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -2,7 +2,7 @@
 #include "compiler/ir/limits.h"
 #include "tests/compiler/import/examples.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using Catch::Contains;
@@ -122,4 +122,4 @@ TEST_CASE("calls that recurse, or that double at every level, are refused") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -8,7 +8,7 @@
 #include "compiler/ir/printer.h"
 #include "tests/support/programs.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Returns the results of a program without parameters, as HLO writes them.
 inline std::string ResultsOf(std::string_view program) {
@@ -27,4 +27,4 @@ inline std::string Function(std::string_view ops, std::string_view type) {
   return Cat("func.func @main() -> tensor<", type, "> {\n", ops, "\nreturn %r : tensor<", type, ">\n}\n");
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -5,7 +5,7 @@
 #include "compiler/ir/printer.h"
 #include "tests/compiler/import/examples.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 std::string Fixture(std::string_view name) { return Must(ReadFile(Cat("tests/fixtures/models/", name))); }
@@ -153,4 +153,4 @@ TEST_CASE("donations are numbered among the flattened arrays") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -3,7 +3,7 @@
 #include "compiler/ir/printer.h"
 #include "tests/support/programs.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using Catch::Contains;
@@ -78,4 +78,4 @@ TEST_CASE("a constant that lacks elements or leaves its type's range is an error
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -1,7 +1,7 @@
 // Tests of the ops that the IR writes differently from the texts.
 #include "tests/compiler/import/examples.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 TEST_CASE("a broadcast may permute and expand") {
@@ -218,4 +218,4 @@ TEST_CASE("a dot keeps its precision and algorithm") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -1,11 +1,11 @@
-// Keeps docs/ops.md equal to the op table. With HLOFARM_UPDATE_DOCS set, it writes the page instead.
+// Keeps docs/users/ops.md equal to the op table. With HLOFARM_UPDATE_DOCS set, it writes the page instead.
 #include <cstdlib>
 
 #include "base/file.h"
 #include "compiler/import/lowering/lowering.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 std::string Code(std::string_view name) { return name.empty() ? "" : Cat("`", name, "`"); }
@@ -64,9 +64,9 @@ before code is generated. `lu`, `qr` and `householder-product` come from custom 
 }
 
 TEST_CASE("the page of ops matches the op table", "[docs]") {
-  if (std::getenv("HLOFARM_UPDATE_DOCS") != nullptr) Must(WriteFile("docs/ops.md", Page()));
-  CHECK(Must(ReadFile("docs/ops.md")) == Page());
+  if (std::getenv("HLOFARM_UPDATE_DOCS") != nullptr) Must(WriteFile("docs/users/ops.md", Page()));
+  CHECK(Must(ReadFile("docs/users/ops.md")) == Page());
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -3,7 +3,7 @@
 #include "compiler/ir/printer.h"
 #include "tests/compiler/structure.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using Catch::Contains;
@@ -95,4 +95,4 @@ TEST_CASE("the interpreter refuses an opaque call by name") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

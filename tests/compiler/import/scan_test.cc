@@ -1,6 +1,6 @@
 #include "tests/compiler/import/examples.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using Catch::Contains;
@@ -70,4 +70,4 @@ TEST_CASE("a scan whose parts do not fit is an error") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

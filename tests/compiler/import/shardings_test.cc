@@ -1,7 +1,7 @@
 #include "absl/strings/str_replace.h"
 #include "tests/compiler/import/examples.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using Catch::Contains;
@@ -82,4 +82,4 @@ TEST_CASE("ignoring shardings does not make a device number zero") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -2,7 +2,7 @@
 #include "compiler/ir/builder.h"
 #include "tests/compiler/one_op.h"
 
-namespace hlofarm::one_op {
+namespace hlofarm::compiler::one_op {
 namespace {
 
 using Texts = std::vector<std::string>;
@@ -254,4 +254,4 @@ TEST_CASE("the interpreter refuses the wrong arguments") {
 }
 
 }  // namespace
-}  // namespace hlofarm::one_op
+}  // namespace hlofarm::compiler::one_op

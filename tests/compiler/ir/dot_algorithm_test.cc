@@ -5,7 +5,7 @@
 #include "compiler/passes/passes.h"
 #include "tests/support/programs.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum Type;
@@ -118,4 +118,4 @@ TEST_CASE("a refusal names the algorithm, the storage types and the target") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

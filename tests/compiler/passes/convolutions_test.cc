@@ -11,7 +11,7 @@
 #include "tests/support/programs.h"
 #include "tests/support/random_convolution.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum ConvolutionKind;
@@ -150,4 +150,4 @@ TEST_CASE("random convolutions keep their values through each pass, and end with
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -16,7 +16,7 @@
 #include "tests/support/programs.h"
 #include "tests/support/random_program.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using Pass = std::function<Computation(const Computation&)>;
@@ -305,4 +305,4 @@ TEST_CASE("random programs keep their values through every pass of the pipeline"
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

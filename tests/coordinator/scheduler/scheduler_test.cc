@@ -2,7 +2,7 @@
 
 #include <catch2/catch.hpp>
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 using namespace std::chrono_literals;
@@ -106,7 +106,8 @@ TEST_CASE("links go before plans, plans before builds, and groups of builds shri
   Scheduler scheduler({.max_group = 16});
   scheduler.Step(0s, Builds(100));
   scheduler.Step(0s, Builds(100));
-  scheduler.Step(0s, Scheduler::JobsSubmitted{{{Key(-1), JobKind::kPlan}, {Key(-2), JobKind::kLink}}});
+  scheduler.Step(0s,
+                 Scheduler::JobsSubmitted{{{Key(-1), protocol::JobKind::kPlan}, {Key(-2), protocol::JobKind::kLink}}});
   std::vector<Keys> groups;
   size_t total = 0;
   for (uint64_t serial = 1; total < 102; ++serial) {
@@ -144,13 +145,13 @@ Scheduler::SlotReady Ready(WorkerId worker, uint64_t serial) {
 
 TEST_CASE("a higher priority goes first, also for a job that it shares with a lower one") {
   Scheduler scheduler({.max_group = 1});
-  scheduler.Step(0s, BuildsFor({Priority::kLow, 1, 1}, 0, 10));
-  scheduler.Step(0s, BuildsFor({Priority::kNormal, 2, 2}, 10, 1));
-  scheduler.Step(0s, BuildsFor({Priority::kHigh, 3, 3}, 9, 1));
+  scheduler.Step(0s, BuildsFor({protocol::Priority::kLow, 1, 1}, 0, 10));
+  scheduler.Step(0s, BuildsFor({protocol::Priority::kNormal, 2, 2}, 10, 1));
+  scheduler.Step(0s, BuildsFor({protocol::Priority::kHigh, 3, 3}, 9, 1));
   SlotId slot = 0;
   for (const int expected : {9, 10, 0})
     CHECK(Started(scheduler.Step(0s, Ready(++slot, 1))).jobs == Keys{Key(expected)});
-  CHECK(scheduler.counts().queued[static_cast<int>(JobKind::kBuild)] == 8);
+  CHECK(scheduler.counts().queued[static_cast<int>(protocol::JobKind::kBuild)] == 8);
 }
 
 TEST_CASE("clients get equal shares of the slots, however many batches each has") {
@@ -167,7 +168,8 @@ TEST_CASE("clients get equal shares of the slots, however many batches each has"
 
 TEST_CASE("the largest model is planned first") {
   Scheduler scheduler({});
-  scheduler.Step(0s, Scheduler::JobsSubmitted{{{Key(0), JobKind::kPlan, 10}, {Key(1), JobKind::kPlan, 1000}}});
+  scheduler.Step(
+      0s, Scheduler::JobsSubmitted{{{Key(0), protocol::JobKind::kPlan, 10}, {Key(1), protocol::JobKind::kPlan, 1000}}});
   CHECK(Started(scheduler.Step(0s, Ready(kAlpha, 1))).jobs == Keys{Key(1)});
 }
 
@@ -244,9 +246,9 @@ TEST_CASE("across pools the higher priority goes first, and equal priorities alt
     for (Scheduler::NewJob& job : event.jobs) job.requirements.capabilities = capabilities;
     scheduler.Step(0s, event);
   };
-  submit({Priority::kNormal, 1, 1}, 0, 4, {});
-  submit({Priority::kNormal, 2, 2}, 10, 4, {"a"});
-  submit({Priority::kHigh, 3, 3}, 20, 1, {"b"});
+  submit({protocol::Priority::kNormal, 1, 1}, 0, 4, {});
+  submit({protocol::Priority::kNormal, 2, 2}, 10, 4, {"a"});
+  submit({protocol::Priority::kHigh, 3, 3}, 20, 1, {"b"});
   SlotId slot = 0;
   for (const int expected : {20, 0, 10, 1, 11}) {
     const Scheduler::SlotReady ready{.slot = ++slot, .serial = 1, .capabilities = {"a", "b"}};
@@ -256,9 +258,10 @@ TEST_CASE("across pools the higher priority goes first, and equal priorities alt
 
 TEST_CASE("a measure job waits for a slot with its target's hardware") {
   Scheduler scheduler({});
-  const Target target = Target::Cuda(90);
-  scheduler.Step(0s, Scheduler::JobsSubmitted{{{.key = Key(0), .kind = JobKind::kMeasure, .requirements = {target}}}});
-  CHECK(scheduler.Step(0s, Scheduler::SlotReady{kAlpha, 1, {{Target::Cuda(80), "A100"}}}).empty());
+  const options::Target target = options::Target::Cuda(90);
+  scheduler.Step(
+      0s, Scheduler::JobsSubmitted{{{.key = Key(0), .kind = protocol::JobKind::kMeasure, .requirements = {target}}}});
+  CHECK(scheduler.Step(0s, Scheduler::SlotReady{kAlpha, 1, {{options::Target::Cuda(80), "A100"}}}).empty());
   CHECK(scheduler.MissingResource({}, &target) == "cuda:sm_90");
   CHECK(Started(scheduler.Step(0s, Scheduler::SlotReady{kBeta, 1, {{target, "H100"}}})).slot == kBeta);
   CHECK(scheduler.MissingResource({}, &target).empty());
@@ -271,8 +274,8 @@ TEST_CASE("jobs wait a bounded time for a first worker", "[fault-8]") {
   scheduler.Step(100s, Scheduler::Tick{});
   CHECK(scheduler.Step(159s, Scheduler::Tick{}).empty());
   CHECK_THAT(Only<Scheduler::FailJob>(scheduler.Step(160s, Scheduler::Tick{})).reason, Catch::Contains("no worker"));
-  CHECK(scheduler.counts().queued[static_cast<int>(JobKind::kBuild)] == 0);
+  CHECK(scheduler.counts().queued[static_cast<int>(protocol::JobKind::kBuild)] == 0);
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -2,18 +2,18 @@
 
 #include <catch2/catch.hpp>
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
-Digest KeyFor(const CompileRequest& request, const std::vector<std::string>& platforms = {}) {
+Digest KeyFor(const protocol::CompileRequest& request, const std::vector<std::string>& platforms = {}) {
   return ArtifactKey("compiler", request, platforms);
 }
 
 // Gives a member of CompileOptions a value other than its default.
 template <typename Member>
 void Change(Member& member) {
-  if constexpr (std::is_same_v<Member, Target>) {
-    member = Target::Cuda(90);
+  if constexpr (std::is_same_v<Member, options::Target>) {
+    member = options::Target::Cuda(90);
   } else if constexpr (requires { member.resize(1); }) {
     member.resize(member.size() + 1);
   } else {
@@ -22,7 +22,7 @@ void Change(Member& member) {
 }
 
 TEST_CASE("every compile option changes the key of an artifact") {
-  CompileRequest request;
+  protocol::CompileRequest request;
   ForEachField(request.options, [&](std::string_view name, auto& member) {
     INFO(name);
     const Digest before = KeyFor(request);
@@ -32,17 +32,17 @@ TEST_CASE("every compile option changes the key of an artifact") {
 }
 
 TEST_CASE("the model and the compiler change the key of an artifact, and diagnostics and deadlines do not") {
-  CHECK(KeyFor({.model = BlobRef::Of("model")}) != KeyFor({}));
+  CHECK(KeyFor({.model = protocol::BlobRef::Of("model")}) != KeyFor({}));
   CHECK(ArtifactKey("another", {}, {}) != KeyFor({}));
   CHECK(KeyFor({.diagnostics = {.verify_each_pass = true}, .deadline_milliseconds = 1, .wants_timeline = true}) ==
         KeyFor({}));
 }
 
 TEST_CASE("the farm's platforms change the key of an artifact only if it is tuned") {
-  const CompileRequest tuned{.options = {.effort = Effort::kFast}};
+  const protocol::CompileRequest tuned{.options = {.effort = options::Effort::kFast}};
   CHECK(KeyFor(tuned, {"H100"}) != KeyFor(tuned, {"H200"}));
   CHECK(KeyFor({}, {"H100"}) == KeyFor({}, {"H200"}));
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -8,7 +8,7 @@
 #include "tests/support/artifacts.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 using Catch::Contains;
@@ -24,8 +24,8 @@ std::string MessageOf(HlofarmError* error, HlofarmErrorKind kind = HLOFARM_ERROR
   return message;
 }
 
-Loaded Load(const Artifact& artifact) {
-  const std::string file = WriteArtifact(artifact);
+Loaded Load(const artifact::Artifact& artifact) {
+  const std::string file = artifact::WriteArtifact(artifact);
   HlofarmExecutable* executable = nullptr;
   REQUIRE(MessageOf(HlofarmLoad(file.data(), file.size(), &executable)).empty());
   return {executable, HlofarmUnload};
@@ -39,17 +39,19 @@ std::string Run(const Loaded& model, const std::vector<HlofarmBuffer>& arguments
 }
 
 // Computes x + y + 7, using the scratch and a constant.
-Artifact Sum(bool donates) {
+artifact::Artifact Sum(bool donates) {
   const Shape shape{Type::kS32, {kCount}};
-  Artifact artifact{
-      .target = Target::Cpu("x86-64"), .parameters = {shape, shape}, .results = {shape}, .donors = {donates ? 0 : -1}};
+  artifact::Artifact artifact{.target = options::Target::Cpu("x86-64"),
+                              .parameters = {shape, shape},
+                              .results = {shape},
+                              .donors = {donates ? 0 : -1}};
   artifact.scratch_bytes = shape.Bytes();
   artifact.constants = {std::string(TensorOf(shape, std::vector<double>(kCount, 7)).bytes())};
   const int add = AddLaunchComputation(artifact, AddKernel(kCount, kCount), 3);
-  const Slice scratch{Space::kScratch, 0, 0, shape.Bytes()};
-  const Slice seven{Space::kConstant, 0, 0, shape.Bytes()};
-  artifact.steps = {{CallStep{add, {Argument(artifact, 0), Argument(artifact, 1), scratch}}},
-                    {CallStep{add, {scratch, seven, donates ? Argument(artifact, 0) : Result(artifact, 0)}}}};
+  const artifact::Slice scratch{artifact::Space::kScratch, 0, 0, shape.Bytes()};
+  const artifact::Slice seven{artifact::Space::kConstant, 0, 0, shape.Bytes()};
+  artifact.steps = {{artifact::CallStep{add, {Argument(artifact, 0), Argument(artifact, 1), scratch}}},
+                    {artifact::CallStep{add, {scratch, seven, donates ? Argument(artifact, 0) : Result(artifact, 0)}}}};
   return artifact;
 }
 
@@ -109,8 +111,8 @@ TEST_CASE("C: a buffer may be at any address, and the scratch may be the caller'
 
 TEST_CASE("C: XNNPACK does not read past an argument into an unmapped page") {
   const Shape shape{Type::kF32, {1}};
-  const Loaded model = Load(
-      OneStepArtifact(MakeExternalCall(XnnpackMap{LibraryOp::kNegate, 1, {Place{0}, 1}, {}, {1}}), {shape}, shape));
+  const Loaded model = Load(OneStepArtifact(
+      MakeExternalCall(XnnpackMap{LibraryOp::kNegate, 1, {artifact::Place{0}, 1}, {}, {1}}), {shape}, shape));
   auto* pages = static_cast<float*>(mmap(nullptr, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   REQUIRE(mprotect(pages + 1024, 4096, PROT_NONE) == 0);
   pages[1023] = 5;
@@ -121,8 +123,8 @@ TEST_CASE("C: XNNPACK does not read past an argument into an unmapped page") {
 
 TEST_CASE("C: a run does not change its caller's floating-point mode") {
   const Shape shape{Type::kF32, {1}};
-  const Loaded model =
-      Load(OneStepArtifact(MakeExternalCall(XnnpackMap{LibraryOp::kAbs, 1, {Place{0}, 1}, {}, {1}}), {shape}, shape));
+  const Loaded model = Load(OneStepArtifact(
+      MakeExternalCall(XnnpackMap{LibraryOp::kAbs, 1, {artifact::Place{0}, 1}, {}, {1}}), {shape}, shape));
   Numbers in(1), out(1);
   const unsigned usual = _mm_getcsr();
   _mm_setcsr(usual | _MM_FLUSH_ZERO_ON);
@@ -150,9 +152,9 @@ TEST_CASE("C: wrong buffers and options are named") {
 TEST_CASE("C: a file that cannot run here is refused, with the cause") {
   HlofarmExecutable* executable = nullptr;
   CHECK_THAT(MessageOf(HlofarmLoadFile("no/such.hfx", &executable)), Contains("no/such.hfx: "));
-  Artifact artifact = Sum(false);
+  artifact::Artifact artifact = Sum(false);
   artifact.target.features = {"sse3", "avx9000"};
-  const std::string file = WriteArtifact(artifact);
+  const std::string file = artifact::WriteArtifact(artifact);
   CHECK_THAT(MessageOf(HlofarmLoad(file.data(), file.size() - 8, &executable)), Contains("cut off"));
   CHECK_THAT(MessageOf(HlofarmLoad(file.data(), file.size(), &executable), HLOFARM_ERROR_UNSUITED_HOST),
              Contains("this CPU lacks avx9000"));
@@ -160,4 +162,4 @@ TEST_CASE("C: a file that cannot run here is refused, with the cause") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

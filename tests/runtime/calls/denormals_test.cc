@@ -8,7 +8,7 @@
 #include "tests/support/skip.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 constexpr double kDenormal = 0x1p-130;
@@ -45,10 +45,11 @@ TEST_CASE("XNNPACK's element-wise ops and sums keep denormals") {
   using enum LibraryOp;
   const Shape shape{Type::kF32, {64}};
   const auto unary = [&](LibraryOp op, double x) {
-    return ResultOn(XnnpackMap{op, 64, {Place{0}, 64}, {}, {1}}, shape, {x}, shape).back();
+    return ResultOn(XnnpackMap{op, 64, {artifact::Place{0}, 64}, {}, {1}}, shape, {x}, shape).back();
   };
   const auto binary = [&](LibraryOp op, double a, double b) {
-    return ResultOn(XnnpackMap{op, 64, {Place{0}, 64}, {Place{1}, 8, 4}, {2}}, shape, {a, b}, shape).back();
+    return ResultOn(XnnpackMap{op, 64, {artifact::Place{0}, 64}, {artifact::Place{1}, 8, 4}, {2}}, shape, {a, b}, shape)
+        .back();
   };
   CHECK(unary(kAbs, -kDenormal) == kDenormal);
   CHECK(unary(kNegate, kDenormal) == -kDenormal);
@@ -66,4 +67,4 @@ TEST_CASE("XNNPACK's element-wise ops and sums keep denormals") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

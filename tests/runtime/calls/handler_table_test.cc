@@ -12,7 +12,7 @@
 #include "tests/support/artifacts.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 using Catch::Contains;
@@ -25,7 +25,7 @@ MatmulAttributes Matmul() {
 
 MatmulAttributes MatmulWithBias() {
   MatmulAttributes matmul = Matmul();
-  matmul.epilogue = {{LibraryOp::kAdd, {Place{3}, 3}}, {LibraryOp::kMultiply, {.constant = 2}}};
+  matmul.epilogue = {{LibraryOp::kAdd, {artifact::Place{3}, 3}}, {LibraryOp::kMultiply, {.constant = 2}}};
   return matmul;
 }
 
@@ -41,13 +41,13 @@ CudnnGraph Graph() {
           .workspace = Workspace::At({3}, 100)};
 }
 
-XnnpackMap Map() { return {LibraryOp::kDivide, 12, {Place{0}, 12}, {Place{1}, 3, 2}, {2}}; }
+XnnpackMap Map() { return {LibraryOp::kDivide, 12, {artifact::Place{0}, 12}, {artifact::Place{1}, 3, 2}, {2}}; }
 
 // A valid call, and the bytes that it uses of each buffer.
 struct Example {
-  ExternalCall call;
+  artifact::ExternalCall call;
   std::vector<int64_t> bytes;
-  DeviceKind device = DeviceKind::kCpu;
+  options::DeviceKind device = options::DeviceKind::kCpu;
 };
 
 std::vector<Example> Examples() {
@@ -59,15 +59,15 @@ std::vector<Example> Examples() {
           {MakeExternalCall(XnnpackSum{{0}, {1}, 2, 3, 4}), {96, 32}},
           {MakeGpuMatmulCall(MatmulWithBias(), MatmulCompute::kF32, Workspace::At({4}, 64)),
            {32, 48, 24, 12, 64},
-           DeviceKind::kCuda},
-          {MakeExternalCall(Graph()), {36, 16, 72, 100}, DeviceKind::kCuda}};
+           options::DeviceKind::kCuda},
+          {MakeExternalCall(Graph()), {36, 16, 72, 100}, options::DeviceKind::kCuda}};
 }
 
-Artifact ArtifactOf(const Example& example) {
+artifact::Artifact ArtifactOf(const Example& example) {
   std::vector<Shape> shapes;
   for (const int64_t bytes : example.bytes) shapes.push_back({Type::kU8, {bytes}});
-  Artifact artifact = OneStepArtifact(example.call, {shapes.begin(), shapes.end() - 1}, shapes.back());
-  if (example.device == DeviceKind::kCuda) artifact.target = Target::Cuda(90);
+  artifact::Artifact artifact = OneStepArtifact(example.call, {shapes.begin(), shapes.end() - 1}, shapes.back());
+  if (example.device == options::DeviceKind::kCuda) artifact.target = options::Target::Cuda(90);
   return artifact;
 }
 
@@ -88,7 +88,7 @@ TEST_CASE("a call is refused at load if any of its buffers is one byte short") {
     for (size_t i = 0; i < example.bytes.size(); ++i) {
       Example smaller = example;
       --smaller.bytes[i];
-      Artifact artifact = ArtifactOf(smaller);
+      artifact::Artifact artifact = ArtifactOf(smaller);
       CHECK_THAT(ErrorOf(Executable::Load(artifact)), Contains(Cat("needs as buffer ", i)));
       std::swap(artifact.computations[0].steps, artifact.computations[0].fallback_steps);
       CHECK_THAT(ErrorOf(Executable::Load(artifact)), Contains(Cat("needs as buffer ", i)));
@@ -129,7 +129,7 @@ TEST_CASE("impossible attributes are refused") {
 TEST_CASE("attributes with any one bit flipped are refused, or are given a size for each buffer") {
   for (const Example& example : Examples()) {
     for (size_t bit = 0; bit < 8 * example.call.attributes.size(); ++bit) {
-      ExternalCall call = example.call;
+      artifact::ExternalCall call = example.call;
       call.attributes[bit / 8] = static_cast<char>(call.attributes[bit / 8] ^ 1 << bit % 8);
       const absl::StatusOr<CallInfo> info = InspectCall(call);
       if (info.ok()) CHECK(info->buffer_bytes.size() == call.buffers.size());
@@ -145,7 +145,7 @@ TEST_CASE("handlers describe their calls") {
   CHECK_FALSE(tf32.outside_envelope);
   matmul.m = 1 << 30;
   CHECK(OutsideEnvelope(MakeExternalCall(OneDnnSgemm{matmul})) == "a side of 1073741824");
-  CHECK_FALSE(OutsideEnvelope(LaunchStep{}));
+  CHECK_FALSE(OutsideEnvelope(artifact::LaunchStep{}));
   for (const Example& example : Examples()) {
     CHECK(ReadsPastEnds(ArtifactOf(example)) == example.call.handler.starts_with("xnnpack."));
   }
@@ -155,7 +155,7 @@ TEST_CASE("the loading program serves an opaque call, and a missing handler is n
   const Shape scalar{Type::kS32, {}};
   const Shape pair{Type::kS32, {2}};
   // The operand is the second element of the second parameter, so the call's buffers differ from the computation's.
-  Artifact artifact = OneStepArtifact(
+  artifact::Artifact artifact = OneStepArtifact(
       MakeExternalCall(
           OpaqueCallAttributes{.operands = {{{1, 4}, scalar}}, .results = {{{2}, scalar}}, .config = "abc"},
           "add_length"),
@@ -168,13 +168,13 @@ TEST_CASE("the loading program serves an opaque call, and a missing handler is n
         *reinterpret_cast<int32_t*>(site.At(call.operands[0].place)) + static_cast<int32_t>(call.config.size());
     return absl::OkStatus();
   };
-  const auto load = [&](DeviceKind device) {
-    return Executable::Load(Must(ReadArtifact(WriteArtifact(artifact))),
+  const auto load = [&](options::DeviceKind device) {
+    return Executable::Load(Must(artifact::ReadArtifact(artifact::WriteArtifact(artifact))),
                             {.handlers = {MakeOpaqueCallHandler("add_length", device, add_length)}});
   };
   CHECK_THAT(ErrorOf(Executable::Load(artifact)), Contains("'add_length', which has no handler"));
-  CHECK_THAT(ErrorOf(load(DeviceKind::kCuda)), Contains("no handler for a CPU"));
-  const auto executable = Must(load(DeviceKind::kCpu));
+  CHECK_THAT(ErrorOf(load(options::DeviceKind::kCuda)), Contains("no handler for a CPU"));
+  const auto executable = Must(load(options::DeviceKind::kCpu));
   for (const int run : {1, 2}) {
     const std::vector arguments{TensorOf(scalar, {100}), TensorOf(pair, {200, static_cast<double>(run)})};
     CHECK(ValuesOf(Must(CallOnHost(*executable, arguments))[0])[0] == run + 3);
@@ -183,8 +183,9 @@ TEST_CASE("the loading program serves an opaque call, and a missing handler is n
 }
 
 TEST_CASE("a computation's libraries are listed once each, in the table's order") {
-  const ExternalCall matmul = MakeExternalCall(CublasLtMatmul{Matmul()});
-  CompiledComputation computation{.steps = {MakeExternalCall(Graph()), matmul, LaunchStep{}, matmul}};
+  const artifact::ExternalCall matmul = MakeExternalCall(CublasLtMatmul{Matmul()});
+  artifact::CompiledComputation computation{
+      .steps = {MakeExternalCall(Graph()), matmul, artifact::LaunchStep{}, matmul}};
   CHECK(CallsWithAlgorithms(computation).size() == 3);
   GpuHost host{.capability = 90, .libraries = {{"cuBLASLt", "cuBLASLt 13.1.0"}, {"cuDNN", "cuDNN 9.14.0"}}};
   CHECK(host.LibrariesOf(computation) == "cuBLASLt 13.1.0, cuDNN 9.14.0");
@@ -193,4 +194,4 @@ TEST_CASE("a computation's libraries are listed once each, in the table's order"
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

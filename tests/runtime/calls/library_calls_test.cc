@@ -7,7 +7,7 @@
 #include "tests/support/artifacts.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 int64_t Offset(const Dims& dims, const Dims& strides, int64_t position) {
@@ -220,4 +220,4 @@ TEST_CASE("convolutions are right, and see a new filter on each run") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -14,14 +14,14 @@
 #include "tests/support/artifacts.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 constexpr int64_t kSide = 256;
 
 // A step on operands of ones, large enough for many threads, and the number that fills its result.
 struct Job {
-  Artifact artifact;
+  artifact::Artifact artifact;
   double expected = 0;
 };
 
@@ -38,8 +38,8 @@ std::vector<Job> Jobs() {
   const OneDnnConvolution convolution{{0}, {1}, {2}, image.dims, filter.dims, out.dims, {1, 1}, {1, 1}, {0, 0}, {0, 0}};
   const int64_t count = 1 << 19;
   const Shape floats{Type::kF32, {count}}, integers{Type::kS32, {count}};
-  const XnnpackMap map{LibraryOp::kAdd, count, {Place{0}, count}, {Place{1}, count}, {2}};
-  Artifact kernel = OneStepArtifact(LaunchStep{0, {{0}, {1}, {2}}}, {integers, integers}, integers);
+  const XnnpackMap map{LibraryOp::kAdd, count, {artifact::Place{0}, count}, {artifact::Place{1}, count}, {2}};
+  artifact::Artifact kernel = OneStepArtifact(artifact::LaunchStep{0, {{0}, {1}, {2}}}, {integers, integers}, integers);
   kernel.kernels = {AddKernel(count)};
   return {MatmulJob<OneDnnSgemm>(),
           MatmulJob<OneDnnMatmul>(),
@@ -149,4 +149,4 @@ TEST_CASE("a run leaves its caller's environment and OpenMP settings as they wer
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

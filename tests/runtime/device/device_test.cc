@@ -5,7 +5,7 @@
 #include "tests/runtime/devices.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 std::string Read(Stream& stream, const Buffer& buffer) {
@@ -15,7 +15,7 @@ std::string Read(Stream& stream, const Buffer& buffer) {
 }
 
 TEST_CASE("a device has one object, and an ordinal that the host lacks is refused", "[devices]") {
-  const DeviceKind kind = GENERATE(from_range(DevicesOfHost()))->kind();
+  const options::DeviceKind kind = GENERATE(from_range(DevicesOfHost()))->kind();
   CHECK(Must(Device::Get(kind)) == Must(Device::Get(kind, 0)));
   CHECK_THAT(ErrorOf(Device::Get(kind, 1000)), Catch::Contains("PU 1000"));
 }
@@ -28,7 +28,7 @@ TEST_CASE("a buffer is zeroed and aligned, and streams share it in the order tha
   const auto writer = Must(device.CreateStream());
   const auto reader = Must(device.CreateStream());
   const auto event = Must(device.CreateEvent());
-  CHECK(reinterpret_cast<uintptr_t>(first.data()) % kGpuBufferAlignment == 0);
+  CHECK(reinterpret_cast<uintptr_t>(first.data()) % options::kGpuBufferAlignment == 0);
   CHECK(Read(*reader, first) == std::string(8, '\0'));
 
   Must(writer->Store(0x6867666564636261, first.data()));
@@ -77,4 +77,4 @@ TEST_CASE("a new thread can borrow a device, and a third can destroy what it mad
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

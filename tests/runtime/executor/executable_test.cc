@@ -10,7 +10,7 @@
 #include "tests/support/artifacts.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 using Catch::Contains;
@@ -20,10 +20,10 @@ const Shape kScalar{Type::kS32, {}};
 Tensor S32(double value) { return Tensor::Scalar(Type::kS32, value); }
 
 // Computes x += y, where the result takes over the buffer of x.
-Artifact AddInPlace(const Shape& shape, int64_t grain = 1) {
-  Artifact artifact{.parameters = {shape, shape}, .results = {shape}, .donors = {0}};
+artifact::Artifact AddInPlace(const Shape& shape, int64_t grain = 1) {
+  artifact::Artifact artifact{.parameters = {shape, shape}, .results = {shape}, .donors = {0}};
   const int add = AddLaunchComputation(artifact, AddKernel(shape.Count(), grain), 3);
-  artifact.steps = {{CallStep{add, {Argument(artifact, 0), Argument(artifact, 1), Argument(artifact, 0)}}}};
+  artifact.steps = {{artifact::CallStep{add, {Argument(artifact, 0), Argument(artifact, 1), Argument(artifact, 0)}}}};
   return artifact;
 }
 
@@ -60,30 +60,30 @@ TEST_CASE("arguments of the wrong number or shape are named") {
 
 TEST_CASE("a counted loop runs its body that often") {
   const int64_t trips = GENERATE(0, 1, 400'000);
-  Artifact artifact = AddInPlace(kScalar);
-  artifact.steps = {{LoopStep{.body = artifact.steps, .trips = trips}}};
+  artifact::Artifact artifact = AddInPlace(kScalar);
+  artifact.steps = {{artifact::LoopStep{.body = artifact.steps, .trips = trips}}};
   CHECK(Must(CallThroughFile(artifact, {S32(7), S32(2)}))[0] == S32(7 + 2 * trips));
 }
 
 TEST_CASE("a loop tests its condition before each trip") {
-  Artifact artifact = AddInPlace(kScalar);
+  artifact::Artifact artifact = AddInPlace(kScalar);
   artifact.scratch_bytes = 1;
   artifact.constants = {std::string(S32(10).bytes())};
-  const Slice limit{Space::kConstant, 0, 0, 4};
-  const Slice predicate{Space::kScratch, 0, 0, 1};
-  const CallStep below_limit{AddLaunchComputation(artifact, LessKernel(), 3),
-                             {Argument(artifact, 0), limit, predicate}};
-  artifact.steps = {{LoopStep{{{below_limit}}, predicate, artifact.steps}}};
+  const artifact::Slice limit{artifact::Space::kConstant, 0, 0, 4};
+  const artifact::Slice predicate{artifact::Space::kScratch, 0, 0, 1};
+  const artifact::CallStep below_limit{AddLaunchComputation(artifact, LessKernel(), 3),
+                                       {Argument(artifact, 0), limit, predicate}};
+  artifact.steps = {{artifact::LoopStep{{{below_limit}}, predicate, artifact.steps}}};
   CHECK(Must(CallThroughFile(artifact, {S32(0), S32(3)}))[0] == S32(12));
   CHECK(Must(CallThroughFile(artifact, {S32(10), S32(3)}))[0] == S32(10));
 }
 
 TEST_CASE("a branch index out of range means the last branch") {
-  Artifact artifact{.parameters = {kScalar}, .results = {kScalar}, .donors = {-1}};
+  artifact::Artifact artifact{.parameters = {kScalar}, .results = {kScalar}, .donors = {-1}};
   artifact.constants = {std::string(TensorOf({Type::kS32, {3}}, {100, 101, 102}).bytes())};
-  BranchStep branch{Argument(artifact, 0)};
+  artifact::BranchStep branch{Argument(artifact, 0)};
   for (const int offset : {0, 4, 8}) {
-    branch.branches.push_back({{CopyStep{{Space::kConstant, 0, offset, 4}, Result(artifact, 0)}}});
+    branch.branches.push_back({{artifact::CopyStep{{artifact::Space::kConstant, 0, offset, 4}, Result(artifact, 0)}}});
   }
   artifact.steps = {{branch}};
   const auto [index, expected] = GENERATE(table<int, int>({{0, 100}, {1, 101}, {2, 102}, {3, 102}, {-1, 102}}));
@@ -92,13 +92,14 @@ TEST_CASE("a branch index out of range means the last branch") {
 
 TEST_CASE("copies of any size arrive whole") {
   const Tensor x = SmallIntegers({Type::kS8, {GENERATE(0, 5, 1'100'003)}}, 2);
-  const Artifact artifact = OneStepArtifact(CopyBytesStep{{0, 0}, {1, 0}, x.shape().Bytes()}, {x.shape()}, x.shape());
+  const artifact::Artifact artifact =
+      OneStepArtifact(artifact::CopyBytesStep{{0, 0}, {1, 0}, x.shape().Bytes()}, {x.shape()}, x.shape());
   CHECK(Must(CallThroughFile(artifact, {x}))[0] == x);
 }
 
 TEST_CASE("imports are resolved, or named") {
   const Tensor x = Tensor::Scalar(Type::kF32, 2.75);
-  Artifact artifact = OneStepArtifact(LaunchStep{0, {{0, 0}, {1, 0}}}, {x.shape()}, x.shape());
+  artifact::Artifact artifact = OneStepArtifact(artifact::LaunchStep{0, {{0, 0}, {1, 0}}}, {x.shape()}, x.shape());
   artifact.kernels = {ImportingKernel("floorf")};
   CHECK(Must(CallThroughFile(artifact, {x}))[0].GetDouble(0) == 2);
   artifact.kernels = {ImportingKernel("no_such_function")};
@@ -107,23 +108,24 @@ TEST_CASE("imports are resolved, or named") {
 
 TEST_CASE("an artifact for another CPU is refused by name") {
   // No CPU has both of these.
-  Artifact artifact{.target = Target::Cpu("odd", {"xop", "avx512fp16"})};
+  artifact::Artifact artifact{.target = options::Target::Cpu("odd", {"xop", "avx512fp16"})};
   CHECK_THAT(ErrorOf(Executable::Load(artifact)), Contains("cpu:odd") && (Contains("xop") || Contains("avx512fp16")));
   artifact.target.features = {"sse3", "future"};
   CHECK_THAT(ErrorOf(Executable::Load(artifact)), Contains("lacks future;"));
 }
 
 TEST_CASE("an artifact for a foreign architecture is refused by name") {
-  CHECK_THAT(ErrorOf(Executable::Load({.target = Target::Cuda(90)}, {.device = Must(Device::Get(DeviceKind::kCpu))})),
+  CHECK_THAT(ErrorOf(Executable::Load({.target = options::Target::Cuda(90)},
+                                      {.device = Must(Device::Get(options::DeviceKind::kCpu))})),
              Contains("cuda:sm_90, whose architecture is cuda, and this CPU's is x86-64"));
   // A later release may write an architecture that this one does not know.
-  const Artifact future{.target = {.architecture = Architecture{100}, .name = "neoverse-v2"}};
+  const artifact::Artifact future{.target = {.architecture = options::Architecture{100}, .name = "neoverse-v2"}};
   CHECK_THAT(ErrorOf(Executable::Load(future)), Contains("neoverse-v2"));
 }
 
 TEST_CASE("an artifact for a GPU that is not here is refused") {
-  const absl::StatusOr<Device*> gpu = Device::Get(DeviceKind::kCuda);
-  const std::string error = ErrorOf(Executable::Load({.target = Target::Cuda(10)}));
+  const absl::StatusOr<Device*> gpu = Device::Get(options::DeviceKind::kCuda);
+  const std::string error = ErrorOf(Executable::Load({.target = options::Target::Cuda(10)}));
   CHECK_THAT(error, Contains(gpu.ok() ? Cat("--target cuda:sm_", (*gpu)->sm()) : ErrorOf(gpu)));
 }
 
@@ -134,21 +136,23 @@ TEST_CASE("running out of memory is an error") {
 }
 
 // Copies its argument to its result through the scratch, so it needs no kernel and runs on any device.
-Artifact Identity(const Device& device) {
+artifact::Artifact Identity(const Device& device) {
   const Shape shape{Type::kS32, {64}};
-  Artifact artifact{.target = TargetOf(device), .parameters = {shape}, .results = {shape}, .donors = {-1}};
+  artifact::Artifact artifact{.target = TargetOf(device), .parameters = {shape}, .results = {shape}, .donors = {-1}};
   artifact.scratch_bytes = shape.Bytes();
-  artifact.computations = {{.steps = {CopyBytesStep{{0}, {1}, shape.Bytes()}}}};
-  const Slice scratch{Space::kScratch, 0, 0, shape.Bytes()};
-  artifact.steps = {{CallStep{0, {Argument(artifact, 0), scratch}}}, {CopyStep{scratch, Result(artifact, 0)}}};
+  artifact.computations = {{.steps = {artifact::CopyBytesStep{{0}, {1}, shape.Bytes()}}}};
+  const artifact::Slice scratch{artifact::Space::kScratch, 0, 0, shape.Bytes()};
+  artifact.steps = {{artifact::CallStep{0, {Argument(artifact, 0), scratch}}},
+                    {artifact::CopyStep{scratch, Result(artifact, 0)}}};
   return artifact;
 }
 
 // Adds a call of the handler "probe" on a constant after the other steps.
-void AddProbe(Artifact& artifact, bool has_effects) {
+void AddProbe(artifact::Artifact& artifact, bool has_effects) {
   artifact.constants = {std::string(S32(7).bytes())};
-  const ExternalCall probe = MakeExternalCall(OpaqueCallAttributes{.operands = {{{0}, kScalar}}}, "probe");
-  artifact.steps.push_back({CallStep{static_cast<int>(artifact.computations.size()), {{Space::kConstant, 0, 0, 4}}}});
+  const artifact::ExternalCall probe = MakeExternalCall(OpaqueCallAttributes{.operands = {{{0}, kScalar}}}, "probe");
+  artifact.steps.push_back(
+      {artifact::CallStep{static_cast<int>(artifact.computations.size()), {{artifact::Space::kConstant, 0, 0, 4}}}});
   artifact.computations.push_back({.steps = {probe}, .has_effects = has_effects});
 }
 
@@ -156,7 +160,7 @@ TEST_CASE("buffers outlive an executable, and may change or recur from run to ru
   Device& device = *GENERATE(from_range(DevicesOfHost()));
   Must(device.Enter());
   const auto stream = Must(device.CreateStream());
-  const Artifact artifact = Identity(device);
+  const artifact::Artifact artifact = Identity(device);
   const int64_t bytes = artifact.results[0].Bytes();
   // There are more sets of addresses than a segment keeps graphs for, and each runs often enough to get one.
   std::vector<Buffer> buffers(12);
@@ -178,9 +182,9 @@ TEST_CASE("buffers outlive an executable, and may change or recur from run to ru
 
 TEST_CASE("a timed run counts and times every step", "[devices]") {
   Device& device = *GENERATE(from_range(DevicesOfHost()));
-  Artifact artifact = Identity(device);
+  artifact::Artifact artifact = Identity(device);
   AddProbe(artifact, /*has_effects=*/true);
-  artifact.steps = {{LoopStep{.body = artifact.steps, .trips = 3}}};
+  artifact.steps = {{artifact::LoopStep{.body = artifact.steps, .trips = 3}}};
   const auto succeed = [](const OpaqueCallAttributes&, const CallSite&) { return absl::OkStatus(); };
   const auto executable = Must(Executable::Load(
       artifact, {.device = &device, .handlers = {MakeOpaqueCallHandler("probe", device.kind(), succeed)}}));
@@ -200,7 +204,7 @@ TEST_CASE("a timed run counts and times every step", "[devices]") {
 
 TEST_CASE("a handler from the load options runs once for each call, and a missing one is named", "[devices]") {
   Device& device = *GENERATE(from_range(DevicesOfHost()));
-  Artifact artifact = Identity(device);
+  artifact::Artifact artifact = Identity(device);
   AddProbe(artifact, /*has_effects=*/true);
   CHECK_THAT(ErrorOf(Executable::Load(artifact, {.device = &device})), Contains("probe"));
 
@@ -233,7 +237,7 @@ TEST_CASE("an external call gets the addresses of its own places, in its own ord
   };
   const auto executable =
       Must(Executable::Load(OneStepArtifact(MakeExternalCall(attributes, "subtract"), {pair, pair}, kScalar),
-                            {.handlers = {MakeOpaqueCallHandler("subtract", DeviceKind::kCpu, subtract)}}));
+                            {.handlers = {MakeOpaqueCallHandler("subtract", options::DeviceKind::kCpu, subtract)}}));
   CHECK(Must(CallOnHost(*executable, std::vector{TensorOf(pair, {1, 2}), TensorOf(pair, {10, 20})}))[0] == S32(19));
 }
 
@@ -261,11 +265,11 @@ int64_t LoadedCodeBytes() {
 }
 
 TEST_CASE("destroying an executable unloads its kernels, constants and plans") {
-  Artifact artifact = AddInPlace(kScalar);
+  artifact::Artifact artifact = AddInPlace(kScalar);
   AddProbe(artifact, /*has_effects=*/false);
   std::byte* constant = nullptr;
-  CallHandler probe = MakeOpaqueCallHandler("probe", DeviceKind::kCpu, nullptr);
-  probe.bind = [&](const ExternalCall&, const CallSite& site) -> absl::StatusOr<Action> {
+  CallHandler probe = MakeOpaqueCallHandler("probe", options::DeviceKind::kCpu, nullptr);
+  probe.bind = [&](const artifact::ExternalCall&, const CallSite& site) -> absl::StatusOr<Action> {
     constant = site.buffers[0];
     HF_RETURN_IF_ERROR(site.context.Get<CountedLibrary>().status());
     return InOrder({});
@@ -285,4 +289,4 @@ TEST_CASE("destroying an executable unloads its kernels, constants and plans") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

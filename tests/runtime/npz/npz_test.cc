@@ -7,7 +7,7 @@
 #include "tests/support/artifacts.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 namespace {
 
 using Catch::Contains;
@@ -74,4 +74,4 @@ TEST_CASE("a damaged input is refused") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

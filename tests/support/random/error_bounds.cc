@@ -7,7 +7,7 @@
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/ir/builder.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum Opcode;
@@ -450,4 +450,4 @@ std::vector<Estimate> EstimateInstruction(const Instruction& instruction, Operan
   return results;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -10,7 +10,7 @@
 
 #include "compiler/ir/computation.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // An expected array, and the error that is allowed in each of its elements.
 struct Estimate {
@@ -30,4 +30,4 @@ double Distance(std::complex<double> a, std::complex<double> b);
 std::vector<Estimate> EstimateInstruction(const Instruction& instruction, std::span<const Estimate> operands,
                                           bool allow_tf32);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

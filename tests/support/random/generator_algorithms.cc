@@ -5,7 +5,7 @@
 #include "tests/support/ordered_bodies.h"
 #include "tests/support/random/program_generator.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum Opcode;
@@ -264,4 +264,4 @@ Values ProgramGenerator::Mapping() {
   return {Add(kMap, shape(x), {x, Like(shape(x))}, {}, {MakeBody(body.Finish(result))})};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -3,7 +3,7 @@
 
 #include "tests/support/random/program_generator.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 using enum Opcode;
 
@@ -265,4 +265,4 @@ Values ProgramGenerator::Indexing() {
   return {Add(kScatter, shape(x), {x, indices, Like(windows)}, attr, {body})};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

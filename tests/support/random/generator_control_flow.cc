@@ -3,7 +3,7 @@
 
 #include "tests/support/random/program_generator.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum Opcode;
@@ -99,4 +99,4 @@ Values ProgramGenerator::Calling() {
   return AddMulti(kCall, std::move(shapes), operands, {}, {MakeBody(callee.Finish(results))});
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -5,7 +5,7 @@
 
 #include "compiler/ir/verifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 bool IsOfKinds(Type type, int kinds) { return (kinds >> static_cast<int>(Info(type).kind) & 1) != 0; }
@@ -239,4 +239,4 @@ Values ProgramGenerator::Starts(const Dims& slack) {
   return starts;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

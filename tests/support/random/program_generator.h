@@ -8,7 +8,7 @@
 #include "compiler/ir/builder.h"
 #include "tests/support/random_program.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 // Draws random numbers. It avoids the standard's distributions, which differ between libraries, while its engines do
 // not.
@@ -114,4 +114,4 @@ class ProgramGenerator : public Builder {
   Values pool_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

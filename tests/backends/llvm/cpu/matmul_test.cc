@@ -5,7 +5,7 @@
 #include "tests/support/compiled.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 void CheckEveryTiling(const std::string& text, const std::string& outline, double tolerance = 1e-4) {
@@ -16,8 +16,9 @@ void CheckEveryTiling(const std::string& text, const std::string& outline, doubl
   for (const Config& config : std::span(configs).first(target == "cpu" ? configs.size() : 2)) {
     if (config.name.find("threads=") != std::string::npos) continue;
     CAPTURE(text, target, config.name);
-    const Artifact artifact = Must(CompileInProcess(WholeModule(text), {.target = TargetNamed(target)},
-                                                    [&](const auto&) { return CandidateName{"llvm", config.name}; }));
+    const artifact::Artifact artifact =
+        Must(CompileInProcess(WholeModule(text), {.target = TargetNamed(target)},
+                              [&](const auto&) { return autotune::CandidateName{"llvm", config.name}; }));
     if (config.name.starts_with("tile=")) CHECK(Outline(artifact) == outline);
     CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), tolerance);
   }
@@ -65,4 +66,4 @@ TEST_CASE("an epilogue that reduces rows stays a kernel of its own") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

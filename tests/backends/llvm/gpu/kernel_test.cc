@@ -4,7 +4,7 @@
 #include "absl/strings/str_replace.h"
 #include "tests/backends/library_checks.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 TEST_CASE("sums of 16-bit integers keep their constants", "[toolkit]") {
@@ -21,10 +21,9 @@ TEST_CASE("a generated kernel has configs for several block sizes", "[toolkit]")
   const std::string text =
       "x = f32[300,40] parameter(0)  z = f32[] constant(0)  r = f32[300] reduce(x, z), dimensions={1}, to_apply=sum";
   for (const int threads : {64, 256, 512})
-    CHECK(
-        std::get<GpuKernel>(BuildForGpu(text, 1e-5, ConfigContaining(Cat("block=", threads))).kernels.at(0)).threads ==
-        threads);
+    CHECK(std::get<artifact::GpuKernel>(BuildForGpu(text, 1e-5, ConfigContaining(Cat("block=", threads))).kernels.at(0))
+              .threads == threads);
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

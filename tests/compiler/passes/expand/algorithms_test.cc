@@ -1,7 +1,7 @@
 // Expansions of linear algebra, Fourier transforms, batch norms and random bits.
 #include "tests/compiler/passes/expand/expand_check.h"
 
-namespace hlofarm::one_op {
+namespace hlofarm::compiler::one_op {
 namespace {
 
 // Returns two matrices whose diagonals outweigh the rest.
@@ -111,4 +111,4 @@ TEST_CASE("random bits expand bit for bit, also where the counter wraps") {
 }
 
 }  // namespace
-}  // namespace hlofarm::one_op
+}  // namespace hlofarm::compiler::one_op

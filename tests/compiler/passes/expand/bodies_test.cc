@@ -1,7 +1,7 @@
 // Expansions of the ops that apply a scalar computation, and of top-k.
 #include "tests/compiler/passes/expand/expand_check.h"
 
-namespace hlofarm::one_op {
+namespace hlofarm::compiler::one_op {
 namespace {
 
 const std::string kBodies = Binary("add", "s32", "s32[] add(x, y)") + Binary("max", "s32", "s32[] maximum(x, y)") +
@@ -174,4 +174,4 @@ TEST_CASE("top-k expands for every kind of key") {
 }
 
 }  // namespace
-}  // namespace hlofarm::one_op
+}  // namespace hlofarm::compiler::one_op

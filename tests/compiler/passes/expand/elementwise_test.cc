@@ -2,7 +2,7 @@
 #include "compiler/ir/builder.h"
 #include "tests/compiler/passes/expand/expand_check.h"
 
-namespace hlofarm::one_op {
+namespace hlofarm::compiler::one_op {
 namespace {
 
 void CheckElementwise(std::string_view op, const Tensors& operands, double tolerance, double floor = 0) {
@@ -114,4 +114,4 @@ TEST_CASE("complex values split through conversions, dots, bodies and loops") {
 }
 
 }  // namespace
-}  // namespace hlofarm::one_op
+}  // namespace hlofarm::compiler::one_op

@@ -8,7 +8,7 @@
 #include "compiler/passes/expand/expand.h"
 #include "tests/compiler/one_op.h"
 
-namespace hlofarm::one_op {
+namespace hlofarm::compiler::one_op {
 
 // Returns numbers that are uniform in [low, high), in both parts if complex. Integers are rounded towards zero.
 inline Tensor Random(std::string_view type, const Dims& dims, double low = -1, double high = 1) {
@@ -64,4 +64,4 @@ inline void CheckLowering(std::string_view instruction, const Tensors& operands,
 // Returns a tolerance of a few dozen roundings of the type.
 inline double Tolerance(std::string_view type) { return RealType(*TypeNamed(type)) == Type::kF64 ? 1e-14 : 4e-6; }
 
-}  // namespace hlofarm::one_op
+}  // namespace hlofarm::compiler::one_op
