@@ -27,7 +27,7 @@ auto& MemberOf(Options& options, T Owner::* member) {
 
 // Completes a row for a member that has a text form of its own.
 template <typename Member, typename ParseValue, typename PrintValue>
-OptionRow Bind(Member member, ParseValue parse, PrintValue print, OptionRow row) {
+OptionRow Bind(Member member, const ParseValue& parse, const PrintValue& print, OptionRow row) {
   row.parse = [=](std::string_view text, UserOptions& options) -> absl::Status {
     HF_ASSIGN_OR_RETURN(MemberOf(options, member), parse(text));
     return absl::OkStatus();

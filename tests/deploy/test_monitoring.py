@@ -184,4 +184,6 @@ def test_promtool_passes_the_rules_and_a_test_of_each():
 def test_each_alert_has_a_runbook_entry():
     headings = re.findall(r"^## (.*)", (ROOT / "docs/operators/runbook.md").read_text(), re.MULTILINE)
     assert headings == [alert["alert"] for alert in ALERTS]
-    assert [alert["annotations"]["runbook"] for alert in ALERTS] == [f"docs/operators/runbook.md#{h.lower()}" for h in headings]
+    assert [alert["annotations"]["runbook"] for alert in ALERTS] == [
+        f"docs/operators/runbook.md#{h.lower()}" for h in headings
+    ]

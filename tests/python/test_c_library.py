@@ -52,5 +52,5 @@ def test_the_library_is_the_runtime_alone(library):
     assert exported and all(name.lower().startswith("hlofarm") for name in exported)
     contents = (output_of("ldd", library[1]) + output_of("nm", "--demangle", library[1])).replace(str(library[0]), "")
     assert "Executable::" in contents
-    for name in ("llvm::", "libLLVM", "rocksdb", "zmq", "::Computation"):
+    for name in ("llvm::", "libLLVM", "rocksdb", "zmq", "hlofarm::compiler::"):
         assert name not in contents
