@@ -46,15 +46,15 @@ std::string ComputationText(const artifact::CompiledComputation& computation, si
 
 std::string SummaryText(const artifact::DescribedArtifact& described) {
   const artifact::Artifact& artifact = described.artifact;
-  std::string text = Table(
-      {{"target", artifact.target.ShortName()},
-       {"compiler", artifact.compiler},
-       {"parameters", ShapesSummary(artifact.parameters)},
-       {"results", ShapesSummary(artifact.results)},
-       {"peak memory", Cat(SizeText(artifact.PeakBytes()), " planned for arguments, results and ",
-                           SizeText(artifact.scratch_bytes), " of scratch")},
-       {"constants", SizeText(ConstantBytes(artifact))},
-       {"computations", Cat(artifact.computations.size(), " distinct, with ", artifact.kernels.size(), " kernels")}});
+  std::string text = Table({{"target", artifact.target.ShortName()},
+                            {"compiler", artifact.compiler},
+                            {"parameters", ShapesSummary(artifact.parameters)},
+                            {"results", ShapesSummary(artifact.results)},
+                            {"peak memory", Cat(SizeText(artifact.PeakBytes()), " planned for arguments, results and ",
+                                                SizeText(artifact.scratch_bytes), " of scratch")},
+                            {"constants", SizeText(ConstantBytes(artifact))},
+                            {"computations", Cat(artifact.computations.size(), " distinct, with ",
+                                                 CountText(artifact.kernels.size(), "kernel"))}});
   const std::vector<Callers> callers = CallersOf(described);
   for (size_t i = 0; i < callers.size(); ++i) text += ComputationText(artifact.computations[i], i + 1, callers[i]);
   return text;
