@@ -19,6 +19,16 @@ constexpr MappedOp kPostOps[] = {
     {Opcode::kMultiply, runtime::LibraryOp::kMultiply}, {Opcode::kSubtract, runtime::LibraryOp::kSubtract},
 };
 
+// Whether a post-op may have an operand of the result's size. Of oneDNN's convolutions, only the direct one reads it at
+// the right places, and only if the features fill its vectors. Groups or wide padding can select another.
+bool TakesWholeArray(const Instruction& contraction) {
+  if (contraction.opcode == Opcode::kDot) return true;
+  const auto& attr = contraction.attr<compiler::ConvolutionAttr>();
+  const auto is_narrow = [](const compiler::WindowDim& dim) { return std::max(dim.pad_low, dim.pad_high) <= 1; };
+  return attr.feature_groups == 1 && contraction.shape.dims.back() % kWidestVector == 0 &&
+         std::ranges::all_of(attr.window, is_narrow);
+}
+
 }  // namespace
 
 OneDnnMatcher::OneDnnMatcher(const options::Target& target)
@@ -55,10 +65,7 @@ bool OneDnnMatcher::MayAbsorb(const Computation& computation, const compiler::Li
   if (other == fusion.output()) return compiler::Has(op.opcode, compiler::kCommutative);
   const compiler::BroadcastView view = compiler::ViewAsBroadcast(computation, other);
   const int64_t columns = computation.shape(fusion.members.front()).dims.back();
-  // A convolution misreads a whole array unless the features fill its vectors.
-  const bool takes_whole_array =
-      computation[fusion.members.front()].opcode == Opcode::kDot || columns % kWidestVector == 0;
-  return view.count == 1 || (view.count == op.shape.Count() && takes_whole_array) ||
+  return view.count == 1 || (view.count == op.shape.Count() && TakesWholeArray(computation[fusion.members.front()])) ||
          (view.count == columns && view.repeat == 1);
 }
 

@@ -66,6 +66,28 @@ TEST_CASE("a bf16 dot is summed in f32 and converted once, as the job's target a
   CheckWithSpecials(text, "post-ops", 0x1p-8);
 }
 
+TEST_CASE("the post-ops of a convolution read their operands at the right places, whatever its window and groups") {
+  const auto [groups, inputs, outputs] = GENERATE(
+      table<int, int, int>({{1, 16, 32}, {1, 3, 16}, {1, 5, 48}, {16, 13, 2}, {4, 8, 8}, {2, 16, 16}, {32, 1, 1}}));
+  const auto [size, padding] = GENERATE(table<int, int>({{1, 0}, {2, 1}, {3, 1}, {16, 1}, {16, 15}}));
+  const int features = groups * outputs;
+  const std::string result = Cat("f32[2,", 41 + 2 * padding - size, ",", features, "]");
+  for (const std::string& other :
+       {Cat("o = ", result, " parameter(2)"),
+        Cat("p = f32[", features, "] parameter(2)  o = ", result, " broadcast(p), dimensions={2}")}) {
+    const std::string text =
+        Cat("x = f32[2,40,", groups * inputs, "] parameter(0)  w = f32[", size, ",", inputs, ",", features,
+            "] parameter(1)  ", other, "  c = ", result, " convolution(x, w), window={size=", size, " pad=", padding,
+            "_", padding, "}, dim_labels=b0f_0io->b0f, feature_group_count=", groups, "  a = ", result,
+            " abs(c)  y = ", result, " add(a, o)");
+    CAPTURE(text);
+    const artifact::Artifact artifact =
+        Must(CompileInProcess(WholeModule(text), {.target = TargetNamed("cpu")}, ConfigStartingWith("post-ops")));
+    CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), 1e-4);
+    CHECK_THAT(ConfigOf(artifact), Catch::StartsWith("post-ops:onednn_"));
+  }
+}
+
 TEST_CASE("oneDNN fuses post-ops only if the request lets a fusion grow from a dot") {
   const auto last_config = [](uint32_t roots) {
     const options::CompileOptions options{.target = TargetNamed("cpu"), .fusion_roots = roots};
