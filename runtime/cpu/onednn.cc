@@ -125,10 +125,10 @@ class OneDnnLibrary final : public OneDnn {
     return absl::OkStatus();
   }
 
-  absl::Status Sgemm(const Gemm& gemm, int64_t m, int64_t n, const float* lhs, const float* rhs,
-                     float* out) const override {
+  absl::Status Sgemm(const Gemm& gemm, int64_t m, int64_t n, const float* lhs, const float* rhs, float* out,
+                     bool accumulate) const override {
     HF_DNNL(dnnl_sgemm, gemm.lhs.transposed ? 'T' : 'N', gemm.rhs.transposed ? 'T' : 'N', m, n, gemm.k, 1.0F, lhs,
-            gemm.lhs.leading, rhs, gemm.rhs.leading, 0.0F, out, gemm.out.leading);
+            gemm.lhs.leading, rhs, gemm.rhs.leading, accumulate ? 1.0F : 0.0F, out, gemm.out.leading);
     return absl::OkStatus();
   }
 

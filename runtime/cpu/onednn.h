@@ -15,9 +15,10 @@ class OneDnn {
   static absl::StatusOr<std::unique_ptr<OneDnn>> Open();
   virtual ~OneDnn() = default;
 
-  // Row-major f32 out = lhs rhs, with the layouts of `gemm`. Safe on any thread; on the pool's, it uses no other.
-  virtual absl::Status Sgemm(const Gemm& gemm, int64_t m, int64_t n, const float* lhs, const float* rhs,
-                             float* out) const = 0;
+  // Row-major f32 out = lhs rhs, or out += lhs rhs with `accumulate`, with the layouts of `gemm`. Safe on any thread;
+  // on the pool's, it uses no other.
+  virtual absl::Status Sgemm(const Gemm& gemm, int64_t m, int64_t n, const float* lhs, const float* rhs, float* out,
+                             bool accumulate) const = 0;
   // The matmul primitive, for a product without a batch. Only the tail's addresses are taken from `at`.
   virtual absl::StatusOr<Action> BindMatmul(const Gemm& gemm, const std::vector<TailOp>& tail,
                                             const CallAddresses& at) = 0;

@@ -13,13 +13,10 @@ constexpr double kWorkWorthAThread = 1 << 18;
 // With fewer rows than this, a product takes as long as reading its right-hand side does.
 constexpr int64_t kMemoryBoundRows = 16;
 constexpr int64_t kCacheLineFloats = 16;
-// The library takes long sums in blocks, with two exceptions. With a side as short as this, it may keep one running
-// sum.
-constexpr int64_t kWidestThinProduct = 4;
-// For a small result, it may keep one in each lane of a vector.
-constexpr size_t kFewestLanes = 8;
-// The same for a vector times a matrix whose terms are contiguous.
-constexpr size_t kFewestVectorProductLanes = 4;
+// With a side this short, the library may add to its output term by term. Otherwise it sums from zero, and then adds.
+constexpr int64_t kMaxThinSide = 4;
+// For a vector times a matrix whose terms are contiguous, it keeps at least this many running sums.
+constexpr size_t kMinVectorMatmulLanes = 4;
 
 // The part of an output matrix that one sgemm call computes.
 struct Tile {
@@ -58,13 +55,6 @@ class TiledSgemm {
   }
 
  private:
-  // How many running sums the library is sure to share the terms of one element among.
-  size_t RunningSums(int64_t rows, int64_t columns) const {
-    if (std::min(rows, columns) > kWidestThinProduct) return kFewestLanes;
-    const bool is_along_sums = !gemm_.lhs.transposed && gemm_.rhs.transposed;
-    return rows == 1 && is_along_sums ? kFewestVectorProductLanes : 1;
-  }
-
   absl::Status Compute(int64_t tile) const {
     const int64_t row = tile % tiles_per_matrix_ / tiles_across_ * tile_.rows;
     const int64_t column = tile % tiles_across_ * tile_.columns;
@@ -74,13 +64,18 @@ class TiledSgemm {
     };
     const int64_t rows = std::min(tile_.rows, gemm_.m - row);
     const int64_t columns = std::min(tile_.columns, gemm_.n - column);
-    const auto multiply = [&](const Gemm& part, float* to) {
-      return onednn_.Sgemm(part, rows, columns, at(part.lhs, row, 0), at(part.rhs, 0, column), to);
+    const auto multiply = [&](const Gemm& part, float* to, bool accumulate = false) {
+      return onednn_.Sgemm(part, rows, columns, at(part.lhs, row, 0), at(part.rhs, 0, column), to, accumulate);
     };
     float* const out = at(gemm_.out, row, column);
-    if (parts_.size() <= RunningSums(rows, columns)) return multiply(gemm_, out);
+    const bool sums_in_lanes = rows == 1 && !gemm_.lhs.transposed && gemm_.rhs.transposed;
+    if (parts_.size() <= (sums_in_lanes ? kMinVectorMatmulLanes : 1)) return multiply(gemm_, out);
+    // The library's own blocks are too long for the tolerance on some processors: 384 terms with AVX-512.
     HF_RETURN_IF_ERROR(multiply(parts_[0], out));
-    // Asked to add to its output, the library would go on with the same running sum.
+    if (std::min(rows, columns) > kMaxThinSide) {
+      for (const Gemm& part : std::span(parts_).subspan(1)) HF_RETURN_IF_ERROR(multiply(part, out, true));
+      return absl::OkStatus();
+    }
     const auto partial = std::make_unique_for_overwrite<float[]>(rows * columns);
     for (Gemm part : std::span(parts_).subspan(1)) {
       part.out.leading = columns;

@@ -81,7 +81,10 @@ TEST_CASE("a dot of equal terms stays within the tolerance at any length") {
 TEST_CASE("so does a dot whose first term swallows each of the others") {
   const auto [m, n, k] = GENERATE(table<int64_t, int64_t, int64_t>({{1, 64, 1024},
                                                                     {300, 1, 1000},
+                                                                    {64, 64, 384},
                                                                     {64, 64, 500},
+                                                                    {5, 5, 2048},
+                                                                    {200, 300, 1536},
                                                                     {64, 64, 2048},
                                                                     {1, 3, 1024},
                                                                     {1, 5000, 768},
