@@ -1,4 +1,4 @@
-# A farm on one host, with Prometheus and Grafana. docs/deploying.md explains it.
+# A farm on one host, with Prometheus and Grafana. docs/operators/deploying.md explains it.
 name: hlofarm
 
 x-hlofarm: &hlofarm
@@ -19,7 +19,7 @@ services:
     <<: *hlofarm
     build: {context: ., target: cpu}
     pull_policy: build
-    entrypoint: [sh, -ec]
+    entrypoint: [tini, -sg, --, sh, -ec]
     command:
       - |
         [ -e /keys/allowed ] || hlofarm keys init /keys

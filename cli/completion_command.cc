@@ -1,8 +1,8 @@
-// `hlofarm completion`, which writes its script from the table of commands.
+// Generates the script for bash completion from the list of commands.
 #include "absl/strings/str_join.h"
 #include "cli/commands.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 constexpr char kScript[] = R"(
@@ -19,7 +19,8 @@ _hlofarm() {
 complete -o default -F _hlofarm hlofarm
 )";
 
-// After its path, a command has a case for its subcommands, one for its flags, and one for each flag's choices.
+// Adds a case for the command's subcommands, one for its flags, and one for each flag's choices. Each starts with
+// `path`.
 void AppendCases(std::string& script, const std::string& path, const Command& command) {
   const auto add = [&](std::string_view last, const std::vector<std::string>& words) {
     if (!words.empty()) Append(script, "    '", path, " ", last, "') echo '", absl::StrJoin(words, " "), "' ;;\n");
@@ -46,9 +47,9 @@ Command CompletionCommand() {
   return {.name = "completion", .help = "Prints a script that completes commands and flags in bash.", .run = [] {
             std::string script = "_hlofarm_words() {\n  case $1 in\n";
             AppendCases(script, "", {.flags = {{"--version"}}, .subcommands = AllCommands()});
-            Print(Cat(script, "  esac\n}\n", kScript));
+            reports::PrintOutput(Cat(script, "  esac\n}\n", kScript));
             return ExitStatus::kDone;
           }};
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

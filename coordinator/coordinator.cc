@@ -6,7 +6,7 @@
 #include "coordinator/server.h"
 #include "protocol/session.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 Server::Time TimeNow() {
@@ -14,14 +14,12 @@ Server::Time TimeNow() {
           std::chrono::floor<Instant>(std::chrono::system_clock::now().time_since_epoch()).count()};
 }
 
-}  // namespace
-
-// Gives a Server its socket, its threads and its clocks.
-class Coordinator::Loop {
+// Runs a Server with a real socket, real threads and real clocks.
+class EventLoop final : public Coordinator {
  public:
-  Loop(Metrics& metrics, const CompilerTerms& terms) : metrics_(metrics, terms) {}
+  EventLoop(monitoring::Metrics& metrics, const CompilerLabels& labels) : metrics_(metrics, labels) {}
 
-  ~Loop() {
+  ~EventLoop() override {
     if (server_ == nullptr) return;
     stopping_ = true;
     wake_.Raise();
@@ -30,47 +28,50 @@ class Coordinator::Loop {
     for (size_t i = 1; i < threads_.size(); ++i) threads_[i].join();
   }
 
-  absl::Status Start(Endpoint endpoint, std::unique_ptr<Store> store, CoordinatorOptions options) {
-    HF_ASSIGN_OR_RETURN(listener_,
-                        Listener::Bind(*endpoint.network, endpoint.address, std::move(endpoint.keys), Hooks()));
+  absl::Status Run(Endpoint endpoint, std::unique_ptr<storage::Store> store, CoordinatorOptions options) {
+    HF_ASSIGN_OR_RETURN(
+        listener_, protocol::Listener::Bind(*endpoint.network, endpoint.address, std::move(endpoint.keys), Hooks()));
     address_ = listener_->address();
-    options.scheduler.first_attempt = RandomNumber() / 2;
-    auto outlet = [this, compiler = options.compiler](const std::string& route, uint64_t serial, const Reply& reply,
-                                                      const Frames& chunks) {
-      Frames frames = {Bytes(Serialize(Header{.compiler = compiler, .serial = serial})), Bytes(Serialize(reply))};
+    options.scheduler.first_attempt = protocol::RandomNumber() / 2;
+    auto send_reply = [this, compiler = options.compiler](const std::string& route, uint64_t serial,
+                                                          const protocol::Reply& reply,
+                                                          const protocol::Frames& chunks) {
+      protocol::Frames frames = {
+          protocol::Bytes(protocol::Serialize(protocol::Header{.compiler = compiler, .serial = serial})),
+          protocol::Bytes(protocol::Serialize(reply))};
       frames.insert(frames.end(), chunks.begin(), chunks.end());
       return listener_->Send(route, frames);
     };
-    HF_ASSIGN_OR_RETURN(server_, Server::Start(std::move(options), metrics_, std::move(store), outlet, TimeNow()));
+    HF_ASSIGN_OR_RETURN(server_, Server::Start(std::move(options), metrics_, std::move(store), send_reply, TimeNow()));
     threads_.emplace_back([this] { Serve(); });
-    for (const auto lane : {StoreQueue::kOrdered, StoreQueue::kReading})
+    for (const auto lane : {StoreQueue::kOrdered, StoreQueue::kReadOnly})
       threads_.emplace_back([this, lane] { Work(lane); });
     return absl::OkStatus();
   }
 
-  const std::string& address() const { return address_; }
+  const std::string& address() const override { return address_; }
 
  private:
-  Listener::Hooks Hooks() {
+  protocol::Listener::Hooks Hooks() {
     return {.on_stranger =
                 [this, last = std::string()](const std::string& key) mutable {
                   metrics_.refused_keys.Add();
                   if (std::exchange(last, key) == key) return;
-                  server_->commons().log.Warn(Cat("refused the public key ", key, ", which is not on the allow-list"));
+                  server_->context().log.Warn(Cat("refused the public key ", key, ", which is not on the allow-list"));
                 },
             .on_bad_allow_list =
                 [this](const absl::Status& error) {
-                  server_->commons().log.Warn(Cat("the allow-list stays as it was, since ", error.message()));
+                  server_->context().log.Warn(Cat("the allow-list stays as it was, since ", error.message()));
                 }};
   }
 
   void Serve() {
     while (true) {
-      // Cleared first, so that whatever is finished from here on raises it again.
+      // The alarm is cleared first, so that a store call that finishes from here on raises it again.
       wake_.Clear();
       if (stopping_) return;
-      server_->Settle();
-      std::optional<Listener::Message> message =
+      server_->Poll();
+      std::optional<protocol::Listener::Message> message =
           listener_->Receive(server_->is_idle() ? Instant(-1) : Server::kTickPeriod, wake_);
       server_->SetTime(TimeNow());
       if (message) server_->Receive(*std::move(message));
@@ -87,22 +88,21 @@ class Coordinator::Loop {
   CoordinatorMetrics metrics_;
   Alarm wake_;
   std::atomic<bool> stopping_ = false;
-  std::unique_ptr<Listener> listener_;
+  std::unique_ptr<protocol::Listener> listener_;
   std::string address_;
   std::unique_ptr<Server> server_;
-  std::vector<std::thread> threads_;  // The loop's, then the store's.
+  std::vector<std::thread> threads_;  // The event loop's thread comes first, and then the store's.
 };
 
-absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(Endpoint endpoint, std::unique_ptr<Store> store,
-                                                                Metrics& metrics, CoordinatorOptions options) {
-  auto loop = std::make_unique<Loop>(metrics, options.terms);
-  HF_RETURN_IF_ERROR(loop->Start(std::move(endpoint), std::move(store), std::move(options)));
-  return std::unique_ptr<Coordinator>(new Coordinator(std::move(loop)));
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(Endpoint endpoint,
+                                                                std::unique_ptr<storage::Store> store,
+                                                                monitoring::Metrics& metrics,
+                                                                CoordinatorOptions options) {
+  auto loop = std::make_unique<EventLoop>(metrics, options.labels);
+  HF_RETURN_IF_ERROR(loop->Run(std::move(endpoint), std::move(store), std::move(options)));
+  return loop;
 }
 
-Coordinator::Coordinator(std::unique_ptr<Loop> loop) : loop_(std::move(loop)) {}
-Coordinator::~Coordinator() = default;
-
-const std::string& Coordinator::address() const { return loop_->address(); }
-
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -1,6 +1,6 @@
 #include "coordinator/coordinator_metrics.h"
 
-namespace hlofarm {
+namespace hlofarm::coordinator {
 namespace {
 
 constexpr char kOther[] = "other";
@@ -11,9 +11,10 @@ const Series& FindOrOther(const std::map<std::string, Series>& by_label, const s
   return found == by_label.end() ? by_label.at(kOther) : found->second;
 }
 
-std::map<std::string, Counter> AddSteps(Metrics& metrics, const std::string& kind, std::vector<std::string> steps) {
+std::map<std::string, monitoring::Counter> AddSteps(monitoring::Metrics& metrics, const std::string& kind,
+                                                    std::vector<std::string> steps) {
   steps.push_back(Cat(kind, "/", kOther));
-  std::map<std::string, Counter> series;
+  std::map<std::string, monitoring::Counter> series;
   for (const std::string& step : steps) {
     if (!step.starts_with(kind + "/")) continue;
     const std::string name = step.substr(kind.size() + 1);
@@ -23,29 +24,26 @@ std::map<std::string, Counter> AddSteps(Metrics& metrics, const std::string& kin
   return series;
 }
 
-CoordinatorMetrics::OfPool AddPool(Metrics& metrics, int number) {
-  const std::string pool = PoolName(number);
+CoordinatorMetrics::PoolSeries AddPool(monitoring::Metrics& metrics, const std::string& pool, bool is_device) {
   const auto jobs = [&](const char* state) {
     return metrics.AddGauge("pool_jobs", "Jobs, by the workers that can run them.", {{"pool", pool}, {"state", state}});
   };
   const auto device = [&](const char* state) {
-    return !IsPoolOfDevices(number)
-               ? Counter{}
-               : metrics.AddCounter("device_seconds_total", "Time of the devices that have joined to measure.",
-                                    {{"pool", pool}, {"state", state}});
+    if (!is_device) return monitoring::Counter{};
+    return metrics.AddCounter("device_seconds_total", "Time of the devices that have joined to measure.",
+                              {{"pool", pool}, {"state", state}});
   };
-  return {jobs("queued"),
-          jobs("running"),
-          metrics.AddGauge("pool_slots", "Slots that can run a pool's jobs.", {{"pool", pool}}),
-          metrics.AddHistogram("queue_wait_seconds", "Time that a job waited for a slot.", {{"pool", pool}}),
-          device("measuring"),
-          device("idle")};
+  return {.queued = jobs("queued"),
+          .running = jobs("running"),
+          .slots = metrics.AddGauge("pool_slots", "Slots that can run a pool's jobs.", {{"pool", pool}}),
+          .wait = metrics.AddHistogram("queue_wait_seconds", "Time that a job waited for a slot.", {{"pool", pool}}),
+          .measuring_seconds = device("measuring"),
+          .idle_seconds = device("idle")};
 }
 
-// In the order of Verdict::Kind.
-std::vector<Counter> AddVerdicts(Metrics& metrics, const std::string& backend) {
-  std::vector series{
-      metrics.AddCounter("backend_choices_total", "Distinct computations of linked models.", {{"backend", backend}})};
+// The reasons are in the order of Refusal::Kind.
+std::vector<monitoring::Counter> AddRefusals(monitoring::Metrics& metrics, const std::string& backend) {
+  std::vector<monitoring::Counter> series;
   for (const char* reason : {"op", "type", "shape", "target"}) {
     series.push_back(metrics.AddCounter("backend_refusals_total", "Computations that a back end refused.",
                                         {{"backend", backend}, {"reason", reason}}));
@@ -57,106 +55,84 @@ std::vector<Counter> AddVerdicts(Metrics& metrics, const std::string& backend) {
   return series;
 }
 
-CoordinatorMetrics::OfCache AddCache(Metrics& metrics, const char* level) {
-  const auto lookups = [&](const char* result) {
-    return metrics.AddCounter("cache_lookups_total", "Work that was stored, in flight or new.",
-                              {{"level", level}, {"result", result}});
-  };
-  return {lookups("hit"), lookups("joined"), lookups("miss")};
-}
-
 }  // namespace
 
-CoordinatorMetrics::CoordinatorMetrics(Metrics& metrics, const CompilerTerms& terms)
-    : artifact_cache(AddCache(metrics, "artifact")),
-      computation_cache(AddCache(metrics, "computation")),
-      kernel_cache(AddCache(metrics, "kernel")) {
-  for (int pool = 0; pool < kPools; ++pool) pools[pool] = AddPool(metrics, pool);
-  for (const std::string& backend : terms.backends) verdicts[backend] = AddVerdicts(metrics, backend);
-  verdicts[kOther] = AddVerdicts(metrics, kOther);
-  for (int index = 0; index < kJobKinds; ++index) {
-    const std::string kind(Name(static_cast<JobKind>(index)));
+CoordinatorMetrics::CoordinatorMetrics(monitoring::Metrics& metrics, const CompilerLabels& labels)
+    : registry(metrics), pool_labels(labels.capabilities) {
+  for (const std::string& pool : pool_labels.names()) {
+    pools.push_back(AddPool(metrics, pool, PoolLabels::IsDevice(static_cast<int>(pools.size()))));
+  }
+  std::vector<std::string> backends = labels.backends;
+  backends.emplace_back(kOther);
+  for (const std::string& backend : backends) {
+    choices[backend] =
+        metrics.AddCounter("backend_choices_total", "Distinct computations of linked models.", {{"backend", backend}});
+    refusals[backend] = AddRefusals(metrics, backend);
+  }
+  for (int index = 0; index < protocol::kJobKinds; ++index) {
+    const std::string kind(Name(static_cast<protocol::JobKind>(index)));
     const auto settled = [&](const char* outcome) {
       return metrics.AddCounter("jobs_total", "Jobs settled.", {{"kind", kind}, {"outcome", outcome}});
     };
     jobs[index] = {metrics.AddGauge("jobs_queued", "Jobs waiting for a slot.", {{"kind", kind}}), settled("done"),
                    settled("failed"),
                    metrics.AddHistogram("job_seconds", "Time in the compiler for a job.", {{"kind", kind}}),
-                   AddSteps(metrics, kind, terms.steps)};
+                   AddSteps(metrics, kind, labels.steps)};
   }
-  running = metrics.AddGauge("jobs_running", "Jobs under a lease.");
-  slots = metrics.AddGauge("slots", "Worker slots that have joined.");
-  workers = metrics.AddGauge("workers", "Workers that have joined.");
-  held_bytes = metrics.AddGauge("held_bytes", "Models, plans and results in memory.");
-  retries = metrics.AddCounter("job_retries_total", "Jobs queued again after a failed attempt.");
-  races = metrics.AddCounter("job_races_total", "Slow jobs that were also started on another worker.");
-  lapsed_leases = metrics.AddCounter("lapsed_leases_total", "Leases whose worker went silent.");
-  workers_lost = metrics.AddCounter("workers_lost_total", "Workers that went silent or vanished.");
-  workers_set_aside = metrics.AddCounter("workers_set_aside_total", "Times that a failing worker was set aside.");
-  const auto models = [&](const char* outcome) {
-    return metrics.AddCounter("models_total", "Requests to compile that were answered.", {{"outcome", outcome}});
-  };
-  models_done = models("done");
-  models_failed = models("failed");
-  const auto computations = [&](const char* source) {
-    return metrics.AddCounter("computations_total", "Distinct computations of compiled models.", {{"source", source}});
-  };
-  computations_cached = computations("cached");
-  computations_built = computations("built");
-  candidates_measured = metrics.AddCounter("candidates_measured_total", "Candidates timed for compiled models.");
-  gpu_seconds = metrics.AddCounter("gpu_seconds_total", "Time that GPUs were held for compiled models.");
-  open_batches = metrics.AddGauge("open_batches", "Batches that have not finished.");
-  open_entries = metrics.AddGauge("open_entries", "Their models that are queued or running, once for each target.");
-  batches_turned_away = metrics.AddCounter("batches_turned_away_total", "Submissions told to retry later.");
-  store_bytes = metrics.AddGauge("store_bytes", "The size of all stored blobs.");
-  store_limit_bytes = metrics.AddGauge("store_limit_bytes", "The size past which blobs are evicted.");
-  evicted_bytes = metrics.AddCounter("store_evicted_bytes_total", "Blobs evicted to keep the limit.");
-  store_errors = metrics.AddCounter("store_errors_total", "Writes to the store that failed.");
-  lost_chunks = metrics.AddCounter("store_lost_reads_total", "Reads that met a damaged or missing blob.");
-  refused_keys = metrics.AddCounter("refused_keys_total", "Handshakes with a key that is not on the allow-list.");
-  refused_messages = metrics.AddCounter("refused_messages_total", "Messages of a wrong form, version or role.");
-  duplicate_peers =
-      metrics.AddCounter("duplicate_peers_total", "Messages that claimed the identity of another connection.");
 }
 
-void CoordinatorMetrics::Show(const Scheduler::Counts& counts, Instant now) {
-  const double passed = std::chrono::duration<double>(now - std::exchange(shown_at, now)).count();
-  for (int pool = 0; pool < kPools; ++pool) {
-    pools[pool].queued.Set(counts.pools[pool].queued);
-    pools[pool].running.Set(counts.pools[pool].jobs - counts.pools[pool].queued);
-    pools[pool].slots.Set(counts.pools[pool].slots);
-    const Scheduler::PoolCounts& before = shown.pools[pool];
-    if (!IsPoolOfDevices(pool) || before.slots == 0) continue;
+CoordinatorMetrics::CacheSeries CoordinatorMetrics::AddCache(const char* level) {
+  const auto lookups = [&](const char* result) {
+    return registry.AddCounter("cache_lookups_total", "Work that was stored, in flight or new.",
+                               {{"level", level}, {"result", result}});
+  };
+  return {.hit = lookups("hit"), .joined = lookups("joined"), .miss = lookups("miss")};
+}
+
+void CoordinatorMetrics::Export(const Scheduler& scheduler, Instant now) {
+  const double passed = ToSeconds(now - std::exchange(exported.time, now));
+  exported.pools.resize(pools.size());
+  for (int pool = 0; pool < std::ssize(pools); ++pool) {
+    const Scheduler::PoolCounts& current = scheduler.counts_by_label()[pool];
+    pools[pool].queued.Set(current.queued);
+    pools[pool].running.Set(current.jobs - current.queued);
+    pools[pool].slots.Set(current.slots);
+    const Scheduler::PoolCounts before = std::exchange(exported.pools[pool], current);
+    if (!PoolLabels::IsDevice(pool) || before.slots == 0) continue;
     pools[pool].measuring_seconds.Add(passed * (before.jobs - before.queued));
     pools[pool].idle_seconds.Add(passed * (before.slots - before.jobs + before.queued));
   }
-  for (int kind = 0; kind < kJobKinds; ++kind) jobs[kind].queued.Set(counts.queued[kind]);
+  const Scheduler::Counts counts = scheduler.counts();
+  const Scheduler::Counts before = std::exchange(exported.counts, counts);
+  for (int kind = 0; kind < protocol::kJobKinds; ++kind) jobs[kind].queued.Set(counts.queued[kind]);
   running.Set(counts.running);
   slots.Set(counts.slots);
   workers.Set(counts.workers);
-  retries.Add(counts.retries - shown.retries);
-  races.Add(counts.races - shown.races);
-  lapsed_leases.Add(counts.lapsed_leases - shown.lapsed_leases);
-  workers_lost.Add(counts.workers_lost - shown.workers_lost);
-  workers_set_aside.Add(counts.workers_set_aside - shown.workers_set_aside);
-  shown = counts;
+  retries.Add(counts.retries - before.retries);
+  races.Add(counts.races - before.races);
+  lapsed_leases.Add(counts.lapsed_leases - before.lapsed_leases);
+  workers_lost.Add(counts.workers_lost - before.workers_lost);
+  workers_set_aside.Add(counts.workers_set_aside - before.workers_set_aside);
 }
 
-void CoordinatorMetrics::CountJob(JobKind kind, const JobResult& result) const {
-  const OfKind& series = jobs[static_cast<int>(kind)];
-  (std::holds_alternative<Failure>(result.outcome) ? series.failed : series.done).Add();
+void CoordinatorMetrics::CountJob(protocol::JobKind kind, const protocol::JobResult& result) const {
+  const KindSeries& series = jobs[static_cast<int>(kind)];
+  (std::holds_alternative<protocol::Failure>(result.outcome) ? series.failed : series.done).Add();
   series.seconds.Observe(result.seconds);
-  for (const TimeSpent& step : result.timings) FindOrOther(series.step_seconds, step.name).Add(step.seconds);
-  for (const Verdict& verdict : result.verdicts)
-    FindOrOther(verdicts, verdict.backend).at(static_cast<int>(verdict.kind)).Add();
+  for (const protocol::TimeSpent& step : result.timings) FindOrOther(series.step_seconds, step.name).Add(step.seconds);
+  for (const std::string& backend : result.chosen_backends) FindOrOther(choices, backend).Add();
+  for (const options::Refusal& refusal : result.refusals) {
+    const int reason = static_cast<int>(refusal.kind) - static_cast<int>(options::Refusal::Kind::kRefusedOp);
+    if (reason >= 0) FindOrOther(refusals, refusal.backend).at(reason).Add();
+  }
 }
 
-void CoordinatorMetrics::CountModel(const Reply& reply) const {
-  const auto* compiled = std::get_if<Compiled>(&reply);
+void CoordinatorMetrics::CountModel(const protocol::Reply& reply) const {
+  const auto* compiled = std::get_if<protocol::Compiled>(&reply);
   if (compiled == nullptr) return models_failed.Add();
   models_done.Add();
   computations_cached.Add(compiled->cached);
-  computations_built.Add(compiled->product.distinct - compiled->cached);
+  computations_built.Add(compiled->artifact.distinct - compiled->cached);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::coordinator

@@ -6,12 +6,12 @@
 #include "absl/time/clock.h"
 #include "base/strings.h"
 
-namespace hlofarm {
+namespace hlofarm::monitoring {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-// Names from users cannot start a line of their own, or reach a terminal as control characters.
+// Escapes the text, so that a name from a user cannot start a line of its own or send control characters to a terminal.
 std::string Dump(const Json& value) {
   return value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
@@ -44,4 +44,4 @@ void Log::Write(LogLevel level, std::string_view message, const LogFields& field
   std::fputs(Cat(line, "\n").c_str(), stderr);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::monitoring

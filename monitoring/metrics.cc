@@ -6,7 +6,7 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
-namespace hlofarm {
+namespace hlofarm::monitoring {
 namespace {
 
 template <typename Builder>
@@ -18,7 +18,10 @@ auto& Family(Builder builder, const std::string& name, const std::string& help, 
 
 void Counter::Add(double amount) const { series->Increment(amount); }
 void Gauge::Set(double value) const { series->Set(value); }
-void Gauge::Add(double amount) const { amount < 0 ? series->Decrement(-amount) : series->Increment(amount); }
+void Gauge::Add(double amount) const {
+  if (amount < 0) return series->Decrement(-amount);
+  series->Increment(amount);
+}
 void SecondsHistogram::Observe(double seconds) const { series->Observe(seconds); }
 
 Metrics::Metrics() : registry_(std::make_unique<prometheus::Registry>()) {}
@@ -40,4 +43,4 @@ SecondsHistogram Metrics::AddHistogram(const std::string& name, const std::strin
 
 std::string Metrics::Page() const { return prometheus::TextSerializer().Serialize(registry_->Collect()); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::monitoring

@@ -11,9 +11,9 @@
 struct mg_connection;
 struct mg_context;
 
-namespace hlofarm {
+namespace hlofarm::monitoring {
 
-// The answer to a probe, which its owner keeps renewing. Thread-safe.
+// The state of a liveness or readiness probe. It passes until a deadline, which its owner renews. It is thread-safe.
 class Probe {
  public:
   void PassFor(std::chrono::steady_clock::duration time) { until_ = std::chrono::steady_clock::now() + time; }
@@ -30,7 +30,7 @@ class StatusServer {
  public:
   StatusServer() { live.Pass(); }
 
-  // At HOST:PORT, where port 0 means any. Returns the URL of the metrics.
+  // Starts to listen at HOST:PORT, where port 0 picks a free one. Returns the URL of the metrics.
   absl::StatusOr<std::string> Serve(const std::string& address);
 
   Metrics metrics;
@@ -43,4 +43,4 @@ class StatusServer {
   std::unique_ptr<mg_context, void (*)(mg_context*)> context_{nullptr, nullptr};
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::monitoring

@@ -1,6 +1,6 @@
 #include "protocol/batch.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 namespace {
 
 constexpr size_t kMaxNameBytes = 250;
@@ -51,9 +51,9 @@ absl::Status CheckBatch(const BatchSpec& spec) {
   }
   for (const BatchTarget& target : spec.targets) {
     if (!IsPlainName(target.name)) return Invalid("no folder can be named after a target of the batch");
-    if (!target.request.dump_folder.empty()) return Invalid("a batch writes no dumps");
+    if (!target.request.diagnostics.dump_folder.empty()) return Invalid("a batch writes no dumps");
   }
   return absl::OkStatus();
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 
 // Immutable bytes with shared ownership, so that a large blob crosses threads and sockets without a copy.
 class Bytes {
@@ -16,7 +16,7 @@ class Bytes {
   explicit Bytes(std::string text);
   Bytes(std::shared_ptr<const void> owner, std::string_view view) : owner_(std::move(owner)), view_(view) {}
 
-  // Room that is not cleared, and the pointer through which to fill it.
+  // Returns uninitialized bytes, and the pointer through which to fill them.
   static std::pair<Bytes, char*> Allocate(size_t size);
 
   std::string_view view() const { return view_; }
@@ -28,7 +28,7 @@ class Bytes {
   std::string_view view_;
 };
 
-// A blob travels and is stored in chunks of this size; only its last may be shorter. An empty blob has one.
+// A blob travels and is stored in chunks of this size. Only the last may be shorter, and an empty blob has one chunk.
 inline constexpr int64_t kChunkBytes = 1 << 20;
 using Chunks = std::vector<Bytes>;
 
@@ -37,4 +37,4 @@ int64_t ChunkSize(int64_t blob_size, int64_t index);
 Chunks SplitIntoChunks(const Bytes& blob);
 std::string Join(const Chunks& chunks);
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

@@ -13,11 +13,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "base/descriptor.h"
 #include "base/file.h"
+#include "base/text_decoding.h"
 
-namespace hlofarm {
+namespace hlofarm::protocol {
 namespace {
 
 namespace fs = std::filesystem;
@@ -25,19 +25,21 @@ namespace fs = std::filesystem;
 constexpr char kFormatLine[] = "hlofarm-keys 1";
 constexpr char kAllowList[] = "allowed";
 constexpr size_t kKeyLength = 40;
+constexpr size_t kRawKeyBytes = 32;
 constexpr size_t kMaxNameLength = 64;
 constexpr int64_t kMaxFileBytes = 16 << 20;
 constexpr Role kRoles[] = {Role::kClient, Role::kWorker, Role::kAdmin};
 
+// One line of a key file.
 struct Entry {
   std::string label;
   std::string key;
-  std::string name;  // Only in the allow-list.
+  std::string name;  // Only the allow-list gives names.
   int line = 0;
 };
 
 bool IsKey(const std::string& text) {
-  uint8_t raw[32];
+  uint8_t raw[kRawKeyBytes];
   return text.size() == kKeyLength && text.find('\0') == std::string::npos &&
          zmq_z85_decode(raw, text.c_str()) != nullptr;
 }
@@ -48,21 +50,23 @@ bool IsName(std::string_view text) {
          std::ranges::all_of(text, is_plain);
 }
 
-// Lines end in LF afterwards, however the file was saved.
+// Reads a file as UTF-8, and converts its line endings to LF.
 absl::StatusOr<std::string> ReadText(const fs::path& path) {
-  HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxFileBytes));
-  return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+  HF_ASSIGN_OR_RETURN(const std::string contents, ReadFile(path, kMaxFileBytes));
+  std::string converted;
+  HF_ASSIGN_OR_RETURN(const std::string_view text, DecodeText(contents, converted));
+  return absl::StrReplaceAll(ToAbsl(text), {{"\r\n", "\n"}, {"\r", "\n"}});
 }
 
-// Every file is the format line, then lines of a label, a key and perhaps a name, which is otherwise the label.
-// No message quotes a line, which may be secret.
+// A key file begins with the format line. Each further line has a label, a key and a name, which defaults to the label.
+// No error quotes a line, because it may hold a secret.
 absl::StatusOr<std::vector<Entry>> ReadEntries(const fs::path& path) {
   const std::string name = path.filename();
   const auto text = ReadText(path);
   if (!text.ok()) return Invalid(name, ": ", text.status().message(), "; `hlofarm keys init` makes the keys");
   std::vector<Entry> entries;
   int number = 0;
-  for (absl::string_view line : absl::StrSplit(absl::StripPrefix(*text, "\xEF\xBB\xBF"), '\n')) {
+  for (absl::string_view line : absl::StrSplit(*text, '\n')) {
     line = absl::StripAsciiWhitespace(line);
     if (++number == 1 && line != kFormatLine) return Invalid(name, " does not begin with '", kFormatLine, "'");
     if (number == 1 || line.empty() || line[0] == '#') continue;
@@ -94,7 +98,7 @@ struct NewFile {
   mode_t mode;
 };
 
-// Creates none if one exists already.
+// Creates all the files, or none if any of them exists already.
 absl::Status CreateFiles(const fs::path& folder, const std::vector<NewFile>& files) {
   std::error_code error;
   fs::create_directories(folder, error);
@@ -111,7 +115,7 @@ absl::Status CreateFiles(const fs::path& folder, const std::vector<NewFile>& fil
   return absl::OkStatus();
 }
 
-// Returns the public key.
+// Draws a key pair, adds the file of its secret key to `files`, and returns its public key.
 std::string AddKeyPair(std::string_view owner, std::vector<NewFile>& files) {
   char public_key[kKeyLength + 1];
   char secret_key[kKeyLength + 1];
@@ -122,7 +126,7 @@ std::string AddKeyPair(std::string_view owner, std::vector<NewFile>& files) {
 
 NewFile CoordinatorFile(const std::string& key) { return {"coordinator.public", Cat("public ", key, "\n"), 0644}; }
 
-// The allow-list is replaced whole, so those who change it take turns on its folder.
+// The allow-list is replaced whole, so a process that changes it locks the folder instead of the file.
 absl::StatusOr<Descriptor> LockFolder(const fs::path& folder) {
   Descriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!lock.valid() || flock(lock.number(), LOCK_EX) != 0) return Cannot("open the folder of keys");
@@ -167,8 +171,9 @@ absl::Status AllowList::Refresh() {
   std::map<std::string, KeyHolder> holders;
   for (const Entry& entry : entries) {
     const std::optional<Role> role = RoleNamed(entry.label);
-    if (!role)
+    if (!role) {
       return Invalid(kAllowList, " names the role '", entry.label, "'; the roles are client, worker and admin");
+    }
     if (holders.emplace(entry.key, KeyHolder{*role, entry.name}).first->second.role != *role) {
       return Invalid(kAllowList, " gives one key two roles");
     }
@@ -242,4 +247,4 @@ absl::StatusOr<CoordinatorKeys> LoadCoordinatorKeys(const fs::path& folder) {
   return keys;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::protocol

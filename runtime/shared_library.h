@@ -11,7 +11,7 @@
 #define HF_QUOTE(name) #name
 #define HF_FIND_FUNCTION(name) HF_RETURN_IF_ERROR(library.Find(HF_QUOTE(name), table.name));
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
 // A library that is opened on first need, so that other processes start without it. It is never closed.
 class SharedLibrary {
@@ -19,7 +19,7 @@ class SharedLibrary {
   // Opens the first of `names` that loads. The error ends with `advice`.
   static absl::StatusOr<SharedLibrary> Open(const std::vector<std::string>& names, std::string_view advice);
 
-  // Null where the library lacks it.
+  // Returns null if the library lacks the symbol.
   void* Address(const char* symbol) const;
 
   template <typename Function>
@@ -38,4 +38,4 @@ class SharedLibrary {
   std::string advice_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -3,21 +3,20 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "worker/slot.h"
 
-namespace hlofarm {
+namespace hlofarm::worker {
 
-// Runs a farm's jobs, on threads of its own, in child processes of this same program. It waits for a coordinator
-// that is away, and ends by itself only if it is refused.
+// Runs a farm's jobs in child processes, which it drives from threads of its own. It waits for a coordinator that is
+// unreachable, and ends by itself only if the coordinator refuses it.
 class Worker {
  public:
   // Raising `drain` lets its running jobs finish, and raising both ends them. It raises both when it ends. They may be
   // one alarm. They, the network and `metrics` must outlive it.
-  static absl::StatusOr<std::unique_ptr<Worker>> Start(const FarmAccess& access, Metrics& metrics,
+  static absl::StatusOr<std::unique_ptr<Worker>> Start(const protocol::FarmAccess& access, monitoring::Metrics& metrics,
                                                        const WorkerOptions& options, const Alarm& drain,
                                                        const Alarm& stop);
   // Stops, and waits until the leases are given back and the processes are gone.
@@ -28,18 +27,18 @@ class Worker {
   absl::Status Wait();
 
  private:
-  Worker(Metrics& metrics, const WorkerOptions& options, const Alarm& drain, const Alarm& stop);
+  Worker(monitoring::Metrics& metrics, const WorkerOptions& options, const Alarm& drain, const Alarm& stop);
   void RunSlot(Slot& slot);
   absl::Status SendHeartbeats();
   void End(const absl::Status& reason);
 
-  SlotCommons commons_;
-  std::optional<Session> control_;
+  WorkerContext context_;
+  std::optional<protocol::Session> control_;
   std::vector<std::unique_ptr<Slot>> slots_;
   std::atomic<int> live_slots_;
-  std::mutex mutex_;
-  absl::Status failure_;  // Guarded by mutex_.
+  Mutex mutex_;
+  absl::Status failure_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::thread> threads_;
 };
 
-}  // namespace hlofarm
+}  // namespace hlofarm::worker

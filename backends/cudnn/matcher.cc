@@ -2,68 +2,68 @@
 
 #include <algorithm>
 
-#include "compiler/passes/contractions.h"
+#include "compiler/ir/contractions.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
-constexpr int kMostTailOps = 6;
+constexpr int kMaxEpilogueOps = 6;
 
-// A maximum is taken only with zero.
-constexpr MappedOp kTailOps[] = {
-    {Opcode::kAdd, LibraryOp::kAdd},           {Opcode::kLogistic, LibraryOp::kLogistic},
-    {Opcode::kMaximum, LibraryOp::kRelu},      {Opcode::kMultiply, LibraryOp::kMultiply},
-    {Opcode::kSubtract, LibraryOp::kSubtract}, {Opcode::kTanh, LibraryOp::kTanh},
+// A maximum is fused only as a ReLU, against zero.
+constexpr MappedOp kEpilogueOps[] = {
+    {Opcode::kAdd, runtime::LibraryOp::kAdd},           {Opcode::kLogistic, runtime::LibraryOp::kLogistic},
+    {Opcode::kMaximum, runtime::LibraryOp::kRelu},      {Opcode::kMultiply, runtime::LibraryOp::kMultiply},
+    {Opcode::kSubtract, runtime::LibraryOp::kSubtract}, {Opcode::kTanh, runtime::LibraryOp::kTanh},
 };
 
 }  // namespace
 
-bool CudnnMatcher::SupportsOp(Opcode opcode) const { return IsContraction(opcode) || Lookup(kTailOps, opcode); }
+bool CudnnMatcher::SupportsOp(Opcode opcode) const {
+  return compiler::IsContraction(opcode) || Lookup(kEpilogueOps, opcode);
+}
 
 std::optional<std::string> CudnnMatcher::Refuses(const Computation& computation, Value value) const {
   const Instruction& op = computation[value];
-  if (op.opcode == Opcode::kConvolution && op.attr<ConvolutionAttr>().kind == ConvolutionKind::kFilterGradient)
+  if (op.opcode == Opcode::kConvolution &&
+      op.attr<compiler::ConvolutionAttr>().kind == compiler::ConvolutionKind::kFilterGradient)
     return "it fuses nothing into a filter's gradient";
   return std::nullopt;
 }
 
-// The sums are on the left. On the right is one number, one for each feature, or one for each element.
-bool CudnnMatcher::MayAbsorb(const Computation& computation, const LibraryFusion& fusion, Value value) const {
+// The left operand must be the fusion's output. The right one is a scalar, a value for each feature, or a whole array.
+bool CudnnMatcher::MayAbsorb(const Computation& computation, const compiler::LibraryFusion& fusion, Value value) const {
   const Instruction& op = computation[value];
-  const auto is_tail_op = [&](Value member) { return Has(computation[member].opcode, kElementwise); };
-  if (IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_tail_op) == kMostTailOps) return false;
+  const auto is_epilogue_op = [&](Value member) {
+    return compiler::Has(computation[member].opcode, compiler::kElementwise);
+  };
+  if (compiler::IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_epilogue_op) == kMaxEpilogueOps)
+    return false;
   if (op.operands.size() == 1) return true;
-  const Value other = op.operands[op.operands[0] == fusion.root() ? 1 : 0];
-  if (other == fusion.root() || (!Has(op.opcode, kCommutative) && other != op.operands[1])) return false;
+  const Value other = op.operands[op.operands[0] == fusion.output() ? 1 : 0];
+  if (other == fusion.output() || (!compiler::Has(op.opcode, compiler::kCommutative) && other != op.operands[1]))
+    return false;
   if (op.opcode == Opcode::kMaximum) return ConstantUnder(computation, other) == 0.0;
-  const SpreadView view = ViewAsSpread(computation, other);
+  const compiler::BroadcastView view = compiler::ViewAsBroadcast(computation, other);
   const int64_t features = computation.shape(fusion.members.front()).dims.back();
   return view.count == 1 || view.count == op.shape.Count() || (view.count == features && view.repeat == 1);
 }
 
-bool HasConvolution(const Computation& region) {
-  return std::ranges::count(region.instructions, Opcode::kConvolution, &Instruction::opcode) > 0;
+bool HasConvolution(const Computation& computation) {
+  return std::ranges::count(computation.instructions, Opcode::kConvolution, &Instruction::opcode) > 0;
 }
 
-std::vector<LibraryFusion> FindCudnnFusions(const Computation& region) {
-  std::vector<LibraryFusion> fusions = GrowLibraryFusions(region, CudnnMatcher(), kStartAtDots);
-  std::erase_if(fusions, [&](const LibraryFusion& fusion) {
-    return fusion.members.size() == 1 || (region[fusion.members[0]].opcode == Opcode::kDot && HasConvolution(region));
+std::vector<compiler::LibraryFusion> FindCudnnFusions(const Computation& computation) {
+  std::vector<compiler::LibraryFusion> fusions =
+      compiler::GrowLibraryFusions(computation, CudnnMatcher(), options::kRootAtDots);
+  std::erase_if(fusions, [&](const compiler::LibraryFusion& fusion) {
+    return fusion.members.size() == 1 ||
+           (computation[fusion.members[0]].opcode == Opcode::kDot && HasConvolution(computation));
   });
   return fusions;
 }
 
-std::vector<TailOp> CudnnTailOf(const Computation& body) {
-  const auto is_given = [&](Value operand) { return body[ViewAsSpread(body, operand).source].operands.empty(); };
-  std::vector<TailOp> tail;
-  for (const Instruction& op : body.instructions) {
-    const std::optional<LibraryOp> mapped = Lookup(kTailOps, op.opcode);
-    if (!mapped) continue;
-    tail.push_back({*mapped});
-    if (IsBinary(*mapped))
-      tail.back().operand = DescribeSpread(body, *std::ranges::find_if(op.operands, is_given), PlacesOfInterface(body));
-  }
-  return tail;
+std::vector<runtime::EpilogueOp> CudnnEpilogueOf(const Computation& body) {
+  return DescribeEpilogue(body, kEpilogueOps);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

@@ -2,29 +2,41 @@
 
 #include <algorithm>
 
-#include "compiler/passes/contractions.h"
+#include "compiler/ir/contractions.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
-constexpr int kMostPostOps = 4;
+constexpr int kMaxPostOps = 4;
 constexpr int64_t kWidestVector = 16;
 
-// What version 2.6 gets right. Its exp turns NaN into infinity, its log is far off near 1, and its maximum, minimum
-// and ReLU lose a NaN.
+// These are the post-ops that oneDNN 2.6 computes correctly. Its exp turns NaN into infinity, its log is far off near
+// 1, and its maximum, minimum and ReLU lose a NaN.
 constexpr MappedOp kPostOps[] = {
-    {Opcode::kAbs, LibraryOp::kAbs},           {Opcode::kLogistic, LibraryOp::kLogistic},
-    {Opcode::kSqrt, LibraryOp::kSqrt},         {Opcode::kTanh, LibraryOp::kTanh},
-    {Opcode::kAdd, LibraryOp::kAdd},           {Opcode::kDivide, LibraryOp::kDivide},
-    {Opcode::kMultiply, LibraryOp::kMultiply}, {Opcode::kSubtract, LibraryOp::kSubtract},
+    {Opcode::kAbs, runtime::LibraryOp::kAbs},           {Opcode::kLogistic, runtime::LibraryOp::kLogistic},
+    {Opcode::kSqrt, runtime::LibraryOp::kSqrt},         {Opcode::kTanh, runtime::LibraryOp::kTanh},
+    {Opcode::kAdd, runtime::LibraryOp::kAdd},           {Opcode::kDivide, runtime::LibraryOp::kDivide},
+    {Opcode::kMultiply, runtime::LibraryOp::kMultiply}, {Opcode::kSubtract, runtime::LibraryOp::kSubtract},
 };
+
+// Whether a post-op may have an operand of the result's size. Of oneDNN's convolutions, only the direct one reads it at
+// the right places, and only if the features fill its vectors. Groups or wide padding can select another.
+bool TakesWholeArray(const Instruction& contraction) {
+  if (contraction.opcode == Opcode::kDot) return true;
+  const auto& attr = contraction.attr<compiler::ConvolutionAttr>();
+  const auto is_narrow = [](const compiler::WindowDim& dim) { return std::max(dim.pad_low, dim.pad_high) <= 1; };
+  return attr.feature_groups == 1 && contraction.shape.dims.back() % kWidestVector == 0 &&
+         std::ranges::all_of(attr.window, is_narrow);
+}
 
 }  // namespace
 
-OneDnnMatcher::OneDnnMatcher(const Target& target)
+OneDnnMatcher::OneDnnMatcher(const options::Target& target)
     : has_bf16_(target.Has("avx512bw") && target.Has("avx512dq") && target.Has("avx512vl")) {}
 
-bool OneDnnMatcher::SupportsOp(Opcode opcode) const { return IsContraction(opcode) || Lookup(kPostOps, opcode); }
+bool OneDnnMatcher::SupportsOp(Opcode opcode) const {
+  return compiler::IsContraction(opcode) || Lookup(kPostOps, opcode);
+}
 
 std::optional<std::string> OneDnnMatcher::Refuses(const Computation& computation, Value value) const {
   const Instruction& op = computation[value];
@@ -37,41 +49,26 @@ std::optional<std::string> OneDnnMatcher::Refuses(const Computation& computation
   return std::nullopt;
 }
 
-// A post-op has the sums on its left, and on its right one number, one for each column, or one for each element.
-bool OneDnnMatcher::MayAbsorb(const Computation& computation, const LibraryFusion& fusion, Value value) const {
+// The left operand must be the fusion's output. The right one is a scalar, a value for each column, or a whole array.
+bool OneDnnMatcher::MayAbsorb(const Computation& computation, const compiler::LibraryFusion& fusion,
+                              Value value) const {
   const Instruction& op = computation[value];
-  const auto is_post_op = [&](Value member) { return Has(computation[member].opcode, kElementwise); };
-  if (IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_post_op) == kMostPostOps) return false;
+  const auto is_post_op = [&](Value member) {
+    return compiler::Has(computation[member].opcode, compiler::kElementwise);
+  };
+  if (compiler::IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_post_op) == kMaxPostOps)
+    return false;
   if (op.operands.size() == 1) return true;
-  const bool is_on_left = op.operands[0] == fusion.root();
+  const bool is_on_left = op.operands[0] == fusion.output();
   const Value other = op.operands[is_on_left ? 1 : 0];
-  if (!Has(op.opcode, kCommutative) && other != op.operands[1]) return false;
-  if (other == fusion.root()) return Has(op.opcode, kCommutative);
-  const SpreadView view = ViewAsSpread(computation, other);
+  if (!compiler::Has(op.opcode, compiler::kCommutative) && other != op.operands[1]) return false;
+  if (other == fusion.output()) return compiler::Has(op.opcode, compiler::kCommutative);
+  const compiler::BroadcastView view = compiler::ViewAsBroadcast(computation, other);
   const int64_t columns = computation.shape(fusion.members.front()).dims.back();
-  // A convolution misreads a whole array unless the features fill its vectors.
-  const bool takes_whole_array =
-      computation[fusion.members.front()].opcode == Opcode::kDot || columns % kWidestVector == 0;
-  return view.count == 1 || (view.count == op.shape.Count() && takes_whole_array) ||
+  return view.count == 1 || (view.count == op.shape.Count() && TakesWholeArray(computation[fusion.members.front()])) ||
          (view.count == columns && view.repeat == 1);
 }
 
-std::vector<TailOp> PostOpsOf(const Computation& body) {
-  const auto is_given = [&](Value operand) { return body[ViewAsSpread(body, operand).source].operands.empty(); };
-  std::vector<TailOp> tail;
-  for (const Instruction& op : body.instructions) {
-    const std::optional<LibraryOp> mapped = Lookup(kPostOps, op.opcode);
-    if (!mapped) continue;
-    if (const auto other = std::ranges::find_if(op.operands, is_given); other != op.operands.end()) {
-      tail.push_back({*mapped, DescribeSpread(body, *other, PlacesOfInterface(body))});
-    } else if (IsBinary(*mapped)) {
-      tail.push_back(*mapped == LibraryOp::kAdd ? TailOp{LibraryOp::kMultiply, {.constant = 2}}
-                                                : TailOp{LibraryOp::kSquare});
-    } else {
-      tail.push_back({*mapped});
-    }
-  }
-  return tail;
-}
+std::vector<runtime::EpilogueOp> PostOpsOf(const Computation& body) { return DescribeEpilogue(body, kPostOps); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

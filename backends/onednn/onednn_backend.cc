@@ -1,123 +1,143 @@
-// oneDNN's matrix products and convolutions. Narrower floats are widened around them, unless a fusion takes them.
+#include "backends/onednn/onednn_backend.h"
+
+#include <oneapi/dnnl/dnnl_version.h>
+
 #include <algorithm>
 
-#include "backends/backend.h"
-#include "backends/llvm/products.h"
+#include "backends/library_backend.h"
+#include "backends/llvm/cpu/tiling.h"
 #include "backends/onednn/matcher.h"
 #include "base/summation.h"
 #include "compiler/fusion/fusion.h"
-#include "compiler/passes/contractions.h"
+#include "compiler/ir/contractions.h"
 #include "compiler/passes/split_long_convolutions.h"
+#include "runtime/calls/onednn/onednn_calls.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
-ConvolutionStep DescribeConvolution(const Computation& body, const Instruction& convolution) {
-  const auto& attr = convolution.attr<ConvolutionAttr>();
+// What a config asks of oneDNN. A matmul that does not suit the primitive falls back to sgemm.
+enum class Strategy : uint8_t { kPlain, kMatmulPrimitive, kPostOps };
+
+runtime::OneDnnConvolution DescribeConvolution(const Computation& body, const Instruction& convolution) {
+  const auto& attr = convolution.attr<compiler::ConvolutionAttr>();
   const PlaceOf place_of = PlacesOfInterface(body);
-  ConvolutionStep step{.input = place_of(convolution.operands[0]),
-                       .filter = place_of(convolution.operands[1]),
-                       .output = place_of(body.results[0]),
-                       .input_dims = body.shape(convolution.operands[0]).dims,
-                       .filter_dims = body.shape(convolution.operands[1]).dims,
-                       .output_dims = convolution.shape.dims,
-                       .groups = attr.feature_groups,
-                       .tail = PostOpsOf(body)};
-  for (const WindowDim& dim : attr.window) {
-    step.strides.push_back(dim.stride);
-    step.dilations.push_back(dim.window_dilation);
-    step.pad_low.push_back(dim.pad_low);
-    step.pad_high.push_back(dim.pad_high);
+  runtime::OneDnnConvolution attributes{.input = place_of(convolution.operands[0]),
+                                        .filter = place_of(convolution.operands[1]),
+                                        .output = place_of(body.results[0]),
+                                        .input_dims = body.shape(convolution.operands[0]).dims,
+                                        .filter_dims = body.shape(convolution.operands[1]).dims,
+                                        .output_dims = convolution.shape.dims,
+                                        .groups = attr.feature_groups,
+                                        .epilogue = PostOpsOf(body)};
+  for (const compiler::WindowDim& dim : attr.window) {
+    attributes.strides.push_back(dim.stride);
+    attributes.dilations.push_back(dim.window_dilation);
+    attributes.pad_low.push_back(dim.pad_low);
+    attributes.pad_high.push_back(dim.pad_high);
   }
-  return step;
+  return attributes;
 }
 
-Computation WithShortSums(const Computation& region) {
-  return SplitLongConvolutions(region, [](const Instruction& op) { return op.type() == Type::kF32; });
+Computation WithShortSums(const Computation& computation) {
+  return compiler::SplitLongConvolutions(computation, [](const Instruction& op) { return op.type() == Type::kF32; });
 }
 
-// Cutting a convolution costs a pass over memory for each piece, so it is left to those that generated code cannot
-// tile.
-bool CanKeepSumsShort(const Computation& region, const Instruction& convolution) {
-  const int64_t terms = region.shape(convolution.operands[1]).Count() / convolution.shape.dims.back();
-  return terms <= kMaxRunningSum || (!CanTile(region) && HasShortSumsOnceSplit(region, convolution));
+// Splitting a convolution costs a pass over memory for each piece, so it is done only if LLVM cannot tile it.
+bool CanKeepSumsShort(const Computation& computation, const Instruction& convolution) {
+  const int64_t terms = computation.shape(convolution.operands[1]).Count() / convolution.shape.dims.back();
+  return terms <= kMaxRunningSum ||
+         (!CanTile(computation) && compiler::HasShortSumsOnceSplit(computation, convolution));
 }
 
-// Only those that differ from a plain call.
-std::vector<LibraryFusion> FusionsOf(const Computation& region, const Subject& subject) {
-  std::vector<LibraryFusion> fusions = GrowLibraryFusions(region, OneDnnMatcher(subject.target), subject.starters);
-  std::erase_if(fusions, [&](const LibraryFusion& fusion) {
-    return region[region[fusion.members.front()].operands[0]].type() == Type::kF32 &&
-           std::ranges::none_of(fusion.members, [&](Value member) { return Has(region[member].opcode, kElementwise); });
+// Finds the fusions that differ from a plain call, by an epilogue or by narrow operands.
+std::vector<compiler::LibraryFusion> FusionsOf(const Computation& computation, const CompileUnit& unit) {
+  std::vector<compiler::LibraryFusion> fusions =
+      compiler::GrowLibraryFusions(computation, OneDnnMatcher(unit.target()), unit.options.fusion_roots);
+  std::erase_if(fusions, [&](const compiler::LibraryFusion& fusion) {
+    return computation[computation[fusion.members.front()].operands[0]].type() == Type::kF32 &&
+           std::ranges::none_of(fusion.members, [&](Value member) {
+             return compiler::Has(computation[member].opcode, compiler::kElementwise);
+           });
   });
   return fusions;
 }
 
-class OneDnn final : public Backend {
+class OneDnn final : public LibraryCallBackend {
  public:
-  std::string_view name() const override { return "onednn"; }
+  OneDnn()
+      : LibraryCallBackend({.name = "onednn",
+                            .device = options::DeviceKind::kCpu,
+                            .library_versions = {Cat("oneDNN ", DNNL_VERSION_MAJOR, ".", DNNL_VERSION_MINOR, ".",
+                                                     DNNL_VERSION_PATCH)}}) {}
 
-  bool Considers(const Subject& subject) const override {
-    return subject.target.device == Device::kCpu && FindContraction(subject.region);
+  bool Considers(const CompileUnit& unit) const override {
+    return !unit.target().is_gpu() && compiler::FindContraction(unit.computation);
   }
 
-  std::optional<Objection> Refuses(const Subject& subject) const override {
-    for (const Instruction& op : subject.region.instructions) {
-      if (!IsContraction(op.opcode)) continue;
-      if (AccumulatorOf(op.type()) != Type::kF32) {
-        return Objection{Verdict::Kind::kRefusedType, Cat("it has no ", Name(op.opcode), " of ", Name(op.type()))};
+  std::optional<options::Refusal> Refuses(const CompileUnit& unit) const override {
+    for (const Instruction& op : unit.computation.instructions) {
+      if (!compiler::IsContraction(op.opcode)) continue;
+      if (compiler::AccumulatorOf(op.type()) != Type::kF32) {
+        return MakeRefusal(options::Refusal::Kind::kRefusedType, "it has no ", Name(op.opcode), " of ",
+                           Name(op.type()));
       }
       if (op.opcode != Opcode::kConvolution) continue;
-      if (op.type() == Type::kF32 && !CanKeepSumsShort(subject.region, op)) {
-        return Objection{Verdict::Kind::kRefusedShape,
-                         Cat("its sums of more than ", kMaxRunningSum, " products would drift")};
+      if (op.type() == Type::kF32 && !CanKeepSumsShort(unit.computation, op)) {
+        return MakeRefusal(options::Refusal::Kind::kRefusedShape, "its sums of more than ", kMaxRunningSum,
+                           " products would drift");
       }
-      for (const WindowDim& dim : op.attr<ConvolutionAttr>().window) {
+      for (const compiler::WindowDim& dim : op.attr<compiler::ConvolutionAttr>().window) {
         if (std::max(dim.pad_low, dim.pad_high) > (dim.size - 1) * dim.window_dilation) {
-          return Objection{Verdict::Kind::kRefusedShape, "some windows of the convolution hold only padding"};
+          return MakeRefusal(options::Refusal::Kind::kRefusedShape,
+                             "some windows of the convolution hold only padding");
         }
       }
     }
     return std::nullopt;
   }
 
-  std::vector<Config> ListConfigs(const Subject& subject) const override {
-    const Computation region = WithShortSums(subject.region);
-    const KernelOptions kernels = DefaultKernelOptions(subject.target);
-    const Instruction& first = *FindContraction(region);
-    std::vector<Config> configs{{first.opcode == Opcode::kDot ? "sgemm" : "convolution", kernels}};
+  std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
+    const Computation computation = WithShortSums(unit.computation);
+    const Instruction& first = *compiler::FindContraction(computation);
+    std::vector<Config> configs{
+        {.name = first.opcode == Opcode::kDot ? "sgemm" : "convolution", .settings = Encode(Strategy::kPlain)}};
     if (first.opcode == Opcode::kDot) {
-      const Gemm gemm = GemmOf(region, ValueOf(region, first));
+      const runtime::Gemm gemm = GemmOf(computation, ValueOf(computation, first));
       // Narrow operands are widened, so they drift as f32 does.
       if (SuitsPrimitive(gemm) && gemm.k <= kMaxRunningSum)
-        configs.push_back({.name = "matmul", .kernels = kernels, .promising = false, .call = MatmulCall::kPrimitive});
+        configs.push_back({.name = "matmul", .promising = false, .settings = Encode(Strategy::kMatmulPrimitive)});
     }
-    if (const std::vector<LibraryFusion> fusions = FusionsOf(region, subject); !fusions.empty()) {
-      configs.push_back({.name = NameOf(region, fusions, OneDnnMatcher(subject.target)),
-                         .kernels = kernels,
-                         .method = Method::kLibraryFusion,
-                         .call = MatmulCall::kPrimitive});
+    if (const std::vector<compiler::LibraryFusion> fusions = FusionsOf(computation, unit); !fusions.empty()) {
+      configs.push_back({.name = compiler::NameOf(computation, fusions, OneDnnMatcher(unit.target())),
+                         .settings = Encode(Strategy::kPostOps)});
     }
     return configs;
   }
 
-  Computation Apply(const Subject& subject, const Config& config) const override {
-    const Computation region = WithShortSums(subject.region);
-    const std::vector<LibraryFusion> fusions =
-        config.method == Method::kLibraryFusion ? FusionsOf(region, subject) : std::vector<LibraryFusion>();
-    return ClaimContractions(
-        Fuse(WidenContractions(OutlineLibraryFusions(region, fusions, OneDnnMatcher(subject.target)))));
+ private:
+  Computation FuseCalls(const CompileUnit& unit, const Config& config) const override {
+    const Computation computation = WithShortSums(unit.computation);
+    const std::vector<compiler::LibraryFusion> fusions = config.SettingsAs<Strategy>() == Strategy::kPostOps
+                                                             ? FusionsOf(computation, unit)
+                                                             : std::vector<compiler::LibraryFusion>();
+    return compiler::ClaimContractions(compiler::Fuse(compiler::WidenContractions(
+        compiler::OutlineLibraryFusions(computation, fusions, OneDnnMatcher(unit.target())))));
   }
 
-  LibraryCall Lower(const Computation& body, const Target&, const Config& config) const override {
-    const Instruction& op = *FindContraction(body);
-    if (op.opcode == Opcode::kConvolution) return {{DescribeConvolution(body, op)}};
-    MatmulStep step = DescribeMatmul(body, ViewsInBody(body, ValueOf(body, op)), PlacesOfInterface(body));
-    step.out.type = body[body.results[0]].type();
-    step.tail = PostOpsOf(body);
-    const Gemm gemm = MakeGemm(step, {}).value();
-    if (SuitsPrimitive(gemm) && !PrimitiveDrifts(gemm)) step.call = config.call;
-    return {{step}};
+  artifact::CompiledComputation Lower(const Computation& body, const options::Target& /*target*/,
+                                      const Config& config) const override {
+    const Instruction& op = *compiler::FindContraction(body);
+    if (op.opcode == Opcode::kConvolution) return {.steps = {runtime::MakeExternalCall(DescribeConvolution(body, op))}};
+    runtime::MatmulAttributes matmul =
+        DescribeMatmul(body, compiler::ViewsInBody(body, ValueOf(body, op)), PlacesOfInterface(body));
+    matmul.out.type = body[body.results[0]].type();
+    matmul.epilogue = PostOpsOf(body);
+    const runtime::Gemm gemm = runtime::MakeGemm(matmul).value();
+    if (config.SettingsAs<Strategy>() != Strategy::kPlain && SuitsPrimitive(gemm) && !PrimitiveDrifts(gemm)) {
+      return {.steps = {runtime::MakeExternalCall(runtime::OneDnnMatmul{std::move(matmul)})}};
+    }
+    return {.steps = {runtime::MakeExternalCall(runtime::OneDnnSgemm{std::move(matmul)})}};
   }
 };
 
@@ -128,4 +148,4 @@ const Backend& OneDnnBackend() {
   return backend;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

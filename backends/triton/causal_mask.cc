@@ -6,7 +6,7 @@
 
 #include "compiler/interpreter/element.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 namespace {
 
 using enum Opcode;
@@ -22,11 +22,11 @@ struct Linear {
   double gain = 0;
 };
 
-// Evaluates the scores on one side of the diagonal, where `lead`, the key less the query, lies in `zone`.
+// Evaluates the scores on one side of the diagonal, where `distance`, the key minus the query, lies in `range`.
 class Evaluator {
  public:
-  Evaluator(IndexAlgebra& algebra, const Computation& body, Value dot, const Index& lead, Range zone)
-      : algebra_(algebra), body_(body), dot_(dot), lead_(algebra.Unassumed(lead)), zone_(zone) {}
+  Evaluator(IndexAlgebra& algebra, const Computation& body, Value dot, const Index& distance, compiler::Range range)
+      : algebra_(algebra), body_(body), dot_(dot), distance_(algebra.Unassumed(distance)), range_(range) {}
 
   std::optional<Linear> At(Value value, const Index& position) {
     const std::string key = Encode(value, position);
@@ -45,7 +45,7 @@ class Evaluator {
     if (value == dot_) return Linear{.gain = 1};
     if (IsView(op.opcode)) return At(op.operands[0], PositionInOperand(algebra_, body_, op, position));
     if (op.opcode == kConstant) return Linear{op.attr<Tensor>().GetDouble(0)};
-    if (!Has(op.opcode, kElementwise)) return std::nullopt;
+    if (!compiler::Has(op.opcode, compiler::kElementwise)) return std::nullopt;
     if (op.opcode == kCompare) {
       if (const std::optional<bool> holds = CompareCoordinates(op, position)) return Linear{*holds ? 1.0 : 0.0};
     }
@@ -82,14 +82,15 @@ class Evaluator {
     const Type type = body_[op.operands[0]].type();
     if (BitWidth(type) == 64 || BitWidth(op.type()) == 64) return std::nullopt;
     const auto element = [&](size_t i) {
-      return interpreter::Load(Tensor::Scalar(type, operands[std::min(i, operands.size() - 1)].offset), 0);
+      return compiler::interpreter::Load(Tensor::Scalar(type, operands[std::min(i, operands.size() - 1)].offset), 0);
     };
     Tensor result(Shape{op.type(), {}});
-    interpreter::Store(result, 0, interpreter::ElementOp(op, type)(element(0), element(1), element(2)));
+    compiler::interpreter::Store(result, 0,
+                                 compiler::interpreter::ElementOp(op, type)(element(0), element(1), element(2)));
     return Linear{result.GetDouble(0)};
   }
 
-  // An integer that is a sum of coordinates and small constants.
+  // Returns an integer value as an index, if it is a sum of coordinates and small constants.
   std::optional<Index> AsIndex(Value value, const Index& position) {
     const Instruction& op = body_[value];
     if (op.type() != Type::kS32 && op.type() != Type::kS64) return std::nullopt;
@@ -110,16 +111,16 @@ class Evaluator {
   std::optional<bool> CompareCoordinates(const Instruction& compare, const Index& position) {
     const std::optional<Index> a = AsIndex(compare.operands[0], position);
     const std::optional<Index> b = AsIndex(compare.operands[1], position);
-    const Direction direction = compare.attr<CompareAttr>().direction;
-    if (!a || !b || direction == Direction::kEq || direction == Direction::kNe) return std::nullopt;
+    const compiler::Direction direction = compare.attr<compiler::CompareAttr>().direction;
+    if (!a || !b || direction == compiler::Direction::kEq || direction == compiler::Direction::kNe) return std::nullopt;
     const auto holds = [&](int64_t difference) {
-      if (difference == 0) return direction == Direction::kLe || direction == Direction::kGe;
-      return (difference < 0) == (direction == Direction::kLt || direction == Direction::kLe);
+      if (difference == 0) return direction == compiler::Direction::kLe || direction == compiler::Direction::kGe;
+      return (difference < 0) == (direction == compiler::Direction::kLt || direction == compiler::Direction::kLe);
     };
     for (const int64_t sign : {1, -1}) {
-      const Index rest = algebra_.Unassumed(*a - *b) - lead_ * sign;
-      const bool at_start = holds(sign * zone_.low + rest.constant);
-      if (rest.terms.empty() && at_start == holds(sign * zone_.high + rest.constant)) return at_start;
+      const Index rest = algebra_.Unassumed(*a - *b) - distance_ * sign;
+      const bool at_start = holds(sign * range_.low + rest.constant);
+      if (rest.terms.empty() && at_start == holds(sign * range_.high + rest.constant)) return at_start;
     }
     return std::nullopt;
   }
@@ -127,8 +128,8 @@ class Evaluator {
   IndexAlgebra& algebra_;
   const Computation& body_;
   const Value dot_;
-  const Index lead_;
-  const Range zone_;
+  const Index distance_;
+  const compiler::Range range_;
   std::map<std::string, std::optional<Linear>> known_;
   double largest_dot_ = kRoomInRange * LargestFinite(Type::kF32);
 };
@@ -140,13 +141,14 @@ std::optional<double> LargestDotHiddenByCausalMask(IndexAlgebra& algebra, const 
                                                    const Index& query, const Index& key) {
   Evaluator earlier(algebra, body, attention.first_dot, key - query, {INT32_MIN, 0});
   Evaluator later(algebra, body, attention.first_dot, key - query, {1, INT32_MAX});
-  const std::optional<Linear> seen = earlier.At(attention.scores, position);
+  const std::optional<Linear> visible = earlier.At(attention.scores, position);
   const std::optional<Linear> hidden = later.At(attention.scores, position);
-  if (!seen || !hidden || !std::isfinite(seen->offset) || attention.has_factors) return std::nullopt;
-  // Each row has its first key in sight, which bounds its maximum from below. Half of the gap is left for rounding.
-  const double gap = (seen->offset - hidden->offset) / 2 - std::abs(seen->offset) - kVanishingGap;
+  if (!visible || !hidden || !std::isfinite(visible->offset) || attention.has_factors) return std::nullopt;
+  // The first key is visible in every row, which bounds the row's maximum from below. Half the gap is left for
+  // rounding.
+  const double gap = (visible->offset - hidden->offset) / 2 - std::abs(visible->offset) - kVanishingGap;
   if (std::isnan(gap) || gap <= 0) return std::nullopt;
-  return std::min({gap / (seen->gain + hidden->gain), earlier.largest_dot(), later.largest_dot()});
+  return std::min({gap / (visible->gain + hidden->gain), earlier.largest_dot(), later.largest_dot()});
 }
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

@@ -1,13 +1,13 @@
-// The tilings that tuning tries for a Triton fusion.
 #pragma once
 
 #include <vector>
 
 #include "backends/backend.h"
 
-namespace hlofarm::triton {
+namespace hlofarm::backends::triton {
 
-// The likeliest first, and never none. An `exhaustive` list starts with the other.
-std::vector<Config> ConfigsFor(const Computation& fusion, const Target& target, bool exhaustive);
+// Lists at least one config for a fusion, the likeliest first. Each config's settings are a TritonTiling. The
+// exhaustive list starts with the short one.
+std::vector<Config> ConfigsFor(const Computation& fusion, const options::Target& target, bool exhaustive);
 
-}  // namespace hlofarm::triton
+}  // namespace hlofarm::backends::triton

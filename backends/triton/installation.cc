@@ -10,10 +10,9 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
-#include "backends/stages.h"
 #include "base/file.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 namespace fs = std::filesystem;
@@ -50,7 +49,7 @@ bool HasTriton(const fs::path& python) {
                          holds(fs::path(Environment("HOME")) / ".local"));
 }
 
-// Where scripts/install-triton puts it for a user.
+// Returns the folder in which scripts/install-triton installs it for one user.
 fs::path UsersFolder() {
   const fs::path data = Environment("XDG_DATA_HOME");
   return (data.is_absolute() ? data : fs::path(Environment("HOME")) / ".local/share") / "hlofarm/triton";
@@ -72,4 +71,4 @@ absl::StatusOr<std::string> FindTriton() {
                      "HLOFARM_TRITON_PYTHON");
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

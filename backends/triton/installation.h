@@ -1,10 +1,16 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
-namespace hlofarm {
+#include "base/status.h"
 
-// The only one that we use, so that all workers make the same cubins. scripts/install-triton names it too.
+namespace hlofarm::backends {
+
+// All workers must use this version, so that they produce the same cubins. scripts/install-triton names it too.
 inline constexpr std::string_view kTritonVersion = "3.6.0";
 
-}  // namespace hlofarm
+// Returns the path of a Python that has this version of Triton, or says how to install one. It starts no process.
+absl::StatusOr<std::string> FindTriton();
+
+}  // namespace hlofarm::backends

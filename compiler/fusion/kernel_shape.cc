@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "compiler/fusion/fusion.h"
-#include "compiler/passes/reductions.h"
+#include "compiler/ir/reductions.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 bool ReducesRows(const Computation& body, const Instruction& instruction) {
@@ -31,7 +31,7 @@ KernelShape ShapeOfKernel(const Computation& body) {
 }
 
 Overwrites OverwritesOf(const Computation& body) {
-  if (FindContraction(body)) return {};
+  if (FindContraction(body) || FindOpaqueCall(body)) return {};
   const KernelShape kernel = ShapeOfKernel(body);
   if (kernel.update) return {.in_place = static_cast<int>(kernel.update->shapes().size())};
 
@@ -53,4 +53,4 @@ Overwrites OverwritesOf(const Computation& body) {
   return overwrites;
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

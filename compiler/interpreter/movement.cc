@@ -1,15 +1,15 @@
-// Ops that place elements without looking at them.
+// The ops that move elements without looking at them.
 #include <algorithm>
 
 #include "compiler/interpreter/arrays.h"
 #include "compiler/interpreter/ops.h"
 
-namespace hlofarm::interpreter {
+namespace hlofarm::compiler::interpreter {
 namespace {
 
 View Whole(const Tensor& x) { return {0, Strides(x.shape().dims)}; }
 
-// The box of `sizes` in x, moved from `starts` as far as needed to fit.
+// Returns the box of `sizes` in x, moved from `starts` as far as needed to fit.
 View ClampedBox(const Tensor& x, const Dims& sizes, std::span<const Tensor> starts) {
   View box = Whole(x);
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
@@ -130,4 +130,4 @@ Tensor Windows(const Instruction& op, const Tensor& x, const Tensor& fill) {
   return result;
 }
 
-}  // namespace hlofarm::interpreter
+}  // namespace hlofarm::compiler::interpreter

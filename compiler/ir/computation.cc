@@ -1,8 +1,9 @@
 #include "compiler/ir/computation.h"
 
+#include <algorithm>
 #include <utility>
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
 void Instruction::SetAttributes(Attributes value) {
   attributes = value.index() == 0 ? nullptr : std::make_shared<const Attributes>(std::move(value));
@@ -45,4 +46,15 @@ void Computation::EncodeTo(Encoder& encoder) const { encoder.Put(instructions, p
 
 void Computation::DecodeFrom(Decoder& decoder) { decoder.Get(instructions, parameters, results); }
 
-}  // namespace hlofarm
+bool HasEffects(const Instruction& instruction) {
+  if (instruction.opcode == Opcode::kOpaqueCall) return instruction.attr<OpaqueCallAttr>().has_effects;
+  // The verifier allows no opaque call in a scalar body.
+  return Has(instruction.opcode, kControlFlow) &&
+         std::ranges::any_of(instruction.bodies, [](const Body& body) { return HasEffects(*body); });
+}
+
+bool HasEffects(const Computation& computation) {
+  return std::ranges::any_of(computation.instructions, [](const Instruction& op) { return HasEffects(op); });
+}
+
+}  // namespace hlofarm::compiler

@@ -4,12 +4,12 @@
 #include "compiler/ir/limits.h"
 #include "compiler/ir/shape_rules.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 std::vector<Shape> PredResult() { return {Shape{Type::kPred, {}}}; }
 
-// One scalar for each of the first `count` operands, which must have equal dimensions.
+// Returns one scalar shape for each of the first `count` operands, which must have equal dimensions.
 absl::StatusOr<std::vector<Shape>> ElementsOf(const OpView& op, size_t count) {
   HF_REQUIRE(count > 0, "there are no operands");
   std::vector<Shape> scalars;
@@ -111,4 +111,4 @@ absl::Status CheckWhile(const OpView& op) {
   return op.Gives(state);
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -4,7 +4,7 @@
 #include "compiler/ir/limits.h"
 #include "compiler/ir/shape_rules.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 absl::Status CheckFill(const OpView& op) {
@@ -13,7 +13,7 @@ absl::Status CheckFill(const OpView& op) {
   return absl::OkStatus();
 }
 
-// The operands from `first` on place `part` within operand 0.
+// Checks that the operands from `first` on can place `part` within operand 0.
 absl::Status CheckDynamicWindow(const OpView& op, const Shape& part, size_t first) {
   const Shape& whole = op[0];
   HF_REQUIRE(part.type == whole.type && std::ranges::equal(part.dims, whole.dims, std::less_equal()), part.ToString(),
@@ -27,7 +27,7 @@ absl::Status CheckDynamicWindow(const OpView& op, const Shape& part, size_t firs
   return absl::OkStatus();
 }
 
-// What gather and scatter share. `windows` is the gather's result or the scatter's updates.
+// Checks what gather and scatter share. `windows` is the gather's result or the scatter's updates.
 absl::Status CheckIndexing(const IndexingAttr& attr, const Shape& operand, const Shape& indices, const Shape& windows) {
   HF_REQUIRE(IsInteger(indices.type) && indices.rank() > 0, "the indices must be vectors of integers, not ",
              indices.ToString());
@@ -161,7 +161,7 @@ absl::Status CheckSlice(const OpView& op) {
   const Shape& result = op.result();
   HF_REQUIRE(result.type == op[0].type && result.rank() == op[0].rank() && starts.size() == result.rank() &&
                  strides.size() == result.rank(),
-             result.ToString(), " is no slice of ", op[0].ToString());
+             result.ToString(), " is not a slice of ", op[0].ToString());
   for (int dim = 0; dim < result.rank(); ++dim) {
     const int64_t size = op[0].dims[dim];
     HF_REQUIRE(strides[dim] > 0 && strides[dim] <= kMaxElements, "the stride ", strides[dim], " is out of range");
@@ -186,4 +186,4 @@ absl::Status CheckWindows(const OpView& op) {
   return op.Gives({op[0].type, dims});
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -1,10 +1,10 @@
-// The passes that only take things away.
+// The passes that only remove things.
 #include <algorithm>
 
+#include "compiler/ir/rewrite.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/rewrite.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 bool Holds(const Computation& computation, Opcode opcode) {
@@ -16,6 +16,7 @@ Computation KeepLive(const Computation& computation) {
   for (const Value value : computation.parameters) live[value] = true;
   for (const Value value : computation.results) live[value] = true;
   for (Value value = computation.size() - 1; value >= 0; --value) {
+    live[value] = live[value] || HasEffects(computation[value]);
     if (!live[value]) continue;
     for (const Value operand : computation[value].operands) live[operand] = true;
   }
@@ -58,4 +59,4 @@ Computation RemoveBarriers(const Computation& computation) {
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "compiler/passes/loops.h"
+#include "compiler/ir/loops.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 using enum Opcode;
@@ -143,4 +143,4 @@ std::optional<Values> SimplifyWithBodies(Builder& builder, const Instruction& in
   }
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

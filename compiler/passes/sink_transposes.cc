@@ -3,10 +3,11 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
-// The permutation that the operands share, if each is transposed by it or is a broadcast that can follow for free.
+// Returns the permutation that the operands share, if each is transposed by it or is a broadcast that can follow it at
+// no cost.
 const Dims* SharedPermutation(const Builder& builder, const Instruction& op) {
   const Dims* shared = nullptr;
   for (const Value operand : op.operands) {
@@ -37,4 +38,4 @@ Computation SinkTransposes(const Computation& computation) {
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -1,9 +1,9 @@
 #include "compiler/passes/split_long_convolutions.h"
 
 #include "base/summation.h"
-#include "compiler/passes/rewrite.h"
+#include "compiler/ir/rewrite.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 // Libraries are fastest where the features are a multiple of this.
@@ -15,7 +15,7 @@ int64_t TapsOf(const ConvolutionAttr& attr) {
   return taps;
 }
 
-// Takes `count` of each group's features, from `first` on. They are the last dimension.
+// Takes `count` of each group's features, from `first` on. The features are the last dimension.
 Value SliceEachGroup(Builder& builder, Value x, int64_t groups, int64_t first, int64_t count) {
   Dims dims = builder.dims(x);
   const int64_t features = dims.back() / groups;
@@ -26,22 +26,24 @@ Value SliceEachGroup(Builder& builder, Value x, int64_t groups, int64_t first, i
 
 }  // namespace
 
-bool HasShortSumsOnceSplit(const Computation& region, const Instruction& convolution) {
+bool HasShortSumsOnceSplit(const Computation& computation, const Instruction& convolution) {
   const auto& attr = convolution.attr<ConvolutionAttr>();
   if (attr.kind != ConvolutionKind::kFilterGradient) return TapsOf(attr) <= kMaxRunningSum;
-  const Shape& gradient = region.shape(convolution.operands[1]);
+  const Shape& gradient = computation.shape(convolution.operands[1]);
   return gradient.Count() / gradient.dims.back() <= kMaxRunningSum;
 }
 
-Computation SplitLongConvolutions(const Computation& region, const std::function<bool(const Instruction&)>& applies) {
-  return Rewrite(region, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
+Computation SplitLongConvolutions(const Computation& computation,
+                                  const std::function<bool(const Instruction&)>& applies) {
+  return Rewrite(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
     if (op.opcode != Opcode::kConvolution || !applies(op)) return std::nullopt;
     const auto& attr = op.attr<ConvolutionAttr>();
     const int64_t features = builder.dims(op.operands[0]).back() / attr.feature_groups;
-    const int64_t most = kMaxRunningSum / TapsOf(attr);
-    if (attr.kind == ConvolutionKind::kFilterGradient || most == 0 || features <= most) return std::nullopt;
-    const int64_t multiple = most >= kFeatureMultiple ? kFeatureMultiple : 1;
-    const int64_t step = RoundUp(CeilDiv(features, CeilDiv(features, most / multiple * multiple)), multiple);
+    const int64_t max_features = kMaxRunningSum / TapsOf(attr);
+    if (attr.kind == ConvolutionKind::kFilterGradient || max_features == 0 || features <= max_features)
+      return std::nullopt;
+    const int64_t multiple = max_features >= kFeatureMultiple ? kFeatureMultiple : 1;
+    const int64_t step = RoundUp(CeilDiv(features, CeilDiv(features, max_features / multiple * multiple)), multiple);
     // The pieces are added in a tree, since there may be hundreds.
     const std::function<Value(int64_t, int64_t)> sum = [&](int64_t first, int64_t count) {
       if (count > step) {
@@ -60,4 +62,4 @@ Computation SplitLongConvolutions(const Computation& region, const std::function
   });
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -1,26 +1,11 @@
-// Stands in for this folder in a build without the CUDA toolkit.
-#include "runtime/cuda/context.h"
-#include "runtime/engine.h"
-#include "runtime/executable.h"
-#include "runtime/stale_tuning.h"
+// Replaces the CUDA device in a build without the CUDA toolkit.
+#include "runtime/cuda/cuda_device.h"
 
-namespace hlofarm {
-namespace {
+namespace hlofarm::runtime {
 
-absl::Status Absent() {
+absl::StatusOr<Device*> GetCudaDevice(int /*ordinal*/) {
   return absl::FailedPreconditionError(
       "this hlofarm was built without CUDA; install the CUDA 13 toolkit, then run `make clean all`");
 }
 
-}  // namespace
-
-std::optional<void*> CurrentCudaContext() { return std::nullopt; }
-void SetCudaContext(void* /*context*/) {}
-
-absl::StatusOr<int> LocalGpuCapability() { return Absent(); }
-absl::StatusOr<std::string> LocalGpuModel() { return Absent(); }
-absl::StatusOr<std::string> LocalCublasLt() { return Absent(); }
-
-absl::StatusOr<std::unique_ptr<Engine>> MakeCudaEngine(const Artifact& /*artifact*/) { return Absent(); }
-
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

@@ -26,6 +26,7 @@
   X(cuGraphExecDestroy)          \
   X(cuGraphInstantiateWithFlags) \
   X(cuGraphLaunch)               \
+  X(cuGraphUpload)               \
   X(cuInit)                      \
   X(cuLaunchKernel)              \
   X(cuMemAlloc)                  \
@@ -48,23 +49,19 @@
 // Calls a function of the driver, and returns its error with its name.
 #define HF_CUDA(driver, function, ...) HF_RETURN_IF_ERROR((driver).Check(#function, (driver).function(__VA_ARGS__)))
 
-namespace hlofarm {
+namespace hlofarm::runtime {
 
+// The driver's entry points. Thread-safe.
 struct CudaDriver {
   HF_CUDA_FUNCTIONS(HF_DECLARE_FUNCTION)
 
-  CUdevice device = 0;       // GPU 0.
-  int capability = 0;        // Such as 90.
-  int max_shared_bytes = 0;  // Of one block.
-
-  // The one driver of this process, or why there is no GPU to use.
+  // Returns the one driver of this process, or why there is no GPU to use.
   static const absl::StatusOr<CudaDriver>& Get();
 
+  // Turns the result of a call into a status that names the call.
   absl::Status Check(const char* call, CUresult result) const;
-  // The device's primary context, which NVIDIA's libraries use too. Starting it is slow, so it is never released.
-  absl::StatusOr<CUcontext> Context() const;
 };
 
 inline CUdeviceptr DeviceAddress(const std::byte* address) { return reinterpret_cast<CUdeviceptr>(address); }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::runtime

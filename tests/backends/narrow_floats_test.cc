@@ -3,12 +3,13 @@
 #include <random>
 
 #include "absl/strings/str_replace.h"
+#include "backends/triton/triton_backend.h"
 #include "compiler/ir/builder.h"
-#include "compiler/text/printer.h"
-#include "tests/backends/compiled.h"
+#include "compiler/ir/printer.h"
+#include "tests/support/compiled.h"
 #include "tests/support/status.h"
 
-namespace hlofarm {
+namespace hlofarm::backends {
 namespace {
 
 using enum Opcode;
@@ -24,10 +25,10 @@ std::string Program(const std::string& type, std::string_view text) {
   return absl::StrReplaceAll(module, {{"$", type + "[48,48]"}, {"#", type}});
 }
 
-// The interpreter rounds after every op, which these programs must not be able to tell apart from compiled code.
+// The interpreter rounds after every op. Compiled code must give the same results for these programs.
 void CheckExact(const std::string& text, const std::string& prefer, double scale = 30, double tolerance = 0) {
   CAPTURE(text, prefer);
-  const Artifact artifact = Compile(text, prefer);
+  const artifact::Artifact artifact = Compile(text, prefer);
   std::vector<Tensor> arguments = SeededArguments(artifact, 1);
   for (Tensor& argument : arguments) {
     for (int64_t i = 0; i < argument.shape().Count(); ++i) argument.SetDouble(i, scale * argument.GetDouble(i));
@@ -53,10 +54,10 @@ void CheckSharedValues(const std::string& prefer) {
       wv = f32[48,48] convert(v)  wm = f32[48] convert(m)  ms = f32[48,48] broadcast(wm), dimensions={0}
       ROOT r = f32[48,48] subtract(wv, ms))");
   check("v = $ multiply(x, y)  w = f32[48,48] convert(v)  n = $ convert(w)  ROOT r = f32[48,48] convert(n)");
-  // The error of a sum: with no minus in sight,
+  // These recover the rounding error of a sum. The first has no subtraction.
   check(R"(k = #[] constant(-1)  ks = $ broadcast(k), dimensions={}  n = $ multiply(x, ks)  s = $ add(x, y)
       ROOT r = $ add(s, n))");
-  // plainly, in f32, and by a large constant.
+  // The others subtract directly, in f32, and by adding a large constant.
   check("s = $ add(x, y)  d = $ subtract(s, x)  ROOT r = $ subtract(y, d)");
   check(
       R"(s = $ add(x, y)  ws = f32[48,48] convert(s)  wx = f32[48,48] convert(x)  ROOT r = f32[48,48] subtract(ws, wx))");
@@ -67,13 +68,14 @@ void CheckSharedValues(const std::string& prefer) {
 
 TEST_CASE("all readers of a narrow float see one number, and a sum's error can be recovered") { CheckSharedValues(""); }
 
-TEST_CASE("the same holds in Triton's kernels", "[triton]") {
+TEST_CASE("all readers of a narrow float see one number in Triton's kernels too", "[triton]") {
   if (OnGpu()) {
     CheckSharedValues("triton");
   } else {
-    const RegionJob job =
-        OnlyJob(Program("bf16", "v = $ multiply(x, y)  f = $ floor(v)  ROOT r = $ subtract(v, f)"), {.target = "cpu"});
-    CHECK_FALSE(TritonBackend().Refuses({job.region, Must(Target::Parse("cuda:sm_90:13.0"))}));
+    const jobs::ComputationJob job =
+        OnlyJob(Program("bf16", "v = $ multiply(x, y)  f = $ floor(v)  ROOT r = $ subtract(v, f)"),
+                {.target = TargetNamed("cpu")});
+    CHECK_FALSE(TritonBackend().Refuses({job.unit.computation, {.target = options::Target::Cuda(90)}}));
   }
 }
 
@@ -109,7 +111,7 @@ TEST_CASE("a value that a backward pass computes again is the number that the fo
 TEST_CASE("random narrow programs in which every value has two readers give the interpreter's bits") {
   for (uint64_t seed = 0; seed < 24; ++seed) {
     std::mt19937_64 random(seed);
-    Builder builder;
+    compiler::Builder builder;
     const Shape shape{seed % 2 == 0 ? Type::kBF16 : Type::kF16, {24, 24}};
     Values values{builder.Parameter(shape), builder.Parameter(shape)};
     Value checksum = builder.Splat(shape.WithType(Type::kU16), 0);
@@ -120,9 +122,9 @@ TEST_CASE("random narrow programs in which every value has two readers give the 
       values.push_back(builder.Binary(opcode, values.back(), other));
       checksum = builder.Binary(kXor, checksum, builder.BitcastConvert(builder.Unary(kAbs, values.back()), Type::kU16));
     }
-    CheckExact(Print(builder.Finish(checksum)), "", 1);
+    CheckExact(compiler::Print(builder.Finish(checksum)), "", 1);
   }
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::backends

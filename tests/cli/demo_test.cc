@@ -1,9 +1,9 @@
-// What `make demo` shows.
+// Tests what `make demo` shows.
 #include <catch2/catch.hpp>
 
-#include "tests/farm/process.h"
+#include "tests/support/process.h"
 
-namespace hlofarm {
+namespace hlofarm::cli {
 namespace {
 
 TEST_CASE_METHOD(Workspace, "the examples are right, and the edit rebuilds one computation") {
@@ -22,4 +22,4 @@ TEST_CASE_METHOD(Workspace, "the examples are right, and the edit rebuilds one c
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::cli

@@ -4,11 +4,11 @@
 #include <set>
 
 #include "compiler/interpreter/interpreter.h"
+#include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/text/printer.h"
 #include "tests/support/programs.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 namespace {
 
 constexpr RandomProgramOptions kSmall = {.max_elements = 300};
@@ -38,7 +38,8 @@ TEST_CASE("random programs are valid, cover every op and type, and mean the same
   }
   for (const OpInfo& op : AllOps()) {
     INFO(op.hlo_name);
-    CHECK(opcodes.contains(op.opcode));
+    // The interpreter cannot run an opaque call, so random programs hold none.
+    CHECK(opcodes.contains(op.opcode) == (op.opcode != Opcode::kOpaqueCall));
   }
   CHECK(types.size() == AllTypes().size());
 }
@@ -67,4 +68,4 @@ TEST_CASE("the bounds of random programs notice a small error in one element") {
 }
 
 }  // namespace
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

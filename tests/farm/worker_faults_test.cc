@@ -1,4 +1,4 @@
-// Workers and jobs that misbehave, with the fake compiler.
+// Tests workers and jobs that misbehave, with the fake compiler.
 #include <csignal>
 
 #include "tests/farm/running_farm.h"
@@ -13,7 +13,7 @@ TEST_CASE_METHOD(RunningFarm, "SIGTERM lets a job finish within the grace period
                  "[fault-6]") {
   Write("m.hlo", "gate open\n");
   const std::string batch = Submit({"m.hlo"});
-  // More often than a job has attempts.
+  // There are more rounds than a job has attempts, so giving it back must not count as one.
   for (int round = 0; round < 4; ++round) {
     Process& worker = StartWorker({"--grace", round == 0 ? "1" : "600"});
     const pid_t job = HeldProcess("open.pid");
@@ -34,7 +34,8 @@ TEST_CASE_METHOD(RunningFarm, "SIGTERM lets a job finish within the grace period
   CheckBatch(batch, {"m.hlo"});
 }
 
-TEST_CASE_METHOD(RunningFarm, "a job that kills its process or exhausts memory everywhere fails by name", "[fault-5]") {
+TEST_CASE_METHOD(RunningFarm, "a job that kills its process or exhausts memory on every worker fails with its cause",
+                 "[fault-5]") {
   Write("kill.hlo", "kill\n");
   Write("hog.hlo", "hog 400\n");
   Write("good.hlo", FakeModel(20, 2));
@@ -62,7 +63,7 @@ TEST_CASE_METHOD(RunningFarm, "a worker that fails everything fails no model, an
   CHECK(listed.at(1).number.at("set_aside") == 0);
 }
 
-TEST_CASE_METHOD(RunningFarm, "a straggler's job is raced on another worker, and the loser is ended", "[fault-31]") {
+TEST_CASE_METHOD(RunningFarm, "a straggler's job is raced on another worker, and the loser is killed", "[fault-31]") {
   coordinator_flags = {"--race-after", "1"};
   StartCoordinator(/*lease_seconds=*/"5");
   Write("m.hlo", "hold held\n");
@@ -85,24 +86,28 @@ TEST_CASE_METHOD(Workspace, "a build that gives no output, or half of it, leaves
   CHECK_THAT(Read("m.hfx"), Contains("built flaky"));
 }
 
-TEST_CASE_METHOD(RunningFarm, "a worker keeps large inputs, within its limit, and distrusts them", "[fault-19]") {
+TEST_CASE_METHOD(RunningFarm, "a worker caches large inputs within its limit, and detects damage to them",
+                 "[fault-19]") {
   Process& worker = StartWorker({"--cache", "cache", "--cache-limit", "4M"});
-  const auto compile = [&](int variant, int constant_bytes) {
-    Write("m.hlo", Cat(FakeModel(variant, 1), "constant ", constant_bytes, "\n"));
-    Compile(Remote({"m.hlo"}));
-    CHECK(bool{Read("m.hfx") == ReferenceFor("m.hlo")});
+  // The large input is the model. Each target needs a plan job of its own, which reads the model again.
+  const auto compile = [&](int computations, const std::string& target) {
+    Write("m.hlo", FakeModel(computations, 1) + "#" + std::string(1500000, 'x'));
+    Compile(Remote({"m.hlo", "--target", target}));
+    Compile({"m.hlo", "--target", target, "-o", "reference.hfx"});
+    CHECK(Read("m.hfx") == Read("reference.hfx"));
   };
-  compile(1, 1500000);
+  compile(1, "cpu:first");
+  compile(1, "cpu:second");
   CHECK(Metric(worker, R"(worker_cache_total{event="hit"})") == 1);
   const std::string kept = "cache/" + fs::directory_iterator(*this / "cache")->path().filename().string();
   std::string damaged = Read(kept);
   damaged[1000] ^= 1;
   Write(kept, damaged);
-  compile(2, 1500000);
+  compile(1, "cpu:third");
   CHECK(Metric(worker, R"(worker_cache_total{event="damaged"})") == 1);
 
   Write("cache/notes.txt", "not the worker's");
-  for (int i = 1; i <= 3; ++i) compile(1, 1500000 + i);
+  for (int computations = 2; computations <= 4; ++computations) compile(computations, "cpu");
   CHECK(std::distance(fs::directory_iterator(*this / "cache"), {}) == 3);
   CHECK(Has("cache/notes.txt"));
   CHECK_THAT(Refusal(1, Remote({"worker", "--cache", "m.hlo"})), Contains("cache's folder"));
@@ -124,7 +129,7 @@ TEST_CASE_METHOD(RunningFarm, "a worker's wrong code shows in a second compile, 
   };
   on_worker("sound", "early.hlo");
   const std::string own = on_worker("liar", "m.hlo", {.environment = {"FAKE_MISCOMPILE=1"}});
-  // This worker has used the wrong kernel, and runs on through the purge.
+  // This worker has used the wrong kernel, and keeps running through the purge.
   StartWorker({"--name", "sound"});
   const std::string derived = Submit({"derived.hlo"});
   Output(Remote({"wait", derived}));
@@ -159,7 +164,7 @@ TEST_CASE_METHOD(RunningFarm, "many clients share one model's jobs, which stop o
   CHECK(Metric(worker, "worker_processes_started_total") == 1);
 }
 
-TEST_CASE_METHOD(RunningFarm, "a job process is replaced after many jobs, with what it has leaked") {
+TEST_CASE_METHOD(RunningFarm, "a job process is replaced after many jobs, which frees what it has leaked") {
   Write("m.hlo", FakeModel(2100, 2));
   Process& worker = StartWorker();
   CheckBatch(Submit({"m.hlo"}), {"m.hlo"});

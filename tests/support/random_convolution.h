@@ -6,9 +6,10 @@
 
 #include "compiler/ir/builder.h"
 
-namespace hlofarm {
+namespace hlofarm::compiler {
 
-// Two in three have the form of a gradient. `unit` multiplies the batch and the features of a group.
+// Two in three of the convolutions have the form of a gradient. `unit` multiplies the batch and the features of a
+// group.
 inline Computation RandomConvolution(uint64_t seed, Type type, int64_t unit = 1) {
   std::mt19937_64 random(seed);
   const auto between = [&](int64_t low, int64_t high) {
@@ -59,4 +60,4 @@ inline Computation RandomConvolution(uint64_t seed, Type type, int64_t unit = 1)
   return builder.Finish(builder.Add(Opcode::kConvolution, shape, {x, w}, attr));
 }
 
-}  // namespace hlofarm
+}  // namespace hlofarm::compiler

@@ -1,8 +1,8 @@
-// Holds as many random programs against the interpreter as one likes, or large ones against samples of their results.
+// Checks any number of random programs against the interpreter, or large ones against samples of their results.
 #include <iostream>
 
 #include "absl/strings/numbers.h"
-#include "compiler/text/printer.h"
+#include "compiler/ir/printer.h"
 #include "tests/support/compile.h"
 #include "tests/support/large_program.h"
 
@@ -21,16 +21,22 @@ int main(int argc, char** argv) {
     return 2;
   }
   if (std::string_view(argv[1]) == "print") {
-    std::cout << (large ? Print(MakeLargeComputation(first).computation) : Print(MakeRandomProgram(first).module));
+    std::cout << (large ? compiler::Print(MakeLargeComputation(first).computation)
+                        : compiler::Print(compiler::MakeRandomProgram(first).module));
     return 0;
   }
   const std::string mode = argc > 4 ? argv[4] : "";
-  const CompileOptions options{.target = argv[1],
-                               .prefer = mode == "any" || mode == "tuned" ? "" : mode,
-                               .tuning = {.effort = mode == "tuned" ? Effort::kFast : Effort::kOff}};
+  const absl::StatusOr<options::Target> target = jobs::ResolveTarget(argv[1]);
+  if (!target.ok()) {
+    std::cerr << target.status().message() << '\n';
+    return 1;
+  }
+  const options::CompileOptions options{.target = *target,
+                                        .prefer = mode == "any" || mode == "tuned" ? "" : mode,
+                                        .effort = mode == "tuned" ? options::Effort::kFast : options::Effort::kOff};
   uint64_t wrong = 0;
   for (uint64_t seed = first; seed < first + count; ++seed) {
-    std::cerr << seed << '\r';  // Names the program that crashes.
+    std::cerr << seed << '\r';  // This names the program if it crashes.
     const absl::Status status = (large ? CheckLargeProgram : CheckRandomProgram)(seed, options, mode == "any");
     if (status.ok()) continue;
     std::cout << "seed " << seed << ": " << status.message() << '\n' << std::flush;

@@ -1,0 +1,165 @@
+#include "backends/llvm/cpu/tiling.h"
+
+#include "backends/llvm/cpu/architecture.h"
+#include "compiler/fusion/fusion.h"
+#include "compiler/fusion/kernel_shape.h"
+#include "compiler/ir/contractions.h"
+#include "compiler/passes/passes.h"
+
+namespace hlofarm::backends {
+namespace {
+
+// A panel holds whole taps and lives on the stack, which limits a convolution's features.
+constexpr int64_t kMaxFeatures = 2048;
+constexpr int kDefaultBlock = 256;
+constexpr int kDefaultDepth = 768;
+// Tilings that are predicted to be this much slower than the best are dropped.
+constexpr double kMaxSlowdown = 1.5;
+constexpr Value kSeveralReaders = -2;
+
+// A dot's right operand is widened as it is packed.
+Computation FuseWidened(const Computation& computation) {
+  return compiler::Fuse(compiler::WidenContractions(computation, /*keep_rhs=*/true));
+}
+
+const Instruction* ContractionCalledBy(const Instruction& call) {
+  return call.opcode == Opcode::kCall ? compiler::FindContraction(*call.bodies[0]) : nullptr;
+}
+
+// Estimates the cycles on a core that starts two multiply-adds and two loads in each cycle.
+double Cycles(const MatrixProblem& problem, int lanes, const Tiling& tiling) {
+  const int64_t rows = std::min<int64_t>(tiling.rows, problem.m);
+  const int64_t vectors = std::min<int64_t>(tiling.vectors, CeilDiv(problem.n, lanes));
+  const auto tiles = static_cast<double>(CeilDiv(problem.m, rows));
+  constexpr double kLatency = 4;
+  // Loads cost a little even when they overlap, and those from the panel more. Many rows exhaust the address registers.
+  const double each_step = std::max({rows * vectors / 2.0, 0.6 * (rows + vectors), kLatency, 2.0 * vectors}) +
+                           (rows + 5 * vectors + (rows > 8 ? 8 : 0)) / 16.0;
+  const double packing =
+      tiling.block > 0 ? 2.0 * vectors * CeilDiv(problem.m, tiling.block) : std::max(1.0 * vectors, 4.0) * tiles;
+  return static_cast<double>(Product(problem.layout.batch) * CeilDiv(problem.n, vectors * lanes)) * problem.k *
+         (tiles * each_step + packing);
+}
+
+// Returns the operand through which `epilogue` reads `matmul`, if it can run on the sums as they are computed.
+std::optional<int> SlotInEpilogue(const Instruction& epilogue, Value matmul) {
+  if (epilogue.opcode != Opcode::kCall || ContractionCalledBy(epilogue) || IsMatmulKernel(*epilogue.bodies[0]))
+    return std::nullopt;
+  const auto slot = static_cast<int>(std::ranges::find(epilogue.operands, matmul) - epilogue.operands.begin());
+  const bool is_elementwise = std::ranges::binary_search(compiler::OverwritesOf(*epilogue.bodies[0]).operands, slot);
+  return is_elementwise && compiler::ShapeOfKernel(*epilogue.bodies[0]).rows == 0 ? std::optional(slot) : std::nullopt;
+}
+
+// Wraps `matmul` in one call, together with `epilogue` if there is one. That reads the sums as its operand `slot`.
+Instruction Nest(const Instruction& matmul, const Instruction* epilogue, int slot) {
+  Instruction outer = epilogue ? *epilogue : matmul;
+  outer.operands.clear();
+  compiler::Builder body;
+  const auto add = [&](Instruction call, int given_slot, Value given) {
+    for (int i = 0; i < std::ssize(call.operands); ++i) {
+      if (i != given_slot) outer.operands.push_back(call.operands[i]);
+      call.operands[i] = i == given_slot ? given : body.Parameter(call.bodies[0]->shape(call.bodies[0]->parameters[i]));
+    }
+    return body.Add(std::move(call));
+  };
+  const Value sums = add(matmul, -1, compiler::kNoValue);
+  outer.bodies = {compiler::MakeBody(body.Finish(body.ResultsOf(epilogue ? add(*epilogue, slot, sums) : sums)))};
+  return outer;
+}
+
+}  // namespace
+
+MatrixProblem ProblemOf(const Computation& contraction) {
+  const Instruction& op = *compiler::FindContraction(contraction);
+  const int64_t n = op.shape.dims.back();
+  if (op.opcode == Opcode::kConvolution) {
+    return {.m = op.shape.Count() / n,
+            .n = n,
+            .k = contraction.shape(op.operands[1]).Count() / n,
+            .layout = {.rhs = {.row_stride = n}, .out = {.row_stride = n}},
+            .lhs = static_cast<int>(contraction[op.operands[0]].index()),
+            .rhs = static_cast<int>(contraction[op.operands[1]].index()),
+            .convolution = &op};
+  }
+  MatrixProblem problem{
+      op.shape.dims[op.shape.rank() - 2], n, contraction.shape(op.operands[0]).dims.back(),
+      *compiler::LayoutOf(
+          contraction, compiler::ViewsInBody(contraction, static_cast<Value>(&op - contraction.instructions.data())))};
+  compiler::DotLayout& layout = problem.layout;
+  if (layout.out.column_stride == 1) return problem;
+  // A column-major result is computed as (A B)^T = B^T A^T.
+  std::swap(problem.m, problem.n);
+  std::swap(problem.lhs, problem.rhs);
+  std::swap(layout.lhs, layout.rhs);
+  for (compiler::MatrixLayout* matrix : {&layout.lhs, &layout.rhs, &layout.out})
+    std::swap(matrix->row_stride, matrix->column_stride);
+  return problem;
+}
+
+bool CanTile(const Computation& computation) {
+  return std::ranges::all_of(computation.instructions, [&](const Instruction& op) {
+    if (!compiler::IsContraction(op.opcode)) return true;
+    return IsFloat(op.type()) &&
+           (op.opcode == Opcode::kDot || (op.attr<compiler::ConvolutionAttr>().feature_groups == 1 &&
+                                          computation.shape(op.operands[0]).dims.back() <= kMaxFeatures));
+  });
+}
+
+std::vector<Tiling> RankTilings(const Computation& computation, const options::Target& target) {
+  const CpuTraits cpu = CpuTraitsOf(target);
+  const Computation fused = FuseWidened(computation);
+  std::vector<std::pair<MatrixProblem, int>> problems;
+  int64_t max_rows = 0;
+  bool needs_packing = false;
+  for (const Instruction& call : fused.instructions) {
+    const Instruction* contraction = ContractionCalledBy(call);
+    if (!contraction) continue;
+    const MatrixProblem problem = ProblemOf(*call.bodies[0]);
+    problems.emplace_back(problem, cpu.vector_bytes / ByteWidth(contraction->type()));
+    max_rows = std::max(max_rows, problem.m);
+    needs_packing |= problem.layout.rhs.column_stride != 1;
+  }
+  // The sums, a row of the panel and one number of the left operand must fit in the registers.
+  using Shapes = std::vector<std::pair<int, int>>;
+  const Shapes shapes = cpu.vector_registers >= 32
+                            ? Shapes{{6, 4}, {8, 3}, {5, 5}, {12, 2}, {4, 6}, {2, 8}, {1, 16}, {16, 1}}
+                            : Shapes{{6, 2}, {4, 3}, {2, 4}, {1, 8}, {8, 1}};
+  std::vector<std::pair<double, Tiling>> ranked;
+  for (const auto& [rows, vectors] : shapes) {
+    for (const int block : {kDefaultBlock, 0}) {
+      const Tiling tiling{rows, vectors, block, std::min(kDefaultDepth, 4 * kDefaultDepth / vectors)};
+      if ((block == 0 && needs_packing) || (rows <= 2 && max_rows > 2 * rows)) continue;
+      double cycles = 0;
+      for (const auto& [problem, lanes] : problems) cycles += Cycles(problem, lanes, tiling);
+      // Tilings that the model cannot tell apart are mostly the same once they are clipped to the matrices.
+      if (std::ranges::count(ranked, cycles, &decltype(ranked)::value_type::first) == 0)
+        ranked.emplace_back(cycles, tiling);
+    }
+  }
+  std::ranges::sort(ranked, {}, &decltype(ranked)::value_type::first);
+  std::vector<Tiling> tilings;
+  for (const auto& [cycles, tiling] : ranked) {
+    if (cycles < kMaxSlowdown * ranked[0].first) tilings.push_back(tiling);
+  }
+  return tilings;
+}
+
+Computation FuseMatmuls(const Computation& computation) {
+  Computation program = FuseWidened(computation);
+  std::vector<Value> reader(program.size(), compiler::kNoValue);
+  for (Value value = 0; value < program.size(); ++value) {
+    for (const Value operand : program[value].operands)
+      reader[operand] = reader[operand] == compiler::kNoValue ? value : kSeveralReaders;
+  }
+  for (const Value result : program.results) reader[result] = kSeveralReaders;
+  // If two matmuls feed one epilogue, the later one takes it.
+  for (Value value = program.size() - 1; value >= 0; --value) {
+    if (!ContractionCalledBy(program[value])) continue;
+    const std::optional<int> slot = reader[value] >= 0 ? SlotInEpilogue(program[reader[value]], value) : std::nullopt;
+    program.instructions[slot ? reader[value] : value] =
+        Nest(program[value], slot ? &program[reader[value]] : nullptr, slot.value_or(-1));
+  }
+  return compiler::RemoveDeadCode(program);
+}
+
+}  // namespace hlofarm::backends

@@ -1,0 +1,79 @@
+#include "compiler/cost/cost_model.h"
+
+#include <algorithm>
+
+#include "compiler/fusion/fusion.h"
+#include "compiler/fusion/kernel_shape.h"
+#include "compiler/ir/contractions.h"
+
+namespace hlofarm::compiler {
+namespace {
+
+// What a device gets through in one second.
+struct Rates {
+  double multiply_adds;
+  double operations;
+  double bytes;
+  double launches;
+};
+constexpr Rates kCpu{.multiply_adds = 2e11, .operations = 1e11, .bytes = 5e10, .launches = 1e7};
+constexpr Rates kGpu{.multiply_adds = 2e14, .operations = 2e13, .bytes = 2e12, .launches = 5e5};
+constexpr double kOperationsInCostlyOp = 12;
+
+}  // namespace
+
+int64_t InterfaceBytes(const Computation& computation) {
+  int64_t bytes = 0;
+  for (const Value value : computation.parameters) bytes += computation.shape(value).Bytes();
+  for (const Value value : computation.results) bytes += computation.shape(value).Bytes();
+  return bytes;
+}
+
+int64_t TermsOf(const Computation& computation, const Instruction& contraction) {
+  if (contraction.opcode == Opcode::kDot) return computation.shape(contraction.operands[0]).dims.back();
+  const int64_t terms = computation.shape(contraction.operands[1]).Count() / contraction.shape.dims.back();
+  const auto& attr = contraction.attr<ConvolutionAttr>();
+  int64_t strides = 1;
+  for (const WindowDim& dim : attr.window) strides *= std::min(dim.stride, dim.size);
+  return attr.kind == ConvolutionKind::kInputGradient ? CeilDiv(terms, strides) : terms;
+}
+
+WorkCounts CountWork(const Computation& computation) {
+  // All that is known of an opaque call is what it reads and writes.
+  if (FindOpaqueCall(computation)) return {.bytes = static_cast<double>(InterfaceBytes(computation))};
+  WorkCounts work;
+  // A slice of an operand, or an update in place, touches no more than its own elements.
+  std::vector<int64_t> touched(computation.size());
+  for (Value value = computation.size() - 1; value >= 0; --value) {
+    const Instruction& op = computation[value];
+    int64_t count = UpdatesInPlace(op.opcode) ? ShapeOfKernel(computation).count : op.shapes()[0].Count();
+    if (std::ranges::count(computation.results, value) > 0) {
+      work.bytes += static_cast<double>(count) * ByteWidth(op.shapes()[0].type);
+    } else {
+      count = std::min(count, touched[value]);
+    }
+    const bool reads_all = IsContraction(op.opcode) || op.opcode == Opcode::kReduce;
+    for (const Value operand : op.operands)
+      touched[operand] = std::max(touched[operand], reads_all ? computation.shape(operand).Count() : count);
+    const auto elements =
+        static_cast<double>(op.opcode == Opcode::kReduce ? computation.shape(op.operands[0]).Count() : count);
+    if (op.opcode == Opcode::kParameter) {
+      work.bytes += elements * ByteWidth(op.type());
+    } else if (IsContraction(op.opcode)) {
+      work.multiply_adds += elements * TermsOf(computation, op);
+    } else if (op.opcode != Opcode::kReshape && op.opcode != Opcode::kBroadcast) {
+      work.operations +=
+          elements * (Has(op.opcode, kCostly) && op.opcode != Opcode::kReduce ? kOperationsInCostlyOp : 1);
+    }
+  }
+  return work;
+}
+
+double EstimateSeconds(const Computation& computation, options::DeviceKind device) {
+  const Rates& rates = device == options::DeviceKind::kCpu ? kCpu : kGpu;
+  const WorkCounts work = CountWork(computation);
+  return 1 / rates.launches + work.multiply_adds / rates.multiply_adds +
+         std::max(work.operations / rates.operations, work.bytes / rates.bytes);
+}
+
+}  // namespace hlofarm::compiler

@@ -1,0 +1,121 @@
+#include "runtime/calls/gemm.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "base/summation.h"
+
+namespace hlofarm::runtime {
+namespace {
+
+// One side of a matrix. The stride of a side of length 1 means nothing.
+struct Side {
+  int64_t length;
+  int64_t stride;
+};
+
+// Returns the leading dimension, if `inner` is contiguous and its runs do not overlap.
+std::optional<int64_t> Leading(Side outer, Side inner) {
+  if (inner.length > 1 && inner.stride != 1) return std::nullopt;
+  if (outer.length == 1) return inner.length;
+  return outer.stride >= inner.length ? std::optional(outer.stride) : std::nullopt;
+}
+
+absl::StatusOr<GemmOperand> MakeOperand(const Matrices& matrices, const CallSite* site, int64_t rows, int64_t columns) {
+  const Side down{rows, matrices.row_stride};
+  const Side across{columns, matrices.column_stride};
+  const std::optional<int64_t> by_rows = Leading(down, across);
+  const std::optional<int64_t> leading = by_rows ? by_rows : Leading(across, down);
+  if (!leading) {
+    return Invalid("a ", rows, " by ", columns, " matrix has the strides ", down.stride, " and ", across.stride,
+                   ", which no library takes");
+  }
+  return GemmOperand{.data = site != nullptr ? site->At(matrices.place) : nullptr,
+                     .type = matrices.type,
+                     .transposed = !by_rows,
+                     .leading = *leading,
+                     .batch_strides = matrices.batch_strides};
+}
+
+Matrices Transposed(Matrices matrices) {
+  std::swap(matrices.row_stride, matrices.column_stride);
+  return matrices;
+}
+
+// Drops batch dimensions of size 1, and merges those that continue each other in all three operands.
+void MergeBatch(Gemm& gemm) {
+  Dims order = Sequence(std::ssize(gemm.batch));
+  std::ranges::sort(order, std::greater(), [&](int64_t dim) { return gemm.out.batch_strides[dim]; });
+  Dims sizes;
+  Dims innermost;  // For each merged dimension, the original one that gives its strides.
+  for (const int64_t dim : order) {
+    const int64_t size = gemm.batch[dim];
+    if (size == 1) continue;
+    const auto continues = [&](const GemmOperand* operand) {
+      return operand->batch_strides[innermost.back()] == size * operand->batch_strides[dim];
+    };
+    if (!sizes.empty() && std::ranges::all_of(gemm.operands(), continues)) {
+      sizes.back() *= size;
+      innermost.back() = dim;
+    } else {
+      sizes.push_back(size);
+      innermost.push_back(dim);
+    }
+  }
+  gemm.batch = sizes;
+  for (GemmOperand* operand : gemm.operands()) operand->batch_strides = Pick(operand->batch_strides, innermost);
+}
+
+}  // namespace
+
+std::byte* GemmOperand::Matrix(const Dims& batch, int64_t position) const {
+  int64_t offset = 0;
+  for (size_t dim = batch.size(); dim-- > 0; position /= batch[dim])
+    offset += position % batch[dim] * batch_strides[dim];
+  return data + offset * ByteWidth(type);
+}
+
+bool Gemm::IsDense() const {
+  return lhs.leading == (lhs.transposed ? m : k) && rhs.leading == (rhs.transposed ? k : n) && out.leading == n;
+}
+
+std::string Gemm::ToString() const {
+  return Cat(Name(lhs.type), " matmul with m=", m, " n=", n, " k=", k, " batch=[", absl::StrJoin(batch, ","), "]");
+}
+
+std::vector<Gemm> SplitSum(const Gemm& gemm) {
+  // The compiler splits very long sums, but an artifact may hold any length, so the number of parts is bounded.
+  const int64_t length = CeilDiv(gemm.k, kMaxRunningSum * kMaxRunningSum) * kMaxRunningSum;
+  if (gemm.k <= length) return {gemm};
+  std::vector<Gemm> parts;
+  for (int64_t first = 0; first < gemm.k; first += length) {
+    Gemm& part = parts.emplace_back(gemm);
+    part.k = std::min(length, gemm.k - first);
+    part.lhs.data += first * (gemm.lhs.transposed ? gemm.lhs.leading : 1) * ByteWidth(gemm.lhs.type);
+    part.rhs.data += first * (gemm.rhs.transposed ? 1 : gemm.rhs.leading) * ByteWidth(gemm.rhs.type);
+  }
+  return parts;
+}
+
+absl::StatusOr<Gemm> MakeGemm(const MatmulAttributes& matmul, const CallSite* site) {
+  if (matmul.k == 0) return Invalid("a matmul that contracts nothing cannot be a library call");
+  Gemm gemm{.m = matmul.m, .n = matmul.n, .k = matmul.k, .batch = matmul.batch};
+  HF_ASSIGN_OR_RETURN(gemm.out, MakeOperand(matmul.out, site, gemm.m, gemm.n));
+  if (!matmul.epilogue.empty() && (gemm.out.transposed || gemm.out.leading != gemm.n || Product(gemm.batch) != 1)) {
+    return Invalid("a matmul with an epilogue must give one dense row-major matrix");
+  }
+  if (gemm.out.transposed) {
+    // The transpose of a product is the product of the transposes, in the other order.
+    std::swap(gemm.m, gemm.n);
+    gemm.out.transposed = false;
+    HF_ASSIGN_OR_RETURN(gemm.lhs, MakeOperand(Transposed(matmul.rhs), site, gemm.m, gemm.k));
+    HF_ASSIGN_OR_RETURN(gemm.rhs, MakeOperand(Transposed(matmul.lhs), site, gemm.k, gemm.n));
+  } else {
+    HF_ASSIGN_OR_RETURN(gemm.lhs, MakeOperand(matmul.lhs, site, gemm.m, gemm.k));
+    HF_ASSIGN_OR_RETURN(gemm.rhs, MakeOperand(matmul.rhs, site, gemm.k, gemm.n));
+  }
+  MergeBatch(gemm);
+  return gemm;
+}
+
+}  // namespace hlofarm::runtime
