@@ -3,6 +3,22 @@
 #include <algorithm>
 
 namespace hlofarm::artifact {
+namespace {
+
+void AddCalls(const std::vector<Step>& steps, std::vector<const CallStep*>& calls) {
+  for (const Step& step : steps) {
+    if (const auto* call = std::get_if<CallStep>(&step.action)) {
+      calls.push_back(call);
+    } else if (const auto* loop = std::get_if<LoopStep>(&step.action)) {
+      AddCalls(loop->condition, calls);
+      AddCalls(loop->body, calls);
+    } else if (const auto* branch = std::get_if<BranchStep>(&step.action)) {
+      for (const std::vector<Step>& chosen : branch->branches) AddCalls(chosen, calls);
+    }
+  }
+}
+
+}  // namespace
 
 std::vector<Place*> PlacesOf(ComputationStep& step) {
   if (auto* copy = std::get_if<CopyBytesStep>(&step)) return {&copy->from, &copy->to};
@@ -25,6 +41,12 @@ int64_t Artifact::PeakBytes() const {
 
 bool Artifact::Donates() const {
   return std::ranges::any_of(donors, [](int donor) { return donor >= 0; });
+}
+
+std::vector<const CallStep*> CallsInOrder(const Artifact& artifact) {
+  std::vector<const CallStep*> calls;
+  AddCalls(artifact.steps, calls);
+  return calls;
 }
 
 }  // namespace hlofarm::artifact

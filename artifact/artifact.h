@@ -179,6 +179,9 @@ struct Artifact {
   bool Donates() const;
 };
 
+// Lists every call in the order of the steps: a loop's condition before its body, and each branch in turn.
+std::vector<const CallStep*> CallsInOrder(const Artifact& artifact);
+
 // Returns the bytes of a .hfx file. Equal artifacts give equal bytes.
 std::string WriteArtifact(const Artifact& artifact);
 // Reads a file of any released version. It verifies the checksums, and then calls CheckArtifact.

@@ -1,9 +1,11 @@
 // Checks that an artifact, which may come from any file, keeps every access in bounds.
 #include <algorithm>
 #include <climits>
+#include <cmath>
 #include <map>
 
 #include "artifact/artifact.h"
+#include "artifact/provenance.h"
 #include "artifact/sizes.h"
 
 namespace hlofarm::artifact {
@@ -49,59 +51,38 @@ bool IsSound(const GpuKernel& kernel, options::DeviceKind device) {
 // Maps each buffer that a computation names to the number of bytes that its steps use.
 using Needs = std::map<int, int64_t>;
 
-// Checks the steps of one computation, and records their needs.
-class ComputationChecker {
- public:
-  ComputationChecker(const Artifact& artifact, const CallBufferSizes& call_sizes, int index)
-      : artifact_(artifact), call_sizes_(call_sizes), index_(index) {}
-
-  absl::StatusOr<Needs> Run() && {
-    const CompiledComputation& computation = artifact_.computations[index_];
-    for (const auto* steps : {&computation.steps, &computation.fallback_steps}) {
-      for (const ComputationStep& step : *steps) {
-        HF_RETURN_IF_ERROR(std::visit([this](const auto& chosen) { return this->Check(chosen); }, step));
+// Checks the steps of one computation, and returns their needs.
+absl::StatusOr<Needs> CheckComputation(const Artifact& artifact, const CallBufferSizes& call_sizes, int index) {
+  const CompiledComputation& computation = artifact.computations[index];
+  Needs needs;
+  bool is_sound = true;
+  const auto need = [&](const Place& place, int64_t bytes) {
+    is_sound = is_sound && IsPossibleSize(place.offset) && IsPossibleSize(bytes);
+    if (is_sound) needs[place.buffer] = std::max(needs[place.buffer], place.offset + bytes);
+  };
+  for (const auto* steps : {&computation.steps, &computation.fallback_steps}) {
+    for (const ComputationStep& step : *steps) {
+      if (const auto* launch = std::get_if<LaunchStep>(&step)) {
+        is_sound = IsIndex(launch->kernel, artifact.kernels);
+        // How far a kernel reaches past its arguments is not known.
+        for (const Place& place : launch->arguments) need(place, 0);
+      } else if (const auto* copy = std::get_if<CopyBytesStep>(&step)) {
+        need(copy->from, copy->bytes);
+        need(copy->to, copy->bytes);
+      } else {
+        const auto& call = std::get<ExternalCall>(step);
+        std::vector<int64_t> sizes(call.buffers.size());
+        if (call_sizes) {
+          HF_ASSIGN_OR_RETURN(sizes, call_sizes(call, computation));
+        }
+        is_sound = call.algorithm_rank >= 0 && sizes.size() == call.buffers.size();
+        for (size_t i = 0; is_sound && i < sizes.size(); ++i) need(call.buffers[i], sizes[i]);
       }
+      if (!is_sound) return Invalid("computation ", index, " has a malformed step");
     }
-    return std::move(needs_);
   }
-
- private:
-  // How far a kernel reaches past its arguments is not known.
-  absl::Status Check(const LaunchStep& launch) {
-    if (!IsIndex(launch.kernel, artifact_.kernels)) return Malformed();
-    for (const Place& place : launch.arguments) HF_RETURN_IF_ERROR(Need(place, 0));
-    return absl::OkStatus();
-  }
-
-  absl::Status Check(const CopyBytesStep& copy) {
-    HF_RETURN_IF_ERROR(Need(copy.from, copy.bytes));
-    return Need(copy.to, copy.bytes);
-  }
-
-  absl::Status Check(const ExternalCall& call) {
-    std::vector<int64_t> sizes(call.buffers.size());
-    if (call_sizes_) {
-      HF_ASSIGN_OR_RETURN(sizes, call_sizes_(call, artifact_.computations[index_]));
-    }
-    if (call.algorithm_rank < 0 || sizes.size() != call.buffers.size()) return Malformed();
-    for (size_t i = 0; i < sizes.size(); ++i) HF_RETURN_IF_ERROR(Need(call.buffers[i], sizes[i]));
-    return absl::OkStatus();
-  }
-
-  absl::Status Need(const Place& place, int64_t bytes) {
-    if (!IsPossibleSize(place.offset) || !IsPossibleSize(bytes)) return Malformed();
-    int64_t& need = needs_[place.buffer];
-    need = std::max(need, place.offset + bytes);
-    return absl::OkStatus();
-  }
-
-  absl::Status Malformed() const { return Invalid("computation ", index_, " has a malformed step"); }
-
-  const Artifact& artifact_;
-  const CallBufferSizes& call_sizes_;
-  int index_;
-  Needs needs_;
-};
+  return needs;
+}
 
 // Checks that the slices of every step lie in their buffers, and are large enough for their use.
 class StepChecker {
@@ -173,6 +154,12 @@ class StepChecker {
   const std::vector<Needs>& needs_;
 };
 
+bool IsPossible(const Work& work) {
+  const auto is_amount = [](double amount) { return std::isfinite(amount) && amount >= 0; };
+  return is_amount(work.multiply_adds) && is_amount(work.operations) && is_amount(work.bytes) &&
+         work.arithmetic <= Arithmetic::kF64;
+}
+
 }  // namespace
 
 absl::Status CheckArtifact(const Artifact& artifact, const CallBufferSizes& call_sizes) {
@@ -187,9 +174,22 @@ absl::Status CheckArtifact(const Artifact& artifact, const CallBufferSizes& call
   }
   std::vector<Needs> needs;
   for (int i = 0; i < std::ssize(artifact.computations); ++i) {
-    HF_ASSIGN_OR_RETURN(needs.emplace_back(), ComputationChecker(artifact, call_sizes, i).Run());
+    HF_ASSIGN_OR_RETURN(needs.emplace_back(), CheckComputation(artifact, call_sizes, i));
   }
   return StepChecker(artifact, needs).Check(artifact.steps);
+}
+
+absl::Status CheckProvenance(const Provenance& provenance, const Artifact& artifact) {
+  const auto is_known = [&](const Provenance::Use& use) {
+    return IsIndex(use.op, provenance.ops) && (use.source == -1 || IsIndex(use.source, provenance.sources));
+  };
+  const bool fits = provenance.computations.size() == artifact.computations.size() &&
+                    provenance.calls.size() == CallsInOrder(artifact).size() &&
+                    std::ranges::all_of(provenance.computations, IsPossible, &Provenance::Body::work) &&
+                    std::ranges::all_of(provenance.calls, [&](const Provenance::Call& call) {
+                      return call.live_bytes >= 0 && std::ranges::all_of(call.uses, is_known);
+                    });
+  return fits ? absl::OkStatus() : Invalid("its provenance does not fit its steps");
 }
 
 }  // namespace hlofarm::artifact

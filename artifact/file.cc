@@ -44,7 +44,7 @@ ArtifactSkeleton Write(const Artifact& artifact, const std::optional<std::string
 
   ArtifactHeader header;
   std::string file(sizeof(header), '\0');
-  RecordWriter(file).Put(std::tie(artifact, entries, provenance));  // A Description, without a copy of the artifact.
+  AppendRecord(file, std::tie(artifact, entries, provenance));  // A Description, without a copy of the artifact.
   header.description_bytes = file.size() - sizeof(header);
   header.file_bytes = file.size();
   for (const ConstantEntry& entry : entries) header.file_bytes += entry.bytes;
@@ -141,6 +141,27 @@ OmittedConstant OmitConstant(int index, std::string_view contents) {
 ArtifactSkeleton WriteSkeleton(const Artifact& artifact, const Provenance& provenance,
                                std::span<const OmittedConstant> omitted) {
   return Write(artifact, EncodeRecord(provenance), omitted);
+}
+
+absl::Status SpliceConstants(std::span<const int64_t> offsets,
+                             const std::function<absl::Status(const ByteSink&)>& read_skeleton,
+                             const std::function<absl::Status(size_t i, const ByteSink&)>& read_constant,
+                             const ByteSink& write) {
+  size_t next = 0;
+  int64_t position = 0;  // How much of the skeleton has been written.
+  HF_RETURN_IF_ERROR(read_skeleton([&](std::string_view piece) -> absl::Status {
+    const int64_t end = position + std::ssize(piece);
+    for (; next < offsets.size() && position <= offsets[next] && offsets[next] <= end; ++next) {
+      HF_RETURN_IF_ERROR(write(piece.substr(0, offsets[next] - position)));
+      piece.remove_prefix(offsets[next] - position);
+      position = offsets[next];
+      HF_RETURN_IF_ERROR(read_constant(next, write));
+    }
+    position = end;
+    return write(piece);
+  }));
+  if (next < offsets.size()) return Internal("the farm sent a malformed artifact: a constant has no place in it");
+  return absl::OkStatus();
 }
 
 std::string WriteArtifact(const Artifact& artifact) { return Write(artifact, std::nullopt, {}).bytes; }

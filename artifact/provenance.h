@@ -67,9 +67,6 @@ struct DescribedArtifact {
   std::optional<Provenance> provenance;  // A file may lack it.
 };
 
-// Lists every call in the order of the steps: a loop's condition before its body, and each branch in turn.
-std::vector<const CallStep*> CallsInOrder(const Artifact& artifact);
-
 std::string WriteArtifact(const Artifact& artifact, const Provenance& provenance);
 // Does what ReadArtifact does, and also reads and checks the provenance.
 absl::StatusOr<DescribedArtifact> ReadDescribedArtifact(std::string_view file);

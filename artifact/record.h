@@ -10,58 +10,49 @@
 
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
-#include <utility>
 #include <variant>
 
+#include "base/encoding.h"
 #include "base/status.h"
 
 namespace hlofarm::artifact {
 
-// Appends values to a string. Equal values give equal bytes.
-class RecordWriter {
- public:
-  explicit RecordWriter(std::string& bytes) : bytes_(bytes) {}
-
-  template <typename T>
-  void Put(const T& value) {
-    if constexpr (std::is_enum_v<T> || std::is_unsigned_v<T>) {
-      PutNumber(static_cast<uint64_t>(value));
-    } else if constexpr (std::is_integral_v<T>) {
-      const auto doubled = static_cast<uint64_t>(value) << 1;
-      PutNumber(value < 0 ? ~doubled : doubled);
-    } else if constexpr (std::is_same_v<T, double>) {
-      PutNumber(std::bit_cast<uint64_t>(value));
-    } else if constexpr (std::is_same_v<T, std::string>) {
-      PutNumber(value.size());
-      bytes_.append(value);
-    } else if constexpr (requires { value.Fields(); }) {
-      Put(value.Fields());
-    } else if constexpr (requires { std::tuple_size<T>::value; }) {
-      PutNumber(std::tuple_size_v<T>);
-      std::apply([this](const auto&... fields) { (this->Put(fields), ...); }, value);
-    } else if constexpr (requires { value.has_value(); }) {
-      Put(value.has_value());
-      if (value) Put(*value);
-    } else if constexpr (requires { value.valueless_by_exception(); }) {
-      PutNumber(value.index());
-      std::visit([this](const auto& chosen) { this->Put(chosen); }, value);
-    } else {
-      PutNumber(value.size());
-      for (const auto& element : value) Put(element);
-    }
+// Appends a value to `bytes`. Equal values give equal bytes.
+template <typename T>
+void AppendRecord(std::string& bytes, const T& value) {
+  if constexpr (std::is_enum_v<T> || std::is_unsigned_v<T>) {
+    AppendVarint(bytes, static_cast<uint64_t>(value));
+  } else if constexpr (std::is_integral_v<T>) {
+    const auto doubled = static_cast<uint64_t>(value) << 1;
+    AppendVarint(bytes, value < 0 ? ~doubled : doubled);
+  } else if constexpr (std::is_same_v<T, double>) {
+    AppendVarint(bytes, std::bit_cast<uint64_t>(value));
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    AppendVarint(bytes, value.size());
+    bytes.append(value);
+  } else if constexpr (requires { value.Fields(); }) {
+    AppendRecord(bytes, value.Fields());
+  } else if constexpr (requires { std::tuple_size<T>::value; }) {
+    AppendVarint(bytes, std::tuple_size_v<T>);
+    std::apply([&](const auto&... fields) { (AppendRecord(bytes, fields), ...); }, value);
+  } else if constexpr (requires { value.has_value(); }) {
+    AppendRecord(bytes, value.has_value());
+    if (value) AppendRecord(bytes, *value);
+  } else if constexpr (requires { value.valueless_by_exception(); }) {
+    AppendVarint(bytes, value.index());
+    std::visit([&](const auto& chosen) { AppendRecord(bytes, chosen); }, value);
+  } else {
+    AppendVarint(bytes, value.size());
+    for (const auto& element : value) AppendRecord(bytes, element);
   }
+}
 
- private:
-  void PutNumber(uint64_t number);
-
-  std::string& bytes_;
-};
-
-// Reads what RecordWriter wrote, and is safe on any bytes. Time and memory are linear in their length.
+// Reads what AppendRecord wrote, and is safe on any bytes. Time and memory are linear in their length.
 class RecordReader {
  public:
   explicit RecordReader(std::string_view bytes) : rest_(bytes) {}
@@ -89,7 +80,10 @@ class RecordReader {
       Get(present);
       if (present) Get(value.emplace());
     } else if constexpr (requires { value.valueless_by_exception(); }) {
-      GetAlternative<0>(GetNumber(), value);
+      if (!EmplaceAlternative(value, GetNumber())) {
+        return Fail("it has a kind of step or kernel that this hlofarm does not know");
+      }
+      std::visit([this](auto& chosen) { this->Get(chosen); }, value);
     } else {
       // The sequence grows as it is read, so that a false length allocates nothing.
       for (uint64_t left = GetNumber(); left > 0 && error_ == nullptr; --left) Get(value.emplace_back());
@@ -97,16 +91,34 @@ class RecordReader {
   }
 
   // Fails if a read has failed, or if bytes remain.
-  absl::Status Finish() const;
+  absl::Status Finish() const {
+    if (error_ != nullptr) return Invalid(error_);
+    return rest_.empty() ? absl::OkStatus() : Invalid("bytes follow its last field");
+  }
 
  private:
   // This bounds the recursion. A nested loop takes two levels, and a migrated artifact must fit too.
   static constexpr int kMaxDepth = 1280;
 
   // After a failure, these two return zero and an empty string.
-  uint64_t GetNumber();
-  std::string_view GetBytes();
-  void Fail(const char* error);
+  uint64_t GetNumber() {
+    const std::optional<uint64_t> number = TakeVarint(rest_);
+    if (!number) Fail("a number has no end");
+    return number.value_or(0);
+  }
+
+  std::string_view GetBytes() {
+    const uint64_t length = GetNumber();
+    if (length > rest_.size()) Fail("a string has no end");
+    const std::string_view bytes = rest_.substr(0, length);
+    rest_.remove_prefix(bytes.size());
+    return bytes;
+  }
+
+  void Fail(const char* error) {
+    if (error_ == nullptr) error_ = error;
+    rest_ = {};
+  }
 
   template <typename... Fields>
   void GetFields(Fields&... fields) {
@@ -121,17 +133,6 @@ class RecordReader {
     --depth_;
   }
 
-  template <size_t Index, typename Variant>
-  void GetAlternative(uint64_t index, Variant& value) {
-    if constexpr (Index == std::variant_size_v<Variant>) {
-      Fail("it has a kind of step or kernel that this hlofarm does not know");
-    } else if (index == Index) {
-      Get(value.template emplace<Index>());
-    } else {
-      GetAlternative<Index + 1>(index, value);
-    }
-  }
-
   std::string_view rest_;
   const char* error_ = nullptr;
   int depth_ = 0;
@@ -140,7 +141,7 @@ class RecordReader {
 template <typename T>
 std::string EncodeRecord(const T& value) {
   std::string bytes;
-  RecordWriter(bytes).Put(value);
+  AppendRecord(bytes, value);
   return bytes;
 }
 

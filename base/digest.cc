@@ -31,4 +31,15 @@ std::optional<Digest> Digest::FromRaw(std::string_view raw) {
 
 std::string Digest::Hex() const { return absl::BytesToHexString(ToAbsl(Raw())); }
 
+Digester::Digester() : state_(std::make_unique<SHA256_CTX>()) { SHA256_Init(state_.get()); }
+Digester::~Digester() = default;
+
+void Digester::Add(std::string_view bytes) { SHA256_Update(state_.get(), bytes.data(), bytes.size()); }
+
+Digest Digester::Finish() {
+  Digest digest;
+  SHA256_Final(digest.bytes.data(), state_.get());
+  return digest;
+}
+
 }  // namespace hlofarm

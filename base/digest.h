@@ -2,10 +2,13 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+
+struct SHA256state_st;  // NOLINT(readability-identifier-naming): OpenSSL names it.
 
 namespace hlofarm {
 
@@ -27,6 +30,20 @@ struct Digest {
   friend Hash AbslHashValue(Hash hash, const Digest& digest) {
     return Hash::combine_contiguous(std::move(hash), digest.bytes.data(), digest.bytes.size());
   }
+};
+
+// Computes a digest incrementally, for bytes that are never all in memory at once.
+class Digester {
+ public:
+  Digester();
+  ~Digester();
+
+  void Add(std::string_view bytes);
+  // The digester must not be used after this call.
+  Digest Finish();
+
+ private:
+  std::unique_ptr<SHA256state_st> state_;
 };
 
 }  // namespace hlofarm

@@ -64,10 +64,8 @@ std::span<const TypeInfo> AllTypes() { return kTypes; }
 const TypeInfo& Info(Type type) { return kTypes[static_cast<int>(type)]; }
 
 std::optional<Type> TypeNamed(std::string_view hlo_name) {
-  for (const TypeInfo& info : kTypes) {
-    if (info.name == hlo_name) return info.type;
-  }
-  return std::nullopt;
+  const TypeInfo* info = std::ranges::find(kTypes, hlo_name, &TypeInfo::name);
+  return info == std::end(kTypes) ? std::nullopt : std::optional(info->type);
 }
 
 Type RealType(Type type) {

@@ -40,6 +40,34 @@ void ForEachField(T& value, const Visit& visit) {
   std::apply([&](auto&... members) { (visit(next_name(), members), ...); }, value.Fields());
 }
 
+// Appends a number as LEB128: each byte holds seven bits, and its top bit says whether more bytes follow.
+inline void AppendVarint(std::string& bytes, uint64_t number) {
+  for (; number >= 0x80; number >>= 7) bytes.push_back(static_cast<char>(number | 0x80));
+  bytes.push_back(static_cast<char>(number));
+}
+
+// Removes a LEB128 number from the front of `bytes`. Returns nothing if the number has no end.
+inline std::optional<uint64_t> TakeVarint(std::string_view& bytes) {
+  uint64_t number = 0;
+  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
+    const auto byte = static_cast<uint8_t>(bytes.front());
+    bytes.remove_prefix(1);
+    number |= uint64_t{byte & 0x7fU} << shift;
+    if (byte < 0x80) return number;
+  }
+  return std::nullopt;
+}
+
+// Gives a variant a new value of the alternative at `index`. Returns false if it has no such alternative.
+template <size_t Index = 0, typename Variant>
+bool EmplaceAlternative(Variant& value, size_t index) {
+  if constexpr (Index < std::variant_size_v<Variant>) {
+    if (index != Index) return EmplaceAlternative<Index + 1>(value, index);
+    value.template emplace<Index>();
+  }
+  return Index < std::variant_size_v<Variant>;
+}
+
 // Encodes numbers, enums, strings, digests, optionals, variants, sequences, structs with HF_FIELDS,
 // and types with a member `void EncodeTo(Encoder&) const`.
 class Encoder {
@@ -56,9 +84,7 @@ class Encoder {
   template <typename T>
   void PutOne(const T& value) {
     if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-      auto rest = static_cast<uint64_t>(value);  // It is written as LEB128, seven bits to a byte.
-      for (; rest >= 0x80; rest >>= 7) bytes_.push_back(static_cast<char>(rest | 0x80));
-      bytes_.push_back(static_cast<char>(rest));
+      AppendVarint(bytes_, static_cast<uint64_t>(value));
     } else if constexpr (std::is_same_v<T, double>) {
       PutOne(std::bit_cast<uint64_t>(value));
     } else if constexpr (std::is_same_v<T, Digest>) {
@@ -102,14 +128,34 @@ class Decoder {
     return value;
   }
   // Reads the length of a sequence. It fails if fewer bytes remain, since each element takes at least one.
-  size_t ReadLength();
-  std::string_view ReadBytes(size_t count);
-  void Fail();
+  size_t ReadLength() {
+    const uint64_t length = ReadNumber();
+    if (length <= rest_.size()) return length;
+    Fail();
+    return 0;
+  }
+
+  std::string_view ReadBytes(size_t count) {
+    if (count > rest_.size()) Fail();
+    const std::string_view bytes = rest_.substr(0, count);
+    rest_.remove_prefix(bytes.size());
+    return bytes;
+  }
+
+  void Fail() {
+    failed_ = true;
+    rest_ = {};
+  }
+
   bool failed() const { return failed_; }
   bool done() const { return !failed_ && rest_.empty(); }
 
  private:
-  uint64_t ReadNumber();
+  uint64_t ReadNumber() {
+    const std::optional<uint64_t> number = TakeVarint(rest_);
+    if (!number) Fail();
+    return number.value_or(0);
+  }
 
   template <typename T>
   void GetOne(T& value) {
@@ -128,21 +174,11 @@ class Decoder {
     } else if constexpr (requires { value.has_value(); }) {
       if (Read<bool>()) GetOne(value.emplace());
     } else if constexpr (requires { value.valueless_by_exception(); }) {
-      GetAlternative<0>(ReadNumber(), value);
+      if (!EmplaceAlternative(value, ReadNumber())) return Fail();
+      std::visit([this](auto& chosen) { this->GetOne(chosen); }, value);
     } else if constexpr (!std::is_empty_v<T>) {
       value.resize(ReadLength());
       for (auto& element : value) GetOne(element);
-    }
-  }
-
-  template <size_t Index, typename Variant>
-  void GetAlternative(size_t index, Variant& value) {
-    if constexpr (Index == std::variant_size_v<Variant>) {
-      Fail();
-    } else if (index == Index) {
-      GetOne(value.template emplace<Index>());
-    } else {
-      GetAlternative<Index + 1>(index, value);
     }
   }
 

@@ -9,8 +9,8 @@
 #include <cstring>
 #include <fstream>
 
-#include "absl/cleanup/cleanup.h"
-#include "base/pages.h"
+#include "base/descriptor.h"
+#include "base/memory.h"
 
 namespace hlofarm {
 namespace {
@@ -20,12 +20,11 @@ absl::Status SystemError(std::string_view action) { return Invalid("cannot ", ac
 }  // namespace
 
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t max_bytes) {
-  const int file = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return SystemError("open the file");
-  const absl::Cleanup closer = [file] { close(file); };
+  const Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.valid()) return SystemError("open the file");
   const auto too_large = [&] { return Invalid("the file is larger than the limit of ", max_bytes, " bytes"); };
   struct stat info{};
-  if (fstat(file, &info) != 0) return SystemError("read the file");
+  if (fstat(file.number(), &info) != 0) return SystemError("read the file");
   if (info.st_size > max_bytes) return too_large();
   std::string contents;
   // The spare room lets the read that finds the end fit, and gives a pipe, whose size is zero, a place to start.
@@ -36,7 +35,7 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t 
   size_t filled = 0;
   while (true) {
     if (filled == contents.size()) contents.resize(2 * filled);
-    const ssize_t count = read(file, contents.data() + filled, contents.size() - filled);
+    const ssize_t count = read(file.number(), contents.data() + filled, contents.size() - filled);
     if (count == 0) break;
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) return SystemError("read the file");

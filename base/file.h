@@ -9,6 +9,12 @@
 
 namespace hlofarm {
 
+// Unlike std::filesystem::exists it never throws: a path that cannot be examined counts as missing.
+inline bool PathExists(const std::filesystem::path& path) {
+  std::error_code error;
+  return std::filesystem::exists(path, error);
+}
+
 // Reads a whole file, or standard input if the path is "-". A file of more than `max_bytes` is refused without being
 // read. Error messages leave out the path, which FormatError adds.
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t max_bytes = INT64_MAX);

@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,6 +21,13 @@ int64_t ResidentBytes(pid_t process) {
   int64_t resident_pages = 0;
   std::ifstream(Cat("/proc/", process, "/statm")) >> mapped_pages >> resident_pages;
   return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
+void PreferHugePages(char* data, size_t size) {
+  constexpr size_t kHugePage = 2 << 20;
+  if (size < 2 * kHugePage) return;
+  const size_t skip = -reinterpret_cast<uintptr_t>(data) % kHugePage;
+  madvise(data + skip, (size - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 
 }  // namespace hlofarm

@@ -1,6 +1,7 @@
 #include "base/shape.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "absl/strings/str_join.h"
@@ -12,9 +13,7 @@ int64_t Shape::Count() const { return Product(dims); }
 std::string Shape::ToString() const { return Cat(Name(type), "[", absl::StrJoin(dims, ","), "]"); }
 
 int64_t Product(std::span<const int64_t> values) {
-  int64_t product = 1;
-  for (const int64_t value : values) product *= value;
-  return product;
+  return std::accumulate(values.begin(), values.end(), int64_t{1}, std::multiplies());
 }
 
 Dims Strides(const Dims& dims) {

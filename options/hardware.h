@@ -1,6 +1,7 @@
 // The processors on which a worker can time candidates.
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "options/target.h"
@@ -17,6 +18,10 @@ struct Hardware {
 
 // Returns whether timings on the processor `own` hold for `target`. A GPU must have the target's compute capability.
 // A CPU must have the target's features and, unless the target is a generic level such as x86-64-v3, its name.
-bool CanMeasure(const Target& own, const Target& target);
+inline bool CanMeasure(const Target& own, const Target& target) {
+  const bool is_generic_level = target.name.starts_with("x86-64");
+  return own.architecture == target.architecture && (own.name == target.name || is_generic_level) &&
+         std::ranges::all_of(target.features, [&](const std::string& feature) { return own.Has(feature); });
+}
 
 }  // namespace hlofarm::options

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/pages.h"
+#include "base/memory.h"
 
 namespace hlofarm::protocol {
 

@@ -225,10 +225,7 @@ absl::Status RevokeKey(const fs::path& folder, const std::string& name) {
   return ReplaceAllowList(folder, lock, absl::StrJoin(lines, "\n"));
 }
 
-bool HasSecretKey(const fs::path& folder, Role role) {
-  std::error_code error;
-  return fs::exists(folder / Cat(Name(role), ".secret"), error);
-}
+bool HasSecretKey(const fs::path& folder, Role role) { return PathExists(folder / Cat(Name(role), ".secret")); }
 
 absl::StatusOr<PeerKeys> LoadPeerKeys(const fs::path& folder, Role role) {
   PeerKeys keys;

@@ -43,10 +43,8 @@ uint64_t RandomNumber() {
   return number;
 }
 
-Session::Session(FarmAccess access, const Alarm& stop) : access_(std::move(access)), stop_(&stop) {
-  header_.compiler = access_.compiler;
-  header_.peer = RandomNumber();
-}
+Session::Session(FarmAccess access, const Alarm& stop)
+    : access_(std::move(access)), stop_(&stop), header_{.compiler = access_.compiler, .peer = RandomNumber()} {}
 
 absl::StatusOr<Session> Session::Open(FarmAccess access, const Alarm& stop) {
   Session session(std::move(access), stop);

@@ -5,8 +5,6 @@
 #include <atomic>
 #include <zmq.hpp>
 
-#include "absl/strings/match.h"
-
 namespace hlofarm::protocol {
 namespace {
 
@@ -34,7 +32,7 @@ zmq::socket_t MakeSocket(zmq::context_t& context, zmq::socket_type type, const s
   socket.set(option::maxmsgsize, kMaxFrameBytes + kEncryptionOverheadBytes);
   socket.set(option::tcp_keepalive, 1);
   socket.set(option::tcp_keepalive_idle, kKeepaliveIdleSeconds);
-  socket.set(option::ipv6, absl::StrContains(address, "://["));
+  socket.set(option::ipv6, address.find("://[") != std::string::npos);
   return socket;
 }
 
@@ -81,8 +79,8 @@ std::array<bool, 3> Poll(const Alarm& alarm, zmq::socket_t& first, zmq::socket_t
 }  // namespace
 
 absl::Status CheckAddress(const std::string& address, bool has_keys) {
-  if (absl::StartsWith(address, "inproc://") && !has_keys) return absl::OkStatus();
-  if (!absl::StartsWith(address, "tcp://") && !absl::StartsWith(address, "ipc://")) {
+  if (address.starts_with("inproc://") && !has_keys) return absl::OkStatus();
+  if (!address.starts_with("tcp://") && !address.starts_with("ipc://")) {
     return Invalid("an address is tcp://HOST:PORT or ipc://PATH");
   }
   return has_keys ? absl::OkStatus() : Invalid("this address needs keys");

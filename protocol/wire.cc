@@ -6,6 +6,7 @@
 #include <capnp/serialize.h>
 #include <kj/debug.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "options/option_table.h"
@@ -110,15 +111,6 @@ T RequireOk(absl::StatusOr<T> value) {
 template <typename T>
 void Read(const DynamicValue::Reader& in, T& value);
 
-template <size_t Index = 0, typename T>
-void ReadAlternative(DynamicStruct::Reader in, const SchemaFields& fields, capnp::StructSchema::Field chosen,
-                     T& value) {
-  if constexpr (Index < std::variant_size_v<T>) {
-    if (fields[Index] == chosen) return Read(in.get(chosen), value.template emplace<Index>());
-    ReadAlternative<Index + 1>(in, fields, chosen, value);
-  }
-}
-
 // Reads a request of version 1, which had a field for each option. Stored batches hold such requests.
 void ReadRetiredFields(wire::CompileRequest::Retired::Reader in, CompileRequest& request) {
   const auto tuning = in.getTuning();
@@ -149,7 +141,9 @@ void ReadStruct(DynamicStruct::Reader in, T& value) {
   if constexpr (Variant<T>) {
     const auto which = in.which();
     Require(which != nullptr, "unknown alternative");
-    ReadAlternative(in, fields, KJ_ASSERT_NONNULL(which), value);
+    const capnp::StructSchema::Field field = KJ_ASSERT_NONNULL(which);
+    if (!EmplaceAlternative(value, std::find(fields.begin(), fields.end(), field) - fields.begin())) return;
+    std::visit([&](auto& chosen) { Read(in.get(field), chosen); }, value);
   } else {
     auto field = fields.begin();
     std::apply([&](auto&... members) { (Read(in.get(*field++), members), ...); }, value.Fields());
@@ -241,5 +235,12 @@ template absl::StatusOr<Reply> Parse(std::string_view);
 template absl::StatusOr<Record> Parse(std::string_view);
 template absl::StatusOr<BatchRecord> Parse(std::string_view);
 template absl::StatusOr<EntryOutcome> Parse(std::string_view);
+
+absl::Status CheckVersions(const Header& coordinator, const Header& peer) {
+  if (coordinator.protocol == peer.protocol && coordinator.compiler == peer.compiler) return absl::OkStatus();
+  return absl::PermissionDeniedError(Cat("the coordinator has protocol ", coordinator.protocol, " and compiler ",
+                                         coordinator.compiler, ", but this program has protocol ", peer.protocol,
+                                         " and compiler ", peer.compiler, "; use one build of hlofarm for both"));
+}
 
 }  // namespace hlofarm::protocol

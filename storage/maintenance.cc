@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
-#include "base/digester.h"
+#include "base/digest.h"
 #include "storage/batch_journal.h"
 #include "storage/files/volume.h"
 
@@ -12,6 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using DigestSet = absl::flat_hash_set<Digest>;
+using Task = protocol::MaintainStore::Task;
 
 constexpr size_t kMaxTracedResults = 100'000;
 constexpr std::string_view kUniqueSuffix = "XXXXXX";  // For mkdtemp.
@@ -158,7 +159,7 @@ absl::Status Trace(Store& store, const protocol::MaintainStore& request, protoco
     if (record) suspect_blobs.insert(protocol::BlobsOf(*record).front().digest);
   }
   report.suspect_results = std::ssize(suspect_results);
-  if (request.task == protocol::MaintainStore::Task::kTrace) return absl::OkStatus();
+  if (request.task == Task::kTrace) return absl::OkStatus();
   // Models come from clients, and cannot be made again.
   HF_RETURN_IF_ERROR(ForEachBatch(store, [&](const protocol::BatchRecord& record, const EntryOutcomes&) {
     for (const protocol::BatchModel& model : record.spec.models) suspect_blobs.erase(model.blob.digest);
@@ -275,21 +276,21 @@ absl::StatusOr<protocol::StoreReport> Evict(Store& store, int64_t limit_bytes, P
 
 absl::StatusOr<protocol::StoreReport> RunMaintenance(Store& store, const protocol::MaintainStore& request,
                                                      PinnedBlobs pins) {
-  if (request.task == protocol::MaintainStore::Task::kBackUp) return CopyStore(store, request.folder);
+  if (request.task == Task::kBackUp) return CopyStore(store, request.folder);
   protocol::StoreReport report{.limit_bytes = request.limit_bytes};
-  if (request.task == protocol::MaintainStore::Task::kVerify) {
+  if (request.task == Task::kVerify) {
     HF_ASSIGN_OR_RETURN(report.damaged, store.VerifyDatabase());
   }
   HF_RETURN_IF_ERROR(WithRemedy(PinBatches(store, pins, report)));
   switch (request.task) {
-    case protocol::MaintainStore::Task::kCount:
-    case protocol::MaintainStore::Task::kBackUp: break;
-    case protocol::MaintainStore::Task::kCollect:
+    case Task::kCount:
+    case Task::kBackUp: break;
+    case Task::kCollect:
       HF_RETURN_IF_ERROR(Collect(store, request.limit_bytes, pins, /*always_compact=*/true, report));
       break;
-    case protocol::MaintainStore::Task::kVerify: HF_RETURN_IF_ERROR(Verify(store, report)); break;
-    case protocol::MaintainStore::Task::kTrace:
-    case protocol::MaintainStore::Task::kPurge: HF_RETURN_IF_ERROR(Trace(store, request, report)); break;
+    case Task::kVerify: HF_RETURN_IF_ERROR(Verify(store, report)); break;
+    case Task::kTrace:
+    case Task::kPurge: HF_RETURN_IF_ERROR(Trace(store, request, report)); break;
   }
   HF_RETURN_IF_ERROR(Count(store, pins, report));
   return report;

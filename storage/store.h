@@ -5,8 +5,7 @@
 #include <memory>
 
 #include "base/mutex.h"
-#include "protocol/batch.h"
-#include "protocol/maintenance.h"
+#include "protocol/messages.h"
 #include "storage/database/database.h"
 #include "storage/files/batch_copies.h"
 #include "storage/files/blob_files.h"
@@ -15,7 +14,7 @@
 namespace hlofarm::storage {
 
 class RocksDatabase;
-class RecoveredRows;
+struct RecoveredRows;
 
 inline constexpr int64_t kDefaultStoreLimitBytes = int64_t{32} << 30;
 
@@ -136,7 +135,7 @@ class Store {
   absl::Status RecordFault(absl::Status status);
   void Notify(const std::string& message) const;
 
-  // store_space.cc defines these, which deal with a full volume.
+  // These deal with a volume that fills up before the store's limit is reached.
   int64_t MissingBytes(int64_t needed, int64_t headroom_factor = 1) const;
   void UseReserve();
   absl::Status MakeRoom(int64_t needed);

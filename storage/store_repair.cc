@@ -22,13 +22,13 @@ std::set<std::string> BatchesMentioned(const RecoveredRows& recovered) {
     const std::string_view id = text.substr(1, protocol::kBatchIdLength);
     if (id.size() < protocol::kBatchIdLength || id.find_first_not_of("0123456789abcdef") != std::string_view::npos)
       return;
-    const auto record = recovered.rows().find(Key(kJournal, id));
-    if (record == recovered.rows().end() || !record->second.is_deleted) ids.emplace(id);
+    const auto record = recovered.rows.find(Key(kJournal, id));
+    if (record == recovered.rows.end() || !record->second.is_deleted) ids.emplace(id);
   };
-  for (const auto& [key, row] : recovered.rows()) {
+  for (const auto& [key, row] : recovered.rows) {
     if (key.front() == kJournal && !row.is_deleted) add(key);
   }
-  for (const std::string_view bytes : recovered.unread()) {
+  for (const std::string_view bytes : recovered.unread) {
     for (size_t at = bytes.find(kJournal); at != std::string_view::npos; at = bytes.find(kJournal, at + 1)) {
       add(bytes.substr(at));
     }
@@ -150,8 +150,8 @@ absl::StatusOr<int64_t> Store::VerifyDatabase() {
 // The rows of one blob or result lie in different blocks, so recovery may have found only some of them.
 absl::Status Store::Reindex(const RecoveredRows& recovered) {
   const auto has = [&](char table, const Digest& digest) {
-    const auto row = recovered.rows().find(Key(table, digest));
-    return row != recovered.rows().end() && !row->second.is_deleted;
+    const auto row = recovered.rows.find(Key(table, digest));
+    return row != recovered.rows.end() && !row->second.is_deleted;
   };
   Changes changes;
   std::set<Digest> unindexed;
@@ -159,7 +159,7 @@ absl::Status Store::Reindex(const RecoveredRows& recovered) {
     if (!has(kBlobIndex, digest)) unindexed.insert(digest);
   }
   std::set<std::string> origins;
-  for (const auto& [key, row] : recovered.rows()) {
+  for (const auto& [key, row] : recovered.rows) {
     if (row.is_deleted) continue;
     const char table = key.front();
     const Digest digest = DigestIn(key);
@@ -177,7 +177,7 @@ absl::Status Store::Reindex(const RecoveredRows& recovered) {
     if (!is_kept) changes.push_back({key});
   }
   for (const std::string& origin : origins) {
-    if (!recovered.rows().contains(Key(kOrigins, origin))) changes.push_back({Key(kOrigins, origin), Words({0})});
+    if (!recovered.rows.contains(Key(kOrigins, origin))) changes.push_back({Key(kOrigins, origin), Words({0})});
   }
   for (const Digest& digest : unindexed) {
     HF_ASSIGN_OR_RETURN(const auto data, database_->Get(Key(kBlobData, digest)));
@@ -230,7 +230,7 @@ absl::Status Store::RebuildDatabase(RepairReport& report) {
   report.may_have_lost_more = !copies_.exist();
   if (copies_.exist()) return absl::OkStatus();
   for (const std::string& id : BatchesMentioned(recovered)) {
-    if (!recovered.rows().contains(Key(kJournal, id))) report.lost.push_back(id);
+    if (!recovered.rows.contains(Key(kJournal, id))) report.lost.push_back(id);
   }
   return absl::OkStatus();
 }

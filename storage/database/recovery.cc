@@ -12,21 +12,20 @@ constexpr size_t kBytesPerWrite = 1 << 20;
 }  // namespace
 
 absl::StatusOr<RecoveredRows> RecoveredRows::Read(const fs::path& folder) {
-  RecoveredRows recovered;
-  recovered.folder_ = folder;
+  RecoveredRows recovered{.folder = folder};
   // Of two copies of one version the older stays, since the newer may be from a compaction that never finished.
   const RowVisitor keep_newest = [&](std::string_view key, Row row) {
-    const auto [known, is_new] = recovered.rows_.try_emplace(std::string(key));
+    const auto [known, is_new] = recovered.rows.try_emplace(std::string(key));
     if (is_new || row.sequence > known->second.sequence) known->second = std::move(row);
   };
   for (const fs::path& path : ListFiles(folder, ".log")) {
     HF_ASSIGN_OR_RETURN(const std::string log, ReadStoreFile(path));
     const LogScan scan = ScanLog(log, [&](std::string_view record) { VisitLogRecord(record, keep_newest); });
-    recovered.unread_.insert(recovered.unread_.end(), scan.unread.begin(), scan.unread.end());
+    recovered.unread.insert(recovered.unread.end(), scan.unread.begin(), scan.unread.end());
   }
   for (const fs::path& path : ListFiles(folder, ".sst")) {
     HF_ASSIGN_OR_RETURN(const std::string table, ReadStoreFile(path));
-    std::ranges::move(ScanTable(table, keep_newest), std::back_inserter(recovered.unread_));
+    std::ranges::move(ScanTable(table, keep_newest), std::back_inserter(recovered.unread));
   }
   return recovered;
 }
@@ -35,15 +34,15 @@ absl::Status RecoveredRows::CopyTo(Database& database) {
   HF_RETURN_IF_ERROR(database.PrepareToWrite());
   std::vector<Database::Change> changes;
   size_t bytes = 0;
-  for (auto entry = rows_.begin(); entry != rows_.end();) {
+  for (auto entry = rows.begin(); entry != rows.end();) {
     const auto& [key, row] = *entry;
     std::optional<std::string> value = row.value;
     if (row.location) {
-      HF_ASSIGN_OR_RETURN(value, ReadValue(folder_, key, *row.location));
+      HF_ASSIGN_OR_RETURN(value, ReadValue(folder, key, *row.location));
     }
     if (!value) {
-      unread_.push_back(key);
-      entry = rows_.erase(entry);
+      unread.push_back(key);
+      entry = rows.erase(entry);
       continue;
     }
     bytes += key.size() + value->size();

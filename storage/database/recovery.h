@@ -10,22 +10,14 @@
 namespace hlofarm::storage {
 
 // The newest readable version of every key in a database's tables and logs. The manifest is not used.
-class RecoveredRows {
- public:
-  static absl::StatusOr<RecoveredRows> Read(const std::filesystem::path& folder);
+struct RecoveredRows {
+  std::filesystem::path folder;
+  std::map<std::string, Row, std::less<>> rows;  // They include deleted keys.
+  std::vector<std::string> unread;               // The damaged bytes and keys, which may still show what was lost.
 
+  static absl::StatusOr<RecoveredRows> Read(const std::filesystem::path& folder);
   // Writes the rows to another database, and leaves out the values that are damaged in blob files.
   absl::Status CopyTo(Database& database);
-
-  // The rows include deleted keys.
-  const std::map<std::string, Row, std::less<>>& rows() const { return rows_; }
-  // Returns the damaged bytes and keys, which may still show what was lost.
-  const std::vector<std::string>& unread() const { return unread_; }
-
- private:
-  std::filesystem::path folder_;
-  std::map<std::string, Row, std::less<>> rows_;
-  std::vector<std::string> unread_;
 };
 
 // Frees the parts of blob files that hold the values of these keys, or values that no table refers to. Unlike a

@@ -5,7 +5,6 @@
 
 #include "base/mutex.h"
 #include "storage/database/database.h"
-#include "storage/database/log_check.h"
 
 namespace rocksdb {
 class DB;
@@ -13,6 +12,16 @@ class Status;
 }  // namespace rocksdb
 
 namespace hlofarm::storage {
+
+// What a check of the logs has found.
+struct LogCheck {
+  bool has_torn_tail = false;
+  bool lost_synced_writes = false;  // The torn tail includes the last sync, which the disk had confirmed.
+  uint64_t last_sequence = 0;
+};
+
+// Returns whether the database in a folder records how far its log is synced.
+bool HasSyncMark(const std::filesystem::path& folder);
 
 // A RocksDB database in a folder. It checks the logs whenever it opens, and writes nothing if they are damaged.
 // The const members are thread-safe. The others must be called from one thread at a time.

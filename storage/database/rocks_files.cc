@@ -8,6 +8,7 @@
 #include <bit>
 
 #include "absl/strings/str_format.h"
+#include "base/encoding.h"
 #include "base/file.h"
 #include "storage/database/tables.h"
 
@@ -30,24 +31,8 @@ constexpr size_t kRowsPerRestart = 16;
 constexpr size_t kMaxBlockBytes = 16384;
 enum RowType : uint8_t { kDeletion = 0, kValue = 1, kValueInBlobFile = 17 };
 
-template <typename Number>
-Number NumberAt(std::string_view bytes, size_t offset) {
-  Number number = 0;
-  bytes.copy(reinterpret_cast<char*>(&number), sizeof(number), std::min(offset, bytes.size()));
-  return number;
-}
-
 // Returns UINT64_MAX if the bytes end before the number does.
-uint64_t TakeVarint(std::string_view& bytes) {
-  uint64_t number = 0;
-  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<uint8_t>(bytes.front());
-    bytes.remove_prefix(1);
-    number |= uint64_t{byte & 0x7fU} << shift;
-    if (byte < 0x80) return number;
-  }
-  return UINT64_MAX;
-}
+uint64_t TakeNumber(std::string_view& bytes) { return TakeVarint(bytes).value_or(UINT64_MAX); }
 
 // Returns the CRC-32C, masked as RocksDB stores it.
 uint32_t StoredCrc(std::string_view bytes) {
@@ -100,8 +85,8 @@ std::optional<Row> RowOf(std::string_view key, std::string_view value) {
     case kDeletion: row.is_deleted = true; return row;
     case kValue: row.value = value; return row;
     case kValueInBlobFile:
-      TakeVarint(value);  // Skips the kind of the reference, since only one kind is ever written.
-      row.location = ValueLocation{TakeVarint(value), TakeVarint(value), TakeVarint(value)};
+      TakeNumber(value);  // Skips the kind of the reference, since only one kind is ever written.
+      row.location = ValueLocation{TakeNumber(value), TakeNumber(value), TakeNumber(value)};
       return row;
     default: return std::nullopt;
   }
@@ -112,9 +97,9 @@ Block ReadBlock(std::string_view bytes) {
   Block block;
   std::string key;
   for (std::string_view rest = bytes; !rest.empty();) {
-    const uint64_t shared = TakeVarint(rest);
-    const uint64_t added = TakeVarint(rest);
-    const uint64_t value_size = TakeVarint(rest);
+    const uint64_t shared = TakeNumber(rest);
+    const uint64_t added = TakeNumber(rest);
+    const uint64_t value_size = TakeNumber(rest);
     if (shared > key.size() || added > rest.size() || value_size > rest.size() - added) break;
     key.resize(shared);
     key += rest.substr(0, added);
@@ -222,8 +207,8 @@ uint64_t LastSequenceOf(std::string_view manifest_record) {
   constexpr uint64_t kLastSequenceTag = 4;
   constexpr uint64_t kTagsOfNumbers[] = {2, 3, 9, 10, 203};
   while (true) {
-    const uint64_t tag = TakeVarint(manifest_record);
-    const uint64_t number = TakeVarint(manifest_record);
+    const uint64_t tag = TakeNumber(manifest_record);
+    const uint64_t number = TakeNumber(manifest_record);
     if (tag == kLastSequenceTag) return number;
     if (tag == kComparatorTag && number <= manifest_record.size()) {
       manifest_record.remove_prefix(number);

@@ -12,12 +12,6 @@ protocol::Bytes Words(const std::vector<uint64_t>& words, std::string_view text)
       Cat(std::string_view(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint64_t)), text));
 }
 
-uint64_t Word(std::string_view value, size_t index) {
-  uint64_t word = 0;
-  value.copy(reinterpret_cast<char*>(&word), sizeof(word), std::min(value.size(), index * sizeof(word)));
-  return word;
-}
-
 void AddToIndex(std::vector<uint64_t>& index, const protocol::Bytes& chunk) {
   index.front() += chunk.size();
   index.push_back(Checksum(chunk.view()));

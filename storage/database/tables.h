@@ -22,11 +22,21 @@ inline std::string Key(char table, std::string_view rest = "") { return table + 
 inline std::string Key(char table, const Digest& digest) { return Key(table, digest.Raw()); }
 inline Digest DigestIn(std::string_view key) { return Digest::FromRaw(key.substr(1)).value_or(Digest{}); }
 
+// Returns the number at a byte offset. Bytes past the end count as zero.
+template <typename Number>
+Number NumberAt(std::string_view bytes, size_t offset) {
+  Number number = 0;
+  bytes.copy(reinterpret_cast<char*>(&number), sizeof(number), std::min(offset, bytes.size()));
+  return number;
+}
+
 // Returns the 64-bit XXH3 hash.
 uint64_t Checksum(std::string_view bytes);
 protocol::Bytes Words(const std::vector<uint64_t>& words, std::string_view text = "");
 // Returns the word at `index`, or zero past the end of the value.
-uint64_t Word(std::string_view value, size_t index);
+inline uint64_t Word(std::string_view value, size_t index) {
+  return NumberAt<uint64_t>(value, index * sizeof(uint64_t));
+}
 void AddToIndex(std::vector<uint64_t>& index, const protocol::Bytes& chunk);
 
 // Returns the error for a system call that has just failed.

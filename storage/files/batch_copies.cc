@@ -19,11 +19,6 @@ absl::Status WriteFault() { return IoFault("write to the store"); }
 
 }  // namespace
 
-bool BatchCopies::exist() const {
-  std::error_code error;
-  return fs::exists(folder_, error);
-}
-
 std::vector<std::string> BatchCopies::Ids() const {
   std::vector<std::string> ids;
   for (const fs::path& file : ListFiles(folder_, "")) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/file.h"
 #include "base/status.h"
 
 namespace hlofarm::storage {
@@ -15,7 +16,7 @@ class BatchCopies {
   explicit BatchCopies(const std::filesystem::path& store) : folder_(store / "batches") {}
 
   // Returns false for a store in which no copy was ever made.
-  bool exist() const;
+  bool exist() const { return PathExists(folder_); }
   std::vector<std::string> Ids() const;
   // Returns nothing if the copy is missing or damaged.
   std::optional<std::string> Read(const std::string& id) const;

@@ -4,7 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "base/descriptor.h"
-#include "base/digester.h"
+#include "base/digest.h"
 #include "storage/database/tables.h"
 
 namespace hlofarm::storage {
