@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "autotune/algorithm_names.h"
-#include "autotune/checking/comparison_kernel.h"
+#include "autotune/candidates.h"
+#include "autotune/checking/results.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/matrix_views.h"
 #include "compiler/ir/contractions.h"

@@ -4,8 +4,10 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "artifact/artifact.h"
 #include "backends/backend.h"
 
 namespace hlofarm::autotune {
@@ -30,8 +32,8 @@ struct Candidate {
 
 // The answers of the back ends that consider a computation.
 struct BackendSupport {
-  std::vector<const backends::Backend*>
-      accepting;  // In order of preference, but the one that the options prefer comes first.
+  // In order of preference, but the one that the options prefer comes first.
+  std::vector<const backends::Backend*> accepting;
   std::vector<options::Refusal> refusals;
 };
 
@@ -51,5 +53,17 @@ Candidate ChooseDefault(const backends::CompileUnit& unit, BackendSupport& suppo
 // that has the same settings.
 std::optional<Candidate> FindCandidate(const backends::CompileUnit& unit, const BackendSupport& support,
                                        const CandidateName& name);
+
+// The name of a config of a GPU's library begins with the rank of a suggestion, as "plan=2,workspace=32MiB" does.
+// Measuring replaces the rank with the algorithm of each call, as in "algorithm=23.2.1+0.14.3,workspace=32MiB".
+std::string NameWithAlgorithms(std::string_view config, const std::vector<artifact::Algorithm>& algorithms);
+// Returns an empty list unless the name has algorithms in the right form.
+std::vector<artifact::Algorithm> AlgorithmsInName(std::string_view config);
+// Returns the rest of the name after its first field, starting with the comma.
+std::string_view SettingsInName(std::string_view config);
+
+// Gives one algorithm to each of the computation's calls that has a choice of them.
+absl::Status SetAlgorithms(const std::vector<artifact::Algorithm>& algorithms,
+                           artifact::CompiledComputation& computation);
 
 }  // namespace hlofarm::autotune

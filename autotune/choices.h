@@ -1,6 +1,9 @@
-// Fills in a Choice, which records in artifacts and lock files how a computation's candidate was chosen.
+// A Choice records in artifacts and lock files how a computation's candidate was chosen. These functions fill choices
+// in, and apply those of a lock file to a model.
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,5 +27,15 @@ void ReportSkippedBackends(artifact::CompiledComputation& computation);
 
 // Adds a warning for each back end that had candidates, all of which were rejected.
 void WarnOfRejectedBackends(const options::Choice& choice, std::vector<std::string>& warnings);
+
+// What a lock file decides for one model.
+struct LockedChoices {
+  std::vector<std::optional<options::Choice>> choices;  // One for each computation, set if the lock file decides it.
+  std::vector<std::string> warnings;                    // One for each stale entry.
+};
+
+// With `request.locked`, this fails unless every computation is decided. An opaque call needs no entry.
+absl::StatusOr<LockedChoices> ApplyLock(BackendList backends, std::span<const backends::CompileUnit> units,
+                                        const options::CompileOptions& request);
 
 }  // namespace hlofarm::autotune

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "autotune/algorithm_names.h"
 #include "autotune/candidate_runner.h"
+#include "autotune/candidates.h"
 #include "autotune/checking/checker.h"
 #include "autotune/choices.h"
 #include "autotune/timing/rounds.h"
@@ -14,6 +14,8 @@
 
 namespace hlofarm::autotune {
 namespace {
+
+using enum options::Refusal::Kind;
 
 // A candidate may use this much scratch, plus twice the default's scratch and twice the computation's own arrays.
 constexpr int64_t kFreeScratchBytes = 64 << 20;
@@ -46,9 +48,8 @@ class Tuner {
       if (number == 0) max_scratch += 2 * scratch;
       if (!seen.insert(Encode(built.compiled.steps, scratch, built.kernels)).second) continue;
       if (scratch > max_scratch) {
-        entry.Reject(options::Refusal::Kind::kRejectedMemory,
-                     Cat("it needs too much memory: ", scratch >> 20, " MiB of scratch, where ", max_scratch >> 20,
-                         " are allowed"));
+        entry.Reject(kRejectedMemory, Cat("it needs too much memory: ", scratch >> 20, " MiB of scratch, where ",
+                                          max_scratch >> 20, " are allowed"));
         never_run_.push_back(std::move(entry));
         continue;
       }
@@ -95,7 +96,7 @@ class Tuner {
   struct Entry {
     int number = 0;  // Its index among the job's candidates.
     options::Trial trial;
-    options::Refusal::Kind cause = options::Refusal::Kind::kRejectedWrong;  // The kind of its rejection, if it has one.
+    options::Refusal::Kind cause = kRejectedWrong;  // The kind of its rejection, if it has one.
     double first_seconds = 0;
     bool is_duplicate = false;  // Whether its rank stands for the same algorithm as an earlier candidate's.
 
@@ -121,7 +122,7 @@ class Tuner {
   bool RejectIfUnsupported(int i, const absl::Status& status) {
     if (!absl::IsUnimplemented(status)) return false;
     supervisor_.Leave();
-    entries_[i].Reject(options::Refusal::Kind::kRejectedUnbuilt, Cat("it does not load: ", status.message()));
+    entries_[i].Reject(kRejectedUnbuilt, Cat("it does not load: ", status.message()));
     return true;
   }
 
@@ -148,7 +149,7 @@ class Tuner {
     HF_ASSIGN_OR_RETURN(const bool intact, runner_->OperandsAreIntact());
     if (intact) return absl::OkStatus();
     for (Entry& entry : entries_) {
-      if (entry.cause != options::Refusal::Kind::kRejectedUnbuilt) entry.trial.rejection.clear();
+      if (entry.cause != kRejectedUnbuilt) entry.trial.rejection.clear();
     }
     HF_RETURN_IF_ERROR(runner_->FillOperands());
     return CheckEach(checker, /*watch_operands=*/true);
@@ -168,7 +169,7 @@ class Tuner {
         fault = "it overwrites an operand";
         HF_RETURN_IF_ERROR(runner_->FillOperands());
       }
-      entries_[i].cause = fault ? options::Refusal::Kind::kRejectedRedzone : options::Refusal::Kind::kRejectedWrong;
+      entries_[i].cause = fault ? kRejectedRedzone : kRejectedWrong;
       if (!fault) {
         DeviceResults results = runner_->LastResults();
         HF_RETURN_IF_ERROR(checker.SampleOutliers(*runner_, results, first_passed ? *first_passed : results));

@@ -16,8 +16,8 @@ using BuildOutcome = std::variant<backends::BuiltComputation, options::Refusal>;
 
 // The result of measuring one tuning job.
 struct Measurement {
-  std::optional<backends::BuiltComputation>
-      winner;  // Empty if every candidate was rejected. Its choice lacks `others`.
+  // Empty if every candidate was rejected. Its choice lacks `others`.
+  std::optional<backends::BuiltComputation> winner;
   std::vector<options::Trial> others;
   std::vector<options::Refusal> rejections;
   int64_t timed = 0;  // How many candidates passed their checks.

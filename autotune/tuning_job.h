@@ -1,6 +1,7 @@
+// Decides what to measure: which computations of a model, and which candidates of each.
 #pragma once
 
-#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,12 @@
 #include "autotune/checking/samples.h"
 
 namespace hlofarm::autotune {
+
+// Returns the computations to tune, with the largest share of the estimated run time first. `program` calls `units` by
+// index, as in a Partition. Those for which `is_decided` is set are never returned, but count in the shares.
+std::vector<uint32_t> SelectForTuning(BackendList backends, const compiler::Computation& program,
+                                      std::span<const backends::CompileUnit> units, const std::vector<bool>& is_decided,
+                                      const options::CompileOptions& request);
 
 // All that measuring one computation needs, beside its built candidates. Making it needs no device.
 struct TuningJob {

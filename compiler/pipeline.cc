@@ -7,9 +7,6 @@
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/passes/expand/expand.h"
-#include "compiler/passes/recompute.h"
-#include "compiler/passes/split_long_dots.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -87,7 +84,7 @@ absl::StatusOr<Partition> FuseAndPartition(const Computation& optimized, const P
       FinishStage("partition", partitioning.Seconds(), hooks, [&] { return VerifyPartition(partition); }));
   int number = 0;
   for (const auto& [body, calls] : partition.computations) {
-    HF_RETURN_IF_ERROR(Dump(body, hooks, Cat("region-", absl::Dec(number++, absl::kZeroPad3), "-x", calls)));
+    HF_RETURN_IF_ERROR(Dump(body, hooks, Cat("region-", absl::Dec(++number, absl::kZeroPad3), "-x", calls)));
   }
   return partition;
 }

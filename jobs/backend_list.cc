@@ -1,4 +1,4 @@
-// The one list of back ends, and what the farm learns from it.
+// The one list of back ends, and what the farm learns from it, in general and about this host.
 #include "jobs/backend_list.h"
 
 #include <algorithm>
@@ -7,13 +7,17 @@
 
 #include "absl/strings/str_join.h"
 #include "backends/cublaslt/cublaslt_backend.h"
+#include "backends/cuda_toolkit.h"
 #include "backends/cudnn/cudnn_backend.h"
 #include "backends/llvm/llvm_backend.h"
+#include "backends/llvm/resolve_target.h"
 #include "backends/onednn/onednn_backend.h"
 #include "backends/triton/triton_backend.h"
 #include "backends/xnnpack/xnnpack_backend.h"
 #include "compiler/pipeline.h"
 #include "jobs/stages.h"
+#include "runtime/calls/stale_tuning.h"
+#include "runtime/device/device.h"
 
 namespace hlofarm::jobs {
 namespace {
@@ -28,6 +32,10 @@ std::vector<std::string> Collect(const TextsOf& texts_of) {
     }
   }
   return all;
+}
+
+bool CompilesFor(const backends::Backend& backend, const options::Target& target) {
+  return backend.info().device.value_or(target.device()) == target.device();
 }
 
 }  // namespace
@@ -57,6 +65,53 @@ std::vector<std::string> StepNames() {
   }
   for (const std::string_view pass : compiler::PassNames()) names.push_back(Cat("plan/", pass));
   return names;
+}
+
+absl::StatusOr<options::Target> ResolveTarget(std::string_view spelling) {
+  return backends::ResolveTargetSpelling(spelling);
+}
+
+options::CompileOptions ResolveSearchLevels(options::CompileOptions options) {
+  for (const backends::Backend* backend : AllBackends()) {
+    // Only a back end that some workers lack has a search level.
+    if (backend->info().capabilities.empty()) continue;
+    options::SearchLevel level = options.SearchOf(backend->name());
+    if (!CompilesFor(*backend, options.target) || options.effort == options::Effort::kOff ||
+        level == options::SearchLevel::kOff) {
+      level = options::SearchLevel::kAuto;
+    } else if (level == options::SearchLevel::kAuto &&
+               (options.prefer == backend->name() || backend->CheckHost().ok())) {
+      level = options::SearchLevel::kOn;
+    }
+    options.SetSearch(backend->name(), level);
+  }
+  return options;
+}
+
+std::vector<std::string> HostCapabilities() {
+  std::vector<std::string> capabilities = CapabilityNames();
+  for (const backends::Backend* backend : AllBackends()) {
+    if (backend->CheckHost().ok()) continue;
+    for (const std::string& lacking : backend->info().capabilities) std::erase(capabilities, lacking);
+  }
+  return capabilities;
+}
+
+absl::Status CheckHostCanBuild(const options::CompileOptions& options) {
+  for (const backends::Backend* backend : AllBackends()) {
+    const bool is_asked_for = options.prefer == backend->name() || !backend->WhyNotTuned(options);
+    if (is_asked_for && CompilesFor(*backend, options.target)) HF_RETURN_IF_ERROR(backend->CheckHost());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> DescribeGpuPlatform() {
+  static const absl::StatusOr<std::string> platform = []() -> absl::StatusOr<std::string> {
+    HF_ASSIGN_OR_RETURN(const runtime::Device* const gpu, runtime::Device::Get(options::DeviceKind::kCuda));
+    HF_ASSIGN_OR_RETURN(const std::string assembler, backends::AssemblerVersion());
+    return Cat(gpu->model(), ", ", runtime::DescribeGpuLibraries(), ", nvJitLink ", assembler);
+  }();
+  return platform;
 }
 
 }  // namespace hlofarm::jobs

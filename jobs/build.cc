@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <set>
 
-#include "autotune/algorithm_names.h"
+#include "autotune/candidates.h"
 #include "autotune/choices.h"
-#include "backends/opaque_call.h"
+#include "backends/built_computation.h"
 #include "compiler/cost/cost_model.h"
 #include "jobs/backend_list.h"
 #include "jobs/computation_job.h"

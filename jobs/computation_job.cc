@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/built_computation.h"
 #include "backends/cuda_toolkit.h"
-#include "backends/opaque_call.h"
 #include "jobs/backend_list.h"
 
 namespace hlofarm::jobs {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "autotune/measurement.h"
-#include "backends/kernel_cache.h"
+#include "backends/build_context.h"
 
 namespace hlofarm::jobs {
 

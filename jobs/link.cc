@@ -1,9 +1,9 @@
 // The link job, which joins a plan and its built computations into an artifact.
 #include "compiler/buffers/link.h"
 
+#include "absl/container/flat_hash_map.h"
 #include "autotune/choices.h"
 #include "jobs/plan.h"
-#include "jobs/provenance.h"
 #include "jobs/stages.h"
 
 namespace hlofarm::jobs {
@@ -17,6 +17,26 @@ void CompleteChoice(const ChoiceNotes& notes, options::Choice& choice) {
   } else {
     choice.others.insert(choice.others.end(), notes.skipped.begin(), notes.skipped.end());
   }
+}
+
+void NumberCalls(const compiler::Computation& program,
+                 absl::flat_hash_map<const compiler::Instruction*, size_t>& numbers) {
+  for (const compiler::Instruction& op : program.instructions) {
+    if (op.opcode == compiler::Opcode::kCall) numbers.emplace(&op, numbers.size());
+    for (const compiler::Body& body : op.bodies) NumberCalls(*body, numbers);
+  }
+}
+
+// Reorders the calls as linking has scheduled them.
+void FollowSchedule(const compiler::Computation& program, const compiler::LinkedProgram& linked,
+                    artifact::Provenance& provenance) {
+  absl::flat_hash_map<const compiler::Instruction*, size_t> numbers;
+  NumberCalls(program, numbers);
+  std::vector<artifact::Provenance::Call> scheduled;
+  for (const compiler::LinkedCall& call : linked.calls) {
+    scheduled.push_back({std::move(provenance.calls.at(numbers.at(call.instruction)).uses), call.live_bytes});
+  }
+  provenance.calls = std::move(scheduled);
 }
 
 }  // namespace

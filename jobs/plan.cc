@@ -1,14 +1,12 @@
 #include "jobs/plan.h"
 
 #include "autotune/choices.h"
-#include "autotune/lock.h"
-#include "autotune/selection.h"
-#include "backends/opaque_call.h"
+#include "autotune/tuning_job.h"
+#include "backends/built_computation.h"
 #include "compiler/import/reader.h"
 #include "compiler/pipeline.h"
 #include "jobs/backend_list.h"
 #include "jobs/computation_job.h"
-#include "jobs/provenance.h"
 
 namespace hlofarm::jobs {
 namespace {

@@ -5,7 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "artifact/provenance.h"
 #include "artifact/skeleton.h"
+#include "compiler/fusion/partition.h"
 #include "compiler/ir/computation.h"
 
 namespace hlofarm::jobs {
@@ -32,5 +34,10 @@ struct ModelPlan {
   HF_FIELDS_WITHOUT_EQUALITY(artifact, donations, program, notes, constants, large_constants, provenance, has_lock,
                              warnings)
 };
+
+// Records, for the reports, which ops of the model each call comes from.
+// The calls of the result are in the order of the partition's program.
+artifact::Provenance DescribeProgram(const compiler::Partition& partition, std::vector<std::string> sources,
+                                     const options::CompileOptions& options);
 
 }  // namespace hlofarm::jobs

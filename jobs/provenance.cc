@@ -1,11 +1,11 @@
-#include "jobs/provenance.h"
-
+// Records, for the reports, which ops of the model each call comes from.
 #include "absl/container/flat_hash_map.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/dot_algorithm.h"
 #include "compiler/ir/printer.h"
+#include "jobs/plan.h"
 
 namespace hlofarm::jobs {
 namespace {
@@ -91,14 +91,6 @@ class CallDescriber {
   absl::flat_hash_map<std::string, int> numbers_;
 };
 
-void NumberCalls(const compiler::Computation& program,
-                 absl::flat_hash_map<const compiler::Instruction*, size_t>& numbers) {
-  for (const compiler::Instruction& op : program.instructions) {
-    if (op.opcode == compiler::Opcode::kCall) numbers.emplace(&op, numbers.size());
-    for (const compiler::Body& body : op.bodies) NumberCalls(*body, numbers);
-  }
-}
-
 }  // namespace
 
 artifact::Provenance DescribeProgram(const compiler::Partition& partition, std::vector<std::string> sources,
@@ -115,17 +107,6 @@ artifact::Provenance DescribeProgram(const compiler::Partition& partition, std::
   CallDescriber describer(provenance);
   for (const compiler::Body& body : partition.called) describer.Add(*body);
   return provenance;
-}
-
-void FollowSchedule(const compiler::Computation& program, const compiler::LinkedProgram& linked,
-                    artifact::Provenance& provenance) {
-  absl::flat_hash_map<const compiler::Instruction*, size_t> numbers;
-  NumberCalls(program, numbers);
-  std::vector<artifact::Provenance::Call> scheduled;
-  for (const compiler::LinkedCall& call : linked.calls) {
-    scheduled.push_back({std::move(provenance.calls.at(numbers.at(call.instruction)).uses), call.live_bytes});
-  }
-  provenance.calls = std::move(scheduled);
 }
 
 }  // namespace hlofarm::jobs

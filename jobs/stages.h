@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "autotune/supervisor.h"
-#include "backends/kernel_cache.h"
+#include "backends/build_context.h"
 #include "base/status.h"
 #include "base/stopwatch.h"
 #include "options/compile_options.h"

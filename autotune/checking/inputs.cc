@@ -10,6 +10,7 @@
 namespace hlofarm::autotune {
 namespace {
 
+namespace interpreter = compiler::interpreter;
 using enum compiler::Opcode;
 
 constexpr int64_t kPeriod = 4099;
@@ -81,12 +82,11 @@ Tensor MakePeriod(const Shape& shape, const Domain& domain, uint64_t seed) {
                           : !has_sign            ? small + 1
                           : IsSigned(shape.type) ? small - kSmallIntegers / 2
                                                  : small;
-    compiler::interpreter::Store(
-        period, i,
-        IsFloat(shape.type)
-            ? compiler::interpreter::FloatElement(shape.type,
-                                                  domain.scale * (has_sign ? 2 * unit - 1 : unit + kMinPositive))
-            : compiler::interpreter::IntegerElement(shape.type, shape.type == Type::kPred ? bits % 2 : whole));
+    const double real = domain.scale * (has_sign ? 2 * unit - 1 : unit + kMinPositive);
+    interpreter::Store(period, i,
+                       IsFloat(shape.type)
+                           ? interpreter::FloatElement(shape.type, real)
+                           : interpreter::IntegerElement(shape.type, shape.type == Type::kPred ? bits % 2 : whole));
   }
   return period;
 }
@@ -106,14 +106,14 @@ SeededInputs::SeededInputs(const compiler::Computation& computation, std::option
         periods_.emplace_back(MakePeriod(computation.shape(parameter), domains[parameter], periods_.size()));
     std::vector<double>& numbers = floats_.emplace_back(IsFloat(period.type()) ? period.shape().Count() : 0);
     for (int64_t i = 0; i < std::ssize(numbers); ++i)
-      numbers[i] = compiler::interpreter::FloatValue(period.type(), compiler::interpreter::Load(period, i));
+      numbers[i] = interpreter::FloatValue(period.type(), interpreter::Load(period, i));
   }
 }
 
-compiler::interpreter::Element SeededInputs::At(int operand, int64_t position) const {
+interpreter::Element SeededInputs::At(int operand, int64_t position) const {
   const Tensor& period = periods_[operand];
-  if (position == 0 && operand == nan_operand_) return compiler::interpreter::FloatElement(period.type(), NAN);
-  return compiler::interpreter::Load(period, position % kPeriod);
+  if (position == 0 && operand == nan_operand_) return interpreter::FloatElement(period.type(), NAN);
+  return interpreter::Load(period, position % kPeriod);
 }
 
 std::vector<int> OperandsOfContraction(const compiler::Computation& computation) {

@@ -1,8 +1,8 @@
 #include "autotune/checking/reference.h"
 
 #include <algorithm>
+#include <functional>
 
-#include "autotune/checking/terms.h"
 #include "compiler/interpreter/arrays.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/dot_algorithm.h"
@@ -10,6 +10,7 @@
 namespace hlofarm::autotune {
 namespace {
 
+namespace interpreter = compiler::interpreter;
 using enum compiler::Opcode;
 
 // Tensor cores truncate where other adders round, and they keep 14 bits of a sum of f8 products.
@@ -47,6 +48,89 @@ std::pair<Dims, Dims> WindowOf(const compiler::IndexingAttr& attr, int operand_r
   Dims sizes(operand_rank, 1);
   for (size_t i = 0; i < spanned.size(); ++i) sizes[spanned[i]] = slices[attr.window_dims[i]];
   return {sizes, spanned};
+}
+
+// Evenly spaced row-major positions in an operand. A `first` below zero stands for padding.
+struct StridedRange {
+  int64_t first = 0;
+  int64_t stride = 1;
+};
+
+// Receives `count` terms, each the product of one element of the left operand and one of the right.
+using TermVisitor = std::function<void(const StridedRange& left, const StridedRange& right, int64_t count)>;
+
+int64_t PositionOf(const Dims& coordinates, const Dims& sizes) {
+  return Contains(coordinates, -1) ? -1 : Flatten(coordinates, sizes);
+}
+
+// Returns the input pixel under one tap of the window at an output position. A coordinate in the padding is -1.
+Dims PixelUnder(const compiler::ConvolutionAttr& attr, const Dims& input, const Dims& position, const Dims& tap) {
+  Dims pixel;
+  for (size_t dim = 0; dim < attr.window.size(); ++dim)
+    pixel.push_back(interpreter::WindowSource(attr.window[dim], input[1 + dim], position[dim], tap[dim]));
+  return pixel;
+}
+
+// Returns the output position whose window has that tap on the pixel. A coordinate is -1 if there is no such position.
+Dims PositionOver(const compiler::ConvolutionAttr& attr, const Dims& output, const Dims& pixel, const Dims& tap) {
+  Dims position;
+  for (size_t dim = 0; dim < attr.window.size(); ++dim) {
+    const compiler::WindowDim& window = attr.window[dim];
+    const int64_t start = pixel[dim] + window.pad_low - tap[dim] * window.window_dilation;
+    const bool exists = start >= 0 && start % window.stride == 0 && start / window.stride < output[1 + dim];
+    position.push_back(exists ? start / window.stride : -1);
+  }
+  return position;
+}
+
+void VisitConvolution(const compiler::ConvolutionAttr& attr, const compiler::ConvolutionRoles<Dims>& sizes,
+                      const Dims& at, const TermVisitor& visit) {
+  const auto spatial = std::ssize(attr.window);
+  const Dims taps = Pick(sizes.filter, Sequence(spatial));
+  const Dims place = Pick(at, Sequence(spatial, attr.kind == compiler::ConvolutionKind::kFilterGradient ? 0 : 1));
+  const int64_t features = sizes.filter[spatial];
+  const int64_t outputs = sizes.filter.back() / attr.feature_groups;
+  const auto in_image = [](const Dims& image, int64_t number, const Dims& pixel, int64_t feature) {
+    return PositionOf(Join(Join({number}, pixel), {feature}), image);
+  };
+  switch (attr.kind) {
+    case compiler::ConvolutionKind::kForward:
+      interpreter::ForEachIndex(taps, [&](const Dims& tap) {
+        visit({in_image(sizes.input, at[0], PixelUnder(attr, sizes.input, place, tap), at.back() / outputs * features)},
+              {PositionOf(Join(tap, {0, at.back()}), sizes.filter), sizes.filter.back()}, features);
+      });
+      return;
+    case compiler::ConvolutionKind::kInputGradient:
+      interpreter::ForEachIndex(taps, [&](const Dims& tap) {
+        const int64_t first_output = at.back() / features * outputs;
+        const int64_t first = in_image(sizes.output, at[0], PositionOver(attr, sizes.output, place, tap), first_output);
+        if (first >= 0)
+          visit({first}, {PositionOf(Join(tap, {at.back() % features, first_output}), sizes.filter)}, outputs);
+      });
+      return;
+    case compiler::ConvolutionKind::kFilterGradient:
+      interpreter::ForEachIndex(Pick(sizes.output, Sequence(spatial, 1)), [&](const Dims& position) {
+        const int64_t feature = at.back() / outputs * features + at[spatial];
+        visit({in_image(sizes.input, 0, PixelUnder(attr, sizes.input, position, place), feature),
+               Strides(sizes.input)[0]},
+              {in_image(sizes.output, 0, position, at.back()), Strides(sizes.output)[0]}, sizes.input[0]);
+      });
+  }
+}
+
+// Visits the terms whose sum is the element at `at` of a dot or a convolution, which must be in canonical form.
+void ForEachTermRange(const compiler::Computation& computation, const compiler::Instruction& op, const Dims& at,
+                      const TermVisitor& visit) {
+  const Dims& left = computation.shape(op.operands[0]).dims;
+  const Dims& right = computation.shape(op.operands[1]).dims;
+  if (op.opcode == kConvolution) {
+    const auto& attr = op.attr<compiler::ConvolutionAttr>();
+    VisitConvolution(attr, compiler::ConvolutionRoles<Dims>::Of(attr.kind, left, right, op.shape.dims), at, visit);
+    return;
+  }
+  const int64_t row = PositionOf(at, op.shape.dims) / right.back();
+  visit({row * left.back()}, {row / left[left.size() - 2] * left.back() * right.back() + at.back(), right.back()},
+        left.back());
 }
 
 }  // namespace
@@ -92,7 +176,7 @@ std::vector<ValueWithError> Reference::Line(compiler::Value value, int64_t first
     const Dims moved = Pick(Strides(computation_.shape(op.operands[0]).dims), op.dims());
     for (size_t dim = 0; dim < at.size(); ++dim) {
       if (strides[dim] == stride && at[dim] + count <= op.shape.dims[dim])
-        return Line(op.operands[0], compiler::interpreter::Offset(at, moved), moved[dim], count);
+        return Line(op.operands[0], interpreter::Offset(at, moved), moved[dim], count);
     }
   }
   std::vector<ValueWithError> line(count);
@@ -115,7 +199,7 @@ const std::vector<ValueWithError>& Reference::CachedLine(compiler::Value value, 
 ValueWithError Reference::Compute(const compiler::Instruction& op, int64_t position, int part) {
   switch (op.opcode) {
     case kParameter: return ValueWithError::Exactly(op.type(), inputs_.At(static_cast<int>(op.index()), position));
-    case kConstant: return ValueWithError::Exactly(op.type(), compiler::interpreter::Load(op.attr<Tensor>(), position));
+    case kConstant: return ValueWithError::Exactly(op.type(), interpreter::Load(op.attr<Tensor>(), position));
     case kGetResult: return At(op.operands[0], position, static_cast<int>(op.index()));
     case kReshape: return At(op.operands[0], position);
     case kScatter: return Scatter(op, position, part);
@@ -124,7 +208,7 @@ ValueWithError Reference::Compute(const compiler::Instruction& op, int64_t posit
     case kDot: return Contract(op, Unflatten(position, op.shape.dims));
     case kIota: {
       const auto number = static_cast<uint64_t>(Unflatten(position, op.shape.dims)[op.index()]);
-      return ValueWithError::Exactly(op.type(), compiler::interpreter::ConvertElement(Type::kS64, op.type(), {number}));
+      return ValueWithError::Exactly(op.type(), interpreter::ConvertElement(Type::kS64, op.type(), {number}));
     }
     default: break;
   }
@@ -137,7 +221,7 @@ ValueWithError Reference::Compute(const compiler::Instruction& op, int64_t posit
 std::optional<int64_t> Reference::IndexAt(compiler::Value indices, int64_t position) {
   const ValueWithError index = At(indices, position);
   if (!index.is_exact()) return std::nullopt;
-  const int64_t number = compiler::interpreter::IntegerValue(computation_[indices].type(), {index.bits});
+  const int64_t number = interpreter::IntegerValue(computation_[indices].type(), {index.bits});
   return number < 0 && !IsSigned(computation_[indices].type()) ? INT64_MAX : number;
 }
 
@@ -170,8 +254,7 @@ ValueWithError Reference::Move(const compiler::Instruction& op, Dims at) {
                 ? op.attr<compiler::WindowAttr>().window[dim]
                 : compiler::WindowDim{.pad_low = op.attr<compiler::PadAttr>().low[dim],
                                       .base_dilation = op.attr<compiler::PadAttr>().interior[dim] + 1};
-        at[dim] = compiler::interpreter::WindowSource(window, sizes[dim], at[dim],
-                                                      op.opcode == kWindows ? at[rank + dim] : 0);
+        at[dim] = interpreter::WindowSource(window, sizes[dim], at[dim], op.opcode == kWindows ? at[rank + dim] : 0);
         if (at[dim] < 0) return At(op.operands[1], 0);
       }
       return AtCoordinates(source, at);
@@ -269,12 +352,12 @@ ValueWithError Reference::Reduce(const compiler::Instruction& op, const Dims& at
     work_ = work_limit_ + 1;
     return ValueWithError::Unknown();
   }
-  const int64_t first = compiler::interpreter::Offset(at, Pick(strides, OtherDims(std::ssize(sizes), op.dims())));
+  const int64_t first = interpreter::Offset(at, Pick(strides, OtherDims(std::ssize(sizes), op.dims())));
   std::vector<Tuple> terms;
-  compiler::interpreter::ForEachIndex(reduced_sizes, [&](const Dims& index) {
+  interpreter::ForEachIndex(reduced_sizes, [&](const Dims& index) {
     Tuple& term = terms.emplace_back();
     for (size_t input = 0; input < inputs; ++input)
-      term.push_back(At(op.operands[input], first + compiler::interpreter::Offset(index, reduced_strides)));
+      term.push_back(At(op.operands[input], first + interpreter::Offset(index, reduced_strides)));
   });
   Tuple initial;
   for (size_t input = 0; input < inputs; ++input) initial.push_back(At(op.operands[inputs + input], 0));
@@ -318,7 +401,7 @@ Reference::Tuple Reference::Call(const compiler::Computation& body, const Tuple&
     for (const compiler::Value operand : op.operands) operands.push_back(values[operand]);
     values.push_back(op.opcode == kParameter ? arguments[op.index()]
                      : op.opcode == kConstant
-                         ? ValueWithError::Exactly(op.type(), compiler::interpreter::Load(op.attr<Tensor>(), 0))
+                         ? ValueWithError::Exactly(op.type(), interpreter::Load(op.attr<Tensor>(), 0))
                          : EvaluateWithError(op, body[op.operands[0]].type(), operands));
   }
   work_ += body.size();

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
+#include "artifact/artifact.h"
 #include "base/tensor.h"
 #include "compiler/interpreter/element.h"
-#include "runtime/device/stream.h"
+#include "runtime/device/device.h"
 
 namespace hlofarm::autotune {
 
@@ -40,5 +42,12 @@ class DeviceResults {
   std::vector<std::byte*> addresses_;
   std::map<std::pair<int, int64_t>, Tensor> sampled_;
 };
+
+// Compares two large results on the GPU, because downloading them would take many times as long as timing them. The
+// kernel is written in PTX, so that it shares no code with a back end.
+// Returns nothing for a result that is better compared on the host. The kernel's arguments are the two results, a
+// UsualDifference as two f32, and one zeroed f32 for each whole block. It sets that to the largest excess in the block,
+// which it computes as the checker does.
+std::optional<artifact::GpuKernel> ComparisonKernelFor(const Shape& result);
 
 }  // namespace hlofarm::autotune

@@ -1,17 +1,150 @@
 #include "backends/cublaslt/cublaslt_backend.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
+#include <numbers>
 
-#include "backends/cublaslt/epilogues.h"
 #include "backends/library_backend.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/fusion/library_fusion.h"
+#include "compiler/interpreter/element.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/dot_algorithm.h"
 #include "compiler/ir/rewrite.h"
-#include "runtime/calls/cublaslt/cublaslt_calls.h"
 
 namespace hlofarm::backends {
 namespace {
+
+using enum options::Refusal::Kind;
+using enum Opcode;
+
+constexpr size_t kMaxOpsInGelu = 16;
+
+double Gelu(double x) { return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }
+
+// Finds the longest epilogue of one dot: optionally a bias for each column, then optionally ReLU or GELU.
+class EpilogueFinder {
+ public:
+  EpilogueFinder(const Computation& computation, Value dot) : computation_(computation), fusion_{{dot}} {
+    const runtime::Gemm gemm = GemmOf(computation, dot);
+    if (!gemm.batch.empty()) return;
+    TakeBias(gemm.n);
+    if (!TakeRelu()) TakeGelu();
+  }
+
+  const compiler::LibraryFusion& fusion() const { return fusion_; }
+  const std::vector<std::pair<runtime::LibraryOp, Value>>& ops() const { return ops_; }
+
+ private:
+  // Whether any member but the last is used outside `members`.
+  bool HasOutsideUsers(const std::vector<Value>& members) const {
+    const auto is_inner = [&](Value value) {
+      return value != members.back() && std::ranges::binary_search(members, value);
+    };
+    for (Value value = 0; value < computation_.size(); ++value) {
+      if (!std::ranges::binary_search(members, value) && std::ranges::any_of(computation_[value].operands, is_inner))
+        return true;
+    }
+    return std::ranges::any_of(computation_.results, is_inner);
+  }
+
+  // Absorbs the user of the fusion's output, after any reshapes, if it has `opcode` and its other operand `fits`.
+  bool TakeBinary(Opcode opcode, runtime::LibraryOp op, const std::function<bool(Value)>& fits) {
+    std::vector<Value> members = fusion_.members;
+    for (Value value = members.back() + 1; value < computation_.size(); ++value) {
+      const Instruction& user = computation_[value];
+      if (std::ranges::count(user.operands, members.back()) != 1) continue;
+      const Value other = user.operands[user.operands[0] == members.back() ? user.operands.size() - 1 : 0];
+      members.push_back(value);
+      if (user.opcode == kReshape) continue;
+      if (user.opcode != opcode || !fits(other) || HasOutsideUsers(members)) return false;
+      fusion_.members = members;
+      ops_.emplace_back(op, other);
+      return true;
+    }
+    return false;
+  }
+
+  void TakeBias(int64_t columns) {
+    TakeBinary(kAdd, runtime::LibraryOp::kAdd, [&](Value bias) {
+      const compiler::BroadcastView view = compiler::ViewAsBroadcast(computation_, bias);
+      return columns > 1 && view.count == columns && view.repeat == 1;
+    });
+  }
+
+  bool TakeRelu() {
+    return TakeBinary(kMaximum, runtime::LibraryOp::kRelu,
+                      [&](Value floor) { return ConstantUnder(computation_, floor) == 0.0; });
+  }
+
+  // Models write GELU in many ways, so it is recognized numerically. Additions, multiplications and tanh give smooth
+  // functions; one that matches GELU at these points, to within the rounding of its constants, is taken to be GELU.
+  void TakeGelu() {
+    using Curve = std::vector<double>;
+    const Curve points{-1e4, -20, -4,  -3,  -2.5, -2,  -1.5, -1, -0.6, -0.2, 0,
+                       0.1,  0.4, 0.8, 1.2, 1.7,  2.2, 3,    5,  20,   1e4};
+    const double unit = std::ldexp(1.0, -Info(computation_[fusion_.output()].type()).mantissa_bits);
+    std::map<Value, Curve> curves{{fusion_.output(), points}};
+    std::vector<Value> members = fusion_.members;
+    for (Value value = fusion_.output() + 1; value < computation_.size() && curves.size() <= kMaxOpsInGelu; ++value) {
+      const Instruction& op = computation_[value];
+      const auto is_curve = [&](Value operand) { return curves.contains(operand); };
+      const auto is_known = [&](Value operand) { return is_curve(operand) || ConstantUnder(computation_, operand); };
+      if (op.opcode != kAdd && op.opcode != kMultiply && op.opcode != kTanh && op.opcode != kReshape) continue;
+      if (std::ranges::none_of(op.operands, is_curve) || !std::ranges::all_of(op.operands, is_known)) continue;
+      Curve curve;
+      bool agrees = true;
+      for (size_t i = 0; i < points.size(); ++i) {
+        const auto at = [&](Value operand) {
+          return is_curve(operand) ? curves[operand][i] : *ConstantUnder(computation_, operand);
+        };
+        curve.push_back(op.opcode == kReshape ? at(op.operands[0])
+                                              : compiler::interpreter::FloatArithmetic(
+                                                    op.opcode, at(op.operands.front()), at(op.operands.back())));
+        agrees &= std::abs(curve[i] - Gelu(points[i])) <= unit * std::min(std::abs(points[i]), 1.0);
+      }
+      curves[value] = std::move(curve);
+      members.push_back(value);
+      if (!agrees || HasOutsideUsers(members)) continue;
+      fusion_.members = members;
+      ops_.emplace_back(runtime::LibraryOp::kGelu, compiler::kNoValue);
+      return;
+    }
+  }
+
+  const Computation& computation_;
+  compiler::LibraryFusion fusion_;
+  std::vector<std::pair<runtime::LibraryOp, Value>> ops_;  // Each op is paired with its other operand.
+};
+
+// Finds the fusions by pattern, since an activation is several ops that must be taken whole or not at all.
+std::vector<compiler::LibraryFusion> FindEpilogues(const Computation& computation) {
+  std::vector<compiler::LibraryFusion> fusions;
+  for (Value value = 0; value < computation.size(); ++value) {
+    if (computation[value].opcode != kDot || computation[value].type() == Type::kF64) continue;
+    const EpilogueFinder finder(computation, value);
+    // With one row, each of two added dots looks like a bias for the other.
+    const auto overlaps = [&](const compiler::LibraryFusion& other) {
+      return std::ranges::find_first_of(other.members, finder.fusion().members) != other.members.end();
+    };
+    if (!finder.ops().empty() && std::ranges::none_of(fusions, overlaps)) fusions.push_back(finder.fusion());
+  }
+  return fusions;
+}
+
+// Returns the epilogue in the body of a library call. It is empty for a bare dot.
+std::vector<runtime::EpilogueOp> EpilogueOf(const Computation& body) {
+  const auto is_elementwise = [](const Instruction& op) { return compiler::Has(op.opcode, compiler::kElementwise); };
+  if (std::ranges::none_of(body.instructions, is_elementwise)) return {};
+  const EpilogueFinder finder(body, ValueOf(body, *compiler::FindContraction(body)));
+  std::vector<runtime::EpilogueOp> epilogue;
+  for (const auto& [op, operand] : finder.ops()) {
+    epilogue.push_back({op, op == runtime::LibraryOp::kAdd ? DescribeBroadcast(body, operand, PlacesOfInterface(body))
+                                                           : runtime::BroadcastOperand{}});
+  }
+  return epilogue;
+}
 
 // With fewer outputs in a group, writing out the windows costs more than the matmul gains.
 constexpr int64_t kMinGroupOutputs = 8;
@@ -34,14 +167,12 @@ struct Settings {
 // Returns the type that a dot's operand was widened from.
 Type StorageTypeOf(const auto& computation, Value operand) {
   while (compiler::IsStridedView(computation[operand].opcode)) operand = computation[operand].operands[0];
-  return computation[computation[operand].opcode == Opcode::kConvert ? computation[operand].operands[0] : operand]
-      .type();
+  return computation[computation[operand].opcode == kConvert ? computation[operand].operands[0] : operand].type();
 }
 
 // Tensor cores keep fewer bits of a sum of f8 products, so only an f8 algorithm permits them.
 bool MayStayF8(const auto& computation, const Instruction& op, int sm) {
-  return op.opcode == Opcode::kDot && compiler::TakesF8(op.attr<compiler::DotAttr>().algorithm) &&
-         op.shape.rank() == 2 &&
+  return op.opcode == kDot && compiler::TakesF8(op.attr<compiler::DotAttr>().algorithm) && op.shape.rank() == 2 &&
          compiler::GpuSupports(op.attr<compiler::DotAttr>().algorithm, sm, StorageTypeOf(computation, op.operands[0]),
                                StorageTypeOf(computation, op.operands[1]), op.type()) &&
          std::ranges::all_of(Join(op.shape.dims, computation.shape(op.operands[0]).dims),
@@ -62,15 +193,6 @@ Computation NarrowOperands(const CompileUnit& unit) {
       });
 }
 
-runtime::MatmulCompute ComputeOf(const compiler::DotAttr& dot, Type operands, int sm) {
-  const compiler::DotAlgorithm algorithm =
-      BitWidth(operands) == 8 ? dot.algorithm : compiler::ImpliedAlgorithm(operands, dot.precision, sm);
-  if (compiler::AccumulatesFast(algorithm)) return runtime::MatmulCompute::kF32FastAccumulation;
-  if (compiler::BlasComputeOf(algorithm) == compiler::BlasCompute::kF64) return runtime::MatmulCompute::kF64;
-  return compiler::BlasComputeOf(algorithm) == compiler::BlasCompute::kTF32AsF32 ? runtime::MatmulCompute::kTF32
-                                                                                 : runtime::MatmulCompute::kF32;
-}
-
 class CublasLt final : public LibraryCallBackend {
  public:
   CublasLt() : LibraryCallBackend({.name = "cublaslt", .device = options::DeviceKind::kCuda}) {}
@@ -85,18 +207,12 @@ class CublasLt final : public LibraryCallBackend {
     for (const Instruction& op : computation.instructions) {
       if (!compiler::IsContraction(op.opcode)) continue;
       const Type type = computation[op.operands[0]].type();
-      if (!IsFloat(type)) {
-        return MakeRefusal(options::Refusal::Kind::kRefusedType, "it is given no ", Name(op.opcode), " of ",
-                           Name(type));
-      }
-      if (type == Type::kBF16 && target.sm < 80) {
-        return MakeRefusal(options::Refusal::Kind::kRefusedTarget, "it is given bf16 only from sm_80; the target is ",
-                           target.name);
-      }
-      if (op.opcode == Opcode::kConvolution &&
+      if (!IsFloat(type)) return MakeRefusal(kRefusedType, "it is given no ", Name(op.opcode), " of ", Name(type));
+      if (type == Type::kBF16 && target.sm < 80)
+        return MakeRefusal(kRefusedTarget, "it is given bf16 only from sm_80; the target is ", target.name);
+      if (op.opcode == kConvolution &&
           op.shape.dims.back() < kMinGroupOutputs * op.attr<compiler::ConvolutionAttr>().feature_groups) {
-        return MakeRefusal(options::Refusal::Kind::kRefusedShape, "a group of the convolution has fewer than ",
-                           kMinGroupOutputs, " outputs");
+        return MakeRefusal(kRefusedShape, "a group of the convolution has fewer than ", kMinGroupOutputs, " outputs");
       }
     }
     return std::nullopt;
@@ -107,7 +223,7 @@ class CublasLt final : public LibraryCallBackend {
     std::vector<Config> configs;
     // Writing out a convolution's windows seldom pays if cuDNN can run it directly.
     const Instruction& first = *compiler::FindContraction(unit.computation);
-    const bool competes = first.opcode == Opcode::kDot || first.type() == Type::kF64 ||
+    const bool competes = first.opcode == kDot || first.type() == Type::kF64 ||
                           compiler::IsPointwise(first.attr<compiler::ConvolutionAttr>());
     const auto add = [&](Strategy strategy, std::string_view suffix) {
       for (const int64_t mebibytes : {int64_t{4}, kMainWorkspaceMebibytes, int64_t{0}}) {
@@ -142,27 +258,12 @@ class CublasLt final : public LibraryCallBackend {
 
   artifact::CompiledComputation Lower(const Computation& body, const options::Target& target,
                                       const Config& config) const override {
-    return CallCublasLt(body, target, config.SettingsAs<Settings>().workspace_bytes, config.algorithm_rank.value_or(0));
+    return CallCublasLt(body, EpilogueOf(body), target.sm, config.SettingsAs<Settings>().workspace_bytes,
+                        config.algorithm_rank.value_or(0));
   }
 };
 
 }  // namespace
-
-artifact::CompiledComputation CallCublasLt(const Computation& body, const options::Target& target,
-                                           int64_t workspace_bytes, int rank) {
-  const Instruction& dot = *compiler::FindContraction(body);
-  runtime::MatmulAttributes matmul =
-      DescribeMatmul(body, compiler::ViewsInBody(body, ValueOf(body, dot)), PlacesOfInterface(body));
-  const auto is_elementwise = [](const Instruction& op) { return compiler::Has(op.opcode, compiler::kElementwise); };
-  if (std::ranges::any_of(body.instructions, is_elementwise)) matmul.epilogue = EpilogueOf(body);
-  const runtime::MatmulCompute compute = ComputeOf(dot.attr<compiler::DotAttr>(), matmul.lhs.type, target.sm);
-  artifact::ExternalCall call = runtime::MakeExternalCall(
-      runtime::CublasLtMatmul{.matmul = std::move(matmul),
-                              .compute = compute,
-                              .workspace = runtime::Workspace::At(ScratchPlace(body), workspace_bytes)});
-  call.algorithm_rank = rank;
-  return {.steps = {std::move(call)}, .scratch_bytes = workspace_bytes};
-}
 
 const Backend& CublasLtBackend() {
   static const CublasLt backend;

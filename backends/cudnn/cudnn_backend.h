@@ -9,4 +9,7 @@ namespace hlofarm::backends {
 const Backend& CudnnConvolutionBackend();
 const Backend& CudnnDotBackend();
 
+// Tells which of the two considers a computation.
+bool HasConvolution(const Computation& computation);
+
 }  // namespace hlofarm::backends

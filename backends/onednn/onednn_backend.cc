@@ -6,15 +6,93 @@
 
 #include "backends/library_backend.h"
 #include "backends/llvm/cpu/tiling.h"
-#include "backends/onednn/matcher.h"
 #include "base/summation.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/fusion/library_fusion.h"
 #include "compiler/ir/contractions.h"
-#include "compiler/passes/split_long_convolutions.h"
+#include "compiler/passes/passes.h"
 #include "runtime/calls/onednn/onednn_calls.h"
 
 namespace hlofarm::backends {
 namespace {
+
+using enum options::Refusal::Kind;
+
+constexpr int kMaxPostOps = 4;
+constexpr int64_t kWidestVector = 16;
+
+// These are the post-ops that oneDNN 2.6 computes correctly. Its exp turns NaN into infinity, its log is far off near
+// 1, and its maximum, minimum and ReLU lose a NaN.
+constexpr MappedOp kPostOps[] = {
+    {Opcode::kAbs, runtime::LibraryOp::kAbs},           {Opcode::kLogistic, runtime::LibraryOp::kLogistic},
+    {Opcode::kSqrt, runtime::LibraryOp::kSqrt},         {Opcode::kTanh, runtime::LibraryOp::kTanh},
+    {Opcode::kAdd, runtime::LibraryOp::kAdd},           {Opcode::kDivide, runtime::LibraryOp::kDivide},
+    {Opcode::kMultiply, runtime::LibraryOp::kMultiply}, {Opcode::kSubtract, runtime::LibraryOp::kSubtract},
+};
+
+// Whether a post-op may have an operand of the result's size. Of oneDNN's convolutions, only the direct one reads it at
+// the right places, and only if the features fill its vectors. Groups or wide padding can select another.
+bool TakesWholeArray(const Instruction& contraction) {
+  if (contraction.opcode == Opcode::kDot) return true;
+  const auto& attr = contraction.attr<compiler::ConvolutionAttr>();
+  const auto is_narrow = [](const compiler::WindowDim& dim) { return std::max(dim.pad_low, dim.pad_high) <= 1; };
+  return attr.feature_groups == 1 && contraction.shape.dims.back() % kWidestVector == 0 &&
+         std::ranges::all_of(attr.window, is_narrow);
+}
+
+// Whether the matmul primitive is fast for this matmul. For any other, it runs its slow reference code.
+bool SuitsPrimitive(const runtime::Gemm& gemm) { return gemm.batch.empty() && gemm.IsDense(); }
+// Whether the primitive's running sums could exceed kMaxRunningSum terms, as they do with AVX-512 or a vector operand.
+bool PrimitiveDrifts(const runtime::Gemm& gemm) { return gemm.lhs.type == Type::kF32 && gemm.k > kMaxRunningSum; }
+
+// Matches oneDNN's fusions, which are one matmul or convolution primitive with a short chain of post-ops.
+class OneDnnMatcher final : public compiler::LibraryMatcher {
+ public:
+  explicit OneDnnMatcher(const options::Target& target)
+      : has_bf16_(target.Has("avx512bw") && target.Has("avx512dq") && target.Has("avx512vl")) {}
+
+  Traits traits() const override {
+    return {.kind = "post-ops", .prefix = "onednn_", .fusion_roots = options::kRootAtDots};
+  }
+
+  bool SupportsOp(Opcode opcode) const override { return compiler::IsContraction(opcode) || Lookup(kPostOps, opcode); }
+
+  std::optional<std::string> Refuses(const Computation& computation, Value value) const override {
+    const Instruction& op = computation[value];
+    const Type type = computation[op.operands[0]].type();
+    const bool is_dot = op.opcode == Opcode::kDot;
+    if (type != Type::kF32 && (type != Type::kBF16 || !is_dot || !has_bf16_))
+      return Cat("it fuses no ", Name(op.opcode), " of ", Name(type));
+    if (is_dot && !SuitsPrimitive(GemmOf(computation, value))) return "the dot has a batch, or gaps in a matrix";
+    if (is_dot && PrimitiveDrifts(GemmOf(computation, value))) return "its long sums would drift";
+    return std::nullopt;
+  }
+
+  // The left operand must be the fusion's output. The right one is a scalar, a value for each column, or a whole array.
+  bool MayAbsorb(const Computation& computation, const compiler::LibraryFusion& fusion, Value value) const override {
+    const Instruction& op = computation[value];
+    const auto is_post_op = [&](Value member) {
+      return compiler::Has(computation[member].opcode, compiler::kElementwise);
+    };
+    if (compiler::IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_post_op) == kMaxPostOps)
+      return false;
+    if (op.operands.size() == 1) return true;
+    const bool is_on_left = op.operands[0] == fusion.output();
+    const Value other = op.operands[is_on_left ? 1 : 0];
+    if (!compiler::Has(op.opcode, compiler::kCommutative) && other != op.operands[1]) return false;
+    if (other == fusion.output()) return compiler::Has(op.opcode, compiler::kCommutative);
+    const compiler::BroadcastView view = compiler::ViewAsBroadcast(computation, other);
+    const int64_t columns = computation.shape(fusion.members.front()).dims.back();
+    return view.count == 1 ||
+           (view.count == op.shape.Count() && TakesWholeArray(computation[fusion.members.front()])) ||
+           (view.count == columns && view.repeat == 1);
+  }
+
+  Type OutputType(const Instruction& /*instruction*/) const override { return Type::kF32; }
+
+ private:
+  bool has_bf16_;
+};
 
 // What a config asks of oneDNN. A matmul that does not suit the primitive falls back to sgemm.
 enum class Strategy : uint8_t { kPlain, kMatmulPrimitive, kPostOps };
@@ -29,7 +107,7 @@ runtime::OneDnnConvolution DescribeConvolution(const Computation& body, const In
                                         .filter_dims = body.shape(convolution.operands[1]).dims,
                                         .output_dims = convolution.shape.dims,
                                         .groups = attr.feature_groups,
-                                        .epilogue = PostOpsOf(body)};
+                                        .epilogue = DescribeEpilogue(body, kPostOps)};
   for (const compiler::WindowDim& dim : attr.window) {
     attributes.strides.push_back(dim.stride);
     attributes.dilations.push_back(dim.window_dilation);
@@ -78,20 +156,14 @@ class OneDnn final : public LibraryCallBackend {
   std::optional<options::Refusal> Refuses(const CompileUnit& unit) const override {
     for (const Instruction& op : unit.computation.instructions) {
       if (!compiler::IsContraction(op.opcode)) continue;
-      if (compiler::AccumulatorOf(op.type()) != Type::kF32) {
-        return MakeRefusal(options::Refusal::Kind::kRefusedType, "it has no ", Name(op.opcode), " of ",
-                           Name(op.type()));
-      }
+      if (compiler::AccumulatorOf(op.type()) != Type::kF32)
+        return MakeRefusal(kRefusedType, "it has no ", Name(op.opcode), " of ", Name(op.type()));
       if (op.opcode != Opcode::kConvolution) continue;
-      if (op.type() == Type::kF32 && !CanKeepSumsShort(unit.computation, op)) {
-        return MakeRefusal(options::Refusal::Kind::kRefusedShape, "its sums of more than ", kMaxRunningSum,
-                           " products would drift");
-      }
+      if (op.type() == Type::kF32 && !CanKeepSumsShort(unit.computation, op))
+        return MakeRefusal(kRefusedShape, "its sums of more than ", kMaxRunningSum, " products would drift");
       for (const compiler::WindowDim& dim : op.attr<compiler::ConvolutionAttr>().window) {
-        if (std::max(dim.pad_low, dim.pad_high) > (dim.size - 1) * dim.window_dilation) {
-          return MakeRefusal(options::Refusal::Kind::kRefusedShape,
-                             "some windows of the convolution hold only padding");
-        }
+        if (std::max(dim.pad_low, dim.pad_high) > (dim.size - 1) * dim.window_dilation)
+          return MakeRefusal(kRefusedShape, "some windows of the convolution hold only padding");
       }
     }
     return std::nullopt;
@@ -118,9 +190,8 @@ class OneDnn final : public LibraryCallBackend {
  private:
   Computation FuseCalls(const CompileUnit& unit, const Config& config) const override {
     const Computation computation = WithShortSums(unit.computation);
-    const std::vector<compiler::LibraryFusion> fusions = config.SettingsAs<Strategy>() == Strategy::kPostOps
-                                                             ? FusionsOf(computation, unit)
-                                                             : std::vector<compiler::LibraryFusion>();
+    std::vector<compiler::LibraryFusion> fusions;
+    if (config.SettingsAs<Strategy>() == Strategy::kPostOps) fusions = FusionsOf(computation, unit);
     return compiler::ClaimContractions(compiler::Fuse(compiler::WidenContractions(
         compiler::OutlineLibraryFusions(computation, fusions, OneDnnMatcher(unit.target())))));
   }
@@ -129,10 +200,9 @@ class OneDnn final : public LibraryCallBackend {
                                       const Config& config) const override {
     const Instruction& op = *compiler::FindContraction(body);
     if (op.opcode == Opcode::kConvolution) return {.steps = {runtime::MakeExternalCall(DescribeConvolution(body, op))}};
-    runtime::MatmulAttributes matmul =
-        DescribeMatmul(body, compiler::ViewsInBody(body, ValueOf(body, op)), PlacesOfInterface(body));
+    runtime::MatmulAttributes matmul = MatmulInBody(body);
     matmul.out.type = body[body.results[0]].type();
-    matmul.epilogue = PostOpsOf(body);
+    matmul.epilogue = DescribeEpilogue(body, kPostOps);
     const runtime::Gemm gemm = runtime::MakeGemm(matmul).value();
     if (config.SettingsAs<Strategy>() != Strategy::kPlain && SuitsPrimitive(gemm) && !PrimitiveDrifts(gemm)) {
       return {.steps = {runtime::MakeExternalCall(runtime::OneDnnMatmul{std::move(matmul)})}};

@@ -8,10 +8,11 @@
 #include <cmath>
 #include <numbers>
 
-#include "backends/triton/causal_mask.h"
+#include "backends/triton/attention.h"
 #include "backends/triton/elementwise.h"
 #include "backends/triton/kernels.h"
 #include "backends/triton/tile_emitter.h"
+#include "backends/triton/tile_indexing.h"
 
 namespace hlofarm::backends::triton {
 namespace {

@@ -1,10 +1,11 @@
-// Checks what Triton can compile. Each check returns a refusal, or nothing if it passes. docs/users/triton.md has the
-// tables.
+// Decides which ops Triton compiles. Each check returns a refusal, or nothing if it passes. docs/users/triton.md has
+// the tables.
 #pragma once
 
 #include <optional>
 
 #include "backends/backend.h"
+#include "base/status.h"
 
 namespace hlofarm::backends::triton {
 
@@ -19,5 +20,13 @@ std::optional<options::Refusal> CheckInstruction(const Computation& computation,
 std::optional<options::Refusal> CheckComputation(const Computation& computation, int sm);
 // Also checks that one kernel can tile the whole computation.
 std::optional<options::Refusal> CheckFusion(const Computation& computation, int sm);
+
+// Moves each dot into a library call whose body is a Triton fusion, and leaves the other ops outside.
+// A fusion is a block of attention, dots of one shape whose results meet, or one dot. It takes in the producers that
+// Triton supports, up to any reduction, and as much of what follows as works element by element:
+//   before:  d = dot(convert(x), w)   b = add(d, bias)   s = reduce(b)   y = divide(b, broadcast(s))
+//   after:   b = call(x, w, bias)                        s = reduce(b)   y = divide(b, broadcast(s))
+// Every dot must pass CheckInstruction.
+absl::StatusOr<Computation> ExtractFusions(Computation computation, int sm);
 
 }  // namespace hlofarm::backends::triton

@@ -1,10 +1,13 @@
 #include "backends/triton/tile_emitter.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "backends/triton/elementwise.h"
+#include "backends/triton/tile_indexing.h"
+#include "base/strings.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/dot_algorithm.h"
 #include "compiler/ir/reductions.h"
@@ -19,16 +22,126 @@ constexpr size_t kMaxTextBytes = 1 << 18;
 
 }  // namespace
 
+void TileEmitter::Line(const std::string& statement) {
+  Append(text_, std::string(4 * scopes_.size(), ' '), statement, "\n");
+}
+
+std::string TileEmitter::Let(const std::string& expression) {
+  std::string name = Cat("t", names_++);
+  Line(Cat(name, " = ", expression));
+  return name;
+}
+
+Index TileEmitter::Declare(std::string name, int64_t count, Axis axis) {
+  if (count == 1) return 0;
+  Variable& variable = storage_.emplace_back(std::move(name), axis);
+  // The algebra only compares the addresses of its variables.
+  Index index = algebra_.Variable(&variable, {0, count - 1}, axis != Axis::kNone);
+  variables_[index.terms[0].atom] = &variable;
+  return index;
+}
+
+Index TileEmitter::Scalar(const std::string& expression, int64_t count) {
+  return Declare(Let(expression), count, Axis::kNone);
+}
+
+Index TileEmitter::Lanes(int64_t count, Axis axis) {
+  return Declare(Let(Cat("tl.arange(0, ", count, axis == Axis::kDown ? ")[:, None]" : ")[None, :]")), count, axis);
+}
+
+Index TileEmitter::BeginLoop(const std::string& trips, int64_t max_trips) {
+  std::string counter = Cat("t", names_++);
+  Line(Cat("for ", counter, " in range(", trips, "):"));
+  scopes_.push_back(Scope(scopes_.back()));
+  return Declare(std::move(counter), max_trips, Axis::kNone);
+}
+
+void TileEmitter::EndLoop() { scopes_.pop_back(); }
+
+Index TileEmitter::Within(const Index& index, int64_t size, Bounds& bounds) {
+  if (!algebra_.IsWithin(index, size)) bounds.push_back({algebra_.Unassumed(index), size});
+  return algebra_.Assume(index, size);
+}
+
+// Terms come in the order in which their variables were declared, so loop-invariant ones come first.
+std::vector<std::string> TileEmitter::FormatTerms(const Index& index) {
+  const Index plain = algebra_.Unassumed(index);
+  std::vector<std::string> terms;
+  if (plain.constant != 0) terms.push_back(Cat(plain.constant));
+  for (const auto& [number, factor] : plain.terms) {
+    const compiler::Atom atom = algebra_.atom(number);
+    if (atom.kind != compiler::Atom::Kind::kValue && !scopes_.back().divisions.contains(number)) {
+      const std::string name =
+          Let(Cat(Format(atom.operand), atom.kind == compiler::Atom::Kind::kQuotient ? " // " : " % ", atom.divisor));
+      scopes_.back().divisions[number] = name;
+    }
+    const std::string& name =
+        atom.kind == compiler::Atom::Kind::kValue ? variables_.at(number)->name : scopes_.back().divisions[number];
+    terms.push_back(factor == 1 ? name : Cat(name, " * ", factor));
+  }
+  return terms;
+}
+
+std::string TileEmitter::Format(const Index& index) {
+  const Index plain = algebra_.Unassumed(index);
+  if (plain.terms.empty()) return Cat("tl.full((), ", plain.constant, ", tl.int32)");
+  return Cat("(", absl::StrJoin(FormatTerms(plain), " + "), ")");
+}
+
+std::string TileEmitter::Address(const std::string& pointer, const Index& position) {
+  std::vector<std::string> terms = FormatTerms(position);
+  if (!algebra_.Varies(algebra_.Unassumed(position))) terms.emplace_back("tl.zeros((1, 1), tl.int32)");
+  return Cat(pointer, " + ", absl::StrJoin(terms, " + "));
+}
+
+std::string TileEmitter::Mask(const Bounds& bounds) {
+  std::vector<std::string> conditions;
+  for (const auto& [index, size] : bounds) {
+    const compiler::Range range = algebra_.RangeOf(index);
+    if (range.low < 0) conditions.push_back(Cat("(", Format(index), " >= 0)"));
+    if (range.high >= size || range.low >= 0) conditions.push_back(Cat("(", Format(index), " < ", size, ")"));
+  }
+  return absl::StrJoin(conditions, " & ");
+}
+
+void TileEmitter::CollectVariables(const Index& index, std::set<int>& atoms) const {
+  for (const compiler::Term& term : index.terms) {
+    const compiler::Atom& atom = algebra_.atom(term.atom);
+    if (atom.kind == compiler::Atom::Kind::kValue) {
+      atoms.insert(term.atom);
+    } else {
+      CollectVariables(atom.operand, atoms);
+    }
+  }
+}
+
+Bounds TileEmitter::BoundsOn(const Index& position, Bounds bounds) const {
+  std::set<int> used;
+  CollectVariables(position, used);
+  std::erase_if(bounds, [&](const Bound& bound) {
+    std::set<int> bounded;
+    CollectVariables(bound.index, bounded);
+    return std::ranges::none_of(bounded, [&](int atom) { return used.contains(atom); });
+  });
+  return bounds;
+}
+
+bool TileEmitter::VariesAlong(const Index& index, Axis axis) const {
+  std::set<int> used;
+  CollectVariables(index, used);
+  return std::ranges::any_of(used, [&](int atom) { return variables_.at(atom)->axis == axis; });
+}
+
 Tile TileEmitter::At(Value value, const Index& position, const Bounds& bounds) {
-  if (text().size() > kMaxTextBytes) Refuse("the kernel would be too long");
+  if (text_.size() > kMaxTextBytes) Refuse("the kernel would be too long");
   if (!status_.ok()) return {};
   if (const auto bound = scopes_.back().bound.find(value); bound != scopes_.back().bound.end()) {
-    if (!AreEqual(algebra(), bound->second.first, position)) Refuse("a dot's result is read outside its tile");
+    if (!AreEqual(algebra_, bound->second.first, position)) Refuse("a dot's result is read outside its tile");
     const Tile tile{bound->second.second};
     return rounds_[value] ? Rounded(body_[value].type(), tile) : tile;
   }
   const Bounds relevant = BoundsOn(position, bounds);
-  const std::string key = Encode(value, algebra().Unassumed(position), relevant);
+  const std::string key = Encode(value, algebra_.Unassumed(position), relevant);
   if (!scopes_.back().known.contains(key)) {
     Tile computed = Compute(value, position, relevant);
     if (rounds_[value]) computed = Rounded(body_[value].type(), computed);
@@ -41,12 +154,12 @@ Tile TileEmitter::At(Value value, const Index& position, const Bounds& bounds) {
 
 Tile TileEmitter::Compute(Value value, const Index& position, const Bounds& bounds) {
   const Instruction& op = body_[value];
-  if (IsView(op.opcode)) return At(op.operands[0], PositionInOperand(algebra(), body_, op, position), bounds);
+  if (IsView(op.opcode)) return At(op.operands[0], PositionInOperand(algebra_, body_, op, position), bounds);
   switch (op.opcode) {
     case kParameter: return Load(op, position, bounds);
     case kConstant: return {Let(Literal(op.attr<Tensor>()))};
     case kIota:
-      return Convert({Let(Format(algebra().Unflatten(position, op.shape.dims)[op.index()]))},
+      return Convert({Let(Format(algebra_.Unflatten(position, op.shape.dims)[op.index()]))},
                      IsNarrowFloat(op.type()) ? Type::kS16 : Type::kS32, op.type());
     case kConvert: return Convert(At(op.operands[0], position, bounds), body_[op.operands[0]].type(), op.type());
     case kBitcastConvert: {
@@ -54,12 +167,12 @@ Tile TileEmitter::Compute(Value value, const Index& position, const Bounds& boun
       return FromStored(op.type(), Cat(bits.stored, ".to(", SpellingOf(op.type())->stored, ", bitcast=True)"));
     }
     case kPad: {
-      Coordinates at = algebra().Unflatten(position, op.shape.dims);
+      Coordinates at = algebra_.Unflatten(position, op.shape.dims);
       for (size_t dim = 0; dim < at.size(); ++dim) at[dim] = at[dim] - op.attr<compiler::PadAttr>().low[dim];
       return Piece(op.operands[0], at, bounds, At(op.operands[1], 0, {}));
     }
     case kConcatenate: {
-      Coordinates at = algebra().Unflatten(position, op.shape.dims);
+      Coordinates at = algebra_.Unflatten(position, op.shape.dims);
       Tile whole{Let(Literal(Tensor::Scalar(op.type(), 0)))};
       for (const Value piece : op.operands) {
         whole = Piece(piece, at, bounds, whole);
@@ -118,7 +231,7 @@ Tile TileEmitter::Piece(Value operand, Coordinates at, Bounds bounds, const Tile
   const Dims& sizes = body_.shape(operand).dims;
   Bounds inside;
   for (size_t dim = 0; dim < at.size(); ++dim) {
-    const compiler::Range range = algebra().RangeOf(at[dim]);
+    const compiler::Range range = algebra_.RangeOf(at[dim]);
     if (range.high < 0 || range.low >= sizes[dim]) return elsewhere;
     at[dim] = Within(at[dim], sizes[dim], inside);
   }
@@ -141,8 +254,8 @@ Tile TileEmitter::Reduce(const Instruction& op, const Index& position, Bounds bo
   const Dims& sizes = body_.shape(op.operands[0]).dims;
   const int64_t length = compiler::ReducedLength(op, body_.shape(op.operands[0]));
   Bounds inside;
-  const Coordinates reduced = algebra().Unflatten(Within(LanesAcross(length), length, inside), Pick(sizes, op.dims()));
-  Coordinates at = algebra().Unflatten(position, op.shape.dims);
+  const Coordinates reduced = algebra_.Unflatten(Within(LanesAcross(length), length, inside), Pick(sizes, op.dims()));
+  Coordinates at = algebra_.Unflatten(position, op.shape.dims);
   for (size_t i = 0; i < reduced.size(); ++i) at.insert(at.begin() + op.dims()[i], reduced[i]);
   bounds.insert(bounds.end(), inside.begin(), inside.end());
   const Tile terms = At(op.operands[0], IndexAlgebra::Flatten(at, sizes), bounds);
@@ -167,16 +280,6 @@ std::string TileEmitter::Matrix(Value value, const Index& position, const Bounds
   return Let(Cat("tl.broadcast_to(", Rounded(body_[value].type(), tile).stored, ", ", rows, ", ", columns, ")"));
 }
 
-Index TileEmitter::BeginLoop(const std::string& trips, int64_t max_trips) {
-  scopes_.push_back(Scope(scopes_.back()));
-  return OpenLoop(trips, max_trips);
-}
-
-void TileEmitter::EndLoop() {
-  CloseLoop();
-  scopes_.pop_back();
-}
-
 std::string TileEmitter::StoreStatement(int result, const Index& position, const Bounds& bounds) {
   const Value value = body_.results[result];
   const Tile tile = Rounded(body_[value].type(), At(value, position, bounds));
@@ -189,7 +292,7 @@ std::string TileEmitter::StoreStatement(int result, const Index& position, const
 }
 
 void TileEmitter::StoreEpilogue(const Values& sources, const Index& position, const Bounds& bounds) {
-  const TileIndices positions = FollowTile(algebra(), body_, sources, position);
+  const TileIndices positions = FollowTile(algebra_, body_, sources, position);
   for (int result = 0; result < std::ssize(body_.results); ++result) {
     const std::optional<Index>& destination = positions[body_.results[result]];
     if (!destination) return Refuse("a result does not follow from a dot element by element");
@@ -213,7 +316,7 @@ absl::StatusOr<TritonSource> TileEmitter::Finish(int64_t programs, const TritonT
     source.pointers.push_back(scratch);
   }
   source.text = Cat("import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n\n",
-                    combiners_, "@triton.jit\ndef kernel(", absl::StrJoin(names, ", "), "):\n", text());
+                    combiners_, "@triton.jit\ndef kernel(", absl::StrJoin(names, ", "), "):\n", text_);
   return source;
 }
 

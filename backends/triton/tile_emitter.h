@@ -1,16 +1,28 @@
 #pragma once
 
+#include <deque>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "backends/triton/kernel_writer.h"
-#include "backends/triton/source.h"
-#include "backends/triton/tile_indexing.h"
+#include "backends/ir.h"
+#include "backends/triton/kernels.h"
 #include "base/status.h"
 #include "compiler/passes/excess_precision.h"
 
 namespace hlofarm::backends::triton {
+
+// Every tile has two axes, either of which may have length 1. A scalar has none.
+enum class Axis : uint8_t { kNone, kDown, kAcross };
+
+// The condition 0 <= index < size. Where it fails, a tile's elements are undefined and memory must not be accessed.
+struct Bound {
+  Index index;
+  int64_t size = 0;
+  HF_FIELDS(Bound, index, size);
+};
+using Bounds = std::vector<Bound>;
 
 // The variables of the kernel that hold one tile.
 struct Tile {
@@ -23,11 +35,36 @@ struct Tile {
 // that compute it follow from those, so views cost nothing and any kernel can fuse any producer.
 //
 // The body must pass CheckComputation and outlive the emitter. The first op that cannot be tiled makes Finish fail.
-class TileEmitter : public KernelWriter {
+class TileEmitter {
  public:
   // The caller ensures that all readers of `unrounded` see the same number, so it is not rounded here.
   explicit TileEmitter(const Computation& body, Value unrounded = compiler::kNoValue)
       : body_(body), rounds_(compiler::FindValuesToRound(body, unrounded)) {}
+
+  IndexAlgebra& algebra() { return algebra_; }
+
+  void Line(const std::string& statement);
+  // Assigns the expression to a new variable, and returns its name.
+  std::string Let(const std::string& expression);
+
+  // Declares a scalar integer that lies in [0, count).
+  Index Scalar(const std::string& expression, int64_t count);
+  // Declares the range [0, count) along an axis. `count` must be a power of two.
+  Index Lanes(int64_t count, Axis axis);
+  // Opens a loop of `trips` iterations, which are at most `max_trips`, and returns its counter.
+  Index BeginLoop(const std::string& trips, int64_t max_trips);
+  void EndLoop();
+  // Returns `index` as a coordinate in a dimension of `size`. If it may be out of range, a bound is added.
+  Index Within(const Index& index, int64_t size, Bounds& bounds);
+
+  std::string Format(const Index& index);
+  // Returns an expression for a tile of pointers.
+  std::string Address(const std::string& pointer, const Index& position);
+  // Returns the condition that all bounds hold, or an empty string if there are none.
+  std::string Mask(const Bounds& bounds);
+
+  // Keeps the bounds that share a variable with the position. The others cannot make it invalid.
+  Bounds BoundsOn(const Index& position, Bounds bounds) const;
 
   Tile At(Value value, const Index& position, const Bounds& bounds);
   // Supplies a value that the caller has computed, at these positions only.
@@ -39,9 +76,6 @@ class TileEmitter : public KernelWriter {
   // Returns a range along the second axis that covers `length`. All reductions of that length share it.
   Index LanesAcross(int64_t length);
 
-  Index BeginLoop(const std::string& trips, int64_t max_trips);
-  void EndLoop();
-
   // Stores each result at the position to which the epilogue moves the tile of `sources`.
   void StoreEpilogue(const Values& sources, const Index& position, const Bounds& bounds);
   // Emits the computation of a result, and returns the statement that stores it.
@@ -52,10 +86,21 @@ class TileEmitter : public KernelWriter {
   absl::StatusOr<TritonSource> Finish(int64_t programs, const TritonTiling& tiling, const std::string& scratch = "");
 
  private:
+  struct Variable {
+    std::string name;
+    Axis axis;
+  };
+  // What has been emitted in the kernel, or up to an open loop.
   struct Scope {
+    std::map<int, std::string> divisions;  // The variables that hold quotients and remainders, by atom.
     std::map<std::string, Tile> known;
     std::map<Value, std::pair<Index, std::string>> bound;
   };
+
+  Index Declare(std::string name, int64_t count, Axis axis);
+  void CollectVariables(const Index& index, std::set<int>& atoms) const;
+  std::vector<std::string> FormatTerms(const Index& index);
+  bool VariesAlong(const Index& index, Axis axis) const;
 
   Tile Compute(Value value, const Index& position, const Bounds& bounds);
   Tile FromStored(Type type, const std::string& stored);
@@ -68,6 +113,11 @@ class TileEmitter : public KernelWriter {
 
   const Computation& body_;
   const std::vector<bool> rounds_;  // For each value, whether its excess precision is dropped at once.
+  IndexAlgebra algebra_;
+  std::deque<Variable> storage_;
+  std::map<int, const Variable*> variables_;  // The key is the atom's number.
+  std::string text_;
+  int names_ = 0;
   std::vector<Scope> scopes_{1};
   std::map<int64_t, Index> lanes_across_;
   std::string combiners_;  // The source of the reductions' combining functions.

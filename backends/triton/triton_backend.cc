@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "backends/llvm/kernels.h"
+#include "backends/llvm/llvm_backend.h"
 #include "backends/triton/compiler_process.h"
 #include "backends/triton/configs.h"
-#include "backends/triton/fusions.h"
-#include "backends/triton/installation.h"
 #include "backends/triton/kernels.h"
 #include "backends/triton/support.h"
 #include "compiler/fusion/fusion.h"
@@ -16,12 +14,14 @@
 namespace hlofarm::backends {
 namespace {
 
+using namespace triton;
+
 // One tiling serves all the fusions of a computation, so it is chosen for the one that has the most dots.
 Computation MainFusion(const CompileUnit& unit) {
   if (!compiler::FindContraction(unit.computation)) return unit.computation;
-  const Computation calls = triton::ExtractFusions(unit.computation, unit.target().sm).value();
+  const Computation calls = ExtractFusions(unit.computation, unit.target().sm).value();
   const auto dots_in = [](const Instruction& op) {
-    return op.opcode == Opcode::kCall ? triton::DotsOf(*op.bodies[0]).size() : 0;
+    return op.opcode == Opcode::kCall ? DotsOf(*op.bodies[0]).size() : 0;
   };
   return *std::ranges::max_element(calls.instructions, {}, dots_in)->bodies[0];
 }
@@ -51,24 +51,24 @@ class Triton final : public Backend {
   // Around a dot, the ops that Triton does not support are left to LLVM's kernels.
   std::optional<options::Refusal> Refuses(const CompileUnit& unit) const override {
     const int sm = unit.target().sm;
-    if (std::optional<options::Refusal> refusal = triton::CheckCapability(sm)) return refusal;
-    const Values dots = triton::DotsOf(unit.computation);
-    if (dots.empty()) return triton::CheckFusion(unit.computation, sm);
+    if (std::optional<options::Refusal> refusal = CheckCapability(sm)) return refusal;
+    const Values dots = DotsOf(unit.computation);
+    if (dots.empty()) return CheckFusion(unit.computation, sm);
     for (const Value dot : dots) {
-      if (std::optional<options::Refusal> refusal = triton::CheckInstruction(unit.computation, dot, sm)) return refusal;
+      if (std::optional<options::Refusal> refusal = CheckInstruction(unit.computation, dot, sm)) return refusal;
     }
-    const absl::Status extracted = triton::ExtractFusions(unit.computation, sm).status();
+    const absl::Status extracted = ExtractFusions(unit.computation, sm).status();
     if (extracted.ok()) return std::nullopt;
     return MakeRefusal(options::Refusal::Kind::kRefusedShape, extracted.message());
   }
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
     if (unit.options.SearchOf(name()) == options::SearchLevel::kExhaustive) return ListEveryConfig(unit);
-    return triton::ConfigsFor(MainFusion(unit), unit.target(), /*exhaustive=*/false);
+    return ConfigsFor(MainFusion(unit), unit.target(), /*exhaustive=*/false);
   }
 
   std::vector<Config> ListEveryConfig(const CompileUnit& unit) const override {
-    std::vector<Config> configs = triton::ConfigsFor(MainFusion(unit), unit.target(), /*exhaustive=*/true);
+    std::vector<Config> configs = ConfigsFor(MainFusion(unit), unit.target(), /*exhaustive=*/true);
     // An exhaustive search measures all of them, whatever the effort.
     for (Config& config : configs) config.promising = true;
     return configs;
@@ -83,7 +83,7 @@ class Triton final : public Backend {
       built.overwrites = compiler::OverwritesOf(unit.computation);
       return built;
     }
-    HF_ASSIGN_OR_RETURN(const Computation calls, triton::ExtractFusions(unit.computation, target.sm));
+    HF_ASSIGN_OR_RETURN(const Computation calls, ExtractFusions(unit.computation, target.sm));
     return BuildCalls(compiler::Fuse(calls), target, [&](const Instruction& call) {
       if (compiler::IsLibraryCall(call)) return BuildFusion(*call.bodies[0], target, tiling, context);
       return BuildKernel(compiler::FlattenElementwise(*call.bodies[0]), target, DefaultKernelOptions(target), context);
@@ -93,7 +93,7 @@ class Triton final : public Backend {
  private:
   absl::StatusOr<BuiltComputation> BuildFusion(const Computation& fusion, const options::Target& target,
                                                const TritonTiling& tiling, BuildContext& context) const {
-    HF_ASSIGN_OR_RETURN(const triton::Kernels kernels, triton::EmitKernels(fusion, tiling, target.sm));
+    HF_ASSIGN_OR_RETURN(const Kernels kernels, EmitKernels(fusion, tiling, target.sm));
     BuiltComputation built{.compiled = {.scratch_bytes = kernels.scratch_bytes}};
     for (const TritonSource& source : kernels.sources) {
       const auto compile = [&]() -> absl::StatusOr<artifact::Kernel> { return CompileWithTriton(source, target.sm); };

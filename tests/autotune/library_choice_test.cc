@@ -2,7 +2,7 @@
 #include <catch2/catch.hpp>
 #include <set>
 
-#include "autotune/algorithm_names.h"
+#include "autotune/candidates.h"
 #include "autotune/choices.h"
 #include "autotune/tuning_job.h"
 #include "base/file.h"

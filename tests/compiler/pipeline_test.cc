@@ -99,7 +99,7 @@ TEST_CASE("the pipeline times and dumps its stages") {
   stages.insert(stages.end(), {"fuse", "partition"});
   CHECK(std::ranges::equal(timings, stages, {}, &Timing::name));
   CHECK(std::filesystem::exists(folder / "01-inline.hlo"));
-  CHECK(std::filesystem::exists(folder / "region-000-x1.hlo"));
+  CHECK(std::filesystem::exists(folder / "region-001-x1.hlo"));
 }
 
 TEST_CASE("the pipeline names the stage after which the verifier fails") {

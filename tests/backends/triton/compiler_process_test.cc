@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <thread>
 
-#include "backends/triton/installation.h"
 #include "backends/triton/kernels.h"
 #include "base/file.h"
 #include "tests/backends/triton/op_cases.h"

@@ -10,7 +10,6 @@
 #include <thread>
 
 #include "backends/triton/compiler_process.h"
-#include "backends/triton/installation.h"
 #include "backends/triton/support.h"
 #include "base/cpus.h"
 #include "compiler/interpreter/interpreter.h"

@@ -5,9 +5,8 @@
 #include <set>
 
 #include "autotune/candidates.h"
-#include "backends/triton/fusions.h"
+#include "backends/triton/configs.h"
 #include "backends/triton/kernels.h"
-#include "backends/triton/search_space.h"
 #include "backends/triton/triton_backend.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/partition.h"
