@@ -75,6 +75,12 @@ struct WindowDim {
   }
 };
 
+inline Dims WindowSizes(const std::vector<WindowDim>& window) {
+  Dims sizes;
+  for (const WindowDim& dim : window) sizes.push_back(dim.size);
+  return sizes;
+}
+
 // The window of a reduce-window, a select-and-scatter or a windows, with one entry for each operand dimension.
 // windows(x, fill) is the IR's own op. It lays out every window of x: its result has the dimensions
 // [positions..., window sizes...], with `fill` wherever a window covers padding or a hole of the base dilation.

@@ -36,10 +36,8 @@ Values Builder::ResultsOf(Value instruction) {
 }
 
 Computation Builder::Finish(std::span<const Value> results) {
-  Computation computation{
-      {std::make_move_iterator(instructions_.begin()), std::make_move_iterator(instructions_.end())},
-      std::exchange(parameters_, {}),
-      {results.begin(), results.end()}};
+  Computation computation{.parameters = std::exchange(parameters_, {}), .results = {results.begin(), results.end()}};
+  computation.instructions.assign(std::move_iterator(instructions_.begin()), std::move_iterator(instructions_.end()));
   instructions_.clear();
   return computation;
 }
@@ -54,8 +52,6 @@ Value Builder::Constant(Tensor value) {
   Shape result = value.shape();
   return Add(Opcode::kConstant, std::move(result), {}, std::move(value));
 }
-
-Value Builder::Iota(Shape shape, int64_t dim) { return Add(Opcode::kIota, std::move(shape), {}, IndexAttr{dim}); }
 
 Value Builder::Elementwise(Opcode opcode, Type type, Values operands, Attributes attributes) {
   Shape result{type, {}};
@@ -85,12 +81,6 @@ Value Builder::Compare(Direction direction, Value a, Value b, bool total_order) 
 
 Value Builder::Select(Value condition, Value if_true, Value if_false) {
   return Elementwise(Opcode::kSelect, type(if_true), {condition, if_true, if_false});
-}
-
-Value Builder::Clamp(Value low, Value x, Value high) { return Elementwise(Opcode::kClamp, type(x), {low, x, high}); }
-
-Value Builder::Convert(Value x, Type type) {
-  return this->type(x) == type ? x : Elementwise(Opcode::kConvert, type, {x});
 }
 
 Value Builder::BitcastConvert(Value x, Type type) {
@@ -180,7 +170,7 @@ Value Builder::DynamicUpdateSlice(Value x, Value update, const Values& starts) {
 Value Builder::Windows(Value x, Value fill, std::vector<WindowDim> window) {
   Shape result{type(x), {}};
   for (size_t dim = 0; dim < window.size(); ++dim) result.dims.push_back(window[dim].Positions(dims(x)[dim]));
-  for (const WindowDim& dim : window) result.dims.push_back(dim.size);
+  result.dims = Join(result.dims, WindowSizes(window));
   return Add(Opcode::kWindows, std::move(result), {x, fill}, WindowAttr{std::move(window)});
 }
 
@@ -193,9 +183,14 @@ Value Builder::Dot(Value lhs, Value rhs, DotAttr attr, Type result_type) {
 
 Value Builder::Reduce(Opcode combiner, Value x, Value initial, Dims reduced) {
   std::ranges::sort(reduced);
-  Shape result{type(x), Pick(dims(x), OtherDims(shape(x).rank(), reduced))};
-  return Add(Opcode::kReduce, std::move(result), {x, initial}, DimsAttr{std::move(reduced)},
-             {BinaryBody(combiner, type(x))});
+  return Reduce(BinaryBody(combiner, type(x)), {x}, {initial}, reduced)[0];
+}
+
+Values Builder::Reduce(Body body, Values inputs, const Values& initial, const Dims& reduced) {
+  std::vector<Shape> shapes;
+  for (const Value x : inputs) shapes.push_back({type(x), Pick(dims(x), OtherDims(shape(x).rank(), reduced))});
+  inputs.insert(inputs.end(), initial.begin(), initial.end());
+  return AddMulti(Opcode::kReduce, std::move(shapes), std::move(inputs), DimsAttr{reduced}, {std::move(body)});
 }
 
 Values Builder::Inline(const Computation& body, std::span<const Value> arguments) {

@@ -38,15 +38,15 @@ class Builder {
   Value Constant(Tensor value);
   Value Scalar(Type type, double value) { return Constant(Tensor::Scalar(type, value)); }
   Value Splat(const Shape& shape, double value) { return Broadcast(Scalar(shape.type, value), shape.dims, {}); }
-  Value Iota(Shape shape, int64_t dim);
+  Value Iota(Shape shape, int64_t dim) { return Add(Opcode::kIota, std::move(shape), {}, IndexAttr{dim}); }
 
   // These add element-wise ops. A scalar operand is broadcast to the dimensions of the others.
   Value Unary(Opcode opcode, Value x);
   Value Binary(Opcode opcode, Value a, Value b);
   Value Compare(Direction direction, Value a, Value b, bool total_order = false);
   Value Select(Value condition, Value if_true, Value if_false);
-  Value Clamp(Value low, Value x, Value high);
-  Value Convert(Value x, Type type);
+  Value Clamp(Value low, Value x, Value high) { return Elementwise(Opcode::kClamp, type(x), {low, x, high}); }
+  Value Convert(Value x, Type to) { return type(x) == to ? x : Elementwise(Opcode::kConvert, to, {x}); }
   Value BitcastConvert(Value x, Type type);
 
   // Broadcasts like StableHLO's broadcast_in_dim: `placement` may be in any order, and dimensions of size 1 expand.
@@ -65,6 +65,8 @@ class Builder {
   Value Dot(Value lhs, Value rhs, DotAttr attr, Type result_type);
   // Adds a reduction whose body is one binary op.
   Value Reduce(Opcode combiner, Value x, Value initial, Dims reduced);
+  // Here `reduced` must increase.
+  Values Reduce(Body body, Values inputs, const Values& initial, const Dims& reduced);
 
   // Copies the body's instructions here, with `arguments` for its parameters, and returns its results.
   Values Inline(const Computation& body, std::span<const Value> arguments);

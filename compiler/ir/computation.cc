@@ -5,6 +5,11 @@
 
 namespace hlofarm::compiler {
 
+const Attributes& Instruction::any_attributes() const {
+  static const Attributes kNone;
+  return attributes ? *attributes : kNone;
+}
+
 void Instruction::SetAttributes(Attributes value) {
   attributes = value.index() == 0 ? nullptr : std::make_shared<const Attributes>(std::move(value));
 }
@@ -16,13 +21,7 @@ void Instruction::SetShapes(std::vector<Shape> shapes) {
 }
 
 void Instruction::EncodeTo(Encoder& encoder) const {
-  encoder.Put(opcode, shapes(), operands);
-  if (attributes) {
-    encoder.Put(*attributes);
-  } else {
-    encoder.Put(Attributes{});
-  }
-  encoder.Put(bodies.size());
+  encoder.Put(opcode, shapes(), operands, any_attributes(), bodies.size());
   for (const Body& body : bodies) encoder.Put(*body);
 }
 

@@ -50,6 +50,8 @@ struct Instruction {
   const T& attr() const {
     return std::get<T>(*attributes);
   }
+  // Holds std::monostate if there are none.
+  const Attributes& any_attributes() const;
   void SetAttributes(Attributes value);
   int64_t index() const { return attr<IndexAttr>().index; }
   const Dims& dims() const { return attr<DimsAttr>().dims; }

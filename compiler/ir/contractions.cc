@@ -7,21 +7,6 @@
 namespace hlofarm::compiler {
 namespace {
 
-Value DotAsReduction(Builder& builder, const Instruction& dot, bool along_sums) {
-  const int64_t batch = dot.shape.rank() - 2;
-  const int64_t summed = batch + (along_sums ? 2 : 1);
-  Dims terms = dot.shape.dims;
-  terms.insert(terms.begin() + summed, builder.dims(dot.operands[0]).back());
-  const Type wide = AccumulatorOf(dot.type());
-  const auto spread = [&](Value matrices, const Dims& placement) {
-    return builder.Broadcast(builder.Convert(matrices, wide), terms, Join(Sequence(batch), placement));
-  };
-  const Value lhs = spread(dot.operands[0], {batch, summed});
-  const Value rhs = spread(dot.operands[1], {summed, batch + (along_sums ? 1 : 2)});
-  const Value products = builder.Binary(Opcode::kMultiply, lhs, rhs);
-  return builder.Convert(builder.Reduce(Opcode::kAdd, products, builder.Scalar(wide, 0), {summed}), dot.type());
-}
-
 Instruction InputGradientAsConvolution(Builder& builder, Instruction gradient) {
   ConvolutionAttr attr = gradient.attr<ConvolutionAttr>();
   Dims reversed;
@@ -142,9 +127,21 @@ Computation WidenContractions(const Computation& computation, bool keep_rhs) {
 }
 
 Computation DotsToReductions(const Computation& computation, bool along_sums) {
-  return Rewrite(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
-    if (op.opcode != Opcode::kDot) return std::nullopt;
-    return Values{DotAsReduction(builder, op, along_sums)};
+  return Rewrite(computation, [&](Builder& builder, const Instruction& dot) -> std::optional<Values> {
+    if (dot.opcode != Opcode::kDot) return std::nullopt;
+    const int64_t batch = dot.shape.rank() - 2;
+    const int64_t summed = batch + (along_sums ? 2 : 1);
+    Dims terms = dot.shape.dims;
+    terms.insert(terms.begin() + summed, builder.dims(dot.operands[0]).back());
+    const Type wide = AccumulatorOf(dot.type());
+    const auto spread = [&](Value matrices, const Dims& placement) {
+      return builder.Broadcast(builder.Convert(matrices, wide), terms, Join(Sequence(batch), placement));
+    };
+    const Value lhs = spread(dot.operands[0], {batch, summed});
+    const Value rhs = spread(dot.operands[1], {summed, batch + (along_sums ? 1 : 2)});
+    const Value products = builder.Binary(Opcode::kMultiply, lhs, rhs);
+    return Values{
+        builder.Convert(builder.Reduce(Opcode::kAdd, products, builder.Scalar(wide, 0), {summed}), dot.type())};
   });
 }
 

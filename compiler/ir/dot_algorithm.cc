@@ -10,18 +10,8 @@ using enum DotAlgorithm;
 
 constexpr int kNever = 1000;
 
-struct Row {
-  DotAlgorithm algorithm;
-  std::string_view name;
-  std::optional<Type> operands;  // One f8 type stands for all of them.
-  std::optional<Type> accumulator;
-  std::optional<BlasCompute> compute;
-  int matmuls;
-  int min_sm;
-};
-
 // clang-format off
-constexpr Row kRows[] = {
+constexpr DotAlgorithmInfo kRows[] = {
     {kUnset, "unset", {}, {}, {}, 1, kNever},
     {kF8F8F32, "dot_any_f8_any_f8_f32", Type::kF8E5M2, Type::kF32, BlasCompute::kF32, 1, 89},
     {kF8F8F32FastAccum, "dot_any_f8_any_f8_f32_fast_accum", Type::kF8E5M2, Type::kF32, BlasCompute::kF32, 1, 89},
@@ -39,9 +29,7 @@ constexpr Row kRows[] = {
 };
 // clang-format on
 static_assert(std::ranges::all_of(kRows,
-                                  [](const Row& row) { return static_cast<int>(row.algorithm) == &row - kRows; }));
-
-const Row& RowOf(DotAlgorithm algorithm) { return kRows[static_cast<int>(algorithm)]; }
+                                  [](const auto& row) { return kRows + static_cast<int>(row.algorithm) == &row; }));
 
 bool IsOneOf(Type type, std::initializer_list<Type> types) { return std::ranges::count(types, type) > 0; }
 
@@ -50,34 +38,17 @@ bool IsOneOf(Type type, std::initializer_list<Type> types) { return std::ranges:
 std::span<const std::string_view> DotAlgorithmNames() {
   static constexpr auto kNames = [] {
     std::array<std::string_view, std::size(kRows)> names;
-    std::ranges::transform(kRows, names.begin(), &Row::name);
+    std::ranges::transform(kRows, names.begin(), &DotAlgorithmInfo::name);
     return names;
   }();
   return kNames;
 }
 
-std::optional<BlasCompute> BlasComputeOf(DotAlgorithm algorithm) { return RowOf(algorithm).compute; }
-
-std::vector<Type> OperandTypesOf(DotAlgorithm algorithm) {
-  std::vector<Type> types;
-  for (const TypeInfo& info : AllTypes()) {
-    const bool is_f8 = IsFloat(info.type) && info.bits == 8;
-    if (TakesF8(algorithm) ? is_f8 : info.type == RowOf(algorithm).operands) types.push_back(info.type);
-  }
-  return types;
-}
-
-std::optional<Type> AccumulatorOf(DotAlgorithm algorithm) { return RowOf(algorithm).accumulator; }
-bool UsesTf32(DotAlgorithm algorithm) { return algorithm == kTF32TF32F32 || algorithm == kTF32TF32F32X3; }
-bool AccumulatesFast(DotAlgorithm algorithm) { return algorithm == kF8F8F32FastAccum; }
-bool TakesF8(DotAlgorithm algorithm) { return RowOf(algorithm).operands == Type::kF8E5M2; }
-int MatmulCountOf(DotAlgorithm algorithm) { return RowOf(algorithm).matmuls; }
-
-int MinSmOf(DotAlgorithm algorithm) { return RowOf(algorithm).min_sm; }
+const DotAlgorithmInfo& Info(DotAlgorithm algorithm) { return kRows[static_cast<int>(algorithm)]; }
 
 bool GpuSupports(DotAlgorithm algorithm, int sm, Type lhs, Type rhs, Type result) {
   using enum Type;
-  const Row& row = RowOf(algorithm);
+  const DotAlgorithmInfo& row = Info(algorithm);
   if (sm < row.min_sm) return false;
   if (TakesF8(algorithm)) {
     return IsOneOf(kF8E4M3FN, {lhs, rhs}) && IsOneOf(lhs, {kF8E4M3FN, kF8E5M2}) && IsOneOf(rhs, {kF8E4M3FN, kF8E5M2}) &&
@@ -91,7 +62,7 @@ DotAlgorithm ImpliedAlgorithm(Type operands, Precision precision, int sm) {
   if (operands == Type::kF64) return kF64F64F64;
   if (operands == Type::kBF16) return kBF16BF16F32;
   if (operands == Type::kF16) return kF16F16F32;
-  const bool may_round = precision != Precision::kHighest && sm >= RowOf(kTF32TF32F32).min_sm;
+  const bool may_round = precision != Precision::kHighest && sm >= Info(kTF32TF32F32).min_sm;
   return operands == Type::kF32 && may_round ? kTF32TF32F32 : kF32F32F32;
 }
 

@@ -5,7 +5,6 @@
 #include <optional>
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "compiler/ir/attributes.h"
 
@@ -18,21 +17,28 @@ inline std::string_view Name(DotAlgorithm algorithm) { return DotAlgorithmNames(
 // The compute types of a BLAS library.
 enum class BlasCompute : uint8_t { kF16, kF32, kBF16AsF32, kTF32AsF32, kF64 };
 
-// These three return nothing for the unset algorithm. The first also returns nothing if BLAS has no such type.
-std::optional<BlasCompute> BlasComputeOf(DotAlgorithm algorithm);
-std::vector<Type> OperandTypesOf(DotAlgorithm algorithm);
-std::optional<Type> AccumulatorOf(DotAlgorithm algorithm);
+// One row of the table of algorithms. The unset algorithm has none of the three types.
+struct DotAlgorithmInfo {
+  DotAlgorithm algorithm;
+  std::string_view name;
+  std::optional<Type> operands;  // One f8 type stands for all of them.
+  std::optional<Type> accumulator;
+  std::optional<BlasCompute> compute;  // It is also empty if BLAS has no such type.
+  int matmuls;                         // The number of matmuls of the operands' parts that the algorithm sums.
+  int min_sm;                          // The lowest compute capability that supports it.
+};
+const DotAlgorithmInfo& Info(DotAlgorithm algorithm);
 
-bool UsesTf32(DotAlgorithm algorithm);
+inline std::optional<BlasCompute> BlasComputeOf(DotAlgorithm algorithm) { return Info(algorithm).compute; }
+inline std::optional<Type> AccumulatorOf(DotAlgorithm algorithm) { return Info(algorithm).accumulator; }
+inline bool UsesTf32(DotAlgorithm algorithm) {
+  return algorithm == DotAlgorithm::kTF32TF32F32 || algorithm == DotAlgorithm::kTF32TF32F32X3;
+}
 // Whether partial sums may stay in a tensor core's own, narrower format.
-bool AccumulatesFast(DotAlgorithm algorithm);
-bool TakesF8(DotAlgorithm algorithm);
-// Returns the number of matmuls of the operands' parts that the algorithm sums.
-int MatmulCountOf(DotAlgorithm algorithm);
+inline bool AccumulatesFast(DotAlgorithm algorithm) { return algorithm == DotAlgorithm::kF8F8F32FastAccum; }
+inline bool TakesF8(DotAlgorithm algorithm) { return Info(algorithm).operands == Type::kF8E5M2; }
 
-// Returns the lowest compute capability that supports the algorithm.
-int MinSmOf(DotAlgorithm algorithm);
-// Whether such a GPU runs the algorithm on these storage types with no conversion. It is false for the unset one.
+// Whether a GPU runs the algorithm on these storage types with no conversion. It is false for the unset one.
 bool GpuSupports(DotAlgorithm algorithm, int sm, Type lhs, Type rhs, Type result);
 
 // Returns the algorithm that a float matmul without one amounts to. An `sm` of 0 means a CPU.

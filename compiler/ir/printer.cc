@@ -209,7 +209,7 @@ class AttributePrinter {
   }
   void AddWindow(const std::vector<WindowDim>& window) {
     if (window.empty()) return;
-    std::string fields = Cat("size=", Joined(window, "x", [](const WindowDim& dim) { return dim.size; }));
+    std::string fields = Cat("size=", absl::StrJoin(WindowSizes(window), "x"));
     const auto add = [&](std::string_view name, const auto& text_of) {
       const auto is_default = [&](const WindowDim& dim) { return text_of(dim) == text_of(WindowDim{}); };
       if (!std::ranges::all_of(window, is_default)) Append(fields, " ", name, "=", Joined(window, "x", text_of));
@@ -226,12 +226,6 @@ class AttributePrinter {
   const Computation& computation_;
   const Instruction& instruction_;
 };
-
-void AppendAttributes(std::string& text, const Computation& computation, const Instruction& instruction) {
-  AttributePrinter attributes(text, computation, instruction);
-  static const Attributes kNone;
-  std::visit(attributes, instruction.attributes ? *instruction.attributes : kNone);
-}
 
 // Prints a module. Where HLO passes several arrays as one tuple, it builds that tuple and takes it apart again.
 class Printer {
@@ -300,7 +294,7 @@ class Printer {
       if (instruction.opcode == Opcode::kConstant) AppendLiteral(text, instruction.attr<Tensor>());
       text += ")";
     }
-    AppendAttributes(text, computation, instruction);
+    std::visit(AttributePrinter(text, computation, instruction), instruction.any_attributes());
     PrintBodies(text, instruction);
     text += "\n";
   }
@@ -325,12 +319,9 @@ class Printer {
 }  // namespace
 
 void AppendLiteral(std::string& text, const Tensor& tensor) {
+  if (tensor.shape().Count() == 0) return Append(text, "{}");
   int64_t index = 0;
-  if (tensor.shape().Count() == 0) {
-    text += "{}";
-  } else {
-    AppendList(text, tensor, 0, index);
-  }
+  AppendList(text, tensor, 0, index);
 }
 
 std::string Print(const Module& module) { return Printer().Print(module.entry, module.donations); }
@@ -340,7 +331,7 @@ std::string Print(const Computation& computation) { return Printer().Print(compu
 std::string PrintAttributes(const Computation& computation, const Instruction& instruction) {
   std::string text;
   if (instruction.opcode == Opcode::kConstant) AppendLiteral(text += " ", instruction.attr<Tensor>());
-  AppendAttributes(text, computation, instruction);
+  std::visit(AttributePrinter(text, computation, instruction), instruction.any_attributes());
   return text;
 }
 

@@ -8,40 +8,28 @@
 namespace hlofarm::compiler {
 namespace {
 
-// Applies a pass to a computation and its bodies, once to each distinct body.
-class BodyWalker {
- public:
-  BodyWalker(bool control_flow_only, const std::function<Computation(const Computation&)>& pass)
-      : control_flow_only_(control_flow_only), pass_(pass) {}
-
-  Computation Apply(const Computation& computation) {
-    const auto is_entered = [&](const Instruction& instruction) {
-      return !instruction.bodies.empty() && (!control_flow_only_ || Has(instruction.opcode, kControlFlow));
-    };
-    if (std::ranges::none_of(computation.instructions, is_entered)) return pass_(computation);
-    Computation copy = computation;
-    for (Instruction& instruction : copy.instructions) {
-      if (!is_entered(instruction)) continue;
-      for (Body& body : instruction.bodies) {
-        if (!done_.contains(body)) {
-          Body changed = MakeBody(Apply(*body));
-          done_[body] = std::move(changed);
-        }
-        body = done_[body];
-      }
+// Many instructions share one body, so `done` remembers what each has become.
+Computation ApplyOnceToEach(const Computation& computation, bool control_flow_only,
+                            const std::function<Computation(const Computation&)>& pass,
+                            absl::flat_hash_map<Body, Body>& done) {
+  const auto is_entered = [&](const Instruction& instruction) {
+    return !instruction.bodies.empty() && (!control_flow_only || Has(instruction.opcode, kControlFlow));
+  };
+  if (std::ranges::none_of(computation.instructions, is_entered)) return pass(computation);
+  Computation copy = computation;
+  for (Instruction& instruction : copy.instructions) {
+    if (!is_entered(instruction)) continue;
+    for (Body& body : instruction.bodies) {
+      if (!done.contains(body)) done.emplace(body, MakeBody(ApplyOnceToEach(*body, control_flow_only, pass, done)));
+      body = done[body];
     }
-    return pass_(copy);
   }
-
- private:
-  bool control_flow_only_;
-  const std::function<Computation(const Computation&)>& pass_;
-  absl::flat_hash_map<Body, Body> done_;  // Many instructions share one body.
-};
+  return pass(copy);
+}
 
 }  // namespace
 
-Computation Rewrite(const Computation& computation, Builder& builder, const Rule& rule) {
+Computation Rewrite(const Computation& computation, const Rule& rule, Builder&& builder) {
   std::vector<Value> copies(computation.size(), kNoValue);
   absl::flat_hash_map<Value, Values> replaced_results;
   for (const Value parameter : computation.parameters) {
@@ -71,14 +59,10 @@ Computation Rewrite(const Computation& computation, Builder& builder, const Rule
   return builder.Finish(results);
 }
 
-Computation Rewrite(const Computation& computation, const Rule& rule) {
-  Builder builder;
-  return Rewrite(computation, builder, rule);
-}
-
 Computation ApplyEverywhere(const Computation& computation, bool control_flow_only,
                             const std::function<Computation(const Computation&)>& pass) {
-  return BodyWalker(control_flow_only, pass).Apply(computation);
+  absl::flat_hash_map<Body, Body> done;
+  return ApplyOnceToEach(computation, control_flow_only, pass, done);
 }
 
 }  // namespace hlofarm::compiler

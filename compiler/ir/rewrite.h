@@ -13,8 +13,7 @@ namespace hlofarm::compiler {
 using Rule = std::function<std::optional<Values>(Builder&, const Instruction&)>;
 
 // Copies `computation` into `builder` through `rule`, and finishes it. Bodies are left alone.
-Computation Rewrite(const Computation& computation, Builder& builder, const Rule& rule);
-Computation Rewrite(const Computation& computation, const Rule& rule);
+Computation Rewrite(const Computation& computation, const Rule& rule, Builder&& builder = Builder());
 
 // Applies `pass` to every body at any depth, innermost first, and then to the computation itself.
 // With `control_flow_only`, the scalar bodies of reductions and the like are left alone.

@@ -27,7 +27,7 @@ struct OpView {
   const Shape& result() const { return instruction.shape; }
   std::vector<Shape> OperandShapes(size_t first = 0) const;
 
-  absl::Status Gives(const Shape& expected) const;
+  absl::Status Gives(const Shape& expected) const { return Gives(std::span(&expected, 1)); }
   absl::Status Gives(std::span<const Shape> expected) const;
   absl::Status BodyIs(size_t body, std::span<const Shape> parameters, std::span<const Shape> results) const;
 };
@@ -44,6 +44,9 @@ absl::Status CheckIncreasingDims(std::string_view what, const Dims& dims, int64_
 // Returns the number of positions that the window takes along each dimension of the input.
 absl::StatusOr<Dims> WindowPositions(std::span<const WindowDim> window, const Dims& input);
 
+// Checks the op's form and applies its rule. The error starts with the op's name.
+absl::Status CheckNamedOp(const OpView& op, int64_t max_elements);
+
 // shape_rules_movement.cc
 absl::Status CheckBitcastConvert(const OpView& op);
 absl::Status CheckBroadcast(const OpView& op);
@@ -58,14 +61,6 @@ absl::Status CheckScatter(const OpView& op);
 absl::Status CheckSlice(const OpView& op);
 absl::Status CheckTranspose(const OpView& op);
 absl::Status CheckWindows(const OpView& op);
-
-// shape_rules_bodies.cc
-absl::Status CheckConditional(const OpView& op);
-absl::Status CheckMap(const OpView& op);
-absl::Status CheckReduction(const OpView& op);
-absl::Status CheckSelectAndScatter(const OpView& op);
-absl::Status CheckSort(const OpView& op);
-absl::Status CheckWhile(const OpView& op);
 
 // shape_rules_math.cc
 absl::Status CheckBatchNorm(const OpView& op);

@@ -181,9 +181,8 @@ absl::Status CheckTranspose(const OpView& op) {
 absl::Status CheckWindows(const OpView& op) {
   HF_RETURN_IF_ERROR(CheckFill(op));
   const std::vector<WindowDim>& window = op.instruction.attr<WindowAttr>().window;
-  HF_ASSIGN_OR_RETURN(Dims dims, WindowPositions(window, op[0].dims));
-  for (const WindowDim& dim : window) dims.push_back(dim.size);
-  return op.Gives({op[0].type, dims});
+  HF_ASSIGN_OR_RETURN(const Dims positions, WindowPositions(window, op[0].dims));
+  return op.Gives({op[0].type, Join(positions, WindowSizes(window))});
 }
 
 }  // namespace hlofarm::compiler

@@ -44,22 +44,10 @@ bool IsBetterAsDot(const Builder& builder, const Instruction& convolution, const
   if (LeavesConvolutionsWhole(options, convolution.type())) return IsLongExactGradient(builder, convolution, options);
   if (attr.kind != ConvolutionKind::kForward) return true;
   if (attr.feature_groups > 1) return false;
-  int64_t taps = 1;
-  int64_t positions = 1;
-  bool overlaps = false;
-  for (size_t dim = 0; dim < attr.window.size(); ++dim) {
-    taps *= attr.window[dim].size;
-    positions *= convolution.shape.dims[dim + 1];
-    overlaps |= attr.window[dim].size > attr.window[dim].stride;
-  }
+  const int64_t taps = Product(WindowSizes(attr.window));
+  const int64_t positions = Product(std::span(convolution.shape.dims).subspan(1, attr.window.size()));
+  const bool overlaps = std::ranges::any_of(attr.window, [](const WindowDim& dim) { return dim.size > dim.stride; });
   return !overlaps || (taps > positions && (positions <= kMaxCopies || taps <= kMaxStoredWindows / positions));
-}
-
-bool HasLargeWindows(const ConvolutionAttr& attr, const Dims& result) {
-  Dims windows;
-  for (size_t dim = 0; dim < attr.window.size(); ++dim)
-    windows = Join(windows, {attr.window[dim].size, result[dim + 1]});
-  return !IsWithinLimit(windows, kMaxStoredWindows);
 }
 
 Value Canonicalize(Builder& builder, const Instruction& original, const PassOptions& options);
@@ -120,19 +108,43 @@ Value Canonicalize(Builder& builder, const Instruction& original, const PassOpti
   if (options.highest_precision) attr.precision = Precision::kHighest;
   // No back end takes more than three spatial dimensions, other than as a dot.
   const Shape sums{AccumulatorOf(types.result), Pick(original.shape.dims, output_order)};
-  if (attr.window.size() > 3 && attr.kind == ConvolutionKind::kForward && HasLargeWindows(attr, sums.dims)) {
+  const Dims windows = Join(WindowSizes(attr.window), Dims(sums.dims.begin() + 1, sums.dims.end() - 1));
+  if (attr.window.size() > 3 && attr.kind == ConvolutionKind::kForward && !IsWithinLimit(windows, kMaxStoredWindows)) {
     const Value sum = SumOverFirstSpatialDim(builder, input, filter, attr, sums, options);
     return builder.Transpose(builder.Convert(sum, original.type()), InversePermutation(output_order));
   }
 
   attr.input_dims = attr.kernel_dims = attr.output_dims = Sequence(original.shape.rank());
-  Instruction convolution{.opcode = Opcode::kConvolution,
-                          .shape = {types.result, Pick(original.shape.dims, output_order)},
-                          .operands = {input, filter}};
+  Instruction convolution{
+      .opcode = Opcode::kConvolution, .shape = sums.WithType(types.result), .operands = {input, filter}};
   convolution.SetAttributes(std::move(attr));
   const Value output = IsBetterAsDot(builder, convolution, options) ? ConvolutionAsDot(builder, convolution)
                                                                     : builder.Add(std::move(convolution));
   return builder.Transpose(builder.Convert(output, original.type()), InversePermutation(output_order));
+}
+
+Value WithEvenPadding(Builder& builder, Instruction op) {
+  ConvolutionAttr attr = op.attr<ConvolutionAttr>();
+  const Dims sizes = op.shape.dims;
+  const bool gives_input = attr.kind == ConvolutionKind::kInputGradient;
+  const Dims input = gives_input ? sizes : builder.dims(op.operands[0]);
+  const Dims none(sizes.size(), 0);
+  PadAttr extra{none, none, none};
+  for (size_t dim = 0; dim < attr.window.size(); ++dim) {
+    WindowDim& spatial = attr.window[dim];
+    WindowDim even = spatial;
+    even.pad_high = even.pad_low;
+    // With a stride, the last window may not reach the padding in which the two differ.
+    if (even.Positions(input[dim + 1]) == spatial.Positions(input[dim + 1])) spatial = even;
+    const int64_t shared = std::min(spatial.pad_low, spatial.pad_high);
+    extra.low[dim + 1] = std::exchange(spatial.pad_low, shared) - shared;
+    extra.high[dim + 1] = std::exchange(spatial.pad_high, shared) - shared;
+    if (gives_input) op.shape.dims[dim + 1] += extra.low[dim + 1] + extra.high[dim + 1];
+  }
+  op.SetAttributes(std::move(attr));
+  if (gives_input) return builder.Slice(builder.Add(std::move(op)), extra.low, sizes);
+  op.operands[0] = builder.Pad(op.operands[0], builder.Scalar(builder.type(op.operands[0]), 0), std::move(extra));
+  return builder.Add(std::move(op));
 }
 
 }  // namespace
@@ -143,6 +155,14 @@ Computation CanonicalizeConvolutions(const Computation& computation, const PassO
     const auto is_empty = [&](Value operand) { return builder.shape(operand).Count() == 0; };
     if (op.shape.Count() == 0 || std::ranges::any_of(op.operands, is_empty)) return std::nullopt;
     return Values{Canonicalize(builder, op, options)};
+  });
+}
+
+Computation LegalizeConvolutionPadding(const Computation& computation, const PassOptions& options) {
+  if (options.sm == 0) return computation;
+  return RewriteAndSimplify(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
+    if (op.opcode != Opcode::kConvolution || !LeavesConvolutionsWhole(options, op.type())) return std::nullopt;
+    return Values{WithEvenPadding(builder, op)};
   });
 }
 

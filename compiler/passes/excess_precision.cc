@@ -18,6 +18,13 @@ bool PassesElementsOn(Opcode opcode) {
          opcode == kMaximum || opcode == kMinimum || opcode == kNegate || opcode == kSelect;
 }
 
+// Whether the op gives a narrow float that, computed in f32 from exact operands, may not fit its type.
+bool AddsExcessPrecision(const Instruction& op) {
+  constexpr Opcode kExact[] = {kBitcastConvert,  kCeil,      kConstant,  kConvert, kFloor, kIota, kParameter,
+                               kReducePrecision, kRoundAway, kRoundEven, kSign};
+  return GivesNarrowFloat(op) && !PassesElementsOn(op.opcode) && std::ranges::count(kExact, op.opcode) == 0;
+}
+
 // Describes the terms of the sums that lead to a value.
 struct Terms {
   bool has_minus = false;
@@ -46,24 +53,6 @@ std::vector<bool> FindInnerSums(const Computation& computation, Value exempt, ab
 }
 
 }  // namespace
-
-bool AddsExcessPrecision(const Instruction& op) {
-  if (!GivesNarrowFloat(op) || PassesElementsOn(op.opcode)) return false;
-  switch (op.opcode) {
-    case kBitcastConvert:
-    case kCeil:
-    case kConstant:
-    case kConvert:
-    case kFloor:
-    case kIota:
-    case kParameter:
-    case kReducePrecision:
-    case kRoundAway:
-    case kRoundEven:
-    case kSign: return false;
-    default: return true;
-  }
-}
 
 std::vector<bool> FindCancelledSums(const Computation& computation) {
   std::vector<Terms> terms(computation.size());

@@ -8,9 +8,6 @@
 
 namespace hlofarm::compiler {
 
-// Whether the op gives a narrow float that, computed in f32 from exact operands, may not fit its type.
-bool AddsExcessPrecision(const Instruction& op);
-
 // Says for each value whether it is a sum of narrow floats that the program may go on to cancel, as in (a + b) - a.
 std::vector<bool> FindCancelledSums(const Computation& computation);
 

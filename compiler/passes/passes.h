@@ -1,6 +1,8 @@
 // The passes. Each takes a verified computation and returns one with the same results and effects, in bodies too.
 #pragma once
 
+#include <functional>
+
 #include "base/status.h"
 #include "compiler/ir/computation.h"
 
@@ -26,6 +28,14 @@ Computation InlineCalls(const Computation& computation);
 
 // Keeps only the parameters, the instructions with effects, and whatever those or the results depend on.
 Computation RemoveDeadCode(const Computation& computation);
+
+// Rewrites every op with the trait kComposite, in bodies too, in terms of the others. Complex values remain,
+// with the ops real, imag and complex. Expects no calls and makes none.
+Computation ExpandComposites(const Computation& computation);
+
+// Rewrites every complex value, in bodies too, as two real ones. A complex parameter or result of this computation
+// itself keeps its bytes: c64[dims...] becomes f32[dims..., 2]. Expects ExpandComposites to have run.
+Computation SplitComplex(const Computation& computation);
 
 // Applies algebraic rules, folds small constants and merges common subexpressions in one sweep; see simplifier.h.
 // Afterwards an empty operand is a constant or a parameter, and only a gather or an opaque call computes from one.
@@ -62,12 +72,37 @@ Computation SinkTransposes(const Computation& computation);
 // except that on a GPU an f8 algorithm stays, as a permission. Refuses an algorithm that the target cannot honour.
 absl::StatusOr<Computation> CanonicalizeDots(const Computation& computation, const PassOptions& options);
 
+// Cuts a canonical dot with very many terms into a batch of shorter ones, and sums their results. One long sum would
+// lose accuracy, and would occupy few threads.
+//   before:  y = f32[8,8] dot(f32[8,1048576] a, f32[1048576,8] b)
+//   after:   p = f32[2048,8,8] dot(f32[2048,8,512] a', f32[2048,512,8] b')   y = f32[8,8] reduce(p), dimensions={0}
+// A dot of two vectors becomes a multiply and a reduction. Integer and f64 dots are accurate enough, so they stay.
+Computation SplitLongDots(const Computation& computation, const PassOptions& options);
+
+// A library adds all the terms of a convolution's element in one running sum, which loses accuracy if they are many.
+// Whether a canonical convolution or input's gradient has at most kMaxRunningSum terms, or can be cut to that.
+bool HasShortSumsOnceSplit(const Computation& computation, const Instruction& convolution);
+
+// Cuts each convolution for which `applies` is true along the features that it sums over.
+//   before:  y = convolution(x, w)
+//   after:   y = convolution(x[..., :96], w[..., :96, :]) + convolution(x[..., 96:], w[..., 96:, :])
+Computation SplitLongConvolutions(const Computation& computation,
+                                  const std::function<bool(const Instruction&)>& applies);
+
 // Makes sums of narrow floats accumulate in f32, and cuts a long reduction with few results into stages, in order.
 // An argmax or argmin, as JAX writes it, gets a body that its indices make commutative.
 Computation SplitReductions(const Computation& computation, const PassOptions& options);
 
 // Rewrites bitcasts that change the width as shifts, and concatenations of many pieces as updates in place.
 Computation LowerDataMovement(const Computation& computation);
+
+// Computes an element-wise value again for its distant readers, if its inputs are still in memory then. A backward pass
+// thus keeps one array for an activation or a normalisation, and not each of their intermediate values.
+//   before:  t = tanh(x)   y = dot(t + x, w)   ...   dx = dy * (1 - t * t) + x
+//   after:   t = tanh(x)   y = dot(t + x, w)   ...   u = tanh(x)   dx = dy * (1 - u * u) + x
+// A reader is distant once `min_contractions` dots or convolutions lie between. A value that such a dot reads is kept,
+// since computing it again would take a kernel of its own. No later pass may merge equal instructions.
+Computation RecomputeDistantValues(const Computation& computation, int min_contractions = 2);
 
 // Refuses a scalar body, such as a reduction's, that is more than straight-line code on scalars.
 absl::Status CheckScalarBodies(const Computation& computation);

@@ -46,7 +46,6 @@ std::optional<Instruction> AsInputGradient(Builder& builder, Instruction op) {
     if (old.size > 1 && !Contains(backwards, attr.kernel_dims[dim])) to_reverse.push_back(attr.kernel_dims[dim]);
   }
   if (attr.batch_groups > 1 || !(is_spread || (to_reverse.empty() && !backwards.empty()))) return std::nullopt;
-  std::ranges::sort(to_reverse);
   op.operands[1] = builder.Reverse(kernel, to_reverse);
   if (attr.feature_groups == 1) {
     std::swap(attr.kernel_dims.back(), attr.kernel_dims.end()[-2]);
@@ -63,11 +62,8 @@ std::optional<Instruction> AsInputGradient(Builder& builder, Instruction op) {
 // Either reading gives the same values, so this only guesses which is faster.
 bool LooksLikeFilterGradient(const ConvolutionAttr& attr, const Dims& pixels, const Dims& positions) {
   if (attr.batch_groups > 1 || attr.input_dims.back() < attr.input_dims.front()) return true;
-  int64_t taps = 1;
-  for (const WindowDim& dim : attr.window) {
-    if (dim.stride > 1) return false;
-    taps *= dim.size;
-  }
+  if (std::ranges::any_of(attr.window, [](const WindowDim& dim) { return dim.stride > 1; })) return false;
+  const int64_t taps = Product(WindowSizes(attr.window));
   return taps > Product(positions) && taps <= Product(pixels);
 }
 
@@ -113,7 +109,6 @@ std::optional<Value> AsTransposedFilterGradient(Builder& builder, Instruction op
       Join(Join({old.kernel_dims.back()}, Pick(old.kernel_dims, Sequence(rank))), {old.kernel_dims[rank]});
   attr.kernel_dims = Join(Pick(old.input_dims, Sequence(rank, 1)), {old.input_dims.back(), old.input_dims.front()});
   std::swap(attr.output_dims.front(), attr.output_dims.back());
-  int64_t taps = 1;
   bool is_dilated = false;
   for (int64_t dim = 0; dim < rank; ++dim) {
     const WindowDim& was = old.window[dim];
@@ -125,17 +120,14 @@ std::optional<Value> AsTransposedFilterGradient(Builder& builder, Instruction op
                         .pad_low = low,
                         .pad_high = high,
                         .window_dilation = was.base_dilation};
-    taps *= was.size;
     is_dilated |= was.base_dilation > 1;
   }
   if (!is_dilated || old.feature_groups > 1 || old.batch_groups > 1 ||
-      taps <= Product(Pick(op.shape.dims, result_dims)))
+      Product(WindowSizes(old.window)) <= Product(Pick(op.shape.dims, result_dims)))
     return std::nullopt;
   std::swap(op.operands[0], op.operands[1]);
   op.SetAttributes(std::move(attr));
-  Dims reversed = result_dims;
-  std::ranges::sort(reversed);
-  return builder.Reverse(builder.Add(AsFilterGradient(builder, op).value_or(op)), reversed);
+  return builder.Reverse(builder.Add(AsFilterGradient(builder, op).value_or(op)), result_dims);
 }
 
 }  // namespace

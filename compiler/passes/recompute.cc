@@ -1,6 +1,4 @@
 // Time is counted in segments. A segment ends at each dot or convolution, since no kernel reaches across one.
-#include "compiler/passes/recompute.h"
-
 #include <algorithm>
 #include <numeric>
 

@@ -3,29 +3,13 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
-#include "absl/container/flat_hash_map.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/rewrite.h"
 
 namespace hlofarm::compiler {
 
-// Applies the rules below, folds constants, and returns an existing value for an instruction that it has seen before.
-class Simplifier : public Builder {
- public:
-  using Builder::Add;
-  Value Add(Instruction instruction) override;
-
- private:
-  std::optional<Value> Fold(const Instruction& instruction);
-  Value AddOnce(Instruction instruction);
-
-  Encoder key_;
-  absl::flat_hash_map<std::string, Value> known_;
-};
-
-// Rewrites `computation` and its control-flow bodies through `rule` and a Simplifier, then removes dead code.
+// Rewrites `computation` and its control-flow bodies through `rule` and that builder, then removes dead code.
 Computation RewriteAndSimplify(const Computation& computation, const Rule& rule);
 
 // Returns the scalar constant that fills `value`, or null.

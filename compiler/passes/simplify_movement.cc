@@ -113,9 +113,7 @@ std::optional<Value> SimplifyDynamicSlice(Builder& builder, const Instruction& s
 
 std::optional<Value> SimplifyConcatenate(Builder& builder, const Instruction& concatenate) {
   Values pieces;
-  for (const Value piece : concatenate.operands) {
-    if (!IsEmpty(builder, piece)) pieces.push_back(piece);
-  }
+  std::ranges::copy_if(concatenate.operands, std::back_inserter(pieces), [&](Value x) { return !IsEmpty(builder, x); });
   if (pieces.size() > 1 && pieces.size() == concatenate.operands.size()) return std::nullopt;
   return builder.Concatenate(std::move(pieces), concatenate.index());
 }
@@ -157,22 +155,12 @@ std::optional<Value> SimplifyMovement(Builder& builder, const Instruction& op) {
   }
   if (op.operands.empty()) return std::nullopt;
   const Value x = op.operands[0];
-  switch (op.opcode) {
-    case kReshape:
-    case kTranspose:
-    case kSlice:
-    case kDynamicSlice:
-    case kGather:
-    case kReverse:
-      if (builder[x].opcode == kBroadcast && builder[x].dims().empty()) {
-        return builder.Broadcast(builder[x].operands[0], op.shape.dims, {});
-      }
-      break;
-    case kPad:
-    case kWindows:
-      if (IsEmpty(builder, x)) return builder.Broadcast(op.operands[1], op.shape.dims, {});
-      break;
-    default: break;
+  constexpr Opcode kPickingOps[] = {kReshape, kTranspose, kSlice, kDynamicSlice, kGather, kReverse};
+  if (builder[x].opcode == kBroadcast && builder[x].dims().empty() && std::ranges::count(kPickingOps, op.opcode) > 0) {
+    return builder.Broadcast(builder[x].operands[0], op.shape.dims, {});
+  }
+  if ((op.opcode == kPad || op.opcode == kWindows) && IsEmpty(builder, x)) {
+    return builder.Broadcast(op.operands[1], op.shape.dims, {});
   }
   switch (op.opcode) {
     case kBroadcast: return SimplifyBroadcast(builder, op);

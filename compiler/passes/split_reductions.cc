@@ -3,7 +3,6 @@
 
 #include "base/summation.h"
 #include "compiler/ir/contractions.h"
-#include "compiler/ir/reduction_bodies.h"
 #include "compiler/ir/reductions.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
@@ -63,60 +62,46 @@ int64_t PieceLength(const Runs& runs, const PassOptions& options) {
 
 // Reduces in stages. Each stage merges neighbouring elements, so their order is kept. Only the last takes in the
 // initial values.
-class Splitter {
- public:
-  Splitter(Builder& builder, Body body, Values identity, const PassOptions& options)
-      : builder_(builder), body_(std::move(body)), identity_(std::move(identity)), options_(options) {}
+struct Splitter {
+  Builder& builder;
+  Body body;
+  Values identity;
+  const PassOptions& options;
 
   // The results have the right elements, but the caller must reshape them.
   Values Reduce(Values inputs, const Values& initial, const Dims& reduced) {
-    const Runs runs(builder_.dims(inputs[0]), reduced);
-    const int64_t piece = PieceLength(runs, options_);
-    if (piece == runs.length()) return ReduceAtOnce(inputs, initial, reduced);
+    const Runs runs(builder.dims(inputs[0]), reduced);
+    const int64_t piece = PieceLength(runs, options);
+    if (piece == runs.length()) return builder.Reduce(body, inputs, initial, reduced);
 
     Dims sizes = runs.sizes;
     const int64_t dim = runs.reduced.back();
     inputs = Reshaped(inputs, sizes);
     if (runs.reduced.size() > 1) {
       sizes[dim] = 1;
-      return Reduce(Reshaped(Reduce(inputs, identity_, {dim}), sizes), initial, runs.reduced);
+      return Reduce(Reshaped(Reduce(inputs, identity, {dim}), sizes), initial, runs.reduced);
     }
     PadAttr padding{Dims(sizes.size(), 0), Dims(sizes.size(), 0)};
     padding.high[dim] = RoundUp(sizes[dim], piece) - sizes[dim];
     for (size_t input = 0; input < inputs.size(); ++input) {
-      inputs[input] = builder_.Pad(inputs[input], identity_[input], padding);
+      inputs[input] = builder.Pad(inputs[input], identity[input], padding);
     }
     sizes[dim] = CeilDiv(sizes[dim], piece);
     sizes.insert(sizes.begin() + dim + 1, piece);
-    return Reduce(ReduceAtOnce(Reshaped(inputs, sizes), identity_, {dim + 1}), initial, {dim});
+    return Reduce(builder.Reduce(body, Reshaped(inputs, sizes), identity, {dim + 1}), initial, {dim});
   }
 
- private:
   Values Reshaped(Values arrays, const Dims& sizes) {
-    for (Value& array : arrays) array = builder_.Reshape(array, sizes);
+    for (Value& array : arrays) array = builder.Reshape(array, sizes);
     return arrays;
   }
-
-  Values ReduceAtOnce(Values operands, const Values& initial, const Dims& reduced) {
-    const Dims& sizes = builder_.dims(operands[0]);
-    const Dims kept = Pick(sizes, OtherDims(std::ssize(sizes), reduced));
-    std::vector<Shape> shapes;
-    for (const Value input : operands) shapes.push_back({builder_.type(input), kept});
-    operands.insert(operands.end(), initial.begin(), initial.end());
-    return builder_.AddMulti(Opcode::kReduce, std::move(shapes), std::move(operands), DimsAttr{reduced}, {body_});
-  }
-
-  Builder& builder_;
-  Body body_;
-  Values identity_;
-  const PassOptions& options_;
 };
 
 Value SplitWithCombiner(Builder& builder, const Instruction& reduce, Opcode combiner, const PassOptions& options) {
   const Type wide = AccumulatorOf(reduce.type());
   const Value x = builder.Convert(reduce.operands[0], wide);
   const Value initial = builder.Convert(reduce.operands[1], wide);
-  Splitter splitter(builder, BinaryBody(combiner, wide), {builder.Constant(IdentityOf(combiner, wide))}, options);
+  Splitter splitter{builder, BinaryBody(combiner, wide), {builder.Constant(IdentityOf(combiner, wide))}, options};
   const Value reduced = builder.shape(x).Count() == reduce.shape.Count()
                             ? builder.Binary(combiner, initial, x)
                             : splitter.Reduce({x}, {initial}, reduce.dims())[0];
@@ -141,13 +126,13 @@ std::optional<Values> SplitArgExtreme(Builder& builder, const Instruction& reduc
   const std::optional<Opcode> extreme = ArgExtremeOf(*reduce.bodies[0]);
   if (!extreme || !IndicesGiveOrder(builder, reduce)) return std::nullopt;
   const Shape& result = reduce.shapes()[0];
-  const Type wide = IsNarrowFloat(result.type) ? Type::kF32 : result.type;
+  const Type wide = AccumulatorOf(result.type);
   const Body body = CommutativeArgExtreme(*extreme, wide, reduce.shapes()[1].type);
   Values identity;
   for (const Tensor& scalar : IdentityOf(*body)) identity.push_back(builder.Constant(scalar));
   const Values inputs{builder.Convert(reduce.operands[0], wide), reduce.operands[1]};
   const Values initial{builder.Convert(reduce.operands[2], wide), reduce.operands[3]};
-  const Values found = Splitter(builder, body, identity, options).Reduce(inputs, initial, reduce.dims());
+  const Values found = Splitter{builder, body, identity, options}.Reduce(inputs, initial, reduce.dims());
   return Values{builder.Convert(builder.Reshape(found[0], result.dims), result.type),
                 builder.Reshape(found[1], result.dims)};
 }
@@ -165,7 +150,7 @@ std::optional<Values> SplitWithFlag(Builder& builder, const Instruction& reduce,
   initial.push_back(builder.Scalar(Type::kPred, 1));
   absent.push_back(builder.Scalar(Type::kPred, 0));
   Values results =
-      Splitter(builder, WithPresenceFlag(*reduce.bodies[0]), absent, options).Reduce(inputs, initial, reduce.dims());
+      Splitter{builder, WithPresenceFlag(*reduce.bodies[0]), absent, options}.Reduce(inputs, initial, reduce.dims());
   results.pop_back();
   for (Value& result : results) result = builder.Reshape(result, reduce.shapes()[0].dims);
   return results;

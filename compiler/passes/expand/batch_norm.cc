@@ -4,20 +4,15 @@ namespace hlofarm::compiler::expand {
 namespace {
 
 // Moves between the operand's shape and one value for each feature.
-class Features {
- public:
-  Features(const BatchNormAttr& attr, Expr x) : attr_(attr), dims_(x.dims()) {}
+struct Features {
+  BatchNormAttr attr;
+  Dims dims;
 
-  Expr Spread(Expr each) const { return Broadcast(each, dims_, {attr_.feature_dim}); }
+  Dims SampleDims() const { return OtherDims(std::ssize(dims), {attr.feature_dim}); }
+  Expr Spread(Expr each) const { return Broadcast(each, dims, {attr.feature_dim}); }
   Expr Sum(Expr x) const { return Reduce(Opcode::kAdd, x, 0, SampleDims()); }
-  Expr PerSample(Expr sum) const { return sum / Product(Pick(dims_, SampleDims())); }
-  Expr InverseDeviation(Expr variance) const { return Unary(Opcode::kRsqrt, variance + attr_.epsilon); }
-
- private:
-  Dims SampleDims() const { return OtherDims(std::ssize(dims_), {attr_.feature_dim}); }
-
-  BatchNormAttr attr_;
-  Dims dims_;
+  Expr PerSample(Expr sum) const { return sum / Product(Pick(dims, SampleDims())); }
+  Expr InverseDeviation(Expr variance) const { return Unary(Opcode::kRsqrt, variance + attr.epsilon); }
 };
 
 }  // namespace
@@ -25,14 +20,14 @@ class Features {
 Expr BatchNormInference(const BatchNormAttr& attr, const Exprs& operands) {
   const auto [x, scale, offset, mean, variance] =
       std::tie(operands[0], operands[1], operands[2], operands[3], operands[4]);
-  const Features features(attr, x);
+  const Features features{attr, x.dims()};
   return (x - features.Spread(mean)) * features.Spread(scale * features.InverseDeviation(variance)) +
          features.Spread(offset);
 }
 
 Exprs BatchNormTraining(const BatchNormAttr& attr, const Exprs& operands) {
   const Expr x = operands[0];
-  const Features features(attr, x);
+  const Features features{attr, x.dims()};
   const Expr mean = features.PerSample(features.Sum(x));
   const Expr centred = x - features.Spread(mean);
   const Expr variance = features.PerSample(features.Sum(centred * centred));
@@ -42,7 +37,7 @@ Exprs BatchNormTraining(const BatchNormAttr& attr, const Exprs& operands) {
 Exprs BatchNormGrad(const BatchNormAttr& attr, const Exprs& operands) {
   const auto [x, scale, mean, variance, grad] =
       std::tie(operands[0], operands[1], operands[2], operands[3], operands[4]);
-  const Features features(attr, x);
+  const Features features{attr, x.dims()};
   const Expr inverse_deviation = features.InverseDeviation(variance);
   const Expr normal = (x - features.Spread(mean)) * features.Spread(inverse_deviation);
   const Expr grad_scale = features.Sum(grad * normal);

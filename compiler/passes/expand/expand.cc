@@ -1,10 +1,9 @@
-#include "compiler/passes/expand/expand.h"
-
 #include <algorithm>
 
 #include "base/status.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/expand/expansions.h"
+#include "compiler/passes/passes.h"
 
 namespace hlofarm::compiler {
 namespace expand {

@@ -19,13 +19,6 @@ Values BroadcastTogether(const Exprs& operands) {
   return operands[0].graph().Use(Each(operands, [&](Expr x) { return Broadcast(x, dims, Sequence(x.rank())); }));
 }
 
-// Calls a method of Builder whose first argument is x.
-template <typename Method, typename... Arguments>
-Expr Build(Method method, Expr x, const Arguments&... arguments) {
-  Graph& graph = x.graph();
-  return graph.Wrap((graph.builder().*method)(graph.Use(x), arguments...));
-}
-
 Values StartsInDim(Expr x, int64_t dim, Expr start) {
   Values starts(x.rank(), x.graph().Use(x.graph().Scalar(start.type(), 0)));
   starts[dim] = x.graph().Use(start);
@@ -104,17 +97,15 @@ Body ScalarBody(const std::vector<Type>& types, const std::function<Exprs(const 
 Expr Unary(Opcode opcode, Expr x) { return x.graph().Wrap(x.graph().builder().Unary(opcode, x.graph().Use(x))); }
 
 Expr Binary(Opcode opcode, const Term& a, const Term& b) {
-  const Exprs operands{a.Beside(b), b.Beside(a)};
-  const Values in = BroadcastTogether(operands);
-  Graph& graph = operands[0].graph();
-  return graph.Wrap(graph.builder().Binary(opcode, in[0], in[1]));
+  const Expr left = a.Beside(b);
+  const Values in = BroadcastTogether({left, b.Beside(a)});
+  return left.graph().Wrap(left.graph().builder().Binary(opcode, in[0], in[1]));
 }
 
 Expr Compare(Direction direction, const Term& a, const Term& b) {
-  const Exprs operands{a.Beside(b), b.Beside(a)};
-  const Values in = BroadcastTogether(operands);
-  Graph& graph = operands[0].graph();
-  return graph.Wrap(graph.builder().Compare(direction, in[0], in[1]));
+  const Expr left = a.Beside(b);
+  const Values in = BroadcastTogether({left, b.Beside(a)});
+  return left.graph().Wrap(left.graph().builder().Compare(direction, in[0], in[1]));
 }
 
 Expr Select(Expr condition, const Term& if_true, const Term& if_false) {
@@ -122,37 +113,11 @@ Expr Select(Expr condition, const Term& if_true, const Term& if_false) {
   return condition.graph().Wrap(condition.graph().builder().Select(in[0], in[1], in[2]));
 }
 
-Expr Convert(Expr x, Type type) { return Build(&Builder::Convert, x, type); }
-
-Expr Bitcast(Expr x, Type type) { return Build(&Builder::BitcastConvert, x, type); }
-
 Expr CopySign(Expr magnitude, Expr sign) {
   return Select(Bitcast(sign, IntegerType(BitWidth(sign.type()), true)) < 0, -magnitude, magnitude);
 }
 
-Expr Real(Expr x) { return IsComplex(x.type()) ? Unary(Opcode::kReal, x) : x; }
-
 Expr Imag(Expr x) { return IsComplex(x.type()) ? Unary(Opcode::kImag, x) : x.graph().Splat(x.type(), x.dims(), 0); }
-
-Expr Conjugate(Expr x) { return IsComplex(x.type()) ? Binary(Opcode::kComplex, Real(x), -Imag(x)) : x; }
-
-Expr Broadcast(Expr x, const Dims& dims, const Dims& placement) {
-  return Build(&Builder::Broadcast, x, dims, placement);
-}
-
-Expr Reshape(Expr x, const Dims& dims) { return Build(&Builder::Reshape, x, dims); }
-
-Expr Transpose(Expr x, const Dims& permutation) { return Build(&Builder::Transpose, x, permutation); }
-
-Expr Reverse(Expr x, const Dims& dims) { return Build(&Builder::Reverse, x, dims); }
-
-Expr Slice(Expr x, const Dims& starts, const Dims& sizes, const Dims& strides) {
-  return Build(&Builder::Slice, x, starts, sizes, strides);
-}
-
-Expr SliceInDim(Expr x, int64_t dim, int64_t start, int64_t size) {
-  return Build(&Builder::SliceInDim, x, dim, start, size);
-}
 
 Expr Pad(Expr x, const Term& fill, PadAttr padding) {
   padding.interior.resize(x.rank(), 0);
@@ -214,10 +179,8 @@ Expr Dot(Expr lhs, Expr rhs, DotAttr attr, Type type) {
 
 Exprs Reduce(const Body& body, const Exprs& inputs, const Exprs& initial, const Dims& dims) {
   Graph& graph = inputs[0].graph();
-  std::vector<Shape> shapes;
-  for (const Expr x : inputs) shapes.push_back({x.type(), Pick(x.dims(), OtherDims(x.rank(), dims))});
-  return graph.Wrap(
-      graph.builder().AddMulti(Opcode::kReduce, shapes, graph.Use(Joined(inputs, initial)), DimsAttr{dims}, {body}));
+  const Values operands = graph.Use(inputs);
+  return graph.Wrap(graph.builder().Reduce(body, operands, graph.Use(initial), dims));
 }
 
 Expr Reduce(Opcode combiner, Expr x, const Term& initial, const Dims& dims) {
@@ -226,11 +189,6 @@ Expr Reduce(Opcode combiner, Expr x, const Term& initial, const Dims& dims) {
 
 Expr ReduceInDim(Opcode combiner, Expr x, const Term& initial, int64_t dim) {
   return Reshape(Reduce(combiner, x, initial, {dim}), WithDim(x.dims(), dim, 1));
-}
-
-Dims WithDim(Dims dims, int64_t dim, int64_t size) {
-  dims[dim] = size;
-  return dims;
 }
 
 Exprs Joined(Exprs first, const Exprs& second) {

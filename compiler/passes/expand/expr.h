@@ -70,7 +70,6 @@ class Graph {
   std::deque<Scope> scopes_;
 };
 
-// A body whose parameters are scalars of these types.
 // Returns a body whose parameters are scalars of these types.
 Body ScalarBody(const std::vector<Type>& types, const std::function<Exprs(const Exprs&)>& results);
 
@@ -84,13 +83,20 @@ struct Term {
   double number = 0;
 };
 
+// Calls a method of Builder whose first argument is x.
+template <typename Method, typename... Arguments>
+Expr Build(Method method, Expr x, const Arguments&... arguments) {
+  Graph& graph = x.graph();
+  return graph.Wrap((graph.builder().*method)(graph.Use(x), arguments...));
+}
+
 // These add element-wise ops. Scalars are broadcast, and among operands of one rank, dimensions of size 1 expand.
 Expr Unary(Opcode opcode, Expr x);
 Expr Binary(Opcode opcode, const Term& a, const Term& b);
 Expr Compare(Direction direction, const Term& a, const Term& b);
 Expr Select(Expr condition, const Term& if_true, const Term& if_false);
-Expr Convert(Expr x, Type type);
-Expr Bitcast(Expr x, Type type);
+inline Expr Convert(Expr x, Type type) { return Build(&Builder::Convert, x, type); }
+inline Expr Bitcast(Expr x, Type type) { return Build(&Builder::BitcastConvert, x, type); }
 
 inline Expr operator-(Expr x) { return Unary(Opcode::kNegate, x); }
 inline Expr operator~(Expr x) { return Unary(Opcode::kNot, x); }
@@ -126,16 +132,22 @@ Expr CopySign(Expr magnitude, Expr sign);
 // Converts a narrow float to f32, and leaves any other type as it is.
 inline Expr Widened(Expr x) { return IsNarrowFloat(x.type()) ? Convert(x, Type::kF32) : x; }
 // These three take real operands too.
-Expr Real(Expr x);
+inline Expr Real(Expr x) { return IsComplex(x.type()) ? Unary(Opcode::kReal, x) : x; }
 Expr Imag(Expr x);
-Expr Conjugate(Expr x);
+inline Expr Conjugate(Expr x) { return IsComplex(x.type()) ? Binary(Opcode::kComplex, Real(x), -Imag(x)) : x; }
 
-Expr Broadcast(Expr x, const Dims& dims, const Dims& placement = {});
-Expr Reshape(Expr x, const Dims& dims);
-Expr Transpose(Expr x, const Dims& permutation);
-Expr Reverse(Expr x, const Dims& dims);
-Expr Slice(Expr x, const Dims& starts, const Dims& sizes, const Dims& strides = {});
-Expr SliceInDim(Expr x, int64_t dim, int64_t start, int64_t size);
+inline Expr Broadcast(Expr x, const Dims& dims, const Dims& placement = {}) {
+  return Build(&Builder::Broadcast, x, dims, placement);
+}
+inline Expr Reshape(Expr x, const Dims& dims) { return Build(&Builder::Reshape, x, dims); }
+inline Expr Transpose(Expr x, const Dims& permutation) { return Build(&Builder::Transpose, x, permutation); }
+inline Expr Reverse(Expr x, const Dims& dims) { return Build(&Builder::Reverse, x, dims); }
+inline Expr Slice(Expr x, const Dims& starts, const Dims& sizes, const Dims& strides = {}) {
+  return Build(&Builder::Slice, x, starts, sizes, strides);
+}
+inline Expr SliceInDim(Expr x, int64_t dim, int64_t start, int64_t size) {
+  return Build(&Builder::SliceInDim, x, dim, start, size);
+}
 // Padding that adds no element becomes a slice.
 Expr Pad(Expr x, const Term& fill, PadAttr padding);
 Expr PadInDim(Expr x, const Term& fill, int64_t dim, int64_t low, int64_t high);
@@ -156,7 +168,10 @@ Expr ReduceInDim(Opcode combiner, Expr x, const Term& initial, int64_t dim);
 
 // Returns the narrower of s32 and s64 that can count to `count`.
 inline Type IndexType(int64_t count) { return count < (int64_t{1} << 31) ? Type::kS32 : Type::kS64; }
-Dims WithDim(Dims dims, int64_t dim, int64_t size);
+inline Dims WithDim(Dims dims, int64_t dim, int64_t size) {
+  dims[dim] = size;
+  return dims;
+}
 Exprs Joined(Exprs first, const Exprs& second);
 
 template <typename Function>

@@ -18,12 +18,6 @@ constexpr double kNoChoice = -1;
 // Returns the largest number of windows that can cover one element.
 int64_t Overlap(const WindowDim& dim) { return CeilDiv((dim.size - 1) * dim.window_dilation + 1, dim.stride); }
 
-Dims SizesOf(const Window& window) {
-  Dims sizes;
-  for (const WindowDim& dim : window) sizes.push_back(dim.size);
-  return sizes;
-}
-
 // Encodes an offset from a window's corner as one small number that grows in row-major order.
 struct OffsetCode {
   explicit OffsetCode(const Window& window) {
@@ -61,7 +55,7 @@ Expr ChooseInOrder(const Computation& keeps_first, Expr x, const Window& window,
   }
   const Expr padded = Pad(x, 0, padding);
   const Expr present = Pad(graph.Splat(Type::kPred, x.dims(), 1), 0, padding);
-  const Dims sizes = SizesOf(window);
+  const Dims sizes = WindowSizes(window);
   const Dims steps = Strides(sizes);
   Expr choice = graph.Splat(code.type, positions, kNoChoice);
   Expr best;
@@ -190,7 +184,7 @@ Expr SelectAndScatter(const Instruction& op, Expr x, Expr source, Expr initial) 
   double overlap = 1;
   for (const WindowDim& dim : window) overlap *= static_cast<double>(Overlap(dim));
   if (overlap > kMaxOverlap) return ChooseAndScatter(op, x, source, initial);
-  const int64_t window_size = Product(SizesOf(window));
+  const int64_t window_size = Product(WindowSizes(window));
   const Expr choices = window_size <= kMaxUnrolled ? ChooseInOrder(*op.bodies[0], x, window, source.dims())
                                                    : ChooseByReduction(*op.bodies[0], x, window);
   return Collect(op.bodies[1], choices, source, initial, window, x.dims());

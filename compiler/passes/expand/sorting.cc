@@ -1,5 +1,4 @@
 // Expands sort as a sorting network in one loop, and top-k as k searches where that is cheaper.
-#include <algorithm>
 
 #include "compiler/passes/expand/expansions.h"
 

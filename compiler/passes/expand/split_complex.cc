@@ -5,7 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/passes/expand/complex_math.h"
-#include "compiler/passes/expand/expand.h"
+#include "compiler/passes/passes.h"
 
 namespace hlofarm::compiler {
 namespace expand {
@@ -104,7 +104,7 @@ Exprs SplitContraction(Graph& graph, const Instruction& op, PartLists in) {
 
 Exprs SplitArrayOp(Graph& graph, const Instruction& op, const PartLists& in) {
   using enum Opcode;
-  if (Has(op.opcode, kMovesData)) return PartByPart(graph, op, in);
+  if (Has(op.opcode, kMovesData) || op.opcode == kSelect) return PartByPart(graph, op, in);
   switch (op.opcode) {
     case kConstant: return SplitConstant(graph, op.attr<Tensor>());
     case kIota: return SplitConvert({PartOf(graph, op, {})}, op.type());
@@ -117,7 +117,6 @@ Exprs SplitArrayOp(Graph& graph, const Instruction& op, const PartLists& in) {
     case kReal: return {in[0][0]};
     case kComplex: return Flattened(in);
     case kCompare: return {Compare(op.attr<CompareAttr>().direction, AsParts(in[0]), AsParts(in[1]))};
-    case kSelect: return PartByPart(graph, op, in);
     case kClamp: {
       const Parts raised = ComplexArithmetic(kMaximum, AsParts(in[1]), AsParts(in[0]));
       return AsList(ComplexArithmetic(kMinimum, raised, AsParts(in[2])));

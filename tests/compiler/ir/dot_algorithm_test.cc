@@ -51,8 +51,8 @@ TEST_CASE("each dot algorithm has its spelling and its types") {
     CAPTURE(facts.name);
     const DotAlgorithm algorithm = Named(facts.name);
     CHECK_THAT(Print(DotWith(facts.name)), Catch::Contains(Cat("algorithm=", facts.name, "\n")));
-    const std::vector f8{kF8E5M2, kF8E4M3, kF8E4M3FN, kF8E4M3FNUZ, kF8E4M3B11FNUZ, kF8E5M2FNUZ, kF8E3M4, kF8E8M0FNU};
-    CHECK(OperandTypesOf(algorithm) == (facts.operands ? std::vector{*facts.operands} : f8));
+    CHECK(TakesF8(algorithm) == !facts.operands);
+    CHECK(Info(algorithm).operands == facts.operands.value_or(kF8E5M2));
     CHECK(AccumulatorOf(algorithm) == facts.accumulator);
     CHECK(BlasComputeOf(algorithm) == facts.compute);
     CHECK(Cat(UsesTf32(algorithm) ? "t" : "", AccumulatesFast(algorithm) ? "f" : "") == facts.flags);
@@ -61,7 +61,7 @@ TEST_CASE("each dot algorithm has its spelling and its types") {
 
 TEST_CASE("the unset algorithm has no types, and only implies TF32 where that is allowed") {
   constexpr DotAlgorithm kUnset = DotAlgorithm::kUnset;
-  CHECK((OperandTypesOf(kUnset).empty() && !AccumulatorOf(kUnset) && !BlasComputeOf(kUnset)));
+  CHECK((!Info(kUnset).operands && !AccumulatorOf(kUnset) && !BlasComputeOf(kUnset)));
   CHECK_FALSE((UsesTf32(kUnset) || AccumulatesFast(kUnset) || GpuSupports(kUnset, 90, kF32, kF32, kF32)));
   CHECK(UsesTf32(ImpliedAlgorithm(kF32, Precision::kDefault, 80)));
   CHECK_FALSE(UsesTf32(ImpliedAlgorithm(kF32, Precision::kHighest, 90)));

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "compiler/ir/verifier.h"
-#include "compiler/passes/expand/expand.h"
+#include "compiler/passes/passes.h"
 #include "tests/compiler/one_op.h"
 
 namespace hlofarm::compiler::one_op {
