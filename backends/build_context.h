@@ -1,15 +1,25 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "artifact/artifact.h"
-#include "backends/kernel_cache.h"
+#include "base/digest.h"
 #include "base/stopwatch.h"
 
 namespace hlofarm::backends {
+
+// Keeps compiled kernels under keys of their own, so that different computations can share them.
+// It may drop an entry at any time.
+class KernelCache {
+ public:
+  virtual ~KernelCache() = default;
+  virtual std::optional<std::string> Find(const Digest& key) = 0;
+  virtual void Insert(const Digest& key, std::string_view kernel) = 0;
+};
 
 // Gives back ends the kernel cache during a build job, and counts the kernels that they compile. Not thread-safe.
 class BuildContext {

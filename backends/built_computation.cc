@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "compiler/buffers/link.h"
 #include "compiler/ir/verifier.h"
+#include "runtime/calls/opaque_call.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -91,6 +92,18 @@ void AddComputations(std::span<const BuiltComputation> computations, artifact::A
       launch->kernel = entry->second;
     }
   }
+}
+
+BuiltComputation BuildOpaqueCall(const Computation& computation) {
+  const Instruction& call = *compiler::FindOpaqueCall(computation);
+  const auto& attr = call.attr<compiler::OpaqueCallAttr>();
+  // Partition gives the computation exactly the call's operands and results, in their order.
+  runtime::OpaqueCallAttributes attributes{.config = attr.attributes};
+  int buffer = 0;
+  for (const Value operand : call.operands) attributes.operands.push_back({{buffer++}, computation.shape(operand)});
+  for (const Value result : computation.results) attributes.results.push_back({{buffer++}, computation.shape(result)});
+  return {.compiled = {.steps = {runtime::MakeExternalCall(std::move(attributes), attr.target)},
+                       .has_effects = attr.has_effects}};
 }
 
 }  // namespace hlofarm::backends

@@ -1,4 +1,4 @@
-// The result of building one candidate, and the ways to combine such results.
+// The result of building one computation, and the ways to make and combine such results.
 #pragma once
 
 #include <functional>
@@ -7,7 +7,7 @@
 
 #include "artifact/artifact.h"
 #include "backends/ir.h"
-#include "compiler/fusion/kernel_shape.h"
+#include "compiler/fusion/fusion.h"
 
 namespace hlofarm::backends {
 
@@ -33,5 +33,11 @@ void SetFallback(BuiltComputation fallback, BuiltComputation& built);
 
 // Appends the computations to the artifact. Equal kernels are stored once.
 void AddComputations(std::span<const BuiltComputation> computations, artifact::Artifact& artifact);
+
+inline bool IsOpaqueCall(const Computation& computation) { return compiler::FindOpaqueCall(computation) != nullptr; }
+
+// Builds a computation that is one opaque call, as one external call of the handler with the call's name.
+// It has nothing to choose or tune, so no back end ever sees one.
+BuiltComputation BuildOpaqueCall(const Computation& computation);
 
 }  // namespace hlofarm::backends

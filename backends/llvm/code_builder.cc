@@ -14,16 +14,16 @@ CodeBuilder::CodeBuilder(llvm::Function& function, int lanes, bool wide_indices,
       index_type_(ir.getIntNTy(wide_indices ? 64 : 32)) {}
 
 void CodeBuilder::UnifyLanes(std::span<Lanes> values) {
-  const auto vector = std::ranges::find_if(values, [](Lanes value) { return value->getType()->isVectorTy(); });
+  const auto vector = std::ranges::find_if(values, IsVector);
   if (vector == values.end()) return;
   const llvm::ElementCount count = llvm::cast<llvm::VectorType>((*vector)->getType())->getElementCount();
   for (Lanes& value : values) {
-    if (!value->getType()->isVectorTy()) value = ir.CreateVectorSplat(count, value);
+    if (!IsVector(value)) value = ir.CreateVectorSplat(count, value);
   }
 }
 
 Lanes CodeBuilder::Splat(Lanes value) {
-  return lanes_ == 1 || value->getType()->isVectorTy() ? value : ir.CreateVectorSplat(lanes_, value);
+  return lanes_ == 1 || IsVector(value) ? value : ir.CreateVectorSplat(lanes_, value);
 }
 
 Lanes CodeBuilder::Select(Lanes condition, Lanes if_true, Lanes if_false) {
@@ -59,7 +59,7 @@ Lanes CodeBuilder::EachLane(LanesList operands,
 Lanes CodeBuilder::EmitAtom(int number) {
   if (const Lanes* known = atoms_.Find(number)) return *known;
   const compiler::Atom& atom = algebra.atom(number);
-  Lanes value = atom.value;
+  auto* value = static_cast<llvm::Value*>(atom.handle);
   if (atom.kind == compiler::Atom::Kind::kLane) {
     llvm::SmallVector<llvm::Constant*, 16> numbers;
     for (int lane = 0; lane < lanes_; ++lane) numbers.push_back(llvm::ConstantInt::get(index_type_, lane));
@@ -79,7 +79,7 @@ Lanes CodeBuilder::Emit(const Index& index) {
   for (const auto& [atom, factor] : index.terms) {
     Lanes term = EmitAtom(atom);
     if (factor != 1) term = ir.CreateMul(term, Integer(term, factor));
-    Lanes& sum = sums[term->getType()->isVectorTy() ? 1 : 0];
+    Lanes& sum = sums[IsVector(term) ? 1 : 0];
     sum = sum ? ir.CreateAdd(sum, term) : term;
   }
   if (sums[0] && sums[1]) return ir.CreateAdd(Splat(sums[0]), sums[1]);
@@ -114,7 +114,7 @@ Lanes CodeBuilder::Load(const KernelBuffer& buffer, const Index& index) {
 
   auto* vector = llvm::FixedVectorType::get(element, lanes_);
   if (const std::optional<Index> first = algebra.FirstOfRun(plain)) {
-    if (!inside || !inside->getType()->isVectorTy()) {
+    if (!inside || !IsVector(inside)) {
       const int64_t alignment = on_gpu() ? IndexAlgebra::Alignment(*first, lanes_) : 1;
       return load(vector, Select(inside, Emit(*first), IndexConstant(0)), alignment);
     }
@@ -136,7 +136,7 @@ void CodeBuilder::Store(const KernelBuffer& buffer, const Index& index, Lanes st
   const int64_t elements = is_vector && on_gpu() ? IndexAlgebra::Alignment(*first, lanes_) : 1;
   const llvm::Align alignment(elements * ByteWidth(buffer.shape.type));
   llvm::Value* address = Address(buffer, Emit(*first));
-  if (mask && mask->getType()->isVectorTy()) {
+  if (mask && IsVector(mask)) {
     ir.CreateMaskedStore(stored, address, alignment, mask);
   } else {
     If(mask, [&] { ir.CreateAlignedStore(stored, address, alignment); });
@@ -185,7 +185,20 @@ LanesList CodeBuilder::Repeat(int64_t trips, const LanesList& initial,
                               const std::function<LanesList(const Index&, const LanesList&)>& body) {
   if (trips == 1) return body(0, initial);
   return Loop(IndexConstant(0), IndexConstant(trips), initial, [&](llvm::Value* counter, const LanesList& carried) {
-    return body(algebra.Variable(counter, {0, trips - 1}), carried);
+    return body(Variable(counter, {0, trips - 1}), carried);
+  });
+}
+
+void CodeBuilder::Each(int64_t trips, const std::function<void(const Index&)>& body) {
+  if (trips == 1) return body(0);
+  EachBetween(IndexConstant(0), IndexConstant(trips), trips, body);
+}
+
+void CodeBuilder::EachBetween(llvm::Value* begin, llvm::Value* end, int64_t limit,
+                              const std::function<void(const Index&)>& body) {
+  Loop(begin, end, {}, [&](llvm::Value* counter, const LanesList&) {
+    body(Variable(counter, {0, limit - 1}));
+    return LanesList{};
   });
 }
 
@@ -198,6 +211,26 @@ void CodeBuilder::If(llvm::Value* condition, const std::function<void()>& body) 
   InScope(body);
   ir.CreateBr(after);
   ir.SetInsertPoint(after);
+}
+
+LanesList CodeBuilder::FoldInBlocks(int64_t count, const LanesList& empty,
+                                    const std::function<LanesList(const Index&)>& term,
+                                    const std::function<LanesList(const LanesList&, const LanesList&)>& merge) {
+  if (count == 1) return merge(empty, term(0));
+  // Merges the parts from `begin` to below `end`, each of which stands for `span` terms.
+  const std::function<LanesList(int64_t, llvm::Value*, llvm::Value*)> fold = [&](int64_t span, llvm::Value* begin,
+                                                                                 llvm::Value* end) {
+    return Loop(begin, end, empty, [&](llvm::Value* part, const LanesList& totals) {
+      if (span == 1) return merge(totals, term(Variable(part, {0, count - 1})));
+      const int64_t inner_span = span / kFoldBlock;
+      llvm::Value* first = ir.CreateMul(part, IndexConstant(kFoldBlock));
+      llvm::Value* limit = AtMost(ir.CreateAdd(first, IndexConstant(kFoldBlock)), CeilDiv(count, inner_span));
+      return merge(totals, fold(inner_span, first, limit));
+    });
+  };
+  int64_t span = 1;
+  while (CeilDiv(count, span) > kFoldBlock) span *= kFoldBlock;
+  return fold(span, IndexConstant(0), IndexConstant(CeilDiv(count, span)));
 }
 
 }  // namespace hlofarm::backends

@@ -14,6 +14,10 @@ namespace hlofarm::backends {
 using Lanes = llvm::Value*;
 using LanesList = llvm::SmallVector<Lanes, 4>;
 
+// No running total takes in more terms than this, so the rounding error of a sum grows with the logarithm of its
+// length. Each stage of a split reduction fits one block, and so is a single loop that a GPU's assembler can unroll.
+inline constexpr int64_t kFoldBlock = 128;
+
 // A cache whose entries last as long as the loop or branch that they were made in.
 template <typename Key, typename Entry>
 class ScopedCache {
@@ -66,6 +70,7 @@ class CodeBuilder {
   llvm::IntegerType* index_type() const { return index_type_; }
   llvm::Value* IndexConstant(int64_t value) const { return llvm::ConstantInt::get(index_type_, value, true, true); }
 
+  static bool IsVector(Lanes value) { return value->getType()->isVectorTy(); }
   // Returns the type `element` if `like` is a scalar, and otherwise a vector of it with as many lanes.
   static llvm::Type* Like(Lanes like, llvm::Type* element) { return like->getType()->getWithNewType(element); }
   static Lanes Integer(Lanes like, uint64_t value) {
@@ -81,7 +86,13 @@ class CodeBuilder {
   // Applies a function of scalars to each lane.
   Lanes EachLane(LanesList operands, const std::function<llvm::Value*(llvm::ArrayRef<llvm::Value*>)>& apply);
 
+  // Returns an index for a value that always lies in `range`.
+  Index Variable(Lanes value, compiler::Range range) { return algebra.Variable(value, range, IsVector(value)); }
   Lanes Emit(const Index& index);
+  // Emits the signed minimum of a scalar of the index type and a number.
+  llvm::Value* AtMost(llvm::Value* value, int64_t limit) {
+    return ir.CreateBinaryIntrinsic(llvm::Intrinsic::smin, value, IndexConstant(limit));
+  }
   // Returns the mask of the lanes whose index is in [0, size), or null if that provably holds for all.
   Lanes InRange(const Index& index, int64_t size);
 
@@ -97,6 +108,13 @@ class CodeBuilder {
   LanesList Loop(llvm::Value* begin, llvm::Value* end, const LanesList& initial, const LoopBody& body);
   LanesList Repeat(int64_t trips, const LanesList& initial,
                    const std::function<LanesList(const Index&, const LanesList&)>& body);
+  // These emit loops that carry nothing. `end` must be at most `limit`.
+  void Each(int64_t trips, const std::function<void(const Index&)>& body);
+  void EachBetween(llvm::Value* begin, llvm::Value* end, int64_t limit, const std::function<void(const Index&)>& body);
+  // Emits loops that merge term(0), ..., term(count - 1) in order: first within blocks, then within blocks of those,
+  // and so on. Each block starts from `empty`, which `merge` must treat as its identity. `term` is emitted once.
+  LanesList FoldInBlocks(int64_t count, const LanesList& empty, const std::function<LanesList(const Index&)>& term,
+                         const std::function<LanesList(const LanesList&, const LanesList&)>& merge);
   // Emits a branch. A null condition counts as true.
   void If(llvm::Value* condition, const std::function<void()>& body);
 

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "backends/llvm/conversions.h"
-#include "backends/llvm/math.h"
 #include "compiler/passes/excess_precision.h"
 
 namespace hlofarm::backends {
@@ -19,10 +18,8 @@ Lanes Compare(CodeBuilder& code, compiler::Direction direction, Type type, Lanes
   constexpr std::array kFloat{P::FCMP_OEQ, P::FCMP_UNE, P::FCMP_OLT, P::FCMP_OLE, P::FCMP_OGT, P::FCMP_OGE};
   constexpr std::array kSigned{P::ICMP_EQ, P::ICMP_NE, P::ICMP_SLT, P::ICMP_SLE, P::ICMP_SGT, P::ICMP_SGE};
   constexpr std::array kUnsigned{P::ICMP_EQ, P::ICMP_NE, P::ICMP_ULT, P::ICMP_ULE, P::ICMP_UGT, P::ICMP_UGE};
-  return code.ir.CreateCmp((IsFloat(type)    ? kFloat
-                            : IsSigned(type) ? kSigned
-                                             : kUnsigned)[static_cast<int>(direction)],
-                           a, b);
+  const auto& for_integers = IsSigned(type) ? kSigned : kUnsigned;
+  return code.ir.CreateCmp((IsFloat(type) ? kFloat : for_integers)[static_cast<int>(direction)], a, b);
 }
 
 // Returns a signed integer that sorts as the float does in the total order.
@@ -54,7 +51,7 @@ Lanes ReducePrecision(CodeBuilder& code, Type type, const compiler::ReducePrecis
   return ir.CreateSelect(ir.CreateFCmpUNO(x.value, x.value), x.value, value);
 }
 
-// Follows StableHLO: x / 0 is all ones and x % 0 is x. The max_shift negative number divided by -1 is itself.
+// Follows StableHLO: x / 0 is all ones and x % 0 is x. The most negative number divided by -1 is itself.
 Lanes DivideIntegers(CodeBuilder& code, Opcode opcode, bool is_signed, Lanes a, Lanes b) {
   auto& ir = code.ir;
   Lanes all_ones = llvm::Constant::getAllOnesValue(a->getType());

@@ -1,7 +1,8 @@
 // Emits element-wise ops, for every target and any number of lanes.
 #pragma once
 
-#include "backends/ir.h"
+#include <string_view>
+
 #include "backends/llvm/code_builder.h"
 
 namespace hlofarm::backends {
@@ -11,5 +12,14 @@ Element EmitElementwise(CodeBuilder& code, const Computation& computation, const
 
 // Emits the scalar body of a reduction or a scatter.
 Elements EmitScalarBody(CodeBuilder& code, const Computation& body, const Elements& arguments);
+
+// The rest is floating-point math that takes more than one instruction. `type` is the op's element type.
+
+// Emits the function that C's <math.h> calls `name`. In f32, the common ones are inline vector code that is accurate
+// to a few units in the last place. The rest call the C library on a CPU and libdevice on a GPU, lane by lane.
+Lanes EmitMath(CodeBuilder& code, std::string_view name, Type type, const LanesList& operands);
+
+Lanes Logistic(CodeBuilder& code, Type type, Lanes x);
+Lanes Divide(CodeBuilder& code, Type type, Lanes numerator, Lanes denominator);
 
 }  // namespace hlofarm::backends

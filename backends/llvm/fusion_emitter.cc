@@ -1,18 +1,61 @@
-// Computes the elements of each kind of op from those of its operands.
+// Computes the elements of each kind of op from those of its operands, and stores a kernel's results.
 #include "backends/llvm/fusion_emitter.h"
 
 #include <algorithm>
+#include <tuple>
 
-#include "backends/llvm/blocked_fold.h"
 #include "backends/llvm/conversions.h"
 #include "backends/llvm/elementwise.h"
+#include "compiler/fusion/fusion.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/reductions.h"
 #include "compiler/passes/excess_precision.h"
 
 namespace hlofarm::backends {
+namespace {
 
 using enum Opcode;
+
+constexpr llvm::AtomicOrdering kRelaxed = llvm::AtomicOrdering::Monotonic;
+
+// Adding a denormal to an f32 of at least this magnitude changes nothing, and no sum with such an f32 is denormal.
+constexpr double kFarAboveDenormals = 0x1p-100;
+
+// Adds an f32 by compare-and-swap. A term that changes nothing, as most zeros do, costs only a load.
+void AddByCompareAndSwap(CodeBuilder& code, llvm::Value* address, llvm::Value* term, llvm::SyncScope::ID scope) {
+  auto& ir = code.ir;
+  llvm::Function* function = ir.GetInsertBlock()->getParent();
+  auto* attempt = llvm::BasicBlock::Create(ir.getContext(), "", function);
+  auto* swap = llvm::BasicBlock::Create(ir.getContext(), "", function);
+  auto* done = llvm::BasicBlock::Create(ir.getContext(), "", function);
+  ir.CreateBr(attempt);
+  ir.SetInsertPoint(attempt);
+  llvm::LoadInst* old = ir.CreateAlignedLoad(ir.getInt32Ty(), address, llvm::Align(sizeof(float)));
+  old->setAtomic(kRelaxed, scope);
+  llvm::Value* sum = ir.CreateBitCast(ir.CreateFAdd(ir.CreateBitCast(old, term->getType()), term), old->getType());
+  ir.CreateCondBr(ir.CreateICmpEQ(sum, old), done, swap);
+  ir.SetInsertPoint(swap);
+  llvm::Value* outcome = ir.CreateAtomicCmpXchg(address, old, sum, llvm::MaybeAlign(), kRelaxed, kRelaxed, scope);
+  ir.CreateCondBr(ir.CreateExtractValue(outcome, 1), done, attempt);
+  ir.SetInsertPoint(done);
+}
+
+// A GPU's atomic addition of f32 flushes denormals, so it only gets the terms for which that makes no difference.
+void AddAtomically(CodeBuilder& code, llvm::Value* address, llvm::Value* term) {
+  auto& ir = code.ir;
+  const llvm::SyncScope::ID scope = ir.getContext().getOrInsertSyncScopeID("device");
+  const auto add = [&] {
+    const auto op = term->getType()->isFloatingPointTy() ? llvm::AtomicRMWInst::FAdd : llvm::AtomicRMWInst::Add;
+    ir.CreateAtomicRMW(op, address, term, llvm::MaybeAlign(), kRelaxed, scope);
+  };
+  if (!term->getType()->isFloatTy()) return add();
+  llvm::Value* is_tiny = ir.CreateFCmpOLT(ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, term),
+                                          CodeBuilder::Real(term, kFarAboveDenormals));
+  code.If(ir.CreateNot(is_tiny), add);
+  code.If(is_tiny, [&] { AddByCompareAndSwap(code, address, term, scope); });
+}
+
+}  // namespace
 
 FusionEmitter::FusionEmitter(CodeBuilder& code, const Computation& body, const IterationSpace& space,
                              std::span<llvm::Value* const> addresses)
@@ -81,10 +124,7 @@ Element FusionEmitter::Permute(const Instruction& op, const Index& position) {
     run_sizes.back() *= size;
     run_strides.back() = strides[dim];
   }
-  const Coordinates at = code_.algebra.Unflatten(position, run_sizes);
-  Index source;
-  for (size_t run = 0; run < at.size(); ++run) source = source + at[run] * run_strides[run];
-  return At(op.operands[0], source);
+  return At(op.operands[0], Offset(code_.algebra.Unflatten(position, run_sizes), run_strides));
 }
 
 Element FusionEmitter::EmitDataMovement(const Instruction& op, const Index& position) {
@@ -93,7 +133,7 @@ Element FusionEmitter::EmitDataMovement(const Instruction& op, const Index& posi
   Coordinates at = code_.algebra.Unflatten(position, sizes);
   switch (op.opcode) {
     case kConcatenate: return Concatenate(op, std::move(at));
-    case kGather: return Gather(op, at);
+    case kGather: return AtCoordinates(op.operands[0], OperandCoordinates(op, op.operands[1], sizes, at, nullptr));
     case kPad: return Pad(op, std::move(at));
     case kWindows: return Windows(op, at);
     case kReverse:
@@ -168,7 +208,7 @@ Index FusionEmitter::ClampedStart(Value starts, const Index& position, int64_t l
   if (IsSigned(type)) wanted = ir.CreateBinaryIntrinsic(llvm::Intrinsic::smax, wanted, CodeBuilder::Integer(wanted, 0));
   Lanes start = ir.CreateTrunc(ir.CreateBinaryIntrinsic(llvm::Intrinsic::umin, wanted, highest),
                                CodeBuilder::Like(wanted, code_.index_type()));
-  return code_.algebra.Variable(start, {0, limit}, start->getType()->isVectorTy());
+  return code_.Variable(start, {0, limit});
 }
 
 Coordinates FusionEmitter::OperandCoordinates(const Instruction& op, Value indices, const Dims& sizes,
@@ -196,10 +236,6 @@ Coordinates FusionEmitter::OperandCoordinates(const Instruction& op, Value indic
   return located;
 }
 
-Element FusionEmitter::Gather(const Instruction& op, const Coordinates& at) {
-  return AtCoordinates(op.operands[0], OperandCoordinates(op, op.operands[1], op.shape.dims, at, nullptr));
-}
-
 Lanes FusionEmitter::SumInBlocks(const Instruction& op, size_t depth, const Index& start, Lanes zero) {
   if (depth == op.dims().size()) return At(op.operands[0], start).value;
   const Dims& sizes = body_.shape(op.operands[0]).dims;
@@ -207,7 +243,7 @@ Lanes FusionEmitter::SumInBlocks(const Instruction& op, size_t depth, const Inde
   const auto term = [&](const Index& step) {
     return LanesList{SumInBlocks(op, depth + 1, start + step * Strides(sizes)[dim], zero)};
   };
-  return FoldInBlocks(code_, sizes[dim], {zero}, term, [&](const LanesList& a, const LanesList& b) {
+  return code_.FoldInBlocks(sizes[dim], {zero}, term, [&](const LanesList& a, const LanesList& b) {
     return LanesList{EmitScalarBody(code_, *op.bodies[0], {{a[0]}, {b[0]}})[0].value};
   })[0];
 }
@@ -217,9 +253,7 @@ Elements FusionEmitter::ReduceInLoop(const Instruction& op, const Index& positio
   const Dims& sizes = body_.shape(op.operands[0]).dims;
   const Dims strides = Strides(sizes);
   const Dims kept = OtherDims(std::ssize(sizes), op.dims());
-  const Coordinates at = code_.algebra.Unflatten(position, op.shapes()[0].dims);
-  Index first;
-  for (size_t dim = 0; dim < kept.size(); ++dim) first = first + at[dim] * strides[kept[dim]];
+  const Index first = Offset(code_.algebra.Unflatten(position, op.shapes()[0].dims), Pick(strides, kept));
 
   const auto widen = [&](Lanes value) { return code_.algebra.Varies(position) ? code_.Splat(value) : value; };
   const bool is_sum = compiler::CombinerOf(*op.bodies[0]) == kAdd && IsFloat(op.type()) && !IsNarrowFloat(op.type());
@@ -248,6 +282,89 @@ Elements FusionEmitter::ReduceInLoop(const Instruction& op, const Index& positio
   Elements results;
   for (Lanes total : nest(0, first, initial)) results.push_back({total});
   return results;
+}
+
+void FusionEmitter::EmitResults(const Index& position, Lanes mask) {
+  const Instruction* update = compiler::ShapeOfKernel(body_).update;
+  if (update && update->opcode == kScatter) return Scatter(*update, position, mask);
+  StoreResults(position, space_.count, mask);
+}
+
+// Dimensions that the update fills merge with the one before, so that a run of lanes stays visibly contiguous.
+Index FusionEmitter::UpdatedPosition(const Instruction& update, const Index& position) {
+  const Dims& sizes = body_.shape(update.operands[1]).dims;
+  const Dims strides = Strides(update.shape.dims);
+  Dims run_sizes{1};
+  Dims run_strides{0};
+  Index destination;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    const int64_t room = update.shape.dims[dim] - sizes[dim];
+    destination = destination + ClampedStart(update.operands[2 + dim], 0, room) * strides[dim];
+    if (room > 0) {
+      run_sizes.push_back(1);
+      run_strides.push_back(0);
+    }
+    run_sizes.back() *= sizes[dim];
+    run_strides.back() = strides[dim];
+  }
+  return destination + Offset(code_.algebra.Unflatten(position, run_sizes), run_strides);
+}
+
+// Every load comes before the first store, since a result may be in an operand's buffer.
+void FusionEmitter::StoreResults(const Index& position, int64_t count, Lanes mask) {
+  std::vector<std::tuple<size_t, Index, Lanes>> pending;
+  for (size_t slot = 0; slot < results_.size(); ++slot) {
+    const Instruction& op = body_[body_.results[slot]];
+    const bool in_place = op.opcode == kDynamicUpdateSlice;
+    const Value source = in_place ? op.operands[1] : body_.results[slot];
+    if (body_.shape(source).Count() != count) continue;
+    const Index destination = in_place ? UpdatedPosition(op, position) : position;
+    pending.emplace_back(slot, destination, ToStored(code_, op.type(), At(source, position)));
+  }
+  for (const auto& [slot, destination, stored] : pending) code_.Store(results_[slot], destination, stored, mask);
+}
+
+void FusionEmitter::Scatter(const Instruction& scatter, const Index& position, Lanes mask) {
+  const Dims& sizes = body_.shape(scatter.operands.back()).dims;
+  const Dims& window_dims = scatter.attr<compiler::IndexingAttr>().window_dims;
+  Coordinates at(sizes.size());
+  const auto set = [&](const Dims& dims, const Index& flat) {
+    const Coordinates part = code_.algebra.Unflatten(flat, Pick(sizes, dims));
+    for (size_t i = 0; i < dims.size(); ++i) at[dims[i]] = part[i];
+  };
+  set(space_.parallel_dims, position);
+  // The whole window of one index is applied before that of the next.
+  Dims ordered;
+  for (const int64_t dim : Join(OtherDims(std::ssize(sizes), window_dims), window_dims)) {
+    if (!Contains(space_.parallel_dims, dim)) ordered.push_back(dim);
+  }
+  code_.Each(Product(Pick(sizes, ordered)), [&](const Index& step) {
+    set(ordered, step);
+    ScatterOne(scatter, at, mask);
+  });
+}
+
+void FusionEmitter::ScatterOne(const Instruction& scatter, const Coordinates& at, Lanes mask) {
+  const size_t targets = results_.size();
+  const Dims& sizes = body_.shape(scatter.operands.back()).dims;
+  Lanes in_bounds = nullptr;
+  const Index destination = IndexAlgebra::Flatten(
+      OperandCoordinates(scatter, scatter.operands[targets], sizes, at, &in_bounds), results_[0].shape.dims);
+  code_.If(in_bounds, [&] {
+    Elements arguments(2 * targets);
+    for (size_t target = 0; target < targets; ++target) {
+      arguments[targets + target] = AtCoordinates(scatter.operands[targets + 1 + target], at);
+    }
+    if (space_.atomic)
+      return AddAtomically(code_, code_.Address(results_[0], code_.Emit(destination)), arguments[1].value);
+    for (size_t target = 0; target < targets; ++target) {
+      arguments[target] = FromStored(code_, results_[target].shape.type, code_.Load(results_[target], destination));
+    }
+    const Elements merged = EmitScalarBody(code_, *scatter.bodies[0], arguments);
+    for (size_t target = 0; target < targets; ++target) {
+      code_.Store(results_[target], destination, ToStored(code_, results_[target].shape.type, merged[target]), mask);
+    }
+  });
 }
 
 }  // namespace hlofarm::backends

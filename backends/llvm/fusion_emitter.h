@@ -26,7 +26,7 @@ class FusionEmitter {
   // Computes and stores the kernel's results at one position, in the lanes of `mask`.
   void EmitResults(const Index& position, Lanes mask);
   // Computes and stores the results that have one element for each row.
-  void EmitRowResults(const Index& row, Lanes mask);
+  void EmitRowResults(const Index& row, Lanes mask) { StoreResults(row, space_.rows, mask); }
 
  private:
   Elements AllAt(Value value, const Index& position);
@@ -37,7 +37,6 @@ class FusionEmitter {
   Element Concatenate(const Instruction& op, Coordinates at);
   Element Pad(const Instruction& op, Coordinates at);
   Element Windows(const Instruction& op, const Coordinates& at);
-  Element Gather(const Instruction& op, const Coordinates& at);
   Elements ReduceInLoop(const Instruction& op, const Index& position);
   // Sums over the reduced dimensions from number `depth` on, without the initial value.
   Lanes SumInBlocks(const Instruction& op, size_t depth, const Index& start, Lanes zero);

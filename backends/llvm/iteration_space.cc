@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/fusion/fusion.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/reductions.h"
 
@@ -75,12 +76,8 @@ int64_t RunOf(const Computation& body, const Instruction& op, const std::vector<
       }
       return kept > 1 ? std::gcd(kept, run) : kAnyRun;
     }
-    case kWindows: {
-      // The run is the innermost dimension that is longer than 1. It belongs to the window, unless that has one
-      // element.
-      const auto innermost = std::ranges::find_if(sizes.rbegin(), sizes.rend(), [](int64_t size) { return size > 1; });
-      return *innermost;
-    }
+    // The run is the innermost dimension that is longer than 1. It belongs to the window, unless that has one element.
+    case kWindows: return *std::find_if(sizes.rbegin(), sizes.rend(), [](int64_t size) { return size > 1; });
     default: return sizes.back() > 1 ? sizes.back() : kAnyRun;
   }
 }
@@ -151,7 +148,7 @@ IterationSpace AnalyzeIterationSpace(const Computation& body, bool has_atomics) 
     int64_t elements = std::min(op.shapes()[0].Count(), kernel.count);
     if (op.opcode == kReduce) {
       elements = body.shape(op.operands[0]).Count();
-      if (compiler::IsRowReduction(op, body.shape(op.operands[0]))) {
+      if (compiler::ReducesRows(body, op)) {
         space.phases.resize(std::max(space.phases.size(), ++phase));
         space.phases[phase - 1].push_back(static_cast<Value>(phases_before.size()));
         for (const Value input : op.operands) space.run = std::gcd(space.run, runs[input]);

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "backends/ir.h"
-#include "compiler/fusion/kernel_shape.h"
 
 namespace hlofarm::backends {
 

@@ -1,9 +1,8 @@
-#include "backends/llvm/math.h"
-
 #include <array>
 #include <cmath>
 #include <numbers>
 
+#include "backends/llvm/elementwise.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
 
@@ -27,17 +26,22 @@ constexpr std::array kAtanhRemainder{2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9};
 constexpr double kLn2High = 0.693359375;
 constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
 
-Lanes GpuInstruction(CodeBuilder& code, const char* text, const LanesList& operands) {
+// Calls a function of scalars, which has no effects, on each lane.
+Lanes CallOnEachLane(CodeBuilder& code, llvm::FunctionCallee function, const LanesList& operands) {
   return code.EachLane(operands, [&](llvm::ArrayRef<llvm::Value*> scalars) {
-    const llvm::SmallVector<llvm::Type*, 2> types(scalars.size(), code.ir.getFloatTy());
-    auto* signature = llvm::FunctionType::get(types[0], types, false);
-    llvm::CallInst* call = code.ir.CreateCall(
-        llvm::InlineAsm::get(signature, text, scalars.size() == 1 ? "=f,f" : "=f,f,f", false), scalars);
+    llvm::CallInst* call = code.ir.CreateCall(function, scalars);
     call->setDoesNotAccessMemory();
     call->setDoesNotThrow();
     call->addFnAttr(llvm::Attribute::WillReturn);
     return call;
   });
+}
+
+Lanes GpuInstruction(CodeBuilder& code, const char* text, const LanesList& operands) {
+  const llvm::SmallVector<llvm::Type*, 2> types(operands.size(), code.ir.getFloatTy());
+  auto* signature = llvm::FunctionType::get(types[0], types, false);
+  const char* constraints = operands.size() == 1 ? "=f,f" : "=f,f,f";
+  return CallOnEachLane(code, llvm::InlineAsm::get(signature, text, constraints, false), operands);
 }
 
 // Emits inline f32 approximations. `type` is the op's own type; a narrow one permits a GPU's faster instructions.
@@ -170,15 +174,8 @@ Lanes CallLibrary(CodeBuilder& code, std::string_view name, const LanesList& ope
   llvm::Type* real = operands[0]->getType()->getScalarType();
   const llvm::SmallVector<llvm::Type*, 2> types(operands.size(), real);
   const std::string symbol = Cat(code.on_gpu() ? "__nv_" : "", name, real->isFloatTy() ? "f" : "");
-  const llvm::FunctionCallee function =
-      code.module().getOrInsertFunction(symbol, llvm::FunctionType::get(real, types, false));
-  return code.EachLane(operands, [&](llvm::ArrayRef<llvm::Value*> scalars) {
-    llvm::CallInst* call = code.ir.CreateCall(function, scalars);
-    call->setDoesNotAccessMemory();
-    call->setDoesNotThrow();
-    call->addFnAttr(llvm::Attribute::WillReturn);
-    return call;
-  });
+  auto* signature = llvm::FunctionType::get(real, types, false);
+  return CallOnEachLane(code, code.module().getOrInsertFunction(symbol, signature), operands);
 }
 
 }  // namespace

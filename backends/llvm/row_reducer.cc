@@ -1,9 +1,8 @@
 #include "backends/llvm/row_reducer.h"
 
-#include "backends/llvm/blocked_fold.h"
 #include "backends/llvm/conversions.h"
 #include "backends/llvm/elementwise.h"
-#include "compiler/ir/reduction_bodies.h"
+#include "compiler/ir/reductions.h"
 
 namespace hlofarm::backends {
 
@@ -15,7 +14,7 @@ RowReducer::RowReducer(CodeBuilder& code, FusionEmitter& emitter, std::span<cons
     LanesList identity;
     for (const Tensor& scalar : compiler::IdentityOf(*op.bodies[0]))
       identity.push_back(ConstantElement(code, scalar).value);
-    reductions_.push_back({value, first, op.shapes().size(), identity});
+    reductions_.push_back({value, op, first, op.shapes().size(), identity});
     first += op.shapes().size() + (identity.empty() ? 1 : 0);
     keeps_order_ |= !compiler::IsCommutative(*op.bodies[0]);
   }
@@ -26,7 +25,7 @@ LanesList RowReducer::Empty() {
   for (const Reduction& reduction : reductions_) {
     totals.append(reduction.identity);
     if (!reduction.has_flag()) continue;
-    for (const Shape& shape : emitter_.body()[reduction.value].shapes())
+    for (const Shape& shape : reduction.op.shapes())
       totals.push_back(llvm::Constant::getNullValue(RegisterType(code_.ir, shape.type)));
     totals.push_back(code_.ir.getFalse());
   }
@@ -38,7 +37,7 @@ LanesList RowReducer::Of(const Index& position, Lanes mask) {
   LanesList totals;
   for (const Reduction& reduction : reductions_) {
     for (size_t input = 0; input < reduction.inputs; ++input) {
-      Lanes element = emitter_.At(emitter_.body()[reduction.value].operands[input], position).value;
+      Lanes element = emitter_.At(reduction.op.operands[input], position).value;
       totals.push_back(reduction.has_flag() ? element : code_.Select(mask, element, reduction.identity[input]));
     }
     if (reduction.has_flag()) totals.push_back(mask ? mask : code_.ir.getTrue());
@@ -52,7 +51,7 @@ LanesList RowReducer::Apply(const Reduction& reduction, std::span<const Lanes> a
   for (Lanes value : a.first(reduction.inputs)) arguments.push_back({value});
   for (Lanes value : b.first(reduction.inputs)) arguments.push_back({value});
   LanesList results;
-  for (const Element& result : EmitScalarBody(code_, *emitter_.body()[reduction.value].bodies[0], arguments)) {
+  for (const Element& result : EmitScalarBody(code_, *reduction.op.bodies[0], arguments)) {
     results.push_back(result.value);
   }
   return results;
@@ -93,7 +92,7 @@ LanesList RowReducer::MergePairs(const LanesList& a, const LanesList& b, int pai
 }
 
 LanesList RowReducer::OfChunks(int64_t count, const std::function<LanesList(const Index&)>& chunk) {
-  return FoldInBlocks(code_, count, Empty(), chunk, [&](const LanesList& a, const LanesList& b) {
+  return code_.FoldInBlocks(count, Empty(), chunk, [&](const LanesList& a, const LanesList& b) {
     return keeps_order_ && code_.lanes() > 1 ? MergePairs(a, b, code_.lanes()) : Merge(a, b);
   });
 }
@@ -106,9 +105,8 @@ LanesList RowReducer::MergeLanes(LanesList totals) {
 void RowReducer::Finish(const LanesList& totals) {
   for (const Reduction& reduction : reductions_) {
     LanesList initial;
-    for (size_t input = 0; input < reduction.inputs; ++input) {
-      initial.push_back(emitter_.At(emitter_.body()[reduction.value].operands[reduction.inputs + input], 0).value);
-    }
+    for (const Value start : std::span(reduction.op.operands).last(reduction.inputs))
+      initial.push_back(emitter_.At(start, 0).value);
     Elements results;
     for (Lanes result : Apply(reduction, initial, std::span(totals).subspan(reduction.first)))
       results.push_back({result});

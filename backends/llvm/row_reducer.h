@@ -33,6 +33,7 @@ class RowReducer {
  private:
   struct Reduction {
     Value value;
+    const Instruction& op;
     size_t first;  // The index of its first total in the flat list.
     size_t inputs;
     LanesList identity;  // It is empty if no identity is known.

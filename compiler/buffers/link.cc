@@ -9,7 +9,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "compiler/buffers/arena.h"
-#include "compiler/buffers/schedule.h"
 #include "compiler/ir/loops.h"
 
 namespace hlofarm::compiler {
@@ -36,10 +35,14 @@ struct Frame {
   const Computation& computation;
   std::vector<artifact::Step>& steps;
   BufferId first_local;
-  std::vector<Assignment> assignments;
-  std::vector<int> reads_left;
-  std::vector<BufferId> wanted_in;  // The destination of each value that is a result.
-  std::vector<Values> parts;        // The get-results of each instruction by index, or kNoValue for an unused result.
+  std::vector<Assignment> assignments = std::vector<Assignment>(computation.size());
+  std::vector<int> reads_left = std::vector<int>(computation.size());
+  // The destination of each value that is a result.
+  std::vector<BufferId> wanted_in = std::vector<BufferId>(computation.size(), kNoBuffer);
+  // The get-results of each instruction by index, or kNoValue for an unused result.
+  std::vector<Values> parts = std::vector<Values>(computation.size());
+
+  bool IsLastRead(Value value) const { return assignments[value].owned && reads_left[value] == 1; }
 };
 
 class Linker {
@@ -107,18 +110,11 @@ class Linker {
     if (buffers_[to].live.bytes > 0) steps.push_back({artifact::CopyStep{Use(from), Use(to)}});
   }
 
-  // Writes the steps of a computation, which leave its results in `destinations`. Without destinations, it returns the
-  // buffer of the one result.
+  // Writes the steps of a computation, which leave its results in `destinations` if there are any. It returns the
+  // buffer that the first result was computed in.
   BufferId Walk(const Computation& computation, std::span<const Assignment> parameters,
                 std::span<const BufferId> destinations, std::vector<artifact::Step>& steps) {
-    const size_t size = computation.size();
-    Frame frame{computation,
-                steps,
-                static_cast<BufferId>(buffers_.size()),
-                std::vector<Assignment>(size),
-                std::vector<int>(size),
-                std::vector<BufferId>(size, kNoBuffer),
-                std::vector<Values>(size)};
+    Frame frame{computation, steps, static_cast<BufferId>(buffers_.size())};
     absl::flat_hash_map<BufferId, Value> occupants;
     for (Value value = 0; value < computation.size(); ++value) {
       const Instruction& op = computation[value];
@@ -155,10 +151,8 @@ class Linker {
       }
     }
     ++now_;
-    if (destinations.empty())
-      return computation.results.empty() ? kNoBuffer : frame.assignments[computation.results[0]].buffer;
     PlaceResults(frame, destinations);
-    return kNoBuffer;
+    return computation.results.empty() ? kNoBuffer : frame.assignments[computation.results[0]].buffer;
   }
 
   // Gets each result into its destination, by binding its buffer there or else by a copy.
@@ -190,14 +184,10 @@ class Linker {
     for (const auto& [from, to] : copies) Copy(from, to, frame.steps);
   }
 
-  static bool IsLastRead(const Frame& frame, Value value) {
-    return frame.assignments[value].owned && frame.reads_left[value] == 1;
-  }
-
   // Returns a buffer that holds `value` and may be overwritten.
   BufferId Writable(Frame& frame, Value value) {
     const BufferId buffer = frame.assignments[value].buffer;
-    if (IsLastRead(frame, value)) return buffer;
+    if (frame.IsLastRead(value)) return buffer;
     const BufferId copy = New(buffers_[buffer].live.bytes);
     Copy(buffer, copy, frame.steps);
     return copy;
@@ -227,15 +217,13 @@ class Linker {
     call_times_.emplace_back(&call, now_);
     std::vector<BufferId> results;
     for (const Value operand : call.operands) {
-      if (results.size() < callee.overwrites.in_place) {
-        step.buffers.push_back(Use(results.emplace_back(Writable(frame, operand))));
-      } else {
-        step.buffers.push_back(Use(frame.assignments[operand].buffer));
-      }
+      const bool in_place = results.size() < callee.overwrites.in_place;
+      if (in_place) results.push_back(Writable(frame, operand));
+      step.buffers.push_back(Use(in_place ? results.back() : frame.assignments[operand].buffer));
     }
     std::vector<BufferId> dying;
     for (const int slot : callee.overwrites.operands) {
-      if (IsLastRead(frame, call.operands[slot])) dying.push_back(frame.assignments[call.operands[slot]].buffer);
+      if (frame.IsLastRead(call.operands[slot])) dying.push_back(frame.assignments[call.operands[slot]].buffer);
     }
     for (auto slot = static_cast<int>(results.size()); slot < std::ssize(call.shapes()); ++slot) {
       const int64_t bytes = call.shapes()[slot].Bytes();
@@ -275,7 +263,7 @@ class Linker {
     artifact::BranchStep step{Use(frame.assignments[branch.operands[0]].buffer)};
     std::vector<Assignment> parameters;
     for (const Value operand : std::span(branch.operands).subspan(1)) {
-      parameters.push_back({frame.assignments[operand].buffer, IsLastRead(frame, operand)});
+      parameters.push_back({frame.assignments[operand].buffer, frame.IsLastRead(operand)});
     }
     // A result that some branch passes through stays in its operand's buffer, so that it can be updated in place.
     std::vector<BufferId> results(branch.shapes().size(), kNoBuffer);

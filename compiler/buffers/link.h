@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "artifact/artifact.h"
-#include "compiler/fusion/kernel_shape.h"
+#include "compiler/fusion/fusion.h"
 #include "compiler/ir/computation.h"
 
 namespace hlofarm::compiler {
@@ -34,5 +34,12 @@ struct LinkedProgram {
 // its index and sized by its shape, so its bytes are not needed.
 LinkedProgram LinkProgram(const Computation& program, std::span<const Callee> callees,
                           std::span<const Donation> donations, int64_t alignment);
+
+// Orders a computation's calls and control flow. It keeps the program's own order, except that a call which frees
+// memory runs as early as it can, and one that would overwrite a value waits for that value's readers. Instructions
+// with effects always keep their order among themselves.
+// `replaces[i]` is the parameter whose buffer result i should end up in, or kNoValue.
+std::vector<Value> Schedule(const Computation& computation, std::span<const Callee> callees,
+                            std::span<const Value> replaces);
 
 }  // namespace hlofarm::compiler

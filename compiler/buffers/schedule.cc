@@ -1,8 +1,7 @@
-#include "compiler/buffers/schedule.h"
-
 #include <algorithm>
 #include <queue>
 
+#include "compiler/buffers/link.h"
 #include "compiler/ir/loops.h"
 
 namespace hlofarm::compiler {
@@ -21,12 +20,13 @@ class Scheduler {
     for (size_t slot = 0; slot < computation.results.size(); ++slot) {
       const Value result = computation.results[slot];
       nodes_[result].is_result = true;
-      if (replaces[slot] != kNoValue) nodes_[ProducerOf(result)].overwrites.push_back(replaces[slot]);
+      if (replaces[slot] != kNoValue) nodes_[ProducerOf(computation_, result)].overwrites.push_back(replaces[slot]);
     }
     Value last_effect = kNoValue;
     for (Value value = 0; value < computation.size(); ++value) {
       const Instruction& op = computation[value];
-      if (op.is_array() && !nodes_[value].is_result) nodes_[ProducerOf(value)].allocates += op.shape.Bytes();
+      if (op.is_array() && !nodes_[value].is_result)
+        nodes_[ProducerOf(computation_, value)].allocates += op.shape.Bytes();
       if (!IsStep(value)) continue;
       Node& node = nodes_[value];
       if (HasEffects(op)) {
@@ -42,7 +42,8 @@ class Scheduler {
         operand.readers.push_back(value);
         ++operand.readers_left;
         node.reads.push_back(op.operands[slot]);
-        if (IsStep(ProducerOf(op.operands[slot]))) AddDependency(ProducerOf(op.operands[slot]), value);
+        const Value producer = ProducerOf(computation, op.operands[slot]);
+        if (IsStep(producer)) AddDependency(producer, value);
       }
     }
   }
@@ -86,9 +87,6 @@ class Scheduler {
   };
 
   bool IsStep(Value value) const { return Has(computation_[value].opcode, kControlFlow); }
-  Value ProducerOf(Value value) const {
-    return computation_[value].opcode == Opcode::kGetResult ? computation_[value].operands[0] : value;
-  }
 
   void AddDependency(Value earlier, Value later) {
     nodes_[earlier].followers.push_back(later);
@@ -105,7 +103,7 @@ class Scheduler {
     int64_t freed = 0;
     for (const Value read : node.reads) {
       const Node& value = nodes_[read];
-      if (value.is_result || !IsStep(ProducerOf(read))) continue;
+      if (value.is_result || !IsStep(ProducerOf(computation_, read))) continue;
       // Reducing a large value to a small one shortens its live range at little cost, even if others still read it.
       freed += computation_.shape(read).Bytes() / (value.readers_left == 1 ? 1 : kSharedReadDivisor);
     }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "compiler/fusion/fusion.h"
-#include "compiler/fusion/kernel_shape.h"
 #include "compiler/ir/contractions.h"
 
 namespace hlofarm::compiler {

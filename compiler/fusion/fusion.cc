@@ -5,16 +5,15 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "compiler/fusion/groups.h"
-#include "compiler/fusion/kernel_shape.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/loops.h"
+#include "compiler/ir/reductions.h"
 #include "compiler/passes/excess_precision.h"
 
 namespace hlofarm::compiler {
 namespace {
 
-// Copies one group into a body of its own. The order is that of a walk from the outputs, so equal groups give
 // Copies one group into a body of its own. It orders instructions by a walk from the outputs, so equal groups give
 // equal bodies wherever their members stood.
 class Outliner {
@@ -48,16 +47,12 @@ class Outliner {
     const Instruction& op = computation_[value];
     const auto known = copies_.find(value);
     if (known != copies_.end() && known->second != kNoValue) return known->second;
-    const bool is_member = known != copies_.end() || (op.opcode == Opcode::kGetResult && IsMember(op.operands[0]));
+    const bool is_member = known != copies_.end() || copies_.contains(ProducerOf(computation_, value));
+    if (!is_member) return copies_[value] = Input(value);
     Values operands;
-    if (is_member) {
-      for (const Value operand : op.operands) operands.push_back(Copy(operand));
-    }
-    const Value copy = is_member ? CopyWith(value, std::move(operands)) : Input(value);
-    return copies_[value] = copy;
+    for (const Value operand : op.operands) operands.push_back(Copy(operand));
+    return copies_[value] = CopyWith(value, std::move(operands));
   }
-
-  bool IsMember(Value whole) const { return copies_.contains(whole); }
 
   // Some operands get the first parameters, which serve nothing else: the arrays that are updated in place, and all
   // operands of an opaque call.
@@ -170,17 +165,67 @@ class Fuser {
 
 }  // namespace
 
+Computation Fuse(const Computation& computation) { return Fuser(computation).Run(); }
+
+bool ReducesRows(const Computation& body, const Instruction& op) {
+  return op.opcode == Opcode::kReduce && IsRowReduction(op, body.shape(op.operands[0]));
+}
+
+std::vector<Value> FindOnlyUsers(const Computation& computation) {
+  std::vector<Value> users(computation.size(), kNoValue);
+  for (Value value = 0; value < computation.size(); ++value) {
+    for (const Value operand : computation[value].operands)
+      users[operand] = users[operand] == kNoValue ? value : kManyUsers;
+  }
+  for (const Value result : computation.results) users[result] = kManyUsers;
+  return users;
+}
+
 const Instruction* FindOpaqueCall(const Computation& body) {
   const auto found = std::ranges::find(body.instructions, Opcode::kOpaqueCall, &Instruction::opcode);
   return found == body.instructions.end() ? nullptr : &*found;
 }
 
-Computation Fuse(const Computation& computation) { return Fuser(computation).Run(); }
-
 const Instruction* FindContraction(const Computation& body) {
   const auto found = std::ranges::find_if(
       body.instructions, [](const Instruction& instruction) { return IsContraction(instruction.opcode); });
   return found == body.instructions.end() ? nullptr : &*found;
+}
+
+KernelShape ShapeOfKernel(const Computation& body) {
+  for (const Instruction& instruction : body.instructions) {
+    if (UpdatesInPlace(instruction.opcode))
+      return {.count = body.shape(UpdatesOf(instruction)).Count(), .update = &instruction};
+    if (ReducesRows(body, instruction)) {
+      return {.count = body.shape(instruction.operands[0]).Count(), .rows = instruction.shapes()[0].Count()};
+    }
+  }
+  const auto count_of = [&](Value result) { return body.shape(result).Count(); };
+  const auto [smallest, largest] = std::ranges::minmax(body.results, {}, count_of);
+  return {.count = count_of(largest), .rows = count_of(smallest) == count_of(largest) ? 0 : count_of(smallest)};
+}
+
+Overwrites OverwritesOf(const Computation& body) {
+  if (FindContraction(body) || FindOpaqueCall(body)) return {};
+  const KernelShape kernel = ShapeOfKernel(body);
+  if (kernel.update) return {.in_place = static_cast<int>(kernel.update->shapes().size())};
+
+  std::vector<bool> read_elsewhere(body.size());
+  for (Value value = body.size() - 1; value >= 0; --value) {
+    const Instruction& instruction = body[value];
+    if (ReducesRows(body, instruction) || (KeepsPositions(instruction.opcode) && !read_elsewhere[value])) continue;
+    for (const Value operand : instruction.operands) read_elsewhere[operand] = true;
+  }
+  Overwrites overwrites;
+  for (int operand = 0; operand < std::ssize(body.parameters); ++operand) {
+    const Value parameter = body.parameters[operand];
+    if (!read_elsewhere[parameter] && body.shape(parameter).Count() == kernel.count)
+      overwrites.operands.push_back(operand);
+  }
+  for (int result = 0; result < std::ssize(body.results); ++result) {
+    if (body.shape(body.results[result]).Count() == kernel.count) overwrites.results.push_back(result);
+  }
+  return overwrites;
 }
 
 }  // namespace hlofarm::compiler

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "compiler/fusion/kernel_shape.h"
+#include "compiler/fusion/fusion.h"
 #include "compiler/ir/reductions.h"
 
 namespace hlofarm::compiler {
@@ -82,9 +82,6 @@ class Grouper {
     const std::span<const Shape> shapes = computation_[value].shapes();
     return shapes.empty() ? 0 : shapes[0].Count();
   }
-  bool ReducesRows(const Instruction& op) const {
-    return op.opcode == kReduce && IsRowReduction(op, computation_.shape(op.operands[0]));
-  }
   Value SkipReshapes(Value value) const {
     while (computation_[value].opcode == kReshape) value = computation_[value].operands[0];
     return value;
@@ -98,7 +95,7 @@ class Grouper {
       Node& node = nodes_[value];
       node.cloned_size = ClonedSize(op);
       node.widened_size = WidenedSize(op);
-      if (ReducesRows(op)) node.row_length = ReducedLength(op, computation_.shape(op.operands[0]));
+      if (ReducesRows(computation_, op)) node.row_length = ReducedLength(op, computation_.shape(op.operands[0]));
       if (KeepsPositions(op.opcode)) {
         for (const Value operand : op.operands) node.row_length = std::max(node.row_length, nodes_[operand].row_length);
       }
@@ -138,19 +135,13 @@ class Grouper {
 
   // A dot writes through the transposes that are its only use.
   void FindDotOutputs() {
-    std::vector<Value> only_user(computation_.size(), kNoValue);
-    for (Value value = 0; value < computation_.size(); ++value) {
-      for (const Value operand : computation_[value].operands) {
-        only_user[operand] = only_user[operand] == kNoValue ? value : kNobody;
-      }
-    }
-    for (const Value result : computation_.results) only_user[result] = kNobody;
+    const std::vector<Value> only_user = FindOnlyUsers(computation_);
     for (Value dot = 0; dot < computation_.size(); ++dot) {
       if (computation_[dot].opcode != kDot) continue;
       const Values& operands = computation_[dot].operands;
       Value end = dot;
       Value next = only_user[dot];
-      for (int length = 0; length < kMaxViewChain && next != kNobody && next != kNoValue; ++length) {
+      for (int length = 0; length < kMaxViewChain && next >= 0; ++length) {
         const Opcode opcode = computation_[next].opcode;
         if (opcode != kReshape && opcode != kTranspose) break;
         if (opcode == kTranspose && LayoutOf(computation_, {dot, operands[0], operands[1], next})) end = next;
@@ -242,7 +233,7 @@ class Grouper {
     if (use.access.in_loop) return false;
     const int64_t results = CountOf(value);
     const int64_t inputs = CountOf(op.operands[0]);
-    if (ReducesRows(op)) {
+    if (ReducesRows(computation_, op)) {
       if (use.access.path != 0 || !kernel.can_take_rows) return false;
       return kernel.rows == 0 ? results == kernel.count || inputs == kernel.count
                               : results == kernel.rows && inputs == kernel.count;
@@ -276,7 +267,7 @@ class Grouper {
     Kernel& kernel = kernels_[use.group];
     groups_[use.group].members.push_back(value);
     if (op.opcode != kReshape && op.opcode != kConstant) kernel.size += Has(op.opcode, kCostly) ? kCostlyOpSize : 1;
-    if (ReducesRows(op)) {
+    if (ReducesRows(computation_, op)) {
       kernel.rows = CountOf(value);
       kernel.count = CountOf(op.operands[0]);
     } else if (op.opcode == kReduce && CountOf(op.operands[0]) > kMinRowLength * CountOf(value)) {
@@ -296,7 +287,7 @@ class Grouper {
   Access AccessToOperand(Value value, size_t slot, Access access) const {
     const Instruction& op = computation_[value];
     const int64_t operand_count = CountOf(op.operands[slot]);
-    if (KeepsPositions(op.opcode) || ReducesRows(op) || op.opcode == kDynamicUpdateSlice) return access;
+    if (KeepsPositions(op.opcode) || ReducesRows(computation_, op) || op.opcode == kDynamicUpdateSlice) return access;
     switch (op.opcode) {
       case kBroadcast: {
         const Dims leading(op.shape.dims.begin(),
@@ -322,7 +313,7 @@ class Grouper {
     Start(root);
     const Instruction& op = computation_[root];
     if (UpdatesInPlace(op.opcode)) {
-      kernels_.back().count = CountOf(op.opcode == kScatter ? op.operands.back() : op.operands[1]);
+      kernels_.back().count = CountOf(UpdatesOf(op));
       kernels_.back().can_take_rows = false;
     }
     Join(root, {static_cast<int>(groups_.size()) - 1, Access{}});

@@ -65,7 +65,8 @@ class Grower {
     for (; !queue_.empty(); queue_.pop_front()) {
       const auto [value, way] = queue_.front();
       if (fusion_of_[value] != kNoFusion) {
-        if (fusion_of_[value] != current() && matcher_.traits().merges) Merge(fusion_of_[value]);
+        if (fusion_of_[value] == current() || !matcher_.traits().merges) continue;
+        for (const Value member : std::exchange(fusions_[fusion_of_[value]].members, {})) Absorb(member);
       } else if (Takes(value)) {
         Absorb(value);
         Offer(value, way);
@@ -102,10 +103,6 @@ class Grower {
     std::vector<Value>& members = fusions_.back().members;
     members.insert(std::ranges::lower_bound(members, value), value);
     fusion_of_[value] = current();
-  }
-
-  void Merge(int other) {
-    for (const Value member : std::exchange(fusions_[other].members, {})) Absorb(member);
   }
 
   const Computation& computation_;
@@ -147,8 +144,7 @@ class Outliner {
     for (size_t slot = 0; slot < sources.size(); ++slot)
       copy.operands[slot] = CopyViews(copy.operands[slot], sources[slot]);
     if (copy.opcode != Opcode::kReshape) copy.shape.type = output_type_(computation_[member]);
-    const Value made = body_.Convert(body_.Add(std::move(copy)), type);
-    copies_[member] = made;
+    copies_[member] = body_.Convert(body_.Add(std::move(copy)), type);
   }
 
   Value CopyViews(Value value, Value source) {

@@ -1,7 +1,6 @@
 // Cuts a fused program into distinct computations, which are the unit of compilation, tuning and caching.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "base/tensor.h"
@@ -25,8 +24,9 @@ struct Partition {
   std::vector<Body> called;  // The original body of each call of the program, in order, with its own origins.
 };
 
-// Merges calls as MergeCalls does, and gives one computation to all those that are equal but for scalar constants.
-// The scalars that differ among them become further parameters.
+// Merges each dot or convolution with the kernels that feed only it and with the kernel that alone reads it, and the
+// two dots of an attention block with the softmax between them. It then gives one computation to all calls that are
+// equal but for scalar constants. The scalars that differ among them become further parameters.
 Partition PartitionProgram(const Computation& fused);
 
 // Checks each computation, and the program against the computations and the constants.
@@ -35,9 +35,5 @@ absl::Status VerifyPartition(const Partition& partition);
 // Gives a purely element-wise kernel one dimension, since its loop is the same for any shape. Other bodies stay as they
 // are.
 Computation FlattenElementwise(const Computation& body);
-
-// Merges each dot or convolution with the kernels that feed only it and with the kernel that alone reads it. It also
-// merges the two dots of an attention block with the softmax between them. The result has the form that Fuse gives.
-Computation MergeCalls(const Computation& fused);
 
 }  // namespace hlofarm::compiler

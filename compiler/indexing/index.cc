@@ -55,10 +55,16 @@ Index operator*(Index index, int64_t factor) {
   return index;
 }
 
+Index Offset(const Coordinates& coordinates, const Dims& strides) {
+  Index offset;
+  for (size_t dim = 0; dim < strides.size(); ++dim) offset = offset + coordinates[dim] * strides[dim];
+  return offset;
+}
+
 Index IndexAlgebra::Intern(Atom atom) {
   if (atom.range.low == atom.range.high) return atom.range.low;
   const std::string key =
-      Encode(atom.kind, reinterpret_cast<uintptr_t>(atom.value), atom.operand, atom.divisor, atom.range.high);
+      Encode(atom.kind, reinterpret_cast<uintptr_t>(atom.handle), atom.operand, atom.divisor, atom.range.high);
   const auto [entry, is_new] = numbers_.try_emplace(key, static_cast<int>(atoms_.size()));
   if (is_new) atoms_.push_back(std::move(atom));
   Index index;
@@ -66,8 +72,8 @@ Index IndexAlgebra::Intern(Atom atom) {
   return index;
 }
 
-Index IndexAlgebra::Variable(llvm::Value* value, Range range, bool varies) {
-  return Intern({Atom::Kind::kValue, range, varies, value});
+Index IndexAlgebra::Variable(void* handle, Range range, bool varies) {
+  return Intern({Atom::Kind::kValue, range, varies, handle});
 }
 
 Index IndexAlgebra::Lane(int lanes) { return Intern({Atom::Kind::kLane, {0, lanes - 1}, true}); }
@@ -126,12 +132,6 @@ Coordinates IndexAlgebra::Unflatten(Index flat, const Dims& sizes) {
     flat = std::move(division.quotient);
   }
   return coordinates;
-}
-
-Index IndexAlgebra::Flatten(const Coordinates& coordinates, const Dims& sizes) {
-  Index flat;
-  for (size_t dim = 0; dim < sizes.size(); ++dim) flat = flat * sizes[dim] + coordinates[dim];
-  return flat;
 }
 
 Index IndexAlgebra::Unassumed(const Index& index) const {

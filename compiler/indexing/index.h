@@ -10,10 +10,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "base/shape.h"
 
-namespace llvm {
-class Value;
-}  // namespace llvm
-
 namespace hlofarm::compiler {
 
 // An atom, named by its number in an IndexAlgebra, times a factor.
@@ -36,6 +32,8 @@ using Coordinates = std::vector<Index>;
 Index operator+(const Index& a, const Index& b);
 Index operator*(Index index, int64_t factor);
 inline Index operator-(const Index& a, const Index& b) { return a + b * -1; }
+// Returns the sum of each coordinate times its stride.
+Index Offset(const Coordinates& coordinates, const Dims& strides);
 
 // An interval that includes both ends.
 struct Range {
@@ -48,17 +46,17 @@ struct Atom {
   enum class Kind : uint8_t { kValue, kLane, kQuotient, kRemainder, kAssumed };
   Kind kind = Kind::kValue;
   Range range;
-  bool varies = false;  // Whether it differs from lane to lane.
-  llvm::Value* value = nullptr;
-  Index operand;  // If it is divided, it is never negative.
+  bool varies = false;     // Whether it differs from lane to lane.
+  void* handle = nullptr;  // The emitter's own name for a run-time value.
+  Index operand;           // If it is divided, it is never negative.
   int64_t divisor = 1;
 };
 
 // Owns the atoms of one kernel's indices, and simplifies arithmetic on them. It is not thread-safe.
 class IndexAlgebra {
  public:
-  // Returns an index for a value that is computed at run time and always lies in `range`.
-  Index Variable(llvm::Value* value, Range range, bool varies = false);
+  // Returns an index for a run-time value that always lies in `range`. The handle is only compared.
+  Index Variable(void* handle, Range range, bool varies = false);
   Index Lane(int lanes);
   // Returns an equal index that is assumed to lie in [0, size). The caller must discard whatever is computed where the
   // assumption is false.
@@ -70,7 +68,7 @@ class IndexAlgebra {
   };
   Division Divide(const Index& index, int64_t divisor);
   Coordinates Unflatten(Index flat, const Dims& sizes);
-  static Index Flatten(const Coordinates& coordinates, const Dims& sizes);
+  static Index Flatten(const Coordinates& at, const Dims& sizes) { return Offset(at, Strides(sizes)); }
 
   // Returns the same index without assumptions, so that its range holds for every lane.
   Index Unassumed(const Index& index) const;

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "artifact/skeleton.h"
-#include "backends/opaque_call.h"
+#include "backends/built_computation.h"
 #include "compiler/ir/printer.h"
 #include "jobs/in_process.h"
 #include "runtime/executor/host_call.h"

@@ -1,7 +1,6 @@
 // Everything in code generation that depends on a CPU's instruction set. x86_64.cc is the one implementation.
 #pragma once
 
-#include <string>
 #include <string_view>
 
 #include "artifact/artifact.h"
@@ -24,7 +23,6 @@ struct CpuTraits {
 };
 
 CpuTraits X86Traits(const options::Target& target);
-absl::StatusOr<artifact::CpuKernel> LinkX86Object(std::string_view object);
 options::Target HostX86Target();
 absl::StatusOr<options::Target> NamedX86Target(std::string_view name);
 

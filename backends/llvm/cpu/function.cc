@@ -4,7 +4,7 @@
 
 #include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/machine_code.h"
-#include "runtime/cpu/kernel_imports.h"
+#include "runtime/cpu/features.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -48,12 +48,7 @@ absl::StatusOr<artifact::CpuKernel> CpuFunction::Finish(int64_t items, double op
                                                         const std::function<void(const Index&)>& emit_item) {
   llvm::Value* begin = code_.ir.CreateTrunc(function_->getArg(1), code_.index_type());
   llvm::Value* end = code_.ir.CreateTrunc(function_->getArg(2), code_.index_type());
-  code_.If(code_.ir.CreateICmpSLT(begin, end), [&] {
-    code_.Loop(begin, end, {}, [&](llvm::Value* item, const LanesList&) {
-      emit_item(code_.algebra.Variable(item, {0, items - 1}));
-      return LanesList{};
-    });
-  });
+  code_.If(code_.ir.CreateICmpSLT(begin, end), [&] { code_.EachBetween(begin, end, items, emit_item); });
   code_.ir.CreateRetVoid();
 
   HF_ASSIGN_OR_RETURN(const std::string object, GenerateMachineCode(module_, target_));

@@ -4,7 +4,7 @@
 
 #include "backends/llvm/cpu/function.h"
 #include "backends/llvm/fusion_emitter.h"
-#include "backends/llvm/kernels.h"
+#include "backends/llvm/llvm_backend.h"
 #include "backends/llvm/row_reducer.h"
 
 namespace hlofarm::backends {
@@ -27,7 +27,11 @@ class CpuLoops {
 
   void Emit(const Index& item) {
     if (space_.rows > 0) return EmitRow(item);
-    EmitBlock(item);
+    const auto [run, block] = code_.algebra.Divide(item, blocks_);
+    if (blocks_ == 1) return EmitRun(run);
+    const int64_t per_block = CeilDiv(chunks_, blocks_);
+    llvm::Value* end = code_.AtMost(code_.Emit(block * per_block + per_block), chunks_);
+    code_.EachBetween(code_.Emit(block * per_block), end, chunks_, [&](const Index& chunk) { EmitChunk(run, chunk); });
   }
 
  private:
@@ -37,25 +41,13 @@ class CpuLoops {
     return {run * space_.run + code_.algebra.Assume(column, space_.run), code_.InRange(column, space_.run)};
   }
 
-  LanesList EmitChunk(const Index& run, const Index& chunk) {
+  void EmitChunk(const Index& run, const Index& chunk) {
     const auto [position, mask] = Chunk(run, chunk);
     emitter_.EmitResults(position, mask);
-    return {};
   }
 
   void EmitRun(const Index& run) {
-    code_.Repeat(chunks_, {}, [&](const Index& chunk, const LanesList&) { return EmitChunk(run, chunk); });
-  }
-
-  void EmitBlock(const Index& item) {
-    const auto [run, block] = code_.algebra.Divide(item, blocks_);
-    if (blocks_ == 1) return EmitRun(run);
-    const int64_t per_block = CeilDiv(chunks_, blocks_);
-    llvm::Value* end = code_.ir.CreateBinaryIntrinsic(llvm::Intrinsic::smin, code_.Emit(block * per_block + per_block),
-                                                      code_.IndexConstant(chunks_));
-    code_.Loop(code_.Emit(block * per_block), end, {}, [&](llvm::Value* chunk, const LanesList&) {
-      return EmitChunk(run, code_.algebra.Variable(chunk, {0, chunks_ - 1}));
-    });
+    code_.Each(chunks_, [&](const Index& chunk) { EmitChunk(run, chunk); });
   }
 
   void EmitRow(const Index& row) {
@@ -86,9 +78,8 @@ absl::StatusOr<artifact::CpuKernel> CompileCpuKernel(const Computation& body, co
   IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/false);
   if (space.rows > 0) space.run = space.count / space.rows;
   if (space.run < kMinVectorRun && space.may_cross_runs) space.run = space.count;
-  const int lanes = space.run < kMinVectorRun
-                        ? 1
-                        : static_cast<int>(std::min<uint64_t>(options.max_lanes, std::bit_ceil<uint64_t>(space.run)));
+  const auto widest = static_cast<int>(std::min<uint64_t>(options.max_lanes, std::bit_ceil<uint64_t>(space.run)));
+  const int lanes = space.run < kMinVectorRun ? 1 : widest;
 
   CpuFunction function(target, body.parameters.size() + body.results.size(), lanes, space.wide_indices);
   FusionEmitter emitter(function.code(), body, space, function.addresses());

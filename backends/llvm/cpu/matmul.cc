@@ -29,7 +29,7 @@ constexpr int kFractionBits = 16;
 // Leaves room for a tile that reaches past the end of an operand.
 constexpr int64_t kNarrowIndexLimit = 1 << 27;
 
-// Returns the size of a part when `size` is cut as evenly as possible into the fewest parts of at max_trips `limit`.
+// Returns the size of a part when `size` is cut as evenly as possible into the fewest parts of at most `limit`.
 int64_t EvenPart(int64_t size, int64_t limit) { return CeilDiv(size, CeilDiv(size, std::max<int64_t>(limit, 1))); }
 
 // Emits the work items of one dot or convolution.
@@ -46,8 +46,7 @@ class MatmulLoops {
         problem_(problem),
         lhs_(std::move(lhs)),
         rhs_(std::move(rhs)),
-        element_(RegisterType(code.ir, type)),
-        vector_(llvm::FixedVectorType::get(element_, code.lanes())),
+        vector_(llvm::FixedVectorType::get(RegisterType(code.ir, type), code.lanes())),
         lanes_(code.lanes()),
         packs_(tiling.block > 0),
         cpu_(cpu) {
@@ -72,27 +71,27 @@ class MatmulLoops {
     sums_ = Allocate(total_, (passes_ > 1 ? tiles_per_block_ : 1) * rows_ * vectors_);
     const int64_t zeros = std::max(problem.k > piece_ ? rows_ * vectors_ : 1, CeilDiv(tap_features_, lanes_));
     zeros_ = Allocate(total_, zeros);
-    Each(zeros, [&](const Index& i) { ir_.CreateStore(llvm::Constant::getNullValue(total_), TotalAt(zeros_, i)); });
+    code_.Each(zeros,
+               [&](const Index& i) { ir_.CreateStore(llvm::Constant::getNullValue(total_), TotalAt(zeros_, i)); });
   }
 
   int64_t items() const { return Product(problem_.layout.batch) * blocks() * panels(); }
 
   void Emit(const Index& number, const Sink& sink) {
     const Item item = Locate(number);
-    Each(passes_, [&](const Index& pass) {
+    code_.Each(passes_, [&](const Index& pass) {
       if (packs_) Pack(item, pass);
       llvm::Value* upcoming = UpcomingPanel(number, pass);
       const Index first_tile = item.block * tiles_per_block_;
-      EachBelow(Clipped(first_tile, tiles_per_block_, tiles_), tiles_per_block_, [&](const Index& tile) {
-        const Index own_row = (first_tile + tile) * rows_;
-        llvm::Value* sums = TotalAt(sums_, passes_ > 1 ? tile * (rows_ * vectors_) : 0);
+      EachBelow(Clipped(first_tile, tiles_per_block_, tiles_), tiles_per_block_, [&](const Index& place) {
+        const Index own_row = (first_tile + place) * rows_;
+        llvm::Value* sums = TotalAt(sums_, passes_ > 1 ? place * (rows_ * vectors_) : 0);
         // The last tile overlaps the one before it, so that it is whole.
-        const Index first_row = AtMost(own_row, problem_.m - rows_);
+        const Tile tile{item, pass, place, AtMost(own_row, problem_.m - rows_), sums, upcoming};
         FreeVectorRegisters();
-        Accumulate(item, pass, first_row, sums, {upcoming, tile});
+        Accumulate(tile);
         FreeVectorRegisters();
-        code_.If(code_.InRange(Index(passes_ - 1) - pass, 1),
-                 [&] { EmitEpilogue(item, own_row, first_row, sums, sink); });
+        code_.If(code_.InRange(Index(passes_ - 1) - pass, 1), [&] { EmitEpilogue(tile, own_row, sink); });
       });
     });
   }
@@ -103,10 +102,14 @@ class MatmulLoops {
     Index block;
     Index first_column;
   };
-  // The panel that is packed next, or null, and the tile whose share of it to fetch.
-  struct Lookahead {
-    llvm::Value* panel;
-    Index tile;
+  // One tile of an item's sums, during one pass.
+  struct Tile {
+    const Item& item;
+    Index pass;
+    Index number;  // Its place in the block, which decides its share of the prefetching.
+    Index first_row;
+    llvm::Value* sums;
+    llvm::Value* upcoming;  // The panel that is packed next, or null.
   };
 
   bool IsTransposed() const { return problem_.layout.rhs.column_stride != 1; }
@@ -125,30 +128,18 @@ class MatmulLoops {
     return ir_.CreateGEP(total_, totals, code_.Emit(index));
   }
 
-  void Each(int64_t trips, const std::function<void(const Index&)>& body) {
-    code_.Repeat(trips, {}, [&](const Index& index, const LanesList&) {
-      body(index);
-      return LanesList{};
-    });
-  }
   void EachBelow(llvm::Value* end, int64_t max_trips, const std::function<void(const Index&)>& body) {
-    code_.Loop(code_.IndexConstant(0), end, {}, [&](llvm::Value* counter, const LanesList&) {
-      body(algebra_.Variable(counter, {0, max_trips - 1}));
-      return LanesList{};
-    });
+    code_.EachBetween(code_.IndexConstant(0), end, max_trips, body);
   }
 
   Index AtMost(const Index& index, int64_t limit) {
     const compiler::Range range = algebra_.RangeOf(index);
     if (range.high <= limit) return index;
-    return algebra_.Variable(
-        ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, code_.Emit(index), code_.IndexConstant(limit)),
-        {std::min(range.low, limit), limit});
+    return code_.Variable(code_.AtMost(code_.Emit(index), limit), {std::min(range.low, limit), limit});
   }
   // Returns how many of the `size` indices from `first` on lie below `end`.
   llvm::Value* Clipped(const Index& first, int64_t size, int64_t end) {
-    if (end % size == 0) return code_.IndexConstant(size);
-    return ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, code_.Emit(Index(end) - first), code_.IndexConstant(size));
+    return end % size == 0 ? code_.IndexConstant(size) : code_.AtMost(code_.Emit(Index(end) - first), size);
   }
 
   Item Locate(const Index& number) {
@@ -158,10 +149,8 @@ class MatmulLoops {
   }
 
   static Index At(const compiler::MatrixLayout& layout, const Item& item, const Index& row, const Index& column) {
-    Index position = row * layout.row_stride + column * layout.column_stride + layout.offset;
-    for (size_t dim = 0; dim < item.matrix.size(); ++dim)
-      position = position + item.matrix[dim] * layout.batch_strides[dim];
-    return position;
+    return Offset(item.matrix, layout.batch_strides) + row * layout.row_stride + column * layout.column_stride +
+           layout.offset;
   }
 
   // Columns past the last may hold anything, since their sums are dropped.
@@ -180,7 +169,7 @@ class MatmulLoops {
 
   void PackTransposed(const Item& item, const Index& pass) {
     const int64_t squares = depth_ / lanes_;
-    Each(vectors_, [&](const Index& v) {
+    code_.Each(vectors_, [&](const Index& v) {
       EachBelow(Clipped(pass * squares, squares, CeilDiv(problem_.k, lanes_)), squares, [&](const Index& square) {
         std::vector<Lanes> lines;
         for (int line = 0; line < lanes_; ++line)
@@ -212,14 +201,14 @@ class MatmulLoops {
 
   // A panel spans many pages, across which the hardware does not prefetch. So its cache lines are requested at an even
   // pace while the previous panel is in use.
-  void Prefetch(const Lookahead& ahead, const Index& step) {
+  void Prefetch(const Tile& tile, const Index& step) {
     const compiler::MatrixLayout& layout = problem_.layout.rhs;
     const int64_t width = ByteWidth(rhs_.shape.type);
     const int64_t lines_in_run = CeilDiv((IsTransposed() ? depth_ : vectors_ * lanes_) * width, kCacheLine);
     const int64_t lines = lines_in_run * (IsTransposed() ? vectors_ * lanes_ : depth_);
     const int64_t steps = tiles_per_block_ * depth_;
     const int64_t pace = (std::min(lines, kMaxPrefetchesInAStep * steps) << kFractionBits) / steps;
-    llvm::Value* count = ir_.CreateZExt(code_.Emit(ahead.tile * depth_ + step), ir_.getInt64Ty());
+    llvm::Value* count = ir_.CreateZExt(code_.Emit(tile.number * depth_ + step), ir_.getInt64Ty());
     llvm::Value* first = ir_.CreateLShr(ir_.CreateMul(count, ir_.getInt64(pace)), kFractionBits);
     for (int64_t more = 0; more < CeilDiv(pace, 1 << kFractionBits); ++more) {
       llvm::Value* line = ir_.CreateAdd(first, ir_.getInt64(more));
@@ -228,7 +217,7 @@ class MatmulLoops {
       llvm::Value* offset =
           ir_.CreateAdd(ir_.CreateMul(run, ir_.getInt64(gap)), ir_.CreateMul(line, ir_.getInt64(kCacheLine)));
       ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
-                          {ir_.CreatePtrAdd(ahead.panel, offset), /*write=*/ir_.getInt32(0),
+                          {ir_.CreatePtrAdd(tile.upcoming, offset), /*write=*/ir_.getInt32(0),
                            /*locality=*/ir_.getInt32(2), /*data=*/ir_.getInt32(1)});
     }
   }
@@ -252,34 +241,30 @@ class MatmulLoops {
   }
 
   // Adds the products of `count` neighbouring rows of the panel, from row `first` on.
-  LanesList AddProducts(const Item& item, const Index& pass, const std::vector<llvm::Value*>& starts,
-                        const Index& first, llvm::Value* count, int64_t max_trips, const Lookahead& ahead,
-                        const LanesList& sums) {
+  LanesList AddProducts(const Tile& tile, const std::vector<llvm::Value*>& starts, const Index& first,
+                        llvm::Value* count, int64_t max_trips, const LanesList& sums) {
     llvm::Type* stored = StoredType(ir_, lhs_.shape.type);
-    return code_.Loop(
-        ir_.getInt64(0), ir_.CreateZExt(count, ir_.getInt64Ty()), sums, [&](llvm::Value* counter, LanesList next) {
-          const Index step =
-              first + algebra_.Variable(ir_.CreateTrunc(counter, code_.index_type()), {0, max_trips - 1});
-          if (ahead.panel) Prefetch(ahead, step);
-          llvm::Value* panel_row =
-              packs_ ? ir_.CreateGEP(llvm::ArrayType::get(vector_, vectors_), Slot(panel_, first * vectors_), counter)
-                     : nullptr;
-          LanesList right;
-          for (int64_t v = 0; v < vectors_; ++v)
-            right.push_back(packs_ ? ir_.CreateLoad(vector_, Slot(panel_row, v))
-                                   : LoadRhs(item, pass * depth_ + step, v * lanes_));
-          llvm::Value* along = ir_.CreateMul(counter, ir_.getInt64(problem_.layout.lhs.column_stride));
-          for (int64_t row = 0; row < rows_; ++row) {
-            Lanes left = code_.Splat(
-                FromStored(code_, lhs_.shape.type, ir_.CreateLoad(stored, ir_.CreateGEP(stored, starts[row], along)))
-                    .value);
-            for (int64_t v = 0; v < vectors_; ++v) {
-              Lanes& sum = next[row * vectors_ + v];
-              sum = ir_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {vector_}, {left, right[v], sum});
-            }
-          }
-          return next;
-        });
+    const auto add_row = [&](llvm::Value* counter, LanesList next) {
+      const Index step = first + code_.Variable(ir_.CreateTrunc(counter, code_.index_type()), {0, max_trips - 1});
+      if (tile.upcoming) Prefetch(tile, step);
+      llvm::Type* row_type = llvm::ArrayType::get(vector_, vectors_);
+      llvm::Value* panel_row = packs_ ? ir_.CreateGEP(row_type, Slot(panel_, first * vectors_), counter) : nullptr;
+      LanesList right;
+      for (int64_t v = 0; v < vectors_; ++v)
+        right.push_back(packs_ ? ir_.CreateLoad(vector_, Slot(panel_row, v))
+                               : LoadRhs(tile.item, tile.pass * depth_ + step, v * lanes_));
+      llvm::Value* along = ir_.CreateMul(counter, ir_.getInt64(problem_.layout.lhs.column_stride));
+      for (int64_t row = 0; row < rows_; ++row) {
+        llvm::Value* loaded = ir_.CreateLoad(stored, ir_.CreateGEP(stored, starts[row], along));
+        Lanes left = code_.Splat(FromStored(code_, lhs_.shape.type, loaded).value);
+        for (int64_t v = 0; v < vectors_; ++v) {
+          Lanes& sum = next[row * vectors_ + v];
+          sum = ir_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {vector_}, {left, right[v], sum});
+        }
+      }
+      return next;
+    };
+    return code_.Loop(ir_.getInt64(0), ir_.CreateZExt(count, ir_.getInt64Ty()), sums, add_row);
   }
 
   // Without this, LLVM keeps the epilogue's constants in registers throughout and spills the sums instead.
@@ -294,36 +279,31 @@ class MatmulLoops {
 
   LanesList NoSums() const { return LanesList(rows_ * vectors_, llvm::Constant::getNullValue(vector_)); }
 
-  void Accumulate(const Item& item, const Index& pass, const Index& first_row, llvm::Value* memory,
-                  const Lookahead& ahead) {
-    llvm::Value* terms = Clipped(pass * depth_, depth_, problem_.k);
-    if (tap_features_ > piece_) return AccumulateLongTaps(item, pass, first_row, terms, memory, ahead);
+  void Accumulate(const Tile& tile) {
+    llvm::Value* terms = Clipped(tile.pass * depth_, depth_, problem_.k);
+    if (tap_features_ > piece_) return AccumulateLongTaps(tile, terms);
     llvm::Value* length = code_.IndexConstant(piece_);
     llvm::Value* pieces = ir_.CreateUDiv(ir_.CreateAdd(terms, code_.IndexConstant(piece_ - 1)), length);
     EachBelow(pieces, CeilDiv(depth_, piece_), [&](const Index& piece) {
       llvm::Value* left = ir_.CreateSub(terms, code_.Emit(piece * piece_));
-      llvm::Value* count = depth_ % piece_ == 0 && problem_.k % piece_ == 0
-                               ? length
-                               : ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, left, length);
-      AddToTotals(problem_.convolution ? AddTaps(item, pass, first_row, piece * (piece_ / tap_features_), count, ahead)
-                                       : AddRows(item, pass, first_row, piece * piece_, count, ahead),
-                  pass + piece, memory);
+      llvm::Value* count = depth_ % piece_ == 0 && problem_.k % piece_ == 0 ? length : code_.AtMost(left, piece_);
+      const Index first = piece * (piece_ / tap_features_);
+      const LanesList sums = problem_.convolution ? AddTaps(tile, first, count) : AddRows(tile, first, count);
+      AddToTotals(sums, tile.pass + piece, tile.sums);
     });
   }
 
   // Accumulates a convolution in which one tap has more features than a running sum may take.
-  void AccumulateLongTaps(const Item& item, const Index& pass, const Index& first_row, llvm::Value* terms,
-                          llvm::Value* memory, const Lookahead& ahead) {
+  void AccumulateLongTaps(const Tile& tile, llvm::Value* terms) {
     EachBelow(ir_.CreateUDiv(terms, code_.IndexConstant(tap_features_)), depth_ / tap_features_, [&](const Index& tap) {
-      const std::vector<llvm::Value*> tap_starts = TapAddresses(pass, first_row, tap);
-      Each(CeilDiv(tap_features_, piece_), [&](const Index& piece) {
+      const std::vector<llvm::Value*> tap_starts = TapAddresses(tile, tap);
+      code_.Each(CeilDiv(tap_features_, piece_), [&](const Index& piece) {
         const Index first = piece * piece_;
         std::vector<llvm::Value*> starts;
-        for (llvm::Value* start : tap_starts)
-          starts.push_back(ir_.CreateGEP(StoredType(ir_, lhs_.shape.type), start, code_.Emit(first)));
-        AddToTotals(AddProducts(item, pass, starts, tap * tap_features_ + first, Clipped(first, piece_, tap_features_),
-                                piece_, ahead, NoSums()),
-                    pass + tap + piece, memory);
+        for (llvm::Value* start : tap_starts) starts.push_back(code_.Address({start, lhs_.shape}, code_.Emit(first)));
+        llvm::Value* count = Clipped(first, piece_, tap_features_);
+        const LanesList sums = AddProducts(tile, starts, tap * tap_features_ + first, count, piece_, NoSums());
+        AddToTotals(sums, tile.pass + tap + piece, tile.sums);
       });
     });
   }
@@ -339,50 +319,50 @@ class MatmulLoops {
     }
   }
 
-  LanesList AddRows(const Item& item, const Index& pass, const Index& first_row, const Index& first_term,
-                    llvm::Value* count, const Lookahead& ahead) {
+  LanesList AddRows(const Tile& tile, const Index& first_term, llvm::Value* count) {
     const compiler::MatrixLayout& layout = problem_.layout.lhs;
-    llvm::Value* first = code_.Address(lhs_, code_.Emit(At(layout, item, first_row, pass * depth_ + first_term)));
+    const Index corner = At(layout, tile.item, tile.first_row, tile.pass * depth_ + first_term);
+    llvm::Value* first = code_.Address(lhs_, code_.Emit(corner));
     std::vector<llvm::Value*> starts;
     for (int64_t row = 0; row < rows_; ++row)
       starts.push_back(ir_.CreateConstGEP1_64(StoredType(ir_, lhs_.shape.type), first, row * layout.row_stride));
-    return AddProducts(item, pass, starts, first_term, count, piece_, ahead, NoSums());
+    return AddProducts(tile, starts, first_term, count, piece_, NoSums());
   }
 
   // Returns, for each row of a tile, the address of its features under one tap of this pass.
-  std::vector<llvm::Value*> TapAddresses(const Index& pass, const Index& first_row, const Index& tap) {
+  std::vector<llvm::Value*> TapAddresses(const Tile& tile, const Index& tap) {
     Dims pixels = problem_.convolution->shape.dims;
     pixels.pop_back();
+    const Index in_window = tile.pass * (depth_ / tap_features_) + tap;
     std::vector<llvm::Value*> starts;
     for (int64_t row = 0; row < rows_; ++row)
-      starts.push_back(TapAddress(algebra_.Unflatten(first_row + row, pixels), pass * (depth_ / tap_features_) + tap));
+      starts.push_back(TapAddress(algebra_.Unflatten(tile.first_row + row, pixels), in_window));
     return starts;
   }
 
   // Adds `count` terms, which are whole taps.
-  LanesList AddTaps(const Item& item, const Index& pass, const Index& first_row, const Index& first_tap,
-                    llvm::Value* count, const Lookahead& ahead) {
+  LanesList AddTaps(const Tile& tile, const Index& first_tap, llvm::Value* count) {
+    llvm::Value* features = code_.IndexConstant(tap_features_);
     llvm::Value* begin = code_.Emit(first_tap);
-    llvm::Value* end = ir_.CreateAdd(begin, ir_.CreateUDiv(count, code_.IndexConstant(tap_features_)));
+    llvm::Value* end = ir_.CreateAdd(begin, ir_.CreateUDiv(count, features));
     return code_.Loop(begin, end, NoSums(), [&](llvm::Value* counter, const LanesList& so_far) {
-      const Index tap = algebra_.Variable(counter, {0, depth_ / tap_features_ - 1});
-      return AddProducts(item, pass, TapAddresses(pass, first_row, tap), tap * tap_features_,
-                         code_.IndexConstant(tap_features_), tap_features_, ahead, so_far);
+      const Index tap = code_.Variable(counter, {0, depth_ / tap_features_ - 1});
+      return AddProducts(tile, TapAddresses(tile, tap), tap * tap_features_, features, tap_features_, so_far);
     });
   }
 
-  void EmitEpilogue(const Item& item, const Index& own_row, const Index& first_row, llvm::Value* sums,
-                    const Sink& sink) {
-    llvm::Value* base = code_.Emit(first_row);
-    code_.Loop(code_.Emit(own_row), code_.Emit(first_row + rows_), {}, [&](llvm::Value* counter, const LanesList&) {
-      const Index row = algebra_.Variable(counter, {0, problem_.m - 1});
-      llvm::Value* row_sums = ir_.CreateGEP(llvm::ArrayType::get(total_, vectors_), sums, ir_.CreateSub(counter, base));
-      Each(vectors_, [&](const Index& v) {
-        const Index column = item.first_column + v * lanes_ + algebra_.Lane(lanes_);
+  void EmitEpilogue(const Tile& tile, const Index& own_row, const Sink& sink) {
+    llvm::Value* base = code_.Emit(tile.first_row);
+    llvm::Type* row_type = llvm::ArrayType::get(total_, vectors_);
+    code_.Loop(code_.Emit(own_row), code_.Emit(tile.first_row + rows_), {}, [&](llvm::Value* counter, const auto&) {
+      const Index row = code_.Variable(counter, {0, problem_.m - 1});
+      llvm::Value* row_sums = ir_.CreateGEP(row_type, tile.sums, ir_.CreateSub(counter, base));
+      code_.Each(vectors_, [&](const Index& v) {
+        const Index column = tile.item.first_column + v * lanes_ + algebra_.Lane(lanes_);
         // A column assumed to be one number would no longer be a vector.
         const Index assumed = problem_.n > 1 ? algebra_.Assume(column, problem_.n) : column;
         sink(ir_.CreateFPCast(ir_.CreateLoad(total_, TotalAt(row_sums, v)), vector_),
-             At(problem_.layout.out, item, row, assumed), code_.InRange(column, problem_.n));
+             At(problem_.layout.out, tile.item, row, assumed), code_.InRange(column, problem_.n));
       });
       return LanesList{};
     });
@@ -394,7 +374,6 @@ class MatmulLoops {
   const MatrixProblem& problem_;
   const KernelBuffer lhs_;
   const KernelBuffer rhs_;
-  llvm::Type* element_;
   llvm::Type* vector_;
   llvm::Type* total_;  // The type of the sums in memory. No pass splits a long convolution, so its totals are f64.
   const int lanes_;

@@ -2,7 +2,6 @@
 
 #include "backends/llvm/cpu/architecture.h"
 #include "compiler/fusion/fusion.h"
-#include "compiler/fusion/kernel_shape.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/passes/passes.h"
 
@@ -15,7 +14,6 @@ constexpr int kDefaultBlock = 256;
 constexpr int kDefaultDepth = 768;
 // Tilings that are predicted to be this much slower than the best are dropped.
 constexpr double kMaxSlowdown = 1.5;
-constexpr Value kSeveralReaders = -2;
 
 // A dot's right operand is widened as it is packed.
 Computation FuseWidened(const Computation& computation) {
@@ -81,10 +79,9 @@ MatrixProblem ProblemOf(const Computation& contraction) {
             .rhs = static_cast<int>(contraction[op.operands[1]].index()),
             .convolution = &op};
   }
-  MatrixProblem problem{
-      op.shape.dims[op.shape.rank() - 2], n, contraction.shape(op.operands[0]).dims.back(),
-      *compiler::LayoutOf(
-          contraction, compiler::ViewsInBody(contraction, static_cast<Value>(&op - contraction.instructions.data())))};
+  const auto dot = static_cast<Value>(&op - contraction.instructions.data());
+  MatrixProblem problem{op.shape.dims[op.shape.rank() - 2], n, contraction.shape(op.operands[0]).dims.back(),
+                        *compiler::LayoutOf(contraction, compiler::ViewsInBody(contraction, dot))};
   compiler::DotLayout& layout = problem.layout;
   if (layout.out.column_stride == 1) return problem;
   // A column-major result is computed as (A B)^T = B^T A^T.
@@ -146,12 +143,7 @@ std::vector<Tiling> RankTilings(const Computation& computation, const options::T
 
 Computation FuseMatmuls(const Computation& computation) {
   Computation program = FuseWidened(computation);
-  std::vector<Value> reader(program.size(), compiler::kNoValue);
-  for (Value value = 0; value < program.size(); ++value) {
-    for (const Value operand : program[value].operands)
-      reader[operand] = reader[operand] == compiler::kNoValue ? value : kSeveralReaders;
-  }
-  for (const Value result : program.results) reader[result] = kSeveralReaders;
+  const std::vector<Value> reader = compiler::FindOnlyUsers(program);
   // If two matmuls feed one epilogue, the later one takes it.
   for (Value value = program.size() - 1; value >= 0; --value) {
     if (!ContractionCalledBy(program[value])) continue;

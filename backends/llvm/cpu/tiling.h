@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "backends/llvm/kernels.h"
+#include "backends/llvm/llvm_backend.h"
 #include "compiler/fusion/matrix_views.h"
 
 namespace hlofarm::backends {

@@ -6,9 +6,8 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "backends/cuda_toolkit.h"
-#include "backends/llvm/blocked_fold.h"
 #include "backends/llvm/fusion_emitter.h"
-#include "backends/llvm/kernels.h"
+#include "backends/llvm/llvm_backend.h"
 #include "backends/llvm/machine_code.h"
 #include "backends/llvm/row_reducer.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
@@ -90,8 +89,7 @@ class Grid {
 
  private:
   Index ReadRegister(llvm::Intrinsic::ID intrinsic, int64_t size) {
-    return code_.algebra.Variable(ir_.CreateZExt(ir_.CreateIntrinsic(intrinsic, {}), code_.index_type()),
-                                  {0, size - 1});
+    return code_.Variable(ir_.CreateZExt(ir_.CreateIntrinsic(intrinsic, {}), code_.index_type()), {0, size - 1});
   }
 
   // Clamps an index to `size`, and returns it with the condition that it was in range. A thread past the end repeats
@@ -99,9 +97,8 @@ class Grid {
   std::pair<Index, llvm::Value*> Bounded(const Index& index, int64_t size) {
     llvm::Value* inside = code_.InRange(index, size);
     if (!inside) return {index, nullptr};
-    return {code_.algebra.Variable(ir_.CreateSelect(inside, code_.Emit(index), code_.IndexConstant(size - 1)),
-                                   {0, size - 1}),
-            inside};
+    llvm::Value* clamped = ir_.CreateSelect(inside, code_.Emit(index), code_.IndexConstant(size - 1));
+    return {code_.Variable(clamped, {0, size - 1}), inside};
   }
 
   Index Position(const Index& chunk) { return chunk * code_.lanes() + code_.algebra.Lane(code_.lanes()); }
@@ -134,11 +131,9 @@ class Grid {
     emitter_.EmitRowResults(row, code_.AndMasks(row_exists, code_.InRange(member, 1)));
     const auto produce = [&](const Chunk& chunk) {
       emitter_.EmitResults(Position(row * chunks_ + chunk.first), code_.AndMasks(row_exists, chunk.second));
-      return LanesList{};
     };
     for (const Chunk& chunk : held) produce(chunk);
-    if (held.empty())
-      code_.Repeat(turns, {}, [&](const Index& turn, const LanesList&) { return produce(chunk_of(turn)); });
+    if (held.empty()) code_.Each(turns, [&](const Index& turn) { produce(chunk_of(turn)); });
   }
 
   // Each warp takes one contiguous part of the row, in rounds. In a round its threads take a few chunks each, side by
@@ -159,8 +154,8 @@ class Grid {
       }
       return MergeNeighbours(reducer, std::move(own), width);
     };
-    return FoldInBlocks(code_, rounds, reducer.MergeLanes(reducer.Empty()), round_totals,
-                        [&](const LanesList& a, const LanesList& b) { return reducer.Merge(a, b); });
+    return code_.FoldInBlocks(rounds, reducer.MergeLanes(reducer.Empty()), round_totals,
+                              [&](const LanesList& a, const LanesList& b) { return reducer.Merge(a, b); });
   }
 
   llvm::Value* ShuffleXor(llvm::Value* value, int distance) {
@@ -183,7 +178,7 @@ class Grid {
       LanesList other;
       for (llvm::Value* total : own) other.push_back(ShuffleXor(total, distance));
       if (reducer.keeps_order()) {
-        // AndMasks threads of a pair put the totals of the lower one first.
+        // Both threads of a pair put the totals of the lower one first.
         llvm::Value* is_upper = ir_.CreateIsNotNull(ir_.CreateAnd(code_.Emit(thread_), distance));
         for (size_t slot = 0; slot < own.size(); ++slot) {
           llvm::Value* lower = ir_.CreateSelect(is_upper, other[slot], own[slot]);

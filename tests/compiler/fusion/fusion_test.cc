@@ -1,6 +1,5 @@
 #include "compiler/fusion/fusion.h"
 
-#include "compiler/fusion/kernel_shape.h"
 #include "compiler/ir/verifier.h"
 #include "tests/compiler/structure.h"
 
