@@ -1,10 +1,7 @@
 // scan(inputs..., initial carries...) gives (outputs..., last carries...). Its body takes a slice of each input and the
 // carries, and gives a slice of each output and the next carries. A running total becomes a reduce-window, and any
 // other scan a counted loop.
-#include <algorithm>
-
 #include "compiler/import/lowering/lowering.h"
-#include "compiler/ir/reduction_bodies.h"
 #include "compiler/ir/reductions.h"
 #include "compiler/ir/shape_rules.h"
 #include "compiler/passes/expand/expansions.h"
