@@ -1,5 +1,7 @@
 #pragma once
 
+#include <dlfcn.h>
+
 #include <string>
 #include <vector>
 
@@ -17,10 +19,17 @@ namespace hlofarm::runtime {
 class SharedLibrary {
  public:
   // Opens the first of `names` that loads. The error ends with `advice`.
-  static absl::StatusOr<SharedLibrary> Open(const std::vector<std::string>& names, std::string_view advice);
+  static absl::StatusOr<SharedLibrary> Open(const std::vector<std::string>& names, std::string_view advice) {
+    std::string first_error;
+    for (const std::string& name : names) {
+      if (void* handle = dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL)) return SharedLibrary(handle, name, advice);
+      if (first_error.empty()) first_error = dlerror();
+    }
+    return absl::FailedPreconditionError(Cat(first_error, "; ", advice));
+  }
 
   // Returns null if the library lacks the symbol.
-  void* Address(const char* symbol) const;
+  void* Address(const char* symbol) const { return dlsym(handle_, symbol); }
 
   template <typename Function>
   absl::Status Find(const char* symbol, Function*& function) const {
@@ -37,5 +46,13 @@ class SharedLibrary {
   std::string name_;
   std::string advice_;
 };
+
+// Returns what the first call of `kOpen` gave. It is never destroyed, since other threads may use it as the process
+// exits.
+template <auto kOpen>
+const auto& OpenOnce() {
+  [[clang::no_destroy]] static const auto table = kOpen();
+  return table;
+}
 
 }  // namespace hlofarm::runtime

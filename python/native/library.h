@@ -22,9 +22,21 @@ class RuntimeFailure : public std::runtime_error {
   HlofarmErrorKind kind;
 };
 
-// Each throws RuntimeFailure.
-Executable Load(std::string_view artifact);
-void Run(HlofarmExecutable& executable, const std::vector<HlofarmBuffer>& arguments,
-         const std::vector<HlofarmBuffer>& results, const HlofarmRunOptions& options);
+// Each of these throws RuntimeFailure.
+inline void ThrowIfError(HlofarmError* error) {
+  const std::unique_ptr<HlofarmError, decltype(&HlofarmFreeError)> owner(error, HlofarmFreeError);
+  if (error != nullptr) throw RuntimeFailure(error);
+}
+
+inline Executable Load(std::string_view artifact) {
+  HlofarmExecutable* executable = nullptr;
+  ThrowIfError(HlofarmLoad(artifact.data(), artifact.size(), &executable));
+  return {executable, HlofarmUnload};
+}
+
+inline void Run(HlofarmExecutable& executable, const std::vector<HlofarmBuffer>& arguments,
+                const std::vector<HlofarmBuffer>& results, const HlofarmRunOptions& options) {
+  ThrowIfError(HlofarmRun(&executable, arguments.data(), arguments.size(), results.data(), results.size(), &options));
+}
 
 }  // namespace hlofarm::python

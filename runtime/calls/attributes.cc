@@ -1,6 +1,7 @@
 #include "runtime/calls/attributes.h"
 
 #include "artifact/sizes.h"
+#include "runtime/calls/envelope.h"
 
 namespace hlofarm::runtime {
 
@@ -24,6 +25,37 @@ bool CallBounds::Use(const artifact::Place& place, const Shape& shape, const Dim
     elements = artifact::SaturatingSum(elements, artifact::SaturatingProduct(shape.dims[i] - 1, strides[i]));
   }
   return Use(place, artifact::SaturatingProduct(elements, ByteWidth(shape.type)));
+}
+
+bool BroadcastOperand::Check(Type type, CallBounds& bounds) const {
+  if (!artifact::AreSizesOfAtLeast({repeat}, 1)) return false;
+  return place ? count > 0 && bounds.Use(*place, Shape{type, {count}}) : count == 0;
+}
+
+bool CheckEpilogue(const std::vector<EpilogueOp>& epilogue, Type type, CallBounds& bounds) {
+  return std::ranges::all_of(
+      epilogue, [&](const EpilogueOp& op) { return IsKnownLibraryOp(op.op) && op.operand.Check(type, bounds); });
+}
+
+std::optional<CallInfo> MatmulAttributes::Inspect(CallBounds& bounds) const {
+  const auto use = [&](const Matrices& matrices, int64_t rows, int64_t columns) {
+    return bounds.Use(matrices.place, {matrices.type, Join(batch, {rows, columns})},
+                      Join(matrices.batch_strides, {matrices.row_stride, matrices.column_stride}));
+  };
+  const bool is_sound = artifact::IsPossibleSize(artifact::CheckedBytes({Type::kU8, batch})) && use(lhs, m, k) &&
+                        use(rhs, k, n) && use(out, m, n) && CheckEpilogue(epilogue, out.type, bounds);
+  if (!is_sound) return std::nullopt;
+  CallInfo info{.name = Cat("matmul ", m, "x", n, "x", k),
+                .outside_envelope = MatmulOutsideEnvelope({m, n, k}, batch, lhs.type)};
+  // Many of cuBLASLt's algorithms turn a NaN into zero there.
+  if (std::ranges::count(epilogue, LibraryOp::kRelu, &EpilogueOp::op) > 0)
+    info.outside_envelope = "a ReLU in an epilogue";
+  return info;
+}
+
+std::optional<CallInfo> MatmulAttributes::InspectPlainF32(CallBounds& bounds) const {
+  const bool is_f32 = lhs.type == Type::kF32 && rhs.type == Type::kF32 && out.type == Type::kF32;
+  return is_f32 && epilogue.empty() ? Inspect(bounds) : std::nullopt;
 }
 
 }  // namespace hlofarm::runtime

@@ -1,12 +1,14 @@
-// Turns a struct of attributes into an external call, and makes the handler for such calls.
+// Turns a struct of attributes into an external call and its handler, and declares the parts that such structs share.
 //
 // The struct has HF_FIELDS and a `static constexpr char kHandler[]`. Artifacts store it by artifact/record.h, so a new
 // field must come last. It names its buffers with members of type Place or std::optional<Place>, at any depth. A back
 // end fills these with places of the computation, and a handler sees them as places in the call's own buffers.
 #pragma once
 
+#include <optional>
 #include <ranges>
 #include <utility>
+#include <vector>
 
 #include "artifact/record.h"
 #include "runtime/calls/handler.h"
@@ -62,14 +64,14 @@ std::optional<Attributes> AttributesOf(const artifact::ComputationStep& step) {
   return attributes.ok() ? std::optional(*std::move(attributes)) : std::nullopt;
 }
 
-// Returns `handler` with its `inspect` and `bind` filled in. The struct must have these two methods:
+// Returns `handler` with its name, `inspect` and `bind` filled in. The struct must have these two methods:
 //
 //   // Returns nothing if the call is malformed. It must tell `bounds` of every place that Bind uses.
 //   std::optional<CallInfo> Inspect(CallBounds& bounds) const;
 //   absl::StatusOr<Action> Bind(const ExternalCall& call, const CallSite& site) const;
 template <typename Attributes>
 CallHandler MakeHandler(CallHandler handler) {
-  if constexpr (requires { Attributes::kHandler; }) handler.name = Attributes::kHandler;
+  handler.name = Attributes::kHandler;
   handler.inspect = [](const artifact::ExternalCall& call) -> absl::StatusOr<CallInfo> {
     HF_ASSIGN_OR_RETURN(const Attributes attributes, artifact::DecodeRecord<Attributes>(call.attributes));
     CallBounds bounds(call.buffers.size());
@@ -84,5 +86,92 @@ CallHandler MakeHandler(CallHandler handler) {
   };
   return handler;
 }
+
+// An op that libraries apply element by element. Artifacts store these numbers, so a new one must come last.
+enum class LibraryOp : uint8_t {
+  kAbs,
+  kCeil,
+  kFloor,
+  kGelu,  // This is the approximation with tanh.
+  kLogistic,
+  kNegate,
+  kRelu,
+  kRoundEven,
+  kSqrt,
+  kSquare,
+  kTanh,
+  kAdd,
+  kDivide,
+  kMultiply,
+  kSubtract,
+};
+inline bool IsKnownLibraryOp(LibraryOp op) { return op <= LibraryOp::kSubtract; }
+inline bool IsBinary(LibraryOp op) { return op >= LibraryOp::kAdd && op <= LibraryOp::kSubtract; }
+
+// An operand of an element-wise op. Element i of the result reads its element i / repeat % count.
+// An operand that is `constant` everywhere has no place, and a count of zero.
+struct BroadcastOperand {
+  std::optional<artifact::Place> place;
+  int64_t count = 0;
+  int64_t repeat = 1;
+  double constant = 0;
+  HF_FIELDS(BroadcastOperand, place, count, repeat, constant);
+
+  bool Check(Type type, CallBounds& bounds) const;
+};
+
+// An op that is applied to the sums of a matmul or convolution before they are stored. Its operand, if it has one, is
+// of the output's type.
+struct EpilogueOp {
+  LibraryOp op = LibraryOp::kAbs;
+  BroadcastOperand operand;
+  HF_FIELDS(EpilogueOp, op, operand);
+};
+
+bool CheckEpilogue(const std::vector<EpilogueOp>& epilogue, Type type, CallBounds& bounds);
+
+// Scratch memory that a library may use during one call. An empty workspace has no place.
+struct Workspace {
+  std::optional<artifact::Place> place;
+  int64_t bytes = 0;
+  HF_FIELDS(Workspace, place, bytes);
+
+  static Workspace At(artifact::Place place, int64_t bytes) {
+    return bytes == 0 ? Workspace{} : Workspace{place, bytes};
+  }
+  bool Check(CallBounds& bounds) const { return place ? bounds.Use(*place, bytes) : bytes == 0; }
+};
+
+// A batch of strided matrices, whose strides count elements. Either the row stride or the column stride is 1, and the
+// other is at least the length of that contiguous side. A batch stride of an input may be 0.
+struct Matrices {
+  artifact::Place place;
+  Type type = Type::kF32;
+  int64_t row_stride = 1;
+  int64_t column_stride = 1;
+  Dims batch_strides;
+  HF_FIELDS(Matrices, place, type, row_stride, column_stride, batch_strides);
+};
+
+// The arithmetic that a GPU's library uses for a matmul.
+enum class MatmulCompute : uint8_t { kF32, kTF32, kF32FastAccumulation, kF64 };
+
+// Computes out[m, n] = lhs[m, k] rhs[k, n] for each index of `batch`, which may have any rank.
+struct MatmulAttributes {
+  int64_t m = 1;
+  int64_t n = 1;
+  int64_t k = 1;
+  Dims batch;
+  Matrices lhs;
+  Matrices rhs;
+  Matrices out;
+  std::vector<EpilogueOp> epilogue;  // A matmul with an epilogue has no batch, and a dense row-major `out`.
+  HF_FIELDS(MatmulAttributes, m, n, k, batch, lhs, rhs, out, epilogue);
+
+  bool HasEmptyOutput() const { return m == 0 || n == 0 || Contains(batch, 0); }
+  std::optional<CallInfo> Inspect(CallBounds& bounds) const;
+  // Also requires that all three matrices are f32, and that there is no epilogue.
+  std::optional<CallInfo> InspectPlainF32(CallBounds& bounds) const;
+};
 
 }  // namespace hlofarm::runtime

@@ -1,12 +1,18 @@
 #include "runtime/calls/gemm.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_join.h"
 #include "base/summation.h"
 
 namespace hlofarm::runtime {
 namespace {
+
+// Library kernels put the batch in a dimension of the grid, which has this limit.
+constexpr int64_t kMaxMatricesInACall = 65535;
+// Strided calls have the widest choice of kernels, which is worth a few more launches.
+constexpr int64_t kMaxCallsPreferredToPointers = 4;
 
 // One side of a matrix. The stride of a side of length 1 means nothing.
 struct Side {
@@ -66,6 +72,13 @@ void MergeBatch(Gemm& gemm) {
   for (GemmOperand* operand : gemm.operands()) operand->batch_strides = Pick(operand->batch_strides, innermost);
 }
 
+void MoveLargestBatchDimensionLast(Gemm& gemm) {
+  const auto largest = std::ranges::max_element(gemm.batch) - gemm.batch.begin();
+  std::swap(gemm.batch[largest], gemm.batch.back());
+  for (GemmOperand* operand : gemm.operands())
+    std::swap(operand->batch_strides[largest], operand->batch_strides.back());
+}
+
 }  // namespace
 
 std::byte* GemmOperand::Matrix(const Dims& batch, int64_t position) const {
@@ -104,18 +117,45 @@ absl::StatusOr<Gemm> MakeGemm(const MatmulAttributes& matmul, const CallSite* si
   if (!matmul.epilogue.empty() && (gemm.out.transposed || gemm.out.leading != gemm.n || Product(gemm.batch) != 1)) {
     return Invalid("a matmul with an epilogue must give one dense row-major matrix");
   }
-  if (gemm.out.transposed) {
-    // The transpose of a product is the product of the transposes, in the other order.
-    std::swap(gemm.m, gemm.n);
-    gemm.out.transposed = false;
-    HF_ASSIGN_OR_RETURN(gemm.lhs, MakeOperand(Transposed(matmul.rhs), site, gemm.m, gemm.k));
-    HF_ASSIGN_OR_RETURN(gemm.rhs, MakeOperand(Transposed(matmul.lhs), site, gemm.k, gemm.n));
-  } else {
-    HF_ASSIGN_OR_RETURN(gemm.lhs, MakeOperand(matmul.lhs, site, gemm.m, gemm.k));
-    HF_ASSIGN_OR_RETURN(gemm.rhs, MakeOperand(matmul.rhs, site, gemm.k, gemm.n));
-  }
+  // The transpose of a product is the product of the transposes, in the other order.
+  const bool swaps = std::exchange(gemm.out.transposed, false);
+  if (swaps) std::swap(gemm.m, gemm.n);
+  HF_ASSIGN_OR_RETURN(gemm.lhs, MakeOperand(swaps ? Transposed(matmul.rhs) : matmul.lhs, site, gemm.m, gemm.k));
+  HF_ASSIGN_OR_RETURN(gemm.rhs, MakeOperand(swaps ? Transposed(matmul.lhs) : matmul.rhs, site, gemm.k, gemm.n));
   MergeBatch(gemm);
   return gemm;
+}
+
+std::vector<Batching> BatchingsToTry(const Gemm& gemm) {
+  if (gemm.batch.empty()) return {Batching::kOneByOne};
+  if (Product(gemm.batch) / std::ranges::max(gemm.batch) <= kMaxCallsPreferredToPointers) {
+    return {Batching::kStrided, Batching::kPointerArrays, Batching::kOneByOne};
+  }
+  return {Batching::kPointerArrays, Batching::kStrided, Batching::kOneByOne};
+}
+
+std::vector<GemmCall> SplitIntoCalls(Gemm gemm, Batching batching) {
+  const int64_t total = Product(gemm.batch);
+  int64_t period = batching == Batching::kPointerArrays ? total : 1;  // No call crosses a multiple of this.
+  if (batching == Batching::kStrided && !gemm.batch.empty()) {
+    MoveLargestBatchDimensionLast(gemm);
+    period = gemm.batch.back();
+  }
+  std::vector<GemmCall> calls;
+  for (int64_t first = 0; first < total; first += calls.back().count) {
+    const int64_t count = std::min(period - first % period, kMaxMatricesInACall);
+    const auto list = [&](const GemmOperand& operand) {
+      MatrixList matrices{{operand.Matrix(gemm.batch, first)}};
+      if (batching == Batching::kPointerArrays) {
+        for (int64_t i = 1; i < count; ++i) matrices.starts.push_back(operand.Matrix(gemm.batch, first + i));
+      } else if (count > 1) {
+        matrices.stride = operand.batch_strides.back();
+      }
+      return matrices;
+    };
+    calls.push_back({count, list(gemm.lhs), list(gemm.rhs), list(gemm.out)});
+  }
+  return calls;
 }
 
 }  // namespace hlofarm::runtime

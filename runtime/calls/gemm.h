@@ -2,8 +2,9 @@
 #pragma once
 
 #include <array>
+#include <vector>
 
-#include "runtime/calls/matmul.h"
+#include "runtime/calls/attributes.h"
 
 namespace hlofarm::runtime {
 
@@ -41,5 +42,31 @@ std::vector<Gemm> SplitSum(const Gemm& gemm);
 
 // The matmul's output must not be empty. Without a site, the result has null addresses.
 absl::StatusOr<Gemm> MakeGemm(const MatmulAttributes& matmul, const CallSite* site = nullptr);
+
+// The ways to cut a batch of any rank into calls to a GPU library, which takes one batch dimension. Tuned artifacts
+// store these numbers in their algorithms.
+enum class Batching : uint8_t {
+  kStrided,        // The largest batch dimension is the library's, and a loop of calls covers the others.
+  kPointerArrays,  // A table gives the address of every matrix.
+  kOneByOne,       // Each matrix gets a call of its own.
+};
+
+// The matrices of one operand in a call. It has either every start, or the first start and a stride in elements.
+struct MatrixList {
+  std::vector<std::byte*> starts;
+  int64_t stride = 0;
+};
+
+// One call of the library, which multiplies `count` pairs of matrices.
+struct GemmCall {
+  int64_t count = 1;
+  MatrixList lhs;
+  MatrixList rhs;
+  MatrixList out;
+};
+
+// Lists the fastest way first. The later ones ask less of the library, for shapes where it has no other algorithm.
+std::vector<Batching> BatchingsToTry(const Gemm& gemm);
+std::vector<GemmCall> SplitIntoCalls(Gemm gemm, Batching batching);
 
 }  // namespace hlofarm::runtime

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "artifact/artifact.h"
-#include "runtime/device/stream.h"
+#include "runtime/device/device.h"
 
 namespace hlofarm::runtime {
 

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "runtime/calls/attributes.h"
 #include "runtime/calls/handler.h"
-#include "runtime/calls/matmul.h"
 
 namespace hlofarm::runtime {
 

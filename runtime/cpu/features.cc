@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/shared_library.h"
+
 namespace hlofarm::runtime {
 
 bool HostHasCpuFeature(std::string_view name) {
@@ -22,6 +24,15 @@ bool HostHasCpuFeature(std::string_view name) {
                                      HF_ASK("gfni"),       HF_ASK("clflushopt")};
 #undef HF_ASK
   return std::ranges::count(features, Feature(name, true)) > 0;
+}
+
+void* FindKernelImport(std::string_view name) {
+  for (const char* file : {"libm.so.6", "libc.so.6", "libgcc_s.so.1"}) {
+    // This program links all three, so opening one only finds it.
+    const absl::StatusOr<SharedLibrary> library = SharedLibrary::Open({file}, "kernels call into it");
+    if (void* address = library.ok() ? library->Address(std::string(name).c_str()) : nullptr) return address;
+  }
+  return nullptr;
 }
 
 }  // namespace hlofarm::runtime

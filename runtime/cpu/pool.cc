@@ -1,45 +1,34 @@
 #include "runtime/cpu/pool.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <future>
+#include <thread>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/cpus.h"
 #include "base/mutex.h"
 #include "runtime/shared_library.h"
 
-// These are declared here, since Clang's own -fopenmp and its header belong to another OpenMP library.
-extern "C" {
-void GOMP_parallel(void (*function)(void*), void* data, unsigned threads, unsigned flags);
-int omp_get_dynamic();
-int omp_get_max_active_levels();
-int omp_get_max_threads();
-int omp_get_num_threads();
-int omp_get_thread_limit();
-int omp_get_thread_num();
-int omp_in_parallel();
-void omp_set_dynamic(int dynamic);
-void omp_set_num_threads(int threads);
-}
-#define HF_OPENMP_FUNCTIONS(X) \
-  X(GOMP_parallel)             \
-  X(omp_get_dynamic)           \
-  X(omp_get_max_active_levels) \
-  X(omp_get_max_threads)       \
-  X(omp_get_num_threads)       \
-  X(omp_get_thread_limit)      \
-  X(omp_get_thread_num)        \
-  X(omp_in_parallel)           \
-  X(omp_set_dynamic)           \
-  X(omp_set_num_threads)
-
 namespace hlofarm::runtime {
 namespace {
 
+// The functions are declared here, since Clang's own -fopenmp and its header belong to another OpenMP library.
 struct OpenMp {
-  HF_OPENMP_FUNCTIONS(HF_DECLARE_FUNCTION)
+  void (*GOMP_parallel)(void (*function)(void*), void* data, unsigned threads, unsigned flags) = nullptr;
+  int (*omp_get_dynamic)() = nullptr;
+  int (*omp_get_max_active_levels)() = nullptr;
+  int (*omp_get_max_threads)() = nullptr;
+  int (*omp_get_num_threads)() = nullptr;
+  int (*omp_get_thread_limit)() = nullptr;
+  int (*omp_get_thread_num)() = nullptr;
+  int (*omp_in_parallel)() = nullptr;
+  void (*omp_set_dynamic)(int dynamic) = nullptr;
+  void (*omp_set_num_threads)(int threads) = nullptr;
   int threads = 1;
 };
 
@@ -56,15 +45,21 @@ absl::StatusOr<OpenMp> OpenLibrary() {
   HF_ASSIGN_OR_RETURN(const SharedLibrary library,
                       SharedLibrary::Open({"libgomp.so.1"}, "install GNU OpenMP (Debian's package libgomp1)"));
   OpenMp table;
-  HF_OPENMP_FUNCTIONS(HF_FIND_FUNCTION)
+  HF_FIND_FUNCTION(GOMP_parallel)
+  HF_FIND_FUNCTION(omp_get_dynamic)
+  HF_FIND_FUNCTION(omp_get_max_active_levels)
+  HF_FIND_FUNCTION(omp_get_max_threads)
+  HF_FIND_FUNCTION(omp_get_num_threads)
+  HF_FIND_FUNCTION(omp_get_thread_limit)
+  HF_FIND_FUNCTION(omp_get_thread_num)
+  HF_FIND_FUNCTION(omp_in_parallel)
+  HF_FIND_FUNCTION(omp_set_dynamic)
+  HF_FIND_FUNCTION(omp_set_num_threads)
   table.threads = std::getenv("OMP_NUM_THREADS") != nullptr ? table.omp_get_max_threads() : cpus;
   return table;
 }
 
-const absl::StatusOr<OpenMp>& Library() {
-  static const absl::StatusOr<OpenMp> library = OpenLibrary();
-  return library;
-}
+const absl::StatusOr<OpenMp>& Library() { return OpenOnce<OpenLibrary>(); }
 
 // One call of ParallelFor, which the threads of a team share.
 struct Loop {
@@ -95,6 +90,55 @@ void RunPart(void* data) {
   if (part < parts) loop.work(start(part), start(part + 1));
 }
 
+// Runs the tasks of one other thread. It is never destroyed, and ends with the process.
+class ProxyThread {
+ public:
+  ProxyThread() {
+    std::thread([this] {
+      while (true) TakeTask()();
+    }).detach();
+  }
+
+  absl::Status Call(absl::FunctionRef<absl::Status()> work) {
+    MutexLock lock(mutex_);
+    task_ = Task(work);
+    std::future<absl::Status> result = task_.get_future();
+    lock.unlock();
+    has_task_.notify_one();
+    return result.get();
+  }
+
+ private:
+  using Task = std::packaged_task<absl::Status()>;
+
+  Task TakeTask() {
+    const MutexLock lock(mutex_);
+    while (!task_.valid()) has_task_.wait(mutex_);
+    return std::exchange(task_, {});
+  }
+
+  Mutex mutex_;
+  ConditionVariable has_task_;
+  Task task_ ABSL_GUARDED_BY(mutex_);
+};
+
+// Runs are the readers and a fork is the writer. The writer has priority, or threads that keep running would starve it.
+pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+thread_local bool came_through_fork = false;
+ProxyThread* proxy = nullptr;  // Only the thread that came through the fork uses it.
+
+void BeforeFork() { pthread_rwlock_wrlock(&fork_lock); }
+void InParent() { pthread_rwlock_unlock(&fork_lock); }
+void InChild() {
+  // The lock names the parent's thread as its owner, and may count waiters that are gone.
+  fork_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+  came_through_fork = true;
+  proxy = nullptr;
+}
+
+// This runs at load, since the host program may start an OpenMP team and fork before it ever calls the runtime.
+[[gnu::constructor]] void WatchForks() { HF_CHECK(pthread_atfork(BeforeFork, InParent, InChild) == 0); }
+
 }  // namespace
 
 absl::Status EnterPool() {
@@ -106,14 +150,24 @@ absl::Status EnterPool() {
   return absl::OkStatus();
 }
 
-absl::Status CallInPool(absl::FunctionRef<absl::Status()> work) {
-  HF_RETURN_IF_ERROR(Library().status());
-  const absl::Cleanup restore = [threads = PoolThreads(), is_dynamic = Library()->omp_get_dynamic()] {
-    Library()->omp_set_num_threads(threads);
-    Library()->omp_set_dynamic(is_dynamic);
+absl::Status BorrowForPool(absl::FunctionRef<absl::Status()> work) {
+  const auto work_in_pool = [&] {
+    // The caller's thread may flush denormals, as XLA's do.
+    const StandardFloatMode mode;
+    HF_RETURN_IF_ERROR(Library().status());
+    const absl::Cleanup restore = [threads = PoolThreads(), is_dynamic = Library()->omp_get_dynamic()] {
+      Library()->omp_set_num_threads(threads);
+      Library()->omp_set_dynamic(is_dynamic);
+    };
+    HF_RETURN_IF_ERROR(EnterPool());
+    return work();
   };
-  HF_RETURN_IF_ERROR(EnterPool());
-  return work();
+  pthread_rwlock_rdlock(&fork_lock);
+  const absl::Cleanup unlock = [] { pthread_rwlock_unlock(&fork_lock); };
+  if (!came_through_fork) return work_in_pool();
+  // OpenMP would wait for the team that this thread had in the parent, so a new thread does the work.
+  if (proxy == nullptr) proxy = new ProxyThread;
+  return proxy->Call(work_in_pool);
 }
 
 int PoolThreads() { return Library()->omp_get_max_threads(); }

@@ -14,8 +14,10 @@ namespace hlofarm::runtime {
 // A thread must call this before it uses the functions below or a library that runs on OpenMP. Such a library divides
 // its work among the threads that it asks for, so this makes it ask for exactly as many as OpenMP will grant here.
 absl::Status EnterPool();
-// Calls `work` after EnterPool, and then restores the thread's OpenMP settings.
-absl::Status CallInPool(absl::FunctionRef<absl::Status()> work);
+// Calls `work` after EnterPool and in the standard floating-point mode, and then restores the thread's settings. Forks
+// wait meanwhile, so that a child inherits no held lock and no half-made plan. It works in a forked child too, where
+// only the forking thread lives on. Calls must not nest.
+absl::Status BorrowForPool(absl::FunctionRef<absl::Status()> work);
 
 // Returns OMP_NUM_THREADS if it is set, else the CPUs that this process may use, but no more than OMP_THREAD_LIMIT. It
 // is 1 inside a parallel region. A step must run with as many as it was bound with.

@@ -1,14 +1,19 @@
 #include "runtime/device/device.h"
 
-#include "runtime/cpu/cpu_device.h"
-#include "runtime/cuda/cuda_device.h"
-
 namespace hlofarm::runtime {
 
+Action InOrder(std::vector<Action> actions) {
+  if (actions.size() == 1) return std::move(actions.front());
+  return [actions = std::move(actions)] {
+    for (const Action& action : actions) HF_RETURN_IF_ERROR(action());
+    return absl::OkStatus();
+  };
+}
+
 absl::StatusOr<Device*> Device::Get(options::DeviceKind kind, int ordinal) {
-  if (kind == options::DeviceKind::kCuda) return GetCudaDevice(ordinal);
+  if (kind == options::DeviceKind::kCuda) return GetCuda(ordinal);
   if (ordinal != 0) return Invalid("there is no CPU ", ordinal, "; all of the host's cores are CPU 0");
-  return &GetCpuDevice();
+  return &GetCpu();
 }
 
 }  // namespace hlofarm::runtime

@@ -1,14 +1,99 @@
+// The interfaces that each kind of device implements.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "artifact/artifact.h"
-#include "runtime/device/stream.h"
+#include "base/status.h"
 
 namespace hlofarm::runtime {
+
+// Some CPU libraries read this far past the end of an operand.
+inline constexpr int64_t kBytesReadPastEnd = 16;
+
+// Memory on a device. It is aligned for any array, and kBytesReadPastEnd readable bytes follow it. Copies share the
+// memory, and the last one frees it, so keep one until the work that uses it has finished.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(std::shared_ptr<std::byte> memory, int64_t bytes) : memory_(std::move(memory)), bytes_(bytes) {}
+
+  // Returns an address on the device, or null for a default-constructed buffer.
+  std::byte* data() const { return memory_.get(); }
+  int64_t bytes() const { return bytes_; }
+  // Returns a buffer that shares this one's first bytes.
+  Buffer First(int64_t bytes) const { return {memory_, bytes}; }
+
+ private:
+  std::shared_ptr<std::byte> memory_;
+  int64_t bytes_ = 0;
+};
+
+class Device;
+
+// A step that is bound to a stream and to addresses. It may return before the device has done the work.
+using Action = std::function<absl::Status()>;
+
+// Returns an action that runs the given ones in turn, and stops at the first that fails.
+Action InOrder(std::vector<Action> actions);
+
+// A CUstream on a GPU, where null is the legacy default stream. It is null on a CPU.
+using NativeStream = void*;
+
+// A queue of work that a device does in order. On a CPU, the calling thread does the work at once. A stream must
+// outlive the actions bound to it, and destroying it waits for its work. Not thread-safe.
+class Stream {
+ public:
+  explicit Stream(Device& device) : device_(device) {}
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  virtual ~Stream() = default;
+
+  Device& device() const { return device_; }
+  virtual NativeStream native() const = 0;
+
+  // Returns when all the work so far is done.
+  virtual absl::Status Wait() = 0;
+
+  // Both have finished with the host's memory when they return.
+  virtual absl::Status Upload(std::string_view from, std::byte* to) = 0;
+  virtual absl::Status Download(const std::byte* from, void* to, int64_t bytes) = 0;
+  // Both write device memory after the work so far, without waiting for it.
+  virtual absl::Status Copy(const std::byte* from, std::byte* to, int64_t bytes) = 0;
+  virtual absl::Status Store(uint64_t word, std::byte* to) = 0;
+
+  // Returns uninitialized memory for this stream's work alone, such as a table of pointers that an action captures. It
+  // may be dropped while work on it is queued, and is then reused cheaply. It must not outlive the stream.
+  virtual absl::StatusOr<Buffer> AllocateTemporary(int64_t bytes) = 0;
+
+  // Returns one action for a sequence of actions bound to this stream. On a GPU it launches a CUDA graph.
+  virtual absl::StatusOr<Action> Combine(std::vector<Action> actions) = 0;
+  // Like Combine, but the action waits for the device and then adds the time of each action to its entry of `seconds`.
+  virtual absl::StatusOr<Action> CombineTimed(std::vector<Action> actions, std::vector<double*> seconds) = 0;
+
+ private:
+  Device& device_;
+};
+
+// A point in one stream's work for which another stream can wait, while the host does not. It takes native streams,
+// since they may belong to another program. Not thread-safe.
+class Event {
+ public:
+  virtual ~Event() = default;
+
+  // Marks the end of the work that is in the stream so far.
+  virtual absl::Status Record(NativeStream stream) = 0;
+  // Makes the stream's later work wait for the latest mark.
+  virtual absl::Status Block(NativeStream stream) = 0;
+};
 
 // An artifact's kernels, loaded on a device. Destroying it unloads them, so it must outlive its actions and their work.
 // Thread-safe.
@@ -29,6 +114,7 @@ class Device {
   // starts no CUDA context, so it is cheap enough for asking what the host has.
   static absl::StatusOr<Device*> Get(options::DeviceKind kind, int ordinal = 0);
 
+  Device() = default;
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   virtual ~Device() = default;
@@ -61,8 +147,10 @@ class Device {
   // Pushes the bytes out of the device's caches before a timing, where the device allows that.
   virtual void Evict(const std::byte* /*from*/, int64_t /*bytes*/) {}
 
- protected:
-  Device() = default;
+ private:
+  // runtime/cpu/ and runtime/cuda/ define these.
+  static Device& GetCpu();
+  static absl::StatusOr<Device*> GetCuda(int ordinal);
 };
 
 }  // namespace hlofarm::runtime

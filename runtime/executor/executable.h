@@ -8,19 +8,39 @@
 #include <vector>
 
 #include "base/mutex.h"
+#include "options/target.h"
 #include "runtime/calls/handler.h"
 #include "runtime/device/device.h"
-#include "runtime/executor/run_options.h"
+#include "runtime/executor/control_flow.h"
 
 namespace hlofarm::runtime {
-
-class Runner;
 
 struct LoadOptions {
   // Where the artifact runs. Null means the CPU or GPU 0, as the artifact's target requires.
   Device* device = nullptr;
   // These serve external calls, in addition to the built-in handlers.
   std::vector<CallHandler> handlers;
+};
+
+// An argument or a result, in memory that the caller owns: the host's, or that of the executable's device.
+struct BufferView {
+  std::byte* data = nullptr;
+  int64_t bytes = 0;
+  options::DeviceKind device = options::DeviceKind::kCpu;
+  bool is_padded = false;  // Whether kBytesReadPastEnd readable bytes are known to follow, as they do in a Buffer.
+};
+
+// What a caller passes to one run, besides its buffers.
+struct RunOptions {
+  // Executable::scratch_bytes of device memory at a multiple of 256. With null, the executable uses its own.
+  std::byte* scratch = nullptr;
+  // The run comes after the work that is in this stream, and before the work that is put there later. The call may then
+  // return before the run has finished. With no stream, it returns when the results are ready.
+  std::optional<NativeStream> stream;
+  // Says that more runs on the same addresses will follow, so that CUDA graphs are built now and not once they recur.
+  bool will_repeat = false;
+  // If set, receives the time of each step. A first timed run on these addresses only binds the steps, so discard it.
+  StepTimes* times = nullptr;
 };
 
 // An artifact loaded on a device, which runs on its caller's buffers. Destroying it waits for its runs, and unloads its
@@ -49,12 +69,12 @@ class Executable {
                    const RunOptions& options = {});
 
  private:
+  class Runner;
+
   Executable(artifact::Artifact artifact, Device& device, std::vector<CallHandler> handlers);
 
   absl::Status LoadOnDevice();
   absl::Status UploadConstants();
-  absl::Status CheckBuffers(std::span<const BufferView> buffers, const std::vector<Shape>& shapes,
-                            std::string_view noun) const;
   absl::Status WithRunner(absl::FunctionRef<absl::Status(Runner&)> work);
 
   artifact::Artifact artifact_;

@@ -4,7 +4,7 @@
 #include <catch2/catch.hpp>
 #include <cmath>
 
-#include "runtime/calls/operands.h"
+#include "runtime/calls/attributes.h"
 #include "tests/support/compiled.h"
 #include "tests/support/status.h"
 

@@ -1,5 +1,4 @@
 // Reads any bytes as an .npz file, with the shapes of the fixtures, and as the header of one array.
-#include "runtime/npz/npy_header.h"
 #include "runtime/npz/npz.h"
 
 namespace hlofarm {

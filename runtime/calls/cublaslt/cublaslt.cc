@@ -8,7 +8,6 @@
 
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
 #include "runtime/calls/gemm.h"
-#include "runtime/calls/gemm_calls.h"
 #include "runtime/shared_library.h"
 
 #define HF_CUBLASLT_FUNCTIONS(X)          \
@@ -35,10 +34,10 @@
 // Calls a function of the table `api_`, and returns its error with its name.
 #define HF_CUBLASLT(function, ...) HF_RETURN_IF_ERROR(Check(#function, api_.function(__VA_ARGS__)))
 // The value's type must be the one that the header states for the attribute.
-#define HF_CUBLASLT_SET(function, object, attribute, value)                                                      \
-  do {                                                                                                           \
-    const auto stored = value;                                                                                   \
-    HF_RETURN_IF_ERROR(Check("setting " #attribute, api_.function(object, attribute, &stored, sizeof(stored)))); \
+#define HF_CUBLASLT_SET(object, attribute, value)                                                                 \
+  do {                                                                                                            \
+    const auto stored = value;                                                                                    \
+    HF_RETURN_IF_ERROR(Check("setting " #attribute, Setter(object)(object, attribute, &stored, sizeof(stored)))); \
   } while (false)
 
 namespace hlofarm::runtime {
@@ -73,10 +72,7 @@ absl::StatusOr<Api> OpenApi() {
   return table;
 }
 
-const absl::StatusOr<Api>& TheApi() {
-  static const absl::StatusOr<Api> api = OpenApi();
-  return api;
-}
+const absl::StatusOr<Api>& TheApi() { return OpenOnce<OpenApi>(); }
 
 absl::StatusOr<cudaDataType> DataType(Type type) {
   if (type == Type::kF8E4M3FN) return CUDA_R_8F_E4M3;
@@ -263,6 +259,10 @@ class CublasLtLibrary {
     return Internal(call, " failed with ", api_.cublasLtGetStatusName(result));
   }
 
+  auto Setter(cublasLtMatmulDesc_t /*object*/) const { return api_.cublasLtMatmulDescSetAttribute; }
+  auto Setter(cublasLtMatmulPreference_t /*object*/) const { return api_.cublasLtMatmulPreferenceSetAttribute; }
+  auto Setter(cublasLtMatrixLayout_t /*object*/) const { return api_.cublasLtMatrixLayoutSetAttribute; }
+
   // Returns what cuBLASLt takes as an operand: its first matrix, or a table of all of them in device memory. A table is
   // appended to `tables`, which must live as long as the action.
   absl::StatusOr<std::byte*> Address(const MatrixList& list, std::vector<Buffer>& tables) {
@@ -288,8 +288,7 @@ class CublasLtLibrary {
     HF_ASSIGN_OR_RETURN(std::byte* const c, Address(call.matrices.out, tables));
     Action action = [this, &plan, a, b, c, bias, workspace, tables = std::move(tables), alpha = scalar(1),
                      beta = scalar(call.accumulates ? 1 : 0)] {
-      if (bias != 0)
-        HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+      if (bias != 0) HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
       HF_CUBLASLT(cublasLtMatmul, handle_, plan.operation, alpha, a, plan.a, b, plan.b, beta, c, plan.c, c, plan.c,
                   &*plan.algorithm, workspace.data(), workspace.size(), static_cast<cudaStream_t>(stream_.native()));
       return absl::OkStatus();
@@ -332,14 +331,11 @@ class CublasLtLibrary {
     cublasLtMatrixLayout_t made = nullptr;
     HF_CUBLASLT(cublasLtMatrixLayoutCreate, &made, type, layout.rows, layout.columns, layout.leading);
     owned_.emplace_back(made, api_.cublasLtMatrixLayoutDestroy);
-    HF_CUBLASLT_SET(cublasLtMatrixLayoutSetAttribute, made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
-                    static_cast<int32_t>(problem.count));
+    HF_CUBLASLT_SET(made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(problem.count));
     if (problem.pointer_arrays) {
-      HF_CUBLASLT_SET(cublasLtMatrixLayoutSetAttribute, made, CUBLASLT_MATRIX_LAYOUT_BATCH_MODE,
-                      uint32_t{CUBLASLT_BATCH_MODE_POINTER_ARRAY});
+      HF_CUBLASLT_SET(made, CUBLASLT_MATRIX_LAYOUT_BATCH_MODE, uint32_t{CUBLASLT_BATCH_MODE_POINTER_ARRAY});
     } else {
-      HF_CUBLASLT_SET(cublasLtMatrixLayoutSetAttribute, made, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
-                      layout.batch_stride);
+      HF_CUBLASLT_SET(made, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, layout.batch_stride);
     }
     return made;
   }
@@ -348,11 +344,10 @@ class CublasLtLibrary {
     cublasLtMatmulPreference_t made = nullptr;
     HF_CUBLASLT(cublasLtMatmulPreferenceCreate, &made);
     owned_.emplace_back(made, api_.cublasLtMatmulPreferenceDestroy);
-    HF_CUBLASLT_SET(cublasLtMatmulPreferenceSetAttribute, made, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
-                    static_cast<uint64_t>(problem.workspace_bytes));
+    HF_CUBLASLT_SET(made, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, static_cast<uint64_t>(problem.workspace_bytes));
     // The other ways to split k keep partial sums in the output's type.
     if (IsNarrowFloat(problem.c.type)) {
-      HF_CUBLASLT_SET(cublasLtMatmulPreferenceSetAttribute, made, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+      HF_CUBLASLT_SET(made, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                       uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
     }
     for (const auto& [attribute, layout] : {std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem.a),
@@ -372,18 +367,16 @@ class CublasLtLibrary {
     const auto transform = [](const Layout& layout) -> int32_t {
       return layout.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
     };
-    HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_TRANSA, transform(problem.a));
-    HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_TRANSB, transform(problem.b));
+    HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_TRANSA, transform(problem.a));
+    HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_TRANSB, transform(problem.b));
     if (problem.epilogue.kind != CUBLASLT_EPILOGUE_DEFAULT) {
-      HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
-                      problem.epilogue.kind);
+      HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_EPILOGUE, problem.epilogue.kind);
     }
     if (problem.epilogue.bias != 0) {
-      HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-                      problem.epilogue.bias);
+      HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, problem.epilogue.bias);
     }
     if (problem.compute == MatmulCompute::kF32FastAccumulation) {
-      HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t{1});
+      HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t{1});
     }
     HF_ASSIGN_OR_RETURN(plan.a, Describe(problem.a, problem));
     HF_ASSIGN_OR_RETURN(plan.b, Describe(problem.b, problem));

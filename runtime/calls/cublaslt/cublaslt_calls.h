@@ -1,7 +1,7 @@
 // The external call that cuBLASLt serves on a GPU.
 #pragma once
 
-#include "runtime/calls/matmul.h"
+#include "runtime/calls/attributes.h"
 
 namespace hlofarm::runtime {
 
@@ -14,7 +14,12 @@ struct CublasLtMatmul {
   Workspace workspace;
   HF_FIELDS(CublasLtMatmul, matmul, compute, workspace);
 
-  std::optional<CallInfo> Inspect(CallBounds& bounds) const;
+  std::optional<CallInfo> Inspect(CallBounds& bounds) const {
+    if (compute > MatmulCompute::kF64 || !workspace.Check(bounds)) return std::nullopt;
+    std::optional<CallInfo> info = matmul.Inspect(bounds);
+    if (info) info->uses_tf32 = compute == MatmulCompute::kTF32;
+    return info;
+  }
   absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
 

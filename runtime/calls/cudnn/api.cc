@@ -25,10 +25,7 @@ absl::StatusOr<CudnnApi> OpenApi() {
 
 }  // namespace
 
-const absl::StatusOr<CudnnApi>& CudnnApi::Get() {
-  static const absl::StatusOr<CudnnApi> api = OpenApi();
-  return api;
-}
+const absl::StatusOr<CudnnApi>& CudnnApi::Get() { return OpenOnce<OpenApi>(); }
 
 absl::Status CudnnApi::Check(const char* call, cudnnStatus_t result) const {
   if (result == CUDNN_STATUS_SUCCESS) return absl::OkStatus();

@@ -3,7 +3,6 @@
 
 #include <cudnn_graph.h>
 
-#include <memory>
 #include <span>
 #include <vector>
 

@@ -1,7 +1,7 @@
 // The external call that cuDNN serves on a GPU.
 #pragma once
 
-#include "runtime/calls/operands.h"
+#include "runtime/calls/attributes.h"
 
 namespace hlofarm::runtime {
 

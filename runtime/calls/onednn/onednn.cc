@@ -1,5 +1,4 @@
-#include "runtime/calls/onednn/onednn.h"
-
+// Checks and binds oneDNN's calls. This is the only file that depends on the library's version.
 #include <oneapi/dnnl/dnnl.h>
 #include <oneapi/dnnl/dnnl_debug.h>
 
@@ -7,7 +6,11 @@
 #include <bit>
 #include <map>
 
-#include "runtime/cpu/pages.h"
+#include "artifact/sizes.h"
+#include "runtime/calls/envelope.h"
+#include "runtime/calls/onednn/onednn_calls.h"
+#include "runtime/calls/onednn/sgemm.h"
+#include "runtime/calls/underflow.h"
 #include "runtime/shared_library.h"
 
 #define HF_DNNL_FUNCTIONS(X)                    \
@@ -66,6 +69,8 @@ absl::StatusOr<Api> OpenApi() {
   return table;
 }
 
+const absl::StatusOr<Api>& TheApi() { return OpenOnce<OpenApi>(); }
+
 // oneDNN reads a whole dnnl_dims_t, however few dimensions there are.
 std::array<dnnl_dim_t, DNNL_MAX_NDIMS> Padded(const Dims& dims) {
   std::array<dnnl_dim_t, DNNL_MAX_NDIMS> padded{};
@@ -97,6 +102,7 @@ std::string KeyOf(const std::vector<EpilogueOp>& epilogue) {
 
 // A primitive with a memory object for each argument. The last argument is its scratchpad.
 struct Primitive {
+  dnnl_primitive_desc_t descriptor = nullptr;
   dnnl_primitive_t handle = nullptr;
   std::vector<dnnl_exec_arg_t> arguments;
 };
@@ -107,34 +113,24 @@ struct ConvolutionPrimitives {
   std::optional<Primitive> reorder_filter;
 };
 
-class Library final : public OneDnnLibrary {
+// Owns the primitives and the working memory behind its actions, which must run one at a time. Equal calls share their
+// primitives.
+class OneDnnLibrary {
  public:
-  explicit Library(const Api& api) : api_(api) {}
-  ~Library() override {
+  explicit OneDnnLibrary(Stream& stream) : cpu_stream_(stream) {}
+  ~OneDnnLibrary() {
     while (!owned_.empty()) owned_.pop_back();
   }
 
-  absl::Status Start() {
-    HF_DNNL(dnnl_engine_create, &engine_, dnnl_cpu, 0);
-    owned_.emplace_back(engine_, api_.dnnl_engine_destroy);
-    HF_DNNL(dnnl_stream_create, &stream_, engine_, dnnl_stream_default_flags);
-    owned_.emplace_back(stream_, api_.dnnl_stream_destroy);
-    HF_DNNL(dnnl_primitive_attr_create, &attributes_);
-    owned_.emplace_back(attributes_, api_.dnnl_primitive_attr_destroy);
-    HF_DNNL(dnnl_primitive_attr_set_scratchpad_mode, attributes_, dnnl_scratchpad_mode_user);
-    HF_DNNL(dnnl_primitive_attr_set_fpmath_mode, attributes_, dnnl_fpmath_mode_strict);
-    return absl::OkStatus();
+  static absl::StatusOr<std::unique_ptr<OneDnnLibrary>> Open(Stream& stream) {
+    HF_RETURN_IF_ERROR(OpenOneDnn());
+    auto library = std::make_unique<OneDnnLibrary>(stream);
+    HF_RETURN_IF_ERROR(library->Start());
+    return library;
   }
 
-  absl::Status Sgemm(const Gemm& gemm, int64_t m, int64_t n, const float* lhs, const float* rhs, float* out,
-                     bool accumulate) const override {
-    HF_DNNL(dnnl_sgemm, gemm.lhs.transposed ? 'T' : 'N', gemm.rhs.transposed ? 'T' : 'N', m, n, gemm.k, 1.0F, lhs,
-            gemm.lhs.leading, rhs, gemm.rhs.leading, accumulate ? 1.0F : 0.0F, out, gemm.out.leading);
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<Action> BindMatmul(const Gemm& gemm, const std::vector<EpilogueOp>& epilogue,
-                                    const CallSite& site) override {
+  // Binds the matmul primitive, which takes no batch. Only the epilogue's addresses are taken from `site`.
+  absl::StatusOr<Action> BindMatmul(const Gemm& gemm, const std::vector<EpilogueOp>& epilogue, const CallSite& site) {
     if (!gemm.batch.empty()) return Unsupported("oneDNN's primitive is not used for a batch");
     Encoder key;
     for (const GemmOperand& operand : {gemm.lhs, gemm.rhs, gemm.out})
@@ -149,7 +145,7 @@ class Library final : public OneDnnLibrary {
     };
   }
 
-  absl::StatusOr<Action> BindConvolution(const OneDnnConvolution& convolution, const CallSite& site) override {
+  absl::StatusOr<Action> BindConvolution(const OneDnnConvolution& convolution, const CallSite& site) {
     const std::string key = Encode(convolution.input_dims, convolution.filter_dims, convolution.output_dims,
                                    convolution.strides, convolution.dilations, convolution.pad_low,
                                    convolution.pad_high, convolution.groups, KeyOf(convolution.epilogue));
@@ -169,6 +165,18 @@ class Library final : public OneDnnLibrary {
   }
 
  private:
+  absl::Status Start() {
+    HF_DNNL(dnnl_engine_create, &engine_, dnnl_cpu, 0);
+    owned_.emplace_back(engine_, api_.dnnl_engine_destroy);
+    HF_DNNL(dnnl_stream_create, &stream_, engine_, dnnl_stream_default_flags);
+    owned_.emplace_back(stream_, api_.dnnl_stream_destroy);
+    HF_DNNL(dnnl_primitive_attr_create, &attributes_);
+    owned_.emplace_back(attributes_, api_.dnnl_primitive_attr_destroy);
+    HF_DNNL(dnnl_primitive_attr_set_scratchpad_mode, attributes_, dnnl_scratchpad_mode_user);
+    HF_DNNL(dnnl_primitive_attr_set_fpmath_mode, attributes_, dnnl_fpmath_mode_strict);
+    return absl::OkStatus();
+  }
+
   std::byte* AddressOf(float constant) {
     return reinterpret_cast<std::byte*>(&(constants_[std::bit_cast<uint32_t>(constant)] = constant));
   }
@@ -242,14 +250,6 @@ class Library final : public OneDnnLibrary {
     return attributes;
   }
 
-  absl::StatusOr<dnnl_primitive_desc_t> MakeDescriptor(const void* operation, const std::vector<EpilogueOp>& epilogue,
-                                                       const Shape& out, std::vector<int>& arguments) {
-    HF_ASSIGN_OR_RETURN(const dnnl_primitive_attr_t attributes, AttributesWith(epilogue, out, arguments));
-    dnnl_primitive_desc_t descriptor = nullptr;
-    HF_DNNL(dnnl_primitive_desc_create, &descriptor, operation, attributes, engine_, nullptr);
-    return descriptor;
-  }
-
   // oneDNN lists the features before the spatial dimensions, whatever their order in memory.
   absl::StatusOr<dnnl_memory_desc_t> DescribeImages(const Dims& dims) const {
     const int64_t rank = std::ssize(dims);
@@ -269,10 +269,10 @@ class Library final : public OneDnnLibrary {
     return Describe(Pick(dims, order), Pick(Strides(dims), order));
   }
 
-  absl::Status Reserve(Pages& pages, const dnnl_memory_desc_t& memory) const {
+  absl::Status Reserve(Buffer& buffer, const dnnl_memory_desc_t& memory) const {
     const auto bytes = static_cast<int64_t>(api_.dnnl_memory_desc_get_size(&memory));
-    if (bytes > pages.size()) {
-      HF_ASSIGN_OR_RETURN(pages, Pages::Map(bytes));
+    if (bytes > buffer.bytes()) {
+      HF_ASSIGN_OR_RETURN(buffer, cpu_stream_.AllocateTemporary(bytes));
     }
     return absl::OkStatus();
   }
@@ -280,7 +280,7 @@ class Library final : public OneDnnLibrary {
   // Takes ownership of the descriptor.
   absl::StatusOr<Primitive> MakePrimitive(dnnl_primitive_desc_t descriptor, std::vector<int> arguments) {
     owned_.emplace_back(descriptor, api_.dnnl_primitive_desc_destroy);
-    Primitive primitive;
+    Primitive primitive{.descriptor = descriptor};
     HF_DNNL(dnnl_primitive_create, &primitive.handle, descriptor);
     owned_.emplace_back(primitive.handle, api_.dnnl_primitive_destroy);
     arguments.push_back(DNNL_ARG_SCRATCHPAD);
@@ -296,16 +296,23 @@ class Library final : public OneDnnLibrary {
     return primitive;
   }
 
+  // Makes the primitive of a matmul or a convolution.
+  absl::StatusOr<Primitive> MakeWithEpilogue(const void* operation, const std::vector<EpilogueOp>& epilogue,
+                                             const Shape& out) {
+    std::vector<int> arguments{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
+    HF_ASSIGN_OR_RETURN(const dnnl_primitive_attr_t attributes, AttributesWith(epilogue, out, arguments));
+    dnnl_primitive_desc_t descriptor = nullptr;
+    HF_DNNL(dnnl_primitive_desc_create, &descriptor, operation, attributes, engine_, nullptr);
+    return MakePrimitive(descriptor, std::move(arguments));
+  }
+
   absl::StatusOr<Primitive> MakeMatmul(const Gemm& gemm, const std::vector<EpilogueOp>& epilogue) {
     HF_ASSIGN_OR_RETURN(const auto lhs, DescribeMatrix(gemm.lhs, gemm.m, gemm.k));
     HF_ASSIGN_OR_RETURN(const auto rhs, DescribeMatrix(gemm.rhs, gemm.k, gemm.n));
     HF_ASSIGN_OR_RETURN(const auto out, DescribeMatrix(gemm.out, gemm.m, gemm.n));
     dnnl_matmul_desc_t operation;
     HF_DNNL(dnnl_matmul_desc_init, &operation, &lhs, &rhs, nullptr, &out);
-    std::vector<int> arguments{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
-    HF_ASSIGN_OR_RETURN(const auto descriptor,
-                        MakeDescriptor(&operation, epilogue, {gemm.out.type, {gemm.m, gemm.n}}, arguments));
-    return MakePrimitive(descriptor, arguments);
+    return MakeWithEpilogue(&operation, epilogue, {gemm.out.type, {gemm.m, gemm.n}});
   }
 
   absl::StatusOr<ConvolutionPrimitives> MakeConvolution(const OneDnnConvolution& convolution) {
@@ -320,13 +327,12 @@ class Library final : public OneDnnLibrary {
     HF_DNNL(dnnl_dilated_convolution_forward_desc_init, &operation, dnnl_forward_inference, dnnl_convolution_direct,
             &input, &any_filter, nullptr, &output, Padded(convolution.strides).data(), Padded(gaps).data(),
             Padded(convolution.pad_low).data(), Padded(convolution.pad_high).data());
-    std::vector<int> arguments{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
-    HF_ASSIGN_OR_RETURN(const auto descriptor, MakeDescriptor(&operation, convolution.epilogue,
-                                                              {Type::kF32, convolution.output_dims}, arguments));
     ConvolutionPrimitives primitives;
-    HF_ASSIGN_OR_RETURN(primitives.convolve, MakePrimitive(descriptor, arguments));
+    HF_ASSIGN_OR_RETURN(primitives.convolve,
+                        MakeWithEpilogue(&operation, convolution.epilogue, {Type::kF32, convolution.output_dims}));
 
-    const dnnl_memory_desc_t* wanted = api_.dnnl_primitive_desc_query_md(descriptor, dnnl_query_weights_md, 0);
+    const dnnl_memory_desc_t* wanted =
+        api_.dnnl_primitive_desc_query_md(primitives.convolve.descriptor, dnnl_query_weights_md, 0);
     if (api_.dnnl_memory_desc_equal(wanted, &filter) != 0) return primitives;
     HF_RETURN_IF_ERROR(Reserve(reordered_filter_, *wanted));
     dnnl_primitive_desc_t reorder = nullptr;
@@ -335,7 +341,8 @@ class Library final : public OneDnnLibrary {
     return primitives;
   }
 
-  const Api& api_;
+  const Api& api_ = *TheApi();
+  Stream& cpu_stream_;
   std::vector<std::shared_ptr<void>> owned_;  // These are destroyed from last to first.
   dnnl_engine_t engine_ = nullptr;
   dnnl_stream_t stream_ = nullptr;
@@ -344,18 +351,89 @@ class Library final : public OneDnnLibrary {
   std::map<std::string, ConvolutionPrimitives> convolutions_;
   std::map<uint32_t, float> constants_;  // The constant operands of epilogues, keyed by their bits.
   // Each is as large as any call needs, and holds nothing between calls.
-  Pages scratchpad_;
-  Pages reordered_filter_;
+  Buffer scratchpad_;
+  Buffer reordered_filter_;
 };
+
+// Returns the bits of a bf16 matrix as f32, in the same layout.
+std::vector<uint32_t> Widened(const GemmOperand& matrix, int64_t rows, int64_t columns) {
+  if (matrix.transposed) std::swap(rows, columns);
+  const auto* narrow = reinterpret_cast<const uint16_t*>(matrix.data);
+  std::vector<uint32_t> wide((rows - 1) * matrix.leading + columns);
+  for (size_t i = 0; i < wide.size(); ++i) wide[i] = uint32_t{narrow[i]} << 16;
+  return wide;
+}
+
+// Multiplies f32 copies of bf16 matrices, since the bf16 primitive flushes denormals.
+absl::Status MultiplyWidened(Gemm gemm, const std::vector<EpilogueOp>& epilogue, const CallSite& site,
+                             OneDnnLibrary& library) {
+  std::vector<uint32_t> lhs = Widened(gemm.lhs, gemm.m, gemm.k);
+  std::vector<uint32_t> rhs = Widened(gemm.rhs, gemm.k, gemm.n);
+  gemm.lhs.data = reinterpret_cast<std::byte*>(lhs.data());
+  gemm.rhs.data = reinterpret_cast<std::byte*>(rhs.data());
+  gemm.lhs.type = gemm.rhs.type = Type::kF32;
+  HF_ASSIGN_OR_RETURN(const Action multiply, library.BindMatmul(gemm, epilogue, site));
+  return multiply();
+}
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<OneDnnLibrary>> OneDnnLibrary::Open(Stream& /*stream*/) {
-  static const absl::StatusOr<Api> api = OpenApi();
-  HF_RETURN_IF_ERROR(api.status());
-  auto library = std::make_unique<Library>(*api);
-  HF_RETURN_IF_ERROR(library->Start());
-  return library;
+absl::Status OpenOneDnn() { return TheApi().status(); }
+
+absl::Status CallSgemm(const Gemm& gemm, int64_t m, int64_t n, const float* lhs, const float* rhs, float* out,
+                       bool accumulate) {
+  const dnnl_status_t result =
+      TheApi()->dnnl_sgemm(gemm.lhs.transposed ? 'T' : 'N', gemm.rhs.transposed ? 'T' : 'N', m, n, gemm.k, 1.0F, lhs,
+                           gemm.lhs.leading, rhs, gemm.rhs.leading, accumulate ? 1.0F : 0.0F, out, gemm.out.leading);
+  if (result == dnnl_success) return absl::OkStatus();
+  return Internal("oneDNN's dnnl_sgemm failed: ", TheApi()->dnnl_status2str(result));
+}
+
+absl::StatusOr<Action> OneDnnSgemm::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {
+  if (matmul.HasEmptyOutput()) return InOrder({});
+  HF_ASSIGN_OR_RETURN(Gemm gemm, MakeGemm(matmul, &site));
+  return BindSgemm(std::move(gemm));
+}
+
+absl::StatusOr<Action> OneDnnMatmul::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {
+  if (matmul.HasEmptyOutput()) return InOrder({});
+  HF_ASSIGN_OR_RETURN(const Gemm gemm, MakeGemm(matmul, &site));
+  HF_ASSIGN_OR_RETURN(OneDnnLibrary* const library, site.context.Get<OneDnnLibrary>());
+  HF_ASSIGN_OR_RETURN(Action primitive, library->BindMatmul(gemm, matmul.epilogue, site));
+  if (gemm.lhs.type == Type::kF32) return primitive;
+  return [gemm, library, primitive = std::move(primitive), epilogue = matmul.epilogue, &context = site.context,
+          buffers = std::vector(site.buffers.begin(), site.buffers.end())] {
+    if (!MayUnderflow(gemm)) return primitive();
+    return MultiplyWidened(gemm, epilogue, {.context = context, .buffers = buffers}, *library);
+  };
+}
+
+std::optional<CallInfo> OneDnnConvolution::Inspect(CallBounds& bounds) const {
+  const int64_t spatial = std::ssize(strides);
+  const auto per_dimension = [&](const Dims& values, int64_t least) {
+    return std::ssize(values) == spatial && artifact::AreSizesOfAtLeast(values, least);
+  };
+  const auto use = [&](const artifact::Place& place, const Dims& dims) {
+    return std::ssize(dims) == spatial + 2 && bounds.Use(place, Shape{Type::kF32, dims});
+  };
+  const bool is_sound = spatial >= 1 && spatial <= 3 && per_dimension(strides, 1) && per_dimension(dilations, 1) &&
+                        per_dimension(pad_low, 0) && per_dimension(pad_high, 0) && use(input, input_dims) &&
+                        use(filter, filter_dims) && use(output, output_dims) && groups >= 1 &&
+                        filter_dims.back() % groups == 0 && CheckEpilogue(epilogue, Type::kF32, bounds);
+  if (!is_sound) return std::nullopt;
+  const ConvolutionSizes sizes{.window = Pick(filter_dims, Sequence(spatial)),
+                               .strides = strides,
+                               .dilations = dilations,
+                               .image = Pick(input_dims, Sequence(spatial, 1)),
+                               .images = input_dims.front(),
+                               .features = {input_dims.back(), output_dims.back()}};
+  return CallInfo{.name = "convolution", .outside_envelope = ConvolutionOutsideEnvelope(sizes)};
+}
+
+absl::StatusOr<Action> OneDnnConvolution::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {
+  if (Contains(output_dims, 0)) return InOrder({});
+  HF_ASSIGN_OR_RETURN(OneDnnLibrary* const library, site.context.Get<OneDnnLibrary>());
+  return library->BindConvolution(*this, site);
 }
 
 }  // namespace hlofarm::runtime

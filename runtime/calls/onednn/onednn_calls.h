@@ -1,7 +1,7 @@
 // The external calls that oneDNN serves on a CPU.
 #pragma once
 
-#include "runtime/calls/matmul.h"
+#include "runtime/calls/attributes.h"
 
 namespace hlofarm::runtime {
 
@@ -11,7 +11,7 @@ struct OneDnnSgemm {
   MatmulAttributes matmul;
   HF_FIELDS(OneDnnSgemm, matmul);
 
-  std::optional<CallInfo> Inspect(CallBounds& bounds) const;
+  std::optional<CallInfo> Inspect(CallBounds& bounds) const { return matmul.InspectPlainF32(bounds); }
   absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
 
@@ -21,7 +21,7 @@ struct OneDnnMatmul {
   MatmulAttributes matmul;
   HF_FIELDS(OneDnnMatmul, matmul);
 
-  std::optional<CallInfo> Inspect(CallBounds& bounds) const;
+  std::optional<CallInfo> Inspect(CallBounds& bounds) const { return matmul.Inspect(bounds); }
   absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "runtime/calls/onednn/onednn.h"
 #include "runtime/cpu/pool.h"
 
 namespace hlofarm::runtime {
@@ -43,8 +42,7 @@ Tile ChooseTile(const Gemm& gemm, int64_t threads) {
 // An action that computes the tiles of a matmul in parallel.
 class TiledSgemm {
  public:
-  TiledSgemm(Gemm gemm, const OneDnnLibrary& onednn)
-      : gemm_(std::move(gemm)), parts_(SplitSum(gemm_)), onednn_(onednn) {
+  explicit TiledSgemm(Gemm gemm) : gemm_(std::move(gemm)), parts_(SplitSum(gemm_)) {
     const int64_t matrices = Product(gemm_.batch);
     const double work = static_cast<double>(std::max(gemm_.m, kMemoryBoundRows)) * gemm_.n * gemm_.k * matrices;
     const auto threads = static_cast<int64_t>(std::clamp<double>(work / kWorkWorthAThread, 1, PoolThreads()));
@@ -70,7 +68,7 @@ class TiledSgemm {
     const int64_t rows = std::min(tile_.rows, gemm_.m - row);
     const int64_t columns = std::min(tile_.columns, gemm_.n - column);
     const auto multiply = [&](const Gemm& part, float* to, bool accumulate = false) {
-      return onednn_.Sgemm(part, rows, columns, at(part.lhs, row, 0), at(part.rhs, 0, column), to, accumulate);
+      return CallSgemm(part, rows, columns, at(part.lhs, row, 0), at(part.rhs, 0, column), to, accumulate);
     };
     float* const out = at(gemm_.out, row, column);
     const bool sums_in_lanes = rows == 1 && !gemm_.lhs.transposed && gemm_.rhs.transposed;
@@ -94,7 +92,6 @@ class TiledSgemm {
 
   Gemm gemm_;
   std::vector<Gemm> parts_;
-  const OneDnnLibrary& onednn_;
   Tile tile_;
   int64_t tiles_across_;
   int64_t tiles_per_matrix_;
@@ -104,9 +101,9 @@ class TiledSgemm {
 
 }  // namespace
 
-absl::StatusOr<Action> BindSgemm(Gemm gemm, CallContext& context) {
-  HF_ASSIGN_OR_RETURN(const OneDnnLibrary* library, context.Get<OneDnnLibrary>());
-  return TiledSgemm(std::move(gemm), *library);
+absl::StatusOr<Action> BindSgemm(Gemm gemm) {
+  HF_RETURN_IF_ERROR(OpenOneDnn());
+  return TiledSgemm(std::move(gemm));
 }
 
 }  // namespace hlofarm::runtime

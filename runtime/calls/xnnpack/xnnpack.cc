@@ -1,4 +1,4 @@
-// Binds XNNPACK's calls. This is the only file that depends on the library's version.
+// Checks and binds XNNPACK's calls. This is the only file that depends on the library's version.
 // The library's own thread pool is never started: each of our threads runs an operator on its part of the arrays.
 // XNNPACK flushes denormals, so each run first scans its operands, and computes in another way if they may underflow.
 #include <xnnpack.h>
@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 
+#include "artifact/sizes.h"
 #include "runtime/calls/onednn/sgemm.h"
 #include "runtime/calls/underflow.h"
 #include "runtime/calls/xnnpack/xnnpack_calls.h"
@@ -59,10 +60,7 @@ absl::StatusOr<Api> OpenApi() {
   return table;
 }
 
-const absl::StatusOr<Api>& Library() {
-  static const absl::StatusOr<Api> api = OpenApi();
-  return api;
-}
+const absl::StatusOr<Api>& Library() { return OpenOnce<OpenApi>(); }
 
 using Operator = std::shared_ptr<xnn_operator>;
 
@@ -288,15 +286,26 @@ absl::StatusOr<Action> XnnpackMatmul::Bind(const artifact::ExternalCall& /*call*
   const std::vector<Share> rows = ShareOut(gemm.m, gemm.rhs.transposed ? 0 : work);
   const std::vector<Share> columns = ShareOut(gemm.n, gemm.rhs.transposed ? work : 0);
   const int64_t parts = std::ssize(rows) * std::ssize(columns);
-  return [=, &context = site.context] {
+  return [=] {
     if (MayUnderflow(gemm)) {
-      HF_ASSIGN_OR_RETURN(const Action sgemm, BindSgemm(gemm, context));
+      HF_ASSIGN_OR_RETURN(const Action sgemm, BindSgemm(gemm));
       return sgemm();
     }
     return TryEachInParallel(matrices * parts, 1, [&](int64_t item) {
       return Multiply(gemm, item / parts, rows[item % rows.size()], columns[item % columns.size()]);
     });
   };
+}
+
+std::optional<CallInfo> XnnpackMap::Inspect(CallBounds& bounds) const {
+  const auto tiles_result = [&](const BroadcastOperand& operand) {
+    return operand.Check(Type::kF32, bounds) &&
+           (operand.count == 0 || count % artifact::SaturatingProduct(operand.count, operand.repeat) == 0);
+  };
+  const bool is_sound = IsKnownLibraryOp(op) && bounds.Use(out, Shape{Type::kF32, {count}}) && tiles_result(lhs) &&
+                        tiles_result(rhs) && (lhs.count == count || (IsBinary(op) && rhs.count == count));
+  if (!is_sound) return std::nullopt;
+  return CallInfo{.name = "element-wise call"};
 }
 
 absl::StatusOr<Action> XnnpackMap::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {
@@ -326,6 +335,13 @@ absl::StatusOr<Action> XnnpackMap::Bind(const artifact::ExternalCall& /*call*/, 
                         BindBinary(op, box(lhs).Part(dim, share), box(rhs).Part(dim, share), result.Part(dim, share)));
   }
   return [constant, run = InParallel(std::move(parts))] { return run(); };
+}
+
+std::optional<CallInfo> XnnpackSum::Inspect(CallBounds& bounds) const {
+  const bool is_sound = length > 0 && bounds.Use(input, Shape{Type::kF32, {outer, length, inner}}) &&
+                        bounds.Use(out, Shape{Type::kF32, {outer, inner}});
+  if (!is_sound) return std::nullopt;
+  return CallInfo{.name = "sum"};
 }
 
 // The library has only a mean, so its results are scaled back up.

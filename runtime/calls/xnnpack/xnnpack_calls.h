@@ -1,7 +1,7 @@
 // The external calls that XNNPACK serves on a CPU. All of their arrays are f32.
 #pragma once
 
-#include "runtime/calls/matmul.h"
+#include "runtime/calls/attributes.h"
 
 namespace hlofarm::runtime {
 
@@ -11,7 +11,7 @@ struct XnnpackMatmul {
   MatmulAttributes matmul;
   HF_FIELDS(XnnpackMatmul, matmul);
 
-  std::optional<CallInfo> Inspect(CallBounds& bounds) const;
+  std::optional<CallInfo> Inspect(CallBounds& bounds) const { return matmul.InspectPlainF32(bounds); }
   absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
 

@@ -1,6 +1,6 @@
 #include <random>
 
-#include "runtime/calls/gemm_calls.h"
+#include "runtime/calls/gemm.h"
 #include "runtime/calls/onednn/onednn_calls.h"
 #include "runtime/calls/xnnpack/xnnpack_calls.h"
 #include "runtime/executor/host_call.h"

@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "base/file.h"
-#include "runtime/npz/npy_header.h"
 #include "tests/support/artifacts.h"
 #include "tests/support/status.h"
 
