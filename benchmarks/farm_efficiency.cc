@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "base/file.h"
+#include "jobs/in_process.h"
 #include "jobs/stages.h"
 #include "tests/simulation/client.h"
 #include "tests/simulation/worker.h"
@@ -18,19 +19,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kBatchModels = 200;
-
-// A farm compiles a kernel once, whichever of a model's computations needs it first.
-class ModelKernels final : public backends::KernelCache {
- public:
-  std::optional<std::string> Find(const Digest& key) override {
-    const auto kernel = kernels_.find(key);
-    return kernel == kernels_.end() ? std::nullopt : std::optional(kernel->second);
-  }
-  void Insert(const Digest& key, std::string_view kernel) override { kernels_.emplace(key, kernel); }
-
- private:
-  std::map<Digest, std::string> kernels_;
-};
 
 absl::StatusOr<ToyModel> TimeJobs(const std::filesystem::path& path) {
   HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
@@ -43,7 +31,7 @@ absl::StatusOr<ToyModel> TimeJobs(const std::filesystem::path& path) {
   };
   HF_ASSIGN_OR_RETURN(const jobs::PlanOutput planned, jobs::RunPlan(text, {.target = target}));
   ToyModel model{path.stem(), lap()};
-  ModelKernels kernels;
+  jobs::MemoryKernelCache kernels;  // A farm compiles a kernel once, whichever computation needs it first.
   std::vector<std::string> built;
   for (const jobs::BuildInput& computation : planned.distinct) {
     HF_ASSIGN_OR_RETURN(jobs::BuildOutput output, jobs::RunBuild(computation.payload, kernels));

@@ -10,9 +10,6 @@ namespace hlofarm::coordinator {
 
 // The state that the parts of a Server share. Like them, it is used only on the coordinator's event loop.
 struct ServerContext {
-  ServerContext(CoordinatorOptions chosen, CoordinatorMetrics& series, std::unique_ptr<storage::Store> opened)
-      : options(std::move(chosen)), metrics(series), store(std::move(opened)) {}
-
   // Returns the platforms whose tuning results are valid. If there are none, as for a CPU, any result is.
   std::vector<std::string> PlatformsFor(const options::Target& target) const {
     return options.own_platform.empty() ? scheduler.PlatformsFor(target) : std::vector{options.own_platform};

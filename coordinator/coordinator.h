@@ -1,11 +1,16 @@
 #pragma once
 
+#include <atomic>
+#include <thread>
+
 #include "coordinator/options.h"
 #include "protocol/transport.h"
 
 namespace hlofarm::coordinator {
 
-// Schedules jobs and keeps their results, on threads of its own, until it is destroyed. It never reads a model.
+class Server;
+
+// Runs a Server with a real socket, real threads and real clocks, until it is destroyed. It never reads a model.
 class Coordinator {
  public:
   // Where the coordinator listens. Only an inproc:// address needs no keys.
@@ -19,9 +24,22 @@ class Coordinator {
   static absl::StatusOr<std::unique_ptr<Coordinator>> Start(Endpoint endpoint, std::unique_ptr<storage::Store> store,
                                                             monitoring::Metrics& metrics, CoordinatorOptions options);
   // Waits for the store's pending writes.
-  virtual ~Coordinator() = default;
+  ~Coordinator();
 
-  virtual const std::string& address() const = 0;
+  const std::string& address() const { return address_; }
+
+ private:
+  Coordinator(monitoring::Metrics& metrics, const CompilerLabels& labels);
+  absl::Status Run(Endpoint endpoint, std::unique_ptr<storage::Store> store, CoordinatorOptions options);
+  void Serve();
+
+  CoordinatorMetrics metrics_;
+  Alarm wake_;
+  std::atomic<bool> stopping_ = false;
+  std::unique_ptr<protocol::Listener> listener_;
+  std::string address_;
+  std::unique_ptr<Server> server_;
+  std::vector<std::thread> threads_;  // The event loop's thread comes first, and then the store's.
 };
 
 }  // namespace hlofarm::coordinator

@@ -6,8 +6,6 @@
 
 namespace hlofarm::coordinator {
 
-using HardwareCheck = std::function<absl::Status(const options::Target& target)>;
-
 // The settings and limits of a coordinator. The callbacks may be unset, and are called on its event loop.
 struct CoordinatorOptions {
   std::string compiler;  // A peer with another version of the compiler is refused.
@@ -30,7 +28,7 @@ struct CoordinatorOptions {
   std::function<void()> on_tick;  // Runs several times a second while a durable farm's event loop is responsive.
   // These two are for a farm that no other worker can join. The check refuses a target that its worker cannot measure
   // for. The platform is that of its GPU, which is needed before the worker has started.
-  HardwareCheck check_hardware;
+  std::function<absl::Status(const options::Target& target)> check_hardware;
   std::string own_platform;
 };
 

@@ -60,6 +60,7 @@ class Peers {
   std::optional<Call> Admit(const Envelope& envelope);
   // Does nothing if the peer has gone, or has gone on to another request.
   void Answer(const Waiter& waiter, protocol::Reply reply, const protocol::Frames& chunks = {});
+  void Fail(const Waiter& waiter, const absl::Status& error) { Answer(waiter, protocol::ToFailure(error)); }
   // Answers with the value, or with the error.
   template <typename Value>
   void AnswerWith(const Waiter& waiter, absl::StatusOr<Value> result) {

@@ -12,6 +12,11 @@ bool IsAllowed(protocol::Role role, const protocol::Request& request) {
   return IsOneOf<protocol::MaintainStore>(request) ? role == protocol::Role::kAdmin : role != protocol::Role::kWorker;
 }
 
+bool IsAboutBatches(const protocol::Request& request) {
+  return IsOneOf<protocol::SubmitBatch, protocol::GetBatch, protocol::AwaitBatch, protocol::ChangeBatch,
+                 protocol::GetArtifact, protocol::ListBatches>(request);
+}
+
 absl::Status CheckEnvelope(const Envelope& envelope) {
   const protocol::Identity& sender = envelope.sender;
   if (sender.is_revoked) return absl::PermissionDeniedError("the coordinator refused the key: it has been revoked");
@@ -38,7 +43,7 @@ absl::Status ParseFrames(const protocol::Frames& frames, const std::string& comp
 
 Server::Server(CoordinatorOptions options, CoordinatorMetrics& metrics, std::unique_ptr<storage::Store> store,
                ReplySender send_reply, Time time)
-    : context_(std::move(options), metrics, std::move(store)),
+    : context_{.options = std::move(options), .metrics = metrics, .store = StoreQueue(std::move(store))},
       peers_(context_, std::move(send_reply)),
       last_time_(time.steady) {
   context_.date = time.date;
@@ -52,7 +57,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(CoordinatorOptions options
   if (options.is_durable) HF_RETURN_IF_ERROR(store->PrepareToWrite());
   std::unique_ptr<Server> server(
       new Server(std::move(options), metrics, std::move(store), std::move(send_reply), time));
-  if (server->context_.options.is_durable) HF_RETURN_IF_ERROR(server->batch_handler_.Resume());
+  if (server->context_.options.is_durable) HF_RETURN_IF_ERROR(server->handlers_.batches().Resume());
   return server;
 }
 
@@ -69,34 +74,17 @@ void Server::Receive(protocol::Listener::Message message) {
   Receive(std::move(envelope));
 }
 
-template <typename Kind>
-absl::Status Server::Route(const Call& call, Kind& request) {
-  if constexpr (requires { blob_handler_.Handle(call, request); }) {
-    return blob_handler_.Handle(call, request);
-  } else if constexpr (requires { worker_handler_.Handle(call, request); }) {
-    return worker_handler_.Handle(call, request);
-  } else if constexpr (requires { batch_handler_.Handle(call, request); }) {
-    return context_.options.is_durable ? batch_handler_.Handle(call, request) : Invalid("this farm takes no batches");
-  } else if constexpr (std::is_same_v<Kind, protocol::CompileRequest>) {
-    return compile_handler_.Handle(call, request);
-  } else if constexpr (std::is_same_v<Kind, protocol::MaintainStore>) {
-    return collector_.Handle(call, request);
-  } else {
-    static_assert(std::is_same_v<Kind, protocol::Leave>);
-    context_.events.emplace_back(Scheduler::SlotLeft{call.waiter.peer});
-    peers_.Drop(call.waiter.peer);
-    return absl::OkStatus();
-  }
-}
-
 void Server::Receive(Envelope envelope) {
   if (const absl::Status valid = CheckEnvelope(envelope); !valid.ok()) {
     return peers_.Refuse(envelope.route, envelope.header.serial, valid);
   }
   const std::optional<Call> call = peers_.Admit(envelope);
   if (!call) return;
-  const absl::Status status = std::visit([&](auto& request) { return Route(*call, request); }, envelope.request);
-  if (!status.ok()) peers_.Answer(call->waiter, protocol::ToFailure(status));
+  if (!context_.options.is_durable && IsAboutBatches(envelope.request)) {
+    peers_.Fail(call->waiter, Invalid("this farm takes no batches"));
+  } else {
+    std::visit([&](auto& request) { handlers_.Handle(*call, request); }, envelope.request);
+  }
   RunScheduler();
 }
 
@@ -108,10 +96,10 @@ void Server::Poll() {
     peers_.DropSilent();
     context_.events.emplace_back(Scheduler::Tick{});
     compilations_.Tick();
-    batch_handler_.batches().Tick();
+    handlers_.batches().Tick();
   }
   RunScheduler();
-  batch_handler_.batches().Advance();
+  handlers_.batches().Advance();
   RunScheduler();
   collector_.EvictIfDue();
   context_.metrics.Export(context_.scheduler, context_.now);
@@ -122,14 +110,14 @@ void Server::RunScheduler() {
   while (true) {
     for (const uint64_t id : peers_.TakeDropped()) {
       compilations_.Forget(id);
-      batch_handler_.Forget(id);
+      handlers_.Forget(id);
       // If the peer sent Leave, its slot is gone already and the scheduler ignores this.
       context_.events.emplace_back(Scheduler::SlotLeft{id, /*is_lost=*/true});
     }
     if (context_.events.empty()) return;
     const Scheduler::Event event = std::move(context_.events.front());
     context_.events.pop_front();
-    worker_handler_.Step(event);
+    handlers_.Step(event);
   }
 }
 

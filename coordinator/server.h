@@ -1,9 +1,6 @@
 #pragma once
 
-#include "coordinator/handlers/batch_handler.h"
-#include "coordinator/handlers/blob_handler.h"
-#include "coordinator/handlers/compile_handler.h"
-#include "coordinator/handlers/worker_handler.h"
+#include "coordinator/handlers/handlers.h"
 
 namespace hlofarm::coordinator {
 
@@ -37,8 +34,6 @@ class Server {
  private:
   Server(CoordinatorOptions options, CoordinatorMetrics& metrics, std::unique_ptr<storage::Store> store,
          ReplySender send_reply, Time time);
-  template <typename Kind>
-  absl::Status Route(const Call& call, Kind& request);
   void Pin(storage::PinnedBlobs& pins) const;
   void RunScheduler();
 
@@ -46,11 +41,8 @@ class Server {
   Peers peers_;
   JobTable job_table_{context_};
   Compilations compilations_{context_, job_table_};
-  GarbageCollector collector_{context_, peers_, [this](storage::PinnedBlobs& pins) { Pin(pins); }};
-  BlobHandler blob_handler_{context_, peers_};
-  WorkerHandler worker_handler_{context_, peers_, job_table_};
-  CompileHandler compile_handler_{context_, peers_, job_table_, compilations_};
-  BatchHandler batch_handler_{context_, peers_, job_table_, compilations_, collector_};
+  GarbageCollector collector_{context_, [this](storage::PinnedBlobs& pins) { Pin(pins); }};
+  Handlers handlers_{context_, peers_, job_table_, compilations_, collector_};
   Instant last_time_;
   Instant next_tick_{};
 };

@@ -72,10 +72,7 @@ void BlobCache::Insert(const protocol::BlobRef& blob, const protocol::Chunks& ch
     const auto write = [&](const protocol::Bytes& chunk) { return file.WriteAll(chunk.view()); };
     return file.valid() && std::ranges::all_of(chunks, write) ? absl::OkStatus() : Cannot("write to the cache");
   });
-  if (!written.ok()) {
-    unwritten_.Add();
-    return;
-  }
+  if (!written.ok()) return unwritten_.Add();
   const MutexLock lock(mutex_);
   bytes_until_scan_ -= blob.size;
   if (bytes_until_scan_ < 0) Evict();

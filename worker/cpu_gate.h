@@ -1,5 +1,6 @@
 #pragma once
 
+#include "absl/cleanup/cleanup.h"
 #include "base/mutex.h"
 
 namespace hlofarm::worker {
@@ -8,29 +9,20 @@ namespace hlofarm::worker {
 // such a job is waiting, so it cannot starve. Thread-safe.
 class CpuGate {
  public:
-  // Waits for a job's turn, and holds it for a scope.
-  class Turn {
-   public:
-    Turn(CpuGate& gate, bool is_exclusive) : gate_(gate), is_exclusive_(is_exclusive) {
-      const MutexLock lock(gate_.mutex_);
-      while (gate_.is_closed_) gate_.changed_.wait(gate_.mutex_);
-      gate_.is_closed_ = is_exclusive;
-      while (is_exclusive && gate_.running_ > 0) gate_.changed_.wait(gate_.mutex_);
-      ++gate_.running_;
-    }
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn() {
-      const MutexLock lock(gate_.mutex_);
-      --gate_.running_;
-      if (is_exclusive_) gate_.is_closed_ = false;
-      gate_.changed_.notify_all();
-    }
-
-   private:
-    CpuGate& gate_;
-    const bool is_exclusive_;
-  };
+  // Waits for a job's turn, which lasts until the result is destroyed.
+  [[nodiscard]] auto AwaitTurn(bool is_exclusive) {
+    const MutexLock lock(mutex_);
+    while (is_closed_) changed_.wait(mutex_);
+    is_closed_ = is_exclusive;
+    while (is_exclusive && running_ > 0) changed_.wait(mutex_);
+    ++running_;
+    return absl::Cleanup([this, is_exclusive] {
+      const MutexLock end_lock(mutex_);
+      --running_;
+      if (is_exclusive) is_closed_ = false;
+      changed_.notify_all();
+    });
+  }
 
  private:
   Mutex mutex_;

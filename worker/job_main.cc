@@ -1,5 +1,4 @@
-#include "worker/job_main.h"
-
+// The code that runs inside a job process.
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/prctl.h>
@@ -9,49 +8,40 @@
 #include <span>
 
 #include "base/descriptor.h"
-#include "worker/channel.h"
+#include "worker/compiler.h"
+#include "worker/job_process.h"
 
 namespace hlofarm::worker {
 namespace {
 
-// A kernel cache that the worker serves. It ignores a broken channel, which shows when the job's result is sent.
-class WorkerKernels final : public backends::KernelCache {
+protocol::Chunks Part(const JobEvent& event) { return {protocol::Bytes(Encode(event))}; }
+
+// What the worker does for a running job. It serves kernels, and it learns which candidate is running, so that it can
+// blame that one for a crash or a hang. A broken channel is ignored, since it shows when the job's result is sent.
+class WorkerServices final : public backends::KernelCache, public autotune::Supervisor {
  public:
-  WorkerKernels(Channel& channel, std::string_view compiler) : channel_(channel), compiler_(compiler) {}
+  WorkerServices(Channel& channel, std::string_view compiler) : channel_(channel), compiler_(compiler) {}
 
   std::optional<std::string> Find(const Digest& key) override {
-    if (!channel_.Send({{protocol::Bytes(Encode(JobEvent(KernelWanted{StoreKey(key)})))}}).ok()) return std::nullopt;
+    if (!channel_.Send({Part(KernelWanted{StoreKey(key)})}).ok()) return std::nullopt;
     const auto answer = channel_.Receive();
     if (!answer.ok() || answer->empty()) return std::nullopt;
     return std::string(answer->front().view());
   }
 
   void Insert(const Digest& key, std::string_view kernel) override {
-    channel_.Send({{protocol::Bytes(Encode(JobEvent(KernelMade{StoreKey(key)})))}, {protocol::Bytes(nullptr, kernel)}})
-        .IgnoreError();
+    channel_.Send({Part(KernelMade{StoreKey(key)}), {protocol::Bytes(nullptr, kernel)}}).IgnoreError();
   }
-
- private:
-  Digest StoreKey(const Digest& key) const { return Digest::Of(Encode("kernel", compiler_, key)); }
-
-  Channel& channel_;
-  std::string_view compiler_;
-};
-
-// Tells the worker which candidate is running, so that it can blame that one for a crash or a hang.
-class WorkerSupervisor final : public autotune::Supervisor {
- public:
-  explicit WorkerSupervisor(Channel& channel) : channel_(channel) {}
 
   void Enter(int candidate, double max_seconds) override { Tell({.candidate = candidate, .max_seconds = max_seconds}); }
   void Leave() override { Tell({}); }
 
  private:
-  void Tell(const CandidateRunning& event) {
-    channel_.Send({{protocol::Bytes(Encode(JobEvent(event)))}}).IgnoreError();
-  }
+  Digest StoreKey(const Digest& key) const { return Digest::Of(Encode("kernel", compiler_, key)); }
+  void Tell(const CandidateRunning& event) { channel_.Send({Part(event)}).IgnoreError(); }
 
   Channel& channel_;
+  std::string_view compiler_;
 };
 
 // Runs one job and sends its result. Outputs are added in the order of JobResult::Outputs.
@@ -67,7 +57,7 @@ class JobRun {
       result_.outcome = protocol::Failure{protocol::Failure::Cause::kJob, std::string(status.message())};
     result_.key = job.key;
     result_.seconds = stopwatch.Seconds();
-    outputs_.insert(outputs_.begin(), {protocol::Bytes(Encode(JobEvent(std::move(result_))))});
+    outputs_.insert(outputs_.begin(), Part(std::move(result_)));
     return channel_.Send(outputs_);
   }
 
@@ -83,7 +73,7 @@ class JobRun {
   }
 
   absl::Status Run(const protocol::BuildTask& /*task*/) {
-    WorkerKernels kernels(channel_, compiler_.version());
+    WorkerServices kernels(channel_, compiler_.version());
     HF_ASSIGN_OR_RETURN(jobs::BuildOutput output, compiler_.build(inputs_[0].view(), kernels));
     if (output.built.empty()) return Internal("the compiler built nothing");
     result_.refusals = std::move(output.refusals);
@@ -125,7 +115,7 @@ class JobRun {
       builds.push_back({.rejection = candidate.rejection, .cause = candidate.cause});
       if (candidate.rejection.empty()) builds.back().built = next_input++->view();
     }
-    WorkerSupervisor supervisor(channel_);
+    WorkerServices supervisor(channel_, compiler_.version());
     HF_ASSIGN_OR_RETURN(jobs::MeasureOutput output, compiler_.measure(inputs_[0].view(), builds, supervisor));
     if (output.built.empty()) return Internal("the compiler measured nothing");
     result_.refusals = std::move(output.rejections);

@@ -16,6 +16,10 @@ namespace hlofarm::worker {
 // The hidden command with which the program becomes a job process.
 inline constexpr char kJobProcessCommand[] = "job-process";
 
+struct Compiler;
+// The main loop of a job process. It runs the jobs that arrive on its channel until the worker closes that.
+absl::Status ServeJobs(const Compiler& compiler);
+
 // The worker's side of a job process's kernel cache.
 class KernelSource {
  public:

@@ -15,7 +15,7 @@ options::Refusal::Kind RejectionFor(const absl::Status& error) {
 
 }  // namespace
 
-WorkerMetrics::WorkerMetrics(monitoring::Metrics& metrics) {
+WorkerMetrics::WorkerMetrics(monitoring::Metrics& metrics) : registry(metrics) {
   for (int index = 0; index < protocol::kJobKinds; ++index) {
     const std::string kind(Name(static_cast<protocol::JobKind>(index)));
     const auto ran = [&](const char* outcome) {
@@ -24,18 +24,6 @@ WorkerMetrics::WorkerMetrics(monitoring::Metrics& metrics) {
     jobs[index] = {ran("done"), ran("failed"),
                    metrics.AddHistogram("worker_job_seconds", "Time that a job took here.", {{"kind", kind}})};
   }
-  slots = metrics.AddGauge("worker_slots", "Jobs that can run at once.");
-  busy_slots = metrics.AddGauge("worker_busy_slots", "Slots that hold a lease.");
-  acknowledged = metrics.AddCounter("worker_acknowledged_jobs_total", "Results that the coordinator accepted.");
-  abandoned_transfers =
-      metrics.AddCounter("worker_abandoned_transfers_total", "Attempts given up because a transfer hung.");
-  processes_started = metrics.AddCounter("worker_processes_started_total", "Job processes started.");
-  const auto kernels = [&](const char* source) {
-    return metrics.AddCounter("worker_kernels_total", "Kernels that build jobs needed.", {{"source", source}});
-  };
-  kernels_from_memory = kernels("memory");
-  kernels_from_store = kernels("store");
-  kernels_compiled = kernels("compiled");
 }
 
 std::optional<protocol::Bytes> RecentKernels::Find(const Digest& key) {
@@ -217,7 +205,7 @@ absl::Status Slot::RunJobs(const protocol::Assignment& assignment) {
 
 absl::StatusOr<FinishedJob> Slot::RunJob(const protocol::Job& job, std::vector<protocol::Chunks> inputs) {
   const auto* measure = std::get_if<protocol::MeasureTask>(&job.task);
-  const CpuGate::Turn turn(context_.gate, /*is_exclusive=*/measure != nullptr && !measure->target.is_gpu());
+  const auto turn = context_.gate.AwaitTurn(/*is_exclusive=*/measure != nullptr && !measure->target.is_gpu());
   if (measure != nullptr) return Measure(job, std::move(inputs));
   HF_RETURN_IF_ERROR(EnsureProcess());
   absl::StatusOr<FinishedJob> finished = process_->Run(job, std::move(inputs), *this, context_.options.limits);

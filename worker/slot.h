@@ -22,15 +22,23 @@ struct WorkerMetrics {
     monitoring::Counter failed;
     monitoring::SecondsHistogram seconds;
   };
+  monitoring::Counter AddKernels(const char* source) const {
+    return registry.AddCounter("worker_kernels_total", "Kernels that build jobs needed.", {{"source", source}});
+  }
+
+  monitoring::Metrics& registry;
   std::array<OfKind, protocol::kJobKinds> jobs;
-  monitoring::Gauge slots;
-  monitoring::Gauge busy_slots;
-  monitoring::Counter acknowledged;
-  monitoring::Counter abandoned_transfers;
-  monitoring::Counter processes_started;
-  monitoring::Counter kernels_from_memory;
-  monitoring::Counter kernels_from_store;
-  monitoring::Counter kernels_compiled;
+  monitoring::Gauge slots = registry.AddGauge("worker_slots", "Jobs that can run at once.");
+  monitoring::Gauge busy_slots = registry.AddGauge("worker_busy_slots", "Slots that hold a lease.");
+  monitoring::Counter acknowledged =
+      registry.AddCounter("worker_acknowledged_jobs_total", "Results that the coordinator accepted.");
+  monitoring::Counter abandoned_transfers =
+      registry.AddCounter("worker_abandoned_transfers_total", "Attempts given up because a transfer hung.");
+  monitoring::Counter processes_started =
+      registry.AddCounter("worker_processes_started_total", "Job processes started.");
+  monitoring::Counter kernels_from_memory = AddKernels("memory");
+  monitoring::Counter kernels_from_store = AddKernels("store");
+  monitoring::Counter kernels_compiled = AddKernels("compiled");
 };
 
 // The kernels that a worker's slots have recently compiled or fetched. It is emptied when it is full. Thread-safe.

@@ -1,6 +1,7 @@
 #include "worker/worker.h"
 
 #include <algorithm>
+#include <chrono>
 
 namespace hlofarm::worker {
 namespace {

@@ -1,11 +1,12 @@
-#include "coordinator/handlers/batch_handler.h"
-
+#include "coordinator/handlers/handlers.h"
 #include "coordinator/store/records.h"
 
 namespace hlofarm::coordinator {
 namespace {
 
 using PlatformsByTarget = std::map<options::Target, std::vector<std::string>>;
+
+absl::Status NoSuchBatch() { return Invalid("the farm has no such batch; `hlofarm list` shows those that it keeps"); }
 
 // Returns the status that the batch would start with, in which the entries that are stored count as done.
 absl::StatusOr<protocol::BatchStatus> DryRun(const storage::Store& store, const protocol::BatchRecord& record,
@@ -58,30 +59,7 @@ absl::StatusOr<std::optional<protocol::Compiled>> FindArtifact(const storage::St
 
 }  // namespace
 
-BatchHandler::BatchHandler(ServerContext& context, Peers& peers, const JobTable& job_table, Compilations& compilations,
-                           GarbageCollector& collector)
-    : context_(context),
-      peers_(peers),
-      collector_(collector),
-      batches_(context, job_table, compilations,
-               {.on_finished = [this](const std::string& id) { OnFinished(id); },
-                .on_removed = [this] { collector_.OnUnpinned(); }}) {}
-
-absl::Status BatchHandler::Resume() {
-  HF_RETURN_IF_ERROR(
-      storage::ForEachBatch(context_.store.store(), [&](protocol::BatchRecord record, storage::EntryOutcomes outcomes) {
-        batches_.Add(std::move(record), std::move(outcomes));
-      }));
-  if (batches_.open_batches() > 0) context_.log.Info(Cat("unfinished batches to resume: ", batches_.open_batches()));
-  return absl::OkStatus();
-}
-
-absl::StatusOr<const protocol::BatchRecord*> BatchHandler::Find(const std::string& id) const {
-  if (const protocol::BatchRecord* record = batches_.Find(id)) return record;
-  return Invalid("the farm has no such batch; `hlofarm list` shows those that it keeps");
-}
-
-absl::Status BatchHandler::CheckRoom(const protocol::BatchSpec& spec) const {
+absl::Status Handlers::CheckRoom(const protocol::BatchSpec& spec) const {
   const CoordinatorOptions& options = context_.options;
   absl::flat_hash_set<Digest> seen;
   int64_t bytes = 0;
@@ -105,8 +83,9 @@ absl::Status BatchHandler::CheckRoom(const protocol::BatchSpec& spec) const {
                : Cat("the farm is full, with ", entries, " models to do in ", batches, " batches; retry later"));
 }
 
-absl::Status BatchHandler::Handle(const Call& call, const protocol::SubmitBatch& request) {
-  HF_RETURN_IF_ERROR(protocol::CheckBatch(request.spec));
+void Handlers::Handle(const Call& call, const protocol::SubmitBatch& request) {
+  if (const absl::Status valid = protocol::CheckBatch(request.spec); !valid.ok())
+    return peers_.Fail(call.waiter, valid);
   const protocol::Identity& identity = call.peer.identity;
   const auto record =
       std::make_shared<const protocol::BatchRecord>(request.spec, identity.key, identity.name, context_.date);
@@ -114,19 +93,18 @@ absl::Status BatchHandler::Handle(const Call& call, const protocol::SubmitBatch&
     PlatformsByTarget platforms;
     for (const auto& [name, wanted] : request.spec.targets)
       platforms[wanted.options.target] = context_.PlatformsFor(wanted.options.target);
-    context_.store.PostRead([record, platforms, compiler = context_.options.compiler](
-                                const storage::Store& store) { return DryRun(store, *record, compiler, platforms); },
-                            [this, waiter = call.waiter](absl::StatusOr<protocol::BatchStatus> status) {
-                              peers_.AnswerWith(waiter, std::move(status));
-                            });
-    return absl::OkStatus();
+    return context_.store.PostRead(
+        [record, platforms, compiler = context_.options.compiler](const storage::Store& store) {
+          return DryRun(store, *record, compiler, platforms);
+        },
+        [this, waiter = call.waiter](auto status) { peers_.AnswerWith(waiter, std::move(status)); });
   }
   if (const protocol::BatchRecord* known = batches_.Find(request.spec.id)) {
-    if (known->owner_key != identity.key || known->spec != request.spec) return Invalid("another batch has this id");
-    peers_.Answer(call.waiter, protocol::Done{});
-    return absl::OkStatus();
+    if (known->owner_key != identity.key || known->spec != request.spec)
+      return peers_.Fail(call.waiter, Invalid("another batch has this id"));
+    return peers_.Answer(call.waiter, protocol::Done{});
   }
-  HF_RETURN_IF_ERROR(CheckRoom(request.spec));
+  if (const absl::Status room = CheckRoom(request.spec); !room.ok()) return peers_.Fail(call.waiter, room);
   call.peer.batch_models.clear();
   for (const protocol::BatchModel& model : request.spec.models) call.peer.batch_models.insert(model.blob.digest);
   const auto entries = static_cast<int64_t>(request.spec.entries());
@@ -144,17 +122,15 @@ absl::Status BatchHandler::Handle(const Call& call, const protocol::SubmitBatch&
         batches_.Add(*record, storage::InitialOutcomes(*record));
         peers_.Answer(waiter, protocol::Done{});
       });
-  return absl::OkStatus();
 }
 
-absl::Status BatchHandler::Handle(const Call& call, const protocol::GetBatch& request) {
-  HF_RETURN_IF_ERROR(Find(request.id).status());
+void Handlers::Handle(const Call& call, const protocol::GetBatch& request) {
+  if (batches_.Find(request.id) == nullptr) return peers_.Fail(call.waiter, NoSuchBatch());
   peers_.Answer(call.waiter, batches_.Describe(request.id, request.first_entry, protocol::kEntriesPerPage));
-  return absl::OkStatus();
 }
 
-absl::Status BatchHandler::Handle(const Call& call, const protocol::AwaitBatch& request) {
-  HF_RETURN_IF_ERROR(Find(request.id).status());
+void Handlers::Handle(const Call& call, const protocol::AwaitBatch& request) {
+  if (batches_.Find(request.id) == nullptr) return peers_.Fail(call.waiter, NoSuchBatch());
   const protocol::BatchStatus status = batches_.Describe(request.id);
   awaiting_[call.waiter.peer] = {request.id, call.waiter};
   const protocol::Progress progress{.stage = protocol::Progress::Stage::kBuilding,
@@ -162,10 +138,9 @@ absl::Status BatchHandler::Handle(const Call& call, const protocol::AwaitBatch& 
                                     .distinct = status.total(),
                                     .waiting_for = batches_.MissingResource(request.id)};
   peers_.Answer(call.waiter, status.open() == 0 ? protocol::Reply(protocol::Done{}) : progress);
-  return absl::OkStatus();
 }
 
-void BatchHandler::OnFinished(const std::string& id) {
+void Handlers::OnBatchFinished(const std::string& id) {
   const protocol::BatchStatus status = batches_.Describe(id);
   context_.log.Info(Cat("finished batch ", id, ": ", status.done, " done, ", status.failed, " failed, ",
                         status.cancelled, " cancelled"),
@@ -176,12 +151,13 @@ void BatchHandler::OnFinished(const std::string& id) {
   }
 }
 
-absl::Status BatchHandler::Handle(const Call& call, const protocol::ChangeBatch& request) {
-  HF_ASSIGN_OR_RETURN(const protocol::BatchRecord* record, Find(request.id));
+void Handlers::Handle(const Call& call, const protocol::ChangeBatch& request) {
+  const protocol::BatchRecord* record = batches_.Find(request.id);
+  if (record == nullptr) return peers_.Fail(call.waiter, NoSuchBatch());
   if (call.peer.identity.role == protocol::Role::kClient && call.peer.identity.key != record->owner_key) {
     context_.metrics.refused_messages.Add();
-    return absl::PermissionDeniedError(
-        Cat("the batch belongs to the key '", record->owner, "'; only that key or an admin's can change it"));
+    return peers_.Fail(call.waiter, absl::PermissionDeniedError(Cat("the batch belongs to the key '", record->owner,
+                                                                    "'; only that key or an admin's can change it")));
   }
   const auto then = [this, id = request.id, waiter = call.waiter](const absl::Status& changed) {
     peers_.Answer(waiter, changed.ok() ? protocol::Reply(batches_.Describe(id)) : protocol::ToFailure(changed));
@@ -191,32 +167,26 @@ absl::Status BatchHandler::Handle(const Call& call, const protocol::ChangeBatch&
     case protocol::ChangeBatch::Change::kRetry: batches_.Retry(request.id, then); break;
     case protocol::ChangeBatch::Change::kRemove: batches_.Remove(request.id, then); break;
   }
-  return absl::OkStatus();
 }
 
-absl::Status BatchHandler::Handle(const Call& call, const protocol::GetArtifact& request) {
-  HF_ASSIGN_OR_RETURN(const protocol::BatchRecord* record, Find(request.id));
-  if (request.entry >= record->spec.entries()) return Invalid("the batch has no entry ", request.entry);
+void Handlers::Handle(const Call& call, const protocol::GetArtifact& request) {
+  const protocol::BatchRecord* record = batches_.Find(request.id);
+  if (record == nullptr) return peers_.Fail(call.waiter, NoSuchBatch());
+  if (request.entry >= record->spec.entries())
+    return peers_.Fail(call.waiter, Invalid("the batch has no entry ", request.entry));
   const protocol::EntryOutcome& outcome = batches_.OutcomeOf(request.id, request.entry);
-  if (outcome.state == protocol::EntryState::kFailed) return Invalid(outcome.error);
-  if (outcome.state == protocol::EntryState::kCancelled) return Invalid("it was cancelled");
-  if (outcome.state != protocol::EntryState::kDone) {
-    peers_.Answer(call.waiter, protocol::Progress{});
-    return absl::OkStatus();
-  }
+  if (outcome.state == protocol::EntryState::kFailed) return peers_.Fail(call.waiter, Invalid(outcome.error));
+  if (outcome.state == protocol::EntryState::kCancelled) return peers_.Fail(call.waiter, Invalid("it was cancelled"));
+  if (outcome.state != protocol::EntryState::kDone) return peers_.Answer(call.waiter, protocol::Progress{});
   context_.store.PostRead(
       [request](const storage::Store& store) { return FindArtifact(store, request); },
       [this, request, waiter = call.waiter](const absl::StatusOr<std::optional<protocol::Compiled>>& found) {
-        if (!found.ok()) return peers_.Answer(waiter, protocol::ToFailure(found.status()));
+        if (!found.ok()) return peers_.Fail(waiter, found.status());
         if (!*found && batches_.Find(request.id) != nullptr) batches_.Redo(request.id, request.entry);
         peers_.Answer(waiter, *found ? protocol::Reply(**found) : protocol::Progress{});
       });
-  return absl::OkStatus();
 }
 
-absl::Status BatchHandler::Handle(const Call& call, const protocol::ListBatches&) {
-  peers_.Answer(call.waiter, batches_.List());
-  return absl::OkStatus();
-}
+void Handlers::Handle(const Call& call, const protocol::ListBatches&) { peers_.Answer(call.waiter, batches_.List()); }
 
 }  // namespace hlofarm::coordinator

@@ -1,5 +1,4 @@
-#include "coordinator/handlers/blob_handler.h"
-
+#include "coordinator/handlers/handlers.h"
 #include "coordinator/store/records.h"
 #include "protocol/session.h"
 
@@ -10,22 +9,23 @@ absl::Status Unexpected() { return absl::DataLossError("the coordinator did not 
 
 }  // namespace
 
-absl::Status BlobHandler::Handle(const Call& call, const protocol::PutChunks& request) {
+void Handlers::Handle(const Call& call, const protocol::PutChunks& request) {
   const std::optional<protocol::Role> role = call.peer.identity.role;
   for (size_t i = 0; i < request.chunks.size(); ++i) {
     if (role && role != protocol::Role::kWorker && request.chunks[i].blob != call.peer.expected_model)
-      return Unexpected();
+      return peers_.Fail(call.waiter, Unexpected());
     // A peer within this process has just computed the digest from the same memory.
-    HF_RETURN_IF_ERROR(call.peer.upload.Add(request.chunks[i], call.chunks[i], role.has_value(), context_.blobs));
+    const absl::Status added =
+        call.peer.upload.Add(request.chunks[i], call.chunks[i], role.has_value(), context_.blobs);
+    if (!added.ok()) return peers_.Fail(call.waiter, added);
   }
   peers_.Answer(call.waiter, protocol::Done{});
-  return absl::OkStatus();
 }
 
-absl::Status BlobHandler::Handle(const Call& call, const protocol::PutModelChunks& request) {
+void Handlers::Handle(const Call& call, const protocol::PutModelChunks& request) {
   for (const protocol::ChunkRef& ref : request.chunks) {
-    if (!call.peer.batch_models.contains(ref.blob.digest)) return Unexpected();
-    if (ref.blob.size > context_.options.max_model_bytes) return Unexpected();
+    if (!call.peer.batch_models.contains(ref.blob.digest)) return peers_.Fail(call.waiter, Unexpected());
+    if (ref.blob.size > context_.options.max_model_bytes) return peers_.Fail(call.waiter, Unexpected());
   }
   context_.store.Post(
       [request, chunks = call.chunks](storage::Store& store) -> absl::StatusOr<protocol::Done> {
@@ -36,11 +36,11 @@ absl::Status BlobHandler::Handle(const Call& call, const protocol::PutModelChunk
         if (!written.ok()) context_.RecordWrite(written.status());
         peers_.AnswerWith(waiter, written);
       });
-  return absl::OkStatus();
 }
 
-absl::Status BlobHandler::Handle(const Call& call, const protocol::GetChunks& request) {
-  if (request.chunks.size() > protocol::kMaxChunksPerMessage) return Invalid("too many chunks in one request");
+void Handlers::Handle(const Call& call, const protocol::GetChunks& request) {
+  if (request.chunks.size() > protocol::kMaxChunksPerMessage)
+    return peers_.Fail(call.waiter, Invalid("too many chunks in one request"));
   protocol::Frames chunks(request.chunks.size());
   std::vector<size_t> non_resident;
   for (size_t i = 0; i < chunks.size(); ++i) {
@@ -51,10 +51,7 @@ absl::Status BlobHandler::Handle(const Call& call, const protocol::GetChunks& re
       non_resident.push_back(i);
     }
   }
-  if (non_resident.empty()) {
-    peers_.Answer(call.waiter, protocol::Done{}, chunks);
-    return absl::OkStatus();
-  }
+  if (non_resident.empty()) return peers_.Answer(call.waiter, protocol::Done{}, chunks);
   context_.store.PostRead(
       [request, non_resident, chunks](const storage::Store& store) -> absl::StatusOr<protocol::Frames> {
         protocol::Frames filled = chunks;
@@ -68,15 +65,14 @@ absl::Status BlobHandler::Handle(const Call& call, const protocol::GetChunks& re
       },
       [this, request, non_resident, waiter = call.waiter](const absl::StatusOr<protocol::Frames>& filled) {
         if (absl::IsDataLoss(filled.status())) return DropDamaged(waiter, request, non_resident);
-        if (!filled.ok()) return peers_.Answer(waiter, protocol::ToFailure(filled.status()));
+        if (!filled.ok()) return peers_.Fail(waiter, filled.status());
         peers_.Answer(waiter, protocol::Done{}, *filled);
       });
-  return absl::OkStatus();
 }
 
 // Reads every chunk of the request again on the ordered lane, so that the store drops all the damaged blobs at once.
-void BlobHandler::DropDamaged(const Waiter& waiter, const protocol::GetChunks& request,
-                              const std::vector<size_t>& non_resident) {
+void Handlers::DropDamaged(const Waiter& waiter, const protocol::GetChunks& request,
+                           const std::vector<size_t>& non_resident) {
   context_.metrics.lost_chunks.Add();
   context_.store.Post(
       [request, non_resident](storage::Store& store) {
@@ -88,11 +84,11 @@ void BlobHandler::DropDamaged(const Waiter& waiter, const protocol::GetChunks& r
       },
       [this, waiter](const absl::Status& error) {
         context_.log.Warn(FromAbsl(error.message()));
-        peers_.Answer(waiter, protocol::ToFailure(error));
+        peers_.Fail(waiter, error);
       });
 }
 
-absl::Status BlobHandler::Handle(const Call& call, const protocol::FindBlobs& request) {
+void Handlers::Handle(const Call& call, const protocol::FindBlobs& request) {
   context_.store.PostRead(
       [request](const storage::Store& store) -> absl::StatusOr<protocol::Found> {
         protocol::Found found;
@@ -107,10 +103,9 @@ absl::Status BlobHandler::Handle(const Call& call, const protocol::FindBlobs& re
         if (Peer* peer = peers_.Find(waiter.peer); peer != nullptr && found.ok()) peer->pinned = found->blobs;
         peers_.AnswerWith(waiter, found);
       });
-  return absl::OkStatus();
 }
 
-absl::Status BlobHandler::Handle(const Call& call, const protocol::FindKernel& request) {
+void Handlers::Handle(const Call& call, const protocol::FindKernel& request) {
   context_.store.PostRead(
       [request](const storage::Store& store) -> absl::StatusOr<protocol::Found> {
         HF_ASSIGN_OR_RETURN(const std::optional<protocol::BlobRef> kernel,
@@ -122,7 +117,19 @@ absl::Status BlobHandler::Handle(const Call& call, const protocol::FindKernel& r
         (found.ok() && !found->blobs.empty() ? cache.hit : cache.miss).Add();
         peers_.AnswerWith(waiter, found);
       });
-  return absl::OkStatus();
+}
+
+void Handlers::Handle(const Call& call, protocol::MaintainStore request) {
+  if (request.task == protocol::MaintainStore::Task::kBackUp && !request.folder.starts_with('/')) {
+    return peers_.Fail(
+        call.waiter,
+        Invalid("the coordinator writes the backup on its own host, so name the folder by an absolute path"));
+  }
+  if (!request.has_limit) request.limit_bytes = context_.options.store_limit_bytes;
+  const auto maintain = [request](storage::Store& store, const storage::PinnedBlobs& pins) {
+    return storage::RunMaintenance(store, request, pins);
+  };
+  collector_.Run(maintain, [this, waiter = call.waiter](const auto& report) { peers_.AnswerWith(waiter, report); });
 }
 
 }  // namespace hlofarm::coordinator

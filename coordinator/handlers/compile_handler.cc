@@ -1,14 +1,15 @@
-#include "coordinator/handlers/compile_handler.h"
+#include "coordinator/handlers/handlers.h"
 
 namespace hlofarm::coordinator {
 
-absl::Status CompileHandler::Handle(const Call& call, const protocol::CompileRequest& request) {
+void Handlers::Handle(const Call& call, const protocol::CompileRequest& request) {
   const protocol::Identity& identity = call.peer.identity;
   if (request.model.size > context_.options.max_model_bytes) {
-    return Invalid("the file is larger than the limit of ", context_.options.max_model_bytes, " bytes");
+    return peers_.Fail(call.waiter,
+                       Invalid("the file is larger than the limit of ", context_.options.max_model_bytes, " bytes"));
   }
   if (!request.diagnostics.dump_folder.empty() && identity.role) {
-    return Invalid("a running farm writes no dumps; leave out --coordinator");
+    return peers_.Fail(call.waiter, Invalid("a running farm writes no dumps; leave out --coordinator"));
   }
   // Within one process there is only one user, whose models are best finished in order.
   const Share share{.client = IdOf(identity.key, 0), .flow = identity.role ? call.waiter.peer : 0};
@@ -25,10 +26,9 @@ absl::Status CompileHandler::Handle(const Call& call, const protocol::CompileReq
   call.peer.upload = {};
   call.peer.expected_model.reset();
   call.peer.pinned.clear();
-  return absl::OkStatus();
 }
 
-void CompileHandler::AskForModel(const Waiter& waiter, const protocol::BlobRef& model) {
+void Handlers::AskForModel(const Waiter& waiter, const protocol::BlobRef& model) {
   if (context_.options.on_work) context_.options.on_work();
   if (!peers_.IsOpen(waiter)) return;
   const int64_t committed = context_.blobs.bytes() + peers_.ExpectedBytes();

@@ -1,14 +1,38 @@
-#include "coordinator/handlers/worker_handler.h"
-
 #include <algorithm>
 
-namespace hlofarm::coordinator {
+#include "coordinator/handlers/handlers.h"
 
-absl::Status WorkerHandler::Handle(const Call& call, const protocol::AskForWork& request) {
+namespace hlofarm::coordinator {
+namespace {
+
+Scheduler::Outcome Classify(const protocol::JobResult& result, const protocol::Job* job, const ResidentBlobs& blobs) {
+  using Cause = protocol::Failure::Cause;
+  using Result = Scheduler::Result;
+  if (const auto* failure = std::get_if<protocol::Failure>(&result.outcome)) {
+    if (failure->cause == Cause::kLostData || failure->cause == Cause::kStore)
+      return {result.key, Result::kMissingInput};
+    return {result.key, failure->cause == Cause::kJob ? Result::kRefused : Result::kInterrupted, failure->message};
+  }
+  if (job == nullptr || result.outcome.index() != 1 + job->task.index()) {
+    return {result.key, Result::kInterrupted, "its result was of the wrong kind"};
+  }
+  // Constants come last, and are not uploaded if the store has them.
+  std::vector<protocol::BlobRef> outputs = result.Outputs();
+  if (const auto* plan = std::get_if<protocol::Planned>(&result.outcome))
+    outputs.resize(outputs.size() - plan->constants.size());
+  if (blobs.FindAll(outputs).size() != outputs.size()) {
+    return {result.key, Result::kInterrupted, "its output did not arrive"};
+  }
+  return {.key = result.key, .seconds = result.seconds};
+}
+
+}  // namespace
+
+void Handlers::Handle(const Call& call, const protocol::AskForWork& request) {
   const protocol::Identity& identity = call.peer.identity;
   if (identity.role) {
     if (!protocol::IsPlainName(request.name))
-      return absl::PermissionDeniedError("a worker's name must be short, without a slash");
+      return peers_.Fail(call.waiter, absl::PermissionDeniedError("a worker's name must be short, without a slash"));
     call.peer.worker_name = Cat(identity.name, "/", request.name);
   }
   const Scheduler::Event ready = Scheduler::SlotReady{.slot = call.waiter.peer,
@@ -27,37 +51,14 @@ absl::Status WorkerHandler::Handle(const Call& call, const protocol::AskForWork&
   call.peer.pinned.clear();
   if (std::ranges::none_of(actions, is_for_caller)) peers_.Answer(call.waiter, protocol::Progress{});
   for (const Scheduler::Action& action : actions) Perform(action);
-  return absl::OkStatus();
 }
 
-Scheduler::Outcome WorkerHandler::Classify(const protocol::JobResult& result) const {
-  using Result = Scheduler::Result;
-  if (const auto* failure = std::get_if<protocol::Failure>(&result.outcome)) {
-    if (failure->cause == protocol::Failure::Cause::kLostData || failure->cause == protocol::Failure::Cause::kStore) {
-      return {result.key, Result::kMissingInput};
-    }
-    return {result.key, failure->cause == protocol::Failure::Cause::kJob ? Result::kRefused : Result::kInterrupted,
-            failure->message};
-  }
-  const protocol::Job* job = job_table_.Find(result.key);
-  if (job == nullptr || result.outcome.index() != 1 + job->task.index()) {
-    return {result.key, Result::kInterrupted, "its result was of the wrong kind"};
-  }
-  // Constants come last, and are not uploaded if the store has them.
-  std::vector<protocol::BlobRef> outputs = result.Outputs();
-  if (const auto* plan = std::get_if<protocol::Planned>(&result.outcome))
-    outputs.resize(outputs.size() - plan->constants.size());
-  if (context_.blobs.FindAll(outputs).size() != outputs.size()) {
-    return {result.key, Result::kInterrupted, "its output did not arrive"};
-  }
-  return {.key = result.key, .seconds = result.seconds};
-}
-
-absl::Status WorkerHandler::Handle(const Call& call, protocol::Report& request) {
+void Handlers::Handle(const Call& call, protocol::Report& request) {
   Scheduler::AttemptFinished event{call.waiter.peer, request.attempt};
   absl::flat_hash_map<Digest, protocol::JobResult*> results;
   for (protocol::JobResult& result : request.results) {
-    if (results.emplace(result.key, &result).second) event.outcomes.push_back(Classify(result));
+    if (!results.emplace(result.key, &result).second) continue;
+    event.outcomes.push_back(Classify(result, job_table_.Find(result.key), context_.blobs));
   }
   protocol::Receipt receipt;
   std::vector<protocol::JobResult> accepted;
@@ -83,10 +84,9 @@ absl::Status WorkerHandler::Handle(const Call& call, protocol::Report& request) 
   call.peer.upload = {};
   call.peer.attempt_inputs.clear();
   for (const Scheduler::Action& action : others) Perform(action);
-  return absl::OkStatus();
 }
 
-absl::Status WorkerHandler::Handle(const Call& call, const protocol::Heartbeat& request) {
+void Handlers::Handle(const Call& call, const protocol::Heartbeat& request) {
   protocol::LeaseTerms terms{context_.options.scheduler.lease.count()};
   for (const protocol::Lease& lease : request.leases) {
     const SlotId slot = IdOf(call.peer.identity.key, lease.slot);
@@ -100,19 +100,22 @@ absl::Status WorkerHandler::Handle(const Call& call, const protocol::Heartbeat& 
     }
   }
   peers_.Answer(call.waiter, std::move(terms));
-  return absl::OkStatus();
 }
 
-absl::Status WorkerHandler::Handle(const Call& call, const protocol::ListWorkers&) {
+void Handlers::Handle(const Call& call, const protocol::ListWorkers&) {
   peers_.Answer(call.waiter, protocol::WorkerList{context_.scheduler.ListWorkers()});
-  return absl::OkStatus();
 }
 
-void WorkerHandler::Step(const Scheduler::Event& event) {
+void Handlers::Handle(const Call& call, const protocol::Leave&) {
+  context_.events.emplace_back(Scheduler::SlotLeft{call.waiter.peer});
+  peers_.Drop(call.waiter.peer);
+}
+
+void Handlers::Step(const Scheduler::Event& event) {
   for (const Scheduler::Action& action : context_.scheduler.Step(context_.now, event)) Perform(action);
 }
 
-void WorkerHandler::Perform(const Scheduler::Action& action) {
+void Handlers::Perform(const Scheduler::Action& action) {
   if (const auto* attempt = std::get_if<Scheduler::StartAttempt>(&action)) return Assign(*attempt);
   const auto& failed = std::get<Scheduler::FailJob>(action);
   const protocol::Job* job = job_table_.Find(failed.key);
@@ -124,7 +127,7 @@ void WorkerHandler::Perform(const Scheduler::Action& action) {
   job_table_.Fail(failed.key, {protocol::Failure::Cause::kWorker, failed.reason});
 }
 
-void WorkerHandler::Assign(const Scheduler::StartAttempt& attempt) {
+void Handlers::Assign(const Scheduler::StartAttempt& attempt) {
   Peer* peer = peers_.Find(attempt.slot);
   if (peer == nullptr) return context_.events.push_back(Scheduler::SlotLeft{attempt.slot});
   protocol::Assignment assignment{attempt.attempt};

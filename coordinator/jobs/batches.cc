@@ -29,6 +29,12 @@ protocol::EntryOutcome Summarized(protocol::EntryOutcome outcome) {
   return outcome;
 }
 
+absl::Status Batches::Resume() {
+  HF_RETURN_IF_ERROR(storage::ForEachBatch(context_.store.store(), std::bind_front(&Batches::Add, this)));
+  if (open_batches() > 0) context_.log.Info(Cat("unfinished batches to resume: ", open_batches()));
+  return absl::OkStatus();
+}
+
 void Batches::Add(protocol::BatchRecord record, storage::EntryOutcomes outcomes) {
   const auto [place, is_new] = batches_.try_emplace(record.spec.id);
   if (!is_new) return;
@@ -236,10 +242,6 @@ std::string Batches::MissingResource(const std::string& id) const {
     if (std::string missing = context_.scheduler.MissingResource(batch.share, target); !missing.empty()) return missing;
   }
   return context_.scheduler.MissingResource(batch.share, /*tuning_target=*/nullptr);
-}
-
-const protocol::EntryOutcome& Batches::OutcomeOf(const std::string& id, uint32_t entry) const {
-  return batches_.at(id).entries[entry].outcome;
 }
 
 protocol::BatchStatus Batches::Describe(const std::string& id, size_t first_entry, size_t count) const {

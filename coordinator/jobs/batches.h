@@ -18,6 +18,8 @@ class Batches {
   Batches(ServerContext& context, const JobTable& job_table, Compilations& compilations, Hooks hooks)
       : context_(context), job_table_(job_table), compilations_(compilations), hooks_(std::move(hooks)) {}
 
+  // Resumes the batches that the store holds. Call it before any thread runs the store's queue.
+  absl::Status Resume();
   // Starts to work on a batch that is already in the journal.
   void Add(protocol::BatchRecord record, storage::EntryOutcomes outcomes);
   // Returns null if there is no such batch. The members below must be given the id of one that exists.
@@ -32,7 +34,9 @@ class Batches {
   void Remove(const std::string& id, Callback then);
 
   protocol::BatchStatus Describe(const std::string& id, size_t first_entry = 0, size_t count = 0) const;
-  const protocol::EntryOutcome& OutcomeOf(const std::string& id, uint32_t entry) const;
+  const protocol::EntryOutcome& OutcomeOf(const std::string& id, uint32_t entry) const {
+    return batches_.at(id).entries[entry].outcome;
+  }
   // Names a target or a capability that the batch needs and no worker has, or returns "".
   std::string MissingResource(const std::string& id) const;
   protocol::BatchList List() const;
@@ -46,8 +50,8 @@ class Batches {
  private:
   struct Entry {
     protocol::EntryOutcome outcome;
-    protocol::EntryState intended =
-        protocol::EntryState::kQueued;  // It will be the state once the pending writes succeed.
+    // It will be the state once the pending writes succeed.
+    protocol::EntryState intended = protocol::EntryState::kQueued;
     int writes = 0;
     uint64_t requester = 0;  // It is zero unless the entry runs.
     Instant started{};

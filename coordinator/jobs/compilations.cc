@@ -130,11 +130,6 @@ void Compilations::Tick() {
   }
 }
 
-Compilations::Compilation* Compilations::Find(Id id) {
-  const auto entry = compilations_.find(id);
-  return entry == compilations_.end() ? nullptr : &entry->second;
-}
-
 JobTable::Submission Compilations::RequiredJob(Id id, protocol::Job job,
                                                std::function<void(const protocol::JobResult&)> then,
                                                std::optional<size_t> index) {
@@ -176,7 +171,7 @@ void Compilations::OnPlanned(Id id, const protocol::Planned& planned) {
         return stored;
       },
       [this, id](const absl::StatusOr<StoredComputations>& stored) {
-        if (Find(id) == nullptr) return;
+        if (!compilations_.contains(id)) return;
         if (!stored.ok()) return End(id, protocol::ToFailure(stored.status()));
         SubmitComputations(id, *stored);
       });
@@ -185,7 +180,7 @@ void Compilations::OnPlanned(Id id, const protocol::Planned& planned) {
   RecordWriteBatch constants;
   for (const protocol::BlobRef& constant : planned.constants) constants.Add(constant, context_.blobs);
   context_.store.Post(std::move(constants), [this, id](const absl::Status& written) {
-    if (!written.ok() && Find(id) != nullptr) End(id, protocol::ToFailure(written));
+    if (!written.ok() && compilations_.contains(id)) End(id, protocol::ToFailure(written));
   });
 }
 
@@ -250,14 +245,15 @@ bool Compilations::Tune(Id id, size_t index) {
   const protocol::MatchTask task{compilation.planned.distinct[index], compilation.effort};
   compilation.tuning[index] = TunedKey(task.payload, task.effort);
   const auto then = [this, id, index](const absl::StatusOr<protocol::BlobRef>& built, const protocol::Compiled& work) {
-    Compilation* waiting = Find(id);
-    if (waiting == nullptr || waiting->tuning.erase(index) == 0) return;
-    AddWork(waiting->summary, work);
-    for (const protocol::JobSpan& span : work.timeline) waiting->AddToTimeline(span, index);
+    if (!compilations_.contains(id)) return;
+    Compilation& waiting = compilations_.at(id);
+    if (waiting.tuning.erase(index) == 0) return;
+    AddWork(waiting.summary, work);
+    for (const protocol::JobSpan& span : work.timeline) waiting.AddToTimeline(span, index);
     if (built.ok()) {
-      waiting->built[index] = *built;
-    } else if (waiting->deadline && absl::IsAborted(built.status())) {
-      waiting->hit_deadline = true;
+      waiting.built[index] = *built;
+    } else if (waiting.deadline && absl::IsAborted(built.status())) {
+      waiting.hit_deadline = true;
     } else {
       return End(id, protocol::ToFailure(built.status()));
     }
@@ -303,8 +299,8 @@ void Compilations::OnLinked(Id id, const protocol::Linked& linked) {
     write.Add(compilation.artifact_key, compilation.summary.artifact, context_.blobs);
   }
   context_.store.Post(std::move(write), [this, id](const absl::Status& written) {
-    if (const Compilation* stored = Find(id))
-      End(id, written.ok() ? protocol::Reply(stored->summary) : protocol::ToFailure(written));
+    if (!compilations_.contains(id)) return;
+    End(id, written.ok() ? protocol::Reply(compilations_.at(id).summary) : protocol::ToFailure(written));
   });
 }
 

@@ -60,7 +60,6 @@ class Compilations {
     std::vector<std::optional<protocol::BlobRef>> plain;
   };
 
-  Compilation* Find(Id id);
   // Adds the requester to the compilation of an equal request, and returns whether there is one.
   bool Join(const Requester& requester, const Digest& request_key);
   void Start(const Requester& requester, protocol::CompileRequest request, const Digest& request_key,

@@ -159,8 +159,6 @@ void JobTable::Settle(const protocol::JobResult& result, bool was_run) {
   }
 }
 
-void JobTable::Fail(const Digest& key, const protocol::Failure& failure) { Settle({key, failure}, /*was_run=*/false); }
-
 void JobTable::Finish(std::vector<protocol::JobResult> results, const std::vector<protocol::NewKernel>& kernels,
                       const std::string& origin, std::function<void(const absl::Status&)> on_stored) {
   for (const protocol::JobResult& result : results) jobs_.at(result.key).is_scheduled = false;

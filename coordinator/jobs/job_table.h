@@ -42,7 +42,7 @@ class JobTable {
   // kernels must be resident or stored.
   void Finish(std::vector<protocol::JobResult> results, const std::vector<protocol::NewKernel>& kernels,
               const std::string& origin, std::function<void(const absl::Status&)> on_stored);
-  void Fail(const Digest& key, const protocol::Failure& failure);
+  void Fail(const Digest& key, const protocol::Failure& failure) { Settle({key, failure}, /*was_run=*/false); }
 
  private:
   struct Pending {

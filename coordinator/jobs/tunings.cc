@@ -3,11 +3,6 @@
 #include "coordinator/store/records.h"
 
 namespace hlofarm::coordinator {
-
-Digest TunedKey(const protocol::BlobRef& payload, options::Effort effort) {
-  return KeyOf("tuned", payload.digest, effort);
-}
-
 namespace {
 
 void RecordJob(protocol::Compiled& work, protocol::JobKind kind, const protocol::JobResult& result) {
@@ -16,6 +11,10 @@ void RecordJob(protocol::Compiled& work, protocol::JobKind kind, const protocol:
 }
 
 }  // namespace
+
+Digest TunedKey(const protocol::BlobRef& payload, options::Effort effort) {
+  return KeyOf("tuned", payload.digest, effort);
+}
 
 bool Tunings::Await(JobTable::Owner owner, const protocol::MatchTask& task, const options::Target& target,
                     Callback then) {
@@ -27,10 +26,7 @@ bool Tunings::Await(JobTable::Owner owner, const protocol::MatchTask& task, cons
   for (const Share& share : job_table_.SharesOf(owner)) job_table_.AddShare(tuning.id, share);
   if (!is_new) return false;
   tuning.measure.target = target;
-  const auto on_matched = [this, key](const protocol::JobResult& result, bool credited) {
-    if (credited) RecordJob(tunings_.at(key).work, protocol::JobKind::kMatch, result);
-    OnMatched(key, result);
-  };
+  const auto on_matched = std::bind_front(&Tunings::OnMatched, this, key);
   job_table_.Await(tuning.id, {{{KeyOf("match", key), task}, on_matched, /*rank=*/tuning.id}});
   return true;
 }
@@ -56,10 +52,11 @@ void Tunings::Abandon(JobTable::Owner owner, const Digest& tuned_key) {
   tunings_.erase(entry);
 }
 
-void Tunings::OnMatched(const Digest& key, const protocol::JobResult& result) {
+void Tunings::OnMatched(const Digest& key, const protocol::JobResult& result, bool credited) {
+  Tuning& tuning = tunings_.at(key);
+  if (credited) RecordJob(tuning.work, protocol::JobKind::kMatch, result);
   if (const auto* failure = std::get_if<protocol::Failure>(&result.outcome))
     return End(key, protocol::ToStatus(*failure));
-  Tuning& tuning = tunings_.at(key);
   const auto& matched = std::get<protocol::Matched>(result.outcome);
   tuning.payloads = result.Outputs();
   tuning.resident = context_.blobs.FindAll(tuning.payloads);
@@ -83,10 +80,7 @@ void Tunings::SubmitBuilds(const Digest& key, const protocol::Matched& matched,
     tuning.measure.candidates.push_back({stored[i].value_or(protocol::BlobRef{})});
     if (stored[i]) continue;
     const protocol::BuildTask task = protocol::BuildTaskFor(matched.candidates, matched.requirements, i);
-    const auto on_built = [this, key, i, task](const protocol::JobResult& result, bool credited) {
-      if (credited) RecordJob(tunings_.at(key).work, protocol::JobKind::kBuild, result);
-      OnBuilt(key, i, task, result);
-    };
+    const auto on_built = std::bind_front(&Tunings::OnBuilt, this, key, i, task);
     submissions.push_back({{matched.candidates[i].digest, task}, on_built, tuning.id});
   }
   tuning.unbuilt = std::ssize(submissions);
@@ -95,8 +89,9 @@ void Tunings::SubmitBuilds(const Digest& key, const protocol::Matched& matched,
 }
 
 void Tunings::OnBuilt(const Digest& key, size_t candidate, const protocol::BuildTask& task,
-                      const protocol::JobResult& result) {
+                      const protocol::JobResult& result, bool credited) {
   Tuning& tuning = tunings_.at(key);
+  if (credited) RecordJob(tuning.work, protocol::JobKind::kBuild, result);
   if (const auto* failure = std::get_if<protocol::Failure>(&result.outcome)) {
     const bool is_own_fault =
         failure->cause == protocol::Failure::Cause::kJob || failure->cause == protocol::Failure::Cause::kWorker;

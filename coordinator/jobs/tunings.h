@@ -34,10 +34,11 @@ class Tunings {
     protocol::Compiled work;
   };
 
-  void OnMatched(const Digest& key, const protocol::JobResult& result);
+  void OnMatched(const Digest& key, const protocol::JobResult& result, bool credited);
   void SubmitBuilds(const Digest& key, const protocol::Matched& matched,
                     const std::vector<std::optional<protocol::BlobRef>>& stored);
-  void OnBuilt(const Digest& key, size_t candidate, const protocol::BuildTask& task, const protocol::JobResult& result);
+  void OnBuilt(const Digest& key, size_t candidate, const protocol::BuildTask& task, const protocol::JobResult& result,
+               bool credited);
   void SubmitMeasure(const Digest& key);
   void End(const Digest& key, const absl::StatusOr<protocol::BlobRef>& built);
 

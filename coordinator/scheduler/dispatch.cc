@@ -23,12 +23,7 @@ constexpr double kMaxUsualSeconds = 1e6;
 Scheduler::Fitness Scheduler::FitnessOf(const Slot& slot, const JobState& job) const {
   if (registry_.IsSetAside(slot.worker, now_) || !slot.Meets(*job.pool->requirements)) return Fitness::kUnable;
   if (std::ranges::count(job.failures, slot.worker, &FailedAttempt::worker) > 0) return Fitness::kFailedThisJob;
-  return registry_[slot.worker].failed_last ? Fitness::kFailedLast : Fitness::kGood;
-}
-
-bool Scheduler::HasFitterSlot(const JobState& job, Fitness than) const {
-  return than != Fitness::kGood &&
-         std::ranges::any_of(slots_, [&](const auto& entry) { return FitnessOf(entry.second, job) < than; });
+  return registry_.workers().at(slot.worker).failed_last ? Fitness::kFailedLast : Fitness::kGood;
 }
 
 // A job that has failed waits for the fittest worker, so that a broken one cannot use up its attempts.
@@ -37,7 +32,9 @@ std::optional<FairQueue::Pick> Scheduler::NextFor(const Slot& slot, const Pool& 
   if (registry_.IsSetAside(slot.worker, now_)) return std::nullopt;
   return pool.queue.Next([&](const Digest& key) {
     const JobState& job = jobs_.at(key);
-    return job.failures.empty() || !HasFitterSlot(job, FitnessOf(slot, job));
+    const Fitness own = job.failures.empty() ? Fitness::kGood : FitnessOf(slot, job);
+    const auto is_fitter = [&](const auto& other) { return FitnessOf(other.second, job) < own; };
+    return own == Fitness::kGood || std::ranges::none_of(slots_, is_fitter);
   });
 }
 
@@ -77,7 +74,7 @@ void Scheduler::Start(SlotId id, const Share& share, std::vector<Digest> group) 
 int64_t Scheduler::GroupBudget() const {
   const int64_t even_share = queued_build_cost_ / (kGroupsPerSlot * std::ssize(slots_));
   const double usual = usual_seconds_[static_cast<int>(protocol::JobKind::kBuild)];
-  const int64_t queued = counts_.queued[static_cast<int>(protocol::JobKind::kBuild)];
+  const int64_t queued = Queued(protocol::JobKind::kBuild);
   if (usual == 0 || queued == 0) return even_share;
   const double overhead = kAttemptSeconds / usual;
   const double min_jobs =
@@ -108,7 +105,7 @@ void Scheduler::StartGroup(SlotId id, const FairQueue::Pick& first) {
 }
 
 void Scheduler::DispatchMeasurements() {
-  if (counts_.queued[static_cast<int>(protocol::JobKind::kMeasure)] == 0) return;
+  if (Queued(protocol::JobKind::kMeasure) == 0) return;
   std::erase_if(idle_, [&](SlotId id) {
     const Slot& slot = slots_.at(id);
     std::optional<FairQueue::Pick> best;
@@ -128,10 +125,9 @@ void Scheduler::DispatchMeasurements() {
 void Scheduler::Dispatch() {
   if (idle_.empty()) return;
   // Measurements go first, since few slots can run them. A link goes even before them, since it finishes a model.
-  if (counts_.queued[static_cast<int>(protocol::JobKind::kLink)] == 0) DispatchMeasurements();
+  if (Queued(protocol::JobKind::kLink) == 0) DispatchMeasurements();
   const auto has_queued = [&] {
-    return std::reduce(counts_.queued.begin(), counts_.queued.end()) >
-           counts_.queued[static_cast<int>(protocol::JobKind::kMeasure)];
+    return std::reduce(counts_.queued.begin(), counts_.queued.end()) > Queued(protocol::JobKind::kMeasure);
   };
   for (size_t place = idle_.size(); place-- > 0 && has_queued();) {
     const std::optional<FairQueue::Pick> pick = NextCompilingJob(slots_.at(idle_[place]));

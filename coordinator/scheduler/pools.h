@@ -1,6 +1,7 @@
 // Jobs that need the same things of a worker form a pool, which has a queue of its own and a label in the metrics.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "options/target.h"
@@ -24,12 +25,22 @@ class PoolLabels {
   static constexpr int kCpu = 1;
   static constexpr int kOther = kCpu + 1 + options::kComputeCapabilities.size();
 
-  explicit PoolLabels(const std::vector<std::string>& capabilities = {});
+  explicit PoolLabels(const std::vector<std::string>& capabilities = {}) {
+    for (const int sm : options::kComputeCapabilities) names_.push_back(options::Target::Cuda(sm).name);
+    names_.emplace_back("other");
+    names_.insert(names_.end(), capabilities.begin(), capabilities.end());
+  }
 
   const std::vector<std::string>& names() const { return names_; }
   static bool IsDevice(int label) { return label >= kCpu && label <= kOther; }
   // A job that needs several capabilities counts under the first.
-  int Of(const Requirements& requirements) const;
+  int Of(const Requirements& requirements) const {
+    if (requirements.empty()) return kAny;
+    const auto& [target, capabilities] = requirements;
+    if (target && !target->is_gpu()) return kCpu;
+    const auto name = std::ranges::find(names_, target ? target->name : capabilities.front());
+    return name == names_.end() ? kOther : static_cast<int>(name - names_.begin());
+  }
 
  private:
   std::vector<std::string> names_ = {"any", "cpu"};

@@ -213,7 +213,7 @@ class Scheduler {
   // dispatch.cc defines these, which choose a job for each idle slot. A lower Fitness is better.
   enum class Fitness : uint8_t { kGood, kFailedLast, kFailedThisJob, kUnable };
   Fitness FitnessOf(const Slot& slot, const JobState& job) const;
-  bool HasFitterSlot(const JobState& job, Fitness than) const;
+  int64_t Queued(protocol::JobKind kind) const { return counts_.queued[static_cast<int>(kind)]; }
   std::optional<FairQueue::Pick> NextFor(const Slot& slot, const Pool& pool) const;
   std::optional<FairQueue::Pick> NextCompilingJob(const Slot& slot) const;
   void Start(SlotId id, const Share& share, std::vector<Digest> group);

@@ -39,7 +39,6 @@ class WorkerRegistry {
   // Counts a failed attempt against a worker, if that is still in the farm.
   void Blame(WorkerId worker, AttemptId attempt, Instant now);
 
-  const WorkerRecord& operator[](WorkerId worker) const { return workers_.at(worker); }
   bool IsSetAside(WorkerId worker, Instant now) const { return workers_.at(worker).set_aside_until > now; }
   const std::map<WorkerId, WorkerRecord>& workers() const { return workers_; }
   int64_t times_set_aside() const { return times_set_aside_; }

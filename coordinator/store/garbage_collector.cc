@@ -25,19 +25,6 @@ void GarbageCollector::Run(Work work, std::function<void(const absl::StatusOr<pr
       on_stamp);
 }
 
-absl::Status GarbageCollector::Handle(const Call& call, protocol::MaintainStore request) {
-  if (request.task == protocol::MaintainStore::Task::kBackUp && !request.folder.starts_with('/')) {
-    return Invalid("the coordinator writes the backup on its own host, so name the folder by an absolute path");
-  }
-  if (!request.has_limit) request.limit_bytes = context_.options.store_limit_bytes;
-  Run([request](storage::Store& store,
-                const storage::PinnedBlobs& pins) { return storage::RunMaintenance(store, request, pins); },
-      [this, waiter = call.waiter](const absl::StatusOr<protocol::StoreReport>& report) {
-        peers_.AnswerWith(waiter, report);
-      });
-  return absl::OkStatus();
-}
-
 void GarbageCollector::EvictIfDue() {
   const int64_t bytes = context_.store.store().bytes();
   int64_t limit = context_.options.store_limit_bytes;

@@ -1,17 +1,20 @@
 #pragma once
 
-#include "coordinator/peers.h"
+#include "coordinator/context.h"
+#include "storage/maintenance.h"
 
 namespace hlofarm::coordinator {
 
 // Evicts blobs to keep the store under its limit. It also runs an admin's maintenance tasks, which need the same pins.
 class GarbageCollector {
  public:
-  // `pin` adds every blob that the work in flight relies on.
-  GarbageCollector(ServerContext& context, Peers& peers, std::function<void(storage::PinnedBlobs&)> pin)
-      : context_(context), peers_(peers), pin_(std::move(pin)) {}
+  using Work = std::function<absl::StatusOr<protocol::StoreReport>(storage::Store&, const storage::PinnedBlobs&)>;
 
-  absl::Status Handle(const Call& call, protocol::MaintainStore request);
+  // `pin` adds every blob that the work in flight relies on.
+  GarbageCollector(ServerContext& context, std::function<void(storage::PinnedBlobs&)> pin)
+      : context_(context), pin_(std::move(pin)) {}
+
+  void Run(Work work, std::function<void(const absl::StatusOr<protocol::StoreReport>&)> then);
   void EvictIfDue();
   // Allows an immediate retry of an eviction that freed too little.
   void OnUnpinned() { retry_at_ = {}; }
@@ -19,11 +22,7 @@ class GarbageCollector {
   bool is_full() const { return is_full_; }
 
  private:
-  using Work = std::function<absl::StatusOr<protocol::StoreReport>(storage::Store&, const storage::PinnedBlobs&)>;
-  void Run(Work work, std::function<void(const absl::StatusOr<protocol::StoreReport>&)> then);
-
   ServerContext& context_;
-  Peers& peers_;
   std::function<void(storage::PinnedBlobs&)> pin_;
   bool is_evicting_ = false;
   bool is_full_ = false;

@@ -18,12 +18,12 @@ TEST_CASE("ordinary jobs run together, and an exclusive job runs alone") {
   for (int job = 0; job < kJobs; ++job) {
     threads.emplace_back([&, job] {
       {
-        const CpuGate::Turn turn(gate, /*is_exclusive=*/false);
+        const auto turn = gate.AwaitTurn(/*is_exclusive=*/false);
         all_inside.arrive_and_wait();
       }
       for (int round = 0; round < 200; ++round) {
         const bool is_exclusive = (job + round) % 3 == 0;
-        const CpuGate::Turn turn(gate, is_exclusive);
+        const auto turn = gate.AwaitTurn(is_exclusive);
         ++running;
         std::this_thread::sleep_for(std::chrono::microseconds(10));
         if (running-- > 1 && is_exclusive) ++overlaps;
