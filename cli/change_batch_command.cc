@@ -8,23 +8,21 @@ namespace {
 
 using Change = protocol::ChangeBatch::Change;
 
-struct ChangeFlags {
+struct ChangeFlags : FarmFlags {
   protocol::ChangeBatch request;
-  FarmFlags farm;
 };
 
 ExitStatus RunChange(const ChangeFlags& flags, client::FarmClient& client) {
   const auto status = client.Call<protocol::BatchStatus>(flags.request);
-  if (!status.ok()) return FailOnFarm(flags.farm, flags.request.id, status.status());
-  const bool is_removed = flags.request.change == Change::kRemove && !flags.farm.json;
-  reports::PrintOutput(is_removed ? Cat("batch ", status->id, " is removed\n")
-                                  : reports::FormatBatch(*status, flags.farm.json));
-  return ExitStatus::kDone;
+  if (!status.ok()) return FailOnFarm(flags, flags.request.id, status.status());
+  const bool is_removed = flags.request.change == Change::kRemove && !flags.json;
+  return Succeed(is_removed ? Cat("batch ", status->id, " is removed\n") : reports::FormatBatch(*status, flags.json));
 }
 
 Command ChangeCommand(Change change, std::string name, std::string help) {
-  const auto flags = std::make_shared<ChangeFlags>(ChangeFlags{.request = {.change = change}});
-  const Flag admin{"--admin", &flags->farm.admin, "Use the admin's key, which can change any batch"};
+  const auto flags = std::make_shared<ChangeFlags>();
+  flags->request.change = change;
+  const Flag admin{"--admin", &flags->admin, "Use the admin's key, which can change any batch"};
   return ClientCommand(std::move(name), std::move(help), flags, {BatchIdArgument(flags->request.id), admin}, RunChange);
 }
 

@@ -75,9 +75,8 @@ ExitStatus Check(const CheckFlags& flags) {
   HF_ASSIGN_OR_FAIL(const auto executable, flags.artifact, LoadExecutable(flags.artifact, std::move(artifact)));
   HF_ASSIGN_OR_FAIL(const auto actual, flags.artifact, runtime::CallOnHost(*executable, arguments));
   HF_ASSIGN_OR_FAIL(const auto expected, flags.model, compiler::Evaluate(entry, arguments));
-  const absl::StatusOr<std::string> agreement = reports::CompareResults(actual, expected, tolerance);
-  reports::PrintOutput(agreement.value_or(""));
-  return Finish(flags.artifact, agreement.status());
+  HF_ASSIGN_OR_FAIL(const auto agreement, flags.artifact, reports::CompareResults(actual, expected, tolerance));
+  return Succeed(agreement);
 }
 
 }  // namespace

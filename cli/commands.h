@@ -1,12 +1,81 @@
-// The program's commands. Each is defined in NAME_command.cc; cancel, retry and remove share change_batch_command.cc.
+// The program's commands and their flags. Only main.cc includes the flag library, because it is slow to compile.
 #pragma once
 
+#include <functional>
+#include <string>
+#include <string_view>
+#include <variant>
 #include <vector>
 
-#include "cli/command.h"
+#include "base/status.h"
+#include "reports/format/text.h"
 #include "worker/compiler.h"
 
+// Is like HF_ASSIGN_OR_RETURN, but for a command's action: it reports an error at `location` and returns kFailed.
+#define HF_ASSIGN_OR_FAIL(target, location, ...)                                                            \
+  auto HF_PASTE(hf_result_, __LINE__) = (__VA_ARGS__);                                                      \
+  if (!HF_PASTE(hf_result_, __LINE__).ok()) return Fail(location, HF_PASTE(hf_result_, __LINE__).status()); \
+  target = *std::move(HF_PASTE(hf_result_, __LINE__))
+
 namespace hlofarm::cli {
+
+enum class ExitStatus : uint8_t {
+  kDone = 0,
+  kFailed = 1,       // A model or an input was refused or failed.
+  kUsage = 2,        // The command line is wrong.
+  kUnreachable = 3,  // The farm could not be reached, or refused the key.
+};
+
+// The limit of every flag that gives a time.
+inline constexpr int kMaxFlagSeconds = 1'000'000;
+
+// A flag or a positional argument of a command.
+struct Flag {
+  std::string names;  // For example "-o,--output", or "MODEL" for a positional argument.
+  // Points to the default, and receives what the user gave. The command's `run` function should own that variable.
+  // An int64_t is a size in bytes, which may have a unit such as 20G.
+  std::variant<bool*, int*, int64_t*, std::string*, std::vector<std::string>*> value;
+  std::string help;
+  std::string placeholder;  // Stands for the value in the help, such as "FILE".
+  bool required = false;
+  std::vector<std::string> choices;  // If there are any, a string must be one of them.
+  int minimum = 1;                   // The bounds apply to an int.
+  int maximum = 1'000'000'000;
+  bool* typed = nullptr;  // Is set to true if the flag is on the command line, and not only in the environment.
+
+  // Returns a name such as "--output", or nothing for a positional argument.
+  std::string LongName() const;
+  // Returns the environment variable that can replace the flag, such as HLOFARM_OUTPUT, or nothing.
+  std::string Variable() const;
+};
+
+// A command has either an action or subcommands.
+struct Command {
+  std::string name;
+  std::string help;  // A command without help is hidden.
+  std::vector<Flag> flags;
+  std::function<ExitStatus()> run;
+  std::vector<Command> subcommands;
+};
+
+Flag Required(Flag flag);
+Flag WithChoices(Flag flag, std::vector<std::string> choices);
+Flag WithMaximum(Flag flag, int maximum);
+// Returns a flag that takes a number of seconds. Its help ends with the default, which is the value of `seconds`.
+Flag SecondsFlag(std::string names, int& seconds, std::string_view help, int minimum = 1);
+// Returns a flag that takes a size. Its help ends with the default, which is the value of `bytes`.
+Flag SizeFlag(std::string names, int64_t& bytes, std::string_view help);
+Flag JsonFlag(bool& json);
+std::vector<Flag> operator+(std::vector<Flag> first, const std::vector<Flag>& second);
+
+// Prints the text on standard output, and returns kDone.
+ExitStatus Succeed(std::string_view output);
+// Prints "LOCATION: error: ..." on standard error, and returns `status`.
+ExitStatus Fail(std::string_view location, const absl::Status& error, ExitStatus status = ExitStatus::kFailed);
+// Reports an error that is about no file. It counts as wrong usage if it is InvalidArgument.
+ExitStatus FailUsage(const absl::Status& error);
+// Reports the status if it is an error.
+ExitStatus Finish(std::string_view location, const absl::Status& status);
 
 // Each program defines this: hlofarm returns the real compiler, and the farm's tests return a fake one.
 const worker::Compiler& ProgramCompiler();
@@ -14,6 +83,7 @@ const worker::Compiler& ProgramCompiler();
 // Returns the commands in the order of the help.
 std::vector<Command> AllCommands();
 
+// Each is defined in NAME_command.cc; cancel, retry and remove share change_batch_command.cc.
 Command CancelCommand();
 Command CheckCommand();
 Command CompileCommand();

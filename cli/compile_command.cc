@@ -18,13 +18,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct CompileFlags {
+struct CompileFlags : FarmFlags {
   std::vector<std::string> models;
   std::string output;
   OptionFlags options;
   options::Diagnostics diagnostics;
   std::string trace;
-  FarmFlags farm;
   // The rest is for the embedded farm.
   std::string store;
   int64_t store_limit_bytes = storage::kDefaultStoreLimitBytes;
@@ -37,8 +36,8 @@ struct CompileFlags {
 // Leaves either the coordinator or the store set. The command line takes precedence over the environment, and within
 // the environment a running farm does.
 absl::Status ChooseFarm(CompileFlags& flags) {
-  if (flags.embedded_was_typed && !flags.farm.coordinator_was_typed) flags.farm.coordinator.clear();
-  if (flags.farm.coordinator.empty()) {
+  if (flags.embedded_was_typed && !flags.coordinator_was_typed) flags.coordinator.clear();
+  if (flags.coordinator.empty()) {
     HF_ASSIGN_OR_RETURN(flags.store, ChooseStore(flags.store));
   } else if (flags.embedded_was_typed) {
     return Invalid(
@@ -119,8 +118,8 @@ ExitStatus RunCompile(CompileFlags& flags) {
   const auto tasks = ListTasks(flags, *request, options.lock_file);
   if (!tasks.ok()) return FailUsage(tasks.status());
 
-  const bool is_embedded = flags.farm.coordinator.empty();
-  reports::CompileReport report(tasks->size(), flags.farm.json, is_embedded ? flags.store : flags.farm.coordinator);
+  const bool is_embedded = flags.coordinator.empty();
+  reports::CompileReport report(tasks->size(), flags.json, is_embedded ? flags.store : flags.coordinator);
   const auto compile = [&](client::FarmConnection& farm) {
     const absl::Status made = MakeFolders(*tasks, options.lock_file, flags.trace);
     if (!made.ok()) return Fail("hlofarm", made);
@@ -136,7 +135,7 @@ ExitStatus RunCompile(CompileFlags& flags) {
     report.Close(/*summarize=*/true);
     return SaveOutcomes(flags, options, outcomes);
   };
-  if (!is_embedded) return WithFarm(flags.farm, compile);
+  if (!is_embedded) return WithFarm(flags, compile);
   const auto farm = client::MakeEmbeddedFarm(
       {.store = flags.store,
        .store_limit_bytes = flags.store_limit_bytes,
@@ -171,7 +170,7 @@ Command CompileCommand() {
        "End a job of the embedded farm that uses more memory (default: 80% of all)", "SIZE"}};
   for (Flag& flag : embedded) flag.typed = &flags->embedded_was_typed;
   return {"compile", "Compiles models into .hfx artifacts.",
-          files + flags->options.Declare() + DeclareFlags(flags->farm, /*is_optional=*/true) + embedded,
+          files + flags->options.Declare() + DeclareFlags(*flags, /*is_optional=*/true) + embedded,
           [flags] { return RunCompile(*flags); }};
 }
 

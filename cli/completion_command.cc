@@ -47,8 +47,7 @@ Command CompletionCommand() {
   return {.name = "completion", .help = "Prints a script that completes commands and flags in bash.", .run = [] {
             std::string script = "_hlofarm_words() {\n  case $1 in\n";
             AppendCases(script, "", {.flags = {{"--version"}}, .subcommands = AllCommands()});
-            reports::PrintOutput(Cat(script, "  esac\n}\n", kScript));
-            return ExitStatus::kDone;
+            return Succeed(Cat(script, "  esac\n}\n", kScript));
           }};
 }
 

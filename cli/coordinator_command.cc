@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "cli/flags/service_flags.h"
+#include "cli/flags/farm_flags.h"
 #include "cli/signals.h"
 #include "coordinator/coordinator.h"
 #include "options/limits.h"

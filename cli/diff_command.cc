@@ -1,6 +1,5 @@
 #include "cli/commands.h"
 #include "cli/flags/file_flags.h"
-#include "cli/flags/profile_flags.h"
 #include "reports/json.h"
 
 namespace hlofarm::cli {
@@ -20,8 +19,7 @@ ExitStatus RunDiff(const DiffFlags& flags) {
   absl::Status read = TryProfile(flags.before, before.artifact, flags.profile, diff.before.profile);
   if (read.ok()) read = TryProfile(flags.after, after.artifact, flags.profile, diff.after.profile);
   if (!read.ok()) return Fail(flags.profile.inputs, read);
-  reports::PrintOutput(flags.json ? reports::DiffJson(diff) : reports::DiffText(diff));
-  return ExitStatus::kDone;
+  return Succeed(flags.json ? reports::DiffJson(diff) : reports::DiffText(diff));
 }
 
 }  // namespace

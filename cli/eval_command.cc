@@ -18,7 +18,7 @@ ExitStatus Eval(const EvalFlags& flags) {
   HF_ASSIGN_OR_FAIL(auto arguments, flags.inputs, LoadInputs(flags.inputs, module.ParameterShapes()));
   if (module.takes_seed) arguments.emplace_back(Shape{Type::kU64, {}}).SetBits(0, protocol::RandomNumber());
   HF_ASSIGN_OR_FAIL(const auto results, flags.model, compiler::Evaluate(module.entry, arguments));
-  if (flags.outputs.empty()) reports::PrintOutput(reports::ResultsText(results));
+  if (flags.outputs.empty()) return Succeed(reports::ResultsText(results));
   return Finish(flags.outputs, SaveOutputs(flags.outputs, results));
 }
 

@@ -11,11 +11,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct FetchFlags {
+struct FetchFlags : FarmFlags {
   std::string id;
   std::string output = ".";
   std::string lock;
-  FarmFlags farm;
 };
 
 // Returns the path for the entry's artifact, and makes its folder. It fails if the entry has no artifact.
@@ -40,7 +39,7 @@ ExitStatus RunFetch(const FetchFlags& flags, client::FarmClient& client) {
     DieOf(signal);
   });
   const absl::StatusOr<protocol::BatchStatus> status = client.GetStatus(flags.id);
-  if (!status.ok()) return FailOnFarm(flags.farm, flags.id, status.status());
+  if (!status.ok()) return FailOnFarm(flags, flags.id, status.status());
   std::map<std::string, options::Choice> choice_by_key;
   int64_t fetched = 0;
   for (uint32_t index = 0; index < status->entries.size(); ++index) {
@@ -53,14 +52,13 @@ ExitStatus RunFetch(const FetchFlags& flags, client::FarmClient& client) {
     const absl::StatusOr<fs::path> path = PreparePath(flags, *status, entry);
     const absl::StatusOr<protocol::Compiled> compiled =
         path.ok() ? client.Fetch(flags.id, index, client::FileSink(*path, partial_files), on_progress) : path.status();
-    if (client::IsFarmFault(compiled.status())) return FailOnFarm(flags.farm, flags.id, compiled.status());
-    reports::PrintFetched(entry, path.value_or(""), compiled.status(), flags.farm.json);
+    if (client::IsFarmFault(compiled.status())) return FailOnFarm(flags, flags.id, compiled.status());
+    reports::PrintFetched(entry, path.value_or(""), compiled.status(), flags.json);
     if (!compiled.ok()) continue;
     ++fetched;
     for (const options::Choice& choice : compiled->artifact.linked.choices) choice_by_key.emplace(choice.key, choice);
   }
-  if (!flags.farm.json)
-    reports::Note(Cat("fetched ", fetched, " of ", status->total(), " artifacts into ", flags.output));
+  if (!flags.json) reports::Note(Cat("fetched ", fetched, " of ", status->total(), " artifacts into ", flags.output));
   if (!flags.lock.empty()) {
     std::vector<options::Choice> choices;
     for (auto& [key, choice] : choice_by_key) choices.push_back(std::move(choice));

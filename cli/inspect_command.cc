@@ -13,8 +13,7 @@ struct InspectFlags {
 
 ExitStatus Inspect(const InspectFlags& flags) {
   HF_ASSIGN_OR_FAIL(const auto described, flags.artifact, LoadDescribedArtifact(flags.artifact));
-  reports::PrintOutput(flags.json ? reports::SummaryJson(described) : reports::SummaryText(described));
-  return ExitStatus::kDone;
+  return Succeed(flags.json ? reports::SummaryJson(described) : reports::SummaryText(described));
 }
 
 }  // namespace

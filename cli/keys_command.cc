@@ -35,13 +35,9 @@ Command KeysCommand() {
   const Flag new_folder = Required({"DIR", &flags->folder, "The folder for the keys, which is made if it is missing"});
   const Flag folder = Required({"DIR", &flags->folder, "The coordinator's folder of keys"});
   const Flag name = Required({"NAME", &flags->name, "The name of the key's holder"});
-  const Flag role{.names = "--role",
-                  .value = &flags->role,
-                  .help = "Let the key act in this role",
-                  .placeholder = "ROLE",
-                  .required = true,
-                  .choices = {Cat(Name(protocol::Role::kClient)), Cat(Name(protocol::Role::kWorker)),
-                              Cat(Name(protocol::Role::kAdmin))}};
+  const Flag role = WithChoices(
+      Required({"--role", &flags->role, "Let the key act in this role", "ROLE"}),
+      {Cat(Name(protocol::Role::kClient)), Cat(Name(protocol::Role::kWorker)), Cat(Name(protocol::Role::kAdmin))});
   const Flag output = Required({"-o,--output", &flags->output, "Write the holder's files into this folder", "DIR"});
   return {.name = "keys",
           .help = "Manages the keys of a farm.",

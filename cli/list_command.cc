@@ -5,15 +5,12 @@
 namespace hlofarm::cli {
 
 Command ListCommand() {
-  const auto flags = std::make_shared<FarmFlags>();
-  const auto list = [flags](client::FarmClient& client) {
+  const auto list = [](const FarmFlags& flags, client::FarmClient& client) {
     const auto batches = client.Call<protocol::BatchList>(protocol::ListBatches{});
-    if (!batches.ok()) return FailOnFarm(*flags, flags->coordinator, batches.status());
-    reports::PrintOutput(reports::FormatBatchList(*batches, flags->json));
-    return ExitStatus::kDone;
+    if (!batches.ok()) return FailOnFarm(flags, flags.coordinator, batches.status());
+    return Succeed(reports::FormatBatchList(*batches, flags.json));
   };
-  return {"list", "Lists a farm's batches, the newest first.", DeclareFlags(*flags),
-          [=] { return WithClient(*flags, list); }};
+  return ClientCommand("list", "Lists a farm's batches, the newest first.", std::make_shared<FarmFlags>(), {}, list);
 }
 
 }  // namespace hlofarm::cli

@@ -40,10 +40,8 @@ absl::StatusOr<options::Choice> ReplayFile(const ReplayFlags& flags) {
 }
 
 ExitStatus RunReplay(const ReplayFlags& flags) {
-  const absl::StatusOr<options::Choice> choice = ReplayFile(flags);
-  if (choice.ok())
-    reports::PrintOutput(flags.json ? reports::CandidatesJson(*choice) : reports::CandidatesText(*choice));
-  return Finish(flags.file, choice.status());
+  HF_ASSIGN_OR_FAIL(const options::Choice choice, flags.file, ReplayFile(flags));
+  return Succeed(flags.json ? reports::CandidatesJson(choice) : reports::CandidatesText(choice));
 }
 
 }  // namespace

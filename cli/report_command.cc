@@ -1,9 +1,8 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/flags/file_flags.h"
-#include "cli/flags/profile_flags.h"
 #include "reports/compile/trace.h"
-#include "reports/page/page.h"
+#include "reports/json.h"
 
 namespace hlofarm::cli {
 namespace {

@@ -18,9 +18,7 @@ ExitStatus RunRepro(const ReproFlags& flags) {
   }
   HF_ASSIGN_OR_FAIL(const auto described, flags.artifact, LoadDescribedArtifact(flags.artifact));
   HF_ASSIGN_OR_FAIL(const auto file, flags.artifact, reports::WriteRepro(described, flags.computation));
-  if (!flags.output.empty()) return Finish(flags.output, WriteFile(flags.output, file));
-  reports::PrintOutput(file);
-  return ExitStatus::kDone;
+  return flags.output.empty() ? Succeed(file) : Finish(flags.output, WriteFile(flags.output, file));
 }
 
 }  // namespace

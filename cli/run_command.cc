@@ -51,9 +51,8 @@ ExitStatus Run(const RunFlags& flags) {
     executable.reset();
     reports::AddRoofline(described, profile.emplace(std::move(measured)));
   }
-  reports::PrintOutput(flags.json ? reports::RunJson(seconds, described, profile)
-                                  : reports::RunText(seconds, described, profile));
-  return ExitStatus::kDone;
+  return Succeed(flags.json ? reports::RunJson(seconds, described, profile)
+                            : reports::RunText(seconds, described, profile));
 }
 
 }  // namespace

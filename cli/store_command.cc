@@ -10,14 +10,13 @@ namespace {
 namespace fs = std::filesystem;
 using Task = protocol::MaintainStore::Task;
 
-struct StoreFlags {
+struct StoreFlags : FarmFlags {
   std::string store;
   bool store_was_typed = false;
   std::string folder;
   std::string worker;
   int64_t limit_bytes = -1;
   bool dry_run = false;
-  FarmFlags farm{.admin = true};
 };
 
 storage::StoreOptions CommandOptions() {
@@ -38,7 +37,7 @@ absl::StatusOr<std::unique_ptr<storage::Store>> OpenExisting(const std::string& 
 }
 
 ExitStatus Show(const protocol::StoreReport& report, Task task, const StoreFlags& flags, std::string_view location) {
-  reports::PrintOutput(reports::FormatStoreReport(report, task, flags.farm.json));
+  reports::PrintOutput(reports::FormatStoreReport(report, task, flags.json));
   if (report.damaged == 0 || (task != Task::kVerify && task != Task::kBackUp)) return ExitStatus::kDone;
   return Fail(location, Invalid(report.damaged, " blobs and results are damaged; they were ",
                                 task == Task::kVerify ? "dropped" : "left out", ", and are made again when needed"));
@@ -51,13 +50,13 @@ ExitStatus RunTask(const StoreFlags& flags, Task task) {
                                   .limit_bytes = std::max<int64_t>(flags.limit_bytes, 0),
                                   .folder = flags.folder,
                                   .worker = flags.worker};
-  if (flags.store_was_typed && flags.farm.coordinator_was_typed) {
+  if (flags.store_was_typed && flags.coordinator_was_typed) {
     return FailUsage(Invalid("name either --store or --coordinator"));
   }
-  if (const std::string& address = flags.farm.coordinator; !flags.store_was_typed && !address.empty()) {
-    return WithClient(flags.farm, [&](client::FarmClient& client) {
+  if (const std::string& address = flags.coordinator; !flags.store_was_typed && !address.empty()) {
+    return WithClient(flags, [&](client::FarmClient& client) {
       const auto report = client.Call<protocol::StoreReport>(request);
-      return report.ok() ? Show(*report, task, flags, address) : FailOnFarm(flags.farm, address, report.status());
+      return report.ok() ? Show(*report, task, flags, address) : FailOnFarm(flags, address, report.status());
     });
   }
   const absl::StatusOr<std::string> folder = ChooseStore(flags.store);
@@ -77,7 +76,7 @@ ExitStatus RunRestore(const StoreFlags& flags) {
 ExitStatus RunRepair(const StoreFlags& flags) {
   if (const absl::Status found = CheckExists(flags.store); !found.ok()) return Fail(flags.store, found);
   HF_ASSIGN_OR_FAIL(const auto report, flags.store, storage::Store::Repair(flags.store, CommandOptions()));
-  reports::PrintOutput(reports::FormatRepairReport(report, flags.farm.json));
+  reports::PrintOutput(reports::FormatRepairReport(report, flags.json));
   if (report.lost.empty() && report.without_models.empty()) return ExitStatus::kDone;
   return Fail(flags.store, Invalid("the store is sound again, but batches that are lost or have lost a model must be "
                                    "submitted again"));
@@ -88,15 +87,16 @@ ExitStatus RunRepair(const StoreFlags& flags) {
 Command StoreCommand() {
   // Only one of the subcommands runs, so they can share their flags' values.
   const auto flags = std::make_shared<StoreFlags>();
+  flags->admin = true;
   Flag store{"--store", &flags->store, "Use this store, which no coordinator owns (default: ~/.cache/hlofarm/store)",
              "DIR"};
   store.typed = &flags->store_was_typed;
   const auto task_command = [&](Task task, std::string name, std::string help, std::vector<Flag> own = {}) {
     own.push_back(store);
-    return Command{std::move(name), std::move(help), own + DeclareFlags(flags->farm, /*is_optional=*/true),
+    return Command{std::move(name), std::move(help), own + DeclareFlags(*flags, /*is_optional=*/true),
                    [flags, task] { return RunTask(*flags, task); }};
   };
-  const Flag json = JsonFlag(flags->farm.json);
+  const Flag json = JsonFlag(flags->json);
   return {.name = "store",
           .help = "Maintains a store.",
           .subcommands = {

@@ -9,13 +9,12 @@ namespace hlofarm::cli {
 namespace {
 
 // A flag that is given overrides the batch file.
-struct SubmitFlags {
+struct SubmitFlags : FarmFlags {
   std::vector<std::string> inputs;
   OptionFlags options;
   std::string name;
   std::string priority;
   bool dry_run = false;
-  FarmFlags farm;
 };
 
 bool IsBatchFile(const std::string& path) {
@@ -26,14 +25,13 @@ ExitStatus Send(const SubmitFlags& flags, client::Submission& submission, client
   if (flags.dry_run) {
     const auto status =
         client.Call<protocol::BatchStatus>(protocol::SubmitBatch{.spec = submission.spec(), .dry_run = true});
-    if (!status.ok()) return FailOnFarm(flags.farm, "hlofarm", status.status());
-    reports::PrintOutput(reports::FormatDryRun(*status, flags.farm.json));
+    if (!status.ok()) return FailOnFarm(flags, "hlofarm", status.status());
+    reports::PrintOutput(reports::FormatDryRun(*status, flags.json));
     return status->failed == 0 ? ExitStatus::kDone : ExitStatus::kFailed;
   }
-  if (const absl::Status sent = client.Submit(submission); !sent.ok()) return FailOnFarm(flags.farm, "hlofarm", sent);
+  if (const absl::Status sent = client.Submit(submission); !sent.ok()) return FailOnFarm(flags, "hlofarm", sent);
   const std::string& id = submission.spec().id;
-  reports::PrintOutput(flags.farm.json ? Cat(R"({"id":")", id, "\"}\n") : id + "\n");
-  return ExitStatus::kDone;
+  return Succeed(flags.json ? Cat(R"({"id":")", id, "\"}\n") : id + "\n");
 }
 
 ExitStatus RunSubmit(const SubmitFlags& flags) {
@@ -68,7 +66,7 @@ ExitStatus RunSubmit(const SubmitFlags& flags) {
     ++unread;
   }
   if (unread == batch->models.size()) return ExitStatus::kFailed;
-  return WithClient(flags.farm, [&](client::FarmClient& client) { return Send(flags, submission, client); });
+  return WithClient(flags, [&](client::FarmClient& client) { return Send(flags, submission, client); });
 }
 
 }  // namespace
@@ -89,7 +87,7 @@ Command SubmitCommand() {
     if (flag.names == "--lock") flag.help = "Use the tuning choices in this file; `fetch --lock` writes new ones";
   }
   return {"submit", "Sends a batch of models to a running farm, and prints its id.",
-          own + options + DeclareFlags(flags->farm), [flags] { return RunSubmit(*flags); }};
+          own + options + DeclareFlags(*flags), [flags] { return RunSubmit(*flags); }};
 }
 
 }  // namespace hlofarm::cli

@@ -5,9 +5,8 @@
 #include "absl/strings/str_split.h"
 #include "base/cpus.h"
 #include "cli/commands.h"
-#include "cli/flags/service_flags.h"
+#include "cli/flags/farm_flags.h"
 #include "cli/signals.h"
-#include "client/user_folders.h"
 #include "worker/blob_cache.h"
 #include "worker/worker.h"
 
@@ -60,7 +59,7 @@ std::string HostName() {
 // A cache that the flag names must work. If the default cache does not, the worker warns and runs without one.
 absl::StatusOr<std::filesystem::path> ChooseCache(const std::string& flag, const monitoring::Log& log) {
   if (flag == "none") return "";
-  std::filesystem::path folder = flag.empty() ? client::UserCacheFolder("worker") : std::filesystem::path(flag);
+  std::filesystem::path folder = flag.empty() ? UserCacheFolder("worker") : std::filesystem::path(flag);
   absl::Status usable = folder.empty() ? Invalid("HOME is not set") : worker::BlobCache::Prepare(folder);
   if (usable.ok()) return folder;
   if (!flag.empty()) return usable;

@@ -5,14 +5,12 @@
 namespace hlofarm::cli {
 
 Command WorkersCommand() {
-  const auto flags = std::make_shared<FarmFlags>();
-  const auto list = [flags](client::FarmClient& client) {
+  const auto list = [](const FarmFlags& flags, client::FarmClient& client) {
     const auto workers = client.Call<protocol::WorkerList>(protocol::ListWorkers{});
-    if (!workers.ok()) return FailOnFarm(*flags, flags->coordinator, workers.status());
-    reports::PrintOutput(reports::FormatWorkers(*workers, ProgramCompiler().capability_names(), flags->json));
-    return ExitStatus::kDone;
+    if (!workers.ok()) return FailOnFarm(flags, flags.coordinator, workers.status());
+    return Succeed(reports::FormatWorkers(*workers, ProgramCompiler().capability_names(), flags.json));
   };
-  return {"workers", "Lists a farm's workers.", DeclareFlags(*flags), [=] { return WithClient(*flags, list); }};
+  return ClientCommand("workers", "Lists a farm's workers.", std::make_shared<FarmFlags>(), {}, list);
 }
 
 }  // namespace hlofarm::cli

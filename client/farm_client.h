@@ -6,11 +6,33 @@
 //   HF_RETURN_IF_ERROR(client->Compile({.options = options}, Bytes(model), MemorySink(artifact)).status());
 #pragma once
 
+#include <map>
+#include <string>
+
 #include "client/artifact_sink.h"
 #include "client/farm_connection.h"
-#include "client/submission.h"
 
 namespace hlofarm::client {
+
+// A batch on its way to a farm. It holds only one model from a regular file in memory at a time. Not thread-safe.
+class Submission {
+ public:
+  // Fills in the digest of each model, or its error if it cannot be read. `texts` has models by their index in the
+  // spec; the others are read from their paths.
+  explicit Submission(protocol::BatchSpec spec, std::map<size_t, protocol::Bytes> texts = {});
+
+  const protocol::BatchSpec& spec() const { return spec_; }
+
+ private:
+  friend class FarmClient;
+
+  // Returns the model's text, and updates its digest or error.
+  protocol::Bytes Read(size_t model);
+  absl::Status Upload(protocol::Session& session, const protocol::MissingChunks& missing);
+
+  protocol::BatchSpec spec_;
+  std::map<size_t, protocol::Bytes> texts_;  // Also keeps the models from pipes, which cannot be read twice.
+};
 
 // Returns whether an error is about the farm, such as a refused key or a full queue, and not about the request.
 bool IsFarmFault(const absl::Status& error);
@@ -30,8 +52,9 @@ class FarmClient {
   absl::StatusOr<protocol::Compiled> Compile(protocol::CompileRequest request, const protocol::Bytes& model,
                                              const ArtifactSink& sink, const ProgressHandler& on_progress = {});
 
-  // Uploads the models that the farm lacks, and returns once the batch is durable.
-  absl::Status Submit(Submission& submission) { return submission.Send(session_); }
+  // Uploads the models that the farm lacks, and returns once the batch is durable. If a file has changed since it
+  // was read, its new contents are submitted.
+  absl::Status Submit(Submission& submission);
   // Returns the status of a batch with all its entries.
   absl::StatusOr<protocol::BatchStatus> GetStatus(const std::string& batch_id);
   // Returns that status once every entry has finished. Progress counts entries.

@@ -1,8 +1,9 @@
 #include "reports/json.h"
 
+#include "absl/strings/str_replace.h"
 #include "reports/format/json.h"
-#include "reports/inspect/callers.h"
 #include "reports/inspect/summary.h"
+#include "reports/page_template.h"
 
 namespace hlofarm::reports {
 namespace {
@@ -170,7 +171,7 @@ std::string DiffJson(const Diff& diff) {
                    {"after", JsonOf(diff.after)}});
 }
 
-std::string PageJson(const PageContents& contents) {
+std::string WritePage(const PageContents& contents) {
   const artifact::DescribedArtifact& described = contents.described;
   Json page = {{"name", contents.name},
                {"artifact", JsonOf(described)},
@@ -188,7 +189,9 @@ std::string PageJson(const PageContents& contents) {
           {{"number", call->computation + 1}, {"live_bytes", described.provenance->calls[schedule.size()].live_bytes}});
     }
   }
-  return JsonLine(page);
+  // Escaping "<" ensures that no name from a model can end the script element.
+  const std::string data = absl::StrReplaceAll(JsonLine(page), {{"<", "\\u003c"}});
+  return absl::StrReplaceAll(kPageTemplate, {{"PAGE_DATA", data}});
 }
 
 }  // namespace hlofarm::reports

@@ -1,7 +1,6 @@
 #include "cli/flags/farm_flags.h"
 
-#include "cli/commands.h"
-#include "client/user_folders.h"
+#include <cstdlib>
 
 namespace hlofarm::cli {
 
@@ -45,10 +44,50 @@ ExitStatus FailOnFarm(const FarmFlags& flags, std::string_view location, const a
   return client::IsFarmFault(error) ? Fail(flags.coordinator, error, ExitStatus::kUnreachable) : Fail(location, error);
 }
 
+std::filesystem::path UserCacheFolder(const char* name) {
+  const auto path_in = [](const char* variable) {
+    const char* value = std::getenv(variable);
+    return std::filesystem::path(value == nullptr ? "" : value);
+  };
+  std::filesystem::path cache = path_in("XDG_CACHE_HOME");
+  if (!cache.is_absolute()) cache = path_in("HOME") / ".cache";
+  return cache.is_absolute() ? cache / "hlofarm" / name : "";
+}
+
 absl::StatusOr<std::string> ChooseStore(const std::string& flag) {
-  std::string store = flag.empty() ? client::UserCacheFolder("store").string() : flag;
+  std::string store = flag.empty() ? UserCacheFolder("store").string() : flag;
   if (store.empty()) return Invalid("HOME is not set; name the store with --store DIR");
   return store;
+}
+
+monitoring::Log ServiceFlags::log() const {
+  const monitoring::Log::Format format =
+      log_format == "json" ? monitoring::Log::Format::kJson : monitoring::Log::Format::kText;
+  if (log_level == "debug") return {format, monitoring::LogLevel::kDebug};
+  return {format, log_level == "info" ? monitoring::LogLevel::kInfo : monitoring::LogLevel::kWarning};
+}
+
+ExitStatus ServiceFlags::FailAt(std::string_view location, const absl::Status& error, ExitStatus status) const {
+  if (log_format != "json") return Fail(location, error, status);
+  log().Write(monitoring::LogLevel::kError, FormatError(location, FromAbsl(error.message())));
+  return status;
+}
+
+std::vector<Flag> DeclareFlags(ServiceFlags& flags) {
+  return {Required({"--keys", &flags.keys, "Read the keys from this folder, which `hlofarm keys init` made", "DIR"}),
+          {"--metrics", &flags.metrics, "Serve /metrics, /healthz and /readyz here (default: a free port on 127.0.0.1)",
+           "HOST:PORT"},
+          WithChoices({"--log-format", &flags.log_format,
+                       "Write the log on standard error in this format (default: text)", "FORMAT"},
+                      {"text", "json"}),
+          WithChoices({"--log-level", &flags.log_level,
+                       "Log from this level up; at debug, a worker logs every job (default: info)", "LEVEL"},
+                      {"debug", "info", "warning"})};
+}
+
+monitoring::StatusServer& ProcessStatus() {
+  static auto* const status = new monitoring::StatusServer;
+  return *status;
 }
 
 }  // namespace hlofarm::cli

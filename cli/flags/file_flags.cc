@@ -108,4 +108,24 @@ absl::Status MakeFolder(const std::filesystem::path& folder) {
   return error ? Invalid("cannot make the folder ", folder.string(), ": ", error.message()) : absl::OkStatus();
 }
 
+std::vector<Flag> DeclareFlags(ProfileFlags& flags) {
+  return {InputsFlag(flags.inputs),
+          {"--repeat", &flags.repeat, Cat("Time this many runs (default: ", flags.repeat, ")"), "N"},
+          {"--no-run", &flags.no_run, "Run nothing, and leave out the times"}};
+}
+
+absl::Status TryProfile(const std::string& path, artifact::Artifact& artifact, const ProfileFlags& flags,
+                        absl::StatusOr<reports::Profile>& profile) {
+  // The artifact loads first, since making its arguments may take gigabytes.
+  const auto executable = flags.no_run ? absl::CancelledError("--no-run was given") : LoadExecutable(path, artifact);
+  if (!executable.ok()) {
+    profile = executable.status();
+    return absl::OkStatus();
+  }
+  artifact.computations = (*executable)->artifact().computations;
+  HF_ASSIGN_OR_RETURN(const std::vector<Tensor> arguments, LoadInputs(flags.inputs, artifact.parameters));
+  profile = reports::MeasureProfile(**executable, arguments, flags.repeat);
+  return absl::OkStatus();
+}
+
 }  // namespace hlofarm::cli

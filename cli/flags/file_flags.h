@@ -7,8 +7,9 @@
 #include <vector>
 
 #include "artifact/provenance.h"
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "compiler/import/reader.h"
+#include "reports/profile/profile.h"
 #include "runtime/executor/host_call.h"
 
 namespace hlofarm::cli {
@@ -33,5 +34,19 @@ absl::Status SaveOutputs(const std::string& path, std::span<const Tensor> result
 absl::Status CheckDistinct(const std::string& output, const std::vector<std::string>& inputs);
 // Makes the folder and its parents. An empty path means the current folder.
 absl::Status MakeFolder(const std::filesystem::path& folder);
+
+// The flags with which `report` and `diff` run an artifact to time it.
+struct ProfileFlags {
+  std::string inputs;
+  int repeat = reports::kDefaultProfileRuns;
+  bool no_run = false;
+};
+
+std::vector<Flag> DeclareFlags(ProfileFlags& flags);
+
+// Sets `profile` to the times, or to the reason why the artifact was not run, such as a missing GPU. It drops tuning
+// that is stale on this host from the artifact. The returned error is about the file of inputs.
+absl::Status TryProfile(const std::string& path, artifact::Artifact& artifact, const ProfileFlags& flags,
+                        absl::StatusOr<reports::Profile>& profile);
 
 }  // namespace hlofarm::cli

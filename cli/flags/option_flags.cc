@@ -1,7 +1,6 @@
 #include "cli/flags/option_flags.h"
 
 #include "absl/strings/str_join.h"
-#include "cli/commands.h"
 
 namespace hlofarm::cli {
 

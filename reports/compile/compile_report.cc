@@ -7,7 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "reports/farm/farm_report.h"
 #include "reports/format/json.h"
-#include "reports/format/terminal.h"
+#include "reports/format/text.h"
 
 namespace hlofarm::reports {
 namespace {

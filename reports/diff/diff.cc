@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "reports/format/text.h"
@@ -11,6 +14,120 @@
 
 namespace hlofarm::reports {
 namespace {
+
+// Gives computations with equal text the same id in both artifacts.
+using ComputationIds = absl::flat_hash_map<std::string, int>;
+
+// Walks the calls of one artifact in order.
+class CallWalk {
+ public:
+  CallWalk(const artifact::DescribedArtifact& described, ComputationIds& ids)
+      : provenance_(*described.provenance), calls_(artifact::CallsInOrder(described.artifact)) {
+    for (const artifact::Provenance::Body& body : provenance_.computations) {
+      ids_.push_back(ids.try_emplace(body.text, static_cast<int>(ids.size())).first->second);
+    }
+    for (const artifact::CallStep* call : calls_) ++left_[ids_[call->computation]];
+  }
+
+  void CountSurplusOver(const CallWalk& other) {
+    for (const auto& [id, count] : left_) {
+      const auto theirs = other.left_.find(id);
+      surplus_[id] = count - (theirs == other.left_.end() ? 0 : theirs->second);
+    }
+  }
+
+  bool done() const { return next_ == calls_.size(); }
+  int id() const { return done() ? -1 : ids_[calls_[next_]->computation]; }
+
+  // Records the ops of the next call as changed if this side has more calls of its computation than the other side.
+  // If both sides are at the same computation, it prefers to match them while enough calls remain.
+  bool TakeUnmatched(const CallWalk& other, std::vector<OpChange>& ops) {
+    if (done()) return false;
+    int64_t& surplus = surplus_[id()];
+    if (surplus <= 0 || (id() == other.id() && surplus < left_[id()])) return false;
+    --surplus;
+    for (const artifact::Provenance::Use& use : provenance_.calls[next_].uses) {
+      const artifact::Provenance::Op& op = provenance_.ops[use.op];
+      ops.push_back({.location = LocationOf(provenance_, use),
+                     .op = op.name,
+                     .detail = op.detail,
+                     .computation = calls_[next_]->computation + 1,
+                     .count = 1});
+    }
+    Advance();
+    return true;
+  }
+
+  void Advance() {
+    if (done()) return;
+    --left_[id()];
+    ++next_;
+  }
+
+ private:
+  const artifact::Provenance& provenance_;
+  const std::vector<const artifact::CallStep*> calls_;
+  std::vector<int> ids_;
+  absl::flat_hash_map<int, int64_t> left_;
+  absl::flat_hash_map<int, int64_t> surplus_;
+  size_t next_ = 0;
+};
+
+// Drops each pair of a removed and an added op that have equal keys, the earliest first.
+template <typename KeyOf>
+void CancelPairs(OpChanges& changes, KeyOf key_of) {
+  using Counts = absl::flat_hash_map<std::string, int64_t>;
+  const auto count = [&](const std::vector<OpChange>& ops) {
+    Counts counts;
+    for (const OpChange& op : ops) ++counts[key_of(op)];
+    return counts;
+  };
+  const auto drop = [&](std::vector<OpChange>& ops, Counts others) {
+    std::vector<OpChange> kept;
+    for (OpChange& op : ops) {
+      if (others[key_of(op)]-- <= 0) kept.push_back(std::move(op));
+    }
+    ops = std::move(kept);
+  };
+  Counts removed = count(changes.removed);
+  drop(changes.removed, count(changes.added));
+  drop(changes.added, std::move(removed));
+}
+
+// Merges equal changes into one with a count, and sorts them by file and line.
+std::vector<OpChange> Merged(const std::vector<OpChange>& ops) {
+  std::map<std::tuple<std::string, size_t, std::string, std::string, std::string, int>, OpChange> sorted;
+  for (const OpChange& op : ops) {
+    const std::string file = op.location.substr(0, op.location.find_last_not_of("0123456789"));
+    const auto [entry, is_new] =
+        sorted.try_emplace({file, op.location.size(), op.location, op.op, op.detail, op.computation}, op);
+    if (!is_new) ++entry->second.count;
+  }
+  std::vector<OpChange> merged;
+  for (auto& [key, op] : sorted) merged.push_back(std::move(op));
+  return merged;
+}
+
+// Both artifacts must have provenance. Only the calls that the other artifact lacks are searched. An op that merely
+// moved to another line or another computation does not count as a change.
+OpChanges FindOpChanges(const artifact::DescribedArtifact& before, const artifact::DescribedArtifact& after) {
+  ComputationIds ids;
+  CallWalk old_calls(before, ids);
+  CallWalk new_calls(after, ids);
+  old_calls.CountSurplusOver(new_calls);
+  new_calls.CountSurplusOver(old_calls);
+  OpChanges changes;
+  while (!old_calls.done() || !new_calls.done()) {
+    if (old_calls.TakeUnmatched(new_calls, changes.removed) || new_calls.TakeUnmatched(old_calls, changes.added)) {
+      continue;
+    }
+    old_calls.Advance();
+    new_calls.Advance();
+  }
+  CancelPairs(changes, [](const OpChange& op) { return Cat(op.op, " ", op.detail, " ", op.location); });
+  CancelPairs(changes, [](const OpChange& op) { return Cat(op.op, " ", op.detail); });
+  return {Merged(changes.removed), Merged(changes.added)};
+}
 
 using Settings = std::map<std::string, std::string>;
 
@@ -98,6 +215,58 @@ Diff::Side SideOf(const artifact::Artifact& artifact) {
           .scratch_bytes = artifact.scratch_bytes};
 }
 
+std::string Section(const std::string& title, Rows rows) {
+  constexpr size_t kMaxRows = 24;
+  if (rows.empty()) return "";
+  const size_t hidden = rows.size() - std::min(rows.size(), kMaxRows);
+  rows.resize(rows.size() - hidden);
+  for (std::vector<std::string>& row : rows) row.insert(row.begin(), "");
+  return Cat(title, "\n", Table(rows), hidden > 0 ? Cat("  and ", hidden, " more; --json has them all\n") : "", "\n");
+}
+
+// Returns a row for each location. An op shows its shapes and attributes if its name alone would be ambiguous.
+Rows OpRows(const std::vector<OpChange>& ops, const std::vector<OpChange>& others) {
+  std::set<std::string> ambiguous = {"constant"};
+  for (const OpChange& op : others) ambiguous.insert(op.op);
+  std::vector<std::string> locations;
+  std::map<std::string, std::vector<std::string>> names;
+  std::set<std::pair<std::string, std::string>> listed;
+  for (const OpChange& op : ops) {
+    const std::string name = ambiguous.contains(op.op) ? Cat(op.op, " ", op.detail) : op.op;
+    if (!names.contains(op.location)) locations.push_back(op.location);
+    if (listed.emplace(op.location, name).second) names[op.location].push_back(name);
+  }
+  constexpr size_t kOpsShown = 8;
+  Rows rows;
+  for (const std::string& location : locations) rows.push_back({location, ListText(names[location], kOpsShown)});
+  return rows;
+}
+
+Rows ComputationRows(const Diff& diff, const std::vector<Diff::Computation>& computations) {
+  Rows rows;
+  for (const Diff::Computation& computation : computations) {
+    const std::optional<double> before = diff.before.SecondsOf(computation.before);
+    const std::optional<double> after = diff.after.SecondsOf(computation.after);
+    rows.push_back({Cat(computation.after > 0 ? computation.after : computation.before),
+                    Cat(before ? TimeText(*before) : "", before && after ? " -> " : "", after ? TimeText(*after) : ""),
+                    computation.description, computation.reason});
+  }
+  return rows;
+}
+
+std::string ChangeText(double before, double after, std::string (*text_of)(double)) {
+  if (before == after) return Cat(text_of(before), ", as before");
+  return Cat(text_of(before), " -> ", text_of(after),
+             before > 0 ? absl::StrFormat(" (%+.1f%%)", 100 * (after / before - 1)) : "");
+}
+
+std::string RunTimeText(const Diff& diff) {
+  for (const Diff::Side* side : {&diff.before, &diff.after}) {
+    if (!side->profile.ok()) return Cat("not measured: ", side->profile.status().message());
+  }
+  return ChangeText(diff.before.profile->whole_seconds, diff.after.profile->whole_seconds, TimeText);
+}
+
 }  // namespace
 
 std::optional<double> Diff::Side::SecondsOf(int computation) const {
@@ -144,6 +313,26 @@ Diff DiffArtifacts(const artifact::DescribedArtifact& before, const artifact::De
   std::ranges::sort(diff.rebuilt, {}, &Diff::Computation::after);
   std::ranges::sort(diff.gone, {}, &Diff::Computation::before);
   return diff;
+}
+
+std::string DiffText(const Diff& diff) {
+  Rows settings;
+  for (const auto& [name, before, after] : diff.settings) {
+    settings.push_back({name, Cat(before.empty() ? "none" : before, " -> ", after.empty() ? "none" : after)});
+  }
+  std::string text = Section("Changed settings", std::move(settings));
+  if (diff.ops) {
+    Append(text, Section("Removed ops", OpRows(diff.ops->removed, diff.ops->added)),
+           Section("Added ops", OpRows(diff.ops->added, diff.ops->removed)));
+  } else {
+    text += "An artifact does not record its ops; compile its model again to see which changed.\n\n";
+  }
+  return Cat(text, Section("Rebuilt computations", ComputationRows(diff, diff.rebuilt)),
+             Section("Computations that are gone", ComputationRows(diff, diff.gone)),
+             Table({{"rebuilt", Cat(diff.rebuilt.size(), " of ", diff.after.distinct, " distinct computations")},
+                    {"run time", RunTimeText(diff)},
+                    {"peak memory", ChangeText(diff.before.peak_bytes, diff.after.peak_bytes, SizeText)},
+                    {"scratch", ChangeText(diff.before.scratch_bytes, diff.after.scratch_bytes, SizeText)}}));
 }
 
 }  // namespace hlofarm::reports

@@ -2,11 +2,27 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <vector>
 
-#include "reports/diff/op_changes.h"
+#include "artifact/provenance.h"
 #include "reports/profile/profile.h"
 
 namespace hlofarm::reports {
+
+// An op that only one of the artifacts has, `count` times.
+struct OpChange {
+  std::string location;  // It refers to the model that has the op.
+  std::string op;
+  std::string detail;
+  int computation = 0;  // The number of its computation in that model's artifact.
+  int64_t count = 0;
+};
+
+struct OpChanges {
+  std::vector<OpChange> removed;
+  std::vector<OpChange> added;
+};
 
 // The differences between two artifacts.
 struct Diff {

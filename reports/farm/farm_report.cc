@@ -1,6 +1,8 @@
 #include "reports/farm/farm_report.h"
 
+#include <pugixml.hpp>
 #include <set>
+#include <sstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
@@ -8,7 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "reports/format/json.h"
-#include "reports/format/terminal.h"
+#include "reports/format/text.h"
 
 namespace hlofarm::reports {
 namespace {
@@ -74,11 +76,16 @@ Json JsonOf(const protocol::BatchStatus& status) {
   return json;
 }
 
-}  // namespace
+void Set(pugi::xml_node node, const char* name, std::string_view value) {
+  node.append_attribute(name).set_value(Printable(value).c_str());
+}
 
+// Returns "FILE:LINE:COLUMN: error: ..." for an entry that has failed.
 std::string ErrorLines(const protocol::EntryStatus& entry) {
   return FormatError(Printable(entry.model), Printable(entry.outcome.error, /*is_one_line=*/false));
 }
+
+}  // namespace
 
 std::string Tally(const protocol::BatchStatus& status) {
   std::string text = Cat(status.done, " of ", status.total(), " done");
@@ -240,17 +247,49 @@ void PrintFetched(const protocol::EntryStatus& entry, const std::string& artifac
                         {"error", TextOrNull(error)}}));
 }
 
+BatchProgressLine::~BatchProgressLine() {
+  if (isatty(STDERR_FILENO) != 0) std::fputs(kEraseLine, stderr);
+}
+
 void BatchProgressLine::Show(const protocol::Progress& progress) {
   if (progress.distinct == 0) return;
-  Erase();
+  const bool is_terminal = isatty(STDERR_FILENO) != 0;
+  if (is_terminal) std::fputs(kEraseLine, stderr);
   std::string need = progress.waiting_for.empty() ? "" : Cat("a worker with ", Printable(progress.waiting_for));
   if (progress.slots == 0) need = "a worker";
   if (std::exchange(noted_need_, need) != need && !need.empty()) Note(Cat("waiting for ", need));
-  if (isatty(STDERR_FILENO) != 0) std::fputs(Cat(progress.built, " of ", progress.distinct, " models").c_str(), stderr);
+  if (is_terminal) std::fputs(Cat(progress.built, " of ", progress.distinct, " models").c_str(), stderr);
 }
 
-void BatchProgressLine::Erase() {
-  if (isatty(STDERR_FILENO) != 0) std::fputs(kEraseLine, stderr);
+std::string JunitReport(const protocol::BatchStatus& status) {
+  pugi::xml_document document;
+  pugi::xml_node suite = document.append_child("testsuites").append_child("testsuite");
+  Set(suite, "name", status.name.empty() ? status.id : status.name);
+  Set(suite, "id", status.id);
+  Set(suite, "tests", Cat(status.total()));
+  Set(suite, "failures", Cat(status.failed));
+  Set(suite, "errors", "0");
+  Set(suite, "skipped", Cat(status.cancelled + status.open()));
+  double seconds = 0;
+  for (const protocol::EntryStatus& entry : status.entries) {
+    seconds += entry.outcome.seconds;
+    pugi::xml_node test = suite.append_child("testcase");
+    Set(test, "classname", entry.target);
+    Set(test, "name", entry.model);
+    Set(test, "time", absl::StrFormat("%.3f", entry.outcome.seconds));
+    if (entry.outcome.state == protocol::EntryState::kFailed) {
+      const std::string error = ErrorLines(entry);
+      const pugi::xml_node failure = test.append_child("failure");
+      Set(failure, "message", error.substr(0, error.find('\n')));
+      failure.text().set(error.c_str());
+    } else if (entry.outcome.state != protocol::EntryState::kDone) {
+      Set(test.append_child("skipped"), "message", Name(entry.outcome.state));
+    }
+  }
+  Set(suite, "time", absl::StrFormat("%.3f", seconds));
+  std::ostringstream text;
+  document.save(text, "  ");
+  return text.str();
 }
 
 }  // namespace hlofarm::reports

@@ -1,5 +1,5 @@
-// Formats what the commands about a running farm print, as tables or as JSON. Names that come from other users are
-// stripped of control characters.
+// Formats what the commands about a running farm print, as tables, JSON or JUnit XML. Names that come from other users
+// are stripped of control characters.
 #pragma once
 
 #include <string>
@@ -11,8 +11,6 @@
 
 namespace hlofarm::reports {
 
-// Returns "FILE:LINE:COLUMN: error: ..." for an entry that has failed.
-std::string ErrorLines(const protocol::EntryStatus& entry);
 // Returns a text such as "3 of 4 done, 1 failed".
 std::string Tally(const protocol::BatchStatus& status);
 // Returns a text such as "building 3/8".
@@ -27,6 +25,8 @@ std::string FormatWorkers(const protocol::WorkerList& list, const std::vector<st
 std::string FormatStoreReport(const protocol::StoreReport& report, protocol::MaintainStore::Task task, bool json);
 std::string FormatRepairReport(const storage::RepairReport& report, bool json);
 std::string FormatAllowList(const protocol::AllowList& allowed);
+// Returns a JUnit XML report with a test case for each entry. A cancelled entry counts as skipped.
+std::string JunitReport(const protocol::BatchStatus& status);
 
 void PrintFailedEntries(const protocol::BatchStatus& status);
 // Prints the error, if fetching the entry's artifact has failed, and a line of JSON on request.
@@ -37,12 +37,10 @@ void PrintFetched(const protocol::EntryStatus& entry, const std::string& artifac
 // batch is waiting for.
 class BatchProgressLine {
  public:
-  ~BatchProgressLine() { Erase(); }
+  ~BatchProgressLine();
   void Show(const protocol::Progress& progress);
 
  private:
-  static void Erase();
-
   std::string noted_need_;
 };
 

@@ -1,6 +1,7 @@
 #include "reports/format/text.h"
 
 #include <algorithm>
+#include <cstdio>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
@@ -66,5 +67,14 @@ std::string TimeText(double seconds) {
   if (seconds < 1e-3) return absl::StrFormat("%.1f us", seconds * 1e6);
   return seconds < 1 ? absl::StrFormat("%.2f ms", seconds * 1e3) : absl::StrFormat("%.2f s", seconds);
 }
+
+void PrintOutput(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fflush(stdout);
+}
+
+void PrintErrorLine(std::string_view line) { std::fputs(Cat(line, "\n").c_str(), stderr); }
+
+void Note(std::string_view line) { PrintErrorLine(Cat("hlofarm: ", line)); }
 
 }  // namespace hlofarm::reports

@@ -1,4 +1,4 @@
-// Formats text for a terminal. Names from a model or from another user must not be able to control it.
+// Formats and prints text for a terminal. Names from a model or from another user must not be able to control it.
 #pragma once
 
 #include <cstdint>
@@ -21,5 +21,16 @@ std::string ListText(const std::vector<std::string>& items, size_t shown);
 std::string CountText(int64_t count, std::string_view noun);
 std::string SizeText(double bytes);
 std::string TimeText(double seconds);
+
+// Each clears a line of a terminal, and leaves the cursor at its start.
+inline constexpr char kEraseLine[] = "\r\033[K";
+inline constexpr char kErasePreviousLine[] = "\033[A\033[K";
+
+// Writes the text to standard output at once.
+void PrintOutput(std::string_view text);
+// Writes the line and a line feed to standard error.
+void PrintErrorLine(std::string_view line);
+// Writes "hlofarm: LINE" to standard error.
+void Note(std::string_view line);
 
 }  // namespace hlofarm::reports

@@ -1,8 +1,12 @@
 #include "reports/profile/profile.h"
 
 #include <algorithm>
+#include <numeric>
 
+#include "absl/strings/str_format.h"
 #include "base/stopwatch.h"
+#include "reports/format/text.h"
+#include "reports/inspect/summary.h"
 #include "runtime/calls/handler_table.h"
 #include "runtime/executor/host_call.h"
 
@@ -32,6 +36,56 @@ Profile::Computation Summarize(const artifact::CompiledComputation& compiled, si
     computation.seconds += seconds;
   }
   return computation;
+}
+
+// Computations with a smaller share of the time are summed up in one row.
+constexpr double kMinShareShown = 0.002;
+
+std::string Percent(double part, double whole) { return absl::StrFormat("%.1f%%", whole > 0 ? 100 * part / whole : 0); }
+
+std::string RooflineText(const Profile& profile) {
+  if (!profile.peaks.ok()) return Cat("no roofline: ", profile.peaks.status().message(), "\n");
+  double peak = 0;
+  for (const auto& [arithmetic, rate] : profile.peaks->multiply_adds) peak = std::max(peak, rate);
+  return absl::StrFormat("at the roofline it would take %s, %s of that; this host reaches %.0f GFLOP/s and %s/s\n",
+                         TimeText(profile.BoundSeconds()), Percent(profile.BoundSeconds(), profile.whole_seconds),
+                         2 * peak / 1e9, SizeText(profile.peaks->bytes));
+}
+
+std::string ProfileText(const artifact::DescribedArtifact& described, const Profile& profile) {
+  const std::vector<Callers> callers = CallersOf(described);
+  std::vector<size_t> order(callers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(), [&](size_t i) { return profile.computations[i].seconds; });
+
+  const double total = profile.StepSeconds();
+  Rows rows = {{"NUMBER", "TIME", "SHARE", "RUNS", "OF ROOFLINE", "BACK END", "SOURCE", "COMPUTATION"}};
+  const auto add_part = [&](double seconds, const std::string& name) {
+    rows.push_back({"", TimeText(seconds), Percent(seconds, total), "", "", "", "", name});
+  };
+  size_t others = 0;
+  double other_seconds = 0;
+  for (const size_t i : order) {
+    const Profile::Computation& spent = profile.computations[i];
+    if (spent.seconds < kMinShareShown * total) {
+      ++others;
+      other_seconds += spent.seconds;
+      continue;
+    }
+    const options::Choice& choice = described.artifact.computations[i].choice;
+    const std::string roofline =
+        spent.bound ? Cat(Percent(spent.bound->seconds, spent.seconds), spent.bound->is_memory ? " memory" : " compute")
+                    : "";
+    rows.push_back({Cat(i + 1), TimeText(spent.seconds), Percent(spent.seconds, total), Cat(spent.runs), roofline,
+                    choice.winner.backend, callers[i].locations.empty() ? "" : callers[i].locations[0],
+                    choice.computation});
+    if (spent.kernels.size() == 1) continue;
+    for (const Profile::Kernel& kernel : spent.kernels) add_part(kernel.seconds, Cat("  ", kernel.name));
+  }
+  if (others > 0) add_part(other_seconds, Cat(others, " smaller; --json has them all"));
+  if (profile.copy_seconds > 0) add_part(profile.copy_seconds, "copies between computations");
+  return Cat(Table(rows), "a run takes ", TimeText(profile.whole_seconds), ", and ", TimeText(total),
+             " when each step is timed\n", RooflineText(profile));
 }
 
 }  // namespace
@@ -83,17 +137,15 @@ absl::StatusOr<Profile> MeasureProfile(runtime::Executable& executable, std::spa
   return profile;
 }
 
-void AddRoofline(const artifact::DescribedArtifact& described, Profile& profile) {
-  profile.peaks = described.provenance ? MeasurePeaks(described.artifact, *described.provenance)
-                                       : Unsupported("the artifact does not record its work; compile the model again");
-  if (!profile.peaks.ok()) return;
-  for (size_t i = 0; i < profile.computations.size(); ++i) {
-    Profile::Computation& computation = profile.computations[i];
-    if (computation.runs == 0) continue;
-    computation.bound =
-        BoundOf(described.provenance->computations[i].work, *profile.peaks, computation.seconds / computation.runs);
-    computation.bound->seconds = std::min(computation.bound->seconds * computation.runs, computation.seconds);
+std::string RunText(const std::vector<double>& seconds, const artifact::DescribedArtifact& described,
+                    const std::optional<Profile>& profile) {
+  std::string text;
+  if (!seconds.empty()) {
+    text = absl::StrFormat("median %.3f ms of %s (%.3f to %.3f ms)\n", MedianOf(seconds) * 1e3,
+                           CountText(std::ssize(seconds), "timed run"), std::ranges::min(seconds) * 1e3,
+                           std::ranges::max(seconds) * 1e3);
   }
+  return profile ? text + ProfileText(described, *profile) : text;
 }
 
 }  // namespace hlofarm::reports

@@ -1,14 +1,27 @@
 // Measures and shows where the time of one run goes.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 
+#include "artifact/provenance.h"
 #include "base/tensor.h"
-#include "reports/profile/roofline.h"
 #include "runtime/executor/executable.h"
 
 namespace hlofarm::reports {
+
+// The peak rates of a device, for one second.
+struct Peaks {
+  std::map<artifact::Arithmetic, double> multiply_adds;  // It always has an entry for f32.
+  double bytes = 0;  // Counts what a copy reads and writes when no cache holds its data.
+};
+
+// A lower bound on a time.
+struct RooflineBound {
+  double seconds = 0;
+  bool is_memory = false;  // Whether memory sets the bound, and not arithmetic.
+};
 
 // The times of an artifact's run. Each is a median over several runs, and covers all the calls within one run.
 struct Profile {

@@ -1,11 +1,13 @@
-#include "reports/profile/roofline.h"
-
+// Estimates the least time that a computation could take on this host, from peak rates that it measures.
 #include <algorithm>
+#include <atomic>
 #include <limits>
 
 #include "base/stopwatch.h"
-#include "reports/profile/cpu_peak.h"
+#include "reports/profile/profile.h"
 #include "runtime/calls/handler_table.h"
+#include "runtime/cpu/features.h"
+#include "runtime/cpu/pool.h"
 #include "runtime/executor/step_binder.h"
 
 namespace hlofarm::reports {
@@ -13,6 +15,43 @@ namespace {
 
 constexpr int64_t kCopyBytes = 256 << 20;
 constexpr int64_t kWorkspaceBytes = 32 << 20;
+// This many independent sums hide the latency of a multiply-add, and still fit in sixteen registers.
+constexpr int kSums = 12;
+constexpr int64_t kRounds = 1 << 20;
+
+template <int kLanes>
+[[gnu::always_inline]] inline int64_t MultiplyAndAdd() {
+#pragma clang fp contract(on)
+  using Vector [[gnu::vector_size(kLanes * sizeof(float))]] = float;
+  volatile float unknown = 0.5;
+  const Vector factor = Vector{} + unknown;
+  Vector sums[kSums];
+  for (Vector& sum : sums) sum = Vector{} + unknown;
+  for (int64_t round = 0; round < kRounds; ++round) {
+#pragma unroll
+    for (Vector& sum : sums) sum = sum * factor + factor;
+  }
+  for (const Vector& sum : sums) {
+    for (int lane = 0; lane < kLanes; ++lane) unknown = sum[lane];
+  }
+  return kRounds * kSums * kLanes;
+}
+
+[[gnu::target("avx512f"), clang::min_vector_width(512)]] int64_t WithAvx512() { return MultiplyAndAdd<16>(); }
+[[gnu::target("avx,fma")]] int64_t WithFma() { return MultiplyAndAdd<8>(); }
+int64_t WithSse() { return MultiplyAndAdd<4>(); }
+
+// Keeps each thread of the runtime's pool busy for some milliseconds with f32 multiply-adds in registers, in the
+// widest vectors that this host has. Returns the number of multiply-adds.
+int64_t SaturateCpus() {
+  const auto work = runtime::HostHasCpuFeature("avx512f") ? WithAvx512
+                    : runtime::HostHasCpuFeature("fma")   ? WithFma
+                                                          : WithSse;
+  std::atomic<int64_t> done = 0;
+  runtime::ParallelFor(runtime::PoolThreads(), /*grain=*/1,
+                       [&](int64_t /*begin*/, int64_t /*end*/) { done += work(); });
+  return done;
+}
 
 // Returns the shortest of several times for running the actions in a row.
 absl::StatusOr<double> MinSeconds(runtime::Stream& stream, std::vector<runtime::Action> actions) {
@@ -64,8 +103,7 @@ absl::StatusOr<double> GpuRate(runtime::Stream& stream, artifact::Arithmetic ari
   return kInARow * kSide * kSide * kSide / seconds;
 }
 
-}  // namespace
-
+// Measures the kinds of arithmetic that the artifact uses.
 absl::StatusOr<Peaks> MeasurePeaks(const artifact::Artifact& artifact, const artifact::Provenance& provenance) {
   HF_ASSIGN_OR_RETURN(runtime::Device* const device, runtime::Device::Get(artifact.target.device()));
   HF_RETURN_IF_ERROR(device->Enter());
@@ -87,6 +125,8 @@ absl::StatusOr<Peaks> MeasurePeaks(const artifact::Artifact& artifact, const art
   return peaks;
 }
 
+// Returns the bound for work that took `seconds`, which it never exceeds. Work that was faster than memory allows must
+// have been fed by a cache, so only arithmetic bounds it.
 RooflineBound BoundOf(const artifact::Work& work, const Peaks& peaks, double seconds) {
   const double arithmetic = std::max(work.multiply_adds / peaks.multiply_adds.at(work.arithmetic),
                                      work.operations / peaks.multiply_adds.at(artifact::Arithmetic::kF32));
@@ -95,6 +135,21 @@ RooflineBound BoundOf(const artifact::Work& work, const Peaks& peaks, double sec
   constexpr double kFastestOverCopy = 1.5;
   const bool is_memory = memory > arithmetic && memory < kFastestOverCopy * seconds;
   return {std::min(is_memory ? memory : arithmetic, seconds), is_memory};
+}
+
+}  // namespace
+
+void AddRoofline(const artifact::DescribedArtifact& described, Profile& profile) {
+  profile.peaks = described.provenance ? MeasurePeaks(described.artifact, *described.provenance)
+                                       : Unsupported("the artifact does not record its work; compile the model again");
+  if (!profile.peaks.ok()) return;
+  for (size_t i = 0; i < profile.computations.size(); ++i) {
+    Profile::Computation& computation = profile.computations[i];
+    if (computation.runs == 0) continue;
+    computation.bound =
+        BoundOf(described.provenance->computations[i].work, *profile.peaks, computation.seconds / computation.runs);
+    computation.bound->seconds = std::min(computation.bound->seconds * computation.runs, computation.seconds);
+  }
 }
 
 }  // namespace hlofarm::reports

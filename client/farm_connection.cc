@@ -1,12 +1,26 @@
+#include "client/farm_connection.h"
+
 #include "base/cpus.h"
 #include "base/mutex.h"
-#include "client/farm_connection.h"
 #include "coordinator/coordinator.h"
 #include "options/limits.h"
 #include "worker/worker.h"
 
 namespace hlofarm::client {
 namespace {
+
+class RunningFarmConnection : public FarmConnection {
+ public:
+  explicit RunningFarmConnection(protocol::FarmAccess access) : access_(std::move(access)) {
+    access_.network = &network_;
+  }
+
+  absl::StatusOr<protocol::FarmAccess> Access() override { return access_; }
+
+ private:
+  protocol::Network network_{protocol::Network::Reach::kAnywhere};
+  protocol::FarmAccess access_;
+};
 
 // With more slots than this, starting their processes costs a single model more time than they save.
 constexpr int kMaxDefaultSlots = 32;
@@ -84,6 +98,20 @@ absl::Status CheckOwnHardware(const options::Target& target, const worker::Compi
 }
 
 }  // namespace
+
+absl::StatusOr<protocol::PeerKeys> LoadClientKeys(const std::filesystem::path& folder, bool as_admin) {
+  const bool has_only_admin = !protocol::HasSecretKey(folder, protocol::Role::kClient) &&
+                              protocol::HasSecretKey(folder, protocol::Role::kAdmin);
+  return protocol::LoadPeerKeys(folder, as_admin || has_only_admin ? protocol::Role::kAdmin : protocol::Role::kClient);
+}
+
+absl::StatusOr<std::unique_ptr<FarmConnection>> ConnectToFarm(const std::string& address, protocol::PeerKeys keys,
+                                                              std::chrono::seconds timeout,
+                                                              const worker::Compiler& compiler) {
+  HF_RETURN_IF_ERROR(protocol::CheckAddress(address, /*has_keys=*/true));
+  return std::make_unique<RunningFarmConnection>(protocol::FarmAccess{
+      .address = address, .keys = std::move(keys), .compiler = std::string(compiler.version()), .patience = timeout});
+}
 
 absl::StatusOr<std::unique_ptr<FarmConnection>> MakeEmbeddedFarm(EmbeddedFarmOptions options,
                                                                  const options::CompileOptions& compile_options,
