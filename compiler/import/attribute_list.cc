@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
 
 namespace hlofarm::compiler::text {
 namespace {

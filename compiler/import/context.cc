@@ -128,12 +128,10 @@ void Context::ReadResources(Place from) {
   do {
     in.Word();
     in.Expect(':');
-    in.Expect('{');
-    in.ListUntil('}', [&] {
+    in.List('{', '}', [&] {
       const bool builtin = in.Word() == "builtin";
       in.Expect(':');
-      in.Expect('{');
-      in.ListUntil('}', [&] {
+      in.List('{', '}', [&] {
         const std::string_view name = in.WordOrString();
         in.Expect(':');
         const std::string_view blob = in.WordOrString();

@@ -10,9 +10,6 @@ namespace {
 
 uint64_t Ones(int count) { return count == 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
 
-// Whether the type tells NaNs apart by their mantissa.
-bool HasNanPayload(Type type) { return Info(type).specials == Specials::kIeee; }
-
 class ElementReader {
  public:
   ElementReader(Scanner& in, Tensor& tensor)
@@ -28,9 +25,8 @@ class ElementReader {
     if (dim == dims_.size()) return ReadElement();
     const bool hlo = in_.syntax() == Syntax::kHlo;
     const Place open = in_.place();
-    in_.Expect(hlo ? '{' : '[');
     int64_t count = 0;
-    in_.ListUntil(hlo ? '}' : ']', [&] {
+    in_.List(hlo ? '{' : '[', hlo ? '}' : ']', [&] {
       if (++count > dims_[dim]) FailAt(open, "this list should have ", dims_[dim], " elements, and has more");
       Read(dim + 1);
     });
@@ -95,7 +91,8 @@ class ElementReader {
     if (!in_.Accept("(0x")) return bits;
     const uint64_t mantissa = Ones(Info(part_).mantissa_bits);
     const uint64_t payload = ReadDigits(16, mantissa);
-    if (payload == 0 || !HasNanPayload(part_)) OutOfRange(place);
+    // Only IEEE's types tell NaNs apart by their mantissa.
+    if (payload == 0 || Info(part_).specials != Specials::kIeee) OutOfRange(place);
     in_.Expect(')');
     return (bits & ~mantissa) | payload;
   }

@@ -1,16 +1,75 @@
 #include "compiler/import/normalizer.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "absl/container/flat_hash_set.h"
-#include "compiler/import/lowering/complex_trigonometry.h"
 #include "compiler/ir/shape_rules.h"
 #include "compiler/ir/verifier.h"
 
 namespace hlofarm::compiler::text {
 namespace {
 
+using enum Opcode;
 using Kind = WrittenType::Kind;
+using Pattern = std::function<bool(const Builder&, Value)>;
+
+Pattern Op(Opcode opcode, std::vector<Pattern> operands) {
+  return [opcode, operands = std::move(operands)](const Builder& builder, Value value) {
+    const auto matches = [&](const Pattern& pattern, Value operand) { return pattern(builder, operand); };
+    return builder[value].opcode == opcode && std::ranges::equal(operands, builder[value].operands, matches);
+  };
+}
+
+Pattern Splat(double number) {
+  return [number](const Builder& builder, Value value) {
+    if (builder[value].opcode == kBroadcast || builder[value].opcode == kReshape) value = builder[value].operands[0];
+    const Instruction& source = builder[value];
+    return source.opcode == kConstant && source.shape.Count() == 1 && source.attr<Tensor>().GetDouble(0) == number;
+  };
+}
+
+// JAX writes the sine and cosine of a complex number as products of real functions. Its hyperbolic factors overflow
+// before the products do, so the readers turn these formulas back into the ops that they stand for. If `select` is the
+// last op of such a formula, this adds what replaces it. The rest of the formula becomes dead code.
+std::optional<Value> RecognizeComplexSineOrCosine(Builder& builder, const Instruction& select) {
+  if (select.opcode != kSelect || !IsComplex(select.type())) return std::nullopt;
+  const Value is_on_axis = select.operands[0];
+  const Instruction& compare = builder[is_on_axis];
+  if (compare.opcode != kCompare || compare.attr<CompareAttr>().direction != Direction::kEq ||
+      builder[compare.operands[0]].opcode != kReal) {
+    return std::nullopt;
+  }
+  const Value z = builder[compare.operands[0]].operands[0];
+  if (builder.shape(z) != select.shape || !Splat(0)(builder, compare.operands[1])) return std::nullopt;
+
+  const Pattern is_z = [z](const Builder&, Value value) { return value == z; };
+  const Pattern sine = Op(kSin, {Op(kReal, {is_z})});
+  const Pattern cosine = Op(kCos, {Op(kReal, {is_z})});
+  const Pattern rising = Op(kExpm1, {Op(kImag, {is_z})});
+  const Pattern falling = Op(kExpm1, {Op(kNegate, {Op(kImag, {is_z})})});
+  const Pattern sinh = Op(kDivide, {Op(kSubtract, {rising, falling}), Splat(2)});
+  const Pattern cosh = Op(kDivide, {Op(kAdd, {Op(kAdd, {rising, falling}), Splat(2)}), Splat(2)});
+  const auto selects = [&](const Pattern& on_axis, const Pattern& elsewhere) {
+    return on_axis(builder, select.operands[1]) && elsewhere(builder, select.operands[2]);
+  };
+
+  // The select stays, since it decides the sign of a zero.
+  const Pattern sine_im = Op(kMultiply, {cosine, sinh});
+  if (selects(Op(kComplex, {Splat(0), sine_im}), Op(kComplex, {Op(kMultiply, {sine, cosh}), sine_im}))) {
+    const Value whole = builder.Unary(kSin, z);
+    const Value re = builder[select.operands[1]].operands[0];
+    return builder.Select(is_on_axis, builder.Binary(kComplex, re, builder.Unary(kImag, whole)), whole);
+  }
+  const Pattern cosine_re = Op(kMultiply, {cosine, cosh});
+  const Pattern cosine_im = Op(kMultiply, {Op(kNegate, {sine}), sinh});
+  if (selects(Op(kComplex, {cosine_re, Splat(0)}), Op(kComplex, {cosine_re, cosine_im}))) {
+    const Value whole = builder.Unary(kCos, z);
+    const Value im = builder[select.operands[1]].operands[1];
+    return builder.Select(is_on_axis, builder.Binary(kComplex, builder.Unary(kReal, whole), im), whole);
+  }
+  return std::nullopt;
+}
 
 // Returns each value that any of the regions captures, once.
 Values SharedCaptures(std::span<const Region> regions) {
@@ -33,6 +92,14 @@ Term Term::Tuple(std::vector<Term> elements) {
   return {kNoValue, std::make_shared<const std::vector<Term>>(std::move(elements))};
 }
 
+Term Term::OfType(const WrittenType& type, absl::FunctionRef<Value(const Shape&)> make_array) {
+  if (type.kind == Kind::kArray) return {make_array(type.shape)};
+  if (type.kind == Kind::kToken) return {};
+  std::vector<Term> elements;
+  for (const WrittenType& element : type.elements) elements.push_back(OfType(element, make_array));
+  return Tuple(std::move(elements));
+}
+
 void AppendArrays(const Term& term, Values& arrays) {
   if (term.array != kNoValue) arrays.push_back(term.array);
   if (!term.elements) return;
@@ -47,24 +114,12 @@ Value Normalizer::Add(Instruction instruction) {
   return Builder::Add(std::move(instruction));
 }
 
-template <typename MakeArray>
-Term Normalizer::Build(const WrittenType& type, const MakeArray& make_array) {
-  if (type.kind == Kind::kArray) return {make_array(type.shape)};
-  if (type.kind == Kind::kToken) return {};
-  std::vector<Term> elements;
-  for (const WrittenType& element : type.elements) elements.push_back(Build(element, make_array));
-  return Term::Tuple(std::move(elements));
-}
-
 Term Normalizer::Parameters(const WrittenType& type) {
-  return Build(type, [&](const Shape& shape) { return Parameter(shape); });
+  return Term::OfType(type, [&](const Shape& shape) { return Parameter(shape); });
 }
 
 Term Normalizer::Placeholder(const WrittenType& type) {
-  return Build(type, [&](const Shape& shape) {
-    Instruction placeholder{.opcode = Opcode::kIota, .shape = shape};
-    return Builder::Add(std::move(placeholder));
-  });
+  return Term::OfType(type, [&](const Shape& shape) { return Builder::Add({.opcode = kIota, .shape = shape}); });
 }
 
 bool Normalizer::Matches(const Term& term, const WrittenType& type) const {
@@ -156,7 +211,7 @@ Values Normalizer::While(Values state, const Region& condition, const Region& bo
     state.push_back(value);
     shapes.push_back(shape(value));
   }
-  Values values = AddMulti(Opcode::kWhile, std::move(shapes), std::move(state), {}, std::move(bodies));
+  Values values = AddMulti(kWhile, std::move(shapes), std::move(state), {}, std::move(bodies));
   values.resize(results.size());
   return values;
 }
@@ -165,13 +220,13 @@ Values Normalizer::Conditional(Value index, std::span<const Region> branches, st
   if (branches.empty()) Fail("a conditional needs a branch");
   if (type(index) == Type::kPred) {
     if (branches.size() != 2) Fail("a conditional on a pred needs two branches");
-    index = Convert(Unary(Opcode::kNot, index), Type::kS32);
+    index = Convert(Unary(kNot, index), Type::kS32);
   }
   Values operands = SharedCaptures(branches);
   std::vector<Body> bodies;
   for (const Region& branch : branches) bodies.push_back(Widen(branch, {}, operands, false));
   operands.insert(operands.begin(), index);
-  return AddMulti(Opcode::kConditional, std::move(results), std::move(operands), {}, std::move(bodies));
+  return AddMulti(kConditional, std::move(results), std::move(operands), {}, std::move(bodies));
 }
 
 }  // namespace hlofarm::compiler::text

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "compiler/import/context.h"
 #include "compiler/import/types.h"
 #include "compiler/ir/builder.h"
@@ -17,6 +18,8 @@ struct Term {
   std::shared_ptr<const std::vector<Term>> elements;
 
   static Term Tuple(std::vector<Term> elements);
+  // Calls `make_array` for each array of the type, in order.
+  static Term OfType(const WrittenType& type, absl::FunctionRef<Value(const Shape&)> make_array);
 };
 
 void AppendArrays(const Term& term, Values& arrays);
@@ -54,8 +57,6 @@ class Normalizer : public Builder {
   Values Conditional(Value index, std::span<const Region> branches, std::vector<Shape> results);
 
  private:
-  template <typename MakeArray>
-  Term Build(const WrittenType& type, const MakeArray& make_array);
   Body Widen(const Region& region, const Values& own, const Values& shared, bool returns_shared);
 
   Context& context_;

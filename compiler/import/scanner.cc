@@ -207,7 +207,4 @@ std::string_view Scanner::Balanced(bool stop_at_space) {
   return {start, last};
 }
 
-std::string_view Scanner::Chunk() { return Balanced(true); }
-std::string_view Scanner::Item() { return Balanced(false); }
-
 }  // namespace hlofarm::compiler::text

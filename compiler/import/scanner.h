@@ -93,9 +93,9 @@ class Scanner {
   // Reads a bracket and everything up to its partner. In MLIR, "<" and ">" are brackets too.
   std::string_view Group();
   // Reads up to the next space, comma, colon or closing bracket outside all groups and strings.
-  std::string_view Chunk();
+  std::string_view Chunk() { return Balanced(/*stop_at_space=*/true); }
   // Reads up to the next comma or closing bracket outside all groups and strings.
-  std::string_view Item();
+  std::string_view Item() { return Balanced(/*stop_at_space=*/false); }
 
   // Calls `item` for each element of a list with commas, and takes the closing bracket.
   template <typename Function>
@@ -104,6 +104,12 @@ class Scanner {
     do item();
     while (Accept(','));
     if (!Accept(closer)) Expected(Cat("',' or ", Quoted({&closer, 1})));
+  }
+  // Takes the opening bracket as well.
+  template <typename Function>
+  void List(char opener, char closer, Function item) {
+    Expect(opener);
+    ListUntil(closer, item);
   }
 
  private:

@@ -1,14 +1,10 @@
 #include "compiler/import/statement.h"
 
-#include <algorithm>
-#include <deque>
-
+#include "absl/container/flat_hash_map.h"
 #include "compiler/import/lowering/lowering.h"
 
 namespace hlofarm::compiler::text {
 namespace {
-
-using Kind = WrittenType::Kind;
 
 struct Meaning {
   enum class Form : uint8_t { kTable, kDerived, kTuple, kGetTupleElement };
@@ -19,51 +15,29 @@ struct Meaning {
 };
 
 // HLO's names have no dot and MLIR's have one, so both fit one table.
-class Vocabulary {
- public:
-  Vocabulary() {
-    using enum Meaning::Form;
-    Add("tuple", "stablehlo.tuple", {kTuple});
-    Add("get-tuple-element", "stablehlo.get_tuple_element", {kGetTupleElement});
-    for (const OpInfo& info : AllOps()) Add(info.hlo_name, info.mlir_name, {kTable, info.opcode});
-    for (const std::span<const DerivedOp> ops : {DerivedOps(), DeviceOps()}) {
-      for (const DerivedOp& op : ops) Add(op.hlo_name, op.mlir_name, {.form = kDerived, .lower = op.lower});
-    }
-  }
-
-  const Meaning* Find(std::string_view name) const {
-    const auto found = meanings_.find(name);
-    return found == meanings_.end() ? nullptr : &found->second;
-  }
-
- private:
-  void Add(std::string_view hlo_name, std::string_view mlir_name, Meaning meaning) {
-    if (!hlo_name.empty()) meanings_.emplace(hlo_name, meaning);
-    if (mlir_name.empty()) return;
-    meanings_.emplace(mlir_name, meaning);
+absl::flat_hash_map<std::string, Meaning> MakeVocabulary() {
+  using enum Meaning::Form;
+  absl::flat_hash_map<std::string, Meaning> meanings;
+  const auto add = [&](std::string_view hlo_name, std::string_view mlir_name, Meaning meaning) {
+    if (!hlo_name.empty()) meanings.emplace(std::string(hlo_name), meaning);
+    if (!mlir_name.empty()) meanings.emplace(std::string(mlir_name), meaning);
     if (mlir_name.starts_with("stablehlo.") || mlir_name.starts_with("chlo.")) {
-      meanings_.emplace(mhlo_names_.emplace_back(Cat("mhlo", mlir_name.substr(mlir_name.find('.')))), meaning);
+      meanings.emplace(Cat("mhlo", mlir_name.substr(mlir_name.find('.'))), meaning);
     }
+  };
+  add("tuple", "stablehlo.tuple", {kTuple});
+  add("get-tuple-element", "stablehlo.get_tuple_element", {kGetTupleElement});
+  for (const OpInfo& info : AllOps()) add(info.hlo_name, info.mlir_name, {kTable, info.opcode});
+  for (const std::span<const DerivedOp> ops : {DerivedOps(), DeviceOps()}) {
+    for (const DerivedOp& op : ops) add(op.hlo_name, op.mlir_name, {.form = kDerived, .lower = op.lower});
   }
-
-  std::deque<std::string> mhlo_names_;
-  absl::flat_hash_map<std::string_view, Meaning> meanings_;
-};
-
-const Meaning* MeaningOf(std::string_view name) {
-  static const Vocabulary vocabulary;
-  return vocabulary.Find(name);
+  return meanings;
 }
 
-Term Unflatten(const WrittenType& type, const Values& values, size_t& next) {
-  if (type.kind == Kind::kToken) return {};
-  if (type.kind == Kind::kArray) {
-    if (next == values.size()) Fail("this op gives fewer results than its type has");
-    return {values[next++]};
-  }
-  std::vector<Term> elements;
-  for (const WrittenType& element : type.elements) elements.push_back(Unflatten(element, values, next));
-  return Term::Tuple(std::move(elements));
+const Meaning* MeaningOf(std::string_view name) {
+  static const auto vocabulary = MakeVocabulary();
+  const auto found = vocabulary.find(ToAbsl(name));
+  return found == vocabulary.end() ? nullptr : &found->second;
 }
 
 Term TupleElement(Statement& statement) {
@@ -94,7 +68,11 @@ std::vector<Term> LowerOrThrow(Statement& statement, Normalizer& out) {
   const Values values = meaning->lower != nullptr ? meaning->lower(op) : LowerTableOp(op, meaning->opcode);
   std::vector<Term> results;
   size_t next = 0;
-  for (const WrittenType& type : statement.types) results.push_back(Unflatten(type, values, next));
+  const auto take_value = [&](const Shape&) {
+    if (next == values.size()) Fail("this op gives fewer results than its type has");
+    return values[next++];
+  };
+  for (const WrittenType& type : statement.types) results.push_back(Term::OfType(type, take_value));
   if (next != values.size()) Fail("this op gives more results than its type has");
   return results;
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_join.h"
 #include "compiler/import/context.h"
 #include "compiler/ir/limits.h"
 #include "compiler/ir/shape_rules.h"
@@ -60,9 +59,8 @@ class TypeReader {
   WrittenType ReadHlo(int depth) {
     if (in_.Accept('(')) return ReadTuple(')', depth);
     const std::string_view name = in_.Word("a shape");
-    in_.Expect('[');
     WrittenType type;
-    in_.ListUntil(']', [&] { ReadSize(type.shape.dims); });
+    in_.List('[', ']', [&] { ReadSize(type.shape.dims); });
     if (name == "token") return {Kind::kToken};
     const std::optional<Type> element = TypeNamed(name);
     type.shape.type = element ? *element : RefuseElement(name);

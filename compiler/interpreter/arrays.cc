@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <type_traits>
 
 namespace hlofarm::compiler::interpreter {
 
@@ -62,39 +61,5 @@ int64_t WindowSource(const WindowDim& window, int64_t operand_size, int64_t posi
   if (dilated < 0 || dilated % window.base_dilation != 0) return -1;
   return dilated / window.base_dilation < operand_size ? dilated / window.base_dilation : -1;
 }
-
-template <typename Number>
-std::vector<Number> Widen(const Tensor& x) {
-  std::vector<Number> numbers(x.shape().Count());
-  const int width = ByteWidth(x.type());
-  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
-    const Element element = Load(x.data(), width, i);
-    if constexpr (std::is_same_v<Number, uint64_t>) numbers[i] = IntegerValue(x.type(), element);
-    if constexpr (std::is_same_v<Number, double>) numbers[i] = FloatValue(x.type(), element);
-    if constexpr (std::is_same_v<Number, Complex>) numbers[i] = ComplexValue(x.type(), element);
-  }
-  return numbers;
-}
-
-template <typename Number>
-Tensor Narrow(const std::vector<Number>& numbers, const Shape& shape) {
-  Tensor result(shape);
-  const int width = ByteWidth(shape.type);
-  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
-    Element element;
-    if constexpr (std::is_same_v<Number, uint64_t>) element = ConvertElement(Type::kU64, shape.type, {numbers[i]});
-    if constexpr (std::is_same_v<Number, double>) element = FloatElement(shape.type, numbers[i]);
-    if constexpr (std::is_same_v<Number, Complex>) element = ComplexElement(shape.type, numbers[i]);
-    Store(result.data(), width, i, element);
-  }
-  return result;
-}
-
-template std::vector<uint64_t> Widen(const Tensor&);
-template std::vector<double> Widen(const Tensor&);
-template std::vector<Complex> Widen(const Tensor&);
-template Tensor Narrow(const std::vector<uint64_t>&, const Shape&);
-template Tensor Narrow(const std::vector<double>&, const Shape&);
-template Tensor Narrow(const std::vector<Complex>&, const Shape&);
 
 }  // namespace hlofarm::compiler::interpreter

@@ -1,6 +1,7 @@
 // Functions that iterate over, copy and widen the elements of tensors.
 #pragma once
 
+#include <type_traits>
 #include <vector>
 
 #include "compiler/interpreter/element.h"
@@ -47,8 +48,30 @@ int64_t WindowSource(const WindowDim& window, int64_t operand_size, int64_t posi
 
 // Number is uint64_t for integers and pred, double for floats, or Complex for floats and complex numbers.
 template <typename Number>
-std::vector<Number> Widen(const Tensor& x);
+std::vector<Number> Widen(const Tensor& x) {
+  std::vector<Number> numbers(x.shape().Count());
+  const int width = ByteWidth(x.type());
+  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
+    const Element element = Load(x.data(), width, i);
+    if constexpr (std::is_same_v<Number, uint64_t>) numbers[i] = IntegerValue(x.type(), element);
+    if constexpr (std::is_same_v<Number, double>) numbers[i] = FloatValue(x.type(), element);
+    if constexpr (std::is_same_v<Number, Complex>) numbers[i] = ComplexValue(x.type(), element);
+  }
+  return numbers;
+}
+
 template <typename Number>
-Tensor Narrow(const std::vector<Number>& numbers, const Shape& shape);
+Tensor Narrow(const std::vector<Number>& numbers, const Shape& shape) {
+  Tensor result(shape);
+  const int width = ByteWidth(shape.type);
+  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
+    Element element;
+    if constexpr (std::is_same_v<Number, uint64_t>) element = ConvertElement(Type::kU64, shape.type, {numbers[i]});
+    if constexpr (std::is_same_v<Number, double>) element = FloatElement(shape.type, numbers[i]);
+    if constexpr (std::is_same_v<Number, Complex>) element = ComplexElement(shape.type, numbers[i]);
+    Store(result.data(), width, i, element);
+  }
+  return result;
+}
 
 }  // namespace hlofarm::compiler::interpreter

@@ -3,8 +3,6 @@
 #include <cmath>
 #include <limits>
 
-#include "compiler/interpreter/arithmetic.h"
-
 namespace hlofarm::compiler::interpreter {
 namespace {
 

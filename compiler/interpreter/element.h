@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <compare>
 #include <complex>
 #include <cstring>
 
@@ -59,6 +60,14 @@ Element ComplexElement(Type type, Complex value);
 Element ConvertElement(Type from, Type to, Element x);
 // Returns a number that orders the elements of a real type. Floats get their total order.
 int64_t OrderKey(Type type, Element x);
+// Orders by real part, and then by imaginary part.
+std::partial_ordering Order(Complex a, Complex b);
+
+// These compute the element-wise ops whose result is a number like their operands, in the widest type of each kind. An
+// op with one operand ignores the second. Integers and pred are extended to 64 bits, and the caller wraps the result.
+uint64_t IntegerArithmetic(Opcode opcode, Type type, uint64_t a, uint64_t b);
+double FloatArithmetic(Opcode opcode, double a, double b);
+Complex ComplexArithmetic(Opcode opcode, Complex a, Complex b);
 
 // Applies one element-wise instruction, which must outlive it. `operand_type` is the type of the instruction's first
 // operand. Operands that it lacks are ignored.

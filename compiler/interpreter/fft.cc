@@ -1,5 +1,4 @@
 // Fourier transforms in double precision.
-#include <algorithm>
 #include <bit>
 #include <numbers>
 

@@ -1,9 +1,11 @@
 // The functions that evaluate each opcode. One that takes its operands by value may reuse their memory.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "base/tensor.h"
+#include "compiler/interpreter/element.h"
 #include "compiler/interpreter/interpreter.h"
 
 namespace hlofarm::compiler::interpreter {
@@ -12,6 +14,32 @@ using Tensors = std::vector<Tensor>;
 
 // interpreter.cc
 Tensors Run(const Computation& computation, Tensors arguments, const OpaqueCallHandler& handler = {});
+
+// A body on scalars, prepared to be called many times. The body must outlive it.
+class ScalarFunction {
+ public:
+  explicit ScalarFunction(const Computation& body);
+
+  // Arguments keep their values from call to call.
+  Element& argument(size_t number) { return values_[body_.parameters[number]]; }
+  // The results are valid until the next call.
+  std::span<const Element> Call();
+
+ private:
+  struct Step {
+    ElementOp apply;
+    Value result;
+    Value operands[3];
+  };
+
+  std::span<const Element> CallOnTensors();
+
+  const Computation& body_;
+  bool only_element_ops_ = true;
+  std::vector<Step> steps_;
+  std::vector<Element> values_;
+  std::vector<Element> results_;
+};
 
 // movement.cc
 Tensor BitcastConvert(const Instruction& op, const Tensor& x);
@@ -28,6 +56,8 @@ Tensor Windows(const Instruction& op, const Tensor& x, const Tensor& fill);
 // indexing.cc
 Tensor Gather(const Instruction& op, const Tensor& x, const Tensor& indices);
 Tensors Scatter(const Instruction& op, Tensors operands);
+Tensors Sort(const Instruction& op, const Tensors& operands);
+Tensors TopK(const Instruction& op, const Tensor& x);
 
 // contraction.cc
 Tensor Convolution(const Instruction& op, const Tensor& input, const Tensor& kernel);
@@ -37,10 +67,6 @@ Tensor Dot(const Instruction& op, const Tensor& lhs, const Tensor& rhs);
 Tensors Reduce(const Instruction& op, const Tensors& operands);
 Tensors ReduceWindow(const Instruction& op, const Tensors& operands);
 Tensor SelectAndScatter(const Instruction& op, const Tensor& x, const Tensor& source, const Tensor& initial);
-
-// sorting.cc
-Tensors Sort(const Instruction& op, const Tensors& operands);
-Tensors TopK(const Instruction& op, const Tensor& x);
 
 // batch_norm.cc
 Tensors BatchNormGrad(const Instruction& op, const Tensors& operands);

@@ -3,7 +3,6 @@
 
 #include "compiler/interpreter/arrays.h"
 #include "compiler/interpreter/ops.h"
-#include "compiler/interpreter/scalar_function.h"
 #include "compiler/ir/builder.h"
 
 namespace hlofarm::compiler::interpreter {
@@ -23,14 +22,9 @@ class Fold {
     for (size_t k = 0; k < inputs_.size(); ++k) function_.argument(k) = Load(initial_[k], 0);
   }
   // Takes in one element. A negative index stands for padding, which holds the initial value.
-  void Take(int64_t index) { TakeFrom(index < 0 ? initial_ : inputs_, std::max<int64_t>(index, 0)); }
-  void StoreTo(Tensors& results, int64_t index) {
-    if (is_wide_) function_.argument(0) = ComplexElement(type_, wide_);
-    for (size_t k = 0; k < results.size(); ++k) Store(results[k], index, function_.argument(k));
-  }
-
- private:
-  void TakeFrom(std::span<const Tensor> tensors, int64_t index) {
+  void Take(int64_t index) {
+    const std::span<const Tensor> tensors = index < 0 ? initial_ : inputs_;
+    index = std::max<int64_t>(index, 0);
     if (is_wide_) {
       const Complex value = ComplexValue(type_, Load(tensors[0], index));
       if (combiner_ == Opcode::kAdd) {
@@ -44,7 +38,12 @@ class Fold {
     const std::span<const Element> folded = function_.Call();
     for (size_t k = 0; k < tensors.size(); ++k) function_.argument(k) = folded[k];
   }
+  void StoreTo(Tensors& results, int64_t index) {
+    if (is_wide_) function_.argument(0) = ComplexElement(type_, wide_);
+    for (size_t k = 0; k < results.size(); ++k) Store(results[k], index, function_.argument(k));
+  }
 
+ private:
   ScalarFunction function_;
   std::span<const Tensor> inputs_;
   std::span<const Tensor> initial_;

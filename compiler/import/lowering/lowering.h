@@ -47,9 +47,6 @@ std::vector<WindowDim> ReadWindow(Op& op, size_t rank);
 Precision ReadPrecision(Op& op);
 // derived_ops.cc
 std::span<const DerivedOp> DerivedOps();
-// composed_ops.cc
-Values LowerMultiplyHigh(Op& op);
-Values LowerRandom(Op& op);
 Values LowerPredBitcast(Op& op);
 // ragged_dot.cc
 Values LowerRaggedDot(Op& op);
@@ -60,7 +57,5 @@ std::span<const DerivedOp> DeviceOps();
 Values SameOnOneDevice(Op& op);
 // custom_calls.cc
 Values LowerCustomCall(Op& op);
-// linear_algebra_calls.cc: it returns null for a target that is not one of these.
-Lowering LinearAlgebraLowering(std::string_view target);
 
 }  // namespace hlofarm::compiler::text

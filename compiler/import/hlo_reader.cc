@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <map>
 
-#include "compiler/import/hlo/hlo_sources.h"
+#include "absl/container/flat_hash_map.h"
 #include "compiler/import/shardings.h"
 #include "compiler/import/statement.h"
 #include "compiler/import/syntaxes.h"
@@ -51,6 +51,68 @@ Dims MajorToMinor(const Dims* minor_to_major, int rank) {
   if (minor_to_major == nullptr || minor_to_major->empty()) return Sequence(rank);
   return {minor_to_major->rbegin(), minor_to_major->rend()};
 }
+
+// Finds the place in the user's program that HLO's metadata gives for an instruction.
+class HloSources {
+ public:
+  // Reads the stack-frame tables at the cursor, if there are any.
+  void ReadTables(Scanner& in) {
+    for (std::string_view table = in.PeekWord();
+         table == "FileNames" || table == "FunctionNames" || table == "FileLocations" || table == "StackFrames";
+         table = in.PeekWord()) {
+      in.Word();
+      while (IsDigit(in.Peek())) {
+        const int64_t id = in.Integer();
+        if (table.ends_with("Names")) {
+          const std::string_view name = in.String();
+          if (table == "FileNames") files_[id] = name;
+          continue;
+        }
+        AttributeList row(Syntax::kHlo);
+        row.ReadDictionary(in);
+        if (table == "StackFrames") {
+          frame_locations_[id] = row.IntegerOr({"file_location_id"}, 0);
+        } else {
+          locations_[id] = {row.IntegerOr({"file_name_id"}, 0), row.IntegerOr({"line"}, 0)};
+        }
+      }
+    }
+  }
+
+  // Returns the index of the source that the text of a metadata attribute names, or -1.
+  int32_t IndexFor(std::string_view metadata, Context& context) {
+    Scanner in(metadata, Syntax::kHlo);
+    std::string_view file;
+    int64_t line = 0;
+    in.Expect('{');
+    while (!in.Accept('}')) {
+      const std::string_view key = in.Word();
+      in.Expect('=');
+      if (key == "source_file") {
+        file = in.String();
+      } else if (key == "source_line") {
+        line = in.Integer();
+      } else if (key == "stack_frame_id") {
+        const Location location = locations_[frame_locations_[in.Integer()]];
+        if (location.file != 0) std::tie(file, line) = std::pair(files_[location.file], location.line);
+      } else {
+        in.Chunk();
+      }
+      in.Accept(',');
+    }
+    return context.SourceIndex(file, Syntax::kHlo, line);
+  }
+
+ private:
+  struct Location {
+    int64_t file = 0;
+    int64_t line = 0;
+  };
+
+  absl::flat_hash_map<int64_t, std::string_view> files_;
+  absl::flat_hash_map<int64_t, Location> locations_;
+  absl::flat_hash_map<int64_t, int64_t> frame_locations_;
+};
 
 class HloReader {
  public:
@@ -101,8 +163,7 @@ class HloReader {
 
   Signature ReadSignature(Scanner& in, bool named) {
     Signature signature{in.place()};
-    in.Expect('(');
-    in.ListUntil(')', [&] {
+    in.List('(', ')', [&] {
       if (named) {
         in.Chunk();
         in.Expect(':');
@@ -222,8 +283,7 @@ class HloReader {
       const std::string_view group = in_.Group();
       statement.attributes.Add("", group.substr(1, group.size() - 2));
     } else {
-      in_.Expect('(');
-      in_.ListUntil(')', [&] {
+      in_.List('(', ')', [&] {
         const Named& operand = ReadOperand(out);
         statement.operands.push_back(operand.term);
         operand_layout = operand.minor_to_major.get();

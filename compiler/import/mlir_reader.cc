@@ -2,9 +2,11 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "compiler/import/mlir/mlir_body_reader.h"
+#include "compiler/import/mlir_body_reader.h"
 #include "compiler/import/shardings.h"
 #include "compiler/import/syntaxes.h"
+#include "compiler/ir/builder.h"
+#include "compiler/ir/limits.h"
 #include "compiler/ir/verifier.h"
 
 namespace hlofarm::compiler::text {
@@ -19,13 +21,65 @@ struct Function {
   std::vector<DonationRequest> donations;
 };
 
+// Finds the place in the user's program that an MLIR location gives for an op.
+class MlirSources {
+ public:
+  MlirSources(std::string_view text, Context& context) : text_(text), context_(context) {}
+
+  // Returns the index of the first file and line that the location names, which is the innermost frame, or else -1.
+  int32_t Resolve(std::string_view location, int depth = 0) {
+    Scanner in(location, Syntax::kMlir);
+    while (!in.AtEnd() && depth < kMaxNesting) {
+      if (in.Peek() == '"') {
+        const std::string_view file = in.String();
+        if (in.Accept(':') && IsDigit(in.Peek())) return context_.SourceIndex(file, Syntax::kMlir, in.Integer());
+      } else if (in.Accept('#')) {
+        if (!searched_) FindAliases();
+        const auto found = aliases_.find(in.PeekWord());
+        if (found == aliases_.end()) continue;
+        Alias& alias = found->second;
+        if (!alias.source) {
+          alias.source = -1;  // This ends the recursion if the alias leads back to itself.
+          alias.source = Resolve(alias.location, depth + 1);
+        }
+        if (*alias.source >= 0) return *alias.source;
+      } else if (!in.AtEnd()) {
+        in.MoveTo(in.place() + 1);
+      }
+    }
+    return -1;
+  }
+
+ private:
+  struct Alias {
+    std::string_view location;
+    std::optional<int32_t> source;
+  };
+
+  // Most aliases are defined after their uses, each on a line of its own: #loc7 = loc("train.py":12:4)
+  void FindAliases() {
+    searched_ = true;
+    for (std::string_view rest = text_; !rest.empty();) {
+      const std::string_view line = rest.substr(0, rest.find('\n'));
+      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+      const size_t start = line.find_first_not_of(" \t");
+      if (start == std::string_view::npos || line[start] != '#') continue;
+      Scanner in(line.substr(start + 1), Syntax::kMlir);
+      const std::string_view name = in.PeekWord();
+      if (in.Accept(name) && in.Accept('=') && in.AcceptWord("loc")) aliases_[name].location = in.Rest();
+    }
+  }
+
+  std::string_view text_;
+  Context& context_;
+  bool searched_ = false;
+  absl::flat_hash_map<std::string_view, Alias> aliases_;
+};
+
 class MlirReader {
  public:
   MlirReader(std::string_view text, Context& context)
-      : in_(text, Syntax::kMlir),
-        context_(context),
-        sources_(text),
-        bodies_(in_, context, sources_, std::bind_front(&MlirReader::Callee, this)) {}
+      : in_(text, Syntax::kMlir), context_(context), sources_(text, context) {}
 
   // Functions that call each other own each other, and a long chain of them would unwind by recursion.
   ~MlirReader() {
@@ -203,19 +257,19 @@ class MlirReader {
     if (!is_private) in_.AcceptWord("public");
     in_.Expect('@');
     const std::string_view name = in_.WordOrString();
-    std::vector<BlockArgument> arguments = bodies_.ReadArguments();
+    std::vector<BlockArgument> arguments = ReadArguments(in_, context_);
     const std::vector<WrittenType> results = ReadResults(in_);
     if (in_.AcceptWord("attributes")) in_.Group();
     if (in_.Peek() != '{' || in_.Rest().starts_with("{-#"))
       FailAt(PlaceOf(name), "the function ", Quoted(name), " has no body");
-    Computation body = bodies_.ReadFunctionBody(arguments);
+    Computation body = ReadFunctionBody(in_, context_, symbols_, arguments);
     Define(name, !is_private, std::move(body), arguments, results);
   }
 
   void ReadGenericFunction() {
     std::vector<BlockArgument> arguments;
     Computation body;
-    AttributeList attributes = ReadGenericFrame([&] { body = bodies_.ReadFunctionBody(arguments); });
+    AttributeList attributes = ReadGenericFrame([&] { body = ReadFunctionBody(in_, context_, symbols_, arguments); });
     attributes.ForEach([&](std::string_view name, const Attribute& lists) {
       if (name != "arg_attrs" && name != "res_attrs") return;
       for (const Attribute& list : lists.Elements()) {
@@ -282,7 +336,8 @@ class MlirReader {
   Scanner in_;
   Context& context_;
   MlirSources sources_;
-  MlirBodyReader bodies_;
+  const ModuleSymbols symbols_{std::bind_front(&MlirReader::Callee, this),
+                               [this](std::string_view location) { return sources_.Resolve(location); }};
   std::vector<Function> functions_;
   absl::flat_hash_map<std::string_view, size_t> numbers_;
   bool succeeded_ = false;
