@@ -33,18 +33,17 @@ int FewestMantissaBits(const compiler::Computation& computation,
   return bits;
 }
 
-bool UsesTf32(const artifact::ComputationStep& step) {
-  const auto* call = std::get_if<artifact::ExternalCall>(&step);
-  return call != nullptr && runtime::InspectCall(*call).value_or(runtime::CallInfo()).uses_tf32;
-}
-
 // Returns the error that leaves half the digits of the least precise float that the model computes with.
 double DefaultTolerance(const compiler::Computation& entry, const artifact::Artifact& artifact) {
   constexpr int kTf32MantissaBits = 10;
   absl::flat_hash_set<const compiler::Computation*> seen;
   int bits = FewestMantissaBits(entry, seen);
   for (const artifact::CompiledComputation& computation : artifact.computations) {
-    if (std::ranges::any_of(computation.steps, UsesTf32)) bits = std::min(bits, kTf32MantissaBits);
+    for (const artifact::ComputationStep& step : computation.steps) {
+      const auto* call = std::get_if<artifact::ExternalCall>(&step);
+      const bool uses_tf32 = call != nullptr && runtime::InspectCall(*call).value_or(runtime::CallInfo()).uses_tf32;
+      if (uses_tf32) bits = std::min(bits, kTf32MantissaBits);
+    }
   }
   return std::exp2(-(bits + 1) / 2.0);
 }
@@ -83,14 +82,12 @@ ExitStatus Check(const CheckFlags& flags) {
 
 Command CheckCommand() {
   const auto flags = std::make_shared<CheckFlags>();
-  return {.name = "check",
-          .help = "Compares an artifact's results with the interpreter's.",
-          .flags = {ModelArgument(flags->model),
-                    ArtifactArgument(flags->artifact),
-                    InputsFlag(flags->inputs),
-                    {"--tolerance", &flags->tolerance,
-                     "Allow this relative error (default: half the digits of the model's narrowest float)", "X"}},
-          .run = [flags] { return Check(*flags); }};
+  return MakeCommand("check", "Compares an artifact's results with the interpreter's.", flags, Check,
+                     {ModelArgument(flags->model),
+                      ArtifactArgument(flags->artifact),
+                      InputsFlag(flags->inputs),
+                      {"--tolerance", &flags->tolerance,
+                       "Allow this relative error (default: half the digits of the model's narrowest float)", "X"}});
 }
 
 }  // namespace hlofarm::cli

@@ -1,4 +1,5 @@
 #include <map>
+#include <set>
 
 #include "base/file.h"
 #include "cli/commands.h"
@@ -39,14 +40,13 @@ absl::Status ChooseFarm(CompileFlags& flags) {
   if (flags.embedded_was_typed && !flags.coordinator_was_typed) flags.coordinator.clear();
   if (flags.coordinator.empty()) {
     HF_ASSIGN_OR_RETURN(flags.store, ChooseStore(flags.store));
-  } else if (flags.embedded_was_typed) {
-    return Invalid(
-        "--store, --store-limit, --workers, --job-timeout, --job-memory and --dump-passes are for the embedded farm, "
-        "and cannot be used with --coordinator");
-  } else {
-    flags.diagnostics.dump_folder.clear();
+    return absl::OkStatus();
   }
-  return absl::OkStatus();
+  flags.diagnostics.dump_folder.clear();
+  if (!flags.embedded_was_typed) return absl::OkStatus();
+  return Invalid(
+      "--store, --store-limit, --workers, --job-timeout, --job-memory and --dump-passes are for the embedded farm, "
+      "and cannot be used with --coordinator");
 }
 
 absl::StatusOr<std::vector<client::ModelTask>> ListTasks(const CompileFlags& flags, protocol::CompileRequest request,
@@ -75,14 +75,6 @@ absl::StatusOr<std::vector<client::ModelTask>> ListTasks(const CompileFlags& fla
   return tasks;
 }
 
-absl::Status MakeFolders(const std::vector<client::ModelTask>& tasks, const fs::path& lock_file,
-                         const fs::path& trace) {
-  std::set<fs::path> folders = {tasks.front().artifact.parent_path(), lock_file.parent_path(), trace.parent_path()};
-  for (const client::ModelTask& task : tasks) folders.insert(task.request.diagnostics.dump_folder);
-  for (const fs::path& folder : folders) HF_RETURN_IF_ERROR(MakeFolder(folder));
-  return absl::OkStatus();
-}
-
 // Writes the lock file and the trace, and returns the command's exit status.
 ExitStatus SaveOutcomes(const CompileFlags& flags, const options::UserOptions& options,
                         const std::vector<client::ModelOutcome>& outcomes) {
@@ -90,9 +82,9 @@ ExitStatus SaveOutcomes(const CompileFlags& flags, const options::UserOptions& o
   std::vector<options::Choice> choices;
   std::vector<reports::Timeline> timelines;
   for (const client::ModelOutcome& outcome : outcomes) {
+    if (client::IsFarmUnreachable(outcome.compiled.status())) status = ExitStatus::kUnreachable;
     if (!outcome.compiled.ok()) {
-      const bool is_unreachable = client::IsFarmUnreachable(outcome.compiled.status());
-      status = std::max(status, is_unreachable ? ExitStatus::kUnreachable : ExitStatus::kFailed);
+      status = std::max(status, ExitStatus::kFailed);
       continue;
     }
     std::ranges::copy(outcome.compiled->artifact.linked.choices, std::back_inserter(choices));
@@ -100,12 +92,10 @@ ExitStatus SaveOutcomes(const CompileFlags& flags, const options::UserOptions& o
   }
   const std::string& lock_file = options.lock_file;
   if (!lock_file.empty() && !options.compile.locked && (status == ExitStatus::kDone || !choices.empty())) {
-    if (const absl::Status updated = client::UpdateLockFile(lock_file, choices); !updated.ok())
-      return Fail(lock_file, updated);
+    HF_FAIL_IF_ERROR(lock_file, client::UpdateLockFile(lock_file, choices));
   }
-  const absl::Status saved =
-      flags.trace.empty() ? absl::OkStatus() : WriteFile(flags.trace, reports::WriteTrace(timelines));
-  return saved.ok() ? status : Fail(flags.trace, saved);
+  if (!flags.trace.empty()) HF_FAIL_IF_ERROR(flags.trace, WriteFile(flags.trace, reports::WriteTrace(timelines)));
+  return status;
 }
 
 ExitStatus RunCompile(CompileFlags& flags) {
@@ -121,8 +111,10 @@ ExitStatus RunCompile(CompileFlags& flags) {
   const bool is_embedded = flags.coordinator.empty();
   reports::CompileReport report(tasks->size(), flags.json, is_embedded ? flags.store : flags.coordinator);
   const auto compile = [&](client::FarmConnection& farm) {
-    const absl::Status made = MakeFolders(*tasks, options.lock_file, flags.trace);
-    if (!made.ok()) return Fail("hlofarm", made);
+    std::set folders = {tasks->front().artifact.parent_path(), fs::path(options.lock_file).parent_path(),
+                        fs::path(flags.trace).parent_path()};
+    for (const client::ModelTask& task : *tasks) folders.insert(task.request.diagnostics.dump_folder);
+    for (const fs::path& folder : folders) HF_FAIL_IF_ERROR("hlofarm", MakeFolder(folder));
     client::PartialFiles partial_files;
     const SignalWatcher signals([&](int signal) {
       partial_files.RemoveAll();
@@ -130,8 +122,7 @@ ExitStatus RunCompile(CompileFlags& flags) {
       report.Close(/*summarize=*/false);
       DieOf(signal);
     });
-    const std::vector<client::ModelOutcome> outcomes =
-        client::CompileFiles(farm, *tasks, partial_files, report.Callbacks());
+    const auto outcomes = client::CompileFiles(farm, *tasks, partial_files, report.Callbacks());
     report.Close(/*summarize=*/true);
     return SaveOutcomes(flags, options, outcomes);
   };
@@ -151,7 +142,7 @@ ExitStatus RunCompile(CompileFlags& flags) {
 Command CompileCommand() {
   const auto flags = std::make_shared<CompileFlags>();
   const std::vector<Flag> files = {
-      Required({"MODEL", &flags->models, "A file of HLO or StableHLO text, or - for standard input"}),
+      {"MODEL", &flags->models, "A file of HLO or StableHLO text, or - for standard input"},
       {"-o,--output", &flags->output,
        "Write the artifact here. With several models or a final /, this folder gets STEM.hfx for each (default: ./)",
        "PATH"},
@@ -169,9 +160,8 @@ Command CompileCommand() {
       {"--job-memory", &flags->job_memory_bytes,
        "End a job of the embedded farm that uses more memory (default: 80% of all)", "SIZE"}};
   for (Flag& flag : embedded) flag.typed = &flags->embedded_was_typed;
-  return {"compile", "Compiles models into .hfx artifacts.",
-          files + flags->options.Declare() + DeclareFlags(*flags, /*is_optional=*/true) + embedded,
-          [flags] { return RunCompile(*flags); }};
+  return MakeCommand("compile", "Compiles models into .hfx artifacts.", flags, RunCompile,
+                     files + flags->options.Declare() + DeclareFlags(*flags, /*is_optional=*/true) + embedded);
 }
 
 }  // namespace hlofarm::cli

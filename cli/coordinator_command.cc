@@ -2,7 +2,7 @@
 #include "cli/flags/farm_flags.h"
 #include "cli/signals.h"
 #include "coordinator/coordinator.h"
-#include "options/limits.h"
+#include "options/compile_options.h"
 
 namespace hlofarm::cli {
 namespace {
@@ -20,22 +20,6 @@ struct CoordinatorFlags : ServiceFlags {
   int race_after_seconds = WholeSeconds(coordinator::SchedulerOptions().race_after);
 };
 
-coordinator::CoordinatorOptions OptionsOf(const CoordinatorFlags& flags) {
-  const worker::Compiler& compiler = ProgramCompiler();
-  return {.compiler = std::string(compiler.version()),
-          .is_durable = true,
-          .scheduler = {.lease = std::chrono::seconds(flags.lease_seconds),
-                        .worker_wait = std::chrono::seconds(flags.worker_wait_seconds),
-                        .race_after = std::chrono::seconds(flags.race_after_seconds)},
-          .store_limit_bytes = flags.store_limit_bytes,
-          .keep_batches = std::chrono::days(flags.keep_days),
-          .max_model_bytes = options::kMaxModelBytes,
-          .max_open_entries = flags.max_queued,
-          .labels = {compiler.backend_names(), compiler.step_names(), compiler.capability_names()},
-          .log = flags.log(),
-          .on_tick = [] { ProcessStatus().live.PassFor(kMaxStall); }};
-}
-
 ExitStatus RunCoordinator(const CoordinatorFlags& flags) {
   const Alarm stop;
   const SignalWatcher signals([&](int) { stop.Raise(); });
@@ -49,13 +33,25 @@ ExitStatus RunCoordinator(const CoordinatorFlags& flags) {
   auto store = storage::Store::Open(flags.store, {.durable = true, .on_notice = on_notice});
   const absl::Status writable = store.ok() ? (*store)->PrepareToWrite() : store.status();
   if (!writable.ok()) return flags.FailAt(flags.store, writable);
+  const worker::Compiler& compiler = ProgramCompiler();
+  const coordinator::CoordinatorOptions options{
+      .compiler = std::string(compiler.version()),
+      .is_durable = true,
+      .scheduler = {.lease = std::chrono::seconds(flags.lease_seconds),
+                    .worker_wait = std::chrono::seconds(flags.worker_wait_seconds),
+                    .race_after = std::chrono::seconds(flags.race_after_seconds)},
+      .store_limit_bytes = flags.store_limit_bytes,
+      .keep_batches = std::chrono::days(flags.keep_days),
+      .max_model_bytes = options::kMaxModelBytes,
+      .max_open_entries = flags.max_queued,
+      .labels = {compiler.backend_names(), compiler.step_names(), compiler.capability_names()},
+      .log = flags.log(),
+      .on_tick = [] { ProcessStatus().live.PassFor(kMaxStall); }};
   protocol::Network network(protocol::Network::Reach::kAnywhere);
   const auto coordinator = coordinator::Coordinator::Start({&network, flags.address, *std::move(keys)},
-                                                           *std::move(store), status.metrics, OptionsOf(flags));
-  if (!coordinator.ok()) {
-    const bool is_about_address = absl::IsInvalidArgument(coordinator.status());
-    return flags.FailAt(is_about_address ? flags.address : flags.store, coordinator.status());
-  }
+                                                           *std::move(store), status.metrics, options);
+  const absl::Status& started = coordinator.status();
+  if (!started.ok()) return flags.FailAt(absl::IsInvalidArgument(started) ? flags.address : flags.store, started);
   status.ready.Pass();
   flags.log().Info(Cat("coordinator at ", (*coordinator)->address(), " with metrics at ", *url));
   stop.Wait(std::chrono::milliseconds(-1));
@@ -81,8 +77,8 @@ Command CoordinatorCommand() {
       SecondsFlag("--worker-wait", flags->worker_wait_seconds, "Fail a job that has had no fit worker for this long"),
       SecondsFlag("--race-after", flags->race_after_seconds,
                   "Start a second attempt at a job that has run this long, and far longer than is usual")};
-  return {"coordinator", "Schedules a farm's jobs and stores their results.", own + DeclareFlags(*flags),
-          [flags] { return RunCoordinator(*flags); }};
+  return MakeCommand("coordinator", "Schedules a farm's jobs and stores their results.", flags, RunCoordinator,
+                     own + DeclareFlags(*flags));
 }
 
 }  // namespace hlofarm::cli

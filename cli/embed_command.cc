@@ -57,25 +57,23 @@ absl::Status EmbedValues(const std::vector<std::string>& files, artifact::Artifa
   return artifact::CheckArtifact(artifact);
 }
 
-absl::Status Embed(const EmbedFlags& flags) {
-  HF_ASSIGN_OR_RETURN(artifact::DescribedArtifact described, LoadDescribedArtifact(flags.artifact));
+ExitStatus Embed(const EmbedFlags& flags) {
+  const std::string& path = flags.artifact;
+  HF_ASSIGN_OR_FAIL(artifact::DescribedArtifact described, path, LoadDescribedArtifact(path));
   auto& [artifact, provenance] = described;
-  HF_RETURN_IF_ERROR(EmbedValues(flags.values, artifact));
-  HF_RETURN_IF_ERROR(WriteFile(
-      flags.artifact, provenance ? artifact::WriteArtifact(artifact, *provenance) : artifact::WriteArtifact(artifact)));
-  if (flags.json) reports::PrintOutput(Cat("{\"peak_bytes\":", artifact.PeakBytes(), "}\n"));
-  return absl::OkStatus();
+  HF_FAIL_IF_ERROR(path, EmbedValues(flags.values, artifact));
+  HF_FAIL_IF_ERROR(path, WriteFile(path, provenance ? WriteArtifact(artifact, *provenance) : WriteArtifact(artifact)));
+  return flags.json ? Succeed(Cat("{\"peak_bytes\":", artifact.PeakBytes(), "}\n")) : ExitStatus::kDone;
 }
 
 }  // namespace
 
 Command EmbedCommand() {
   const auto flags = std::make_shared<EmbedFlags>();
-  return {.name = "embed",
-          .flags = {ArtifactArgument(flags->artifact),
-                    Required({"VALUE", &flags->values, "A file with the raw bytes of one parameter"}),
-                    {"--json", &flags->json, "Print the new peak of memory"}},
-          .run = [flags] { return Finish(flags->artifact, Embed(*flags)); }};
+  return MakeCommand("embed", /*help=*/"", flags, Embed,
+                     {ArtifactArgument(flags->artifact),
+                      {"VALUE", &flags->values, "A file with the raw bytes of one parameter"},
+                      {"--json", &flags->json, "Print the new peak of memory"}});
 }
 
 }  // namespace hlofarm::cli

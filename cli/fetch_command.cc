@@ -64,8 +64,7 @@ ExitStatus RunFetch(const FetchFlags& flags, client::FarmClient& client) {
     for (auto& [key, choice] : choice_by_key) choices.push_back(std::move(choice));
     if (choices.empty())
       reports::Note("the batch has no tuning choices; only one that is submitted with a lock file keeps them");
-    if (const absl::Status saved = client::UpdateLockFile(flags.lock, choices); !saved.ok())
-      return Fail(flags.lock, saved);
+    HF_FAIL_IF_ERROR(flags.lock, client::UpdateLockFile(flags.lock, choices));
   }
   return fetched == status->total() ? ExitStatus::kDone : ExitStatus::kFailed;
 }

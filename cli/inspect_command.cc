@@ -4,26 +4,19 @@
 #include "reports/json.h"
 
 namespace hlofarm::cli {
-namespace {
-
-struct InspectFlags {
-  std::string artifact;
-  bool json = false;
-};
-
-ExitStatus Inspect(const InspectFlags& flags) {
-  HF_ASSIGN_OR_FAIL(const auto described, flags.artifact, LoadDescribedArtifact(flags.artifact));
-  return Succeed(flags.json ? reports::SummaryJson(described) : reports::SummaryText(described));
-}
-
-}  // namespace
 
 Command InspectCommand() {
-  const auto flags = std::make_shared<InspectFlags>();
-  return {.name = "inspect",
-          .help = "Shows an artifact's planned memory, and how each computation was built.",
-          .flags = {ArtifactArgument(flags->artifact), JsonFlag(flags->json)},
-          .run = [flags] { return Inspect(*flags); }};
+  struct Flags {
+    std::string artifact;
+    bool json = false;
+  };
+  const auto run = [](const Flags& flags) {
+    HF_ASSIGN_OR_FAIL(const auto described, flags.artifact, LoadDescribedArtifact(flags.artifact));
+    return Succeed(flags.json ? reports::SummaryJson(described) : reports::SummaryText(described));
+  };
+  const auto flags = std::make_shared<Flags>();
+  return MakeCommand("inspect", "Shows an artifact's planned memory, and how each computation was built.", flags, run,
+                     {ArtifactArgument(flags->artifact), JsonFlag(flags->json)});
 }
 
 }  // namespace hlofarm::cli

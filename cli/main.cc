@@ -47,19 +47,16 @@ void Declare(CLI::App& parent, const Command& command, const Command*& chosen) {
   if (command.help.empty()) app.group("");
   for (const Flag& flag : command.flags) {
     CLI::Option* option = std::visit([&](auto* value) { return AddOption(app, flag, *value); }, flag.value);
-    option->required(flag.required)->envname(flag.Variable());
+    option->required(flag.required || flag.LongName().empty())->envname(flag.Variable());
   }
   for (const Command& subcommand : command.subcommands) Declare(app, subcommand, chosen);
-  if (command.run) {
-    app.callback([&] {
-      chosen = &command;
-      for (const Flag& flag : command.flags) {
-        if (flag.typed != nullptr && WasTyped(app, app.get_option(flag.LongName()))) *flag.typed = true;
-      }
-    });
-  } else {
-    app.require_subcommand(1);
-  }
+  if (!command.run) app.require_subcommand(1);
+  app.callback([&] {
+    if (command.run) chosen = &command;
+    for (const Flag& flag : command.flags) {
+      if (flag.typed != nullptr && WasTyped(app, app.get_option(flag.LongName()))) *flag.typed = true;
+    }
+  });
 }
 
 ExitStatus Main(int argc, char** argv) {

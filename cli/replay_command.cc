@@ -1,7 +1,7 @@
 #include "base/file.h"
 #include "cli/commands.h"
-#include "options/hardware.h"
-#include "options/limits.h"
+#include "options/compile_options.h"
+#include "options/target.h"
 #include "reports/inspect/repro.h"
 #include "reports/inspect/summary.h"
 #include "reports/json.h"
@@ -39,23 +39,20 @@ absl::StatusOr<options::Choice> ReplayFile(const ReplayFlags& flags) {
   return compiler.replay(repro.computation, repro.options, repro.backend, repro.config);
 }
 
-ExitStatus RunReplay(const ReplayFlags& flags) {
-  HF_ASSIGN_OR_FAIL(const options::Choice choice, flags.file, ReplayFile(flags));
-  return Succeed(flags.json ? reports::CandidatesJson(choice) : reports::CandidatesText(choice));
-}
-
 }  // namespace
 
 Command ReplayCommand() {
+  const auto run = [](const ReplayFlags& flags) {
+    HF_ASSIGN_OR_FAIL(const options::Choice choice, flags.file, ReplayFile(flags));
+    return Succeed(flags.json ? reports::CandidatesJson(choice) : reports::CandidatesText(choice));
+  };
   const auto flags = std::make_shared<ReplayFlags>();
-  return {.name = "replay",
-          .help = "Builds, checks and times the computation of a repro file, in this process.",
-          .flags = {Required({"FILE", &flags->file, "The file that `hlofarm repro` wrote"}),
-                    {"--backend", &flags->backend, "Try every config of this back end, not the recorded one", "NAME"},
-                    {"--config", &flags->config, "Try only this config", "CONFIG"},
-                    {"--target", &flags->target, "Build for another CPU or GPU than the recorded one", "TARGET"},
-                    JsonFlag(flags->json)},
-          .run = [flags] { return RunReplay(*flags); }};
+  return MakeCommand("replay", "Builds, checks and times the computation of a repro file, in this process.", flags, run,
+                     {{"FILE", &flags->file, "The file that `hlofarm repro` wrote"},
+                      {"--backend", &flags->backend, "Try every config of this back end, not the recorded one", "NAME"},
+                      {"--config", &flags->config, "Try only this config", "CONFIG"},
+                      {"--target", &flags->target, "Build for another CPU or GPU than the recorded one", "TARGET"},
+                      JsonFlag(flags->json)});
 }
 
 }  // namespace hlofarm::cli

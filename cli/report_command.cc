@@ -33,8 +33,7 @@ ExitStatus RunReport(const ReportFlags& flags) {
   } else if (!flags.profile.no_run) {
     reports::Note(Cat("the page has no run times: ", contents.profile.status().message()));
   }
-  if (const absl::Status saved = WriteFile(output, reports::WritePage(contents)); !saved.ok())
-    return Fail(output, saved);
+  HF_FAIL_IF_ERROR(output, WriteFile(output, reports::WritePage(contents)));
   reports::Note(Cat("wrote ", output));
   return ExitStatus::kDone;
 }
@@ -47,8 +46,8 @@ Command ReportCommand() {
       ArtifactArgument(flags->artifact),
       {"-o,--output", &flags->output, "Write the page to this file (default: STEM.html)", "FILE"},
       {"--trace", &flags->trace, "Show the compile from this file, which `compile --trace` wrote", "FILE"}};
-  return {"report", "Writes one HTML page on where an artifact's compile time, run time and memory go.",
-          own + DeclareFlags(flags->profile), [flags] { return RunReport(*flags); }};
+  return MakeCommand("report", "Writes one HTML page on where an artifact's compile time, run time and memory go.",
+                     flags, RunReport, own + DeclareFlags(flags->profile));
 }
 
 }  // namespace hlofarm::cli

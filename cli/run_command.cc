@@ -39,7 +39,7 @@ ExitStatus Run(const RunFlags& flags) {
   std::vector<double> seconds;
   HF_ASSIGN_OR_FAIL(const auto results, flags.artifact,
                     TimeRuns(*executable, std::move(arguments), std::max(flags.repeat, flags.json ? 1 : 0), seconds));
-  if (const absl::Status saved = SaveOutputs(flags.outputs, results); !saved.ok()) return Fail(flags.outputs, saved);
+  HF_FAIL_IF_ERROR(flags.outputs, SaveOutputs(flags.outputs, results));
   if (flags.outputs.empty() && !flags.json) reports::PrintOutput(reports::ResultsText(results));
 
   std::optional<reports::Profile> profile;
@@ -59,16 +59,14 @@ ExitStatus Run(const RunFlags& flags) {
 
 Command RunCommand() {
   const auto flags = std::make_shared<RunFlags>();
-  return {.name = "run",
-          .help = "Runs an artifact on this host.",
-          .flags = {ArtifactArgument(flags->artifact),
-                    InputsFlag(flags->inputs),
-                    OutputsFlag(flags->outputs),
-                    {"--repeat", &flags->repeat, "Time this many runs, after one as a warm-up", "N"},
-                    {"--json", &flags->json, "Print the times as JSON"},
-                    {"--profile", &flags->profile,
-                     "Show the time of each kernel, its source, and how near it comes to the roofline"}},
-          .run = [flags] { return Run(*flags); }};
+  return MakeCommand("run", "Runs an artifact on this host.", flags, Run,
+                     {ArtifactArgument(flags->artifact),
+                      InputsFlag(flags->inputs),
+                      OutputsFlag(flags->outputs),
+                      {"--repeat", &flags->repeat, "Time this many runs, after one as a warm-up", "N"},
+                      {"--json", &flags->json, "Print the times as JSON"},
+                      {"--profile", &flags->profile,
+                       "Show the time of each kernel, its source, and how near it comes to the roofline"}});
 }
 
 }  // namespace hlofarm::cli

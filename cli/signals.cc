@@ -30,11 +30,6 @@ SignalWatcher::SignalWatcher(std::function<void(int)> handler) {
   });
 }
 
-SignalWatcher::~SignalWatcher() {
-  closing_.Raise();
-  thread_.join();
-}
-
 void DieOf(int signal) {
   std::signal(signal, SIG_DFL);
   sigset_t only;

@@ -13,7 +13,10 @@ namespace hlofarm::cli {
 class SignalWatcher {
  public:
   explicit SignalWatcher(std::function<void(int signal)> handler);
-  ~SignalWatcher();
+  ~SignalWatcher() {
+    closing_.Raise();
+    thread_.join();
+  }
 
  private:
   Alarm closing_;

@@ -7,7 +7,6 @@
 namespace hlofarm::cli {
 namespace {
 
-namespace fs = std::filesystem;
 using Task = protocol::MaintainStore::Task;
 
 struct StoreFlags : FarmFlags {
@@ -27,8 +26,8 @@ storage::StoreOptions CommandOptions() {
 // This check is needed because opening a missing store would create it.
 absl::Status CheckExists(const std::string& folder) {
   std::error_code error;
-  return fs::exists(fs::path(folder) / "FORMAT", error) ? absl::OkStatus()
-                                                        : Invalid("there is no store in this folder");
+  if (std::filesystem::exists(std::filesystem::path(folder) / "FORMAT", error)) return absl::OkStatus();
+  return Invalid("there is no store in this folder");
 }
 
 absl::StatusOr<std::unique_ptr<storage::Store>> OpenExisting(const std::string& folder) {
@@ -50,9 +49,8 @@ ExitStatus RunTask(const StoreFlags& flags, Task task) {
                                   .limit_bytes = std::max<int64_t>(flags.limit_bytes, 0),
                                   .folder = flags.folder,
                                   .worker = flags.worker};
-  if (flags.store_was_typed && flags.coordinator_was_typed) {
+  if (flags.store_was_typed && flags.coordinator_was_typed)
     return FailUsage(Invalid("name either --store or --coordinator"));
-  }
   if (const std::string& address = flags.coordinator; !flags.store_was_typed && !address.empty()) {
     return WithClient(flags, [&](client::FarmClient& client) {
       const auto report = client.Call<protocol::StoreReport>(request);
@@ -74,7 +72,7 @@ ExitStatus RunRestore(const StoreFlags& flags) {
 }
 
 ExitStatus RunRepair(const StoreFlags& flags) {
-  if (const absl::Status found = CheckExists(flags.store); !found.ok()) return Fail(flags.store, found);
+  HF_FAIL_IF_ERROR(flags.store, CheckExists(flags.store));
   HF_ASSIGN_OR_FAIL(const auto report, flags.store, storage::Store::Repair(flags.store, CommandOptions()));
   reports::PrintOutput(reports::FormatRepairReport(report, flags.json));
   if (report.lost.empty() && report.without_models.empty()) return ExitStatus::kDone;
@@ -97,28 +95,25 @@ Command StoreCommand() {
                    [flags, task] { return RunTask(*flags, task); }};
   };
   const Flag json = JsonFlag(flags->json);
-  return {.name = "store",
-          .help = "Maintains a store.",
-          .subcommands = {
-              task_command(Task::kCount, "stats", "Counts what the store holds."),
-              task_command(Task::kCollect, "gc", "Evicts the least recently used results, and frees their space.",
-                           {{"--limit", &flags->limit_bytes,
-                             "Shrink the store to this size, such as 10G (default: its limit)", "SIZE"}}),
-              task_command(Task::kVerify, "verify", "Checks the database and every digest, and drops damaged blobs."),
-              {"repair",
-               "Rebuilds a damaged store from all that can be read, and names the batches that are lost.",
-               {Required({"--store", &flags->store, "Repair this store, which no coordinator owns", "DIR"}), json},
-               [flags] { return RunRepair(*flags); }},
-              task_command(Task::kBackUp, "backup", "Copies the store, including its batches.",
-                           {Required({"BACKUP", &flags->folder, "A new folder on the store's host"})}),
-              {"restore",
-               "Makes a store from a backup, checking every digest.",
-               {Required({"BACKUP", &flags->folder, "The folder that `hlofarm store backup` made"}),
-                Required({"--store", &flags->store, "Make the store in this new folder", "DIR"}), json},
-               [flags] { return RunRestore(*flags); }},
-              task_command(Task::kPurge, "purge", "Drops a worker's results, and all that may be built on them.",
-                           {Required({"WORKER", &flags->worker, "The name of a worker, or of its key"}),
-                            {"--dry-run", &flags->dry_run, "List the worker's results, and drop nothing"}})}};
+  std::vector<Command> subcommands = {
+      task_command(Task::kCount, "stats", "Counts what the store holds."),
+      task_command(Task::kCollect, "gc", "Evicts the least recently used results, and frees their space.",
+                   {{"--limit", &flags->limit_bytes, "Shrink the store to this size, such as 10G (default: its limit)",
+                     "SIZE"}}),
+      task_command(Task::kVerify, "verify", "Checks the database and every digest, and drops damaged blobs."),
+      MakeCommand("repair", "Rebuilds a damaged store from all that can be read, and names the batches that are lost.",
+                  flags, RunRepair,
+                  {Required({"--store", &flags->store, "Repair this store, which no coordinator owns", "DIR"}), json}),
+      task_command(Task::kBackUp, "backup", "Copies the store, including its batches.",
+                   {{"BACKUP", &flags->folder, "A new folder on the store's host"}}),
+      MakeCommand("restore", "Makes a store from a backup, checking every digest.", flags, RunRestore,
+                  {{"BACKUP", &flags->folder, "The folder that `hlofarm store backup` made"},
+                   Required({"--store", &flags->store, "Make the store in this new folder", "DIR"}),
+                   json}),
+      task_command(Task::kPurge, "purge", "Drops a worker's results, and all that may be built on them.",
+                   {{"WORKER", &flags->worker, "The name of a worker, or of its key"},
+                    {"--dry-run", &flags->dry_run, "List the worker's results, and drop nothing"}})};
+  return {.name = "store", .help = "Maintains a store.", .subcommands = std::move(subcommands)};
 }
 
 }  // namespace hlofarm::cli

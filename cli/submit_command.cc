@@ -17,10 +17,6 @@ struct SubmitFlags : FarmFlags {
   bool dry_run = false;
 };
 
-bool IsBatchFile(const std::string& path) {
-  return absl::EndsWithIgnoreCase(path, ".yaml") || absl::EndsWithIgnoreCase(path, ".yml");
-}
-
 ExitStatus Send(const SubmitFlags& flags, client::Submission& submission, client::FarmClient& client) {
   if (flags.dry_run) {
     const auto status =
@@ -36,7 +32,9 @@ ExitStatus Send(const SubmitFlags& flags, client::Submission& submission, client
 
 ExitStatus RunSubmit(const SubmitFlags& flags) {
   const worker::Compiler& compiler = ProgramCompiler();
-  const bool has_file = std::ranges::any_of(flags.inputs, IsBatchFile);
+  const bool has_file = std::ranges::any_of(flags.inputs, [](const std::string& path) {
+    return absl::EndsWithIgnoreCase(path, ".yaml") || absl::EndsWithIgnoreCase(path, ".yml");
+  });
   if (has_file && flags.inputs.size() > 1) return FailUsage(Invalid("name either models or one batch file"));
   // A mistake in a file is bad input, and one on the command line is wrong usage.
   const auto refuse = [&](const absl::Status& error, bool is_in_file) {
@@ -74,11 +72,10 @@ ExitStatus RunSubmit(const SubmitFlags& flags) {
 Command SubmitCommand() {
   const auto flags = std::make_shared<SubmitFlags>();
   const std::vector<Flag> own = {
-      Required({"MODEL", &flags->inputs, "A file of HLO or StableHLO text, or one batch file that ends in .yaml"}),
+      {"MODEL", &flags->inputs, "A file of HLO or StableHLO text, or one batch file that ends in .yaml"},
       {"--name", &flags->name, "Give the batch this name", "TEXT"},
-      WithChoices(
-          {"--priority", &flags->priority, "Run the batch before those of a lower priority (default: normal)", "LEVEL"},
-          client::PriorityNames()),
+      {"--priority", &flags->priority, "Run the batch before those of a lower priority (default: normal)", "LEVEL",
+       client::PriorityNames()},
       {"--dry-run", &flags->dry_run, "Say which artifacts are cached, and submit nothing"}};
   std::vector<Flag> options = flags->options.Declare();
   for (Flag& flag : options) {
@@ -86,8 +83,8 @@ Command SubmitCommand() {
       flag.help = "Stop tuning this long after the submission, and leave the rest untuned";
     if (flag.names == "--lock") flag.help = "Use the tuning choices in this file; `fetch --lock` writes new ones";
   }
-  return {"submit", "Sends a batch of models to a running farm, and prints its id.",
-          own + options + DeclareFlags(*flags), [flags] { return RunSubmit(*flags); }};
+  return MakeCommand("submit", "Sends a batch of models to a running farm, and prints its id.", flags, RunSubmit,
+                     own + options + DeclareFlags(*flags));
 }
 
 }  // namespace hlofarm::cli

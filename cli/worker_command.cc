@@ -3,7 +3,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "base/cpus.h"
+#include "base/host.h"
 #include "cli/commands.h"
 #include "cli/flags/farm_flags.h"
 #include "cli/signals.h"
@@ -138,8 +138,7 @@ Command WorkerCommand() {
       {"--cache", &flags->cache, "Cache large inputs in this folder, or none (default: ~/.cache/hlofarm/worker)",
        "DIR"},
       SizeFlag("--cache-limit", flags->cache_limit_bytes, "Keep the cache within this size")};
-  return {"worker", "Runs the jobs of a coordinator.", own + DeclareFlags(*flags),
-          [flags] { return RunWorker(*flags); }};
+  return MakeCommand("worker", "Runs the jobs of a coordinator.", flags, RunWorker, own + DeclareFlags(*flags));
 }
 
 }  // namespace hlofarm::cli

@@ -15,11 +15,6 @@ Descriptor PartialFiles::Create(const fs::path& path) {
   return Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE));
 }
 
-void PartialFiles::Forget(const fs::path& path) {
-  const MutexLock lock(mutex_);
-  paths_.erase(path);
-}
-
 void PartialFiles::RemoveAll() {
   mutex_.lock();
   for (const fs::path& path : paths_) unlink(path.c_str());

@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "artifact/skeleton.h"
+#include "artifact/file.h"
 #include "base/descriptor.h"
 #include "base/mutex.h"
 
@@ -22,7 +22,10 @@ class PartialFiles {
  public:
   // On failure, the descriptor is not valid and errno is set.
   Descriptor Create(const std::filesystem::path& path);
-  void Forget(const std::filesystem::path& path);
+  void Forget(const std::filesystem::path& path) {
+    const MutexLock lock(mutex_);
+    paths_.erase(path);
+  }
   // Is meant for a process that is about to end: it keeps the lock, so all later calls block.
   void RemoveAll() ABSL_NO_THREAD_SAFETY_ANALYSIS;
 

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/stopwatch.h"
-#include "options/limits.h"
+#include "options/compile_options.h"
 
 namespace hlofarm::client {
 namespace {
@@ -67,10 +67,6 @@ class TaskQueue {
 };
 
 }  // namespace
-
-bool IsFarmUnreachable(const absl::Status& error) {
-  return absl::IsUnavailable(error) || absl::IsPermissionDenied(error);
-}
 
 std::vector<ModelOutcome> CompileFiles(FarmConnection& farm, const std::vector<ModelTask>& tasks,
                                        PartialFiles& partial_files, const CompileCallbacks& callbacks) {

@@ -33,7 +33,9 @@ struct CompileCallbacks {
 };
 
 // Returns whether the error means that the farm is silent or refuses this client.
-bool IsFarmUnreachable(const absl::Status& error);
+inline bool IsFarmUnreachable(const absl::Status& error) {
+  return absl::IsUnavailable(error) || absl::IsPermissionDenied(error);
+}
 
 // Returns an outcome for each task. A model that fails stops no other, but a farm that fails stops them all.
 std::vector<ModelOutcome> CompileFiles(FarmConnection& farm, const std::vector<ModelTask>& tasks,

@@ -1,7 +1,7 @@
 #include "client/farm_client.h"
 
 #include "base/file.h"
-#include "options/limits.h"
+#include "options/compile_options.h"
 
 namespace hlofarm::client {
 namespace {
@@ -57,11 +57,6 @@ absl::Status Submission::Upload(protocol::Session& session, const protocol::Miss
   return absl::OkStatus();
 }
 
-bool IsFarmFault(const absl::Status& error) {
-  return absl::IsUnavailable(error) || absl::IsPermissionDenied(error) || absl::IsResourceExhausted(error) ||
-         absl::IsFailedPrecondition(error);
-}
-
 absl::StatusOr<std::unique_ptr<FarmClient>> FarmClient::Open(FarmConnection& farm, const Alarm& cancel) {
   HF_ASSIGN_OR_RETURN(protocol::FarmAccess access, farm.Access());
   HF_ASSIGN_OR_RETURN(protocol::Session session, protocol::Session::Open(std::move(access), cancel));
@@ -101,8 +96,7 @@ absl::StatusOr<protocol::BatchStatus> FarmClient::GetStatus(const std::string& b
   HF_ASSIGN_OR_RETURN(protocol::BatchStatus status, Call<protocol::BatchStatus>(protocol::GetBatch{batch_id}));
   while (std::ssize(status.entries) < status.total()) {
     const auto first_entry = static_cast<uint32_t>(status.entries.size());
-    HF_ASSIGN_OR_RETURN(protocol::BatchStatus page,
-                        Call<protocol::BatchStatus>(protocol::GetBatch{batch_id, first_entry}));
+    HF_ASSIGN_OR_RETURN(auto page, Call<protocol::BatchStatus>(protocol::GetBatch{batch_id, first_entry}));
     if (page.entries.empty()) return Internal("the coordinator sent a malformed status");
     std::ranges::move(page.entries, std::back_inserter(status.entries));
   }
@@ -124,8 +118,8 @@ absl::StatusOr<protocol::BatchStatus> FarmClient::Wait(const std::string& batch_
 
 absl::StatusOr<protocol::Compiled> FarmClient::Fetch(const std::string& batch_id, uint32_t entry,
                                                      const ArtifactSink& sink, const ProgressHandler& on_progress) {
-  return Download(
-      [&] { return session_.CallFor<protocol::Compiled>(protocol::GetArtifact{batch_id, entry}, on_progress); }, sink);
+  const protocol::GetArtifact request{batch_id, entry};
+  return Download([&] { return session_.CallFor<protocol::Compiled>(request, on_progress); }, sink);
 }
 
 absl::StatusOr<protocol::Compiled> FarmClient::Download(

@@ -35,7 +35,10 @@ class Submission {
 };
 
 // Returns whether an error is about the farm, such as a refused key or a full queue, and not about the request.
-bool IsFarmFault(const absl::Status& error);
+inline bool IsFarmFault(const absl::Status& error) {
+  return absl::IsUnavailable(error) || absl::IsPermissionDenied(error) || absl::IsResourceExhausted(error) ||
+         absl::IsFailedPrecondition(error);
+}
 
 // Makes one blocking call at a time, and reports progress on the calling thread. Not thread-safe: each thread opens
 // its own client on the shared FarmConnection.

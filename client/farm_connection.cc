@@ -1,9 +1,9 @@
 #include "client/farm_connection.h"
 
-#include "base/cpus.h"
+#include "base/host.h"
 #include "base/mutex.h"
 #include "coordinator/coordinator.h"
-#include "options/limits.h"
+#include "options/compile_options.h"
 #include "worker/worker.h"
 
 namespace hlofarm::client {
@@ -56,16 +56,15 @@ class EmbeddedFarm : public FarmConnection {
  private:
   absl::StatusOr<std::unique_ptr<coordinator::Coordinator>> StartCoordinator() {
     const std::string folder = options_.store;
-    const storage::StoreOptions store_options{
-        .on_wait = [=,
-                    this] { options_.on_notice(Cat("waiting for another process to finish with the store ", folder)); },
-        .is_cache = true,
-        .on_notice = [=, this](const std::string& notice) { options_.on_notice(Cat(folder, ": ", notice)); }};
-    HF_ASSIGN_OR_RETURN(auto store, storage::Store::Open(folder, store_options));
-    coordinator::CoordinatorOptions options = coordinator_options_;
-    options.on_work = [this] { StartWorker(); };
+    const auto on_wait = [=, this] {
+      options_.on_notice(Cat("waiting for another process to finish with the store ", folder));
+    };
+    const auto on_notice = [=, this](const std::string& notice) { options_.on_notice(Cat(folder, ": ", notice)); };
+    HF_ASSIGN_OR_RETURN(auto store,
+                        storage::Store::Open(folder, {.on_wait = on_wait, .is_cache = true, .on_notice = on_notice}));
+    coordinator_options_.on_work = [this] { StartWorker(); };
     return coordinator::Coordinator::Start({&network_, access_.address}, std::move(store), metrics_,
-                                           std::move(options));
+                                           coordinator_options_);
   }
 
   void StartWorker() {
@@ -78,7 +77,7 @@ class EmbeddedFarm : public FarmConnection {
 
   const EmbeddedFarmOptions options_;
   const worker::WorkerOptions worker_options_;
-  const coordinator::CoordinatorOptions coordinator_options_;
+  coordinator::CoordinatorOptions coordinator_options_;
   protocol::Network network_{protocol::Network::Reach::kThisProcess};
   const protocol::FarmAccess access_;
   monitoring::Metrics metrics_;

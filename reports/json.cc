@@ -15,6 +15,11 @@ Json ArrayOf(const Items& items, JsonOfItem json_of) {
   return array;
 }
 
+template <typename Part>
+Json JsonOfTime(const Part& part) {
+  return {{"name", part.name}, {"seconds", part.seconds}};
+}
+
 Json NumberOrNull(std::optional<double> number) { return number ? Json(*number) : Json(); }
 Json ErrorOrNull(const absl::Status& status) { return status.ok() ? Json() : Json(std::string(status.message())); }
 
@@ -51,11 +56,10 @@ Json JsonOf(const artifact::DescribedArtifact& described) {
   Json computations = Json::array();
   for (size_t i = 0; i < callers.size(); ++i) {
     const artifact::CompiledComputation& compiled = artifact.computations[i];
-    Json computation = {{"ops", compiled.ops}, {"count", callers[i].count}};
+    Json& computation = computations.emplace_back(Json{{"ops", compiled.ops}, {"count", callers[i].count}});
     computation.update(JsonOf(compiled.choice, compiled.refusals));
     computation["number"] = i + 1;
     computation["sources"] = callers[i].locations;
-    computations.push_back(std::move(computation));
   }
   return {{"target", artifact.target.ShortName()},
           {"compiler", artifact.compiler},
@@ -79,9 +83,6 @@ Json JsonOf(const Peaks& peaks) {
 
 Json JsonOf(const artifact::DescribedArtifact& described, const Profile& profile) {
   const std::vector<Callers> callers = CallersOf(described);
-  const auto json_of_kernel = [](const Profile::Kernel& kernel) {
-    return Json{{"name", kernel.name}, {"seconds", kernel.seconds}};
-  };
   Json computations = Json::array();
   for (size_t i = 0; i < callers.size(); ++i) {
     const Profile::Computation& spent = profile.computations[i];
@@ -94,7 +95,7 @@ Json JsonOf(const artifact::DescribedArtifact& described, const Profile& profile
                             {"seconds", spent.seconds},
                             {"roofline_seconds", spent.bound ? Json(spent.bound->seconds) : Json()},
                             {"bound_by", spent.bound ? Json(spent.bound->is_memory ? "memory" : "compute") : Json()},
-                            {"kernels", ArrayOf(spent.kernels, json_of_kernel)}});
+                            {"kernels", ArrayOf(spent.kernels, JsonOfTime<Profile::Kernel>)}});
   }
   return {{"seconds", profile.whole_seconds},
           {"step_seconds", profile.StepSeconds()},
@@ -122,16 +123,10 @@ Json JsonOf(const Diff::Side& side) {
 }
 
 Json JsonOfJob(const protocol::JobSpan& job) {
-  return {{"kind", job.kind},
-          {"number", job.computation},
-          {"backend", job.backend},
-          {"worker", job.placement.worker},
-          {"slot", job.placement.slot},
-          {"start", job.placement.end_seconds - job.seconds},
-          {"seconds", job.seconds},
-          {"steps", ArrayOf(job.timings, [](const protocol::TimeSpent& spent) {
-             return Json{{"name", spent.name}, {"seconds", spent.seconds}};
-           })}};
+  return {{"kind", job.kind},           {"number", job.computation},
+          {"backend", job.backend},     {"worker", job.placement.worker},
+          {"slot", job.placement.slot}, {"start", job.placement.end_seconds - job.seconds},
+          {"seconds", job.seconds},     {"steps", ArrayOf(job.timings, JsonOfTime<protocol::TimeSpent>)}};
 }
 
 }  // namespace
@@ -181,8 +176,7 @@ std::string WritePage(const PageContents& contents) {
     page["compile"] = {{"seconds", contents.timeline->seconds}, {"jobs", ArrayOf(contents.timeline->jobs, JsonOfJob)}};
   }
   if (described.provenance) {
-    page["hlo"] =
-        ArrayOf(described.provenance->computations, [](const artifact::Provenance::Body& each) { return each.text; });
+    page["hlo"] = ArrayOf(described.provenance->computations, [](const auto& body) { return body.text; });
     Json& schedule = page["schedule"] = Json::array();
     for (const artifact::CallStep* call : artifact::CallsInOrder(described.artifact)) {
       schedule.push_back(

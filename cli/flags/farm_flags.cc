@@ -5,23 +5,15 @@
 namespace hlofarm::cli {
 
 std::vector<Flag> DeclareFlags(FarmFlags& flags, bool is_optional) {
-  return {{.names = "--coordinator",
-           .value = &flags.coordinator,
-           .help = "Use the running farm at this address, such as tcp://127.0.0.1:7070",
-           .placeholder = "ADDRESS",
-           .required = !is_optional,
-           .typed = &flags.coordinator_was_typed},
-          {"--keys", &flags.keys, "Read the running farm's keys from this folder", "DIR", /*required=*/!is_optional},
+  Flag address{"--coordinator", &flags.coordinator,
+               "Use the running farm at this address, such as tcp://127.0.0.1:7070", "ADDRESS"};
+  Flag keys{"--keys", &flags.keys, "Read the running farm's keys from this folder", "DIR"};
+  address.required = keys.required = !is_optional;
+  address.typed = &flags.coordinator_was_typed;
+  return {address, keys,
           SecondsFlag("--connect-timeout", flags.connect_timeout_seconds,
                       "Give up if the coordinator is silent for this long"),
           JsonFlag(flags.json)};
-}
-
-Flag BatchIdArgument(std::string& id) { return Required({"BATCH_ID", &id, "The id that `hlofarm submit` printed"}); }
-
-Flag ReconnectFlag(FarmFlags& flags) {
-  return SecondsFlag("--reconnect-timeout", flags.reconnect_timeout_seconds,
-                     "Once the coordinator has answered, give up if it is silent for this long");
 }
 
 ExitStatus WithFarm(const FarmFlags& flags, const std::function<ExitStatus(client::FarmConnection&)>& use) {
@@ -38,10 +30,6 @@ ExitStatus WithClient(const FarmFlags& flags, const std::function<ExitStatus(cli
     const auto client = client::FarmClient::Open(farm, never_raised);
     return client.ok() ? use(**client) : Fail(flags.coordinator, client.status(), ExitStatus::kUsage);
   });
-}
-
-ExitStatus FailOnFarm(const FarmFlags& flags, std::string_view location, const absl::Status& error) {
-  return client::IsFarmFault(error) ? Fail(flags.coordinator, error, ExitStatus::kUnreachable) : Fail(location, error);
 }
 
 std::filesystem::path UserCacheFolder(const char* name) {
@@ -61,8 +49,7 @@ absl::StatusOr<std::string> ChooseStore(const std::string& flag) {
 }
 
 monitoring::Log ServiceFlags::log() const {
-  const monitoring::Log::Format format =
-      log_format == "json" ? monitoring::Log::Format::kJson : monitoring::Log::Format::kText;
+  const auto format = log_format == "json" ? monitoring::Log::Format::kJson : monitoring::Log::Format::kText;
   if (log_level == "debug") return {format, monitoring::LogLevel::kDebug};
   return {format, log_level == "info" ? monitoring::LogLevel::kInfo : monitoring::LogLevel::kWarning};
 }
@@ -74,20 +61,17 @@ ExitStatus ServiceFlags::FailAt(std::string_view location, const absl::Status& e
 }
 
 std::vector<Flag> DeclareFlags(ServiceFlags& flags) {
+  Flag format{"--log-format", &flags.log_format, "Write the log on standard error in this format (default: text)",
+              "FORMAT"};
+  format.choices = {"text", "json"};
+  Flag level{"--log-level", &flags.log_level,
+             "Log from this level up; at debug, a worker logs every job (default: info)", "LEVEL"};
+  level.choices = {"debug", "info", "warning"};
   return {Required({"--keys", &flags.keys, "Read the keys from this folder, which `hlofarm keys init` made", "DIR"}),
           {"--metrics", &flags.metrics, "Serve /metrics, /healthz and /readyz here (default: a free port on 127.0.0.1)",
            "HOST:PORT"},
-          WithChoices({"--log-format", &flags.log_format,
-                       "Write the log on standard error in this format (default: text)", "FORMAT"},
-                      {"text", "json"}),
-          WithChoices({"--log-level", &flags.log_level,
-                       "Log from this level up; at debug, a worker logs every job (default: info)", "LEVEL"},
-                      {"debug", "info", "warning"})};
-}
-
-monitoring::StatusServer& ProcessStatus() {
-  static auto* const status = new monitoring::StatusServer;
-  return *status;
+          format,
+          level};
 }
 
 }  // namespace hlofarm::cli

@@ -9,7 +9,7 @@
 #include "cli/commands.h"
 #include "client/farm_client.h"
 #include "monitoring/log.h"
-#include "monitoring/status_server.h"
+#include "monitoring/metrics.h"
 
 namespace hlofarm::cli {
 
@@ -26,8 +26,11 @@ struct FarmFlags {
 
 // With `is_optional`, the command also works without a running farm.
 std::vector<Flag> DeclareFlags(FarmFlags& flags, bool is_optional = false);
-Flag BatchIdArgument(std::string& id);
-Flag ReconnectFlag(FarmFlags& flags);
+inline Flag BatchIdArgument(std::string& id) { return {"BATCH_ID", &id, "The id that `hlofarm submit` printed"}; }
+inline Flag ReconnectFlag(FarmFlags& flags) {
+  return SecondsFlag("--reconnect-timeout", flags.reconnect_timeout_seconds,
+                     "Once the coordinator has answered, give up if it is silent for this long");
+}
 
 // Each calls `use`, or reports why the flags lead to no farm.
 ExitStatus WithFarm(const FarmFlags& flags, const std::function<ExitStatus(client::FarmConnection&)>& use);
@@ -43,7 +46,9 @@ Command ClientCommand(std::string name, std::string help, std::shared_ptr<Flags>
 }
 
 // Reports the error at the farm's address if the farm is at fault, and otherwise at `location`.
-ExitStatus FailOnFarm(const FarmFlags& flags, std::string_view location, const absl::Status& error);
+inline ExitStatus FailOnFarm(const FarmFlags& flags, std::string_view location, const absl::Status& error) {
+  return client::IsFarmFault(error) ? Fail(flags.coordinator, error, ExitStatus::kUnreachable) : Fail(location, error);
+}
 
 // Returns the folder `name` in hlofarm's part of the user's cache, or an empty path if the user has no home.
 std::filesystem::path UserCacheFolder(const char* name);
@@ -72,6 +77,9 @@ inline int WholeSeconds(std::chrono::milliseconds time) {
 }
 
 // Returns the server of metrics and probes. It is never destroyed, since stopping it would delay the exit by 2 s.
-monitoring::StatusServer& ProcessStatus();
+inline monitoring::StatusServer& ProcessStatus() {
+  static auto* const status = new monitoring::StatusServer;
+  return *status;
+}
 
 }  // namespace hlofarm::cli

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "base/file.h"
-#include "options/limits.h"
+#include "options/compile_options.h"
 #include "runtime/npz/npz.h"
 
 namespace hlofarm::cli {
@@ -43,19 +43,6 @@ Tensor RandomTensor(const Shape& shape, uint64_t seed) {
 }
 
 }  // namespace
-
-Flag ModelArgument(std::string& path) {
-  return Required({"MODEL", &path, "A file of HLO or StableHLO text, or - for standard input"});
-}
-
-Flag ArtifactArgument(std::string& path) { return Required({"ARTIFACT", &path, "A .hfx file"}); }
-
-Flag InputsFlag(std::string& path) {
-  return {"--inputs", &path,
-          "Read the arguments from this file of numpy.savez(file, *arrays) (default: seeded random ones)", "FILE"};
-}
-
-Flag OutputsFlag(std::string& path) { return {"--outputs", &path, "Write the results to this .npz file", "FILE"}; }
 
 absl::StatusOr<compiler::Model> LoadModel(const std::string& path) {
   HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, options::kMaxModelBytes));

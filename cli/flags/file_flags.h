@@ -14,10 +14,17 @@
 
 namespace hlofarm::cli {
 
-Flag ModelArgument(std::string& path);
-Flag ArtifactArgument(std::string& path);
-Flag InputsFlag(std::string& path);
-Flag OutputsFlag(std::string& path);
+inline Flag ModelArgument(std::string& path) {
+  return {"MODEL", &path, "A file of HLO or StableHLO text, or - for standard input"};
+}
+inline Flag ArtifactArgument(std::string& path) { return {"ARTIFACT", &path, "A .hfx file"}; }
+inline Flag InputsFlag(std::string& path) {
+  return {"--inputs", &path,
+          "Read the arguments from this file of numpy.savez(file, *arrays) (default: seeded random ones)", "FILE"};
+}
+inline Flag OutputsFlag(std::string& path) {
+  return {"--outputs", &path, "Write the results to this .npz file", "FILE"};
+}
 
 // The path "-" means standard input.
 absl::StatusOr<compiler::Model> LoadModel(const std::string& path);

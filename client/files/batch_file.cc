@@ -54,8 +54,7 @@ std::string ChoiceAt(const YAML::Node& map, const std::string& key, const std::v
 std::string OptionText(const YAML::Node& map, const options::OptionRow& row, const std::vector<std::string>& backends) {
   if (row.syntax == options::OptionSyntax::kSwitch) return SwitchAt(map, row.name) ? "true" : "false";
   if (row.syntax != options::OptionSyntax::kValue) {
-    const auto append_text = [](std::string* out, const BatchFile::Item& item) { out->append(item.text); };
-    return absl::StrJoin(ItemsAt(map, row.name), ",", append_text);
+    return absl::StrJoin(ItemsAt(map, row.name), ",", [](std::string* out, const auto& item) { *out += item.text; });
   }
   const std::vector<std::string>& choices = row.names_backend ? backends : row.choices;
   return choices.empty() ? TextAt(map, row.name) : ChoiceAt(map, row.name, choices);
@@ -90,10 +89,8 @@ absl::StatusOr<std::vector<std::string>> Expand(const std::string& item, const f
   glob_t matches{};
   const absl::Cleanup release = [&] { globfree(&matches); };
   glob((literal_folder / item).c_str(), GLOB_MARK, nullptr, &matches);
-  std::vector<std::string> files;
-  for (size_t i = 0; i < matches.gl_pathc; ++i) {
-    if (!std::string_view(matches.gl_pathv[i]).ends_with('/')) files.emplace_back(matches.gl_pathv[i]);
-  }
+  std::vector<std::string> files(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
+  std::erase_if(files, [](const std::string& file) { return file.ends_with('/'); });
   if (files.empty()) return Invalid("no file matches '", item, "'; patterns start from the batch file's folder");
   return files;
 }

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 
 #include <map>
+#include <set>
 
 #include "base/descriptor.h"
 #include "base/file.h"
@@ -57,7 +58,8 @@ void PrintTrial(YAML::Emitter& out, const options::Trial& trial) {
 }  // namespace
 
 absl::StatusOr<std::vector<options::Choice>> ParseLockFile(std::string_view text) {
-  std::map<std::string, options::Choice> by_key;
+  std::vector<options::Choice> choices;
+  std::set<std::string> keys;
   HF_RETURN_IF_ERROR(ReadYaml(text, [&](const YAML::Node& root) {
     if (root.IsNull()) return;
     CheckFormatVersion(root, "lock file", kLockVersion);
@@ -66,16 +68,15 @@ absl::StatusOr<std::vector<options::Choice>> ParseLockFile(std::string_view text
     if (!computations.IsMap() && !computations.IsNull()) RefuseYaml(computations, "'computations' must be a map");
     int64_t bytes = 0;
     for (const auto& entry : computations) {
-      const options::Choice choice = ParseChoice(entry.first, entry.second);
+      const options::Choice& choice = choices.emplace_back(ParseChoice(entry.first, entry.second));
       bytes += std::ssize(Encode(choice));
       if (bytes > kMaxLockFileBytes) RefuseYaml(entry.first, "the choices are over the size limit of a lock file");
-      if (!by_key.emplace(choice.key, choice).second) {
+      if (!keys.insert(choice.key).second) {
         RefuseYaml(entry.first, Cat("the computation ", choice.key, " appears twice; keep either"));
       }
     }
   }));
-  std::vector<options::Choice> choices;
-  for (auto& [key, choice] : by_key) choices.push_back(std::move(choice));
+  std::ranges::sort(choices, {}, &options::Choice::key);
   return choices;
 }
 

@@ -7,29 +7,19 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "base/text_decoding.h"
+#include "base/file.h"
 
 namespace hlofarm::client {
 namespace {
 
-absl::Status RefuseConflictMarkers(const std::string& text) {
-  int number = 0;
-  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
-    ++number;
-    if (absl::StartsWith(line, "<<<<<<<"))
-      return At({number, 1}, Invalid("this is a merge conflict; keep either side"));
-  }
-  return absl::OkStatus();
-}
-
 // Names causes of syntax errors that are hard to see. yaml-cpp may report such an error one line late.
 std::string_view HintFor(const std::string& text, int line_index) {
-  int index = -1;
-  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
-    ++index;
-    if (index != line_index && index != line_index - 1) continue;
+  const std::vector<absl::string_view> lines = absl::StrSplit(text, '\n');
+  for (int index = std::max(line_index - 1, 0); index <= line_index && index < std::ssize(lines); ++index) {
+    const absl::string_view line = lines[index];
     if (absl::StrContains(line.substr(0, line.find_first_not_of(" \t")), '\t')) return "; indent with spaces, not tabs";
     if (absl::StrContains(line, "\u00a0")) return "; replace the no-break space near here with a plain one";
     if (absl::StartsWith(line, "```")) return "; remove the lines of Markdown around the YAML";
@@ -47,7 +37,12 @@ absl::Status ReadYaml(std::string_view contents, const std::function<void(const 
   HF_ASSIGN_OR_RETURN(const std::string_view text, DecodeText(contents, storage));
   // YAML also ends a line at a lone CR. yaml-cpp does not, so a first comment would swallow the whole file.
   const std::string yaml = absl::StrReplaceAll(ToAbsl(text), {{"\r\n", "\n"}, {"\r", "\n"}});
-  HF_RETURN_IF_ERROR(RefuseConflictMarkers(yaml));
+  int number = 0;
+  for (const absl::string_view line : absl::StrSplit(yaml, '\n')) {
+    ++number;
+    if (absl::StartsWith(line, "<<<<<<<"))
+      return At({number, 1}, Invalid("this is a merge conflict; keep either side"));
+  }
   try {
     const std::vector<YAML::Node> documents = YAML::LoadAll(yaml);
     if (documents.size() > 1)
@@ -73,17 +68,15 @@ void CheckFormatVersion(const YAML::Node& root, std::string_view kind, int versi
 
 void CheckKeys(const YAML::Node& node, const std::vector<std::string_view>& required,
                const std::vector<std::string_view>& optional) {
-  std::string known;
-  for (const auto& names : {required, optional}) {
-    for (const std::string_view name : names) Append(known, known.empty() ? "" : ", ", name);
-  }
+  std::vector<std::string> keys(required.begin(), required.end());
+  keys.insert(keys.end(), optional.begin(), optional.end());
+  const std::string known = absl::StrJoin(keys, ", ");
   if (!node.IsMap()) RefuseYaml(node, Cat("expected a map with the keys ", known));
   std::set<std::string, std::less<>> seen;
   for (const auto& entry : node) {
     const std::string& key = entry.first.Scalar();
-    if (std::ranges::count(required, key) + std::ranges::count(optional, key) == 0) {
+    if (std::ranges::count(keys, key) == 0)
       RefuseYaml(entry.first, Cat("unknown key '", key, "'; the keys here are ", known));
-    }
     if (!seen.insert(key).second) RefuseYaml(entry.first, Cat("the key '", key, "' appears twice"));
   }
   for (const std::string_view name : required) {

@@ -20,20 +20,19 @@ std::string OutcomeJson(const client::ModelOutcome& outcome, const std::string& 
   const protocol::Compiled compiled = outcome.compiled.value_or(protocol::Compiled{});
   Json timings = Json::object();
   for (const protocol::TimeSpent& part : compiled.timings) timings[part.name] = part.seconds;
-  const Json line = {{"model", outcome.model},
-                     {"artifact", ok ? Json(outcome.artifact) : Json()},
-                     {"ok", ok},
-                     {"error", ok ? Json() : Json(error)},
-                     {"seconds", outcome.seconds},
-                     {"computations", compiled.artifact.computations},
-                     {"distinct", compiled.artifact.distinct},
-                     {"cached", compiled.cached},
-                     {"kernels_compiled", compiled.kernels_compiled},
-                     {"measured", compiled.measured},
-                     {"gpu_seconds", compiled.gpu_seconds},
-                     {"peak_bytes", compiled.artifact.linked.peak_bytes},
-                     {"timings", timings}};
-  return JsonLine(line);
+  return JsonLine({{"model", outcome.model},
+                   {"artifact", ok ? Json(outcome.artifact) : Json()},
+                   {"ok", ok},
+                   {"error", ok ? Json() : Json(error)},
+                   {"seconds", outcome.seconds},
+                   {"computations", compiled.artifact.computations},
+                   {"distinct", compiled.artifact.distinct},
+                   {"cached", compiled.cached},
+                   {"kernels_compiled", compiled.kernels_compiled},
+                   {"measured", compiled.measured},
+                   {"gpu_seconds", compiled.gpu_seconds},
+                   {"peak_bytes", compiled.artifact.linked.peak_bytes},
+                   {"timings", timings}});
 }
 
 std::string Summary(const client::ModelOutcome& outcome) {
@@ -65,11 +64,6 @@ bool CanDrawBar() {
 
 CompileReport::CompileReport(size_t models, bool json, std::string farm_name)
     : models_(models), json_(json), farm_name_(std::move(farm_name)), draws_bar_(CanDrawBar()) {}
-
-client::CompileCallbacks CompileReport::Callbacks() {
-  return {.on_progress = std::bind_front(&CompileReport::ShowProgress, this),
-          .on_finished = std::bind_front(&CompileReport::AddOutcome, this)};
-}
 
 void CompileReport::ShowNote(std::string_view line) {
   const MutexLock lock(mutex_);

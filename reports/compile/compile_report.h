@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 
@@ -17,7 +18,9 @@ class CompileReport {
   CompileReport(size_t models, bool json, std::string farm_name);
 
   // The report must outlive the callbacks.
-  client::CompileCallbacks Callbacks();
+  client::CompileCallbacks Callbacks() {
+    return {std::bind_front(&CompileReport::ShowProgress, this), std::bind_front(&CompileReport::AddOutcome, this)};
+  }
   void ShowNote(std::string_view line);
   // Removes the bar for good. With `summarize`, it also prints the totals if there are several models.
   void Close(bool summarize);

@@ -22,9 +22,6 @@ struct Entry {
   const protocol::JobSpan* job;
 };
 
-// Holds the jobs by worker and slot.
-using Lanes = std::map<std::string, std::map<uint64_t, std::vector<Entry>>>;
-
 double StartOf(const protocol::JobSpan& job) { return job.placement.end_seconds - job.seconds; }
 
 std::string NameOf(const protocol::JobSpan& job, const Timeline& timeline) {
@@ -33,20 +30,77 @@ std::string NameOf(const protocol::JobSpan& job, const Timeline& timeline) {
   return Cat(job.kind, " ", job.computation, has_label ? Cat(": ", timeline.labels[job.computation - 1]) : "");
 }
 
-SortedJson NameEvent(const char* what, int process, int thread, const std::string& name) {
-  return {{"ph", "M"}, {"name", what}, {"pid", process}, {"tid", thread}, {"args", {{"name", name}}}};
+std::string NameEvent(const char* what, int pid, int tid, const std::string& name) {
+  return JsonLine(SortedJson{{"ph", "M"}, {"name", what}, {"pid", pid}, {"tid", tid}, {"args", {{"name", name}}}});
 }
 
 SortedJson ArgumentsOf(const Entry& entry) {
   std::map<std::string, double> steps;
-  for (const protocol::TimeSpent& spent : entry.job->timings) steps[spent.name] += spent.seconds;
-  return {{"model", entry.model},
-          {"computation", entry.job->computation},
-          {"backend", entry.job->backend},
-          {"seconds", steps}};
+  const protocol::JobSpan& job = *entry.job;
+  for (const protocol::TimeSpent& spent : job.timings) steps[spent.name] += spent.seconds;
+  return {{"model", entry.model}, {"computation", job.computation}, {"backend", job.backend}, {"seconds", steps}};
 }
 
-absl::StatusOr<Timeline> Extract(const SortedJson& trace, const Digest& artifact) {
+}  // namespace
+
+Timeline TimelineOf(const client::ModelOutcome& outcome) {
+  Timeline timeline{.model = outcome.model, .seconds = outcome.seconds, .jobs = outcome.compiled->timeline};
+  // An artifact that went to a pipe cannot be read back.
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(outcome.artifact, error)) return timeline;
+  const std::string file = ReadFile(outcome.artifact).value_or("");
+  timeline.artifact_digest = Digest::Of(file).Hex();
+  const artifact::Artifact artifact = artifact::ReadArtifact(file).value_or(artifact::Artifact());
+  for (const auto& computation : artifact.computations) timeline.labels.push_back(computation.choice.computation);
+  return timeline;
+}
+
+std::string WriteTrace(std::span<const Timeline> timelines) {
+  std::map<std::string, std::map<uint64_t, std::vector<Entry>>> lanes;  // The jobs by worker and slot.
+  double origin = INFINITY;
+  SortedJson models = SortedJson::array();
+  for (const Timeline& timeline : timelines) {
+    for (const protocol::JobSpan& job : timeline.jobs) {
+      lanes[job.placement.worker][job.placement.slot].push_back({models.size(), &job});
+      origin = std::min(origin, StartOf(job));
+    }
+    models.push_back(
+        {{"model", timeline.model}, {"artifact_sha256", timeline.artifact_digest}, {"seconds", timeline.seconds}});
+  }
+  const auto ticks = [&](double seconds) { return std::llround((seconds - origin) * kTicksPerSecond); };
+
+  std::vector<std::string> events;
+  // Perfetto merges threads that have the same number, even across processes, so all numbers are distinct.
+  int last_number = 0;
+  for (auto& [worker, slots] : lanes) {
+    const int process = ++last_number;
+    events.push_back(NameEvent("process_name", process, process, worker.empty() ? "embedded worker" : worker));
+    for (auto& [slot, entries] : slots) {
+      const int thread = ++last_number;
+      events.push_back(NameEvent("thread_name", process, thread, Cat("slot ", thread - process)));
+      std::ranges::sort(entries, {}, [](const Entry& entry) { return StartOf(*entry.job); });
+      // The coordinator's clock is coarser than a job's, and a viewer hides jobs of one thread that overlap.
+      int64_t free_at = 0;
+      for (const Entry& entry : entries) {
+        const int64_t start = std::max<int64_t>(free_at, ticks(StartOf(*entry.job)));
+        free_at = start + std::llround(entry.job->seconds * kTicksPerSecond);
+        events.push_back(JsonLine(SortedJson{{"ph", "X"},
+                                             {"name", NameOf(*entry.job, timelines[entry.model])},
+                                             {"cat", entry.job->kind},
+                                             {"pid", process},
+                                             {"tid", thread},
+                                             {"ts", start},
+                                             {"dur", free_at - start},
+                                             {"args", ArgumentsOf(entry)}}));
+      }
+    }
+  }
+  return Cat("{\"traceEvents\":[\n", absl::StrJoin(events, ","),
+             "],\"otherData\":", JsonLine(SortedJson{{"hlofarm_trace", kTraceVersion}, {"models", models}}), "}\n");
+}
+
+absl::StatusOr<Timeline> ReadTrace(std::string_view text, const Digest& artifact) try {
+  const SortedJson trace = SortedJson::parse(text);
   const SortedJson& about = trace.at("otherData");
   if (const int version = about.at("hlofarm_trace").get<int>(); version > kTraceVersion) {
     return Unsupported("the trace has version ", version, ", and this hlofarm reads up to ", kTraceVersion);
@@ -72,80 +126,11 @@ absl::StatusOr<Timeline> Extract(const SortedJson& trace, const Digest& artifact
     job.seconds = event.at("dur").get<double>() / kTicksPerSecond;
     job.placement = {workers[process], event.at("tid").get<uint64_t>(),
                      event.at("ts").get<double>() / kTicksPerSecond + job.seconds};
-    for (const auto& [name, seconds] : arguments.at("seconds").items()) {
-      job.timings.push_back({name, seconds.get<double>()});
-    }
+    for (const auto& [name, seconds] : arguments.at("seconds").items()) job.timings.push_back({name, seconds});
   }
   return timeline;
-}
-
-}  // namespace
-
-Timeline TimelineOf(const client::ModelOutcome& outcome) {
-  Timeline timeline{.model = outcome.model, .seconds = outcome.seconds, .jobs = outcome.compiled->timeline};
-  // An artifact that went to a pipe cannot be read back.
-  std::error_code error;
-  if (!std::filesystem::is_regular_file(outcome.artifact, error)) return timeline;
-  const std::string file = ReadFile(outcome.artifact).value_or("");
-  timeline.artifact_digest = Digest::Of(file).Hex();
-  for (const artifact::CompiledComputation& computation :
-       artifact::ReadArtifact(file).value_or(artifact::Artifact()).computations) {
-    timeline.labels.push_back(computation.choice.computation);
-  }
-  return timeline;
-}
-
-std::string WriteTrace(std::span<const Timeline> timelines) {
-  Lanes lanes;
-  double origin = INFINITY;
-  SortedJson models = SortedJson::array();
-  for (const Timeline& timeline : timelines) {
-    for (const protocol::JobSpan& job : timeline.jobs) {
-      lanes[job.placement.worker][job.placement.slot].push_back({models.size(), &job});
-      origin = std::min(origin, StartOf(job));
-    }
-    models.push_back(
-        {{"model", timeline.model}, {"artifact_sha256", timeline.artifact_digest}, {"seconds", timeline.seconds}});
-  }
-  const auto ticks = [&](double seconds) { return std::llround((seconds - origin) * kTicksPerSecond); };
-
-  std::vector<std::string> events;
-  // Perfetto merges threads that have the same number, even across processes, so all numbers are distinct.
-  int last_number = 0;
-  for (auto& [worker, slots] : lanes) {
-    const int process = ++last_number;
-    events.push_back(
-        JsonLine(NameEvent("process_name", process, process, worker.empty() ? "embedded worker" : worker)));
-    for (auto& [slot, entries] : slots) {
-      const int thread = ++last_number;
-      events.push_back(JsonLine(NameEvent("thread_name", process, thread, Cat("slot ", thread - process))));
-      std::ranges::sort(entries, {}, [](const Entry& entry) { return StartOf(*entry.job); });
-      // The coordinator's clock is coarser than a job's, and a viewer hides jobs of one thread that overlap.
-      int64_t free_at = 0;
-      for (const Entry& entry : entries) {
-        const int64_t start = std::max<int64_t>(free_at, ticks(StartOf(*entry.job)));
-        free_at = start + std::llround(entry.job->seconds * kTicksPerSecond);
-        events.push_back(JsonLine(SortedJson{{"ph", "X"},
-                                             {"name", NameOf(*entry.job, timelines[entry.model])},
-                                             {"cat", entry.job->kind},
-                                             {"pid", process},
-                                             {"tid", thread},
-                                             {"ts", start},
-                                             {"dur", free_at - start},
-                                             {"args", ArgumentsOf(entry)}}));
-      }
-    }
-  }
-  return Cat("{\"traceEvents\":[\n", absl::StrJoin(events, ","),
-             "],\"otherData\":", JsonLine(SortedJson{{"hlofarm_trace", kTraceVersion}, {"models", models}}), "}\n");
-}
-
-absl::StatusOr<Timeline> ReadTrace(std::string_view text, const Digest& artifact) {
-  try {
-    return Extract(SortedJson::parse(text), artifact);
-  } catch (const SortedJson::exception& error) {
-    return Invalid("this is not a trace from hlofarm compile --trace: ", error.what());
-  }
+} catch (const SortedJson::exception& error) {
+  return Invalid("this is not a trace from hlofarm compile --trace: ", error.what());
 }
 
 }  // namespace hlofarm::reports

@@ -30,10 +30,8 @@ class CallWalk {
   }
 
   void CountSurplusOver(const CallWalk& other) {
-    for (const auto& [id, count] : left_) {
-      const auto theirs = other.left_.find(id);
-      surplus_[id] = count - (theirs == other.left_.end() ? 0 : theirs->second);
-    }
+    surplus_ = left_;
+    for (const auto& [id, count] : other.left_) surplus_[id] -= count;
   }
 
   bool done() const { return next_ == calls_.size(); }
@@ -48,11 +46,7 @@ class CallWalk {
     --surplus;
     for (const artifact::Provenance::Use& use : provenance_.calls[next_].uses) {
       const artifact::Provenance::Op& op = provenance_.ops[use.op];
-      ops.push_back({.location = LocationOf(provenance_, use),
-                     .op = op.name,
-                     .detail = op.detail,
-                     .computation = calls_[next_]->computation + 1,
-                     .count = 1});
+      ops.push_back({LocationOf(provenance_, use), op.name, op.detail, /*computation=*/calls_[next_]->computation + 1});
     }
     Advance();
     return true;
@@ -76,22 +70,12 @@ class CallWalk {
 // Drops each pair of a removed and an added op that have equal keys, the earliest first.
 template <typename KeyOf>
 void CancelPairs(OpChanges& changes, KeyOf key_of) {
-  using Counts = absl::flat_hash_map<std::string, int64_t>;
-  const auto count = [&](const std::vector<OpChange>& ops) {
-    Counts counts;
-    for (const OpChange& op : ops) ++counts[key_of(op)];
-    return counts;
-  };
-  const auto drop = [&](std::vector<OpChange>& ops, Counts others) {
-    std::vector<OpChange> kept;
-    for (OpChange& op : ops) {
-      if (others[key_of(op)]-- <= 0) kept.push_back(std::move(op));
-    }
-    ops = std::move(kept);
-  };
-  Counts removed = count(changes.removed);
-  drop(changes.removed, count(changes.added));
-  drop(changes.added, std::move(removed));
+  absl::flat_hash_map<std::string, int64_t> removed;
+  absl::flat_hash_map<std::string, int64_t> added;
+  for (const OpChange& op : changes.removed) ++removed[key_of(op)];
+  for (const OpChange& op : changes.added) ++added[key_of(op)];
+  std::erase_if(changes.removed, [&](const OpChange& op) { return added[key_of(op)]-- > 0; });
+  std::erase_if(changes.added, [&](const OpChange& op) { return removed[key_of(op)]-- > 0; });
 }
 
 // Merges equal changes into one with a count, and sorts them by file and line.
@@ -99,9 +83,8 @@ std::vector<OpChange> Merged(const std::vector<OpChange>& ops) {
   std::map<std::tuple<std::string, size_t, std::string, std::string, std::string, int>, OpChange> sorted;
   for (const OpChange& op : ops) {
     const std::string file = op.location.substr(0, op.location.find_last_not_of("0123456789"));
-    const auto [entry, is_new] =
-        sorted.try_emplace({file, op.location.size(), op.location, op.op, op.detail, op.computation}, op);
-    if (!is_new) ++entry->second.count;
+    const std::tuple key(file, op.location.size(), op.location, op.op, op.detail, op.computation);
+    ++sorted.try_emplace(key, op).first->second.count;
   }
   std::vector<OpChange> merged;
   for (auto& [key, op] : sorted) merged.push_back(std::move(op));
@@ -118,9 +101,8 @@ OpChanges FindOpChanges(const artifact::DescribedArtifact& before, const artifac
   new_calls.CountSurplusOver(old_calls);
   OpChanges changes;
   while (!old_calls.done() || !new_calls.done()) {
-    if (old_calls.TakeUnmatched(new_calls, changes.removed) || new_calls.TakeUnmatched(old_calls, changes.added)) {
-      continue;
-    }
+    if (old_calls.TakeUnmatched(new_calls, changes.removed)) continue;
+    if (new_calls.TakeUnmatched(old_calls, changes.added)) continue;
     old_calls.Advance();
     new_calls.Advance();
   }
@@ -142,8 +124,7 @@ Settings SettingsOf(const artifact::DescribedArtifact& described, bool with_opti
     settings["CPU features"] = absl::StrJoin(target.features, ",");
     settings["CUDA toolkit"] = target.toolkit;
   }
-  const std::vector<std::string> versions = absl::StrSplit(described.artifact.compiler, ", ", absl::SkipEmpty());
-  for (const std::string& version : versions) {
+  for (const absl::string_view version : absl::StrSplit(described.artifact.compiler, ", ", absl::SkipEmpty())) {
     settings.insert(std::pair<std::string, std::string>(absl::StrSplit(version, absl::MaxSplits(' ', 1))));
   }
   return settings;
@@ -162,10 +143,7 @@ void AddChanges(Settings before, Settings after, std::vector<Diff::Setting>& cha
 
 void AddChanges(const char* name, const std::vector<Shape>& before, const std::vector<Shape>& after,
                 std::vector<Diff::Setting>& changes) {
-  if (before.size() != after.size()) {
-    changes.push_back({Cat(name, "s"), Cat(before.size()), Cat(after.size())});
-    return;
-  }
+  if (before.size() != after.size()) return changes.push_back({Cat(name, "s"), Cat(before.size()), Cat(after.size())});
   for (size_t i = 0; i < before.size(); ++i) {
     if (before[i] != after[i]) changes.push_back({Cat(name, " ", i), before[i].ToString(), after[i].ToString()});
   }
@@ -210,9 +188,7 @@ std::map<int, std::vector<std::string>> LocationsByComputation(const std::vector
 }
 
 Diff::Side SideOf(const artifact::Artifact& artifact) {
-  return {.distinct = std::ssize(artifact.computations),
-          .peak_bytes = artifact.PeakBytes(),
-          .scratch_bytes = artifact.scratch_bytes};
+  return {std::ssize(artifact.computations), artifact.PeakBytes(), artifact.scratch_bytes};
 }
 
 std::string Section(const std::string& title, Rows rows) {
@@ -261,18 +237,12 @@ std::string ChangeText(double before, double after, std::string (*text_of)(doubl
 }
 
 std::string RunTimeText(const Diff& diff) {
-  for (const Diff::Side* side : {&diff.before, &diff.after}) {
-    if (!side->profile.ok()) return Cat("not measured: ", side->profile.status().message());
-  }
+  if (!diff.before.profile.ok()) return Cat("not measured: ", diff.before.profile.status().message());
+  if (!diff.after.profile.ok()) return Cat("not measured: ", diff.after.profile.status().message());
   return ChangeText(diff.before.profile->whole_seconds, diff.after.profile->whole_seconds, TimeText);
 }
 
 }  // namespace
-
-std::optional<double> Diff::Side::SecondsOf(int computation) const {
-  if (!profile.ok() || computation == 0) return std::nullopt;
-  return profile->computations[computation - 1].seconds;
-}
 
 Diff DiffArtifacts(const artifact::DescribedArtifact& before, const artifact::DescribedArtifact& after) {
   Diff diff{.before = SideOf(before.artifact), .after = SideOf(after.artifact)};
@@ -288,8 +258,7 @@ Diff DiffArtifacts(const artifact::DescribedArtifact& before, const artifact::De
   const auto added_at = LocationsByComputation(ops.added);
   const auto removed_at = LocationsByComputation(ops.removed);
   const auto reason = [&](const auto& locations, int number, const char* verb) -> std::string {
-    if (const auto found = locations.find(number); found != locations.end())
-      return Cat(verb, ListText(found->second, 2));
+    if (locations.contains(number)) return Cat(verb, ListText(locations.at(number), 2));
     return knows_ops ? "the ops around it changed" : "its ops or the options changed";
   };
   std::map<std::string, int> unmatched = NumbersOf(before, knows_ops);
@@ -306,9 +275,8 @@ Diff DiffArtifacts(const artifact::DescribedArtifact& before, const artifact::De
     if (!change.reason.empty()) diff.rebuilt.push_back(std::move(change));
   }
   for (const auto& [identity, number] : unmatched) {
-    diff.gone.push_back({.before = number,
-                         .description = before.artifact.computations[number - 1].choice.computation,
-                         .reason = reason(removed_at, number, "it had the ops from ")});
+    const std::string& description = before.artifact.computations[number - 1].choice.computation;
+    diff.gone.push_back({number, /*after=*/0, description, reason(removed_at, number, "it had the ops from ")});
   }
   std::ranges::sort(diff.rebuilt, {}, &Diff::Computation::after);
   std::ranges::sort(diff.gone, {}, &Diff::Computation::before);

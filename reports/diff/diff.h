@@ -45,7 +45,10 @@ struct Diff {
     int64_t scratch_bytes = 0;
     absl::StatusOr<Profile> profile = absl::CancelledError("nothing was run");  // An error says why it was not run.
 
-    std::optional<double> SecondsOf(int computation) const;
+    std::optional<double> SecondsOf(int computation) const {
+      if (!profile.ok() || computation == 0) return std::nullopt;
+      return profile->computations[computation - 1].seconds;
+    }
   };
 
   std::vector<Setting> settings;

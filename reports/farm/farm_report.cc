@@ -15,6 +15,8 @@
 namespace hlofarm::reports {
 namespace {
 
+using enum protocol::EntryState;
+
 std::string Date(int64_t milliseconds) {
   return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixMillis(milliseconds), absl::UTCTimeZone());
 }
@@ -22,19 +24,19 @@ std::string Date(int64_t milliseconds) {
 std::string Size(int64_t bytes) { return absl::StrFormat("%.1f MiB", bytes / double{1 << 20}); }
 
 std::string_view StateOf(const protocol::BatchStatus& status) {
-  if (status.open() > 0) return Name(protocol::EntryState::kRunning);
-  if (status.cancelled > 0) return Name(protocol::EntryState::kCancelled);
-  return Name(status.failed > 0 ? protocol::EntryState::kFailed : protocol::EntryState::kDone);
+  if (status.open() > 0) return Name(kRunning);
+  if (status.cancelled > 0) return Name(kCancelled);
+  return Name(status.failed > 0 ? kFailed : kDone);
 }
 
 std::string StageOf(const protocol::EntryStatus& entry) {
-  return entry.outcome.state == protocol::EntryState::kRunning ? StageText(entry.progress) : "";
+  return entry.outcome.state == kRunning ? StageText(entry.progress) : "";
 }
 
 std::string DetailOf(const protocol::EntryStatus& entry) {
   const protocol::EntryOutcome& outcome = entry.outcome;
-  if (outcome.state == protocol::EntryState::kFailed) return outcome.error.substr(0, outcome.error.find('\n'));
-  if (outcome.state != protocol::EntryState::kDone) return StageOf(entry);
+  if (outcome.state == kFailed) return outcome.error.substr(0, outcome.error.find('\n'));
+  if (outcome.state != kDone) return StageOf(entry);
   return absl::StrFormat("%d distinct, %d cached, %.2f s", outcome.compiled.artifact.distinct, outcome.compiled.cached,
                          outcome.seconds);
 }
@@ -46,7 +48,7 @@ Json JsonOf(const protocol::EntryStatus& entry) {
           {"target", entry.target},
           {"state", Name(outcome.state)},
           {"stage", TextOrNull(StageOf(entry))},
-          {"ok", outcome.state == protocol::EntryState::kDone},
+          {"ok", outcome.state == kDone},
           {"error", TextOrNull(FormatError(entry.model, outcome.error))},
           {"seconds", outcome.seconds},
           {"computations", compiled.artifact.computations},
@@ -89,10 +91,9 @@ std::string ErrorLines(const protocol::EntryStatus& entry) {
 
 std::string Tally(const protocol::BatchStatus& status) {
   std::string text = Cat(status.done, " of ", status.total(), " done");
-  for (const auto& [count, state] : {std::pair(status.failed, protocol::EntryState::kFailed),
-                                     {status.cancelled, protocol::EntryState::kCancelled},
-                                     {status.running, protocol::EntryState::kRunning},
-                                     {status.queued, protocol::EntryState::kQueued}}) {
+  const std::pair<int64_t, protocol::EntryState> counts[] = {
+      {status.failed, kFailed}, {status.cancelled, kCancelled}, {status.running, kRunning}, {status.queued, kQueued}};
+  for (const auto& [count, state] : counts) {
     if (count > 0) Append(text, ", ", count, " ", Name(state));
   }
   return status.waiting_for.empty() ? text : Cat(text, "; waiting for ", Printable(status.waiting_for));
@@ -124,7 +125,7 @@ std::string FormatDryRun(const protocol::BatchStatus& status, bool json) {
   Json models = Json::array();
   Rows rows = {{"MODEL", "TARGET", ""}};
   for (const protocol::EntryStatus& entry : status.entries) {
-    const bool is_stored = entry.outcome.state == protocol::EntryState::kDone;
+    const bool is_stored = entry.outcome.state == kDone;
     const std::string& error = entry.outcome.error;
     models.push_back({{"model", entry.model},
                       {"target", entry.target},
@@ -230,7 +231,7 @@ std::string FormatAllowList(const protocol::AllowList& allowed) {
 
 void PrintFailedEntries(const protocol::BatchStatus& status) {
   for (const protocol::EntryStatus& entry : status.entries) {
-    if (entry.outcome.state != protocol::EntryState::kFailed) continue;
+    if (entry.outcome.state != kFailed) continue;
     PrintErrorLine(Cat(ErrorLines(entry), status.targets > 1 ? Cat(" (for ", Printable(entry.target), ")") : ""));
   }
 }
@@ -277,12 +278,12 @@ std::string JunitReport(const protocol::BatchStatus& status) {
     Set(test, "classname", entry.target);
     Set(test, "name", entry.model);
     Set(test, "time", absl::StrFormat("%.3f", entry.outcome.seconds));
-    if (entry.outcome.state == protocol::EntryState::kFailed) {
+    if (entry.outcome.state == kFailed) {
       const std::string error = ErrorLines(entry);
       const pugi::xml_node failure = test.append_child("failure");
       Set(failure, "message", error.substr(0, error.find('\n')));
       failure.text().set(error.c_str());
-    } else if (entry.outcome.state != protocol::EntryState::kDone) {
+    } else if (entry.outcome.state != kDone) {
       Set(test.append_child("skipped"), "message", Name(entry.outcome.state));
     }
   }

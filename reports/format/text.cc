@@ -11,14 +11,6 @@
 #include "reports/format/json.h"
 
 namespace hlofarm::reports {
-namespace {
-
-// Counts characters, which means every byte that is not one of UTF-8's continuation bytes.
-size_t Width(std::string_view cell) {
-  return std::ranges::count_if(Printable(cell), [](unsigned char byte) { return (byte & 0xC0) != 0x80; });
-}
-
-}  // namespace
 
 std::string Printable(std::string_view text, bool is_one_line) {
   std::string clean(text);
@@ -32,16 +24,20 @@ std::string Printable(std::string_view text, bool is_one_line) {
 }
 
 std::string Table(const Rows& rows) {
+  // Counts characters, which means every byte that is not one of UTF-8's continuation bytes.
+  const auto width = [](std::string_view cell) -> size_t {
+    return std::ranges::count_if(Printable(cell), [](unsigned char byte) { return (byte & 0xC0) != 0x80; });
+  };
   std::vector<size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i]));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width(row[i]));
   }
   std::string text;
   for (const auto& row : rows) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
-      Append(line, Printable(row[i]), std::string(widths[i] - Width(row[i]), ' '), "  ");
+      Append(line, Printable(row[i]), std::string(widths[i] - width(row[i]), ' '), "  ");
     }
     Append(text, absl::StripTrailingAsciiWhitespace(line), "\n");
   }

@@ -2,7 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/digest.h"
-#include "base/text_decoding.h"
+#include "base/file.h"
 #include "reports/format/json.h"
 
 namespace hlofarm::reports {

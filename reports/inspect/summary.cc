@@ -12,7 +12,7 @@ namespace {
 std::string ShapesSummary(const std::vector<Shape>& shapes) {
   constexpr size_t kShown = 4;
   std::vector<std::string> texts = ShapeTexts(shapes);
-  if (texts.size() > kShown) texts.resize(kShown);
+  texts.resize(std::min(texts.size(), kShown));
   return Cat(shapes.size(), shapes.empty() ? "" : ": ", absl::StrJoin(texts, " "),
              shapes.size() > kShown ? " ..." : "");
 }
@@ -38,8 +38,7 @@ std::string ComputationText(const artifact::CompiledComputation& computation, si
   for (const options::Trial& trial : choice.others) {
     if (!trial.rejection.empty()) row("rejected", Cat(TextOf(trial), ": ", trial.rejection));
   }
-  for (const options::Refusal& refusal : computation.refusals)
-    row("refused", Cat(refusal.backend, ": ", refusal.reason));
+  for (const auto& refusal : computation.refusals) row("refused", Cat(refusal.backend, ": ", refusal.reason));
   return text;
 }
 
@@ -91,16 +90,9 @@ std::string SummaryText(const artifact::DescribedArtifact& described) {
 std::string CandidatesText(const options::Choice& choice) {
   Rows rows = {{"winner", TextOf(choice.winner)}};
   for (const options::Trial& trial : choice.others) {
-    rows.push_back(trial.rejection.empty() ? std::vector<std::string>{"other", TextOf(trial)}
-                                           : std::vector<std::string>{"rejected", TextOf(trial), trial.rejection});
+    rows.push_back({trial.rejection.empty() ? "other" : "rejected", TextOf(trial), trial.rejection});
   }
   return Cat(Printable(choice.computation), "\n", Table(rows));
-}
-
-std::string TrialName(const options::Trial& trial) { return Cat(trial.backend, " ", trial.config); }
-
-const options::Trial* RunnerUp(const options::Choice& choice) {
-  return !choice.others.empty() && choice.others[0].rejection.empty() ? choice.others.data() : nullptr;
 }
 
 std::vector<std::string> ShapeTexts(const std::vector<Shape>& shapes) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "artifact/provenance.h"
+#include "base/strings.h"
 
 namespace hlofarm::reports {
 
@@ -24,9 +25,11 @@ std::string SummaryText(const artifact::DescribedArtifact& described);
 std::string CandidatesText(const options::Choice& choice);
 
 // Returns the back end and the config, such as "llvm lanes=4".
-std::string TrialName(const options::Trial& trial);
+inline std::string TrialName(const options::Trial& trial) { return Cat(trial.backend, " ", trial.config); }
 // Returns null if no other candidate passed its checks.
-const options::Trial* RunnerUp(const options::Choice& choice);
+inline const options::Trial* RunnerUp(const options::Choice& choice) {
+  return !choice.others.empty() && choice.others[0].rejection.empty() ? choice.others.data() : nullptr;
+}
 std::vector<std::string> ShapeTexts(const std::vector<Shape>& shapes);
 int64_t ConstantBytes(const artifact::Artifact& artifact);
 

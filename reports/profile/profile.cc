@@ -26,18 +26,6 @@ double MedianOver(const std::vector<runtime::StepTimes>& samples,
   return MedianOf(std::move(values));
 }
 
-Profile::Computation Summarize(const artifact::CompiledComputation& compiled, size_t index,
-                               const std::vector<runtime::StepTimes>& samples) {
-  Profile::Computation computation{.runs = samples.back().computations[index].runs};
-  for (size_t step = 0; step < compiled.steps.size(); ++step) {
-    const double seconds =
-        MedianOver(samples, [&](const runtime::StepTimes& run) { return run.computations[index].seconds[step]; });
-    computation.kernels.push_back({StepName(compiled.steps[step]), seconds});
-    computation.seconds += seconds;
-  }
-  return computation;
-}
-
 // Computations with a smaller share of the time are summed up in one row.
 constexpr double kMinShareShown = 0.002;
 
@@ -73,9 +61,9 @@ std::string ProfileText(const artifact::DescribedArtifact& described, const Prof
       continue;
     }
     const options::Choice& choice = described.artifact.computations[i].choice;
+    const std::optional<RooflineBound>& bound = spent.bound;
     const std::string roofline =
-        spent.bound ? Cat(Percent(spent.bound->seconds, spent.seconds), spent.bound->is_memory ? " memory" : " compute")
-                    : "";
+        bound ? Cat(Percent(bound->seconds, spent.seconds), bound->is_memory ? " memory" : " compute") : "";
     rows.push_back({Cat(i + 1), TimeText(spent.seconds), Percent(spent.seconds, total), Cat(spent.runs), roofline,
                     choice.winner.backend, callers[i].locations.empty() ? "" : callers[i].locations[0],
                     choice.computation});
@@ -89,12 +77,6 @@ std::string ProfileText(const artifact::DescribedArtifact& described, const Prof
 }
 
 }  // namespace
-
-double Profile::StepSeconds() const {
-  double seconds = copy_seconds;
-  for (const Computation& computation : computations) seconds += computation.seconds;
-  return seconds;
-}
 
 double Profile::BoundSeconds() const {
   double seconds = 0;
@@ -132,7 +114,13 @@ absl::StatusOr<Profile> MeasureProfile(runtime::Executable& executable, std::spa
   Profile profile{.whole_seconds = MedianOf(whole_seconds),
                   .copy_seconds = MedianOver(samples, &runtime::StepTimes::copy_seconds)};
   for (size_t i = 0; i < artifact.computations.size(); ++i) {
-    profile.computations.push_back(Summarize(artifact.computations[i], i, samples));
+    Profile::Computation& computation = profile.computations.emplace_back(samples.back().computations[i].runs);
+    for (size_t step = 0; step < artifact.computations[i].steps.size(); ++step) {
+      const double seconds =
+          MedianOver(samples, [&](const auto& times) { return times.computations[i].seconds[step]; });
+      computation.kernels.push_back({StepName(artifact.computations[i].steps[step]), seconds});
+      computation.seconds += seconds;
+    }
   }
   return profile;
 }

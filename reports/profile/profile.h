@@ -42,7 +42,11 @@ struct Profile {
   absl::StatusOr<Peaks> peaks = absl::CancelledError("it was not measured");  // An error says why there is no roofline.
 
   // Returns the sum of the times of all steps.
-  double StepSeconds() const;
+  double StepSeconds() const {
+    double seconds = copy_seconds;
+    for (const Computation& computation : computations) seconds += computation.seconds;
+    return seconds;
+  }
   // Returns the time of the whole run at the roofline, where copies take no time.
   double BoundSeconds() const;
 };

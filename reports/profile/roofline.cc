@@ -6,8 +6,8 @@
 #include "base/stopwatch.h"
 #include "reports/profile/profile.h"
 #include "runtime/calls/handler_table.h"
-#include "runtime/cpu/features.h"
 #include "runtime/cpu/pool.h"
+#include "runtime/device/compatibility.h"
 #include "runtime/executor/step_binder.h"
 
 namespace hlofarm::reports {
@@ -48,8 +48,7 @@ int64_t SaturateCpus() {
                     : runtime::HostHasCpuFeature("fma")   ? WithFma
                                                           : WithSse;
   std::atomic<int64_t> done = 0;
-  runtime::ParallelFor(runtime::PoolThreads(), /*grain=*/1,
-                       [&](int64_t /*begin*/, int64_t /*end*/) { done += work(); });
+  runtime::ParallelFor(runtime::PoolThreads(), /*grain=*/1, [&](int64_t, int64_t) { done += work(); });
   return done;
 }
 
@@ -83,13 +82,10 @@ absl::StatusOr<double> GpuRate(runtime::Stream& stream, artifact::Arithmetic ari
                                std::span<std::byte* const> buffers) {
   constexpr int64_t kSide = 4096;
   constexpr int kInARow = 4;  // With several in a row, the wait for the device hardly counts.
-  Type type = arithmetic == artifact::Arithmetic::kNarrow ? Type::kF16 : Type::kF32;
-  runtime::MatmulCompute compute =
-      arithmetic == artifact::Arithmetic::kTF32 ? runtime::MatmulCompute::kTF32 : runtime::MatmulCompute::kF32;
-  if (arithmetic == artifact::Arithmetic::kF64) {
-    type = Type::kF64;
-    compute = runtime::MatmulCompute::kF64;
-  }
+  using enum runtime::MatmulCompute;
+  const bool is_f64 = arithmetic == artifact::Arithmetic::kF64;
+  const Type type = is_f64 ? Type::kF64 : arithmetic == artifact::Arithmetic::kNarrow ? Type::kF16 : Type::kF32;
+  const auto compute = is_f64 ? kF64 : arithmetic == artifact::Arithmetic::kTF32 ? kTF32 : kF32;
   const auto matrix = [&](int buffer) {
     return runtime::Matrices{.place = {buffer}, .type = type, .row_stride = kSide};
   };

@@ -16,40 +16,31 @@ std::string ElementText(const Tensor& tensor, int64_t index) {
   return absl::StrFormat("%.7g%+.7gi", value.real(), value.imag());
 }
 
-double MeanFiniteMagnitude(const Tensor& tensor) {
-  const int64_t count = tensor.shape().Count();
-  double mean = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const double magnitude = std::abs(tensor.GetComplex(i));
-    if (std::isfinite(magnitude)) mean += magnitude / static_cast<double>(count);
-  }
-  return mean;
-}
-
 // Returns infinity if the values differ in a way that no tolerance should excuse.
 double RelativeError(double actual, double expected, double scale) {
   if (actual == expected || (std::isnan(actual) && std::isnan(expected))) return 0;
   return std::isfinite(actual) && std::isfinite(expected) ? std::abs(actual - expected) / scale : HUGE_VAL;
 }
 
-struct Difference {
-  double error = 0;
-  int64_t element = 0;
-};
-
+// Returns the error and the index of the worst element.
 // An error is relative to the element's magnitude plus the mean one, since large terms may cancel to a small element.
-Difference LargestDifference(const Tensor& actual, const Tensor& expected) {
+std::pair<double, int64_t> LargestDifference(const Tensor& actual, const Tensor& expected) {
   const bool exact = !IsFloat(RealType(expected.type()));
-  const double mean = MeanFiniteMagnitude(expected);
-  Difference largest;
-  for (int64_t i = 0, count = expected.shape().Count(); i < count; ++i) {
+  const int64_t count = expected.shape().Count();
+  double mean = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const double magnitude = std::abs(expected.GetComplex(i));
+    if (std::isfinite(magnitude)) mean += magnitude / static_cast<double>(count);
+  }
+  std::pair<double, int64_t> largest;
+  for (int64_t i = 0; i < count; ++i) {
     if (exact && actual.GetBits(i) != expected.GetBits(i)) return {HUGE_VAL, i};
     const std::complex<double> got = actual.GetComplex(i);
     const std::complex<double> wanted = expected.GetComplex(i);
     const double scale = mean + (std::isfinite(std::abs(wanted)) ? std::abs(wanted) : 0);
     const double error =
         std::max(RelativeError(got.real(), wanted.real(), scale), RelativeError(got.imag(), wanted.imag(), scale));
-    if (error > largest.error) largest = {error, i};
+    if (error > largest.first) largest = {error, i};
   }
   return largest;
 }
