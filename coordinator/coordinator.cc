@@ -40,9 +40,9 @@ absl::Status Coordinator::Run(Endpoint endpoint, std::unique_ptr<storage::Store>
   options.scheduler.first_attempt = protocol::RandomNumber() / 2;
   auto send_reply = [this, compiler = options.compiler](const std::string& route, uint64_t serial,
                                                         const protocol::Reply& reply, const protocol::Frames& chunks) {
-    protocol::Frames frames = {
-        protocol::Bytes(protocol::Serialize(protocol::Header{.compiler = compiler, .serial = serial})),
-        protocol::Bytes(protocol::Serialize(reply))};
+    const protocol::Header header{.compiler = compiler, .serial = serial};
+    protocol::Frames frames = {protocol::Bytes(protocol::Serialize(header)),
+                               protocol::Bytes(protocol::Serialize(reply))};
     frames.insert(frames.end(), chunks.begin(), chunks.end());
     return listener_->Send(route, frames);
   };

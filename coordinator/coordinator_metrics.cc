@@ -41,20 +41,6 @@ CoordinatorMetrics::PoolSeries AddPool(monitoring::Metrics& metrics, const std::
           .idle_seconds = device("idle")};
 }
 
-// The reasons are in the order of Refusal::Kind.
-std::vector<monitoring::Counter> AddRefusals(monitoring::Metrics& metrics, const std::string& backend) {
-  std::vector<monitoring::Counter> series;
-  for (const char* reason : {"op", "type", "shape", "target"}) {
-    series.push_back(metrics.AddCounter("backend_refusals_total", "Computations that a back end refused.",
-                                        {{"backend", backend}, {"reason", reason}}));
-  }
-  for (const char* reason : {"unbuilt", "wrong", "trespass", "crash", "hang", "memory"}) {
-    series.push_back(metrics.AddCounter("candidates_rejected_total", "Candidates that failed a check.",
-                                        {{"backend", backend}, {"reason", reason}}));
-  }
-  return series;
-}
-
 }  // namespace
 
 CoordinatorMetrics::CoordinatorMetrics(monitoring::Metrics& metrics, const CompilerLabels& labels)
@@ -67,7 +53,14 @@ CoordinatorMetrics::CoordinatorMetrics(monitoring::Metrics& metrics, const Compi
   for (const std::string& backend : backends) {
     choices[backend] =
         metrics.AddCounter("backend_choices_total", "Distinct computations of linked models.", {{"backend", backend}});
-    refusals[backend] = AddRefusals(metrics, backend);
+    const auto add = [&](const char* name, const char* help, std::initializer_list<const char*> reasons) {
+      for (const char* reason : reasons)
+        refusals[backend].push_back(metrics.AddCounter(name, help, {{"backend", backend}, {"reason", reason}}));
+    };
+    // The reasons are in the order of Refusal::Kind.
+    add("backend_refusals_total", "Computations that a back end refused.", {"op", "type", "shape", "target"});
+    add("candidates_rejected_total", "Candidates that failed a check.",
+        {"unbuilt", "wrong", "trespass", "crash", "hang", "memory"});
   }
   for (int index = 0; index < protocol::kJobKinds; ++index) {
     const std::string kind(Name(static_cast<protocol::JobKind>(index)));

@@ -12,8 +12,7 @@ struct CompilerLabels {
   std::vector<std::string> capabilities;
 };
 
-// The coordinator's series, which docs/operators/metrics.md lists. They are valid as long as the Metrics that made
-// them.
+// The series that docs/operators/metrics.md lists. They are valid as long as the Metrics that made them.
 struct CoordinatorMetrics {
   explicit CoordinatorMetrics(monitoring::Metrics& metrics, const CompilerLabels& labels = {});
   // Brings the series that mirror the scheduler's counts up to date.
@@ -51,9 +50,8 @@ struct CoordinatorMetrics {
   std::array<KindSeries, protocol::kJobKinds> jobs;
   const PoolLabels pool_labels;
   std::vector<PoolSeries> pools;
-  std::map<std::string, monitoring::Counter> choices;  // The key is a back end.
-  std::map<std::string, std::vector<monitoring::Counter>>
-      refusals;  // For each back end, they start at Refusal::Kind::kRefusedOp.
+  std::map<std::string, monitoring::Counter> choices;                // The key is a back end.
+  std::map<std::string, std::vector<monitoring::Counter>> refusals;  // By back end, from Refusal::Kind::kRefusedOp.
   CacheSeries artifact_cache = AddCache("artifact");
   CacheSeries computation_cache = AddCache("computation");
   CacheSeries kernel_cache = AddCache("kernel");

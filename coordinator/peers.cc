@@ -4,11 +4,6 @@
 #include "protocol/session.h"
 
 namespace hlofarm::coordinator {
-namespace {
-
-constexpr Instant kPeerTimeout = 15 * protocol::kRepeatPeriod;
-
-}  // namespace
 
 uint64_t IdOf(std::string_view key, uint64_t number) {
   uint64_t id = 0;
@@ -63,25 +58,6 @@ void Peers::Answer(const Waiter& waiter, protocol::Reply reply, const protocol::
   if (progress == nullptr && connection.caches_answer) connection.answer = std::move(reply);
 }
 
-void Peers::Refuse(const std::string& route, uint64_t serial, const absl::Status& reason) {
-  context_.metrics.refused_messages.Add();
-  send_reply_(route, serial, protocol::ToFailure(reason), {});
-}
-
-Peer* Peers::Find(uint64_t id) {
-  const auto entry = connections_.find(id);
-  return entry == connections_.end() ? nullptr : &entry->second.peer;
-}
-
-bool Peers::IsOpen(const Waiter& waiter) const {
-  const auto entry = connections_.find(waiter.peer);
-  return entry != connections_.end() && entry->second.serial == waiter.serial && !entry->second.answer;
-}
-
-void Peers::MarkAlive(uint64_t id) {
-  if (const auto entry = connections_.find(id); entry != connections_.end()) entry->second.last_heard = context_.now;
-}
-
 int64_t Peers::ExpectedBytes() const {
   int64_t bytes = 0;
   for (const auto& [id, connection] : connections_)
@@ -97,15 +73,11 @@ void Peers::Pin(storage::PinnedBlobs& pins) const {
 }
 
 void Peers::DropSilent() {
+  constexpr Instant kPeerTimeout = 15 * protocol::kRepeatPeriod;
   const Instant timeout = std::max(kPeerTimeout, 2 * context_.options.scheduler.lease);
   for (const auto& [id, connection] : connections_) {
     if (context_.now - connection.last_heard > timeout) Drop(id);
   }
-}
-
-std::vector<uint64_t> Peers::TakeDropped() {
-  for (const uint64_t id : dropped_) connections_.erase(id);
-  return std::exchange(dropped_, {});
 }
 
 }  // namespace hlofarm::coordinator

@@ -66,11 +66,22 @@ class Peers {
   void AnswerWith(const Waiter& waiter, absl::StatusOr<Value> result) {
     Answer(waiter, result.ok() ? protocol::Reply(*std::move(result)) : protocol::ToFailure(result.status()));
   }
-  void Refuse(const std::string& route, uint64_t serial, const absl::Status& reason);
+  void Refuse(const std::string& route, uint64_t serial, const absl::Status& reason) {
+    context_.metrics.refused_messages.Add();
+    send_reply_(route, serial, protocol::ToFailure(reason), {});
+  }
 
-  Peer* Find(uint64_t id);
-  bool IsOpen(const Waiter& waiter) const;
-  void MarkAlive(uint64_t id);
+  Peer* Find(uint64_t id) {
+    const auto entry = connections_.find(id);
+    return entry == connections_.end() ? nullptr : &entry->second.peer;
+  }
+  bool IsOpen(const Waiter& waiter) const {
+    const auto entry = connections_.find(waiter.peer);
+    return entry != connections_.end() && entry->second.serial == waiter.serial && !entry->second.answer;
+  }
+  void MarkAlive(uint64_t id) {
+    if (const auto entry = connections_.find(id); entry != connections_.end()) entry->second.last_heard = context_.now;
+  }
   bool empty() const { return connections_.empty(); }
   int64_t ExpectedBytes() const;
   void Pin(storage::PinnedBlobs& pins) const;
@@ -78,7 +89,10 @@ class Peers {
   void Drop(uint64_t id) { dropped_.push_back(id); }
   void DropSilent();
   // Forgets the peers that were dropped, and returns them.
-  std::vector<uint64_t> TakeDropped();
+  std::vector<uint64_t> TakeDropped() {
+    for (const uint64_t id : dropped_) connections_.erase(id);
+    return std::exchange(dropped_, {});
+  }
 
  private:
   struct Connection {

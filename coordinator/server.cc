@@ -12,11 +12,6 @@ bool IsAllowed(protocol::Role role, const protocol::Request& request) {
   return IsOneOf<protocol::MaintainStore>(request) ? role == protocol::Role::kAdmin : role != protocol::Role::kWorker;
 }
 
-bool IsAboutBatches(const protocol::Request& request) {
-  return IsOneOf<protocol::SubmitBatch, protocol::GetBatch, protocol::AwaitBatch, protocol::ChangeBatch,
-                 protocol::GetArtifact, protocol::ListBatches>(request);
-}
-
 absl::Status CheckEnvelope(const Envelope& envelope) {
   const protocol::Identity& sender = envelope.sender;
   if (sender.is_revoked) return absl::PermissionDeniedError("the coordinator refused the key: it has been revoked");
@@ -25,8 +20,7 @@ absl::Status CheckEnvelope(const Envelope& envelope) {
   }
   size_t chunks = 0;
   if (const auto* put = std::get_if<protocol::PutChunks>(&envelope.request)) chunks = put->chunks.size();
-  if (const auto* put_model = std::get_if<protocol::PutModelChunks>(&envelope.request))
-    chunks = put_model->chunks.size();
+  if (const auto* put = std::get_if<protocol::PutModelChunks>(&envelope.request)) chunks = put->chunks.size();
   return envelope.chunks.size() == chunks ? absl::OkStatus() : Invalid("malformed message: wrong number of frames");
 }
 
@@ -61,12 +55,6 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(CoordinatorOptions options
   return server;
 }
 
-// The server's clock advances by at most two ticks at a time, so that suspending the process expires no lease.
-void Server::SetTime(Time time) {
-  context_.now += std::min(time.steady - std::exchange(last_time_, time.steady), 2 * kTickPeriod);
-  context_.date = time.date;
-}
-
 void Server::Receive(protocol::Listener::Message message) {
   Envelope envelope{std::move(message.route), std::move(message.sender)};
   const absl::Status parsed = ParseFrames(message.frames, context_.options.compiler, envelope);
@@ -75,12 +63,14 @@ void Server::Receive(protocol::Listener::Message message) {
 }
 
 void Server::Receive(Envelope envelope) {
-  if (const absl::Status valid = CheckEnvelope(envelope); !valid.ok()) {
-    return peers_.Refuse(envelope.route, envelope.header.serial, valid);
-  }
+  const absl::Status valid = CheckEnvelope(envelope);
+  if (!valid.ok()) return peers_.Refuse(envelope.route, envelope.header.serial, valid);
   const std::optional<Call> call = peers_.Admit(envelope);
   if (!call) return;
-  if (!context_.options.is_durable && IsAboutBatches(envelope.request)) {
+  const bool is_about_batches =
+      IsOneOf<protocol::SubmitBatch, protocol::GetBatch, protocol::AwaitBatch, protocol::ChangeBatch,
+              protocol::GetArtifact, protocol::ListBatches>(envelope.request);
+  if (!context_.options.is_durable && is_about_batches) {
     peers_.Fail(call->waiter, Invalid("this farm takes no batches"));
   } else {
     std::visit([&](auto& request) { handlers_.Handle(*call, request); }, envelope.request);
@@ -119,12 +109,6 @@ void Server::RunScheduler() {
     context_.events.pop_front();
     handlers_.Step(event);
   }
-}
-
-void Server::Pin(storage::PinnedBlobs& pins) const {
-  peers_.Pin(pins);
-  job_table_.Pin(pins);
-  compilations_.Pin(pins);
 }
 
 }  // namespace hlofarm::coordinator

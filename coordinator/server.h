@@ -21,7 +21,11 @@ class Server {
                                                        std::unique_ptr<storage::Store> store, ReplySender send_reply,
                                                        Time time);
 
-  void SetTime(Time time);
+  // The server's clock advances by at most two ticks at a time, so that suspending the process expires no lease.
+  void SetTime(Time time) {
+    context_.now += std::min(time.steady - std::exchange(last_time_, time.steady), 2 * kTickPeriod);
+    context_.date = time.date;
+  }
   void Receive(protocol::Listener::Message message);
   void Receive(Envelope envelope);
   // Handles finished store calls and timers, and starts whatever work has become possible.
@@ -34,7 +38,11 @@ class Server {
  private:
   Server(CoordinatorOptions options, CoordinatorMetrics& metrics, std::unique_ptr<storage::Store> store,
          ReplySender send_reply, Time time);
-  void Pin(storage::PinnedBlobs& pins) const;
+  void Pin(storage::PinnedBlobs& pins) const {
+    peers_.Pin(pins);
+    job_table_.Pin(pins);
+    compilations_.Pin(pins);
+  }
   void RunScheduler();
 
   ServerContext context_;

@@ -12,9 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A smaller blob is downloaded just as quickly, together with the other inputs of its job.
-constexpr int64_t kMinBlobBytes = 256 << 10;
-
 // The folder may hold other files too, which must not be removed.
 bool IsCacheFile(const std::string& name) {
   return name.starts_with(".hlofarm-") ||
@@ -42,10 +39,6 @@ absl::Status BlobCache::Prepare(const fs::path& folder) {
   return access(folder.c_str(), W_OK) == 0 ? absl::OkStatus() : Cannot("write to the cache's folder");
 }
 
-bool BlobCache::IsCacheable(const protocol::BlobRef& blob) const {
-  return !folder_.empty() && blob.size >= kMinBlobBytes && blob.size <= limit_bytes_ / 2;
-}
-
 std::optional<protocol::Bytes> BlobCache::Find(const protocol::BlobRef& blob) {
   if (!IsCacheable(blob)) return std::nullopt;
   const fs::path path = folder_ / blob.digest.Hex();
@@ -56,12 +49,8 @@ std::optional<protocol::Bytes> BlobCache::Find(const protocol::BlobRef& blob) {
     fs::last_write_time(path, fs::file_time_type::clock::now(), error);
     return protocol::Bytes(*std::move(contents));
   }
-  if (contents.ok()) {
-    damaged_.Add();
-    fs::remove(path, error);
-  } else {
-    misses_.Add();
-  }
+  (contents.ok() ? damaged_ : misses_).Add();
+  if (contents.ok()) fs::remove(path, error);
   return std::nullopt;
 }
 

@@ -23,7 +23,12 @@ class BlobCache {
   void Insert(const protocol::BlobRef& blob, const protocol::Chunks& chunks);
 
  private:
-  bool IsCacheable(const protocol::BlobRef& blob) const;
+  // A smaller blob is downloaded just as quickly, together with the other inputs of its job.
+  static constexpr int64_t kMinBlobBytes = 256 << 10;
+
+  bool IsCacheable(const protocol::BlobRef& blob) const {
+    return !folder_.empty() && blob.size >= kMinBlobBytes && blob.size <= limit_bytes_ / 2;
+  }
   void Evict() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::filesystem::path folder_;

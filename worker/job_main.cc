@@ -119,10 +119,9 @@ class JobRun {
     HF_ASSIGN_OR_RETURN(jobs::MeasureOutput output, compiler_.measure(inputs_[0].view(), builds, supervisor));
     if (output.built.empty()) return Internal("the compiler measured nothing");
     result_.refusals = std::move(output.rejections);
-    return Succeed(
-        protocol::Measured{
-            .built = AddOutput(std::move(output.built)), .candidates = output.measured, .platform = output.platform},
-        output.timings);
+    const protocol::BlobRef winner = AddOutput(std::move(output.built));
+    return Succeed(protocol::Measured{.built = winner, .candidates = output.measured, .platform = output.platform},
+                   output.timings);
   }
 
   void AddPayloads(std::vector<jobs::BuildInput> inputs, std::vector<protocol::BlobRef>& payloads,
@@ -136,8 +135,8 @@ class JobRun {
   }
 
   protocol::BlobRef AddOutput(std::string bytes) {
-    return protocol::BlobRef::Of(
-        outputs_.emplace_back(protocol::Chunks{protocol::Bytes(std::move(bytes))}).front().view());
+    outputs_.push_back({protocol::Bytes(std::move(bytes))});
+    return protocol::BlobRef::Of(outputs_.back().front().view());
   }
 
   template <typename Outcome>

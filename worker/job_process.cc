@@ -5,7 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
-#include "base/memory.h"
+#include "base/host.h"
 
 namespace hlofarm::worker {
 namespace {
@@ -27,11 +27,6 @@ absl::StatusOr<std::unique_ptr<JobProcess>> JobProcess::Start(const std::string&
   if (!process.ok()) return absl::AbortedError(process.status().message());
   return std::unique_ptr<JobProcess>(new JobProcess(*std::move(process), interrupts));
 }
-
-JobProcess::JobProcess(std::unique_ptr<Subprocess> process, const Interrupts& interrupts)
-    : process_(std::move(process)),
-      channel_(process_->socket(), [this](short events) { return Wait(events); }),
-      interrupts_(interrupts) {}
 
 // Memory is watched from outside, since a limit on the address space would stop CUDA from starting.
 absl::Status JobProcess::Wait(short events) {
@@ -64,8 +59,7 @@ absl::StatusOr<FinishedJob> JobProcess::Exchange(const protocol::Job& job, std::
     if (!event.ok()) return Garbled();
     if (const auto* wanted = std::get_if<KernelWanted>(&*event)) {
       const std::optional<protocol::Bytes> kernel = kernels.Find(wanted->key);
-      HF_RETURN_IF_ERROR(
-          channel_.Send(kernel ? std::vector<protocol::Chunks>{{*kernel}} : std::vector<protocol::Chunks>{}));
+      HF_RETURN_IF_ERROR(kernel ? channel_.Send({protocol::Chunks{*kernel}}) : channel_.Send({}));
     } else if (const auto* made = std::get_if<KernelMade>(&*event)) {
       if (parts.size() != 2) return Garbled();
       kernels.Insert(made->key, parts[1]);
@@ -76,10 +70,8 @@ absl::StatusOr<FinishedJob> JobProcess::Exchange(const protocol::Job& job, std::
     } else {
       FinishedJob finished{.result = std::get<protocol::JobResult>(*std::move(event))};
       // A fault on a GPU comes back as an error, and leaves the process unable to use the device.
-      if (const auto* failure = std::get_if<protocol::Failure>(&finished.result.outcome);
-          failure != nullptr && running_candidate_) {
-        return Internal("it failed: ", failure->message);
-      }
+      const auto* failure = std::get_if<protocol::Failure>(&finished.result.outcome);
+      if (failure != nullptr && running_candidate_) return Internal("it failed: ", failure->message);
       const std::vector<protocol::BlobRef> refs = finished.result.Outputs();
       if (parts.size() != 1 + refs.size()) return Garbled();
       for (size_t i = 0; i < refs.size(); ++i) finished.outputs.push_back({refs[i], parts[1 + i]});

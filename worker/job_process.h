@@ -55,14 +55,15 @@ class JobProcess {
  private:
   using Clock = std::chrono::steady_clock;
 
-  JobProcess(std::unique_ptr<Subprocess> process, const Interrupts& interrupts);
+  JobProcess(std::unique_ptr<Subprocess> process, const Interrupts& interrupts)
+      : process_(std::move(process)), interrupts_(interrupts) {}
   absl::Status Wait(short events);
   absl::StatusOr<FinishedJob> Exchange(const protocol::Job& job, std::vector<protocol::Chunks> inputs,
                                        KernelSource& kernels);
   absl::Status ExplainExit(const protocol::Job& job);
 
   const std::unique_ptr<Subprocess> process_;
-  Channel channel_;
+  Channel channel_{process_->socket(), [this](short events) { return Wait(events); }};
   Interrupts interrupts_;
   Clock::time_point job_deadline_;
   Clock::time_point deadline_;  // The job's deadline, or the running candidate's if that is earlier.

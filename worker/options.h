@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "monitoring/log.h"
-#include "options/hardware.h"
+#include "options/target.h"
 
 namespace hlofarm::worker {
 

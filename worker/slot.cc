@@ -5,8 +5,6 @@
 namespace hlofarm::worker {
 namespace {
 
-constexpr int64_t kRecentKernelBytes = 64 << 20;
-
 // Classifies the error with which a candidate ended its job process.
 options::Refusal::Kind RejectionFor(const absl::Status& error) {
   if (absl::IsDeadlineExceeded(error)) return options::Refusal::Kind::kRejectedHang;
@@ -24,21 +22,6 @@ WorkerMetrics::WorkerMetrics(monitoring::Metrics& metrics) : registry(metrics) {
     jobs[index] = {ran("done"), ran("failed"),
                    metrics.AddHistogram("worker_job_seconds", "Time that a job took here.", {{"kind", kind}})};
   }
-}
-
-std::optional<protocol::Bytes> RecentKernels::Find(const Digest& key) {
-  const MutexLock lock(mutex_);
-  const auto kernel = kernels_.find(key);
-  return kernel == kernels_.end() ? std::nullopt : std::optional(kernel->second);
-}
-
-void RecentKernels::Insert(const Digest& key, const protocol::Bytes& kernel) {
-  const MutexLock lock(mutex_);
-  if (bytes_ + kernel.size() > kRecentKernelBytes) {
-    kernels_.clear();
-    bytes_ = 0;
-  }
-  if (kernels_.emplace(key, kernel).second) bytes_ += kernel.size();
 }
 
 // Any error counts as a miss, since the job can still compile the kernel.
@@ -67,16 +50,6 @@ void Slot::Insert(const Digest& key, const protocol::Bytes& kernel) {
   context_.kernels.Insert(key, kernel);
   outputs_.push_back({protocol::BlobRef::Of(kernel.view()), kernel});
   report_.kernels.push_back({key, outputs_.back().ref});
-}
-
-std::optional<protocol::Lease> Slot::lease() {
-  const MutexLock lock(mutex_);
-  return lease_;
-}
-
-void Slot::Revoke(const protocol::Lease& lease) {
-  const MutexLock lock(mutex_);
-  if (lease == lease_) revoked_.Raise();
 }
 
 void Slot::SetAttempt(std::optional<uint64_t> attempt) {
@@ -110,12 +83,10 @@ absl::Status Slot::RunNextAttempt() {
   if (context_.drain.raised()) return absl::CancelledError();
   session_.set_stop(context_.drain);
   session_.set_patience(std::nullopt);
-  HF_ASSIGN_OR_RETURN(
-      const protocol::Assignment assignment,
-      session_.CallFor<protocol::Assignment>(protocol::AskForWork{.hardware = hardware_,
-                                                                  .worker = context_.id,
-                                                                  .name = context_.options.name,
-                                                                  .capabilities = context_.options.capabilities}));
+  const WorkerOptions& own = context_.options;
+  const protocol::AskForWork request{
+      .hardware = hardware_, .worker = context_.id, .name = own.name, .capabilities = own.capabilities};
+  HF_ASSIGN_OR_RETURN(const protocol::Assignment assignment, session_.CallFor<protocol::Assignment>(request));
   session_.set_stop(context_.stop);
   session_.set_patience(context_.options.transfer_timeout);
   SetAttempt(assignment.attempt);
@@ -239,8 +210,7 @@ absl::StatusOr<FinishedJob> Slot::Measure(protocol::Job job, std::vector<protoco
 absl::Status Slot::DropStoredConstants(FinishedJob& finished) {
   const auto* planned = std::get_if<protocol::Planned>(&finished.result.outcome);
   if (planned == nullptr || planned->constants.empty()) return absl::OkStatus();
-  HF_ASSIGN_OR_RETURN(const protocol::Found found,
-                      session_.CallFor<protocol::Found>(protocol::FindBlobs{planned->constants}));
+  HF_ASSIGN_OR_RETURN(const auto found, session_.CallFor<protocol::Found>(protocol::FindBlobs{planned->constants}));
   absl::flat_hash_set<Digest> stored;
   for (const protocol::BlobRef& blob : found.blobs) stored.insert(blob.digest);
   std::vector<protocol::Blob>& outputs = finished.outputs;

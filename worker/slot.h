@@ -44,8 +44,21 @@ struct WorkerMetrics {
 // The kernels that a worker's slots have recently compiled or fetched. It is emptied when it is full. Thread-safe.
 class RecentKernels {
  public:
-  std::optional<protocol::Bytes> Find(const Digest& key);
-  void Insert(const Digest& key, const protocol::Bytes& kernel);
+  std::optional<protocol::Bytes> Find(const Digest& key) {
+    const MutexLock lock(mutex_);
+    const auto kernel = kernels_.find(key);
+    return kernel == kernels_.end() ? std::nullopt : std::optional(kernel->second);
+  }
+
+  void Insert(const Digest& key, const protocol::Bytes& kernel) {
+    constexpr int64_t kMaxBytes = 64 << 20;
+    const MutexLock lock(mutex_);
+    if (bytes_ + kernel.size() > kMaxBytes) {
+      kernels_.clear();
+      bytes_ = 0;
+    }
+    if (kernels_.emplace(key, kernel).second) bytes_ += kernel.size();
+  }
 
  private:
   Mutex mutex_;
@@ -75,8 +88,14 @@ class Slot final : KernelSource {
   absl::Status Run();
 
   // These two may be called from any thread.
-  std::optional<protocol::Lease> lease();
-  void Revoke(const protocol::Lease& lease);
+  std::optional<protocol::Lease> lease() {
+    const MutexLock lock(mutex_);
+    return lease_;
+  }
+  void Revoke(const protocol::Lease& lease) {
+    const MutexLock lock(mutex_);
+    if (lease == lease_) revoked_.Raise();
+  }
 
  private:
   std::optional<protocol::Bytes> Find(const Digest& key) override;

@@ -34,7 +34,11 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const protocol::FarmAccess
                                                     i == 0 ? options.hardware : std::vector<options::Hardware>{}));
   }
   Worker* self = worker.get();
-  for (const auto& slot : self->slots_) self->threads_.emplace_back([self, &slot] { self->RunSlot(*slot); });
+  const auto run = [self](Slot* slot) {
+    const absl::Status reason = slot->Run();
+    if (--self->live_slots_ == 0 || !absl::IsCancelled(reason)) self->End(reason);
+  };
+  for (const auto& slot : self->slots_) self->threads_.emplace_back(run, slot.get());
   self->threads_.emplace_back([self] { self->End(self->SendHeartbeats()); });
   return worker;
 }
@@ -42,11 +46,6 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const protocol::FarmAccess
 Worker::~Worker() {
   End(absl::OkStatus());
   for (std::thread& thread : threads_) thread.join();
-}
-
-void Worker::RunSlot(Slot& slot) {
-  const absl::Status reason = slot.Run();
-  if (--live_slots_ == 0 || !absl::IsCancelled(reason)) End(reason);
 }
 
 absl::Status Worker::SendHeartbeats() {
@@ -61,10 +60,8 @@ absl::Status Worker::SendHeartbeats() {
       for (const auto& slot : slots_) slot->Revoke(lease);
     }
     const std::chrono::milliseconds period(terms.lease_milliseconds / kHeartbeatsPerLease);
-    if (context_.stop.Wait(
-            std::clamp<std::chrono::milliseconds>(period, kMinHeartbeatPeriod, protocol::kRepeatPeriod))) {
-      return absl::OkStatus();
-    }
+    const auto pause = std::clamp<std::chrono::milliseconds>(period, kMinHeartbeatPeriod, protocol::kRepeatPeriod);
+    if (context_.stop.Wait(pause)) return absl::OkStatus();
   }
 }
 

@@ -27,7 +27,6 @@ class Worker {
 
  private:
   Worker(monitoring::Metrics& metrics, const WorkerOptions& options, const Alarm& drain, const Alarm& stop);
-  void RunSlot(Slot& slot);
   absl::Status SendHeartbeats();
   void End(const absl::Status& reason);
 

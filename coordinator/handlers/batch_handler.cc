@@ -84,8 +84,7 @@ absl::Status Handlers::CheckRoom(const protocol::BatchSpec& spec) const {
 }
 
 void Handlers::Handle(const Call& call, const protocol::SubmitBatch& request) {
-  if (const absl::Status valid = protocol::CheckBatch(request.spec); !valid.ok())
-    return peers_.Fail(call.waiter, valid);
+  if (const auto valid = protocol::CheckBatch(request.spec); !valid.ok()) return peers_.Fail(call.waiter, valid);
   const protocol::Identity& identity = call.peer.identity;
   const auto record =
       std::make_shared<const protocol::BatchRecord>(request.spec, identity.key, identity.name, context_.date);

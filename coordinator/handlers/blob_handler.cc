@@ -15,8 +15,7 @@ void Handlers::Handle(const Call& call, const protocol::PutChunks& request) {
     if (role && role != protocol::Role::kWorker && request.chunks[i].blob != call.peer.expected_model)
       return peers_.Fail(call.waiter, Unexpected());
     // A peer within this process has just computed the digest from the same memory.
-    const absl::Status added =
-        call.peer.upload.Add(request.chunks[i], call.chunks[i], role.has_value(), context_.blobs);
+    const auto added = call.peer.upload.Add(request.chunks[i], call.chunks[i], role.has_value(), context_.blobs);
     if (!added.ok()) return peers_.Fail(call.waiter, added);
   }
   peers_.Answer(call.waiter, protocol::Done{});
@@ -108,8 +107,7 @@ void Handlers::Handle(const Call& call, const protocol::FindBlobs& request) {
 void Handlers::Handle(const Call& call, const protocol::FindKernel& request) {
   context_.store.PostRead(
       [request](const storage::Store& store) -> absl::StatusOr<protocol::Found> {
-        HF_ASSIGN_OR_RETURN(const std::optional<protocol::BlobRef> kernel,
-                            FindStored<protocol::BlobRef>(store, request.key));
+        HF_ASSIGN_OR_RETURN(const auto kernel, FindStored<protocol::BlobRef>(store, request.key));
         return kernel ? protocol::Found{{*kernel}} : protocol::Found{};
       },
       [this, waiter = call.waiter](const absl::StatusOr<protocol::Found>& found) {

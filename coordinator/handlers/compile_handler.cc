@@ -4,10 +4,9 @@ namespace hlofarm::coordinator {
 
 void Handlers::Handle(const Call& call, const protocol::CompileRequest& request) {
   const protocol::Identity& identity = call.peer.identity;
-  if (request.model.size > context_.options.max_model_bytes) {
-    return peers_.Fail(call.waiter,
-                       Invalid("the file is larger than the limit of ", context_.options.max_model_bytes, " bytes"));
-  }
+  const int64_t limit = context_.options.max_model_bytes;
+  if (request.model.size > limit)
+    return peers_.Fail(call.waiter, Invalid("the file is larger than the limit of ", limit, " bytes"));
   if (!request.diagnostics.dump_folder.empty() && identity.role) {
     return peers_.Fail(call.waiter, Invalid("a running farm writes no dumps; leave out --coordinator"));
   }

@@ -27,7 +27,9 @@ class Handlers {
   void Handle(const Call& call, const protocol::Heartbeat& request);
   void Handle(const Call& call, const protocol::ListWorkers& request);
   void Handle(const Call& call, const protocol::Leave& request);
-  void Step(const Scheduler::Event& event);
+  void Step(const Scheduler::Event& event) {
+    for (const Scheduler::Action& action : context_.scheduler.Step(context_.now, event)) Perform(action);
+  }
 
   // This serves a client that waits for one model, and delays its upload while the coordinator is full.
   void Handle(const Call& call, const protocol::CompileRequest& request);

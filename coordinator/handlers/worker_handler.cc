@@ -20,9 +20,8 @@ Scheduler::Outcome Classify(const protocol::JobResult& result, const protocol::J
   std::vector<protocol::BlobRef> outputs = result.Outputs();
   if (const auto* plan = std::get_if<protocol::Planned>(&result.outcome))
     outputs.resize(outputs.size() - plan->constants.size());
-  if (blobs.FindAll(outputs).size() != outputs.size()) {
-    return {result.key, Result::kInterrupted, "its output did not arrive"};
-  }
+  const bool has_arrived = blobs.FindAll(outputs).size() == outputs.size();
+  if (!has_arrived) return {result.key, Result::kInterrupted, "its output did not arrive"};
   return {.key = result.key, .seconds = result.seconds};
 }
 
@@ -35,12 +34,12 @@ void Handlers::Handle(const Call& call, const protocol::AskForWork& request) {
       return peers_.Fail(call.waiter, absl::PermissionDeniedError("a worker's name must be short, without a slash"));
     call.peer.worker_name = Cat(identity.name, "/", request.name);
   }
-  const Scheduler::Event ready = Scheduler::SlotReady{.slot = call.waiter.peer,
-                                                      .serial = call.waiter.serial,
-                                                      .hardware = request.hardware,
-                                                      .worker = IdOf(identity.key, request.worker),
-                                                      .worker_name = call.peer.worker_name,
-                                                      .capabilities = request.capabilities};
+  const Scheduler::SlotReady ready{.slot = call.waiter.peer,
+                                   .serial = call.waiter.serial,
+                                   .hardware = request.hardware,
+                                   .worker = IdOf(identity.key, request.worker),
+                                   .worker_name = call.peer.worker_name,
+                                   .capabilities = request.capabilities};
   const auto actions = context_.scheduler.Step(context_.now, ready);
   const auto is_for_caller = [&](const Scheduler::Action& action) {
     const auto* attempt = std::get_if<Scheduler::StartAttempt>(&action);
@@ -109,10 +108,6 @@ void Handlers::Handle(const Call& call, const protocol::ListWorkers&) {
 void Handlers::Handle(const Call& call, const protocol::Leave&) {
   context_.events.emplace_back(Scheduler::SlotLeft{call.waiter.peer});
   peers_.Drop(call.waiter.peer);
-}
-
-void Handlers::Step(const Scheduler::Event& event) {
-  for (const Scheduler::Action& action : context_.scheduler.Step(context_.now, event)) Perform(action);
 }
 
 void Handlers::Perform(const Scheduler::Action& action) {

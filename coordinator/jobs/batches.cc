@@ -51,11 +51,6 @@ void Batches::Add(protocol::BatchRecord record, storage::EntryOutcomes outcomes)
   for (uint32_t index = 0; index < batch.entries.size(); ++index) Set(batch, index, std::move(outcomes[index]));
 }
 
-const protocol::BatchRecord* Batches::Find(const std::string& id) const {
-  const auto batch = batches_.find(id);
-  return batch == batches_.end() || batch->second.is_being_removed ? nullptr : &batch->second.record;
-}
-
 // This is the only function that changes an entry's state, so it keeps the counts and the sets consistent.
 void Batches::Set(Batch& batch, uint32_t index, protocol::EntryOutcome outcome) {
   Entry& entry = batch.entries[index];
@@ -184,9 +179,8 @@ void Batches::Retry(const std::string& id, Callback then) {
   storage::EntryOutcomes outcomes;
   for (uint32_t index = 0; index < batch.entries.size(); ++index) {
     const protocol::EntryState state = batch.entries[index].intended;
-    if (protocol::IsFinal(state) && state != protocol::EntryState::kDone &&
-        batch.record.spec.ModelOf(index).error.empty())
-      outcomes[index] = {};
+    if (!protocol::IsFinal(state) || state == protocol::EntryState::kDone) continue;
+    if (batch.record.spec.ModelOf(index).error.empty()) outcomes[index] = {};
   }
   Journal(batch, std::move(outcomes), std::move(then));
 }
@@ -199,10 +193,8 @@ void Batches::Redo(const std::string& id, uint32_t entry) {
 
 void Batches::Remove(const std::string& id, Callback then) {
   Batch& batch = batches_.at(id);
-  if (std::ranges::any_of(batch.entries,
-                          [](const Entry& entry) { return entry.writes > 0 || !protocol::IsFinal(entry.intended); })) {
-    return then(Invalid("the batch has not finished; cancel it first"));
-  }
+  const auto is_open = [](const Entry& entry) { return entry.writes > 0 || !protocol::IsFinal(entry.intended); };
+  if (std::ranges::any_of(batch.entries, is_open)) return then(Invalid("the batch has not finished; cancel it first"));
   batch.is_being_removed = true;
   storage::WriteBatch write;
   storage::JournalRemoval(write, batch.record.spec);
@@ -248,8 +240,7 @@ protocol::BatchStatus Batches::Describe(const std::string& id, size_t first_entr
   const Batch& batch = batches_.at(id);
   const protocol::BatchSpec& spec = batch.record.spec;
   protocol::BatchStatus status = batch.status;
-  if (const std::string missing = MissingResource(id); !missing.empty())
-    status.waiting_for = "a worker with " + missing;
+  if (const auto missing = MissingResource(id); !missing.empty()) status.waiting_for = "a worker with " + missing;
   if (status.open() > 0 && context_.scheduler.counts().slots == 0) status.waiting_for = "a worker";
   if (status.open() > 0 && context_.store_is_failing) status.waiting_for = "the store, which cannot be written";
   for (size_t index = first_entry; index < std::min(batch.entries.size(), first_entry + count); ++index) {

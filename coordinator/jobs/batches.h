@@ -23,7 +23,10 @@ class Batches {
   // Starts to work on a batch that is already in the journal.
   void Add(protocol::BatchRecord record, storage::EntryOutcomes outcomes);
   // Returns null if there is no such batch. The members below must be given the id of one that exists.
-  const protocol::BatchRecord* Find(const std::string& id) const;
+  const protocol::BatchRecord* Find(const std::string& id) const {
+    const auto batch = batches_.find(id);
+    return batch == batches_.end() || batch->second.is_being_removed ? nullptr : &batch->second.record;
+  }
 
   void Cancel(const std::string& id, Callback then);
   // Queues the entries that failed or were cancelled.

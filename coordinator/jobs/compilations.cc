@@ -5,17 +5,6 @@
 #include "coordinator/store/records.h"
 
 namespace hlofarm::coordinator {
-namespace {
-
-constexpr Instant kProgressPeriod{50};
-
-}  // namespace
-
-void Compilations::Compilation::AddToTimeline(protocol::JobSpan span, std::optional<size_t> index) {
-  if (!wants_timeline) return;
-  span.computation = index ? static_cast<int64_t>(*index) + 1 : 0;
-  summary.timeline.push_back(std::move(span));
-}
 
 void Compilations::Request(Requester requester, const protocol::CompileRequest& request) {
   const Digest request_key = KeyOf(request);
@@ -100,14 +89,9 @@ void Compilations::Forget(uint64_t requester) {
   lookup_by_requester_.erase(requester);
   const auto entry = id_by_requester_.extract(requester);
   if (entry.empty()) return;
-  Compilation& compilation = compilations_.at(entry.mapped());
-  compilation.requesters.erase(requester);
-  if (compilation.requesters.empty()) End(entry.mapped(), protocol::Done{});
-}
-
-protocol::Progress Compilations::ProgressOf(uint64_t requester) const {
-  const auto entry = id_by_requester_.find(requester);
-  return entry == id_by_requester_.end() ? protocol::Progress{} : compilations_.at(entry->second).progress;
+  std::map<uint64_t, Requester>& requesters = compilations_.at(entry.mapped()).requesters;
+  requesters.erase(requester);
+  if (requesters.empty()) End(entry.mapped(), protocol::Done{});
 }
 
 void Compilations::Pin(storage::PinnedBlobs& pins) const {
@@ -133,17 +117,15 @@ void Compilations::Tick() {
 JobTable::Submission Compilations::RequiredJob(Id id, protocol::Job job,
                                                std::function<void(const protocol::JobResult&)> then,
                                                std::optional<size_t> index) {
-  const protocol::JobKind kind = job.kind();
-  return {std::move(job),
-          [this, id, kind, index, then = std::move(then)](const protocol::JobResult& result, bool credited) {
-            if (const auto* failure = std::get_if<protocol::Failure>(&result.outcome)) return End(id, *failure);
-            if (credited) {
-              Compilation& compilation = compilations_.at(id);
-              AddWork(compilation.summary, kind, result);
-              compilation.AddToTimeline(SpanOf(kind, result), index);
-            }
-            then(result);
-          }};
+  auto on_result = [this, id, kind = job.kind(), index, then = std::move(then)](const auto& result, bool credited) {
+    if (const auto* failure = std::get_if<protocol::Failure>(&result.outcome)) return End(id, *failure);
+    if (credited) {
+      AddWork(compilations_.at(id).summary, kind, result);
+      compilations_.at(id).AddToTimeline(SpanOf(kind, result), index);
+    }
+    then(result);
+  };
+  return {std::move(job), std::move(on_result)};
 }
 
 void Compilations::OnPlanned(Id id, const protocol::Planned& planned) {
@@ -165,10 +147,9 @@ void Compilations::OnPlanned(Id id, const protocol::Planned& planned) {
   }
   context_.store.Post(
       [tuned_keys, plain_keys](storage::Store& store) -> absl::StatusOr<StoredComputations> {
-        StoredComputations stored;
-        HF_ASSIGN_OR_RETURN(stored.tuned, FindFirstStored(store, tuned_keys));
-        HF_ASSIGN_OR_RETURN(stored.plain, FindFirstStored(store, plain_keys));
-        return stored;
+        HF_ASSIGN_OR_RETURN(auto tuned, FindFirstStored(store, tuned_keys));
+        HF_ASSIGN_OR_RETURN(auto plain, FindFirstStored(store, plain_keys));
+        return StoredComputations{std::move(tuned), std::move(plain)};
       },
       [this, id](const absl::StatusOr<StoredComputations>& stored) {
         if (!compilations_.contains(id)) return;
@@ -269,6 +250,7 @@ void Compilations::StopTuning(Id id) {
 }
 
 void Compilations::Advance(Id id) {
+  constexpr Instant kProgressPeriod{50};
   Compilation& compilation = compilations_.at(id);
   protocol::Progress& progress = compilation.progress;
   const protocol::Progress::Stage stage_before = progress.stage;
@@ -302,11 +284,6 @@ void Compilations::OnLinked(Id id, const protocol::Linked& linked) {
     if (!compilations_.contains(id)) return;
     End(id, written.ok() ? protocol::Reply(compilations_.at(id).summary) : protocol::ToFailure(written));
   });
-}
-
-void Compilations::Conclude(const Requester& requester, const protocol::Reply& reply) {
-  context_.metrics.CountModel(reply);
-  requester.answer(reply);
 }
 
 void Compilations::End(Id id, const protocol::Reply& reply) {

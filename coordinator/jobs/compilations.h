@@ -22,7 +22,10 @@ class Compilations {
   void Request(Requester requester, const protocol::CompileRequest& request);
   // Stops answering the requester, and abandons the work that nobody else waits for.
   void Forget(uint64_t requester);
-  protocol::Progress ProgressOf(uint64_t requester) const;
+  protocol::Progress ProgressOf(uint64_t requester) const {
+    const auto entry = id_by_requester_.find(requester);
+    return entry == id_by_requester_.end() ? protocol::Progress{} : compilations_.at(entry->second).progress;
+  }
   // Ends the tuning of the models whose deadline has passed.
   void Tick();
   void Pin(storage::PinnedBlobs& pins) const;
@@ -47,7 +50,11 @@ class Compilations {
     std::vector<ResidentBlob> resident;
     protocol::Compiled summary;
 
-    void AddToTimeline(protocol::JobSpan span, std::optional<size_t> index);
+    void AddToTimeline(protocol::JobSpan span, std::optional<size_t> index) {
+      if (!wants_timeline) return;
+      span.computation = index ? static_cast<int64_t>(*index) + 1 : 0;
+      summary.timeline.push_back(std::move(span));
+    }
   };
   // What the store has for a request.
   struct RequestLookup {
@@ -75,7 +82,10 @@ class Compilations {
   // Reports progress, and submits the link job once every computation is built.
   void Advance(Id id);
   void OnLinked(Id id, const protocol::Linked& linked);
-  void Conclude(const Requester& requester, const protocol::Reply& reply);
+  void Conclude(const Requester& requester, const protocol::Reply& reply) {
+    context_.metrics.CountModel(reply);
+    requester.answer(reply);
+  }
   void End(Id id, const protocol::Reply& reply);
 
   ServerContext& context_;

@@ -44,21 +44,16 @@ bool MayUseStoredResult(const protocol::Job& job, const ServerContext& context) 
   return job.kind() != protocol::JobKind::kBuild;
 }
 
-Requirements RequirementsOf(const protocol::Job& job) {
-  if (const auto* measure = std::get_if<protocol::MeasureTask>(&job.task)) return {.target = measure->target};
-  if (const auto* build = std::get_if<protocol::BuildTask>(&job.task)) return {.capabilities = build->capabilities};
-  return {};
-}
-
 }  // namespace
 
 void JobTable::AddToEvent(const Pending& pending, const std::vector<Share>& shares, Scheduler::JobsSubmitted& event) {
   if (!pending.is_scheduled) return;
   const protocol::Job& job = pending.job;
   const int64_t cost = std::min<int64_t>(job.Inputs().front().size, INT32_MAX);
-  for (const Share& share : shares) {
-    event.jobs.push_back({job.key, job.kind(), cost, pending.rank, RequirementsOf(job), share});
-  }
+  Requirements needs;
+  if (const auto* measure = std::get_if<protocol::MeasureTask>(&job.task)) needs.target = measure->target;
+  if (const auto* build = std::get_if<protocol::BuildTask>(&job.task)) needs.capabilities = build->capabilities;
+  for (const Share& share : shares) event.jobs.push_back({job.key, job.kind(), cost, pending.rank, needs, share});
 }
 
 void JobTable::AddShare(Owner owner, const Share& share) {
@@ -98,14 +93,12 @@ std::vector<bool> JobTable::Await(Owner owner, std::vector<Submission> submissio
 
 void JobTable::LookUpResult(const Pending& pending) {
   const Digest key = pending.job.key;
-  const auto then = [this, key,
-                     serial = pending.serial](const absl::StatusOr<std::optional<protocol::Record>>& record) {
+  const auto then = [this, key, serial = pending.serial](const auto& record) {
     const auto entry = jobs_.find(key);
     if (entry == jobs_.end() || entry->second.serial != serial) return;
     if (!record.ok()) return Fail(key, protocol::ToFailure(record.status()));
-    if (const auto result = *record ? ResultOf(entry->second.job, **record) : std::nullopt) {
-      return Settle(*result, /*was_run=*/false);
-    }
+    const auto result = *record ? ResultOf(entry->second.job, **record) : std::nullopt;
+    if (result) return Settle(*result, /*was_run=*/false);
     entry->second.is_scheduled = true;
     Scheduler::JobsSubmitted event;
     for (const auto& waiter : entry->second.waiters) AddToEvent(entry->second, owners_.at(waiter.first).shares, event);
@@ -127,11 +120,6 @@ void JobTable::Abandon(Owner owner) {
   }
 }
 
-const protocol::Job* JobTable::Find(const Digest& key) const {
-  const auto entry = jobs_.find(key);
-  return entry == jobs_.end() ? nullptr : &entry->second.job;
-}
-
 std::string JobTable::BatchOf(const Digest& key) const {
   for (const auto& [owner, then] : jobs_.at(key).waiters) {
     for (const Share& share : owners_.at(owner).shares) {
@@ -140,10 +128,6 @@ std::string JobTable::BatchOf(const Digest& key) const {
     }
   }
   return "";
-}
-
-void JobTable::Pin(storage::PinnedBlobs& pins) const {
-  for (const auto& [key, pending] : jobs_) pins.Add(pending.job.Inputs());
 }
 
 void JobTable::Settle(const protocol::JobResult& result, bool was_run) {

@@ -32,11 +32,16 @@ class JobTable {
   void Abandon(Owner owner);
 
   // Returns null once the job is settled or dropped.
-  const protocol::Job* Find(const Digest& key) const;
+  const protocol::Job* Find(const Digest& key) const {
+    const auto entry = jobs_.find(key);
+    return entry == jobs_.end() ? nullptr : &entry->second.job;
+  }
   // Returns the id of a batch that waits for the job, or "".
   std::string BatchOf(const Digest& key) const;
   bool is_full() const { return std::ssize(jobs_) >= context_.options.max_jobs; }
-  void Pin(storage::PinnedBlobs& pins) const;
+  void Pin(storage::PinnedBlobs& pins) const {
+    for (const auto& [key, pending] : jobs_) pins.Add(pending.job.Inputs());
+  }
 
   // Stores results that the scheduler has accepted, calls `on_stored`, and then settles their jobs. The outputs and the
   // kernels must be resident or stored.

@@ -1,7 +1,5 @@
 #include "coordinator/jobs/tunings.h"
 
-#include "coordinator/store/records.h"
-
 namespace hlofarm::coordinator {
 namespace {
 
@@ -11,10 +9,6 @@ void RecordJob(protocol::Compiled& work, protocol::JobKind kind, const protocol:
 }
 
 }  // namespace
-
-Digest TunedKey(const protocol::BlobRef& payload, options::Effort effort) {
-  return KeyOf("tuned", payload.digest, effort);
-}
 
 bool Tunings::Await(JobTable::Owner owner, const protocol::MatchTask& task, const options::Target& target,
                     Callback then) {
@@ -29,11 +23,6 @@ bool Tunings::Await(JobTable::Owner owner, const protocol::MatchTask& task, cons
   const auto on_matched = std::bind_front(&Tunings::OnMatched, this, key);
   job_table_.Await(tuning.id, {{{KeyOf("match", key), task}, on_matched, /*rank=*/tuning.id}});
   return true;
-}
-
-void Tunings::AddShare(const Digest& tuned_key, const Share& share) {
-  if (const auto entry = tunings_.find(tuned_key); entry != tunings_.end())
-    job_table_.AddShare(entry->second.id, share);
 }
 
 void Tunings::Pin(storage::PinnedBlobs& pins) const {

@@ -1,11 +1,14 @@
 #pragma once
 
 #include "coordinator/jobs/job_table.h"
+#include "coordinator/store/records.h"
 
 namespace hlofarm::coordinator {
 
 // Returns the key under which the store keeps a computation that was tuned with this effort.
-Digest TunedKey(const protocol::BlobRef& payload, options::Effort effort);
+inline Digest TunedKey(const protocol::BlobRef& payload, options::Effort effort) {
+  return KeyOf("tuned", payload.digest, effort);
+}
 
 // Takes computations through match, a build for each candidate, and measure, once for all who wait for each.
 // Like a job in the JobTable, a tuning is removed only after its result is stored.
@@ -18,7 +21,10 @@ class Tunings {
 
   // Returns whether the tuning is new. Earlier tunings are served first. The payload must be resident or stored.
   bool Await(JobTable::Owner owner, const protocol::MatchTask& task, const options::Target& target, Callback then);
-  void AddShare(const Digest& tuned_key, const Share& share);
+  void AddShare(const Digest& tuned_key, const Share& share) {
+    if (const auto entry = tunings_.find(tuned_key); entry != tunings_.end())
+      job_table_.AddShare(entry->second.id, share);
+  }
   void Pin(storage::PinnedBlobs& pins) const;
   // Cancels the owner's callback, and stops the tuning if nobody else waits for it.
   void Abandon(JobTable::Owner owner, const Digest& tuned_key);

@@ -112,10 +112,9 @@ void Scheduler::DispatchMeasurements() {
     for (const auto& [requirements, pool] : pools_) {
       if (!requirements.target) continue;
       const std::optional<FairQueue::Pick> pick = NextFor(slot, pool);
-      if (pick &&
-          (!best || std::tie(best->share.priority, pick->position) < std::tie(pick->share.priority, best->position))) {
+      if (!pick) continue;
+      if (!best || std::tie(best->share.priority, pick->position) < std::tie(pick->share.priority, best->position))
         best = pick;
-      }
     }
     if (best) StartGroup(id, *best);
     return best.has_value();

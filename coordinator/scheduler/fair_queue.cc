@@ -35,18 +35,11 @@ std::optional<FairQueue::Pick> FairQueue::Next(absl::FunctionRef<bool(const Dige
   return best;
 }
 
-const Digest* FairQueue::Front(const Share& share) const {
-  const auto lane = lanes_.find(share);
-  return lane == lanes_.end() ? nullptr : &lane->second.begin()->second;
-}
-
 void FairQueue::RecordStart(const Share& share) {
   UpdateUsage(share, /*running=*/1, /*lanes=*/0);
   clock_ += 2;
   clients_.at(share.client).last_served = flows_.at(share.flow).last_served = clock_;
 }
-
-void FairQueue::RecordEnd(const Share& share) { UpdateUsage(share, /*running=*/-1, /*lanes=*/0); }
 
 // A new client or flow goes ahead of only the one that was served last, so that a stream of new ones starves nobody.
 void FairQueue::UpdateUsage(const Share& share, int running, int lanes) {

@@ -37,12 +37,15 @@ class FairQueue {
   void Erase(const Share& share, const Position& position);
   std::optional<Pick> Next(absl::FunctionRef<bool(const Digest&)> fits) const;
   // Returns null if the share has no queued job.
-  const Digest* Front(const Share& share) const;
+  const Digest* Front(const Share& share) const {
+    const auto lane = lanes_.find(share);
+    return lane == lanes_.end() ? nullptr : &lane->second.begin()->second;
+  }
   // No lane in the map is empty.
   const Lanes& lanes() const { return lanes_; }
 
   void RecordStart(const Share& share);
-  void RecordEnd(const Share& share);
+  void RecordEnd(const Share& share) { UpdateUsage(share, /*running=*/-1, /*lanes=*/0); }
   bool is_unused() const { return flows_.empty(); }
 
  private:

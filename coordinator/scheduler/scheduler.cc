@@ -56,9 +56,7 @@ Scheduler::Counts Scheduler::counts() const {
 
 bool Scheduler::Slot::Meets(const Requirements& requirements) const {
   const auto has = [&](const std::string& capability) { return std::ranges::count(capabilities, capability) > 0; };
-  const auto can_measure = [&](const options::Hardware& own) {
-    return options::CanMeasure(own.target, *requirements.target);
-  };
+  const auto can_measure = [&](const auto& own) { return options::CanMeasure(own.target, *requirements.target); };
   return std::ranges::all_of(requirements.capabilities, has) &&
          (!requirements.target || std::ranges::any_of(hardware, can_measure));
 }
@@ -136,10 +134,8 @@ void Scheduler::Handle(const SlotReady& event) {
   }
   const bool is_repeat = !is_new && event.serial == slot.serial;
   if (event.serial < slot.serial || (is_repeat && slot.state == Slot::State::kBetweenRequests)) return;
-  if (is_repeat && slot.state == Slot::State::kRunning) {
-    actions_.emplace_back(StartAttempt{event.slot, slot.attempt, slot.jobs, slot.serial});
-    return;
-  }
+  if (is_repeat && slot.state == Slot::State::kRunning)
+    return actions_.push_back(StartAttempt{event.slot, slot.attempt, slot.jobs, slot.serial});
   EndAttempt(event.slot, "its worker dropped it");
   if (slot.state != Slot::State::kIdle) idle_.push_back(event.slot);
   slot.state = Slot::State::kIdle;
@@ -297,9 +293,8 @@ void Scheduler::FailStarvedJobs(Pool& pool) {
     pool.starving.try_emplace(share, Starvation{now_}).first->second.last_seen = now_;
   }
   std::erase_if(pool.starving, [&](const auto& entry) { return now_ - entry.second.last_seen > kMaxGapInStarvation; });
-  const auto has_waited_enough = [&](const Share& share) {
-    return now_ - pool.starving.at(share).since >= options_.worker_wait;
-  };
+  const Instant cutoff = now_ - options_.worker_wait;
+  const auto has_waited_enough = [&](const Share& share) { return pool.starving.at(share).since <= cutoff; };
   std::set<Digest> starved;
   for (const auto& [share, lane] : pool.queue.lanes()) {
     if (!has_waited_enough(share)) continue;

@@ -13,16 +13,14 @@ constexpr int kMarginDivisor = 10;
 // Store calls finish in order. So when the pins are collected, every blob that was found before the timestamp has
 // reached the owner that pins it, and the timestamp protects every blob that is found later.
 void GarbageCollector::Run(Work work, std::function<void(const absl::StatusOr<protocol::StoreReport>&)> then) {
-  const auto on_stamp = [this, work = std::move(work),
-                         then = std::move(then)](const absl::StatusOr<storage::Store::Timestamp>& stamp) {
+  using Stamp = absl::StatusOr<storage::Store::Timestamp>;
+  const auto on_stamp = [this, work = std::move(work), then = std::move(then)](const Stamp& stamp) {
     if (!stamp.ok()) return then(stamp.status());
     storage::PinnedBlobs pins{.used_since = *stamp};
     pin_(pins);
     context_.store.Post([work, pins = std::move(pins)](storage::Store& store) { return work(store, pins); }, then);
   };
-  context_.store.Post(
-      [](storage::Store& store) -> absl::StatusOr<storage::Store::Timestamp> { return store.NewTimestamp(); },
-      on_stamp);
+  context_.store.Post([](storage::Store& store) -> Stamp { return store.NewTimestamp(); }, on_stamp);
 }
 
 void GarbageCollector::EvictIfDue() {

@@ -2,19 +2,6 @@
 
 namespace hlofarm::coordinator {
 
-ResidentBlob ResidentBlobs::Find(const Digest& digest) const {
-  const auto blob = blobs_.find(digest);
-  return blob == blobs_.end() ? nullptr : blob->second.lock();
-}
-
-std::vector<ResidentBlob> ResidentBlobs::FindAll(const std::vector<protocol::BlobRef>& blobs) const {
-  std::vector<ResidentBlob> found;
-  for (const protocol::BlobRef& blob : blobs) {
-    if (ResidentBlob resident = Find(blob.digest)) found.push_back(std::move(resident));
-  }
-  return found;
-}
-
 ResidentBlob ResidentBlobs::Hold(const protocol::BlobRef& blob, protocol::Chunks chunks) {
   if (ResidentBlob resident = Find(blob.digest)) return resident;
   ResidentBlob resident(new protocol::Chunks(std::move(chunks)), [this, blob](const protocol::Chunks* released) {

@@ -13,9 +13,18 @@ using ResidentBlob = std::shared_ptr<const protocol::Chunks>;
 class ResidentBlobs {
  public:
   // Returns null unless the blob is resident.
-  ResidentBlob Find(const Digest& digest) const;
+  ResidentBlob Find(const Digest& digest) const {
+    const auto blob = blobs_.find(digest);
+    return blob == blobs_.end() ? nullptr : blob->second.lock();
+  }
   // Returns those of `blobs` that are resident.
-  std::vector<ResidentBlob> FindAll(const std::vector<protocol::BlobRef>& blobs) const;
+  std::vector<ResidentBlob> FindAll(const std::vector<protocol::BlobRef>& blobs) const {
+    std::vector<ResidentBlob> found;
+    for (const protocol::BlobRef& blob : blobs) {
+      if (ResidentBlob resident = Find(blob.digest)) found.push_back(std::move(resident));
+    }
+    return found;
+  }
   ResidentBlob Hold(const protocol::BlobRef& blob, protocol::Chunks chunks);
   int64_t bytes() const { return bytes_; }
 

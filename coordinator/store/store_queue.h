@@ -32,15 +32,50 @@ class StoreQueue {
   void PostRead(Work work, Callback then) {
     Post([work = std::move(work)](const storage::Store& store) { return work(store); }, std::move(then), kReadOnly);
   }
-  void RunContinuations();
+  void RunContinuations() {
+    MutexLock lock(mutex_);
+    const std::vector<Task> tasks = std::exchange(finished_, {});
+    lock.unlock();
+    for (const Task& task : tasks) task.then(task.synced);
+  }
   const storage::Store& store() const { return *store_; }
 
-  bool HasWork(Lane lane);
+  bool HasWork(Lane lane) {
+    const MutexLock lock(mutex_);
+    return !waiting_[lane].empty();
+  }
   // Blocks until the lane has work. Returns false once the queue is closed and the lane is empty.
-  bool AwaitWork(Lane lane);
+  bool AwaitWork(Lane lane) {
+    const MutexLock lock(mutex_);
+    while (!closed_ && waiting_[lane].empty()) posted_[lane].wait(mutex_);
+    return !waiting_[lane].empty();
+  }
   // Runs at least one call. The lane must have work, and only one thread at a time may run it.
-  void Work(Lane lane);
-  void Close();
+  void Work(Lane lane) {
+    constexpr size_t kMaxTasksPerSync = 256;
+    std::vector<Task> done;
+    MutexLock lock(mutex_);
+    // Writes that arrive together share one sync, as in a group commit.
+    do {
+      done.push_back(std::move(waiting_[lane].front()));
+      waiting_[lane].pop_front();
+      lock.unlock();
+      std::exchange(done.back().work, {})(*store_);
+      lock.lock();
+    } while (lane == kOrdered && store_->needs_sync() && !waiting_[lane].empty() && done.size() < kMaxTasksPerSync);
+    lock.unlock();
+    const absl::Status synced = lane == kOrdered ? store_->Sync() : absl::OkStatus();
+    lock.lock();
+    for (Task& task : done) {
+      task.synced = synced;
+      finished_.push_back(std::move(task));
+    }
+  }
+  void Close() {
+    const MutexLock lock(mutex_);
+    closed_ = true;
+    for (ConditionVariable& posted : posted_) posted.notify_all();
+  }
 
  private:
   struct Task {
@@ -49,7 +84,12 @@ class StoreQueue {
     absl::Status synced;
   };
 
-  void Push(Lane lane, Task task);
+  void Push(Lane lane, Task task) {
+    MutexLock lock(mutex_);
+    waiting_[lane].push_back(std::move(task));
+    lock.unlock();
+    posted_[lane].notify_one();
+  }
 
   std::unique_ptr<storage::Store> store_;
   Mutex mutex_;
