@@ -23,7 +23,7 @@ find_python_folder(nanobind_ROOT nanobind)
 find_python_folder(jaxlib_folder jaxlib)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS native/module.cc native/xla_handlers.cc)
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS native/module.cc)
 target_compile_options(_native PRIVATE -O2 -Wall -Wextra)
 target_include_directories(_native PRIVATE ..)
 target_include_directories(_native SYSTEM PRIVATE ${jaxlib_folder}/include)

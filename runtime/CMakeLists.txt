@@ -1,13 +1,13 @@
 find_library(ZIP_LIBRARY zip REQUIRED)
 if(HLOFARM_HAS_CUDA)
-  set(left_out "^(cuda|calls/cublaslt)/absent\\.cc$")
+  set(left_out "^cuda/absent\\.cc$")
 else()
-  set(left_out "^(cuda/(cuda_device|driver)|calls/cublaslt/cublaslt)\\.cc$")
+  set(left_out "^(cuda/cuda_device|calls/cublaslt/cublaslt)\\.cc$")
 endif()
 if(HLOFARM_HAS_CUDNN)
   string(APPEND left_out "|^calls/cudnn/absent\\.cc$")
 else()
-  string(APPEND left_out "|^calls/cudnn/(api|cudnn)\\.cc$")
+  string(APPEND left_out "|^calls/cudnn/cudnn\\.cc$")
 endif()
 hlofarm_library(runtime EXCLUDE "^c/|${left_out}"
   PUBLIC hlofarm_base hlofarm_artifact

@@ -1,17 +1,200 @@
 // Defines the module hlofarm._native, whose types are in hlofarm/_native.pyi.
+//
+// A JAX program runs an artifact by a custom call. Its attribute `artifact` is a name given to Publish. On a
+// GPU it has one more result than the artifact: the scratch, so that JAX's allocator provides it.
+#include <hlofarm.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <sys/mman.h>
 
-#include "python/native/library.h"
-#include "python/native/xla_handlers.h"
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <new>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
 
+#include "xla/ffi/api/ffi.h"
+
+namespace ffi = xla::ffi;
 namespace nb = nanobind;
 
 namespace hlofarm::python {
 namespace {
+
+using Executable = std::shared_ptr<HlofarmExecutable>;
+
+// An error that the C runtime has returned.
+class RuntimeFailure : public std::runtime_error {
+ public:
+  explicit RuntimeFailure(const HlofarmError* error)
+      : std::runtime_error(HlofarmErrorMessage(error)), kind(HlofarmErrorKindOf(error)) {}
+
+  HlofarmErrorKind kind;
+};
+
+// Each of these throws RuntimeFailure.
+void ThrowIfError(HlofarmError* error) {
+  const std::unique_ptr<HlofarmError, decltype(&HlofarmFreeError)> owner(error, HlofarmFreeError);
+  if (error != nullptr) throw RuntimeFailure(error);
+}
+
+Executable Load(std::string_view artifact) {
+  HlofarmExecutable* executable = nullptr;
+  ThrowIfError(HlofarmLoad(artifact.data(), artifact.size(), &executable));
+  return {executable, HlofarmUnload};
+}
+
+void Run(HlofarmExecutable& executable, const std::vector<HlofarmBuffer>& arguments,
+         const std::vector<HlofarmBuffer>& results, const HlofarmRunOptions& options) {
+  ThrowIfError(HlofarmRun(&executable, arguments.data(), arguments.size(), results.data(), results.size(), &options));
+}
+
+// Scratch memory that all artifacts share: one block for each run at the same time, as large as the largest need so
+// far. Fresh memory for each run would cost more in page faults than many runs do. Thread-safe.
+class ScratchPool {
+ public:
+  // Returns a block that goes back to the pool when it is dropped. The pool must outlive it.
+  std::shared_ptr<void> Borrow(size_t bytes) {
+    Block block = TakeIdle();
+    if (block.bytes < bytes) {
+      block = {};
+      block = NewBlock(bytes);
+    }
+    return {block.memory.get(), [this, block](void*) {
+              const std::scoped_lock lock(mutex_);
+              idle_.push_back(block);
+            }};
+  }
+
+ private:
+  struct Block {
+    std::shared_ptr<void> memory;
+    size_t bytes = 0;
+  };
+
+  static Block NewBlock(size_t bytes) {
+    constexpr size_t kHugePage = 2 << 20;
+    const size_t rounded = (bytes + kHugePage - 1) / kHugePage * kHugePage;
+    void* const memory = std::aligned_alloc(kHugePage, rounded);
+    if (memory == nullptr) throw std::bad_alloc();
+    madvise(memory, rounded, MADV_HUGEPAGE);
+    return {{memory, std::free}, rounded};
+  }
+
+  Block TakeIdle() {
+    const std::scoped_lock lock(mutex_);
+    if (idle_.empty()) return {};
+    Block block = std::move(idle_.back());
+    idle_.pop_back();
+    return block;
+  }
+
+  std::mutex mutex_;  // base/mutex.h needs Abseil, and this module builds against the C library alone.
+  std::vector<Block> idle_;
+};
+
+// The state that all custom calls of this process share. The mutex guards `executables`.
+struct Registry {
+  std::mutex mutex;
+  std::map<std::string, std::weak_ptr<HlofarmExecutable>, std::less<>> executables;
+  ScratchPool cpu_scratch;
+};
+
+// It is never destroyed, since XLA's threads may run while the process exits.
+Registry& GetRegistry() {
+  static auto* const registry = new Registry;
+  return *registry;
+}
+
+// XLA keeps one for each call in a program, until the program is gone and its last run has ended. Each device has its
+// own type, since a GPU plugin numbers types on its own.
+template <HlofarmDevice kDevice>
+struct CallState {
+  static inline ffi::TypeId id{};
+  static inline XLA_FFI_TypeInfo info = ffi::MakeTypeInfo<CallState>();
+
+  Executable executable;
+};
+using CpuState = CallState<HLOFARM_DEVICE_CPU>;
+using CudaState = CallState<HLOFARM_DEVICE_CUDA>;
+
+template <typename State>
+ffi::ErrorOr<std::unique_ptr<State>> Instantiate(std::string_view name) {
+  const std::scoped_lock lock(GetRegistry().mutex);
+  const auto found = GetRegistry().executables.find(name);
+  Executable executable = found == GetRegistry().executables.end() ? nullptr : found->second.lock();
+  if (executable == nullptr) {
+    return ffi::Unexpected(
+        ffi::Error::Internal("hlofarm: this process has not loaded the artifact " + std::string(name)));
+  }
+  return std::make_unique<State>(State{std::move(executable)});
+}
+
+template <typename Buffer>
+Buffer ValueOf(ffi::ErrorOr<Buffer> buffer) {
+  if (buffer.has_error()) throw std::runtime_error(buffer.error().message());
+  return *buffer;
+}
+
+void RunOn(HlofarmDevice device, HlofarmExecutable& executable, const ffi::RemainingArgs& arguments,
+           const ffi::RemainingRets& results, size_t result_count, const HlofarmRunOptions& options) {
+  const auto describe = [&](ffi::AnyBuffer it) { return HlofarmBuffer{it.untyped_data(), it.size_bytes(), device}; };
+  std::vector<HlofarmBuffer> in(arguments.size());
+  std::vector<HlofarmBuffer> out(result_count);
+  for (size_t i = 0; i < in.size(); ++i) in[i] = describe(ValueOf(arguments.get<ffi::AnyBuffer>(i)));
+  for (size_t i = 0; i < out.size(); ++i) out[i] = describe(*ValueOf(results.get<ffi::AnyBuffer>(i)));
+  Run(executable, in, out, options);
+}
+
+ffi::Error RunOnCpu(CpuState* state, ffi::RemainingArgs arguments, ffi::RemainingRets results) try {
+  HlofarmExecutable& executable = *state->executable;
+  const std::shared_ptr<void> scratch = GetRegistry().cpu_scratch.Borrow(HlofarmScratchBytes(&executable));
+  RunOn(HLOFARM_DEVICE_CPU, executable, arguments, results, results.size(),
+        {sizeof(HlofarmRunOptions), scratch.get(), 0, nullptr});
+  return ffi::Error::Success();
+} catch (const std::exception& failure) {
+  return ffi::Error::Internal(std::string("hlofarm: ") + failure.what());
+}
+
+ffi::Error RunOnGpu(void* stream, int32_t gpu, CudaState* state, ffi::RemainingArgs arguments,
+                    ffi::RemainingRets results) try {
+  if (gpu != 0)
+    throw std::runtime_error("the arrays are on GPU " + std::to_string(gpu) + ", and artifacts run on GPU 0");
+  void* const scratch = ValueOf(results.get<ffi::AnyBuffer>(results.size() - 1))->untyped_data();
+  RunOn(HLOFARM_DEVICE_CUDA, *state->executable, arguments, results, results.size() - 1,
+        {sizeof(HlofarmRunOptions), scratch, 1, stream});
+  return ffi::Error::Success();
+} catch (const std::exception& failure) {
+  return ffi::Error::Internal(std::string("hlofarm: ") + failure.what());
+}
+
+XLA_FFI_DEFINE_HANDLER(kInstantiateOnCpu, Instantiate<CpuState>,
+                       ffi::Ffi::BindInstantiate().Attr<std::string_view>("artifact"));
+XLA_FFI_DEFINE_HANDLER(kInstantiateOnGpu, Instantiate<CudaState>,
+                       ffi::Ffi::BindInstantiate().Attr<std::string_view>("artifact"));
+XLA_FFI_DEFINE_HANDLER(kCpuHandler, RunOnCpu,
+                       ffi::Ffi::Bind().Ctx<ffi::State<CpuState>>().RemainingArgs().RemainingRets());
+XLA_FFI_DEFINE_HANDLER(kCudaHandler, RunOnGpu,
+                       ffi::Ffi::Bind()
+                           .Ctx<ffi::PlatformStream<void*>>()
+                           .Ctx<ffi::DeviceOrdinal>()
+                           .Ctx<ffi::State<CudaState>>()
+                           .RemainingArgs()
+                           .RemainingRets());
+
+// Lets XLA find the executable while it compiles. Each program that calls it then shares in owning it.
+void Publish(const std::string& name, const Executable& executable) {
+  const std::scoped_lock lock(GetRegistry().mutex);
+  std::erase_if(GetRegistry().executables, [](const auto& entry) { return entry.second.expired(); });
+  GetRegistry().executables[name] = executable;
+}
 
 // An array is taken through DLPack or the buffer protocol, and is never copied.
 using Array = nb::ndarray<nb::ro, nb::c_contig>;
@@ -41,11 +224,6 @@ void RunOnArrays(const Loaded& loaded, const std::vector<Array>& arguments, cons
   Run(*loaded.executable, BuffersOf(arguments), BuffersOf(results), options);
 }
 
-std::optional<std::string> WarningOf(const Loaded& loaded) {
-  const char* warning = HlofarmWarning(loaded.executable.get());
-  return warning != nullptr ? std::optional<std::string>(warning) : std::nullopt;
-}
-
 template <auto kArrayAt>
 nb::list Describe(const Loaded& loaded) {
   nb::list arrays;
@@ -64,9 +242,12 @@ void Raise(const std::exception_ptr& exception, void* /*payload*/) {
   }
 }
 
-nb::tuple Capsules(const XlaHandlers& handlers) {
-  return nb::make_tuple(nb::capsule(handlers.instantiate), nb::capsule(handlers.execute),
-                        nb::capsule(handlers.state_type_id), nb::capsule(handlers.state_type_info));
+// Returns what JAX registers for one kind of device.
+template <typename State>
+nb::tuple Capsules(XLA_FFI_Handler* instantiate, XLA_FFI_Handler* execute) {
+  return nb::make_tuple(nb::capsule(reinterpret_cast<void*>(instantiate)),
+                        nb::capsule(reinterpret_cast<void*>(execute)), nb::capsule(static_cast<void*>(&State::id)),
+                        nb::capsule(static_cast<void*>(&State::info)));
 }
 
 void Define(nb::module_& module) {
@@ -74,8 +255,8 @@ void Define(nb::module_& module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(Raise);
   module.attr("VERSION") = HlofarmVersion();
-  module.attr("CPU_HANDLERS") = Capsules(HandlersFor(HLOFARM_DEVICE_CPU));
-  module.attr("CUDA_HANDLERS") = Capsules(HandlersFor(HLOFARM_DEVICE_CUDA));
+  module.attr("CPU_HANDLERS") = Capsules<CpuState>(kInstantiateOnCpu, kCpuHandler);
+  module.attr("CUDA_HANDLERS") = Capsules<CudaState>(kInstantiateOnGpu, kCudaHandler);
   nb::class_<Loaded>(module, "Loaded")
       .def("__init__",
            [](Loaded* self, const nb::bytes& artifact) {
@@ -84,7 +265,11 @@ void Define(nb::module_& module) {
              new (self) Loaded{Load(bytes)};
            })
       .def_prop_ro("target", [](const Loaded& self) { return HlofarmTarget(self.executable.get()); })
-      .def_prop_ro("warning", WarningOf)
+      .def_prop_ro("warning",
+                   [](const Loaded& self) {
+                     const char* warning = HlofarmWarning(self.executable.get());
+                     return warning != nullptr ? std::optional<std::string>(warning) : std::nullopt;
+                   })
       .def_prop_ro("scratch_bytes", [](const Loaded& self) { return HlofarmScratchBytes(self.executable.get()); })
       .def_prop_ro("uses_rng", [](const Loaded& self) { return HlofarmUsesRng(self.executable.get()) != 0; })
       .def_prop_ro("parameters", Describe<HlofarmParameter>)

@@ -12,10 +12,6 @@ bool CallBounds::Use(const artifact::Place& place, int64_t bytes) {
   return true;
 }
 
-bool CallBounds::Use(const artifact::Place& place, const Shape& shape) {
-  return Use(place, artifact::CheckedBytes(shape));
-}
-
 bool CallBounds::Use(const artifact::Place& place, const Shape& shape, const Dims& strides) {
   if (!artifact::IsKnownType(shape.type) || strides.size() != shape.dims.size()) return false;
   if (!artifact::AreSizesOfAtLeast(shape.dims, 0) || !artifact::AreSizesOfAtLeast(strides, 0)) return false;
@@ -25,11 +21,6 @@ bool CallBounds::Use(const artifact::Place& place, const Shape& shape, const Dim
     elements = artifact::SaturatingSum(elements, artifact::SaturatingProduct(shape.dims[i] - 1, strides[i]));
   }
   return Use(place, artifact::SaturatingProduct(elements, ByteWidth(shape.type)));
-}
-
-bool BroadcastOperand::Check(Type type, CallBounds& bounds) const {
-  if (!artifact::AreSizesOfAtLeast({repeat}, 1)) return false;
-  return place ? count > 0 && bounds.Use(*place, Shape{type, {count}}) : count == 0;
 }
 
 bool CheckEpilogue(const std::vector<EpilogueOp>& epilogue, Type type, CallBounds& bounds) {
@@ -51,11 +42,6 @@ std::optional<CallInfo> MatmulAttributes::Inspect(CallBounds& bounds) const {
   if (std::ranges::count(epilogue, LibraryOp::kRelu, &EpilogueOp::op) > 0)
     info.outside_envelope = "a ReLU in an epilogue";
   return info;
-}
-
-std::optional<CallInfo> MatmulAttributes::InspectPlainF32(CallBounds& bounds) const {
-  const bool is_f32 = lhs.type == Type::kF32 && rhs.type == Type::kF32 && out.type == Type::kF32;
-  return is_f32 && epilogue.empty() ? Inspect(bounds) : std::nullopt;
 }
 
 }  // namespace hlofarm::runtime

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "artifact/record.h"
+#include "artifact/sizes.h"
 #include "runtime/calls/handler.h"
 
 namespace hlofarm::runtime {
@@ -22,7 +23,7 @@ class CallBounds {
 
   bool Use(const artifact::Place& place, int64_t bytes);
   // Records a dense array.
-  bool Use(const artifact::Place& place, const Shape& shape);
+  bool Use(const artifact::Place& place, const Shape& shape) { return Use(place, artifact::CheckedBytes(shape)); }
   // Records an array whose strides count elements.
   bool Use(const artifact::Place& place, const Shape& shape, const Dims& strides);
 
@@ -117,7 +118,10 @@ struct BroadcastOperand {
   double constant = 0;
   HF_FIELDS(BroadcastOperand, place, count, repeat, constant);
 
-  bool Check(Type type, CallBounds& bounds) const;
+  bool Check(Type type, CallBounds& bounds) const {
+    if (!artifact::AreSizesOfAtLeast({repeat}, 1)) return false;
+    return place ? count > 0 && bounds.Use(*place, Shape{type, {count}}) : count == 0;
+  }
 };
 
 // An op that is applied to the sums of a matmul or convolution before they are stored. Its operand, if it has one, is
@@ -171,7 +175,10 @@ struct MatmulAttributes {
   bool HasEmptyOutput() const { return m == 0 || n == 0 || Contains(batch, 0); }
   std::optional<CallInfo> Inspect(CallBounds& bounds) const;
   // Also requires that all three matrices are f32, and that there is no epilogue.
-  std::optional<CallInfo> InspectPlainF32(CallBounds& bounds) const;
+  std::optional<CallInfo> InspectPlainF32(CallBounds& bounds) const {
+    const bool is_f32 = lhs.type == Type::kF32 && rhs.type == Type::kF32 && out.type == Type::kF32;
+    return is_f32 && epilogue.empty() ? Inspect(bounds) : std::nullopt;
+  }
 };
 
 }  // namespace hlofarm::runtime

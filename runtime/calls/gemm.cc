@@ -1,10 +1,15 @@
 #include "runtime/calls/gemm.h"
 
 #include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "base/summation.h"
+#include "runtime/cpu/pool.h"
 
 namespace hlofarm::runtime {
 namespace {
@@ -13,6 +18,7 @@ namespace {
 constexpr int64_t kMaxMatricesInACall = 65535;
 // Strided calls have the widest choice of kernels, which is worth a few more launches.
 constexpr int64_t kMaxCallsPreferredToPointers = 4;
+constexpr int64_t kElementsWorthAThread = 1 << 16;
 
 // One side of a matrix. The stride of a side of length 1 means nothing.
 struct Side {
@@ -72,11 +78,34 @@ void MergeBatch(Gemm& gemm) {
   for (GemmOperand* operand : gemm.operands()) operand->batch_strides = Pick(operand->batch_strides, innermost);
 }
 
-void MoveLargestBatchDimensionLast(Gemm& gemm) {
-  const auto largest = std::ranges::max_element(gemm.batch) - gemm.batch.begin();
-  std::swap(gemm.batch[largest], gemm.batch.back());
-  for (GemmOperand* operand : gemm.operands())
-    std::swap(operand->batch_strides[largest], operand->batch_strides.back());
+// A Word is an f32, or a bf16, which is the upper half of one. The loop has no branch, so that it is vectorized.
+template <typename Word>
+bool HasExtreme(const std::byte* numbers, int64_t count) {
+  constexpr auto kMin = std::bit_cast<int32_t>(0x1p-50F);
+  constexpr auto kMax = std::bit_cast<int32_t>(0x1p50F);
+  constexpr auto kInfinity = std::bit_cast<int32_t>(INFINITY);
+  int found = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    Word word;
+    std::memcpy(&word, numbers + i * sizeof(word), sizeof(word));
+    const auto magnitude = static_cast<int32_t>(uint32_t{word} << (32 - 8 * sizeof(word)) & INT32_MAX);
+    found |= static_cast<int>(magnitude > 0 && magnitude < kMin) |
+             static_cast<int>(magnitude > kMax && magnitude < kInfinity);
+  }
+  return found != 0;
+}
+
+bool HasExtreme(const GemmOperand& operand, const Dims& batch, int64_t rows, int64_t columns) {
+  if (operand.transposed) std::swap(rows, columns);
+  const auto scan = operand.type == Type::kF32 ? HasExtreme<uint32_t> : HasExtreme<uint16_t>;
+  const int64_t row_bytes = operand.leading * ByteWidth(operand.type);
+  std::atomic<bool> found = false;
+  ParallelFor(Product(batch) * rows, kElementsWorthAThread / (columns + 1) + 1, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end && !found; ++row) {
+      if (scan(operand.Matrix(batch, row / rows) + row % rows * row_bytes, columns)) found = true;
+    }
+  });
+  return found;
 }
 
 }  // namespace
@@ -86,10 +115,6 @@ std::byte* GemmOperand::Matrix(const Dims& batch, int64_t position) const {
   for (size_t dim = batch.size(); dim-- > 0; position /= batch[dim])
     offset += position % batch[dim] * batch_strides[dim];
   return data + offset * ByteWidth(type);
-}
-
-bool Gemm::IsDense() const {
-  return lhs.leading == (lhs.transposed ? m : k) && rhs.leading == (rhs.transposed ? k : n) && out.leading == n;
 }
 
 std::string Gemm::ToString() const {
@@ -138,7 +163,9 @@ std::vector<GemmCall> SplitIntoCalls(Gemm gemm, Batching batching) {
   const int64_t total = Product(gemm.batch);
   int64_t period = batching == Batching::kPointerArrays ? total : 1;  // No call crosses a multiple of this.
   if (batching == Batching::kStrided && !gemm.batch.empty()) {
-    MoveLargestBatchDimensionLast(gemm);
+    const auto largest = std::ranges::max_element(gemm.batch) - gemm.batch.begin();
+    std::swap(gemm.batch[largest], gemm.batch.back());
+    for (GemmOperand* each : gemm.operands()) std::swap(each->batch_strides[largest], each->batch_strides.back());
     period = gemm.batch.back();
   }
   std::vector<GemmCall> calls;
@@ -156,6 +183,14 @@ std::vector<GemmCall> SplitIntoCalls(Gemm gemm, Batching batching) {
     calls.push_back({count, list(gemm.lhs), list(gemm.rhs), list(gemm.out)});
   }
   return calls;
+}
+
+bool MayUnderflow(const float* numbers, int64_t count) {
+  return HasExtreme<uint32_t>(reinterpret_cast<const std::byte*>(numbers), count);
+}
+
+bool MayUnderflow(const Gemm& gemm) {
+  return HasExtreme(gemm.lhs, gemm.batch, gemm.m, gemm.k) || HasExtreme(gemm.rhs, gemm.batch, gemm.k, gemm.n);
 }
 
 }  // namespace hlofarm::runtime

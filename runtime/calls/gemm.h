@@ -33,7 +33,9 @@ struct Gemm {
 
   std::array<GemmOperand*, 3> operands() { return {&lhs, &rhs, &out}; }
   // Returns whether each matrix is stored without gaps.
-  bool IsDense() const;
+  bool IsDense() const {
+    return lhs.leading == (lhs.transposed ? m : k) && rhs.leading == (rhs.transposed ? k : n) && out.leading == n;
+  }
   std::string ToString() const;
 };
 
@@ -68,5 +70,14 @@ struct GemmCall {
 // Lists the fastest way first. The later ones ask less of the library, for shapes where it has no other algorithm.
 std::vector<Batching> BatchingsToTry(const Gemm& gemm);
 std::vector<GemmCall> SplitIntoCalls(Gemm gemm, Batching batching);
+
+// Some CPU libraries flush denormals to zero. These functions say where that might change a result, so that a handler
+// can compute it in another way.
+//
+// Returns whether any finite number but zero lies outside 2^-50 to 2^50. If none does, then no sum, product or quotient
+// of two of them is a denormal, and a sum of such products loses less to flushing than to rounding.
+bool MayUnderflow(const float* numbers, int64_t count);
+// Does the same for both operands of an f32 or bf16 matmul.
+bool MayUnderflow(const Gemm& gemm);
 
 }  // namespace hlofarm::runtime

@@ -20,18 +20,17 @@ const CallHandler* BuiltInHandlerOf(const artifact::ExternalCall& call) {
 }  // namespace
 
 std::span<const CallHandler> BuiltInHandlers() {
+  using enum options::DeviceKind;
   // It is never destroyed, so that other threads can still run calls while the process exits.
   static const auto& handlers = *new std::vector<CallHandler>{
-      MakeHandler<OneDnnSgemm>({.device = options::DeviceKind::kCpu}),
-      MakeHandler<OneDnnMatmul>({.device = options::DeviceKind::kCpu}),
-      MakeHandler<OneDnnConvolution>({.device = options::DeviceKind::kCpu}),
-      MakeHandler<XnnpackMatmul>({.device = options::DeviceKind::kCpu, .reads_past_ends = true}),
-      MakeHandler<XnnpackMap>({.device = options::DeviceKind::kCpu, .reads_past_ends = true}),
-      MakeHandler<XnnpackSum>({.device = options::DeviceKind::kCpu, .reads_past_ends = true}),
-      MakeHandler<CublasLtMatmul>(
-          {.device = options::DeviceKind::kCuda, .library = "cuBLASLt", .library_version = LocalCublasLt}),
-      MakeHandler<CudnnGraph>(
-          {.device = options::DeviceKind::kCuda, .library = "cuDNN", .library_version = LocalCudnn}),
+      MakeHandler<OneDnnSgemm>({.device = kCpu}),
+      MakeHandler<OneDnnMatmul>({.device = kCpu}),
+      MakeHandler<OneDnnConvolution>({.device = kCpu}),
+      MakeHandler<XnnpackMatmul>({.device = kCpu, .reads_past_ends = true}),
+      MakeHandler<XnnpackMap>({.device = kCpu, .reads_past_ends = true}),
+      MakeHandler<XnnpackSum>({.device = kCpu, .reads_past_ends = true}),
+      MakeHandler<CublasLtMatmul>({.device = kCuda, .library = "cuBLASLt", .library_version = LocalCublasLt}),
+      MakeHandler<CudnnGraph>({.device = kCuda, .library = "cuDNN", .library_version = LocalCudnn}),
   };
   return handlers;
 }

@@ -67,9 +67,8 @@ GpuHost GpuHost::For(std::span<const artifact::CompiledComputation> computations
 std::string GpuHost::LibrariesOf(const artifact::CompiledComputation& computation) const {
   std::vector<std::string> versions;
   for (const CallHandler* handler : LibrariesCalledBy(computation)) {
-    const auto found = libraries.find(handler->library);
-    if (found == libraries.end()) return "";
-    versions.push_back(found->second);
+    if (!libraries.contains(handler->library)) return "";
+    versions.push_back(libraries.at(handler->library));
   }
   return absl::StrJoin(versions, ", ");
 }

@@ -8,8 +8,8 @@
 #include "absl/strings/str_join.h"
 #include "base/shape.h"
 #include "base/stopwatch.h"
-#include "runtime/cpu/features.h"
 #include "runtime/cpu/pool.h"
+#include "runtime/device/compatibility.h"
 #include "runtime/device/device.h"
 
 namespace hlofarm::runtime {

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "base/cpus.h"
+#include "base/host.h"
 #include "base/mutex.h"
 #include "runtime/shared_library.h"
 

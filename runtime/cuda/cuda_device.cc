@@ -3,8 +3,8 @@
 
 #include "base/mutex.h"
 #include "runtime/cpu/pool.h"
-#include "runtime/cuda/compatibility.h"
 #include "runtime/cuda/driver.h"
+#include "runtime/device/compatibility.h"
 #include "runtime/device/device.h"
 
 namespace hlofarm::runtime {
@@ -280,24 +280,20 @@ class CudaDevice final : public Device {
   CUcontext context_ ABSL_GUARDED_BY(mutex_) = nullptr;
 };
 
-struct OpenDevices {
-  Mutex mutex;
-  std::map<int, std::unique_ptr<CudaDevice>> by_ordinal ABSL_GUARDED_BY(mutex);
-};
-
 }  // namespace
 
 absl::StatusOr<Device*> Device::GetCuda(int ordinal) {
   HF_RETURN_IF_ERROR(CudaDriver::Get().status());
   // Other threads may still use a device as the process exits.
-  [[clang::no_destroy]] static OpenDevices devices;
+  [[clang::no_destroy]] static struct {
+    Mutex mutex;
+    std::map<int, std::unique_ptr<CudaDevice>> by_ordinal ABSL_GUARDED_BY(mutex);
+  } devices;
   const MutexLock lock(devices.mutex);
-  if (!devices.by_ordinal.contains(ordinal)) {
-    auto device = std::make_unique<CudaDevice>(*CudaDriver::Get());
-    HF_RETURN_IF_ERROR(device->Query(ordinal));
-    devices.by_ordinal[ordinal] = std::move(device);
-  }
-  return devices.by_ordinal[ordinal].get();
+  if (devices.by_ordinal.contains(ordinal)) return devices.by_ordinal[ordinal].get();
+  auto device = std::make_unique<CudaDevice>(*CudaDriver::Get());
+  HF_RETURN_IF_ERROR(device->Query(ordinal));
+  return devices.by_ordinal.emplace(ordinal, std::move(device)).first->second.get();
 }
 
 }  // namespace hlofarm::runtime

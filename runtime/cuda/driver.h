@@ -3,10 +3,12 @@
 
 #include <cuda.h>
 
+#include <bit>
 #include <cstddef>
 #include <memory>
 
 #include "absl/cleanup/cleanup.h"
+#include "runtime/device/device.h"
 #include "runtime/shared_library.h"
 
 #define HF_CUDA_FUNCTIONS(X)     \
@@ -58,10 +60,28 @@ struct CudaDriver {
   HF_CUDA_FUNCTIONS(HF_DECLARE_FUNCTION)
 
   // Returns the one driver of this process, or why there is no GPU to use.
-  static const absl::StatusOr<CudaDriver>& Get();
+  static const absl::StatusOr<CudaDriver>& Get() { return OpenOnce<Open>(); }
 
   // Turns the result of a call into a status that names the call.
-  absl::Status Check(const char* call, CUresult result) const;
+  absl::Status Check(const char* call, CUresult result) const {
+    if (result == CUDA_SUCCESS) return absl::OkStatus();
+    const char* name = nullptr;
+    const char* meaning = nullptr;
+    if (cuGetErrorName(result, &name) != CUDA_SUCCESS || cuGetErrorString(result, &meaning) != CUDA_SUCCESS) {
+      return Internal(call, " failed with CUDA error ", static_cast<int>(result));
+    }
+    return Internal(call, " failed with ", name, ": ", meaning);
+  }
+
+ private:
+  static absl::StatusOr<CudaDriver> Open() {
+    HF_ASSIGN_OR_RETURN(const SharedLibrary library,
+                        SharedLibrary::Open({"libcuda.so.1"}, "using a GPU needs NVIDIA's driver, 580 or newer"));
+    CudaDriver table;
+    HF_CUDA_FUNCTIONS(HF_FIND_FUNCTION)
+    HF_CUDA(table, cuInit, 0);
+    return table;
+  }
 };
 
 inline CUdeviceptr DeviceAddress(const std::byte* address) { return reinterpret_cast<CUdeviceptr>(address); }
@@ -92,7 +112,17 @@ struct CudaContext {
   }
 
   // Returns uninitialized device memory, with kBytesReadPastEnd to spare.
-  absl::StatusOr<std::shared_ptr<std::byte>> Allocate(int64_t bytes) const;
+  absl::StatusOr<std::shared_ptr<std::byte>> Allocate(int64_t bytes) const {
+    CUdeviceptr address = 0;
+    const CUresult result = driver.cuMemAlloc(&address, bytes + kBytesReadPastEnd);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+      return absl::ResourceExhaustedError(Cat("cuMemAlloc cannot get ", bytes, " bytes of GPU memory"));
+    }
+    HF_RETURN_IF_ERROR(driver.Check("cuMemAlloc", result));
+    // NOLINTNEXTLINE(bugprone-bitwise-pointer-cast): only the device follows this pointer.
+    return Own(std::bit_cast<std::byte*>(address),
+               [free = driver.cuMemFree](std::byte* memory) { return free(DeviceAddress(memory)); });
+  }
 };
 
 }  // namespace hlofarm::runtime

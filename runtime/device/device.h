@@ -43,7 +43,13 @@ class Device;
 using Action = std::function<absl::Status()>;
 
 // Returns an action that runs the given ones in turn, and stops at the first that fails.
-Action InOrder(std::vector<Action> actions);
+inline Action InOrder(std::vector<Action> actions) {
+  if (actions.size() == 1) return std::move(actions.front());
+  return [actions = std::move(actions)] {
+    for (const Action& action : actions) HF_RETURN_IF_ERROR(action());
+    return absl::OkStatus();
+  };
+}
 
 // A CUstream on a GPU, where null is the legacy default stream. It is null on a CPU.
 using NativeStream = void*;
@@ -112,7 +118,11 @@ class Device {
  public:
   // Returns the device, or why it cannot be used. GPUs are numbered as CUDA numbers them, and the CPU is number 0. This
   // starts no CUDA context, so it is cheap enough for asking what the host has.
-  static absl::StatusOr<Device*> Get(options::DeviceKind kind, int ordinal = 0);
+  static absl::StatusOr<Device*> Get(options::DeviceKind kind, int ordinal = 0) {
+    if (kind == options::DeviceKind::kCuda) return GetCuda(ordinal);
+    if (ordinal != 0) return Invalid("there is no CPU ", ordinal, "; all of the host's cores are CPU 0");
+    return &GetCpu();
+  }
 
   Device() = default;
   Device(const Device&) = delete;

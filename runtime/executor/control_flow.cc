@@ -46,15 +46,11 @@ class Segment {
 
   absl::Status Run() {
     const bool may_have_moved = std::exchange(frame_version_, frame_.version) != frame_.version;
-    if (!is_combined_) {
-      if (may_have_moved) UnbindMovedSteps();
-      return RunEachStep();
-    }
+    if (!is_combined_) return RunEachStep(may_have_moved);
     if (may_have_moved) MovePlacementToFront();
     Placement& placement = placements_.front();
     if (placement.combined != nullptr) return placement.combined();
-    UnbindMovedSteps();
-    HF_RETURN_IF_ERROR(RunEachStep());
+    HF_RETURN_IF_ERROR(RunEachStep(/*may_have_moved=*/true));
     if (++placement.runs < kRunsWorthAGraph && !frame_.will_repeat && seconds_.empty()) return absl::OkStatus();
     std::vector<Action> actions;
     for (const LazyStep& step : steps_) actions.push_back(step.action);
@@ -88,7 +84,8 @@ class Segment {
   }
 
   // Binding may overwrite a step's output, which an earlier step may still have to read, so no step is bound ahead.
-  absl::Status RunEachStep() {
+  absl::Status RunEachStep(bool may_have_moved) {
+    if (may_have_moved) UnbindMovedSteps();
     for (size_t i = 0; i < steps_.size(); ++i) {
       LazyStep& step = steps_[i];
       if (step.action == nullptr) {
@@ -105,11 +102,8 @@ class Segment {
     for (const LazyStep& step : steps_) {
       for (const artifact::Slice& slice : step.buffers) addresses.push_back(frame_.At(slice));
     }
-    if (const auto found = std::ranges::find(placements_, addresses, &Placement::addresses);
-        found != placements_.end()) {
-      placements_.splice(placements_.begin(), placements_, found);
-      return;
-    }
+    const auto found = std::ranges::find(placements_, addresses, &Placement::addresses);
+    if (found != placements_.end()) return placements_.splice(placements_.begin(), placements_, found);
     if (placements_.size() == kMaxPlacements) placements_.pop_back();
     placements_.push_front({.addresses = std::move(addresses)});
   }

@@ -8,19 +8,11 @@
 #include "base/descriptor.h"
 #include "runtime/calls/handler_table.h"
 #include "runtime/calls/stale_tuning.h"
-#include "runtime/executor/control_flow.h"
 
 namespace hlofarm::runtime {
 namespace {
 
 constexpr uintptr_t kPageBytes = 4096;
-
-absl::StatusOr<Device*> DefaultDeviceFor(const options::Target& target) {
-  absl::StatusOr<Device*> device = Device::Get(target.device());
-  if (device.ok()) return device;
-  return absl::FailedPreconditionError(
-      Cat("the artifact is for ", target.ShortName(), ", and no GPU can be used here: ", device.status().message()));
-}
 
 absl::Status CheckBuffers(std::span<const BufferView> buffers, const std::vector<Shape>& shapes, std::string_view noun,
                           const options::Target& target) {
@@ -56,8 +48,6 @@ class Executable::Runner {
         is_donated_(artifact_.parameters.size()),
         stream_(std::move(stream)),
         event_(std::move(event)),
-        staged_arguments_(artifact_.parameters.size()),
-        staged_results_(artifact_.results.size()),
         frame_{.arguments = std::vector<std::byte*>(artifact_.parameters.size() + (artifact_.takes_seed ? 1 : 0)),
                .results = std::vector<std::byte*>(artifact_.results.size()),
                .constants = executable.constants_},
@@ -98,9 +88,8 @@ class Executable::Runner {
     return buffer.data();
   }
 
-  absl::StatusOr<std::byte*> AddressFor(const BufferView& buffer, Type type, Buffer& staging) {
-    if (CanUseInPlace(buffer, type)) return buffer.data;
-    return AllocateOnce(staging, buffer.bytes);
+  absl::StatusOr<std::byte*> AddressFor(const BufferView& buffer, const Shape& shape, Buffer& staging) {
+    return CanUseInPlace(buffer, shape.type) ? buffer.data : AllocateOnce(staging, buffer.bytes);
   }
 
   absl::Status SetAddresses(std::span<const BufferView> arguments, std::span<const BufferView> results,
@@ -110,16 +99,14 @@ class Executable::Runner {
     }
     frame_.Set(frame_.scratch, scratch);
     for (size_t i = 0; i < results.size(); ++i) {
-      HF_ASSIGN_OR_RETURN(std::byte* const address,
-                          AddressFor(results[i], artifact_.results[i].type, staged_results_[i]));
+      HF_ASSIGN_OR_RETURN(auto* address, AddressFor(results[i], artifact_.results[i], staged_results_[i]));
       frame_.Set(frame_.results[i], address);
       // The steps overwrite a donated argument, so it starts out where its result belongs.
       if (const int donor = artifact_.donors[i]; donor >= 0) frame_.Set(frame_.arguments[donor], address);
     }
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (is_donated_[i]) continue;
-      HF_ASSIGN_OR_RETURN(std::byte* const address,
-                          AddressFor(arguments[i], artifact_.parameters[i].type, staged_arguments_[i]));
+      HF_ASSIGN_OR_RETURN(auto* address, AddressFor(arguments[i], artifact_.parameters[i], staged_arguments_[i]));
       frame_.Set(frame_.arguments[i], address);
     }
     return absl::OkStatus();
@@ -162,16 +149,13 @@ class Executable::Runner {
                        const RunOptions& options) {
     frame_.will_repeat = options.will_repeat;
     HF_RETURN_IF_ERROR(SetAddresses(arguments, results, options.scratch));
-    const auto on_device = [&](std::byte* address, const BufferView& like) {
-      return BufferView{.data = address, .bytes = like.bytes, .device = device_kind_};
-    };
     for (size_t i = 0; i < arguments.size(); ++i) {
-      HF_RETURN_IF_ERROR(Copy(arguments[i], on_device(frame_.arguments[i], arguments[i])));
+      HF_RETURN_IF_ERROR(Copy(arguments[i], {frame_.arguments[i], arguments[i].bytes, device_kind_}));
     }
     if (artifact_.takes_seed) HF_RETURN_IF_ERROR(StoreSeed());
     HF_RETURN_IF_ERROR(options.times != nullptr ? RunTimed(*options.times) : steps_());
     for (size_t i = 0; i < results.size(); ++i) {
-      HF_RETURN_IF_ERROR(Copy(on_device(frame_.results[i], results[i]), results[i]));
+      HF_RETURN_IF_ERROR(Copy({frame_.results[i], results[i].bytes, device_kind_}, results[i]));
     }
     return absl::OkStatus();
   }
@@ -189,8 +173,8 @@ class Executable::Runner {
   const std::unique_ptr<Stream> stream_;
   const std::unique_ptr<Event> event_;
   // These buffers are allocated on first need.
-  std::vector<Buffer> staged_arguments_;
-  std::vector<Buffer> staged_results_;
+  std::vector<Buffer> staged_arguments_ = std::vector<Buffer>(artifact_.parameters.size());
+  std::vector<Buffer> staged_results_ = std::vector<Buffer>(artifact_.results.size());
   Buffer scratch_;
   Buffer seed_;
   Frame frame_;
@@ -205,22 +189,23 @@ Executable::Executable(artifact::Artifact artifact, Device& device, std::vector<
 
 absl::StatusOr<std::unique_ptr<Executable>> Executable::Load(artifact::Artifact artifact, LoadOptions options) {
   HF_RETURN_IF_ERROR(CheckArtifactAndCalls(artifact, options.handlers));
-  if (options.device == nullptr) {
-    HF_ASSIGN_OR_RETURN(options.device, DefaultDeviceFor(artifact.target));
+  const absl::StatusOr<Device*> found =
+      options.device != nullptr ? options.device : Device::Get(artifact.target.device());
+  if (!found.ok()) {
+    return absl::FailedPreconditionError(Cat("the artifact is for ", artifact.target.ShortName(),
+                                             ", and no GPU can be used here: ", found.status().message()));
   }
-  Device& device = *options.device;
+  Device& device = **found;
   HF_RETURN_IF_ERROR(device.CheckCanRun(artifact));
   std::unique_ptr<Executable> loaded(new Executable(std::move(artifact), device, std::move(options.handlers)));
-  HF_RETURN_IF_ERROR(device.Borrow([&] { return loaded->LoadOnDevice(); }));
+  HF_RETURN_IF_ERROR(device.Borrow([&] {
+    loaded->warning_ = DropStaleTuning(loaded->artifact_, GpuHost::For(loaded->artifact_.computations, device.sm()));
+    HF_ASSIGN_OR_RETURN(loaded->kernels_, device.LoadKernels(loaded->artifact_.kernels));
+    HF_RETURN_IF_ERROR(loaded->UploadConstants());
+    // The first runner is created here, so that the first run need not do it.
+    return loaded->WithRunner([](Runner& /*runner*/) { return absl::OkStatus(); });
+  }));
   return loaded;
-}
-
-absl::Status Executable::LoadOnDevice() {
-  warning_ = DropStaleTuning(artifact_, GpuHost::For(artifact_.computations, device_.sm()));
-  HF_ASSIGN_OR_RETURN(kernels_, device_.LoadKernels(artifact_.kernels));
-  HF_RETURN_IF_ERROR(UploadConstants());
-  // The first runner is created here, so that the first run need not do it.
-  return WithRunner([](Runner& /*runner*/) { return absl::OkStatus(); });
 }
 
 absl::Status Executable::UploadConstants() {

@@ -73,7 +73,6 @@ class Executable {
 
   Executable(artifact::Artifact artifact, Device& device, std::vector<CallHandler> handlers);
 
-  absl::Status LoadOnDevice();
   absl::Status UploadConstants();
   absl::Status WithRunner(absl::FunctionRef<absl::Status(Runner&)> work);
 

@@ -18,9 +18,7 @@ absl::Status CheckArguments(std::span<const Tensor> arguments, const std::vector
 
 std::vector<BufferView> ViewsOf(std::span<const Tensor> tensors) {
   std::vector<BufferView> views;
-  for (const Tensor& tensor : tensors) {
-    views.push_back({.data = const_cast<std::byte*>(tensor.data()), .bytes = tensor.shape().Bytes()});
-  }
+  for (const Tensor& tensor : tensors) views.push_back({const_cast<std::byte*>(tensor.data()), tensor.shape().Bytes()});
   return views;
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime/calls/handler.h"
+#include "runtime/calls/handler_table.h"
 #include "runtime/device/device.h"
 
 namespace hlofarm::runtime {
@@ -24,7 +25,26 @@ class StepBinder {
 
   // `buffers` has the addresses of the computation's operands, results and scratch. The step's artifact must have
   // passed CheckArtifactAndCalls. Binding may overwrite the step's output.
-  absl::StatusOr<Action> Bind(const artifact::ComputationStep& step, std::span<std::byte* const> buffers);
+  absl::StatusOr<Action> Bind(const artifact::ComputationStep& step, std::span<std::byte* const> buffers) {
+    const auto at = [&](const artifact::Place& place) { return buffers[place.buffer] + place.offset; };
+    if (const auto* launch = std::get_if<artifact::LaunchStep>(&step)) {
+      std::vector<void*> arguments;
+      for (const artifact::Place& place : launch->arguments) arguments.push_back(at(place));
+      return kernels_.BindLaunch(launch->kernel, std::move(arguments), stream_);
+    }
+    if (const auto* copy = std::get_if<artifact::CopyBytesStep>(&step)) {
+      return [&stream = stream_, from = at(copy->from), to = at(copy->to), bytes = copy->bytes] {
+        return stream.Copy(from, to, bytes);
+      };
+    }
+    const auto& call = std::get<artifact::ExternalCall>(step);
+    HF_ASSIGN_OR_RETURN(const CallHandler* const handler, FindHandler(call, stream_.device().kind(), handlers_));
+    std::vector<std::byte*> addresses;
+    for (const artifact::Place& place : call.buffers) addresses.push_back(at(place));
+    artifact::Algorithm* const chosen =
+        record_ != nullptr && handler->library_version ? &record_->emplace_back() : nullptr;
+    return handler->bind(call, {.context = context_, .buffers = addresses, .chosen = chosen});
+  }
 
   // Until this is called with null, binding a call whose library has algorithms appends the one that it takes.
   void RecordAlgorithms(std::vector<artifact::Algorithm>* record) { record_ = record; }

@@ -148,15 +148,6 @@ bool AddArray(const Archive& archive, size_t index, std::string& header, const T
          zip_file_set_mtime(archive.get(), index, std::mktime(&first_date), 0) == 0;
 }
 
-absl::StatusOr<std::string> Contents(const Source& source) {
-  const auto failed = [&] { return Internal("libzip failed: ", zip_error_strerror(zip_source_error(source.get()))); };
-  zip_stat_t info;
-  if (zip_source_stat(source.get(), &info) < 0 || zip_source_open(source.get()) < 0) return failed();
-  std::string contents(info.size, '\0');
-  if (zip_source_read(source.get(), contents.data(), contents.size()) != std::ssize(contents)) return failed();
-  return contents;
-}
-
 }  // namespace
 
 bool NpyHeader::Holds(Type type) const {
@@ -175,8 +166,8 @@ std::string NpyHeader::ToString() const {
 absl::StatusOr<NpyHeader> ParseNpyHeader(std::string_view dictionary) {
   const absl::string_view type = ValueOf(ToAbsl(dictionary), "descr");
   if (absl::StartsWith(type, "[")) return Invalid("it is an array of records; save plain arrays");
-  auto code = Enclosed(type, '\'', '\'');
-  if (!code) code = Enclosed(type, '"', '"');
+  const char quote = absl::StartsWith(type, "\"") ? '"' : '\'';
+  const auto code = Enclosed(type, quote, quote);
   const auto sizes = Enclosed(ValueOf(ToAbsl(dictionary), "shape"), '(', ')');
   const absl::string_view order = ValueOf(ToAbsl(dictionary), "fortran_order");
   NpyHeader header{.fortran_order = absl::StartsWith(order, "True")};
@@ -243,7 +234,12 @@ absl::StatusOr<std::string> WriteNpz(std::span<const Tensor> tensors) {
   }
   if (zip_close(archive.get()) < 0) return failed();
   std::ignore = archive.release();  // Closing has freed it.
-  return Contents(destination);
+  zip_stat_t info;
+  if (zip_source_stat(destination.get(), &info) == 0 && zip_source_open(destination.get()) == 0) {
+    std::string contents(info.size, '\0');
+    if (zip_source_read(destination.get(), contents.data(), info.size) == std::ssize(contents)) return contents;
+  }
+  return Internal("libzip failed: ", zip_error_strerror(zip_source_error(destination.get())));
 }
 
 }  // namespace hlofarm::runtime

@@ -1,4 +1,4 @@
-#include "runtime/cuda/compatibility.h"
+#include "runtime/device/compatibility.h"
 
 #include <elf.h>
 

@@ -101,6 +101,8 @@ struct Layout {
   int64_t batch_stride;
   uint32_t alignment;
   HF_FIELDS(Layout, type, transposed, rows, columns, leading, batch_stride, alignment);
+
+  int32_t Transform() const { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
 };
 
 // An epilogue in cuBLASLt's terms.
@@ -120,12 +122,10 @@ absl::StatusOr<Epilogue> EpilogueOf(const MatmulAttributes& matmul, const CallSi
   }
   if (ops.empty()) return epilogue;
   const bool has_bias = epilogue.kind == CUBLASLT_EPILOGUE_BIAS;
-  if (ops.size() == 1 && ops[0].op == LibraryOp::kRelu) {
-    return Epilogue{has_bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU, epilogue.bias};
-  }
-  if (ops.size() == 1 && ops[0].op == LibraryOp::kGelu) {
-    return Epilogue{has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU, epilogue.bias};
-  }
+  const uint32_t relu = has_bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
+  const uint32_t gelu = has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+  if (ops.size() == 1 && ops[0].op == LibraryOp::kRelu) return Epilogue{relu, epilogue.bias};
+  if (ops.size() == 1 && ops[0].op == LibraryOp::kGelu) return Epilogue{gelu, epilogue.bias};
   return Unsupported("cuBLASLt has no epilogue for the ops that follow a matmul");
 }
 
@@ -212,7 +212,8 @@ class CublasLtLibrary {
   static absl::StatusOr<std::unique_ptr<CublasLtLibrary>> Open(Stream& stream) {
     HF_RETURN_IF_ERROR(TheApi().status());
     auto library = std::make_unique<CublasLtLibrary>(*TheApi(), stream);
-    HF_RETURN_IF_ERROR(library->Start());
+    HF_RETURN_IF_ERROR(library->Check("cublasLtCreate", TheApi()->cublasLtCreate(&library->handle_)));
+    library->owned_.emplace_back(library->handle_, TheApi()->cublasLtDestroy);
     return library;
   }
 
@@ -248,12 +249,6 @@ class CublasLtLibrary {
   }
 
  private:
-  absl::Status Start() {
-    HF_CUBLASLT(cublasLtCreate, &handle_);
-    owned_.emplace_back(handle_, api_.cublasLtDestroy);
-    return absl::OkStatus();
-  }
-
   absl::Status Check(const char* call, cublasStatus_t result) const {
     if (result == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
     return Internal(call, " failed with ", api_.cublasLtGetStatusName(result));
@@ -314,8 +309,7 @@ class CublasLtLibrary {
         }
         const std::string full_key = Encode(key, wanted);
         if (!plans_.contains(full_key)) {
-          HF_ASSIGN_OR_RETURN(Plan made, MakePlan(call.problem, wanted));
-          plans_[full_key] = std::move(made);
+          HF_ASSIGN_OR_RETURN(plans_[full_key], MakePlan(call.problem, wanted));
         }
         plan = &plans_[full_key];
         if (!plan->algorithm) return false;
@@ -340,35 +334,13 @@ class CublasLtLibrary {
     return made;
   }
 
-  absl::StatusOr<cublasLtMatmulPreference_t> MakePreference(const Problem& problem) {
-    cublasLtMatmulPreference_t made = nullptr;
-    HF_CUBLASLT(cublasLtMatmulPreferenceCreate, &made);
-    owned_.emplace_back(made, api_.cublasLtMatmulPreferenceDestroy);
-    HF_CUBLASLT_SET(made, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, static_cast<uint64_t>(problem.workspace_bytes));
-    // The other ways to split k keep partial sums in the output's type.
-    if (IsNarrowFloat(problem.c.type)) {
-      HF_CUBLASLT_SET(made, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-                      uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-    }
-    for (const auto& [attribute, layout] : {std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem.a),
-                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem.b),
-                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem.c),
-                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.c)}) {
-      HF_CUBLASLT(cublasLtMatmulPreferenceSetAttribute, made, attribute, &layout.alignment, sizeof(layout.alignment));
-    }
-    return made;
-  }
-
   absl::StatusOr<Plan> MakePlan(const Problem& problem, const artifact::Algorithm& wanted) {
     Plan plan;
     HF_CUBLASLT(cublasLtMatmulDescCreate, &plan.operation, ComputeType(problem.compute, problem.a.type),
                 ScaleType(problem.compute));
     owned_.emplace_back(plan.operation, api_.cublasLtMatmulDescDestroy);
-    const auto transform = [](const Layout& layout) -> int32_t {
-      return layout.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-    };
-    HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_TRANSA, transform(problem.a));
-    HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_TRANSB, transform(problem.b));
+    HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_TRANSA, problem.a.Transform());
+    HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_TRANSB, problem.b.Transform());
     if (problem.epilogue.kind != CUBLASLT_EPILOGUE_DEFAULT) {
       HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_EPILOGUE, problem.epilogue.kind);
     }
@@ -405,19 +377,32 @@ class CublasLtLibrary {
       status = api_.cublasLtMatmulAlgoConfigSetAttribute(&algorithm, attribute, &wanted[i], bytes);
     }
     cublasLtMatmulHeuristicResult_t needs{};
-    if (status == CUBLAS_STATUS_SUCCESS)
-      status =
-          api_.cublasLtMatmulAlgoCheck(handle_, plan.operation, plan.a, plan.b, plan.c, plan.c, &algorithm, &needs);
+    if (status != CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
+    status = api_.cublasLtMatmulAlgoCheck(handle_, plan.operation, plan.a, plan.b, plan.c, plan.c, &algorithm, &needs);
     if (status == CUBLAS_STATUS_SUCCESS && needs.workspaceSize <= problem.workspace_bytes) plan.algorithm = algorithm;
     return absl::OkStatus();
   }
 
   absl::Status AskHeuristics(const Problem& problem, Plan& plan) {
-    HF_ASSIGN_OR_RETURN(const cublasLtMatmulPreference_t preference, MakePreference(problem));
+    cublasLtMatmulPreference_t wishes = nullptr;
+    HF_CUBLASLT(cublasLtMatmulPreferenceCreate, &wishes);
+    owned_.emplace_back(wishes, api_.cublasLtMatmulPreferenceDestroy);
+    HF_CUBLASLT_SET(wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, static_cast<uint64_t>(problem.workspace_bytes));
+    // The other ways to split k keep partial sums in the output's type.
+    if (IsNarrowFloat(problem.c.type)) {
+      HF_CUBLASLT_SET(wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                      uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    }
+    for (const auto& [attribute, layout] : {std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem.a),
+                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem.b),
+                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem.c),
+                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.c)}) {
+      HF_CUBLASLT(cublasLtMatmulPreferenceSetAttribute, wishes, attribute, &layout.alignment, sizeof(layout.alignment));
+    }
     std::vector<cublasLtMatmulHeuristicResult_t> best(problem.rank + 1);
     int found = 0;
     const cublasStatus_t result = api_.cublasLtMatmulAlgoGetHeuristic(
-        handle_, plan.operation, plan.a, plan.b, plan.c, plan.c, preference, problem.rank + 1, best.data(), &found);
+        handle_, plan.operation, plan.a, plan.b, plan.c, plan.c, wishes, problem.rank + 1, best.data(), &found);
     if (result == CUBLAS_STATUS_NOT_SUPPORTED) return absl::OkStatus();
     HF_RETURN_IF_ERROR(Check("cublasLtMatmulAlgoGetHeuristic", result));
     if (found > 0 && best[found - 1].state == CUBLAS_STATUS_SUCCESS) plan.algorithm = best[found - 1].algo;

@@ -1,4 +1,4 @@
-// Replaces api.cc and cudnn.cc in a build without cuDNN's headers.
+// Replaces cudnn.cc in a build without cuDNN's headers.
 #include "runtime/calls/cudnn/cudnn_calls.h"
 
 namespace hlofarm::runtime {

@@ -3,10 +3,12 @@
 
 #include <cudnn_graph.h>
 
+#include <cstdlib>
 #include <span>
 #include <vector>
 
 #include "base/shape.h"
+#include "runtime/calls/cudnn/cudnn_calls.h"
 #include "runtime/shared_library.h"
 
 #define HF_CUDNN_FUNCTIONS(X)      \
@@ -56,10 +58,31 @@ struct CudnnApi {
   std::string name;  // It includes the version, as in "cuDNN 9.14.0".
 
   // Returns the one cuDNN of this process, or why there is none to use.
-  static const absl::StatusOr<CudnnApi>& Get();
+  static const absl::StatusOr<CudnnApi>& Get() { return OpenOnce<Open>(); }
 
   // Converts a result to a status. What cuDNN does not support becomes Unimplemented.
-  absl::Status Check(const char* call, cudnnStatus_t result) const;
+  absl::Status Check(const char* call, cudnnStatus_t result) const {
+    if (result == CUDNN_STATUS_SUCCESS) return absl::OkStatus();
+    const std::string message = Cat(call, " failed with ", cudnnGetErrorString(result));
+    return CUDNN_STATUS_CATEGORY(result) == CUDNN_STATUS_NOT_SUPPORTED ? Unsupported(message) : Internal(message);
+  }
+
+ private:
+  static absl::StatusOr<CudnnApi> Open() {
+    const char* home = std::getenv("CUDA_HOME");
+    // The last two are opened only so that the error can name the version that this host has.
+    HF_ASSIGN_OR_RETURN(
+        const SharedLibrary library,
+        SharedLibrary::Open({"libcudnn.so.9", Cat(home != nullptr ? home : "/usr/local/cuda", "/lib64/libcudnn.so.9"),
+                             "libcudnn.so", "libcudnn.so.8"},
+                            "install cuDNN 9, or compile the model again with --prefer cublaslt"));
+    decltype(&::cudnnGetVersion) version = nullptr;
+    HF_RETURN_IF_ERROR(library.Find("cudnnGetVersion", version));
+    CudnnApi table;
+    HF_ASSIGN_OR_RETURN(table.name, NameOfCudnn(version()));
+    HF_CUDNN_FUNCTIONS(HF_FIND_FUNCTION)
+    return table;
+  }
 };
 
 // Makes descriptors and keeps them all until it is destroyed, since they refer to each other.
@@ -68,13 +91,29 @@ class CudnnDescriptors {
   explicit CudnnDescriptors(const CudnnApi& api) : api_(api) {}
   CudnnDescriptors(const CudnnDescriptors&) = delete;
   CudnnDescriptors& operator=(const CudnnDescriptors&) = delete;
-  ~CudnnDescriptors();
+  ~CudnnDescriptors() {
+    for (; !made_.empty(); made_.pop_back()) api_.cudnnBackendDestroyDescriptor(made_.back());
+  }
 
   // Makes a descriptor for cuDNN to fill in.
-  absl::StatusOr<cudnnBackendDescriptor_t> Empty(cudnnBackendDescriptorType_t type);
+  absl::StatusOr<cudnnBackendDescriptor_t> Empty(cudnnBackendDescriptorType_t type) {
+    cudnnBackendDescriptor_t descriptor = nullptr;
+    HF_CUDNN(api_, cudnnBackendCreateDescriptor, type, &descriptor);
+    return made_.emplace_back(descriptor);
+  }
+
   // Makes a descriptor with the given attributes, and finalizes it.
   absl::StatusOr<cudnnBackendDescriptor_t> Make(cudnnBackendDescriptorType_t type,
-                                                const std::vector<CudnnAttribute>& attributes);
+                                                const std::vector<CudnnAttribute>& attributes) {
+    HF_ASSIGN_OR_RETURN(const cudnnBackendDescriptor_t descriptor, Empty(type));
+    for (const auto& [name, kind, count, bytes] : attributes) {
+      HF_RETURN_IF_ERROR(api_.Check(Cat("setting cuDNN's attribute ", name).c_str(),
+                                    api_.cudnnBackendSetAttribute(descriptor, name, kind, count, bytes.data())));
+    }
+    HF_RETURN_IF_ERROR(
+        api_.Check(Cat("finalizing cuDNN's descriptor of type ", type).c_str(), api_.cudnnBackendFinalize(descriptor)));
+    return descriptor;
+  }
 
  private:
   const CudnnApi& api_;

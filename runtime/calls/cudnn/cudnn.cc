@@ -204,12 +204,6 @@ struct PlanList {
   std::map<artifact::Algorithm, Plan> named;
 };
 
-// Graphs that differ only in their workspace have the same list of plans.
-std::string KeyOf(CudnnGraph graph, int64_t alignment) {
-  graph.workspace = {};
-  return Encode(graph, alignment);
-}
-
 // Owns the library's handle for one stream, and the plans behind its actions. Equal calls share their plans.
 class CudnnLibrary {
  public:
@@ -264,7 +258,10 @@ class CudnnLibrary {
   float* AddressOf(float constant) { return &(constants_[std::bit_cast<uint32_t>(constant)] = constant); }
 
   absl::StatusOr<Plan*> FindPlan(const CudnnGraph& graph, const artifact::ExternalCall& call, int64_t alignment) {
-    PlanList& list = lists_[KeyOf(graph, alignment)];
+    // Graphs that differ only in their workspace have the same list of plans.
+    CudnnGraph key = graph;
+    key.workspace = {};
+    PlanList& list = lists_[Encode(key, alignment)];
     if (list.graph == nullptr) {
       HF_ASSIGN_OR_RETURN(list.graph, GraphWriter(graph, alignment, descriptors_).Write(handle_.get()));
     }
@@ -383,7 +380,8 @@ class CudnnLibrary {
     return engine;
   }
 
-  absl::StatusOr<bool> KeepsPrecision(Descriptor config, const CudnnGraph& graph) {
+  // Returns nothing if the engine loses precision or turns the graph down.
+  absl::StatusOr<std::optional<Plan>> MakePlan(Descriptor config, const CudnnGraph& graph) {
     HF_ASSIGN_OR_RETURN(const Descriptor engine, EngineOf(config));
     int64_t count = 0;
     std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
@@ -391,20 +389,14 @@ class CudnnLibrary {
              std::ssize(notes), &count, notes.data());
     notes.resize(std::min(count, std::ssize(notes)));
     const bool may_use_tensor_cores = graph.may_use_tf32 || graph.lhs.type != Type::kF32;
-    return std::ranges::find_first_of(notes, kForbiddenNotes) == notes.end() &&
-           (may_use_tensor_cores || std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) == 0);
-  }
-
-  absl::StatusOr<std::optional<Plan>> MakePlan(Descriptor config, const CudnnGraph& graph) {
-    HF_ASSIGN_OR_RETURN(const bool is_precise, KeepsPrecision(config, graph));
-    if (!is_precise) return std::nullopt;
+    if (std::ranges::find_first_of(notes, kForbiddenNotes) != notes.end()) return std::nullopt;
+    if (!may_use_tensor_cores && std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0) return std::nullopt;
     const absl::StatusOr<Descriptor> made = descriptors_.Make(
         CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, {{CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_.get()},
                                                   {CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config}});
     // The heuristics also suggest engines that turn the graph down, each with an error of its own.
     if (!made.ok()) return std::nullopt;
     Plan plan{*made, config};
-    int64_t count = 0;
     HF_CUDNN(api_, cudnnBackendGetAttribute, *made, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1,
              &count, &plan.workspace_bytes);
     return plan;
@@ -418,6 +410,11 @@ class CudnnLibrary {
 };
 
 }  // namespace
+
+absl::StatusOr<std::string> LocalCudnn() {
+  HF_RETURN_IF_ERROR(CudnnApi::Get().status());
+  return CudnnApi::Get()->name;
+}
 
 absl::StatusOr<Action> CudnnGraph::Bind(const artifact::ExternalCall& call, const CallSite& site) const {
   HF_ASSIGN_OR_RETURN(CudnnLibrary* const library, site.context.Get<CudnnLibrary>());

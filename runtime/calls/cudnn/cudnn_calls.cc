@@ -20,12 +20,6 @@ ConvolutionSizes SizesOf(const CudnnGraph& graph) {
           .features = {input[1], filter[0]}};
 }
 
-std::optional<std::string> GraphOutsideEnvelope(const CudnnGraph& graph) {
-  if (!graph.epilogue.empty()) return "a fusion of cuDNN";
-  if (graph.head != GraphHead::kMatmul) return ConvolutionOutsideEnvelope(SizesOf(graph));
-  return MatmulOutsideEnvelope(Join(graph.lhs.dims, graph.rhs.dims), {}, graph.lhs.type);
-}
-
 }  // namespace
 
 std::optional<CallInfo> CudnnGraph::Inspect(CallBounds& bounds) const {
@@ -43,8 +37,11 @@ std::optional<CallInfo> CudnnGraph::Inspect(CallBounds& bounds) const {
                         artifact::IsPossibleSize(artifact::CheckedBytes({out.type, out.dims})) &&
                         CheckEpilogue(epilogue, out.type, bounds) && workspace.Check(bounds);
   if (!is_sound) return std::nullopt;
-  return CallInfo{
-      .name = "cuDNN graph", .outside_envelope = GraphOutsideEnvelope(*this), .known_fault = KnownCudnnFault(*this)};
+  CallInfo info{.name = "cuDNN graph", .outside_envelope = "a fusion of cuDNN", .known_fault = KnownCudnnFault(*this)};
+  if (!epilogue.empty()) return info;
+  info.outside_envelope = is_matmul ? MatmulOutsideEnvelope(Join(lhs.dims, rhs.dims), {}, lhs.type)
+                                    : ConvolutionOutsideEnvelope(SizesOf(*this));
+  return info;
 }
 
 std::optional<std::string> KnownCudnnFault(const CudnnGraph& graph) {

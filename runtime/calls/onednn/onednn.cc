@@ -9,8 +9,6 @@
 #include "artifact/sizes.h"
 #include "runtime/calls/envelope.h"
 #include "runtime/calls/onednn/onednn_calls.h"
-#include "runtime/calls/onednn/sgemm.h"
-#include "runtime/calls/underflow.h"
 #include "runtime/shared_library.h"
 
 #define HF_DNNL_FUNCTIONS(X)                    \
@@ -177,15 +175,13 @@ class OneDnnLibrary {
     return absl::OkStatus();
   }
 
-  std::byte* AddressOf(float constant) {
-    return reinterpret_cast<std::byte*>(&(constants_[std::bit_cast<uint32_t>(constant)] = constant));
-  }
-
   std::vector<std::byte*> WithEpilogue(std::vector<std::byte*> addresses, const std::vector<EpilogueOp>& epilogue,
                                        const CallSite& site) {
     for (const auto& [op, operand] : epilogue) {
       if (!IsBinary(op)) continue;
-      addresses.push_back(operand.place ? site.At(*operand.place) : AddressOf(static_cast<float>(operand.constant)));
+      const auto constant = static_cast<float>(operand.constant);
+      float& kept = constants_.try_emplace(std::bit_cast<uint32_t>(constant), constant).first->second;
+      addresses.push_back(operand.place ? site.At(*operand.place) : reinterpret_cast<std::byte*>(&kept));
     }
     return addresses;
   }
@@ -271,9 +267,8 @@ class OneDnnLibrary {
 
   absl::Status Reserve(Buffer& buffer, const dnnl_memory_desc_t& memory) const {
     const auto bytes = static_cast<int64_t>(api_.dnnl_memory_desc_get_size(&memory));
-    if (bytes > buffer.bytes()) {
-      HF_ASSIGN_OR_RETURN(buffer, cpu_stream_.AllocateTemporary(bytes));
-    }
+    if (bytes <= buffer.bytes()) return absl::OkStatus();
+    HF_ASSIGN_OR_RETURN(buffer, cpu_stream_.AllocateTemporary(bytes));
     return absl::OkStatus();
   }
 
@@ -391,8 +386,8 @@ absl::Status CallSgemm(const Gemm& gemm, int64_t m, int64_t n, const float* lhs,
 
 absl::StatusOr<Action> OneDnnSgemm::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {
   if (matmul.HasEmptyOutput()) return InOrder({});
-  HF_ASSIGN_OR_RETURN(Gemm gemm, MakeGemm(matmul, &site));
-  return BindSgemm(std::move(gemm));
+  HF_ASSIGN_OR_RETURN(const Gemm gemm, MakeGemm(matmul, &site));
+  return BindSgemm(gemm);
 }
 
 absl::StatusOr<Action> OneDnnMatmul::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {

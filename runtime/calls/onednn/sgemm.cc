@@ -1,8 +1,8 @@
-#include "runtime/calls/onednn/sgemm.h"
-
+// Spreads f32 matmuls over the thread pool.
 #include <algorithm>
 #include <numeric>
 
+#include "runtime/calls/onednn/onednn_calls.h"
 #include "runtime/cpu/pool.h"
 
 namespace hlofarm::runtime {
@@ -39,71 +39,54 @@ Tile ChooseTile(const Gemm& gemm, int64_t threads) {
   return best;
 }
 
-// An action that computes the tiles of a matmul in parallel.
-class TiledSgemm {
- public:
-  explicit TiledSgemm(Gemm gemm) : gemm_(std::move(gemm)), parts_(SplitSum(gemm_)) {
-    const int64_t matrices = Product(gemm_.batch);
-    const double work = static_cast<double>(std::max(gemm_.m, kMemoryBoundRows)) * gemm_.n * gemm_.k * matrices;
-    const auto threads = static_cast<int64_t>(std::clamp<double>(work / kWorkWorthAThread, 1, PoolThreads()));
-    tile_ = ChooseTile(gemm_, threads);
-    tiles_across_ = CeilDiv(gemm_.n, tile_.columns);
-    tiles_per_matrix_ = tiles_across_ * CeilDiv(gemm_.m, tile_.rows);
-    tiles_ = matrices * tiles_per_matrix_;
-    grain_ = std::max<int64_t>(tiles_ / threads, 1);
-  }
-
-  absl::Status operator()() const {
-    return TryEachInParallel(tiles_, grain_, [this](int64_t tile) { return Compute(tile); });
-  }
-
- private:
-  absl::Status Compute(int64_t tile) const {
-    const int64_t row = tile % tiles_per_matrix_ / tiles_across_ * tile_.rows;
-    const int64_t column = tile % tiles_across_ * tile_.columns;
-    const auto at = [&](const GemmOperand& operand, int64_t i, int64_t j) {
-      return reinterpret_cast<float*>(operand.Matrix(gemm_.batch, tile / tiles_per_matrix_)) +
-             (operand.transposed ? j * operand.leading + i : i * operand.leading + j);
-    };
-    const int64_t rows = std::min(tile_.rows, gemm_.m - row);
-    const int64_t columns = std::min(tile_.columns, gemm_.n - column);
-    const auto multiply = [&](const Gemm& part, float* to, bool accumulate = false) {
-      return CallSgemm(part, rows, columns, at(part.lhs, row, 0), at(part.rhs, 0, column), to, accumulate);
-    };
-    float* const out = at(gemm_.out, row, column);
-    const bool sums_in_lanes = rows == 1 && !gemm_.lhs.transposed && gemm_.rhs.transposed;
-    if (parts_.size() <= (sums_in_lanes ? kMinVectorMatmulLanes : 1)) return multiply(gemm_, out);
-    // The library's own blocks are too long for the tolerance on some processors: 384 terms with AVX-512.
-    HF_RETURN_IF_ERROR(multiply(parts_[0], out));
-    if (std::min(rows, columns) > kMaxThinSide) {
-      for (const Gemm& part : std::span(parts_).subspan(1)) HF_RETURN_IF_ERROR(multiply(part, out, true));
-      return absl::OkStatus();
-    }
-    const auto partial = std::make_unique_for_overwrite<float[]>(rows * columns);
-    for (Gemm part : std::span(parts_).subspan(1)) {
-      part.out.leading = columns;
-      HF_RETURN_IF_ERROR(multiply(part, partial.get()));
-      for (int64_t i = 0; i < rows; ++i) {
-        for (int64_t j = 0; j < columns; ++j) out[i * gemm_.out.leading + j] += partial[i * columns + j];
-      }
-    }
+// Computes the tile that starts at `row` and `column` of one matrix. `parts` is the result of SplitSum.
+absl::Status ComputeTile(const Gemm& gemm, const std::vector<Gemm>& parts, Tile tile, int64_t matrix, int64_t row,
+                         int64_t column) {
+  const auto at = [&](const GemmOperand& operand, int64_t i, int64_t j) {
+    return reinterpret_cast<float*>(operand.Matrix(gemm.batch, matrix)) +
+           (operand.transposed ? j * operand.leading + i : i * operand.leading + j);
+  };
+  const int64_t rows = std::min(tile.rows, gemm.m - row);
+  const int64_t columns = std::min(tile.columns, gemm.n - column);
+  const auto multiply = [&](const Gemm& part, float* to, bool accumulate = false) {
+    return CallSgemm(part, rows, columns, at(part.lhs, row, 0), at(part.rhs, 0, column), to, accumulate);
+  };
+  float* const out = at(gemm.out, row, column);
+  const bool sums_in_lanes = rows == 1 && !gemm.lhs.transposed && gemm.rhs.transposed;
+  if (parts.size() <= (sums_in_lanes ? kMinVectorMatmulLanes : 1)) return multiply(gemm, out);
+  // The library's own blocks are too long for the tolerance on some processors: 384 terms with AVX-512.
+  HF_RETURN_IF_ERROR(multiply(parts[0], out));
+  if (std::min(rows, columns) > kMaxThinSide) {
+    for (const Gemm& part : std::span(parts).subspan(1)) HF_RETURN_IF_ERROR(multiply(part, out, true));
     return absl::OkStatus();
   }
-
-  Gemm gemm_;
-  std::vector<Gemm> parts_;
-  Tile tile_;
-  int64_t tiles_across_;
-  int64_t tiles_per_matrix_;
-  int64_t tiles_;
-  int64_t grain_;
-};
+  const auto partial = std::make_unique_for_overwrite<float[]>(rows * columns);
+  for (Gemm part : std::span(parts).subspan(1)) {
+    part.out.leading = columns;
+    HF_RETURN_IF_ERROR(multiply(part, partial.get()));
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j) out[i * gemm.out.leading + j] += partial[i * columns + j];
+    }
+  }
+  return absl::OkStatus();
+}
 
 }  // namespace
 
-absl::StatusOr<Action> BindSgemm(Gemm gemm) {
+absl::StatusOr<Action> BindSgemm(const Gemm& gemm) {
   HF_RETURN_IF_ERROR(OpenOneDnn());
-  return TiledSgemm(std::move(gemm));
+  const int64_t matrices = Product(gemm.batch);
+  const double work = static_cast<double>(std::max(gemm.m, kMemoryBoundRows)) * gemm.n * gemm.k * matrices;
+  const auto threads = static_cast<int64_t>(std::clamp<double>(work / kWorkWorthAThread, 1, PoolThreads()));
+  const Tile tile = ChooseTile(gemm, threads);
+  const int64_t across = CeilDiv(gemm.n, tile.columns);
+  const int64_t per_matrix = across * CeilDiv(gemm.m, tile.rows);
+  return [=, parts = SplitSum(gemm), tiles = matrices * per_matrix] {
+    return TryEachInParallel(tiles, std::max<int64_t>(tiles / threads, 1), [&](int64_t i) {
+      return ComputeTile(gemm, parts, tile, i / per_matrix, i % per_matrix / across * tile.rows,
+                         i % across * tile.columns);
+    });
+  };
 }
 
 }  // namespace hlofarm::runtime

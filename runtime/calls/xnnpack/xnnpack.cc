@@ -8,8 +8,8 @@
 #include <cmath>
 
 #include "artifact/sizes.h"
-#include "runtime/calls/onednn/sgemm.h"
-#include "runtime/calls/underflow.h"
+#include "runtime/calls/gemm.h"
+#include "runtime/calls/onednn/onednn_calls.h"
 #include "runtime/calls/xnnpack/xnnpack_calls.h"
 #include "runtime/cpu/pool.h"
 #include "runtime/shared_library.h"
@@ -304,8 +304,7 @@ std::optional<CallInfo> XnnpackMap::Inspect(CallBounds& bounds) const {
   };
   const bool is_sound = IsKnownLibraryOp(op) && bounds.Use(out, Shape{Type::kF32, {count}}) && tiles_result(lhs) &&
                         tiles_result(rhs) && (lhs.count == count || (IsBinary(op) && rhs.count == count));
-  if (!is_sound) return std::nullopt;
-  return CallInfo{.name = "element-wise call"};
+  return is_sound ? std::optional(CallInfo{.name = "element-wise call"}) : std::nullopt;
 }
 
 absl::StatusOr<Action> XnnpackMap::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {
@@ -340,8 +339,7 @@ absl::StatusOr<Action> XnnpackMap::Bind(const artifact::ExternalCall& /*call*/, 
 std::optional<CallInfo> XnnpackSum::Inspect(CallBounds& bounds) const {
   const bool is_sound = length > 0 && bounds.Use(input, Shape{Type::kF32, {outer, length, inner}}) &&
                         bounds.Use(out, Shape{Type::kF32, {outer, inner}});
-  if (!is_sound) return std::nullopt;
-  return CallInfo{.name = "sum"};
+  return is_sound ? std::optional(CallInfo{.name = "sum"}) : std::nullopt;
 }
 
 // The library has only a mean, so its results are scaled back up.

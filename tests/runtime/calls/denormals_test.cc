@@ -3,7 +3,7 @@
 
 #include "runtime/calls/onednn/onednn_calls.h"
 #include "runtime/calls/xnnpack/xnnpack_calls.h"
-#include "runtime/cpu/features.h"
+#include "runtime/device/compatibility.h"
 #include "tests/support/artifacts.h"
 #include "tests/support/skip.h"
 #include "tests/support/status.h"
