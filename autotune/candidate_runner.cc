@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "autotune/candidates.h"
-#include "autotune/checking/results.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/matrix_views.h"
 #include "compiler/ir/contractions.h"
@@ -58,9 +57,8 @@ CandidateRunner::CandidateRunner(const backends::CompileUnit& unit, const Seeded
 
 absl::Status CandidateRunner::Load(std::span<const backends::BuiltComputation> candidates) {
   backends::AddComputations(candidates, artifact_);
-  for (const backends::BuiltComputation& candidate : candidates) {
+  for (const backends::BuiltComputation& candidate : candidates)
     artifact_.scratch_bytes = std::max(artifact_.scratch_bytes, candidate.compiled.scratch_bytes);
-  }
   for (int result = 0; artifact_.target.is_gpu() && result < std::ssize(artifact_.results); ++result) {
     if (std::optional<artifact::GpuKernel> kernel = ComparisonKernelFor(artifact_.results[result])) {
       comparison_kernels_[result] = static_cast<int>(artifact_.kernels.size());
@@ -91,10 +89,8 @@ absl::Status CandidateRunner::AllocateBuffers() {
     return std::exchange(next, next + RoundUp(bytes, alignment) + 2 * kRedzoneBytes) + kRedzoneBytes;
   };
   for (const Shape& shape : artifact_.parameters) operands_.push_back(take(shape.Bytes()));
-  for (const Shape& shape : artifact_.results) {
-    const int64_t result = std::ssize(results_);
-    results_.push_back(result < in_place_ ? operands_[result] : take(shape.Bytes()));
-  }
+  for (int i = 0; i < std::ssize(artifact_.results); ++i)
+    results_.push_back(i < in_place_ ? operands_[i] : take(artifact_.results[i].Bytes()));
   scratch_ = take(artifact_.scratch_bytes);
   int64_t max_blocks = 0;
   for (const Shape& shape : artifact_.results) {

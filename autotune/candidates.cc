@@ -30,8 +30,7 @@ BackendSupport QueryBackends(BackendList backends, const backends::CompileUnit& 
 }
 
 const backends::Backend& UniversalBackend(BackendList backends) {
-  return **std::ranges::find_if(backends,
-                                [](const backends::Backend* backend) { return backend->info().takes_everything; });
+  return **std::ranges::find_if(backends, [](const auto* backend) { return backend->info().takes_everything; });
 }
 
 std::optional<std::string> CallOutsideEnvelope(const backends::CompileUnit& unit, const Candidate& candidate) {

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "autotune/candidates.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/printer.h"
 #include "options/option_table.h"
@@ -15,6 +14,7 @@ namespace {
 
 constexpr size_t kKeyDigits = 32;
 constexpr size_t kMaxWordsShown = 4;
+constexpr size_t kMaxNamedInError = 5;
 
 std::string JoinFirstWords(std::vector<std::string> words) {
   if (words.size() > kMaxWordsShown) {
@@ -24,13 +24,11 @@ std::string JoinFirstWords(std::vector<std::string> words) {
   return absl::StrJoin(words, " ");
 }
 
-constexpr size_t kMaxNamedInError = 5;
-
 // An entry that was chosen without a preference also serves a request that prefers its winner.
 const options::Choice* FindEntry(const std::vector<options::Choice>& entries, const backends::CompileUnit& unit) {
   const auto find = [&](const options::CompileOptions& options) {
-    const auto found =
-        std::ranges::equal_range(entries, ChoiceKey(unit.computation, options), {}, &options::Choice::key);
+    const std::string key = ChoiceKey(unit.computation, options);
+    const auto found = std::ranges::equal_range(entries, key, {}, &options::Choice::key);
     return found.empty() ? nullptr : &found.front();
   };
   const options::Choice* entry = find(unit.options);
@@ -121,10 +119,9 @@ std::vector<options::Trial> SkippedBackends(BackendList backends, const backends
 
 void ReportSkippedBackends(artifact::CompiledComputation& computation) {
   for (const options::Trial& trial : computation.choice.others) {
-    if (!trial.config.empty() ||
-        std::ranges::count(computation.refusals, trial.backend, &options::Refusal::backend) > 0)
-      continue;
-    computation.refusals.push_back({.backend = trial.backend, .reason = trial.rejection});
+    const bool is_listed = std::ranges::count(computation.refusals, trial.backend, &options::Refusal::backend) > 0;
+    if (trial.config.empty() && !is_listed)
+      computation.refusals.push_back({.backend = trial.backend, .reason = trial.rejection});
   }
   std::erase_if(computation.choice.others, [](const options::Trial& trial) { return trial.config.empty(); });
 }

@@ -1,12 +1,13 @@
-// Decides what to measure: which computations of a model, and which candidates of each.
+// Decides what to measure: which computations of a model, which candidates of each, and which elements to check.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "autotune/candidates.h"
-#include "autotune/checking/samples.h"
+#include "autotune/checking/error_bounds.h"
 
 namespace hlofarm::autotune {
 
@@ -15,6 +16,26 @@ namespace hlofarm::autotune {
 std::vector<uint32_t> SelectForTuning(BackendList backends, const compiler::Computation& program,
                                       std::span<const backends::CompileUnit> units, const std::vector<bool>& is_decided,
                                       const options::CompileOptions& request);
+
+// The expected value of one element of a result.
+struct Sample {
+  int result = 0;
+  int64_t position = 0;
+  ValueWithError expected;
+  HF_FIELDS(Sample, result, position, expected);
+};
+
+// Samples of the results that a computation gives on its seeded inputs.
+struct SampleSet {
+  std::optional<int> nan_operand;  // The argument of SeededInputs.
+  std::vector<Sample> samples;     // Empty if the reference cannot check the computation.
+  HF_FIELDS(SampleSet, nan_operand, samples);
+};
+
+// Returns how many ops the reference may evaluate for one element.
+inline int64_t MaxWorkPerSample(options::Effort effort) {
+  return effort == options::Effort::kFull ? 50'000'000 : 20'000'000;
+}
 
 // All that measuring one computation needs, beside its built candidates. Making it needs no device.
 struct TuningJob {

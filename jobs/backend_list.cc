@@ -6,14 +6,9 @@
 #include <functional>
 
 #include "absl/strings/str_join.h"
-#include "backends/cublaslt/cublaslt_backend.h"
 #include "backends/cuda_toolkit.h"
-#include "backends/cudnn/cudnn_backend.h"
 #include "backends/llvm/llvm_backend.h"
-#include "backends/llvm/resolve_target.h"
-#include "backends/onednn/onednn_backend.h"
-#include "backends/triton/triton_backend.h"
-#include "backends/xnnpack/xnnpack_backend.h"
+#include "backends/vendor_backends.h"
 #include "compiler/pipeline.h"
 #include "jobs/stages.h"
 #include "runtime/calls/stale_tuning.h"

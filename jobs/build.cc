@@ -29,9 +29,7 @@ std::vector<std::string> OpsOf(const compiler::Computation& computation) {
 // They share the scratch, so generated code replaces a default that needs far more of it.
 absl::Status AddFallbackIfNeeded(const backends::CompileUnit& unit, const autotune::Candidate& untuned,
                                  backends::BuildContext& context, backends::BuiltComputation& built) {
-  const auto is_outside = [](const artifact::ComputationStep& step) {
-    return runtime::OutsideEnvelope(step).has_value();
-  };
+  const auto is_outside = [](const auto& step) { return runtime::OutsideEnvelope(step).has_value(); };
   if (!unit.target().is_gpu() || std::ranges::none_of(built.compiled.steps, is_outside)) return absl::OkStatus();
   HF_ASSIGN_OR_RETURN(backends::BuiltComputation fallback, untuned.backend->Compile(unit, untuned.config, context));
   const int64_t max_scratch =
@@ -58,10 +56,8 @@ absl::StatusOr<backends::BuiltComputation> BuildWithBackend(const ComputationJob
   built.compiled.choice = {.key = autotune::ChoiceKey(unit.computation, unit.options),
                            .computation = autotune::DescribeComputation(unit.computation),
                            .winner = {candidate->backend->name(), candidate->config.name}};
-  if (const std::vector<artifact::Algorithm> algorithms = autotune::AlgorithmsInName(candidate->config.name);
-      !algorithms.empty()) {
-    HF_RETURN_IF_ERROR(autotune::SetAlgorithms(algorithms, built.compiled));
-  }
+  const std::vector<artifact::Algorithm> algorithms = autotune::AlgorithmsInName(candidate->config.name);
+  if (!algorithms.empty()) HF_RETURN_IF_ERROR(autotune::SetAlgorithms(algorithms, built.compiled));
   return built;
 }
 

@@ -1,8 +1,9 @@
-// The measure job, which selects the winner among a computation's built candidates, and its replay in one process.
+// The jobs that tune a computation: match, which needs no device, then measure, and their replay in one process.
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
 #include "autotune/choices.h"
+#include "autotune/tuning_job.h"
 #include "compiler/import/reader.h"
 #include "jobs/backend_list.h"
 #include "jobs/computation_job.h"
@@ -11,12 +12,14 @@
 namespace hlofarm::jobs {
 namespace {
 
+using autotune::CandidateName;
+using autotune::Measurement;
+
 // If every candidate is rejected, this builds and measures the job's fallbacks. The choice keeps the rejections.
-absl::StatusOr<autotune::Measurement> MeasureWithFallbacks(const autotune::TuningJob& job,
-                                                           std::vector<autotune::BuildOutcome> builds,
-                                                           autotune::Supervisor& supervisor) {
-  HF_ASSIGN_OR_RETURN(autotune::Measurement measurement,
-                      autotune::MeasureCandidates(job, std::move(builds), supervisor));
+absl::StatusOr<Measurement> MeasureWithFallbacks(const autotune::TuningJob& job,
+                                                 std::vector<autotune::BuildOutcome> builds,
+                                                 autotune::Supervisor& supervisor) {
+  HF_ASSIGN_OR_RETURN(Measurement measurement, autotune::MeasureCandidates(job, std::move(builds), supervisor));
   if (!measurement.winner) {
     std::string reasons;
     for (const options::Trial& trial : measurement.others)
@@ -27,7 +30,7 @@ absl::StatusOr<autotune::Measurement> MeasureWithFallbacks(const autotune::Tunin
     }
     autotune::TuningJob fallback_job = job;
     fallback_job.candidates = std::exchange(fallback_job.fallbacks, {});
-    absl::StatusOr<autotune::Measurement> second = BuildAndMeasure(fallback_job);
+    absl::StatusOr<Measurement> second = BuildAndMeasure(fallback_job);
     if (!second.ok()) return Internal(second.status().message(), reasons);
     std::ranges::move(measurement.others, std::back_inserter(second->others));
     std::ranges::move(measurement.rejections, std::back_inserter(second->rejections));
@@ -38,8 +41,8 @@ absl::StatusOr<autotune::Measurement> MeasureWithFallbacks(const autotune::Tunin
   return measurement;
 }
 
-absl::StatusOr<std::vector<autotune::CandidateName>> ChooseCandidates(const backends::CompileUnit& unit,
-                                                                      const autotune::CandidateName& wanted) {
+absl::StatusOr<std::vector<CandidateName>> ChooseCandidates(const backends::CompileUnit& unit,
+                                                            const CandidateName& wanted) {
   const autotune::BackendSupport support = autotune::QueryBackends(AllBackends(), unit);
   const auto backend = std::ranges::find(support.accepting, wanted.backend, &backends::Backend::name);
   if (backend == support.accepting.end()) {
@@ -48,7 +51,7 @@ absl::StatusOr<std::vector<autotune::CandidateName>> ChooseCandidates(const back
                    refusal == support.refusals.end() ? " on this target" : Cat(": ", refusal->reason));
   }
   if (autotune::FindCandidate(unit, support, wanted)) return std::vector{wanted};
-  std::vector<autotune::CandidateName> candidates;
+  std::vector<CandidateName> candidates;
   std::vector<std::string> names;
   for (const backends::Config& config : (*backend)->ListConfigs(unit)) {
     candidates.push_back({wanted.backend, config.name});
@@ -61,10 +64,26 @@ absl::StatusOr<std::vector<autotune::CandidateName>> ChooseCandidates(const back
 
 }  // namespace
 
-absl::StatusOr<autotune::Measurement> BuildAndMeasure(const autotune::TuningJob& job) {
+absl::StatusOr<MatchOutput> RunMatch(std::string_view payload, options::Effort effort) {
+  Stopwatch stopwatch;
+  HF_ASSIGN_OR_RETURN(ComputationJob job, ComputationJob::Read(payload));
+  autotune::TuningJob tuning = autotune::ListCandidates(AllBackends(), job.unit, effort);
+  // The default keeps the plan's payload, so an untuned request shares its build.
+  MatchOutput output{.candidates = {job.ToInput()}, .timings = {{"list", stopwatch.Lap()}}};
+  autotune::AddExpectedResults(tuning);
+  output.timings.push_back({"reference", stopwatch.Lap()});
+  for (const CandidateName& candidate : std::span(tuning.candidates).subspan(1)) {
+    job.candidate = candidate;
+    output.candidates.push_back(job.ToInput());
+  }
+  output.tuning_job = Encode(tuning);
+  return output;
+}
+
+absl::StatusOr<Measurement> BuildAndMeasure(const autotune::TuningJob& job) {
   MemoryKernelCache cache;
   std::vector<autotune::BuildOutcome> builds;
-  for (const autotune::CandidateName& candidate : job.candidates) {
+  for (const CandidateName& candidate : job.candidates) {
     const ComputationJob build{.compiler = std::string(CompilerVersion()), .unit = job.unit, .candidate = candidate};
     if (const absl::StatusOr<BuildOutput> output = RunBuild(Encode(build), cache); output.ok()) {
       HF_ASSIGN_OR_RETURN(builds.emplace_back(), Decode<backends::BuiltComputation>(output->built));
@@ -88,7 +107,7 @@ absl::StatusOr<MeasureOutput> RunMeasure(std::string_view tuning_job, const std:
       builds.emplace_back(options::Refusal{.kind = candidate.cause, .reason = candidate.rejection});
     }
   }
-  HF_ASSIGN_OR_RETURN(autotune::Measurement measurement, MeasureWithFallbacks(job, std::move(builds), supervisor));
+  HF_ASSIGN_OR_RETURN(Measurement measurement, MeasureWithFallbacks(job, std::move(builds), supervisor));
   MeasureOutput output{.built = Encode(*measurement.winner),
                        .measured = measurement.timed,
                        .timings = std::move(measurement.timings),
@@ -108,7 +127,7 @@ absl::StatusOr<options::Choice> Replay(std::string_view computation, const optio
   autotune::TuningJob tuning{.unit = std::move(job.unit), .effort = options::Effort::kFull};
   HF_ASSIGN_OR_RETURN(tuning.candidates, ChooseCandidates(tuning.unit, {std::string(backend), std::string(config)}));
   autotune::AddExpectedResults(tuning);
-  HF_ASSIGN_OR_RETURN(autotune::Measurement measurement, BuildAndMeasure(tuning));
+  HF_ASSIGN_OR_RETURN(Measurement measurement, BuildAndMeasure(tuning));
   return std::move(measurement.winner->compiled.choice);
 }
 

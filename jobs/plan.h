@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "artifact/file.h"
 #include "artifact/provenance.h"
-#include "artifact/skeleton.h"
 #include "compiler/fusion/partition.h"
 #include "compiler/ir/computation.h"
 

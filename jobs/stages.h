@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "base/stopwatch.h"
 #include "options/compile_options.h"
-#include "options/refusal.h"
+#include "options/tuning.h"
 
 namespace hlofarm::jobs {
 
@@ -97,7 +97,7 @@ absl::StatusOr<MeasureOutput> RunMeasure(std::string_view tuning_job, const std:
                                          autotune::Supervisor& supervisor);
 
 struct LinkOutput {
-  std::string skeleton;                   // The .hfx file without its large constants. See artifact/skeleton.h.
+  std::string skeleton;                   // The .hfx file without its large constants. See artifact/file.h.
   std::vector<int64_t> constant_offsets;  // Where in the skeleton each of PlanOutput::constants belongs.
   int64_t peak_bytes = 0;
   std::vector<options::Choice> choices;  // The entries for the request's lock file, if it has one.

@@ -115,12 +115,10 @@ ValueWithError MathFunction(const compiler::Instruction& op, Operands operands) 
   if (propagated.is_unknown() || (!IsFinite(propagated) && std::ranges::all_of(operands, IsFinite)))
     return ValueWithError::Unknown();
   // The corners do not show a pole or an extremum between them, nor the sign of a zero.
-  if (IsOneOf(op.opcode, {kAtan2, kDivide, kLgamma, kPower, kRsqrt, kTan}) &&
-      propagated.error > kMaxFirstOrderError * size + kFlushed)
-    return ValueWithError::Unknown();
-  if (IsOneOf(op.opcode, {kCos, kSin, kTan}) && operands[0].error > kMaxFirstOrderError)
-    return ValueWithError::Unknown();
-  if (IsOneOf(op.opcode, {kAtan2, kDivide}) && operands[op.opcode == kDivide ? 1 : 0].value == 0)
+  if ((IsOneOf(op.opcode, {kAtan2, kDivide, kLgamma, kPower, kRsqrt, kTan}) &&
+       propagated.error > kMaxFirstOrderError * size + kFlushed) ||
+      (IsOneOf(op.opcode, {kCos, kSin, kTan}) && operands[0].error > kMaxFirstOrderError) ||
+      (IsOneOf(op.opcode, {kAtan2, kDivide}) && operands[op.opcode == kDivide ? 1 : 0].value == 0))
     return ValueWithError::Unknown();
   const double own = op.opcode == kLgamma ? kUnitsInLgamma * (size + 1) : kUnitsInMathFunction * size;
   return Rounded(op.type(), propagated.value, 1.5 * propagated.error + own * unit, 2 * UnitRoundoff(op.type()));

@@ -1,7 +1,6 @@
 #include "autotune/checking/inputs.h"
 
 #include <algorithm>
-#include <cmath>
 #include <random>
 
 #include "compiler/cost/cost_model.h"

@@ -95,21 +95,19 @@ void VisitConvolution(const compiler::ConvolutionAttr& attr, const compiler::Con
   };
   switch (attr.kind) {
     case compiler::ConvolutionKind::kForward:
-      interpreter::ForEachIndex(taps, [&](const Dims& tap) {
+      return interpreter::ForEachIndex(taps, [&](const Dims& tap) {
         visit({in_image(sizes.input, at[0], PixelUnder(attr, sizes.input, place, tap), at.back() / outputs * features)},
               {PositionOf(Join(tap, {0, at.back()}), sizes.filter), sizes.filter.back()}, features);
       });
-      return;
     case compiler::ConvolutionKind::kInputGradient:
-      interpreter::ForEachIndex(taps, [&](const Dims& tap) {
+      return interpreter::ForEachIndex(taps, [&](const Dims& tap) {
         const int64_t first_output = at.back() / features * outputs;
         const int64_t first = in_image(sizes.output, at[0], PositionOver(attr, sizes.output, place, tap), first_output);
         if (first >= 0)
           visit({first}, {PositionOf(Join(tap, {at.back() % features, first_output}), sizes.filter)}, outputs);
       });
-      return;
     case compiler::ConvolutionKind::kFilterGradient:
-      interpreter::ForEachIndex(Pick(sizes.output, Sequence(spatial, 1)), [&](const Dims& position) {
+      return interpreter::ForEachIndex(Pick(sizes.output, Sequence(spatial, 1)), [&](const Dims& position) {
         const int64_t feature = at.back() / outputs * features + at[spatial];
         visit({in_image(sizes.input, 0, PixelUnder(attr, sizes.input, position, place), feature),
                Strides(sizes.input)[0]},
@@ -125,8 +123,8 @@ void ForEachTermRange(const compiler::Computation& computation, const compiler::
   const Dims& right = computation.shape(op.operands[1]).dims;
   if (op.opcode == kConvolution) {
     const auto& attr = op.attr<compiler::ConvolutionAttr>();
-    VisitConvolution(attr, compiler::ConvolutionRoles<Dims>::Of(attr.kind, left, right, op.shape.dims), at, visit);
-    return;
+    return VisitConvolution(attr, compiler::ConvolutionRoles<Dims>::Of(attr.kind, left, right, op.shape.dims), at,
+                            visit);
   }
   const int64_t row = PositionOf(at, op.shape.dims) / right.back();
   visit({row * left.back()}, {row / left[left.size() - 2] * left.back() * right.back() + at.back(), right.back()},
@@ -328,10 +326,9 @@ ValueWithError Reference::Scatter(const compiler::Instruction& op, int64_t posit
     Dims source(slices.size());
     for (size_t i = 0; i < batch.size(); ++i) source[batch_dims[i]] = batch[i];
     for (size_t i = 0; i < spanned.size(); ++i) source[attr.window_dims[i]] = at[spanned[i]] - (*start)[spanned[i]];
-    Tuple update;
+    Tuple& update = updates.emplace_back();
     for (size_t target = 0; target < targets; ++target)
       update.push_back(AtCoordinates(op.operands[targets + 1 + target], source));
-    updates.push_back(std::move(update));
   }
   // The op promises unique indices, but seeded ones may repeat.
   if (attr.unique_indices && updates.size() > 1) return ValueWithError::Unknown();
@@ -412,7 +409,6 @@ Reference::Tuple Reference::Call(const compiler::Computation& body, const Tuple&
 
 ValueWithError Reference::Contract(const compiler::Instruction& op, const Dims& at) {
   const compiler::Value lhs = op.operands[0];
-  const compiler::Value rhs = op.operands[1];
   const Type type = op.type();
   const bool is_dot = op.opcode == kDot;
   const compiler::Precision precision =
@@ -420,13 +416,13 @@ ValueWithError Reference::Contract(const compiler::Instruction& op, const Dims& 
   const bool may_use_tf32 = compiler::UsesTf32(compiler::ImpliedAlgorithm(computation_[lhs].type(), precision, sm_));
   SumWithError sum;
   ValueWithError whole;
-  const auto add = [&](const StridedRange& left, const StridedRange& right, int64_t count) {
+  ForEachTermRange(computation_, op, at, [&](const StridedRange& left, const StridedRange& right, int64_t count) {
     work_ += kOpsToFindRange + count / kTermsPerOp;
     if (gave_up()) return;
     const std::vector<ValueWithError> scattered =
         left.first >= 0 && left.stride != 1 ? Line(lhs, left.first, left.stride, count) : std::vector<ValueWithError>();
     const std::vector<ValueWithError>& a = scattered.empty() ? CachedLine(lhs, left.first, count) : scattered;
-    const std::vector<ValueWithError> b = Line(rhs, right.first, right.stride, count);
+    const std::vector<ValueWithError> b = Line(op.operands[1], right.first, right.stride, count);
     if (!IsFloat(type)) {
       for (int64_t k = 0; k < count; ++k)
         whole = {.error = whole.error + a[k].error + b[k].error, .bits = whole.bits + a[k].bits * b[k].bits};
@@ -435,8 +431,7 @@ ValueWithError Reference::Contract(const compiler::Instruction& op, const Dims& 
     } else {
       sum.AddProducts(a, b);
     }
-  };
-  ForEachTermRange(computation_, op, at, add);
+  });
   if (IsFloat(type)) {
     if (is_dot && compiler::TakesF8(op.attr<compiler::DotAttr>().algorithm))
       return sum.Total(type, kF8AdditionUnit, Summation::kRunning);

@@ -1,11 +1,10 @@
-#include "backends/cublaslt/cublaslt_backend.h"
-
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <numbers>
 
 #include "backends/library_backend.h"
+#include "backends/vendor_backends.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/library_fusion.h"
 #include "compiler/interpreter/element.h"
@@ -29,8 +28,12 @@ class EpilogueFinder {
   EpilogueFinder(const Computation& computation, Value dot) : computation_(computation), fusion_{{dot}} {
     const runtime::Gemm gemm = GemmOf(computation, dot);
     if (!gemm.batch.empty()) return;
-    TakeBias(gemm.n);
-    if (!TakeRelu()) TakeGelu();
+    TakeBinary(kAdd, runtime::LibraryOp::kAdd, [&](Value bias) {
+      const compiler::BroadcastView view = compiler::ViewAsBroadcast(computation, bias);
+      return gemm.n > 1 && view.count == gemm.n && view.repeat == 1;
+    });
+    const auto is_zero = [&](Value floor) { return ConstantUnder(computation, floor) == 0.0; };
+    if (!TakeBinary(kMaximum, runtime::LibraryOp::kRelu, is_zero)) TakeGelu();
   }
 
   const compiler::LibraryFusion& fusion() const { return fusion_; }
@@ -64,18 +67,6 @@ class EpilogueFinder {
       return true;
     }
     return false;
-  }
-
-  void TakeBias(int64_t columns) {
-    TakeBinary(kAdd, runtime::LibraryOp::kAdd, [&](Value bias) {
-      const compiler::BroadcastView view = compiler::ViewAsBroadcast(computation_, bias);
-      return columns > 1 && view.count == columns && view.repeat == 1;
-    });
-  }
-
-  bool TakeRelu() {
-    return TakeBinary(kMaximum, runtime::LibraryOp::kRelu,
-                      [&](Value floor) { return ConstantUnder(computation_, floor) == 0.0; });
   }
 
   // Models write GELU in many ways, so it is recognized numerically. Additions, multiplications and tanh give smooth
@@ -239,10 +230,8 @@ class CublasLt final : public LibraryCallBackend {
     };
     add(Strategy::kPlain, "");
     if (!FindEpilogues(compiler::ConvolutionsToDots(unit.computation)).empty()) add(Strategy::kEpilogue, ",epilogue");
-    if (std::ranges::any_of(unit.computation.instructions,
-                            [&](const Instruction& op) { return MayStayF8(unit.computation, op, unit.target().sm); })) {
-      add(Strategy::kF8Operands, ",f8");
-    }
+    const auto may_stay_f8 = [&](const Instruction& op) { return MayStayF8(unit.computation, op, unit.target().sm); };
+    if (std::ranges::any_of(unit.computation.instructions, may_stay_f8)) add(Strategy::kF8Operands, ",f8");
     return configs;
   }
 

@@ -1,10 +1,9 @@
-#include "backends/cudnn/cudnn_backend.h"
-
 #include <algorithm>
 #include <array>
 #include <climits>
 
 #include "backends/library_backend.h"
+#include "backends/vendor_backends.h"
 #include "base/summation.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/library_fusion.h"
@@ -18,6 +17,7 @@ namespace hlofarm::backends {
 namespace {
 
 using enum options::Refusal::Kind;
+using enum Opcode;
 
 constexpr int kRanks = 8;
 constexpr int kPromisingRanks = 3;
@@ -39,9 +39,9 @@ constexpr int kMaxEpilogueOps = 6;
 
 // A maximum is fused only as a ReLU, against zero.
 constexpr MappedOp kEpilogueOps[] = {
-    {Opcode::kAdd, runtime::LibraryOp::kAdd},           {Opcode::kLogistic, runtime::LibraryOp::kLogistic},
-    {Opcode::kMaximum, runtime::LibraryOp::kRelu},      {Opcode::kMultiply, runtime::LibraryOp::kMultiply},
-    {Opcode::kSubtract, runtime::LibraryOp::kSubtract}, {Opcode::kTanh, runtime::LibraryOp::kTanh},
+    {kAdd, runtime::LibraryOp::kAdd},           {kLogistic, runtime::LibraryOp::kLogistic},
+    {kMaximum, runtime::LibraryOp::kRelu},      {kMultiply, runtime::LibraryOp::kMultiply},
+    {kSubtract, runtime::LibraryOp::kSubtract}, {kTanh, runtime::LibraryOp::kTanh},
 };
 
 // Matches cuDNN's fusions, which are one convolution or dot followed by a chain of element-wise ops.
@@ -55,7 +55,7 @@ class CudnnMatcher final : public compiler::LibraryMatcher {
 
   std::optional<std::string> Refuses(const Computation& computation, Value value) const override {
     const Instruction& op = computation[value];
-    if (op.opcode == Opcode::kConvolution &&
+    if (op.opcode == kConvolution &&
         op.attr<compiler::ConvolutionAttr>().kind == compiler::ConvolutionKind::kFilterGradient)
       return "it fuses nothing into a filter's gradient";
     return std::nullopt;
@@ -65,16 +65,14 @@ class CudnnMatcher final : public compiler::LibraryMatcher {
   // array.
   bool MayAbsorb(const Computation& computation, const compiler::LibraryFusion& fusion, Value value) const override {
     const Instruction& op = computation[value];
-    const auto is_epilogue_op = [&](Value member) {
-      return compiler::Has(computation[member].opcode, compiler::kElementwise);
-    };
+    const auto is_epilogue_op = [&](Value member) { return Has(computation[member].opcode, compiler::kElementwise); };
     if (compiler::IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_epilogue_op) == kMaxEpilogueOps)
       return false;
     if (op.operands.size() == 1) return true;
     const Value other = op.operands[op.operands[0] == fusion.output() ? 1 : 0];
     if (other == fusion.output() || (!compiler::Has(op.opcode, compiler::kCommutative) && other != op.operands[1]))
       return false;
-    if (op.opcode == Opcode::kMaximum) return ConstantUnder(computation, other) == 0.0;
+    if (op.opcode == kMaximum) return ConstantUnder(computation, other) == 0.0;
     const compiler::BroadcastView view = compiler::ViewAsBroadcast(computation, other);
     const int64_t features = computation.shape(fusion.members.front()).dims.back();
     return view.count == 1 || view.count == op.shape.Count() || (view.count == features && view.repeat == 1);
@@ -86,8 +84,7 @@ std::vector<compiler::LibraryFusion> FindCudnnFusions(const Computation& computa
   std::vector<compiler::LibraryFusion> fusions =
       compiler::GrowLibraryFusions(computation, CudnnMatcher(), options::kRootAtDots);
   std::erase_if(fusions, [&](const compiler::LibraryFusion& fusion) {
-    return fusion.members.size() == 1 ||
-           (computation[fusion.members[0]].opcode == Opcode::kDot && HasConvolution(computation));
+    return fusion.members.size() == 1 || (computation[fusion.members[0]].opcode == kDot && HasConvolution(computation));
   });
   return fusions;
 }
@@ -101,7 +98,7 @@ std::optional<options::Refusal> CheckArrays(const CompileUnit& unit, const Instr
   const Type type = unit.computation[op.operands[0]].type();
   if (!IsFloat(type) || type == Type::kF64)
     return MakeRefusal(kRefusedType, "it is given no ", Name(op.opcode), " of ", Name(type));
-  if (unit.target().sm < 80 && (type == Type::kBF16 || op.opcode == Opcode::kDot)) {
+  if (unit.target().sm < 80 && (type == Type::kBF16 || op.opcode == kDot)) {
     return MakeRefusal(kRefusedTarget, "it is given a ", Name(op.opcode), " of ", Name(type),
                        " only from sm_80; the target is ", unit.target().name);
   }
@@ -156,7 +153,7 @@ bool HasFullPrecision(const Instruction& convolution, int sm) {
 
 // Puts a filter's output features first and its input features last.
 std::optional<Values> ReorderFilter(compiler::Builder& builder, const Instruction& original) {
-  if (original.opcode != Opcode::kConvolution) return std::nullopt;
+  if (original.opcode != kConvolution) return std::nullopt;
   Instruction op = original;
   compiler::ConvolutionAttr attr = op.attr<compiler::ConvolutionAttr>();
   const Dims order = Join({op.shape.rank() - 1}, Sequence(op.shape.rank() - 1));
@@ -175,7 +172,7 @@ Computation ToCudnnLayout(const CompileUnit& unit) {
   const Computation computation = compiler::SplitLongConvolutions(
       unit.computation, [&](const Instruction& op) { return HasFullPrecision(op, unit.target().sm); });
   const bool is_mixed = std::ranges::any_of(computation.instructions, [&](const Instruction& op) {
-    return op.opcode == Opcode::kConvolution && op.type() != computation[op.operands[0]].type();
+    return op.opcode == kConvolution && op.type() != computation[op.operands[0]].type();
   });
   return compiler::Rewrite(is_mixed ? compiler::WidenContractions(computation) : computation, ReorderFilter);
 }
@@ -225,7 +222,7 @@ class Convolutions final : public LibraryCallBackend {
     for (const Instruction& op : unit.computation.instructions) {
       if (!compiler::IsContraction(op.opcode)) continue;
       if (std::optional<options::Refusal> refusal = CheckArrays(unit, op)) return refusal;
-      if (op.opcode == Opcode::kDot) continue;
+      if (op.opcode == kDot) continue;
       if (HasFullPrecision(op, unit.target().sm) && !compiler::HasShortSumsOnceSplit(unit.computation, op))
         return MakeRefusal(kRefusedShape, "its sums of more than ", kMaxRunningSum, " products would drift");
       for (const compiler::WindowDim& dim : op.attr<compiler::ConvolutionAttr>().window) {
@@ -236,7 +233,7 @@ class Convolutions final : public LibraryCallBackend {
     }
     const Computation prepared = ToCudnnLayout(unit);
     for (const Instruction& op : prepared.instructions) {
-      if (op.opcode != Opcode::kConvolution) continue;
+      if (op.opcode != kConvolution) continue;
       const runtime::CudnnGraph graph = DescribeConvolution(prepared, op, [](Value) { return artifact::Place{}; });
       if (const std::optional<std::string> fault = runtime::KnownCudnnFault(graph))
         return MakeRefusal(kRefusedShape, "it gives wrong results for ", *fault);
@@ -250,7 +247,7 @@ class Convolutions final : public LibraryCallBackend {
     // If tensor cores cannot read the arrays in place, cuDNN copies them into the workspace.
     bool copies = false;
     for (const Instruction& op : computation.instructions) {
-      if (op.opcode != Opcode::kConvolution) continue;
+      if (op.opcode != kConvolution) continue;
       const std::array arrays{computation.shape(op.operands[0]), computation.shape(op.operands[1]), op.shape};
       bytes = std::max(bytes, arrays[0].Bytes() + arrays[1].Bytes() + arrays[2].Bytes());
       for (const Shape& shape : arrays) copies |= shape.dims.back() * ByteWidth(shape.type) % kVectorBytes != 0;
@@ -273,7 +270,7 @@ class Convolutions final : public LibraryCallBackend {
                                       const Config& config) const override {
     const Instruction& op = *compiler::FindContraction(body);
     // A computation may also hold a dot whose result meets the convolution's.
-    if (op.opcode == Opcode::kDot)
+    if (op.opcode == kDot)
       return CallCublasLt(body, /*epilogue=*/{}, target.sm, config.SettingsAs<Settings>().workspace_bytes());
     const PlaceOf place_of = PlacesOfInterface(body);
     runtime::CudnnGraph graph = DescribeConvolution(body, op, place_of);
@@ -299,7 +296,7 @@ class Dots final : public LibraryCallBackend {
 
   std::optional<options::Refusal> Refuses(const CompileUnit& unit) const override {
     for (const Instruction& op : unit.computation.instructions) {
-      if (op.opcode != Opcode::kDot) continue;
+      if (op.opcode != kDot) continue;
       if (std::optional<options::Refusal> refusal = CheckArrays(unit, op)) return refusal;
       const Shape& lhs = unit.computation.shape(op.operands[0]);
       const auto& attr = op.attr<compiler::DotAttr>();
@@ -341,10 +338,6 @@ class Dots final : public LibraryCallBackend {
 };
 
 }  // namespace
-
-bool HasConvolution(const Computation& computation) {
-  return std::ranges::count(computation.instructions, Opcode::kConvolution, &Instruction::opcode) > 0;
-}
 
 const Backend& CudnnConvolutionBackend() {
   static const Convolutions backend;

@@ -1,11 +1,10 @@
-#include "backends/onednn/onednn_backend.h"
-
 #include <oneapi/dnnl/dnnl_version.h>
 
 #include <algorithm>
 
 #include "backends/library_backend.h"
 #include "backends/llvm/cpu/tiling.h"
+#include "backends/vendor_backends.h"
 #include "base/summation.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/library_fusion.h"
@@ -17,6 +16,7 @@ namespace hlofarm::backends {
 namespace {
 
 using enum options::Refusal::Kind;
+using enum Opcode;
 
 constexpr int kMaxPostOps = 4;
 constexpr int64_t kWidestVector = 16;
@@ -24,16 +24,16 @@ constexpr int64_t kWidestVector = 16;
 // These are the post-ops that oneDNN 2.6 computes correctly. Its exp turns NaN into infinity, its log is far off near
 // 1, and its maximum, minimum and ReLU lose a NaN.
 constexpr MappedOp kPostOps[] = {
-    {Opcode::kAbs, runtime::LibraryOp::kAbs},           {Opcode::kLogistic, runtime::LibraryOp::kLogistic},
-    {Opcode::kSqrt, runtime::LibraryOp::kSqrt},         {Opcode::kTanh, runtime::LibraryOp::kTanh},
-    {Opcode::kAdd, runtime::LibraryOp::kAdd},           {Opcode::kDivide, runtime::LibraryOp::kDivide},
-    {Opcode::kMultiply, runtime::LibraryOp::kMultiply}, {Opcode::kSubtract, runtime::LibraryOp::kSubtract},
+    {kAbs, runtime::LibraryOp::kAbs},           {kLogistic, runtime::LibraryOp::kLogistic},
+    {kSqrt, runtime::LibraryOp::kSqrt},         {kTanh, runtime::LibraryOp::kTanh},
+    {kAdd, runtime::LibraryOp::kAdd},           {kDivide, runtime::LibraryOp::kDivide},
+    {kMultiply, runtime::LibraryOp::kMultiply}, {kSubtract, runtime::LibraryOp::kSubtract},
 };
 
 // Whether a post-op may have an operand of the result's size. Of oneDNN's convolutions, only the direct one reads it at
 // the right places, and only if the features fill its vectors. Groups or wide padding can select another.
 bool TakesWholeArray(const Instruction& contraction) {
-  if (contraction.opcode == Opcode::kDot) return true;
+  if (contraction.opcode == kDot) return true;
   const auto& attr = contraction.attr<compiler::ConvolutionAttr>();
   const auto is_narrow = [](const compiler::WindowDim& dim) { return std::max(dim.pad_low, dim.pad_high) <= 1; };
   return attr.feature_groups == 1 && contraction.shape.dims.back() % kWidestVector == 0 &&
@@ -44,6 +44,11 @@ bool TakesWholeArray(const Instruction& contraction) {
 bool SuitsPrimitive(const runtime::Gemm& gemm) { return gemm.batch.empty() && gemm.IsDense(); }
 // Whether the primitive's running sums could exceed kMaxRunningSum terms, as they do with AVX-512 or a vector operand.
 bool PrimitiveDrifts(const runtime::Gemm& gemm) { return gemm.lhs.type == Type::kF32 && gemm.k > kMaxRunningSum; }
+
+int64_t CountPostOps(const Computation& computation, const compiler::LibraryFusion& fusion) {
+  const auto is_post_op = [&](Value member) { return Has(computation[member].opcode, compiler::kElementwise); };
+  return std::ranges::count_if(fusion.members, is_post_op);
+}
 
 // Matches oneDNN's fusions, which are one matmul or convolution primitive with a short chain of post-ops.
 class OneDnnMatcher final : public compiler::LibraryMatcher {
@@ -60,7 +65,7 @@ class OneDnnMatcher final : public compiler::LibraryMatcher {
   std::optional<std::string> Refuses(const Computation& computation, Value value) const override {
     const Instruction& op = computation[value];
     const Type type = computation[op.operands[0]].type();
-    const bool is_dot = op.opcode == Opcode::kDot;
+    const bool is_dot = op.opcode == kDot;
     if (type != Type::kF32 && (type != Type::kBF16 || !is_dot || !has_bf16_))
       return Cat("it fuses no ", Name(op.opcode), " of ", Name(type));
     if (is_dot && !SuitsPrimitive(GemmOf(computation, value))) return "the dot has a batch, or gaps in a matrix";
@@ -71,11 +76,7 @@ class OneDnnMatcher final : public compiler::LibraryMatcher {
   // The left operand must be the fusion's output. The right one is a scalar, a value for each column, or a whole array.
   bool MayAbsorb(const Computation& computation, const compiler::LibraryFusion& fusion, Value value) const override {
     const Instruction& op = computation[value];
-    const auto is_post_op = [&](Value member) {
-      return compiler::Has(computation[member].opcode, compiler::kElementwise);
-    };
-    if (compiler::IsContraction(op.opcode) || std::ranges::count_if(fusion.members, is_post_op) == kMaxPostOps)
-      return false;
+    if (compiler::IsContraction(op.opcode) || CountPostOps(computation, fusion) == kMaxPostOps) return false;
     if (op.operands.size() == 1) return true;
     const bool is_on_left = op.operands[0] == fusion.output();
     const Value other = op.operands[is_on_left ? 1 : 0];
@@ -134,9 +135,7 @@ std::vector<compiler::LibraryFusion> FusionsOf(const Computation& computation, c
       compiler::GrowLibraryFusions(computation, OneDnnMatcher(unit.target()), unit.options.fusion_roots);
   std::erase_if(fusions, [&](const compiler::LibraryFusion& fusion) {
     return computation[computation[fusion.members.front()].operands[0]].type() == Type::kF32 &&
-           std::ranges::none_of(fusion.members, [&](Value member) {
-             return compiler::Has(computation[member].opcode, compiler::kElementwise);
-           });
+           CountPostOps(computation, fusion) == 0;
   });
   return fusions;
 }
@@ -158,7 +157,7 @@ class OneDnn final : public LibraryCallBackend {
       if (!compiler::IsContraction(op.opcode)) continue;
       if (compiler::AccumulatorOf(op.type()) != Type::kF32)
         return MakeRefusal(kRefusedType, "it has no ", Name(op.opcode), " of ", Name(op.type()));
-      if (op.opcode != Opcode::kConvolution) continue;
+      if (op.opcode != kConvolution) continue;
       if (op.type() == Type::kF32 && !CanKeepSumsShort(unit.computation, op))
         return MakeRefusal(kRefusedShape, "its sums of more than ", kMaxRunningSum, " products would drift");
       for (const compiler::WindowDim& dim : op.attr<compiler::ConvolutionAttr>().window) {
@@ -173,8 +172,8 @@ class OneDnn final : public LibraryCallBackend {
     const Computation computation = WithShortSums(unit.computation);
     const Instruction& first = *compiler::FindContraction(computation);
     std::vector<Config> configs{
-        {.name = first.opcode == Opcode::kDot ? "sgemm" : "convolution", .settings = Encode(Strategy::kPlain)}};
-    if (first.opcode == Opcode::kDot) {
+        {.name = first.opcode == kDot ? "sgemm" : "convolution", .settings = Encode(Strategy::kPlain)}};
+    if (first.opcode == kDot) {
       const runtime::Gemm gemm = GemmOf(computation, ValueOf(computation, first));
       // Narrow operands are widened, so they drift as f32 does.
       if (SuitsPrimitive(gemm) && gemm.k <= kMaxRunningSum)
@@ -199,7 +198,7 @@ class OneDnn final : public LibraryCallBackend {
   artifact::CompiledComputation Lower(const Computation& body, const options::Target& /*target*/,
                                       const Config& config) const override {
     const Instruction& op = *compiler::FindContraction(body);
-    if (op.opcode == Opcode::kConvolution) return {.steps = {runtime::MakeExternalCall(DescribeConvolution(body, op))}};
+    if (op.opcode == kConvolution) return {.steps = {runtime::MakeExternalCall(DescribeConvolution(body, op))}};
     runtime::MatmulAttributes matmul = MatmulInBody(body);
     matmul.out.type = body[body.results[0]].type();
     matmul.epilogue = DescribeEpilogue(body, kPostOps);

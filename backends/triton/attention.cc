@@ -1,12 +1,11 @@
-#include "backends/triton/attention.h"
-
+// Finds blocks of attention in a computation, and proves their masks causal.
 #include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "backends/library_backend.h"
 #include "backends/triton/kernels.h"
-#include "backends/triton/tile_indexing.h"
+#include "backends/triton/tile_emitter.h"
 #include "compiler/interpreter/element.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/reductions.h"
@@ -14,6 +13,7 @@
 namespace hlofarm::backends::triton {
 namespace {
 
+namespace interpreter = compiler::interpreter;
 using enum Opcode;
 
 bool IsHeldInF32(Type type) { return type == Type::kF32 || type == Type::kBF16 || type == Type::kF16; }
@@ -172,11 +172,10 @@ class MaskEvaluator {
     const Type type = body_[op.operands[0]].type();
     if (BitWidth(type) == 64 || BitWidth(op.type()) == 64) return std::nullopt;
     const auto element = [&](size_t i) {
-      return compiler::interpreter::Load(Tensor::Scalar(type, operands[std::min(i, operands.size() - 1)].offset), 0);
+      return interpreter::Load(Tensor::Scalar(type, operands[std::min(i, operands.size() - 1)].offset), 0);
     };
     Tensor result(Shape{op.type(), {}});
-    compiler::interpreter::Store(result, 0,
-                                 compiler::interpreter::ElementOp(op, type)(element(0), element(1), element(2)));
+    interpreter::Store(result, 0, interpreter::ElementOp(op, type)(element(0), element(1), element(2)));
     return Linear{result.GetDouble(0)};
   }
 

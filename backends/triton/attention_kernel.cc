@@ -8,11 +8,9 @@
 #include <cmath>
 #include <numbers>
 
-#include "backends/triton/attention.h"
 #include "backends/triton/elementwise.h"
 #include "backends/triton/kernels.h"
 #include "backends/triton/tile_emitter.h"
-#include "backends/triton/tile_indexing.h"
 
 namespace hlofarm::backends::triton {
 namespace {
@@ -27,11 +25,6 @@ std::string Real(double value) { return Literal(Tensor::Scalar(Type::kF32, value
 std::string Exp(const std::string& x) {
   return Cat("tl.inline_asm_elementwise('ex2.approx.ftz.f32 $0, $1;', '=f,f', [(", x, ") * ", Real(std::numbers::log2e),
              "], tl.float32, True, 1)");
-}
-
-Bounds Joined(Bounds a, const Bounds& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
 }
 
 int64_t Padded(int64_t size) { return std::max<int64_t>(std::bit_ceil<uint64_t>(size), kMinSideOfMatrix); }
@@ -76,10 +69,9 @@ class AttentionEmitter {
         !probe.BoundsOn(indices.second_batch + indices.second_query, {{key}}).empty()) {
       return Unsupported("the dots of its attention do not line up with the softmax");
     }
-    const std::optional<double> hidden =
-        key_count_ > tiling.m
-            ? LargestDotHiddenByCausalMask(probe.algebra(), body_, attention_, indices.scores, query, key)
-            : std::nullopt;
+    std::optional<double> hidden;
+    if (key_count_ > tiling.m)
+      hidden = LargestDotHiddenByCausalMask(probe.algebra(), body_, attention_, indices.scores, query, key);
     Kernels kernels;
     if (hidden) {
       HF_ASSIGN_OR_RETURN(kernels.sources.emplace_back(), EmitPrepass());
@@ -115,9 +107,8 @@ class AttentionEmitter {
     if (swaps_second_) std::swap(at[rank - 2], at[rank - 1]);
     if (!AreEqual(algebra, at[rank - 1], key) || !AreEqual(algebra, algebra.Divide(*scores, key_count_).remainder, key))
       return Unsupported("its softmax is not along the keys");
-    return Indices{
-        logit,       *scores, *weights, *in_operand, IndexAlgebra::Flatten(at, Dims(sizes.begin(), sizes.end() - 2)),
-        at[rank - 2]};
+    const Index second_batch = IndexAlgebra::Flatten(at, Dims(sizes.begin(), sizes.end() - 2));
+    return Indices{logit, *scores, *weights, *in_operand, second_batch, at[rank - 2]};
   }
 
   // Loads a tile of the shape [features, keys].
@@ -177,10 +168,9 @@ class AttentionEmitter {
     // Under a causal mask the last queries take longest, so they start first.
     const Index batch =
         emitter.Scalar(hidden ? Cat("tl.program_id(0) % ", batches_) : Cat("tl.program_id(0) // ", blocks), batches_);
-    const Index first_query = emitter.Scalar(hidden ? Cat(blocks - 1, " - tl.program_id(0) // ", batches_)
-                                                    : Cat("tl.program_id(0) % ", blocks),
-                                             blocks) *
-                              tiling.m;
+    const std::string block =
+        hidden ? Cat(blocks - 1, " - tl.program_id(0) // ", batches_) : Cat("tl.program_id(0) % ", blocks);
+    const Index first_query = emitter.Scalar(block, blocks) * tiling.m;
     Bounds query_bounds;
     const Index query = emitter.Within(first_query + emitter.Lanes(tiling.m, Axis::kDown), query_count_, query_bounds);
     const Index keys_across = emitter.Lanes(tiling.n, Axis::kAcross);
@@ -208,7 +198,8 @@ class AttentionEmitter {
     emitter.Line(Cat("logits = tl.zeros((", tiling.m, ", ", tiling.n, "), tl.float32)"));
     emitter.Line(MultiplyAdd(body_, first_, sm_, queries, keys, "logits"));
     emitter.Bind(attention_.first_dot, indices.logit, "logits");
-    bounds = Joined(query_bounds, key_bounds);
+    bounds = query_bounds;
+    bounds.insert(bounds.end(), key_bounds.begin(), key_bounds.end());
     std::string scores = emitter.At(attention_.scores, indices.scores, bounds).held;
     if (!key_bounds.empty())
       scores = emitter.Let(Cat("tl.where(", emitter.Mask(key_bounds), ", ", scores, ", ", Real(-INFINITY), ")"));

@@ -138,8 +138,7 @@ absl::StatusOr<std::string> FindTriton() {
   }
   std::vector<fs::path> pythons = {UsersFolder() / "bin/python3", "/opt/triton/bin/python3"};
   for (const std::string& folder : FoldersIn("PATH")) pythons.push_back(fs::path(folder) / "python3");
-  const auto python = std::ranges::find_if(pythons, HasTriton);
-  if (python != pythons.end()) return python->string();
+  if (const auto python = std::ranges::find_if(pythons, HasTriton); python != pythons.end()) return python->string();
   return Unsupported("Triton ", kTritonVersion,
                      " is not installed; run hlofarm-install-triton, or name a Python that has it in "
                      "HLOFARM_TRITON_PYTHON");

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <ranges>
 
-#include "backends/triton/kernels.h"
 #include "base/shape.h"
 
 namespace hlofarm::backends::triton {
@@ -30,12 +29,9 @@ class Space {
     const int64_t elements = 32 * gpu.registers / problem.result_bits;
     largest_.m = FloorPowerOfTwo(static_cast<int64_t>(std::sqrt(elements)));
     largest_.n = FloorPowerOfTwo(elements / largest_.m);
-    if (CeilPowerOfTwo(problem.m) < largest_.m)
-      largest_ = {CeilPowerOfTwo(problem.m),
-                  std::min(FloorPowerOfTwo(elements / CeilPowerOfTwo(problem.m)), CeilPowerOfTwo(problem.n))};
-    if (CeilPowerOfTwo(problem.n) < largest_.n)
-      largest_ = {std::min(FloorPowerOfTwo(elements / CeilPowerOfTwo(problem.n)), CeilPowerOfTwo(problem.m)),
-                  CeilPowerOfTwo(problem.n)};
+    const TileShape whole{CeilPowerOfTwo(problem.m), CeilPowerOfTwo(problem.n)};
+    if (whole.m < largest_.m) largest_ = {whole.m, std::min(FloorPowerOfTwo(elements / whole.m), whole.n)};
+    if (whole.n < largest_.n) largest_ = {std::min(FloorPowerOfTwo(elements / whole.n), whole.m), whole.n};
     // From sm_90, four warps multiply 64 rows together.
     const bool uses_warp_groups = gpu.sm >= 90 && Tiles(largest_) >= kWavesOfLargeProblem * gpu.multiprocessors;
     smallest_ = {uses_warp_groups ? 64 : 16, 8};
@@ -136,9 +132,8 @@ bool HasCostlyProducer(const Computation& body, Value value) {
   feeds[value] = true;
   for (; value >= 0; --value) {
     if (!feeds[value]) continue;
-    if (compiler::Has(body[value].opcode, compiler::kElementwise) &&
-        compiler::Has(body[value].opcode, compiler::kCostly))
-      return true;
+    const Opcode opcode = body[value].opcode;
+    if (compiler::Has(opcode, compiler::kElementwise) && compiler::Has(opcode, compiler::kCostly)) return true;
     for (const Value operand : body[value].operands) feeds[operand] = true;
   }
   return false;
@@ -158,10 +153,9 @@ void AddDotConfigs(const Computation& body, const GpuLimits& gpu, bool exhaustiv
                            .lhs_is_costly = HasCostlyProducer(body, dot.operands[0]),
                            .rhs_is_costly = HasCostlyProducer(body, dot.operands[1])};
   // cuBLASLt is hard to beat at a bare matmul, unless the rows are misaligned.
+  const auto is_elementwise = [](const Instruction& op) { return compiler::Has(op.opcode, compiler::kElementwise); };
   const bool may_win =
-      (problem.m | problem.n | problem.k) % 8 != 0 || std::ranges::any_of(body.instructions, [](const Instruction& op) {
-        return compiler::Has(op.opcode, compiler::kElementwise);
-      });
+      (problem.m | problem.n | problem.k) % 8 != 0 || std::ranges::any_of(body.instructions, is_elementwise);
   const auto add = [&](const TritonTiling& tiling, bool promising) {
     const int64_t words = std::ssize(dots) * tiling.m * tiling.n * CeilDiv(problem.operand_bits, 32);
     const int64_t staged = std::ssize(dots) * (tiling.m + tiling.n) * tiling.k * tiling.stages * ByteWidth(lhs.type);
@@ -169,11 +163,9 @@ void AddDotConfigs(const Computation& body, const GpuLimits& gpu, bool exhaustiv
       AddConfig(Cat("tile=", tiling.m, "x", tiling.n, "x", tiling.k), tiling, promising, configs);
   };
   const std::vector<TritonTiling> hinted = PruneByHints(problem, gpu, kDotHints);
-  const auto fills_gpu = [&](const TritonTiling& tiling) {
-    return 4 * problem.batch * CeilDiv(problem.m, tiling.m) * CeilDiv(problem.n, tiling.n) >= 3 * gpu.multiprocessors;
-  };
   for (const TritonTiling& tiling : hinted) {
-    if (fills_gpu(tiling)) add(tiling, may_win);
+    const int64_t tiles = problem.batch * CeilDiv(problem.m, tiling.m) * CeilDiv(problem.n, tiling.n);
+    if (4 * tiles >= 3 * gpu.multiprocessors) add(tiling, may_win);  // It fills the GPU.
   }
   for (const TritonTiling& tiling : hinted | std::views::reverse) add(tiling, false);
   if (configs.empty()) add(*std::rbegin(kDotHints), false);
@@ -212,11 +204,10 @@ void AddAttentionConfigs(const Computation& body, const Attention& attention, co
 // LLVM's kernels are about as fast for these and build in a hundredth of the time, so none is promising.
 void AddRowConfigs(const Computation& body, std::vector<Config>& configs) {
   const Rows rows = RowsOf(body);
+  const int64_t count = rows.count > 0 ? rows.count : body.shape(body.results[0]).Count();
+  const int64_t row = CeilPowerOfTwo(rows.length);
   for (const int64_t elements : {1024, 4096}) {
-    const int64_t row = CeilPowerOfTwo(rows.length);
-    const int at_once =
-        static_cast<int>(std::min(std::max<int64_t>(elements / row, 1),
-                                  CeilPowerOfTwo(rows.count > 0 ? rows.count : body.shape(body.results[0]).Count())));
+    const int at_once = static_cast<int>(std::min(std::max<int64_t>(elements / row, 1), CeilPowerOfTwo(count)));
     const int warps = static_cast<int>(std::clamp<int64_t>(at_once * row / 512, 4, 16));
     AddConfig(Cat(rows.count > 0 ? "rows=" : "elements=", at_once), {.m = at_once, .n = at_once, .warps = warps}, false,
               configs);

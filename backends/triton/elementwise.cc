@@ -50,42 +50,19 @@ struct Formula {
 constexpr Formula kFormulas[] = {
     {kAbs, compiler::kOnFloat | compiler::kOnSigned, "tl.abs($a)"},
     {kAbs, compiler::kOnUnsigned, "$a"},
-    {kAcos, compiler::kOnFloat, "libdevice.acos($a)"},
-    {kAcosh, compiler::kOnFloat, "libdevice.acosh($a)"},
-    {kAsin, compiler::kOnFloat, "libdevice.asin($a)"},
-    {kAsinh, compiler::kOnFloat, "libdevice.asinh($a)"},
-    {kAtan, compiler::kOnFloat, "libdevice.atan($a)"},
-    {kAtanh, compiler::kOnFloat, "libdevice.atanh($a)"},
-    {kCbrt, compiler::kOnFloat, "libdevice.cbrt($a)"},
     {kCeil, compiler::kOnFloat, "tl.ceil($a)"},
-    {kCos, compiler::kOnFloat, "libdevice.cos($a)"},
-    {kCosh, compiler::kOnFloat, "libdevice.cosh($a)"},
-    {kErf, compiler::kOnFloat, "libdevice.erf($a)"},
-    {kErfc, compiler::kOnFloat, "libdevice.erfc($a)"},
     {kExp, kOnHalves, "tl.exp($a)"},
-    {kExp, compiler::kOnFloat, "libdevice.exp($a)"},
-    {kExpm1, compiler::kOnFloat, "libdevice.expm1($a)"},
     {kFloor, compiler::kOnFloat, "tl.floor($a)"},
     {kIsFinite, compiler::kOnFloat, "tl.abs($a) < float('inf')"},
-    {kLog, compiler::kOnFloat, "libdevice.log($a)"},
-    {kLog1p, compiler::kOnFloat, "libdevice.log1p($a)"},
     {kLogistic, kOnHalves, "1.0 / (1.0 + tl.exp(-$a))"},
     {kLogistic, compiler::kOnFloat,
      "libdevice.div_rn(libdevice.exp(tl.where($a > 0, 0.0, $a)), 1.0 + libdevice.exp(-tl.abs($a)))"},
     {kNegate, compiler::kOnFloat, "$a * -1.0"},  // Triton's minus subtracts from zero, which loses a zero's sign.
     {kNegate, compiler::kOnInteger, "0 - $a"},
     {kNot, compiler::kOnPred | compiler::kOnInteger, "~$a"},
-    {kRoundAway, compiler::kOnFloat, "libdevice.round($a)"},
-    {kRoundEven, compiler::kOnFloat, "libdevice.rint($a)"},
-    {kRsqrt, compiler::kOnFloat, "libdevice.rsqrt($a)"},
     {kSign, compiler::kOnFloat | compiler::kOnSigned, "tl.where($a > 0, 1, tl.where($a < 0, -1, $a))"},
     {kSign, compiler::kOnUnsigned, "($a != 0).to($T)"},
-    {kSin, compiler::kOnFloat, "libdevice.sin($a)"},
-    {kSinh, compiler::kOnFloat, "libdevice.sinh($a)"},
-    {kSqrt, compiler::kOnFloat, "libdevice.sqrt_rn($a)"},
-    {kTan, compiler::kOnFloat, "libdevice.tan($a)"},
     {kTanh, kOnBF16, "tl.inline_asm_elementwise('tanh.approx.f32 $0, $1;', '=f,f', [$a], tl.float32, True, 1)"},
-    {kTanh, compiler::kOnFloat, "libdevice.tanh($a)"},
     {kAdd, kOnReal, "$a + $b"},
     {kAdd, compiler::kOnPred, "$a | $b"},
     {kAnd, compiler::kOnPred | compiler::kOnInteger, "$a & $b"},
@@ -117,6 +94,15 @@ constexpr Formula kFormulas[] = {
     {kClamp, compiler::kOnInteger, "tl.minimum(tl.maximum($b, $a), $c)"},
     {kClamp, compiler::kOnPred, "($b | $a) & $c"},
     {kSelect, compiler::kOnPred | kOnReal, "tl.where($a, $b, $c)"},
+};
+
+// Where no row above fits, these ops of one float call a function of libdevice.
+constexpr std::pair<Opcode, std::string_view> kLibdeviceFunctions[] = {
+    {kAcos, "acos"},       {kAcosh, "acosh"},    {kAsin, "asin"},   {kAsinh, "asinh"}, {kAtan, "atan"},
+    {kAtanh, "atanh"},     {kCbrt, "cbrt"},      {kCos, "cos"},     {kCosh, "cosh"},   {kErf, "erf"},
+    {kErfc, "erfc"},       {kExp, "exp"},        {kExpm1, "expm1"}, {kLog, "log"},     {kLog1p, "log1p"},
+    {kRoundAway, "round"}, {kRoundEven, "rint"}, {kRsqrt, "rsqrt"}, {kSin, "sin"},     {kSinh, "sinh"},
+    {kSqrt, "sqrt_rn"},    {kTan, "tan"},        {kTanh, "tanh"},
 };
 
 int KindsOf(Type type) {
@@ -215,7 +201,12 @@ std::optional<std::string> FormulaOf(const Instruction& op, Type type) {
   if (op.opcode == kErfc && type == kBF16) return ErfcOfBF16();
   const auto* formula = std::ranges::find_if(
       kFormulas, [&](const Formula& row) { return row.opcode == op.opcode && (row.kinds & KindsOf(type)) != 0; });
-  if (formula == std::end(kFormulas)) return std::nullopt;
+  if (formula == std::end(kFormulas)) {
+    for (const auto& [opcode, function] : kLibdeviceFunctions) {
+      if (opcode == op.opcode && IsFloat(type)) return Cat("libdevice.", function, "($a)");
+    }
+    return std::nullopt;
+  }
   const std::string width = Cat(BitWidth(type));
   return absl::StrReplaceAll(
       ToAbsl(formula->text),

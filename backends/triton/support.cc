@@ -4,7 +4,7 @@
 
 #include "backends/triton/elementwise.h"
 #include "backends/triton/kernels.h"
-#include "backends/triton/tile_indexing.h"
+#include "backends/triton/tile_emitter.h"
 #include "base/summation.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/dot_algorithm.h"
@@ -22,13 +22,12 @@ using MaybeRefusal = std::optional<options::Refusal>;
 constexpr int kMinSm = 80;
 // Indices have 32 bits, and a tile may reach past the end of an array.
 constexpr int64_t kMaxElements = int64_t{1} << 30;
+// Each dot of a fusion has its own tile of sums in registers.
+constexpr size_t kMaxDotsTogether = 2;
 
-bool IsListed(Opcode opcode) {
-  constexpr Opcode kListed[] = {kParameter, kConstant, kIota,  kBitcastConvert, kBroadcast, kConcatenate, kPad,
-                                kReshape,   kReverse,  kSlice, kTranspose,      kDot,       kReduce};
-  // An element-wise op is listed with its formula.
-  return compiler::Has(opcode, compiler::kElementwise) || std::ranges::count(kListed, opcode) > 0;
-}
+// The supported ops, beside the element-wise ones, which are listed with their formulas.
+constexpr Opcode kListed[] = {kParameter, kConstant, kIota,  kBitcastConvert, kBroadcast, kConcatenate, kPad,
+                              kReshape,   kReverse,  kSlice, kTranspose,      kDot,       kReduce};
 
 MaybeRefusal CheckArray(const Shape& shape, int sm) {
   const TypeSpelling* spelling = SpellingOf(shape.type);
@@ -77,7 +76,9 @@ MaybeRefusal CheckDot(const Computation& computation, const Instruction& dot, in
 }
 
 MaybeRefusal CheckOp(const Computation& computation, const Instruction& op, int sm) {
-  if (!IsListed(op.opcode)) return MakeRefusal(kRefusedOp, "no kernel has this op");
+  const bool is_elementwise = compiler::Has(op.opcode, compiler::kElementwise);
+  if (!is_elementwise && std::ranges::count(kListed, op.opcode) == 0)
+    return MakeRefusal(kRefusedOp, "no kernel has this op");
   if (!op.is_array()) return MakeRefusal(kRefusedOp, "it has several results");
   if (MaybeRefusal refusal = CheckArray(op.shape, sm)) return refusal;
   for (const Value operand : op.operands) {
@@ -89,9 +90,8 @@ MaybeRefusal CheckOp(const Computation& computation, const Instruction& op, int 
                                       : MakeRefusal(kRefusedType, "4-bit integers and f8 are only moved and widened");
   switch (op.opcode) {
     case kConvert:
-      return Converted(from, op.type(), "")
-                 ? MaybeRefusal()
-                 : MakeRefusal(kRefusedType, "not from ", Name(from), " to ", Name(op.type()));
+      if (Converted(from, op.type(), "")) return std::nullopt;
+      return MakeRefusal(kRefusedType, "not from ", Name(from), " to ", Name(op.type()));
     case kBitcastConvert:
       if (BitWidth(from) != BitWidth(op.type()) || from == Type::kPred || op.type() == Type::kPred)
         return MakeRefusal(kRefusedType, "not from ", Name(from), " to ", Name(op.type()));
@@ -107,14 +107,10 @@ MaybeRefusal CheckOp(const Computation& computation, const Instruction& op, int 
     case kReduce: return CheckReduce(computation, op, sm);
     case kDot: return CheckDot(computation, op, sm);
     default:
-      if (compiler::Has(op.opcode, compiler::kElementwise) && !FormulaOf(op, from))
-        return MakeRefusal(kRefusedType, "no kernel has it for ", Name(from));
+      if (is_elementwise && !FormulaOf(op, from)) return MakeRefusal(kRefusedType, "no kernel has it for ", Name(from));
       return std::nullopt;
   }
 }
-
-// Each dot of a fusion has its own tile of sums in registers.
-constexpr size_t kMaxDotsTogether = 2;
 
 struct Fusion {
   Values outputs;

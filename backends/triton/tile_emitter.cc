@@ -6,7 +6,6 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "backends/triton/elementwise.h"
-#include "backends/triton/tile_indexing.h"
 #include "base/strings.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/dot_algorithm.h"
@@ -21,6 +20,53 @@ using enum Opcode;
 constexpr size_t kMaxTextBytes = 1 << 18;
 
 }  // namespace
+
+bool IsView(Opcode opcode) {
+  return opcode == kBroadcast || opcode == kReshape || opcode == kReverse || opcode == kSlice || opcode == kTranspose;
+}
+
+Index PositionInOperand(IndexAlgebra& algebra, const Computation& body, const Instruction& view,
+                        const Index& position) {
+  if (view.opcode == kReshape) return position;
+  const Dims& sizes = body.shape(view.operands[0]).dims;
+  const Coordinates at = algebra.Unflatten(position, view.shape.dims);
+  Coordinates from(sizes.size());
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (view.opcode == kBroadcast) {
+      from[dim] = at[view.dims()[dim]];
+    } else if (view.opcode == kTranspose) {
+      from[view.dims()[dim]] = at[dim];
+    } else if (view.opcode == kReverse) {
+      from[dim] = Contains(view.dims(), dim) ? sizes[dim] - 1 - at[dim] : at[dim];
+    } else {
+      const auto& slice = view.attr<compiler::SliceAttr>();
+      from[dim] = at[dim] * slice.strides[dim] + slice.starts[dim];
+    }
+  }
+  return IndexAlgebra::Flatten(from, sizes);
+}
+
+bool PreservesTiles(Opcode opcode) {
+  return compiler::Has(opcode, compiler::kElementwise) || opcode == kBitcastConvert || opcode == kReshape ||
+         opcode == kTranspose;
+}
+
+TileIndices FollowTile(IndexAlgebra& algebra, const Computation& body, const Values& sources, const Index& position) {
+  TileIndices positions(body.size());
+  for (const Value source : sources) positions[source] = position;
+  for (Value value = 0; value < body.size(); ++value) {
+    const Instruction& op = body[value];
+    const auto* operand = std::ranges::find_if(op.operands, [&](Value other) { return positions[other].has_value(); });
+    if (operand == op.operands.end() || positions[value] || !PreservesTiles(op.opcode)) continue;
+    positions[value] = positions[*operand];
+    if (op.opcode != kTranspose) continue;
+    const Coordinates from = algebra.Unflatten(*positions[value], body.shape(*operand).dims);
+    Coordinates to;
+    for (const int64_t dim : op.dims()) to.push_back(from[dim]);
+    positions[value] = IndexAlgebra::Flatten(to, op.shape.dims);
+  }
+  return positions;
+}
 
 void TileEmitter::Line(const std::string& statement) {
   Append(text_, std::string(4 * scopes_.size(), ' '), statement, "\n");
@@ -41,10 +87,6 @@ Index TileEmitter::Declare(std::string name, int64_t count, Axis axis) {
   return index;
 }
 
-Index TileEmitter::Scalar(const std::string& expression, int64_t count) {
-  return Declare(Let(expression), count, Axis::kNone);
-}
-
 Index TileEmitter::Lanes(int64_t count, Axis axis) {
   return Declare(Let(Cat("tl.arange(0, ", count, axis == Axis::kDown ? ")[:, None]" : ")[None, :]")), count, axis);
 }
@@ -55,8 +97,6 @@ Index TileEmitter::BeginLoop(const std::string& trips, int64_t max_trips) {
   scopes_.push_back(Scope(scopes_.back()));
   return Declare(std::move(counter), max_trips, Axis::kNone);
 }
-
-void TileEmitter::EndLoop() { scopes_.pop_back(); }
 
 Index TileEmitter::Within(const Index& index, int64_t size, Bounds& bounds) {
   if (!algebra_.IsWithin(index, size)) bounds.push_back({algebra_.Unassumed(index), size});
@@ -70,13 +110,12 @@ std::vector<std::string> TileEmitter::FormatTerms(const Index& index) {
   if (plain.constant != 0) terms.push_back(Cat(plain.constant));
   for (const auto& [number, factor] : plain.terms) {
     const compiler::Atom atom = algebra_.atom(number);
-    if (atom.kind != compiler::Atom::Kind::kValue && !scopes_.back().divisions.contains(number)) {
-      const std::string name =
-          Let(Cat(Format(atom.operand), atom.kind == compiler::Atom::Kind::kQuotient ? " // " : " % ", atom.divisor));
-      scopes_.back().divisions[number] = name;
+    const bool is_variable = atom.kind == compiler::Atom::Kind::kValue;
+    if (!is_variable && !scopes_.back().divisions.contains(number)) {
+      const char* sign = atom.kind == compiler::Atom::Kind::kQuotient ? " // " : " % ";
+      scopes_.back().divisions[number] = Let(Cat(Format(atom.operand), sign, atom.divisor));
     }
-    const std::string& name =
-        atom.kind == compiler::Atom::Kind::kValue ? variables_.at(number)->name : scopes_.back().divisions[number];
+    const std::string& name = is_variable ? variables_.at(number)->name : scopes_.back().divisions[number];
     terms.push_back(factor == 1 ? name : Cat(name, " * ", factor));
   }
   return terms;
@@ -188,9 +227,8 @@ Tile TileEmitter::Compute(Value value, const Index& position, const Bounds& boun
 
 Tile TileEmitter::FromStored(Type type, const std::string& stored) {
   const std::string name = Let(BitWidth(type) == 4 ? Cat(stored, " & 15") : stored);
-  return {
-      SpellingOf(type)->held == SpellingOf(type)->stored && type != Type::kS4 ? name : Let(HeldFromStored(type, name)),
-      name};
+  const bool is_same = SpellingOf(type)->held == SpellingOf(type)->stored && type != Type::kS4;
+  return {is_same ? name : Let(HeldFromStored(type, name)), name};
 }
 
 Tile TileEmitter::Rounded(Type type, const Tile& tile) {

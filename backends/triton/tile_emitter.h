@@ -1,7 +1,9 @@
+// Maps tiles between the arrays of a fusion, and emits them. A position is a row-major linear index.
 #pragma once
 
 #include <deque>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -12,6 +14,23 @@
 #include "compiler/passes/excess_precision.h"
 
 namespace hlofarm::backends::triton {
+
+bool IsView(Opcode opcode);
+
+// Returns the position in a view's operand of the view's element at `position`.
+Index PositionInOperand(IndexAlgebra& algebra, const Computation& body, const Instruction& view, const Index& position);
+
+// Whether the op maps each element of an operand to one element of its result, so that a tile stays a tile.
+bool PreservesTiles(Opcode opcode);
+
+using TileIndices = std::vector<std::optional<Index>>;
+
+// Follows the elements of `sources` at `position` through such ops, and returns their position in each value reached.
+TileIndices FollowTile(IndexAlgebra& algebra, const Computation& body, const Values& sources, const Index& position);
+
+inline bool AreEqual(const IndexAlgebra& algebra, const Index& a, const Index& b) {
+  return a == b || algebra.Unassumed(a) == algebra.Unassumed(b);
+}
 
 // Every tile has two axes, either of which may have length 1. A scalar has none.
 enum class Axis : uint8_t { kNone, kDown, kAcross };
@@ -48,12 +67,12 @@ class TileEmitter {
   std::string Let(const std::string& expression);
 
   // Declares a scalar integer that lies in [0, count).
-  Index Scalar(const std::string& expression, int64_t count);
+  Index Scalar(const std::string& expression, int64_t count) { return Declare(Let(expression), count, Axis::kNone); }
   // Declares the range [0, count) along an axis. `count` must be a power of two.
   Index Lanes(int64_t count, Axis axis);
   // Opens a loop of `trips` iterations, which are at most `max_trips`, and returns its counter.
   Index BeginLoop(const std::string& trips, int64_t max_trips);
-  void EndLoop();
+  void EndLoop() { scopes_.pop_back(); }
   // Returns `index` as a coordinate in a dimension of `size`. If it may be out of range, a bound is added.
   Index Within(const Index& index, int64_t size, Bounds& bounds);
 

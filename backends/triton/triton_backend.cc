@@ -1,5 +1,3 @@
-#include "backends/triton/triton_backend.h"
-
 #include <algorithm>
 
 #include "backends/llvm/llvm_backend.h"
@@ -7,6 +5,7 @@
 #include "backends/triton/configs.h"
 #include "backends/triton/kernels.h"
 #include "backends/triton/support.h"
+#include "backends/vendor_backends.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/library_fusion.h"
 #include "compiler/fusion/partition.h"
@@ -44,8 +43,7 @@ class Triton final : public Backend {
   }
 
   bool Considers(const CompileUnit& unit) const override {
-    return unit.target().is_gpu() &&
-           std::ranges::count(unit.computation.instructions, Opcode::kConvolution, &Instruction::opcode) == 0;
+    return unit.target().is_gpu() && !HasConvolution(unit.computation);
   }
 
   // Around a dot, the ops that Triton does not support are left to LLVM's kernels.

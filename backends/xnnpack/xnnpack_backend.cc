@@ -1,8 +1,7 @@
-#include "backends/xnnpack/xnnpack_backend.h"
-
 #include <algorithm>
 
 #include "backends/library_backend.h"
+#include "backends/vendor_backends.h"
 #include "base/summation.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/library_fusion.h"
@@ -14,6 +13,7 @@ namespace hlofarm::backends {
 namespace {
 
 using enum options::Refusal::Kind;
+using enum Opcode;
 
 // Below these sizes a call costs more than its work.
 constexpr int64_t kMinElements = 64;
@@ -26,12 +26,12 @@ constexpr size_t kMaxMembers = 100;
 // These are the operators that the snapshot of February 2022 computes correctly. It has no exp, log or tanh, and its
 // maximum and minimum lose a NaN.
 constexpr MappedOp kOperators[] = {
-    {Opcode::kAbs, runtime::LibraryOp::kAbs},           {Opcode::kCeil, runtime::LibraryOp::kCeil},
-    {Opcode::kFloor, runtime::LibraryOp::kFloor},       {Opcode::kLogistic, runtime::LibraryOp::kLogistic},
-    {Opcode::kNegate, runtime::LibraryOp::kNegate},     {Opcode::kRoundEven, runtime::LibraryOp::kRoundEven},
-    {Opcode::kSqrt, runtime::LibraryOp::kSqrt},         {Opcode::kAdd, runtime::LibraryOp::kAdd},
-    {Opcode::kDivide, runtime::LibraryOp::kDivide},     {Opcode::kMultiply, runtime::LibraryOp::kMultiply},
-    {Opcode::kSubtract, runtime::LibraryOp::kSubtract},
+    {kAbs, runtime::LibraryOp::kAbs},           {kCeil, runtime::LibraryOp::kCeil},
+    {kFloor, runtime::LibraryOp::kFloor},       {kLogistic, runtime::LibraryOp::kLogistic},
+    {kNegate, runtime::LibraryOp::kNegate},     {kRoundEven, runtime::LibraryOp::kRoundEven},
+    {kSqrt, runtime::LibraryOp::kSqrt},         {kAdd, runtime::LibraryOp::kAdd},
+    {kDivide, runtime::LibraryOp::kDivide},     {kMultiply, runtime::LibraryOp::kMultiply},
+    {kSubtract, runtime::LibraryOp::kSubtract},
 };
 
 // Fills in the sizes alone. They are right only if the reduced dimensions are adjacent.
@@ -55,7 +55,7 @@ std::optional<std::string> RefusesDot(const runtime::Gemm& gemm) {
 }
 
 std::optional<std::string> RefusesReduce(const Computation& computation, const Instruction& reduce) {
-  if (compiler::CombinerOf(*reduce.bodies[0]) != Opcode::kAdd || ConstantUnder(computation, reduce.operands[1]) != 0.0)
+  if (compiler::CombinerOf(*reduce.bodies[0]) != kAdd || ConstantUnder(computation, reduce.operands[1]) != 0.0)
     return "its only reduction is a sum from zero";
   if (computation.shape(reduce.operands[0]).Count() < kMinSummed)
     return Cat("the sum has fewer than ", kMinSummed, " inputs");
@@ -78,15 +78,15 @@ class XnnpackMatcher final : public compiler::LibraryMatcher {
   }
 
   bool SupportsOp(Opcode opcode) const override {
-    return opcode == Opcode::kDot || opcode == Opcode::kReduce || Lookup(kOperators, opcode);
+    return opcode == kDot || opcode == kReduce || Lookup(kOperators, opcode);
   }
 
   std::optional<std::string> Refuses(const Computation& computation, Value value) const override {
     const Instruction& op = computation[value];
     const Type type = computation[op.operands[0]].type();
     if (type != Type::kF32) return Cat("it has no ", Name(op.opcode), " of ", Name(type));
-    if (op.opcode == Opcode::kDot) return RefusesDot(GemmOf(computation, value));
-    if (op.opcode == Opcode::kReduce) return RefusesReduce(computation, op);
+    if (op.opcode == kDot) return RefusesDot(GemmOf(computation, value));
+    if (op.opcode == kReduce) return RefusesReduce(computation, op);
     if (op.shape.Count() < kMinElements)
       return Cat("the ", Name(op.opcode), " has fewer than ", kMinElements, " elements");
     const auto is_whole = [&](Value operand) {
@@ -106,11 +106,11 @@ class XnnpackMatcher final : public compiler::LibraryMatcher {
 // Returns the call for one op that the matcher accepts.
 artifact::ExternalCall XnnpackCallOf(const Computation& body, Value value, const PlaceOf& place_of) {
   const Instruction& op = body[value];
-  if (op.opcode == Opcode::kDot) {
+  if (op.opcode == kDot) {
     return runtime::MakeExternalCall(
         runtime::XnnpackMatmul{DescribeMatmul(body, compiler::ViewsInBody(body, value), place_of)});
   }
-  if (op.opcode == Opcode::kReduce) {
+  if (op.opcode == kReduce) {
     runtime::XnnpackSum sum = SizesOf(body, op);
     sum.input = place_of(op.operands[0]);
     sum.out = place_of(value);
@@ -131,8 +131,7 @@ class Xnnpack final : public LibraryCallBackend {
   bool Considers(const CompileUnit& unit) const override {
     const std::vector<Instruction>& ops = unit.computation.instructions;
     return !unit.target().is_gpu() && std::ranges::none_of(ops, compiler::UpdatesInPlace, &Instruction::opcode) &&
-           std::ranges::any_of(
-               ops, [&](const Instruction& op) { return matcher_.MayBeRoot(op, unit.options.fusion_roots); });
+           FindRoot(unit.computation, unit) != ops.end();
   }
 
   // It must take all of a computation's dots, since a computation is credited to the back end of its costliest op.
@@ -147,18 +146,13 @@ class Xnnpack final : public LibraryCallBackend {
     };
     for (Value value = computation.size() - 1; value >= 0; --value) {
       const Instruction& op = computation[value];
-      const auto holds_it = [&](const compiler::LibraryFusion& fusion) {
-        return std::ranges::binary_search(fusion.members, value);
-      };
+      const auto holds_it = [&](const auto& fusion) { return std::ranges::binary_search(fusion.members, value); };
       if (!compiler::IsContraction(op.opcode) || std::ranges::any_of(fusions, holds_it)) continue;
-      if (op.opcode == Opcode::kConvolution) return MakeRefusal(kRefusedOp, "it is given no convolution");
+      if (op.opcode == kConvolution) return MakeRefusal(kRefusedOp, "it is given no convolution");
       return refusal_of(value).value_or(MakeRefusal(kRefusedOp, "--library-fusion allows no fusion to start at a dot"));
     }
     if (!fusions.empty()) return std::nullopt;
-    const auto root = std::ranges::find_if(computation.instructions, [&](const Instruction& op) {
-      return matcher_.MayBeRoot(op, unit.options.fusion_roots);
-    });
-    return refusal_of(ValueOf(computation, *root));
+    return refusal_of(ValueOf(computation, *FindRoot(computation, unit)));
   }
 
   // XNNPACK packs a dot's weights on each run and passes through memory for each op, so it is not promising.
@@ -168,6 +162,11 @@ class Xnnpack final : public LibraryCallBackend {
   }
 
  private:
+  std::vector<Instruction>::const_iterator FindRoot(const Computation& computation, const CompileUnit& unit) const {
+    const auto may_be_root = [&](const Instruction& op) { return matcher_.MayBeRoot(op, unit.options.fusion_roots); };
+    return std::ranges::find_if(computation.instructions, may_be_root);
+  }
+
   std::vector<compiler::LibraryFusion> FusionsOf(const Computation& computation, const CompileUnit& unit) const {
     return compiler::GrowLibraryFusions(computation, matcher_, unit.options.fusion_roots);
   }
@@ -184,7 +183,7 @@ class Xnnpack final : public LibraryCallBackend {
     std::vector<artifact::Place> places(body.size());
     artifact::CompiledComputation lowered;
     for (Value value = 0; value < body.size(); ++value) {
-      if (body[value].opcode == Opcode::kParameter) places[value] = {static_cast<int>(body[value].index()), 0};
+      if (body[value].opcode == kParameter) places[value] = {static_cast<int>(body[value].index()), 0};
       if (!matcher_.SupportsOp(body[value].opcode)) continue;
       if (value == source_of(body.results[0])) {
         places[value] = {result, 0};

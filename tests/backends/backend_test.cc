@@ -2,9 +2,8 @@
 #include <catch2/catch.hpp>
 #include <map>
 
-#include "backends/cublaslt/cublaslt_backend.h"
 #include "backends/llvm/llvm_backend.h"
-#include "backends/onednn/onednn_backend.h"
+#include "backends/vendor_backends.h"
 #include "tests/backends/library_checks.h"
 
 namespace hlofarm::backends {

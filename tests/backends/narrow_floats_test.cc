@@ -3,7 +3,7 @@
 #include <random>
 
 #include "absl/strings/str_replace.h"
-#include "backends/triton/triton_backend.h"
+#include "backends/vendor_backends.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/printer.h"
 #include "tests/support/compiled.h"

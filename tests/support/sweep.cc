@@ -10,7 +10,7 @@
 
 #include "absl/strings/numbers.h"
 #include "autotune/checking/reference.h"
-#include "backends/cudnn/cudnn_backend.h"
+#include "backends/vendor_backends.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/builder.h"

@@ -1,8 +1,7 @@
 // Tests oneDNN's fusions in the real library.
-#include "backends/onednn/onednn_backend.h"
-
 #include <catch2/catch.hpp>
 
+#include "backends/vendor_backends.h"
 #include "runtime/calls/onednn/onednn_calls.h"
 #include "tests/backends/library_checks.h"
 

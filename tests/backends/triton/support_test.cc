@@ -7,7 +7,7 @@
 #include "autotune/candidates.h"
 #include "backends/triton/configs.h"
 #include "backends/triton/kernels.h"
-#include "backends/triton/triton_backend.h"
+#include "backends/vendor_backends.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/partition.h"
 #include "compiler/ir/printer.h"

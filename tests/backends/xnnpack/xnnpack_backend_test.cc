@@ -1,8 +1,7 @@
 // Tests XNNPACK's fusions in the real library.
-#include "backends/xnnpack/xnnpack_backend.h"
-
 #include <catch2/catch.hpp>
 
+#include "backends/vendor_backends.h"
 #include "tests/backends/library_checks.h"
 
 namespace hlofarm::backends {
