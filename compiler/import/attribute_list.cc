@@ -1,6 +1,7 @@
 #include "compiler/import/attribute_list.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "absl/strings/match.h"
 
@@ -32,10 +33,8 @@ char TakeOpener(Scanner& in) {
 
 void ReadIntegers(Scanner& in, int depth, Dims& values) {
   const char next = in.Peek();
-  if (depth < 2 && (next == '[' || next == '{')) {
-    in.ListUntil(TakeOpener(in), [&] { ReadIntegers(in, depth + 1, values); });
-    return;
-  }
+  if (depth < 2 && (next == '[' || next == '{'))
+    return in.ListUntil(TakeOpener(in), [&] { ReadIntegers(in, depth + 1, values); });
   if (values.size() == kMaxListLength) FailAt(in.place(), "this list is too long");
   values.push_back(in.AcceptWord("true") ? 1 : in.AcceptWord("false") ? 0 : in.Integer());
   if (depth > 0 && in.Accept(':')) in.Word("a type");
@@ -53,8 +52,7 @@ Dims ReadDense(Scanner& in) {
   in.Expect("tensor<");
   size_t count = 1;
   while (IsDigit(in.Peek())) {
-    const int64_t size = in.Integer();
-    count *= std::min<size_t>(size, kMaxListLength + 1);
+    count *= std::min<size_t>(in.Integer(), kMaxListLength + 1);
     if (count > kMaxListLength) FailAt(type, "this list is too long");
     in.Expect('x');
   }
@@ -65,38 +63,10 @@ Dims ReadDense(Scanner& in) {
   return values;
 }
 
-}  // namespace
-
-void Attribute::Finish(Scanner& in) const {
-  if (syntax_ == Syntax::kMlir && in.Accept(':')) in.Word("a type");
-  in.ExpectEnd();
-}
-
-int64_t Attribute::Integer() const {
-  Scanner in = Scan();
-  const int64_t value = in.Integer();
-  Finish(in);
-  return value;
-}
-
-double Attribute::Real() const {
-  Scanner in = Scan();
-  const double value = in.Real();
-  Finish(in);
-  return value;
-}
-
-bool Attribute::Bool() const {
-  constexpr std::string_view kSpellings[] = {"false", "true"};
-  return Choice(kSpellings) == 1;
-}
-
-Dims Attribute::Integers() const {
-  Scanner in = Scan();
+Dims ReadAnyList(Scanner& in) {
+  if (in.AcceptWord("dense")) return ReadDense(in);
   Dims values;
-  if (in.AcceptWord("dense")) {
-    values = ReadDense(in);
-  } else if (in.AcceptWord("array")) {
+  if (in.AcceptWord("array")) {
     in.Expect('<');
     in.Word("a type");
     in.Accept(':');
@@ -104,9 +74,23 @@ Dims Attribute::Integers() const {
   } else {
     ReadIntegers(in, 0, values);
   }
-  Finish(in);
   return values;
 }
+
+// Reads a value with `read`. Nothing may follow it but, in MLIR, its type.
+template <typename Read>
+auto ReadWhole(Scanner in, Read read) {
+  auto value = std::invoke(read, in);
+  if (in.syntax() == Syntax::kMlir && in.Accept(':')) in.Word("a type");
+  in.ExpectEnd();
+  return value;
+}
+
+}  // namespace
+
+int64_t Attribute::Integer() const { return ReadWhole(Scan(), &Scanner::Integer); }
+double Attribute::Real() const { return ReadWhole(Scan(), &Scanner::Real); }
+Dims Attribute::Integers() const { return ReadWhole(Scan(), ReadAnyList); }
 
 std::string_view Attribute::Word() const {
   Scanner in = Scan();
@@ -185,26 +169,6 @@ Attribute AttributeList::Get(Names names) {
     Fail("the attribute '", syntax_ == Syntax::kMlir && names.size() > 1 && !name[1].empty() ? name[1] : *name,
          "' is missing");
   return *attribute;
-}
-
-Dims AttributeList::IntegersOr(Names names, Dims otherwise) {
-  const std::optional<Attribute> attribute = Find(names);
-  return attribute ? attribute->Integers() : std::move(otherwise);
-}
-
-int64_t AttributeList::IntegerOr(Names names, int64_t otherwise) {
-  const std::optional<Attribute> attribute = Find(names);
-  return attribute ? attribute->Integer() : otherwise;
-}
-
-bool AttributeList::BoolOr(Names names, bool otherwise) {
-  const std::optional<Attribute> attribute = Find(names);
-  return attribute ? attribute->Bool() : otherwise;
-}
-
-void AttributeList::Ignore(Names names) {
-  while (Find(names)) {
-  }
 }
 
 void AttributeList::CheckAllUnderstood(std::string_view owner) const {

@@ -22,7 +22,10 @@ class Attribute {
 
   int64_t Integer() const;
   double Real() const;
-  bool Bool() const;
+  bool Bool() const {
+    constexpr std::string_view kSpellings[] = {"false", "true"};
+    return Choice(kSpellings) == 1;
+  }
   // Reads {1,2}, [1, 2], [[1, 2]], array<i64: 1, 2> or dense<...> as a flat list. Booleans count as 0 and 1.
   Dims Integers() const;
   // Reads a word, a string, a symbol, or the last word of an MLIR enum such as #stablehlo<precision HIGH>.
@@ -33,8 +36,6 @@ class Attribute {
   std::vector<Attribute> Elements() const;
 
  private:
-  void Finish(Scanner& in) const;
-
   std::string_view text_;
   Syntax syntax_;
 };
@@ -59,10 +60,22 @@ class AttributeList {
   // Each of these marks the attribute as understood.
   std::optional<Attribute> Find(Names names);
   Attribute Get(Names names);
-  Dims IntegersOr(Names names, Dims otherwise = {});
-  int64_t IntegerOr(Names names, int64_t otherwise);
-  bool BoolOr(Names names, bool otherwise);
-  void Ignore(Names names);
+  Dims IntegersOr(Names names, Dims otherwise = {}) {
+    const std::optional<Attribute> attribute = Find(names);
+    return attribute ? attribute->Integers() : std::move(otherwise);
+  }
+  int64_t IntegerOr(Names names, int64_t otherwise) {
+    const std::optional<Attribute> attribute = Find(names);
+    return attribute ? attribute->Integer() : otherwise;
+  }
+  bool BoolOr(Names names, bool otherwise) {
+    const std::optional<Attribute> attribute = Find(names);
+    return attribute ? attribute->Bool() : otherwise;
+  }
+  void Ignore(Names names) {
+    while (Find(names)) {
+    }
+  }
 
   // Calls `visit` with each name and value, and marks none.
   template <typename Visit>

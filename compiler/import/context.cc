@@ -54,16 +54,11 @@ void Context::RefuseType(Place place, std::string_view why) {
   if (std::exchange(last_refused_line_, position.line) != position.line) Report(position, Unsupported(why));
 }
 
-void Context::RefuseOnSeveralDevices(Origin origin, std::string_view message) {
-  device_errors_.push_back({origin, Unsupported(message)});
-}
-
 void Context::NoteDeviceCount(int64_t count, Place place, int32_t source) {
   if (count <= 1 || sharded_) return;
   sharded_ = {{PositionOf(place), source},
-              Unsupported("the model is sharded over ", count,
-                          " devices, which is not supported; export it for one "
-                          "device, with no mesh and no sharded arguments")};
+              Unsupported("the model is sharded over ", count, " devices, which is not supported; ",
+                          "export it for one device, with no mesh and no sharded arguments")};
 }
 
 void Context::NoteDevice(int64_t number, Place place, int32_t source) {
@@ -72,10 +67,6 @@ void Context::NoteDevice(int64_t number, Place place, int32_t source) {
   sharded_ = {{PositionOf(place), source},
               Unsupported("the model is sharded over the devices ", *only_device_, " and ", number,
                           ", which is not supported; export it for one device")};
-}
-
-void Context::RefuseShardings() {
-  if (sharded_) errors_.push_back(*sharded_);
 }
 
 absl::Status Context::Errors() {

@@ -36,12 +36,16 @@ class Context {
   void Report(Position position, const absl::Status& error, int32_t source = -1);
   void RefuseType(Place place, std::string_view why);
   // Notes an error that holds only if the module turns out to be meant for several devices.
-  void RefuseOnSeveralDevices(Origin origin, std::string_view message);
+  void RefuseOnSeveralDevices(Origin origin, std::string_view message) {
+    device_errors_.push_back({origin, Unsupported(message)});
+  }
   // These record that an annotation spreads the model over `count` devices, or puts a part of it on one device.
   void NoteDeviceCount(int64_t count, Place place, int32_t source);
   void NoteDevice(int64_t number, Place place, int32_t source);
   // Reports the first annotation that asks for several devices, if there is one.
-  void RefuseShardings();
+  void RefuseShardings() {
+    if (sharded_) errors_.push_back(*sharded_);
+  }
   // After a refused type, shapes are placeholders, and errors about them would mislead.
   bool shapes_are_real() const { return shapes_are_real_; }
   bool ok() const { return errors_.empty(); }

@@ -22,7 +22,7 @@ class ElementReader {
         next_(tensor.data()) {}
 
   void Read(size_t dim = 0) {
-    if (dim == dims_.size()) return ReadElement();
+    if (dim == dims_.size()) return complex_ ? ReadComplex() : ReadPart();
     const bool hlo = in_.syntax() == Syntax::kHlo;
     const Place open = in_.place();
     int64_t count = 0;
@@ -34,8 +34,7 @@ class ElementReader {
   }
 
  private:
-  void ReadElement() {
-    if (!complex_) return ReadPart();
+  void ReadComplex() {
     in_.Expect('(');
     ReadPart();
     in_.Expect(',');

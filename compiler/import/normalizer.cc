@@ -88,10 +88,6 @@ Values SharedCaptures(std::span<const Region> regions) {
 
 }  // namespace
 
-Term Term::Tuple(std::vector<Term> elements) {
-  return {kNoValue, std::make_shared<const std::vector<Term>>(std::move(elements))};
-}
-
 Term Term::OfType(const WrittenType& type, absl::FunctionRef<Value(const Shape&)> make_array) {
   if (type.kind == Kind::kArray) return {make_array(type.shape)};
   if (type.kind == Kind::kToken) return {};
@@ -106,20 +102,18 @@ void AppendArrays(const Term& term, Values& arrays) {
   for (const Term& element : *term.elements) AppendArrays(element, arrays);
 }
 
+Values ArraysOf(std::span<const Term> terms) {
+  Values arrays;
+  for (const Term& term : terms) AppendArrays(term, arrays);
+  return arrays;
+}
+
 Value Normalizer::Add(Instruction instruction) {
   operands_.clear();
   for (const Value operand : instruction.operands) operands_.push_back(&(*this)[operand]);
   FailIfError(VerifyInstruction(instruction, operands_));
   if (const std::optional<Value> recognized = RecognizeComplexSineOrCosine(*this, instruction)) return *recognized;
   return Builder::Add(std::move(instruction));
-}
-
-Term Normalizer::Parameters(const WrittenType& type) {
-  return Term::OfType(type, [&](const Shape& shape) { return Parameter(shape); });
-}
-
-Term Normalizer::Placeholder(const WrittenType& type) {
-  return Term::OfType(type, [&](const Shape& shape) { return Builder::Add({.opcode = kIota, .shape = shape}); });
 }
 
 bool Normalizer::Matches(const Term& term, const WrittenType& type) const {
@@ -129,16 +123,9 @@ bool Normalizer::Matches(const Term& term, const WrittenType& type) const {
                                              [&](const Term& a, const WrittenType& b) { return Matches(a, b); });
 }
 
-std::string Normalizer::Describe(const Term& term) const {
-  if (term.elements) return Cat("a tuple of ", term.elements->size(), " with other elements");
-  return term.array == kNoValue ? "a token" : shape(term.array).ToString();
-}
-
 Computation Normalizer::FinishWith(const Values& parameters, const Values& results) {
   Computation written = Finish(results);
-  bool in_order = true;
-  for (Value number = 0; number < std::ssize(parameters); ++number) in_order &= parameters[number] == number;
-  if (in_order) return written;
+  if (std::ranges::equal(parameters, Sequence(std::ssize(parameters)))) return written;
 
   Computation ordered;
   ordered.instructions.reserve(written.size());

@@ -17,12 +17,15 @@ struct Term {
   Value array = kNoValue;
   std::shared_ptr<const std::vector<Term>> elements;
 
-  static Term Tuple(std::vector<Term> elements);
+  static Term Tuple(std::vector<Term> elements) {
+    return {kNoValue, std::make_shared<const std::vector<Term>>(std::move(elements))};
+  }
   // Calls `make_array` for each array of the type, in order.
   static Term OfType(const WrittenType& type, absl::FunctionRef<Value(const Shape&)> make_array);
 };
 
 void AppendArrays(const Term& term, Values& arrays);
+Values ArraysOf(std::span<const Term> terms);
 
 // An MLIR region or a called HLO computation: a body, and the values of the enclosing computation that it takes as its
 // last parameters.
@@ -40,11 +43,19 @@ class Normalizer : public Builder {
   Value Add(Instruction instruction) override;
   using Builder::Add;
 
-  Term Parameters(const WrittenType& type);
+  Term Parameters(const WrittenType& type) {
+    return Term::OfType(type, [&](const Shape& shape) { return Parameter(shape); });
+  }
   // Returns a placeholder for the result of an op that was refused, so that reading can go on.
-  Term Placeholder(const WrittenType& type);
+  Term Placeholder(const WrittenType& type) {
+    return Term::OfType(type,
+                        [&](const Shape& shape) { return Builder::Add({.opcode = Opcode::kIota, .shape = shape}); });
+  }
   bool Matches(const Term& term, const WrittenType& type) const;
-  std::string Describe(const Term& term) const;
+  std::string Describe(const Term& term) const {
+    if (term.elements) return Cat("a tuple of ", term.elements->size(), " with other elements");
+    return term.array == kNoValue ? "a token" : shape(term.array).ToString();
+  }
 
   // Parameters are numbered, and placed first, in the order given.
   Computation FinishWith(const Values& parameters, const Values& results);

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <deque>
 
-#include "base/text_decoding.h"
+#include "base/file.h"
 #include "compiler/import/seeds.h"
 #include "compiler/import/syntaxes.h"
 #include "compiler/ir/limits.h"
 #include "compiler/ir/verifier.h"
-#include "options/limits.h"
+#include "options/compile_options.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -31,9 +31,7 @@ constexpr FileKind kFileKinds[] = {
      R"(from jax.interpreters.mlir import make_ir_context; )"
      R"(print(mlir.deserialize_portable_artifact(sys.stdin.buffer.read(), make_ir_context()))' < FILE > model.mlir)"},
     {"\x1F\x8B", "compressed with gzip", "gzip -dc FILE > model.txt"},
-    {"\xFD"
-     "7zXZ",
-     "compressed with xz", "xz -dc FILE > model.txt"},
+    {"\3757zXZ", "compressed with xz", "xz -dc FILE > model.txt"},
     {"\x28\xB5\x2F\xFD", "compressed with zstd", "zstd -dc FILE > model.txt"},
     {"BZh", "compressed with bzip2", "bzip2 -dc FILE > model.txt"},
     {"\x04\x22\x4D\x18", "compressed with lz4", "lz4 -dc FILE > model.txt"},

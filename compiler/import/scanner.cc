@@ -1,5 +1,6 @@
 #include "compiler/import/scanner.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstring>
@@ -83,22 +84,6 @@ void Scanner::SkipSpace() {
   }
 }
 
-bool Scanner::Accept(std::string_view text) {
-  if (!Rest().starts_with(text)) return false;
-  at_ += text.size();
-  return true;
-}
-
-bool Scanner::AcceptWord(std::string_view word) { return Peek() == word[0] && PeekWord() == word && Accept(word); }
-
-void Scanner::Expect(std::string_view text) {
-  if (!Accept(text)) Expected(Quoted(text));
-}
-
-void Scanner::ExpectEnd() {
-  if (!AtEnd()) Expected("nothing more");
-}
-
 void Scanner::Expected(std::string_view what) {
   if (AtEnd()) FailAt(at_, "expected ", what, ", but the text ends here");
   if (Rest().starts_with("\xC2\xA0")) FailAt(at_, "expected ", what, ", not a no-break space; use plain spaces");
@@ -108,9 +93,8 @@ void Scanner::Expected(std::string_view what) {
 }
 
 std::string_view Scanner::PeekWord() {
-  Place end = place();
-  while (end != end_ && LetterOf(*end) == Letter::kWord) ++end;
-  return {at_, end};
+  const Place start = place();
+  return {start, std::find_if(start, end_, [](char c) { return LetterOf(c) != Letter::kWord; })};
 }
 
 std::string_view Scanner::Word(std::string_view what) {
@@ -163,9 +147,7 @@ std::string_view Scanner::Group() {
   const Place open = at_;
   int64_t depth = 0;
   do {
-    Place at = at_;
-    while (at != end_ && LetterOf(*at, syntax_) < Letter::kQuote) ++at;
-    at_ = at;
+    at_ = std::find_if(at_, end_, [&](char c) { return LetterOf(c, syntax_) >= Letter::kQuote; });
     if (at_ == end_) FailAt(open, "this ", Quoted({open, 1}), " is never closed");
     const Letter letter = LetterOf(*at_, syntax_);
     if (letter == Letter::kQuote) {

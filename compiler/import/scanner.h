@@ -71,14 +71,22 @@ class Scanner {
     ++at_;
     return true;
   }
-  bool Accept(std::string_view text);
+  bool Accept(std::string_view text) {
+    if (!Rest().starts_with(text)) return false;
+    at_ += text.size();
+    return true;
+  }
   // Accepts the word only if no further letter of a name follows.
-  bool AcceptWord(std::string_view word);
+  bool AcceptWord(std::string_view word) { return Peek() == word[0] && PeekWord() == word && Accept(word); }
   void Expect(char c) {
     if (!Accept(c)) Expected(Quoted({&c, 1}));
   }
-  void Expect(std::string_view text);
-  void ExpectEnd();
+  void Expect(std::string_view text) {
+    if (!Accept(text)) Expected(Quoted(text));
+  }
+  void ExpectEnd() {
+    if (!AtEnd()) Expected("nothing more");
+  }
   [[noreturn]] void Expected(std::string_view what);
 
   // A word consists of letters, digits and "_.$-".

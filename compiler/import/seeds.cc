@@ -69,10 +69,7 @@ class SeedThreader {
   }
 
   Body WithSeed(const Body& body) {
-    if (!seeded_.contains(body)) {
-      Body seeded = MakeBody(WithSeed(*body));
-      seeded_[body] = std::move(seeded);
-    }
+    if (!seeded_.contains(body)) seeded_.emplace(body, MakeBody(WithSeed(*body)));
     return seeded_[body];
   }
 

@@ -35,15 +35,11 @@ int64_t ProductInList(std::string_view text, std::string_view marks) {
   return product;
 }
 
-// `axes` starts at the bracket of ["x"=2, "y"=4].
-void NoteAxes(std::string_view axes, Context& context, int32_t source) {
-  context.NoteDeviceCount(ProductInList(axes, "="), PlaceOf(axes), source);
-}
-
 }  // namespace
 
 void NoteMesh(std::string_view mesh, Context& context, int32_t source) {
-  if (const size_t axes = mesh.find('['); axes != std::string_view::npos) NoteAxes(mesh.substr(axes), context, source);
+  mesh.remove_prefix(std::min(mesh.find('['), mesh.size()));
+  if (!mesh.empty()) context.NoteDeviceCount(ProductInList(mesh, "="), PlaceOf(mesh), source);
 }
 
 void NoteSharding(std::string_view value, Context& context, int32_t source) {
@@ -55,8 +51,7 @@ void NoteSharding(std::string_view value, Context& context, int32_t source) {
   });
   // Shardy writes mesh<[...]>, and XLA mesh[...].
   ForEachAfter(value, "mesh", [&](std::string_view rest) {
-    if (rest.starts_with("<[")) rest.remove_prefix(1);
-    if (rest.starts_with('[')) NoteAxes(rest, context, source);
+    if (rest.starts_with("<[") || rest.starts_with('[')) NoteMesh(rest, context, source);
   });
 }
 

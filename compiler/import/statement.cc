@@ -79,28 +79,6 @@ std::vector<Term> LowerOrThrow(Statement& statement, Normalizer& out) {
 
 }  // namespace
 
-void Statement::Clear() {
-  origin = {};
-  operands.clear();
-  attributes.Clear();
-  regions.clear();
-  types.clear();
-}
-
-void Op::Takes(size_t count) const {
-  if (operands.size() != count) Fail(statement.name, " takes ", count, " operands, not ", operands.size());
-}
-
-Value Op::operand(size_t index) const {
-  if (index >= operands.size()) Fail(statement.name, " takes more than ", operands.size(), " operands");
-  return operands[index];
-}
-
-const Shape& Op::shape() const {
-  if (shapes.size() != 1) Fail(statement.name, " gives one array");
-  return shapes[0];
-}
-
 std::vector<Body> Op::Bodies() const {
   std::vector<Body> bodies;
   for (const Region& region : statement.regions) {
@@ -108,11 +86,6 @@ std::vector<Body> Op::Bodies() const {
     bodies.push_back(region.body);
   }
   return bodies;
-}
-
-Values Op::Emit(Opcode opcode, Attributes attr) {
-  if (shapes.size() == 1) return {out.Add(opcode, shapes[0], operands, std::move(attr), Bodies())};
-  return out.AddMulti(opcode, shapes, operands, std::move(attr), Bodies());
 }
 
 bool IsKnownOp(std::string_view name) { return MeaningOf(name) != nullptr; }

@@ -12,7 +12,13 @@ namespace hlofarm::compiler::text {
 struct Statement {
   explicit Statement(Syntax syntax) : syntax(syntax), attributes(syntax) {}
   // Keeps the memory for the next statement.
-  void Clear();
+  void Clear() {
+    origin = {};
+    operands.clear();
+    attributes.Clear();
+    regions.clear();
+    types.clear();
+  }
 
   Syntax syntax;
   std::string_view name;

@@ -39,8 +39,7 @@ class TypeReader {
     if (dims.size() == kMaxRank) FailAt(start_, "this array is past the limit of ", kMaxRank, " dimensions");
     if (in_.Accept('?') || in_.Accept('*')) {
       RefuseDynamic();
-      dims.push_back(1);
-      return;
+      return dims.push_back(1);
     }
     if (in_.Accept("<=")) RefuseDynamic();
     if (!IsDigit(in_.Peek())) in_.Expected("the size of a dimension");
@@ -87,6 +86,7 @@ class TypeReader {
   }
 
   WrittenType ReadMlir(int depth) {
+    if (in_.Accept("!stablehlo.token") || in_.Accept("!mhlo.token")) return {Kind::kToken};
     WrittenType type;
     if (in_.Accept("tensor")) {
       in_.Expect('<');
@@ -105,8 +105,6 @@ class TypeReader {
     } else if (in_.Accept("tuple")) {
       in_.Expect('<');
       return ReadTuple('>', depth);
-    } else if (in_.Accept("!stablehlo.token") || in_.Accept("!mhlo.token")) {
-      type.kind = Kind::kToken;
     } else if (in_.Peek() == '!' || in_.PeekWord() == "index" || in_.PeekWord() == "i64" || in_.PeekWord() == "i32") {
       context_.RefuseType(start_, Cat("the type ", Quoted(in_.Chunk()), " is not supported; values must be tensors"));
     } else {
@@ -130,13 +128,6 @@ class TypeReader {
   int64_t elements_ = 0;
 };
 
-void AppendArrays(std::span<const WrittenType> types, std::vector<Shape>& arrays) {
-  for (const WrittenType& type : types) {
-    if (type.kind == Kind::kArray) arrays.push_back(type.shape);
-    AppendArrays(type.elements, arrays);
-  }
-}
-
 }  // namespace
 
 std::string WrittenType::ToString() const {
@@ -146,7 +137,10 @@ std::string WrittenType::ToString() const {
 
 std::vector<Shape> ArraysIn(std::span<const WrittenType> types) {
   std::vector<Shape> arrays;
-  AppendArrays(types, arrays);
+  for (const WrittenType& type : types) {
+    if (type.kind == Kind::kArray) arrays.push_back(type.shape);
+    for (Shape& array : ArraysIn(type.elements)) arrays.push_back(std::move(array));
+  }
   return arrays;
 }
 

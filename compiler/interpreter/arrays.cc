@@ -10,15 +10,10 @@ void CopyBox(const Dims& sizes, const Tensor& source, const View& from, Tensor& 
   const int width = ByteWidth(source.type());
   Dims rows = sizes;
   while (!rows.empty() && rows.back() == 1) rows.pop_back();
-  int64_t length = 1;
-  int64_t from_step = 1;
-  int64_t to_step = 1;
-  if (!rows.empty()) {
-    length = rows.back();
-    rows.pop_back();
-    from_step = from.strides[rows.size()];
-    to_step = to.strides[rows.size()];
-  }
+  const int64_t length = rows.empty() ? 1 : rows.back();
+  const int64_t from_step = rows.empty() ? 1 : from.strides[rows.size() - 1];
+  const int64_t to_step = rows.empty() ? 1 : to.strides[rows.size() - 1];
+  if (!rows.empty()) rows.pop_back();
   ForEachIndex(rows, [&](const Dims& row) {
     const std::byte* in = source.data() + (from.first + Offset(row, from.strides)) * width;
     std::byte* out = target.data() + (to.first + Offset(row, to.strides)) * width;
@@ -48,8 +43,6 @@ Tensor Converted(const Tensor& x, Type type) {
   for (int64_t i = 0; i < count; ++i) Store(result, i, ConvertElement(x.type(), type, Load(x, i)));
   return result;
 }
-
-Tensor Writable(Tensor x) { return x.unshared() ? std::move(x) : Tensor(x.shape(), x.bytes()); }
 
 int64_t IndexAt(const Tensor& indices, int64_t position) {
   const int64_t index = indices.GetInteger(position);

@@ -39,12 +39,27 @@ Tensor ReadBox(const Dims& sizes, const Tensor& source, const View& from);
 Tensor Transposed(const Tensor& x, const Dims& permutation);
 Tensor Converted(const Tensor& x, Type type);
 // Returns the tensor itself if its bytes are not shared, and otherwise a copy.
-Tensor Writable(Tensor x);
+inline Tensor Writable(Tensor x) { return x.unshared() ? std::move(x) : Tensor(x.shape(), x.bytes()); }
 
 // Returns an integer element for use as an index. A u64 that is too large becomes the largest int64_t.
 int64_t IndexAt(const Tensor& indices, int64_t position);
 // Returns the operand index under one element of a window, or -1 for padding and for a hole of the base dilation.
 int64_t WindowSource(const WindowDim& window, int64_t operand_size, int64_t position, int64_t offset);
+
+// Calls `visit` with the place in the operand of each element of one window, or with -1 for padding.
+template <typename Visit>
+void ForEachInWindow(const std::vector<WindowDim>& window, const Dims& dims, const Dims& position, Visit visit) {
+  Dims sizes;
+  for (const WindowDim& dim : window) sizes.push_back(dim.size);
+  ForEachIndex(sizes, [&](const Dims& offset) {
+    int64_t place = 0;
+    for (size_t dim = 0; dim < dims.size() && place >= 0; ++dim) {
+      const int64_t at = WindowSource(window[dim], dims[dim], position[dim], offset[dim]);
+      place = at < 0 ? -1 : place * dims[dim] + at;
+    }
+    visit(place);
+  });
+}
 
 // Number is uint64_t for integers and pred, double for floats, or Complex for floats and complex numbers.
 template <typename Number>

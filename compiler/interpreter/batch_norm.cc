@@ -12,12 +12,11 @@ using Numbers = std::vector<double>;
 // The operand of a batch norm. The functions it is given take an element's position and its feature.
 class Batch {
  public:
-  Batch(const Instruction& op, const Tensor& operand) : x_(Widen<double>(operand)) {
-    const auto& attr = op.attr<BatchNormAttr>();
-    epsilon_ = attr.epsilon;
-    features_ = operand.shape().dims[attr.feature_dim];
-    stride_ = Strides(operand.shape().dims)[attr.feature_dim];
-  }
+  Batch(const Instruction& op, const Tensor& operand)
+      : x_(Widen<double>(operand)),
+        epsilon_(op.attr<BatchNormAttr>().epsilon),
+        features_(operand.shape().dims[op.attr<BatchNormAttr>().feature_dim]),
+        stride_(Strides(operand.shape().dims)[op.attr<BatchNormAttr>().feature_dim]) {}
 
   double operator[](int64_t i) const { return x_[i]; }
   double samples() const { return static_cast<double>(x_.size()) / static_cast<double>(features_); }

@@ -105,48 +105,6 @@ std::vector<int64_t> PixelsUnder(const std::vector<WindowDim>& window, const Dim
   return pixels;
 }
 
-template <typename Number>
-Tensor ConvolutionIn(const Instruction& op, const Tensor& input, const Tensor& kernel) {
-  const auto& attr = op.attr<ConvolutionAttr>();
-  const Dims in_dims = Pick(input.shape().dims, attr.input_dims);
-  const Dims out_dims = Pick(op.shape.dims, attr.output_dims);
-  const Dims spatial = Sequence(std::ssize(attr.window), 1);
-  const Dims in_sizes = Pick(in_dims, spatial);
-  const Dims out_sizes = Pick(out_dims, spatial);
-  const int64_t groups = attr.feature_groups * attr.batch_groups;
-  const int64_t in_features = in_dims.back() / attr.feature_groups;
-  const int64_t out_features = out_dims.back() / groups;
-  const int64_t depth = kernel.shape().Count() / out_dims.back();
-
-  const auto pixels = Arranged<Number>(input, attr.input_dims, op.type());
-  const Tensor grouped =
-      Transposed(kernel, attr.kernel_dims).Reinterpret({kernel.type(), {depth, groups, out_features}});
-  const auto weights = Arranged<Number>(grouped, {1, 0, 2}, op.type());
-  std::vector<Number> sums(op.shape.Count());
-  std::vector<Number> patch(depth);
-  int64_t next_position = 0;
-  ForEachIndex(out_sizes, [&](const Dims& position) {
-    const std::vector<int64_t> covered = PixelsUnder(attr.window, in_sizes, position);
-    for (int64_t image = 0; image < out_dims[0]; ++image) {
-      Number* out = sums.data() + (image * Product(out_sizes) + next_position) * out_dims.back();
-      for (int64_t group = 0; group < groups; ++group) {
-        const int64_t first_pixel = (group % attr.batch_groups * out_dims[0] + image) * Product(in_sizes);
-        const int64_t first_feature = group % attr.feature_groups * in_features;
-        auto next = patch.begin();
-        for (const int64_t pixel : covered) {
-          next = pixel < 0 ? std::fill_n(next, in_features, Number{})
-                           : std::copy_n(pixels.data() + (first_pixel + pixel) * in_dims.back() + first_feature,
-                                         in_features, next);
-        }
-        MultiplyAdd(patch.data(), weights.data() + group * depth * out_features, out + group * out_features, 1, depth,
-                    out_features);
-      }
-    }
-    ++next_position;
-  });
-  return Transposed(Narrow(sums, {op.type(), out_dims}), InversePermutation(attr.output_dims));
-}
-
 // Each product that the convolution would add to its output is instead added to the gradient of one of its factors.
 template <typename Number>
 Tensor GradientIn(const Instruction& op, const Tensor& lhs, const Tensor& rhs) {
@@ -187,17 +145,54 @@ Tensor GradientIn(const Instruction& op, const Tensor& lhs, const Tensor& rhs) {
 }
 
 template <typename Number>
-Tensor AnyKindIn(const Instruction& op, const Tensor& lhs, const Tensor& rhs) {
-  return op.attr<ConvolutionAttr>().kind == ConvolutionKind::kForward ? ConvolutionIn<Number>(op, lhs, rhs)
-                                                                      : GradientIn<Number>(op, lhs, rhs);
+Tensor ConvolutionIn(const Instruction& op, const Tensor& input, const Tensor& kernel) {
+  const auto& attr = op.attr<ConvolutionAttr>();
+  if (attr.kind != ConvolutionKind::kForward) return GradientIn<Number>(op, input, kernel);
+  const Dims in_dims = Pick(input.shape().dims, attr.input_dims);
+  const Dims out_dims = Pick(op.shape.dims, attr.output_dims);
+  const Dims spatial = Sequence(std::ssize(attr.window), 1);
+  const Dims in_sizes = Pick(in_dims, spatial);
+  const Dims out_sizes = Pick(out_dims, spatial);
+  const int64_t groups = attr.feature_groups * attr.batch_groups;
+  const int64_t in_features = in_dims.back() / attr.feature_groups;
+  const int64_t out_features = out_dims.back() / groups;
+  const int64_t depth = kernel.shape().Count() / out_dims.back();
+
+  const auto pixels = Arranged<Number>(input, attr.input_dims, op.type());
+  const Tensor grouped =
+      Transposed(kernel, attr.kernel_dims).Reinterpret({kernel.type(), {depth, groups, out_features}});
+  const auto weights = Arranged<Number>(grouped, {1, 0, 2}, op.type());
+  std::vector<Number> sums(op.shape.Count());
+  std::vector<Number> patch(depth);
+  int64_t next_position = 0;
+  ForEachIndex(out_sizes, [&](const Dims& position) {
+    const std::vector<int64_t> covered = PixelsUnder(attr.window, in_sizes, position);
+    for (int64_t image = 0; image < out_dims[0]; ++image) {
+      Number* out = sums.data() + (image * Product(out_sizes) + next_position) * out_dims.back();
+      for (int64_t group = 0; group < groups; ++group) {
+        const int64_t first_pixel = (group % attr.batch_groups * out_dims[0] + image) * Product(in_sizes);
+        const int64_t first_feature = group % attr.feature_groups * in_features;
+        auto next = patch.begin();
+        for (const int64_t pixel : covered) {
+          next = pixel < 0 ? std::fill_n(next, in_features, Number{})
+                           : std::copy_n(pixels.data() + (first_pixel + pixel) * in_dims.back() + first_feature,
+                                         in_features, next);
+        }
+        MultiplyAdd(patch.data(), weights.data() + group * depth * out_features, out + group * out_features, 1, depth,
+                    out_features);
+      }
+    }
+    ++next_position;
+  });
+  return Transposed(Narrow(sums, {op.type(), out_dims}), InversePermutation(attr.output_dims));
 }
 
 }  // namespace
 
 Tensor Convolution(const Instruction& op, const Tensor& input, const Tensor& kernel) {
   if (op.shape.Count() == 0) return Tensor(op.shape);
-  if (IsComplex(op.type())) return AnyKindIn<Complex>(op, input, kernel);
-  return IsFloat(op.type()) ? AnyKindIn<double>(op, input, kernel) : AnyKindIn<uint64_t>(op, input, kernel);
+  if (IsComplex(op.type())) return ConvolutionIn<Complex>(op, input, kernel);
+  return IsFloat(op.type()) ? ConvolutionIn<double>(op, input, kernel) : ConvolutionIn<uint64_t>(op, input, kernel);
 }
 
 Tensor Dot(const Instruction& op, const Tensor& lhs, const Tensor& rhs) {
@@ -208,10 +203,8 @@ Tensor Dot(const Instruction& op, const Tensor& lhs, const Tensor& rhs) {
   // An algorithm computes in floats, whatever the operands and the result are stored in.
   Instruction in_floats = op;
   if (!IsFloat(op.type())) in_floats.shape.type = Type::kF64;
-  const std::optional<Type> rounded = OperandType(algorithm);
-  return Converted(DotIn<double>(in_floats, Converted(lhs, rounded.value_or(lhs.type())),
-                                 Converted(rhs, rounded.value_or(rhs.type()))),
-                   op.type());
+  const auto rounded = [&](const Tensor& x) { return Converted(x, OperandType(algorithm).value_or(x.type())); };
+  return Converted(DotIn<double>(in_floats, rounded(lhs), rounded(rhs)), op.type());
 }
 
 }  // namespace hlofarm::compiler::interpreter

@@ -80,11 +80,6 @@ int64_t IntegerValue(Type type, Element x) {
   return static_cast<int64_t>(x.low << unused >> unused);
 }
 
-Element IntegerElement(Type type, uint64_t value) {
-  const int unused = 64 - BitWidth(type);
-  return {value << unused >> unused};
-}
-
 Complex ComplexValue(Type type, Element x) {
   if (type == Type::kC128) return {std::bit_cast<double>(x.low), std::bit_cast<double>(x.high)};
   if (type == Type::kC64) return {FloatValue(Type::kF32, x), FloatValue(Type::kF32, {x.low >> 32})};

@@ -52,7 +52,10 @@ inline Element FloatElement(Type type, double value) {
 // Returns the value extended to 64 bits, with its sign if the type has one.
 int64_t IntegerValue(Type type, Element x);
 // Wraps the value to the type's width.
-Element IntegerElement(Type type, uint64_t value);
+inline Element IntegerElement(Type type, uint64_t value) {
+  const int unused = 64 - BitWidth(type);
+  return {value << unused >> unused};
+}
 // These two take real floats as well.
 Complex ComplexValue(Type type, Element x);
 Element ComplexElement(Type type, Complex value);

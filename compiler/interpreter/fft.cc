@@ -16,7 +16,7 @@ Complex Root(int64_t numerator, int64_t denominator) {
 }
 
 // Transforms a line whose length is a power of two.
-Line Radix2(const Line& x) {
+Line Radix2(Line x) {
   if (x.size() == 1) return x;
   const int64_t half = std::ssize(x) / 2;
   Line even(half);
@@ -25,15 +25,14 @@ Line Radix2(const Line& x) {
     even[k] = x[2 * k];
     odd[k] = x[2 * k + 1];
   }
-  even = Radix2(even);
-  odd = Radix2(odd);
-  Line result(x.size());
+  even = Radix2(std::move(even));
+  odd = Radix2(std::move(odd));
   for (int64_t k = 0; k < half; ++k) {
     const Complex turned = Root(k, 2 * half) * odd[k];
-    result[k] = even[k] + turned;
-    result[half + k] = even[k] - turned;
+    x[k] = even[k] + turned;
+    x[half + k] = even[k] - turned;
   }
-  return result;
+  return x;
 }
 
 // Uses Bluestein's identity 2jk = j^2 + k^2 - (k - j)^2, which turns any length into a convolution that may be padded.
@@ -49,10 +48,10 @@ Line Forward(const Line& x) {
     a[k] = x[k] * chirp[k];
     b[k] = b[(padded - k) % padded] = std::conj(chirp[k]);
   }
-  a = Radix2(a);
-  b = Radix2(b);
+  a = Radix2(std::move(a));
+  b = Radix2(std::move(b));
   for (int64_t k = 0; k < padded; ++k) a[k] *= b[k];
-  a = Radix2(a);
+  a = Radix2(std::move(a));
   for (int64_t k = 0; k < n; ++k) chirp[k] *= a[(padded - k) % padded] / static_cast<double>(padded);
   return chirp;
 }

@@ -118,8 +118,7 @@ Tensors Sort(const Instruction& op, const Tensors& operands) {
     }
     return comparator.Call()[0].low != 0;
   };
-  Tensors results;
-  for (const Tensor& operand : operands) results.emplace_back(operand.shape());
+  Tensors results(op.shapes().begin(), op.shapes().end());
   ForEachIndex(lines, [&](const Dims& line) {
     const int64_t first = Offset(line, strides);
     for (int64_t i = 0; int64_t& place : places) place = first + i++ * strides[dim];

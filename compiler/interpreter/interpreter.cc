@@ -12,23 +12,19 @@ namespace interpreter {
 namespace {
 
 Tensor Elementwise(const Instruction& op, const Tensors& operands) {
-  struct Input {
-    const std::byte* data;
-    int width;
-  };
   const auto input = [&](size_t number) {
     const Tensor& operand = operands[std::min(number, operands.size() - 1)];
-    return Input{operand.data(), ByteWidth(operand.type())};
+    return std::pair(operand.data(), ByteWidth(operand.type()));
   };
-  const Input a = input(0);
-  const Input b = input(1);
-  const Input c = input(2);
+  const auto [a, a_width] = input(0);
+  const auto [b, b_width] = input(1);
+  const auto [c, c_width] = input(2);
   const ElementOp apply(op, operands[0].type());
   Tensor result(op.shape);
   const int width = ByteWidth(op.type());
   const int64_t count = op.shape.Count();
   for (int64_t i = 0; i < count; ++i) {
-    Store(result.data(), width, i, apply(Load(a.data, a.width, i), Load(b.data, b.width, i), Load(c.data, c.width, i)));
+    Store(result.data(), width, i, apply(Load(a, a_width, i), Load(b, b_width, i), Load(c, c_width, i)));
   }
   return result;
 }
@@ -42,17 +38,6 @@ Tensor Map(const Instruction& op, const Tensors& operands) {
     Store(result, i, function.Call()[0]);
   }
   return result;
-}
-
-Tensors While(const Instruction& op, Tensors state, const OpaqueCallHandler& handler) {
-  while (Run(*op.bodies[0], state, handler)[0].GetBits(0) != 0) state = Run(*op.bodies[1], std::move(state), handler);
-  return state;
-}
-
-Tensors Conditional(const Instruction& op, Tensors operands, const OpaqueCallHandler& handler) {
-  const size_t branch = std::min<uint64_t>(operands[0].GetInteger(0), op.bodies.size() - 1);
-  operands.erase(operands.begin());
-  return Run(*op.bodies[branch], std::move(operands), handler);
 }
 
 Tensors Execute(const Instruction& op, Tensors in, const OpaqueCallHandler& handler) {
@@ -93,9 +78,15 @@ Tensors Execute(const Instruction& op, Tensors in, const OpaqueCallHandler& hand
     case kRngBitGenerator: return RandomBits(op, in[0]);
     case kTopK: return TopK(op, in[0]);
     case kCall: return Run(*op.bodies[0], std::move(in), handler);
-    case kConditional: return Conditional(op, std::move(in), handler);
+    case kConditional: {
+      const size_t branch = std::min<uint64_t>(in[0].GetInteger(0), op.bodies.size() - 1);
+      in.erase(in.begin());
+      return Run(*op.bodies[branch], std::move(in), handler);
+    }
     case kOptimizationBarrier: return in;
-    case kWhile: return While(op, std::move(in), handler);
+    case kWhile:
+      while (Run(*op.bodies[0], in, handler)[0].GetBits(0) != 0) in = Run(*op.bodies[1], std::move(in), handler);
+      return in;
     case kOpaqueCall: return handler(op, in);
     case kParameter:
     case kGetResult: break;
@@ -122,12 +113,9 @@ class Frame {
     size_t count = 0;
     for (Value value = 0; value < computation.size(); ++value) {
       const Instruction& instruction = computation[value];
-      if (instruction.opcode == Opcode::kGetResult) {
-        first_slot_[value] = first_slot_[instruction.operands[0]] + instruction.index();
-      } else {
-        first_slot_[value] = count;
-        count += instruction.shapes().size();
-      }
+      const bool is_alias = instruction.opcode == Opcode::kGetResult;
+      first_slot_[value] = is_alias ? first_slot_[instruction.operands[0]] + instruction.index() : count;
+      if (!is_alias) count += instruction.shapes().size();
     }
     slots_.resize(count);
     for (const Value result : computation.results) ++slots_[first_slot_[result]].reads_left;
@@ -201,14 +189,12 @@ ScalarFunction::ScalarFunction(const Computation& body)
 }
 
 std::span<const Element> ScalarFunction::Call() {
-  if (!only_element_ops_) return CallOnTensors();
-  for (const auto& [apply, result, in] : steps_)
-    values_[result] = apply(values_[in[0]], values_[in[1]], values_[in[2]]);
-  for (size_t i = 0; i < results_.size(); ++i) results_[i] = values_[body_.results[i]];
-  return results_;
-}
-
-std::span<const Element> ScalarFunction::CallOnTensors() {
+  if (only_element_ops_) {
+    for (const auto& [apply, result, in] : steps_)
+      values_[result] = apply(values_[in[0]], values_[in[1]], values_[in[2]]);
+    for (size_t i = 0; i < results_.size(); ++i) results_[i] = values_[body_.results[i]];
+    return results_;
+  }
   Tensors arguments;
   for (const Value parameter : body_.parameters) {
     Store(arguments.emplace_back(body_.shape(parameter)), 0, values_[parameter]);

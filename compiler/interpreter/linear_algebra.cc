@@ -116,12 +116,6 @@ void Qr(Matrix<Number> a, Number* taus) {
 }
 
 template <typename Number>
-void HouseholderProduct(Matrix<Number> reflectors, const Number* taus, int64_t count, Matrix<Number> q) {
-  for (int64_t i = 0; i < std::min(q.rows, q.columns); ++i) q(i, i) = 1;
-  for (int64_t k = count - 1; k >= 0; --k) Reflect(reflectors, k, taus[k], q, k);
-}
-
-template <typename Number>
 Tensors LinearAlgebraIn(const Instruction& op, const Tensors& operands) {
   const Shape& shape = operands[0].shape();
   const Shape& first = op.shapes().front();
@@ -156,7 +150,9 @@ Tensors LinearAlgebraIn(const Instruction& op, const Tensors& operands) {
       const int64_t each = operands[1].shape().dims.back();
       std::vector<Number> q(first.Count());
       for (int64_t i = 0; i < count; ++i) {
-        HouseholderProduct(MatrixAt(a, shape, i), taus.data() + i * each, each, MatrixAt(q, first, i));
+        const Matrix<Number> product = MatrixAt(q, first, i);
+        for (int64_t k = 0; k < std::min(product.rows, product.columns); ++k) product(k, k) = 1;
+        for (int64_t k = each - 1; k >= 0; --k) Reflect(MatrixAt(a, shape, i), k, taus[i * each + k], product, k);
       }
       return {Narrow(q, first)};
     }

@@ -116,16 +116,12 @@ Tensor Slice(const Instruction& op, const Tensor& x) {
 
 Tensor Windows(const Instruction& op, const Tensor& x, const Tensor& fill) {
   const std::vector<WindowDim>& window = op.attr<WindowAttr>().window;
-  const Dims& dims = x.shape().dims;
   Tensor result(op.shape);
+  if (op.shape.Count() == 0) return result;
   int64_t next = 0;
-  ForEachIndex(op.shape.dims, [&](const Dims& index) {
-    int64_t source = 0;
-    for (size_t dim = 0; dim < dims.size() && source >= 0; ++dim) {
-      const int64_t at = WindowSource(window[dim], dims[dim], index[dim], index[dims.size() + dim]);
-      source = at < 0 ? -1 : source * dims[dim] + at;
-    }
-    Store(result, next++, source < 0 ? Load(fill, 0) : Load(x, source));
+  ForEachIndex(Pick(op.shape.dims, Sequence(x.shape().rank())), [&](const Dims& position) {
+    ForEachInWindow(window, x.shape().dims, position,
+                    [&](int64_t place) { Store(result, next++, place < 0 ? Load(fill, 0) : Load(x, place)); });
   });
   return result;
 }

@@ -32,8 +32,6 @@ class ScalarFunction {
     Value operands[3];
   };
 
-  std::span<const Element> CallOnTensors();
-
   const Computation& body_;
   bool only_element_ops_ = true;
   std::vector<Step> steps_;

@@ -82,11 +82,8 @@ void FillPhilox(std::vector<uint64_t>& state, Tensor& bits) {
 Tensors RandomBits(const Instruction& op, const Tensor& state) {
   std::vector<uint64_t> words = Widen<uint64_t>(state);
   Tensor bits(op.shapes()[1]);
-  if (op.attr<RngAttr>().algorithm == RngAlgorithm::kThreeFry) {
-    FillThreeFry(words, bits);
-  } else {
-    FillPhilox(words, bits);
-  }
+  const auto fill = op.attr<RngAttr>().algorithm == RngAlgorithm::kThreeFry ? FillThreeFry : FillPhilox;
+  fill(words, bits);
   return {Narrow(words, state.shape()), bits};
 }
 

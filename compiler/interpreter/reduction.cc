@@ -53,27 +53,6 @@ class Fold {
   Complex wide_;
 };
 
-Tensors Allocate(const Instruction& op) {
-  Tensors results;
-  for (const Shape& shape : op.shapes()) results.emplace_back(shape);
-  return results;
-}
-
-// Calls `visit` with the place in the operand of each element of one window, or with -1 for padding.
-template <typename Visit>
-void ForEachInWindow(const std::vector<WindowDim>& window, const Dims& dims, const Dims& position, Visit visit) {
-  Dims sizes;
-  for (const WindowDim& dim : window) sizes.push_back(dim.size);
-  ForEachIndex(sizes, [&](const Dims& offset) {
-    int64_t place = 0;
-    for (size_t dim = 0; dim < dims.size() && place >= 0; ++dim) {
-      const int64_t at = WindowSource(window[dim], dims[dim], position[dim], offset[dim]);
-      place = at < 0 ? -1 : place * dims[dim] + at;
-    }
-    visit(place);
-  });
-}
-
 // Computes backward running totals for a body that need not commute. The window of an element holds the initial value,
 // the elements from that one on and, for all but the first of a line, padding.
 void FoldFromTheEnd(const Computation& body, const Tensors& operands, int64_t dim, Tensors& results) {
@@ -149,7 +128,7 @@ bool FoldRunningTotals(const Instruction& op, const Tensors& operands, Fold& fol
 }  // namespace
 
 Tensors Reduce(const Instruction& op, const Tensors& operands) {
-  Tensors results = Allocate(op);
+  Tensors results(op.shapes().begin(), op.shapes().end());
   const Shape& input = operands[0].shape();
   const Dims order = Join(OtherDims(input.rank(), op.dims()), op.dims());
   Tensors rows;
@@ -166,7 +145,7 @@ Tensors Reduce(const Instruction& op, const Tensors& operands) {
 }
 
 Tensors ReduceWindow(const Instruction& op, const Tensors& operands) {
-  Tensors results = Allocate(op);
+  Tensors results(op.shapes().begin(), op.shapes().end());
   Fold fold(*op.bodies[0], std::span(operands).first(results.size()), std::span(operands).subspan(results.size()));
   if (FoldRunningTotals(op, operands, fold, results)) return results;
   int64_t next = 0;
@@ -198,7 +177,7 @@ Tensor SelectAndScatter(const Instruction& op, const Tensor& x, const Tensor& so
   std::erase_if(deliveries, [](const auto& delivery) { return delivery.first < 0; });
   std::ranges::sort(deliveries);
 
-  Tensors results = Allocate(op);
+  Tensors results(op.shapes().begin(), op.shapes().end());
   Fold fold(*op.bodies[1], std::span(&source, 1), std::span(&initial, 1));
   auto next = deliveries.begin();
   const int64_t count = op.shape.Count();

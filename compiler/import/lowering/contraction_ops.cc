@@ -3,7 +3,7 @@
 
 #include "compiler/import/lowering/lowering.h"
 #include "compiler/ir/dot_algorithm.h"
-#include "compiler/ir/spellings.h"
+#include "compiler/ir/printer.h"
 
 namespace hlofarm::compiler::text {
 namespace {
@@ -129,7 +129,9 @@ Precision ReadPrecision(Op& op) {
   return static_cast<Precision>(highest);
 }
 
-std::vector<WindowDim> ReadWindow(Op& op, size_t rank) { return ReadWindowAround(op, Dims(rank, 1), true); }
+std::vector<WindowDim> ReadWindow(Op& op) {
+  return ReadWindowAround(op, Dims(op.out.shape(op.operand(0)).rank(), 1), true);
+}
 
 DotAttr ReadDot(Op& op) {
   AttributeList& list = op.attributes;

@@ -199,12 +199,11 @@ Lowering LoweringOf(std::string_view target) {
   if (target == "mhlo.topk") return [](Op& op) { return LowerTableOp(op, kTopK); };
   if (target == "mhlo.erf") return [](Op& op) { return op.Emit(kErf); };
   if (target == "mhlo.tan") return [](Op& op) { return op.Emit(kTan); };
-  if (target == "TopK")
-    return [](Op& op) {
-      op.statement.regions.clear();  // The comparator is always "greater than", in total order.
-      return op.Emit(kTopK, TopKAttr{});
-    };
-  return LinearAlgebraLowering(target);
+  if (target != "TopK") return LinearAlgebraLowering(target);
+  return [](Op& op) {
+    op.statement.regions.clear();  // The comparator is always "greater than", in total order.
+    return op.Emit(kTopK, TopKAttr{});
+  };
 }
 
 bool HasToken(const Term& term) {

@@ -17,14 +17,25 @@ struct Op {
 
   bool is_mlir() const { return statement.syntax == Syntax::kMlir; }
   // Each of these fails unless the statement has what is asked for.
-  void Takes(size_t count) const;
-  Value operand(size_t index) const;
-  const Shape& shape() const;
+  void Takes(size_t count) const {
+    if (operands.size() != count) Fail(statement.name, " takes ", count, " operands, not ", operands.size());
+  }
+  Value operand(size_t index) const {
+    if (index >= operands.size()) Fail(statement.name, " takes more than ", operands.size(), " operands");
+    return operands[index];
+  }
+  const Shape& shape() const {
+    if (shapes.size() != 1) Fail(statement.name, " gives one array");
+    return shapes[0];
+  }
   // Returns the bodies, for an op whose bodies cannot capture values.
   std::vector<Body> Bodies() const;
 
   // Adds one instruction with these operands, result shapes and bodies.
-  Values Emit(Opcode opcode, Attributes attr = {});
+  Values Emit(Opcode opcode, Attributes attr = {}) {
+    if (shapes.size() == 1) return {out.Add(opcode, shapes[0], operands, std::move(attr), Bodies())};
+    return out.AddMulti(opcode, shapes, operands, std::move(attr), Bodies());
+  }
 };
 
 using Lowering = Values (*)(Op&);
@@ -43,7 +54,7 @@ Values LowerGather(Op& op, const Dims& sizes);
 // contraction_ops.cc
 DotAttr ReadDot(Op& op);
 ConvolutionAttr ReadConvolution(Op& op);
-std::vector<WindowDim> ReadWindow(Op& op, size_t rank);
+std::vector<WindowDim> ReadWindow(Op& op);
 Precision ReadPrecision(Op& op);
 // derived_ops.cc
 std::span<const DerivedOp> DerivedOps();

@@ -66,7 +66,7 @@ Expr DotGroupByGroup(const RaggedDot& dot, Expr sizes, Expr ends, Expr rhs, cons
     const Expr part =
         DotOfGroups(dot, DynamicSliceInDim(sizes, last, group, 1), DynamicSliceInDim(ends, last, group, 1),
                     dot.contracts ? rhs : DynamicSliceInDim(rhs, group_dim, group, 1));
-    if (part.dims() != (dot.contracts ? expand::WithDim(result.dims, 0, 1) : result.dims)) {
+    if (part.dims() != (dot.contracts ? WithDim(result.dims, 0, 1) : result.dims)) {
       Fail("the operands of this ragged dot do not give ", result.ToString());
     }
     return {dot.contracts ? UpdateInDim(state[0], 0, group, part) : state[0] + part};

@@ -12,7 +12,6 @@ namespace {
 using expand::Each;
 using expand::Expr;
 using expand::Exprs;
-using expand::Joined;
 
 struct Scan {
   Body body;
@@ -52,14 +51,6 @@ std::vector<Shape> StepResults(const Scan& scan) {
   return results;
 }
 
-void CheckBody(const Scan& scan) {
-  std::vector<Shape> parameters;
-  for (const Expr input : scan.inputs) parameters.push_back(SliceOf(scan, input.shape()));
-  for (const Expr whole : Joined(scan.carries, scan.captures)) parameters.push_back(whole.shape());
-  const Instruction step{.opcode = Opcode::kCall, .bodies = {scan.body}};
-  FailIfError(OpView{step, {}}.BodyIs(0, parameters, StepResults(scan)));
-}
-
 Scan ReadScan(Op& op, expand::Graph& graph) {
   const int64_t carries = CountCarries(op);
   const Dims dim = op.attributes.Get({"dimensions", "dimension"}).Integers();
@@ -80,23 +71,28 @@ Scan ReadScan(Op& op, expand::Graph& graph) {
   const Shape& first = scan.inputs.empty() ? scan.outputs[0] : scan.inputs[0].shape();
   FailIfError(CheckDims("the dimension to scan", dim, first.rank()));
   scan.length = op.attributes.IntegerOr({"scan_dim_size"}, first.dims[scan.dim]);
-  CheckBody(scan);
+
+  std::vector<Shape> parameters;
+  for (const Expr input : scan.inputs) parameters.push_back(SliceOf(scan, input.shape()));
+  for (const Expr whole : Concat(scan.carries, scan.captures)) parameters.push_back(whole.shape());
+  const Instruction step{.opcode = Opcode::kCall, .bodies = {scan.body}};
+  FailIfError(OpView{step, {}}.BodyIs(0, parameters, StepResults(scan)));
   return scan;
 }
 
 Exprs AsLoop(const Scan& scan, expand::Graph& graph) {
   Exprs start;
   for (const Shape& output : scan.outputs) start.push_back(graph.Splat(output.type, output.dims, 0));
-  return graph.Loop(scan.length, Joined(start, scan.carries), [&](Expr trip, const Exprs& state) {
+  return graph.Loop(scan.length, Concat(start, scan.carries), [&](Expr trip, const Exprs& state) {
     const Expr place = scan.reverse ? (scan.length - 1) - trip : trip;
     Exprs arguments = Each(scan.inputs, [&](Expr x) {
       return Reshape(DynamicSliceInDim(x, scan.dim, place, 1), SliceOf(scan, x.shape()).dims);
     });
     arguments.insert(arguments.end(), state.begin() + std::ssize(scan.outputs), state.end());
-    const Values operands = graph.Use(Joined(arguments, scan.captures));
+    const Values operands = graph.Use(Concat(arguments, scan.captures));
     Exprs next = graph.Wrap(graph.builder().AddMulti(Opcode::kCall, StepResults(scan), operands, {}, {scan.body}));
     for (size_t k = 0; k < scan.outputs.size(); ++k) {
-      next[k] = UpdateInDim(state[k], scan.dim, place, Reshape(next[k], expand::WithDim(state[k].dims(), scan.dim, 1)));
+      next[k] = UpdateInDim(state[k], scan.dim, place, Reshape(next[k], WithDim(state[k].dims(), scan.dim, 1)));
     }
     return next;
   });
@@ -120,7 +116,7 @@ Body ScalarCombiner(const Scan& scan) {
   const Computation& body = *scan.body;
   const auto count = std::ssize(scan.carries);
   Builder scalar;
-  for (const Expr x : Joined(scan.carries, scan.carries)) scalar.Parameter({x.type(), {}});
+  for (const Expr x : Concat(scan.carries, scan.carries)) scalar.Parameter({x.type(), {}});
   std::vector<Value> copies;
   for (Instruction op : body.instructions) {
     for (Value& operand : op.operands) operand = copies[operand];
@@ -160,15 +156,15 @@ Exprs AsRunningTotal(const Scan& scan, const Body& combiner, expand::Graph& grap
   (scan.reverse ? window[scan.dim].pad_high : window[scan.dim].pad_low) = scan.length - 1;
   std::vector<Shape> shapes;
   for (const Expr x : inputs) shapes.push_back(x.shape());
-  Exprs totals = graph.Wrap(graph.builder().AddMulti(Opcode::kReduceWindow, shapes, graph.Use(Joined(inputs, initial)),
+  Exprs totals = graph.Wrap(graph.builder().AddMulti(Opcode::kReduceWindow, shapes, graph.Use(Concat(inputs, initial)),
                                                      WindowAttr{window}, {std::move(body)}));
   totals.resize(scan.inputs.size());
 
   const Exprs carries =
       Each(scan.carries, [&](Expr x) { return Broadcast(x, dims, OtherDims(x.rank() + 1, {scan.dim})); });
-  totals = Map(*combiner, scan.reverse ? Joined(totals, carries) : Joined(carries, totals));
+  totals = Map(*combiner, scan.reverse ? Concat(totals, carries) : Concat(carries, totals));
   const int64_t last = scan.reverse ? 0 : scan.length - 1;
-  return Joined(
+  return Concat(
       totals, Each(totals, [&](Expr x) { return Reshape(SliceInDim(x, scan.dim, last, 1), scan.carries[0].dims()); }));
 }
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "compiler/import/lowering/lowering.h"
+#include "compiler/ir/printer.h"
 #include "compiler/ir/shape_rules.h"
-#include "compiler/ir/spellings.h"
 
 namespace hlofarm::compiler::text {
 namespace {
@@ -101,9 +101,9 @@ Values LowerElementwise(Op& op, Opcode opcode) {
   if (opcode == Opcode::kSelect || opcode == Opcode::kClamp) {
     op.Takes(3);
     for (const size_t i : {0, 2}) {
-      if ((i == 0 || opcode == Opcode::kClamp) && op.out.dims(op.operands[i]).empty()) {
-        op.operands[i] = op.out.Broadcast(op.operands[i], op.out.dims(op.operands[1]), {});
-      }
+      const bool may_be_scalar = i == 0 || opcode == Opcode::kClamp;
+      Value& x = op.operands[i];
+      if (may_be_scalar && op.out.dims(x).empty()) x = op.out.Broadcast(x, op.out.dims(op.operands[1]), {});
     }
   }
   // Each function has one implementation, which is therefore our most accurate.
@@ -168,8 +168,7 @@ IndexingAttr ReadIndexing(Op& op, bool gather, size_t indices) {
                     list.IntegersOr({gather ? "start_indices_batching_dims" : "scatter_indices_batching_dims"}),
                     list.BoolOr({"unique_indices"}, false)};
   list.BoolOr({"indices_are_sorted"}, false);
-  const Value normal = op.out.IndexVectorLast(op.operand(indices), list.IntegerOr({"index_vector_dim"}, 0), attr);
-  op.operands[indices] = normal;
+  op.operands[indices] = op.out.IndexVectorLast(op.operand(indices), list.IntegerOr({"index_vector_dim"}, 0), attr);
   return attr;
 }
 
@@ -189,43 +188,16 @@ Values LowerReduction(Op& op, Opcode opcode) {
   PromoteToResults(op, op.shapes.size());
   if (opcode == Opcode::kReduce) return op.Emit(opcode, DimsAttr{Sorted(op.attributes.Get({"dimensions"}).Integers())});
   if (opcode == Opcode::kSelectAndScatter) PromoteToResults(op, 2);
-  return op.Emit(opcode, WindowAttr{ReadWindow(op, op.out.shape(op.operand(0)).rank())});
-}
-
-Values LowerScatter(Op& op) {
-  PromoteToResults(op, 0);
-  PromoteToResults(op, op.shapes.size() + 1);
-  return op.Emit(Opcode::kScatter, ReadIndexing(op, false, op.operands.size() / 2));
-}
-
-Values LowerSort(Op& op) {
-  op.attributes.BoolOr({"is_stable"}, false);
-  const auto written = op.attributes.Find({"dimensions", "dimension"});
-  const int64_t dim = written ? OneDimension(*written) : -1;
-  return op.Emit(Opcode::kSort, SortAttr{dim < 0 ? dim + op.out.shape(op.operand(0)).rank() : dim});
-}
-
-Values LowerTopK(Op& op) {
-  op.attributes.BoolOr({"is_stable"}, false);
-  const Values results = op.Emit(Opcode::kTopK, TopKAttr{op.attributes.BoolOr({"largest"}, true)});
-  CheckSizes(op.attributes.Get({"k"}), {op.shapes[0].dims.back()});
-  return results;
+  return op.Emit(opcode, WindowAttr{ReadWindow(op)});
 }
 
 Values LowerTriangularSolve(Op& op) {
   AttributeList& list = op.attributes;
   const auto transpose = list.Find({"transpose_a"});
-  return op.Emit(
-      Opcode::kTriangularSolve,
-      TriangularSolveAttr{list.BoolOr({"left_side"}, false), list.BoolOr({"lower"}, false),
-                          list.BoolOr({"unit_diagonal"}, false),
-                          static_cast<Transposition>(transpose ? transpose->Choice(kTranspositionNames) : 0)});
-}
-
-Values LowerRngBitGenerator(Op& op) {
-  const Attribute algorithm = op.attributes.Get({"algorithm", "rng_algorithm"});
-  return op.Emit(Opcode::kRngBitGenerator,
-                 RngAttr{static_cast<RngAlgorithm>(algorithm.Choice(op.is_mlir() ? kMlirRngNames : kRngNames))});
+  const TriangularSolveAttr attr{list.BoolOr({"left_side"}, false), list.BoolOr({"lower"}, false),
+                                 list.BoolOr({"unit_diagonal"}, false),
+                                 static_cast<Transposition>(transpose ? transpose->Choice(kTranspositionNames) : 0)};
+  return op.Emit(Opcode::kTriangularSolve, attr);
 }
 
 Values LowerConditional(Op& op) {
@@ -258,8 +230,7 @@ Values LowerGather(Op& op, const Dims& sizes) {
   const IndexingAttr attr = ReadIndexing(op, true, 1);
   const Shape& operand = op.out.shape(op.operands[0]);
   // A slice without elements still has to fill the result. XLA gives zeros.
-  const bool takes_nothing = Contains(sizes, 0) && op.shape().Count() > 0;
-  if (takes_nothing) {
+  if (Contains(sizes, 0) && op.shape().Count() > 0) {
     Dims filled = operand.dims;
     for (int64_t& size : filled) size = std::max<int64_t>(size, 1);
     op.operands[0] = op.out.Splat({operand.type, filled}, 0);
@@ -301,7 +272,7 @@ Values LowerTableOp(Op& op, Opcode opcode) {
     case kReverse: return op.Emit(opcode, DimsAttr{Sorted(list.Get({"dimensions", "dimensions", "dims"}).Integers())});
     case kSlice: return LowerSlice(op);
     case kTranspose: return op.Emit(opcode, DimsAttr{list.Get({"dimensions", "permutation", "dims"}).Integers()});
-    case kWindows: return op.Emit(opcode, WindowAttr{ReadWindow(op, op.out.shape(op.operand(0)).rank())});
+    case kWindows: return op.Emit(opcode, WindowAttr{ReadWindow(op)});
     case kConvolution: return op.Emit(opcode, ReadConvolution(op));
     case kDot: return op.Emit(opcode, ReadDot(op));
     case kMap:
@@ -310,8 +281,16 @@ Values LowerTableOp(Op& op, Opcode opcode) {
     case kReduce:
     case kReduceWindow:
     case kSelectAndScatter: return LowerReduction(op, opcode);
-    case kScatter: return LowerScatter(op);
-    case kSort: return LowerSort(op);
+    case kScatter:
+      PromoteToResults(op, 0);
+      PromoteToResults(op, op.shapes.size() + 1);
+      return op.Emit(Opcode::kScatter, ReadIndexing(op, false, op.operands.size() / 2));
+    case kSort: {
+      list.BoolOr({"is_stable"}, false);
+      const auto written = list.Find({"dimensions", "dimension"});
+      const int64_t dim = written ? OneDimension(*written) : -1;
+      return op.Emit(opcode, SortAttr{dim < 0 ? dim + op.out.shape(op.operand(0)).rank() : dim});
+    }
     case kBatchNormGrad:
     case kBatchNormInference:
     case kBatchNormTraining:
@@ -322,8 +301,17 @@ Values LowerTableOp(Op& op, Opcode opcode) {
     case kFft:
       return op.Emit(opcode, FftAttr{static_cast<FftKind>(list.Get({"fft_type", "fft_type", "type"}).Choice(kFftNames)),
                                      list.Get({"fft_length", "fft_length", "length"}).Integers()});
-    case kRngBitGenerator: return LowerRngBitGenerator(op);
-    case kTopK: return LowerTopK(op);
+    case kRngBitGenerator: {
+      const size_t algorithm =
+          list.Get({"algorithm", "rng_algorithm"}).Choice(op.is_mlir() ? kMlirRngNames : kRngNames);
+      return op.Emit(opcode, RngAttr{static_cast<RngAlgorithm>(algorithm)});
+    }
+    case kTopK: {
+      list.BoolOr({"is_stable"}, false);
+      const Values results = op.Emit(opcode, TopKAttr{list.BoolOr({"largest"}, true)});
+      CheckSizes(list.Get({"k"}), {op.shapes[0].dims.back()});
+      return results;
+    }
     case kTriangularSolve: return LowerTriangularSolve(op);
     case kCall: list.Ignore({"is_composite", "no_inline", "arg_attrs", "res_attrs"}); return op.Emit(opcode);
     case kConditional: return LowerConditional(op);

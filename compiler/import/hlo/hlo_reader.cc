@@ -25,28 +25,6 @@ struct Named {
   std::unique_ptr<Dims> minor_to_major;
 };
 
-// Says where the array at a path of indices comes among all arrays of a tuple.
-class ArrayNumbers {
- public:
-  int64_t Of(std::span<const WrittenType> tuple, const Dims& path, Place place) {
-    int64_t number = 0;
-    const WrittenType* part = nullptr;
-    for (const int64_t index : path) {
-      if (index < 0 || index >= std::ssize(tuple)) FailAt(place, "there is no such parameter or element");
-      std::vector<int64_t>& firsts = firsts_[tuple.data()];
-      if (firsts.empty()) firsts = FirstArrays(tuple);
-      number += firsts[index];
-      part = &tuple[index];
-      tuple = part->elements;
-    }
-    if (part == nullptr || part->kind != WrittenType::Kind::kArray) FailAt(place, "this element is not an array");
-    return number;
-  }
-
- private:
-  absl::flat_hash_map<const WrittenType*, std::vector<int64_t>> firsts_;
-};
-
 Dims MajorToMinor(const Dims* minor_to_major, int rank) {
   if (minor_to_major == nullptr || minor_to_major->empty()) return Sequence(rank);
   return {minor_to_major->rbegin(), minor_to_major->rend()};
@@ -57,10 +35,9 @@ class HloSources {
  public:
   // Reads the stack-frame tables at the cursor, if there are any.
   void ReadTables(Scanner& in) {
-    for (std::string_view table = in.PeekWord();
-         table == "FileNames" || table == "FunctionNames" || table == "FileLocations" || table == "StackFrames";
-         table = in.PeekWord()) {
-      in.Word();
+    constexpr std::string_view kTables[] = {"FileNames", "FunctionNames", "FileLocations", "StackFrames"};
+    while (std::ranges::count(kTables, in.PeekWord()) > 0) {
+      const std::string_view table = in.Word();
       while (IsDigit(in.Peek())) {
         const int64_t id = in.Integer();
         if (table.ends_with("Names")) {
@@ -93,8 +70,8 @@ class HloSources {
       } else if (key == "source_line") {
         line = in.Integer();
       } else if (key == "stack_frame_id") {
-        const Location location = locations_[frame_locations_[in.Integer()]];
-        if (location.file != 0) std::tie(file, line) = std::pair(files_[location.file], location.line);
+        const auto [file_id, file_line] = locations_[frame_locations_[in.Integer()]];
+        if (file_id != 0) std::tie(file, line) = std::pair(files_[file_id], file_line);
       } else {
         in.Chunk();
       }
@@ -104,13 +81,8 @@ class HloSources {
   }
 
  private:
-  struct Location {
-    int64_t file = 0;
-    int64_t line = 0;
-  };
-
   absl::flat_hash_map<int64_t, std::string_view> files_;
-  absl::flat_hash_map<int64_t, Location> locations_;
+  absl::flat_hash_map<int64_t, std::pair<int64_t, int64_t>> locations_;  // Each is a file's id and a line.
   absl::flat_hash_map<int64_t, int64_t> frame_locations_;
 };
 
@@ -185,6 +157,22 @@ class HloReader {
     }
   }
 
+  // Says where the array at a path of indices comes among all arrays of a tuple.
+  int64_t ArrayNumber(std::span<const WrittenType> tuple, const Dims& path, Place place) {
+    int64_t number = 0;
+    const WrittenType* part = nullptr;
+    for (const int64_t index : path) {
+      if (index < 0 || index >= std::ssize(tuple)) FailAt(place, "there is no such parameter or element");
+      std::vector<int64_t>& firsts = first_arrays_[tuple.data()];
+      if (firsts.empty()) firsts = FirstArrays(tuple);
+      number += firsts[index];
+      part = &tuple[index];
+      tuple = part->elements;
+    }
+    if (part == nullptr || part->kind != WrittenType::Kind::kArray) FailAt(place, "this element is not an array");
+    return number;
+  }
+
   std::vector<DonationRequest> ReadHeader(AttributeList& header, const Signature& entry) {
     header.Ignore({"replica_count", "num_partitions"});
     if (const auto layout = header.Find({"entry_computation_layout"})) {
@@ -192,7 +180,6 @@ class HloReader {
       in.Expect('{');
       CheckSignature(ReadSignature(in, false), entry);
     }
-    ArrayNumbers numbers;
     std::vector<DonationRequest> donations;
     // {RESULT PATH}: (PARAMETER, {PATH}, may-alias), or without a result (PARAMETER, {PATH})
     while (const auto list = header.Find({"input_output_alias", "buffer_donor"})) {
@@ -202,13 +189,13 @@ class HloReader {
         const auto read_path = [&] { return Attribute(in.Group(), Syntax::kHlo).Integers(); };
         DonationRequest& donation = donations.emplace_back(context_.PositionOf(place));
         if (in.Peek() == '{') {
-          donation.result = numbers.Of({&entry.result, 1}, Join({0}, read_path()), place);
+          donation.result = ArrayNumber({&entry.result, 1}, Join({0}, read_path()), place);
           in.Expect(':');
         }
         in.Expect('(');
         const int64_t number = in.Integer();
         in.Expect(',');
-        donation.parameter = numbers.Of(entry.parameters, Join({number}, read_path()), place);
+        donation.parameter = ArrayNumber(entry.parameters, Join({number}, read_path()), place);
       }
     }
     header.Ignore({"is_scheduled", "alias_passthrough_params", "allow_spmd_sharding_propagation_to_parameters",
@@ -251,62 +238,59 @@ class HloReader {
       signature.parameters.push_back(std::move(parameter.second));
     }
     if (written) CheckSignature(*written, signature);
-    Values results;
-    AppendArrays(root, results);
-    auto computation = std::make_shared<Computation>(out.FinishWith(arrays, results));
+    auto computation = std::make_shared<Computation>(out.FinishWith(arrays, ArraysOf({&root, 1})));
     if (!computations_.emplace(name, computation).second) FailAt(PlaceOf(name), Quoted(name), " is defined twice");
     depths_[computation.get()] = depth_;
     return computation;
   }
 
   Term ReadInstruction(Normalizer& out, std::map<int64_t, std::pair<Term, WrittenType>>& parameters) {
-    Statement& statement = statement_;
-    statement.Clear();
+    statement_.Clear();
     const Place place = in_.place();
     if (in_.AtEnd()) in_.Expected("an instruction or '}'");
     const std::string_view name = ReadName();
-    statement.origin.position = context_.PositionOf(place);
+    statement_.origin.position = context_.PositionOf(place);
     context_.CountInstructions(1, 0, place);
     in_.Expect('=');
-    const WrittenType& type = statement.types.emplace_back(ReadType(in_, context_));
-    statement.name = in_.Word("an op");
+    const WrittenType& type = statement_.types.emplace_back(ReadType(in_, context_));
+    statement_.name = in_.Word("an op");
     if (in_.Peek() != '(') in_.Expected("'('");
 
     int64_t parameter = -1;
     const Dims* operand_layout = nullptr;
-    if (statement.name == "parameter") {
+    if (statement_.name == "parameter") {
       in_.Expect('(');
       if (!IsDigit(in_.Peek())) in_.Expected("a parameter number");
       parameter = in_.Integer();
       in_.Expect(')');
-    } else if (statement.name == "constant") {
+    } else if (statement_.name == "constant") {
       const std::string_view group = in_.Group();
-      statement.attributes.Add("", group.substr(1, group.size() - 2));
+      statement_.attributes.Add("", group.substr(1, group.size() - 2));
     } else {
       in_.List('(', ')', [&] {
         const Named& operand = ReadOperand(out);
-        statement.operands.push_back(operand.term);
+        statement_.operands.push_back(operand.term);
         operand_layout = operand.minor_to_major.get();
       });
     }
-    ReadAttributes(statement.attributes);
-    if (const auto metadata = statement.attributes.Find({"metadata"})) {
-      statement.origin.source = sources_.IndexFor(metadata->text(), context_);
+    ReadAttributes(statement_.attributes);
+    if (const auto metadata = statement_.attributes.Find({"metadata"})) {
+      statement_.origin.source = sources_.IndexFor(metadata->text(), context_);
     }
-    NoteShardings(statement.attributes, context_, statement.origin.source);
+    NoteShardings(statement_.attributes, context_, statement_.origin.source);
 
     Named named;
-    out.SetOrigin(statement.origin);
+    out.SetOrigin(statement_.origin);
     if (parameter >= 0) {
-      statement.attributes.CheckAllUnderstood("parameter");
+      statement_.attributes.CheckAllUnderstood("parameter");
       named.term = out.Parameters(type);
       if (!parameters.try_emplace(parameter, named.term, type).second)
         FailAt(place, "parameter ", parameter, " comes twice");
-    } else if (statement.name == "bitcast") {
+    } else if (statement_.name == "bitcast") {
       named.term = Bitcast(out, operand_layout, place);
     } else {
       FindCalledComputations();
-      named.term = Lower(statement, out)[0];
+      named.term = Lower(statement_, out)[0];
     }
     if (!type.minor_to_major.empty()) named.minor_to_major = std::make_unique<Dims>(type.minor_to_major);
     const auto [entry, is_new] = names_.emplace(name, std::move(named));
@@ -374,6 +358,7 @@ class HloReader {
   Statement statement_{Syntax::kHlo};
   absl::flat_hash_map<std::string_view, Body> computations_;
   absl::flat_hash_map<const Computation*, int> depths_;
+  absl::flat_hash_map<const WrittenType*, std::vector<int64_t>> first_arrays_;
   // These belong to the computation being read.
   absl::flat_hash_map<std::string_view, Named> names_;
   int depth_ = 0;

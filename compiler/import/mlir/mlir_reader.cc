@@ -1,8 +1,9 @@
 // Reads the outer syntax of MLIR text: the module and its functions.
 #include <algorithm>
+#include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "compiler/import/mlir_body_reader.h"
+#include "compiler/import/mlir/mlir_body_reader.h"
 #include "compiler/import/shardings.h"
 #include "compiler/import/syntaxes.h"
 #include "compiler/ir/builder.h"
@@ -34,7 +35,7 @@ class MlirSources {
         const std::string_view file = in.String();
         if (in.Accept(':') && IsDigit(in.Peek())) return context_.SourceIndex(file, Syntax::kMlir, in.Integer());
       } else if (in.Accept('#')) {
-        if (!searched_) FindAliases();
+        if (!std::exchange(searched_, true)) FindAliases();
         const auto found = aliases_.find(in.PeekWord());
         if (found == aliases_.end()) continue;
         Alias& alias = found->second;
@@ -58,7 +59,6 @@ class MlirSources {
 
   // Most aliases are defined after their uses, each on a line of its own: #loc7 = loc("train.py":12:4)
   void FindAliases() {
-    searched_ = true;
     for (std::string_view rest = text_; !rest.empty();) {
       const std::string_view line = rest.substr(0, rest.find('\n'));
       rest.remove_prefix(std::min(line.size() + 1, rest.size()));
@@ -91,8 +91,8 @@ class MlirReader {
     while (!in_.AtEnd()) ReadItem(false);
     for (const Function& function : functions_) {
       if (function.defined) continue;
-      context_.Report(context_.PositionOf(PlaceOf(function.name)),
-                      Invalid("no function ", Quoted(function.name), " is defined"));
+      const Position position = context_.PositionOf(PlaceOf(function.name));
+      context_.Report(position, Invalid("no function ", Quoted(function.name), " is defined"));
     }
     const Function& entry = Entry();
     FailIfError(VerifyCallGraph(*entry.body));
@@ -154,7 +154,7 @@ class MlirReader {
     const bool generic = in_.Peek() == '"';
     const std::string_view op = generic ? in_.String() : in_.Word("a module or a function");
     if (op == "func.func" || op == "func") {
-      ReadFunction(generic);
+      generic ? ReadGenericFunction() : ReadPrettyFunction();
     } else if (!in_module && (op == "module" || op == "builtin.module")) {
       ReadModuleOp(generic);
     } else if (op == "sdy.mesh") {
@@ -251,8 +251,7 @@ class MlirReader {
     return results;
   }
 
-  void ReadFunction(bool generic) {
-    if (generic) return ReadGenericFunction();
+  void ReadPrettyFunction() {
     const bool is_private = in_.AcceptWord("private") || in_.AcceptWord("nested");
     if (!is_private) in_.AcceptWord("public");
     in_.Expect('@');

@@ -1,4 +1,4 @@
-#include "compiler/import/mlir_body_reader.h"
+#include "compiler/import/mlir/mlir_body_reader.h"
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/import/shardings.h"
@@ -33,9 +33,7 @@ class RegionReader {
     while (ReadOp()) {
     }
     in_.Expect('}');
-    Values results;
-    for (const Term& term : statement_.operands) AppendArrays(term, results);
-    return out_.FinishWith(parameters_, results);
+    return out_.FinishWith(parameters_, ArraysOf(statement_.operands));
   }
 
  private:
@@ -90,8 +88,7 @@ class RegionReader {
   Region ReadRegion(std::vector<BlockArgument> arguments = {}) {
     RegionReader inner(in_, context_, module_, this);
     if (inner.depth_ >= kMaxNesting) FailAt(in_.place(), "bodies nest past the limit of ", kMaxNesting, " levels");
-    Body body = MakeBody(inner.Read(arguments));
-    return {std::move(body), std::move(inner.captures_)};
+    return {MakeBody(inner.Read(arguments)), std::move(inner.captures_)};
   }
 
   // Returns false after the block's terminator, whose operands stay in the statement.
@@ -345,17 +342,14 @@ class RegionReader {
 
   void ReadResultTypes() {
     const auto read = [&] { statement_.types.push_back(ReadType(in_, context_)); };
-    if (!in_.Accept('(')) return read();
-    in_.ListUntil(')', read);
+    in_.Accept('(') ? in_.ListUntil(')', read) : read();
   }
 
   void AttachCallee() {
     const std::string_view op = WithoutDialect(statement_.name);
     if (op != "call" && op != "composite" && op != "custom_call") return;
-    Values arrays;
-    for (const Term& operand : statement_.operands) AppendArrays(operand, arrays);
     std::vector<Shape> parameters;
-    for (const Value array : arrays) parameters.push_back(out_.shape(array));
+    for (const Value array : ArraysOf(statement_.operands)) parameters.push_back(out_.shape(array));
     AttributeList& attributes = statement_.attributes;
     if (op != "custom_call") {
       const Attribute callee = op == "call" ? attributes.Get({"", "callee"}) : attributes.Get({"decomposition"});
