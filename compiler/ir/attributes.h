@@ -54,6 +54,8 @@ struct PadAttr {
   Dims high;
   Dims interior;
   HF_FIELDS(PadAttr, low, high, interior);
+
+  static PadAttr None(size_t rank) { return {Dims(rank, 0), Dims(rank, 0), Dims(rank, 0)}; }
 };
 
 // One dimension of a sliding window.

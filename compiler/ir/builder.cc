@@ -12,17 +12,14 @@ Value Builder::Add(Instruction instruction) {
 }
 
 Value Builder::Add(Opcode opcode, Shape shape, Values operands, Attributes attributes, std::vector<Body> bodies) {
-  Instruction instruction{
-      .opcode = opcode, .shape = std::move(shape), .operands = std::move(operands), .bodies = std::move(bodies)};
-  instruction.SetAttributes(std::move(attributes));
-  return Add(std::move(instruction));
+  return Add(Instruction{opcode, std::move(shape), std::move(operands), ShareAttributes(std::move(attributes)),
+                         std::move(bodies)});
 }
 
 Values Builder::AddMulti(Opcode opcode, std::vector<Shape> shapes, Values operands, Attributes attributes,
                          std::vector<Body> bodies) {
-  Instruction instruction{.opcode = opcode, .operands = std::move(operands), .bodies = std::move(bodies)};
+  Instruction instruction{opcode, {}, std::move(operands), ShareAttributes(std::move(attributes)), std::move(bodies)};
   instruction.SetShapes(std::move(shapes));
-  instruction.SetAttributes(std::move(attributes));
   return ResultsOf(Add(std::move(instruction)));
 }
 
@@ -43,8 +40,7 @@ Computation Builder::Finish(std::span<const Value> results) {
 }
 
 Value Builder::Parameter(Shape shape) {
-  Instruction parameter{.opcode = Opcode::kParameter, .shape = std::move(shape)};
-  parameter.SetAttributes(IndexAttr{std::ssize(parameters_)});
+  Instruction parameter{Opcode::kParameter, std::move(shape), {}, ShareAttributes(IndexAttr{std::ssize(parameters_)})};
   return parameters_.emplace_back(Builder::Add(std::move(parameter)));
 }
 
@@ -79,10 +75,6 @@ Value Builder::Compare(Direction direction, Value a, Value b, bool total_order) 
   return Elementwise(Opcode::kCompare, Type::kPred, {a, b}, CompareAttr{direction, total_order});
 }
 
-Value Builder::Select(Value condition, Value if_true, Value if_false) {
-  return Elementwise(Opcode::kSelect, type(if_true), {condition, if_true, if_false});
-}
-
 Value Builder::BitcastConvert(Value x, Type type) {
   if (this->type(x) == type) return x;
   Shape result = shape(x).WithType(type);
@@ -109,10 +101,6 @@ Value Builder::Broadcast(Value x, const Dims& result_dims, const Dims& placement
   return Add(Opcode::kBroadcast, {type(x), result_dims}, {x}, DimsAttr{places});
 }
 
-Value Builder::Reshape(Value x, const Dims& result_dims) {
-  return dims(x) == result_dims ? x : Add(Opcode::kReshape, {type(x), result_dims}, {x});
-}
-
 Value Builder::Transpose(Value x, const Dims& permutation) {
   if (std::ranges::is_sorted(permutation)) return x;
   return Add(Opcode::kTranspose, {type(x), Pick(dims(x), permutation)}, {x}, DimsAttr{permutation});
@@ -125,11 +113,7 @@ Value Builder::Slice(Value x, const Dims& starts, const Dims& sizes, Dims stride
 }
 
 Value Builder::SliceInDim(Value x, int64_t dim, int64_t start, int64_t size) {
-  Dims starts(shape(x).rank(), 0);
-  Dims sizes = dims(x);
-  starts[dim] = start;
-  sizes[dim] = size;
-  return Slice(x, starts, sizes);
+  return Slice(x, WithDim(Dims(shape(x).rank(), 0), dim, start), WithDim(dims(x), dim, size));
 }
 
 Value Builder::Reverse(Value x, Dims reversed) {
@@ -149,22 +133,17 @@ Value Builder::Pad(Value x, Value fill, PadAttr padding) {
 
 Value Builder::Concatenate(Values pieces, int64_t dim) {
   if (pieces.size() == 1) return pieces[0];
-  Shape result = shape(pieces[0]);
-  result.dims[dim] = 0;
+  Shape result{type(pieces[0]), WithDim(dims(pieces[0]), dim, 0)};
   for (const Value piece : pieces) result.dims[dim] += dims(piece)[dim];
   return Add(Opcode::kConcatenate, std::move(result), std::move(pieces), IndexAttr{dim});
 }
 
 Value Builder::DynamicSlice(Value x, const Values& starts, const Dims& sizes) {
-  Values operands{x};
-  operands.insert(operands.end(), starts.begin(), starts.end());
-  return Add(Opcode::kDynamicSlice, {type(x), sizes}, std::move(operands));
+  return Add(Opcode::kDynamicSlice, {type(x), sizes}, Concat({x}, starts));
 }
 
 Value Builder::DynamicUpdateSlice(Value x, Value update, const Values& starts) {
-  Values operands{x, update};
-  operands.insert(operands.end(), starts.begin(), starts.end());
-  return Add(Opcode::kDynamicUpdateSlice, shape(x), std::move(operands));
+  return Add(Opcode::kDynamicUpdateSlice, shape(x), Concat({x, update}, starts));
 }
 
 Value Builder::Windows(Value x, Value fill, std::vector<WindowDim> window) {
@@ -186,11 +165,10 @@ Value Builder::Reduce(Opcode combiner, Value x, Value initial, Dims reduced) {
   return Reduce(BinaryBody(combiner, type(x)), {x}, {initial}, reduced)[0];
 }
 
-Values Builder::Reduce(Body body, Values inputs, const Values& initial, const Dims& reduced) {
+Values Builder::Reduce(Body body, const Values& inputs, const Values& initial, const Dims& reduced) {
   std::vector<Shape> shapes;
   for (const Value x : inputs) shapes.push_back({type(x), Pick(dims(x), OtherDims(shape(x).rank(), reduced))});
-  inputs.insert(inputs.end(), initial.begin(), initial.end());
-  return AddMulti(Opcode::kReduce, std::move(shapes), std::move(inputs), DimsAttr{reduced}, {std::move(body)});
+  return AddMulti(Opcode::kReduce, std::move(shapes), Concat(inputs, initial), DimsAttr{reduced}, {std::move(body)});
 }
 
 Values Builder::Inline(const Computation& body, std::span<const Value> arguments) {
@@ -201,9 +179,7 @@ Values Builder::Inline(const Computation& body, std::span<const Value> arguments
     copies.push_back(instruction.opcode == Opcode::kParameter ? arguments[instruction.index()]
                                                               : Add(std::move(instruction)));
   }
-  Values results;
-  for (const Value result : body.results) results.push_back(copies[result]);
-  return results;
+  return ListOf<Values>(body.results, [&](Value result) { return copies[result]; });
 }
 
 Body BinaryBody(Opcode opcode, Type type) {

@@ -7,6 +7,11 @@
 
 namespace hlofarm::compiler {
 
+inline Dims WithDim(Dims dims, int64_t dim, int64_t size) {
+  dims[dim] = size;
+  return dims;
+}
+
 // Appends instructions to a new computation. It infers result shapes and omits ops that would do nothing, but it leaves
 // checking operands to the verifier. References to instructions stay valid while it grows. It is not thread-safe.
 class Builder {
@@ -37,21 +42,23 @@ class Builder {
   Value Parameter(Shape shape);
   Value Constant(Tensor value);
   Value Scalar(Type type, double value) { return Constant(Tensor::Scalar(type, value)); }
+  Value ZeroFor(Value x) { return Scalar(type(x), 0); }
   Value Splat(const Shape& shape, double value) { return Broadcast(Scalar(shape.type, value), shape.dims, {}); }
+  Value Zeros(const Shape& shape) { return Broadcast(Constant(Tensor(Shape{shape.type, {}})), shape.dims, {}); }
   Value Iota(Shape shape, int64_t dim) { return Add(Opcode::kIota, std::move(shape), {}, IndexAttr{dim}); }
 
   // These add element-wise ops. A scalar operand is broadcast to the dimensions of the others.
   Value Unary(Opcode opcode, Value x);
   Value Binary(Opcode opcode, Value a, Value b);
   Value Compare(Direction direction, Value a, Value b, bool total_order = false);
-  Value Select(Value condition, Value if_true, Value if_false);
+  Value Select(Value pred, Value a, Value b) { return Elementwise(Opcode::kSelect, type(a), {pred, a, b}); }
   Value Clamp(Value low, Value x, Value high) { return Elementwise(Opcode::kClamp, type(x), {low, x, high}); }
   Value Convert(Value x, Type to) { return type(x) == to ? x : Elementwise(Opcode::kConvert, to, {x}); }
   Value BitcastConvert(Value x, Type type);
 
   // Broadcasts like StableHLO's broadcast_in_dim: `placement` may be in any order, and dimensions of size 1 expand.
   Value Broadcast(Value x, const Dims& result_dims, const Dims& placement);
-  Value Reshape(Value x, const Dims& result_dims);
+  Value Reshape(Value x, const Dims& to) { return dims(x) == to ? x : Add(Opcode::kReshape, {type(x), to}, {x}); }
   Value Transpose(Value x, const Dims& permutation);
   Value Slice(Value x, const Dims& starts, const Dims& sizes, Dims strides = {});
   Value SliceInDim(Value x, int64_t dim, int64_t start, int64_t size);
@@ -66,7 +73,7 @@ class Builder {
   // Adds a reduction whose body is one binary op.
   Value Reduce(Opcode combiner, Value x, Value initial, Dims reduced);
   // Here `reduced` must increase.
-  Values Reduce(Body body, Values inputs, const Values& initial, const Dims& reduced);
+  Values Reduce(Body body, const Values& inputs, const Values& initial, const Dims& reduced);
 
   // Copies the body's instructions here, with `arguments` for its parameters, and returns its results.
   Values Inline(const Computation& body, std::span<const Value> arguments);

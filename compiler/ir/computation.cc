@@ -10,10 +10,6 @@ const Attributes& Instruction::any_attributes() const {
   return attributes ? *attributes : kNone;
 }
 
-void Instruction::SetAttributes(Attributes value) {
-  attributes = value.index() == 0 ? nullptr : std::make_shared<const Attributes>(std::move(value));
-}
-
 void Instruction::SetShapes(std::vector<Shape> shapes) {
   const bool single = shapes.size() == 1;
   shape = single ? shapes[0] : Shape{};
@@ -33,17 +29,6 @@ void Instruction::DecodeFrom(Decoder& decoder) {
   bodies.resize(decoder.ReadLength());
   for (Body& body : bodies) body = MakeBody(decoder.Read<Computation>());
 }
-
-std::vector<Shape> Computation::ShapesOf(std::span<const Value> values) const {
-  std::vector<Shape> shapes;
-  shapes.reserve(values.size());
-  for (const Value value : values) shapes.push_back(shape(value));
-  return shapes;
-}
-
-void Computation::EncodeTo(Encoder& encoder) const { encoder.Put(instructions, parameters, results); }
-
-void Computation::DecodeFrom(Decoder& decoder) { decoder.Get(instructions, parameters, results); }
 
 bool HasEffects(const Instruction& instruction) {
   if (instruction.opcode == Opcode::kOpaqueCall) return instruction.attr<OpaqueCallAttr>().has_effects;

@@ -2,6 +2,7 @@
 // a pass reads one and builds the next. There are no tuples, tokens or layouts; the readers remove them.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -17,9 +18,28 @@ using Value = int32_t;
 using Values = absl::InlinedVector<Value, 4>;
 inline constexpr Value kNoValue = -1;
 
+// Returns a list of `function(x)` for each x of `range`, called in order.
+template <typename List, typename Range, typename Function>
+List ListOf(const Range& range, Function function) {
+  List list;
+  list.reserve(std::size(range));
+  for (const auto& x : range) list.push_back(function(x));
+  return list;
+}
+
+template <typename List>
+List Concat(List first, const List& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 struct Computation;
 // A computation that an instruction calls. Bodies are immutable, so instructions and threads may share them.
 using Body = std::shared_ptr<const Computation>;
+
+inline std::shared_ptr<const Attributes> ShareAttributes(Attributes value) {
+  return value.index() == 0 ? nullptr : std::make_shared<const Attributes>(std::move(value));
+}
 
 // Says where an instruction came from. It is never part of a key.
 struct Origin {
@@ -52,7 +72,7 @@ struct Instruction {
   }
   // Holds std::monostate if there are none.
   const Attributes& any_attributes() const;
-  void SetAttributes(Attributes value);
+  void SetAttributes(Attributes value) { attributes = ShareAttributes(std::move(value)); }
   int64_t index() const { return attr<IndexAttr>().index; }
   const Dims& dims() const { return attr<DimsAttr>().dims; }
   Type type() const { return shape.type; }
@@ -76,10 +96,13 @@ struct Computation {
   const Instruction& operator[](Value value) const { return instructions[value]; }
   Value size() const { return static_cast<Value>(instructions.size()); }
   const Shape& shape(Value value) const { return instructions[value].shape; }
-  std::vector<Shape> ShapesOf(std::span<const Value> values) const;
+  std::vector<Shape> ShapesOf(std::span<const Value> values) const {
+    return ListOf<std::vector<Shape>>(values, [&](Value value) { return shape(value); });
+  }
+  int64_t Count(Opcode opcode) const { return std::ranges::count(instructions, opcode, &Instruction::opcode); }
 
-  void EncodeTo(Encoder& encoder) const;
-  void DecodeFrom(Decoder& decoder);
+  void EncodeTo(Encoder& encoder) const { encoder.Put(instructions, parameters, results); }
+  void DecodeFrom(Decoder& decoder) { decoder.Get(instructions, parameters, results); }
 };
 
 inline Body MakeBody(Computation computation) { return std::make_shared<const Computation>(std::move(computation)); }

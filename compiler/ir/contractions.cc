@@ -50,8 +50,7 @@ Value AddMatmul(Builder& builder, Value lhs, Value rhs, Type result, Precision p
 }
 
 Value PadExplicitly(Builder& builder, Value input, std::vector<WindowDim>& window) {
-  const Dims none(window.size() + 2, 0);
-  PadAttr padding{none, none, none};
+  PadAttr padding = PadAttr::None(window.size() + 2);
   for (size_t dim = 0; dim < window.size(); ++dim) {
     WindowDim& spatial = window[dim];
     if (spatial.base_dilation == 1 && spatial.pad_low >= 0 && spatial.pad_high >= 0) continue;
@@ -59,15 +58,14 @@ Value PadExplicitly(Builder& builder, Value input, std::vector<WindowDim>& windo
     padding.high[dim + 1] = std::exchange(spatial.pad_high, 0);
     padding.interior[dim + 1] = std::exchange(spatial.base_dilation, 1) - 1;
   }
-  return builder.Pad(input, builder.Scalar(builder.type(input), 0), std::move(padding));
+  return builder.Pad(input, builder.ZeroFor(input), std::move(padding));
 }
 
 Value SwapFilterFeatures(Builder& builder, Value filter, int64_t groups) {
-  Dims sizes = builder.dims(filter);
-  const int64_t outputs = sizes.back() / groups;
-  sizes.pop_back();
-  const int64_t inputs = sizes.back();
-  sizes.pop_back();
+  const Dims& dims = builder.dims(filter);
+  const Dims sizes(dims.begin(), dims.end() - 2);
+  const int64_t inputs = dims.end()[-2];
+  const int64_t outputs = dims.back() / groups;
   const Value split = builder.Reshape(filter, {Product(sizes), inputs, groups, outputs});
   return builder.Reshape(builder.Transpose(split, {0, 3, 2, 1}), Join(sizes, {outputs, groups * inputs}));
 }
@@ -93,11 +91,9 @@ Value ConvolutionAsDot(Builder& builder, const Instruction& convolution) {
   const int64_t positions = Product(sizes.output) / sizes.output.back();
 
   // A window that spans the features puts them last, where they are contiguous.
-  std::vector<WindowDim> window{WindowDim{}};
-  window.insert(window.end(), attr.window.begin(), attr.window.end());
+  std::vector<WindowDim> window = Concat({WindowDim{}}, attr.window);
   window.push_back({.size = inputs, .stride = inputs});
-  Value patches =
-      IsPointwise(attr) ? input : builder.Windows(input, builder.Scalar(builder.type(input), 0), std::move(window));
+  Value patches = IsPointwise(attr) ? input : builder.Windows(input, builder.ZeroFor(input), std::move(window));
   // A filter's gradient sums over the positions.
   const bool is_forward = attr.kind == ConvolutionKind::kForward;
   patches = builder.Transpose(builder.Reshape(patches, {positions, groups, depth}),

@@ -9,7 +9,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "compiler/ir/dot_algorithm.h"
-#include "compiler/ir/spellings.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -59,15 +58,13 @@ void AppendElement(std::string& text, const Tensor& tensor, int64_t index) {
   const Type type = tensor.type();
   if (IsComplex(type)) {
     const Tensor parts = tensor.Reinterpret({RealType(type), {2 * tensor.shape().Count()}});
-    text += '(';
-    AppendElement(text, parts, 2 * index);
-    text += ", ";
-    AppendElement(text, parts, 2 * index + 1);
+    AppendElement(text += '(', parts, 2 * index);
+    AppendElement(text += ", ", parts, 2 * index + 1);
     text += ')';
   } else if (IsFloat(type)) {
     AppendFloat(text, type, tensor.GetBits(index));
   } else if (type == Type::kPred) {
-    text += tensor.GetBits(index) != 0 ? "true" : "false";
+    text += Bool(tensor.GetBits(index) != 0);
   } else {
     text += IsSigned(type) ? Cat(tensor.GetInteger(index)) : Cat(tensor.GetBits(index));
   }
@@ -148,8 +145,7 @@ class AttributePrinter {
     if (attr.algorithm != DotAlgorithm::kUnset) Add("algorithm", Name(attr.algorithm));
   }
   void operator()(const ConvolutionAttr& attr) {
-    std::string spatial;
-    for (size_t dim = 0; dim < attr.window.size(); ++dim) Append(spatial, dim);
+    const std::string spatial = absl::StrJoin(Sequence(std::ssize(attr.window)), "");
     const auto place = [](const std::string& labels, const Dims& places) {
       std::string placed = labels;
       for (size_t i = 0; i < labels.size(); ++i) placed[places[i]] = labels[i];
@@ -300,8 +296,8 @@ class Printer {
   }
 
   void PrintBodies(std::string& text, const Instruction& instruction) {
-    std::vector<std::string> names;
-    for (const Body& body : instruction.bodies) names.push_back(NameOf(body, TakesTuple(instruction)));
+    const auto name_of = [&](const Body& body) { return NameOf(body, TakesTuple(instruction)); };
+    const auto names = ListOf<std::vector<std::string>>(instruction.bodies, name_of);
     if (instruction.opcode == Opcode::kConditional) {
       Append(text, ", branch_computations={", absl::StrJoin(names, ", "), "}");
     } else if (names.size() == 1) {

@@ -1,10 +1,22 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "compiler/ir/computation.h"
 
 namespace hlofarm::compiler {
+
+// How HLO writes the IR's enums, in the order of their enumerators. MLIR differs at most in case, unless noted.
+namespace text {
+inline constexpr std::string_view kDirectionNames[] = {"EQ", "NE", "LT", "LE", "GT", "GE"};
+inline constexpr std::string_view kPrecisionNames[] = {"default", "high", "highest"};
+inline constexpr std::string_view kGradientNames[] = {"nothing", "input", "filter"};
+inline constexpr std::string_view kFftNames[] = {"FFT", "IFFT", "RFFT", "IRFFT"};
+inline constexpr std::string_view kTranspositionNames[] = {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"};
+inline constexpr std::string_view kRngNames[] = {"rng_default", "rng_three_fry", "rng_philox"};
+inline constexpr std::string_view kMlirRngNames[] = {"DEFAULT", "THREE_FRY", "PHILOX"};
+}  // namespace text
 
 // Returns HLO text that ReadModule turns back into an equal program. Keys in lock files are digests of this text,
 // so it must not change for existing ops.

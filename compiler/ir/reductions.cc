@@ -26,9 +26,7 @@ bool AreSame(const Computation& first, const Computation& second, int64_t rotati
                             ? static_cast<Value>((op.index() + shift) % parameters)
                             : known.try_emplace(Encode(op), parameters + std::ssize(known)).first->second);
     }
-    Values results;
-    for (const Value result : body.results) results.push_back(numbers[result]);
-    return results;
+    return ListOf<Values>(body.results, [&](Value result) { return numbers[result]; });
   };
   return number_results(first, 0) == number_results(second, rotation);
 }
@@ -84,17 +82,17 @@ bool IsRowReduction(const Instruction& reduce, const Shape& input) {
 }
 
 Tensor IdentityOf(Opcode combiner, Type type) {
-  if (combiner == Opcode::kMultiply) return Tensor::Scalar(type, 1);
+  if (combiner == kMultiply) return Tensor::Scalar(type, 1);
   if (IsFloat(type)) {
-    if (combiner == Opcode::kAdd) return Tensor::Scalar(type, -0.0);
-    return Tensor::Scalar(type, combiner == Opcode::kMaximum ? -INFINITY : INFINITY);
+    if (combiner == kAdd) return Tensor::Scalar(type, -0.0);
+    return Tensor::Scalar(type, combiner == kMaximum ? -INFINITY : INFINITY);
   }
   const uint64_t ones = ~uint64_t{0} >> (64 - (type == Type::kPred ? 1 : BitWidth(type)));
   const uint64_t largest = IsSigned(type) ? ones >> 1 : ones;
   Tensor identity(Shape{type, {}});
-  if (combiner == Opcode::kAnd) identity.SetBits(0, ones);
-  if (combiner == Opcode::kMinimum) identity.SetBits(0, largest);
-  if (combiner == Opcode::kMaximum) identity.SetBits(0, ones ^ largest);
+  if (combiner == kAnd) identity.SetBits(0, ones);
+  if (combiner == kMinimum) identity.SetBits(0, largest);
+  if (combiner == kMaximum) identity.SetBits(0, ones ^ largest);
   return identity;
 }
 

@@ -54,9 +54,7 @@ Computation Rewrite(const Computation& computation, const Rule& rule, Builder&& 
       replaced_results[value] = *std::move(replacement);
     }
   }
-  Values results;
-  for (const Value result : computation.results) results.push_back(copies[result]);
-  return builder.Finish(results);
+  return builder.Finish(ListOf<Values>(computation.results, [&](Value result) { return copies[result]; }));
 }
 
 Computation ApplyEverywhere(const Computation& computation, bool control_flow_only,

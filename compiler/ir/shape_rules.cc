@@ -2,9 +2,9 @@
 #include "compiler/ir/shape_rules.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "absl/strings/str_join.h"
-#include "compiler/ir/limits.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -12,9 +12,8 @@ namespace {
 // Long lists are told apart by their first difference.
 absl::Status CheckSameShapes(std::string_view what, std::span<const Shape> actual, std::span<const Shape> expected) {
   if (std::ranges::equal(actual, expected)) return absl::OkStatus();
-  if (std::max(actual.size(), expected.size()) <= 4) {
-    return Invalid(what, " should be ", ToString(expected), ", not ", ToString(actual));
-  }
+  HF_REQUIRE(std::max(actual.size(), expected.size()) > 4, what, " should be ", ToString(expected), ", not ",
+             ToString(actual));
   HF_REQUIRE(actual.size() == expected.size(), what, " should have ", expected.size(), " arrays, not ", actual.size());
   const auto [found, wanted] = std::ranges::mismatch(actual, expected);
   return Invalid(what, " should have ", wanted->ToString(), " as array ", found - actual.begin(), ", not ",
@@ -79,15 +78,13 @@ absl::Status CheckReduction(const OpView& op) {
   } else {
     HF_ASSIGN_OR_RETURN(dims, PlainWindowPositions(op));
   }
-  std::vector<Shape> parameters = scalars;
   std::vector<Shape> results;
   for (size_t i = 0; i < count; ++i) {
     HF_REQUIRE(op[count + i] == scalars[i], "the initial value should be ", scalars[i].ToString(), ", not ",
                op[count + i].ToString());
-    parameters.push_back(scalars[i]);
     results.push_back({scalars[i].type, dims});
   }
-  HF_RETURN_IF_ERROR(op.BodyIs(0, parameters, scalars));
+  HF_RETURN_IF_ERROR(op.BodyIs(0, Concat(scalars, scalars), scalars));
   return op.Gives(results);
 }
 
@@ -228,18 +225,15 @@ absl::Status CheckOp(const OpView& op, int64_t max_elements) {
     HF_REQUIRE(operand->is_array() == (instruction.opcode != Opcode::kGetResult),
                "an op with several results is used through get-result, and no other is");
   }
-  if (op.size() > 0) {
-    HF_REQUIRE((info.kinds >> static_cast<int>(Info(op[0].type).kind) & 1) != 0, "it does not take ", Name(op[0].type));
-  }
+  HF_REQUIRE(op.size() == 0 || (info.kinds >> static_cast<int>(Info(op[0].type).kind) & 1) != 0, "it does not take ",
+             Name(op[0].type));
   return rule.check(op);
 }
 
 }  // namespace
 
 std::vector<Shape> OpView::OperandShapes(size_t first) const {
-  std::vector<Shape> shapes;
-  for (const Instruction* operand : operands.subspan(first)) shapes.push_back(operand->shape);
-  return shapes;
+  return ListOf<std::vector<Shape>>(operands.subspan(first), [](const Instruction* operand) { return operand->shape; });
 }
 
 absl::Status OpView::Gives(std::span<const Shape> expected) const {
@@ -256,8 +250,7 @@ std::string ToString(const Dims& dims) { return Cat("[", absl::StrJoin(dims, ","
 
 std::string ToString(std::span<const Shape> shapes) {
   if (shapes.size() == 1) return shapes[0].ToString();
-  const auto append = [](std::string* text, const Shape& shape) { text->append(shape.ToString()); };
-  return Cat("(", absl::StrJoin(shapes, ", ", append), ")");
+  return Cat("(", absl::StrJoin(ListOf<std::vector<std::string>>(shapes, std::mem_fn(&Shape::ToString)), ", "), ")");
 }
 
 bool IsWithinLimit(const Dims& sizes, int64_t limit) {

@@ -1,7 +1,6 @@
 // Shape rules of the ops that move elements.
 #include <algorithm>
 
-#include "compiler/ir/limits.h"
 #include "compiler/ir/shape_rules.h"
 
 namespace hlofarm::compiler {
@@ -150,9 +149,7 @@ absl::Status CheckScatter(const OpView& op) {
     results.push_back(op[i]);
     scalars.push_back({op[i].type, {}});
   }
-  std::vector<Shape> parameters = scalars;
-  parameters.insert(parameters.end(), scalars.begin(), scalars.end());
-  HF_RETURN_IF_ERROR(op.BodyIs(0, parameters, scalars));
+  HF_RETURN_IF_ERROR(op.BodyIs(0, Concat(scalars, scalars), scalars));
   return op.Gives(results);
 }
 

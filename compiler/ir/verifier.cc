@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
-#include "compiler/ir/limits.h"
 #include "compiler/ir/shape_rules.h"
 
 namespace hlofarm::compiler {
@@ -20,8 +19,7 @@ absl::Status CheckSignature(const Computation& computation) {
                    computation[value].index() == number,
                "parameter ", number, " is missing");
   }
-  HF_REQUIRE(std::ranges::count(computation.instructions, Opcode::kParameter, &Instruction::opcode) ==
-                 std::ssize(computation.parameters),
+  HF_REQUIRE(computation.Count(Opcode::kParameter) == std::ssize(computation.parameters),
              "a parameter is not in the computation's list of them");
   for (const Value value : computation.results) HF_REQUIRE(IsValue(computation, value), "a result is not an array");
   return absl::OkStatus();
@@ -101,9 +99,8 @@ struct ProgramVerifier {
   }
 
   absl::Status Check(const OpView& op) const {
-    const Instruction& instruction = op.instruction;
-    const Opcode opcode = instruction.opcode;
-    const IndexAttr* number = std::get_if<IndexAttr>(instruction.attributes.get());
+    const Opcode opcode = op.instruction.opcode;
+    const IndexAttr* number = std::get_if<IndexAttr>(op.instruction.attributes.get());
     if (opcode == Opcode::kConstant && is_partitioned) {
       HF_REQUIRE(number && static_cast<size_t>(number->index) < constants.size() &&
                      constants[number->index].shape().Bytes() == op.result().Bytes(),
@@ -116,7 +113,7 @@ struct ProgramVerifier {
     HF_REQUIRE(Has(opcode, kControlFlow), "a ", Name(opcode), " is outside every call");
     HF_REQUIRE(std::ranges::all_of(op.operands, &Instruction::is_array), "an operand is not an array");
     if (opcode == Opcode::kCall) return CheckCall(op, number);
-    for (const Body& body : instruction.bodies) HF_RETURN_IF_ERROR(Check(*body));
+    for (const Body& body : op.instruction.bodies) HF_RETURN_IF_ERROR(Check(*body));
     return opcode == Opcode::kWhile ? CheckLoop(op, number) : CheckBranches(op);
   }
 
@@ -127,8 +124,7 @@ struct ProgramVerifier {
         "a call names no computation");
     const Computation& callee = is_partitioned ? *computations[number->index] : *call.bodies[0];
     // A back end may wrap calls in another, whose body then has the form of a fused program itself.
-    const bool is_nested = std::ranges::count(callee.instructions, Opcode::kCall, &Instruction::opcode) > 0;
-    if (!is_partitioned) HF_RETURN_IF_ERROR(is_nested ? Check(callee) : CheckCallee(callee));
+    if (!is_partitioned) HF_RETURN_IF_ERROR(callee.Count(Opcode::kCall) > 0 ? Check(callee) : CheckCallee(callee));
     HF_REQUIRE(HasEffects(call) == HasEffects(callee), "a call and its computation differ in their effects");
     return CheckFits(callee, op.OperandShapes(), call.shapes());
   }

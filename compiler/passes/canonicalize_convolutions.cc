@@ -59,13 +59,11 @@ Value SumOverFirstSpatialDim(Builder& builder, Value input, Value filter, Convol
   const WindowDim first = attr.window.front();
   attr.window.erase(attr.window.begin());
   attr.input_dims = attr.kernel_dims = attr.output_dims = Sequence(result.rank() - 1);
-  const Dims none(result.rank(), 0);
-  PadAttr padding{none, none, none};
+  PadAttr padding = PadAttr::None(result.rank());
   padding.low[1] = first.pad_low;
   padding.high[1] = first.pad_high;
-  input = builder.Pad(input, builder.Scalar(builder.type(input), 0), std::move(padding));
-  Dims sizes = builder.dims(input);
-  sizes[1] = result.dims[1];
+  input = builder.Pad(input, builder.ZeroFor(input), std::move(padding));
+  const Dims sizes = WithDim(builder.dims(input), 1, result.dims[1]);
   const auto merged = [](Dims dims) {
     dims[1] *= dims[0];
     dims.erase(dims.begin());
@@ -73,15 +71,11 @@ Value SumOverFirstSpatialDim(Builder& builder, Value input, Value filter, Convol
   };
   Value sum = kNoValue;
   for (int64_t tap = 0; tap < first.size; ++tap) {
-    Dims starts = none;
-    starts[1] = tap * first.window_dilation;
+    const Dims starts = WithDim(Dims(result.rank(), 0), 1, tap * first.window_dilation);
     const Value weights = builder.SliceInDim(filter, 0, tap, 1);
-    Instruction part{
-        .opcode = Opcode::kConvolution,
-        .shape = {result.type, merged(result.dims)},
-        .operands = {builder.Reshape(builder.Slice(input, starts, sizes, {1, first.stride}), merged(sizes)),
-                     builder.Reshape(weights, merged(builder.dims(weights)))}};
-    part.SetAttributes(attr);
+    const Value rows = builder.Reshape(builder.Slice(input, starts, sizes, {1, first.stride}), merged(sizes));
+    const Values operands{rows, builder.Reshape(weights, merged(builder.dims(weights)))};
+    const Instruction part{Opcode::kConvolution, {result.type, merged(result.dims)}, operands, ShareAttributes(attr)};
     const Value term = Canonicalize(builder, part, options);
     sum = sum == kNoValue ? term : builder.Binary(Opcode::kAdd, sum, term);
   }
@@ -100,8 +94,8 @@ Value Canonicalize(Builder& builder, const Instruction& original, const PassOpti
     attr.feature_groups = std::exchange(attr.batch_groups, 1);
   }
   Dims reversed;
-  for (size_t dim = 0; dim < attr.window.size(); ++dim) {
-    if (std::exchange(attr.window[dim].reversed, false)) reversed.push_back(static_cast<int64_t>(dim));
+  for (int64_t dim = 0; dim < std::ssize(attr.window); ++dim) {
+    if (std::exchange(attr.window[dim].reversed, false)) reversed.push_back(dim);
   }
   filter = builder.Reverse(filter, reversed);
   input = PadExplicitly(builder, input, attr.window);
@@ -115,9 +109,7 @@ Value Canonicalize(Builder& builder, const Instruction& original, const PassOpti
   }
 
   attr.input_dims = attr.kernel_dims = attr.output_dims = Sequence(original.shape.rank());
-  Instruction convolution{
-      .opcode = Opcode::kConvolution, .shape = sums.WithType(types.result), .operands = {input, filter}};
-  convolution.SetAttributes(std::move(attr));
+  Instruction convolution{Opcode::kConvolution, sums.WithType(types.result), {input, filter}, ShareAttributes(attr)};
   const Value output = IsBetterAsDot(builder, convolution, options) ? ConvolutionAsDot(builder, convolution)
                                                                     : builder.Add(std::move(convolution));
   return builder.Transpose(builder.Convert(output, original.type()), InversePermutation(output_order));
@@ -128,8 +120,7 @@ Value WithEvenPadding(Builder& builder, Instruction op) {
   const Dims sizes = op.shape.dims;
   const bool gives_input = attr.kind == ConvolutionKind::kInputGradient;
   const Dims input = gives_input ? sizes : builder.dims(op.operands[0]);
-  const Dims none(sizes.size(), 0);
-  PadAttr extra{none, none, none};
+  PadAttr extra = PadAttr::None(sizes.size());
   for (size_t dim = 0; dim < attr.window.size(); ++dim) {
     WindowDim& spatial = attr.window[dim];
     WindowDim even = spatial;
@@ -143,7 +134,7 @@ Value WithEvenPadding(Builder& builder, Instruction op) {
   }
   op.SetAttributes(std::move(attr));
   if (gives_input) return builder.Slice(builder.Add(std::move(op)), extra.low, sizes);
-  op.operands[0] = builder.Pad(op.operands[0], builder.Scalar(builder.type(op.operands[0]), 0), std::move(extra));
+  op.operands[0] = builder.Pad(op.operands[0], builder.ZeroFor(op.operands[0]), std::move(extra));
   return builder.Add(std::move(op));
 }
 

@@ -58,8 +58,7 @@ Value SumOfMatmuls(Builder& builder, DotAlgorithm algorithm, Value lhs, Value rh
   if (correction == kNoValue) return leading;
   // An infinite operand leaves NaN in its lower parts, while the leading matmul is right.
   const Value is_nan = builder.Compare(Direction::kNe, correction, correction);
-  return builder.Binary(Opcode::kAdd, builder.Select(is_nan, builder.Scalar(builder.type(leading), 0), correction),
-                        leading);
+  return builder.Binary(Opcode::kAdd, builder.Select(is_nan, builder.ZeroFor(leading), correction), leading);
 }
 
 // Refuses, by name, an algorithm that the target cannot compute. An `sm` of 0 means a CPU. Any storage types are
@@ -132,10 +131,9 @@ Computation MultiplyWithoutContracting(const Computation& computation) {
     int64_t next_free = std::ssize(attr.lhs_batch);
     const auto spread = [&](Value x, const Dims& batch, const Dims& contracting) {
       const Dims kept = OtherDims(builder.shape(x).rank(), contracting);
-      Dims placement;
-      for (const int64_t dim : kept) {
-        placement.push_back(Contains(batch, dim) ? std::ranges::find(batch, dim) - batch.begin() : next_free++);
-      }
+      const auto placement = ListOf<Dims>(kept, [&](int64_t dim) {
+        return Contains(batch, dim) ? std::ranges::find(batch, dim) - batch.begin() : next_free++;
+      });
       const Value squeezed = builder.Reshape(builder.Convert(x, type), Pick(builder.dims(x), kept));
       return builder.Broadcast(squeezed, dot.shape.dims, placement);
     };

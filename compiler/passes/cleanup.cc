@@ -7,14 +7,9 @@
 namespace hlofarm::compiler {
 namespace {
 
-bool Holds(const Computation& computation, Opcode opcode) {
-  return std::ranges::find(computation.instructions, opcode, &Instruction::opcode) != computation.instructions.end();
-}
-
 Computation KeepLive(const Computation& computation) {
   std::vector<bool> live(computation.size());
-  for (const Value value : computation.parameters) live[value] = true;
-  for (const Value value : computation.results) live[value] = true;
+  for (const Value value : Concat(computation.parameters, computation.results)) live[value] = true;
   for (Value value = computation.size() - 1; value >= 0; --value) {
     live[value] = live[value] || HasEffects(computation[value]);
     if (!live[value]) continue;
@@ -37,7 +32,7 @@ Computation KeepLive(const Computation& computation) {
 
 Computation InlineCalls(const Computation& computation) {
   return ApplyEverywhere(computation, /*control_flow_only=*/false, [](const Computation& part) {
-    if (!Holds(part, Opcode::kCall)) return part;
+    if (part.Count(Opcode::kCall) == 0) return part;
     return Rewrite(part, [](Builder& builder, const Instruction& call) -> std::optional<Values> {
       if (call.opcode != Opcode::kCall) return std::nullopt;
       return builder.Inline(*call.bodies[0], call.operands);
@@ -51,7 +46,7 @@ Computation RemoveDeadCode(const Computation& computation) {
 
 Computation RemoveBarriers(const Computation& computation) {
   return ApplyEverywhere(computation, /*control_flow_only=*/false, [](const Computation& part) {
-    if (!Holds(part, Opcode::kOptimizationBarrier)) return part;
+    if (part.Count(Opcode::kOptimizationBarrier) == 0) return part;
     return KeepLive(Rewrite(part, [](Builder&, const Instruction& barrier) -> std::optional<Values> {
       if (barrier.opcode != Opcode::kOptimizationBarrier) return std::nullopt;
       return barrier.operands;

@@ -31,8 +31,7 @@ Value LowerBitcast(Builder& builder, const Instruction& bitcast) {
 }
 
 Value LowerConcatenate(Builder& builder, const Instruction& concatenate) {
-  const Value filler = builder.Constant(Tensor(Shape{concatenate.type(), {}}));
-  Value whole = builder.Broadcast(filler, concatenate.shape.dims, {});
+  Value whole = builder.Zeros(concatenate.shape);
   Values starts(concatenate.shape.rank(), builder.Scalar(Type::kS64, 0));
   int64_t start = 0;
   for (const Value piece : concatenate.operands) {

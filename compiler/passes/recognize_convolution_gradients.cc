@@ -69,15 +69,15 @@ bool LooksLikeFilterGradient(const ConvolutionAttr& attr, const Dims& pixels, co
 
 std::optional<Instruction> AsFilterGradient(const Builder& builder, Instruction op) {
   const ConvolutionAttr old = op.attr<ConvolutionAttr>();
-  const Dims spatial = Sequence(std::ssize(old.window), 1);
+  const int64_t rank = std::ssize(old.window);
+  const Dims spatial = Sequence(rank, 1);
   const Dims pixels = Pick(builder.dims(op.operands[0]), Pick(old.input_dims, spatial));
   const Dims positions = Pick(op.shape.dims, Pick(old.output_dims, spatial));
   if (old.feature_groups > 1 || !LooksLikeFilterGradient(old, pixels, positions)) return std::nullopt;
   ConvolutionAttr attr{
       .input_dims = old.input_dims,
       .kernel_dims = Join(Pick(old.output_dims, spatial), {old.output_dims.front(), old.output_dims.back()}),
-      .output_dims = Join(Join({old.kernel_dims.end()[-2]}, Pick(old.kernel_dims, Sequence(std::ssize(spatial)))),
-                          {old.kernel_dims.back()}),
+      .output_dims = Pick(old.kernel_dims, Join(Join({rank}, Sequence(rank)), {rank + 1})),
       .feature_groups = old.batch_groups,
       .precision = old.precision,
       .kind = ConvolutionKind::kFilterGradient};
@@ -105,8 +105,7 @@ std::optional<Value> AsTransposedFilterGradient(Builder& builder, Instruction op
   const Dims pixels = Pick(builder.dims(op.operands[0]), Pick(old.input_dims, Sequence(rank, 1)));
   const Dims result_dims = Pick(old.output_dims, Sequence(rank, 1));
   ConvolutionAttr attr = old;
-  attr.input_dims =
-      Join(Join({old.kernel_dims.back()}, Pick(old.kernel_dims, Sequence(rank))), {old.kernel_dims[rank]});
+  attr.input_dims = Pick(old.kernel_dims, Join(Join({rank + 1}, Sequence(rank)), {rank}));
   attr.kernel_dims = Join(Pick(old.input_dims, Sequence(rank, 1)), {old.input_dims.back(), old.input_dims.front()});
   std::swap(attr.output_dims.front(), attr.output_dims.back());
   bool is_dilated = false;
@@ -115,11 +114,8 @@ std::optional<Value> AsTransposedFilterGradient(Builder& builder, Instruction op
     if (was.reversed || was.window_dilation > 1) return std::nullopt;
     const int64_t low = (op.shape.dims[result_dims[dim]] - 1) * was.stride - was.pad_low;
     const int64_t high = (pixels[dim] - 1) * was.base_dilation + 1 + was.pad_low - was.size;
-    attr.window[dim] = {.size = pixels[dim],
-                        .stride = was.stride,
-                        .pad_low = low,
-                        .pad_high = high,
-                        .window_dilation = was.base_dilation};
+    attr.window[dim] = {.size = pixels[dim], .stride = was.stride, .pad_low = low, .pad_high = high};
+    attr.window[dim].window_dilation = was.base_dilation;
     is_dilated |= was.base_dilation > 1;
   }
   if (!is_dilated || old.feature_groups > 1 || old.batch_groups > 1 ||

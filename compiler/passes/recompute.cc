@@ -138,8 +138,6 @@ class Recomputer {
   }
 
   Computation Rebuild() {
-    copies_.assign(computation_.size(), kNoValue);
-    repeats_ = copies_;
     for (const Value parameter : computation_.parameters)
       copies_[parameter] = builder_.Parameter(computation_.shape(parameter));
     std::vector<Value> order(computation_.size());
@@ -155,9 +153,7 @@ class Recomputer {
       copies_[value] =
           liveness_[value].is_duplicated ? AddRounded(builder_, std::move(op)) : builder_.Add(std::move(op));
     }
-    Values results;
-    for (const Value result : computation_.results) results.push_back(copies_[result]);
-    return builder_.Finish(results);
+    return builder_.Finish(ListOf<Values>(computation_.results, [&](Value result) { return copies_[result]; }));
   }
 
   const Computation& computation_;
@@ -165,8 +161,8 @@ class Recomputer {
   std::vector<Liveness> liveness_;
   std::vector<int> segments_;  // The segment of each position.
   Builder builder_;
-  std::vector<Value> copies_;
-  std::vector<Value> repeats_;
+  std::vector<Value> copies_ = std::vector<Value>(computation_.size(), kNoValue);
+  std::vector<Value> repeats_ = copies_;
 };
 
 }  // namespace

@@ -41,13 +41,10 @@ class Simplifier : public Builder {
     }
     if (!instruction.is_array()) return AddOnce(std::move(instruction));
     if (instruction.shape.Count() == 0) {
-      Instruction empty{.opcode = Opcode::kConstant, .shape = instruction.shape};
-      empty.SetAttributes(Tensor(instruction.shape));
-      return AddOnce(std::move(empty));
+      return AddOnce({Opcode::kConstant, instruction.shape, {}, ShareAttributes(Tensor(instruction.shape))});
     }
     if (instruction.opcode == Opcode::kConstant && instruction.shape.rank() > 0) {
-      const auto& literal = instruction.attr<Tensor>();
-      if (IsUniform(literal)) {
+      if (const auto& literal = instruction.attr<Tensor>(); IsUniform(literal)) {
         const Tensor first({literal.type(), {}}, literal.bytes().substr(0, ByteWidth(literal.type())));
         return Broadcast(Constant(first), instruction.shape.dims, {});
       }
@@ -71,11 +68,10 @@ class Simplifier : public Builder {
              shape(operand).Count() <= kMaxFoldedElements;
     };
     if (!std::ranges::all_of(instruction.operands, is_known)) return std::nullopt;
-    std::vector<Tensor> operands;
-    for (const Value operand : instruction.operands) {
+    const auto operands = ListOf<std::vector<Tensor>>(instruction.operands, [&](Value operand) {
       const Tensor* splat = SplatOf(*this, operand);
-      operands.push_back(splat ? Filled(shape(operand), *splat) : (*this)[operand].attr<Tensor>());
-    }
+      return splat ? Filled(shape(operand), *splat) : (*this)[operand].attr<Tensor>();
+    });
     return Constant(EvaluateInstruction(instruction, operands)[0]);
   }
 

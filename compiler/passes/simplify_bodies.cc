@@ -73,11 +73,9 @@ std::optional<Values> SimplifyReduce(Builder& builder, const Instruction& reduce
     const std::optional<Values> repeated = RepeatInsteadOfSumming(builder, reduce);
     return repeated ? repeated : ReduceBeforeBroadcast(builder, reduce);
   }
-  Values results;
-  for (const Shape& shape : reduce.shapes()) {
-    results.push_back(builder.Broadcast(reduce.operands[reduce.shapes().size() + results.size()], shape.dims, {}));
-  }
-  return results;
+  auto initial = reduce.operands.begin() + std::ssize(reduce.shapes());
+  return ListOf<Values>(reduce.shapes(),
+                        [&](const Shape& shape) { return builder.Broadcast(*initial++, shape.dims, {}); });
 }
 
 std::optional<Values> SimplifyScatter(const Builder& builder, const Instruction& scatter) {
@@ -94,16 +92,13 @@ std::optional<Values> SimplifyConditional(Builder& builder, const Instruction& c
 
 // State that the body passes on unchanged is read from outside afterwards. If it is a splat, it moves into the bodies.
 std::optional<Values> SimplifyWhile(Builder& builder, const Instruction& loop) {
-  const Computation& body = *loop.bodies[1];
   const auto moves_in = [&](size_t slot) { return IsInvariant(loop, slot) && SplatOf(builder, loop.operands[slot]); };
   const size_t slots = loop.operands.size();
   Values state;
-  std::vector<Shape> shapes;
   for (size_t slot = 0; slot < slots; ++slot) {
-    if (moves_in(slot)) continue;
-    state.push_back(loop.operands[slot]);
-    shapes.push_back(builder.shape(loop.operands[slot]));
+    if (!moves_in(slot)) state.push_back(loop.operands[slot]);
   }
+  auto shapes = ListOf<std::vector<Shape>>(state, [&](Value value) { return builder.shape(value); });
   const auto specialise = [&](const Computation& original, bool gives_state) {
     Builder inner;
     Values arguments;
@@ -121,7 +116,7 @@ std::optional<Values> SimplifyWhile(Builder& builder, const Instruction& loop) {
     return MakeBody(Simplify(inner.Finish(results)));
   };
   std::vector<Body> bodies = loop.bodies;
-  if (state.size() < slots) bodies = {specialise(*loop.bodies[0], false), specialise(body, true)};
+  if (state.size() < slots) bodies = {specialise(*loop.bodies[0], false), specialise(*loop.bodies[1], true)};
   const Values final_state = builder.AddMulti(kWhile, std::move(shapes), std::move(state), {}, std::move(bodies));
   Values results;
   for (size_t slot = 0, kept = 0; slot < slots; ++slot) {

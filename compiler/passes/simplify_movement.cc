@@ -9,14 +9,10 @@ using enum Opcode;
 
 Dims DimsLargerThanOne(const Dims& sizes) {
   Dims found;
-  for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    if (sizes[dim] != 1) found.push_back(static_cast<int64_t>(dim));
+  for (int64_t dim = 0; dim < std::ssize(sizes); ++dim) {
+    if (sizes[dim] != 1) found.push_back(dim);
   }
   return found;
-}
-
-Value Zeros(Builder& builder, const Shape& shape) {
-  return builder.Broadcast(builder.Constant(Tensor(Shape{shape.type, {}})), shape.dims, {});
 }
 
 bool IsEmpty(const Builder& builder, Value value) { return builder.shape(value).Count() == 0; }
@@ -120,13 +116,9 @@ std::optional<Value> SimplifyConcatenate(Builder& builder, const Instruction& co
 
 std::optional<Value> SimplifyPad(Builder& builder, const Instruction& pad) {
   const auto& [low, high, interior] = pad.attr<PadAttr>();
-  const auto adds_nothing = [](const Dims& amounts) {
-    return std::ranges::all_of(amounts, [](int64_t amount) { return amount <= 0; });
-  };
-  if (!adds_nothing(low) || !adds_nothing(high) || !adds_nothing(interior)) return std::nullopt;
-  Dims starts = low;
-  for (int64_t& start : starts) start = -start;
-  return builder.Slice(pad.operands[0], starts, pad.shape.dims);
+  if (std::ranges::any_of(Join(Join(low, high), interior), [](int64_t amount) { return amount > 0; }))
+    return std::nullopt;
+  return builder.Slice(pad.operands[0], ListOf<Dims>(low, std::negate()), pad.shape.dims);
 }
 
 // Windows of one element, or of a whole dimension, are a slice.
@@ -151,7 +143,7 @@ std::optional<Value> SimplifyWindows(Builder& builder, const Instruction& window
 
 std::optional<Value> SimplifyMovement(Builder& builder, const Instruction& op) {
   if (op.opcode == kIota && op.shape.dims[op.index()] == 1) {
-    return builder.Convert(Zeros(builder, op.shape.WithType(Type::kS32)), op.type());
+    return builder.Convert(builder.Zeros(op.shape.WithType(Type::kS32)), op.type());
   }
   if (op.operands.empty()) return std::nullopt;
   const Value x = op.operands[0];
@@ -175,12 +167,10 @@ std::optional<Value> SimplifyMovement(Builder& builder, const Instruction& op) {
       if (IsEmpty(builder, op.operands[1])) return x;
       if (builder.shape(op.operands[1]) == op.shape) return op.operands[1];
       return std::nullopt;
-    case kGather:
-      if (IsEmpty(builder, x)) return Zeros(builder, op.shape);
-      return std::nullopt;
+    case kGather: return IsEmpty(builder, x) ? std::optional(builder.Zeros(op.shape)) : std::nullopt;
     case kDot:
     case kConvolution:
-      if (IsEmpty(builder, x) || IsEmpty(builder, op.operands[1])) return Zeros(builder, op.shape);
+      if (IsEmpty(builder, x) || IsEmpty(builder, op.operands[1])) return builder.Zeros(op.shape);
       return std::nullopt;
     default: return std::nullopt;
   }

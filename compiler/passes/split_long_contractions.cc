@@ -11,6 +11,8 @@
 namespace hlofarm::compiler {
 namespace {
 
+using enum Opcode;
+
 // The partial results are at most this many times smaller than the operands.
 constexpr int64_t kOperandsOverPartials = 16;
 constexpr int64_t kMinPiece = 512;
@@ -20,9 +22,7 @@ constexpr int64_t kMaxNarrowTerms = 4 * kMaxDotTerms;
 // Libraries are fastest where the features are a multiple of this.
 constexpr int64_t kFeatureMultiple = 16;
 
-Value SumOver(Builder& builder, Value x, int64_t dim) {
-  return builder.Reduce(Opcode::kAdd, x, builder.Scalar(builder.type(x), 0), {dim});
-}
+Value SumOver(Builder& builder, Value x, int64_t dim) { return builder.Reduce(kAdd, x, builder.ZeroFor(x), {dim}); }
 
 // Returns the whole sum, as f32 or f64.
 Value SumInPieces(Builder& builder, const Instruction& dot, int64_t max_terms, bool has_full_precision) {
@@ -35,7 +35,7 @@ Value SumInPieces(Builder& builder, const Instruction& dot, int64_t max_terms, b
   if (rows == 1 && columns == 1) {
     const Value left = builder.Convert(builder.Reshape(dot.operands[0], Join(batch, {terms})), Type::kF32);
     const Value right = builder.Convert(builder.Reshape(dot.operands[1], Join(batch, {terms})), Type::kF32);
-    return SumOver(builder, builder.Binary(Opcode::kMultiply, left, right), rank);
+    return SumOver(builder, builder.Binary(kMultiply, left, right), rank);
   }
   // Returns the sums of the terms from `first` on, as [batch..., pieces, rows, columns].
   const auto partial_sums = [&](int64_t first, int64_t pieces, int64_t length) {
@@ -54,23 +54,22 @@ Value SumInPieces(Builder& builder, const Instruction& dot, int64_t max_terms, b
   const Value sums = SumOver(builder, builder.Convert(partial_sums(0, pieces, length), total), rank);
   if (terms % length == 0) return sums;
   const Value rest = builder.Convert(partial_sums(pieces * length, 1, terms % length), total);
-  return builder.Binary(Opcode::kAdd, sums, builder.Reshape(rest, builder.dims(sums)));
+  return builder.Binary(kAdd, sums, builder.Reshape(rest, builder.dims(sums)));
 }
 
 // Takes `count` of each group's features, from `first` on. The features are the last dimension.
 Value SliceEachGroup(Builder& builder, Value x, int64_t groups, int64_t first, int64_t count) {
-  Dims dims = builder.dims(x);
+  const Dims& dims = builder.dims(x);
   const int64_t features = dims.back() / groups;
-  const Value grouped = builder.Reshape(x, {Product(dims) / features, features});
-  dims.back() = groups * count;
-  return builder.Reshape(builder.SliceInDim(grouped, 1, first, count), dims);
+  const Value part = builder.SliceInDim(builder.Reshape(x, {Product(dims) / features, features}), 1, first, count);
+  return builder.Reshape(part, WithDim(dims, std::ssize(dims) - 1, groups * count));
 }
 
 }  // namespace
 
 Computation SplitLongDots(const Computation& computation, const PassOptions& options) {
   return RewriteAndSimplify(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
-    if (op.opcode != Opcode::kDot || AccumulatorOf(op.type()) != Type::kF32) return std::nullopt;
+    if (op.opcode != kDot || AccumulatorOf(op.type()) != Type::kF32) return std::nullopt;
     const bool has_full_precision = builder.type(op.operands[0]) == Type::kF32 &&
                                     !UsesTf32(ImpliedAlgorithm(Type::kF32, op.attr<DotAttr>().precision, options.sm));
     const int64_t max_terms = has_full_precision ? kMaxDotTerms : kMaxNarrowTerms;
@@ -90,7 +89,7 @@ bool HasShortSumsOnceSplit(const Computation& computation, const Instruction& co
 Computation SplitLongConvolutions(const Computation& computation,
                                   const std::function<bool(const Instruction&)>& applies) {
   return Rewrite(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
-    if (op.opcode != Opcode::kConvolution || !applies(op)) return std::nullopt;
+    if (op.opcode != kConvolution || !applies(op)) return std::nullopt;
     const auto& attr = op.attr<ConvolutionAttr>();
     const int64_t features = builder.dims(op.operands[0]).back() / attr.feature_groups;
     const int64_t max_features = kMaxRunningSum / Product(WindowSizes(attr.window));
@@ -103,7 +102,7 @@ Computation SplitLongConvolutions(const Computation& computation,
       if (count > step) {
         const int64_t half = CeilDiv(count, step) / 2 * step;
         const Value left = sum(first, half);
-        return builder.Binary(Opcode::kAdd, left, sum(first + half, count - half));
+        return builder.Binary(kAdd, left, sum(first + half, count - half));
       }
       Instruction piece = op;
       piece.operands[0] = SliceEachGroup(builder, op.operands[0], attr.feature_groups, first, count);

@@ -81,7 +81,7 @@ struct Splitter {
       sizes[dim] = 1;
       return Reduce(Reshaped(Reduce(inputs, identity, {dim}), sizes), initial, runs.reduced);
     }
-    PadAttr padding{Dims(sizes.size(), 0), Dims(sizes.size(), 0)};
+    PadAttr padding = PadAttr::None(sizes.size());
     padding.high[dim] = RoundUp(sizes[dim], piece) - sizes[dim];
     for (size_t input = 0; input < inputs.size(); ++input) {
       inputs[input] = builder.Pad(inputs[input], identity[input], padding);
@@ -91,9 +91,8 @@ struct Splitter {
     return Reduce(builder.Reduce(body, Reshaped(inputs, sizes), identity, {dim + 1}), initial, {dim});
   }
 
-  Values Reshaped(Values arrays, const Dims& sizes) {
-    for (Value& array : arrays) array = builder.Reshape(array, sizes);
-    return arrays;
+  Values Reshaped(const Values& arrays, const Dims& sizes) {
+    return ListOf<Values>(arrays, [&](Value array) { return builder.Reshape(array, sizes); });
   }
 };
 
@@ -128,8 +127,7 @@ std::optional<Values> SplitArgExtreme(Builder& builder, const Instruction& reduc
   const Shape& result = reduce.shapes()[0];
   const Type wide = AccumulatorOf(result.type);
   const Body body = CommutativeArgExtreme(*extreme, wide, reduce.shapes()[1].type);
-  Values identity;
-  for (const Tensor& scalar : IdentityOf(*body)) identity.push_back(builder.Constant(scalar));
+  const auto identity = ListOf<Values>(IdentityOf(*body), [&](const Tensor& x) { return builder.Constant(x); });
   const Values inputs{builder.Convert(reduce.operands[0], wide), reduce.operands[1]};
   const Values initial{builder.Convert(reduce.operands[2], wide), reduce.operands[3]};
   const Values found = Splitter{builder, body, identity, options}.Reduce(inputs, initial, reduce.dims());
@@ -143,17 +141,14 @@ std::optional<Values> SplitWithFlag(Builder& builder, const Instruction& reduce,
   const Runs runs(sizes, reduce.dims());
   if (!options.massively_parallel || PieceLength(runs, options) == runs.length()) return std::nullopt;
   const auto middle = reduce.operands.begin() + std::ssize(reduce.shapes());
-  Values inputs(reduce.operands.begin(), middle);
-  Values initial(middle, reduce.operands.end());
-  Values absent = initial;
-  inputs.push_back(builder.Splat({Type::kPred, sizes}, 1));
-  initial.push_back(builder.Scalar(Type::kPred, 1));
-  absent.push_back(builder.Scalar(Type::kPred, 0));
-  Values results =
-      Splitter{builder, WithPresenceFlag(*reduce.bodies[0]), absent, options}.Reduce(inputs, initial, reduce.dims());
+  const Values given(middle, reduce.operands.end());
+  const Values inputs = Concat(Values(reduce.operands.begin(), middle), {builder.Splat({Type::kPred, sizes}, 1)});
+  const Values initial = Concat(given, {builder.Scalar(Type::kPred, 1)});
+  const Values absent = Concat(given, {builder.Scalar(Type::kPred, 0)});
+  Splitter splitter{builder, WithPresenceFlag(*reduce.bodies[0]), absent, options};
+  Values results = splitter.Reduce(inputs, initial, reduce.dims());
   results.pop_back();
-  for (Value& result : results) result = builder.Reshape(result, reduce.shapes()[0].dims);
-  return results;
+  return splitter.Reshaped(results, reduce.shapes()[0].dims);
 }
 
 // Sums of narrow floats are taken in f32, which also lets a GPU add them atomically.

@@ -31,7 +31,7 @@ Exprs BatchNormTraining(const BatchNormAttr& attr, const Exprs& operands) {
   const Expr mean = features.PerSample(features.Sum(x));
   const Expr centred = x - features.Spread(mean);
   const Expr variance = features.PerSample(features.Sum(centred * centred));
-  return {BatchNormInference(attr, Joined(operands, {mean, variance})), mean, variance};
+  return {BatchNormInference(attr, Concat(operands, {mean, variance})), mean, variance};
 }
 
 Exprs BatchNormGrad(const BatchNormAttr& attr, const Exprs& operands) {

@@ -1,10 +1,10 @@
-#include "compiler/passes/expand/complex_math.h"
-
+// Complex arithmetic on pairs of f32 or f64 arrays.
 #include <cmath>
 #include <limits>
 #include <numbers>
 
 #include "base/status.h"
+#include "compiler/passes/expand/expansions.h"
 
 namespace hlofarm::compiler::expand {
 namespace {
@@ -15,14 +15,12 @@ Expr Atan2(Expr y, Expr x) { return Binary(Opcode::kAtan2, y, x); }
 Expr Sinh(Expr x) { return Unary(Opcode::kSinh, x); }
 Expr Cosh(Expr x) { return Unary(Opcode::kCosh, x); }
 Expr Asinh(Expr x) { return Unary(Opcode::kAsinh, x); }
+Expr Sign(Expr x) { return Unary(Opcode::kSign, x); }
+Expr Cbrt(Expr x) { return Unary(Opcode::kCbrt, x); }
 // Multiplies so that zero times infinity is zero, as it must be on the axes.
-Expr Scaled(Expr factor, Expr large) {
-  return Select(Eq(factor, 0), factor * Unary(Opcode::kSign, large), factor * large);
-}
+Expr Scaled(Expr factor, Expr large) { return Select(Eq(factor, 0), factor * Sign(large), factor * large); }
 
-Parts RealNumber(Expr like, double value) {
-  return {like.graph().Splat(like.type(), like.dims(), value), like.graph().Splat(like.type(), like.dims(), 0)};
-}
+Parts RealNumber(Expr like, double value) { return {FullLike(like, value), FullLike(like, 0)}; }
 Expr IsEqualTo(Parts z, double value) { return Eq(z.re, value) & Eq(z.im, 0); }
 Parts Plus(Parts a, Parts b) { return {a.re + b.re, a.im + b.im}; }
 Parts Negated(Parts z) { return {-z.re, -z.im}; }
@@ -57,22 +55,19 @@ Expr SafeScale(Parts z) {
 }
 
 // Represents weight * e^x, for products that are finite although the power alone is not. The weight is 1 or 1/2.
-class Exponential {
- public:
+struct Exponential {
   Exponential(Expr x, double weight) {
     const double step = RangeOf(x).safe_power;
     const Expr once = x > step;
     const Expr twice = x > 2 * step;
-    first_ = Select(once, weight * std::exp(step), Number(x, weight));
-    second_ = Select(twice, std::exp(step), Number(x, 1));
-    rest_ = Exp(Select(twice, x - 2 * step, Select(once, x - step, x)));
+    first = Select(once, weight * std::exp(step), Number(x, weight));
+    second = Select(twice, std::exp(step), Number(x, 1));
+    rest = Exp(Select(twice, x - 2 * step, Select(once, x - step, x)));
   }
-  Expr Times(Expr factor) const { return Select(Eq(factor, 0), factor, factor * first_ * second_ * rest_); }
-
- private:
-  Expr first_;
-  Expr second_;
-  Expr rest_;
+  Expr Times(Expr factor) const { return Select(Eq(factor, 0), factor, factor * first * second * rest); }
+  Expr first;
+  Expr second;
+  Expr rest;
 };
 
 // Represents |z| as larger * sqrt(1 + ratio^2), which overflows only if the result does.
@@ -138,7 +133,7 @@ Parts Sqrt(Parts z) {
 
 Parts Cbrt(Parts z) {
   const Sides sides(z);
-  const Expr length = Unary(Opcode::kCbrt, sides.larger) * Unary(Opcode::kCbrt, Sqrt(1 + sides.ratio_squared));
+  const Expr length = Cbrt(sides.larger) * Cbrt(Sqrt(1 + sides.ratio_squared));
   const Expr angle = Atan2(z.im, z.re) / 3;
   return {Cos(angle) * length, Sin(angle) * length};
 }
@@ -181,7 +176,7 @@ Parts Tanh(Parts z) {
   const Expr cosine = Cos(z.im);
   const Expr wave = Sin(z.im) * cosine;
   const Expr divisor = sinh * sinh + cosine * cosine;
-  return Select(Abs(z.re) > kFar, Parts{Unary(Opcode::kSign, z.re), 4 * wave * Exp(-2 * Abs(z.re))},
+  return Select(Abs(z.re) > kFar, Parts{Sign(z.re), 4 * wave * Exp(-2 * Abs(z.re))},
                 Parts{sinh * Cosh(z.re) / divisor, wave / divisor});
 }
 

@@ -68,16 +68,14 @@ bool IsComposite(const Instruction& op) { return Has(op.opcode, kComposite); }
 std::optional<Values> ExpandComposite(Builder& builder, const Instruction& op) {
   if (!IsComposite(op)) return std::nullopt;
   Graph graph(builder);
-  Exprs results;
   if (std::ranges::all_of(op.shapes(), [](const Shape& shape) { return shape.Count() == 0; })) {
-    for (const Shape& shape : op.shapes()) results.push_back(graph.Splat(shape.type, shape.dims, 0));
-    return graph.Use(results);
+    return ListOf<Values>(op.shapes(), [&](const Shape& shape) { return builder.Splat(shape, 0); });
   }
   Instruction straightened = op;
   for (Body& body : straightened.bodies) {
     if (Body straight = Straightened(body)) body = std::move(straight);
   }
-  results = Expansion(straightened, graph.Wrap(op.operands));
+  Exprs results = Expansion(straightened, graph.Wrap(op.operands));
   for (size_t i = 0; i < results.size(); ++i) {
     results[i] = Reshape(Convert(results[i], op.shapes()[i].type), op.shapes()[i].dims);
   }

@@ -34,18 +34,6 @@ Body CountsTo(int64_t trips, const std::vector<Shape>& state) {
 
 }  // namespace
 
-Exprs Graph::Wrap(std::span<const Value> values) {
-  Exprs xs;
-  for (const Value value : values) xs.push_back(Wrap(value));
-  return xs;
-}
-
-Values Graph::Use(std::span<const Expr> xs) {
-  Values values;
-  for (const Expr x : xs) values.push_back(Use(x));
-  return values;
-}
-
 Value Graph::Use(Expr x) {
   Scope& scope = scopes_.back();
   if (x.builder_ == scope.builder) return x.value_;
@@ -70,18 +58,17 @@ Exprs Graph::Loop(int64_t trips, const Exprs& state, const std::function<Exprs(E
 
   Builder body;
   scopes_.push_back({&body});
-  const Expr counter = Wrap(body.Parameter(zero.shape()));
-  const Exprs next = step(counter, Each(state, [&](Expr x) { return Wrap(body.Parameter(x.shape())); }));
-  Values results = Use(Joined({counter + 1}, next));
+  const Expr counter = Parameter(zero.shape());
+  const Exprs next = step(counter, Each(state, [&](Expr x) { return Parameter(x.shape()); }));
+  const Values results = Use(Concat({counter + 1}, next));
   const Scope scope = std::move(scopes_.back());
   scopes_.pop_back();
-  results.insert(results.end(), scope.captured_as.begin(), scope.captured_as.end());
 
-  const Exprs operands = Joined(Joined({zero}, state), scope.captured);
-  std::vector<Shape> shapes;
-  for (const Expr operand : operands) shapes.push_back(operand.shape());
+  const Exprs operands = Concat(Concat({zero}, state), scope.captured);
+  const auto shapes = ListOf<std::vector<Shape>>(operands, [](Expr x) { return x.shape(); });
   // The copy moves the captured parameters to the front.
-  std::vector<Body> bodies{CountsTo(trips, shapes), MakeBody(Rewrite(body.Finish(results), nullptr))};
+  std::vector<Body> bodies{CountsTo(trips, shapes),
+                           MakeBody(Rewrite(body.Finish(Concat(results, scope.captured_as)), nullptr))};
   const Values last = builder().AddMulti(Opcode::kWhile, shapes, Use(operands), {}, std::move(bodies));
   return Wrap(std::span(last).subspan(1, state.size()));
 }
@@ -89,12 +76,9 @@ Exprs Graph::Loop(int64_t trips, const Exprs& state, const std::function<Exprs(E
 Body ScalarBody(const std::vector<Type>& types, const std::function<Exprs(const Exprs&)>& results) {
   Builder body;
   Graph graph(body);
-  Exprs parameters;
-  for (const Type type : types) parameters.push_back(graph.Wrap(body.Parameter({type, {}})));
+  const auto parameters = ListOf<Exprs>(types, [&](Type type) { return graph.Parameter({type, {}}); });
   return MakeBody(body.Finish(graph.Use(results(parameters))));
 }
-
-Expr Unary(Opcode opcode, Expr x) { return x.graph().Wrap(x.graph().builder().Unary(opcode, x.graph().Use(x))); }
 
 Expr Binary(Opcode opcode, const Term& a, const Term& b) {
   const Expr left = a.Beside(b);
@@ -117,20 +101,16 @@ Expr CopySign(Expr magnitude, Expr sign) {
   return Select(Bitcast(sign, IntegerType(BitWidth(sign.type()), true)) < 0, -magnitude, magnitude);
 }
 
-Expr Imag(Expr x) { return IsComplex(x.type()) ? Unary(Opcode::kImag, x) : x.graph().Splat(x.type(), x.dims(), 0); }
-
 Expr Pad(Expr x, const Term& fill, PadAttr padding) {
   padding.interior.resize(x.rank(), 0);
-  Dims starts;
   Dims sizes;
   for (int dim = 0; dim < x.rank(); ++dim) {
     if (padding.low[dim] > 0 || padding.high[dim] > 0 || padding.interior[dim] > 0) {
       return Build(&Builder::Pad, x, x.graph().Use(fill.Beside(x)), padding);
     }
-    starts.push_back(-padding.low[dim]);
     sizes.push_back(x.dim(dim) + padding.low[dim] + padding.high[dim]);
   }
-  return Slice(x, starts, sizes);
+  return Slice(x, ListOf<Dims>(padding.low, std::negate()), sizes);
 }
 
 Expr PadInDim(Expr x, const Term& fill, int64_t dim, int64_t low, int64_t high) {
@@ -189,11 +169,6 @@ Expr Reduce(Opcode combiner, Expr x, const Term& initial, const Dims& dims) {
 
 Expr ReduceInDim(Opcode combiner, Expr x, const Term& initial, int64_t dim) {
   return Reshape(Reduce(combiner, x, initial, {dim}), WithDim(x.dims(), dim, 1));
-}
-
-Exprs Joined(Exprs first, const Exprs& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 }  // namespace hlofarm::compiler::expand

@@ -45,11 +45,16 @@ class Graph {
 
   Builder& builder() { return *scopes_.back().builder; }
   Expr Wrap(Value value) { return {this, &builder(), value}; }
-  Exprs Wrap(std::span<const Value> values);
+  Exprs Wrap(std::span<const Value> values) {
+    return ListOf<Exprs>(values, [&](Value x) { return Wrap(x); });
+  }
   // The expression as a value of builder(). One from outside a loop joins the loop's state.
   Value Use(Expr x);
-  Values Use(std::span<const Expr> xs);
+  Values Use(std::span<const Expr> xs) {
+    return ListOf<Values>(xs, [&](Expr x) { return Use(x); });
+  }
 
+  Expr Parameter(Shape shape) { return Wrap(builder().Parameter(std::move(shape))); }
   Expr Constant(Tensor value) { return Wrap(builder().Constant(std::move(value))); }
   Expr Splat(Type type, const Dims& dims, double value) { return Wrap(builder().Splat({type, dims}, value)); }
   Expr Scalar(Type type, double value) { return Splat(type, {}, value); }
@@ -91,7 +96,7 @@ Expr Build(Method method, Expr x, const Arguments&... arguments) {
 }
 
 // These add element-wise ops. Scalars are broadcast, and among operands of one rank, dimensions of size 1 expand.
-Expr Unary(Opcode opcode, Expr x);
+inline Expr Unary(Opcode opcode, Expr x) { return x.graph().Wrap(x.graph().builder().Unary(opcode, x.graph().Use(x))); }
 Expr Binary(Opcode opcode, const Term& a, const Term& b);
 Expr Compare(Direction direction, const Term& a, const Term& b);
 Expr Select(Expr condition, const Term& if_true, const Term& if_false);
@@ -131,9 +136,10 @@ inline Expr IsNan(Expr x) { return Ne(x, x); }
 Expr CopySign(Expr magnitude, Expr sign);
 // Converts a narrow float to f32, and leaves any other type as it is.
 inline Expr Widened(Expr x) { return IsNarrowFloat(x.type()) ? Convert(x, Type::kF32) : x; }
+inline Expr FullLike(Expr x, double value) { return x.graph().Splat(x.type(), x.dims(), value); }
 // These three take real operands too.
 inline Expr Real(Expr x) { return IsComplex(x.type()) ? Unary(Opcode::kReal, x) : x; }
-Expr Imag(Expr x);
+inline Expr Imag(Expr x) { return IsComplex(x.type()) ? Unary(Opcode::kImag, x) : FullLike(x, 0); }
 inline Expr Conjugate(Expr x) { return IsComplex(x.type()) ? Binary(Opcode::kComplex, Real(x), -Imag(x)) : x; }
 
 inline Expr Broadcast(Expr x, const Dims& dims, const Dims& placement = {}) {
@@ -168,17 +174,10 @@ Expr ReduceInDim(Opcode combiner, Expr x, const Term& initial, int64_t dim);
 
 // Returns the narrower of s32 and s64 that can count to `count`.
 inline Type IndexType(int64_t count) { return count < (int64_t{1} << 31) ? Type::kS32 : Type::kS64; }
-inline Dims WithDim(Dims dims, int64_t dim, int64_t size) {
-  dims[dim] = size;
-  return dims;
-}
-Exprs Joined(Exprs first, const Exprs& second);
 
 template <typename Function>
 Exprs Each(std::span<const Expr> xs, Function function) {
-  Exprs results;
-  for (const Expr x : xs) results.push_back(function(x));
-  return results;
+  return ListOf<Exprs>(xs, function);
 }
 
 }  // namespace hlofarm::compiler::expand

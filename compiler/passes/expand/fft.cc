@@ -22,10 +22,10 @@ int64_t LargestFactorUpToRoot(int64_t n) {
 }
 
 // Builds unscaled transforms in one direction.
-class Fourier {
- public:
-  Fourier(Graph& graph, Type type, bool inverse)
-      : graph_(graph), type_(type), full_turn_((inverse ? 2 : -2) * std::numbers::pi) {}
+struct Fourier {
+  Graph& graph;
+  Type type;
+  double full_turn;  // Its sign gives the direction.
 
   Expr Along(Expr x, int64_t dim) const {
     const Dims order = Join(OtherDims(x.rank(), {dim}), {dim});
@@ -33,23 +33,22 @@ class Fourier {
     return Transpose(Reshape(OfRows(lines), Pick(x.dims(), order)), InversePermutation(order));
   }
 
- private:
   // Returns the nth root of unity to the power exponent(row, column). The exponent is reduced as an integer and the
   // angle is an f64, so that the error does not grow with n.
   template <typename Exponent>
   Expr Roots(int64_t n, int64_t rows, int64_t columns, Exponent exponent) const {
-    const double unit = full_turn_ / static_cast<double>(n);
+    const double unit = full_turn / static_cast<double>(n);
     if (rows * columns > kMaxStoredTable) {
-      const Expr row = graph_.Iota(Type::kS64, {rows, columns}, 0);
-      const Expr column = graph_.Iota(Type::kS64, {rows, columns}, 1);
+      const Expr row = graph.Iota(Type::kS64, {rows, columns}, 0);
+      const Expr column = graph.Iota(Type::kS64, {rows, columns}, 1);
       const Expr angle = Convert(exponent(row, column) % n, Type::kF64) * unit;
-      return Convert(Binary(Opcode::kComplex, Cos(angle), Sin(angle)), type_);
+      return Convert(Binary(Opcode::kComplex, Cos(angle), Sin(angle)), type);
     }
-    Tensor table(Shape{type_, {rows, columns}});
+    Tensor table(Shape{type, {rows, columns}});
     for (int64_t i = 0; i < rows * columns; ++i) {
       table.SetComplex(i, std::polar(1.0, static_cast<double>(exponent(i / columns, i % columns) % n) * unit));
     }
-    return graph_.Constant(std::move(table));
+    return graph.Constant(std::move(table));
   }
 
   Expr ProductRoots(int64_t n, int64_t rows, int64_t columns) const {
@@ -58,11 +57,11 @@ class Fourier {
 
   Expr OfRows(Expr x) const {
     const int64_t n = x.dim(1);
-    if (n == 1) return Convert(x, type_);
+    if (n == 1) return Convert(x, type);
     if (n <= kMaxDirectLength)
-      return Dot(x, ProductRoots(n, n, n), {.lhs_contracting = {1}, .rhs_contracting = {0}}, type_);
+      return Dot(x, ProductRoots(n, n, n), {.lhs_contracting = {1}, .rhs_contracting = {0}}, type);
     const int64_t outer = LargestFactorUpToRoot(n);
-    if (outer == 1) return OfPrimeRows(Convert(x, type_));
+    if (outer == 1) return OfPrimeRows(Convert(x, type));
     Expr grid = Along(Reshape(x, {x.dim(0), outer, n / outer}), 1);
     grid = grid * Broadcast(ProductRoots(n, outer, n / outer), grid.dims(), {1, 2});
     return Reshape(Transpose(Along(grid, 2), {0, 2, 1}), x.dims());
@@ -81,10 +80,6 @@ class Fourier {
     const Expr convolved = Conjugate(SliceInDim(OfRows(Conjugate(product)), 1, 0, n));
     return convolved * (chirp * (1.0 / static_cast<double>(padded)));
   }
-
-  Graph& graph_;
-  Type type_;
-  double full_turn_;
 };
 
 // Returns the whole spectrum of a real signal, given its first half.
@@ -99,7 +94,8 @@ Expr MirroredSpectrum(Expr half, int64_t length) {
 
 Expr Fft(const FftAttr& attr, Expr x) {
   const bool inverse = attr.kind == FftKind::kIfft || attr.kind == FftKind::kIrfft;
-  const Fourier fourier(x.graph(), RealType(x.type()) == Type::kF64 ? Type::kC128 : Type::kC64, inverse);
+  const Type type = RealType(x.type()) == Type::kF64 ? Type::kC128 : Type::kC64;
+  const Fourier fourier{x.graph(), type, (inverse ? 2 : -2) * std::numbers::pi};
   const int last = x.rank() - 1;
   const int64_t length = attr.lengths.back();
   if (attr.kind == FftKind::kRfft) x = SliceInDim(fourier.Along(Widened(x), last), last, 0, length / 2 + 1);

@@ -21,7 +21,6 @@ Expr Columns(Expr a, Expr first, int64_t count = 1) { return DynamicSliceInDim(a
 Expr Transposed(Expr a) { return Transpose(a, {0, kColumn, kRow}); }
 Expr Adjoint(Expr a) { return Conjugate(Transposed(a)); }
 Expr Sum(Expr a, int64_t dim) { return ReduceInDim(Opcode::kAdd, a, 0, dim); }
-Expr Zeros(Expr like) { return like.graph().Splat(like.type(), like.dims(), 0); }
 Expr MatMul(Expr a, Expr b) { return Dot(a, b, {{0}, {0}, {kColumn}, {kRow}}, a.type()); }
 
 // Cuts the matrix to this size, or fills it with zeros.
@@ -51,7 +50,7 @@ Expr SolveLower(Expr a, Expr b, bool unit_diagonal) {
   const int64_t padded = RoundUp(size, kBlock);
   a = ExtendedByIdentity(a, padded);
   b = Resized(b, padded, b.dim(kColumn));
-  const Expr solution = graph.Loop(padded / kBlock, {Zeros(b)}, [&](Expr block, const Exprs& state) -> Exprs {
+  const Expr solution = graph.Loop(padded / kBlock, {FullLike(b, 0)}, [&](Expr block, const Exprs& state) -> Exprs {
     const Expr first = block * kBlock;
     const Expr rows = Rows(a, first, kBlock);
     const Expr known = MatMul(Select(ColumnNumbers(rows) < first, rows, 0), state[0]);
@@ -82,7 +81,7 @@ Expr LowerCholesky(Expr a) {
   const int64_t size = a.dim(kRow);
   if (size <= kMaxUnblocked) return CholeskyPanel(a, graph.Scalar(Type::kS32, 0));
   a = ExtendedByIdentity(a, RoundUp(size, kBlock));
-  const Expr factor = graph.Loop(a.dim(kRow) / kBlock, {Zeros(a)}, [&](Expr block, const Exprs& state) -> Exprs {
+  const Expr factor = graph.Loop(a.dim(kRow) / kBlock, {FullLike(a, 0)}, [&](Expr block, const Exprs& state) -> Exprs {
     const Expr first = block * kBlock;
     const Expr panel = Columns(a, first, kBlock) - MatMul(state[0], Adjoint(Rows(state[0], first, kBlock)));
     return {UpdateInDim(state[0], kColumn, first, CholeskyPanel(panel, first))};

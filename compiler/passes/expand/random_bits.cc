@@ -83,8 +83,7 @@ Expr PhiloxBits(Exprs& words, const Shape& shape) {
 
 Exprs RandomBits(RngAlgorithm algorithm, Expr state, const Shape& shape) {
   if (shape.Count() == 0) return {state, state.graph().Splat(shape.type, shape.dims, 0)};
-  Exprs words;
-  for (int64_t i = 0; i < state.dim(0); ++i) words.push_back(SliceInDim(state, 0, i, 1));
+  auto words = ListOf<Exprs>(Sequence(state.dim(0)), [&](int64_t i) { return SliceInDim(state, 0, i, 1); });
   const Expr bits = algorithm == RngAlgorithm::kThreeFry ? ThreeFryBits(words, shape) : PhiloxBits(words, shape);
   return {Concatenate(words, 0), Bitcast(Convert(bits, IntegerType(BitWidth(shape.type), false)), shape.type)};
 }

@@ -37,7 +37,7 @@ bool AbsorbsItself(const Computation& body, const Exprs& initial) {
   const std::optional<Opcode> combiner = CombinerOf(body);
   if (combiner == Opcode::kMaximum || combiner == Opcode::kMinimum) return true;
   std::vector<Tensor> twice;
-  for (const Expr x : Joined(initial, initial)) {
+  for (const Expr x : Concat(initial, initial)) {
     if (x.instruction().opcode != Opcode::kConstant) return false;
     twice.push_back(x.instruction().attr<Tensor>());
   }
@@ -84,7 +84,7 @@ Exprs Slide(const Computation& body, const Exprs& inputs, int64_t dim, const Win
     });
   };
   const Exprs ends = totals_at(0, /*backward=*/true);
-  Exprs totals = Map(body, Joined(ends, totals_at(last, /*backward=*/false)));
+  Exprs totals = Map(body, Concat(ends, totals_at(last, /*backward=*/false)));
   const Expr start = inputs[0].graph().Iota(IndexType(length + window.stride), ends[0].dims(), 1) * window.stride;
   const Expr is_one_block = start % period < window.window_dilation;
   for (size_t k = 0; k < totals.size(); ++k) {
@@ -129,11 +129,11 @@ Exprs ReduceInLinearWork(const Body& body, const Exprs& inputs, const Exprs& ini
                          : SlideInEachDim(*body, inputs, initial, window);
   const Dims dims = totals[0].dims();
   const Exprs starts = Each(initial, [&](Expr x) { return Broadcast(x, dims); });
-  totals = Map(*body, Joined(starts, totals));
+  totals = Map(*body, Concat(starts, totals));
   if (!running || !running->backward || combiner) return totals;
   // Every window but the first ends in padding, which only a body that commutes can take for its start.
   const Expr is_padded = totals[0].graph().Iota(IndexType(dims[running->dim]), dims, running->dim) > 0;
-  const Exprs padded = Map(*body, Joined(totals, starts));
+  const Exprs padded = Map(*body, Concat(totals, starts));
   for (size_t k = 0; k < totals.size(); ++k) totals[k] = Select(is_padded, padded[k], totals[k]);
   return totals;
 }

@@ -83,7 +83,7 @@ Exprs RunningTotals(const Computation& body, const Exprs& inputs, int64_t dim, b
   const Dims lines{Product(std::span(dims).first(dim)), dims[dim], Product(std::span(dims).subspan(dim + 1))};
   const Dims reversed = backward ? Dims{1} : Dims{};
   const Combine combine = [&](const Exprs& earlier, const Exprs& later) {
-    return Map(body, backward ? Joined(later, earlier) : Joined(earlier, later));
+    return Map(body, backward ? Concat(later, earlier) : Concat(earlier, later));
   };
   const Exprs totals = Accumulate(combine, Each(inputs, [&](Expr x) { return Reverse(Reshape(x, lines), reversed); }));
   return Each(totals, [&](Expr x) { return Reshape(Reverse(x, reversed), dims); });

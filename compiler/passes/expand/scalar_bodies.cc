@@ -7,9 +7,9 @@
 namespace hlofarm::compiler::expand {
 namespace {
 
-bool ActsOnElements(const Instruction& op) {
-  return Has(op.opcode, kElementwise) || op.opcode == Opcode::kBitcastConvert;
-}
+using enum Opcode;
+
+bool ActsOnElements(const Instruction& op) { return Has(op.opcode, kElementwise) || op.opcode == kBitcastConvert; }
 
 // Runs the body on arrays of `dims` in place of its single elements. Returns nothing if that cannot be done.
 std::optional<Exprs> Vectorized(Graph& graph, const Computation& body, const Exprs& arguments, const Dims& dims);
@@ -33,7 +33,6 @@ std::optional<Exprs> VectorizedOp(Graph& graph, const Instruction& op, const Exp
     copy.operands = graph.Use(in);
     return Exprs{graph.Wrap(graph.builder().Add(std::move(copy)))};
   }
-  using enum Opcode;
   switch (op.opcode) {
     case kConstant: return Exprs{Broadcast(graph.Constant(op.attr<Tensor>().Reinterpret({op.type(), {}})), dims)};
     case kBroadcast:
@@ -50,14 +49,12 @@ std::optional<Exprs> VectorizedOp(Graph& graph, const Instruction& op, const Exp
 std::optional<Exprs> Vectorized(Graph& graph, const Computation& body, const Exprs& arguments, const Dims& dims) {
   std::vector<Exprs> values;
   const auto values_of = [&](std::span<const Value> numbers) {
-    Exprs xs;
-    for (const Value number : numbers) xs.push_back(values[number][0]);
-    return xs;
+    return ListOf<Exprs>(numbers, [&](Value number) { return values[number][0]; });
   };
   for (const Instruction& op : body.instructions) {
-    if (op.opcode == Opcode::kParameter) {
+    if (op.opcode == kParameter) {
       values.push_back({arguments[op.index()]});
-    } else if (op.opcode == Opcode::kGetResult) {
+    } else if (op.opcode == kGetResult) {
       values.push_back({values[op.operands[0]][op.index()]});
     } else if (std::optional<Exprs> results = VectorizedOp(graph, op, values_of(op.operands), dims)) {
       values.push_back(*std::move(results));
@@ -94,7 +91,7 @@ Expr ScatterTargets(IndexingAttr attr, const Dims& operand_dims, Expr indices, c
   const Expr places = Reshape(graph.Iota(Type::kS64, {Product(operand_dims)}, 0), operand_dims);
   attr.unique_indices = false;
   const Value targets =
-      graph.builder().Add(Opcode::kGather, {Type::kS64, update_dims}, graph.Use(Exprs{places, indices}), attr);
+      graph.builder().Add(kGather, {Type::kS64, update_dims}, graph.Use(Exprs{places, indices}), attr);
   return Select(inside, graph.Wrap(targets), -1);
 }
 
@@ -102,8 +99,7 @@ Expr ScatterTargets(IndexingAttr attr, const Dims& operand_dims, Expr indices, c
 
 bool IsStraightLine(const Computation& body) {
   return std::ranges::all_of(body.instructions, [](const Instruction& op) {
-    return op.shape.rank() == 0 &&
-           (ActsOnElements(op) || op.opcode == Opcode::kParameter || op.opcode == Opcode::kConstant);
+    return op.shape.rank() == 0 && (ActsOnElements(op) || op.opcode == kParameter || op.opcode == kConstant);
   });
 }
 
@@ -111,10 +107,7 @@ Body Straightened(const Body& body) {
   if (IsStraightLine(*body)) return body;
   Builder builder;
   Graph graph(builder);
-  Exprs parameters;
-  for (const Value parameter : body->parameters) {
-    parameters.push_back(graph.Wrap(builder.Parameter(body->shape(parameter))));
-  }
+  const auto parameters = ListOf<Exprs>(body->parameters, [&](Value x) { return graph.Parameter(body->shape(x)); });
   const std::optional<Exprs> results = Vectorized(graph, *body, parameters, {});
   return results ? MakeBody(builder.Finish(graph.Use(*results))) : nullptr;
 }
@@ -124,8 +117,7 @@ Exprs Map(const Computation& body, const Exprs& arguments) {
   const Shape& shape = arguments[0].shape();
   if (IsStraightLine(body)) return *Vectorized(graph, body, arguments, shape.dims);
   const Exprs flat = Each(arguments, Flat);
-  Exprs results;
-  for (const Value result : body.results) results.push_back(graph.Splat(body[result].type(), {shape.Count()}, 0));
+  auto results = ListOf<Exprs>(body.results, [&](Value x) { return graph.Splat(body[x].type(), {shape.Count()}, 0); });
   results = graph.Loop(shape.Count(), results, [&](Expr i, Exprs state) {
     const Exprs elements = Inlined(body, Each(flat, [&](Expr x) { return ElementAt(x, i); }));
     for (size_t k = 0; k < state.size(); ++k) state[k] = UpdateInDim(state[k], 0, i, Flat(elements[k]));
@@ -144,7 +136,7 @@ Exprs ReduceInLoop(const Instruction& op, const Exprs& operands) {
   const Exprs initial = Each(std::span(operands).subspan(count), [&](Expr x) { return Broadcast(x, kept); });
   return operands[0].graph().Loop(length, initial, [&](Expr i, const Exprs& state) {
     const Exprs row = Each(rows, [&](Expr x) { return Reshape(DynamicSliceInDim(x, 0, i, 1), kept); });
-    return Map(*op.bodies[0], Joined(state, row));
+    return Map(*op.bodies[0], Concat(state, row));
   });
 }
 
@@ -158,7 +150,7 @@ Exprs ScatterInLoop(const Instruction& op, const Exprs& operands) {
   results = targets.graph().Loop(targets.dim(0), Each(results, Flat), [&](Expr i, Exprs state) {
     const Expr target = ElementAt(targets, i);
     const Exprs old = Each(state, [&](Expr x) { return ElementAt(x, target); });
-    const Exprs combined = Inlined(*op.bodies[0], Joined(old, Each(updates, [&](Expr x) { return ElementAt(x, i); })));
+    const Exprs combined = Inlined(*op.bodies[0], Concat(old, Each(updates, [&](Expr x) { return ElementAt(x, i); })));
     for (size_t k = 0; k < count; ++k) {
       state[k] = UpdateInDim(state[k], 0, target, Flat(Select(target >= 0, combined[k], old[k])));
     }

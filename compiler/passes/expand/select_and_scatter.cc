@@ -21,8 +21,7 @@ int64_t Overlap(const WindowDim& dim) { return CeilDiv((dim.size - 1) * dim.wind
 // Encodes an offset from a window's corner as one small number that grows in row-major order.
 struct OffsetCode {
   explicit OffsetCode(const Window& window) {
-    Dims reach;
-    for (const WindowDim& dim : window) reach.push_back(Overlap(dim) * dim.stride);
+    const auto reach = ListOf<Dims>(window, [](const WindowDim& dim) { return Overlap(dim) * dim.stride; });
     weights = Strides(reach);
     type = Product(reach) <= std::numeric_limits<int8_t>::max() ? Type::kS8 : IndexType(Product(reach));
   }
@@ -44,13 +43,12 @@ Expr ChooseInOrder(const Computation& keeps_first, Expr x, const Window& window,
   Graph& graph = x.graph();
   const OffsetCode code(window);
   PadAttr padding;
-  Dims strides;
+  const auto strides = ListOf<Dims>(window, std::mem_fn(&WindowDim::stride));
   bool has_gaps = false;
   for (const WindowDim& dim : window) {
     padding.low.push_back(dim.pad_low);
     padding.high.push_back(dim.pad_high);
     padding.interior.push_back(dim.base_dilation - 1);
-    strides.push_back(dim.stride);
     has_gaps |= dim.pad_low > 0 || dim.pad_high > 0 || dim.base_dilation > 1;
   }
   const Expr padded = Pad(x, 0, padding);
@@ -133,10 +131,9 @@ Expr Collect(const Body& combine, Expr choices, Expr source, Expr initial, const
     }
     padded_dims.push_back(groups * window[dim].stride);
   }
-  Dims tap_dims;
+  const Dims tap_dims = Sequence(rank, std::ssize(work_dims));
   int64_t first_tap_code = 0;
   for (int64_t dim = 0; dim < rank; ++dim) {
-    tap_dims.push_back(std::ssize(work_dims));
     work_dims.push_back(covering[dim].size);
     weights.push_back(-window[dim].stride * code.weights[dim]);
     first_tap_code -= (covering[dim].size - 1) * weights.back();
@@ -148,9 +145,8 @@ Expr Collect(const Body& combine, Expr choices, Expr source, Expr initial, const
   const Expr padded = Reshape(ReduceMarked(combine, offered, chosen, initial, tap_dims), padded_dims);
 
   PadAttr unpadding;
-  Dims dilations;
+  const auto dilations = ListOf<Dims>(window, std::mem_fn(&WindowDim::base_dilation));
   for (int64_t dim = 0; dim < rank; ++dim) {
-    dilations.push_back(window[dim].base_dilation);
     unpadding.low.push_back(-window[dim].pad_low);
     unpadding.high.push_back((dims[dim] - 1) * dilations[dim] + 1 + window[dim].pad_low - padded_dims[dim]);
   }
@@ -184,9 +180,9 @@ Expr SelectAndScatter(const Instruction& op, Expr x, Expr source, Expr initial) 
   double overlap = 1;
   for (const WindowDim& dim : window) overlap *= static_cast<double>(Overlap(dim));
   if (overlap > kMaxOverlap) return ChooseAndScatter(op, x, source, initial);
-  const int64_t window_size = Product(WindowSizes(window));
-  const Expr choices = window_size <= kMaxUnrolled ? ChooseInOrder(*op.bodies[0], x, window, source.dims())
-                                                   : ChooseByReduction(*op.bodies[0], x, window);
+  const Expr choices = Product(WindowSizes(window)) <= kMaxUnrolled
+                           ? ChooseInOrder(*op.bodies[0], x, window, source.dims())
+                           : ChooseByReduction(*op.bodies[0], x, window);
   return Collect(op.bodies[1], choices, source, initial, window, x.dims());
 }
 

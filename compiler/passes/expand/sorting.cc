@@ -70,8 +70,7 @@ Exprs RunNetwork(const Computation& comparator, const Exprs& operands, const Dim
   const Dims masks = PartnerMasks(dims[dim]);
   Tensor mask_table(Shape{index_type, {std::ssize(masks)}});
   for (int64_t stage = 0; stage < std::ssize(masks); ++stage) mask_table.SetInteger(stage, masks[stage]);
-  Exprs start;
-  for (const int64_t key : keys) start.push_back(operands[key]);
+  auto start = ListOf<Exprs>(keys, [&](int64_t key) { return operands[key]; });
   start.push_back(graph.Iota(index_type, dims, dim));
 
   return graph.Loop(std::ssize(masks), start, [&](Expr stage, const Exprs& own) {

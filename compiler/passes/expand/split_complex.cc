@@ -2,9 +2,10 @@
 // operands, parameters and results grow alike, so that ops with bodies keep their form.
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "absl/container/flat_hash_map.h"
-#include "compiler/passes/expand/complex_math.h"
+#include "compiler/passes/expand/expansions.h"
 #include "compiler/passes/passes.h"
 
 namespace hlofarm::compiler {
@@ -35,11 +36,7 @@ Exprs Unpacked(Expr packed, const Shape& shape) {
   return {part(0), part(1)};
 }
 
-Exprs Flattened(const PartLists& lists) {
-  Exprs all;
-  for (const Exprs& parts : lists) all.insert(all.end(), parts.begin(), parts.end());
-  return all;
-}
+Exprs Flattened(const PartLists& lists) { return std::accumulate(lists.begin(), lists.end(), Exprs(), Concat<Exprs>); }
 
 Parts AsParts(const Exprs& parts) { return {parts.front(), parts.back()}; }
 Exprs AsList(Parts z) { return {z.re, z.im}; }
@@ -53,12 +50,8 @@ Expr PartOf(Graph& graph, Instruction op, const Exprs& operands) {
 
 // Splits an op that treats the two parts alike and independently. Real operands, such as indices, serve both.
 Exprs PartByPart(Graph& graph, const Instruction& op, const PartLists& in) {
-  Exprs re;
-  Exprs im;
-  for (const Exprs& parts : in) {
-    re.push_back(parts.front());
-    im.push_back(parts.back());
-  }
+  const auto re = ListOf<Exprs>(in, [](const Exprs& parts) { return parts.front(); });
+  const auto im = ListOf<Exprs>(in, [](const Exprs& parts) { return parts.back(); });
   return {PartOf(graph, op, re), PartOf(graph, op, im)};
 }
 
@@ -67,8 +60,7 @@ Exprs SplitConstant(Graph& graph, const Tensor& value) {
   for (int number = 0; number < 2; ++number) {
     Tensor part(PartShape(value.shape()));
     const int width = ByteWidth(part.type());
-    const int64_t count = part.shape().Count();
-    for (int64_t i = 0; i < count; ++i)
+    for (int64_t i = 0, count = part.shape().Count(); i < count; ++i)
       std::memcpy(part.data() + i * width, value.data() + (2 * i + number) * width, width);
     parts.push_back(graph.Constant(std::move(part)));
   }
@@ -127,10 +119,8 @@ Exprs SplitArrayOp(Graph& graph, const Instruction& op, const PartLists& in) {
 
 // The call's handler sees the same bytes: each complex array is passed as a real one with a last dimension of 2.
 PartLists SplitOpaqueCall(Graph& graph, const Instruction& op, const PartLists& in) {
-  Values operands;
-  for (const Exprs& parts : in) operands.push_back(graph.Use(Packed(parts)));
-  std::vector<Shape> shapes;
-  for (const Shape& shape : op.shapes()) shapes.push_back(PackedShape(shape));
+  const auto operands = ListOf<Values>(in, [&](const Exprs& parts) { return graph.Use(Packed(parts)); });
+  const auto shapes = ListOf<std::vector<Shape>>(op.shapes(), PackedShape);
   PartLists results;
   for (const Value result : graph.builder().AddMulti(op.opcode, shapes, operands, *op.attributes)) {
     results.push_back(Unpacked(graph.Wrap(result), op.shapes()[results.size()]));
@@ -149,16 +139,14 @@ class Splitter {
     Graph graph(builder);
     std::vector<PartLists> values(computation.size());  // The parts of each result of each instruction.
     const auto parts_of = [&](std::span<const Value> numbers) {
-      PartLists lists;
-      for (const Value number : numbers) lists.push_back(values[number][0]);
-      return lists;
+      return ListOf<PartLists>(numbers, [&](Value number) { return values[number][0]; });
     };
     for (const Value parameter : computation.parameters) {
       const Shape& shape = computation.shape(parameter);
       builder.SetOrigin(computation[parameter].origin);
       Exprs& parts = values[parameter].emplace_back();
       for (int i = 0; i < (packed ? 1 : PartCount(shape)); ++i) {
-        parts.push_back(graph.Wrap(builder.Parameter(packed ? PackedShape(shape) : PartShape(shape))));
+        parts.push_back(graph.Parameter(packed ? PackedShape(shape) : PartShape(shape)));
       }
     }
     for (Value value = 0; value < computation.size(); ++value) {
@@ -172,11 +160,8 @@ class Splitter {
         values[value] = SplitOp(graph, op, parts_of(op.operands));
       }
     }
-    Exprs results;
-    for (const Exprs& parts : parts_of(computation.results)) {
-      results = Joined(std::move(results), packed ? Exprs{Packed(parts)} : parts);
-    }
-    return builder.Finish(graph.Use(results));
+    const PartLists results = parts_of(computation.results);
+    return builder.Finish(graph.Use(packed ? ListOf<Exprs>(results, Packed) : Flattened(results)));
   }
 
  private:
@@ -188,8 +173,7 @@ class Splitter {
   Body SplitBody(const Body& body) {
     if (const auto done = bodies_.find(body); done != bodies_.end()) return done->second;
     std::optional<Computation> split = Split(*body, /*packed=*/false);
-    if (!split) return bodies_[body] = body;
-    return bodies_[body] = MakeBody(*std::move(split));
+    return bodies_[body] = split ? MakeBody(*std::move(split)) : body;
   }
 
   PartLists SplitOp(Graph& graph, Instruction op, const PartLists& in) {
