@@ -1,7 +1,5 @@
 #include "artifact/artifact.h"
 
-#include <algorithm>
-
 namespace hlofarm::artifact {
 namespace {
 
@@ -28,19 +26,6 @@ std::vector<Place*> PlacesOf(ComputationStep& step) {
     places.push_back(&place);
   }
   return places;
-}
-
-int64_t Artifact::PeakBytes() const {
-  int64_t bytes = scratch_bytes;
-  for (const Shape& shape : parameters) bytes += shape.Bytes();
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (donors[i] < 0) bytes += results[i].Bytes();
-  }
-  return bytes;
-}
-
-bool Artifact::Donates() const {
-  return std::ranges::any_of(donors, [](int donor) { return donor >= 0; });
 }
 
 std::vector<const CallStep*> CallsInOrder(const Artifact& artifact) {

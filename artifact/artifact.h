@@ -2,6 +2,7 @@
 // file format. These structs are stored by artifact/record.h, so a new field must come last in its HF_FIELDS.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <string>
@@ -11,7 +12,6 @@
 
 #include "base/shape.h"
 #include "base/status.h"
-#include "options/refusal.h"
 #include "options/target.h"
 #include "options/tuning.h"
 
@@ -174,9 +174,18 @@ struct Artifact {
                              takes_seed)
 
   // Returns the memory that a run needs for its arguments, results and scratch.
-  int64_t PeakBytes() const;
+  int64_t PeakBytes() const {
+    int64_t bytes = scratch_bytes;
+    for (const Shape& shape : parameters) bytes += shape.Bytes();
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (donors[i] < 0) bytes += results[i].Bytes();
+    }
+    return bytes;
+  }
   // Returns whether a run overwrites any argument.
-  bool Donates() const;
+  bool Donates() const {
+    return std::ranges::any_of(donors, [](int donor) { return donor >= 0; });
+  }
 };
 
 // Lists every call in the order of the steps: a loop's condition before its body, and each branch in turn.

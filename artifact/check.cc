@@ -71,10 +71,8 @@ absl::StatusOr<Needs> CheckComputation(const Artifact& artifact, const CallBuffe
         need(copy->to, copy->bytes);
       } else {
         const auto& call = std::get<ExternalCall>(step);
-        std::vector<int64_t> sizes(call.buffers.size());
-        if (call_sizes) {
-          HF_ASSIGN_OR_RETURN(sizes, call_sizes(call, computation));
-        }
+        const std::vector<int64_t> unknown(call.buffers.size());
+        HF_ASSIGN_OR_RETURN(const auto sizes, call_sizes ? call_sizes(call, computation) : unknown);
         is_sound = call.algorithm_rank >= 0 && sizes.size() == call.buffers.size();
         for (size_t i = 0; is_sound && i < sizes.size(); ++i) need(call.buffers[i], sizes[i]);
       }
@@ -85,9 +83,9 @@ absl::StatusOr<Needs> CheckComputation(const Artifact& artifact, const CallBuffe
 }
 
 // Checks that the slices of every step lie in their buffers, and are large enough for their use.
-class StepChecker {
- public:
-  StepChecker(const Artifact& artifact, const std::vector<Needs>& needs) : artifact_(artifact), needs_(needs) {}
+struct StepChecker {
+  const Artifact& artifact;
+  const std::vector<Needs>& needs;
 
   absl::Status Check(const std::vector<Step>& steps) const {
     for (const Step& step : steps) {
@@ -96,11 +94,10 @@ class StepChecker {
     return absl::OkStatus();
   }
 
- private:
   absl::Status Check(const CallStep& call) const {
-    if (!IsIndex(call.computation, needs_)) return Invalid("there is no computation ", call.computation);
+    if (!IsIndex(call.computation, needs)) return Invalid("there is no computation ", call.computation);
     for (const Slice& slice : call.buffers) HF_RETURN_IF_ERROR(Check(slice, 0));
-    for (const auto& [buffer, bytes] : needs_[call.computation]) {
+    for (const auto& [buffer, bytes] : needs[call.computation]) {
       if (!IsIndex(buffer, call.buffers) || call.buffers[buffer].bytes < bytes) {
         return Invalid("computation ", call.computation, " is not given the ", bytes, " bytes that it needs as buffer ",
                        buffer);
@@ -141,17 +138,14 @@ class StepChecker {
     const int i = slice.index;
     switch (slice.space) {
       case Space::kArgument:
-        if (artifact_.takes_seed && i == std::ssize(artifact_.parameters)) return sizeof(uint64_t);
-        return IsIndex(i, artifact_.parameters) ? artifact_.parameters[i].Bytes() : -1;
-      case Space::kResult: return IsIndex(i, artifact_.results) ? artifact_.results[i].Bytes() : -1;
-      case Space::kConstant: return IsIndex(i, artifact_.constants) ? std::ssize(artifact_.constants[i]) : -1;
-      case Space::kScratch: return artifact_.scratch_bytes;
+        if (artifact.takes_seed && i == std::ssize(artifact.parameters)) return sizeof(uint64_t);
+        return IsIndex(i, artifact.parameters) ? artifact.parameters[i].Bytes() : -1;
+      case Space::kResult: return IsIndex(i, artifact.results) ? artifact.results[i].Bytes() : -1;
+      case Space::kConstant: return IsIndex(i, artifact.constants) ? std::ssize(artifact.constants[i]) : -1;
+      case Space::kScratch: return artifact.scratch_bytes;
     }
     return -1;
   }
-
-  const Artifact& artifact_;
-  const std::vector<Needs>& needs_;
 };
 
 bool IsPossible(const Work& work) {
@@ -176,7 +170,7 @@ absl::Status CheckArtifact(const Artifact& artifact, const CallBufferSizes& call
   for (int i = 0; i < std::ssize(artifact.computations); ++i) {
     HF_ASSIGN_OR_RETURN(needs.emplace_back(), CheckComputation(artifact, call_sizes, i));
   }
-  return StepChecker(artifact, needs).Check(artifact.steps);
+  return StepChecker{artifact, needs}.Check(artifact.steps);
 }
 
 absl::Status CheckProvenance(const Provenance& provenance, const Artifact& artifact) {

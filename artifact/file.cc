@@ -1,13 +1,11 @@
-// Writes and reads .hfx files.
+#include "artifact/file.h"
+
 #include <xxhash.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "artifact/header.h"
-#include "artifact/migration/migration.h"
 #include "artifact/record.h"
-#include "artifact/skeleton.h"
 
 namespace hlofarm::artifact {
 namespace {
@@ -79,16 +77,11 @@ absl::StatusOr<ArtifactHeader> ReadHeader(std::string_view file) {
     return Unsupported("the artifact has format version ", header.version, ", and this hlofarm reads version 1 to ",
                        kNewestArtifactVersion, "; compile the model again");
   }
-  if (file.size() < header.file_bytes) {
-    return Damaged(Cat("it is cut off after ", file.size(), " of ", header.file_bytes, " bytes"));
-  }
-  if (file.size() > header.file_bytes) {
-    return Damaged(Cat("it has ", file.size(), " bytes instead of ", header.file_bytes));
-  }
+  const uint64_t size = header.file_bytes;
+  if (file.size() < size) return Damaged(Cat("it is cut off after ", file.size(), " of ", size, " bytes"));
+  if (file.size() > size) return Damaged(Cat("it has ", file.size(), " bytes instead of ", size));
   if (ArtifactChecksum(file) != header.checksum) return Damaged("its checksum does not match");
-  if (header.description_bytes > file.size() - sizeof(header)) {
-    return Damaged("its description has an impossible length");
-  }
+  if (header.description_bytes > size - sizeof(header)) return Damaged("its description has an impossible length");
   return header;
 }
 

@@ -10,7 +10,7 @@
 #include "backends/built_computation.h"
 #include "compiler/ir/computation.h"
 #include "options/compile_options.h"
-#include "options/refusal.h"
+#include "options/tuning.h"
 
 namespace hlofarm::backends {
 

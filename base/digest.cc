@@ -11,8 +11,6 @@
 
 namespace hlofarm {
 
-Digest Digest::Of(std::string_view data) { return OfPieces({&data, 1}); }
-
 Digest Digest::OfPieces(std::span<const std::string_view> pieces) {
   Digest digest;
   SHA256_CTX context;

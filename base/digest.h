@@ -16,7 +16,7 @@ namespace hlofarm {
 struct Digest {
   std::array<uint8_t, 32> bytes{};
 
-  static Digest Of(std::string_view data);
+  static Digest Of(std::string_view data) { return OfPieces({&data, 1}); }
   // Returns the digest of the pieces' concatenation, without copying them.
   static Digest OfPieces(std::span<const std::string_view> pieces);
   // Returns nothing unless `raw` has exactly 32 bytes.

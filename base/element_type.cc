@@ -68,11 +68,6 @@ std::optional<Type> TypeNamed(std::string_view hlo_name) {
   return info == std::end(kTypes) ? std::nullopt : std::optional(info->type);
 }
 
-Type RealType(Type type) {
-  if (type == Type::kC64) return Type::kF32;
-  return type == Type::kC128 ? Type::kF64 : type;
-}
-
 Type IntegerType(int bits, bool is_signed) {
   for (const TypeInfo& info : kTypes) {
     if (info.bits == bits && info.kind == (is_signed ? kSigned : kUnsigned)) return info.type;

@@ -76,7 +76,7 @@ inline bool IsInteger(Type type) { return IsSigned(type) || IsUnsigned(type); }
 inline bool IsNarrowFloat(Type type) { return IsFloat(type) && BitWidth(type) < 32; }
 
 // Returns the type of a complex number's parts. Any other type is returned unchanged.
-Type RealType(Type type);
+inline Type RealType(Type type) { return !IsComplex(type) ? type : type == Type::kC64 ? Type::kF32 : Type::kF64; }
 Type IntegerType(int bits, bool is_signed);
 bool HoldsEveryValueOf(Type wide, Type narrow);
 

@@ -130,9 +130,8 @@ class Decoder {
   // Reads the length of a sequence. It fails if fewer bytes remain, since each element takes at least one.
   size_t ReadLength() {
     const uint64_t length = ReadNumber();
-    if (length <= rest_.size()) return length;
-    Fail();
-    return 0;
+    if (length > rest_.size()) Fail();
+    return failed_ ? 0 : length;
   }
 
   std::string_view ReadBytes(size_t count) {

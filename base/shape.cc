@@ -1,14 +1,11 @@
 #include "base/shape.h"
 
-#include <algorithm>
 #include <functional>
 #include <numeric>
 
 #include "absl/strings/str_join.h"
 
 namespace hlofarm {
-
-int64_t Shape::Count() const { return Product(dims); }
 
 std::string Shape::ToString() const { return Cat(Name(type), "[", absl::StrJoin(dims, ","), "]"); }
 
@@ -52,7 +49,5 @@ Dims Join(Dims first, const Dims& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
-
-bool Contains(const Dims& values, int64_t value) { return std::ranges::find(values, value) != values.end(); }
 
 }  // namespace hlofarm

@@ -62,10 +62,6 @@ absl::StatusOr<std::unique_ptr<Subprocess>> Subprocess::Start(std::string_view w
   return child;
 }
 
-Subprocess::~Subprocess() {
-  if (id_ != 0) Kill();
-}
-
 std::string Subprocess::TakeOutput() {
   const off_t size = lseek(output_.number(), 0, SEEK_END);
   if (size <= 0) return "";

@@ -32,7 +32,9 @@ class Subprocess {
   static absl::StatusOr<std::unique_ptr<Subprocess>> Start(std::string_view what, const Options& options);
   Subprocess(const Subprocess&) = delete;
   Subprocess& operator=(const Subprocess&) = delete;
-  ~Subprocess();
+  ~Subprocess() {
+    if (id_ != 0) Kill();
+  }
 
   pid_t id() const { return id_; }
   // Returns the parent's end of the socket. Send with MSG_NOSIGNAL, since the child may have died.

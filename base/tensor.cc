@@ -34,16 +34,6 @@ Tensor::Tensor(Shape shape, std::string_view bytes) : Tensor(std::move(shape)) {
   std::ranges::copy(bytes, reinterpret_cast<char*>(data()));
 }
 
-Tensor Tensor::Scalar(Type type, double value) {
-  Tensor scalar(Shape{type, {}});
-  scalar.SetDouble(0, value);
-  return scalar;
-}
-
-std::string_view Tensor::bytes() const {
-  return {reinterpret_cast<const char*>(data()), static_cast<size_t>(shape_.Bytes())};
-}
-
 Tensor Tensor::Reinterpret(Shape shape) const {
   HF_CHECK(shape.Bytes() == shape_.Bytes());
   Tensor other = *this;

@@ -18,13 +18,19 @@ class Tensor {
   explicit Tensor(Shape shape);
   Tensor(Shape shape, std::string_view bytes);
   // Makes a scalar of any type, rounding the value to that type.
-  static Tensor Scalar(Type type, double value);
+  static Tensor Scalar(Type type, double value) {
+    Tensor scalar(Shape{type, {}});
+    scalar.SetDouble(0, value);
+    return scalar;
+  }
 
   const Shape& shape() const { return shape_; }
   Type type() const { return shape_.type; }
   std::byte* data() { return data_.get(); }
   const std::byte* data() const { return data_.get(); }
-  std::string_view bytes() const;
+  std::string_view bytes() const {
+    return {reinterpret_cast<const char*>(data()), static_cast<size_t>(shape_.Bytes())};
+  }
   // Returns a tensor that shares these bytes and has another shape of the same size.
   Tensor Reinterpret(Shape shape) const;
   // Returns whether no other tensor shares these elements.

@@ -1,6 +1,7 @@
 // The options of a compilation. option_table.h gives them their names and their text form.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -11,6 +12,9 @@
 #include "options/tuning.h"
 
 namespace hlofarm::options {
+
+// The size of the largest model that clients, the coordinator and the compiler accept.
+inline constexpr int64_t kMaxModelBytes = int64_t{1} << 30;
 
 // How much tuning measures.
 enum class Effort : uint8_t { kOff, kFast, kFull };
@@ -53,9 +57,17 @@ struct CompileOptions {
   HF_FIELDS(CompileOptions, target, matmul_precision, prefer, fusion_roots, external_calls, effort, searches, has_lock,
             locked, choices);
 
-  SearchLevel SearchOf(std::string_view backend) const;
+  SearchLevel SearchOf(std::string_view backend) const {
+    const auto search = std::ranges::find(searches, backend, &BackendSearch::backend);
+    return search == searches.end() ? SearchLevel::kAuto : search->level;
+  }
   // The back end needs a row in the option table, through which the level reaches the workers.
-  void SetSearch(std::string_view backend, SearchLevel level);
+  void SetSearch(std::string_view backend, SearchLevel level) {
+    BackendSearch search{.backend = std::string(backend), .level = level};
+    std::erase_if(searches, [&](const BackendSearch& other) { return other.backend == search.backend; });
+    if (level != SearchLevel::kAuto) searches.push_back(std::move(search));
+    std::ranges::sort(searches, {}, &BackendSearch::backend);
+  }
 };
 
 // Changes what a compilation checks and reports, but never its result.

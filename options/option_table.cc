@@ -122,8 +122,23 @@ absl::StatusOr<std::vector<std::string>> ParseNames(std::string_view text) {
 
 std::string PrintNames(const std::vector<std::string>& names) { return absl::StrJoin(names, ","); }
 
-std::vector<OptionRow> MakeTable() {
-  return {
+// Prints the rows whose scope is `widest` or comes before it.
+std::vector<OptionSetting> SettingsUpTo(OptionScope widest, const CompileOptions& options) {
+  const UserOptions user{.compile = options};
+  std::vector<OptionSetting> settings;
+  for (const OptionRow& row : OptionTable()) {
+    if (row.scope <= widest) settings.push_back({.name = row.name, .value = row.print(user)});
+  }
+  return settings;
+}
+
+}  // namespace
+
+std::string OptionRow::keyword() const { return absl::StrReplaceAll(name, {{"-", "_"}}); }
+
+const std::vector<OptionRow>& OptionTable() {
+  // It is never destroyed, because other threads may parse messages while the process exits.
+  static const auto& table = *new std::vector<OptionRow>{
       BindText(&UserOptions::target, {.name = "target",
                                       .scope = OptionScope::kClient,
                                       .help = "cpu (this host's, the default), cpu:NAME, cuda or cuda:sm_NN",
@@ -168,27 +183,6 @@ std::vector<OptionRow> MakeTable() {
             .help = "Compile the custom call of this name as a step that the running program serves; may repeat",
             .placeholder = "NAME"}),
   };
-}
-
-// Prints the rows whose scope is `widest` or comes before it.
-std::vector<OptionSetting> SettingsUpTo(OptionScope widest, const CompileOptions& options) {
-  const UserOptions user{.compile = options};
-  std::vector<OptionSetting> settings;
-  for (const OptionRow& row : OptionTable()) {
-    if (row.scope <= widest) settings.push_back({.name = row.name, .value = row.print(user)});
-  }
-  return settings;
-}
-
-}  // namespace
-
-std::string OptionRow::flag() const { return Cat("--", name); }
-
-std::string OptionRow::keyword() const { return absl::StrReplaceAll(name, {{"-", "_"}}); }
-
-const std::vector<OptionRow>& OptionTable() {
-  // It is never destroyed, because other threads may parse messages while the process exits.
-  static const auto& table = *new std::vector<OptionRow>(MakeTable());
   return table;
 }
 
@@ -226,9 +220,8 @@ absl::StatusOr<CompileOptions> WithSettings(CompileOptions options, const std::v
   for (const auto& [name, value] : settings) {
     const OptionRow* row = FindOption(name);
     if (row == nullptr || !row->enters_keys()) return Invalid("this hlofarm has no compile option '", name, "'");
-    if (const absl::Status parsed = row->parse(value, user); !parsed.ok()) {
-      return Invalid("the option '", name, "' ", parsed.message());
-    }
+    const absl::Status parsed = row->parse(value, user);
+    if (!parsed.ok()) return Invalid("the option '", name, "' ", parsed.message());
   }
   return std::move(user.compile);
 }

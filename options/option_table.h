@@ -52,8 +52,8 @@ struct OptionRow {
   // Gives text that `parse` reads back. For a default UserOptions, that is the option's default.
   std::function<std::string(const UserOptions& options)> print;
 
-  std::string flag() const;     // Such as "--library-fusion".
-  std::string keyword() const;  // The name in Python, such as "library_fusion".
+  std::string flag() const { return Cat("--", name); }  // Such as "--library-fusion".
+  std::string keyword() const;                          // The name in Python, such as "library_fusion".
   bool enters_keys() const { return scope != OptionScope::kClient; }
 };
 

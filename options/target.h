@@ -1,6 +1,7 @@
 // The hardware that code is generated for.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <compare>
 #include <cstdint>
@@ -38,8 +39,12 @@ struct Target {
   HF_FIELDS(Target, architecture, name, features, sm, toolkit);
   friend std::strong_ordering operator<=>(const Target&, const Target&) = default;
 
-  static Target Cpu(std::string name, std::vector<std::string> features = {});
-  static Target Cuda(int sm, std::string toolkit = "");
+  static Target Cpu(std::string name, std::vector<std::string> features = {}) {
+    return {.architecture = Architecture::kX86_64, .name = std::move(name), .features = std::move(features)};
+  }
+  static Target Cuda(int sm, std::string toolkit = "") {
+    return {.architecture = Architecture::kCuda, .name = Cat("sm_", sm), .sm = sm, .toolkit = std::move(toolkit)};
+  }
 
   // Returns "cpu:NAME:FEATURE,..." or "cuda:sm_NN:TOOLKIT". The keys of lock files hash this text, so it must not
   // change.
@@ -47,12 +52,28 @@ struct Target {
   // Reads the text of ToString from a stored file. What a user types is resolved by the compiler instead.
   static absl::StatusOr<Target> Parse(std::string_view text);
   // Returns the target as a user spells it, such as "cuda:sm_90".
-  std::string ShortName() const;
+  std::string ShortName() const { return Cat(is_gpu() ? "cuda:" : "cpu:", name); }
 
   bool is_gpu() const { return architecture == Architecture::kCuda; }
   DeviceKind device() const { return is_gpu() ? DeviceKind::kCuda : DeviceKind::kCpu; }
   int64_t alignment() const { return is_gpu() ? kGpuBufferAlignment : kCpuBufferAlignment; }
-  bool Has(std::string_view feature) const;
+  bool Has(std::string_view feature) const { return std::ranges::find(features, feature) != features.end(); }
 };
+
+// One processor of a worker.
+struct Hardware {
+  Target target;
+  // For a GPU, its model and the versions of its libraries, which are part of the keys of its tuning results.
+  std::string platform;
+  HF_FIELDS(Hardware, target, platform);
+};
+
+// Returns whether timings on the processor `own` hold for `target`. A GPU must have the target's compute capability.
+// A CPU must have the target's features and, unless the target is a generic level such as x86-64-v3, its name.
+inline bool CanMeasure(const Target& own, const Target& target) {
+  const bool is_generic_level = target.name.starts_with("x86-64");
+  return own.architecture == target.architecture && (own.name == target.name || is_generic_level) &&
+         std::ranges::all_of(target.features, [&](const std::string& feature) { return own.Has(feature); });
+}
 
 }  // namespace hlofarm::options

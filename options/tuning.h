@@ -1,5 +1,5 @@
-// The results of tuning, which requests, artifacts and lock files all carry.
-// Artifacts store these structs' fields by number, so a new field must come last.
+// The results of choosing a back end and a config, which requests, artifacts and lock files carry.
+// Artifacts store these structs' fields and enums by number, so new ones must come last.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +9,30 @@
 #include "base/encoding.h"
 
 namespace hlofarm::options {
+
+// Says why a back end, or one of its candidates, does not run a computation. Metrics count the kind, and reports show
+// the reason.
+struct Refusal {
+  enum class Kind : uint8_t {
+    kUnspecified,  // It comes from a file that records only the reason.
+    // The back end declined the computation before building anything.
+    kRefusedOp,
+    kRefusedType,
+    kRefusedShape,
+    kRefusedTarget,
+    // Tuning rejected a candidate.
+    kRejectedUnbuilt,  // It did not compile or load.
+    kRejectedWrong,    // Its results differ from the reference.
+    kRejectedRedzone,  // It wrote outside its results.
+    kRejectedCrash,
+    kRejectedHang,
+    kRejectedMemory,
+  };
+  std::string backend;
+  Kind kind = Kind::kUnspecified;
+  std::string reason;
+  HF_FIELDS(Refusal, backend, kind, reason);
+};
 
 // One candidate of a computation, with its time or the reason that it was rejected.
 struct Trial {

@@ -8,27 +8,6 @@ constexpr size_t kMaxPathBytes = 4096;
 
 }  // namespace
 
-std::string_view Name(Priority priority) {
-  constexpr std::string_view kNames[] = {"low", "normal", "high"};
-  return kNames[static_cast<int>(priority)];
-}
-
-std::string_view Name(EntryState state) {
-  constexpr std::string_view kNames[] = {"queued", "running", "done", "failed", "cancelled"};
-  return kNames[static_cast<int>(state)];
-}
-
-CompileRequest BatchSpec::RequestOf(size_t entry) const {
-  CompileRequest request = TargetOf(entry).request;
-  request.model = ModelOf(entry).blob;
-  return request;
-}
-
-int64_t& BatchStatus::CountOf(EntryState state) {
-  int64_t* counts[] = {&queued, &running, &done, &failed, &cancelled};
-  return *counts[static_cast<int>(state)];
-}
-
 bool IsPlainName(std::string_view text) {
   return !text.empty() && text.size() <= kMaxNameBytes && text != "." && text != ".." &&
          text.find_first_of(std::string_view("/\0", 2)) == std::string_view::npos;

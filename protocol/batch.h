@@ -13,7 +13,10 @@ inline constexpr size_t kBatchIdLength = 16;  // An id consists of lower-case he
 inline constexpr size_t kEntriesPerPage = 1000;
 
 enum class Priority : uint8_t { kLow, kNormal, kHigh };
-std::string_view Name(Priority priority);
+inline std::string_view Name(Priority priority) {
+  constexpr std::string_view kNames[] = {"low", "normal", "high"};
+  return kNames[static_cast<int>(priority)];
+}
 
 // One model of a batch.
 struct BatchModel {
@@ -44,7 +47,11 @@ struct BatchSpec {
   size_t entries() const { return models.size() * targets.size(); }
   const BatchModel& ModelOf(size_t entry) const { return models[entry / targets.size()]; }
   const BatchTarget& TargetOf(size_t entry) const { return targets[entry % targets.size()]; }
-  CompileRequest RequestOf(size_t entry) const;
+  CompileRequest RequestOf(size_t entry) const {
+    CompileRequest request = TargetOf(entry).request;
+    request.model = ModelOf(entry).blob;
+    return request;
+  }
 };
 
 // Refuses a batch that is empty or too large, or whose names cannot be file names.
@@ -62,7 +69,10 @@ struct BatchRecord {
 };
 
 enum class EntryState : uint8_t { kQueued, kRunning, kDone, kFailed, kCancelled };
-std::string_view Name(EntryState state);
+inline std::string_view Name(EntryState state) {
+  constexpr std::string_view kNames[] = {"queued", "running", "done", "failed", "cancelled"};
+  return kNames[static_cast<int>(state)];
+}
 inline bool IsFinal(EntryState state) { return state >= EntryState::kDone; }
 
 // The state of one entry. The store keeps it once it is final.
@@ -150,7 +160,10 @@ struct BatchStatus {
   HF_FIELDS(BatchStatus, id, name, owner, priority, submitted, targets, queued, running, done, failed, cancelled,
             waiting_for, entries);
 
-  int64_t& CountOf(EntryState state);
+  int64_t& CountOf(EntryState state) {
+    int64_t* counts[] = {&queued, &running, &done, &failed, &cancelled};
+    return *counts[static_cast<int>(state)];
+  }
   int64_t open() const { return queued + running; }
   int64_t total() const { return open() + done + failed + cancelled; }
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -7,17 +8,28 @@
 #include <utility>
 #include <vector>
 
+#include "base/host.h"
+
 namespace hlofarm::protocol {
 
 // Immutable bytes with shared ownership, so that a large blob crosses threads and sockets without a copy.
 class Bytes {
  public:
   Bytes() = default;
-  explicit Bytes(std::string text);
+  explicit Bytes(std::string text) {
+    auto owner = std::make_shared<const std::string>(std::move(text));
+    view_ = *owner;
+    owner_ = std::move(owner);
+  }
   Bytes(std::shared_ptr<const void> owner, std::string_view view) : owner_(std::move(owner)), view_(view) {}
 
   // Returns uninitialized bytes, and the pointer through which to fill them.
-  static std::pair<Bytes, char*> Allocate(size_t size);
+  static std::pair<Bytes, char*> Allocate(size_t size) {
+    std::shared_ptr<char[]> owner(new char[size]);
+    char* data = owner.get();
+    PreferHugePages(data, size);
+    return {Bytes(std::move(owner), {data, size}), data};
+  }
 
   std::string_view view() const { return view_; }
   int64_t size() const { return static_cast<int64_t>(view_.size()); }
@@ -32,9 +44,19 @@ class Bytes {
 inline constexpr int64_t kChunkBytes = 1 << 20;
 using Chunks = std::vector<Bytes>;
 
-int64_t ChunkCount(int64_t blob_size);
-int64_t ChunkSize(int64_t blob_size, int64_t index);
-Chunks SplitIntoChunks(const Bytes& blob);
-std::string Join(const Chunks& chunks);
+inline int64_t ChunkCount(int64_t blob_size) { return blob_size <= 0 ? 1 : (blob_size - 1) / kChunkBytes + 1; }
+inline int64_t ChunkSize(int64_t total, int64_t index) { return std::min(kChunkBytes, total - index * kChunkBytes); }
+
+inline Chunks SplitIntoChunks(const Bytes& blob) {
+  Chunks chunks;
+  for (int64_t i = 0; i < ChunkCount(blob.size()); ++i) chunks.push_back(blob.Slice(i * kChunkBytes, kChunkBytes));
+  return chunks;
+}
+
+inline std::string Join(const Chunks& chunks) {
+  std::string joined;
+  for (const Bytes& chunk : chunks) joined.append(chunk.view());
+  return joined;
+}
 
 }  // namespace hlofarm::protocol

@@ -1,10 +1,19 @@
 #include "protocol/jobs.h"
 
+#include <algorithm>
+#include <array>
+
 namespace hlofarm::protocol {
 namespace {
 
-std::vector<BlobRef> Concatenate(const BlobRef& first, const std::vector<BlobRef>& second,
-                                 const std::vector<BlobRef>& third = {}) {
+using enum absl::StatusCode;
+
+// The code of each Failure::Cause, in order.
+constexpr std::array kCodes = {kInvalidArgument,    kAborted,           kDataLoss,       kPermissionDenied,
+                               kFailedPrecondition, kResourceExhausted, kInvalidArgument};
+
+std::vector<BlobRef> Joined(const BlobRef& first, const std::vector<BlobRef>& second,
+                            const std::vector<BlobRef>& third = {}) {
   std::vector<BlobRef> all = {first};
   all.insert(all.end(), second.begin(), second.end());
   all.insert(all.end(), third.begin(), third.end());
@@ -13,32 +22,12 @@ std::vector<BlobRef> Concatenate(const BlobRef& first, const std::vector<BlobRef
 
 }  // namespace
 
-absl::Status ToStatus(const Failure& failure) {
-  switch (failure.cause) {
-    case Failure::Cause::kStore: return absl::FailedPreconditionError(failure.message);
-    case Failure::Cause::kBusy: return absl::ResourceExhaustedError(failure.message);
-    case Failure::Cause::kDuplicate:
-    case Failure::Cause::kJob: return Invalid(failure.message);
-    case Failure::Cause::kWorker: return absl::AbortedError(failure.message);
-    case Failure::Cause::kLostData: return absl::DataLossError(failure.message);
-    case Failure::Cause::kRefusedPeer: return absl::PermissionDeniedError(failure.message);
-  }
-  HF_FATAL("unknown cause");
-}
+absl::Status ToStatus(const Failure& failure) { return {kCodes.at(static_cast<int>(failure.cause)), failure.message}; }
 
 Failure ToFailure(const absl::Status& error) {
-  Failure failure{Failure::Cause::kJob, std::string(error.message())};
-  if (absl::IsAborted(error)) failure.cause = Failure::Cause::kWorker;
-  if (absl::IsDataLoss(error)) failure.cause = Failure::Cause::kLostData;
-  if (absl::IsPermissionDenied(error)) failure.cause = Failure::Cause::kRefusedPeer;
-  if (absl::IsFailedPrecondition(error)) failure.cause = Failure::Cause::kStore;
-  if (absl::IsResourceExhausted(error)) failure.cause = Failure::Cause::kBusy;
-  return failure;
-}
-
-std::string_view Name(JobKind kind) {
-  constexpr std::string_view kNames[kJobKinds] = {"plan", "build", "link", "match", "measure"};
-  return kNames[static_cast<int>(kind)];
+  const size_t cause = std::ranges::find(kCodes, error.code()) - kCodes.begin();
+  return {cause < kCodes.size() ? static_cast<Failure::Cause>(cause) : Failure::Cause::kJob,
+          std::string(error.message())};
 }
 
 std::vector<BlobRef> Job::Inputs() const {
@@ -53,7 +42,7 @@ std::vector<BlobRef> Job::Inputs() const {
     return inputs;
   }
   const auto& link = std::get<LinkTask>(task);
-  return Concatenate(link.plan, link.built);
+  return Joined(link.plan, link.built);
 }
 
 BuildTask BuildTaskFor(const std::vector<BlobRef>& payloads, const std::vector<BuildRequirement>& requirements,
@@ -66,12 +55,10 @@ BuildTask BuildTaskFor(const std::vector<BlobRef>& payloads, const std::vector<B
 }
 
 std::vector<BlobRef> JobResult::Outputs() const {
-  if (const auto* plan = std::get_if<Planned>(&outcome))
-    return Concatenate(plan->plan, plan->distinct, plan->constants);
+  if (const auto* plan = std::get_if<Planned>(&outcome)) return Joined(plan->plan, plan->distinct, plan->constants);
   if (const auto* built = std::get_if<Built>(&outcome)) return {built->built};
   if (const auto* linked = std::get_if<Linked>(&outcome)) return {linked->skeleton};
-  if (const auto* matched = std::get_if<Matched>(&outcome))
-    return Concatenate(matched->tuning_job, matched->candidates);
+  if (const auto* matched = std::get_if<Matched>(&outcome)) return Joined(matched->tuning_job, matched->candidates);
   if (const auto* measured = std::get_if<Measured>(&outcome)) return {measured->built};
   return {};
 }

@@ -9,7 +9,7 @@
 #include "base/encoding.h"
 #include "base/status.h"
 #include "options/compile_options.h"
-#include "options/refusal.h"
+#include "options/tuning.h"
 
 namespace hlofarm::protocol {
 
@@ -108,7 +108,10 @@ struct MeasureTask {
 // The enumerators are in the order of the alternatives of Job::task.
 enum class JobKind : uint8_t { kPlan, kBuild, kLink, kMatch, kMeasure };
 inline constexpr int kJobKinds = 5;
-std::string_view Name(JobKind kind);
+inline std::string_view Name(JobKind kind) {
+  constexpr std::string_view kNames[kJobKinds] = {"plan", "build", "link", "match", "measure"};
+  return kNames[static_cast<int>(kind)];
+}
 
 // A unit of work for a worker. Jobs with equal keys are interchangeable, so the farm runs only one of them.
 struct Job {

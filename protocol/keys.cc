@@ -15,7 +15,6 @@
 #include "absl/strings/str_split.h"
 #include "base/descriptor.h"
 #include "base/file.h"
-#include "base/text_decoding.h"
 
 namespace hlofarm::protocol {
 namespace {
@@ -144,11 +143,6 @@ absl::Status ReplaceAllowList(const fs::path& folder, const Descriptor& lock, co
 
 }  // namespace
 
-std::string_view Name(Role role) {
-  constexpr std::string_view kNames[] = {"client", "worker", "admin"};
-  return kNames[static_cast<int>(role)];
-}
-
 std::optional<Role> RoleNamed(std::string_view name) {
   const Role* role = std::ranges::find_if(kRoles, [&](Role known) { return Name(known) == name; });
   return role == std::end(kRoles) ? std::nullopt : std::optional(*role);
@@ -174,9 +168,8 @@ absl::Status AllowList::Refresh() {
     if (!role) {
       return Invalid(kAllowList, " names the role '", entry.label, "'; the roles are client, worker and admin");
     }
-    if (holders.emplace(entry.key, KeyHolder{*role, entry.name}).first->second.role != *role) {
-      return Invalid(kAllowList, " gives one key two roles");
-    }
+    const auto known = holders.emplace(entry.key, KeyHolder{*role, entry.name}).first;
+    if (known->second.role != *role) return Invalid(kAllowList, " gives one key two roles");
   }
   holders_ = std::move(holders);
   return absl::OkStatus();

@@ -12,7 +12,10 @@ namespace hlofarm::protocol {
 
 // Decides which requests the holder of a key may make.
 enum class Role : uint8_t { kClient, kWorker, kAdmin };
-std::string_view Name(Role role);
+inline std::string_view Name(Role role) {
+  constexpr std::string_view kNames[] = {"client", "worker", "admin"};
+  return kNames[static_cast<int>(role)];
+}
 std::optional<Role> RoleNamed(std::string_view name);
 
 // The keys with which a client or a worker connects. Each is 40 characters of Z85.

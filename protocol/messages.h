@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "options/hardware.h"
+#include "options/target.h"
 #include "protocol/batch.h"
 #include "protocol/jobs.h"
 

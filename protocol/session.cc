@@ -13,10 +13,9 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kFirstReconnectAfter = 3 * kRepeatPeriod;
 constexpr auto kLastReconnectAfter = 24 * kRepeatPeriod;
 
+using SendRun = std::function<absl::Status(const std::vector<ChunkRef>&, std::span<const size_t>)>;
 // Calls `send` with runs of chunks that each fit one message, and with the index of each chunk's blob.
-absl::Status ForEachRun(
-    const std::vector<BlobRef>& blobs,
-    const std::function<absl::Status(const std::vector<ChunkRef>&, std::span<const size_t>)>& send) {
+absl::Status ForEachRun(const std::vector<BlobRef>& blobs, const SendRun& send) {
   std::vector<ChunkRef> run;
   std::vector<size_t> owners;
   int64_t bytes = 0;
@@ -43,9 +42,6 @@ uint64_t RandomNumber() {
   return number;
 }
 
-Session::Session(FarmAccess access, const Alarm& stop)
-    : access_(std::move(access)), stop_(&stop), header_{.compiler = access_.compiler, .peer = RandomNumber()} {}
-
 absl::StatusOr<Session> Session::Open(FarmAccess access, const Alarm& stop) {
   Session session(std::move(access), stop);
   HF_RETURN_IF_ERROR(session.Reconnect());
@@ -55,11 +51,6 @@ absl::StatusOr<Session> Session::Open(FarmAccess access, const Alarm& stop) {
 absl::Status Session::Reconnect() {
   HF_ASSIGN_OR_RETURN(dialer_, Dialer::Connect(*access_.network, access_.address, access_.keys));
   return absl::OkStatus();
-}
-
-Frames Session::NextMessage(const Request& request) {
-  ++header_.serial;
-  return {Bytes(Serialize(header_)), Bytes(Serialize(request))};
 }
 
 // Waits for one period. If the connection breaks, it sends the message again, but only once, since it may break again.

@@ -74,9 +74,13 @@ class Session {
     Frames chunks;
   };
 
-  Session(FarmAccess access, const Alarm& stop);
+  Session(FarmAccess access, const Alarm& stop)
+      : access_(std::move(access)), stop_(&stop), header_{.compiler = access_.compiler, .peer = RandomNumber()} {}
   absl::Status Reconnect();
-  Frames NextMessage(const Request& request);
+  Frames NextMessage(const Request& request) {
+    ++header_.serial;
+    return {Bytes(Serialize(header_)), Bytes(Serialize(request))};
+  }
   absl::StatusOr<Answer> Exchange(const Request& request, const Frames& chunks, const ProgressHandler& on_progress);
   absl::StatusOr<Answer> AwaitAnswer(Frames& message, const ProgressHandler& on_progress, bool& heard);
 

@@ -115,12 +115,10 @@ void Read(const DynamicValue::Reader& in, T& value);
 void ReadRetiredFields(wire::CompileRequest::Retired::Reader in, CompileRequest& request) {
   const auto tuning = in.getTuning();
   options::CompileOptions options{.target = RequireOk(options::Target::Parse(in.getTarget().cStr())),
-                                  .matmul_precision = in.getHighestMatmulPrecision()
-                                                          ? options::MatmulPrecision::kHighest
-                                                          : options::MatmulPrecision::kDefault,
                                   .fusion_roots = tuning.getFusionRoots() & options::kRootAnywhere,
                                   .has_lock = tuning.getHasLock(),
                                   .locked = tuning.getLocked()};
+  if (in.getHighestMatmulPrecision()) options.matmul_precision = options::MatmulPrecision::kHighest;
   Read(tuning.getEffort(), options.effort);
   Read(tuning.getChoices(), options.choices);
   std::vector<options::OptionSetting> settings;

@@ -5,13 +5,14 @@
 #include "absl/cleanup/cleanup.h"
 #include "base/digest.h"
 #include "storage/batch_journal.h"
-#include "storage/files/volume.h"
+#include "storage/files/store_folder.h"
 
 namespace hlofarm::storage {
 namespace {
 
 namespace fs = std::filesystem;
 using DigestSet = absl::flat_hash_set<Digest>;
+using protocol::StoreReport;
 using Task = protocol::MaintainStore::Task;
 
 constexpr size_t kMaxTracedResults = 100'000;
@@ -26,7 +27,7 @@ bool HasAll(const DigestSet& present, const protocol::Record& record) {
                              [&](const protocol::BlobRef& blob) { return present.contains(blob.digest); });
 }
 
-absl::Status PinBatches(const Store& store, PinnedBlobs& pins, protocol::StoreReport& report) {
+absl::Status PinBatches(const Store& store, PinnedBlobs& pins, StoreReport& report) {
   return ForEachBatch(store, [&](const protocol::BatchRecord& record, const EntryOutcomes& outcomes) {
     ++report.batches;
     for (const protocol::BatchModel& model : record.spec.models) pins.blobs.insert(model.blob.digest);
@@ -34,7 +35,8 @@ absl::Status PinBatches(const Store& store, PinnedBlobs& pins, protocol::StoreRe
   });
 }
 
-absl::Status Count(const Store& store, const PinnedBlobs& pins, protocol::StoreReport& report) {
+// Returns the report with the totals of the store added.
+absl::StatusOr<StoreReport> Count(const Store& store, const PinnedBlobs& pins, StoreReport report) {
   HF_ASSIGN_OR_RETURN(const auto blobs, store.ListBlobs());
   HF_ASSIGN_OR_RETURN(const auto results, store.ListResults());
   report.blobs = std::ssize(blobs);
@@ -44,12 +46,12 @@ absl::Status Count(const Store& store, const PinnedBlobs& pins, protocol::StoreR
     if (pins.blobs.contains(blob.digest)) report.pinned_bytes += blob.size;
   }
   report.disk_bytes = BytesOnDisk(store.folder());
-  return absl::OkStatus();
+  return report;
 }
 
 // Drops the victims in one write, together with every result that would then name a missing blob.
 absl::Status Drop(Store& store, const std::vector<Store::BlobInfo>& blobs, const DigestSet& victim_blobs,
-                  const DigestSet& victim_results, protocol::StoreReport& report) {
+                  const DigestSet& victim_results, StoreReport& report) {
   std::vector<protocol::BlobRef> dropped;
   DigestSet remaining;
   for (const auto& [blob, last_use] : blobs) {
@@ -72,7 +74,7 @@ absl::Status Drop(Store& store, const std::vector<Store::BlobInfo>& blobs, const
   return store.Drop(dropped, keys);
 }
 
-absl::Status Verify(Store& store, protocol::StoreReport& report) {
+absl::Status Verify(Store& store, StoreReport& report) {
   HF_ASSIGN_OR_RETURN(const auto blobs, store.ListBlobs());
   DigestSet damaged;
   for (const auto& [blob, last_use] : blobs) {
@@ -89,7 +91,7 @@ absl::Status Verify(Store& store, protocol::StoreReport& report) {
   return Drop(store, blobs, damaged, {}, report);
 }
 
-absl::Status DropOldest(Store& store, int64_t limit_bytes, const PinnedBlobs& pins, protocol::StoreReport& report) {
+absl::Status DropOldest(Store& store, int64_t limit_bytes, const PinnedBlobs& pins, StoreReport& report) {
   HF_ASSIGN_OR_RETURN(auto blobs, store.ListBlobs());
   SortOldestFirst(blobs);
   int64_t bytes = 0;
@@ -104,7 +106,7 @@ absl::Status DropOldest(Store& store, int64_t limit_bytes, const PinnedBlobs& pi
   return Drop(store, blobs, victims, {}, report);
 }
 
-absl::Status Compact(Store& store, protocol::StoreReport& report) {
+absl::Status Compact(Store& store, StoreReport& report) {
   absl::Status compacted = store.Compact();
   if (!absl::IsDataLoss(compacted)) return compacted;
   // Compacting reads every blob, and stops at one that is damaged.
@@ -113,9 +115,8 @@ absl::Status Compact(Store& store, protocol::StoreReport& report) {
 }
 
 absl::Status Collect(Store& store, int64_t limit_bytes, const PinnedBlobs& pins, bool always_compact,
-                     protocol::StoreReport& report) {
-  protocol::StoreReport before;
-  HF_RETURN_IF_ERROR(Count(store, pins, before));
+                     StoreReport& report) {
+  HF_ASSIGN_OR_RETURN(const StoreReport before, Count(store, pins, {}));
   absl::Status status = DropOldest(store, limit_bytes, pins, report);
   if (status.ok() && (always_compact || report.dropped_blobs > 0)) status = Compact(store, report);
   // A volume may be too full even to record a deletion. Without batches, nothing in the store is irreplaceable.
@@ -139,7 +140,7 @@ bool IsFrom(std::string_view origin, std::string_view worker) {
 }
 
 // Other workers build on a worker's kernels and payloads, so every result after its first one is suspect.
-absl::Status Trace(Store& store, const protocol::MaintainStore& request, protocol::StoreReport& report) {
+absl::Status Trace(Store& store, const protocol::MaintainStore& request, StoreReport& report) {
   HF_ASSIGN_OR_RETURN(const auto origins, store.ListOrigins());
   Store::Timestamp first = UINT64_MAX;
   for (const auto& [origin, stamp] : origins) {
@@ -168,7 +169,7 @@ absl::Status Trace(Store& store, const protocol::MaintainStore& request, protoco
   return Drop(store, blobs, suspect_blobs, suspect_results, report);
 }
 
-absl::StatusOr<DigestSet> CopyBlobs(const Store& source, Store& copy, protocol::StoreReport& report) {
+absl::StatusOr<DigestSet> CopyBlobs(const Store& source, Store& copy, StoreReport& report) {
   HF_ASSIGN_OR_RETURN(auto blobs, source.ListBlobs());
   SortOldestFirst(blobs);
   DigestSet copied;
@@ -178,18 +179,15 @@ absl::StatusOr<DigestSet> CopyBlobs(const Store& source, Store& copy, protocol::
       const absl::StatusOr<protocol::Bytes> chunk = source.PeekChunk(blob.digest, index);
       status = chunk.ok() ? copy.Receive({blob, index}, *chunk) : chunk.status();
     }
-    if (absl::IsDataLoss(status)) {
-      ++report.damaged;
-      continue;
-    }
-    HF_RETURN_IF_ERROR(status);
-    copied.insert(blob.digest);
+    if (!status.ok() && !absl::IsDataLoss(status)) return status;
+    if (!status.ok()) ++report.damaged;
+    if (status.ok()) copied.insert(blob.digest);
   }
   return copied;
 }
 
 // Results and origins are copied in the order in which they were written, because a purge depends on it.
-absl::Status CopyResults(const Store& source, const DigestSet& blobs, Store& copy, protocol::StoreReport& report) {
+absl::Status CopyResults(const Store& source, const DigestSet& blobs, Store& copy, StoreReport& report) {
   HF_ASSIGN_OR_RETURN(const auto origins, source.ListOrigins());
   HF_ASSIGN_OR_RETURN(const auto results, source.ListResults());
   std::map<Store::Timestamp, std::pair<std::string, std::vector<Digest>>> writes;
@@ -210,9 +208,9 @@ absl::Status CopyResults(const Store& source, const DigestSet& blobs, Store& cop
   return absl::OkStatus();
 }
 
-absl::StatusOr<protocol::StoreReport> WriteCopy(const Store& source, const fs::path& folder) {
+absl::StatusOr<StoreReport> WriteCopy(const Store& source, const fs::path& folder) {
   HF_ASSIGN_OR_RETURN(const std::unique_ptr<Store> copy, Store::Open(folder, {.durable = true}));
-  protocol::StoreReport report;
+  StoreReport report;
   HF_ASSIGN_OR_RETURN(const DigestSet blobs, CopyBlobs(source, *copy, report));
   HF_RETURN_IF_ERROR(CopyResults(source, blobs, *copy, report));
   HF_RETURN_IF_ERROR(source.ScanJournal([&](std::string_view key, std::string_view value) {
@@ -222,8 +220,7 @@ absl::StatusOr<protocol::StoreReport> WriteCopy(const Store& source, const fs::p
   ReleaseReserve(folder);
   PinnedBlobs pins;
   HF_RETURN_IF_ERROR(PinBatches(*copy, pins, report));
-  HF_RETURN_IF_ERROR(Count(*copy, pins, report));
-  return report;
+  return Count(*copy, pins, std::move(report));
 }
 
 // Removes what interrupted copies have left under this prefix. One that is still being written holds its lock.
@@ -247,7 +244,7 @@ absl::StatusOr<std::optional<protocol::Record>> ReadRecord(const Store& store, c
   return record.ok() ? std::optional(*std::move(record)) : std::nullopt;
 }
 
-absl::StatusOr<protocol::StoreReport> CopyStore(const Store& source, const fs::path& folder) {
+absl::StatusOr<StoreReport> CopyStore(const Store& source, const fs::path& folder) {
   std::error_code error;
   if (fs::exists(folder, error) && !(fs::is_directory(folder, error) && fs::is_empty(folder, error))) {
     return Invalid(folder.string(), " exists and is not an empty folder; name a new one");
@@ -259,41 +256,33 @@ absl::StatusOr<protocol::StoreReport> CopyStore(const Store& source, const fs::p
   std::string partial = Cat(prefix, kUniqueSuffix);
   if (mkdtemp(partial.data()) == nullptr) return Cannot("make a folder beside ", folder.string());
   const absl::Cleanup remove_partial = [&] { fs::remove_all(partial, error); };
-  HF_ASSIGN_OR_RETURN(protocol::StoreReport report, WriteCopy(source, partial));
+  HF_ASSIGN_OR_RETURN(StoreReport report, WriteCopy(source, partial));
   if (rename(partial.c_str(), whole.c_str()) != 0 || !SyncFolder(whole.parent_path())) {
     return Cannot("put the copy in place at ", folder.string());
   }
   return report;
 }
 
-absl::StatusOr<protocol::StoreReport> Evict(Store& store, int64_t limit_bytes, PinnedBlobs pins) {
-  protocol::StoreReport report;
+absl::StatusOr<StoreReport> Evict(Store& store, int64_t limit_bytes, PinnedBlobs pins) {
+  StoreReport report;
   HF_RETURN_IF_ERROR(PinBatches(store, pins, report));
   HF_RETURN_IF_ERROR(Collect(store, limit_bytes, pins, /*always_compact=*/false, report));
-  HF_RETURN_IF_ERROR(Count(store, pins, report));
-  return report;
+  return Count(store, pins, std::move(report));
 }
 
-absl::StatusOr<protocol::StoreReport> RunMaintenance(Store& store, const protocol::MaintainStore& request,
-                                                     PinnedBlobs pins) {
+absl::StatusOr<StoreReport> RunMaintenance(Store& store, const protocol::MaintainStore& request, PinnedBlobs pins) {
   if (request.task == Task::kBackUp) return CopyStore(store, request.folder);
-  protocol::StoreReport report{.limit_bytes = request.limit_bytes};
+  StoreReport report{.limit_bytes = request.limit_bytes};
   if (request.task == Task::kVerify) {
     HF_ASSIGN_OR_RETURN(report.damaged, store.VerifyDatabase());
   }
   HF_RETURN_IF_ERROR(WithRemedy(PinBatches(store, pins, report)));
-  switch (request.task) {
-    case Task::kCount:
-    case Task::kBackUp: break;
-    case Task::kCollect:
-      HF_RETURN_IF_ERROR(Collect(store, request.limit_bytes, pins, /*always_compact=*/true, report));
-      break;
-    case Task::kVerify: HF_RETURN_IF_ERROR(Verify(store, report)); break;
-    case Task::kTrace:
-    case Task::kPurge: HF_RETURN_IF_ERROR(Trace(store, request, report)); break;
+  if (request.task == Task::kCollect) {
+    HF_RETURN_IF_ERROR(Collect(store, request.limit_bytes, pins, /*always_compact=*/true, report));
   }
-  HF_RETURN_IF_ERROR(Count(store, pins, report));
-  return report;
+  if (request.task == Task::kVerify) HF_RETURN_IF_ERROR(Verify(store, report));
+  if (request.task == Task::kTrace || request.task == Task::kPurge) HF_RETURN_IF_ERROR(Trace(store, request, report));
+  return Count(store, pins, std::move(report));
 }
 
 }  // namespace hlofarm::storage

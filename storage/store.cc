@@ -4,7 +4,7 @@
 
 #include "storage/database/rocks_database.h"
 #include "storage/database/tables.h"
-#include "storage/files/volume.h"
+#include "storage/files/store_folder.h"
 #include "storage/maintenance.h"
 
 namespace hlofarm::storage {
@@ -33,9 +33,8 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Lock(const fs::path& folder, const
   if (error) return Invalid("cannot make the store's folder: ", error.message());
   HF_ASSIGN_OR_RETURN(StoreLock lock, StoreLock::Take(folder, /*is_coordinator=*/options.durable, options.on_wait));
   auto database = std::make_unique<RocksDatabase>(folder / "db", options.durable);
-  RocksDatabase* rocks = database.get();
   std::unique_ptr<Store> store(new Store(std::move(database), folder, std::move(lock), options));
-  store->rocks_ = rocks;
+  store->rocks_ = static_cast<RocksDatabase*>(store->database_.get());
   return store;
 }
 
@@ -58,10 +57,6 @@ Store::~Store() {
   Commit({}, 0).IgnoreError();
 }
 
-void Store::Notify(const std::string& message) const {
-  if (options_.on_notice) options_.on_notice(message);
-}
-
 absl::StatusOr<std::optional<std::string>> Store::FindResult(const Digest& key) const {
   return database_->Get(Key(kResults, key));
 }
@@ -80,14 +75,11 @@ absl::StatusOr<protocol::Bytes> Store::PeekChunk(const Digest& digest, int64_t i
   if (!entry) return absl::DataLossError(Cat("the store lacks blob ", digest.Hex()));
   const protocol::BlobRef blob{digest, static_cast<int64_t>(Word(*entry, 0))};
   if (index >= protocol::ChunkCount(blob.size)) return Invalid("blob ", digest.Hex(), " has no chunk ", index);
-  absl::StatusOr<protocol::Bytes> chunk;
-  if (blob.size > protocol::kChunkBytes) {
-    chunk = files_.Read(blob, index);
-  } else if (auto value = database_->Get(Key(kBlobData, digest)); value.ok()) {
-    chunk = protocol::Bytes(std::move(*value).value_or(""));
-  } else {
-    chunk = value.status();
-  }
+  const auto read_row = [&]() -> absl::StatusOr<protocol::Bytes> {
+    HF_ASSIGN_OR_RETURN(auto value, database_->Get(Key(kBlobData, digest)));
+    return protocol::Bytes(std::move(value).value_or(""));
+  };
+  absl::StatusOr<protocol::Bytes> chunk = blob.size > protocol::kChunkBytes ? files_.Read(blob, index) : read_row();
   if (chunk.ok() ? Checksum(chunk->view()) == Word(*entry, 1 + index) : !absl::IsDataLoss(chunk.status())) return chunk;
   return absl::DataLossError(Cat("blob ", digest.Hex(), " was damaged in the store"));
 }
@@ -116,10 +108,9 @@ absl::Status Store::ReadTotals() {
   bytes_ = static_cast<int64_t>(Word(totals.value_or(""), 0));
   const Timestamp stored_clock = Word(totals.value_or(""), 1);
   const MutexLock lock(uses_mutex_);
-  if (stored_clock > clock_) {
-    clock_ = stored_clock;
-    for (auto& [digest, stamp] : unwritten_uses_) stamp = stored_clock;
-  }
+  if (stored_clock <= clock_) return absl::OkStatus();
+  clock_ = stored_clock;
+  for (auto& [digest, stamp] : unwritten_uses_) stamp = stored_clock;
   return absl::OkStatus();
 }
 
@@ -280,9 +271,8 @@ absl::StatusOr<std::vector<Store::BlobInfo>> Store::ListBlobs() const {
     if (entry.ok() && !*entry) continue;
     if (entry.ok()) info.blob.size = static_cast<int64_t>(Word(**entry, 0));
     const MutexLock lock(uses_mutex_);
-    if (const auto use = unwritten_uses_.find(info.blob.digest); use != unwritten_uses_.end()) {
-      info.last_use = use->second;
-    }
+    const auto use = unwritten_uses_.find(info.blob.digest);
+    if (use != unwritten_uses_.end()) info.last_use = use->second;
     blobs.push_back(info);
   }
   return blobs;
@@ -291,8 +281,8 @@ absl::StatusOr<std::vector<Store::BlobInfo>> Store::ListBlobs() const {
 absl::StatusOr<std::vector<Store::ResultInfo>> Store::ListResults() const {
   std::vector<ResultInfo> results;
   HF_RETURN_IF_ERROR(database_->Scan(kResultInfo, [&](std::string_view key, std::string_view value) {
-    results.push_back(
-        {DigestIn(key), Word(value, 0), std::string(value.substr(std::min(sizeof(Timestamp), value.size())))});
+    const std::string_view origin = value.substr(std::min(sizeof(Timestamp), value.size()));
+    results.push_back({DigestIn(key), Word(value, 0), std::string(origin)});
     return absl::OkStatus();
   }));
   return results;

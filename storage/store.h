@@ -9,7 +9,7 @@
 #include "storage/database/database.h"
 #include "storage/files/batch_copies.h"
 #include "storage/files/blob_files.h"
-#include "storage/files/store_lock.h"
+#include "storage/files/store_folder.h"
 
 namespace hlofarm::storage {
 
@@ -133,7 +133,9 @@ class Store {
   // Recomputes the total size of the blobs, and removes the files that the index does not name.
   absl::Status Recount();
   absl::Status RecordFault(absl::Status status);
-  void Notify(const std::string& message) const;
+  void Notify(const std::string& message) const {
+    if (options_.on_notice) options_.on_notice(message);
+  }
 
   // These deal with a volume that fills up before the store's limit is reached.
   int64_t MissingBytes(int64_t needed, int64_t headroom_factor = 1) const;

@@ -2,10 +2,10 @@
 #include "absl/strings/str_join.h"
 #include "protocol/messages.h"
 #include "storage/batch_journal.h"
-#include "storage/database/recovery.h"
 #include "storage/database/rocks_database.h"
+#include "storage/database/rocks_files.h"
 #include "storage/database/tables.h"
-#include "storage/files/volume.h"
+#include "storage/files/store_folder.h"
 #include "storage/maintenance.h"
 
 namespace hlofarm::storage {
@@ -40,11 +40,8 @@ std::set<std::string> BatchesMentioned(const RecoveredRows& recovered) {
 absl::StatusOr<fs::path> ReplaceDatabase(const fs::path& store, RecoveredRows& recovered, bool durable) {
   std::error_code error;
   fs::remove_all(store / kNewDatabase, error);
-  absl::Status copied;
-  {
-    RocksDatabase database(store / kNewDatabase, durable);
-    copied = recovered.CopyTo(database);
-  }
+  // The new database is closed again before its folder is removed or renamed.
+  absl::Status copied = recovered.CopyTo(*std::make_unique<RocksDatabase>(store / kNewDatabase, durable));
   if (!copied.ok()) {
     fs::remove_all(store / kNewDatabase, error);
     return copied;
@@ -87,8 +84,7 @@ absl::StatusOr<Store::MissingBatches> Store::FindMissingBatches() const {
   for (const std::string& id : copies_.Ids()) {
     HF_ASSIGN_OR_RETURN(const auto stored, FindInJournal(id));
     if (stored) continue;
-    absl::StatusOr<protocol::BatchRecord> record =
-        protocol::Parse<protocol::BatchRecord>(copies_.Read(id).value_or(""));
+    auto record = protocol::Parse<protocol::BatchRecord>(copies_.Read(id).value_or(""));
     missing[id] = record.ok() && record->spec.id == id ? std::optional(*std::move(record)) : std::nullopt;
   }
   return missing;

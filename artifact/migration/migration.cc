@@ -1,11 +1,11 @@
-#include "artifact/migration/migration.h"
-
+// Reads artifacts of format versions 1 and 2.
 #include <capnp/serialize.h>
 #include <kj/exception.h>
 
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
+#include "artifact/file.h"
 #include "artifact/migration/artifact.capnp.h"
 #include "artifact/record.h"
 
@@ -164,10 +164,8 @@ ComputationStep GetStep(hfx::ComputationStep::Reader step, options::DeviceKind d
   switch (step.which()) {
     case hfx::ComputationStep::LAUNCH:
       return LaunchStep{step.getLaunch().getKernel(), GetEach<Place>(step.getLaunch().getArguments())};
-    case hfx::ComputationStep::COPY: {
-      const auto in = step.getCopy();
-      return CopyBytesStep{.from = Get(in.getFrom()), .to = Get(in.getTo()), .bytes = in.getBytes()};
-    }
+    case hfx::ComputationStep::COPY:
+      return CopyBytesStep{Get(step.getCopy().getFrom()), Get(step.getCopy().getTo()), step.getCopy().getBytes()};
     case hfx::ComputationStep::MATMUL: return CallBuilder().Matmul(step.getMatmul(), device);
     case hfx::ComputationStep::CONVOLUTION: return CallBuilder().Convolution(step.getConvolution());
     case hfx::ComputationStep::MAP: return CallBuilder().Map(step.getMap());
@@ -202,10 +200,8 @@ Step Get(hfx::Step::Reader step) {
       return {LoopStep{Get(in.getCondition()), Get(in.getPredicate()), Get(in.getBody()),
                        in.getCounted() ? std::optional(in.getTrips()) : std::nullopt}};
     }
-    case hfx::Step::BRANCH: {
-      const auto in = step.getBranch();
-      return {BranchStep{Get(in.getIndex()), GetEach<std::vector<Step>>(in.getBranches())}};
-    }
+    case hfx::Step::BRANCH:
+      return {BranchStep{Get(step.getBranch().getIndex()), GetEach<std::vector<Step>>(step.getBranch().getBranches())}};
   }
   ThrowUnknownKind("step");
 }
@@ -223,11 +219,8 @@ Provenance::Call Get(hfx::Provenance::Call::Reader in) {
 }
 
 Provenance Get(hfx::Provenance::Reader in) {
-  const options::CompileOptions options{.matmul_precision = in.getHighestMatmulPrecision()
-                                                                ? options::MatmulPrecision::kHighest
-                                                                : options::MatmulPrecision::kDefault,
-                                        .prefer = Get(in.getPrefer()),
-                                        .fusion_roots = in.getFusionRoots()};
+  options::CompileOptions options{.prefer = Get(in.getPrefer()), .fusion_roots = in.getFusionRoots()};
+  if (in.getHighestMatmulPrecision()) options.matmul_precision = options::MatmulPrecision::kHighest;
   return {.options = options::RecordedSettings(options),
           .sources = GetEach<std::string>(in.getSources()),
           .ops = GetEach<Provenance::Op>(in.getOps()),

@@ -7,10 +7,9 @@
 
 #include "absl/strings/ascii.h"
 #include "base/file.h"
-#include "storage/database/recovery.h"
 #include "storage/database/rocks_files.h"
 #include "storage/database/tables.h"
-#include "storage/files/volume.h"
+#include "storage/files/store_folder.h"
 
 namespace hlofarm::storage {
 namespace {
@@ -172,11 +171,6 @@ absl::Status RocksDatabase::Check(const rocksdb::Status& status) const {
   const MutexLock lock(damage_mutex_);
   damage_.Update(damage);
   return damage;
-}
-
-absl::Status RocksDatabase::damage() const {
-  const MutexLock lock(damage_mutex_);
-  return damage_;
 }
 
 absl::Status RocksDatabase::Open() {

@@ -43,7 +43,10 @@ class RocksDatabase final : public Database {
   absl::Status Compact() override;
 
   // Returns the first damage that any call has found since the files were last replaced.
-  absl::Status damage() const;
+  absl::Status damage() const {
+    const MutexLock lock(damage_mutex_);
+    return damage_;
+  }
   // Checks the logs, the manifest and every block of the tables, but not the values in blob files.
   absl::Status Verify();
   // Writes the memtable to a table, after which the write-ahead log is not needed.

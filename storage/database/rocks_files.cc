@@ -31,6 +31,11 @@ constexpr size_t kRowsPerRestart = 16;
 constexpr size_t kMaxBlockBytes = 16384;
 enum RowType : uint8_t { kDeletion = 0, kValue = 1, kValueInBlobFile = 17 };
 
+// A blob file is a header, then a record for each value, then a footer. A record is a header, the key and the value.
+constexpr uint64_t kBlobFileHeaderBytes = 30;
+constexpr uint64_t kBlobFileFooterBytes = 32;
+constexpr uint64_t kBlobRecordHeaderBytes = 32;
+
 // Returns UINT64_MAX if the bytes end before the number does.
 uint64_t TakeNumber(std::string_view& bytes) { return TakeVarint(bytes).value_or(UINT64_MAX); }
 
@@ -118,6 +123,8 @@ Block ReadBlock(std::string_view bytes) {
   return block;
 }
 
+using RowVisitor = std::function<void(std::string_view key, Row row)>;
+
 class RowHandler final : public rocksdb::WriteBatch::Handler {
  public:
   RowHandler(uint64_t sequence, const RowVisitor& visit) : sequence_(sequence), visit_(visit) {}
@@ -132,6 +139,37 @@ class RowHandler final : public rocksdb::WriteBatch::Handler {
   uint64_t sequence_;
   const RowVisitor& visit_;
 };
+
+// Visits the rows of every valid block. It needs no index or footer. Returns the keys that damaged blocks seem to hold.
+std::vector<std::string> ScanTable(std::string_view table, const RowVisitor& visit) {
+  std::vector<std::string> damaged_keys;
+  bool expects_block = true;
+  for (size_t offset = 0; offset < table.size();) {
+    Block block = ReadBlock(table.substr(offset, kMaxBlockBytes));
+    for (auto& [key, row] : block.rows) {
+      if (block.size > 0) visit(key, std::move(row));
+      if (block.size == 0 && expects_block) damaged_keys.push_back(key);
+    }
+    expects_block = block.size > 0;
+    offset += std::max<size_t>(block.size, 1);
+  }
+  return damaged_keys;
+}
+
+// Reads a value from its blob file. Returns nothing if the value is damaged or missing.
+// The header of a record ends in the checksum of its key and value.
+absl::StatusOr<std::optional<std::string>> ReadValue(const fs::path& folder, std::string_view key,
+                                                     const ValueLocation& location) {
+  const Descriptor file(open(BlobFilePath(folder, location.file).c_str(), O_RDONLY | O_CLOEXEC));
+  const size_t before = sizeof(uint32_t) + key.size();
+  std::string bytes(before + location.size, '\0');
+  if (!file.valid() || pread(file.number(), bytes.data(), bytes.size(), location.offset - before) < 0) {
+    if (errno == ENOENT || errno == EIO) return std::nullopt;
+    return IoFault("read from the store");
+  }
+  if (StoredCrc(std::string_view(bytes).substr(sizeof(uint32_t))) != NumberAt<uint32_t>(bytes, 0)) return std::nullopt;
+  return bytes.substr(before);
+}
 
 }  // namespace
 
@@ -218,41 +256,82 @@ uint64_t LastSequenceOf(std::string_view manifest_record) {
   }
 }
 
-void VisitLogRecord(std::string_view log_record, const RowVisitor& visit) {
-  RowHandler handler(SequencesOf(log_record).first, visit);
-  // The record matches its checksum, so it is as RocksDB wrote it.
-  rocksdb::WriteBatch(std::string(log_record)).Iterate(&handler).PermitUncheckedError();
-}
-
-std::vector<std::string> ScanTable(std::string_view table, const RowVisitor& visit) {
-  std::vector<std::string> damaged_keys;
-  bool expects_block = true;
-  for (size_t offset = 0; offset < table.size();) {
-    Block block = ReadBlock(table.substr(offset, kMaxBlockBytes));
-    for (auto& [key, row] : block.rows) {
-      if (block.size > 0) visit(key, std::move(row));
-      if (block.size == 0 && expects_block) damaged_keys.push_back(key);
-    }
-    expects_block = block.size > 0;
-    offset += std::max<size_t>(block.size, 1);
-  }
-  return damaged_keys;
-}
-
 fs::path BlobFilePath(const fs::path& folder, uint64_t number) { return folder / absl::StrFormat("%06d.blob", number); }
 
-// The header of a record ends in the checksum of its key and value.
-absl::StatusOr<std::optional<std::string>> ReadValue(const fs::path& folder, std::string_view key,
-                                                     const ValueLocation& location) {
-  const Descriptor file(open(BlobFilePath(folder, location.file).c_str(), O_RDONLY | O_CLOEXEC));
-  const size_t before = sizeof(uint32_t) + key.size();
-  std::string bytes(before + location.size, '\0');
-  if (!file.valid() || pread(file.number(), bytes.data(), bytes.size(), location.offset - before) < 0) {
-    if (errno == ENOENT || errno == EIO) return std::nullopt;
-    return IoFault("read from the store");
+absl::StatusOr<RecoveredRows> RecoveredRows::Read(const fs::path& folder) {
+  RecoveredRows recovered{.folder = folder};
+  // Of two copies of one version the older stays, since the newer may be from a compaction that never finished.
+  const RowVisitor keep_newest = [&](std::string_view key, Row row) {
+    const auto [known, is_new] = recovered.rows.try_emplace(std::string(key));
+    if (is_new || row.sequence > known->second.sequence) known->second = std::move(row);
+  };
+  for (const fs::path& path : ListFiles(folder, ".log")) {
+    HF_ASSIGN_OR_RETURN(const std::string log, ReadStoreFile(path));
+    const LogScan scan = ScanLog(log, [&](std::string_view record) {
+      RowHandler handler(SequencesOf(record).first, keep_newest);
+      // The record matches its checksum, so it is as RocksDB wrote it.
+      rocksdb::WriteBatch(std::string(record)).Iterate(&handler).PermitUncheckedError();
+    });
+    recovered.unread.insert(recovered.unread.end(), scan.unread.begin(), scan.unread.end());
   }
-  if (StoredCrc(std::string_view(bytes).substr(sizeof(uint32_t))) != NumberAt<uint32_t>(bytes, 0)) return std::nullopt;
-  return bytes.substr(before);
+  for (const fs::path& path : ListFiles(folder, ".sst")) {
+    HF_ASSIGN_OR_RETURN(const std::string table, ReadStoreFile(path));
+    std::ranges::move(ScanTable(table, keep_newest), std::back_inserter(recovered.unread));
+  }
+  return recovered;
+}
+
+absl::Status RecoveredRows::CopyTo(Database& database) {
+  constexpr size_t kBytesPerWrite = 1 << 20;
+  HF_RETURN_IF_ERROR(database.PrepareToWrite());
+  std::vector<Database::Change> changes;
+  size_t bytes = 0;
+  for (auto entry = rows.begin(); entry != rows.end();) {
+    const auto& [key, row] = *entry;
+    std::optional<std::string> value = row.value;
+    if (row.location) {
+      HF_ASSIGN_OR_RETURN(value, ReadValue(folder, key, *row.location));
+    }
+    if (!value) {
+      unread.push_back(key);
+      entry = rows.erase(entry);
+      continue;
+    }
+    bytes += key.size() + value->size();
+    if (!row.is_deleted) changes.push_back({key, protocol::Bytes(*std::move(value))});
+    if (bytes >= kBytesPerWrite) {
+      HF_RETURN_IF_ERROR(database.Write(std::exchange(changes, {})));
+      bytes = 0;
+    }
+    ++entry;
+  }
+  HF_RETURN_IF_ERROR(database.Write(changes));
+  return database.Sync();
+}
+
+absl::Status PunchHoles(const fs::path& folder, const std::set<std::string, std::less<>>& keys) {
+  std::map<fs::path, std::map<uint64_t, uint64_t>> live;  // It holds the byte range of each live record, by file.
+  for (const fs::path& path : ListFiles(folder, ".sst")) {
+    HF_ASSIGN_OR_RETURN(const std::string table, ReadStoreFile(path));
+    ScanTable(table, [&](std::string_view key, const Row& row) {
+      if (!row.location || keys.contains(key)) return;
+      const auto [file, offset, size] = *row.location;
+      live[BlobFilePath(folder, file)][offset - key.size() - kBlobRecordHeaderBytes] = offset + size;
+    });
+  }
+  for (const fs::path& path : ListFiles(folder, ".blob")) {
+    const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    const off_t size = lseek(file.number(), 0, SEEK_END);
+    if (size < static_cast<off_t>(kBlobFileHeaderBytes + kBlobFileFooterBytes)) continue;
+    std::map<uint64_t, uint64_t>& records = live[path];
+    records.emplace(size - kBlobFileFooterBytes, size);
+    uint64_t from = kBlobFileHeaderBytes;
+    for (const auto& [start, end] : records) {
+      if (start > from) fallocate(file.number(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, from, start - from);
+      from = end;
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace hlofarm::storage

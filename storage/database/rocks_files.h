@@ -1,13 +1,17 @@
-// Readers of RocksDB's logs, tables and blob files, for the settings that RocksDatabase uses. RocksDB's own readers
-// mistake some damage for the end of a log, stop at other damage, and cannot read blob files without the manifest.
+// Works directly on RocksDB's logs, tables and blob files, for the cases that it cannot handle: damage and a full
+// volume. Its own readers mistake some damage for the end of a log, stop at other damage, and cannot read blob files
+// without the manifest. These readers rely on the settings that RocksDatabase uses.
 #pragma once
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "base/descriptor.h"
+#include "storage/database/database.h"
 
 namespace hlofarm::storage {
 
@@ -53,20 +57,22 @@ struct Row {
   std::string value;
   std::optional<ValueLocation> location;  // It is set if the value is in a blob file.
 };
-using RowVisitor = std::function<void(std::string_view key, Row row)>;
-
-void VisitLogRecord(std::string_view log_record, const RowVisitor& visit);
-// Visits the rows of every valid block. It needs no index or footer. Returns the keys that damaged blocks seem to hold.
-std::vector<std::string> ScanTable(std::string_view table, const RowVisitor& visit);
-
-// A blob file is a header, then a record for each value, then a footer. A record is a header, the key and the value.
-inline constexpr uint64_t kBlobFileHeaderBytes = 30;
-inline constexpr uint64_t kBlobFileFooterBytes = 32;
-inline constexpr uint64_t kBlobRecordHeaderBytes = 32;
 
 std::filesystem::path BlobFilePath(const std::filesystem::path& folder, uint64_t number);
-// Reads a value from its blob file. Returns nothing if the value is damaged or missing.
-absl::StatusOr<std::optional<std::string>> ReadValue(const std::filesystem::path& folder, std::string_view key,
-                                                     const ValueLocation& location);
+
+// The newest readable version of every key in a database's tables and logs. The manifest is not used.
+struct RecoveredRows {
+  std::filesystem::path folder;
+  std::map<std::string, Row, std::less<>> rows;  // They include deleted keys.
+  std::vector<std::string> unread;               // The damaged bytes and keys, which may still show what was lost.
+
+  static absl::StatusOr<RecoveredRows> Read(const std::filesystem::path& folder);
+  // Writes the rows to another database, and leaves out the values that are damaged in blob files.
+  absl::Status CopyTo(Database& database);
+};
+
+// Frees the parts of blob files that hold the values of these keys, or values that no table refers to. Unlike a
+// compaction it writes nothing, so it works on a full volume. It frees nothing where files cannot have holes.
+absl::Status PunchHoles(const std::filesystem::path& folder, const std::set<std::string, std::less<>>& keys);
 
 }  // namespace hlofarm::storage

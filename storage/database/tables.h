@@ -1,6 +1,9 @@
 // The layout of the store's keys and values, and the store's errors. Only storage/ includes this.
 #pragma once
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "base/descriptor.h"
 #include "protocol/bytes.h"
 #include "protocol/jobs.h"
@@ -30,14 +33,19 @@ Number NumberAt(std::string_view bytes, size_t offset) {
   return number;
 }
 
-// Returns the 64-bit XXH3 hash.
-uint64_t Checksum(std::string_view bytes);
-protocol::Bytes Words(const std::vector<uint64_t>& words, std::string_view text = "");
+inline uint64_t Checksum(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+inline protocol::Bytes Words(const std::vector<uint64_t>& words, std::string_view text = "") {
+  return protocol::Bytes(
+      Cat(std::string_view(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint64_t)), text));
+}
 // Returns the word at `index`, or zero past the end of the value.
 inline uint64_t Word(std::string_view value, size_t index) {
   return NumberAt<uint64_t>(value, index * sizeof(uint64_t));
 }
-void AddToIndex(std::vector<uint64_t>& index, const protocol::Bytes& chunk);
+inline void AddToIndex(std::vector<uint64_t>& index, const protocol::Bytes& chunk) {
+  index.front() += chunk.size();
+  index.push_back(Checksum(chunk.view()));
+}
 
 // Returns the error for a system call that has just failed.
 inline absl::Status IoFault(std::string_view action) { return absl::FailedPreconditionError(Cannot(action).message()); }

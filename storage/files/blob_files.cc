@@ -34,8 +34,7 @@ absl::StatusOr<protocol::Bytes> ReadChunk(const Descriptor& file, const protocol
   return chunk.Slice(0, count);
 }
 
-absl::StatusOr<Digest> ReadWhole(const Descriptor& file, const protocol::BlobRef& blob,
-                                 const std::function<void(const protocol::Bytes&)>& visit) {
+absl::StatusOr<Digest> ReadWhole(const Descriptor& file, const protocol::BlobRef& blob, const ChunkVisitor& visit) {
   Digester digester;
   for (int64_t index = 0; index < protocol::ChunkCount(blob.size); ++index) {
     HF_ASSIGN_OR_RETURN(const protocol::Bytes chunk, ReadChunk(file, blob, index));
@@ -80,7 +79,7 @@ std::vector<Digest> BlobFiles::List() const {
   return digests;
 }
 
-bool BlobFiles::Check(const Digest& digest, const std::function<void(const protocol::Bytes&)>& visit) const {
+bool BlobFiles::Check(const Digest& digest, const ChunkVisitor& visit) const {
   const Descriptor file(open((blobs_ / digest.Hex()).c_str(), O_RDONLY | O_CLOEXEC));
   const protocol::BlobRef blob{digest, lseek(file.number(), 0, SEEK_END)};
   return blob.size > protocol::kChunkBytes && ReadWhole(file, blob, visit).value_or(Digest{}) == digest;
@@ -125,8 +124,7 @@ absl::Status BlobFiles::Append(const protocol::ChunkRef& ref, const protocol::By
   return written ? absl::OkStatus() : WriteFault(path);
 }
 
-absl::Status BlobFiles::Finish(const protocol::BlobRef& blob,
-                               const std::function<void(const protocol::Bytes&)>& visit) {
+absl::Status BlobFiles::Finish(const protocol::BlobRef& blob, const ChunkVisitor& visit) {
   const fs::path path = UploadFile(blob);
   const Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
   HF_ASSIGN_OR_RETURN(const Digest digest, ReadWhole(file, blob, visit));

@@ -8,6 +8,8 @@
 
 namespace hlofarm::storage {
 
+using ChunkVisitor = std::function<void(const protocol::Bytes&)>;
+
 // Keeps each blob of more than one chunk in a file of its own, and likewise the uploads that will become such blobs.
 // A file counts only once the store's index names it. The const members are thread-safe.
 class BlobFiles {
@@ -21,7 +23,7 @@ class BlobFiles {
   void Remove(const Digest& digest);
   std::vector<Digest> List() const;
   // Visits each chunk of a file, and returns whether the file matches its digest.
-  bool Check(const Digest& digest, const std::function<void(const protocol::Bytes&)>& visit) const;
+  bool Check(const Digest& digest, const ChunkVisitor& visit) const;
   // Removes the files whose name `is_kept` rejects, and the uploads that were abandoned.
   void Sweep(const std::function<bool(const std::string&)>& is_kept);
 
@@ -30,7 +32,7 @@ class BlobFiles {
   // Adds a chunk to an upload. It ignores a repeated chunk, and fails with DataLoss after a gap.
   absl::Status Append(const protocol::ChunkRef& ref, const protocol::Bytes& chunk);
   // Visits each chunk of a complete upload, and makes it a blob if it matches its digest.
-  absl::Status Finish(const protocol::BlobRef& blob, const std::function<void(const protocol::Bytes&)>& visit);
+  absl::Status Finish(const protocol::BlobRef& blob, const ChunkVisitor& visit);
 
  private:
   std::filesystem::path UploadFile(const protocol::BlobRef& blob) const;

@@ -3,8 +3,7 @@
 #include <cstring>
 #include <functional>
 
-#include "artifact/header.h"
-#include "artifact/skeleton.h"
+#include "artifact/file.h"
 #include "base/file.h"
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
 #include "runtime/calls/cudnn/cudnn_calls.h"

@@ -1,7 +1,7 @@
 // Reads any bytes as an artifact. Machine code is taken on trust, so nothing is run.
 #include <cstring>
 
-#include "artifact/header.h"
+#include "artifact/file.h"
 #include "reports/diff/diff.h"
 #include "reports/inspect/summary.h"
 #include "runtime/calls/handler_table.h"

@@ -1,6 +1,5 @@
 #include "options/target.h"
 
-#include "options/hardware.h"
 #include "tests/support/status.h"
 
 namespace hlofarm::options {

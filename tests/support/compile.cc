@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "artifact/skeleton.h"
+#include "artifact/file.h"
 #include "backends/built_computation.h"
 #include "compiler/ir/printer.h"
 #include "jobs/in_process.h"

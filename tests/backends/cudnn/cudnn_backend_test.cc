@@ -3,7 +3,7 @@
 #include <set>
 
 #include "absl/strings/str_replace.h"
-#include "artifact/header.h"
+#include "artifact/file.h"
 #include "base/file.h"
 #include "compiler/ir/printer.h"
 #include "runtime/calls/cudnn/cudnn_calls.h"

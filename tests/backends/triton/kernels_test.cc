@@ -11,7 +11,7 @@
 
 #include "backends/triton/compiler_process.h"
 #include "backends/triton/support.h"
-#include "base/cpus.h"
+#include "base/host.h"
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/ir/printer.h"
 #include "tests/backends/triton/attention_text.h"

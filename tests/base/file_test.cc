@@ -1,4 +1,4 @@
-#include "base/text_decoding.h"
+#include "base/file.h"
 
 #include "tests/support/status.h"
 

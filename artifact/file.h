@@ -1,7 +1,10 @@
-// Lets an artifact be linked without its large constants, which stay in the store under their digests.
-// Plan omits them, link writes a skeleton, and the client splices them in as it saves the file.
+// The parts of a .hfx file: a header, the description and then the constants. An artifact can be linked without its
+// large constants, which stay in the store: plan omits them, link writes a skeleton, and the client splices them in.
 #pragma once
 
+#include <array>
+#include <bit>
+#include <cstddef>
 #include <functional>
 #include <span>
 #include <string>
@@ -11,6 +14,26 @@
 #include "artifact/provenance.h"
 
 namespace hlofarm::artifact {
+
+static_assert(std::endian::native == std::endian::little);
+
+// Only the newest version is written. artifact/migration/ reads the versions before kFirstRecordVersion.
+inline constexpr uint64_t kNewestArtifactVersion = 3;
+inline constexpr uint64_t kFirstRecordVersion = 3;
+
+// The first bytes of a file of any version.
+struct ArtifactHeader {
+  // As in PNG, the magic does not survive a transfer as text.
+  std::array<char, 8> magic = {'\x89', 'H', 'F', 'X', '\r', '\n', '\x1a', '\n'};
+  uint64_t version = kNewestArtifactVersion;
+  uint64_t checksum = 0;
+  uint64_t file_bytes = 0;
+  uint64_t description_bytes = 0;
+};
+
+// Returns what the checksum field should hold, in a file that has at least a header. It covers the rest of the header
+// and the description, which has a checksum of each constant. In versions 1 and 2 it covers the constants themselves.
+uint64_t ArtifactChecksum(std::string_view file);
 
 // All that link needs to know of a constant whose bytes it does not have.
 struct OmittedConstant {
@@ -41,5 +64,9 @@ absl::Status SpliceConstants(std::span<const int64_t> offsets,
                              const std::function<absl::Status(const ByteSink&)>& read_skeleton,
                              const std::function<absl::Status(size_t i, const ByteSink&)>& read_constant,
                              const ByteSink& write);
+
+// Converts what follows the header in versions 1 and 2, whose description is Cap'n Proto. The caller checks the result.
+absl::StatusOr<DescribedArtifact> MigrateArtifact(std::string_view description, std::string_view constants,
+                                                  bool with_provenance);
 
 }  // namespace hlofarm::artifact

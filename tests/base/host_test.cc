@@ -1,4 +1,4 @@
-#include "base/cgroup.h"
+#include "base/host.h"
 
 #include <catch2/catch.hpp>
 #include <fstream>

@@ -1,11 +1,24 @@
-// Measures and reserves space on the volume that holds a store.
+// Looks after a store's folder as a whole: who owns it, and how much room it has on its volume.
 #pragma once
 
 #include <filesystem>
+#include <functional>
 
-#include "base/status.h"
+#include "base/descriptor.h"
 
 namespace hlofarm::storage {
+
+// Makes this process the only owner of a store's folder until it is destroyed, and checks the store's format.
+class StoreLock {
+ public:
+  // If another process owns the store, calls `on_wait` and waits. Fails if that is unset or the owner is a coordinator.
+  static absl::StatusOr<StoreLock> Take(const std::filesystem::path& folder, bool is_coordinator,
+                                        const std::function<void()>& on_wait);
+
+ private:
+  Descriptor format_;
+  Descriptor folder_claim_;
+};
 
 // The size of a volume in bytes. Both numbers are very large if the file system does not report them.
 struct VolumeSpace {

@@ -1,11 +1,17 @@
-#include "base/cgroup.h"
+#include "base/host.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "base/strings.h"
 
 namespace hlofarm {
 namespace {
@@ -45,6 +51,31 @@ CgroupLimits ReadCgroupLimits(const fs::path& membership, const fs::path& mount)
     for (const fs::path& step : fs::path(fields[2]).relative_path()) Tighten(group /= step, limits);
   }
   return limits;
+}
+
+int UsableCpus() {
+  cpu_set_t allowed;
+  const int64_t cpus =
+      sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : std::thread::hardware_concurrency();
+  return static_cast<int>(std::max<int64_t>(std::min(cpus, ReadCgroupLimits().cpus), 1));
+}
+
+int64_t UsableMemoryBytes() {
+  return std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), ReadCgroupLimits().memory_bytes);
+}
+
+int64_t ResidentBytes(pid_t process) {
+  int64_t mapped_pages = 0;
+  int64_t resident_pages = 0;
+  std::ifstream(Cat("/proc/", process, "/statm")) >> mapped_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
+void PreferHugePages(char* data, size_t size) {
+  constexpr size_t kHugePage = 2 << 20;
+  if (size < 2 * kHugePage) return;
+  const size_t skip = -reinterpret_cast<uintptr_t>(data) % kHugePage;
+  madvise(data + skip, (size - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 
 }  // namespace hlofarm
