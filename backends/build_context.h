@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <string>
@@ -32,7 +33,18 @@ class BuildContext {
   // that the kernel depends on. The time spent is counted under the name of `backend`.
   absl::StatusOr<artifact::Kernel> FindOrCompile(std::string_view backend, const options::Target& target,
                                                  std::string_view input,
-                                                 const std::function<absl::StatusOr<artifact::Kernel>()>& compile);
+                                                 const std::function<absl::StatusOr<artifact::Kernel>()>& compile) {
+    const Digest key = Digest::Of(Encode(compiler_version_, target, backend, input));
+    if (const std::optional<std::string> cached = cache_.Find(key)) return Decode<artifact::Kernel>(*cached);
+    const Stopwatch stopwatch;
+    HF_ASSIGN_OR_RETURN(artifact::Kernel kernel, compile());
+    auto timing = std::ranges::find(timings_, backend, &Timing::name);
+    if (timing == timings_.end()) timing = timings_.insert(timing, {std::string(backend), 0});
+    timing->seconds += stopwatch.Seconds();
+    ++kernels_compiled_;
+    cache_.Insert(key, Encode(kernel));
+    return kernel;
+  }
 
   // The number of kernels that the cache did not have.
   int64_t kernels_compiled() const { return kernels_compiled_; }

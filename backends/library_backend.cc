@@ -16,9 +16,9 @@ runtime::MatmulCompute ComputeOf(const compiler::DotAttr& dot, Type operands, in
   const compiler::DotAlgorithm algorithm =
       BitWidth(operands) == 8 ? dot.algorithm : compiler::ImpliedAlgorithm(operands, dot.precision, sm);
   if (compiler::AccumulatesFast(algorithm)) return runtime::MatmulCompute::kF32FastAccumulation;
-  if (compiler::BlasComputeOf(algorithm) == compiler::BlasCompute::kF64) return runtime::MatmulCompute::kF64;
-  return compiler::BlasComputeOf(algorithm) == compiler::BlasCompute::kTF32AsF32 ? runtime::MatmulCompute::kTF32
-                                                                                 : runtime::MatmulCompute::kF32;
+  if (BlasComputeOf(algorithm) == compiler::BlasCompute::kF64) return runtime::MatmulCompute::kF64;
+  return BlasComputeOf(algorithm) == compiler::BlasCompute::kTF32AsF32 ? runtime::MatmulCompute::kTF32
+                                                                       : runtime::MatmulCompute::kF32;
 }
 
 }  // namespace
@@ -27,8 +27,8 @@ absl::StatusOr<BuiltComputation> LibraryCallBackend::Compile(const CompileUnit& 
                                                              BuildContext& context) const {
   const options::Target& target = unit.target();
   return BuildCalls(FuseCalls(unit, config), target, [&](const Instruction& call) -> absl::StatusOr<BuiltComputation> {
-    if (compiler::IsLibraryCall(call)) return BuiltComputation{.compiled = Lower(*call.bodies[0], target, config)};
-    return BuildKernel(compiler::FlattenElementwise(*call.bodies[0]), target, DefaultKernelOptions(target), context);
+    if (IsLibraryCall(call)) return BuiltComputation{.compiled = Lower(*call.bodies[0], target, config)};
+    return BuildKernel(FlattenElementwise(*call.bodies[0]), target, DefaultKernelOptions(target), context);
   });
 }
 
@@ -36,7 +36,7 @@ std::vector<artifact::ExternalCall> LibraryCallBackend::ListExternalCalls(const 
                                                                           const Config& config) const {
   std::vector<artifact::ExternalCall> calls;
   for (const Instruction& call : FuseCalls(unit, config).instructions) {
-    if (call.opcode != Opcode::kCall || !compiler::IsLibraryCall(call)) continue;
+    if (call.opcode != Opcode::kCall || !IsLibraryCall(call)) continue;
     for (artifact::ComputationStep& step : Lower(*call.bodies[0], unit.target(), config).steps) {
       calls.push_back(std::get<artifact::ExternalCall>(std::move(step)));
     }
@@ -54,7 +54,7 @@ PlaceOf PlacesOfInterface(const Computation& body) {
 runtime::MatmulAttributes DescribeMatmul(const Computation& computation, const compiler::ViewedDot& viewed,
                                          const PlaceOf& place_of) {
   const Instruction& dot = computation[viewed.dot];
-  const std::optional<compiler::DotLayout> layout = compiler::LayoutOf(computation, viewed);
+  const std::optional<compiler::DotLayout> layout = LayoutOf(computation, viewed);
   HF_CHECK(layout.has_value(), "fusion gave a dot views that are not strides");
   const auto matrices = [&](Value value, const compiler::MatrixLayout& matrix) {
     const Type type = computation[value].type();
@@ -72,8 +72,8 @@ runtime::MatmulAttributes DescribeMatmul(const Computation& computation, const c
 }
 
 runtime::MatmulAttributes MatmulInBody(const Computation& body) {
-  const Value dot = ValueOf(body, *compiler::FindContraction(body));
-  return DescribeMatmul(body, compiler::ViewsInBody(body, dot), PlacesOfInterface(body));
+  const Value dot = ValueOf(body, *FindContraction(body));
+  return DescribeMatmul(body, ViewsInBody(body, dot), PlacesOfInterface(body));
 }
 
 runtime::Gemm GemmOf(const Computation& computation, Value dot) {
@@ -84,7 +84,7 @@ runtime::Gemm GemmOf(const Computation& computation, Value dot) {
 
 runtime::BroadcastOperand DescribeBroadcast(const Computation& body, Value operand, const PlaceOf& place_of) {
   if (const std::optional<double> constant = ConstantUnder(body, operand)) return {.constant = *constant};
-  const compiler::BroadcastView view = compiler::ViewAsBroadcast(body, operand);
+  const compiler::BroadcastView view = ViewAsBroadcast(body, operand);
   return {place_of(view.source), view.count, view.repeat};
 }
 
@@ -94,9 +94,7 @@ std::optional<runtime::LibraryOp> Lookup(std::span<const MappedOp> table, Opcode
 }
 
 std::vector<runtime::EpilogueOp> DescribeEpilogue(const Computation& body, std::span<const MappedOp> table) {
-  const auto is_input = [&](Value operand) {
-    return body[compiler::ViewAsBroadcast(body, operand).source].operands.empty();
-  };
+  const auto is_input = [&](Value operand) { return body[ViewAsBroadcast(body, operand).source].operands.empty(); };
   std::vector<runtime::EpilogueOp> epilogue;
   for (const Instruction& op : body.instructions) {
     const std::optional<runtime::LibraryOp> mapped = Lookup(table, op.opcode);
@@ -119,15 +117,14 @@ artifact::CompiledComputation CallCublasLt(const Computation& body, std::vector<
   runtime::CublasLtMatmul attributes{.matmul = MatmulInBody(body),
                                      .workspace = runtime::Workspace::At(ScratchPlace(body), workspace_bytes)};
   attributes.matmul.epilogue = std::move(epilogue);
-  attributes.compute =
-      ComputeOf(compiler::FindContraction(body)->attr<compiler::DotAttr>(), attributes.matmul.lhs.type, sm);
+  attributes.compute = ComputeOf(FindContraction(body)->attr<compiler::DotAttr>(), attributes.matmul.lhs.type, sm);
   artifact::ExternalCall call = runtime::MakeExternalCall(std::move(attributes));
   call.algorithm_rank = rank;
   return {.steps = {std::move(call)}, .scratch_bytes = workspace_bytes};
 }
 
 std::optional<double> ConstantUnder(const Computation& computation, Value value) {
-  const Instruction& source = computation[compiler::ViewAsBroadcast(computation, value).source];
+  const Instruction& source = computation[ViewAsBroadcast(computation, value).source];
   if (source.opcode != Opcode::kConstant || source.shape.rank() != 0) return std::nullopt;
   return source.attr<Tensor>().GetDouble(0);
 }

@@ -22,10 +22,6 @@ void CodeBuilder::UnifyLanes(std::span<Lanes> values) {
   }
 }
 
-Lanes CodeBuilder::Splat(Lanes value) {
-  return lanes_ == 1 || IsVector(value) ? value : ir.CreateVectorSplat(lanes_, value);
-}
-
 Lanes CodeBuilder::Select(Lanes condition, Lanes if_true, Lanes if_false) {
   if (!condition) return if_true;
   std::array operands{if_true, if_false, condition};
@@ -129,9 +125,9 @@ Lanes CodeBuilder::Load(const KernelBuffer& buffer, const Index& index) {
 
 void CodeBuilder::Store(const KernelBuffer& buffer, const Index& index, Lanes stored, Lanes mask) {
   const Index plain = algebra.Unassumed(index);
-  const std::optional<Index> first = algebra.Varies(plain) ? algebra.FirstOfRun(plain) : plain;
-  HF_CHECK(first.has_value(), "a kernel's lanes must store to neighbouring elements");
   const bool is_vector = algebra.Varies(plain);
+  const std::optional<Index> first = is_vector ? algebra.FirstOfRun(plain) : plain;
+  HF_CHECK(first.has_value(), "a kernel's lanes must store to neighbouring elements");
   if (is_vector) stored = Splat(stored);
   const int64_t elements = is_vector && on_gpu() ? IndexAlgebra::Alignment(*first, lanes_) : 1;
   const llvm::Align alignment(elements * ByteWidth(buffer.shape.type));
@@ -141,10 +137,6 @@ void CodeBuilder::Store(const KernelBuffer& buffer, const Index& index, Lanes st
   } else {
     If(mask, [&] { ir.CreateAlignedStore(stored, address, alignment); });
   }
-}
-
-llvm::BasicBlock* CodeBuilder::NewBlock() {
-  return llvm::BasicBlock::Create(ir.getContext(), "", ir.GetInsertBlock()->getParent());
 }
 
 void CodeBuilder::InScope(const std::function<void()>& body) {

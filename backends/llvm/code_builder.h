@@ -7,12 +7,20 @@
 
 #include "backends/ir.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/Module.h"
+#include "options/target.h"
 
 namespace hlofarm::backends {
 
 // A scalar that all vector lanes share, or a vector with a value for each lane. Operations accept either.
 using Lanes = llvm::Value*;
 using LanesList = llvm::SmallVector<Lanes, 4>;
+
+inline bool IsVector(Lanes value) { return value->getType()->isVectorTy(); }
+// Returns the type `element` if `like` is a scalar, and otherwise a vector of it with as many lanes.
+inline llvm::Type* Like(Lanes like, llvm::Type* element) { return like->getType()->getWithNewType(element); }
+inline Lanes Integer(Lanes like, uint64_t value) { return llvm::ConstantInt::get(like->getType(), value, false, true); }
+inline Lanes Real(Lanes like, double value) { return llvm::ConstantFP::get(like->getType(), value); }
 
 // No running total takes in more terms than this, so the rounding error of a sum grows with the logarithm of its
 // length. Each stage of a split reduction fits one block, and so is a single loop that a GPU's assembler can unroll.
@@ -70,16 +78,9 @@ class CodeBuilder {
   llvm::IntegerType* index_type() const { return index_type_; }
   llvm::Value* IndexConstant(int64_t value) const { return llvm::ConstantInt::get(index_type_, value, true, true); }
 
-  static bool IsVector(Lanes value) { return value->getType()->isVectorTy(); }
-  // Returns the type `element` if `like` is a scalar, and otherwise a vector of it with as many lanes.
-  static llvm::Type* Like(Lanes like, llvm::Type* element) { return like->getType()->getWithNewType(element); }
-  static Lanes Integer(Lanes like, uint64_t value) {
-    return llvm::ConstantInt::get(like->getType(), value, false, true);
-  }
-  static Lanes Real(Lanes like, double value) { return llvm::ConstantFP::get(like->getType(), value); }
   // Splats the scalars among the values if any of them is a vector.
   void UnifyLanes(std::span<Lanes> values);
-  Lanes Splat(Lanes value);
+  Lanes Splat(Lanes value) { return lanes_ == 1 || IsVector(value) ? value : ir.CreateVectorSplat(lanes_, value); }
   Lanes Select(Lanes condition, Lanes if_true, Lanes if_false);
   // Intersects two masks. A null mask selects all lanes.
   Lanes AndMasks(Lanes a, Lanes b);
@@ -117,10 +118,12 @@ class CodeBuilder {
                          const std::function<LanesList(const LanesList&, const LanesList&)>& merge);
   // Emits a branch. A null condition counts as true.
   void If(llvm::Value* condition, const std::function<void()>& body);
+  llvm::BasicBlock* NewBlock() {
+    return llvm::BasicBlock::Create(ir.getContext(), "", ir.GetInsertBlock()->getParent());
+  }
 
  private:
   Lanes EmitAtom(int number);
-  llvm::BasicBlock* NewBlock();
   void InScope(const std::function<void()>& body);
 
   int lanes_;
@@ -128,5 +131,8 @@ class CodeBuilder {
   llvm::IntegerType* index_type_;
   ScopedCache<int, Lanes> atoms_;
 };
+
+// Verifies and compiles a module. The result is an ELF object for a CPU, and PTX for a GPU.
+absl::StatusOr<std::string> GenerateMachineCode(llvm::Module& module, const options::Target& target);
 
 }  // namespace hlofarm::backends

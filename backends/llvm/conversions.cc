@@ -12,18 +12,17 @@ constexpr uint32_t kF32Infinity = 0x7f800000;
 constexpr uint32_t kF32Nan = 0x7fc00000;
 
 Lanes AsType(CodeBuilder& code, Lanes value, llvm::Type* element) {
-  return code.ir.CreateBitCast(value, CodeBuilder::Like(value, element));
+  return code.ir.CreateBitCast(value, Like(value, element));
 }
 Lanes Resized(CodeBuilder& code, Lanes value, int bits) {
-  return code.ir.CreateZExtOrTrunc(value, CodeBuilder::Like(value, code.ir.getIntNTy(bits)));
+  return code.ir.CreateZExtOrTrunc(value, Like(value, code.ir.getIntNTy(bits)));
 }
 
 // Shifts right, rounding to nearest with ties to even.
 Lanes RoundOff(CodeBuilder& code, Lanes bits, int dropped) {
   auto& ir = code.ir;
   Lanes odd = ir.CreateAnd(ir.CreateLShr(bits, dropped), 1);
-  return ir.CreateLShr(ir.CreateAdd(ir.CreateAdd(bits, CodeBuilder::Integer(bits, (1U << (dropped - 1)) - 1)), odd),
-                       dropped);
+  return ir.CreateLShr(ir.CreateAdd(ir.CreateAdd(bits, Integer(bits, (1U << (dropped - 1)) - 1)), odd), dropped);
 }
 
 // Returns the first bit pattern past the largest finite one. It is infinity, or NaN if the format has no infinity.
@@ -32,7 +31,7 @@ uint64_t OverflowPattern(const TypeInfo& format) { return EncodeFloat(format.typ
 Lanes DecodeF8(CodeBuilder& code, const TypeInfo& format, Lanes stored) {
   auto& ir = code.ir;
   Lanes bits = Resized(code, stored, 32);
-  const auto number = [&](uint64_t value) { return CodeBuilder::Integer(bits, value); };
+  const auto number = [&](uint64_t value) { return Integer(bits, value); };
   if (format.specials == Specials::kExponentOnly) {
     Lanes power =
         ir.CreateSelect(ir.CreateIsNull(bits), number(1 << (kF32Mantissa - 1)), ir.CreateShl(bits, kF32Mantissa));
@@ -41,8 +40,8 @@ Lanes DecodeF8(CodeBuilder& code, const TypeInfo& format, Lanes stored) {
   Lanes magnitude = ir.CreateAnd(bits, 0x7f);
   Lanes normal = ir.CreateAdd(ir.CreateShl(magnitude, kF32Mantissa - format.mantissa_bits),
                               number(static_cast<uint64_t>(kF32Bias - format.bias) << kF32Mantissa));
-  Lanes steps = ir.CreateSIToFP(magnitude, CodeBuilder::Like(bits, ir.getFloatTy()));
-  Lanes small = ir.CreateFMul(steps, CodeBuilder::Real(steps, std::ldexp(1.0, 1 - format.bias - format.mantissa_bits)));
+  Lanes steps = ir.CreateSIToFP(magnitude, Like(bits, ir.getFloatTy()));
+  Lanes small = ir.CreateFMul(steps, Real(steps, std::ldexp(1.0, 1 - format.bias - format.mantissa_bits)));
   Lanes wide = ir.CreateSelect(ir.CreateICmpULT(magnitude, number(1U << format.mantissa_bits)),
                                AsType(code, small, ir.getInt32Ty()), normal);
   const uint64_t overflow = OverflowPattern(format);
@@ -58,7 +57,7 @@ Lanes DecodeF8(CodeBuilder& code, const TypeInfo& format, Lanes stored) {
 Lanes EncodeF8(CodeBuilder& code, const TypeInfo& format, Lanes value) {
   auto& ir = code.ir;
   Lanes bits = AsType(code, value, ir.getInt32Ty());
-  const auto number = [&](uint64_t constant) { return CodeBuilder::Integer(bits, constant); };
+  const auto number = [&](uint64_t constant) { return Integer(bits, constant); };
   if (format.specials == Specials::kExponentOnly) {
     // Halves round up, and 2^-127 is a denormal of f32.
     Lanes power = ir.CreateLShr(ir.CreateAdd(bits, number(1 << (kF32Mantissa - 1))), kF32Mantissa);
@@ -70,7 +69,7 @@ Lanes EncodeF8(CodeBuilder& code, const TypeInfo& format, Lanes value) {
   Lanes normal = ir.CreateSub(RoundOff(code, magnitude, kF32Mantissa - format.mantissa_bits),
                               number(static_cast<uint64_t>(kF32Bias - format.bias) << format.mantissa_bits));
   // Adding a number whose last place is the format's smallest step rounds to that step.
-  Lanes shifter = CodeBuilder::Real(value, std::ldexp(1.0, kF32Mantissa + 1 - format.bias - format.mantissa_bits));
+  Lanes shifter = Real(value, std::ldexp(1.0, kF32Mantissa + 1 - format.bias - format.mantissa_bits));
   Lanes small = ir.CreateAnd(
       AsType(code, ir.CreateFAdd(AsType(code, magnitude, ir.getFloatTy()), shifter), ir.getInt32Ty()), 0xff);
   Lanes is_small =
@@ -90,7 +89,7 @@ Lanes EncodeNarrow(CodeBuilder& code, Type type, Lanes value) {
   if (BitWidth(type) == 8) return EncodeF8(code, Info(type), value);
   if (type == Type::kF16 || code.sm() >= 80) {
     llvm::Type* narrow = type == Type::kF16 ? ir.getHalfTy() : ir.getBFloatTy();
-    return AsType(code, ir.CreateFPTrunc(value, CodeBuilder::Like(value, narrow)), ir.getInt16Ty());
+    return AsType(code, ir.CreateFPTrunc(value, Like(value, narrow)), ir.getInt16Ty());
   }
   // The CPU's own instruction for bf16 flushes denormals.
   Lanes bits = AsType(code, value, ir.getInt32Ty());
@@ -101,7 +100,7 @@ Lanes EncodeNarrow(CodeBuilder& code, Type type, Lanes value) {
 // Narrows f64 to f32 by rounding to odd, so that a second rounding gives the same result as rounding the original once.
 Lanes NarrowToOdd(CodeBuilder& code, Lanes wide) {
   auto& ir = code.ir;
-  Lanes nearest = ir.CreateFPTrunc(wide, CodeBuilder::Like(wide, ir.getFloatTy()));
+  Lanes nearest = ir.CreateFPTrunc(wide, Like(wide, ir.getFloatTy()));
   Lanes back = ir.CreateFPExt(nearest, wide->getType());
   Lanes bits = AsType(code, nearest, ir.getInt32Ty());
   Lanes overshot = ir.CreateFCmpOGT(ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, back),
@@ -115,7 +114,7 @@ Lanes FitInDouble(CodeBuilder& code, Lanes integer, bool is_signed) {
   auto& ir = code.ir;
   constexpr uint64_t kDropped = 0x7ff;
   Lanes size = is_signed ? ir.CreateBinaryIntrinsic(llvm::Intrinsic::abs, integer, ir.getFalse()) : integer;
-  Lanes sticky = ir.CreateAdd(ir.CreateAnd(integer, kDropped), CodeBuilder::Integer(integer, kDropped));
+  Lanes sticky = ir.CreateAdd(ir.CreateAnd(integer, kDropped), Integer(integer, kDropped));
   return ir.CreateSelect(ir.CreateIsNull(ir.CreateLShr(size, 53)), integer,
                          ir.CreateAnd(ir.CreateOr(integer, sticky), ~kDropped));
 }
@@ -124,13 +123,13 @@ Lanes SaturateToInteger(CodeBuilder& code, Lanes value, Type to) {
   auto& ir = code.ir;
   const int bits = BitWidth(to) - (IsSigned(to) ? 1 : 0);
   const uint64_t largest = ~uint64_t{0} >> (64 - bits);
-  Lanes too_large = ir.CreateFCmpOGE(value, CodeBuilder::Real(value, std::ldexp(1.0, bits)));
-  Lanes lowest = CodeBuilder::Real(value, IsSigned(to) ? -std::ldexp(1.0, bits) : 0.0);
+  Lanes too_large = ir.CreateFCmpOGE(value, Real(value, std::ldexp(1.0, bits)));
+  Lanes lowest = Real(value, IsSigned(to) ? -std::ldexp(1.0, bits) : 0.0);
   Lanes safe = ir.CreateSelect(ir.CreateFCmpOLT(value, lowest), lowest, value);
-  safe = ir.CreateSelect(ir.CreateOr(too_large, ir.CreateFCmpUNO(value, value)), CodeBuilder::Real(value, 0), safe);
-  llvm::Type* wide = CodeBuilder::Like(value, ir.getIntNTy(std::max(BitWidth(to), 32)));
+  safe = ir.CreateSelect(ir.CreateOr(too_large, ir.CreateFCmpUNO(value, value)), Real(value, 0), safe);
+  llvm::Type* wide = Like(value, ir.getIntNTy(std::max(BitWidth(to), 32)));
   Lanes integer = IsSigned(to) || BitWidth(to) < 32 ? ir.CreateFPToSI(safe, wide) : ir.CreateFPToUI(safe, wide);
-  return Resized(code, ir.CreateSelect(too_large, CodeBuilder::Integer(integer, largest), integer), BitWidth(to));
+  return Resized(code, ir.CreateSelect(too_large, Integer(integer, largest), integer), BitWidth(to));
 }
 
 }  // namespace
@@ -150,7 +149,7 @@ Element FromStored(CodeBuilder& code, Type type, Lanes stored) {
   if (!IsNarrowFloat(type)) return {IsFloat(type) ? stored : Resized(code, stored, BitWidth(type))};
   if (type == Type::kBF16) return {AsType(code, ir.CreateShl(Resized(code, stored, 32), 16), ir.getFloatTy()), stored};
   if (type == Type::kF16)
-    return {ir.CreateFPExt(AsType(code, stored, ir.getHalfTy()), CodeBuilder::Like(stored, ir.getFloatTy())), stored};
+    return {ir.CreateFPExt(AsType(code, stored, ir.getHalfTy()), Like(stored, ir.getFloatTy())), stored};
   return {DecodeF8(code, Info(type), stored), stored};
 }
 
@@ -181,18 +180,16 @@ Element Convert(CodeBuilder& code, Element element, Type from, Type to) {
   auto& ir = code.ir;
   if (from == to) return element;
   Lanes value = IsFloat(to) ? element.value : Rounded(code, from, element).value;
-  if (to == Type::kPred)
-    return {IsFloat(from) ? ir.CreateFCmpUNE(value, CodeBuilder::Real(value, 0)) : ir.CreateIsNotNull(value)};
-  llvm::Type* held = CodeBuilder::Like(value, RegisterType(ir, to));
+  if (to == Type::kPred) return {IsFloat(from) ? ir.CreateFCmpUNE(value, Real(value, 0)) : ir.CreateIsNotNull(value)};
+  llvm::Type* held = Like(value, RegisterType(ir, to));
   if (!IsFloat(to))
     return {IsFloat(from) ? SaturateToInteger(code, value, to) : ir.CreateIntCast(value, held, IsSigned(from))};
 
   if (!IsFloat(from)) {
     const bool rounds_twice = IsNarrowFloat(to) && BitWidth(from) > 16;
     if (rounds_twice && BitWidth(from) == 64) value = FitInDouble(code, value, IsSigned(from));
-    llvm::Type* real = rounds_twice ? CodeBuilder::Like(value, ir.getDoubleTy()) : held;
-    value =
-        ir.CreateIntCast(value, CodeBuilder::Like(value, ir.getIntNTy(std::max(BitWidth(from), 32))), IsSigned(from));
+    llvm::Type* real = rounds_twice ? Like(value, ir.getDoubleTy()) : held;
+    value = ir.CreateIntCast(value, Like(value, ir.getIntNTy(std::max(BitWidth(from), 32))), IsSigned(from));
     value = IsSigned(from) || BitWidth(from) < 32 ? ir.CreateSIToFP(value, real) : ir.CreateUIToFP(value, real);
   }
   if (!IsNarrowFloat(to)) return {ir.CreateFPCast(value, held)};

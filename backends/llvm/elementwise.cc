@@ -34,18 +34,16 @@ Lanes ReducePrecision(CodeBuilder& code, Type type, const compiler::ReducePrecis
   const Type carrier = BitWidth(type) < 16 ? Type::kF32 : type;
   Lanes bits = ToBits(code, carrier, carrier == type ? x : Element{x.value});
   if (const int dropped = Info(carrier).mantissa_bits - wanted.mantissa_bits; dropped > 0) {
-    Lanes half = ir.CreateAdd(ir.CreateAnd(ir.CreateLShr(bits, dropped), 1),
-                              CodeBuilder::Integer(bits, (uint64_t{1} << (dropped - 1)) - 1));
+    Lanes half =
+        ir.CreateAdd(ir.CreateAnd(ir.CreateLShr(bits, dropped), 1), Integer(bits, (uint64_t{1} << (dropped - 1)) - 1));
     bits = ir.CreateShl(ir.CreateLShr(ir.CreateAdd(bits, half), dropped), dropped);
   }
   Lanes value = FromBits(code, carrier, bits).value;
   if (wanted.exponent_bits < Info(type).exponent_bits) {
     const int bias = (1 << (wanted.exponent_bits - 1)) - 1;
     Lanes size = ir.CreateUnaryIntrinsic(intrinsic::fabs, value);
-    size = ir.CreateSelect(ir.CreateFCmpOGE(size, CodeBuilder::Real(size, std::ldexp(1.0, bias + 1))),
-                           CodeBuilder::Real(size, INFINITY), size);
-    size = ir.CreateSelect(ir.CreateFCmpOLT(size, CodeBuilder::Real(size, std::ldexp(1.0, 1 - bias))),
-                           CodeBuilder::Real(size, 0), size);
+    size = ir.CreateSelect(ir.CreateFCmpOGE(size, Real(size, std::ldexp(1.0, bias + 1))), Real(size, INFINITY), size);
+    size = ir.CreateSelect(ir.CreateFCmpOLT(size, Real(size, std::ldexp(1.0, 1 - bias))), Real(size, 0), size);
     value = ir.CreateBinaryIntrinsic(intrinsic::copysign, size, value);
   }
   return ir.CreateSelect(ir.CreateFCmpUNO(x.value, x.value), x.value, value);
@@ -57,7 +55,7 @@ Lanes DivideIntegers(CodeBuilder& code, Opcode opcode, bool is_signed, Lanes a, 
   Lanes all_ones = llvm::Constant::getAllOnesValue(a->getType());
   Lanes by_zero = ir.CreateIsNull(b);
   Lanes by_minus_one = is_signed ? ir.CreateICmpEQ(b, all_ones) : llvm::Constant::getNullValue(by_zero->getType());
-  Lanes safe = ir.CreateSelect(ir.CreateOr(by_zero, by_minus_one), CodeBuilder::Integer(b, 1), b);
+  Lanes safe = ir.CreateSelect(ir.CreateOr(by_zero, by_minus_one), Integer(b, 1), b);
   if (opcode == kRemainder)
     return ir.CreateSelect(by_zero, a, is_signed ? ir.CreateSRem(a, safe) : ir.CreateURem(a, safe));
   Lanes quotient = is_signed ? ir.CreateSDiv(a, safe) : ir.CreateUDiv(a, safe);
@@ -67,7 +65,7 @@ Lanes DivideIntegers(CodeBuilder& code, Opcode opcode, bool is_signed, Lanes a, 
 // A negative exponent gives 0, unless the base is 1 or -1.
 Lanes IntegerPower(CodeBuilder& code, Type type, Lanes base, Lanes exponent) {
   auto& ir = code.ir;
-  Lanes one = CodeBuilder::Integer(base, 1);
+  Lanes one = Integer(base, 1);
   Lanes result = code.Repeat(BitWidth(type), {one, base, exponent}, [&](const Index&, const LanesList& state) {
     Lanes is_odd = ir.CreateIsNotNull(ir.CreateAnd(state[2], 1));
     return LanesList{ir.CreateSelect(is_odd, ir.CreateMul(state[0], state[1]), state[0]),
@@ -75,15 +73,15 @@ Lanes IntegerPower(CodeBuilder& code, Type type, Lanes base, Lanes exponent) {
   })[0];
   if (!IsSigned(type)) return result;
   Lanes is_unit = ir.CreateOr(ir.CreateICmpEQ(base, one), ir.CreateICmpEQ(ir.CreateNeg(base), one));
-  return ir.CreateSelect(ir.CreateOr(is_unit, ir.CreateIsNotNeg(exponent)), result, CodeBuilder::Integer(base, 0));
+  return ir.CreateSelect(ir.CreateOr(is_unit, ir.CreateIsNotNeg(exponent)), result, Integer(base, 0));
 }
 
 // Floats keep their NaN and the sign of their zero.
 Lanes Sign(CodeBuilder& code, Type type, Lanes a) {
   auto& ir = code.ir;
   if (IsFloat(type)) {
-    return ir.CreateSelect(ir.CreateFCmpONE(a, CodeBuilder::Real(a, 0)),
-                           ir.CreateBinaryIntrinsic(intrinsic::copysign, CodeBuilder::Real(a, 1), a), a);
+    return ir.CreateSelect(ir.CreateFCmpONE(a, Real(a, 0)),
+                           ir.CreateBinaryIntrinsic(intrinsic::copysign, Real(a, 1), a), a);
   }
   Lanes nonzero = ir.CreateZExt(ir.CreateIsNotNull(a), a->getType());
   return IsSigned(type) ? ir.CreateOr(nonzero, ir.CreateAShr(a, BitWidth(type) - 1)) : nonzero;
@@ -101,8 +99,7 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
   const auto unary = [&](intrinsic::ID id) -> Lanes { return ir.CreateUnaryIntrinsic(id, a); };
   const auto math = [&](std::string_view name) { return EmitMath(code, name, type, operands); };
   const auto unless_oversize = [&](Lanes shifted) {
-    return ir.CreateSelect(ir.CreateICmpULT(b, CodeBuilder::Integer(b, BitWidth(type))), shifted,
-                           CodeBuilder::Integer(a, 0));
+    return ir.CreateSelect(ir.CreateICmpULT(b, Integer(b, BitWidth(type))), shifted, Integer(a, 0));
   };
   switch (opcode) {
     case kAbs:
@@ -124,7 +121,7 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
     case kExp: return math("exp");
     case kExpm1: return math("expm1");
     case kFloor: return unary(intrinsic::floor);
-    case kIsFinite: return ir.CreateFCmpOLT(unary(intrinsic::fabs), CodeBuilder::Real(a, INFINITY));
+    case kIsFinite: return ir.CreateFCmpOLT(unary(intrinsic::fabs), Real(a, INFINITY));
     case kLgamma: return math("lgamma");
     case kLog: return math("log");
     case kLog1p: return math("log1p");
@@ -134,7 +131,7 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
     case kPopcnt: return unary(intrinsic::ctpop);
     case kRoundAway: return unary(intrinsic::round);
     case kRoundEven: return unary(intrinsic::rint);
-    case kRsqrt: return Divide(code, type, CodeBuilder::Real(a, 1), unary(intrinsic::sqrt));
+    case kRsqrt: return Divide(code, type, Real(a, 1), unary(intrinsic::sqrt));
     case kSign: return Sign(code, type, a);
     case kSin: return math("sin");
     case kSinh: return math("sinh");
@@ -157,7 +154,7 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
     case kRemainder: return is_float ? math("fmod") : DivideIntegers(code, opcode, is_signed, a, b);
     case kShiftLeft: return unless_oversize(ir.CreateShl(a, b));
     case kShiftRightArithmetic: {
-      Lanes max_shift = CodeBuilder::Integer(b, BitWidth(type) - 1);
+      Lanes max_shift = Integer(b, BitWidth(type) - 1);
       return ir.CreateAShr(a, ir.CreateSelect(ir.CreateICmpULT(b, max_shift), b, max_shift));
     }
     case kShiftRightLogical: return unless_oversize(ir.CreateLShr(a, b));

@@ -24,10 +24,9 @@ constexpr double kFarAboveDenormals = 0x1p-100;
 // Adds an f32 by compare-and-swap. A term that changes nothing, as most zeros do, costs only a load.
 void AddByCompareAndSwap(CodeBuilder& code, llvm::Value* address, llvm::Value* term, llvm::SyncScope::ID scope) {
   auto& ir = code.ir;
-  llvm::Function* function = ir.GetInsertBlock()->getParent();
-  auto* attempt = llvm::BasicBlock::Create(ir.getContext(), "", function);
-  auto* swap = llvm::BasicBlock::Create(ir.getContext(), "", function);
-  auto* done = llvm::BasicBlock::Create(ir.getContext(), "", function);
+  llvm::BasicBlock* attempt = code.NewBlock();
+  llvm::BasicBlock* swap = code.NewBlock();
+  llvm::BasicBlock* done = code.NewBlock();
   ir.CreateBr(attempt);
   ir.SetInsertPoint(attempt);
   llvm::LoadInst* old = ir.CreateAlignedLoad(ir.getInt32Ty(), address, llvm::Align(sizeof(float)));
@@ -49,8 +48,8 @@ void AddAtomically(CodeBuilder& code, llvm::Value* address, llvm::Value* term) {
     ir.CreateAtomicRMW(op, address, term, llvm::MaybeAlign(), kRelaxed, scope);
   };
   if (!term->getType()->isFloatTy()) return add();
-  llvm::Value* is_tiny = ir.CreateFCmpOLT(ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, term),
-                                          CodeBuilder::Real(term, kFarAboveDenormals));
+  llvm::Value* is_tiny =
+      ir.CreateFCmpOLT(ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, term), Real(term, kFarAboveDenormals));
   code.If(ir.CreateNot(is_tiny), add);
   code.If(is_tiny, [&] { AddByCompareAndSwap(code, address, term, scope); });
 }
@@ -60,7 +59,7 @@ void AddAtomically(CodeBuilder& code, llvm::Value* address, llvm::Value* term) {
 FusionEmitter::FusionEmitter(CodeBuilder& code, const Computation& body, const IterationSpace& space,
                              std::span<llvm::Value* const> addresses)
     : code_(code), body_(body), space_(space), rounds_(compiler::FindValuesToRound(body)) {
-  const compiler::Overwrites overwrites = compiler::OverwritesOf(body);
+  const compiler::Overwrites overwrites = OverwritesOf(body);
   for (const Value parameter : body.parameters) {
     const bool may_be_result = std::ranges::binary_search(overwrites.operands, static_cast<int>(operands_.size()));
     operands_.push_back({addresses[operands_.size()], body.shape(parameter), !may_be_result});
@@ -79,10 +78,6 @@ Elements FusionEmitter::AllAt(Value value, const Index& position) {
   return elements;
 }
 
-Element FusionEmitter::AtCoordinates(Value value, const Coordinates& coordinates) {
-  return At(value, IndexAlgebra::Flatten(coordinates, body_.shape(value).dims));
-}
-
 Elements FusionEmitter::Compute(Value value, const Index& position) {
   if (bound_.contains(value)) return bound_[value];
   const Instruction& op = body_[value];
@@ -98,7 +93,7 @@ Elements FusionEmitter::Compute(Value value, const Index& position) {
     }
     default: break;
   }
-  if (compiler::Has(op.opcode, compiler::kMovesData)) return {EmitDataMovement(op, position)};
+  if (Has(op.opcode, compiler::kMovesData)) return {EmitDataMovement(op, position)};
   Elements operands;
   for (const Value operand : op.operands) operands.push_back(At(operand, position));
   return {EmitElementwise(code_, body_, op, std::move(operands))};
@@ -134,8 +129,8 @@ Element FusionEmitter::EmitDataMovement(const Instruction& op, const Index& posi
   switch (op.opcode) {
     case kConcatenate: return Concatenate(op, std::move(at));
     case kGather: return AtCoordinates(op.operands[0], OperandCoordinates(op, op.operands[1], sizes, at, nullptr));
-    case kPad: return Pad(op, std::move(at));
-    case kWindows: return Windows(op, at);
+    case kPad:
+    case kWindows: return ReadPadded(op, at);
     case kReverse:
       for (const int64_t dim : op.dims()) at[dim] = Index(sizes[dim] - 1) - at[dim];
       break;
@@ -166,31 +161,25 @@ Element FusionEmitter::Concatenate(const Instruction& op, Coordinates at) {
   return result;
 }
 
-Index FusionEmitter::Undilate(const Index& coordinate, int64_t gap, int64_t size, Lanes& mask) {
-  const auto [quotient, remainder] = code_.algebra.Divide(coordinate, gap);
-  mask = code_.AndMasks(mask, code_.AndMasks(code_.InRange(remainder, 1), code_.InRange(quotient, size)));
-  return code_.algebra.Assume(quotient, size);
-}
-
-Element FusionEmitter::Pad(const Instruction& op, Coordinates at) {
-  const auto& padding = op.attr<compiler::PadAttr>();
-  Lanes inside = nullptr;
-  for (size_t dim = 0; dim < at.size(); ++dim) {
-    at[dim] =
-        Undilate(at[dim] - padding.low[dim], padding.interior[dim] + 1, body_.shape(op.operands[0]).dims[dim], inside);
-  }
-  const Element element = AtCoordinates(op.operands[0], at);
-  return SelectElement(code_, inside, element, At(op.operands[1], 0));
-}
-
-Element FusionEmitter::Windows(const Instruction& op, const Coordinates& at) {
-  const auto& window = op.attr<compiler::WindowAttr>().window;
+// Reads through a pad or windows, undoing the padding at the edges and between elements.
+Element FusionEmitter::ReadPadded(const Instruction& op, const Coordinates& at) {
+  const Dims& sizes = body_.shape(op.operands[0]).dims;
   Lanes inside = nullptr;
   Coordinates source;
-  for (size_t dim = 0; dim < window.size(); ++dim) {
-    const Index padded = at[dim] * window[dim].stride + at[window.size() + dim] * window[dim].window_dilation;
-    source.push_back(Undilate(padded - window[dim].pad_low, window[dim].base_dilation,
-                              body_.shape(op.operands[0]).dims[dim], inside));
+  const auto undilate = [&](const Index& coordinate, int64_t gap, int64_t size) {
+    const auto [quotient, remainder] = code_.algebra.Divide(coordinate, gap);
+    inside = code_.AndMasks(inside, code_.AndMasks(code_.InRange(remainder, 1), code_.InRange(quotient, size)));
+    source.push_back(code_.algebra.Assume(quotient, size));
+  };
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (op.opcode == kPad) {
+      const auto& padding = op.attr<compiler::PadAttr>();
+      undilate(at[dim] - padding.low[dim], padding.interior[dim] + 1, sizes[dim]);
+    } else {
+      const compiler::WindowDim& window = op.attr<compiler::WindowAttr>().window[dim];
+      const Index padded = at[dim] * window.stride + at[sizes.size() + dim] * window.window_dilation;
+      undilate(padded - window.pad_low, window.base_dilation, sizes[dim]);
+    }
   }
   const Element element = AtCoordinates(op.operands[0], source);
   return SelectElement(code_, inside, element, At(op.operands[1], 0));
@@ -202,12 +191,12 @@ Index FusionEmitter::ClampedStart(Value starts, const Index& position, int64_t l
   const Type type = body_[starts].type();
   Lanes wanted = At(starts, position).value;
   const int bits = std::max<int>(BitWidth(type), code_.index_type()->getBitWidth());
-  wanted = ir.CreateIntCast(wanted, CodeBuilder::Like(wanted, ir.getIntNTy(bits)), IsSigned(type));
-  Lanes highest = CodeBuilder::Integer(wanted, limit);
+  wanted = ir.CreateIntCast(wanted, Like(wanted, ir.getIntNTy(bits)), IsSigned(type));
+  Lanes highest = Integer(wanted, limit);
   if (mask) *mask = code_.AndMasks(*mask, ir.CreateICmpULE(wanted, highest));
-  if (IsSigned(type)) wanted = ir.CreateBinaryIntrinsic(llvm::Intrinsic::smax, wanted, CodeBuilder::Integer(wanted, 0));
+  if (IsSigned(type)) wanted = ir.CreateBinaryIntrinsic(llvm::Intrinsic::smax, wanted, Integer(wanted, 0));
   Lanes start = ir.CreateTrunc(ir.CreateBinaryIntrinsic(llvm::Intrinsic::umin, wanted, highest),
-                               CodeBuilder::Like(wanted, code_.index_type()));
+                               Like(wanted, code_.index_type()));
   return code_.Variable(start, {0, limit});
 }
 
@@ -256,9 +245,9 @@ Elements FusionEmitter::ReduceInLoop(const Instruction& op, const Index& positio
   const Index first = Offset(code_.algebra.Unflatten(position, op.shapes()[0].dims), Pick(strides, kept));
 
   const auto widen = [&](Lanes value) { return code_.algebra.Varies(position) ? code_.Splat(value) : value; };
-  const bool is_sum = compiler::CombinerOf(*op.bodies[0]) == kAdd && IsFloat(op.type()) && !IsNarrowFloat(op.type());
-  if (is_sum && compiler::ReducedLength(op, body_.shape(op.operands[0])) > kFoldBlock) {
-    Lanes sum = SumInBlocks(op, 0, first, widen(ConstantElement(code_, compiler::IdentityOf(kAdd, op.type())).value));
+  const bool is_sum = CombinerOf(*op.bodies[0]) == kAdd && IsFloat(op.type()) && !IsNarrowFloat(op.type());
+  if (is_sum && ReducedLength(op, body_.shape(op.operands[0])) > kFoldBlock) {
+    Lanes sum = SumInBlocks(op, 0, first, widen(ConstantElement(code_, IdentityOf(kAdd, op.type())).value));
     return EmitScalarBody(code_, *op.bodies[0], {At(op.operands[1], 0), {sum}});
   }
   // Each reduced dimension gets a loop.
@@ -285,7 +274,7 @@ Elements FusionEmitter::ReduceInLoop(const Instruction& op, const Index& positio
 }
 
 void FusionEmitter::EmitResults(const Index& position, Lanes mask) {
-  const Instruction* update = compiler::ShapeOfKernel(body_).update;
+  const Instruction* update = ShapeOfKernel(body_).update;
   if (update && update->opcode == kScatter) return Scatter(*update, position, mask);
   StoreResults(position, space_.count, mask);
 }

@@ -31,18 +31,17 @@ class FusionEmitter {
  private:
   Elements AllAt(Value value, const Index& position);
   Elements Compute(Value value, const Index& position);
-  Element AtCoordinates(Value value, const Coordinates& coordinates);
+  Element AtCoordinates(Value value, const Coordinates& at) {
+    return At(value, IndexAlgebra::Flatten(at, body_.shape(value).dims));
+  }
   Element EmitDataMovement(const Instruction& op, const Index& position);
   Element Permute(const Instruction& op, const Index& position);
   Element Concatenate(const Instruction& op, Coordinates at);
-  Element Pad(const Instruction& op, Coordinates at);
-  Element Windows(const Instruction& op, const Coordinates& at);
+  Element ReadPadded(const Instruction& op, const Coordinates& at);
   Elements ReduceInLoop(const Instruction& op, const Index& position);
   // Sums over the reduced dimensions from number `depth` on, without the initial value.
   Lanes SumInBlocks(const Instruction& op, size_t depth, const Index& start, Lanes zero);
 
-  // Undoes interior padding of `gap - 1` elements in a dimension of `size`, and masks off the lanes that hit padding.
-  Index Undilate(const Index& coordinate, int64_t gap, int64_t size, Lanes& mask);
   // Reads a start index and clamps it to [0, limit]. If `mask` is given, the lanes that were clamped are masked off.
   Index ClampedStart(Value starts, const Index& position, int64_t limit, Lanes* mask = nullptr);
   // Maps coordinates in a gather's result or a scatter's updates, whose dimensions are `sizes`, to the operand.

@@ -45,7 +45,7 @@ int64_t RunOf(const Computation& body, const Instruction& op, const std::vector<
   int64_t run = kAnyRun;
   for (const Value operand : op.operands) run = std::gcd(run, runs[operand]);
   if (op.shapes()[0].Count() == 1 || op.opcode == kParameter) return kAnyRun;
-  if (compiler::KeepsPositions(op.opcode)) return run;
+  if (KeepsPositions(op.opcode)) return run;
   const Dims& sizes = op.shapes()[0].dims;
   if (op.opcode == kIota) return TrailingRun(sizes, kAnyRun, [](int) { return false; });
   const Dims& before = body.shape(op.operands[0]).dims;
@@ -118,8 +118,7 @@ void PlanScatter(const Computation& body, const Instruction& scatter, bool has_a
   std::ranges::sort(disjoint_dims);
   const bool can_collide = !attr.unique_indices && Product(Pick(sizes, scatter_dims)) > 1 &&
                            Product(Pick(sizes, disjoint_dims)) < Product(sizes);
-  space.atomic =
-      can_collide && has_atomics && compiler::CombinerOf(*scatter.bodies[0]) == kAdd && BitWidth(target.type) >= 32;
+  space.atomic = can_collide && has_atomics && CombinerOf(*scatter.bodies[0]) == kAdd && BitWidth(target.type) >= 32;
   space.parallel_dims = can_collide && !space.atomic ? disjoint_dims : Sequence(std::ssize(sizes));
   space.count = Product(Pick(sizes, space.parallel_dims));
   space.has_loops |= space.count < Product(sizes);
@@ -131,12 +130,8 @@ void PlanScatter(const Computation& body, const Instruction& scatter, bool has_a
 
 }  // namespace
 
-Dims WindowedDims(const compiler::IndexingAttr& attr, int operand_rank) {
-  return OtherDims(operand_rank, Join(attr.collapsed_dims, attr.operand_batching_dims));
-}
-
 IterationSpace AnalyzeIterationSpace(const Computation& body, bool has_atomics) {
-  const compiler::KernelShape kernel = compiler::ShapeOfKernel(body);
+  const compiler::KernelShape kernel = ShapeOfKernel(body);
   IterationSpace space{.count = kernel.count, .rows = kernel.rows, .may_cross_runs = !kernel.update};
   space.run = kernel.rows == 0 ? kernel.count : kernel.count / kernel.rows;
   std::vector<int64_t> runs;
@@ -148,7 +143,7 @@ IterationSpace AnalyzeIterationSpace(const Computation& body, bool has_atomics) 
     int64_t elements = std::min(op.shapes()[0].Count(), kernel.count);
     if (op.opcode == kReduce) {
       elements = body.shape(op.operands[0]).Count();
-      if (compiler::ReducesRows(body, op)) {
+      if (ReducesRows(body, op)) {
         space.phases.resize(std::max(space.phases.size(), ++phase));
         space.phases[phase - 1].push_back(static_cast<Value>(phases_before.size()));
         for (const Value input : op.operands) space.run = std::gcd(space.run, runs[input]);
@@ -160,7 +155,7 @@ IterationSpace AnalyzeIterationSpace(const Computation& body, bool has_atomics) 
     space.wide_indices |= NeedsWideIndices(body, op);
     if (op.opcode != kReshape)
       space.operations +=
-          static_cast<double>(elements) * (compiler::Has(op.opcode, compiler::kCostly) ? kOperationsInCostlyOp : 1);
+          static_cast<double>(elements) * (Has(op.opcode, compiler::kCostly) ? kOperationsInCostlyOp : 1);
   }
   for (const Value result : body.results) {
     if (kernel.rows == 0 || body.shape(result).Count() == kernel.count) space.run = std::gcd(space.run, runs[result]);

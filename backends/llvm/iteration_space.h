@@ -32,6 +32,8 @@ struct IterationSpace {
 IterationSpace AnalyzeIterationSpace(const Computation& body, bool has_atomics);
 
 // Returns the operand dimension for each window dimension of a gather or a scatter.
-Dims WindowedDims(const compiler::IndexingAttr& attr, int operand_rank);
+inline Dims WindowedDims(const compiler::IndexingAttr& attr, int operand_rank) {
+  return OtherDims(operand_rank, Join(attr.collapsed_dims, attr.operand_batching_dims));
+}
 
 }  // namespace hlofarm::backends

@@ -86,7 +86,7 @@ std::vector<Config> TiledConfigs(const CompileUnit& unit, int lanes) {
 
 std::vector<Config> CpuConfigs(const CompileUnit& unit) {
   const int lanes = DefaultKernelOptions(unit.target()).max_lanes;
-  const Instruction* contraction = compiler::FindContraction(unit.computation);
+  const Instruction* contraction = FindContraction(unit.computation);
   const bool tiles = contraction && CanTile(unit.computation);
   std::vector<Config> configs =
       tiles ? TiledConfigs(unit, lanes)
@@ -105,7 +105,7 @@ std::vector<Config> CpuConfigs(const CompileUnit& unit) {
 std::vector<Config> GpuConfigs(const CompileUnit& unit) {
   const KernelOptions usual = DefaultKernelOptions(unit.target());
   // A dot as plain loops is hundreds of times slower than a library's.
-  if (compiler::FindContraction(unit.computation)) return {WithLanes(usual.max_lanes, false)};
+  if (FindContraction(unit.computation)) return {WithLanes(usual.max_lanes, false)};
   std::vector<Config> configs;
   for (int lanes = usual.max_lanes; lanes >= 2; lanes /= 2) {
     for (const int threads : {usual.block_threads, 256, 512, 64}) {
@@ -142,13 +142,13 @@ class Llvm final : public Backend {
       }
       return built;
     };
-    if (!compiler::FindContraction(unit.computation)) return build(unit.computation);
-    Computation fused = settings.strategy == Strategy::kTiled
-                            ? FuseMatmuls(unit.computation)
-                            : Fuse(compiler::DotsToReductions(compiler::ConvolutionsToDots(unit.computation),
-                                                              settings.strategy == Strategy::kAlongSums));
+    if (!FindContraction(unit.computation)) return build(unit.computation);
+    Computation fused =
+        settings.strategy == Strategy::kTiled
+            ? FuseMatmuls(unit.computation)
+            : Fuse(DotsToReductions(ConvolutionsToDots(unit.computation), settings.strategy == Strategy::kAlongSums));
     return BuildCalls(std::move(fused), unit.target(),
-                      [&](const Instruction& call) { return build(compiler::FlattenElementwise(*call.bodies[0])); });
+                      [&](const Instruction& call) { return build(FlattenElementwise(*call.bodies[0])); });
   }
 };
 
@@ -166,7 +166,7 @@ KernelOptions DefaultKernelOptions(const options::Target& target) {
 
 absl::StatusOr<BuiltComputation> BuildKernel(const Computation& body, const options::Target& target,
                                              KernelOptions options, BuildContext& context) {
-  HF_CHECK(!compiler::FindContraction(body), "a back end left a dot or a convolution to a plain kernel");
+  HF_CHECK(!FindContraction(body), "a back end left a dot or a convolution to a plain kernel");
   const bool is_matmul = IsMatmulKernel(body);
   // Other kernels ignore the tiling, so all tilings can share them in the cache.
   if (!is_matmul) options.tiling = {};
@@ -176,7 +176,7 @@ absl::StatusOr<BuiltComputation> BuildKernel(const Computation& body, const opti
   };
   HF_ASSIGN_OR_RETURN(artifact::Kernel kernel,
                       context.FindOrCompile(LlvmBackend().name(), target, Encode(options, body), compile));
-  BuiltComputation built{.overwrites = is_matmul ? compiler::Overwrites{} : compiler::OverwritesOf(body)};
+  BuiltComputation built{.overwrites = is_matmul ? compiler::Overwrites{} : OverwritesOf(body)};
   AddLaunch(std::move(kernel), body.parameters.size() + body.results.size(), built);
   return built;
 }

@@ -8,6 +8,10 @@ namespace hlofarm::backends {
 // Generates code for every computation on every target, so that no library's refusal is fatal.
 const Backend& LlvmBackend();
 
+// Turns what the user typed (cpu, cpu:NAME, cuda or cuda:sm_NN) into a target that means the same on every host.
+// An unknown target gives an error that says what would work.
+absl::StatusOr<options::Target> ResolveTargetSpelling(std::string_view spelling);
+
 // How a CPU kernel divides up a matmul.
 struct Tiling {
   int rows = 0;     // The height of the tile of sums that stays in registers.

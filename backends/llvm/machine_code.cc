@@ -1,10 +1,9 @@
-#include "backends/llvm/machine_code.h"
-
 #include <algorithm>
 #include <map>
 
 #include "absl/strings/str_join.h"
 #include "backends/cuda_toolkit.h"
+#include "backends/llvm/code_builder.h"
 #include "backends/llvm/cpu/architecture.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -49,15 +48,6 @@ absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> NewMachine(const options::T
                                  llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
 }
 
-absl::StatusOr<llvm::TargetMachine*> MachineFor(const options::Target& target) {
-  thread_local std::map<std::string, std::unique_ptr<llvm::TargetMachine>> machines;
-  std::unique_ptr<llvm::TargetMachine>& machine = machines[target.ToString()];
-  if (!machine) {
-    HF_ASSIGN_OR_RETURN(machine, NewMachine(target));
-  }
-  return machine.get();
-}
-
 // Links in the math functions that the module calls. They are not inlined, which keeps a kernel of many lanes small.
 absl::Status LinkLibdevice(llvm::Module& module) {
   const auto is_needed = [](const llvm::Function& function) { return function.getName().starts_with("__nv_"); };
@@ -79,7 +69,11 @@ absl::Status LinkLibdevice(llvm::Module& module) {
 }  // namespace
 
 absl::StatusOr<std::string> GenerateMachineCode(llvm::Module& module, const options::Target& target) {
-  HF_ASSIGN_OR_RETURN(llvm::TargetMachine * machine, MachineFor(target));
+  thread_local std::map<std::string, std::unique_ptr<llvm::TargetMachine>> machines;
+  std::unique_ptr<llvm::TargetMachine>& machine = machines[target.ToString()];
+  if (!machine) {
+    HF_ASSIGN_OR_RETURN(machine, NewMachine(target));
+  }
   const bool gpu = target.is_gpu();
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());

@@ -4,7 +4,6 @@
 
 #include "backends/llvm/elementwise.h"
 #include "llvm/IR/InlineAsm.h"
-#include "llvm/IR/Module.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -73,18 +72,18 @@ class VectorMath {
   Lanes Tanh(Lanes x) {
     if (code_.sm() >= 75 && type_ == Type::kBF16) return GpuInstruction(code_, "tanh.approx.f32 $0, $1;", {x});
     Lanes grown = ModerateExpm1(ir_.CreateFMul(AtMost(Abs(x), 10), Real(2)));
-    return WithSignOf(Quotient(grown, ir_.CreateFAdd(grown, Real(2))), x);
+    return WithSignOf(Divide(code_, type_, grown, ir_.CreateFAdd(grown, Real(2))), x);
   }
 
   Lanes Log(Lanes x) {
     Lanes is_denormal = ir_.CreateFCmpOLT(x, Real(0x1p-126));
     Lanes bits = Bits(ir_.CreateSelect(is_denormal, ir_.CreateFMul(x, Real(0x1p24)), x));
     // x = m 2^n, with m between the square roots of 1/2 and 2.
-    Lanes power = ir_.CreateAShr(ir_.CreateSub(bits, CodeBuilder::Integer(bits, 0x3f3504f3)), 23);
+    Lanes power = ir_.CreateAShr(ir_.CreateSub(bits, Integer(bits, 0x3f3504f3)), 23);
     Lanes m = ir_.CreateBitCast(ir_.CreateSub(bits, ir_.CreateShl(power, 23)), x->getType());
     Lanes n = ir_.CreateFSub(ir_.CreateSIToFP(power, x->getType()), ir_.CreateSelect(is_denormal, Real(24), Real(0)));
     Lanes f = ir_.CreateFSub(m, Real(1));
-    Lanes s = Quotient(f, ir_.CreateFAdd(m, Real(1)));
+    Lanes s = Divide(code_, type_, f, ir_.CreateFAdd(m, Real(1)));
     Lanes square = ir_.CreateFMul(s, s);
     // 2 s = f - s f, so the leading term is exact.
     Lanes log_m = MulAdd(s, MulAdd(square, Polynomial(square, kAtanhRemainder), ir_.CreateFNeg(f)), f);
@@ -115,8 +114,8 @@ class VectorMath {
   }
 
  private:
-  Lanes Real(double value) const { return CodeBuilder::Real(like_, value); }
-  Lanes Bits(Lanes x) { return ir_.CreateBitCast(x, CodeBuilder::Like(x, ir_.getInt32Ty())); }
+  Lanes Real(double value) const { return backends::Real(like_, value); }
+  Lanes Bits(Lanes x) { return ir_.CreateBitCast(x, Like(x, ir_.getInt32Ty())); }
   Lanes Abs(Lanes x) { return ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); }
   Lanes WithSignOf(Lanes magnitude, Lanes x) {
     return ir_.CreateBinaryIntrinsic(llvm::Intrinsic::copysign, magnitude, x);
@@ -127,10 +126,8 @@ class VectorMath {
     return ir_.CreateIntrinsic(code_.on_gpu() ? llvm::Intrinsic::fma : llvm::Intrinsic::fmuladd, {a->getType()},
                                {a, b, c});
   }
-  Lanes Quotient(Lanes a, Lanes b) { return Divide(code_, type_, a, b); }
   Lanes PowerOfTwo(Lanes power) {
-    return ir_.CreateBitCast(ir_.CreateShl(ir_.CreateAdd(power, CodeBuilder::Integer(power, 127)), 23),
-                             like_->getType());
+    return ir_.CreateBitCast(ir_.CreateShl(ir_.CreateAdd(power, Integer(power, 127)), 23), like_->getType());
   }
 
   Lanes Polynomial(Lanes x, std::span<const double> coefficients) {
@@ -160,7 +157,7 @@ class VectorMath {
     Lanes high = ir_.CreateBitCast(ir_.CreateAnd(Bits(x), 0xfffff000), x->getType());
     Lanes decay = Exp(ir_.CreateFNeg(ir_.CreateFMul(high, high)),
                       ir_.CreateFMul(ir_.CreateFSub(high, x), ir_.CreateFAdd(high, x)));
-    Lanes t = Quotient(Real(1), MulAdd(x, Real(0.4), Real(1)));
+    Lanes t = Divide(code_, type_, Real(1), MulAdd(x, Real(0.4), Real(1)));
     return ir_.CreateFMul(ir_.CreateFMul(t, Polynomial(t, kErfc)), decay);
   }
 
@@ -190,9 +187,8 @@ Lanes Divide(CodeBuilder& code, Type type, Lanes numerator, Lanes denominator) {
 Lanes Logistic(CodeBuilder& code, Type type, Lanes x) {
   auto& ir = code.ir;
   Lanes decay = EmitMath(code, "exp", type, {ir.CreateFNeg(ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x))});
-  Lanes one = CodeBuilder::Real(x, 1);
-  return Divide(code, type, ir.CreateSelect(ir.CreateFCmpOLT(x, CodeBuilder::Real(x, 0)), decay, one),
-                ir.CreateFAdd(decay, one));
+  Lanes one = Real(x, 1);
+  return Divide(code, type, ir.CreateSelect(ir.CreateFCmpOLT(x, Real(x, 0)), decay, one), ir.CreateFAdd(decay, one));
 }
 
 Lanes EmitMath(CodeBuilder& code, std::string_view name, Type type, const LanesList& operands) {

@@ -1,5 +1,3 @@
-#include "backends/llvm/resolve_target.h"
-
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
@@ -7,6 +5,7 @@
 #include "absl/strings/strip.h"
 #include "backends/cuda_toolkit.h"
 #include "backends/llvm/cpu/architecture.h"
+#include "backends/llvm/llvm_backend.h"
 #include "runtime/device/device.h"
 
 namespace hlofarm::backends {
@@ -21,18 +20,17 @@ absl::StatusOr<options::Target> GpuTarget(int sm) {
   return options::Target::Cuda(sm, std::move(toolkit));
 }
 
-absl::StatusOr<options::Target> HostGpuTarget() {
-  HF_RETURN_IF_ERROR(CudaToolkitVersion().status());
-  const absl::StatusOr<runtime::Device*> gpu = runtime::Device::Get(options::DeviceKind::kCuda);
-  if (!gpu.ok()) return Invalid(gpu.status().message(), "; to compile for a GPU elsewhere, name it, as in cuda:sm_90");
-  return GpuTarget((*gpu)->sm());
-}
-
 }  // namespace
 
 absl::StatusOr<options::Target> ResolveTargetSpelling(std::string_view spelling) {
   if (spelling == "cpu") return HostX86Target();
-  if (spelling == "cuda") return HostGpuTarget();
+  if (spelling == "cuda") {
+    HF_RETURN_IF_ERROR(CudaToolkitVersion().status());
+    const absl::StatusOr<runtime::Device*> gpu = runtime::Device::Get(options::DeviceKind::kCuda);
+    if (!gpu.ok())
+      return Invalid(gpu.status().message(), "; to compile for a GPU elsewhere, name it, as in cuda:sm_90");
+    return GpuTarget((*gpu)->sm());
+  }
   absl::string_view rest = ToAbsl(spelling);
   if (absl::ConsumePrefix(&rest, "cpu:")) return NamedX86Target(FromAbsl(rest));
   if (int sm = 0; absl::ConsumePrefix(&rest, "cuda:sm_") && absl::SimpleAtoi(rest, &sm)) return GpuTarget(sm);

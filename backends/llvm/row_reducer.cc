@@ -12,8 +12,7 @@ RowReducer::RowReducer(CodeBuilder& code, FusionEmitter& emitter, std::span<cons
   for (const Value value : reductions) {
     const Instruction& op = emitter.body()[value];
     LanesList identity;
-    for (const Tensor& scalar : compiler::IdentityOf(*op.bodies[0]))
-      identity.push_back(ConstantElement(code, scalar).value);
+    for (const Tensor& scalar : IdentityOf(*op.bodies[0])) identity.push_back(ConstantElement(code, scalar).value);
     reductions_.push_back({value, op, first, op.shapes().size(), identity});
     first += op.shapes().size() + (identity.empty() ? 1 : 0);
     keeps_order_ |= !compiler::IsCommutative(*op.bodies[0]);
@@ -46,14 +45,12 @@ LanesList RowReducer::Of(const Index& position, Lanes mask) {
   return totals;
 }
 
-LanesList RowReducer::Apply(const Reduction& reduction, std::span<const Lanes> a, std::span<const Lanes> b) {
+Elements RowReducer::Apply(const Reduction& reduction, std::span<const Lanes> a, std::span<const Lanes> b) {
   Elements arguments;
   for (Lanes value : a.first(reduction.inputs)) arguments.push_back({value});
   for (Lanes value : b.first(reduction.inputs)) arguments.push_back({value});
-  LanesList results;
-  for (const Element& result : EmitScalarBody(code_, *reduction.op.bodies[0], arguments)) {
-    results.push_back(result.value);
-  }
+  Elements results = EmitScalarBody(code_, *reduction.op.bodies[0], arguments);
+  for (Element& result : results) result.bits = nullptr;  // Totals carry no stored form.
   return results;
 }
 
@@ -62,12 +59,12 @@ LanesList RowReducer::Merge(const LanesList& all_a, const LanesList& all_b) {
   for (const Reduction& reduction : reductions_) {
     const std::span<const Lanes> a = std::span(all_a).subspan(reduction.first);
     const std::span<const Lanes> b = std::span(all_b).subspan(reduction.first);
-    const LanesList merged = Apply(reduction, a, b);
+    const Elements merged = Apply(reduction, a, b);
     const size_t flag = reduction.inputs;
     for (size_t input = 0; input < reduction.inputs; ++input) {
-      totals.push_back(reduction.has_flag()
-                           ? code_.Select(a[flag], code_.Select(b[flag], merged[input], a[input]), b[input])
-                           : merged[input]);
+      Lanes both = merged[input].value;
+      totals.push_back(reduction.has_flag() ? code_.Select(a[flag], code_.Select(b[flag], both, a[input]), b[input])
+                                            : both);
     }
     if (reduction.has_flag()) totals.push_back(code_.ir.CreateOr(a[flag], b[flag]));
   }
@@ -107,10 +104,7 @@ void RowReducer::Finish(const LanesList& totals) {
     LanesList initial;
     for (const Value start : std::span(reduction.op.operands).last(reduction.inputs))
       initial.push_back(emitter_.At(start, 0).value);
-    Elements results;
-    for (Lanes result : Apply(reduction, initial, std::span(totals).subspan(reduction.first)))
-      results.push_back({result});
-    emitter_.Bind(reduction.value, std::move(results));
+    emitter_.Bind(reduction.value, Apply(reduction, initial, std::span(totals).subspan(reduction.first)));
   }
 }
 

@@ -40,7 +40,7 @@ class RowReducer {
 
     bool has_flag() const { return identity.empty(); }
   };
-  LanesList Apply(const Reduction& reduction, std::span<const Lanes> a, std::span<const Lanes> b);
+  Elements Apply(const Reduction& reduction, std::span<const Lanes> a, std::span<const Lanes> b);
   LanesList MergePairs(const LanesList& a, const LanesList& b, int pairs);
 
   CodeBuilder& code_;

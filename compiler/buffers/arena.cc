@@ -1,12 +1,10 @@
-#include "compiler/buffers/arena.h"
-
 #include <algorithm>
 #include <map>
 #include <set>
 #include <tuple>
 #include <vector>
 
-#include "base/shape.h"
+#include "compiler/buffers/link.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -30,11 +28,10 @@ class Heap {
 
   void Release(int64_t offset, int64_t bytes) {
     if (const auto after = by_offset_.find(offset + bytes); after != by_offset_.end()) bytes += Erase(after);
-    if (auto before = by_offset_.lower_bound(offset); before != by_offset_.begin()) {
-      if (--before; before->first + before->second == offset) {
-        offset = before->first;
-        bytes += Erase(before);
-      }
+    auto before = by_offset_.lower_bound(offset);
+    if (before != by_offset_.begin() && std::prev(before)->first + std::prev(before)->second == offset) {
+      offset = (--before)->first;
+      bytes += Erase(before);
     }
     if (offset + bytes == top_) {
       top_ = offset;

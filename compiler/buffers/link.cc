@@ -8,7 +8,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "compiler/buffers/arena.h"
 #include "compiler/ir/loops.h"
 
 namespace hlofarm::compiler {
@@ -72,32 +71,25 @@ class Linker {
     linked.scratch_bytes = PackArena(live_ranges, alignment_);
     for (size_t id = 0; id < buffers_.size(); ++id) buffers_[id].live.offset = live_ranges[id].offset;
     Resolve(linked.steps);
-    linked.calls = CallsWithMemory(live_ranges);
+
+    std::vector<int64_t> live_bytes(now_ + 2);
+    for (const LiveRange& range : live_ranges) {
+      live_bytes[range.first] += range.bytes;
+      live_bytes[range.last + 1] -= range.bytes;
+    }
+    std::partial_sum(live_bytes.begin(), live_bytes.end(), live_bytes.begin());
+    for (const auto& [instruction, time] : call_times_) linked.calls.push_back({instruction, live_bytes[time]});
     return linked;
   }
 
  private:
-  std::vector<LinkedCall> CallsWithMemory(std::span<const LiveRange> live_ranges) const {
-    std::vector<int64_t> live(now_ + 2);
-    for (const LiveRange& range : live_ranges) {
-      live[range.first] += range.bytes;
-      live[range.last + 1] -= range.bytes;
-    }
-    std::partial_sum(live.begin(), live.end(), live.begin());
-    std::vector<LinkedCall> calls;
-    for (const auto& [instruction, time] : call_times_) calls.push_back({instruction, live[time]});
-    return calls;
-  }
-
-  BufferId New(int64_t bytes) {
-    buffers_.push_back({.live = {bytes, now_, now_}});
+  BufferId New(int64_t bytes, std::optional<artifact::Slice> fixed = std::nullopt) {
+    buffers_.push_back({.live = {bytes, now_, now_}, .fixed = fixed});
     return static_cast<BufferId>(buffers_.size()) - 1;
   }
 
   BufferId Fixed(artifact::Space space, int64_t index, const Shape& shape) {
-    const BufferId id = New(shape.Bytes());
-    buffers_[id].fixed = artifact::Slice{space, static_cast<int>(index), 0, shape.Bytes()};
-    return id;
+    return New(shape.Bytes(), artifact::Slice{space, static_cast<int>(index), 0, shape.Bytes()});
   }
 
   // Until Resolve, a slice's index is its buffer's number.

@@ -195,16 +195,9 @@ class Grouper {
     // It is cheaper for several kernels to read the narrow array than a wide copy of it.
     const auto& uses = nodes_[value].uses;
     if (nodes_[value].widened_size > 0 && !uses.empty() && uses.front().group != uses.back().group) return true;
-    switch (op.opcode) {
-      case kConvert: return nodes_[value].widened_size > 0;
-      case kDynamicSlice:
-      case kPad:
-      case kReverse:
-      case kSlice:
-      case kTranspose:
-      case kWindows: return true;
-      default: return false;
-    }
+    if (op.opcode == kConvert) return nodes_[value].widened_size > 0;
+    constexpr Opcode kViews[] = {kDynamicSlice, kPad, kReverse, kSlice, kTranspose, kWindows};
+    return std::ranges::count(kViews, op.opcode) > 0;
   }
 
   // Clones the value into each kernel that uses it and has room. The uses by other kernels remain.

@@ -26,11 +26,7 @@ uint32_t ClassOf(Opcode opcode) {
 class Grower {
  public:
   Grower(const Computation& computation, const LibraryMatcher& matcher)
-      : computation_(computation),
-        matcher_(matcher),
-        is_cancelled_(FindCancelledSums(computation)),
-        users_(computation.size()),
-        fusion_of_(computation.size(), kNoFusion) {
+      : computation_(computation), matcher_(matcher), users_(computation.size()), fusion_of_(users_.size(), kNoFusion) {
     for (Value value = 0; value < computation.size(); ++value) {
       for (const Value operand : computation[value].operands) {
         if (users_[operand].empty() || users_[operand].back() != value) users_[operand].push_back(value);
@@ -107,7 +103,7 @@ class Grower {
 
   const Computation& computation_;
   const LibraryMatcher& matcher_;
-  const std::vector<bool> is_cancelled_;
+  const std::vector<bool> is_cancelled_ = FindCancelledSums(computation_);
   std::vector<Values> users_;  // A user of kNoValue stands for the computation's caller.
   std::vector<int> fusion_of_;
   std::vector<LibraryFusion> fusions_;
@@ -122,12 +118,11 @@ class Outliner {
 
   Instruction Outline(const LibraryFusion& fusion) && {
     for (const Value member : fusion.members) AddMember(member);
-    Instruction call{.opcode = Opcode::kCall,
-                     .shape = computation_.shape(fusion.output()),
-                     .operands = inputs_,
-                     .bodies = {MakeBody(body_.Finish(copies_[fusion.output()]))}};
-    call.SetAttributes(IndexAttr{});
-    return call;
+    return {.opcode = Opcode::kCall,
+            .shape = computation_.shape(fusion.output()),
+            .operands = inputs_,
+            .attributes = std::make_shared<const Attributes>(IndexAttr{}),
+            .bodies = {MakeBody(body_.Finish(copies_[fusion.output()]))}};
   }
 
  private:

@@ -131,11 +131,6 @@ std::optional<MatrixLayout> AsMatrix(const View& view) {
 
 }  // namespace
 
-bool IsStridedView(Opcode opcode) {
-  return opcode == Opcode::kReshape || opcode == Opcode::kTranspose || opcode == Opcode::kSlice ||
-         opcode == Opcode::kBroadcast;
-}
-
 std::optional<DotLayout> LayoutOf(const Computation& computation, const ViewedDot& viewed) {
   const Instruction& dot = computation[viewed.dot];
   const std::array views{ViewOfInput(computation, viewed.lhs, dot.operands[0]),

@@ -36,7 +36,10 @@ struct ViewedDot {
 
 inline constexpr int kMaxViewChain = 8;
 
-bool IsStridedView(Opcode opcode);
+inline bool IsStridedView(Opcode opcode) {
+  return opcode == Opcode::kReshape || opcode == Opcode::kTranspose || opcode == Opcode::kSlice ||
+         opcode == Opcode::kBroadcast;
+}
 
 // Returns nothing if strides cannot express the views.
 std::optional<DotLayout> LayoutOf(const Computation& computation, const ViewedDot& viewed);

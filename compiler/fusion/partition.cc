@@ -16,10 +16,18 @@ namespace {
 class Merger {
  public:
   explicit Merger(const Computation& fused)
-      : fused_(fused), reader_(fused.size(), kNoValue), merged_(fused.size()), copies_(fused.size(), kNoValue) {}
+      : fused_(fused), reader_(fused.size(), kNoValue), merged_(fused.size()), copies_(fused.size(), kNoValue) {
+    for (Value value = 0; value < fused_.size(); ++value) {
+      if (fused_[value].opcode == Opcode::kGetResult) continue;
+      for (const Value operand : fused_[value].operands) {
+        Value& reader = reader_[CallOf(operand)];
+        reader = reader == kNoValue || reader == value ? value : kManyUsers;
+      }
+    }
+    for (const Value result : fused_.results) reader_[CallOf(result)] = kManyUsers;
+  }
 
   Computation Run() && {
-    FindReaders();
     for (Value value = 0; value < fused_.size(); ++value) {
       if (ContractionOf(value)) Grow(value);
     }
@@ -27,8 +35,7 @@ class Merger {
     for (Value value = 0; value < fused_.size(); ++value) {
       if (fused_[value].opcode == Opcode::kParameter || merged_[CallOf(value)]) continue;
       Instruction copy = fused_[value];
-      const auto is_merged = [&](Value operand) { return merged_[CallOf(operand)]; };
-      if (copy.opcode == Opcode::kCall && std::ranges::any_of(copy.operands, is_merged)) {
+      if (copy.opcode == Opcode::kCall && CountMergedInputs(value) > 0) {
         Tree tree;
         copy.bodies[0] = MakeBody(tree.body.Finish(InlineTree(value, tree)));
         copy.operands = std::move(tree.inputs);
@@ -69,19 +76,8 @@ class Merger {
     return contraction && contraction->opcode == Opcode::kDot && contraction->shape.rank() > 2;
   }
 
-  void FindReaders() {
-    for (Value value = 0; value < fused_.size(); ++value) {
-      if (fused_[value].opcode == Opcode::kGetResult) continue;
-      for (const Value operand : fused_[value].operands) {
-        Value& reader = reader_[CallOf(operand)];
-        reader = reader == kNoValue || reader == value ? value : kManyUsers;
-      }
-    }
-    for (const Value result : fused_.results) reader_[CallOf(result)] = kManyUsers;
-  }
-
-  // Counts the kernel's operands that are contractions whose epilogue it is.
-  int64_t CountEpilogueInputs(Value kernel) const {
+  // Counts the operands that are merged into the call. For a kernel, those are contractions whose epilogue it is.
+  int64_t CountMergedInputs(Value kernel) const {
     return std::ranges::count_if(fused_[kernel].operands, [&](Value operand) { return merged_[CallOf(operand)]; });
   }
 
@@ -94,11 +90,11 @@ class Merger {
                               std::ranges::any_of(fused_[producer].operands, [&](Value scores) {
                                 return merged_[CallOf(scores)] && IsBatchedDot(scores);
                               });
-      if (is_softmax || CountEpilogueInputs(producer) == 0) merged_[producer] = true;
+      if (is_softmax || CountMergedInputs(producer) == 0) merged_[producer] = true;
       ends_attention |= is_softmax;
     }
     const Value epilogue = reader_[contraction];
-    if (!ends_attention && IsPlainKernel(epilogue) && CountEpilogueInputs(epilogue) < 2) merged_[contraction] = true;
+    if (!ends_attention && IsPlainKernel(epilogue) && CountMergedInputs(epilogue) < 2) merged_[contraction] = true;
   }
 
   Values InlineTree(Value call, Tree& tree) {

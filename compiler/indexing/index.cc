@@ -72,12 +72,6 @@ Index IndexAlgebra::Intern(Atom atom) {
   return index;
 }
 
-Index IndexAlgebra::Variable(void* handle, Range range, bool varies) {
-  return Intern({Atom::Kind::kValue, range, varies, handle});
-}
-
-Index IndexAlgebra::Lane(int lanes) { return Intern({Atom::Kind::kLane, {0, lanes - 1}, true}); }
-
 Index IndexAlgebra::Assume(const Index& index, int64_t size) {
   if (IsWithin(index, size)) return index;
   const Range range = RangeOf(index);

@@ -56,8 +56,10 @@ struct Atom {
 class IndexAlgebra {
  public:
   // Returns an index for a run-time value that always lies in `range`. The handle is only compared.
-  Index Variable(void* handle, Range range, bool varies = false);
-  Index Lane(int lanes);
+  Index Variable(void* handle, Range range, bool varies = false) {
+    return Intern({Atom::Kind::kValue, range, varies, handle});
+  }
+  Index Lane(int lanes) { return Intern({Atom::Kind::kLane, {0, lanes - 1}, true}); }
   // Returns an equal index that is assumed to lie in [0, size). The caller must discard whatever is computed where the
   // assumption is false.
   Index Assume(const Index& index, int64_t size);

@@ -1,11 +1,14 @@
 // Emits the loops of a CPU kernel. A work item is a row, or a block of a run; lanes past its end are masked off.
+#include "backends/llvm/cpu/kernel.h"
+
 #include <algorithm>
 #include <bit>
 
-#include "backends/llvm/cpu/function.h"
+#include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/fusion_emitter.h"
 #include "backends/llvm/llvm_backend.h"
 #include "backends/llvm/row_reducer.h"
+#include "runtime/device/compatibility.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -13,65 +16,60 @@ namespace {
 constexpr int64_t kMaxBlockElements = 4096;
 constexpr int64_t kChunksInBlockWithLoops = 4;
 constexpr int64_t kMinVectorRun = 4;
+// Waking another thread costs about as much as this many operations on elements.
+constexpr double kOperationsWorthAThread = 150'000;
 
-class CpuLoops {
- public:
-  CpuLoops(CodeBuilder& code, FusionEmitter& emitter, const IterationSpace& space)
-      : code_(code), emitter_(emitter), space_(space), chunks_(CeilDiv(space.run, code.lanes())) {
-    // An element with a loop of its own is a lot of work already.
-    const int64_t block = space.has_loops ? kChunksInBlockWithLoops * code.lanes() : kMaxBlockElements;
-    blocks_ = space.rows > 0 ? 1 : CeilDiv(space.run, block);
-  }
-
-  int64_t items() const { return space_.count / space_.run * blocks_; }
-
-  void Emit(const Index& item) {
-    if (space_.rows > 0) return EmitRow(item);
-    const auto [run, block] = code_.algebra.Divide(item, blocks_);
-    if (blocks_ == 1) return EmitRun(run);
-    const int64_t per_block = CeilDiv(chunks_, blocks_);
-    llvm::Value* end = code_.AtMost(code_.Emit(block * per_block + per_block), chunks_);
-    code_.EachBetween(code_.Emit(block * per_block), end, chunks_, [&](const Index& chunk) { EmitChunk(run, chunk); });
-  }
-
- private:
-  // Returns the position of one vector-sized chunk of a run, and the mask of its lanes that lie inside the run.
-  std::pair<Index, Lanes> Chunk(const Index& run, const Index& chunk) {
-    const Index column = chunk * code_.lanes() + code_.algebra.Lane(code_.lanes());
-    return {run * space_.run + code_.algebra.Assume(column, space_.run), code_.InRange(column, space_.run)};
-  }
-
-  void EmitChunk(const Index& run, const Index& chunk) {
-    const auto [position, mask] = Chunk(run, chunk);
-    emitter_.EmitResults(position, mask);
-  }
-
-  void EmitRun(const Index& run) {
-    code_.Each(chunks_, [&](const Index& chunk) { EmitChunk(run, chunk); });
-  }
-
-  void EmitRow(const Index& row) {
-    for (const std::vector<Value>& phase : space_.phases) {
-      RowReducer reducer(code_, emitter_, phase);
-      reducer.Finish(reducer.MergeLanes(reducer.OfChunks(chunks_, [&](const Index& chunk) {
-        const auto [position, mask] = Chunk(row, chunk);
-        return reducer.Of(position, mask);
-      })));
-    }
-    emitter_.EmitRowResults(row, nullptr);
-    const Computation& body = emitter_.body();
-    if (std::ranges::any_of(body.results, [&](Value result) { return body.shape(result).Count() == space_.count; }))
-      EmitRun(row);
-  }
-
-  CodeBuilder& code_;
-  FusionEmitter& emitter_;
-  const IterationSpace& space_;
-  int64_t chunks_;  // The number of chunks in a run.
-  int64_t blocks_;  // The number of work items in a run.
-};
+llvm::Function* NewEntry(llvm::Module& module, const options::Target& target) {
+  llvm::LLVMContext& context = module.getContext();
+  context.setDiscardValueNames(true);
+  llvm::Type* number = llvm::Type::getInt64Ty(context);
+  auto* signature = llvm::FunctionType::get(llvm::Type::getVoidTy(context),
+                                            {llvm::PointerType::get(context, 0), number, number}, false);
+  llvm::Function* function = llvm::Function::Create(signature, llvm::Function::ExternalLinkage, kCpuEntryName, module);
+  function->setDoesNotThrow();
+  function->addFnAttr("tune-cpu", target.name);
+  function->addFnAttr("prefer-vector-width", "512");
+  function->addFnAttr("min-legal-vector-width", "512");
+  function->addFnAttr("no-builtins");
+  function->addFnAttr("no-jump-tables", "true");
+  // A matmul's stack frame is larger than the guard page.
+  function->addFnAttr("probe-stack", "inline-asm");
+  return function;
+}
 
 }  // namespace
+
+CpuFunction::CpuFunction(const options::Target& target, size_t arguments, int lanes, bool wide_indices)
+    : target_(target),
+      module_("", context_),
+      function_(NewEntry(module_, target)),
+      code_(*function_, lanes, wide_indices, /*sm=*/0) {
+  llvm::Type* pointer = code_.ir.getPtrTy();
+  for (size_t slot = 0; slot < arguments; ++slot) {
+    addresses_.push_back(
+        code_.ir.CreateLoad(pointer, code_.ir.CreateConstGEP1_64(pointer, function_->getArg(0), slot)));
+  }
+}
+
+absl::StatusOr<artifact::CpuKernel> CpuFunction::Finish(int64_t items, double operations,
+                                                        const std::function<void(const Index&)>& emit_item) {
+  llvm::Value* begin = code_.ir.CreateTrunc(function_->getArg(1), code_.index_type());
+  llvm::Value* end = code_.ir.CreateTrunc(function_->getArg(2), code_.index_type());
+  code_.If(code_.ir.CreateICmpSLT(begin, end), [&] { code_.EachBetween(begin, end, items, emit_item); });
+  code_.ir.CreateRetVoid();
+
+  HF_ASSIGN_OR_RETURN(const std::string object, GenerateMachineCode(module_, target_));
+  HF_ASSIGN_OR_RETURN(artifact::CpuKernel kernel, CpuTraitsOf(target_).link(object));
+  // LLVM adds calls of its own. Checking them here keeps a missing symbol out of every artifact.
+  for (const artifact::CpuKernel::Import& import : kernel.imports) {
+    if (!runtime::FindKernelImport(import.name))
+      return Internal("a kernel calls `", import.name, "`, which the runtime lacks");
+  }
+  kernel.work_items = items;
+  const double per_item = std::max(operations / static_cast<double>(items), 1.0);
+  kernel.grain = std::min(static_cast<int64_t>(kOperationsWorthAThread / per_item) + 1, items);
+  return kernel;
+}
 
 absl::StatusOr<artifact::CpuKernel> CompileCpuKernel(const Computation& body, const options::Target& target,
                                                      const KernelOptions& options) {
@@ -82,10 +80,41 @@ absl::StatusOr<artifact::CpuKernel> CompileCpuKernel(const Computation& body, co
   const int lanes = space.run < kMinVectorRun ? 1 : widest;
 
   CpuFunction function(target, body.parameters.size() + body.results.size(), lanes, space.wide_indices);
-  FusionEmitter emitter(function.code(), body, space, function.addresses());
-  CpuLoops loops(function.code(), emitter, space);
-  return function.Finish(loops.items(), space.operations * options.max_lanes / lanes,
-                         [&](const Index& item) { loops.Emit(item); });
+  CodeBuilder& code = function.code();
+  FusionEmitter emitter(code, body, space, function.addresses());
+  const int64_t chunks = CeilDiv(space.run, lanes);
+  // An element with a loop of its own is a lot of work already.
+  const int64_t block_size = space.has_loops ? kChunksInBlockWithLoops * lanes : kMaxBlockElements;
+  const int64_t blocks = space.rows > 0 ? 1 : CeilDiv(space.run, block_size);
+  const double operations = space.operations * options.max_lanes / lanes;
+  return function.Finish(space.count / space.run * blocks, operations, [&](const Index& item) {
+    const auto [run, block] = space.rows > 0 ? IndexAlgebra::Division{item, 0} : code.algebra.Divide(item, blocks);
+    // Returns the position of one vector-sized chunk of the run, and the mask of its lanes that lie inside the run.
+    const auto locate = [&](const Index& chunk) -> std::pair<Index, Lanes> {
+      const Index column = chunk * lanes + code.algebra.Lane(lanes);
+      return {run * space.run + code.algebra.Assume(column, space.run), code.InRange(column, space.run)};
+    };
+    if (space.rows > 0) {
+      for (const std::vector<Value>& phase : space.phases) {
+        RowReducer reducer(code, emitter, phase);
+        reducer.Finish(reducer.MergeLanes(reducer.OfChunks(chunks, [&](const Index& chunk) {
+          const auto [position, mask] = locate(chunk);
+          return reducer.Of(position, mask);
+        })));
+      }
+      emitter.EmitRowResults(run, nullptr);
+      if (std::ranges::none_of(body.results, [&](Value value) { return body.shape(value).Count() == space.count; }))
+        return;
+    }
+    const auto emit_chunk = [&](const Index& chunk) {
+      const auto [position, mask] = locate(chunk);
+      emitter.EmitResults(position, mask);
+    };
+    if (blocks == 1) return code.Each(chunks, emit_chunk);
+    const int64_t per_block = CeilDiv(chunks, blocks);
+    llvm::Value* end = code.AtMost(code.Emit(block * per_block + per_block), chunks);
+    code.EachBetween(code.Emit(block * per_block), end, chunks, emit_chunk);
+  });
 }
 
 }  // namespace hlofarm::backends

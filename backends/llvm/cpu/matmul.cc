@@ -5,7 +5,7 @@
 
 #include "backends/llvm/conversions.h"
 #include "backends/llvm/cpu/architecture.h"
-#include "backends/llvm/cpu/function.h"
+#include "backends/llvm/cpu/kernel.h"
 #include "backends/llvm/cpu/tiling.h"
 #include "backends/llvm/fusion_emitter.h"
 #include "base/summation.h"
@@ -40,21 +40,8 @@ class MatmulLoops {
 
   MatmulLoops(CodeBuilder& code, const MatrixProblem& problem, const Tiling& tiling, Type type, KernelBuffer lhs,
               KernelBuffer rhs, const CpuTraits& cpu)
-      : code_(code),
-        ir_(code.ir),
-        algebra_(code.algebra),
-        problem_(problem),
-        lhs_(std::move(lhs)),
-        rhs_(std::move(rhs)),
-        vector_(llvm::FixedVectorType::get(RegisterType(code.ir, type), code.lanes())),
-        lanes_(code.lanes()),
-        packs_(tiling.block > 0),
-        cpu_(cpu) {
-    rows_ = std::min<int64_t>(tiling.rows, problem.m);
-    vectors_ = std::min<int64_t>(tiling.vectors, CeilDiv(problem.n, lanes_));
-    tiles_ = CeilDiv(problem.m, rows_);
-    tiles_per_block_ = EvenPart(tiles_, CeilDiv(packs_ ? tiling.block : kUnpackedBlockRows, rows_));
-    tap_features_ = problem.convolution ? lhs_.shape.dims.back() : 1;
+      : code_(code), problem_(problem), tiling_(tiling), cpu_(cpu), lhs_(std::move(lhs)), rhs_(std::move(rhs)) {
+    vector_ = llvm::FixedVectorType::get(RegisterType(ir_, type), lanes_);
     // A transposed panel is packed in squares.
     const int64_t unit = IsTransposed() ? lanes_ : tap_features_;
     const int64_t max_depth = packs_ ? std::min<int64_t>(tiling.depth, kMaxDepth) : kMaxDepth;
@@ -369,24 +356,25 @@ class MatmulLoops {
   }
 
   CodeBuilder& code_;
-  llvm::IRBuilder<>& ir_;
-  IndexAlgebra& algebra_;
+  llvm::IRBuilder<>& ir_ = code_.ir;
+  IndexAlgebra& algebra_ = code_.algebra;
   const MatrixProblem& problem_;
+  const Tiling tiling_;
+  const CpuTraits& cpu_;
   const KernelBuffer lhs_;
   const KernelBuffer rhs_;
   llvm::Type* vector_;
   llvm::Type* total_;  // The type of the sums in memory. No pass splits a long convolution, so its totals are f64.
-  const int lanes_;
-  const bool packs_;
-  const CpuTraits& cpu_;
-  int64_t rows_;     // The height of a tile.
-  int64_t vectors_;  // The width of a tile.
-  int64_t tiles_;
-  int64_t tiles_per_block_;
-  int64_t tap_features_;  // The features under one tap of a convolution, or 1 for a dot.
-  int64_t depth_;         // The rows of the right operand in one panel.
-  int64_t passes_;        // A block takes one pass for each panel down the right operand.
-  int64_t piece_;         // The number of terms in one running sum.
+  const int lanes_ = code_.lanes();
+  const bool packs_ = tiling_.block > 0;
+  const int64_t rows_ = std::min<int64_t>(tiling_.rows, problem_.m);                         // The height of a tile.
+  const int64_t vectors_ = std::min<int64_t>(tiling_.vectors, CeilDiv(problem_.n, lanes_));  // The width of a tile.
+  const int64_t tiles_ = CeilDiv(problem_.m, rows_);
+  const int64_t tiles_per_block_ = EvenPart(tiles_, CeilDiv(packs_ ? tiling_.block : kUnpackedBlockRows, rows_));
+  const int64_t tap_features_ = problem_.convolution ? lhs_.shape.dims.back() : 1;  // The features under one tap.
+  int64_t depth_;   // The rows of the right operand in one panel.
+  int64_t passes_;  // A block takes one pass for each panel down the right operand.
+  int64_t piece_;   // The number of terms in one running sum.
   llvm::Value* panel_ = nullptr;
   llvm::Value* sums_;
   llvm::Value* zeros_;

@@ -1,5 +1,7 @@
 #include "backends/llvm/cpu/tiling.h"
 
+#include <map>
+
 #include "backends/llvm/cpu/architecture.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/contractions.h"
@@ -21,7 +23,7 @@ Computation FuseWidened(const Computation& computation) {
 }
 
 const Instruction* ContractionCalledBy(const Instruction& call) {
-  return call.opcode == Opcode::kCall ? compiler::FindContraction(*call.bodies[0]) : nullptr;
+  return call.opcode == Opcode::kCall ? FindContraction(*call.bodies[0]) : nullptr;
 }
 
 // Estimates the cycles on a core that starts two multiply-adds and two loads in each cycle.
@@ -44,8 +46,8 @@ std::optional<int> SlotInEpilogue(const Instruction& epilogue, Value matmul) {
   if (epilogue.opcode != Opcode::kCall || ContractionCalledBy(epilogue) || IsMatmulKernel(*epilogue.bodies[0]))
     return std::nullopt;
   const auto slot = static_cast<int>(std::ranges::find(epilogue.operands, matmul) - epilogue.operands.begin());
-  const bool is_elementwise = std::ranges::binary_search(compiler::OverwritesOf(*epilogue.bodies[0]).operands, slot);
-  return is_elementwise && compiler::ShapeOfKernel(*epilogue.bodies[0]).rows == 0 ? std::optional(slot) : std::nullopt;
+  const bool is_elementwise = std::ranges::binary_search(OverwritesOf(*epilogue.bodies[0]).operands, slot);
+  return is_elementwise && ShapeOfKernel(*epilogue.bodies[0]).rows == 0 ? std::optional(slot) : std::nullopt;
 }
 
 // Wraps `matmul` in one call, together with `epilogue` if there is one. That reads the sums as its operand `slot`.
@@ -68,7 +70,7 @@ Instruction Nest(const Instruction& matmul, const Instruction* epilogue, int slo
 }  // namespace
 
 MatrixProblem ProblemOf(const Computation& contraction) {
-  const Instruction& op = *compiler::FindContraction(contraction);
+  const Instruction& op = *FindContraction(contraction);
   const int64_t n = op.shape.dims.back();
   if (op.opcode == Opcode::kConvolution) {
     return {.m = op.shape.Count() / n,
@@ -81,7 +83,7 @@ MatrixProblem ProblemOf(const Computation& contraction) {
   }
   const auto dot = static_cast<Value>(&op - contraction.instructions.data());
   MatrixProblem problem{op.shape.dims[op.shape.rank() - 2], n, contraction.shape(op.operands[0]).dims.back(),
-                        *compiler::LayoutOf(contraction, compiler::ViewsInBody(contraction, dot))};
+                        *LayoutOf(contraction, ViewsInBody(contraction, dot))};
   compiler::DotLayout& layout = problem.layout;
   if (layout.out.column_stride == 1) return problem;
   // A column-major result is computed as (A B)^T = B^T A^T.
@@ -95,7 +97,7 @@ MatrixProblem ProblemOf(const Computation& contraction) {
 
 bool CanTile(const Computation& computation) {
   return std::ranges::all_of(computation.instructions, [&](const Instruction& op) {
-    if (!compiler::IsContraction(op.opcode)) return true;
+    if (!IsContraction(op.opcode)) return true;
     return IsFloat(op.type()) &&
            (op.opcode == Opcode::kDot || (op.attr<compiler::ConvolutionAttr>().feature_groups == 1 &&
                                           computation.shape(op.operands[0]).dims.back() <= kMaxFeatures));
@@ -121,7 +123,7 @@ std::vector<Tiling> RankTilings(const Computation& computation, const options::T
   const Shapes shapes = cpu.vector_registers >= 32
                             ? Shapes{{6, 4}, {8, 3}, {5, 5}, {12, 2}, {4, 6}, {2, 8}, {1, 16}, {16, 1}}
                             : Shapes{{6, 2}, {4, 3}, {2, 4}, {1, 8}, {8, 1}};
-  std::vector<std::pair<double, Tiling>> ranked;
+  std::map<double, Tiling> ranked;
   for (const auto& [rows, vectors] : shapes) {
     for (const int block : {kDefaultBlock, 0}) {
       const Tiling tiling{rows, vectors, block, std::min(kDefaultDepth, 4 * kDefaultDepth / vectors)};
@@ -129,14 +131,12 @@ std::vector<Tiling> RankTilings(const Computation& computation, const options::T
       double cycles = 0;
       for (const auto& [problem, lanes] : problems) cycles += Cycles(problem, lanes, tiling);
       // Tilings that the model cannot tell apart are mostly the same once they are clipped to the matrices.
-      if (std::ranges::count(ranked, cycles, &decltype(ranked)::value_type::first) == 0)
-        ranked.emplace_back(cycles, tiling);
+      ranked.emplace(cycles, tiling);
     }
   }
-  std::ranges::sort(ranked, {}, &decltype(ranked)::value_type::first);
   std::vector<Tiling> tilings;
   for (const auto& [cycles, tiling] : ranked) {
-    if (cycles < kMaxSlowdown * ranked[0].first) tilings.push_back(tiling);
+    if (cycles < kMaxSlowdown * ranked.begin()->first) tilings.push_back(tiling);
   }
   return tilings;
 }

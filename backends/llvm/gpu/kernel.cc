@@ -8,10 +8,8 @@
 #include "backends/cuda_toolkit.h"
 #include "backends/llvm/fusion_emitter.h"
 #include "backends/llvm/llvm_backend.h"
-#include "backends/llvm/machine_code.h"
 #include "backends/llvm/row_reducer.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
-#include "llvm/IR/Module.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -50,9 +48,9 @@ int ChooseLanes(const Computation& body, const IterationSpace& space, int max_la
 std::string KernelName(const Computation& body) {
   std::vector<std::string> words;
   for (const Instruction& op : body.instructions) {
-    const bool is_notable = compiler::Has(op.opcode, compiler::kCostly) ||
-                            (compiler::Has(op.opcode, compiler::kMovesData) && op.opcode != Opcode::kReshape &&
-                             op.opcode != Opcode::kBroadcast);
+    const bool is_notable =
+        Has(op.opcode, compiler::kCostly) ||
+        (Has(op.opcode, compiler::kMovesData) && op.opcode != Opcode::kReshape && op.opcode != Opcode::kBroadcast);
     const std::string word = absl::StrReplaceAll(ToAbsl(Name(op.opcode)), {{"-", "_"}});
     if (is_notable && words.size() < kMaxOpsInName && std::ranges::find(words, word) == words.end())
       words.push_back(word);
@@ -66,8 +64,6 @@ class Grid {
  public:
   Grid(CodeBuilder& code, FusionEmitter& emitter, const IterationSpace& space, int64_t block_threads)
       : code_(code), ir_(code.ir), emitter_(emitter), space_(space) {
-    teams_ = space.rows > 0 ? space.rows : space.count / code.lanes();
-    chunks_ = space.count / teams_ / code.lanes();
     const int64_t held = teams_ * chunks_ < 2 * kThreadsToFillDevice ? 1 : 2;
     const auto wanted =
         static_cast<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(chunks_, chunks_ <= kWarpSize ? 1 : held)));
@@ -162,7 +158,7 @@ class Grid {
     const unsigned bits = value->getType()->getPrimitiveSizeInBits();
     llvm::Value* whole =
         ir_.CreateZExt(ir_.CreateBitCast(value, ir_.getIntNTy(bits)), ir_.getIntNTy(std::max(bits, 32U)));
-    llvm::Value* other = CodeBuilder::Integer(whole, 0);
+    llvm::Value* other = Integer(whole, 0);
     for (unsigned low = 0; low < bits; low += 32) {
       llvm::Value* word =
           ir_.CreateIntrinsic(llvm::Intrinsic::nvvm_shfl_sync_bfly_i32,
@@ -222,8 +218,8 @@ class Grid {
   FusionEmitter& emitter_;
   const IterationSpace& space_;
   // A team of threads takes one row. Without rows, each thread is a team and takes one chunk.
-  int64_t teams_;
-  int64_t chunks_;  // The number of chunks that a team takes.
+  const int64_t teams_ = space_.rows > 0 ? space_.rows : space_.count / code_.lanes();
+  const int64_t chunks_ = space_.count / teams_ / code_.lanes();  // The number of chunks that a team takes.
   int64_t team_size_;
   int64_t threads_;  // The number of threads in a block.
   Index thread_;

@@ -1,7 +1,6 @@
-#include "backends/llvm/resolve_target.h"
-
 #include <catch2/catch.hpp>
 
+#include "backends/llvm/llvm_backend.h"
 #include "tests/support/status.h"
 
 namespace hlofarm::backends {

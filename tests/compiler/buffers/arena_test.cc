@@ -1,8 +1,8 @@
-#include "compiler/buffers/arena.h"
-
 #include <catch2/catch.hpp>
 #include <random>
 #include <vector>
+
+#include "compiler/buffers/link.h"
 
 namespace hlofarm::compiler {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "artifact/artifact.h"
 #include "backends/llvm/code_builder.h"
-#include "llvm/IR/Module.h"
 
 namespace hlofarm::backends {
 
