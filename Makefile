@@ -1,5 +1,5 @@
 # The everyday commands; docs/contributors/development.md explains them.
-.PHONY: all test test-full test-farm test-deploy test-package test-page test-python test-sanitize triton fuzz demo benchmark lint format install deb clean
+.PHONY: all test test-full test-farm test-deploy test-package test-page test-python test-sanitize test-threads triton fuzz demo benchmark lint format install deb clean
 .NOTPARALLEL:
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 30
@@ -20,7 +20,7 @@ triton:
 test: all triton
 	$(CTEST) --test-dir build
 
-test-full: test test-sanitize fuzz test-farm test-deploy test-package test-page test-python
+test-full: test test-sanitize test-threads fuzz test-farm test-deploy test-package test-page test-python
 	build/bin/soak cpu 0 $(SOAK_PROGRAMS)
 	build/bin/sweep cpu dots 0 100
 	build/bin/sweep cpu convolutions 0 100
@@ -53,6 +53,15 @@ test-sanitize:
 	cmake --preset sanitize
 	cmake --build build/sanitize
 	$(CTEST) --test-dir build/sanitize
+
+# These folders' tests start threads. The build also shows that the project builds without CUDA.
+THREADED = base protocol storage runtime worker client farm
+test-threads:
+	@scripts/install-packages build sanitize
+	cmake --preset threads
+	cmake --build build/threads --target $(THREADED:%=%_test)
+	TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/tests/support/thread_sanitizer.txt" \
+	  $(CTEST) --test-dir build/threads -R "^($$(echo $(THREADED) | tr ' ' '|'))$$"
 
 fuzz:
 	@scripts/install-packages build sanitize
