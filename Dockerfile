@@ -32,7 +32,7 @@ RUN --mount=from=gpu-build,source=/source/build/packages,target=/packages \
     && rm -rf /var/lib/apt/lists/*
 RUN hlofarm-install-triton
 COPY --from=cuda /usr/local/cuda-13.0/nvvm/libdevice /usr/local/cuda/nvvm/libdevice
-# cuDNN compiles its fusions with NVRTC.
+# NVRTC compiles our kernels in CUDA C++, and the fusions of cuDNN.
 COPY --from=cuda /usr/local/cuda-13.0/lib64/libnvJitLink.so.13 /usr/local/cuda-13.0/lib64/libcublasLt.so.13 \
      /usr/local/cuda-13.0/lib64/libnvrtc.so.13 /usr/local/cuda-13.0/lib64/libnvrtc-builtins.so.13.0 \
      /usr/lib/x86_64-linux-gnu/libcudnn*.so.9 /usr/local/cuda/lib64/

@@ -19,6 +19,7 @@ void AddCalls(const std::vector<Step>& steps, std::vector<const CallStep*>& call
 }  // namespace
 
 std::vector<Place*> PlacesOf(ComputationStep& step) {
+  if (std::holds_alternative<RepeatStep>(step)) return {};
   if (auto* copy = std::get_if<CopyBytesStep>(&step)) return {&copy->from, &copy->to};
   auto* launch = std::get_if<LaunchStep>(&step);
   std::vector<Place*> places;

@@ -83,7 +83,14 @@ struct ExternalCall {
   HF_FIELDS(ExternalCall, handler, attributes, buffers, algorithm, algorithm_rank);
 };
 
-using ComputationStep = std::variant<LaunchStep, CopyBytesStep, ExternalCall>;
+// Runs the `length` steps that follow it `trips` times. Repeats may nest.
+struct RepeatStep {
+  int length = 0;
+  int64_t trips = 0;
+  HF_FIELDS(RepeatStep, length, trips);
+};
+
+using ComputationStep = std::variant<LaunchStep, CopyBytesStep, ExternalCall, RepeatStep>;
 
 // Returns every place that the step names, so that the caller can move them.
 std::vector<Place*> PlacesOf(ComputationStep& step);
@@ -95,12 +102,16 @@ struct CompiledComputation {
   std::vector<std::string> ops;  // Its distinct HLO opcodes, sorted.
   std::vector<options::Refusal> refusals;
   options::Choice choice;
-  // These run instead where the tuning is stale. If there are none, `steps` run with the libraries' default algorithms.
+  // These run instead where a library is missing or the tuning is stale. If there are none, stale `steps` run with the
+  // libraries' default algorithms.
   std::vector<ComputationStep> fallback_steps;
   // Whether it does more than write its results. It must then run exactly once for each call, in the steps' order,
   // and cannot be replayed from a CUDA graph.
   bool has_effects = false;
-  HF_FIELDS(CompiledComputation, steps, scratch_bytes, ops, refusals, choice, fallback_steps, has_effects);
+  // If the fallback steps need more scratch than `scratch_bytes`, this is how much. Only a host that runs them pays.
+  int64_t fallback_scratch_bytes = 0;
+  HF_FIELDS(CompiledComputation, steps, scratch_bytes, ops, refusals, choice, fallback_steps, has_effects,
+            fallback_scratch_bytes);
 };
 
 // The kinds of buffer that a run has.

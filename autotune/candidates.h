@@ -12,7 +12,7 @@
 
 namespace hlofarm::autotune {
 
-// The back ends in order of preference. Exactly one of them takes everything.
+// The back ends in order of preference. For each computation, exactly one of them takes everything.
 using BackendList = std::span<const backends::Backend* const>;
 
 // Names a candidate, as payloads and lock files do.

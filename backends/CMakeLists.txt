@@ -24,6 +24,14 @@ hlofarm_library(backends EXCLUDE ${excluded}
   PUBLIC hlofarm_compiler hlofarm_artifact
   PRIVATE hlofarm_runtime ${llvm_libraries} z zstd ${CMAKE_DL_LIBS})
 target_include_directories(hlofarm_backends SYSTEM PRIVATE ${llvm_headers})
+
+# It also carries the kernels that are written in CUDA C++.
+file(GLOB_RECURSE cuda_headers CONFIGURE_DEPENDS *.cuh)
+add_custom_command(OUTPUT cuda_headers.inc
+  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${cuda_headers}" -DROOT=${PROJECT_SOURCE_DIR}
+          -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/cuda_headers.inc -P ${PROJECT_SOURCE_DIR}/cmake/EmbedSources.cmake
+  DEPENDS ${cuda_headers} ${PROJECT_SOURCE_DIR}/cmake/EmbedSources.cmake VERBATIM)
+target_sources(hlofarm_backends PRIVATE cuda_headers.inc)
 if(HLOFARM_HAS_CUDA)
   target_include_directories(hlofarm_backends SYSTEM PRIVATE ${HLOFARM_CUDA_INCLUDE_DIR})
 endif()

@@ -54,7 +54,8 @@ struct BackendInfo {
   std::vector<std::string> library_versions;
   std::vector<std::string> capabilities;  // What a worker must announce to be given this back end's builds.
   bool compiles_kernels = false;          // Whether a build's timings can have an entry with its name.
-  bool takes_everything = false;          // Whether it takes every computation. Exactly one back end must.
+  // Whether it generates code for whatever it considers. Exactly one such back end must consider each computation.
+  bool takes_everything = false;
 };
 
 // A back end has no state and needs no device, so all methods are thread-safe and give the same answers on every host.

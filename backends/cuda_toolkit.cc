@@ -3,13 +3,16 @@
 #include <cuda.h>
 #include <dlfcn.h>
 #include <nvJitLink.h>
+#include <nvrtc.h>
 
 #include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
+#include <vector>
 
 #include "base/file.h"
+#include "runtime/shared_library.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -65,6 +68,28 @@ const absl::StatusOr<Assembler>& TheAssembler() {
   return assembler;
 }
 
+#define HF_NVRTC_FUNCTIONS(F)                                                                               \
+  F(nvrtcCreateProgram)                                                                                     \
+  F(nvrtcDestroyProgram) F(nvrtcCompileProgram) F(nvrtcGetPTXSize) F(nvrtcGetPTX) F(nvrtcGetProgramLogSize) \
+      F(nvrtcGetProgramLog)
+
+struct Nvrtc {
+  HF_NVRTC_FUNCTIONS(HF_DECLARE_FUNCTION)
+};
+
+absl::StatusOr<Nvrtc> OpenNvrtc() {
+  constexpr std::string_view kAdvice = "sorts and other GPU algorithms need NVRTC, which is part of the CUDA toolkit";
+  const std::string stem = (ToolkitFolder() / "lib64/libnvrtc").string();
+  // NVRTC opens this by its bare name, which finds it outside the loader's path only if it is loaded already.
+  HF_ASSIGN_OR_RETURN(const std::string release, CudaToolkitVersion());
+  HF_RETURN_IF_ERROR(runtime::SharedLibrary::Open({Cat(stem, "-builtins.so.", release)}, kAdvice).status());
+  HF_ASSIGN_OR_RETURN(const auto library,
+                      runtime::SharedLibrary::Open({Cat(stem, ".so.", CUDA_VERSION / 1000)}, kAdvice));
+  Nvrtc table;
+  HF_NVRTC_FUNCTIONS(HF_FIND_FUNCTION)
+  return table;
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> CudaToolkitVersion() {
@@ -90,6 +115,35 @@ absl::StatusOr<std::string_view> LibdeviceBitcode() {
   static const absl::StatusOr<std::string> bitcode = ReadFile(path);
   if (!bitcode.ok()) return Missing(Cat(path.string(), ": ", bitcode.status().message()));
   return *bitcode;
+}
+
+absl::StatusOr<std::string> CompileCudaToPtx(const std::string& source, std::span<const CudaHeader> headers, int sm) {
+  HF_ASSIGN_OR_RETURN(const Nvrtc api, runtime::OpenOnce<OpenNvrtc>());
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
+  for (const CudaHeader& header : headers) {
+    names.push_back(header.name);
+    texts.push_back(header.text);
+  }
+  nvrtcProgram program = nullptr;
+  if (api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", std::ssize(headers), texts.data(), names.data()) !=
+      NVRTC_SUCCESS) {
+    return Internal("nvrtcCreateProgram failed");
+  }
+  const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program, api.nvrtcDestroyProgram);
+  const std::string architecture = Cat("-arch=compute_", sm);
+  // NVRTC's own cache would start the driver.
+  const std::array options{architecture.c_str(), "-std=c++20", "-no-cache"};
+  size_t size = 0;
+  if (api.nvrtcCompileProgram(program, options.size(), options.data()) == NVRTC_SUCCESS &&
+      api.nvrtcGetPTXSize(program, &size) == NVRTC_SUCCESS) {
+    std::string ptx(size - 1, '\0');
+    if (api.nvrtcGetPTX(program, ptx.data()) == NVRTC_SUCCESS) return ptx;
+  }
+  api.nvrtcGetProgramLogSize(program, &size);
+  std::string log(size + 1, '\0');
+  api.nvrtcGetProgramLog(program, log.data());
+  return Internal("NVRTC refused a kernel: ", log.c_str());
 }
 
 absl::StatusOr<std::string> AssemblePtx(const std::string& ptx, int sm) {

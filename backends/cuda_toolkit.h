@@ -2,6 +2,7 @@
 // loaded on first use. None of them needs a GPU.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,15 @@ absl::StatusOr<std::string> AssemblerVersion();
 
 // Returns NVIDIA's math library as LLVM bitcode.
 absl::StatusOr<std::string_view> LibdeviceBitcode();
+
+// A file that CUDA C++ may include.
+struct CudaHeader {
+  const char* name;
+  const char* text;
+};
+
+// Compiles CUDA C++ with NVRTC.
+absl::StatusOr<std::string> CompileCudaToPtx(const std::string& source, std::span<const CudaHeader> headers, int sm);
 
 // Assembles PTX into a cubin for the compute capability `sm`.
 absl::StatusOr<std::string> AssemblePtx(const std::string& ptx, int sm);

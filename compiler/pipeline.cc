@@ -38,7 +38,7 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
   return {
       {"inline", InlineCalls},
       {"dead-code", RemoveDeadCode},
-      {"expand-composites", ExpandComposites},
+      {"expand-composites", with_options(ExpandComposites)},
       {"split-complex", SplitComplex},
       {"simplify", Simplify},
       {"recognize-convolution-gradients", with_options(RecognizeConvolutionGradients)},
@@ -74,9 +74,10 @@ absl::StatusOr<Computation> Optimize(Computation computation, const PassOptions&
   return computation;
 }
 
-absl::StatusOr<Partition> FuseAndPartition(const Computation& optimized, const PipelineHooks& hooks) {
+absl::StatusOr<Partition> FuseAndPartition(const Computation& optimized, options::DeviceKind device,
+                                           const PipelineHooks& hooks) {
   const Stopwatch fusing;
-  const Computation fused = Fuse(optimized);
+  const Computation fused = Fuse(optimized, device);
   HF_RETURN_IF_ERROR(FinishStage("fuse", fusing.Seconds(), hooks, [&] { return VerifyFused(fused); }));
   const Stopwatch partitioning;
   Partition partition = PartitionProgram(fused);

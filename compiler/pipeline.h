@@ -10,6 +10,7 @@
 #include "base/stopwatch.h"
 #include "compiler/fusion/partition.h"
 #include "compiler/passes/passes.h"
+#include "options/target.h"
 
 namespace hlofarm::compiler {
 
@@ -35,6 +36,7 @@ std::vector<std::string_view> PassNames();
 absl::StatusOr<Computation> Optimize(Computation computation, const PassOptions& options, const PipelineHooks& hooks);
 
 // Runs the stages "fuse" and "partition" on an optimised program.
-absl::StatusOr<Partition> FuseAndPartition(const Computation& optimized, const PipelineHooks& hooks);
+absl::StatusOr<Partition> FuseAndPartition(const Computation& optimized, options::DeviceKind device,
+                                           const PipelineHooks& hooks);
 
 }  // namespace hlofarm::compiler

@@ -92,7 +92,8 @@ absl::StatusOr<PlanOutput> RunPlan(std::string_view model, const options::Compil
       .verify = diagnostics.verify_each_pass, .dump_folder = diagnostics.dump_folder, .timings = &output.timings};
   HF_ASSIGN_OR_RETURN(const compiler::Computation optimized,
                       compiler::Optimize(std::move(module.entry), pass_options, hooks));
-  HF_ASSIGN_OR_RETURN(compiler::Partition partition, compiler::FuseAndPartition(optimized, hooks));
+  HF_ASSIGN_OR_RETURN(compiler::Partition partition,
+                      compiler::FuseAndPartition(optimized, options.target.device(), hooks));
 
   stopwatch.Lap();
   plan.provenance = DescribeProgram(partition, std::move(module.sources), options);

@@ -90,8 +90,8 @@ class Outliner {
 // Builds the fused program: a call for each group, around the control flow that was there.
 class Fuser {
  public:
-  explicit Fuser(const Computation& computation)
-      : computation_(computation), stored_(computation.size()), memberships_(computation.size()) {}
+  Fuser(const Computation& computation, options::DeviceKind device)
+      : computation_(computation), device_(device), stored_(computation.size()), memberships_(computation.size()) {}
 
   Computation Run() && {
     for (const Value parameter : computation_.parameters) {
@@ -136,7 +136,7 @@ class Fuser {
     }
     op.operands = Stored(op.operands);
     if (op.opcode != Opcode::kCall) {
-      for (Body& body : op.bodies) body = MakeBody(Fuse(*body));
+      for (Body& body : op.bodies) body = MakeBody(Fuse(*body, device_));
     }
     stored_[value] = outer_.ResultsOf(outer_.Add(op));
     for (size_t slot = 0; op.opcode == Opcode::kWhile && slot < op.operands.size(); ++slot) {
@@ -158,6 +158,7 @@ class Fuser {
   }
 
   const Computation& computation_;
+  const options::DeviceKind device_;
   Builder outer_;
   std::vector<Values> stored_;  // The outer values that hold an instruction's results.
   std::vector<int> memberships_;
@@ -165,7 +166,15 @@ class Fuser {
 
 }  // namespace
 
-Computation Fuse(const Computation& computation) { return Fuser(computation).Run(); }
+Computation Fuse(const Computation& computation, options::DeviceKind device) {
+  return Fuser(computation, device).Run();
+}
+
+const Instruction* FindAlgorithm(const Computation& body) {
+  const auto found =
+      std::ranges::find_if(body.instructions, [](const Instruction& op) { return Has(op.opcode, kAlgorithm); });
+  return found == body.instructions.end() ? nullptr : &*found;
+}
 
 bool ReducesRows(const Computation& body, const Instruction& op) {
   return op.opcode == Opcode::kReduce && IsRowReduction(op, body.shape(op.operands[0]));

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compiler/ir/computation.h"
+#include "options/target.h"
 
 namespace hlofarm::compiler {
 
@@ -11,16 +12,18 @@ namespace hlofarm::compiler {
 //  - a kernel: element-wise ops, data movement and reductions that run as one loop nest (see KernelShape);
 //  - a dot, with the views around it that strides can express (see matrix_views.h);
 //  - a convolution;
-//  - an opaque call, with one parameter for each of its operands.
+//  - an algorithm or an opaque call, with one parameter for each of its operands.
 // Parameters, constants, get-results and control flow stay outside. A counted loop gets its trip count as an IndexAttr,
 // and an empty condition. No reshape stays outside, so an operand has the bytes of its parameter but may have other
 // dimensions. A call that is already there, such as a library's fusion, stays as it is.
-Computation Fuse(const Computation& computation);
+Computation Fuse(const Computation& computation, options::DeviceKind device = options::DeviceKind::kCpu);
 
 // Returns the body's first dot or convolution, or null.
 const Instruction* FindContraction(const Computation& body);
 // Returns the body's opaque call, or null. A fused body that has one computes nothing else.
 const Instruction* FindOpaqueCall(const Computation& body);
+// Does the same for an op with the trait kAlgorithm.
+const Instruction* FindAlgorithm(const Computation& body);
 
 // The iteration space of a kernel. A kernel iterates over `count` elements, and every result has that many. A row
 // kernel divides them into `rows`. It may hold row reductions, each read only in its own row, and may have results with

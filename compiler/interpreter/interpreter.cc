@@ -88,6 +88,7 @@ Tensors Execute(const Instruction& op, Tensors in, const OpaqueCallHandler& hand
       while (Run(*op.bodies[0], in, handler)[0].GetBits(0) != 0) in = Run(*op.bodies[1], std::move(in), handler);
       return in;
     case kOpaqueCall: return handler(op, in);
+    case kApplyReflectors ... kTridiagonalSolve:
     case kParameter:
     case kGetResult: break;
   }

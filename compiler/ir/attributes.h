@@ -229,10 +229,58 @@ struct TriangularSolveAttr {
   HF_FIELDS(TriangularSolveAttr, left_side, lower, unit_diagonal, transpose_a);
 };
 
-// The following ops have no attributes. They follow LAPACK, for a matrix a of shape [..., m, n] and k = min(m, n):
-//   lu(a)  -> (packed factors [..., m, n], row swaps counted from 0 as s32[..., k])    getrf
-//   qr(a)  -> (R and the reflectors [..., m, n], taus [..., k])                        geqrf
-//   householder-product(a, taus) -> the first n columns of Q, [..., m, n]              orgqr
+// The following ops follow LAPACK, for a matrix a of shape [..., m, n] and k = min(m, n). If an iteration fails to
+// converge, or a matrix that it needs finite is not, all float results for that matrix are NaN.
+//   lu(a)  -> (packed factors [..., m, n], row swaps counted from 0 as s32[..., k])                       getrf
+//   qr(a)  -> (R and the reflectors [..., m, n], taus [..., k])                                           geqrf
+//   pivoted-qr(a, s32[..., n] that is not 0 for a column that must lead)
+//          -> (R and the reflectors, the original number of each column from 1 as s32[..., n], taus)      geqp3
+//   householder-product(a, taus) -> the first n columns of Q, [..., m, n]                                 orgqr
+//   apply-reflectors(a, taus, c) -> c times the whole Q, or Q times c                                     ormqr
+//   hessenberg(a) -> (H and the reflectors, taus [..., n - 1])                                            gehrd
+//   tridiagonal(a) -> (T and the reflectors, real diagonal, real off-diagonal [..., n - 1], taus)         sytrd
+//   tridiagonal-solve(below, diagonal, above, all [..., m], b [..., m, n]) -> x, with partial pivoting    gtsv
+//   eigh(a) -> (vectors as columns, real values in ascending order)                                       syevd
+//   svd(a) -> (real values in descending order [..., k], and unless it gives no vectors, U and V^H)       gesdd
+//   eig(a) -> (complex values, then complex left and right vectors as columns, where asked for)           geev
+//   schur(a) -> (T, complex values, and Z if asked for)                                                   gees
+
+// Chooses the triangle of a Hermitian matrix that an eigh or a tridiagonal reads.
+struct TriangleAttr {
+  bool lower = true;
+  HF_FIELDS(TriangleAttr, lower);
+};
+
+// Says on which side an apply-reflectors multiplies by Q, and whether by its adjoint.
+struct ReflectorsAttr {
+  bool left_side = true;
+  bool adjoint = false;
+  HF_FIELDS(ReflectorsAttr, left_side, adjoint);
+};
+
+// Thin vectors are U [..., m, k] and V^H [..., k, n]. Full ones are square.
+enum class SingularVectors : uint8_t { kNone, kThin, kFull };
+
+// Says which vectors an svd gives.
+struct SvdAttr {
+  SingularVectors vectors = SingularVectors::kThin;
+  HF_FIELDS(SvdAttr, vectors);
+};
+
+// Says which vectors an eig gives. A schur has no left ones, and its right ones are Z.
+struct EigenvectorsAttr {
+  bool left = false;
+  bool right = false;
+  HF_FIELDS(EigenvectorsAttr, left, right);
+};
+
+// A running-total folds each element with all before it along `dim` or, if `backward`, with all after it. Its body is
+// like a reduction's and must be associative. There are no initial values.
+struct RunningTotalAttr {
+  int64_t dim = 0;
+  bool backward = false;
+  HF_FIELDS(RunningTotalAttr, dim, backward);
+};
 
 enum class RngAlgorithm : uint8_t { kDefault, kThreeFry, kPhilox };
 
@@ -254,6 +302,7 @@ struct OpaqueCallAttr {
 using Attributes =
     std::variant<std::monostate, Tensor, IndexAttr, DimsAttr, CompareAttr, ReducePrecisionAttr, SliceAttr, PadAttr,
                  WindowAttr, IndexingAttr, DotAttr, ConvolutionAttr, SortAttr, TopKAttr, BatchNormAttr, FftAttr,
-                 CholeskyAttr, TriangularSolveAttr, RngAttr, OpaqueCallAttr>;
+                 CholeskyAttr, TriangularSolveAttr, RngAttr, OpaqueCallAttr, TriangleAttr, ReflectorsAttr, SvdAttr,
+                 EigenvectorsAttr, RunningTotalAttr>;
 
 }  // namespace hlofarm::compiler

@@ -123,6 +123,18 @@ enum class Opcode : uint8_t {
 
   // This calls code that the compiler cannot see. It is never folded or fused.
   kOpaqueCall,
+
+  // These are further whole algorithms. No model's text names them: readers and passes make them.
+  kApplyReflectors,
+  kEig,
+  kEigh,
+  kHessenberg,
+  kPivotedQr,
+  kRunningTotal,
+  kSchur,
+  kSvd,
+  kTridiagonal,
+  kTridiagonalSolve,
 };
 
 // The properties that an op may have, as bits.
@@ -131,8 +143,10 @@ enum Trait : uint16_t {
   kCommutative = 1 << 1,
   kCostly = 1 << 2,       // Computing it again costs more than keeping its result.
   kMovesData = 1 << 3,    // Every result element is a copy of an operand element.
-  kComposite = 1 << 4,    // It is expanded into other ops before fusion, so no back end sees it.
+  kComposite = 1 << 4,    // It has an expansion into other ops, and is never part of a kernel.
   kControlFlow = 1 << 5,  // Its bodies work on whole arrays.
+  // It is a composite op that libraries or special kernels do better, so it may stay whole as a computation of its own.
+  kAlgorithm = 1 << 6,
 };
 
 // The kinds of element that an op's data operands may have.
@@ -250,23 +264,33 @@ inline constexpr auto kOpTable = [] {
     {kReduceWindow, "reduce-window", "stablehlo.reduce_window", kVariadic, kOnAny, kComposite},
     {kScatter, "scatter", "stablehlo.scatter", kVariadic, kOnAny, kCostly},
     {kSelectAndScatter, "select-and-scatter", "stablehlo.select_and_scatter", 3, kOnAny, kComposite},
-    {kSort, "sort", "stablehlo.sort", kVariadic, kOnAny, kComposite},
+    {kSort, "sort", "stablehlo.sort", kVariadic, kOnAny, kComposite | kAlgorithm},
     {kBatchNormGrad, "batch-norm-grad", "stablehlo.batch_norm_grad", 5, kOnFloat, kComposite},
     {kBatchNormInference, "batch-norm-inference", "stablehlo.batch_norm_inference", 5, kOnFloat, kComposite},
     {kBatchNormTraining, "batch-norm-training", "stablehlo.batch_norm_training", 3, kOnFloat, kComposite},
-    {kCholesky, "cholesky", "stablehlo.cholesky", 1, kOnInexact, kComposite},
-    {kFft, "fft", "stablehlo.fft", 1, kOnInexact, kComposite},
-    {kHouseholderProduct, "householder-product", "", 2, kOnInexact, kComposite},
-    {kLu, "lu", "", 1, kOnInexact, kComposite},
-    {kQr, "qr", "", 1, kOnInexact, kComposite},
+    {kCholesky, "cholesky", "stablehlo.cholesky", 1, kOnInexact, kComposite | kAlgorithm},
+    {kFft, "fft", "stablehlo.fft", 1, kOnInexact, kComposite | kAlgorithm},
+    {kHouseholderProduct, "householder-product", "", 2, kOnInexact, kComposite | kAlgorithm},
+    {kLu, "lu", "", 1, kOnInexact, kComposite | kAlgorithm},
+    {kQr, "qr", "", 1, kOnInexact, kComposite | kAlgorithm},
     {kRngBitGenerator, "rng-bit-generator", "stablehlo.rng_bit_generator", 1, kOnUnsigned, kComposite},
-    {kTopK, "topk", "chlo.top_k", 1, kOnPred | kOnInteger | kOnFloat, kComposite},
-    {kTriangularSolve, "triangular-solve", "stablehlo.triangular_solve", 2, kOnInexact, kComposite},
+    {kTopK, "topk", "chlo.top_k", 1, kOnPred | kOnInteger | kOnFloat, kComposite | kAlgorithm},
+    {kTriangularSolve, "triangular-solve", "stablehlo.triangular_solve", 2, kOnInexact, kComposite | kAlgorithm},
     {kCall, "call", "func.call", kVariadic, kOnAny, kControlFlow},
     {kConditional, "conditional", "stablehlo.case", kVariadic, kOnAny, kControlFlow},
     {kOptimizationBarrier, "opt-barrier", "stablehlo.optimization_barrier", kVariadic, kOnAny, 0},
     {kWhile, "while", "stablehlo.while", kVariadic, kOnAny, kControlFlow},
     {kOpaqueCall, "custom-call", "stablehlo.custom_call", kVariadic, kOnAny, kCostly},
+    {kApplyReflectors, "apply-reflectors", "", 3, kOnInexact, kComposite | kAlgorithm},
+    {kEig, "eig", "", 1, kOnInexact, kComposite | kAlgorithm},
+    {kEigh, "eigh", "", 1, kOnInexact, kComposite | kAlgorithm},
+    {kHessenberg, "hessenberg", "", 1, kOnInexact, kComposite | kAlgorithm},
+    {kPivotedQr, "pivoted-qr", "", 2, kOnInexact, kComposite | kAlgorithm},
+    {kRunningTotal, "running-total", "", kVariadic, kOnAny, kComposite | kAlgorithm},
+    {kSchur, "schur", "", 1, kOnInexact, kComposite | kAlgorithm},
+    {kSvd, "svd", "", 1, kOnInexact, kComposite | kAlgorithm},
+    {kTridiagonal, "tridiagonal", "", 1, kOnInexact, kComposite | kAlgorithm},
+    {kTridiagonalSolve, "tridiagonal-solve", "", 4, kOnInexact, kComposite | kAlgorithm},
   });
   // clang-format on
 }();

@@ -182,6 +182,20 @@ class AttributePrinter {
     Add("unit_diagonal", Bool(attr.unit_diagonal));
     Add("transpose_a", Spell(text::kTranspositionNames, attr.transpose_a));
   }
+  void operator()(const TriangleAttr& attr) { Add("lower", Bool(attr.lower)); }
+  void operator()(const ReflectorsAttr& attr) {
+    Add("left_side", Bool(attr.left_side));
+    Add("adjoint", Bool(attr.adjoint));
+  }
+  void operator()(const SvdAttr& attr) { Add("vectors", Spell(text::kSingularVectorsNames, attr.vectors)); }
+  void operator()(const EigenvectorsAttr& attr) {
+    Add("left", Bool(attr.left));
+    Add("right", Bool(attr.right));
+  }
+  void operator()(const RunningTotalAttr& attr) {
+    Add("dimensions", Braced({attr.dim}));
+    Add("is_reverse", Bool(attr.backward));
+  }
   void operator()(const RngAttr& attr) { Add("algorithm", Spell(text::kRngNames, attr.algorithm)); }
   void operator()(const OpaqueCallAttr& attr) {
     Add("custom_call_target", "\"", absl::CEscape(attr.target), "\"");

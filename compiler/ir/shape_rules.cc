@@ -199,12 +199,13 @@ OpRule RuleFor(Opcode opcode) {
     case kOptimizationBarrier: return RuleWith(CheckBarrier, 0, kMany);
     case kWhile: return RuleWith(CheckWhile, 2, kMany);
     case kOpaqueCall: return RuleWith<OpaqueCallAttr>(CheckOpaqueCall, 0, kMany);
+    case kApplyReflectors ... kTridiagonalSolve: break;
   }
   HF_FATAL("an instruction has the unknown opcode ", static_cast<int>(opcode));
 }
 
 static_assert(std::ranges::all_of(kOpTable, [](const OpInfo& row) { return &Info(row.opcode) == &row; }) &&
-                  kOpTable.back().opcode == Opcode::kOpaqueCall,
+                  kOpTable.back().opcode == Opcode::kTridiagonalSolve,
               "the op table needs one row for each opcode, in order");
 
 absl::Status CheckOp(const OpView& op, int64_t max_elements) {

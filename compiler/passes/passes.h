@@ -16,6 +16,8 @@ struct PassOptions {
   bool fast_narrow_dots = false;
   bool highest_precision = false;
   int sm = 0;  // The compute capability of a GPU, or 0 for a CPU.
+  // Whether ops with the trait kAlgorithm are expanded like other composite ops, and not left to back ends.
+  bool expands_algorithms = false;
 };
 
 // Whether convolutions of this type stay convolutions, so that a GPU's library can be offered each of them.
@@ -30,8 +32,8 @@ Computation InlineCalls(const Computation& computation);
 Computation RemoveDeadCode(const Computation& computation);
 
 // Rewrites every op with the trait kComposite, in bodies too, in terms of the others. Complex values remain,
-// with the ops real, imag and complex. Expects no calls and makes none.
-Computation ExpandComposites(const Computation& computation);
+// with the ops real, imag and complex. Expects no calls and makes none. An algorithm may stay whole, for a back end.
+Computation ExpandComposites(const Computation& computation, const PassOptions& options = {.expands_algorithms = true});
 
 // Rewrites every complex value, in bodies too, as two real ones. A complex parameter or result of this computation
 // itself keeps its bytes: c64[dims...] becomes f32[dims..., 2]. Expects ExpandComposites to have run.

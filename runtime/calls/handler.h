@@ -74,6 +74,10 @@ struct CallHandler {
 
   // Whether it may read up to kBytesReadPastEnd bytes past the end of a buffer.
   bool reads_past_ends = false;
+  // Whether its action waits for the device or works on the host, so that a CUDA graph cannot hold it.
+  bool waits_for_device = false;
+  // This is set if hosts may lack the library. It opens it, or says how to get it. Such a call has fallback steps.
+  std::function<absl::Status()> check_host;
   // These two are set if the library has algorithms to choose from. The function opens the library and returns its
   // name with its version, such as "cuDNN 9.14.0".
   std::string library;

@@ -33,7 +33,7 @@ Partition CheckTrace(std::string_view text, int argument, std::string_view expec
     Must(Verify(computation));
     CHECK(TraceOf(computation, arguments) == expected);
   }
-  return Must(FuseAndPartition(computation, {.verify = true}));
+  return Must(FuseAndPartition(computation, options::DeviceKind::kCpu, {.verify = true}));
 }
 
 TEST_CASE("calls with effects are kept, even if they are equal, unused, or have no or empty results") {
@@ -86,7 +86,7 @@ TEST_CASE("random programs pass the verifier after every stage") {
     CAPTURE(seed);
     const Computation optimized =
         Must(Optimize(MakeRandomProgram(seed, {.max_elements = 300}).module.entry, options, {.verify = true}));
-    CHECK(FuseAndPartition(optimized, {.verify = true}).status().message().empty());
+    CHECK(FuseAndPartition(optimized, options::DeviceKind::kCpu, {.verify = true}).status().message().empty());
   }
 }
 
@@ -94,7 +94,8 @@ TEST_CASE("the pipeline times and dumps its stages") {
   const ScratchFolder folder;
   std::vector<Timing> timings;
   const PipelineHooks hooks{.dump_folder = folder.path(), .timings = &timings};
-  Must(FuseAndPartition(Must(Optimize(Parse("x = f32[8] parameter(0)  y = f32[8] tanh(x)"), {}, hooks)), hooks));
+  Must(FuseAndPartition(Must(Optimize(Parse("x = f32[8] parameter(0)  y = f32[8] tanh(x)"), {}, hooks)),
+                        options::DeviceKind::kCpu, hooks));
   std::vector<std::string_view> stages = PassNames();
   stages.insert(stages.end(), {"fuse", "partition"});
   CHECK(std::ranges::equal(timings, stages, {}, &Timing::name));
@@ -104,7 +105,7 @@ TEST_CASE("the pipeline times and dumps its stages") {
 
 TEST_CASE("the pipeline names the stage after which the verifier fails") {
   Computation program = Parse("x = f32[8] parameter(0)  y = f32[8] digamma(x)");
-  CHECK_THAT(ErrorOf(FuseAndPartition(program, {.verify = true})),
+  CHECK_THAT(ErrorOf(FuseAndPartition(program, options::DeviceKind::kCpu, {.verify = true})),
              Catch::StartsWith("the pass fuse broke the program"));
   program.instructions[1].opcode = Opcode::kNot;
   CHECK_THAT(ErrorOf(Optimize(program, {}, {.verify = true})), Catch::StartsWith("the pass inline broke the program"));

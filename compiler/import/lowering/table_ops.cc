@@ -319,6 +319,7 @@ Values LowerTableOp(Op& op, Opcode opcode) {
       if (op.statement.regions.size() != 2) Fail("a loop needs a condition and a body");
       return op.out.While(op.operands, op.statement.regions[0], op.statement.regions[1], op.shapes);
     case kOpaqueCall: return LowerCustomCall(op);
+    case kApplyReflectors ... kTridiagonalSolve: Fail("this op cannot be read");
     case kParameter:
     case kGetResult:
     case kDynamicUpdateSlice:

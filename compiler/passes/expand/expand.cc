@@ -20,7 +20,7 @@ Exprs AsMatrices(const Exprs& operands) {
 
 // The results may still need rounding to their types and reshaping.
 Exprs Expansion(const Instruction& op, const Exprs& in) {
-  static_assert(CountOps(kComposite) == 24, "add a case for the new op");
+  static_assert(CountOps(kComposite) == 34, "add a case for the new op");
   using enum Opcode;
   switch (op.opcode) {
     case kBesselI1e: return {BesselI1e(Widened(in[0]))};
@@ -109,7 +109,7 @@ Computation ExpandOneLevel(const Computation& computation) {
 }  // namespace
 }  // namespace expand
 
-Computation ExpandComposites(const Computation& computation) {
+Computation ExpandComposites(const Computation& computation, const PassOptions& /*options*/) {
   return ApplyEverywhere(computation, /*control_flow_only=*/false, expand::ExpandOneLevel);
 }
 

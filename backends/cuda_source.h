@@ -1,0 +1,29 @@
+// Builds GPU kernels from CUDA C++, for the algorithms that are no loop nest. Each is a function template in a .cuh
+// file of a back end's folder. The program carries those files, and NVRTC specializes them without a GPU.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backends/build_context.h"
+#include "backends/built_computation.h"
+
+namespace hlofarm::backends {
+
+// One launch of a device function whose arguments are all pointers.
+struct CudaLaunch {
+  std::string header;  // The file that defines the function, such as "backends/sort/radix_sort.cuh".
+  std::string
+      definitions;       // Any C++ that `function` needs, such as a struct of sizes. It must hold no text of a user's.
+  std::string function;  // Its name in hlofarm::kernels, with template arguments, such as "CountDigits<Sizes>".
+  std::vector<artifact::Place> arguments;
+  int64_t blocks = 1;
+  int64_t threads = 1;
+  int64_t dynamic_shared_bytes = 0;
+};
+
+// Appends the launch to `built`. Launches that differ only in their arguments and their grid share one compile.
+absl::Status AddCudaLaunch(std::string_view backend, const CudaLaunch& launch, const options::Target& target,
+                           BuildContext& context, BuiltComputation& built);
+
+}  // namespace hlofarm::backends
