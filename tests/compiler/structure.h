@@ -44,7 +44,7 @@ inline std::string Effect(std::string_view target) {
 
 // Fuses and partitions a program that needs no passes, and verifies both stages.
 inline Partition Partitioned(std::string_view text) {
-  return Must(FuseAndPartition(Must(ReadWithOpaqueCalls(text)).entry, {.verify = true}));
+  return Must(FuseAndPartition(Must(ReadWithOpaqueCalls(text)).entry, options::DeviceKind::kCpu, {.verify = true}));
 }
 
 }  // namespace hlofarm::compiler
