@@ -48,11 +48,35 @@ bool IsSound(const GpuKernel& kernel, options::DeviceKind device) {
          fits(kernel.dynamic_shared_bytes);
 }
 
-// Maps each buffer that a computation names to the number of bytes that its steps use.
+// The runtime recurses into each repeat.
+constexpr size_t kMaxNestedRepeats = 64;
+
+// Whether each repeat ends within the steps, and within the repeats around it.
+bool RepeatsNest(const std::vector<ComputationStep>& steps) {
+  std::vector<int64_t> ends{std::ssize(steps)};
+  for (int64_t i = 0; i < std::ssize(steps); ++i) {
+    while (ends.back() == i) ends.pop_back();
+    const auto* repeat = std::get_if<RepeatStep>(&steps[i]);
+    if (repeat == nullptr) continue;
+    const int64_t end = i + 1 + repeat->length;
+    if (repeat->length < 0 || repeat->trips < 0 || end > ends.back() || ends.size() > kMaxNestedRepeats) return false;
+    ends.push_back(end);
+  }
+  return true;
+}
+
+// Maps each buffer that some steps name to the number of bytes that they use.
 using Needs = std::map<int, int64_t>;
 
-// Checks the steps of one computation, and returns their needs.
-absl::StatusOr<Needs> CheckComputation(const Artifact& artifact, const CallBufferSizes& call_sizes, int index) {
+// The needs of a computation's two lists of steps.
+struct ComputationNeeds {
+  Needs usual;
+  Needs fallback;
+};
+
+// Checks one list of a computation's steps, and returns its needs.
+absl::StatusOr<Needs> CheckSteps(const Artifact& artifact, const CallBufferSizes& call_sizes, int index,
+                                 const std::vector<ComputationStep>& steps) {
   const CompiledComputation& computation = artifact.computations[index];
   Needs needs;
   bool is_sound = true;
@@ -60,32 +84,41 @@ absl::StatusOr<Needs> CheckComputation(const Artifact& artifact, const CallBuffe
     is_sound = is_sound && IsPossibleSize(place.offset) && IsPossibleSize(bytes);
     if (is_sound) needs[place.buffer] = std::max(needs[place.buffer], place.offset + bytes);
   };
-  for (const auto* steps : {&computation.steps, &computation.fallback_steps}) {
-    for (const ComputationStep& step : *steps) {
-      if (const auto* launch = std::get_if<LaunchStep>(&step)) {
-        is_sound = IsIndex(launch->kernel, artifact.kernels);
-        // How far a kernel reaches past its arguments is not known.
-        for (const Place& place : launch->arguments) need(place, 0);
-      } else if (const auto* copy = std::get_if<CopyBytesStep>(&step)) {
-        need(copy->from, copy->bytes);
-        need(copy->to, copy->bytes);
-      } else {
-        const auto& call = std::get<ExternalCall>(step);
-        const std::vector<int64_t> unknown(call.buffers.size());
-        HF_ASSIGN_OR_RETURN(const auto sizes, call_sizes ? call_sizes(call, computation) : unknown);
-        is_sound = call.algorithm_rank >= 0 && sizes.size() == call.buffers.size();
-        for (size_t i = 0; is_sound && i < sizes.size(); ++i) need(call.buffers[i], sizes[i]);
-      }
-      if (!is_sound) return Invalid("computation ", index, " has a malformed step");
+  if (!RepeatsNest(steps)) return Invalid("computation ", index, " has a malformed repeat");
+  for (const ComputationStep& step : steps) {
+    if (const auto* launch = std::get_if<LaunchStep>(&step)) {
+      is_sound = IsIndex(launch->kernel, artifact.kernels);
+      // How far a kernel reaches past its arguments is not known.
+      for (const Place& place : launch->arguments) need(place, 0);
+    } else if (const auto* copy = std::get_if<CopyBytesStep>(&step)) {
+      need(copy->from, copy->bytes);
+      need(copy->to, copy->bytes);
+    } else if (const auto* call = std::get_if<ExternalCall>(&step)) {
+      const std::vector<int64_t> unknown(call->buffers.size());
+      HF_ASSIGN_OR_RETURN(const auto sizes, call_sizes ? call_sizes(*call, computation) : unknown);
+      is_sound = call->algorithm_rank >= 0 && sizes.size() == call->buffers.size();
+      for (size_t i = 0; is_sound && i < sizes.size(); ++i) need(call->buffers[i], sizes[i]);
     }
+    if (!is_sound) return Invalid("computation ", index, " has a malformed step");
   }
+  return needs;
+}
+
+absl::StatusOr<ComputationNeeds> CheckComputation(const Artifact& artifact, const CallBufferSizes& call_sizes,
+                                                  int index) {
+  const CompiledComputation& computation = artifact.computations[index];
+  if (!IsPossibleSize(computation.fallback_scratch_bytes))
+    return Invalid("the fallback of computation ", index, " has an impossible scratch size");
+  ComputationNeeds needs;
+  HF_ASSIGN_OR_RETURN(needs.usual, CheckSteps(artifact, call_sizes, index, computation.steps));
+  HF_ASSIGN_OR_RETURN(needs.fallback, CheckSteps(artifact, call_sizes, index, computation.fallback_steps));
   return needs;
 }
 
 // Checks that the slices of every step lie in their buffers, and are large enough for their use.
 struct StepChecker {
   const Artifact& artifact;
-  const std::vector<Needs>& needs;
+  const std::vector<ComputationNeeds>& needs;
 
   absl::Status Check(const std::vector<Step>& steps) const {
     for (const Step& step : steps) {
@@ -97,7 +130,18 @@ struct StepChecker {
   absl::Status Check(const CallStep& call) const {
     if (!IsIndex(call.computation, needs)) return Invalid("there is no computation ", call.computation);
     for (const Slice& slice : call.buffers) HF_RETURN_IF_ERROR(Check(slice, 0));
-    for (const auto& [buffer, bytes] : needs[call.computation]) {
+    HF_RETURN_IF_ERROR(CheckMeets(call, needs[call.computation].usual));
+    const int64_t fallback_scratch = artifact.computations[call.computation].fallback_scratch_bytes;
+    if (fallback_scratch == 0) return CheckMeets(call, needs[call.computation].fallback);
+    if (call.buffers.empty()) return Invalid("computation ", call.computation, " is given no scratch");
+    // The runtime gives these fallback steps a scratch of their own.
+    CallStep enlarged = call;
+    enlarged.buffers.back().bytes = fallback_scratch;
+    return CheckMeets(enlarged, needs[call.computation].fallback);
+  }
+
+  static absl::Status CheckMeets(const CallStep& call, const Needs& wanted) {
+    for (const auto& [buffer, bytes] : wanted) {
       if (!IsIndex(buffer, call.buffers) || call.buffers[buffer].bytes < bytes) {
         return Invalid("computation ", call.computation, " is not given the ", bytes, " bytes that it needs as buffer ",
                        buffer);
@@ -166,7 +210,7 @@ absl::Status CheckArtifact(const Artifact& artifact, const CallBufferSizes& call
   for (size_t i = 0; i < artifact.kernels.size(); ++i) {
     if (!std::visit(is_sound, artifact.kernels[i])) return Invalid("kernel ", i, " is malformed");
   }
-  std::vector<Needs> needs;
+  std::vector<ComputationNeeds> needs;
   for (int i = 0; i < std::ssize(artifact.computations); ++i) {
     HF_ASSIGN_OR_RETURN(needs.emplace_back(), CheckComputation(artifact, call_sizes, i));
   }

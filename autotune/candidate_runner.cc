@@ -6,6 +6,8 @@
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/matrix_views.h"
 #include "compiler/ir/contractions.h"
+#include "runtime/calls/host_needs.h"
+#include "runtime/executor/repeat.h"
 
 namespace hlofarm::autotune {
 namespace {
@@ -38,6 +40,28 @@ std::vector<int> WeightsOf(const compiler::Computation& computation) {
       weights.push_back(static_cast<int>(source->index()));
   }
   return weights;
+}
+
+// Binds steps as the executor would run them. With `combines`, those between repeats become one CUDA graph on a GPU.
+absl::StatusOr<runtime::Action> BindSteps(std::span<const artifact::ComputationStep> steps,
+                                          std::span<std::byte* const> buffers, bool combines,
+                                          runtime::StepBinder& binder) {
+  std::vector<runtime::Action> parts;
+  while (!steps.empty()) {
+    if (const auto* repeat = std::get_if<artifact::RepeatStep>(&steps.front())) {
+      HF_ASSIGN_OR_RETURN(runtime::Action body, BindSteps(steps.subspan(1, repeat->length), buffers, combines, binder));
+      parts.push_back(runtime::Repeated(std::move(body), repeat->trips));
+      steps = steps.subspan(1 + repeat->length);
+      continue;
+    }
+    std::vector<runtime::Action> segment;
+    for (; !steps.empty() && !std::holds_alternative<artifact::RepeatStep>(steps.front()); steps = steps.subspan(1)) {
+      HF_ASSIGN_OR_RETURN(segment.emplace_back(), binder.Bind(steps.front(), buffers));
+    }
+    HF_ASSIGN_OR_RETURN(parts.emplace_back(),
+                        combines ? binder.stream().Combine(std::move(segment)) : runtime::InOrder(std::move(segment)));
+  }
+  return runtime::InOrder(std::move(parts));
 }
 
 }  // namespace
@@ -165,14 +189,10 @@ absl::StatusOr<runtime::Action> CandidateRunner::Bind(int candidate, int repeats
   std::vector<std::byte*> buffers = operands_;
   buffers.insert(buffers.end(), results_.begin(), results_.end());
   buffers.push_back(scratch_);
-  std::vector<runtime::Action> actions;
-  for (int repeat = 0; repeat < repeats; ++repeat) {
-    for (const artifact::ComputationStep& step : artifact_.computations[candidate].steps) {
-      HF_ASSIGN_OR_RETURN(actions.emplace_back(), binder_->Bind(step, buffers));
-    }
-  }
-  if (actions.empty()) return runtime::InOrder({});
-  return stream_->Combine(std::move(actions));
+  const std::vector<artifact::ComputationStep>& once = artifact_.computations[candidate].steps;
+  std::vector<artifact::ComputationStep> steps;
+  for (int repeat = 0; repeat < repeats; ++repeat) steps.insert(steps.end(), once.begin(), once.end());
+  return BindSteps(steps, buffers, /*combines=*/!runtime::WaitsForDevice(once, device_.kind()), *binder_);
 }
 
 absl::StatusOr<double> CandidateRunner::Seconds(const runtime::Action& action) {

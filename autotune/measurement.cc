@@ -11,6 +11,7 @@
 #include "autotune/timing/rounds.h"
 #include "compiler/cost/cost_model.h"
 #include "runtime/calls/handler_table.h"
+#include "runtime/calls/host_needs.h"
 #include "runtime/calls/stale_tuning.h"
 
 namespace hlofarm::autotune {
@@ -183,6 +184,7 @@ class Tuner {
     if (absl::IsResourceExhausted(loaded)) return KeepDefault("its arrays did not fit in the measuring device");
     HF_RETURN_IF_ERROR(loaded);
     timings_.push_back({"fill", stopwatch.Lap()});
+    RejectMissingLibraries();
     HF_RETURN_IF_ERROR(ResolveAlgorithms());
     HF_RETURN_IF_ERROR(CheckAll());
     timings_.push_back({"check", stopwatch.Lap()});
@@ -242,11 +244,18 @@ class Tuner {
     return true;
   }
 
+  void RejectMissingLibraries() {
+    for (size_t i = 0; i < entries_.size(); ++i) {
+      const absl::Status found = runtime::CheckHostHasLibraries(built_[i].compiled.steps, unit_.target().device());
+      if (!found.ok()) entries_[i].Reject(kRejectedUnbuilt, Cat("it does not load: ", found.message()));
+    }
+  }
+
   // Replaces ranks with algorithms before any check, so that what is checked is what an artifact will run.
   absl::Status ResolveAlgorithms() {
     absl::flat_hash_set<std::string> seen;
     for (int i = 0; i < std::ssize(entries_); ++i) {
-      if (runtime::CallsWithAlgorithms(built_[i].compiled).empty()) continue;
+      if (!entries_[i].is_active() || runtime::CallsWithAlgorithms(built_[i].compiled).empty()) continue;
       const auto algorithms = Supervised(i, [&] { return runner_->ResolveAlgorithms(i); });
       if (RejectIfUnsupported(i, algorithms.status())) continue;
       HF_RETURN_IF_ERROR(algorithms.status());

@@ -143,6 +143,7 @@ TuningJob ListCandidates(BackendList backends, backends::CompileUnit unit, optio
   BackendSupport support = QueryBackends(backends, unit);
   std::vector<CandidateName> candidates{ChooseDefault(unit, support).name()};
   std::vector<CandidateName> fallbacks;
+  bool has_universal_fallback = false;
   const backends::Backend* const first = support.accepting[0];
   for (const backends::Backend* backend : support.accepting) {
     if (backend != first && backend->WhyNotTuned(unit.options)) continue;
@@ -156,10 +157,11 @@ TuningJob ListCandidates(BackendList backends, backends::CompileUnit unit, optio
     }
     if (std::ranges::count(candidates, backend->name(), &CandidateName::backend) == 0) {
       fallbacks.push_back({backend->name(), configs[0].name});
+      has_universal_fallback |= backend->info().takes_everything;
     }
   }
   // If even the back end that takes everything is measured and rejected, the fault lies elsewhere.
-  if (std::ranges::count(fallbacks, UniversalBackend(backends).name(), &CandidateName::backend) == 0) fallbacks.clear();
+  if (!has_universal_fallback) fallbacks.clear();
   return {std::move(unit), effort, std::move(candidates), std::move(fallbacks)};
 }
 
@@ -170,7 +172,8 @@ void AddExpectedResults(TuningJob& job) {
   } else if (compiler::EstimateSeconds(job.unit.computation, target.device()) > kMaxEstimatedSeconds) {
     job.untuned = "it runs too long to measure";
   } else {
-    job.expected = SampleResults(job.unit.computation, target.sm, job.effort);
+    if (!compiler::FindAlgorithm(job.unit.computation))
+      job.expected = SampleResults(job.unit.computation, target.sm, job.effort);
     if (!job.expected.samples.empty()) return;
     job.untuned = "the reference cannot check it";
   }

@@ -26,6 +26,77 @@ void MoveKernels(BuiltComputation& part, std::vector<artifact::Kernel>& kernels)
   std::ranges::move(part.kernels, std::back_inserter(kernels));
 }
 
+// Builds the calls of a fused computation, and links them like a whole program whose arguments are its operands.
+class CallLinker {
+ public:
+  using CallBuilder = std::function<absl::StatusOr<BuiltComputation>(const Instruction& call)>;
+
+  CallLinker(Computation& fused, const CallBuilder& build_call) : fused_(fused), build_call_(build_call) {}
+
+  absl::StatusOr<BuiltComputation> Run(const options::Target& target) && {
+    HF_RETURN_IF_ERROR(BuildEachCall(fused_));
+    const compiler::LinkedProgram linked = compiler::LinkProgram(fused_, callees_, {}, target.alignment());
+    AddSteps(linked.steps);
+    built_.compiled.scratch_bytes = linked.scratch_bytes;
+    return std::move(built_);
+  }
+
+ private:
+  // Also gives each call its index among the callees.
+  absl::Status BuildEachCall(Computation& computation) {
+    for (Instruction& op : computation.instructions) {
+      HF_CHECK(op.opcode != Opcode::kConstant, "a computation's constants belong inside its kernels");
+      if (op.opcode == Opcode::kCall) {
+        HF_ASSIGN_OR_RETURN(BuiltComputation part, build_call_(op));
+        MoveKernels(part, built_.kernels);
+        op.SetAttributes(compiler::IndexAttr{std::ssize(callees_)});
+        callees_.push_back({std::move(part.overwrites), part.compiled.scratch_bytes});
+        steps_of_calls_.push_back(std::move(part.compiled.steps));
+      } else if (op.opcode == Opcode::kWhile && op.attributes) {
+        Computation body = *op.bodies[1];
+        HF_RETURN_IF_ERROR(BuildEachCall(body));
+        op.bodies[1] = MakeBody(std::move(body));
+      } else if (Has(op.opcode, compiler::kControlFlow)) {
+        return Internal("a computation's only control flow is a counted loop, and this has a ", Name(op.opcode));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  artifact::Place PlaceOf(const artifact::Slice& slice, int64_t offset) const {
+    size_t buffer = slice.space == artifact::Space::kScratch ? fused_.results.size() : slice.index;
+    if (slice.space != artifact::Space::kArgument) buffer += fused_.parameters.size();
+    return {static_cast<int>(buffer), slice.offset + offset};
+  }
+
+  void AddSteps(const std::vector<artifact::Step>& linked) {
+    std::vector<artifact::ComputationStep>& steps = built_.compiled.steps;
+    for (const artifact::Step& step : linked) {
+      if (const auto* copy = std::get_if<artifact::CopyStep>(&step.action)) {
+        steps.emplace_back(artifact::CopyBytesStep{PlaceOf(copy->from, 0), PlaceOf(copy->to, 0), copy->from.bytes});
+      } else if (const auto* call = std::get_if<artifact::CallStep>(&step.action)) {
+        for (artifact::ComputationStep& part : steps_of_calls_[call->computation]) {
+          for (artifact::Place* place : artifact::PlacesOf(part))
+            *place = PlaceOf(call->buffers[place->buffer], place->offset);
+          steps.push_back(std::move(part));
+        }
+      } else {
+        const auto& loop = std::get<artifact::LoopStep>(step.action);
+        const int64_t first = std::ssize(steps);
+        AddSteps(loop.body);
+        steps.insert(steps.begin() + first,
+                     artifact::RepeatStep{static_cast<int>(std::ssize(steps) - first), loop.trips.value_or(0)});
+      }
+    }
+  }
+
+  Computation& fused_;
+  const CallBuilder& build_call_;
+  BuiltComputation built_;
+  std::vector<compiler::Callee> callees_;
+  std::vector<std::vector<artifact::ComputationStep>> steps_of_calls_;  // One for each callee.
+};
+
 }  // namespace
 
 artifact::LaunchStep& AddLaunch(artifact::Kernel kernel, size_t arguments, BuiltComputation& built) {
@@ -39,47 +110,14 @@ absl::StatusOr<BuiltComputation> BuildCalls(
     Computation fused, const options::Target& target,
     const std::function<absl::StatusOr<BuiltComputation>(const Instruction& call)>& build_call) {
   HF_RETURN_IF_ERROR(compiler::VerifyFused(fused));
-  BuiltComputation built;
-  std::vector<std::vector<artifact::ComputationStep>> steps_of_calls;
-  std::vector<compiler::Callee> callees;
-  for (Instruction& call : fused.instructions) {
-    HF_CHECK(call.opcode != Opcode::kConstant, "a computation's constants belong inside its kernels");
-    if (call.opcode != Opcode::kCall) continue;
-    HF_ASSIGN_OR_RETURN(BuiltComputation part, build_call(call));
-    MoveKernels(part, built.kernels);
-    call.SetAttributes(compiler::IndexAttr{std::ssize(callees)});
-    callees.push_back({std::move(part.overwrites), part.compiled.scratch_bytes});
-    steps_of_calls.push_back(std::move(part.compiled.steps));
-  }
-
-  // The calls are linked like a whole program, whose arguments are the computation's operands.
-  const compiler::LinkedProgram linked = compiler::LinkProgram(fused, callees, {}, target.alignment());
-  const auto place_of = [&](const artifact::Slice& slice, int64_t offset) {
-    size_t buffer = slice.space == artifact::Space::kScratch ? fused.results.size() : slice.index;
-    if (slice.space != artifact::Space::kArgument) buffer += fused.parameters.size();
-    return artifact::Place{static_cast<int>(buffer), slice.offset + offset};
-  };
-  for (const artifact::Step& step : linked.steps) {
-    if (const auto* copy = std::get_if<artifact::CopyStep>(&step.action)) {
-      built.compiled.steps.emplace_back(
-          artifact::CopyBytesStep{place_of(copy->from, 0), place_of(copy->to, 0), copy->from.bytes});
-      continue;
-    }
-    const auto& call = std::get<artifact::CallStep>(step.action);
-    for (artifact::ComputationStep& part : steps_of_calls[call.computation]) {
-      for (artifact::Place* place : artifact::PlacesOf(part))
-        *place = place_of(call.buffers[place->buffer], place->offset);
-      built.compiled.steps.push_back(std::move(part));
-    }
-  }
-  built.compiled.scratch_bytes = linked.scratch_bytes;
-  return built;
+  return CallLinker(fused, build_call).Run(target);
 }
 
 void SetFallback(BuiltComputation fallback, BuiltComputation& built) {
   MoveKernels(fallback, built.kernels);
   built.compiled.fallback_steps = std::move(fallback.compiled.steps);
-  built.compiled.scratch_bytes = std::max(built.compiled.scratch_bytes, fallback.compiled.scratch_bytes);
+  if (fallback.compiled.scratch_bytes > built.compiled.scratch_bytes)
+    built.compiled.fallback_scratch_bytes = fallback.compiled.scratch_bytes;
 }
 
 void AddComputations(std::span<const BuiltComputation> computations, artifact::Artifact& artifact) {

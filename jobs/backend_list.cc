@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "backends/cuda_toolkit.h"
+#include "backends/expansion/expansion_backend.h"
 #include "backends/llvm/llvm_backend.h"
 #include "backends/vendor_backends.h"
 #include "compiler/pipeline.h"
@@ -33,13 +34,30 @@ bool CompilesFor(const backends::Backend& backend, const options::Target& target
   return backend.info().device.value_or(target.device()) == target.device();
 }
 
+absl::StatusOr<backends::BuiltComputation> BuildDefault(const backends::CompileUnit& unit,
+                                                        backends::BuildContext& context) {
+  autotune::BackendSupport support = autotune::QueryBackends(AllBackends(), unit);
+  const autotune::Candidate untuned = autotune::ChooseDefault(unit, support);
+  return untuned.backend->Compile(unit, untuned.config, context);
+}
+
 }  // namespace
 
 autotune::BackendList AllBackends() {
-  static const std::array backends{&backends::OneDnnBackend(),   &backends::CudnnConvolutionBackend(),
-                                   &backends::CublasLtBackend(), &backends::CudnnDotBackend(),
-                                   &backends::LlvmBackend(),     &backends::XnnpackBackend(),
-                                   &backends::TritonBackend()};
+  static const backends::LlvmExpansionBackend llvm_expansion(BuildDefault);
+  static const backends::ExpansionBackend expansion(BuildDefault);
+  static const auto backends = std::to_array<const backends::Backend*>({
+      &backends::OneDnnBackend(),
+      &backends::CudnnConvolutionBackend(),
+      &backends::CublasLtBackend(),
+      &backends::CudnnDotBackend(),
+      &backends::LlvmBackend(),
+      &backends::XnnpackBackend(),
+      &backends::TritonBackend(),
+      // The rest take whole algorithms, which none of those above considers.
+      &llvm_expansion,
+      &expansion,
+  });
   return backends;
 }
 

@@ -9,6 +9,7 @@
 #include "jobs/backend_list.h"
 #include "jobs/computation_job.h"
 #include "runtime/calls/handler_table.h"
+#include "runtime/calls/host_needs.h"
 
 namespace hlofarm::jobs {
 namespace {
@@ -25,17 +26,35 @@ std::vector<std::string> OpsOf(const compiler::Computation& computation) {
   return {names.begin(), names.end()};
 }
 
-// A host with other GPU libraries cannot run a call outside the envelope, so the artifact carries untuned steps too.
-// They share the scratch, so generated code replaces a default that needs far more of it.
-absl::Status AddFallbackIfNeeded(const backends::CompileUnit& unit, const autotune::Candidate& untuned,
+// Returns the first default config that needs no library that a host may lack, and no check by tuning.
+std::optional<autotune::Candidate> FindPortableCandidate(const backends::CompileUnit& unit,
+                                                         const autotune::BackendSupport& support) {
+  for (const backends::Backend* backend : support.accepting) {
+    const autotune::Candidate candidate{backend, backend->DefaultConfig(unit)};
+    const std::vector<artifact::ExternalCall> calls = backend->ListExternalCalls(unit, candidate.config);
+    if (!runtime::HostsMayLackLibrary({calls.begin(), calls.end()}, unit.target().device()) &&
+        !autotune::CallOutsideEnvelope(unit, candidate)) {
+      return candidate;
+    }
+  }
+  return std::nullopt;
+}
+
+// A host may lack an optional library, and one with other GPU libraries cannot run a call outside the envelope. The
+// artifact then carries other steps too. Generated code replaces a default that needs far more scratch.
+absl::Status AddFallbackIfNeeded(const backends::CompileUnit& unit, const autotune::BackendSupport& support,
                                  backends::BuildContext& context, backends::BuiltComputation& built) {
   const auto is_outside = [](const auto& step) { return runtime::OutsideEnvelope(step).has_value(); };
-  if (!unit.target().is_gpu() || std::ranges::none_of(built.compiled.steps, is_outside)) return absl::OkStatus();
-  HF_ASSIGN_OR_RETURN(backends::BuiltComputation fallback, untuned.backend->Compile(unit, untuned.config, context));
+  const bool may_go_stale = unit.target().is_gpu() && std::ranges::any_of(built.compiled.steps, is_outside);
+  if (!may_go_stale && !runtime::HostsMayLackLibrary(built.compiled.steps, unit.target().device()))
+    return absl::OkStatus();
+  const std::optional<autotune::Candidate> portable = FindPortableCandidate(unit, support);
+  if (!portable) return absl::OkStatus();
+  HF_ASSIGN_OR_RETURN(backends::BuiltComputation fallback, portable->backend->Compile(unit, portable->config, context));
   const int64_t max_scratch =
       built.compiled.scratch_bytes + kFreeFallbackBytes + compiler::InterfaceBytes(unit.computation);
-  if (fallback.compiled.scratch_bytes > max_scratch) {
-    const backends::Backend& universal = autotune::UniversalBackend(AllBackends());
+  if (fallback.compiled.scratch_bytes > max_scratch && !compiler::FindAlgorithm(unit.computation)) {
+    const backends::Backend& universal = autotune::UniversalBackend(support.accepting);
     HF_ASSIGN_OR_RETURN(fallback, universal.Compile(unit, universal.DefaultConfig(unit), context));
   }
   backends::SetFallback(std::move(fallback), built);
@@ -51,7 +70,7 @@ absl::StatusOr<backends::BuiltComputation> BuildWithBackend(const ComputationJob
       job.candidate ? autotune::FindCandidate(unit, support, *job.candidate) : untuned;
   if (!candidate) return Internal(job.candidate->backend, " has no config ", job.candidate->config);
   HF_ASSIGN_OR_RETURN(backends::BuiltComputation built, candidate->backend->Compile(unit, candidate->config, context));
-  HF_RETURN_IF_ERROR(AddFallbackIfNeeded(unit, untuned, context, built));
+  HF_RETURN_IF_ERROR(AddFallbackIfNeeded(unit, support, context, built));
   built.compiled.refusals = std::move(support.refusals);
   built.compiled.choice = {.key = autotune::ChoiceKey(unit.computation, unit.options),
                            .computation = autotune::DescribeComputation(unit.computation),

@@ -4,6 +4,7 @@
 #include "autotune/tuning_job.h"
 #include "backends/built_computation.h"
 #include "compiler/import/reader.h"
+#include "compiler/pass_options.h"
 #include "compiler/pipeline.h"
 #include "jobs/backend_list.h"
 #include "jobs/computation_job.h"
@@ -25,6 +26,18 @@ artifact::Artifact EmptyArtifact(const compiler::Model& model, const options::Ta
   return artifact;
 }
 
+// An algorithm that has no expansion may find no back end.
+absl::Status CheckHasBackend(const backends::CompileUnit& unit) {
+  const compiler::Instruction* algorithm = compiler::FindAlgorithm(unit.computation);
+  if (algorithm == nullptr) return absl::OkStatus();
+  const autotune::BackendSupport support = autotune::QueryBackends(AllBackends(), unit);
+  if (!support.accepting.empty()) return absl::OkStatus();
+  std::string reasons;
+  for (const options::Refusal& refusal : support.refusals) Append(reasons, "; ", refusal.backend, ": ", refusal.reason);
+  return At(algorithm->origin.position,
+            Unsupported("no back end takes ", autotune::DescribeComputation(unit.computation), reasons));
+}
+
 // Decides for each computation whether it is taken from the lock file, tuned, or left at its default.
 absl::Status PlanComputations(compiler::Partition& partition, const options::CompileOptions& options, ModelPlan& plan,
                               PlanOutput& output) {
@@ -34,6 +47,7 @@ absl::Status PlanComputations(compiler::Partition& partition, const options::Com
   std::vector<backends::CompileUnit> units;
   for (compiler::DistinctComputation& distinct : partition.computations) {
     units.push_back(ComputationJob::For(std::move(distinct.body), without_entries).unit);
+    HF_RETURN_IF_ERROR(CheckHasBackend(units.back()));
     output.computations += distinct.calls;
   }
   HF_ASSIGN_OR_RETURN(autotune::LockedChoices lock, autotune::ApplyLock(AllBackends(), units, options));
@@ -83,15 +97,10 @@ absl::StatusOr<PlanOutput> RunPlan(std::string_view model, const options::Compil
   ModelPlan plan{
       .artifact = EmptyArtifact(module, options.target), .donations = module.donations, .has_lock = options.has_lock};
 
-  const compiler::PassOptions pass_options{
-      .massively_parallel = options.target.is_gpu(),
-      .fast_narrow_dots = options.target.is_gpu(),
-      .highest_precision = options.matmul_precision == options::MatmulPrecision::kHighest,
-      .sm = options.target.sm};
   const compiler::PipelineHooks hooks{
       .verify = diagnostics.verify_each_pass, .dump_folder = diagnostics.dump_folder, .timings = &output.timings};
   HF_ASSIGN_OR_RETURN(const compiler::Computation optimized,
-                      compiler::Optimize(std::move(module.entry), pass_options, hooks));
+                      compiler::Optimize(std::move(module.entry), compiler::PassOptionsFor(options), hooks));
   HF_ASSIGN_OR_RETURN(compiler::Partition partition,
                       compiler::FuseAndPartition(optimized, options.target.device(), hooks));
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "backends/llvm/constant_data.h"
 #include "backends/llvm/conversions.h"
 #include "backends/llvm/elementwise.h"
 #include "compiler/fusion/fusion.h"
@@ -83,7 +84,9 @@ Elements FusionEmitter::Compute(Value value, const Index& position) {
   const Instruction& op = body_[value];
   switch (op.opcode) {
     case kParameter: return {FromStored(code_, op.type(), code_.Load(operands_[op.index()], position))};
-    case kConstant: return {ConstantElement(code_, op.attr<Tensor>())};
+    case kConstant:
+      if (op.shape.Count() == 1) return {ConstantElement(code_, op.attr<Tensor>())};
+      return {FromStored(code_, op.type(), code_.Load(AddConstantData(code_, op.attr<Tensor>()), position))};
     case kGetResult: return {AllAt(op.operands[0], position)[op.index()]};
     case kReshape: return {At(op.operands[0], position)};
     case kReduce: return ReduceInLoop(op, position);

@@ -44,7 +44,7 @@ int64_t RunOfBroadcast(const Instruction& op, int64_t operand_run) {
 int64_t RunOf(const Computation& body, const Instruction& op, const std::vector<int64_t>& runs) {
   int64_t run = kAnyRun;
   for (const Value operand : op.operands) run = std::gcd(run, runs[operand]);
-  if (op.shapes()[0].Count() == 1 || op.opcode == kParameter) return kAnyRun;
+  if (op.shapes()[0].Count() == 1 || op.opcode == kParameter || op.opcode == kConstant) return kAnyRun;
   if (KeepsPositions(op.opcode)) return run;
   const Dims& sizes = op.shapes()[0].dims;
   if (op.opcode == kIota) return TrailingRun(sizes, kAnyRun, [](int) { return false; });

@@ -124,7 +124,7 @@ class Llvm final : public Backend {
                  .compiles_kernels = true,
                  .takes_everything = true}) {}
 
-  bool Considers(const CompileUnit& /*unit*/) const override { return true; }
+  bool Considers(const CompileUnit& unit) const override { return !FindAlgorithm(unit.computation); }
   std::optional<options::Refusal> Refuses(const CompileUnit& /*unit*/) const override { return std::nullopt; }
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {

@@ -43,7 +43,7 @@ class Triton final : public Backend {
   }
 
   bool Considers(const CompileUnit& unit) const override {
-    return unit.target().is_gpu() && !HasConvolution(unit.computation);
+    return unit.target().is_gpu() && !HasConvolution(unit.computation) && !FindAlgorithm(unit.computation);
   }
 
   // Around a dot, the ops that Triton does not support are left to LLVM's kernels.

@@ -1,6 +1,7 @@
 #include "compiler/cost/cost_model.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/contractions.h"
@@ -18,6 +19,37 @@ struct Rates {
 constexpr Rates kCpu{.multiply_adds = 2e11, .operations = 1e11, .bytes = 5e10, .launches = 1e7};
 constexpr Rates kGpu{.multiply_adds = 2e14, .operations = 2e13, .bytes = 2e12, .launches = 5e5};
 constexpr double kOperationsInCostlyOp = 12;
+// An iteration to eigenvalues or singular values takes about as long as this many factorizations.
+constexpr double kFactorizationsInIteration = 8;
+// One step of elimination and one of substitution, for each unknown of a tridiagonal system.
+constexpr double kOperationsInSweeps = 8;
+// The operations for each element in one of the log2(n) stages of an FFT.
+constexpr double kOperationsInButterfly = 2.5;
+constexpr double kOperationsInComplexOp = 4;
+
+// Counts the operations of a whole algorithm, as if its numbers were real.
+double OperationsOf(const Computation& computation, const Instruction& algorithm) {
+  using enum Opcode;
+  const Shape& first = computation.shape(algorithm.operands.front());
+  const auto elements = static_cast<double>(first.Count());
+  const auto last_elements = static_cast<double>(computation.shape(algorithm.operands.back()).Count());
+  const auto diagonal = [&] { return static_cast<double>(std::min(first.dims.back(), first.dims[first.rank() - 2])); };
+  switch (algorithm.opcode) {
+    case kRunningTotal:
+    case kTopK: return elements;
+    case kSort: return elements * std::log2(first.dims[algorithm.attr<SortAttr>().dim]);
+    case kFft: return elements * kOperationsInButterfly * std::log2(Product(algorithm.attr<FftAttr>().lengths));
+    case kTridiagonalSolve: return last_elements * kOperationsInSweeps;
+    case kApplyReflectors:
+    case kTriangularSolve: return last_elements * diagonal();
+    case kCholesky: return elements * diagonal() / 3;
+    case kEig:
+    case kEigh:
+    case kSchur:
+    case kSvd: return elements * diagonal() * kFactorizationsInIteration;
+    default: return elements * diagonal();
+  }
+}
 
 }  // namespace
 
@@ -40,6 +72,11 @@ int64_t TermsOf(const Computation& computation, const Instruction& contraction) 
 WorkCounts CountWork(const Computation& computation) {
   // All that is known of an opaque call is what it reads and writes.
   if (FindOpaqueCall(computation)) return {.bytes = static_cast<double>(InterfaceBytes(computation))};
+  if (const Instruction* algorithm = FindAlgorithm(computation)) {
+    const double weight = IsComplex(computation[algorithm->operands[0]].type()) ? kOperationsInComplexOp : 1;
+    return {.operations = weight * OperationsOf(computation, *algorithm),
+            .bytes = static_cast<double>(InterfaceBytes(computation))};
+  }
   WorkCounts work;
   // A slice of an operand, or an update in place, touches no more than its own elements.
   std::vector<int64_t> touched(computation.size());

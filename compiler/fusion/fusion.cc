@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "compiler/fusion/groups.h"
 #include "compiler/ir/builder.h"
+#include "compiler/ir/complex_views.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/loops.h"
 #include "compiler/ir/reductions.h"
@@ -55,14 +56,14 @@ class Outliner {
   }
 
   // Some operands get the first parameters, which serve nothing else: the arrays that are updated in place, and all
-  // operands of an opaque call.
+  // operands of an algorithm or an opaque call.
   Value CopyOutput(Value value) {
     const Instruction& op = computation_[value];
-    const bool is_opaque = op.opcode == Opcode::kOpaqueCall;
-    if (!is_opaque && !UpdatesInPlace(op.opcode)) return Copy(value);
+    const bool is_alone = op.opcode == Opcode::kOpaqueCall || Has(op.opcode, kAlgorithm);
+    if (!is_alone && !UpdatesInPlace(op.opcode)) return Copy(value);
     Values operands;
     for (const Value operand : op.operands) {
-      operands.push_back(is_opaque || operands.size() < op.shapes().size() ? Input(operand) : Copy(operand));
+      operands.push_back(is_alone || operands.size() < op.shapes().size() ? Input(operand) : Copy(operand));
     }
     return CopyWith(value, std::move(operands));
   }
@@ -116,7 +117,7 @@ class Fuser {
   Values Stored(std::span<const Value> values) {
     Values found;
     for (Value value : values) {
-      while (stored_[value].empty() && computation_[value].opcode == Opcode::kReshape)
+      while (stored_[value].empty() && SharesBuffer(computation_, computation_[value]))
         value = computation_[value].operands[0];
       const Instruction& op = computation_[value];
       if (op.opcode == Opcode::kConstant && stored_[value].empty()) stored_[value] = {outer_.Add(op)};
@@ -215,7 +216,7 @@ KernelShape ShapeOfKernel(const Computation& body) {
 }
 
 Overwrites OverwritesOf(const Computation& body) {
-  if (FindContraction(body) || FindOpaqueCall(body)) return {};
+  if (FindContraction(body) || FindOpaqueCall(body) || FindAlgorithm(body)) return {};
   const KernelShape kernel = ShapeOfKernel(body);
   if (kernel.update) return {.in_place = static_cast<int>(kernel.update->shapes().size())};
 

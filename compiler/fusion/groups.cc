@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "compiler/fusion/fusion.h"
+#include "compiler/ir/complex_views.h"
 #include "compiler/ir/reductions.h"
 
 namespace hlofarm::compiler {
@@ -83,7 +84,7 @@ class Grouper {
     return shapes.empty() ? 0 : shapes[0].Count();
   }
   Value SkipReshapes(Value value) const {
-    while (computation_[value].opcode == kReshape) value = computation_[value].operands[0];
+    while (SharesBuffer(computation_, computation_[value])) value = computation_[value].operands[0];
     return value;
   }
   // Notes that `reader` needs the value in memory.
@@ -161,7 +162,7 @@ class Grouper {
       return Store(op.operands[0], node.first_reader);
     }
     if (node.dot != kNoValue) return StartDot(value);
-    const bool runs_alone = op.opcode == kConvolution || op.opcode == kOpaqueCall;
+    const bool runs_alone = op.opcode == kConvolution || op.opcode == kOpaqueCall || Has(op.opcode, kAlgorithm);
     if (runs_alone || Has(op.opcode, kControlFlow)) {
       for (const Value operand : op.operands) Store(operand, value);
       if (runs_alone) Start(value).members.push_back(value);
@@ -171,8 +172,7 @@ class Grouper {
     node.uses.erase(std::unique(node.uses.begin(), node.uses.end()), node.uses.end());
     if (IsClonable(value)) Clone(value);
     if (op.opcode == kConstant || (node.uses.empty() && node.first_reader == kNobody)) return;
-    if (op.opcode == kReshape) {
-      // In memory a reshape is its operand.
+    if (SharesBuffer(computation_, op)) {
       for (const Use& use : node.uses) Store(value, kernels_[use.group].position);
       return Store(op.operands[0], node.first_reader);
     }

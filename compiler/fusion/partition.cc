@@ -68,7 +68,7 @@ class Merger {
   bool IsPlainKernel(Value value) const {
     return value >= 0 && fused_[value].opcode == Opcode::kCall && fused_[value].shapes().size() <= 2 &&
            !ContractionOf(value) && !FindOpaqueCall(*fused_[value].bodies[0]) &&
-           !ShapeOfKernel(*fused_[value].bodies[0]).update;
+           !FindAlgorithm(*fused_[value].bodies[0]) && !ShapeOfKernel(*fused_[value].bodies[0]).update;
   }
 
   bool IsBatchedDot(Value value) const {

@@ -56,8 +56,9 @@ absl::Status CheckIndexing(const IndexingAttr& attr, const Shape& operand, const
 absl::Status CheckBitcastConvert(const OpView& op) {
   const Type from = op[0].type;
   const Type to = op.result().type;
-  HF_REQUIRE(IsComplex(from) == IsComplex(to) && (from == Type::kPred) == (to == Type::kPred), "the bits of ",
-             Name(from), " cannot be taken as ", Name(to));
+  const bool is_same_kind = IsComplex(from) == IsComplex(to) && (from == Type::kPred) == (to == Type::kPred);
+  HF_REQUIRE(is_same_kind || RealType(from) == RealType(to), "the bits of ", Name(from), " cannot be taken as ",
+             Name(to));
   Shape expected = op[0].WithType(to);
   if (BitWidth(from) > BitWidth(to)) expected.dims.push_back(BitWidth(from) / BitWidth(to));
   if (BitWidth(from) < BitWidth(to)) {

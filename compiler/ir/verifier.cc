@@ -62,9 +62,11 @@ absl::Status VerifyOnce(const Computation& computation,
   });
 }
 
-// Fusion leaves no reshape between calls, so only the type and the number of elements must agree.
+// Fusion leaves no reshape or complex view between calls, so only the type and the number of real numbers must agree.
 absl::Status CheckSameElements(std::string_view what, std::span<const Shape> actual, std::span<const Shape> expected) {
-  const auto agree = [](const Shape& a, const Shape& b) { return a.type == b.type && a.Count() == b.Count(); };
+  const auto agree = [](const Shape& a, const Shape& b) {
+    return RealType(a.type) == RealType(b.type) && a.Bytes() == b.Bytes();
+  };
   HF_REQUIRE(std::ranges::equal(actual, expected, agree), what, " should have the elements of ", ToString(expected),
              ", not of ", ToString(actual));
   return absl::OkStatus();
@@ -79,11 +81,14 @@ absl::Status CheckFits(const Computation& body, std::span<const Shape> arguments
 absl::Status CheckCallee(const Computation& body) {
   HF_RETURN_IF_ERROR(Verify(body));
   for (const Instruction& op : body.instructions) {
-    HF_REQUIRE(!Has(op.opcode, kComposite) && !Has(op.opcode, kControlFlow), "a fused call holds a ", Name(op.opcode));
-    if (op.opcode != Opcode::kOpaqueCall) continue;
+    if (op.opcode != Opcode::kOpaqueCall && !Has(op.opcode, kAlgorithm)) {
+      HF_REQUIRE(!Has(op.opcode, kComposite) && !Has(op.opcode, kControlFlow), "a fused call holds a ",
+                 Name(op.opcode));
+      continue;
+    }
     HF_REQUIRE(std::ranges::equal(op.operands, body.parameters) &&
                    body.size() == op.operands.size() + 1 + (op.is_array() ? 0 : op.shapes().size()),
-               "an opaque call is fused with other ops");
+               Has(op.opcode, kAlgorithm) ? "an algorithm" : "an opaque call", " is fused with other ops");
   }
   return absl::OkStatus();
 }

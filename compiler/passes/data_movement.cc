@@ -1,6 +1,7 @@
 // The passes that move or replace the ops that only move data.
 #include <algorithm>
 
+#include "compiler/ir/complex_views.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 
@@ -76,7 +77,7 @@ const Dims* SharedPermutation(const Builder& builder, const Instruction& op) {
 
 Computation LowerDataMovement(const Computation& computation) {
   return RewriteAndSimplify(computation, [](Builder& builder, const Instruction& op) -> std::optional<Values> {
-    if (op.shape.Count() == 0) return std::nullopt;
+    if (op.shape.Count() == 0 || IsComplexView(builder, op)) return std::nullopt;
     if (op.opcode == Opcode::kBitcastConvert && BitWidth(op.type()) != BitWidth(builder.type(op.operands[0]))) {
       return Values{LowerBitcast(builder, op)};
     }

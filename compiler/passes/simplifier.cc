@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/interpreter/interpreter.h"
+#include "compiler/ir/complex_views.h"
 #include "compiler/passes/passes.h"
 
 namespace hlofarm::compiler {
@@ -62,6 +63,7 @@ class Simplifier : public Builder {
     const bool computes = Has(opcode, kElementwise) || Has(opcode, kMovesData) || opcode == Opcode::kBitcastConvert;
     if (!computes || opcode == Opcode::kBroadcast || instruction.shape.Count() > kMaxFoldedElements)
       return std::nullopt;
+    if (IsComplexView(*this, instruction)) return std::nullopt;
     if (opcode == Opcode::kReshape && SplatOf(*this, instruction.operands[0])) return std::nullopt;
     const auto is_known = [&](Value operand) {
       return ((*this)[operand].opcode == Opcode::kConstant || SplatOf(*this, operand)) &&

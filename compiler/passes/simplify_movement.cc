@@ -107,7 +107,25 @@ std::optional<Value> SimplifyDynamicSlice(Builder& builder, const Instruction& s
   return builder.Slice(x, starts, slice.shape.dims);
 }
 
+// Returns the array whose columns the pieces are, in order, as when the parts of complex numbers are packed again.
+std::optional<Value> SourceOfColumns(const Builder& builder, const Instruction& concatenate) {
+  const int64_t columns = std::ssize(concatenate.operands);
+  std::optional<Value> source;
+  for (int64_t column = 0; column < columns; ++column) {
+    const Instruction& piece = builder[concatenate.operands[column]];
+    const Instruction& slice = piece.opcode == kReshape ? builder[piece.operands[0]] : piece;
+    if (slice.opcode != kSlice || slice.operands[0] != source.value_or(slice.operands[0])) return std::nullopt;
+    source = slice.operands[0];
+    const bool is_column = builder.dims(*source) == WithDim(slice.shape.dims, slice.shape.rank() - 1, columns) &&
+                           slice.shape.dims.back() == 1 && slice.attr<SliceAttr>().starts.back() == column;
+    if (!is_column || piece.shape.dims.back() != 1) return std::nullopt;
+  }
+  return concatenate.index() == concatenate.shape.rank() - 1 ? source : std::nullopt;
+}
+
 std::optional<Value> SimplifyConcatenate(Builder& builder, const Instruction& concatenate) {
+  if (const std::optional<Value> source = SourceOfColumns(builder, concatenate))
+    return builder.Reshape(*source, concatenate.shape.dims);
   Values pieces;
   std::ranges::copy_if(concatenate.operands, std::back_inserter(pieces), [&](Value x) { return !IsEmpty(builder, x); });
   if (pieces.size() > 1 && pieces.size() == concatenate.operands.size()) return std::nullopt;

@@ -15,6 +15,8 @@ namespace {
 
 std::string StepName(const artifact::ComputationStep& step) {
   if (const auto* launch = std::get_if<artifact::LaunchStep>(&step)) return Cat("kernel ", launch->kernel);
+  if (const auto* repeat = std::get_if<artifact::RepeatStep>(&step))
+    return Cat("repeat the next ", CountText(repeat->length, "step"), " ", CountText(repeat->trips, "time"));
   const auto* call = std::get_if<artifact::ExternalCall>(&step);
   return call == nullptr ? "copy" : runtime::InspectCall(*call).value_or(runtime::CallInfo{.name = call->handler}).name;
 }

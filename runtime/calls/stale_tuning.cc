@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "runtime/calls/handler_table.h"
+#include "runtime/calls/host_needs.h"
 
 namespace hlofarm::runtime {
 namespace {
@@ -29,13 +30,16 @@ std::vector<const CallHandler*> LibrariesCalledBy(const artifact::CompiledComput
   });
 }
 
-// Makes a computation safe to run on a host that has not checked it. Returns what to tell the user, if anything has
-// changed or remains unchecked.
+// Fallback steps that are there only for a missing library are much slower than a default algorithm.
+bool NeedsFallback(const artifact::CompiledComputation& computation) {
+  const auto is_outside = [](const auto& step) { return OutsideEnvelope(step).has_value(); };
+  return !computation.fallback_steps.empty() && (std::ranges::any_of(computation.steps, is_outside) ||
+                                                 !HostsMayLackLibrary(computation.steps, options::DeviceKind::kCuda));
+}
+
+// Makes a computation that needs no fallback safe to run on a host that has not checked it. Returns what to tell the
+// user, if anything has changed or remains unchecked.
 std::optional<std::string> UseDefaults(artifact::CompiledComputation& computation) {
-  if (!computation.fallback_steps.empty()) {
-    computation.steps = std::exchange(computation.fallback_steps, {});
-    return kRunsUntuned;
-  }
   std::optional<std::string> outcome;
   for (artifact::ExternalCall* call : CallsWithAlgorithms(computation)) {
     // Only artifacts before version 3 have no fallback for such a call. Its rank is all that they know of it.
@@ -83,7 +87,9 @@ std::string DescribeGpuLibraries() {
 
 std::optional<std::string> DropStaleTuning(artifact::Artifact& artifact, const GpuHost& host) {
   std::optional<std::string> warning;
-  for (artifact::CompiledComputation& computation : artifact.computations) {
+  std::vector<int> replaced;
+  for (int index = 0; index < std::ssize(artifact.computations); ++index) {
+    artifact::CompiledComputation& computation = artifact.computations[index];
     const std::string libraries = host.LibrariesOf(computation);
     // A missing GPU or library is reported when it is needed.
     if (libraries.empty() || host.capability == 0) continue;
@@ -92,9 +98,11 @@ std::optional<std::string> DropStaleTuning(artifact::Artifact& artifact, const G
     const bool is_named = !first.algorithm.empty();
     if (is_named && choice.library == libraries && artifact.target.sm == host.capability) continue;
     // A rank that was asked for by its config, and never measured, has no tuning that could go stale.
-    const bool is_pinned = !computation.fallback_steps.empty() || first.algorithm_rank > 0;
+    const bool needs_fallback = NeedsFallback(computation);
+    const bool is_pinned = needs_fallback || first.algorithm_rank > 0;
     if (!is_named && choice.winner.nanoseconds == 0 && is_pinned) continue;
-    const std::optional<std::string> outcome = UseDefaults(computation);
+    if (needs_fallback) replaced.push_back(index);
+    const std::optional<std::string> outcome = needs_fallback ? kRunsUntuned : UseDefaults(computation);
     // One warning is enough, unless a later one tells of an unchecked call.
     if (!outcome || (warning && outcome == kRunsUntuned)) continue;
     const std::string cause = is_named ? Cat("it was tuned with ", choice.library, " on sm_", artifact.target.sm,
@@ -102,6 +110,7 @@ std::optional<std::string> DropStaleTuning(artifact::Artifact& artifact, const G
                                        : "it holds the rank of an algorithm, which may mean another one on this host";
     warning = Cat("its tuning is stale: ", cause, ". ", *outcome);
   }
+  UseFallbackSteps(replaced, artifact);
   return warning;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/stopwatch.h"
+#include "runtime/executor/repeat.h"
 
 namespace hlofarm::runtime {
 namespace {
@@ -154,11 +155,25 @@ class ListBuilder {
       });
     }
     if (computation.has_effects) EndSegment();
-    for (size_t i = 0; i < computation.steps.size(); ++i) {
-      OpenSegment(computation.has_effects)
-          .Add(computation.steps[i], call.buffers, spent != nullptr ? &spent->seconds[i] : nullptr);
-    }
+    AddStepsOfCall(call, 0, computation.steps.size());
     if (computation.has_effects) EndSegment();
+  }
+
+  // Adds the steps of the call's computation from `first` up to `end`.
+  void AddStepsOfCall(const artifact::CallStep& call, size_t first, size_t end) {
+    const artifact::CompiledComputation& computation = artifact_.computations[call.computation];
+    for (size_t i = first; i < end; ++i) {
+      if (const auto* repeat = std::get_if<artifact::RepeatStep>(&computation.steps[i])) {
+        EndSegment();
+        ListBuilder body(artifact_, frame_, binder_, times_);
+        body.AddStepsOfCall(call, i + 1, i + 1 + repeat->length);
+        actions_.push_back(Repeated(InOrder(std::move(body.actions_)), repeat->trips));
+        i += repeat->length;
+      } else {
+        double* const seconds = times_ != nullptr ? &times_->computations[call.computation].seconds[i] : nullptr;
+        OpenSegment(computation.has_effects).Add(computation.steps[i], call.buffers, seconds);
+      }
+    }
   }
 
   void Add(const artifact::CopyStep& copy) {
@@ -169,10 +184,7 @@ class ListBuilder {
   void Add(const artifact::LoopStep& loop) {
     EndSegment();
     if (loop.trips) {
-      actions_.emplace_back([body = BuildNested(loop.body), trips = *loop.trips] {
-        for (int64_t trip = 0; trip < trips; ++trip) HF_RETURN_IF_ERROR(body());
-        return absl::OkStatus();
-      });
+      actions_.push_back(Repeated(BuildNested(loop.body), *loop.trips));
       return;
     }
     actions_.emplace_back([&stream = binder_.stream(), &frame = frame_, predicate = loop.predicate,

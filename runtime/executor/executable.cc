@@ -7,6 +7,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "base/descriptor.h"
 #include "runtime/calls/handler_table.h"
+#include "runtime/calls/host_needs.h"
 #include "runtime/calls/stale_tuning.h"
 
 namespace hlofarm::runtime {
@@ -32,6 +33,18 @@ absl::Status CheckBuffers(std::span<const BufferView> buffers, const std::vector
     }
   }
   return absl::OkStatus();
+}
+
+// Settles which steps run on this host, and how. Returns a warning if they are not the ones that were chosen.
+absl::StatusOr<std::optional<std::string>> AdaptToHost(artifact::Artifact& artifact, const Device& device,
+                                                       std::span<const CallHandler> handlers) {
+  HF_ASSIGN_OR_RETURN(const std::optional<std::string> missing, ReplaceMissingLibraries(artifact, handlers));
+  const std::optional<std::string> stale = DropStaleTuning(artifact, GpuHost::For(artifact.computations, device.sm()));
+  // Waiting for the device is an effect too, in that no CUDA graph can replay it.
+  for (artifact::CompiledComputation& computation : artifact.computations)
+    computation.has_effects |= WaitsForDevice(computation.steps, device.kind(), handlers);
+  if (missing && stale) return Cat(*missing, "; and ", *stale);
+  return missing ? missing : stale;
 }
 
 }  // namespace
@@ -199,7 +212,7 @@ absl::StatusOr<std::unique_ptr<Executable>> Executable::Load(artifact::Artifact 
   HF_RETURN_IF_ERROR(device.CheckCanRun(artifact));
   std::unique_ptr<Executable> loaded(new Executable(std::move(artifact), device, std::move(options.handlers)));
   HF_RETURN_IF_ERROR(device.Borrow([&] {
-    loaded->warning_ = DropStaleTuning(loaded->artifact_, GpuHost::For(loaded->artifact_.computations, device.sm()));
+    HF_ASSIGN_OR_RETURN(loaded->warning_, AdaptToHost(loaded->artifact_, device, loaded->handlers_));
     HF_ASSIGN_OR_RETURN(loaded->kernels_, device.LoadKernels(loaded->artifact_.kernels));
     HF_RETURN_IF_ERROR(loaded->UploadConstants());
     // The first runner is created here, so that the first run need not do it.

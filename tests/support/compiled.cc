@@ -13,6 +13,7 @@ namespace hlofarm {
 namespace {
 
 char LetterOf(const artifact::ComputationStep& step) {
+  if (std::holds_alternative<artifact::RepeatStep>(step)) return 'R';
   const auto* call = std::get_if<artifact::ExternalCall>(&step);
   if (!call) return std::holds_alternative<artifact::LaunchStep>(step) ? 'K' : 'c';
   static constexpr std::pair<std::string_view, char> kLetters[] = {

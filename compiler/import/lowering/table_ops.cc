@@ -256,6 +256,8 @@ Values LowerTableOp(Op& op, Opcode opcode) {
     case kIota: return op.Emit(opcode, IndexAttr{list.Get({"iota_dimension", "iota_dimension", "dim"}).Integer()});
     case kBitcastConvert:
       op.Takes(1);
+      if (const Type from = op.out.type(op.operands[0]); IsComplex(from) != IsComplex(op.shape().type))
+        Fail("bitcast-convert: the bits of ", Name(from), " cannot be taken as ", Name(op.shape().type));
       return (op.shape().type == Type::kPred) != (op.out.type(op.operands[0]) == Type::kPred) ? LowerPredBitcast(op)
                                                                                               : op.Emit(opcode);
     case kBroadcast:

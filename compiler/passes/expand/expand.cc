@@ -1,8 +1,10 @@
 #include <algorithm>
 
+#include "absl/container/flat_hash_map.h"
 #include "base/status.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/expand/expansions.h"
+#include "compiler/passes/expand/whole_algorithms.h"
 #include "compiler/passes/passes.h"
 
 namespace hlofarm::compiler {
@@ -65,7 +67,22 @@ Exprs Expansion(const Instruction& op, const Exprs& in) {
 
 bool IsComposite(const Instruction& op) { return Has(op.opcode, kComposite); }
 
-std::optional<Values> ExpandComposite(Builder& builder, const Instruction& op) {
+// Adds an algorithm as it is, except that a transform or a factorization computes narrow floats in f32.
+Exprs KeptWhole(Instruction op, Exprs in) {
+  Graph& graph = in[0].graph();
+  if (Info(op.opcode).kinds == kOnInexact) {
+    in = Each(in, Widened);
+    op.SetShapes(ListOf<std::vector<Shape>>(op.shapes(), [](const Shape& shape) {
+      return IsNarrowFloat(shape.type) ? shape.WithType(Type::kF32) : shape;
+    }));
+  }
+  op.operands = graph.Use(in);
+  return graph.Wrap(graph.builder().ResultsOf(graph.builder().Add(std::move(op))));
+}
+
+// Sets `has_expanded` if it adds an expansion that may hold further composite ops.
+std::optional<Values> ExpandComposite(Builder& builder, const Instruction& op, const PassOptions& options,
+                                      bool& has_expanded) {
   if (!IsComposite(op)) return std::nullopt;
   Graph graph(builder);
   if (std::ranges::all_of(op.shapes(), [](const Shape& shape) { return shape.Count() == 0; })) {
@@ -75,7 +92,10 @@ std::optional<Values> ExpandComposite(Builder& builder, const Instruction& op) {
   for (Body& body : straightened.bodies) {
     if (Body straight = Straightened(body)) body = std::move(straight);
   }
-  Exprs results = Expansion(straightened, graph.Wrap(op.operands));
+  const bool stays_whole = Has(op.opcode, kAlgorithm) && StaysWhole(builder, straightened, options);
+  has_expanded |= !stays_whole && !Has(op.opcode, kElementwise);
+  const Exprs operands = graph.Wrap(op.operands);
+  Exprs results = stays_whole ? KeptWhole(straightened, operands) : Expansion(straightened, operands);
   for (size_t i = 0; i < results.size(); ++i) {
     results[i] = Reshape(Convert(results[i], op.shapes()[i].type), op.shapes()[i].dims);
   }
@@ -98,19 +118,41 @@ std::optional<Values> StraightenBody(Builder& builder, const Instruction& op) {
   return graph.Use(op.opcode == Opcode::kReduce ? ReduceInLoop(op, operands) : ScatterInLoop(op, operands));
 }
 
-Computation ExpandOneLevel(const Computation& computation) {
+Computation ExpandOneLevel(const Computation& computation, const PassOptions& options, bool& has_expanded) {
+  const Rule rule = [&](Builder& builder, const Instruction& op) {
+    return ExpandComposite(builder, op, options, has_expanded);
+  };
   Computation expanded =
-      std::ranges::any_of(computation.instructions, IsComposite) ? Rewrite(computation, ExpandComposite) : computation;
+      std::ranges::any_of(computation.instructions, IsComposite) ? Rewrite(computation, rule) : computation;
   // This comes second, because expansions make reductions with the bodies that they were given.
   if (std::ranges::any_of(expanded.instructions, NeedsStraightening)) return Rewrite(expanded, StraightenBody);
   return expanded;
 }
 
+// A scalar body runs inside a kernel, where no back end can take an algorithm.
+Computation WithScalarBodiesExpanded(Computation computation, absl::flat_hash_map<Body, Body>& done) {
+  for (Instruction& op : computation.instructions) {
+    if (Has(op.opcode, kControlFlow)) continue;
+    for (Body& body : op.bodies) {
+      const auto [entry, is_new] = done.try_emplace(body);
+      if (is_new) entry->second = MakeBody(ExpandComposites(*body, {.expands_algorithms = true}));
+      body = entry->second;
+    }
+  }
+  return computation;
+}
+
 }  // namespace
 }  // namespace expand
 
-Computation ExpandComposites(const Computation& computation, const PassOptions& /*options*/) {
-  return ApplyEverywhere(computation, /*control_flow_only=*/false, expand::ExpandOneLevel);
+Computation ExpandComposites(const Computation& computation, const PassOptions& options) {
+  absl::flat_hash_map<Body, Body> scalar_bodies;
+  bool has_expanded = false;
+  Computation expanded = ApplyEverywhere(computation, /*control_flow_only=*/true, [&](const Computation& part) {
+    return expand::ExpandOneLevel(expand::WithScalarBodiesExpanded(part, scalar_bodies), options, has_expanded);
+  });
+  // An expansion may use other composite ops, as that of an svd uses a qr.
+  return has_expanded ? ExpandComposites(expanded, options) : expanded;
 }
 
 }  // namespace hlofarm::compiler

@@ -128,6 +128,17 @@ PartLists SplitOpaqueCall(Graph& graph, const Instruction& op, const PartLists& 
   return results;
 }
 
+// A back end gets the algorithm's complex arrays as they lie in memory. See complex_views.h.
+PartLists SplitAroundAlgorithm(Graph& graph, Instruction op, const PartLists& in) {
+  op.operands = ListOf<Values>(in, [&](const Exprs& parts) {
+    if (parts.size() == 1) return graph.Use(parts[0]);
+    return graph.Use(Bitcast(Packed(parts), parts[0].type() == Type::kF32 ? Type::kC64 : Type::kC128));
+  });
+  return ListOf<PartLists>(graph.Wrap(graph.builder().ResultsOf(graph.builder().Add(std::move(op)))), [](Expr result) {
+    return Unpacked(Bitcast(result, RealType(result.type())), result.shape());
+  });
+}
+
 class Splitter {
  public:
   // Returns nothing if the computation has nothing complex. With `packed`, parameters and results keep their bytes.
@@ -178,12 +189,14 @@ class Splitter {
 
   PartLists SplitOp(Graph& graph, Instruction op, const PartLists& in) {
     if (op.opcode == Opcode::kOpaqueCall) return SplitOpaqueCall(graph, op, in);
+    if (Has(op.opcode, kAlgorithm) && op.bodies.empty()) return SplitAroundAlgorithm(graph, std::move(op), in);
     const Exprs operands = Flattened(in);
     const bool is_complex = GivesComplex(op) || operands.size() > in.size();
     if (is_complex && op.bodies.empty() && op.opcode != Opcode::kOptimizationBarrier)
       return {SplitArrayOp(graph, op, in)};
     // Two plain sums are faster than one with a body of its own.
-    const bool combines = op.opcode == Opcode::kReduce || op.opcode == Opcode::kScatter;
+    const bool combines =
+        op.opcode == Opcode::kReduce || op.opcode == Opcode::kScatter || op.opcode == Opcode::kRunningTotal;
     if (is_complex && combines && CombinerOf(*op.bodies[0]) == Opcode::kAdd) {
       op.bodies = {BinaryBody(Opcode::kAdd, RealType(op.type()))};
       return {PartByPart(graph, op, in)};
