@@ -5,7 +5,6 @@
 #include <bit>
 
 #include "backends/llvm/cpu/architecture.h"
-#include "backends/llvm/fusion_emitter.h"
 #include "backends/llvm/llvm_backend.h"
 #include "backends/llvm/row_reducer.h"
 #include "runtime/device/compatibility.h"
@@ -52,11 +51,13 @@ CpuFunction::CpuFunction(const options::Target& target, size_t arguments, int la
 }
 
 absl::StatusOr<artifact::CpuKernel> CpuFunction::Finish(int64_t items, double operations,
-                                                        const std::function<void(const Index&)>& emit_item) {
+                                                        const std::function<void(const Index&)>& emit_item,
+                                                        void (*optimize)(llvm::Module&)) {
   llvm::Value* begin = code_.ir.CreateTrunc(function_->getArg(1), code_.index_type());
   llvm::Value* end = code_.ir.CreateTrunc(function_->getArg(2), code_.index_type());
   code_.If(code_.ir.CreateICmpSLT(begin, end), [&] { code_.EachBetween(begin, end, items, emit_item); });
   code_.ir.CreateRetVoid();
+  if (optimize) optimize(module_);
 
   HF_ASSIGN_OR_RETURN(const std::string object, GenerateMachineCode(module_, target_));
   HF_ASSIGN_OR_RETURN(artifact::CpuKernel kernel, CpuTraitsOf(target_).link(object));
@@ -71,50 +72,57 @@ absl::StatusOr<artifact::CpuKernel> CpuFunction::Finish(int64_t items, double op
   return kernel;
 }
 
-absl::StatusOr<artifact::CpuKernel> CompileCpuKernel(const Computation& body, const options::Target& target,
-                                                     const KernelOptions& options) {
+CpuLoops PlanCpuLoops(const Computation& body, int max_lanes) {
   IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/false);
   if (space.rows > 0) space.run = space.count / space.rows;
   if (space.run < kMinVectorRun && space.may_cross_runs) space.run = space.count;
-  const auto widest = static_cast<int>(std::min<uint64_t>(options.max_lanes, std::bit_ceil<uint64_t>(space.run)));
+  const auto widest = static_cast<int>(std::min<uint64_t>(max_lanes, std::bit_ceil<uint64_t>(space.run)));
   const int lanes = space.run < kMinVectorRun ? 1 : widest;
-
-  CpuFunction function(target, body.parameters.size() + body.results.size(), lanes, space.wide_indices);
-  CodeBuilder& code = function.code();
-  FusionEmitter emitter(code, body, space, function.addresses());
-  const int64_t chunks = CeilDiv(space.run, lanes);
   // An element with a loop of its own is a lot of work already.
   const int64_t block_size = space.has_loops ? kChunksInBlockWithLoops * lanes : kMaxBlockElements;
   const int64_t blocks = space.rows > 0 ? 1 : CeilDiv(space.run, block_size);
-  const double operations = space.operations * options.max_lanes / lanes;
-  return function.Finish(space.count / space.run * blocks, operations, [&](const Index& item) {
-    const auto [run, block] = space.rows > 0 ? IndexAlgebra::Division{item, 0} : code.algebra.Divide(item, blocks);
-    // Returns the position of one vector-sized chunk of the run, and the mask of its lanes that lie inside the run.
-    const auto locate = [&](const Index& chunk) -> std::pair<Index, Lanes> {
-      const Index column = chunk * lanes + code.algebra.Lane(lanes);
-      return {run * space.run + code.algebra.Assume(column, space.run), code.InRange(column, space.run)};
-    };
-    if (space.rows > 0) {
-      for (const std::vector<Value>& phase : space.phases) {
-        RowReducer reducer(code, emitter, phase);
-        reducer.Finish(reducer.MergeLanes(reducer.OfChunks(chunks, [&](const Index& chunk) {
-          const auto [position, mask] = locate(chunk);
-          return reducer.Of(position, mask);
-        })));
-      }
-      emitter.EmitRowResults(run, nullptr);
-      if (std::ranges::none_of(body.results, [&](Value value) { return body.shape(value).Count() == space.count; }))
-        return;
+  return {std::move(space), lanes, blocks};
+}
+
+void EmitCpuItem(CodeBuilder& code, FusionEmitter& emitter, const CpuLoops& loops, const Index& item) {
+  const Computation& body = emitter.body();
+  const auto& [space, lanes, blocks] = loops;
+  const int64_t chunks = CeilDiv(space.run, lanes);
+  const auto [run, block] = space.rows > 0 ? IndexAlgebra::Division{item, 0} : code.algebra.Divide(item, blocks);
+  // Returns the position of one vector-sized chunk of the run, and the mask of its lanes that lie inside the run.
+  const auto locate = [&](const Index& chunk) -> std::pair<Index, Lanes> {
+    const Index column = chunk * lanes + code.algebra.Lane(lanes);
+    return {run * space.run + code.algebra.Assume(column, space.run), code.InRange(column, space.run)};
+  };
+  if (space.rows > 0) {
+    for (const std::vector<Value>& phase : space.phases) {
+      RowReducer reducer(code, emitter, phase);
+      reducer.Finish(reducer.MergeLanes(reducer.OfChunks(chunks, [&](const Index& chunk) {
+        const auto [position, mask] = locate(chunk);
+        return reducer.Of(position, mask);
+      })));
     }
-    const auto emit_chunk = [&](const Index& chunk) {
-      const auto [position, mask] = locate(chunk);
-      emitter.EmitResults(position, mask);
-    };
-    if (blocks == 1) return code.Each(chunks, emit_chunk);
-    const int64_t per_block = CeilDiv(chunks, blocks);
-    llvm::Value* end = code.AtMost(code.Emit(block * per_block + per_block), chunks);
-    code.EachBetween(code.Emit(block * per_block), end, chunks, emit_chunk);
-  });
+    emitter.EmitRowResults(run, nullptr);
+    if (std::ranges::none_of(body.results, [&](Value value) { return body.shape(value).Count() == space.count; }))
+      return;
+  }
+  const auto emit_chunk = [&](const Index& chunk) {
+    const auto [position, mask] = locate(chunk);
+    emitter.EmitResults(position, mask);
+  };
+  if (blocks == 1) return code.Each(chunks, emit_chunk);
+  const int64_t per_block = CeilDiv(chunks, blocks);
+  llvm::Value* end = code.AtMost(code.Emit(block * per_block + per_block), chunks);
+  code.EachBetween(code.Emit(block * per_block), end, chunks, emit_chunk);
+}
+
+absl::StatusOr<artifact::CpuKernel> CompileCpuKernel(const Computation& body, const options::Target& target,
+                                                     const KernelOptions& options) {
+  const CpuLoops loops = PlanCpuLoops(body, options.max_lanes);
+  CpuFunction function(target, body.parameters.size() + body.results.size(), loops.lanes, loops.space.wide_indices);
+  FusionEmitter emitter(function.code(), body, loops.space, function.addresses());
+  return function.Finish(loops.items(), loops.space.operations * options.max_lanes / loops.lanes,
+                         [&](const Index& item) { EmitCpuItem(function.code(), emitter, loops, item); });
 }
 
 }  // namespace hlofarm::backends

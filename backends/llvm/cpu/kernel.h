@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "artifact/artifact.h"
-#include "backends/llvm/code_builder.h"
+#include "backends/llvm/fusion_emitter.h"
 
 namespace hlofarm::backends {
 
@@ -18,9 +18,10 @@ class CpuFunction {
   const std::vector<llvm::Value*>& addresses() const { return addresses_; }
 
   // Emits the loop around `emit_item` and generates machine code. `operations` estimates the scalar operations of all
-  // items together, counting idle lanes.
+  // items together, counting idle lanes. `optimize`, if set, gets the finished module first.
   absl::StatusOr<artifact::CpuKernel> Finish(int64_t items, double operations,
-                                             const std::function<void(const Index&)>& emit_item);
+                                             const std::function<void(const Index&)>& emit_item,
+                                             void (*optimize)(llvm::Module&) = nullptr);
 
  private:
   const options::Target& target_;
@@ -30,5 +31,18 @@ class CpuFunction {
   CodeBuilder code_;
   std::vector<llvm::Value*> addresses_;
 };
+
+// How a kernel's body is divided into work items. An item is a row, or one block of a run.
+struct CpuLoops {
+  IterationSpace space;
+  int lanes = 1;
+  int64_t blocks = 1;  // The items in each run.
+
+  int64_t items() const { return space.count / space.run * blocks; }
+};
+
+CpuLoops PlanCpuLoops(const Computation& body, int max_lanes);
+// The builder must have the lanes and the indices of `loops`.
+void EmitCpuItem(CodeBuilder& code, FusionEmitter& emitter, const CpuLoops& loops, const Index& item);
 
 }  // namespace hlofarm::backends

@@ -1,4 +1,6 @@
 // Emits the thread grid of a GPU kernel. A thread takes a chunk of neighbouring elements, of 16 bytes where possible.
+#include "backends/llvm/gpu/kernel.h"
+
 #include <algorithm>
 #include <bit>
 
@@ -6,7 +8,6 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "backends/cuda_toolkit.h"
-#include "backends/llvm/fusion_emitter.h"
 #include "backends/llvm/llvm_backend.h"
 #include "backends/llvm/row_reducer.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
@@ -14,9 +15,7 @@
 namespace hlofarm::backends {
 namespace {
 
-constexpr int64_t kWarpSize = 32;
 constexpr int kWidestLoadBytes = 16;
-constexpr int64_t kMaxBlockThreads = 1024;
 constexpr int64_t kThreadsToFillDevice = 1 << 17;
 // Up to this many chunks of a row stay in a thread's registers from one phase to the next.
 constexpr int64_t kMaxHeldChunks = 4;
@@ -62,21 +61,22 @@ std::string KernelName(const Computation& body) {
 // Assigns a kernel's elements to threads, and merges the threads' partial reductions.
 class Grid {
  public:
-  Grid(CodeBuilder& code, FusionEmitter& emitter, const IterationSpace& space, int64_t block_threads)
+  Grid(CodeBuilder& code, FusionEmitter& emitter, const IterationSpace& space, int64_t block_threads,
+       int64_t max_team = kMaxBlockThreads)
       : code_(code), ir_(code.ir), emitter_(emitter), space_(space) {
     const int64_t held = teams_ * chunks_ < 2 * kThreadsToFillDevice ? 1 : 2;
     const auto wanted =
         static_cast<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(chunks_, chunks_ <= kWarpSize ? 1 : held)));
-    team_size_ = std::min(wanted, teams_ * 256 < kThreadsToFillDevice ? kMaxBlockThreads : kMaxBlockThreads / 2);
+    team_size_ =
+        std::min({wanted, max_team, teams_ * 256 < kThreadsToFillDevice ? kMaxBlockThreads : kMaxBlockThreads / 2});
     threads_ = std::max(team_size_, block_threads);
   }
 
   int64_t threads() const { return threads_; }
   int64_t blocks() const { return CeilDiv(teams_ * team_size_, threads_); }
 
-  void Emit() {
-    thread_ = ReadRegister(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, threads_);
-    const Index block = ReadRegister(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, blocks());
+  void Emit(const Index& block) {
+    thread_ = ReadRegister(code_, llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, threads_);
     const auto [team_in_block, member] = code_.algebra.Divide(thread_, team_size_);
     const auto [team, exists] = Bounded(block * (threads_ / team_size_) + team_in_block, teams_);
     if (space_.rows > 0) return EmitRow(team, member, exists);
@@ -84,10 +84,6 @@ class Grid {
   }
 
  private:
-  Index ReadRegister(llvm::Intrinsic::ID intrinsic, int64_t size) {
-    return code_.Variable(ir_.CreateZExt(ir_.CreateIntrinsic(intrinsic, {}), code_.index_type()), {0, size - 1});
-  }
-
   // Clamps an index to `size`, and returns it with the condition that it was in range. A thread past the end repeats
   // the last one's loads, since it must still take part in the shuffles.
   std::pair<Index, llvm::Value*> Bounded(const Index& index, int64_t size) {
@@ -193,19 +189,15 @@ class Grid {
     const int64_t warps = team_size_ / kWarpSize;
     const auto [warp, place] = code_.algebra.Divide(thread_, kWarpSize);
     std::vector<llvm::Value*> tables;
-    for (llvm::Value* total : own) {
-      auto* type = llvm::ArrayType::get(total->getType(), threads_ / kWarpSize);
-      tables.push_back(new llvm::GlobalVariable(
-          code_.module(), type, false, llvm::GlobalValue::InternalLinkage, llvm::UndefValue::get(type),
-          Cat("totals", code_.module().global_size()), nullptr, llvm::GlobalValue::NotThreadLocal, kSharedMemory));
-    }
+    for (llvm::Value* total : own)
+      tables.push_back(AddSharedMemory(code_, llvm::ArrayType::get(total->getType(), threads_ / kWarpSize)));
     const auto entry = [&](size_t slot, const Index& index) {
       return ir_.CreateGEP(own[slot]->getType(), tables[slot], code_.Emit(index));
     };
     code_.If(code_.InRange(place, 1), [&] {
       for (size_t slot = 0; slot < own.size(); ++slot) ir_.CreateStore(own[slot], entry(slot, warp));
     });
-    ir_.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all, {ir_.getInt32(0)});
+    AddBarrier(code_);
     const Index source =
         code_.algebra.Divide(warp, warps).quotient * warps + code_.algebra.Divide(place, warps).remainder;
     for (size_t slot = 0; slot < own.size(); ++slot)
@@ -241,36 +233,67 @@ std::string UnpackAdditions(const std::string& ptx) {
   return unpacked;
 }
 
+llvm::Function* NewEntry(llvm::Module& module, const std::string& name, size_t arguments) {
+  const std::vector<llvm::Type*> pointers(arguments, llvm::PointerType::get(module.getContext(), kGlobalMemory));
+  auto* signature = llvm::FunctionType::get(llvm::Type::getVoidTy(module.getContext()), pointers, false);
+  llvm::Function* function = llvm::Function::Create(signature, llvm::Function::ExternalLinkage, name, module);
+  function->setCallingConv(llvm::CallingConv::PTX_Kernel);
+  function->setDoesNotThrow();
+  return function;
+}
+
 }  // namespace
+
+GpuFunction::GpuFunction(const options::Target& target, std::string name, size_t arguments, int lanes,
+                         bool wide_indices)
+    : target_(target),
+      name_(std::move(name)),
+      module_("", context_),
+      function_(NewEntry(module_, name_, arguments)),
+      code_(*function_, lanes, wide_indices, target.sm) {
+  for (llvm::Argument& argument : function_->args()) addresses_.push_back(&argument);
+}
+
+absl::StatusOr<artifact::GpuKernel> GpuFunction::Finish(int64_t blocks, int64_t threads) {
+  function_->addFnAttr("nvvm.reqntid", Cat(threads));
+  code_.ir.CreateRetVoid();
+  HF_ASSIGN_OR_RETURN(const std::string ptx, GenerateMachineCode(module_, target_));
+  HF_ASSIGN_OR_RETURN(std::string cubin, AssemblePtx(UnpackAdditions(ptx), target_.sm));
+  return artifact::GpuKernel{.cubin = std::move(cubin), .entry = name_, .blocks = blocks, .threads = threads};
+}
+
+Index ReadRegister(CodeBuilder& code, llvm::Intrinsic::ID intrinsic, int64_t size) {
+  return code.Variable(code.ir.CreateZExt(code.ir.CreateIntrinsic(intrinsic, {}), code.index_type()), {0, size - 1});
+}
+
+llvm::GlobalVariable* AddSharedMemory(CodeBuilder& code, llvm::Type* type) {
+  return new llvm::GlobalVariable(code.module(), type, false, llvm::GlobalValue::InternalLinkage,
+                                  llvm::UndefValue::get(type), Cat("shared", code.module().global_size()), nullptr,
+                                  llvm::GlobalValue::NotThreadLocal, kSharedMemory);
+}
+
+void AddBarrier(CodeBuilder& code) {
+  code.ir.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all, {code.ir.getInt32(0)});
+}
+
+void EmitInOneBlock(CodeBuilder& code, FusionEmitter& emitter, const IterationSpace& space, int64_t threads,
+                    int64_t max_team) {
+  Grid grid(code, emitter, space, threads, max_team);
+  code.Each(grid.blocks(), [&](const Index& block) { grid.Emit(block); });
+}
 
 absl::StatusOr<artifact::GpuKernel> CompileGpuKernel(const Computation& body, const options::Target& target,
                                                      const KernelOptions& options) {
   const IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/true);
-  const std::string name = KernelName(body);
-  llvm::LLVMContext context;
-  llvm::Module module("", context);
-  const std::vector<llvm::Type*> pointers(body.parameters.size() + body.results.size(),
-                                          llvm::PointerType::get(context, kGlobalMemory));
-  auto* signature = llvm::FunctionType::get(llvm::Type::getVoidTy(context), pointers, false);
-  llvm::Function* function = llvm::Function::Create(signature, llvm::Function::ExternalLinkage, name, module);
-  function->setCallingConv(llvm::CallingConv::PTX_Kernel);
-  function->setDoesNotThrow();
-
-  CodeBuilder code(*function, ChooseLanes(body, space, options.max_lanes), space.wide_indices, target.sm);
-  std::vector<llvm::Value*> addresses;
-  for (llvm::Argument& argument : function->args()) addresses.push_back(&argument);
-  FusionEmitter emitter(code, body, space, addresses);
+  GpuFunction function(target, KernelName(body), body.parameters.size() + body.results.size(),
+                       ChooseLanes(body, space, options.max_lanes), space.wide_indices);
+  CodeBuilder& code = function.code();
+  FusionEmitter emitter(code, body, space, function.addresses());
   Grid grid(code, emitter, space, options.block_threads);
   if (grid.blocks() > INT32_MAX)
     return Unsupported("an array of ", space.count, " elements is too large for one GPU kernel");
-  function->addFnAttr("nvvm.reqntid", Cat(grid.threads()));
-  grid.Emit();
-  code.ir.CreateRetVoid();
-
-  HF_ASSIGN_OR_RETURN(const std::string ptx, GenerateMachineCode(module, target));
-  HF_ASSIGN_OR_RETURN(std::string cubin, AssemblePtx(UnpackAdditions(ptx), target.sm));
-  return artifact::GpuKernel{
-      .cubin = std::move(cubin), .entry = name, .blocks = grid.blocks(), .threads = grid.threads()};
+  grid.Emit(ReadRegister(code, llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, grid.blocks()));
+  return function.Finish(grid.blocks(), grid.threads());
 }
 
 }  // namespace hlofarm::backends
