@@ -7,6 +7,7 @@
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
+#include "compiler/passes/lower_scatters.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -48,6 +49,7 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"sink-transposes", SinkTransposes},
       {"canonicalize-dots", with_options(CanonicalizeDots)},
       {"split-long-dots", with_options(SplitLongDots)},
+      {"lower-scatters", with_options(LowerScatters)},
       {"lower-data-movement", LowerDataMovement},
       {"split-reductions", with_options(SplitReductions)},
       {"remove-barriers", RemoveBarriers},

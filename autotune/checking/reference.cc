@@ -6,6 +6,7 @@
 #include "compiler/interpreter/arrays.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/dot_algorithm.h"
+#include "compiler/ir/scatters.h"
 
 namespace hlofarm::autotune {
 namespace {
@@ -379,12 +380,17 @@ ValueWithError Reference::Fold(const compiler::Instruction& op, const Tuple& tot
   Tuple from_left = total;
   for (auto term = terms.begin(); term != terms.end() && !gave_up(); ++term) from_left = merge(from_left, *term);
   ValueWithError result = from_left[part];
-  if (combiner || op.opcode == kScatter || terms.empty()) return result;
-  // Code keeps the order of any other body, but may regroup it. So the result is known only if both groupings agree.
-  Tuple from_right = terms.back();
+  const bool scatters = op.opcode == kScatter;
+  const bool is_atomic =
+      scatters && terms.size() > 1 && sm_ > 0 &&
+      FindCollisions(op, computation_.shape(op.operands.back()).dims).in_sequence > compiler::kMaxOrderedUpdates;
+  if (combiner || (scatters && !is_atomic) || terms.empty()) return result;
+  // Code may regroup any other body of a reduction, and reorder atomic updates. So the result is known only if a fold
+  // from the other end agrees.
+  Tuple from_right = scatters ? merge(total, terms.back()) : terms.back();
   for (auto term = terms.rbegin() + 1; term != terms.rend() && !gave_up(); ++term)
-    from_right = merge(*term, from_right);
-  const ValueWithError regrouped = merge(total, from_right)[part];
+    from_right = scatters ? merge(from_right, *term) : merge(*term, from_right);
+  const ValueWithError regrouped = (scatters ? from_right : merge(total, from_right))[part];
   result.error = 2 * (result.error + regrouped.error);
   const bool agree = result.value == regrouped.value || (std::isnan(result.value) && std::isnan(regrouped.value)) ||
                      std::abs(result.value - regrouped.value) <= result.error;

@@ -4,8 +4,33 @@
 #include <array>
 
 #include "backends/llvm/conversions.h"
+#include "backends/llvm/iteration_space.h"
+#include "backends/llvm/shuffles.h"
 
 namespace hlofarm::backends {
+namespace {
+
+// Loads lanes that are reversed, or a few elements apart, by shuffling whole vectors. Otherwise it returns null.
+Lanes LoadByShuffles(CodeBuilder& code, const KernelBuffer& buffer, const Index& plain) {
+  const int lanes = code.lanes();
+  const Index lane = code.algebra.Lane(lanes);
+  if (lane.terms.empty()) return nullptr;
+  const auto term = std::ranges::find(plain.terms, lane.terms[0].atom, &compiler::Term::atom);
+  const int64_t stride = term == plain.terms.end() ? 0 : term->factor;
+  const Index first = plain - lane * stride;
+  if ((stride != -1 && (stride < 2 || stride > kMaxShuffledStride)) || code.algebra.Varies(first)) return nullptr;
+  // The loads of neighbouring elements start at the same place, so that they are merged.
+  const int64_t offset = stride < 0 ? lanes - 1 : (first.constant % stride + stride) % stride;
+  const Index start = first - offset;
+  if (code.on_gpu() && (IndexAlgebra::Alignment(start, lanes) < lanes || buffer.shape.Count() % lanes != 0))
+    return nullptr;
+  LanesList vectors;
+  for (int64_t part = 0; part < std::abs(stride); ++part)
+    vectors.push_back(code.Load(buffer, start + part * lanes + lane));
+  return Shuffle(code, vectors, [&](int64_t place) { return offset + place * stride; });
+}
+
+}  // namespace
 
 CodeBuilder::CodeBuilder(llvm::Function& function, int lanes, bool wide_indices, int sm)
     : ir(llvm::BasicBlock::Create(function.getContext(), "", &function)),
@@ -119,6 +144,7 @@ Lanes CodeBuilder::Load(const KernelBuffer& buffer, const Index& index) {
                                  llvm::Constant::getNullValue(vector));
     }
   }
+  if (Lanes shuffled = LoadByShuffles(*this, buffer, plain)) return shuffled;
   Lanes offsets = Select(inside, Emit(plain), IndexConstant(0));
   return EachLane({offsets}, [&](llvm::ArrayRef<llvm::Value*> offset) { return load(element, offset[0], 1); });
 }
@@ -133,7 +159,10 @@ void CodeBuilder::Store(const KernelBuffer& buffer, const Index& index, Lanes st
   const llvm::Align alignment(elements * ByteWidth(buffer.shape.type));
   llvm::Value* address = Address(buffer, Emit(*first));
   if (mask && IsVector(mask)) {
-    ir.CreateMaskedStore(stored, address, alignment, mask);
+    // Some CPUs take ten times as long over a masked store, and most masks are full.
+    llvm::Value* is_full = ir.CreateIsNull(ir.CreateNot(ir.CreateBitCast(mask, ir.getIntNTy(lanes_))));
+    If(is_full, [&] { ir.CreateAlignedStore(stored, address, alignment); });
+    If(ir.CreateNot(is_full), [&] { ir.CreateMaskedStore(stored, address, alignment, mask); });
   } else {
     If(mask, [&] { ir.CreateAlignedStore(stored, address, alignment); });
   }

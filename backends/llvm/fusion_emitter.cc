@@ -7,9 +7,12 @@
 #include "backends/llvm/constant_data.h"
 #include "backends/llvm/conversions.h"
 #include "backends/llvm/elementwise.h"
+#include "backends/llvm/gpu/atomics.h"
+#include "backends/llvm/shuffles.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/reductions.h"
+#include "compiler/ir/scatters.h"
 #include "compiler/passes/excess_precision.h"
 
 namespace hlofarm::backends {
@@ -17,42 +20,20 @@ namespace {
 
 using enum Opcode;
 
-constexpr llvm::AtomicOrdering kRelaxed = llvm::AtomicOrdering::Monotonic;
+// Reductions may be nested, so the code of more could grow without bound.
+constexpr int64_t kMaxUnrolledReductions = 3;
 
-// Adding a denormal to an f32 of at least this magnitude changes nothing, and no sum with such an f32 is denormal.
-constexpr double kFarAboveDenormals = 0x1p-100;
-
-// Adds an f32 by compare-and-swap. A term that changes nothing, as most zeros do, costs only a load.
-void AddByCompareAndSwap(CodeBuilder& code, llvm::Value* address, llvm::Value* term, llvm::SyncScope::ID scope) {
-  auto& ir = code.ir;
-  llvm::BasicBlock* attempt = code.NewBlock();
-  llvm::BasicBlock* swap = code.NewBlock();
-  llvm::BasicBlock* done = code.NewBlock();
-  ir.CreateBr(attempt);
-  ir.SetInsertPoint(attempt);
-  llvm::LoadInst* old = ir.CreateAlignedLoad(ir.getInt32Ty(), address, llvm::Align(sizeof(float)));
-  old->setAtomic(kRelaxed, scope);
-  llvm::Value* sum = ir.CreateBitCast(ir.CreateFAdd(ir.CreateBitCast(old, term->getType()), term), old->getType());
-  ir.CreateCondBr(ir.CreateICmpEQ(sum, old), done, swap);
-  ir.SetInsertPoint(swap);
-  llvm::Value* outcome = ir.CreateAtomicCmpXchg(address, old, sum, llvm::MaybeAlign(), kRelaxed, kRelaxed, scope);
-  ir.CreateCondBr(ir.CreateExtractValue(outcome, 1), done, attempt);
-  ir.SetInsertPoint(done);
-}
-
-// A GPU's atomic addition of f32 flushes denormals, so it only gets the terms for which that makes no difference.
-void AddAtomically(CodeBuilder& code, llvm::Value* address, llvm::Value* term) {
-  auto& ir = code.ir;
-  const llvm::SyncScope::ID scope = ir.getContext().getOrInsertSyncScopeID("device");
-  const auto add = [&] {
-    const auto op = term->getType()->isFloatingPointTy() ? llvm::AtomicRMWInst::FAdd : llvm::AtomicRMWInst::Add;
-    ir.CreateAtomicRMW(op, address, term, llvm::MaybeAlign(), kRelaxed, scope);
-  };
-  if (!term->getType()->isFloatTy()) return add();
-  llvm::Value* is_tiny =
-      ir.CreateFCmpOLT(ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, term), Real(term, kFarAboveDenormals));
-  code.If(ir.CreateNot(is_tiny), add);
-  code.If(is_tiny, [&] { AddByCompareAndSwap(code, address, term, scope); });
+// Whether the body only adds each f32 or f64 to its own total.
+bool AddsFloats(const Computation& body) {
+  const size_t inputs = body.results.size();
+  for (size_t input = 0; input < inputs; ++input) {
+    const Instruction& op = body[body.results[input]];
+    if (op.opcode != kAdd || !IsFloat(op.type()) || IsNarrowFloat(op.type()) ||
+        !std::ranges::is_permutation(op.operands, Values{body.parameters[input], body.parameters[inputs + input]})) {
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace
@@ -102,31 +83,11 @@ Elements FusionEmitter::Compute(Value value, const Index& position) {
   return {EmitElementwise(code_, body_, op, std::move(operands))};
 }
 
-// Reads through a broadcast or a transpose. Dimensions that stay adjacent are merged, which saves divisions.
-Element FusionEmitter::Permute(const Instruction& op, const Index& position) {
-  const Dims operand_strides = Strides(body_.shape(op.operands[0]).dims);
-  Dims strides(op.shape.rank(), 0);
-  for (size_t dim = 0; dim < op.dims().size(); ++dim) {
-    if (op.opcode == kBroadcast) strides[op.dims()[dim]] = operand_strides[dim];
-    if (op.opcode == kTranspose) strides[dim] = operand_strides[op.dims()[dim]];
-  }
-  Dims run_sizes;
-  Dims run_strides;
-  for (int dim = 0; dim < op.shape.rank(); ++dim) {
-    const int64_t size = op.shape.dims[dim];
-    if (size == 1) continue;
-    if (run_sizes.empty() || run_strides.back() != strides[dim] * size) {
-      run_sizes.push_back(1);
-      run_strides.push_back(0);
-    }
-    run_sizes.back() *= size;
-    run_strides.back() = strides[dim];
-  }
-  return At(op.operands[0], Offset(code_.algebra.Unflatten(position, run_sizes), run_strides));
-}
-
 Element FusionEmitter::EmitDataMovement(const Instruction& op, const Index& position) {
-  if (op.opcode == kBroadcast || op.opcode == kTranspose) return Permute(op, position);
+  if (op.opcode == kBroadcast || op.opcode == kTranspose) {
+    const MergedDims merged = MergeDims(body_, op);
+    return At(op.operands[0], Offset(code_.algebra.Unflatten(position, merged.sizes), merged.strides));
+  }
   const Dims& sizes = op.shape.dims;
   Coordinates at = code_.algebra.Unflatten(position, sizes);
   switch (op.opcode) {
@@ -156,12 +117,18 @@ Element FusionEmitter::Concatenate(const Instruction& op, Coordinates at) {
   Element result;
   for (const Value piece : op.operands) {
     const int64_t size = body_.shape(piece).dims[op.index()];
+    if (const compiler::Range range = code_.algebra.RangeOf(code_.algebra.Unassumed(along));
+        range.high < 0 || range.low >= size) {
+      along = along - size;
+      continue;
+    }
     at[op.index()] = code_.algebra.Assume(along, size);
     const Element element = AtCoordinates(piece, at);
     result = result.value ? SelectElement(code_, code_.InRange(along, size), element, result) : element;
     along = along - size;
   }
-  return result;
+  // A position that is outside every piece is discarded by whoever assumed otherwise.
+  return result.value ? result : At(op.operands[0], 0);
 }
 
 // Reads through a pad or windows, undoing the padding at the edges and between elements.
@@ -228,16 +195,22 @@ Coordinates FusionEmitter::OperandCoordinates(const Instruction& op, Value indic
   return located;
 }
 
-Lanes FusionEmitter::SumInBlocks(const Instruction& op, size_t depth, const Index& start, Lanes zero) {
-  if (depth == op.dims().size()) return At(op.operands[0], start).value;
+LanesList FusionEmitter::SumInBlocks(const Instruction& op, size_t depth, const Index& start, const LanesList& zeros) {
+  if (depth == op.dims().size()) {
+    LanesList terms;
+    for (size_t input = 0; input < zeros.size(); ++input) terms.push_back(At(op.operands[input], start).value);
+    return terms;
+  }
   const Dims& sizes = body_.shape(op.operands[0]).dims;
   const int64_t dim = op.dims()[depth];
   const auto term = [&](const Index& step) {
-    return LanesList{SumInBlocks(op, depth + 1, start + step * Strides(sizes)[dim], zero)};
+    return SumInBlocks(op, depth + 1, start + step * Strides(sizes)[dim], zeros);
   };
-  return code_.FoldInBlocks(sizes[dim], {zero}, term, [&](const LanesList& a, const LanesList& b) {
-    return LanesList{EmitScalarBody(code_, *op.bodies[0], {{a[0]}, {b[0]}})[0].value};
-  })[0];
+  return code_.FoldInBlocks(sizes[dim], zeros, term, [&](const LanesList& a, const LanesList& b) {
+    Elements arguments;
+    for (Lanes value : compiler::Concat(a, b)) arguments.push_back({value});
+    return compiler::ListOf<LanesList>(EmitScalarBody(code_, *op.bodies[0], arguments), std::mem_fn(&Element::value));
+  });
 }
 
 Elements FusionEmitter::ReduceInLoop(const Instruction& op, const Index& position) {
@@ -248,19 +221,31 @@ Elements FusionEmitter::ReduceInLoop(const Instruction& op, const Index& positio
   const Index first = Offset(code_.algebra.Unflatten(position, op.shapes()[0].dims), Pick(strides, kept));
 
   const auto widen = [&](Lanes value) { return code_.algebra.Varies(position) ? code_.Splat(value) : value; };
-  const bool is_sum = CombinerOf(*op.bodies[0]) == kAdd && IsFloat(op.type()) && !IsNarrowFloat(op.type());
-  if (is_sum && ReducedLength(op, body_.shape(op.operands[0])) > kFoldBlock) {
-    Lanes sum = SumInBlocks(op, 0, first, widen(ConstantElement(code_, IdentityOf(kAdd, op.type())).value));
-    return EmitScalarBody(code_, *op.bodies[0], {At(op.operands[1], 0), {sum}});
+  const int64_t length = ReducedLength(op, body_.shape(op.operands[0]));
+  if (length > kFoldBlock && AddsFloats(*op.bodies[0])) {
+    LanesList zeros;
+    Elements arguments;
+    for (size_t input = 0; input < inputs; ++input) {
+      zeros.push_back(widen(ConstantElement(code_, IdentityOf(kAdd, op.shapes()[input].type)).value));
+      arguments.push_back(At(op.operands[inputs + input], 0));
+    }
+    for (Lanes sum : SumInBlocks(op, 0, first, zeros)) arguments.push_back({sum});
+    return EmitScalarBody(code_, *op.bodies[0], arguments);
   }
-  // Each reduced dimension gets a loop.
+  // Each reduced dimension gets a loop. A few neighbours are unrolled, since they share their vector loads.
+  const bool unrolls = length <= kMaxShuffledStride && length * body_.size() <= kMaxUnrolledOps &&
+                       op.dims() == Dims{std::ssize(sizes) - 1} && body_.Count(kReduce) <= kMaxUnrolledReductions;
   const std::function<LanesList(size_t, const Index&, const LanesList&)> nest = [&](size_t depth, const Index& start,
                                                                                     const LanesList& totals) {
     if (depth < op.dims().size()) {
       const int64_t dim = op.dims()[depth];
-      return code_.Repeat(sizes[dim], totals, [&](const Index& step, const LanesList& carried) {
+      const auto take = [&](const Index& step, const LanesList& carried) {
         return nest(depth + 1, start + step * strides[dim], carried);
-      });
+      };
+      if (!unrolls) return code_.Repeat(sizes[dim], totals, take);
+      LanesList carried = totals;
+      for (int64_t step = 0; step < length; ++step) carried = take(step, carried);
+      return carried;
     }
     Elements arguments;
     for (Lanes total : totals) arguments.push_back({total});
@@ -278,7 +263,9 @@ Elements FusionEmitter::ReduceInLoop(const Instruction& op, const Index& positio
 
 void FusionEmitter::EmitResults(const Index& position, Lanes mask) {
   const Instruction* update = ShapeOfKernel(body_).update;
-  if (update && update->opcode == kScatter) return Scatter(*update, position, mask);
+  if (update && update->opcode == kScatter)
+    return code_.Each(space_.steps, [&](const Index& step) { EmitScatterStep(position, step, mask); });
+  if (space_.unrolled > 1) return StoreUnrolled(position, mask);
   StoreResults(position, space_.count, mask);
 }
 
@@ -316,46 +303,65 @@ void FusionEmitter::StoreResults(const Index& position, int64_t count, Lanes mas
   for (const auto& [slot, destination, stored] : pending) code_.Store(results_[slot], destination, stored, mask);
 }
 
-void FusionEmitter::Scatter(const Instruction& scatter, const Index& position, Lanes mask) {
+void FusionEmitter::StoreUnrolled(const Index& position, Lanes mask) {
+  const int64_t size = space_.unrolled;
+  const int64_t stride = space_.unrolled_stride;
+  const auto [outer, inner] = code_.algebra.Divide(position, stride);
+  const Index first = outer * (size * stride) + inner;
+  std::vector<LanesList> stored;
+  for (const Value result : body_.results) {
+    LanesList& parts = stored.emplace_back();
+    for (int64_t part = 0; part < size; ++part)
+      parts.push_back(code_.Splat(ToStored(code_, body_[result].type(), At(result, first + part * stride))));
+  }
+  const int lanes = code_.lanes();
+  const Index lane = code_.algebra.Lane(lanes);
+  for (size_t slot = 0; slot < results_.size(); ++slot) {
+    for (int64_t part = 0; part < size; ++part) {
+      if (stride > 1 || lanes == 1) {
+        code_.Store(results_[slot], first + part * stride, stored[slot][part], mask);
+        continue;
+      }
+      // The parts are interleaved, and stored as whole vectors.
+      const auto source_lane = [&](int64_t place) { return (part * lanes + place) / size; };
+      Lanes vector = Shuffle(code_, stored[slot],
+                             [&](int64_t place) { return (part * lanes + place) % size * lanes + source_lane(place); });
+      code_.Store(results_[slot], code_.algebra.Unassumed(first) - lane * size + part * lanes + lane, vector,
+                  mask && IsVector(mask) ? Shuffle(code_, {mask}, source_lane) : mask);
+    }
+  }
+}
+
+void FusionEmitter::EmitScatterStep(const Index& position, const Index& step, Lanes mask) {
+  const Instruction& scatter = *ShapeOfKernel(body_).update;
+  const size_t targets = results_.size();
   const Dims& sizes = body_.shape(scatter.operands.back()).dims;
-  const Dims& window_dims = scatter.attr<compiler::IndexingAttr>().window_dims;
   Coordinates at(sizes.size());
   const auto set = [&](const Dims& dims, const Index& flat) {
     const Coordinates part = code_.algebra.Unflatten(flat, Pick(sizes, dims));
     for (size_t i = 0; i < dims.size(); ++i) at[dims[i]] = part[i];
   };
   set(space_.parallel_dims, position);
-  // The whole window of one index is applied before that of the next.
-  Dims ordered;
-  for (const int64_t dim : Join(OtherDims(std::ssize(sizes), window_dims), window_dims)) {
-    if (!Contains(space_.parallel_dims, dim)) ordered.push_back(dim);
-  }
-  code_.Each(Product(Pick(sizes, ordered)), [&](const Index& step) {
-    set(ordered, step);
-    ScatterOne(scatter, at, mask);
-  });
-}
-
-void FusionEmitter::ScatterOne(const Instruction& scatter, const Coordinates& at, Lanes mask) {
-  const size_t targets = results_.size();
-  const Dims& sizes = body_.shape(scatter.operands.back()).dims;
+  set(space_.ordered_dims, step);
   Lanes in_bounds = nullptr;
   const Index destination = IndexAlgebra::Flatten(
       OperandCoordinates(scatter, scatter.operands[targets], sizes, at, &in_bounds), results_[0].shape.dims);
   code_.If(in_bounds, [&] {
-    Elements arguments(2 * targets);
-    for (size_t target = 0; target < targets; ++target) {
-      arguments[targets + target] = AtCoordinates(scatter.operands[targets + 1 + target], at);
-    }
-    if (space_.atomic)
-      return AddAtomically(code_, code_.Address(results_[0], code_.Emit(destination)), arguments[1].value);
-    for (size_t target = 0; target < targets; ++target) {
-      arguments[target] = FromStored(code_, results_[target].shape.type, code_.Load(results_[target], destination));
-    }
-    const Elements merged = EmitScalarBody(code_, *scatter.bodies[0], arguments);
-    for (size_t target = 0; target < targets; ++target) {
-      code_.Store(results_[target], destination, ToStored(code_, results_[target].shape.type, merged[target]), mask);
-    }
+    Elements updates;
+    for (size_t target = 0; target < targets; ++target)
+      updates.push_back(AtCoordinates(scatter.operands[targets + 1 + target], at));
+    const auto apply = [&] {
+      Elements old;
+      for (const KernelBuffer& result : results_)
+        old.push_back(FromStored(code_, result.shape.type, code_.Load(result, destination)));
+      const Elements merged = EmitScalarBody(code_, *scatter.bodies[0], compiler::Concat(old, updates));
+      for (size_t target = 0; target < targets; ++target) {
+        code_.Store(results_[target], destination, ToStored(code_, results_[target].shape.type, merged[target]), mask);
+      }
+    };
+    if (!space_.atomic) return apply();
+    if (targets > 1) return WithLock(code_, destination, apply);
+    UpdateAtomically(code_, *scatter.bodies[0], results_[0], destination, updates[0]);
   });
 }
 

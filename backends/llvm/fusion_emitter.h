@@ -25,6 +25,8 @@ class FusionEmitter {
 
   // Computes and stores the kernel's results at one position, in the lanes of `mask`.
   void EmitResults(const Index& position, Lanes mask);
+  // Does one of a scatter's steps at a position. EmitResults does them all.
+  void EmitScatterStep(const Index& position, const Index& step, Lanes mask);
   // Computes and stores the results that have one element for each row.
   void EmitRowResults(const Index& row, Lanes mask) { StoreResults(row, space_.rows, mask); }
 
@@ -35,12 +37,11 @@ class FusionEmitter {
     return At(value, IndexAlgebra::Flatten(at, body_.shape(value).dims));
   }
   Element EmitDataMovement(const Instruction& op, const Index& position);
-  Element Permute(const Instruction& op, const Index& position);
   Element Concatenate(const Instruction& op, Coordinates at);
   Element ReadPadded(const Instruction& op, const Coordinates& at);
   Elements ReduceInLoop(const Instruction& op, const Index& position);
-  // Sums over the reduced dimensions from number `depth` on, without the initial value.
-  Lanes SumInBlocks(const Instruction& op, size_t depth, const Index& start, Lanes zero);
+  // Sums over the reduced dimensions from number `depth` on, without the initial values.
+  LanesList SumInBlocks(const Instruction& op, size_t depth, const Index& start, const LanesList& zeros);
 
   // Reads a start index and clamps it to [0, limit]. If `mask` is given, the lanes that were clamped are masked off.
   Index ClampedStart(Value starts, const Index& position, int64_t limit, Lanes* mask = nullptr);
@@ -50,8 +51,7 @@ class FusionEmitter {
 
   Index UpdatedPosition(const Instruction& update, const Index& position);
   void StoreResults(const Index& position, int64_t count, Lanes mask);
-  void Scatter(const Instruction& scatter, const Index& position, Lanes mask);
-  void ScatterOne(const Instruction& scatter, const Coordinates& at, Lanes mask);
+  void StoreUnrolled(const Index& position, Lanes mask);
 
   CodeBuilder& code_;
   const Computation& body_;

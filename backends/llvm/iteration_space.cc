@@ -6,6 +6,7 @@
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/reductions.h"
+#include "compiler/ir/scatters.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -24,7 +25,8 @@ template <typename IsUntouched>
 int64_t TrailingRun(const Dims& sizes, int64_t operand_run, const IsUntouched& is_untouched) {
   int64_t extent = 1;
   auto dim = static_cast<int>(sizes.size()) - 1;
-  for (; dim >= 0 && is_untouched(dim); --dim) extent *= sizes[dim];
+  // A last dimension of size 1 only gives the lanes a stride.
+  for (; dim >= 0 && (is_untouched(dim) || extent * sizes[dim] == 1); --dim) extent *= sizes[dim];
   if (dim < 0) return operand_run;
   if (operand_run != kAnyRun && extent % operand_run == 0) return operand_run;
   return extent >= compiler::kMinRowLength ? std::gcd(extent, operand_run) : extent * sizes[dim];
@@ -52,7 +54,10 @@ int64_t RunOf(const Computation& body, const Instruction& op, const std::vector<
   const auto same_size = [&](int dim) { return sizes[dim] == before[dim]; };
   switch (op.opcode) {
     case kBroadcast: return RunOfBroadcast(op, run);
-    case kTranspose: return TrailingRun(sizes, run, [&](int dim) { return op.dims()[dim] == dim; });
+    case kTranspose:
+      if (const MergedDims merged = MergeDims(body, op); run == kAnyRun && merged.strides.back() > 1)
+        return merged.sizes.back();
+      return TrailingRun(sizes, run, [&](int dim) { return op.dims()[dim] == dim; });
     case kReverse: return TrailingRun(sizes, run, [&](int dim) { return !Contains(op.dims(), dim); });
     case kPad:
       return TrailingRun(sizes, run,
@@ -107,28 +112,90 @@ void PlanScatter(const Computation& body, const Instruction& scatter, bool has_a
   const auto& attr = scatter.attr<compiler::IndexingAttr>();
   const Shape& target = scatter.shapes()[0];
   const Dims& sizes = body.shape(scatter.operands.back()).dims;
-  const Dims windowed = WindowedDims(attr, target.rank());
-  const Dims scatter_dims = OtherDims(std::ssize(sizes), attr.window_dims);
-  Dims disjoint_dims = Pick(scatter_dims, attr.indices_batching_dims);
-  for (size_t place = 0; place < windowed.size(); ++place) {
-    const int64_t dim = attr.window_dims[place];
-    if (!Contains(attr.index_map, windowed[place]) || sizes[dim] == target.dims[windowed[place]])
-      disjoint_dims.push_back(dim);
-  }
-  std::ranges::sort(disjoint_dims);
-  const bool can_collide = !attr.unique_indices && Product(Pick(sizes, scatter_dims)) > 1 &&
-                           Product(Pick(sizes, disjoint_dims)) < Product(sizes);
-  space.atomic = can_collide && has_atomics && CombinerOf(*scatter.bodies[0]) == kAdd && BitWidth(target.type) >= 32;
-  space.parallel_dims = can_collide && !space.atomic ? disjoint_dims : Sequence(std::ssize(sizes));
+  const compiler::Collisions collisions = FindCollisions(scatter, sizes);
+  const bool adds = CombinerOf(*scatter.bodies[0]) == kAdd && BitWidth(target.type) >= 32;
+  space.atomic = has_atomics && collisions.in_sequence > (adds ? 1 : compiler::kMaxOrderedUpdates);
+  // The whole window of one index is applied before that of the next.
+  if (!space.atomic) space.ordered_dims = Join(collisions.index_dims, collisions.window_dims);
+  space.parallel_dims = OtherDims(std::ssize(sizes), space.ordered_dims);
   space.count = Product(Pick(sizes, space.parallel_dims));
-  space.has_loops |= space.count < Product(sizes);
+  space.steps = Product(Pick(sizes, space.ordered_dims));
+  space.has_loops |= space.steps > 1;
+  const Dims windowed = WindowedDims(attr, target.rank());
   const bool shares_last_dim = !windowed.empty() && windowed.back() == target.rank() - 1 &&
                                attr.window_dims.back() == std::ssize(sizes) - 1 &&
                                Contains(space.parallel_dims, attr.window_dims.back());
-  space.run = shares_last_dim && !space.atomic ? sizes.back() : 1;
+  space.run = shares_last_dim ? sizes.back() : 1;
 }
 
 }  // namespace
+
+MergedDims MergeDims(const Computation& body, const Instruction& op) {
+  const Dims operand_strides = Strides(body.shape(op.operands[0]).dims);
+  Dims strides(op.shape.rank(), 0);
+  for (size_t dim = 0; dim < op.dims().size(); ++dim) {
+    if (op.opcode == kBroadcast) strides[op.dims()[dim]] = operand_strides[dim];
+    if (op.opcode == kTranspose) strides[dim] = operand_strides[op.dims()[dim]];
+  }
+  MergedDims merged;
+  for (int dim = 0; dim < op.shape.rank(); ++dim) {
+    const int64_t size = op.shape.dims[dim];
+    if (size == 1) continue;
+    if (merged.sizes.empty() || merged.strides.back() != strides[dim] * size) {
+      merged.sizes.push_back(1);
+      merged.strides.push_back(0);
+    }
+    merged.sizes.back() *= size;
+    merged.strides.back() = strides[dim];
+  }
+  return merged;
+}
+
+Transposes FindTransposes(const Computation& body, const IterationSpace& space) {
+  if (space.rows > 0 || space.has_loops || !space.may_cross_runs || space.count == 1) return {};
+  Transposes found;
+  std::vector<bool> read_elsewhere(body.size());
+  for (Value value = body.size() - 1; value >= 0; --value) {
+    const Instruction& op = body[value];
+    if (read_elsewhere[value] || !KeepsPositions(op.opcode)) {
+      for (const Value operand : op.operands) read_elsewhere[operand] = true;
+    }
+    if (read_elsewhere[value] || op.opcode != kTranspose || op.shape.Count() != space.count) continue;
+    const MergedDims merged = MergeDims(body, op);
+    const auto dim = std::ranges::find(merged.strides, 1) - merged.strides.begin();
+    const TransposeShape shape{merged.sizes[dim], Strides(merged.sizes)[dim], merged.sizes.back()};
+    if (shape.row_stride == 1 || (!found.values.empty() && shape != found.shape)) continue;
+    found.values.push_back(value);
+    found.shape = shape;
+  }
+  return found;
+}
+
+void UnrollShortDim(const Computation& body, IterationSpace& space) {
+  constexpr int64_t kMinCount = 512;
+  constexpr int64_t kNarrowestVector = 4;
+  if (space.rows > 0 || space.has_loops || !space.may_cross_runs || space.count < kMinCount) return;
+  const auto can_unroll = [&](int64_t size) {
+    return size > 1 && size <= kMaxShuffledStride && size * body.size() <= kMaxUnrolledOps;
+  };
+  Dims sizes = body.shape(body.results[0]).dims;
+  sizes.erase(std::ranges::remove(sizes, 1).begin(), sizes.end());
+  const Transposes transposes = FindTransposes(body, space);
+  // A run that fills a vector needs no help, unless its elements come from different places.
+  const bool is_ragged =
+      space.run % kNarrowestVector != 0 || !transposes.values.empty() || body.Count(kConcatenate) > 0;
+  if (can_unroll(space.run) && sizes.back() == space.run && is_ragged) {
+    space.unrolled = space.run;
+    const int64_t next = sizes.end()[-2];
+    space.run = next >= compiler::kMinRowLength ? next : space.count / space.unrolled;
+  } else if (can_unroll(transposes.shape.rows)) {
+    space.unrolled = transposes.shape.rows;
+    space.unrolled_stride = transposes.shape.row_stride;
+    space.run = std::gcd(space.run, space.unrolled_stride);
+    space.may_cross_runs = false;
+  }
+  space.count /= space.unrolled;
+}
 
 IterationSpace AnalyzeIterationSpace(const Computation& body, bool has_atomics) {
   const compiler::KernelShape kernel = ShapeOfKernel(body);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/cost/recomputation.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/contractions.h"
 
@@ -51,7 +52,23 @@ double OperationsOf(const Computation& computation, const Instruction& algorithm
   }
 }
 
+// A stored array also takes up memory and evicts others from the caches, so its traffic counts this many times.
+constexpr double kPenaltyForStoring = 4;
+
+const Rates& RatesOf(options::DeviceKind device) { return device == options::DeviceKind::kCpu ? kCpu : kGpu; }
+
 }  // namespace
+
+double OperationsOf(Opcode opcode) {
+  if (opcode == Opcode::kReshape || opcode == Opcode::kBroadcast) return 0;
+  return Has(opcode, kCostly) && opcode != Opcode::kReduce ? kOperationsInCostlyOp : 1;
+}
+
+bool IsCheaperToRecompute(double operations, int element_bytes, int readers, options::DeviceKind device) {
+  const Rates& rates = RatesOf(device);
+  return (readers - 1) * operations / rates.operations <=
+         kPenaltyForStoring * (readers + 1) * element_bytes / rates.bytes;
+}
 
 int64_t InterfaceBytes(const Computation& computation) {
   int64_t bytes = 0;
@@ -97,16 +114,15 @@ WorkCounts CountWork(const Computation& computation) {
       work.bytes += elements * ByteWidth(op.type());
     } else if (IsContraction(op.opcode)) {
       work.multiply_adds += elements * TermsOf(computation, op);
-    } else if (op.opcode != Opcode::kReshape && op.opcode != Opcode::kBroadcast) {
-      work.operations +=
-          elements * (Has(op.opcode, kCostly) && op.opcode != Opcode::kReduce ? kOperationsInCostlyOp : 1);
+    } else {
+      work.operations += elements * OperationsOf(op.opcode);
     }
   }
   return work;
 }
 
 double EstimateSeconds(const Computation& computation, options::DeviceKind device) {
-  const Rates& rates = device == options::DeviceKind::kCpu ? kCpu : kGpu;
+  const Rates& rates = RatesOf(device);
   const WorkCounts work = CountWork(computation);
   return 1 / rates.launches + work.multiply_adds / rates.multiply_adds +
          std::max(work.operations / rates.operations, work.bytes / rates.bytes);

@@ -98,7 +98,7 @@ class Fuser {
     for (const Value parameter : computation_.parameters) {
       stored_[parameter] = {outer_.Parameter(computation_.shape(parameter))};
     }
-    const std::vector<Group> groups = FormGroups(computation_);
+    const std::vector<Group> groups = FormGroups(computation_, device_);
     for (const Group& group : groups) {
       const absl::flat_hash_set<Value> members(group.members.begin(), group.members.end());
       for (const Value member : members) ++memberships_[member];

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "compiler/cost/recomputation.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/complex_views.h"
 #include "compiler/ir/reductions.h"
@@ -21,7 +22,13 @@ constexpr int kMaxClonedSize = 32;
 constexpr int kMaxWidenedSize = 4;
 // A broadcast that expands its operand this many times is cheaper to repeat than to store.
 constexpr int64_t kMinClonedExpansion = 8;
+// If a broadcast repeats a transpose this many times, storing it for contiguous loads costs next to nothing.
+constexpr int64_t kMinExpansionToTranspose = 64;
+constexpr size_t kMaxInterleavedPieces = 4;
 constexpr int kCostlyOpSize = 3;
+// The cost model is asked about recomputing an array that is this large, and takes at most this many ops.
+constexpr int64_t kMinRecomputedBytes = 1 << 20;
+constexpr size_t kMaxRecomputedSize = 64;
 constexpr Value kNobody = std::numeric_limits<Value>::max();
 
 // Describes how a kernel reads a value. Path 0 means in step with the kernel's own loop: iteration i reads element i /
@@ -29,7 +36,7 @@ constexpr Value kNobody = std::numeric_limits<Value>::max();
 struct Access {
   uint64_t path = 0;
   bool repeats = false;  // Whether some elements are read many times, and not consecutively.
-  bool in_loop = false;  // Whether the read is inside the loop of a reduction.
+  bool in_loop = false;  // Whether the read is where no loop may be added, such as inside that of a reduction.
   friend auto operator<=>(const Access&, const Access&) = default;
 
   Access Through(Value op, bool repeating) const {
@@ -60,14 +67,22 @@ struct Node {
   int widened_size = 0;
   int64_t row_length = 0;  // The length of a row reduction that it is an element-wise function of.
   bool overwritten = false;
+  bool is_repeated_transpose = false;
   Value dot = kNoValue;  // The dot that writes it.
   absl::InlinedVector<Use, 2> uses;
   Value first_reader = kNobody;  // The first instruction that needs it in memory.
 };
 
+// Whether the op reduces a last dimension that is too short to be a row.
+bool ReducesShortRows(const Computation& computation, const Instruction& reduce) {
+  const Shape& input = computation.shape(reduce.operands[0]);
+  return reduce.dims() == Dims{input.rank() - 1} && input.dims.back() < kMinRowLength;
+}
+
 class Grouper {
  public:
-  explicit Grouper(const Computation& computation) : computation_(computation), nodes_(computation.size()) {}
+  Grouper(const Computation& computation, options::DeviceKind device)
+      : computation_(computation), device_(device), nodes_(computation.size()) {}
 
   std::vector<Group> Run() && {
     Survey();
@@ -100,17 +115,29 @@ class Grouper {
       if (KeepsPositions(op.opcode)) {
         for (const Value operand : op.operands) node.row_length = std::max(node.row_length, nodes_[operand].row_length);
       }
+      if (RepeatsTranspose(op)) nodes_[op.operands[0]].is_repeated_transpose = true;
       if (!UpdatesInPlace(op.opcode)) continue;
       for (size_t slot = 0; slot < op.shapes().size(); ++slot)
         nodes_[SkipReshapes(op.operands[slot])].overwritten = true;
     }
   }
 
+  bool Expands(const Instruction& op) const {
+    return op.opcode == kBroadcast && op.shape.Count() >= kMinClonedExpansion * CountOf(op.operands[0]);
+  }
+
+  // Whether the op is a broadcast whose lanes would gather the same elements of a transposed array many times.
+  bool RepeatsTranspose(const Instruction& op) const {
+    if (op.opcode != kBroadcast || !Contains(op.dims(), op.shape.rank() - 1)) return false;
+    const Instruction& source = computation_[op.operands[0]];
+    return source.opcode == kTranspose && source.dims().back() != source.shape.rank() - 1 &&
+           computation_[source.operands[0]].opcode != kTranspose &&
+           op.shape.Count() >= kMinExpansionToTranspose * source.shape.Count();
+  }
+
   int ClonedSize(const Instruction& op) const {
     if (op.opcode == kIota || (op.opcode == kConstant && op.shape.rank() == 0)) return 1;
-    if (op.opcode == kBroadcast && op.shape.Count() >= kMinClonedExpansion * CountOf(op.operands[0])) {
-      return std::max(nodes_[op.operands[0]].cloned_size, 1);
-    }
+    if (Expands(op)) return std::max(nodes_[op.operands[0]].cloned_size, 1);
     const bool is_view = op.opcode == kBroadcast || op.opcode == kReshape || op.opcode == kTranspose;
     if (!is_view && (!Has(op.opcode, kElementwise) || Has(op.opcode, kCostly))) return 0;
     int size = 1;
@@ -191,13 +218,34 @@ class Grouper {
   bool IsClonable(Value value) const {
     const Instruction& op = computation_[value];
     if (nodes_[value].cloned_size > 0 || op.opcode == kBroadcast || op.opcode == kReshape) return true;
-    if (nodes_[value].first_reader != kNobody || ReadsOverwritten(op)) return false;
+    if (nodes_[value].first_reader != kNobody || nodes_[value].is_repeated_transpose || ReadsOverwritten(op))
+      return false;
     // It is cheaper for several kernels to read the narrow array than a wide copy of it.
     const auto& uses = nodes_[value].uses;
     if (nodes_[value].widened_size > 0 && !uses.empty() && uses.front().group != uses.back().group) return true;
     if (op.opcode == kConvert) return nodes_[value].widened_size > 0;
     constexpr Opcode kViews[] = {kDynamicSlice, kPad, kReverse, kSlice, kTranspose, kWindows};
-    return std::ranges::count(kViews, op.opcode) > 0;
+    return std::ranges::count(kViews, op.opcode) > 0 || IsWorthRecomputing(value);
+  }
+
+  // Whether several readers should each compute a large function of small arrays, such as one of all pairs of points.
+  bool IsWorthRecomputing(Value value) const {
+    const auto& uses = nodes_[value].uses;
+    const Instruction& root = computation_[value];
+    if (uses.size() < 2 || !Has(root.opcode, kElementwise) || root.shape.Bytes() < kMinRecomputedBytes) return false;
+    if (std::ranges::any_of(uses, [](const Use& use) { return use.access.repeats; })) return false;
+    double operations = 0;
+    Values needed{value};
+    for (size_t next = 0; next < needed.size(); ++next) {
+      const Instruction& op = computation_[needed[next]];
+      if (op.opcode == kIota || Expands(op) || CountOf(needed[next]) == 1) continue;
+      if ((!Has(op.opcode, kElementwise) && op.opcode != kReshape) || needed.size() > kMaxRecomputedSize) return false;
+      operations += OperationsOf(op.opcode);
+      for (const Value operand : op.operands) {
+        if (std::ranges::count(needed, operand) == 0) needed.push_back(operand);
+      }
+    }
+    return IsCheaperToRecompute(operations, ByteWidth(root.type()), static_cast<int>(uses.size()), device_);
   }
 
   // Clones the value into each kernel that uses it and has room. The uses by other kernels remain.
@@ -223,9 +271,11 @@ class Grouper {
       return false;
     }
     if (op.opcode != kReduce) return true;
-    if (use.access.in_loop) return false;
     const int64_t results = CountOf(value);
     const int64_t inputs = CountOf(op.operands[0]);
+    // A few neighbours are reduced in straight-line code, which may stand wherever an element-wise op does.
+    if (ReducesShortRows(computation_, op) && (use.access.path != 0 || results == kernel.count)) return true;
+    if (use.access.in_loop) return false;
     if (ReducesRows(computation_, op)) {
       if (use.access.path != 0 || !kernel.can_take_rows) return false;
       return kernel.rows == 0 ? results == kernel.count || inputs == kernel.count
@@ -290,8 +340,14 @@ class Grouper {
       case kReduce: access.in_loop = true; return access.Through(value, false);
       case kScatter: return access.Through(value, operand_count < CountOf(op.operands.back()) / 2);
       case kGather: return access.Through(value, slot == 0 || CountOf(value) > operand_count);
-      // Each piece is computed for every element of the whole.
       case kConcatenate:
+        // Interleaved pieces are all read at one position, so they share their values, in straight-line code.
+        if (op.index() == op.shape.rank() - 1 && op.shape.dims.back() == std::ssize(op.operands) &&
+            op.operands.size() <= kMaxInterleavedPieces) {
+          access.in_loop = true;
+          return access.Through(value, false);
+        }
+        // Otherwise each piece is computed for every element of the whole.
         return access.Through(value + static_cast<Value>(slot << 24), CountOf(value) > 3 * operand_count);
       default: return access.Through(value, CountOf(value) > 2 * operand_count);
     }
@@ -321,6 +377,7 @@ class Grouper {
   }
 
   const Computation& computation_;
+  const options::DeviceKind device_;
   std::vector<Node> nodes_;
   std::vector<Group> groups_;
   std::vector<Kernel> kernels_;  // There is one for each group.
@@ -328,6 +385,8 @@ class Grouper {
 
 }  // namespace
 
-std::vector<Group> FormGroups(const Computation& computation) { return Grouper(computation).Run(); }
+std::vector<Group> FormGroups(const Computation& computation, options::DeviceKind device) {
+  return Grouper(computation, device).Run();
+}
 
 }  // namespace hlofarm::compiler

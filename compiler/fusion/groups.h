@@ -5,6 +5,7 @@
 
 #include "compiler/fusion/matrix_views.h"
 #include "compiler/ir/computation.h"
+#include "options/target.h"
 
 namespace hlofarm::compiler {
 
@@ -17,6 +18,6 @@ struct Group {
 };
 
 // Returns the groups in the order in which they run. It takes time linear in the size of the computation.
-std::vector<Group> FormGroups(const Computation& computation);
+std::vector<Group> FormGroups(const Computation& computation, options::DeviceKind device);
 
 }  // namespace hlofarm::compiler

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/summation.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/reductions.h"
+#include "compiler/passes/pairwise.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 
@@ -17,6 +17,11 @@ constexpr int64_t kLongAmongFewRows = 1 << 15;
 constexpr int64_t kLongAmongManyRows = 1 << 18;
 // With enough results to occupy every thread, a column up to this long is reduced in one stage.
 constexpr int64_t kMaxPlainColumn = 4096;
+// A reduction of a pairwise array is cut only until it has this many results, which keeps its partial totals small.
+constexpr int64_t kPairwiseResultsOnCpu = 1 << 10;
+constexpr int64_t kPairwiseResultsOnGpu = 1 << 17;
+constexpr int64_t kMinPairwiseResults = 32;
+constexpr int64_t kMinPairwisePiece = 32;
 
 // The dimensions of a reduction's input, where neighbours that are all reduced or all kept count as one.
 struct Runs {
@@ -38,6 +43,14 @@ struct Runs {
   bool ends_reduced = false;
 };
 
+// Returns a length of about `wanted` for the pieces of a dimension, which needs no padding if possible.
+int64_t PreferDivisor(int64_t length, int64_t wanted) {
+  for (int64_t piece = wanted; piece > wanted / 4; --piece) {
+    if (length % piece == 0) return piece;
+  }
+  return wanted;
+}
+
 // Returns the number of elements that the first stage reduces together. It is all of them if one stage is best.
 int64_t PieceLength(const Runs& runs, const PassOptions& options) {
   const int64_t length = runs.length();
@@ -54,10 +67,19 @@ int64_t PieceLength(const Runs& runs, const PassOptions& options) {
     if (results >= kEnoughResults && length <= kMaxPlainColumn) return length;
     wanted = options.massively_parallel ? std::clamp<int64_t>(results * length / kEnoughResults, 32, 128) : 64;
   }
-  for (int64_t piece = wanted; piece > wanted / 4; --piece) {
-    if (length % piece == 0) return piece;
-  }
-  return wanted;
+  return PreferDivisor(length, wanted);
+}
+
+// Returns the body that applies `body` to each of several sets of totals and elements.
+Body SideBySide(const Computation& body, size_t copies) {
+  const size_t inputs = body.results.size();
+  Builder builder;
+  std::vector<Values> arguments(copies);
+  for (size_t parameter = 0; parameter < 2 * copies * inputs; ++parameter)
+    arguments[parameter / inputs % copies].push_back(builder.Parameter(body.shape(body.results[parameter % inputs])));
+  Values results;
+  for (const Values& own : arguments) results = Concat(results, builder.Inline(body, own));
+  return MakeBody(builder.Finish(results));
 }
 
 // Reduces in stages. Each stage merges neighbouring elements, so their order is kept. Only the last takes in the
@@ -81,6 +103,12 @@ struct Splitter {
       sizes[dim] = 1;
       return Reduce(Reshaped(Reduce(inputs, identity, {dim}), sizes), initial, runs.reduced);
     }
+    return Reduce(ReducePieces(inputs, dim, piece), initial, {dim});
+  }
+
+  // Reduces each piece of dimension `dim`, without the initial values.
+  Values ReducePieces(Values inputs, int64_t dim, int64_t piece) {
+    Dims sizes = builder.dims(inputs[0]);
     PadAttr padding = PadAttr::None(sizes.size());
     padding.high[dim] = RoundUp(sizes[dim], piece) - sizes[dim];
     for (size_t input = 0; input < inputs.size(); ++input) {
@@ -88,7 +116,48 @@ struct Splitter {
     }
     sizes[dim] = CeilDiv(sizes[dim], piece);
     sizes.insert(sizes.begin() + dim + 1, piece);
-    return Reduce(builder.Reduce(body, Reshaped(inputs, sizes), identity, {dim + 1}), initial, {dim});
+    return builder.Reduce(body, Reshaped(inputs, sizes), identity, {dim + 1});
+  }
+
+  // Computes pairwise inputs with the reduced dimensions first. Each lane then keeps a total and its own operands in
+  // registers, and all lanes share the loads of the others. The results of a short last dimension, such as the
+  // components of a force, are reduced in one loop, since they have most of their work in common.
+  std::optional<Values> ReducePairwise(Values inputs, const Values& initial, const Dims& reduced) {
+    Dims sizes = builder.dims(inputs[0]);
+    if (Product(Pick(sizes, reduced)) < kMinRowLength) return std::nullopt;
+    const int64_t last = std::ssize(sizes) - 1;
+    Splitter first = *this;
+    const bool has_components = inputs.size() == 1 && sizes[last] < kMinRowLength && reduced.back() != last;
+    if (has_components) {
+      const std::optional<Values> components = UnrollPairwise(builder, inputs[0], last);
+      if (!components) return std::nullopt;
+      inputs = *components;
+      first.body = SideBySide(*body, inputs.size());
+      first.identity.assign(inputs.size(), identity[0]);
+      sizes.pop_back();
+    }
+    const Dims kept = OtherDims(std::ssize(sizes), reduced);
+    // If there are too few results for the lanes, the last reduced dimension waits for the second stage.
+    const bool defers = Product(Pick(sizes, kept)) < kMinPairwiseResults && reduced.size() > 1 && IsCommutative(*body);
+    const int64_t deferred = defers ? sizes[reduced.back()] : 1;
+    const int64_t results = deferred * Product(Pick(sizes, kept));
+    const std::optional<Values> transposed =
+        results < kMinPairwiseResults ? std::nullopt : TransposePairwise(builder, inputs, Join(reduced, kept));
+    if (!transposed) return std::nullopt;
+
+    const int64_t length = Product(sizes) / results;
+    const int64_t pieces = CeilDiv(options.massively_parallel ? kPairwiseResultsOnGpu : kPairwiseResultsOnCpu, results);
+    const int64_t piece = PreferDivisor(length, std::max(CeilDiv(length, pieces), std::min(kMinPairwisePiece, length)));
+    Values totals = first.ReducePieces(Reshaped(*transposed, {length, results}), 0, piece);
+    const int64_t parts = CeilDiv(length, piece) * deferred;
+    totals = Reshaped(totals, {parts, results / deferred, 1});
+    if (has_components) totals = {builder.Concatenate(totals, 2)};
+    return Reduce(totals, initial, {0});
+  }
+
+  Values Run(const Values& inputs, const Values& initial, const Dims& reduced) {
+    const std::optional<Values> pairwise = ReducePairwise(inputs, initial, reduced);
+    return pairwise ? *pairwise : Reduce(inputs, initial, reduced);
   }
 
   Values Reshaped(const Values& arrays, const Dims& sizes) {
@@ -96,14 +165,27 @@ struct Splitter {
   }
 };
 
+// Reduces a short dimension of a pairwise array by element-wise ops, and takes it out of `reduced`.
+Value UnrollShortDim(Builder& builder, Value x, Opcode combiner, Dims& reduced) {
+  const Dims& sizes = builder.dims(x);
+  const auto dim =
+      std::ranges::find_if(reduced, [&](int64_t one) { return sizes[one] > 1 && sizes[one] < kMinRowLength; });
+  const std::optional<Values> terms = dim == reduced.end() ? std::nullopt : UnrollPairwise(builder, x, *dim);
+  if (!terms) return x;
+  for (auto later = reduced.erase(dim); later != reduced.end(); ++later) --*later;
+  Value total = terms->front();
+  for (const Value term : std::span(*terms).subspan(1)) total = builder.Binary(combiner, total, term);
+  return total;
+}
+
 Value SplitWithCombiner(Builder& builder, const Instruction& reduce, Opcode combiner, const PassOptions& options) {
   const Type wide = AccumulatorOf(reduce.type());
-  const Value x = builder.Convert(reduce.operands[0], wide);
+  Dims dims = reduce.dims();
+  const Value x = UnrollShortDim(builder, builder.Convert(reduce.operands[0], wide), combiner, dims);
   const Value initial = builder.Convert(reduce.operands[1], wide);
   Splitter splitter{builder, BinaryBody(combiner, wide), {builder.Constant(IdentityOf(combiner, wide))}, options};
-  const Value reduced = builder.shape(x).Count() == reduce.shape.Count()
-                            ? builder.Binary(combiner, initial, x)
-                            : splitter.Reduce({x}, {initial}, reduce.dims())[0];
+  const Value reduced = builder.shape(x).Count() == reduce.shape.Count() ? builder.Binary(combiner, initial, x)
+                                                                         : splitter.Run({x}, {initial}, dims)[0];
   return builder.Convert(builder.Reshape(reduced, reduce.shape.dims), reduce.type());
 }
 
@@ -130,7 +212,7 @@ std::optional<Values> SplitArgExtreme(Builder& builder, const Instruction& reduc
   const auto identity = ListOf<Values>(IdentityOf(*body), [&](const Tensor& x) { return builder.Constant(x); });
   const Values inputs{builder.Convert(reduce.operands[0], wide), reduce.operands[1]};
   const Values initial{builder.Convert(reduce.operands[2], wide), reduce.operands[3]};
-  const Values found = Splitter{builder, body, identity, options}.Reduce(inputs, initial, reduce.dims());
+  const Values found = Splitter{builder, body, identity, options}.Run(inputs, initial, reduce.dims());
   return Values{builder.Convert(builder.Reshape(found[0], result.dims), result.type),
                 builder.Reshape(found[1], result.dims)};
 }
@@ -151,38 +233,10 @@ std::optional<Values> SplitWithFlag(Builder& builder, const Instruction& reduce,
   return splitter.Reshaped(results, reduce.shapes()[0].dims);
 }
 
-// Sums of narrow floats are taken in f32, which also lets a GPU add them atomically.
-std::optional<Values> WidenScatter(Builder& builder, const Instruction& scatter) {
-  if (CombinerOf(*scatter.bodies[0]) != Opcode::kAdd || AccumulatorOf(scatter.type()) != Type::kF32)
-    return std::nullopt;
-  const auto& attr = scatter.attr<IndexingAttr>();
-  const Shape& updates = builder.shape(scatter.operands[2]);
-  const Dims index_dims = OtherDims(updates.rank(), attr.window_dims);
-  const int64_t may_meet =
-      Product(Pick(updates.dims, Pick(index_dims, OtherDims(std::ssize(index_dims), attr.indices_batching_dims))));
-  if (attr.unique_indices || may_meet == 1) return std::nullopt;
-  // Widening costs a pass over the whole operand, too much to save a few roundings of a small update in a loop.
-  constexpr int64_t kFewRoundings = 8;
-  constexpr int64_t kSmallerBy = 64;
-  if (may_meet <= kFewRoundings && updates.Count() * kSmallerBy < scatter.shape.Count()) return std::nullopt;
-  // A running total of f32 drifts. f64 is used where its pass is small beside the updates, or the drift could be large.
-  constexpr int64_t kManyTerms = 1 << 16;
-  const bool drifts = may_meet > (scatter.shape.Count() <= updates.Count() / 4 ? kMaxRunningSum : kManyTerms);
-  const Type type = drifts ? Type::kF64 : Type::kF32;
-  if (type == scatter.type()) return std::nullopt;
-  Instruction wide = scatter;
-  wide.shape.type = type;
-  wide.operands[0] = builder.Convert(scatter.operands[0], type);
-  wide.operands[2] = builder.Convert(scatter.operands[2], type);
-  wide.bodies = {BinaryBody(Opcode::kAdd, type)};
-  return Values{builder.Convert(builder.Add(std::move(wide)), scatter.type())};
-}
-
 }  // namespace
 
 Computation SplitReductions(const Computation& computation, const PassOptions& options) {
   return RewriteAndSimplify(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
-    if (op.opcode == Opcode::kScatter) return WidenScatter(builder, op);
     if (op.opcode != Opcode::kReduce) return std::nullopt;
     if (const std::optional<Opcode> combiner = CombinerOf(*op.bodies[0]))
       return Values{SplitWithCombiner(builder, op, *combiner, options)};

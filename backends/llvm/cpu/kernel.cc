@@ -7,6 +7,7 @@
 #include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/llvm_backend.h"
 #include "backends/llvm/row_reducer.h"
+#include "backends/llvm/transpose_tiles.h"
 #include "runtime/device/compatibility.h"
 
 namespace hlofarm::backends {
@@ -14,6 +15,8 @@ namespace {
 
 constexpr int64_t kMaxBlockElements = 4096;
 constexpr int64_t kChunksInBlockWithLoops = 4;
+// Each block of a scatter's columns passes over all the updates, so there are only enough to occupy the threads.
+constexpr int64_t kMaxBlocksOfScatter = 16;
 constexpr int64_t kMinVectorRun = 4;
 // Waking another thread costs about as much as this many operations on elements.
 constexpr double kOperationsWorthAThread = 150'000;
@@ -34,6 +37,15 @@ llvm::Function* NewEntry(llvm::Module& module, const options::Target& target) {
   // A matmul's stack frame is larger than the guard page.
   function->addFnAttr("probe-stack", "inline-asm");
   return function;
+}
+
+absl::StatusOr<artifact::CpuKernel> CompileInTiles(const Computation& body, const IterationSpace& space,
+                                                   const options::Target& target, int max_lanes) {
+  CpuFunction function(target, body.parameters.size() + body.results.size(), std::min(max_lanes, kMaxTileLanes),
+                       space.wide_indices);
+  FusionEmitter emitter(function.code(), body, space, function.addresses());
+  TransposeTiles tiles(function.code(), emitter, space);
+  return function.Finish(tiles.count(), space.operations, [&](const Index& tile) { tiles.EmitOnCpu(tile); });
 }
 
 }  // namespace
@@ -74,12 +86,14 @@ absl::StatusOr<artifact::CpuKernel> CpuFunction::Finish(int64_t items, double op
 
 CpuLoops PlanCpuLoops(const Computation& body, int max_lanes) {
   IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/false);
+  UnrollShortDim(body, space);
   if (space.rows > 0) space.run = space.count / space.rows;
   if (space.run < kMinVectorRun && space.may_cross_runs) space.run = space.count;
   const auto widest = static_cast<int>(std::min<uint64_t>(max_lanes, std::bit_ceil<uint64_t>(space.run)));
   const int lanes = space.run < kMinVectorRun ? 1 : widest;
   // An element with a loop of its own is a lot of work already.
-  const int64_t block_size = space.has_loops ? kChunksInBlockWithLoops * lanes : kMaxBlockElements;
+  int64_t block_size = space.has_loops ? kChunksInBlockWithLoops * lanes : kMaxBlockElements;
+  if (space.steps > 1) block_size = std::max(block_size, RoundUp(space.run / kMaxBlocksOfScatter, lanes));
   const int64_t blocks = space.rows > 0 ? 1 : CeilDiv(space.run, block_size);
   return {std::move(space), lanes, blocks};
 }
@@ -106,19 +120,24 @@ void EmitCpuItem(CodeBuilder& code, FusionEmitter& emitter, const CpuLoops& loop
     if (std::ranges::none_of(body.results, [&](Value value) { return body.shape(value).Count() == space.count; }))
       return;
   }
-  const auto emit_chunk = [&](const Index& chunk) {
-    const auto [position, mask] = locate(chunk);
-    emitter.EmitResults(position, mask);
-  };
-  if (blocks == 1) return code.Each(chunks, emit_chunk);
-  const int64_t per_block = CeilDiv(chunks, blocks);
-  llvm::Value* end = code.AtMost(code.Emit(block * per_block + per_block), chunks);
-  code.EachBetween(code.Emit(block * per_block), end, chunks, emit_chunk);
+  // A scatter takes each window's part of the block at once, so that it uses whole cache lines.
+  code.Each(space.steps, [&](const Index& step) {
+    const auto emit_chunk = [&](const Index& chunk) {
+      const auto [position, mask] = locate(chunk);
+      if (space.steps > 1) return emitter.EmitScatterStep(position, step, mask);
+      emitter.EmitResults(position, mask);
+    };
+    if (blocks == 1) return code.Each(chunks, emit_chunk);
+    const int64_t per_block = CeilDiv(chunks, blocks);
+    llvm::Value* end = code.AtMost(code.Emit(block * per_block + per_block), chunks);
+    code.EachBetween(code.Emit(block * per_block), end, chunks, emit_chunk);
+  });
 }
 
 absl::StatusOr<artifact::CpuKernel> CompileCpuKernel(const Computation& body, const options::Target& target,
                                                      const KernelOptions& options) {
   const CpuLoops loops = PlanCpuLoops(body, options.max_lanes);
+  if (TransposeTiles::Suit(body, loops.space)) return CompileInTiles(body, loops.space, target, options.max_lanes);
   CpuFunction function(target, body.parameters.size() + body.results.size(), loops.lanes, loops.space.wide_indices);
   FusionEmitter emitter(function.code(), body, loops.space, function.addresses());
   return function.Finish(loops.items(), loops.space.operations * options.max_lanes / loops.lanes,

@@ -3,13 +3,17 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "backends/cuda_toolkit.h"
+#include "backends/llvm/gpu/scatter_grid.h"
+#include "backends/llvm/gpu/threads.h"
 #include "backends/llvm/llvm_backend.h"
 #include "backends/llvm/row_reducer.h"
+#include "backends/llvm/transpose_tiles.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
 
 namespace hlofarm::backends {
@@ -25,7 +29,6 @@ constexpr int64_t kMaxAdjacentChunks = 4;
 constexpr int64_t kMaxAdjacentElements = 8;
 constexpr size_t kMaxOpsInName = 3;
 constexpr size_t kDigitsInName = 6;
-constexpr unsigned kGlobalMemory = 1;
 constexpr unsigned kSharedMemory = 3;
 
 int ChooseLanes(const Computation& body, const IterationSpace& space, int max_lanes) {
@@ -76,7 +79,7 @@ class Grid {
   int64_t blocks() const { return CeilDiv(teams_ * team_size_, threads_); }
 
   void Emit(const Index& block) {
-    thread_ = ReadRegister(code_, llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, threads_);
+    thread_ = ThreadIndex(code_, threads_);
     const auto [team_in_block, member] = code_.algebra.Divide(thread_, team_size_);
     const auto [team, exists] = Bounded(block * (threads_ / team_size_) + team_in_block, teams_);
     if (space_.rows > 0) return EmitRow(team, member, exists);
@@ -217,6 +220,21 @@ class Grid {
   Index thread_;
 };
 
+Launch EmitGrid(CodeBuilder& code, const Computation& body, const IterationSpace& space,
+                std::span<llvm::Value* const> addresses, int64_t block_threads) {
+  if (space.atomic) return EmitScatterGrid(code, body, space, addresses, block_threads);
+  FusionEmitter emitter(code, body, space, addresses);
+  if (TransposeTiles::Suit(body, space)) {
+    TransposeTiles tiles(code, emitter, space);
+    const Launch launch{.blocks = tiles.count(), .threads = 2 * block_threads};
+    tiles.EmitOnGpu(launch);
+    return launch;
+  }
+  Grid grid(code, emitter, space, block_threads);
+  grid.Emit(BlockIndex(code, grid.blocks()));
+  return {.blocks = grid.blocks(), .threads = grid.threads()};
+}
+
 // NVIDIA's assembler, from 12.8 to 13.0 at least, can lose the constant of an addition of two packed 16-bit integers.
 std::string UnpackAdditions(const std::string& ptx) {
   std::string unpacked;
@@ -284,16 +302,19 @@ void EmitInOneBlock(CodeBuilder& code, FusionEmitter& emitter, const IterationSp
 
 absl::StatusOr<artifact::GpuKernel> CompileGpuKernel(const Computation& body, const options::Target& target,
                                                      const KernelOptions& options) {
-  const IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/true);
+  IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/true);
+  UnrollShortDim(body, space);
+  if (space.atomic) space.run = std::gcd(space.run, MaxAtomicLanes(body, target.sm));
+  if (TransposeTiles::Suit(body, space)) {
+    const TransposeShape shape = FindTransposes(body, space).shape;
+    space.run = std::gcd(space.run, std::gcd(shape.rows, shape.columns));
+  }
   GpuFunction function(target, KernelName(body), body.parameters.size() + body.results.size(),
                        ChooseLanes(body, space, options.max_lanes), space.wide_indices);
-  CodeBuilder& code = function.code();
-  FusionEmitter emitter(code, body, space, function.addresses());
-  Grid grid(code, emitter, space, options.block_threads);
-  if (grid.blocks() > INT32_MAX)
+  const Launch launch = EmitGrid(function.code(), body, space, function.addresses(), options.block_threads);
+  if (launch.blocks > INT32_MAX)
     return Unsupported("an array of ", space.count, " elements is too large for one GPU kernel");
-  grid.Emit(ReadRegister(code, llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, grid.blocks()));
-  return function.Finish(grid.blocks(), grid.threads());
+  return function.Finish(launch.blocks, launch.threads);
 }
 
 }  // namespace hlofarm::backends

@@ -1,0 +1,141 @@
+#include "backends/llvm/gpu/atomics.h"
+
+#include "backends/llvm/conversions.h"
+#include "backends/llvm/elementwise.h"
+#include "backends/llvm/gpu/threads.h"
+#include "compiler/ir/builder.h"
+#include "compiler/ir/scatters.h"
+#include "llvm/IR/InlineAsm.h"
+
+namespace hlofarm::backends {
+namespace {
+
+using Rmw = llvm::AtomicRMWInst;
+
+constexpr llvm::AtomicOrdering kRelaxed = llvm::AtomicOrdering::Monotonic;
+// Adding a denormal to an f32 of at least this magnitude changes nothing, and no sum with such an f32 is denormal.
+constexpr double kFarAboveDenormals = 0x1p-100;
+constexpr uint64_t kLocks = 1 << 14;
+
+llvm::SyncScope::ID DeviceScope(CodeBuilder& code) { return code.ir.getContext().getOrInsertSyncScopeID("device"); }
+
+// Returns the instruction that does the body's work, if there is one.
+std::optional<Rmw::BinOp> NativeOpOf(const Computation& body, Type type) {
+  const std::optional<Opcode> combiner = CombinerOf(body);
+  if (!combiner || BitWidth(type) < 32) return std::nullopt;
+  if (*combiner == Opcode::kAdd) return IsFloat(type) ? Rmw::FAdd : Rmw::Add;
+  if (IsFloat(type)) return std::nullopt;
+  switch (*combiner) {
+    case Opcode::kAnd: return Rmw::And;
+    case Opcode::kMaximum: return IsSigned(type) ? Rmw::Max : Rmw::UMax;
+    case Opcode::kMinimum: return IsSigned(type) ? Rmw::Min : Rmw::UMin;
+    case Opcode::kOr: return Rmw::Or;
+    case Opcode::kXor: return Rmw::Xor;
+    default: return std::nullopt;
+  }
+}
+
+// An update that changes nothing, as most do in a maximum, costs only a load.
+void CompareAndSwap(CodeBuilder& code, const Computation& body, Type type, llvm::Value* address, Element update) {
+  auto& ir = code.ir;
+  llvm::Type* bits = ir.getIntNTy(8 * ByteWidth(type));
+  llvm::LoadInst* first = ir.CreateAlignedLoad(bits, address, llvm::Align(ByteWidth(type)));
+  first->setAtomic(kRelaxed, DeviceScope(code));
+  llvm::BasicBlock* attempt = code.NewBlock();
+  llvm::BasicBlock* swap = code.NewBlock();
+  llvm::BasicBlock* done = code.NewBlock();
+  ir.CreateBr(attempt);
+  ir.SetInsertPoint(attempt);
+  llvm::PHINode* old = ir.CreatePHI(bits, 2);
+  old->addIncoming(first, first->getParent());
+  const Element before = FromStored(code, type, ir.CreateBitCast(old, StoredType(ir, type)));
+  llvm::Value* after = ir.CreateBitCast(ToStored(code, type, EmitScalarBody(code, body, {before, update})[0]), bits);
+  ir.CreateCondBr(ir.CreateICmpEQ(after, old), done, swap);
+  ir.SetInsertPoint(swap);
+  llvm::Value* outcome =
+      ir.CreateAtomicCmpXchg(address, old, after, llvm::Align(ByteWidth(type)), kRelaxed, kRelaxed, DeviceScope(code));
+  old->addIncoming(ir.CreateExtractValue(outcome, 0), swap);
+  ir.CreateCondBr(ir.CreateExtractValue(outcome, 1), done, attempt);
+  ir.SetInsertPoint(done);
+}
+
+// A GPU's atomic addition of f32 flushes denormals, so it only gets the terms for which that makes no difference.
+Lanes IsTiny(CodeBuilder& code, Lanes term) {
+  return code.ir.CreateFCmpOLT(code.ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, term),
+                               Real(term, kFarAboveDenormals));
+}
+
+void UpdateOne(CodeBuilder& code, const Computation& body, Type type, llvm::Value* address, Element update) {
+  auto& ir = code.ir;
+  const llvm::Align alignment(ByteWidth(type));
+  if (compiler::ReturnsUpdates(body))
+    return ir.CreateAlignedStore(ToStored(code, type, update), address, alignment)
+        ->setAtomic(kRelaxed, DeviceScope(code));
+  const std::optional<Rmw::BinOp> native = NativeOpOf(body, type);
+  if (!native) return CompareAndSwap(code, body, type, address, update);
+  llvm::Value* is_tiny = type == Type::kF32 ? IsTiny(code, update.value) : nullptr;
+  code.If(is_tiny ? ir.CreateNot(is_tiny) : nullptr,
+          [&] { ir.CreateAtomicRMW(*native, address, update.value, alignment, kRelaxed, DeviceScope(code)); });
+  if (is_tiny) code.If(is_tiny, [&] { CompareAndSwap(code, body, type, address, update); });
+}
+
+// LLVM has no instruction for this.
+void AddVector(CodeBuilder& code, llvm::Value* address, const LanesList& terms) {
+  const bool has_four = terms.size() == 4;
+  LanesList arguments = compiler::Concat(LanesList{address}, terms);
+  const auto types = compiler::ListOf<std::vector<llvm::Type*>>(arguments, std::mem_fn(&llvm::Value::getType));
+  auto* signature = llvm::FunctionType::get(code.ir.getVoidTy(), types, false);
+  const char* text = has_four ? "red.relaxed.gpu.global.add.v4.f32 [$0], {$1, $2, $3, $4};"
+                              : "red.relaxed.gpu.global.add.v2.f32 [$0], {$1, $2};";
+  code.ir.CreateCall(llvm::InlineAsm::get(signature, text, has_four ? "l,f,f,f,f,~{memory}" : "l,f,f,~{memory}", true),
+                     arguments);
+}
+
+}  // namespace
+
+void UpdateAtomically(CodeBuilder& code, const Computation& body, const KernelBuffer& target, const Index& index,
+                      Element update) {
+  auto& ir = code.ir;
+  const Type type = target.shape.type;
+  if (code.lanes() == 1) return UpdateOne(code, body, type, code.Address(target, code.Emit(index)), update);
+  const std::optional<Index> first = code.algebra.FirstOfRun(code.algebra.Unassumed(index));
+  HF_CHECK(first && IndexAlgebra::Alignment(*first, code.lanes()) == code.lanes(), "atomic lanes must be aligned");
+  LanesList terms;
+  llvm::Value* any_is_tiny = ir.getFalse();
+  for (int lane = 0; lane < code.lanes(); ++lane) {
+    terms.push_back(ir.CreateExtractElement(code.Splat(update.value), lane));
+    any_is_tiny = ir.CreateOr(IsTiny(code, terms.back()), any_is_tiny);
+  }
+  code.If(ir.CreateNot(any_is_tiny), [&] { AddVector(code, code.Address(target, code.Emit(*first)), terms); });
+  code.If(any_is_tiny, [&] {
+    for (int lane = 0; lane < code.lanes(); ++lane)
+      UpdateOne(code, body, type, code.Address(target, code.Emit(*first + lane)), {terms[lane]});
+  });
+}
+
+// The locks are a variable of the module. They start out free, and every run leaves them so.
+void WithLock(CodeBuilder& code, const Index& index, const std::function<void()>& critical) {
+  auto& ir = code.ir;
+  auto* type = llvm::ArrayType::get(ir.getInt32Ty(), kLocks);
+  auto* locks = new llvm::GlobalVariable(code.module(), type, false, llvm::GlobalValue::InternalLinkage,
+                                         llvm::Constant::getNullValue(type), Cat("locks", code.module().global_size()),
+                                         nullptr, llvm::GlobalValue::NotThreadLocal, kGlobalMemory);
+  llvm::Value* lock = ir.CreateGEP(ir.getInt32Ty(), locks, ir.CreateAnd(code.Emit(index), kLocks - 1));
+  const llvm::Align alignment(sizeof(int32_t));
+  llvm::BasicBlock* attempt = code.NewBlock();
+  llvm::BasicBlock* done = code.NewBlock();
+  ir.CreateBr(attempt);
+  ir.SetInsertPoint(attempt);
+  llvm::Value* acquired =
+      ir.CreateIsNull(ir.CreateAtomicRMW(Rmw::Xchg, lock, ir.getInt32(1), alignment, kRelaxed, DeviceScope(code)));
+  code.If(acquired, [&] {
+    ir.CreateFence(llvm::AtomicOrdering::AcquireRelease, DeviceScope(code));
+    critical();
+    ir.CreateFence(llvm::AtomicOrdering::AcquireRelease, DeviceScope(code));
+    ir.CreateAlignedStore(ir.getInt32(0), lock, alignment)->setAtomic(kRelaxed, DeviceScope(code));
+  });
+  ir.CreateCondBr(acquired, done, attempt);
+  ir.SetInsertPoint(done);
+}
+
+}  // namespace hlofarm::backends

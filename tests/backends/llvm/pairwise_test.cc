@@ -1,0 +1,47 @@
+// Tests reductions over all pairs of points, none of which may store a value for each pair.
+#include <catch2/catch.hpp>
+
+#include "absl/strings/str_replace.h"
+#include "tests/support/compiled.h"
+
+namespace hlofarm::backends {
+namespace {
+
+// Checks a program that goes on from the differences `d` and the squared distances `r` of N by M points.
+void CheckPairs(std::string_view rest, int n, int m, double tolerance = 2e-5) {
+  const std::string text = absl::StrReplaceAll(Cat(R"(a = f32[$N,3] parameter(0)  b = f32[$M,3] parameter(1)
+      zero = f32[] constant(0)  low = f32[] constant(-inf)
+      as = f32[$N,$M,3] broadcast(a), dimensions={0,2}  bs = f32[$N,$M,3] broadcast(b), dimensions={1,2}
+      d = f32[$N,$M,3] subtract(as, bs)  dd = f32[$N,$M,3] multiply(d, d)
+      r = f32[$N,$M] reduce(dd, zero), dimensions={2}, to_apply=sum )",
+                                                   rest),
+                                               {{"$N", Cat(n)}, {"$M", Cat(m)}});
+  CAPTURE(text);
+  // Partial totals take up to 1/8 of the pairs, for each of three components.
+  CHECK(CompileAndCheck(text, tolerance).scratch_bytes < n * m * sizeof(float) / 2);
+}
+
+TEST_CASE("the farthest neighbour is found without storing the distances", "[pairwise]") {
+  const auto [n, m] = GENERATE(table<int, int>({{301, 257}, {3000, 20}, {20, 1500}}));
+  CheckPairs("y = f32[$N] reduce(r, low), dimensions={1}, to_apply=largest", n, m);
+}
+
+TEST_CASE("the forces on both sets of points, and their energy, are summed without storing a pair", "[pairwise]") {
+  CheckPairs(R"(minus = f32[$N,$M] negate(r)  e = f32[$N,$M] exponential(minus)
+      es = f32[$N,$M,3] broadcast(e), dimensions={0,1}  f = f32[$N,$M,3] multiply(es, d)
+      on_a = f32[$N,3] reduce(f, zero), dimensions={1}, to_apply=sum
+      on_b = f32[$M,3] reduce(f, zero), dimensions={0}, to_apply=sum
+      energy = f32[] reduce(e, zero), dimensions={0,1}, to_apply=sum
+      t = (f32[$N,3], f32[$M,3], f32[]) tuple(on_a, on_b, energy))",
+             1031, 263);
+}
+
+TEST_CASE("a reduction of pairs may depend on an earlier one", "[pairwise]") {
+  CheckPairs(R"(top = f32[$M] reduce(r, low), dimensions={0}, to_apply=largest
+      tops = f32[$N,$M] broadcast(top), dimensions={1}  below = f32[$N,$M] subtract(r, tops)
+      e = f32[$N,$M] exponential(below)  y = f32[$M] reduce(e, zero), dimensions={0}, to_apply=sum)",
+             270, 259);
+}
+
+}  // namespace
+}  // namespace hlofarm::backends
