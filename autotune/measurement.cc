@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "autotune/candidate_runner.h"
 #include "autotune/candidates.h"
+#include "autotune/checking/algorithms/algorithms.h"
 #include "autotune/checking/reference.h"
 #include "autotune/choices.h"
 #include "autotune/timing/rounds.h"
@@ -283,6 +284,8 @@ class Tuner {
   absl::Status CheckEach(ResultChecker& checker, bool watch_operands) {
     std::optional<DeviceResults> first_passed;
     int first = -1;
+    // Two right candidates of an algorithm may differ in every element and vastly in time, so neither judges the other.
+    const bool is_algorithm = compiler::FindAlgorithm(unit_.computation) != nullptr;
     for (int i = 0; i < std::ssize(entries_); ++i) {
       if (!entries_[i].is_active()) continue;
       const absl::StatusOr<double> seconds = Supervised(i, [&] { return runner_->RunOnPoison(i); });
@@ -295,7 +298,9 @@ class Tuner {
         HF_RETURN_IF_ERROR(runner_->FillOperands());
       }
       entries_[i].cause = fault ? kRejectedRedzone : kRejectedWrong;
-      if (!fault) {
+      if (!fault && is_algorithm) {
+        HF_ASSIGN_OR_RETURN(fault, FindAlgorithmFault(unit_.computation, inputs_, runner_->LastResults()));
+      } else if (!fault) {
         DeviceResults results = runner_->LastResults();
         HF_RETURN_IF_ERROR(checker.SampleOutliers(*runner_, results, first_passed ? *first_passed : results));
         HF_ASSIGN_OR_RETURN(fault, checker.FindMismatch(results));
@@ -308,7 +313,7 @@ class Tuner {
         entries_[first].trial.rejection = *late_fault;
         first_passed.reset();
         i = first;
-      } else if (!fault) {
+      } else if (!fault && !is_algorithm) {
         first = i;
         HF_ASSIGN_OR_RETURN(first_passed, runner_->SaveResults());
         usual_seconds_ = entries_[i].first_seconds;

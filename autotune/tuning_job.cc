@@ -4,6 +4,7 @@
 #include <numeric>
 #include <random>
 
+#include "autotune/checking/algorithms/algorithms.h"
 #include "autotune/checking/reference.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
@@ -31,7 +32,7 @@ void CountRuns(const compiler::Computation& program, double times, std::vector<d
 
 // Outside its envelope, a library is replaced by code that can be so slow that the estimate of its share is useless.
 bool NeedsCheckToUseLibrary(BackendList backends, const backends::CompileUnit& unit) {
-  if (!compiler::FindContraction(unit.computation)) return false;
+  if (!compiler::FindContraction(unit.computation) && !compiler::FindAlgorithm(unit.computation)) return false;
   BackendSupport support = QueryBackends(backends, unit);
   return ChooseDefault(unit, support).backend != support.accepting[0];
 }
@@ -171,9 +172,11 @@ void AddExpectedResults(TuningJob& job) {
     job.untuned = "its arrays are too large to measure";
   } else if (compiler::EstimateSeconds(job.unit.computation, target.device()) > kMaxEstimatedSeconds) {
     job.untuned = "it runs too long to measure";
+  } else if (compiler::FindAlgorithm(job.unit.computation)) {
+    if (CanCheckAlgorithm(job.unit.computation)) return;
+    job.untuned = "its comparator does not settle the result";
   } else {
-    if (!compiler::FindAlgorithm(job.unit.computation))
-      job.expected = SampleResults(job.unit.computation, target.sm, job.effort);
+    job.expected = SampleResults(job.unit.computation, target.sm, job.effort);
     if (!job.expected.samples.empty()) return;
     job.untuned = "the reference cannot check it";
   }

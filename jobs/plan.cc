@@ -38,6 +38,12 @@ absl::Status CheckHasBackend(const backends::CompileUnit& unit) {
             Unsupported("no back end takes ", autotune::DescribeComputation(unit.computation), reasons));
 }
 
+// An algorithm often has one back end that is far ahead of the others. Measuring it alone would decide nothing.
+bool HasOneCandidate(const backends::CompileUnit& unit, options::Effort effort) {
+  return compiler::FindAlgorithm(unit.computation) &&
+         autotune::ListCandidates(AllBackends(), unit, effort).candidates.size() == 1;
+}
+
 // Decides for each computation whether it is taken from the lock file, tuned, or left at its default.
 absl::Status PlanComputations(compiler::Partition& partition, const options::CompileOptions& options, ModelPlan& plan,
                               PlanOutput& output) {
@@ -54,10 +60,12 @@ absl::Status PlanComputations(compiler::Partition& partition, const options::Com
   plan.warnings = std::move(lock.warnings);
   std::vector<bool> is_decided;
   for (size_t i = 0; i < units.size(); ++i) {
-    is_decided.push_back(lock.choices[i] || backends::IsOpaqueCall(units[i].computation));
+    const bool has_no_rival = options.effort != options::Effort::kOff && HasOneCandidate(units[i], options.effort);
+    is_decided.push_back(lock.choices[i] || backends::IsOpaqueCall(units[i].computation) || has_no_rival);
     plan.notes.push_back(
         {.locked = std::move(lock.choices[i]),
          .why_untuned = options.effort == options::Effort::kOff ? "tuning is off" : "a minor share of the run time"});
+    if (has_no_rival) plan.notes.back().why_untuned = "no other candidate is promising";
   }
   output.to_tune = autotune::SelectForTuning(AllBackends(), partition.program, units, is_decided, options);
   for (const uint32_t i : output.to_tune) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "autotune/checking/algorithms/algorithms.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 
@@ -94,6 +95,10 @@ Tensor MakePeriod(const Shape& shape, const Domain& domain, uint64_t seed) {
 
 SeededInputs::SeededInputs(const compiler::Computation& computation, std::optional<int> nan_operand)
     : nan_operand_(nan_operand) {
+  if (compiler::FindAlgorithm(computation)) {
+    periods_ = PeriodsOfAlgorithm(computation);
+    return;
+  }
   std::vector<Domain> domains(computation.size());
   for (compiler::Value value = computation.size() - 1; value >= 0; --value) {
     const compiler::Instruction& op = computation[value];
@@ -112,7 +117,7 @@ SeededInputs::SeededInputs(const compiler::Computation& computation, std::option
 interpreter::Element SeededInputs::At(int operand, int64_t position) const {
   const Tensor& period = periods_[operand];
   if (position == 0 && operand == nan_operand_) return interpreter::FloatElement(period.type(), NAN);
-  return interpreter::Load(period, position % kPeriod);
+  return interpreter::Load(period, position % period.shape().dims[0]);
 }
 
 std::vector<int> OperandsOfContraction(const compiler::Computation& computation) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "autotune/checking/body_with_error.h"
 #include "compiler/interpreter/arrays.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/dot_algorithm.h"
@@ -398,19 +399,8 @@ ValueWithError Reference::Fold(const compiler::Instruction& op, const Tuple& tot
 }
 
 Reference::Tuple Reference::Call(const compiler::Computation& body, const Tuple& arguments) {
-  absl::InlinedVector<ValueWithError, 8> values;
-  for (const compiler::Instruction& op : body.instructions) {
-    absl::InlinedVector<ValueWithError, 3> operands;
-    for (const compiler::Value operand : op.operands) operands.push_back(values[operand]);
-    values.push_back(op.opcode == kParameter ? arguments[op.index()]
-                     : op.opcode == kConstant
-                         ? ValueWithError::Exactly(op.type(), interpreter::Load(op.attr<Tensor>(), 0))
-                         : EvaluateWithError(op, body[op.operands[0]].type(), operands));
-  }
   work_ += body.size();
-  Tuple results;
-  for (const compiler::Value result : body.results) results.push_back(values[result]);
-  return results;
+  return CallWithError(body, arguments);
 }
 
 ValueWithError Reference::Contract(const compiler::Instruction& op, const Dims& at) {

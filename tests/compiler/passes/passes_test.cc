@@ -278,8 +278,9 @@ TEST_CASE("deep random networks give the same bits when distant values are compu
 
 TEST_CASE("random programs keep their values through every pass of the pipeline") {
   const bool gpu = GENERATE(false, true);
-  std::vector<PipelinePass> passes =
-      PipelinePasses({.massively_parallel = gpu, .fast_narrow_dots = true, .sm = gpu ? 90 : 0});
+  const bool expands = GENERATE(false, true);
+  std::vector<PipelinePass> passes = PipelinePasses(
+      {.massively_parallel = gpu, .fast_narrow_dots = true, .sm = gpu ? 90 : 0, .expands_algorithms = expands});
   // Random programs are too shallow for the pipeline's own distance.
   passes.push_back({"recompute-near-values",
                     [](const Computation& c) { return RecomputeDistantValues(c, /*min_contractions=*/1); }});
@@ -287,7 +288,7 @@ TEST_CASE("random programs keep their values through every pass of the pipeline"
     const RandomProgram program = MakeRandomProgram(seed, {.max_elements = 1000});
     Computation computation = program.module.entry;
     for (const auto& [name, pass] : passes) {
-      CAPTURE(seed, name);
+      CAPTURE(seed, name, expands);
       computation = Must(pass(computation));
       Must(Verify(computation));
       // Complex arrays become real ones with the same bytes.
