@@ -69,11 +69,20 @@ Tensors Execute(const Instruction& op, Tensors in, const OpaqueCallHandler& hand
     case kBatchNormGrad: return BatchNormGrad(op, in);
     case kBatchNormInference: return {BatchNormInference(op, in)};
     case kBatchNormTraining: return BatchNormTraining(op, in);
+    case kApplyReflectors:
     case kCholesky:
+    case kEig:
+    case kEigh:
+    case kHessenberg:
     case kHouseholderProduct:
     case kLu:
+    case kPivotedQr:
     case kQr:
-    case kTriangularSolve: return LinearAlgebra(op, in);
+    case kSchur:
+    case kSvd:
+    case kTriangularSolve:
+    case kTridiagonal:
+    case kTridiagonalSolve: return LinearAlgebra(op, in);
     case kFft: return {Fft(op, in[0])};
     case kRngBitGenerator: return RandomBits(op, in[0]);
     case kTopK: return TopK(op, in[0]);
@@ -88,7 +97,7 @@ Tensors Execute(const Instruction& op, Tensors in, const OpaqueCallHandler& hand
       while (Run(*op.bodies[0], in, handler)[0].GetBits(0) != 0) in = Run(*op.bodies[1], std::move(in), handler);
       return in;
     case kOpaqueCall: return handler(op, in);
-    case kApplyReflectors ... kTridiagonalSolve:
+    case kRunningTotal:
     case kParameter:
     case kGetResult: break;
   }

@@ -71,7 +71,7 @@ Tensors BatchNormGrad(const Instruction& op, const Tensors& operands);
 Tensor BatchNormInference(const Instruction& op, const Tensors& operands);
 Tensors BatchNormTraining(const Instruction& op, const Tensors& operands);
 
-// linear_algebra.cc: cholesky, householder-product, lu, qr and triangular-solve.
+// linear_algebra.cc: every op on a batch of matrices.
 Tensors LinearAlgebra(const Instruction& op, const Tensors& operands);
 
 // fft.cc

@@ -186,11 +186,20 @@ OpRule RuleFor(Opcode opcode) {
     case kBatchNormGrad:
     case kBatchNormInference:
     case kBatchNormTraining: return RuleWith<BatchNormAttr>(CheckBatchNorm, 0, kMany);
-    case kCholesky: return RuleWith<CholeskyAttr>(CheckFactorization);
+    case kCholesky: return RuleWith<CholeskyAttr>(CheckDecomposition);
     case kFft: return RuleWith<FftAttr>(CheckFft);
-    case kHouseholderProduct:
+    case kHouseholderProduct: return RuleWith(CheckHouseholderProduct);
+    case kHessenberg:
     case kLu:
-    case kQr: return RuleWith(CheckFactorization, 0, kMany);
+    case kPivotedQr:
+    case kQr: return RuleWith(CheckDecomposition, 0, kMany);
+    case kEigh:
+    case kTridiagonal: return RuleWith<TriangleAttr>(CheckDecomposition, 0, kMany);
+    case kEig:
+    case kSchur: return RuleWith<EigenvectorsAttr>(CheckDecomposition, 0, kMany);
+    case kSvd: return RuleWith<SvdAttr>(CheckDecomposition, 0, kMany);
+    case kApplyReflectors: return RuleWith<ReflectorsAttr>(CheckApplyReflectors);
+    case kTridiagonalSolve: return RuleWith(CheckTridiagonalSolve);
     case kRngBitGenerator: return RuleWith<RngAttr>(CheckRngBitGenerator, 0, kMany);
     case kTopK: return RuleWith<TopKAttr>(CheckTopK, 0, kMany);
     case kTriangularSolve: return RuleWith<TriangularSolveAttr>(CheckTriangularSolve);
@@ -199,7 +208,7 @@ OpRule RuleFor(Opcode opcode) {
     case kOptimizationBarrier: return RuleWith(CheckBarrier, 0, kMany);
     case kWhile: return RuleWith(CheckWhile, 2, kMany);
     case kOpaqueCall: return RuleWith<OpaqueCallAttr>(CheckOpaqueCall, 0, kMany);
-    case kApplyReflectors ... kTridiagonalSolve: break;
+    case kRunningTotal: break;
   }
   HF_FATAL("an instruction has the unknown opcode ", static_cast<int>(opcode));
 }

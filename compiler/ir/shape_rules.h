@@ -63,14 +63,23 @@ absl::Status CheckTranspose(const OpView& op);
 absl::Status CheckWindows(const OpView& op);
 
 // shape_rules_math.cc
+absl::StatusOr<Type> ComplexOf(Type part);
 absl::Status CheckBatchNorm(const OpView& op);
 absl::Status CheckConvolution(const OpView& op);
 absl::Status CheckDot(const OpView& op);
 absl::Status CheckElementwise(const OpView& op);
-absl::Status CheckFactorization(const OpView& op);
 absl::Status CheckFft(const OpView& op);
 absl::Status CheckRngBitGenerator(const OpView& op);
 absl::Status CheckTopK(const OpView& op);
+
+// shape_rules_linear_algebra.cc
+// Returns the shapes of the results of an op that decomposes this batch of matrices, such as lu or svd.
+absl::StatusOr<std::vector<Shape>> DecompositionShapes(Opcode opcode, const Attributes& attributes,
+                                                       const Shape& matrix);
+absl::Status CheckApplyReflectors(const OpView& op);
+absl::Status CheckDecomposition(const OpView& op);
+absl::Status CheckHouseholderProduct(const OpView& op);
 absl::Status CheckTriangularSolve(const OpView& op);
+absl::Status CheckTridiagonalSolve(const OpView& op);
 
 }  // namespace hlofarm::compiler

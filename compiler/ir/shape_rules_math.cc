@@ -6,11 +6,6 @@
 namespace hlofarm::compiler {
 namespace {
 
-absl::StatusOr<Type> ComplexOf(Type part) {
-  HF_REQUIRE(part == Type::kF32 || part == Type::kF64, "a complex number has parts of f32 or f64, not ", Name(part));
-  return part == Type::kF32 ? Type::kC64 : Type::kC128;
-}
-
 absl::StatusOr<Type> ElementwiseType(const OpView& op, Type operand) {
   switch (op.instruction.opcode) {
     case Opcode::kConvert: return op.result().type;
@@ -38,13 +33,12 @@ absl::Status CheckContractionTypes(const OpView& op) {
   return absl::OkStatus();
 }
 
-absl::Status CheckSquare(const Shape& matrix) {
-  HF_REQUIRE(matrix.rank() >= 2 && matrix.dims.back() == matrix.dims[matrix.rank() - 2], matrix.ToString(),
-             " is not a batch of square matrices");
-  return absl::OkStatus();
-}
-
 }  // namespace
+
+absl::StatusOr<Type> ComplexOf(Type part) {
+  HF_REQUIRE(part == Type::kF32 || part == Type::kF64, "a complex number has parts of f32 or f64, not ", Name(part));
+  return part == Type::kF32 ? Type::kC64 : Type::kC128;
+}
 
 absl::Status CheckBatchNorm(const OpView& op) {
   const int64_t feature_dim = op.instruction.attr<BatchNormAttr>().feature_dim;
@@ -123,26 +117,6 @@ absl::Status CheckElementwise(const OpView& op) {
   return op.Gives(data.WithType(type));
 }
 
-absl::Status CheckFactorization(const OpView& op) {
-  const Shape& matrix = op[0];
-  if (op.instruction.opcode == Opcode::kCholesky) {
-    HF_RETURN_IF_ERROR(CheckSquare(matrix));
-    return op.Gives(matrix);
-  }
-  HF_REQUIRE(matrix.rank() >= 2, matrix.ToString(), " is not a batch of matrices");
-  const int64_t rows = matrix.dims[matrix.rank() - 2];
-  const int64_t columns = matrix.dims.back();
-  Shape diagonal = matrix;
-  diagonal.dims.pop_back();
-  diagonal.dims.back() = std::min(rows, columns);
-  if (op.instruction.opcode == Opcode::kLu) return op.Gives(std::vector{matrix, diagonal.WithType(Type::kS32)});
-  if (op.instruction.opcode == Opcode::kQr) return op.Gives(std::vector{matrix, diagonal});
-  HF_REQUIRE(rows >= columns, matrix.ToString(), " has more columns than rows");
-  if (op[1].rank() > 0) diagonal.dims.back() = std::min(columns, op[1].dims.back());
-  HF_REQUIRE(op[1] == diagonal, "the scale factors should be ", diagonal.ToString(), ", not ", op[1].ToString());
-  return op.Gives(matrix);
-}
-
 absl::Status CheckFft(const OpView& op) {
   const auto& [kind, lengths] = op.instruction.attr<FftAttr>();
   HF_REQUIRE(!lengths.empty() && lengths.size() <= std::min(3, op[0].rank()) && IsWithinLimit(lengths), "the lengths ",
@@ -178,15 +152,6 @@ absl::Status CheckTopK(const OpView& op) {
   Shape values = op[0];
   values.dims.back() = results[0].dims.back();
   return op.Gives(std::vector{values, values.WithType(Type::kS32)});
-}
-
-absl::Status CheckTriangularSolve(const OpView& op) {
-  HF_RETURN_IF_ERROR(CheckSquare(op[0]));
-  Shape expected = op[0];
-  const int free_dim = expected.rank() - (op.instruction.attr<TriangularSolveAttr>().left_side ? 1 : 2);
-  if (op[1].rank() == expected.rank()) expected.dims[free_dim] = op[1].dims[free_dim];
-  HF_REQUIRE(op[1] == expected, "the right-hand side ", op[1].ToString(), " does not match ", op[0].ToString());
-  return op.Gives(expected);
 }
 
 }  // namespace hlofarm::compiler

@@ -62,20 +62,31 @@ std::string ResultsText(std::span<const Tensor> results) {
 }
 
 absl::StatusOr<std::string> CompareResults(std::span<const Tensor> actual, std::span<const Tensor> expected,
-                                           double tolerance) {
+                                           double tolerance, const std::vector<bool>& open) {
   double largest = 0;
+  int64_t agreeing = 0;
+  std::string notes;
   std::string errors;
   for (size_t i = 0; i < expected.size(); ++i) {
     const auto [error, element] = LargestDifference(actual[i], expected[i]);
-    largest = std::max(largest, error);
-    if (error <= tolerance) continue;
-    absl::StrAppendFormat(
-        &errors, "element %d of result %d is %s, and the interpreter gives %s (error %.2g, tolerance %.2g)\n", element,
-        i, ElementText(actual[i], element), ElementText(expected[i], element), error, tolerance);
+    if (error <= tolerance) {
+      largest = std::max(largest, error);
+      ++agreeing;
+    } else if (open[i]) {
+      absl::StrAppendFormat(&notes,
+                            "result %d is NOT checked: it differs (error %.2g), but it depends on signs or an order "
+                            "that a decomposition leaves open\n",
+                            i, error);
+    } else {
+      absl::StrAppendFormat(
+          &errors, "element %d of result %d is %s, and the interpreter gives %s (error %.2g, tolerance %.2g)\n",
+          element, i, ElementText(actual[i], element), ElementText(expected[i], element), error, tolerance);
+    }
   }
   if (!errors.empty()) return Invalid(errors);
-  return absl::StrFormat("the artifact agrees with the interpreter on %s (largest error %.2g, tolerance %.2g)\n",
-                         CountText(std::ssize(expected), "result"), largest, tolerance);
+  return notes +
+         absl::StrFormat("the artifact agrees with the interpreter on %s (largest error %.2g, tolerance %.2g)\n",
+                         CountText(agreeing, "result"), largest, tolerance);
 }
 
 }  // namespace hlofarm::reports

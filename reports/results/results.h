@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/status.h"
 #include "base/tensor.h"
@@ -13,8 +14,9 @@ namespace hlofarm::reports {
 std::string ResultsText(std::span<const Tensor> results);
 
 // Returns a line that says how well the results agree, or an error that names the worst element of each wrong one.
-// Floats may have a relative error of `tolerance`, and all other values must be equal.
+// Floats may have a relative error of `tolerance`, and all other values must be equal. A result that is `open` has
+// several right values, so if it differs, a further line says that it is not checked.
 absl::StatusOr<std::string> CompareResults(std::span<const Tensor> actual, std::span<const Tensor> expected,
-                                           double tolerance);
+                                           double tolerance, const std::vector<bool>& open);
 
 }  // namespace hlofarm::reports

@@ -103,6 +103,23 @@ TEST_CASE_METHOD(Addition, "check allows floats a tolerance, and never excuses a
   CHECK(status(NAN, {"--tolerance", "1e30"}) == 1);
 }
 
+TEST_CASE_METHOD(Addition, "check judges eigenvalues, but calls no result wrong that depends on the signs of vectors") {
+  const Shape shape{Type::kF32, {1, 1}};
+  Write("copy.hfx", artifact::WriteArtifact(OneStepArtifact(artifact::CopyBytesStep{{0, 0}, {2, 0}, shape.Bytes()},
+                                                            {shape, shape}, shape)));
+  Write("in.npz", Must(runtime::WriteNpz(std::vector{TensorOf(shape, {-1}), TensorOf(shape, {5})})));
+  const auto giving = [&](std::string_view name) {
+    Write("eigh.hlo",
+          Cat("ENTRY e { x = f32[1,1] parameter(0)  y = f32[1,1] parameter(1)  d = (f32[1,1], f32[1]) eigh(y), "
+              "lower=true ",
+              " vectors = f32[1,1] get-tuple-element(d), index=0  values = f32[1] get-tuple-element(d), index=1 ",
+              " ROOT r = f32[1,1] reshape(", name, ") }"));
+    return Words{"check", "eigh.hlo", "copy.hfx", "--inputs", "in.npz"};
+  };
+  CHECK_THAT(Output(giving("vectors")), Contains("result 0 is NOT checked") && Contains("on 0 results"));
+  CHECK_THAT(Refusal(1, giving("values")), Contains("the interpreter gives 5"));
+}
+
 TEST_CASE_METHOD(Addition, "inspect shows the peak, the counts, the winner and why no other won") {
   CHECK_THAT(Output({"inspect", "add.hfx"}),
              Contains("peak memory   2.0 kB") && Contains("winner      llvm wide in 1.5 us") &&

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "compiler/import/lowering/cumulative_sum.h"
 #include "compiler/import/lowering/lowering.h"
 #include "compiler/ir/shape_rules.h"
 #include "compiler/ir/verifier.h"
@@ -25,17 +26,6 @@ struct RaggedDot {
   Dims placement;  // The dimensions that those of the group sizes map to.
   bool contracts;  // Whether the ragged dimension is contracted, so that each group has a result of its own.
 };
-
-// Returns the running total of the sizes along their last dimension.
-Expr GroupEnds(Expr sizes) {
-  expand::Graph& graph = sizes.graph();
-  const int64_t groups = std::max<int64_t>(sizes.dims().back(), 1);
-  std::vector<WindowDim> window(sizes.rank());
-  window.back() = {.size = groups, .pad_low = groups - 1};
-  return graph.Wrap(graph.builder().Add(Opcode::kReduceWindow, sizes.shape(),
-                                        graph.Use(Exprs{sizes, graph.Scalar(Type::kS64, 0)}), WindowAttr{window},
-                                        {BinaryBody(Opcode::kAdd, Type::kS64)}));
-}
 
 Expr DotOfGroups(const RaggedDot& dot, Expr sizes, Expr ends, Expr rhs) {
   expand::Graph& graph = sizes.graph();
@@ -117,7 +107,7 @@ Values LowerRaggedDot(Op& op) {
   const RaggedDot dot{graph.Wrap(op.operands[0]), attr, op.shape().type, ragged[0], placement, contracts};
   const Expr rhs = graph.Wrap(op.operands[1]);
   const Expr counts = Convert(graph.Wrap(op.operands[2]), Type::kS64);
-  const Expr ends = GroupEnds(counts);
+  const Expr ends = CumulativeSum(counts);
   const bool at_once =
       sizes.dims.back() == 0 || IsWithinLimit(Join({sizes.dims.back()}, lhs.dims), kMaxGroupedElements);
   return {

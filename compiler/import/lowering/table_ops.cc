@@ -315,19 +315,31 @@ Values LowerTableOp(Op& op, Opcode opcode) {
       return results;
     }
     case kTriangularSolve: return LowerTriangularSolve(op);
+    case kApplyReflectors:
+      return op.Emit(opcode, ReflectorsAttr{list.Get({"left_side"}).Bool(), list.BoolOr({"adjoint"}, false)});
+    case kEig:
+    case kSchur: return op.Emit(opcode, EigenvectorsAttr{list.BoolOr({"left"}, false), list.BoolOr({"right"}, false)});
+    case kEigh:
+    case kTridiagonal: return op.Emit(opcode, TriangleAttr{list.Get({"lower"}).Bool()});
+    case kSvd:
+      return op.Emit(opcode,
+                     SvdAttr{static_cast<SingularVectors>(list.Get({"vectors"}).Choice(kSingularVectorsNames))});
     case kCall: list.Ignore({"is_composite", "no_inline", "arg_attrs", "res_attrs"}); return op.Emit(opcode);
     case kConditional: return LowerConditional(op);
     case kWhile:
       if (op.statement.regions.size() != 2) Fail("a loop needs a condition and a body");
       return op.out.While(op.operands, op.statement.regions[0], op.statement.regions[1], op.shapes);
     case kOpaqueCall: return LowerCustomCall(op);
-    case kApplyReflectors ... kTridiagonalSolve: Fail("this op cannot be read");
+    case kRunningTotal: Fail("this op cannot be read");
     case kParameter:
     case kGetResult:
     case kDynamicUpdateSlice:
+    case kHessenberg:
     case kHouseholderProduct:
     case kLu:
+    case kPivotedQr:
     case kQr:
+    case kTridiagonalSolve:
     case kOptimizationBarrier: break;  // These have no attributes to read.
   }
   return op.Emit(opcode);

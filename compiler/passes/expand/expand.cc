@@ -3,7 +3,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "base/status.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/passes/expand/expansions.h"
+#include "compiler/passes/expand/matrices.h"
 #include "compiler/passes/expand/whole_algorithms.h"
 #include "compiler/passes/passes.h"
 
@@ -13,11 +13,30 @@ namespace {
 
 // Reshapes the operands to [batch, rows, columns], where a vector is one row.
 Exprs AsMatrices(const Exprs& operands) {
-  const int batch_rank = operands[0].rank() - 2;
+  const int batch_rank = std::max(operands.front().rank(), operands.back().rank()) - 2;
   return Each(operands, [&](Expr x) {
-    const int64_t rows = x.rank() == operands[0].rank() ? x.dim(batch_rank) : 1;
+    const int64_t rows = x.rank() == batch_rank + 2 ? x.dim(batch_rank) : 1;
     return Reshape(Widened(x), {Product(std::span(x.dims()).first(batch_rank)), rows, x.dims().back()});
   });
+}
+
+Exprs LinearAlgebra(const Instruction& op, const Exprs& in) {
+  using enum Opcode;
+  switch (op.opcode) {
+    case kApplyReflectors: return {ApplyReflectors(op.attr<ReflectorsAttr>(), in[0], in[1], in[2])};
+    case kCholesky: return {Cholesky(op.attr<CholeskyAttr>(), in[0])};
+    case kEigh: return Eigh(op.attr<TriangleAttr>(), in[0]);
+    case kHessenberg: return Hessenberg(in[0]);
+    case kHouseholderProduct: return {HouseholderProduct(in[0], in[1])};
+    case kLu: return Lu(in[0]);
+    case kPivotedQr: return PivotedQr(in[0], in[1]);
+    case kQr: return Qr(in[0]);
+    case kSvd: return Svd(op.attr<SvdAttr>(), in[0]);
+    case kTriangularSolve: return {TriangularSolve(op.attr<TriangularSolveAttr>(), in[0], in[1])};
+    case kTridiagonal: return Tridiagonal(op.attr<TriangleAttr>(), in[0]);
+    case kTridiagonalSolve: return {TridiagonalSolve(in[0], in[1], in[2], in[3])};
+    default: HF_FATAL(Name(op.opcode), " has no expansion");
+  }
 }
 
 // The results may still need rounding to their types and reshaping.
@@ -48,20 +67,11 @@ Exprs Expansion(const Instruction& op, const Exprs& in) {
     case kBatchNormGrad: return BatchNormGrad(op.attr<BatchNormAttr>(), Each(in, Widened));
     case kBatchNormInference: return {BatchNormInference(op.attr<BatchNormAttr>(), Each(in, Widened))};
     case kBatchNormTraining: return BatchNormTraining(op.attr<BatchNormAttr>(), Each(in, Widened));
-    case kCholesky: return {Cholesky(op.attr<CholeskyAttr>(), AsMatrices(in)[0])};
-    case kLu: return Lu(AsMatrices(in)[0]);
-    case kQr: return Qr(AsMatrices(in)[0]);
-    case kHouseholderProduct:
-    case kTriangularSolve: {
-      const Exprs matrices = AsMatrices(in);
-      if (op.opcode == kHouseholderProduct) return {HouseholderProduct(matrices[0], matrices[1])};
-      return {TriangularSolve(op.attr<TriangularSolveAttr>(), matrices[0], matrices[1])};
-    }
     case kFft:
       if (in[0].shape().Count() == 0) return {in[0].graph().Splat(op.type(), op.shape.dims, 0)};
       return {Fft(op.attr<FftAttr>(), in[0])};
     case kRngBitGenerator: return RandomBits(op.attr<RngAttr>().algorithm, in[0], op.shapes()[1]);
-    default: HF_FATAL(Name(op.opcode), " is not a composite op");
+    default: return LinearAlgebra(op, AsMatrices(in));
   }
 }
 

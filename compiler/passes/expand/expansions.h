@@ -45,7 +45,7 @@ Exprs BatchNormGrad(const BatchNormAttr& attr, const Exprs& operands);
 Expr BatchNormInference(const BatchNormAttr& attr, const Exprs& operands);
 Exprs BatchNormTraining(const BatchNormAttr& attr, const Exprs& operands);
 
-// linear_algebra.cc: on arrays [batch, rows, columns]. Row swaps and taus are [batch, 1, count].
+// linear_algebra.cc and reflectors.cc: on batches of matrices. matrices.h describes those, and declares the other ops.
 Expr Cholesky(const CholeskyAttr& attr, Expr a);
 Expr HouseholderProduct(Expr reflectors, Expr taus);
 Exprs Lu(Expr a);

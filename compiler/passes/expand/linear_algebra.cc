@@ -1,32 +1,12 @@
-// Factorisations and solves, written as counted loops. Shapes cannot shrink from trip to trip, so masks pick the part
+// Cholesky, LU and solves, written as counted loops. Shapes cannot shrink from trip to trip, so masks pick the part
 // that is still being worked on. A small matrix goes column by column. A large one goes block by block, with the same
 // loop on a narrow panel and matmuls for the rest.
-#include <algorithm>
 #include <limits>
 
-#include "compiler/passes/expand/expansions.h"
+#include "compiler/passes/expand/matrices.h"
 
 namespace hlofarm::compiler::expand {
 namespace {
-
-constexpr int64_t kRow = 1;
-constexpr int64_t kColumn = 2;
-constexpr int64_t kBlock = 32;
-constexpr int64_t kMaxUnblocked = 2 * kBlock;
-
-Expr RowNumbers(Expr a) { return a.graph().Iota(Type::kS32, {1, a.dim(kRow), 1}, kRow); }
-Expr ColumnNumbers(Expr a) { return a.graph().Iota(Type::kS32, {1, 1, a.dim(kColumn)}, kColumn); }
-Expr Rows(Expr a, Expr first, int64_t count = 1) { return DynamicSliceInDim(a, kRow, first, count); }
-Expr Columns(Expr a, Expr first, int64_t count = 1) { return DynamicSliceInDim(a, kColumn, first, count); }
-Expr Transposed(Expr a) { return Transpose(a, {0, kColumn, kRow}); }
-Expr Adjoint(Expr a) { return Conjugate(Transposed(a)); }
-Expr Sum(Expr a, int64_t dim) { return ReduceInDim(Opcode::kAdd, a, 0, dim); }
-Expr MatMul(Expr a, Expr b) { return Dot(a, b, {{0}, {0}, {kColumn}, {kRow}}, a.type()); }
-
-// Cuts the matrix to this size, or fills it with zeros.
-Expr Resized(Expr a, int64_t rows, int64_t columns) {
-  return Pad(a, 0, {.low = {0, 0, 0}, .high = {0, rows - a.dim(kRow), columns - a.dim(kColumn)}});
-}
 
 Expr ExtendedByIdentity(Expr a, int64_t size) {
   if (size == a.dim(kRow)) return a;
@@ -64,7 +44,7 @@ Expr SolveUpper(Expr a, Expr b, bool unit_diagonal) {
   return Reverse(SolveLower(Reverse(a, {kRow, kColumn}), Reverse(b, {kRow}), unit_diagonal), {kRow});
 }
 
-// In each of the three panel loops, the panel's first column meets the diagonal in row `first`.
+// In each panel loop, the panel's first column meets the diagonal in row `first`.
 Expr CholeskyPanel(Expr panel, Expr first) {
   return panel.graph().Loop(panel.dim(kColumn), {panel}, [&](Expr j, const Exprs& state) -> Exprs {
     const Expr a = state[0];
@@ -89,22 +69,10 @@ Expr LowerCholesky(Expr a) {
   return Resized(factor, size, size);
 }
 
-// `order` is [batch, rows, 1].
-Expr RowsInOrder(Expr a, Expr order) { return Take(a, kRow, Reshape(order, {a.dim(0), a.dim(kRow)}), {0, kRow}); }
-
-// Returns the first row from k on that has the largest entry.
-Expr Pivot(Expr column, Expr k) {
-  const Expr row = RowNumbers(column);
-  Expr size = IsComplex(column.type()) ? Abs(Real(column)) + Abs(Imag(column)) : Abs(column);
-  size = Select((row >= k) & ~IsNan(size), size, 0);
-  const Expr is_largest = (row >= k) & Eq(size, ReduceInDim(Opcode::kMaximum, size, 0, kRow));
-  return ReduceInDim(Opcode::kMinimum, Select(is_largest, row, column.dim(kRow)), column.dim(kRow), kRow);
-}
-
 // Returns the factors, the row swaps, and the order of rows that the swaps add up to.
 Exprs LuPanel(Expr panel, Expr first) {
   Graph& graph = panel.graph();
-  const int64_t steps = std::min(panel.dim(kRow), panel.dim(kColumn));
+  const int64_t steps = DiagonalSize(panel);
   const Exprs start{panel, graph.Splat(Type::kS32, {panel.dim(0), 1, steps}, 0),
                     graph.Iota(Type::kS32, {panel.dim(0), panel.dim(kRow), 1}, kRow)};
   return graph.Loop(steps, start, [&](Expr j, const Exprs& state) -> Exprs {
@@ -112,7 +80,7 @@ Exprs LuPanel(Expr panel, Expr first) {
     const Expr row = RowNumbers(state[0]);
     const Expr column = ColumnNumbers(state[0]);
     const Expr pivot = Pivot(Columns(state[0], j), k);
-    const Expr swapped = Select(Eq(row, k), pivot, Select(Eq(row, pivot), k, row));
+    const Expr swapped = Exchanged(row, k, pivot);
     const Expr a = RowsInOrder(state[0], swapped);
     const Expr top = Rows(a, k);
     const Expr corner = Columns(top, j);
@@ -121,51 +89,6 @@ Exprs LuPanel(Expr panel, Expr first) {
     return {Select((row > k) & (column >= j), eliminated, a), UpdateInDim(state[1], kColumn, j, pivot),
             RowsInOrder(state[2], swapped)};
   });
-}
-
-// Returns R with the reflectors below it, and the taus.
-Exprs QrPanel(Expr panel, Expr first) {
-  Graph& graph = panel.graph();
-  const Type type = panel.type();
-  const int64_t steps = std::min(panel.dim(kRow), panel.dim(kColumn));
-  return graph.Loop(steps, {panel, graph.Splat(type, {panel.dim(0), 1, steps}, 0)}, [&](Expr j, const Exprs& state) {
-    const Expr a = state[0];
-    const Expr k = first + j;
-    const Expr row = RowNumbers(a);
-    const Expr column = ColumnNumbers(a);
-    const Expr x = Columns(a, j);
-    const Expr alpha = Rows(x, k);
-    const Expr largest_below = ReduceInDim(Opcode::kMaximum, Select(row > k, Abs(x), 0), 0, kRow);
-    const Expr is_done = Eq(largest_below, 0) & Eq(Imag(alpha), 0);
-    // The column is scaled so that its squares neither overflow nor vanish.
-    const Expr scale = Max(largest_below, Abs(alpha));
-    const Expr scaled = Select(row >= k, Abs(x) / scale, 0);
-    const Expr norm = scale * Sqrt(Sum(scaled * scaled, kRow));
-    const Expr beta = Select(is_done, alpha, Convert(-CopySign(norm, Real(alpha)), type));
-    const Expr tau = Select(is_done, 0, (beta - alpha) / beta);
-    const Expr v = Select((row > k) & ~is_done, x / (alpha - beta), Convert(Eq(row, k), type));
-    const Expr reflected = a - v * (Conjugate(tau) * Sum(Conjugate(v) * a, kRow));
-    const Expr changed = Select(Eq(column, j), Select(row > k, v, beta), reflected);
-    return Exprs{Select((row >= k) & (column >= j), changed, a), UpdateInDim(state[1], kColumn, j, tau)};
-  });
-}
-
-// Applies the panel's reflectors 1 - tau v v^H to `a`, one after the other. How much of each v is taken away depends
-// on those applied before it, which makes a triangular system.
-Expr Reflect(Expr panel, Expr taus, Expr first, bool last_goes_first, Expr a) {
-  const Expr row = RowNumbers(panel);
-  const Expr diagonal = ColumnNumbers(panel) + first;
-  const Expr v = Select(row > diagonal, panel, Convert(Eq(row, diagonal), panel.type()));
-  const Expr weighted = Transposed(taus) * Adjoint(v);
-  const Expr overlaps = MatMul(weighted, v);
-  const Expr along = MatMul(weighted, a);
-  return a - MatMul(v, (last_goes_first ? SolveUpper : SolveLower)(overlaps, along, /*unit_diagonal=*/true));
-}
-
-// Zero rows and columns make the diagonal a whole number of blocks, and change neither LU nor QR of the rest.
-Expr WithWholeBlocks(Expr a) {
-  const int64_t diagonal = RoundUp(std::min(a.dim(kRow), a.dim(kColumn)), kBlock);
-  return Resized(a, std::max(a.dim(kRow), diagonal), std::max(a.dim(kColumn), diagonal));
 }
 
 }  // namespace
@@ -192,7 +115,7 @@ Expr Cholesky(const CholeskyAttr& attr, Expr a) {
 
 Exprs Lu(Expr a) {
   Graph& graph = a.graph();
-  const int64_t steps = std::min(a.dim(kRow), a.dim(kColumn));
+  const int64_t steps = DiagonalSize(a);
   if (steps <= kMaxUnblocked) {
     const Exprs factored = LuPanel(a, graph.Scalar(Type::kS32, 0));
     return {factored[0], factored[1]};
@@ -212,36 +135,37 @@ Exprs Lu(Expr a) {
   return {Resized(factored[0], a.dim(kRow), a.dim(kColumn)), Resized(factored[1], 1, steps)};
 }
 
-Exprs Qr(Expr a) {
-  Graph& graph = a.graph();
-  const int64_t steps = std::min(a.dim(kRow), a.dim(kColumn));
-  if (steps <= kMaxUnblocked) return QrPanel(a, graph.Scalar(Type::kS32, 0));
-  const Exprs start{WithWholeBlocks(a), graph.Splat(a.type(), {a.dim(0), 1, RoundUp(steps, kBlock)}, 0)};
-  const Exprs factored = graph.Loop(CeilDiv(steps, kBlock), start, [&](Expr block, const Exprs& state) -> Exprs {
-    const Expr first = block * kBlock;
-    const Exprs panel = QrPanel(Columns(state[0], first, kBlock), first);
-    const Expr reflected = Reflect(panel[0], Conjugate(panel[1]), first, /*last_goes_first=*/false, state[0]);
-    const Expr rest = Select(ColumnNumbers(reflected) >= first + kBlock, reflected, state[0]);
-    return {UpdateInDim(rest, kColumn, first, panel[0]), UpdateInDim(state[1], kColumn, first, panel[1])};
-  });
-  return {Resized(factored[0], a.dim(kRow), a.dim(kColumn)), Resized(factored[1], 1, steps)};
-}
-
-Expr HouseholderProduct(Expr reflectors, Expr taus) {
-  const Expr on_diagonal = Eq(RowNumbers(reflectors), ColumnNumbers(reflectors));
-  const Expr identity = Broadcast(Convert(on_diagonal, reflectors.type()), reflectors.dims(), Sequence(3));
-  const int64_t count = taus.dim(kColumn);
-  if (count == 0) return identity;
-  const int64_t width = count <= kMaxUnblocked ? count : kBlock;
-  const int64_t padded = RoundUp(count, width);
-  const int64_t rows = reflectors.dim(kRow);
-  reflectors = Resized(Resized(reflectors, rows, count), rows, padded);
-  taus = Resized(taus, 1, padded);
-  return taus.graph().Loop(padded / width, {identity}, [&](Expr block, const Exprs& state) -> Exprs {
-    const Expr first = (padded - width) - block * width;
-    const Expr panel = Columns(reflectors, first, width);
-    return {Reflect(panel, Columns(taus, first, width), first, /*last_goes_first=*/true, state[0])};
+// A row of the system is kept as its three elements followed by its right-hand sides. The first loop eliminates below
+// the diagonal, where a swap of rows fills a second superdiagonal, and the second substitutes from the last row up.
+Expr TridiagonalSolve(Expr below, Expr diagonal, Expr above, Expr b) {
+  Graph& graph = b.graph();
+  constexpr int64_t kBand = 3;
+  const int64_t size = b.dim(kRow);
+  const auto sides = [&](Expr row) { return SliceInDim(row, kColumn, kBand, b.dim(kColumn)); };
+  const auto element = [](Expr row, int64_t place) { return SliceInDim(row, kColumn, place, 1); };
+  const auto without_first = [&](Expr row) {
+    return Concatenate({PadInDim(SliceInDim(row, kColumn, 1, kBand - 1), 0, kColumn, 0, 1), sides(row)}, kColumn);
+  };
+  above = Select(ColumnNumbers(above) < size - 1, above, 0);
+  const Expr system = Concatenate({Transposed(below), Transposed(diagonal), Transposed(above), b}, kColumn);
+  const Expr following = PadInDim(system, 0, kRow, -1, 1);
+  const Exprs start{FullLike(system, 0), without_first(SliceInDim(system, kRow, 0, 1))};
+  const Expr upper = graph.Loop(size, start, [&](Expr i, const Exprs& state) -> Exprs {
+    const Expr next = Rows(following, i);
+    const Expr swaps = PivotSize(element(next, 0)) > PivotSize(element(state[1], 0));
+    const Expr pivot = Select(swaps, next, state[1]);
+    const Expr other = Select(swaps, state[1], next);
+    return {UpdateInDim(state[0], kRow, i, pivot),
+            without_first(other - element(other, 0) / element(pivot, 0) * pivot)};
   })[0];
+  const Expr zeros = FullLike(sides(start[1]), 0);
+  const Expr x = graph.Loop(size, {FullLike(b, 0), zeros, zeros}, [&](Expr trip, const Exprs& state) -> Exprs {
+    const Expr i = (size - 1) - trip;
+    const Expr row = Rows(upper, i);
+    const Expr solved = (sides(row) - element(row, 1) * state[1] - element(row, 2) * state[2]) / element(row, 0);
+    return {UpdateInDim(state[0], kRow, i, solved), solved, state[1]};
+  })[0];
+  return NanUnless(All(Ne(element(upper, 0), 0)), x);
 }
 
 }  // namespace hlofarm::compiler::expand

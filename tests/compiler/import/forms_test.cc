@@ -40,6 +40,35 @@ TEST_CASE("the factors from LAPACK and cuSOLVER calls multiply back to the matri
   }
 }
 
+TEST_CASE("a linear algebra call whose arrays do not fit is refused") {
+  const auto error = [](std::string_view target, std::string_view result, std::string_view operands,
+                        std::string_view more) {
+    return ErrorIn(Cat("m = f32[2,3] parameter(0)  v = f32[3] parameter(1)  i = s32[3] parameter(2)  r = ", result,
+                       " custom-call(", operands, "), custom_call_target=\"", target, "\"", more));
+  };
+  const std::string by_columns = ", operand_layout_constraints={f32[2,3]{0,1}}, backend_config=";
+  CHECK_THAT(error("lapack_ssyevd_ffi", "(f32[2,3]{0,1}, f32[2], s32[])", "m", by_columns + "{uplo = 76 : ui8}"),
+             Catch::Contains("square"));
+  CHECK_THAT(error("lapack_sgesdd_ffi", "(f32[2,3]{0,1}, f32[2])", "m", by_columns + "{mode = 83 : ui8}"),
+             Catch::Contains("status"));
+  CHECK_THAT(error("lapack_sgehrd_ffi", "f32[2,3]{0,1}", "m", by_columns + "{low = 2, high = 3}"),
+             Catch::Contains("part of a matrix"));
+  CHECK_THAT(error("cu_cholesky_update_ffi", "(f32[2,3], f32[3])", "m, v", ""), Catch::Contains("a square matrix"));
+  CHECK_THAT(error("cpu_csr_sparse_dense_ffi", "f32[3]", "v, i, i, v", ""), Catch::Contains("CSR form"));
+  CHECK_THAT(error("__op$block_scaled_dot", "f32[2,2]", "m, m, m, v", ""), Catch::Contains("a scale for each block"));
+}
+
+TEST_CASE("cuSOLVER's real eigenvectors are packed by conjugate pairs") {
+  const Tensor packed = Must(Evaluate(Parse(R"(a = f32[2,2] constant({{0, -16}, {9, 0}})
+    e = (f32[2,2]{0,1}, c64[2], f32[2,2]{0,1}, f32[2,2]{0,1}, s32[]) custom-call(a), custom_call_target="cusolver_geev_ffi",
+        operand_layout_constraints={f32[2,2]{0,1}}, backend_config={left = false, right = true}
+    v = f32[2,2] get-tuple-element(e), index=3)"),
+                                      {}))[0];
+  // The vector of 12i is (0.8, -0.6i).
+  const double expected[] = {0.8, 0, 0, -0.6};
+  for (int i = 0; i < 4; ++i) CHECK(packed.GetDouble(i) == Approx(expected[i]).margin(1e-6));
+}
+
 TEST_CASE("a LAPACK call with a row-major layout or an unknown option is refused") {
   const std::string text = Fixture("lapack.mlir");
   CHECK_THAT(

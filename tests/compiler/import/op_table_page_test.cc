@@ -40,7 +40,8 @@ This page is generated from the op table: `HLOFARM_UPDATE_DOCS=1 build/bin/compi
 ## Ops of the IR
 
 Their meaning is that of the StableHLO specification. An op marked "expanded" is rewritten in terms of the others
-before code is generated. `lu`, `qr` and `householder-product` come from custom calls, and `windows` from expansions.
+before code is generated. The linear algebra ops without an MLIR name come from custom calls and follow LAPACK, and `windows`
+comes from expansions.
 
 | HLO | MLIR | Kinds of element | |
 |---|---|---|---|

@@ -330,7 +330,7 @@ Tensor NormwiseBounds(const Instruction& instruction, Operands operands, const T
   } else if (IsOneOf(instruction.opcode, {kBatchNormGrad, kBatchNormInference, kBatchNormTraining})) {
     gain = 16.0 * first.Count() / first.dims[instruction.attr<BatchNormAttr>().feature_dim];
   } else {
-    gain = 4.0 * first.dims[first.rank() - 2];
+    gain = 4.0 * first.dims.back();
   }
   return Filled(value.shape().dims,
                 gain * (inherited + 16 * Unit(value.type()) * scale) * (instruction.opcode == kFft ? 1 : scale));
@@ -361,7 +361,8 @@ Tensor BoundsOf(const Instruction& instruction, Operands operands, const Tensor&
     return RoutedBounds(instruction, operands, value);
   }
   if (IsOneOf(opcode, {kBatchNormGrad, kBatchNormInference, kBatchNormTraining, kCholesky, kFft, kHouseholderProduct,
-                       kLu, kQr, kTriangularSolve})) {
+                       kLu, kQr, kTriangularSolve, kApplyReflectors, kEigh, kHessenberg, kPivotedQr, kSvd, kTridiagonal,
+                       kTridiagonalSolve})) {
     return NormwiseBounds(instruction, operands, value);
   }
   if (opcode == kIota && IsFloat(value.type())) {

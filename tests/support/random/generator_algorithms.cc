@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ir/shape_rules.h"
 #include "tests/support/ordered_bodies.h"
 #include "tests/support/random/program_generator.h"
 
@@ -196,23 +197,49 @@ Values ProgramGenerator::LinearAlgebra() {
   const Shape real{RealType(element), Join(batch, {n, n})};
   const int64_t rows = real.rank() - 2;
   const Value noise = Binary(kMultiply, Positive(Unary(kTanh, Like(real))), Scalar(real.type, 0.25 / n));
-  const Value on_diagonal = Compare(Direction::kEq, Iota(real, rows), Iota(real, rows + 1));
-  Value a = Select(on_diagonal, Scalar(real.type, 2), noise);
-  if (IsComplex(element)) a = Binary(kComplex, a, Select(on_diagonal, Scalar(real.type, 0), noise));
-  const Shape diagonal{element, Join(batch, {n})};
-  switch (dice_.Between(0, 3)) {
-    case 0: return {Add(kCholesky, shape(a), {a}, CholeskyAttr{dice_.Chance(0.5)})};
-    case 1: return AddMulti(kLu, {shape(a), diagonal.WithType(Type::kS32)}, {Reverse(a, {rows})});
-    case 2: {
-      const Values factors = AddMulti(kQr, {shape(a), diagonal}, {a});
-      return {factors[0], Add(kHouseholderProduct, shape(a), factors)};
+  const Opcode opcode = dice_.OneOf(
+      {kCholesky, kEigh, kHessenberg, kLu, kPivotedQr, kQr, kSvd, kTriangularSolve, kTridiagonal, kTridiagonalSolve});
+  // A reduction to Hessenberg form starts its reflectors beside the diagonal, so those elements dominate instead.
+  const Value offset = Scalar(real.type, opcode == kHessenberg || opcode == kTridiagonal ? 1 : 0);
+  const Value dominates =
+      Compare(Direction::kEq, Unary(kAbs, Binary(kSubtract, Iota(real, rows), Iota(real, rows + 1))), offset);
+  Value a = Select(dominates, Scalar(real.type, 2), noise);
+  if (IsComplex(element)) a = Binary(kComplex, a, Select(dominates, Scalar(real.type, 0), noise));
+  const Shape vector{element, Join(batch, {n})};
+  const auto decompose = [&](const Values& operands, const Attributes& attr = {}) {
+    return AddMulti(opcode, DecompositionShapes(opcode, attr, shape(a)).value(), operands, attr);
+  };
+  const bool left_side = opcode == kTridiagonalSolve || dice_.Chance(0.5);
+  const Shape other{element, WithDim(real.dims, left_side ? rows + 1 : rows, AnySize(20))};
+  switch (opcode) {
+    case kCholesky: return decompose({a}, CholeskyAttr{dice_.Chance(0.5)});
+    case kHessenberg: return decompose({a});
+    case kLu: return decompose({Reverse(a, {rows})});
+    case kTridiagonal: return decompose({a}, TriangleAttr{dice_.Chance(0.5)});
+    // Vectors are not unique, so only the values are used.
+    case kEigh: return {decompose({a}, TriangleAttr{dice_.Chance(0.5)})[1]};
+    case kSvd: return {decompose({a}, SvdAttr{static_cast<SingularVectors>(dice_.Between(0, 2))})[0]};
+    case kPivotedQr: {
+      const Value lengths =
+          Binary(kAdd, Binary(kDivide, Iota(real, rows + 1), Scalar(real.type, n)), Scalar(real.type, 1));
+      return decompose({Binary(kMultiply, a, Convert(lengths, element)), Zeros(vector.WithType(Type::kS32))});
+    }
+    case kQr: {
+      const Values factors = decompose({a});
+      return {
+          factors[0], Add(kHouseholderProduct, shape(a), factors),
+          Add(kApplyReflectors, other, Concat(factors, {Like(other)}), ReflectorsAttr{left_side, dice_.Chance(0.5)})};
+    }
+    case kTridiagonalSolve: {
+      const auto row = [&](int64_t number) {
+        return Reshape(SliceInDim(Convert(noise, element), rows, number, 1), vector.dims);
+      };
+      return {Add(opcode, other, {row(0), Splat(vector, 2), row(n - 1), Like(other)})};
     }
     default: {
-      const TriangularSolveAttr attr{dice_.Chance(0.5), dice_.Chance(0.5), dice_.Chance(0.3),
+      const TriangularSolveAttr attr{left_side, dice_.Chance(0.5), dice_.Chance(0.3),
                                      static_cast<Transposition>(dice_.Between(0, 2))};
-      Shape b = shape(a);
-      b.dims[attr.left_side ? rows + 1 : rows] = AnySize(20);
-      return {Add(kTriangularSolve, b, {a, Like(b)}, attr)};
+      return {Add(opcode, other, {a, Like(other)}, attr)};
     }
   }
 }

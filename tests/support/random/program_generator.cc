@@ -53,8 +53,8 @@ void ProgramGenerator::Grow(int steps) {
       {10, &G::Conversion},   {8, &G::Broadcasting}, {10, &G::Reshaping},       {10, &G::Transposing},
       {8, &G::Slicing},       {4, &G::Padding},      {6, &G::Concatenating},    {4, &G::DynamicSlicing},
       {6, &G::Updating},      {8, &G::Indexing},     {12, &G::Reducing},        {6, &G::Normalizing},
-      {3, &G::Windowing},     {3, &G::Ordering},     {12, &G::Contracting},     {3, &G::Convolving},
-      {1, &G::LinearAlgebra}, {1, &G::Transforming}, {1, &G::BatchNormalizing}, {1, &G::RandomBits},
+      {3, &G::Windowing},     {3, &G::Ordering},     {11, &G::Contracting},     {3, &G::Convolving},
+      {2, &G::LinearAlgebra}, {1, &G::Transforming}, {1, &G::BatchNormalizing}, {1, &G::RandomBits},
       {1, &G::Mapping},       {6, &G::Looping},      {3, &G::Branching},        {2, &G::Calling}};
   int total = 0;
   for (const auto& [weight, step] : kWeightedSteps) total += weight;
