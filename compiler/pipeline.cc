@@ -7,6 +7,7 @@
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
+#include "compiler/passes/canonicalize_sorts.h"
 #include "compiler/passes/lower_scatters.h"
 
 namespace hlofarm::compiler {
@@ -39,6 +40,7 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
   return {
       {"inline", InlineCalls},
       {"dead-code", RemoveDeadCode},
+      {"canonicalize-sorts", with_options(CanonicalizeSorts)},
       {"expand-composites", with_options(ExpandComposites)},
       {"split-complex", SplitComplex},
       {"simplify", Simplify},

@@ -9,6 +9,7 @@
 #include "backends/cuda_toolkit.h"
 #include "backends/expansion/expansion_backend.h"
 #include "backends/llvm/llvm_backend.h"
+#include "backends/sort/sort_backend.h"
 #include "backends/vendor_backends.h"
 #include "compiler/pipeline.h"
 #include "jobs/stages.h"
@@ -55,6 +56,7 @@ autotune::BackendList AllBackends() {
       &backends::XnnpackBackend(),
       &backends::TritonBackend(),
       // The rest take whole algorithms, which none of those above considers.
+      &backends::SortBackend(),
       &llvm_expansion,
       &expansion,
   });

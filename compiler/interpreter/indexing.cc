@@ -104,8 +104,10 @@ Tensors Scatter(const Instruction& op, Tensors operands) {
 }
 
 Tensors Sort(const Instruction& op, const Tensors& operands) {
-  if (operands[0].shape().Count() == 0) return operands;
+  Tensors results(op.shapes().begin(), op.shapes().end());
+  if (results[0].shape().Count() == 0) return results;
   const int64_t dim = op.attr<SortAttr>().dim;
+  const Dims result_strides = Strides(results[0].shape().dims);
   Dims lines = operands[0].shape().dims;
   const Dims strides = Strides(lines);
   // A list's merge sort is stable, and stays in bounds even if the comparator is not an order at all.
@@ -118,16 +120,16 @@ Tensors Sort(const Instruction& op, const Tensors& operands) {
     }
     return comparator.Call()[0].low != 0;
   };
-  Tensors results(op.shapes().begin(), op.shapes().end());
   ForEachIndex(lines, [&](const Dims& line) {
     const int64_t first = Offset(line, strides);
     for (int64_t i = 0; int64_t& place : places) place = first + i++ * strides[dim];
     // Asking both ways keeps equal elements in order under a comparator such as <=.
     places.sort([&](int64_t a, int64_t b) { return compare(a, b) && !compare(b, a); });
-    for (size_t k = 0; k < operands.size(); ++k) {
-      for (int64_t i = 0; const int64_t place : places) {
-        Store(results[k], first + i++ * strides[dim], Load(operands[k], place));
-      }
+    auto place = places.begin();
+    for (int64_t i = 0; i < results[0].shape().dims[dim]; ++i, ++place) {
+      const int64_t target = Offset(line, result_strides) + i * result_strides[dim];
+      for (size_t k = 0; k < operands.size(); ++k) Store(results[k], target, Load(operands[k], *place));
+      if (results.size() > operands.size()) results.back().SetInteger(target, (*place - first) / strides[dim]);
     }
   });
   return results;

@@ -105,11 +105,19 @@ absl::Status CheckSelectAndScatter(const OpView& op) {
 
 absl::Status CheckSort(const OpView& op) {
   HF_ASSIGN_OR_RETURN(const std::vector<Shape> scalars, ElementsOf(op, op.size()));
-  HF_RETURN_IF_ERROR(CheckDims("the dimension", {op.instruction.attr<SortAttr>().dim}, op[0].rank()));
+  const int64_t dim = op.instruction.attr<SortAttr>().dim;
+  HF_RETURN_IF_ERROR(CheckDims("the dimension", {dim}, op[0].rank()));
   std::vector<Shape> parameters;
   for (const Shape& scalar : scalars) parameters.insert(parameters.end(), 2, scalar);
   HF_RETURN_IF_ERROR(op.BodyIs(0, parameters, PredResult()));
-  return op.Gives(op.OperandShapes());
+  // The results may be shorter than the operands, and may be followed by the places. See comparators.h.
+  std::vector<Shape> results = op.OperandShapes();
+  const std::span<const Shape> given = op.instruction.shapes();
+  if (given.size() > results.size()) results.push_back(op[0].WithType(Type::kS32));
+  if (!given.empty() && given[0].rank() == op[0].rank()) {
+    for (Shape& result : results) result.dims[dim] = std::min(result.dims[dim], given[0].dims[dim]);
+  }
+  return op.Gives(results);
 }
 
 absl::Status CheckWhile(const OpView& op) {

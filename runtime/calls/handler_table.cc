@@ -5,6 +5,7 @@
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
 #include "runtime/calls/cudnn/cudnn_calls.h"
 #include "runtime/calls/onednn/onednn_calls.h"
+#include "runtime/calls/sort/sort_calls.h"
 #include "runtime/calls/xnnpack/xnnpack_calls.h"
 
 namespace hlofarm::runtime {
@@ -29,6 +30,7 @@ std::span<const CallHandler> BuiltInHandlers() {
       MakeHandler<XnnpackMatmul>({.device = kCpu, .reads_past_ends = true}),
       MakeHandler<XnnpackMap>({.device = kCpu, .reads_past_ends = true}),
       MakeHandler<XnnpackSum>({.device = kCpu, .reads_past_ends = true}),
+      MakeHandler<SortRows>({.device = kCpu}),
       MakeHandler<CublasLtMatmul>({.device = kCuda, .library = "cuBLASLt", .library_version = LocalCublasLt}),
       MakeHandler<CudnnGraph>({.device = kCuda, .library = "cuDNN", .library_version = LocalCudnn}),
   };

@@ -12,7 +12,9 @@ algorithms::Fault Check(const compiler::Computation& computation, algorithms::Ar
   const compiler::Instruction& op = *compiler::FindAlgorithm(computation);
   const Shape& first = computation.shape(op.operands[0]);
   switch (op.opcode) {
-    case kSort: return CheckSort(op, arrays);
+    case kSort:
+      if (op.shapes().size() == op.operands.size() && op.shapes()[0] == first) return CheckSort(op, arrays);
+      [[fallthrough]];
     case kTopK: return CheckTopK(op, first, arrays);
     case kFft: return CheckFft(op, first, arrays);
     case kRunningTotal: return CheckRunningTotal(op, arrays);

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "autotune/checking/algorithms/families.h"
 #include "compiler/interpreter/interpreter.h"
+#include "compiler/ir/comparators.h"
 
 namespace hlofarm::autotune::algorithms {
 namespace {
@@ -160,6 +161,18 @@ Fault CheckSortedLine(const compiler::Instruction& sort, const Line& line, int64
   return std::nullopt;
 }
 
+// Returns a number that is the lower the earlier the key comes.
+int64_t RankOf(const Tensor& row, int64_t position, compiler::KeyOrder order) {
+  const interpreter::Element key = interpreter::Load(row, position);
+  int64_t rank = interpreter::OrderKey(row.type(), key);
+  if (order.by_value) {
+    const double value = interpreter::FloatValue(row.type(), key);
+    if (value == 0) rank = 0;
+    if (std::isnan(value)) rank = std::numeric_limits<int64_t>::max();
+  }
+  return order.descending ? ~rank : rank;
+}
+
 }  // namespace
 
 bool HasCheckableComparator(const compiler::Computation& computation, const compiler::Instruction& sort) {
@@ -190,26 +203,30 @@ Fault CheckSort(const compiler::Instruction& sort, Arrays& arrays) {
   return std::nullopt;
 }
 
+// This also takes the plain sorts that give what a top-k does: their first elements, or the places.
 Fault CheckTopK(const compiler::Instruction& top_k, const Shape& operand, Arrays& arrays) {
-  const int64_t k = top_k.shapes()[0].dims.back();
-  const bool largest = top_k.attr<compiler::TopKAttr>().largest;
-  for (const Line& line : SampleLines(operand, operand.rank() - 1)) {
+  const int64_t dim = top_k.opcode == Opcode::kSort ? top_k.attr<compiler::SortAttr>().dim : operand.rank() - 1;
+  const int64_t k = top_k.shapes()[0].dims[dim];
+  const compiler::KeyOrder order = top_k.opcode == Opcode::kSort
+                                       ? OrderOfPlainSort(top_k).value()
+                                       : compiler::KeyOrder{.descending = top_k.attr<compiler::TopKAttr>().largest};
+  for (const Line& line : SampleLines(operand, dim)) {
     const Tensor row = arrays.Operand(0, line);
     std::vector<std::pair<int64_t, int64_t>> ranked;
-    for (int64_t i = 0; i < line.length; ++i) {
-      const int64_t key = interpreter::OrderKey(row.type(), interpreter::Load(row, i));
-      ranked.emplace_back(largest ? ~key : key, i);
-    }
-    std::ranges::partial_sort(ranked, ranked.begin() + k);
-    const Line found{.first = line.first / line.length * k, .length = k};
-    const Tensor values = arrays.Result(0, found);
-    const Tensor indices = arrays.Result(1, found);
-    for (int64_t i = 0; i < k; ++i) {
-      const int64_t index = ranked[i].second;
-      if (indices.GetInteger(i) != index)
-        return Cat("element ", found.first + i, " of result 1 is ", indices.GetInteger(i), ", not ", index);
-      if (BitsOf(values, i) != BitsOf(row, index))
-        return Cat("element ", found.first + i, " of result 0 is not the value at its index");
+    for (int64_t i = 0; i < line.length; ++i) ranked.emplace_back(RankOf(row, i, order), i);
+    std::ranges::nth_element(ranked, ranked.begin() + k - 1);
+    std::sort(ranked.begin(), ranked.begin() + k);
+    const Line found{line.first / (line.length * line.stride) * k * line.stride + line.first % line.stride, k, line.stride};
+    for (int slot = std::ssize(top_k.shapes()) - 1; slot >= 0; --slot) {
+      const bool has_places = slot == std::ssize(top_k.operands);
+      const Tensor source = has_places ? row : arrays.Operand(slot, line);
+      const Tensor result = arrays.Result(slot, found);
+      for (int64_t i = 0; i < k; ++i) {
+        const int64_t index = ranked[i].second;
+        if (has_places ? result.GetInteger(i) == index : BitsOf(result, i) == BitsOf(source, index)) continue;
+        return Cat("element ", found.first + i * found.stride, " of result ", slot, " is ",
+                   has_places ? Cat(result.GetInteger(i), ", not ", index) : "not the value at its index");
+      }
     }
   }
   return std::nullopt;

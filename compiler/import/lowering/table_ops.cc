@@ -291,6 +291,9 @@ Values LowerTableOp(Op& op, Opcode opcode) {
       list.BoolOr({"is_stable"}, false);
       const auto written = list.Find({"dimensions", "dimension"});
       const int64_t dim = written ? OneDimension(*written) : -1;
+      const auto shape_of = [&](Value operand) { return op.out.shape(operand); };
+      if (!std::ranges::equal(op.shapes, op.operands, {}, {}, shape_of))
+        Fail("the results must have the operands' shapes");
       return op.Emit(opcode, SortAttr{dim < 0 ? dim + op.out.shape(op.operand(0)).rank() : dim});
     }
     case kBatchNormGrad:

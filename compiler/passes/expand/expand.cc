@@ -62,7 +62,12 @@ Exprs Expansion(const Instruction& op, const Exprs& in) {
       return ReduceWindow(op.bodies[0], {in.begin(), middle}, {middle, in.end()}, op.attr<WindowAttr>().window);
     }
     case kSelectAndScatter: return {SelectAndScatter(op, in[0], in[1], in[2])};
-    case kSort: return Sort(*op.bodies[0], in, op.attr<SortAttr>().dim);
+    case kSort: {
+      const int64_t dim = op.attr<SortAttr>().dim;
+      const Exprs sorted = Sort(*op.bodies[0], in, dim);
+      return Each(std::span(sorted).first(op.shapes().size()),
+                  [&](Expr x) { return SliceInDim(x, dim, 0, op.shapes()[0].dims[dim]); });
+    }
     case kTopK: return TopK(in[0], op.shapes()[0].dims.back(), op.attr<TopKAttr>().largest);
     case kBatchNormGrad: return BatchNormGrad(op.attr<BatchNormAttr>(), Each(in, Widened));
     case kBatchNormInference: return {BatchNormInference(op.attr<BatchNormAttr>(), Each(in, Widened))};

@@ -98,6 +98,7 @@ Exprs RunNetwork(const Computation& comparator, const Exprs& operands, const Dim
 
 }  // namespace
 
+// The places follow the sorted operands.
 Exprs Sort(const Computation& comparator, const Exprs& operands, int64_t dim) {
   const Dims keys = KeysOf(comparator);
   const Exprs sorted = RunNetwork(comparator, operands, keys, dim);
@@ -106,6 +107,7 @@ Exprs Sort(const Computation& comparator, const Exprs& operands, int64_t dim) {
     results.push_back(Contains(keys, k) ? sorted[next_key++]
                                         : Take(operands[k], dim, sorted.back(), Sequence(operands[k].rank())));
   }
+  results.push_back(sorted.back());
   return results;
 }
 

@@ -6,6 +6,7 @@
 #include "runtime/calls/cudnn/cudnn_calls.h"
 #include "runtime/calls/onednn/onednn_calls.h"
 #include "runtime/calls/opaque_call.h"
+#include "runtime/calls/sort/sort_calls.h"
 #include "runtime/calls/stale_tuning.h"
 #include "runtime/calls/xnnpack/xnnpack_calls.h"
 #include "runtime/executor/host_call.h"
@@ -51,16 +52,18 @@ struct Example {
 };
 
 std::vector<Example> Examples() {
-  return {{MakeExternalCall(OneDnnSgemm{Matmul()}), {32, 48, 24}},
-          {MakeExternalCall(OneDnnMatmul{MatmulWithBias()}), {32, 48, 24, 12}},
-          {MakeExternalCall(Convolution()), {40, 64, 64}},
-          {MakeExternalCall(XnnpackMatmul{Matmul()}), {32, 48, 24}},
-          {MakeExternalCall(Map()), {48, 12, 48}},
-          {MakeExternalCall(XnnpackSum{{0}, {1}, 2, 3, 4}), {96, 32}},
-          {MakeGpuMatmulCall(MatmulWithBias(), MatmulCompute::kF32, Workspace::At({4}, 64)),
-           {32, 48, 24, 12, 64},
-           options::DeviceKind::kCuda},
-          {MakeExternalCall(Graph()), {36, 16, 72, 100}, options::DeviceKind::kCuda}};
+  return {
+      {MakeExternalCall(OneDnnSgemm{Matmul()}), {32, 48, 24}},
+      {MakeExternalCall(OneDnnMatmul{MatmulWithBias()}), {32, 48, 24, 12}},
+      {MakeExternalCall(Convolution()), {40, 64, 64}},
+      {MakeExternalCall(XnnpackMatmul{Matmul()}), {32, 48, 24}},
+      {MakeExternalCall(Map()), {48, 12, 48}},
+      {MakeExternalCall(XnnpackSum{{0}, {1}, 2, 3, 4}), {96, 32}},
+      {MakeExternalCall(SortRows{{0}, artifact::Place{1}, {2}, artifact::Place{3}, 2, 2, 5, 3, 4}), {60, 120, 48, 96}},
+      {MakeGpuMatmulCall(MatmulWithBias(), MatmulCompute::kF32, Workspace::At({4}, 64)),
+       {32, 48, 24, 12, 64},
+       options::DeviceKind::kCuda},
+      {MakeExternalCall(Graph()), {36, 16, 72, 100}, options::DeviceKind::kCuda}};
 }
 
 artifact::Artifact ArtifactOf(const Example& example) {

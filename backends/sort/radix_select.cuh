@@ -1,0 +1,130 @@
+// Shortens rows of which only the first S::kKept sorted elements are wanted. A block holds one tile of a row in
+// registers, finds the tile's least S::kKept keys by their digits, and writes them in the row's order.
+#pragma once
+
+#include "backends/sort/keys.cuh"
+
+namespace hlofarm::kernels {
+
+// Says which codes of a tile are selected: those below `least`, and the first `ties` from `least` to `greatest`.
+template <typename Key>
+struct Threshold {
+  Key least;
+  Key greatest;
+  u32 ties;
+};
+
+// Narrows the threshold to the value of `digit` in which its last tie lies. `counts` has the number of codes within the
+// threshold for each value. Returns whether all codes within it are now selected. Each warp does this for itself.
+template <typename Key>
+__device__ bool NarrowThreshold(const u32* counts, int digit, Threshold<Key>& threshold) {
+  constexpr int kValuesPerLane = kRadix / kWarpSize;
+  const int lane = static_cast<int>(threadIdx.x % kWarpSize);
+  u32 of_lane = 0;
+#pragma unroll
+  for (int i = 0; i < kValuesPerLane; ++i) of_lane += counts[lane * kValuesPerLane + (i + lane / 4) % kValuesPerLane];
+  const u32 through_lane = SumThroughLane(of_lane);
+  const int group = __ffs(__ballot_sync(kAllLanes, through_lane >= threshold.ties)) - 1;
+  threshold.ties -= __shfl_sync(kAllLanes, through_lane - of_lane, group);
+
+  const u32 count = lane < kValuesPerLane ? counts[group * kValuesPerLane + lane] : 0;
+  const u32 through_value = SumThroughLane(count);
+  const int value = __ffs(__ballot_sync(kAllLanes, through_value >= threshold.ties)) - 1;
+  threshold.ties -= __shfl_sync(kAllLanes, through_value - count, value);
+  threshold.least |= static_cast<Key>(group * kValuesPerLane + value) << (digit * kDigitBits);
+  threshold.greatest = threshold.least | ((Key{1} << (digit * kDigitBits)) - 1);
+  return __shfl_sync(kAllLanes, count, value) == threshold.ties;
+}
+
+// `counts` has zeros for each digit.
+template <int kKept, typename Key, int kItems>
+__device__ Threshold<Key> FindThreshold(const Key (&codes)[kItems], u32 (*counts)[kRadix]) {
+  Threshold<Key> threshold{0, static_cast<Key>(~Key{0}), kKept};
+#pragma unroll 1
+  for (int digit = sizeof(Key) - 1; digit >= 0; --digit) {
+    const Key width = threshold.greatest - threshold.least;
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) {
+      const Key offset = codes[i] - threshold.least;
+      if (offset <= width) atomicAdd(&counts[digit][offset >> (digit * kDigitBits)], 1U);
+    }
+    __syncthreads();
+    if (NarrowThreshold(counts[digit], digit, threshold)) break;
+  }
+  return threshold;
+}
+
+// Each row of the output has S::kKept elements for each tile, but no more for the last tile than it has keys.
+template <typename S>
+__device__ void SelectInTiles(const KeyOf<S>* __restrict__ keys, const u32* __restrict__ payload,
+                              KeyOf<S>* __restrict__ out_keys, u32* __restrict__ out_payload) {
+  using Key = KeyOf<S>;
+  static_assert(S::kItems <= 32, "a mask has a bit for each item");
+  constexpr int kTile = S::kThreads * S::kItems;
+  constexpr int kTiles = (S::kLength + kTile - 1) / kTile;
+  constexpr int kLastTile = S::kLength - (kTiles - 1) * kTile;
+  constexpr int kOutLength = (kTiles - 1) * S::kKept + (kLastTile < S::kKept ? kLastTile : S::kKept);
+  constexpr int kHalfBits = 16;  // Two counts of a tile's keys share a word.
+  __shared__ u32 counts[sizeof(Key)][kRadix];
+  __shared__ u32 counts_of_warps[kWarpSize];
+  __shared__ u16 selected[S::kKept];
+  const int thread = static_cast<int>(threadIdx.x);
+  const int warp = thread / kWarpSize;
+  const int lane = thread % kWarpSize;
+  const s64 row = blockIdx.x / kTiles;
+  const int tile = static_cast<int>(blockIdx.x % kTiles);
+  const int size = tile + 1 < kTiles ? kTile : kLastTile;
+
+  // A missing key has the greatest code and comes last, so it is selected only after all the others.
+  const int first_slot = warp * kWarpSize * S::kItems + lane;
+  const Key* const own = keys + row * S::kLength + tile * kTile + first_slot;
+  Key codes[S::kItems];
+#pragma unroll
+  for (int i = 0; i < S::kItems; ++i) codes[i] = first_slot + i * kWarpSize < size ? own[i * kWarpSize] : 0;
+#pragma unroll
+  for (int i = 0; i < S::kItems; ++i) codes[i] = first_slot + i * kWarpSize < size ? CodeOf<S>(codes[i]) : ~Key{0};
+  for (int i = thread; i < sizeof(Key) * kRadix; i += S::kThreads) counts[i / kRadix][i % kRadix] = 0;
+  __syncthreads();
+  const Threshold<Key> threshold = FindThreshold<S::kKept>(codes, counts);
+
+  u32 lesser = 0;
+  u32 tied = 0;
+#pragma unroll
+  for (int i = 0; i < S::kItems; ++i) {
+    if (codes[i] < threshold.least) lesser |= 1U << i;
+    if (codes[i] <= threshold.greatest) tied |= 1U << i;
+  }
+  tied &= ~lesser;
+  const u32 through_lane = SumThroughLane(__popc(lesser) | __popc(tied) << kHalfBits);
+  if (lane == kWarpSize - 1) counts_of_warps[warp] = through_lane;
+  __syncthreads();
+  const u32 before = __shfl_sync(kAllLanes, SumThroughLane(lane < warp ? counts_of_warps[lane] : 0), kWarpSize - 1);
+  u32 lesser_before = before % (1U << kHalfBits);
+  u32 ties_before = before >> kHalfBits;
+  // Most items are selected in no lane, and are skipped.
+  u32 pending = lesser | tied;
+#pragma unroll
+  for (int mask = 1; mask < kWarpSize; mask *= 2) pending |= __shfl_xor_sync(kAllLanes, pending, mask);
+  for (; pending != 0; pending &= pending - 1) {
+    const int i = __ffs(pending) - 1;
+    const bool is_lesser = (lesser >> i) % 2 != 0;
+    const bool is_tied = (tied >> i) % 2 != 0;
+    const u32 lesser_lanes = __ballot_sync(kAllLanes, is_lesser);
+    const u32 tied_lanes = __ballot_sync(kAllLanes, is_tied);
+    const u32 ties = ties_before + __popc(tied_lanes & LanesBelow());
+    if (is_lesser || (is_tied && ties < threshold.ties)) {
+      selected[lesser_before + __popc(lesser_lanes & LanesBelow()) + min(ties, threshold.ties)] =
+          first_slot + i * kWarpSize;
+    }
+    lesser_before += __popc(lesser_lanes);
+    ties_before += __popc(tied_lanes);
+  }
+  __syncthreads();
+
+  for (int i = thread; i < min(size, S::kKept); i += S::kThreads) {
+    CopyElement<S>(keys, payload, row, tile * kTile + selected[i], out_keys, out_payload,
+                   row * kOutLength + tile * S::kKept + i);
+  }
+}
+
+}  // namespace hlofarm::kernels
