@@ -15,8 +15,8 @@ Elements EmitScalarBody(CodeBuilder& code, const Computation& body, const Elemen
 
 // The rest is floating-point math that takes more than one instruction. `type` is the op's element type.
 
-// Emits the function that C's <math.h> calls `name`. In f32, the common ones are inline vector code that is accurate
-// to a few units in the last place. The rest call the C library on a CPU and libdevice on a GPU, lane by lane.
+// Emits the function that C's <math.h> calls `name`. It is inline vector code that is accurate to a few units in the
+// last place, except that a GPU calls libdevice for f64 and for the rarer functions.
 Lanes EmitMath(CodeBuilder& code, std::string_view name, Type type, const LanesList& operands);
 
 Lanes Logistic(CodeBuilder& code, Type type, Lanes x);

@@ -41,7 +41,7 @@ TEST_CASE("vector math is within a few units in the last place, for extreme inpu
   const auto [op, allowed] = GENERATE(table<std::string, double>({{"exponential", 2},
                                                                   {"exponential-minus-one", 3},
                                                                   {"log", 2},
-                                                                  {"log-plus-one", 4},
+                                                                  {"log-plus-one", 2},
                                                                   {"tanh", 4},
                                                                   {"logistic", 4},
                                                                   {"erf", 3},
