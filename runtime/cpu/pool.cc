@@ -6,12 +6,17 @@
 #include <algorithm>
 #include <cstdlib>
 #include <future>
+#include <memory>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/container/fixed_array.h"
 #include "base/host.h"
 #include "base/mutex.h"
+#include "base/shape.h"
+#include "runtime/cpu/team.h"
 #include "runtime/shared_library.h"
 
 namespace hlofarm::runtime {
@@ -23,7 +28,7 @@ struct OpenMp {
   int (*omp_get_dynamic)() = nullptr;
   int (*omp_get_max_active_levels)() = nullptr;
   int (*omp_get_max_threads)() = nullptr;
-  int (*omp_get_num_threads)() = nullptr;
+  int (*omp_get_proc_bind)() = nullptr;
   int (*omp_get_thread_limit)() = nullptr;
   int (*omp_get_thread_num)() = nullptr;
   int (*omp_in_parallel)() = nullptr;
@@ -49,7 +54,7 @@ absl::StatusOr<OpenMp> OpenLibrary() {
   HF_FIND_FUNCTION(omp_get_dynamic)
   HF_FIND_FUNCTION(omp_get_max_active_levels)
   HF_FIND_FUNCTION(omp_get_max_threads)
-  HF_FIND_FUNCTION(omp_get_num_threads)
+  HF_FIND_FUNCTION(omp_get_proc_bind)
   HF_FIND_FUNCTION(omp_get_thread_limit)
   HF_FIND_FUNCTION(omp_get_thread_num)
   HF_FIND_FUNCTION(omp_in_parallel)
@@ -61,33 +66,69 @@ absl::StatusOr<OpenMp> OpenLibrary() {
 
 const absl::StatusOr<OpenMp>& Library() { return OpenOnce<OpenLibrary>(); }
 
-// One call of ParallelFor, which the threads of a team share.
-struct Loop {
-  int64_t count;
-  int64_t max_parts;
-  absl::FunctionRef<void(int64_t, int64_t)> work;
-  int leader_cpu = sched_getcpu();
+// A share is cut into at most this many chunks. More would even out the threads better, but `work` has set-up costs.
+constexpr int64_t kChunksInShare = 8;
+// OpenMP's threads spin after a library's step, and waking ours beside them would cost more than it gains.
+constexpr int kLoopsAfterLibrary = 4;
+
+// One call of ParallelFor. Each thread has a contiguous share, the same in every loop of one size, so that it finds its
+// data in its own cache. It takes chunks of that first, and then whatever is left of the others.
+class Loop {
+ public:
+  Loop(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, int64_t)> work)
+      : count_(count), work_(work), shares_(std::min<int64_t>(CeilDiv(count, grain), PoolThreads())) {
+    chunk_ = std::max(grain, CeilDiv(count, kChunksInShare * std::ssize(shares_)));
+    for (int64_t share = 0; share < std::ssize(shares_); ++share) shares_[share].next = Start(share);
+  }
+
+  void Work(int thread) {
+    if (thread >= std::ssize(shares_)) return;
+    // The host program may have started the threads in another floating-point mode.
+    const StandardFloatMode mode;
+    const SingleThreaded single;
+    for (int64_t turn = 0; turn < std::ssize(shares_); ++turn) {
+      const int64_t share = (thread + turn) % std::ssize(shares_);
+      const int64_t end = Start(share + 1);
+      std::atomic<int64_t>& next = shares_[share].next;
+      while (next < end) {
+        const int64_t begin = next.fetch_add(chunk_);
+        if (begin < end) work_(begin, std::min(begin + chunk_, end));
+      }
+    }
+  }
+
+ private:
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+  };
+
+  int64_t Start(int64_t share) const {
+    return count_ / std::ssize(shares_) * share + std::min(share, count_ % std::ssize(shares_));
+  }
+
+  int64_t count_;
+  absl::FunctionRef<void(int64_t, int64_t)> work_;
+  absl::FixedArray<Share, 16> shares_;
+  int64_t chunk_;
 };
 
-// Linux often wakes a thread on its waker's CPU, and is slow to separate the two. Until then each parallel step waits
-// for a spin to end, which takes a hundred times as long as a small kernel.
-void LeaveCpu(int cpu) {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
-  cpu_set_t others = allowed;
-  CPU_CLR(cpu, &others);
-  if (sched_setaffinity(0, sizeof(others), &others) == 0) sched_setaffinity(0, sizeof(allowed), &allowed);
+thread_local std::unique_ptr<Team> team;
+thread_local int loops_left_on_openmp = 0;
+
+void RunOnTeam(Loop& loop) {
+  const int helpers = PoolThreads() - 1;
+  if (!team || team->helpers() != helpers) team = std::make_unique<Team>(helpers);
+  team->Run([&](int thread) { loop.Work(thread); });
 }
 
-void RunPart(void* data) {
-  const Loop& loop = *static_cast<const Loop*>(data);
-  const int64_t parts = std::min<int64_t>(loop.max_parts, Library()->omp_get_num_threads());
-  const auto start = [&](int64_t part) { return loop.count / parts * part + std::min(part, loop.count % parts); };
-  const int part = Library()->omp_get_thread_num();
-  if (part > 0 && sched_getcpu() == loop.leader_cpu) LeaveCpu(loop.leader_cpu);
-  // The host program may have started these threads in another floating-point mode.
-  const StandardFloatMode mode;
-  if (part < parts) loop.work(start(part), start(part + 1));
+void RunOnOpenMp(Loop& loop) {
+  auto task = [&, leader_cpu = sched_getcpu()] {
+    const int thread = Library()->omp_get_thread_num();
+    if (thread > 0) LeaveCpu(leader_cpu);
+    loop.Work(thread);
+  };
+  // The whole team always runs, since libgomp ends the threads that a smaller team leaves out and must restart them.
+  Library()->GOMP_parallel([](void* data) { (*static_cast<decltype(task)*>(data))(); }, &task, PoolThreads(), 0);
 }
 
 // Runs the tasks of one other thread. It is never destroyed, and ends with the process.
@@ -134,6 +175,7 @@ void InChild() {
   fork_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
   came_through_fork = true;
   proxy = nullptr;
+  std::ignore = team.release();  // Its threads are gone, so it cannot be destroyed.
 }
 
 // This runs at load, since the host program may start an OpenMP team and fork before it ever calls the runtime.
@@ -172,13 +214,20 @@ absl::Status BorrowForPool(absl::FunctionRef<absl::Status()> work) {
 
 int PoolThreads() { return Library()->omp_get_max_threads(); }
 
+SingleThreaded::SingleThreaded() { Library()->omp_set_num_threads(1); }
+SingleThreaded::~SingleThreaded() { Library()->omp_set_num_threads(saved_); }
+
 void ParallelFor(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, int64_t)> work) {
   if (count == 0) return;
   if (count <= grain || PoolThreads() == 1) return work(0, count);
-  Loop loop{.count = count, .max_parts = (count - 1) / grain + 1, .work = work};
-  // The whole team always runs, since libgomp ends the threads that a smaller team leaves out and must restart them.
-  Library()->GOMP_parallel(RunPart, &loop, PoolThreads(), 0);
+  Loop loop(count, grain, work);
+  // Only OpenMP knows where OMP_PROC_BIND wants its threads.
+  if (loops_left_on_openmp == 0 && Library()->omp_get_proc_bind() == 0) return RunOnTeam(loop);
+  loops_left_on_openmp = std::max(loops_left_on_openmp - 1, 0);
+  RunOnOpenMp(loop);
 }
+
+void NoteOpenMpStep() { loops_left_on_openmp = kLoopsAfterLibrary; }
 
 absl::Status TryEachInParallel(int64_t count, int64_t grain, absl::FunctionRef<absl::Status(int64_t)> work) {
   absl::Status status;

@@ -1,5 +1,5 @@
-// The threads that run kernels. They are GNU OpenMP's, because Debian's oneDNN uses those, and a second pool beside
-// them would fight them for the cores.
+// The threads that run kernels. They are the runtime's own (see team.h), except next to a step of Debian's oneDNN. That
+// runs on GNU OpenMP's threads, and ours would fight those for the cores.
 #pragma once
 
 #include <xmmintrin.h>
@@ -23,6 +23,18 @@ absl::Status BorrowForPool(absl::FunctionRef<absl::Status()> work);
 // is 1 inside a parallel region. A step must run with as many as it was bound with.
 int PoolThreads();
 
+// While it exists, the loops and libraries that the thread calls stay on that thread. So it is within ParallelFor.
+class SingleThreaded {
+ public:
+  SingleThreaded();
+  SingleThreaded(const SingleThreaded&) = delete;
+  SingleThreaded& operator=(const SingleThreaded&) = delete;
+  ~SingleThreaded();
+
+ private:
+  const int saved_ = PoolThreads();
+};
+
 // While it exists, the thread rounds to nearest, keeps denormals and traps nothing.
 class StandardFloatMode {
  public:
@@ -35,9 +47,13 @@ class StandardFloatMode {
   const unsigned saved_ = _mm_getcsr();
 };
 
-// Cuts the items from 0 up to `count` into one contiguous range for each thread, and calls `work(begin, end)` on each.
-// It uses one thread for every `grain` items at most, so it wakes none for `grain` items or fewer.
+// Cuts the items from 0 up to `count` into a few ranges for each thread, and calls `work(begin, end)` on each.
+// Whichever thread is free takes a range, so calls must not wait for each other. It uses one thread for every `grain`
+// items at most, so it wakes none for `grain` items or fewer.
 void ParallelFor(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, int64_t)> work);
+
+// Says that a library has just run on OpenMP's threads, so that the next few loops use those too.
+void NoteOpenMpStep();
 
 // Like ParallelFor, but calls `work` on each item, and returns one of its errors.
 absl::Status TryEachInParallel(int64_t count, int64_t grain, absl::FunctionRef<absl::Status(int64_t)> work);

@@ -9,6 +9,7 @@
 #include "artifact/sizes.h"
 #include "runtime/calls/envelope.h"
 #include "runtime/calls/onednn/onednn_calls.h"
+#include "runtime/cpu/pool.h"
 #include "runtime/shared_library.h"
 
 #define HF_DNNL_FUNCTIONS(X)                    \
@@ -192,6 +193,7 @@ class OneDnnLibrary {
     for (std::byte* address : addresses) HF_DNNL(dnnl_memory_set_data_handle, argument++->memory, address);
     HF_DNNL(dnnl_memory_set_data_handle, argument->memory, scratchpad_.data());
     HF_DNNL(dnnl_primitive_execute, primitive.handle, stream_, primitive.arguments.size(), primitive.arguments.data());
+    NoteOpenMpStep();
     return absl::OkStatus();
   }
 
@@ -377,6 +379,7 @@ absl::Status OpenOneDnn() { return TheApi().status(); }
 
 absl::Status CallSgemm(const Gemm& gemm, int64_t m, int64_t n, const float* lhs, const float* rhs, float* out,
                        bool accumulate) {
+  const SingleThreaded single;
   const dnnl_status_t result =
       TheApi()->dnnl_sgemm(gemm.lhs.transposed ? 'T' : 'N', gemm.rhs.transposed ? 'T' : 'N', m, n, gemm.k, 1.0F, lhs,
                            gemm.lhs.leading, rhs, gemm.rhs.leading, accumulate ? 1.0F : 0.0F, out, gemm.out.leading);

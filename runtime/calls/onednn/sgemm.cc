@@ -9,7 +9,7 @@ namespace hlofarm::runtime {
 namespace {
 
 // A thread does this many multiply-adds in about the time that it takes to wake one.
-constexpr double kWorkWorthAThread = 1 << 18;
+constexpr double kWorkWorthAThread = 1 << 17;
 // With fewer rows than this, a matmul takes as long as reading its right-hand side does.
 constexpr int64_t kMemoryBoundRows = 16;
 constexpr int64_t kCacheLineFloats = 16;

@@ -9,6 +9,7 @@
 
 #include "runtime/calls/onednn/onednn_calls.h"
 #include "runtime/calls/xnnpack/xnnpack_calls.h"
+#include "runtime/cpu/pool.h"
 #include "runtime/executor/executable.h"
 #include "runtime/shared_library.h"
 #include "tests/support/artifacts.h"
@@ -129,6 +130,41 @@ TEST_CASE("a child runs correctly if it is forked while other threads load and r
     }
     CHECK(wrong == 0);
   }
+}
+
+TEST_CASE("a parallel loop gives out each item once, on either kind of thread", "[threads]") {
+  const bool follows_library = GENERATE(false, true);
+  int64_t wrong = 0;
+  const auto check = [&] {
+    for (int64_t count = 0; count < 300; ++count) {
+      if (follows_library) NoteOpenMpStep();
+      std::vector<int> visits(count);
+      ParallelFor(count, 1 + count % 7, [&](int64_t begin, int64_t end) {
+        ParallelFor(end - begin, 1, [&](int64_t first, int64_t last) {
+          for (int64_t item = first; item < last; ++item) ++visits[begin + item];
+        });
+      });
+      wrong += count - std::ranges::count(visits, 1);
+    }
+    return absl::OkStatus();
+  };
+  std::thread([&] { wrong += BorrowForPool(check).ok() ? 0 : 1; }).join();
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("other threads take over the share of one that is held up", "[threads]") {
+  constexpr int64_t kCount = 1 << 16;
+  const auto check = [] {
+    if (PoolThreads() == 1) return absl::OkStatus();
+    std::atomic<int64_t> done = 0;
+    ParallelFor(kCount, 1, [&](int64_t begin, int64_t end) {
+      while (begin == 0 && done < kCount - end) std::this_thread::yield();
+      done += end - begin;
+      if (begin == 0 && end >= kCount / PoolThreads()) done = 0;
+    });
+    return done == kCount ? absl::OkStatus() : Internal("the first share was not cut");
+  };
+  CHECK(BorrowForPool(check).message() == "");
 }
 
 TEST_CASE("a run leaves its caller's environment and OpenMP settings as they were", "[threads]") {
