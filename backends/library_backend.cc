@@ -13,8 +13,9 @@ namespace hlofarm::backends {
 namespace {
 
 runtime::MatmulCompute ComputeOf(const compiler::DotAttr& dot, Type operands, int sm) {
-  const compiler::DotAlgorithm algorithm =
-      BitWidth(operands) == 8 ? dot.algorithm : compiler::ImpliedAlgorithm(operands, dot.precision, sm);
+  const compiler::DotAlgorithm algorithm = IsFloat(operands) && BitWidth(operands) == 8
+                                               ? dot.algorithm
+                                               : compiler::ImpliedAlgorithm(operands, dot.precision, sm);
   if (compiler::AccumulatesFast(algorithm)) return runtime::MatmulCompute::kF32FastAccumulation;
   if (BlasComputeOf(algorithm) == compiler::BlasCompute::kF64) return runtime::MatmulCompute::kF64;
   return BlasComputeOf(algorithm) == compiler::BlasCompute::kTF32AsF32 ? runtime::MatmulCompute::kTF32

@@ -9,6 +9,7 @@
 #include "compiler/ir/verifier.h"
 #include "compiler/passes/canonicalize_sorts.h"
 #include "compiler/passes/lower_scatters.h"
+#include "compiler/passes/narrow_integer_dots.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -50,6 +51,7 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"multiply-without-contracting", MultiplyWithoutContracting},
       {"sink-transposes", SinkTransposes},
       {"canonicalize-dots", with_options(CanonicalizeDots)},
+      {"narrow-integer-dots", NarrowIntegerDots},
       {"split-long-dots", with_options(SplitLongDots)},
       {"lower-scatters", with_options(LowerScatters)},
       {"lower-data-movement", LowerDataMovement},

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "backends/cuda_toolkit.h"
 #include "backends/expansion/expansion_backend.h"
+#include "backends/integer_dot/integer_dot_backend.h"
 #include "backends/llvm/llvm_backend.h"
 #include "backends/sort/sort_backend.h"
 #include "backends/vendor_backends.h"
@@ -52,6 +53,7 @@ autotune::BackendList AllBackends() {
       &backends::CudnnConvolutionBackend(),
       &backends::CublasLtBackend(),
       &backends::CudnnDotBackend(),
+      &backends::IntegerDotBackend(),
       &backends::LlvmBackend(),
       &backends::XnnpackBackend(),
       &backends::TritonBackend(),

@@ -420,8 +420,11 @@ ValueWithError Reference::Contract(const compiler::Instruction& op, const Dims& 
     const std::vector<ValueWithError>& a = scattered.empty() ? CachedLine(lhs, left.first, count) : scattered;
     const std::vector<ValueWithError> b = Line(op.operands[1], right.first, right.stride, count);
     if (!IsFloat(type)) {
+      const auto extended = [&](const ValueWithError& term) -> uint64_t {
+        return interpreter::IntegerValue(computation_[lhs].type(), {term.bits});
+      };
       for (int64_t k = 0; k < count; ++k)
-        whole = {.error = whole.error + a[k].error + b[k].error, .bits = whole.bits + a[k].bits * b[k].bits};
+        whole = {.error = whole.error + a[k].error + b[k].error, .bits = whole.bits + extended(a[k]) * extended(b[k])};
     } else if (may_use_tf32) {
       for (int64_t k = 0; k < count; ++k) sum.AddProduct(AsTf32(a[k]), AsTf32(b[k]));
     } else {

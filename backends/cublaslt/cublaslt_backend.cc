@@ -3,7 +3,9 @@
 #include <map>
 #include <numbers>
 
+#include "backends/cublaslt/integer_operands.h"
 #include "backends/library_backend.h"
+#include "backends/stored_windows.h"
 #include "backends/vendor_backends.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/library_fusion.h"
@@ -11,6 +13,7 @@
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/dot_algorithm.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/passes/narrow_integer_dots.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -113,7 +116,7 @@ class EpilogueFinder {
 std::vector<compiler::LibraryFusion> FindEpilogues(const Computation& computation) {
   std::vector<compiler::LibraryFusion> fusions;
   for (Value value = 0; value < computation.size(); ++value) {
-    if (computation[value].opcode != kDot || computation[value].type() == Type::kF64) continue;
+    if (computation[value].opcode != kDot || compiler::AccumulatorOf(computation[value].type()) != Type::kF32) continue;
     const EpilogueFinder finder(computation, value);
     // With one row, each of two added dots looks like a bias for the other.
     const auto overlaps = [&](const compiler::LibraryFusion& other) {
@@ -137,8 +140,10 @@ std::vector<runtime::EpilogueOp> EpilogueOf(const Computation& body) {
   return epilogue;
 }
 
-// With fewer outputs in a group, writing out the windows costs more than the matmul gains.
-constexpr int64_t kMinGroupOutputs = 8;
+// A longer sum of s8 products could overflow, and tensor cores may then saturate where they should wrap.
+constexpr int64_t kMaxIntegerTerms = INT32_MAX / (INT8_MIN * INT8_MIN);
+// Aligning the operands of a smaller integer matmul would multiply their size.
+constexpr int64_t kMinIntegerTerms = 8;
 
 // Tuning tries many algorithms with a workspace of this size, and a few with each other size.
 constexpr int64_t kMainWorkspaceMebibytes = 32;
@@ -193,20 +198,20 @@ class CublasLt final : public LibraryCallBackend {
   }
 
   std::optional<options::Refusal> Refuses(const CompileUnit& unit) const override {
-    const Computation& computation = unit.computation;
+    const Computation dots = compiler::ContractionsToNarrowDots(unit.computation);
     const options::Target& target = unit.target();
-    for (const Instruction& op : computation.instructions) {
-      if (!compiler::IsContraction(op.opcode)) continue;
-      const Type type = computation[op.operands[0]].type();
-      if (!IsFloat(type)) return MakeRefusal(kRefusedType, "it is given no ", Name(op.opcode), " of ", Name(type));
+    for (const Instruction& op : dots.instructions) {
+      if (op.opcode != kDot) continue;
+      const auto& [type, sizes] = dots.shape(op.operands[0]);
+      if (!IsFloat(type) && type != Type::kS8) return MakeRefusal(kRefusedType, "it is given no dot of ", Name(type));
+      if (type == Type::kS8 && (sizes.back() < kMinIntegerTerms || sizes.back() > kMaxIntegerTerms)) {
+        return MakeRefusal(kRefusedShape, "it is given sums of s8 only with ", kMinIntegerTerms, " to ",
+                           kMaxIntegerTerms, " terms");
+      }
       if (type == Type::kBF16 && target.sm < 80)
         return MakeRefusal(kRefusedTarget, "it is given bf16 only from sm_80; the target is ", target.name);
-      if (op.opcode == kConvolution &&
-          op.shape.dims.back() < kMinGroupOutputs * op.attr<compiler::ConvolutionAttr>().feature_groups) {
-        return MakeRefusal(kRefusedShape, "a group of the convolution has fewer than ", kMinGroupOutputs, " outputs");
-      }
     }
-    return std::nullopt;
+    return RefuseToStoreWindows(unit.computation);
   }
 
   // Only the device can list the library's algorithms, so a candidate starts as a rank among the suggestions.
@@ -214,7 +219,7 @@ class CublasLt final : public LibraryCallBackend {
     std::vector<Config> configs;
     // Writing out a convolution's windows seldom pays if cuDNN can run it directly.
     const Instruction& first = *compiler::FindContraction(unit.computation);
-    const bool competes = first.opcode == kDot || first.type() == Type::kF64 ||
+    const bool competes = first.opcode == kDot || compiler::AccumulatorOf(first.type()) != Type::kF32 ||
                           compiler::IsPointwise(first.attr<compiler::ConvolutionAttr>());
     const auto add = [&](Strategy strategy, std::string_view suffix) {
       for (const int64_t mebibytes : {int64_t{4}, kMainWorkspaceMebibytes, int64_t{0}}) {
@@ -238,8 +243,8 @@ class CublasLt final : public LibraryCallBackend {
  private:
   Computation FuseCalls(const CompileUnit& unit, const Config& config) const override {
     const Strategy strategy = config.SettingsAs<Settings>().strategy;
-    Computation computation =
-        compiler::ConvolutionsToDots(strategy == Strategy::kF8Operands ? NarrowOperands(unit) : unit.computation);
+    Computation computation = AlignIntegerOperands(compiler::ContractionsToNarrowDots(
+        strategy == Strategy::kF8Operands ? NarrowOperands(unit) : unit.computation));
     if (strategy == Strategy::kEpilogue)
       computation = compiler::OutlineLibraryFusions(computation, FindEpilogues(computation), &Instruction::type);
     return compiler::ClaimContractions(compiler::Fuse(computation));

@@ -9,6 +9,7 @@
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/library_fusion.h"
 #include "compiler/ir/contractions.h"
+#include "compiler/ir/matrices.h"
 #include "compiler/passes/passes.h"
 #include "runtime/calls/onednn/onednn_calls.h"
 
@@ -160,6 +161,8 @@ class OneDnn final : public LibraryCallBackend {
       if (op.opcode != kConvolution) continue;
       if (op.type() == Type::kF32 && !CanKeepSumsShort(unit.computation, op))
         return MakeRefusal(kRefusedShape, "its sums of more than ", kMaxRunningSum, " products would drift");
+      if (compiler::HasLargerWindowThanResult(op) && CanTile(unit.computation))
+        return MakeRefusal(kRefusedShape, "it is slow where a window is larger than the result");
       for (const compiler::WindowDim& dim : op.attr<compiler::ConvolutionAttr>().window) {
         if (std::max(dim.pad_low, dim.pad_high) > (dim.size - 1) * dim.window_dilation)
           return MakeRefusal(kRefusedShape, "some windows of the convolution hold only padding");

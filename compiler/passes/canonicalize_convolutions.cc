@@ -3,6 +3,7 @@
 #include "base/summation.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/dot_algorithm.h"
+#include "compiler/ir/matrices.h"
 #include "compiler/ir/shape_rules.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
@@ -47,7 +48,10 @@ bool IsBetterAsDot(const Builder& builder, const Instruction& convolution, const
   const int64_t taps = Product(WindowSizes(attr.window));
   const int64_t positions = Product(std::span(convolution.shape.dims).subspan(1, attr.window.size()));
   const bool overlaps = std::ranges::any_of(attr.window, [](const WindowDim& dim) { return dim.size > dim.stride; });
-  return !overlaps || (taps > positions && (positions <= kMaxCopies || taps <= kMaxStoredWindows / positions));
+  if (!overlaps || !HasLargerWindowThanResult(convolution)) return !overlaps;
+  // A CPU's matmul kernel reads the windows in place, so they are stored only if that costs little.
+  if (options.sm == 0) return positions == 1 || taps * builder.dims(convolution.operands[0]).back() <= kMaxRunningSum;
+  return positions <= kMaxCopies || taps <= kMaxStoredWindows / positions;
 }
 
 Value Canonicalize(Builder& builder, const Instruction& original, const PassOptions& options);

@@ -17,14 +17,15 @@ using enum Opcode;
 constexpr int64_t kOperandsOverPartials = 16;
 constexpr int64_t kMinPiece = 512;
 constexpr int64_t kFewPieces = 32;
-// Operands that are narrower than f32 lose more than the sum does, so their dots may be longer.
+// Operands that are narrower than f32 lose more than the sum does, so their dots may be longer. Dots of f64 and of
+// integers are cut at this length too, but only to occupy more threads.
 constexpr int64_t kMaxNarrowTerms = 4 * kMaxDotTerms;
 // Libraries are fastest where the features are a multiple of this.
 constexpr int64_t kFeatureMultiple = 16;
 
 Value SumOver(Builder& builder, Value x, int64_t dim) { return builder.Reduce(kAdd, x, builder.ZeroFor(x), {dim}); }
 
-// Returns the whole sum, as f32 or f64.
+// Returns the whole sum, in the type that the dot accumulates in or as f64.
 Value SumInPieces(Builder& builder, const Instruction& dot, int64_t max_terms, bool has_full_precision) {
   const auto& attr = dot.attr<DotAttr>();
   const Dims batch(dot.shape.dims.begin(), dot.shape.dims.end() - 2);
@@ -32,9 +33,10 @@ Value SumInPieces(Builder& builder, const Instruction& dot, int64_t max_terms, b
   const int64_t rows = dot.shape.dims[rank];
   const int64_t columns = dot.shape.dims.back();
   const int64_t terms = builder.dims(dot.operands[0]).back();
+  const Type wide = AccumulatorOf(dot.type());
   if (rows == 1 && columns == 1) {
-    const Value left = builder.Convert(builder.Reshape(dot.operands[0], Join(batch, {terms})), Type::kF32);
-    const Value right = builder.Convert(builder.Reshape(dot.operands[1], Join(batch, {terms})), Type::kF32);
+    const Value left = builder.Convert(builder.Reshape(dot.operands[0], Join(batch, {terms})), wide);
+    const Value right = builder.Convert(builder.Reshape(dot.operands[1], Join(batch, {terms})), wide);
     return SumOver(builder, builder.Binary(kMultiply, left, right), rank);
   }
   // Returns the sums of the terms from `first` on, as [batch..., pieces, rows, columns].
@@ -44,13 +46,13 @@ Value SumInPieces(Builder& builder, const Instruction& dot, int64_t max_terms, b
                              Join(Sequence(rank), {rank + 1, rank, rank + 2}));
     const Value right = builder.Reshape(builder.SliceInDim(dot.operands[1], rank, first, pieces * length),
                                         Join(batch, {pieces, length, columns}));
-    return AddMatmul(builder, left, right, Type::kF32, attr.precision, attr.algorithm);
+    return AddMatmul(builder, left, right, wide, attr.precision, attr.algorithm);
   };
   const auto wanted = static_cast<int64_t>(std::bit_ceil<uint64_t>(kOperandsOverPartials * std::min(rows, columns)));
   const int64_t length = std::clamp(wanted, kMinPiece, max_terms / 2);
   const int64_t pieces = terms / length;
   // Each partial sum may have used up the tolerance, so adding them must lose no more.
-  const Type total = has_full_precision && pieces > kFewPieces ? Type::kF64 : Type::kF32;
+  const Type total = has_full_precision && pieces > kFewPieces ? Type::kF64 : wide;
   const Value sums = SumOver(builder, builder.Convert(partial_sums(0, pieces, length), total), rank);
   if (terms % length == 0) return sums;
   const Value rest = builder.Convert(partial_sums(pieces * length, 1, terms % length), total);
@@ -69,7 +71,7 @@ Value SliceEachGroup(Builder& builder, Value x, int64_t groups, int64_t first, i
 
 Computation SplitLongDots(const Computation& computation, const PassOptions& options) {
   return RewriteAndSimplify(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
-    if (op.opcode != kDot || AccumulatorOf(op.type()) != Type::kF32) return std::nullopt;
+    if (op.opcode != kDot) return std::nullopt;
     const bool has_full_precision = builder.type(op.operands[0]) == Type::kF32 &&
                                     !UsesTf32(ImpliedAlgorithm(Type::kF32, op.attr<DotAttr>().precision, options.sm));
     const int64_t max_terms = has_full_precision ? kMaxDotTerms : kMaxNarrowTerms;

@@ -25,7 +25,7 @@ std::optional<std::string> FirstExcess(const std::vector<Limit>& limits) {
 }  // namespace
 
 std::optional<std::string> MatmulOutsideEnvelope(const Dims& sides, const Dims& batch, Type operands) {
-  if (BitWidth(operands) == 8) return Cat("a dot of ", Name(operands));
+  if (IsFloat(operands) ? BitWidth(operands) == 8 : operands != Type::kS8) return Cat("a dot of ", Name(operands));
   return FirstExcess({{"a side", sides, kEnvelope.matrix_side}, {"a batch", {Product(batch)}, kEnvelope.matrices}});
 }
 

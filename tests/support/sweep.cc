@@ -1,5 +1,5 @@
 // Checks the libraries' first suggestions against the tuner's reference and against generated code, on random shapes.
-//   sweep TARGET dots|convolutions FIRST_SEED COUNT [large|beyond]
+//   sweep TARGET dots|integer-dots|convolutions FIRST_SEED COUNT [large|beyond]
 // The shapes fill the envelope of runtime/calls/envelope.h. With `large` each case has an array of several GiB, and
 // with `beyond` windows pass the envelope, to show where it must end.
 #include <algorithm>
@@ -30,6 +30,7 @@ constexpr double kMaxMultiplyAddsToCompare = 5e8;
 struct Ranges {
   runtime::SweptSizes envelope;
   bool on_gpu = false;
+  bool only_integers = false;
   double min_bytes = 0;  // This and `max_bytes` limit the largest array.
   double max_bytes = 0;
   double max_multiply_adds = 0;
@@ -45,6 +46,7 @@ class ShapeDrawer {
 
   compiler::Computation Dot() {
     if (ranges_.on_gpu && OneIn(10)) type_ = Type::kF64;
+    if (ranges_.on_gpu && (ranges_.only_integers || OneIn(8))) type_ = Type::kS8;
     while (true) {
       const Dims batch = OneIn(2) ? Dims{} : OneIn(3) ? Dims{Size(64), Size(1 << 16)} : Dims{Size(limits_.matrices)};
       const Dims sides{Size(limits_.matrix_side), Size(limits_.matrix_side), Size(limits_.matrix_side)};
@@ -56,6 +58,7 @@ class ShapeDrawer {
       const compiler::Value rhs = InAnyOrder(builder, Join(batch, {k, n}));
       const int64_t rank = std::ssize(batch);
       const compiler::DotAttr attr{Sequence(rank), Sequence(rank), {rank + 1}, {rank}, precision_};
+      if (type_ == Type::kS8) return builder.Finish(builder.Dot(lhs, rhs, attr, Type::kS32));
       const Type result = IsNarrowFloat(type_) && OneIn(4) ? Type::kF32 : type_;
       const compiler::Value sums = builder.Dot(lhs, rhs, attr, result);
       return builder.Finish(OneIn(4) ? Epilogue(builder, sums) : sums);
@@ -220,8 +223,8 @@ absl::Status CheckCase(const std::string& text, const options::Target& target, T
   return verdict;
 }
 
-int Sweep(const options::Target& target, bool dots, uint64_t first, uint64_t count, std::string_view mode) {
-  Ranges ranges{.on_gpu = target.is_gpu()};
+int Sweep(const options::Target& target, std::string_view kind, uint64_t first, uint64_t count, std::string_view mode) {
+  Ranges ranges{.on_gpu = target.is_gpu(), .only_integers = kind == "integer-dots"};
   ranges.max_bytes = ranges.on_gpu ? 0x1p27 : 0x1p25;
   ranges.max_multiply_adds = ranges.on_gpu ? 3e10 : 1e9;
   if (mode == "large") {
@@ -235,7 +238,7 @@ int Sweep(const options::Target& target, bool dots, uint64_t first, uint64_t cou
   int failures = 0;
   for (uint64_t seed = first; seed < first + count; ++seed) {
     ShapeDrawer drawer(seed, ranges);
-    const std::string text = compiler::Print(dots ? drawer.Dot() : drawer.Convolution());
+    const std::string text = compiler::Print(kind == "convolutions" ? drawer.Convolution() : drawer.Dot());
     const absl::Status status = CheckCase(text, target, tally);
     if (status.ok()) continue;
     ++failures;
@@ -255,14 +258,15 @@ int main(int count, char** words) {  // NOLINT(bugprone-exception-escape): a bro
   const std::string mode = arguments.size() > 4 ? arguments[4] : "";
   uint64_t first = 0;
   uint64_t seeds = 0;
-  if (arguments.size() < 4 || (arguments[1] != "dots" && arguments[1] != "convolutions") ||
+  if (arguments.size() < 4 ||
+      (arguments[1] != "dots" && arguments[1] != "integer-dots" && arguments[1] != "convolutions") ||
       !absl::SimpleAtoi(arguments[2], &first) || !absl::SimpleAtoi(arguments[3], &seeds) ||
       (!mode.empty() && mode != "large" && mode != "beyond")) {
-    std::cerr << "usage: sweep TARGET dots|convolutions FIRST_SEED COUNT [large|beyond]\n";
+    std::cerr << "usage: sweep TARGET dots|integer-dots|convolutions FIRST_SEED COUNT [large|beyond]\n";
     return 2;
   }
   const absl::StatusOr<hlofarm::options::Target> target = hlofarm::jobs::ResolveTarget(arguments[0]);
-  if (target.ok()) return hlofarm::Sweep(*target, arguments[1] == "dots", first, seeds, mode);
+  if (target.ok()) return hlofarm::Sweep(*target, arguments[1], first, seeds, mode);
   std::cerr << target.status().message() << '\n';
   return 1;
 }

@@ -17,6 +17,8 @@ struct CpuTraits {
   int vector_bytes = 0;
   int vector_registers = 0;
   std::string_view vector_register_prefix;  // With a number, it names a register in inline assembly.
+  // LLVM's intrinsic that multiplies two vectors of s16 and adds each pair of products in 32 bits, if there is one.
+  std::string_view multiply_pairs;
   void (*initialize_llvm)() = nullptr;
   // Lays out and relocates the code and constants of an ELF object. It fills in the image, the entry and the imports.
   absl::StatusOr<artifact::CpuKernel> (*link)(std::string_view object) = nullptr;

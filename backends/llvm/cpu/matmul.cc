@@ -6,6 +6,7 @@
 #include "backends/llvm/conversions.h"
 #include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/cpu/kernel.h"
+#include "backends/llvm/cpu/products.h"
 #include "backends/llvm/cpu/tiling.h"
 #include "backends/llvm/fusion_emitter.h"
 #include "base/summation.h"
@@ -51,10 +52,11 @@ class MatmulLoops {
     const int64_t max_piece = type == Type::kF32 ? kMaxRunningSum : depth_;
     piece_ = tap_features_ > max_piece ? EvenPart(tap_features_, max_piece)
                                        : EvenPart(depth_ / tap_features_, max_piece / tap_features_) * tap_features_;
-    total_ = problem.convolution && problem.k > kMaxDotTerms ? llvm::FixedVectorType::get(ir_.getDoubleTy(), lanes_)
-                                                             : vector_;
+    const bool needs_wide_totals = IsFloat(type) && problem.convolution && problem.k > kMaxDotTerms;
+    total_ = needs_wide_totals ? llvm::FixedVectorType::get(ir_.getDoubleTy(), lanes_) : vector_;
 
     if (packs_) panel_ = Allocate(vector_, depth_ * vectors_);
+    if (problem.lists_terms) offsets_ = Allocate(ir_.getInt64Ty(), depth_);
     sums_ = Allocate(total_, (passes_ > 1 ? tiles_per_block_ : 1) * rows_ * vectors_);
     const int64_t zeros = std::max(problem.k > piece_ ? rows_ * vectors_ : 1, CeilDiv(tap_features_, lanes_));
     zeros_ = Allocate(total_, zeros);
@@ -68,6 +70,7 @@ class MatmulLoops {
     const Item item = Locate(number);
     code_.Each(passes_, [&](const Index& pass) {
       if (packs_) Pack(item, pass);
+      if (offsets_) ListOffsets(pass);
       llvm::Value* upcoming = UpcomingPanel(number, pass);
       const Index first_tile = item.block * tiles_per_block_;
       EachBelow(Clipped(first_tile, tiles_per_block_, tiles_), tiles_per_block_, [&](const Index& place) {
@@ -100,6 +103,7 @@ class MatmulLoops {
   };
 
   bool IsTransposed() const { return problem_.layout.rhs.column_stride != 1; }
+  Index FirstTap(const Tile& tile) const { return tile.pass * (depth_ / tap_features_); }
   int64_t blocks() const { return CeilDiv(tiles_, tiles_per_block_); }
   int64_t panels() const { return CeilDiv(problem_.n, vectors_ * lanes_); }
 
@@ -142,8 +146,7 @@ class MatmulLoops {
 
   // Columns past the last may hold anything, since their sums are dropped.
   Lanes LoadRhs(const Item& item, const Index& row, const Index& column) {
-    const Index position = At(problem_.layout.rhs, item, row, item.first_column + column) + algebra_.Lane(lanes_);
-    return FromStored(code_, rhs_.shape.type, code_.Load(rhs_, position)).value;
+    return products_.LoadRight(rhs_, At(problem_.layout.rhs, item, row, item.first_column + column));
   }
 
   void Pack(const Item& item, const Index& pass) {
@@ -191,8 +194,10 @@ class MatmulLoops {
   void Prefetch(const Tile& tile, const Index& step) {
     const compiler::MatrixLayout& layout = problem_.layout.rhs;
     const int64_t width = ByteWidth(rhs_.shape.type);
-    const int64_t lines_in_run = CeilDiv((IsTransposed() ? depth_ : vectors_ * lanes_) * width, kCacheLine);
-    const int64_t lines = lines_in_run * (IsTransposed() ? vectors_ * lanes_ : depth_);
+    const int64_t terms = depth_ * problem_.terms_in_step;
+    const int64_t lines_in_run = CeilDiv((IsTransposed() ? terms : vectors_ * lanes_) * width, kCacheLine);
+    const int64_t lines = lines_in_run * (IsTransposed() ? vectors_ * lanes_ : terms);
+    const int64_t run_stride = std::max(layout.row_stride / problem_.terms_in_step, layout.column_stride);
     const int64_t steps = tiles_per_block_ * depth_;
     const int64_t pace = (std::min(lines, kMaxPrefetchesInAStep * steps) << kFractionBits) / steps;
     llvm::Value* count = ir_.CreateZExt(code_.Emit(tile.number * depth_ + step), ir_.getInt64Ty());
@@ -200,7 +205,7 @@ class MatmulLoops {
     for (int64_t more = 0; more < CeilDiv(pace, 1 << kFractionBits); ++more) {
       llvm::Value* line = ir_.CreateAdd(first, ir_.getInt64(more));
       llvm::Value* run = ir_.CreateUDiv(line, ir_.getInt64(lines_in_run));
-      const int64_t gap = std::max(layout.row_stride, layout.column_stride) * width - lines_in_run * kCacheLine;
+      const int64_t gap = run_stride * width - lines_in_run * kCacheLine;
       llvm::Value* offset =
           ir_.CreateAdd(ir_.CreateMul(run, ir_.getInt64(gap)), ir_.CreateMul(line, ir_.getInt64(kCacheLine)));
       ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
@@ -209,12 +214,27 @@ class MatmulLoops {
     }
   }
 
+  const std::vector<compiler::WindowDim>& Window() const {
+    return problem_.convolution->attr<compiler::ConvolutionAttr>().window;
+  }
+
+  // Stores how far each term of a pass lies from the start of its window.
+  void ListOffsets(const Index& pass) {
+    Dims strides = Strides(lhs_.shape.dims);
+    strides.erase(strides.begin());
+    for (size_t dim = 0; dim < Window().size(); ++dim) strides[dim] *= Window()[dim].window_dilation;
+    const Dims sizes = Join(WindowSizes(Window()), {lhs_.shape.dims.back()});
+    EachBelow(Clipped(pass * depth_, depth_, problem_.k), depth_, [&](const Index& term) {
+      llvm::Value* offset = code_.Emit(Offset(algebra_.Unflatten(pass * depth_ + term, sizes), strides));
+      llvm::Value* wide = ir_.CreateZExt(offset, ir_.getInt64Ty());
+      ir_.CreateStore(wide, ir_.CreateGEP(wide->getType(), offsets_, code_.Emit(term)));
+    });
+  }
+
   // Returns the address of the features under one tap of a convolution's window. Padding reads zeros.
   llvm::Value* TapAddress(const Coordinates& pixel, const Index& tap) {
-    const std::vector<compiler::WindowDim>& window = problem_.convolution->attr<compiler::ConvolutionAttr>().window;
-    Dims sizes;
-    for (const compiler::WindowDim& dim : window) sizes.push_back(dim.size);
-    const Coordinates offsets = algebra_.Unflatten(tap, sizes);
+    const std::vector<compiler::WindowDim>& window = Window();
+    const Coordinates offsets = algebra_.Unflatten(tap, WindowSizes(window));
     Coordinates source{pixel[0]};
     Lanes inside = nullptr;
     for (size_t dim = 0; dim < window.size(); ++dim) {
@@ -240,13 +260,16 @@ class MatmulLoops {
       for (int64_t v = 0; v < vectors_; ++v)
         right.push_back(packs_ ? ir_.CreateLoad(vector_, Slot(panel_row, v))
                                : LoadRhs(tile.item, tile.pass * depth_ + step, v * lanes_));
-      llvm::Value* along = ir_.CreateMul(counter, ir_.getInt64(problem_.layout.lhs.column_stride));
+      llvm::Type* word = ir_.getInt64Ty();
+      llvm::Value* along =
+          offsets_
+              ? ir_.CreateLoad(word, ir_.CreateGEP(word, ir_.CreateGEP(word, offsets_, code_.Emit(first)), counter))
+              : ir_.CreateMul(counter, ir_.getInt64(problem_.layout.lhs.column_stride));
       for (int64_t row = 0; row < rows_; ++row) {
-        llvm::Value* loaded = ir_.CreateLoad(stored, ir_.CreateGEP(stored, starts[row], along));
-        Lanes left = code_.Splat(FromStored(code_, lhs_.shape.type, loaded).value);
+        Lanes left = products_.LoadLeft(lhs_.shape.type, ir_.CreateGEP(stored, starts[row], along));
         for (int64_t v = 0; v < vectors_; ++v) {
           Lanes& sum = next[row * vectors_ + v];
-          sum = ir_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {vector_}, {left, right[v], sum});
+          sum = products_.MultiplyAdd(left, right[v], sum);
         }
       }
       return next;
@@ -275,7 +298,7 @@ class MatmulLoops {
       llvm::Value* left = ir_.CreateSub(terms, code_.Emit(piece * piece_));
       llvm::Value* count = depth_ % piece_ == 0 && problem_.k % piece_ == 0 ? length : code_.AtMost(left, piece_);
       const Index first = piece * (piece_ / tap_features_);
-      const LanesList sums = problem_.convolution ? AddTaps(tile, first, count) : AddRows(tile, first, count);
+      const LanesList sums = goes_by_taps_ ? AddTaps(tile, first, count) : AddRows(tile, first, count);
       AddToTotals(sums, tile.pass + piece, tile.sums);
     });
   }
@@ -283,7 +306,7 @@ class MatmulLoops {
   // Accumulates a convolution in which one tap has more features than a running sum may take.
   void AccumulateLongTaps(const Tile& tile, llvm::Value* terms) {
     EachBelow(ir_.CreateUDiv(terms, code_.IndexConstant(tap_features_)), depth_ / tap_features_, [&](const Index& tap) {
-      const std::vector<llvm::Value*> tap_starts = TapAddresses(tile, tap);
+      const std::vector<llvm::Value*> tap_starts = TapAddresses(tile, FirstTap(tile) + tap);
       code_.Each(CeilDiv(tap_features_, piece_), [&](const Index& piece) {
         const Index first = piece * piece_;
         std::vector<llvm::Value*> starts;
@@ -301,12 +324,13 @@ class MatmulLoops {
     llvm::Value* so_far = problem_.k > piece_ ? code_.Select(code_.InRange(earlier, 1), zeros_, memory) : nullptr;
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
       llvm::Value* sum = ir_.CreateFPCast(sums[i], total_);
-      ir_.CreateStore(so_far ? ir_.CreateFAdd(sum, ir_.CreateLoad(total_, TotalAt(so_far, i))) : sum,
+      ir_.CreateStore(so_far ? products_.Add(sum, ir_.CreateLoad(total_, TotalAt(so_far, i))) : sum,
                       TotalAt(memory, i));
     }
   }
 
   LanesList AddRows(const Tile& tile, const Index& first_term, llvm::Value* count) {
+    if (offsets_) return AddProducts(tile, TapAddresses(tile, 0), first_term, count, piece_, NoSums());
     const compiler::MatrixLayout& layout = problem_.layout.lhs;
     const Index corner = At(layout, tile.item, tile.first_row, tile.pass * depth_ + first_term);
     llvm::Value* first = code_.Address(lhs_, code_.Emit(corner));
@@ -316,14 +340,13 @@ class MatmulLoops {
     return AddProducts(tile, starts, first_term, count, piece_, NoSums());
   }
 
-  // Returns, for each row of a tile, the address of its features under one tap of this pass.
+  // Returns, for each row of a tile, the address of its features under one tap of the window.
   std::vector<llvm::Value*> TapAddresses(const Tile& tile, const Index& tap) {
     Dims pixels = problem_.convolution->shape.dims;
     pixels.pop_back();
-    const Index in_window = tile.pass * (depth_ / tap_features_) + tap;
     std::vector<llvm::Value*> starts;
     for (int64_t row = 0; row < rows_; ++row)
-      starts.push_back(TapAddress(algebra_.Unflatten(tile.first_row + row, pixels), in_window));
+      starts.push_back(TapAddress(algebra_.Unflatten(tile.first_row + row, pixels), tap));
     return starts;
   }
 
@@ -334,7 +357,8 @@ class MatmulLoops {
     llvm::Value* end = ir_.CreateAdd(begin, ir_.CreateUDiv(count, features));
     return code_.Loop(begin, end, NoSums(), [&](llvm::Value* counter, const LanesList& so_far) {
       const Index tap = code_.Variable(counter, {0, depth_ / tap_features_ - 1});
-      return AddProducts(tile, TapAddresses(tile, tap), tap * tap_features_, features, tap_features_, so_far);
+      return AddProducts(tile, TapAddresses(tile, FirstTap(tile) + tap), tap * tap_features_, features, tap_features_,
+                         so_far);
     });
   }
 
@@ -363,6 +387,7 @@ class MatmulLoops {
   const CpuTraits& cpu_;
   const KernelBuffer lhs_;
   const KernelBuffer rhs_;
+  Products products_{code_, problem_, cpu_};
   llvm::Type* vector_;
   llvm::Type* total_;  // The type of the sums in memory. No pass splits a long convolution, so its totals are f64.
   const int lanes_ = code_.lanes();
@@ -371,11 +396,13 @@ class MatmulLoops {
   const int64_t vectors_ = std::min<int64_t>(tiling_.vectors, CeilDiv(problem_.n, lanes_));  // The width of a tile.
   const int64_t tiles_ = CeilDiv(problem_.m, rows_);
   const int64_t tiles_per_block_ = EvenPart(tiles_, CeilDiv(packs_ ? tiling_.block : kUnpackedBlockRows, rows_));
-  const int64_t tap_features_ = problem_.convolution ? lhs_.shape.dims.back() : 1;  // The features under one tap.
+  const bool goes_by_taps_ = problem_.convolution && !problem_.lists_terms;
+  const int64_t tap_features_ = goes_by_taps_ ? lhs_.shape.dims.back() : 1;  // The features under one tap.
   int64_t depth_;   // The rows of the right operand in one panel.
   int64_t passes_;  // A block takes one pass for each panel down the right operand.
   int64_t piece_;   // The number of terms in one running sum.
   llvm::Value* panel_ = nullptr;
+  llvm::Value* offsets_ = nullptr;
   llvm::Value* sums_;
   llvm::Value* zeros_;
 };

@@ -3,8 +3,10 @@
 #include <map>
 
 #include "backends/llvm/cpu/architecture.h"
+#include "backends/llvm/cpu/matmul_operands.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/contractions.h"
+#include "compiler/ir/matrices.h"
 #include "compiler/passes/passes.h"
 
 namespace hlofarm::backends {
@@ -13,14 +15,11 @@ namespace {
 // A panel holds whole taps and lives on the stack, which limits a convolution's features.
 constexpr int64_t kMaxFeatures = 2048;
 constexpr int kDefaultBlock = 256;
+// A filter's gradient has few rows, and all threads should get some.
+constexpr int kBlockOfLargeWindows = 64;
 constexpr int kDefaultDepth = 768;
 // Tilings that are predicted to be this much slower than the best are dropped.
 constexpr double kMaxSlowdown = 1.5;
-
-// A dot's right operand is widened as it is packed.
-Computation FuseWidened(const Computation& computation) {
-  return compiler::Fuse(compiler::WidenContractions(computation, /*keep_rhs=*/true));
-}
 
 const Instruction* ContractionCalledBy(const Instruction& call) {
   return call.opcode == Opcode::kCall ? FindContraction(*call.bodies[0]) : nullptr;
@@ -79,12 +78,19 @@ MatrixProblem ProblemOf(const Computation& contraction) {
             .layout = {.rhs = {.row_stride = n}, .out = {.row_stride = n}},
             .lhs = static_cast<int>(contraction[op.operands[0]].index()),
             .rhs = static_cast<int>(contraction[op.operands[1]].index()),
-            .convolution = &op};
+            .convolution = &op,
+            .lists_terms = ListsTerms(op, contraction.shape(op.operands[0]))};
   }
   const auto dot = static_cast<Value>(&op - contraction.instructions.data());
   MatrixProblem problem{op.shape.dims[op.shape.rank() - 2], n, contraction.shape(op.operands[0]).dims.back(),
                         *LayoutOf(contraction, ViewsInBody(contraction, dot))};
   compiler::DotLayout& layout = problem.layout;
+  if (contraction[op.operands[0]].type() == Type::kS16) {
+    problem.terms_in_step = 2;
+    problem.k /= 2;
+    layout.lhs.column_stride *= 2;
+    layout.rhs.row_stride *= 2;
+  }
   if (layout.out.column_stride == 1) return problem;
   // A column-major result is computed as (A B)^T = B^T A^T.
   std::swap(problem.m, problem.n);
@@ -98,18 +104,20 @@ MatrixProblem ProblemOf(const Computation& contraction) {
 bool CanTile(const Computation& computation) {
   return std::ranges::all_of(computation.instructions, [&](const Instruction& op) {
     if (!IsContraction(op.opcode)) return true;
-    return IsFloat(op.type()) &&
-           (op.opcode == Opcode::kDot || (op.attr<compiler::ConvolutionAttr>().feature_groups == 1 &&
-                                          computation.shape(op.operands[0]).dims.back() <= kMaxFeatures));
+    if (BitWidth(compiler::AccumulatorOf(op.type())) < 32) return false;
+    const Shape& input = computation.shape(op.operands[0]);
+    return op.opcode == Opcode::kDot || (op.attr<compiler::ConvolutionAttr>().feature_groups == 1 &&
+                                         (input.dims.back() <= kMaxFeatures || ListsTerms(op, input)));
   });
 }
 
 std::vector<Tiling> RankTilings(const Computation& computation, const options::Target& target) {
   const CpuTraits cpu = CpuTraitsOf(target);
-  const Computation fused = FuseWidened(computation);
+  const Computation fused = Fuse(PrepareMatmulOperands(computation));
   std::vector<std::pair<MatrixProblem, int>> problems;
   int64_t max_rows = 0;
   bool needs_packing = false;
+  int packed_block = kDefaultBlock;
   for (const Instruction& call : fused.instructions) {
     const Instruction* contraction = ContractionCalledBy(call);
     if (!contraction) continue;
@@ -117,6 +125,7 @@ std::vector<Tiling> RankTilings(const Computation& computation, const options::T
     problems.emplace_back(problem, cpu.vector_bytes / ByteWidth(contraction->type()));
     max_rows = std::max(max_rows, problem.m);
     needs_packing |= problem.layout.rhs.column_stride != 1;
+    if (problem.convolution && HasLargerWindowThanResult(*problem.convolution)) packed_block = kBlockOfLargeWindows;
   }
   // The sums, a row of the panel and one number of the left operand must fit in the registers.
   using Shapes = std::vector<std::pair<int, int>>;
@@ -125,7 +134,7 @@ std::vector<Tiling> RankTilings(const Computation& computation, const options::T
                             : Shapes{{6, 2}, {4, 3}, {2, 4}, {1, 8}, {8, 1}};
   std::map<double, Tiling> ranked;
   for (const auto& [rows, vectors] : shapes) {
-    for (const int block : {kDefaultBlock, 0}) {
+    for (const int block : {packed_block, 0}) {
       const Tiling tiling{rows, vectors, block, std::min(kDefaultDepth, 4 * kDefaultDepth / vectors)};
       if ((block == 0 && needs_packing) || (rows <= 2 && max_rows > 2 * rows)) continue;
       double cycles = 0;
@@ -142,7 +151,7 @@ std::vector<Tiling> RankTilings(const Computation& computation, const options::T
 }
 
 Computation FuseMatmuls(const Computation& computation) {
-  Computation program = FuseWidened(computation);
+  Computation program = Fuse(PrepareMatmulOperands(computation));
   const std::vector<Value> reader = compiler::FindOnlyUsers(program);
   // If two matmuls feed one epilogue, the later one takes it.
   for (Value value = program.size() - 1; value >= 0; --value) {

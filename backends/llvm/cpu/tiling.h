@@ -21,6 +21,9 @@ struct MatrixProblem {
   int rhs = 1;
   // It is null for a dot. For a convolution, a row of `lhs` is a window of the input, with the features of each tap.
   const Instruction* convolution = nullptr;
+  bool lists_terms = false;  // See ListsTerms.
+  // A dot of s8 or s16 takes two terms at a time. Then `k` and the strides along it count such steps.
+  int terms_in_step = 1;
 };
 
 // Describes the body of a call that Fuse has made for a contraction.

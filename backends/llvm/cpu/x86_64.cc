@@ -30,6 +30,12 @@ options::Target MakeTarget(std::string_view name, const llvm::StringMap<bool>& f
   return target;
 }
 
+std::string_view MultiplyPairs(const options::Target& target) {
+  if (target.Has("avx512vl")) return target.Has("avx512bw") ? "llvm.x86.avx512.pmaddw.d.512" : "";
+  if (target.Has("avx")) return target.Has("avx2") ? "llvm.x86.avx2.pmadd.wd" : "";
+  return "llvm.x86.sse2.pmadd.wd";
+}
+
 void InitializeLlvm() {
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
@@ -135,6 +141,7 @@ CpuTraits X86Traits(const options::Target& target) {
           .vector_bytes = has_avx512 ? 64 : narrower_bytes,
           .vector_registers = has_avx512 ? 32 : 16,
           .vector_register_prefix = "xmm",
+          .multiply_pairs = MultiplyPairs(target),
           .initialize_llvm = InitializeLlvm,
           .link = [](std::string_view object) { return ImageBuilder(object).Build(); }};
 }

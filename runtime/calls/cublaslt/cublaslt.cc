@@ -75,6 +75,8 @@ absl::StatusOr<Api> OpenApi() {
 const absl::StatusOr<Api>& TheApi() { return OpenOnce<OpenApi>(); }
 
 absl::StatusOr<cudaDataType> DataType(Type type) {
+  if (type == Type::kS8) return CUDA_R_8I;
+  if (type == Type::kS32) return CUDA_R_32I;
   if (type == Type::kF8E4M3FN) return CUDA_R_8F_E4M3;
   if (type == Type::kF8E5M2) return CUDA_R_8F_E5M2;
   if (type == Type::kF16) return CUDA_R_16F;
@@ -85,11 +87,24 @@ absl::StatusOr<cudaDataType> DataType(Type type) {
 }
 
 cublasComputeType_t ComputeType(MatmulCompute compute, Type input) {
+  if (input == Type::kS8) return CUBLAS_COMPUTE_32I;
   if (compute == MatmulCompute::kF64) return CUBLAS_COMPUTE_64F;
   return compute == MatmulCompute::kTF32 && input == Type::kF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
-cudaDataType ScaleType(MatmulCompute compute) { return compute == MatmulCompute::kF64 ? CUDA_R_64F : CUDA_R_32F; }
+cudaDataType ScaleType(MatmulCompute compute, Type input) {
+  if (input == Type::kS8) return CUDA_R_32I;
+  return compute == MatmulCompute::kF64 ? CUDA_R_64F : CUDA_R_32F;
+}
+
+// Returns the address of 0 or 1 in a scale type.
+const void* Scale(cudaDataType type, int value) {
+  static constexpr int32_t kIntegers[] = {0, 1};
+  static constexpr float kFloats[] = {0, 1};
+  static constexpr double kDoubles[] = {0, 1};
+  if (type == CUDA_R_32I) return &kIntegers[value];
+  return type == CUDA_R_64F ? static_cast<const void*>(&kDoubles[value]) : &kFloats[value];
+}
 
 // One operand as cuBLASLt sees it. It is column-major, so it computes out' = rhs' lhs' on the same memory.
 struct Layout {
@@ -272,17 +287,13 @@ class CublasLtLibrary {
   absl::StatusOr<Action> BindCall(const Call& call, std::span<std::byte> workspace) {
     Plan& plan = *call.plan;
     const uintptr_t bias = call.problem.epilogue.bias;
-    static constexpr float kFloats[] = {0, 1};
-    static constexpr double kDoubles[] = {0, 1};
-    const auto scalar = [&](int value) -> const void* {
-      return call.problem.compute == MatmulCompute::kF64 ? static_cast<const void*>(&kDoubles[value]) : &kFloats[value];
-    };
+    const cudaDataType scale = ScaleType(call.problem.compute, call.problem.a.type);
     std::vector<Buffer> tables;
     HF_ASSIGN_OR_RETURN(const std::byte* a, Address(call.matrices.rhs, tables));
     HF_ASSIGN_OR_RETURN(const std::byte* b, Address(call.matrices.lhs, tables));
     HF_ASSIGN_OR_RETURN(std::byte* const c, Address(call.matrices.out, tables));
-    Action action = [this, &plan, a, b, c, bias, workspace, tables = std::move(tables), alpha = scalar(1),
-                     beta = scalar(call.accumulates ? 1 : 0)] {
+    Action action = [this, &plan, a, b, c, bias, workspace, tables = std::move(tables), alpha = Scale(scale, 1),
+                     beta = Scale(scale, call.accumulates ? 1 : 0)] {
       if (bias != 0) HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
       HF_CUBLASLT(cublasLtMatmul, handle_, plan.operation, alpha, a, plan.a, b, plan.b, beta, c, plan.c, c, plan.c,
                   &*plan.algorithm, workspace.data(), workspace.size(), static_cast<cudaStream_t>(stream_.native()));
@@ -337,7 +348,7 @@ class CublasLtLibrary {
   absl::StatusOr<Plan> MakePlan(const Problem& problem, const artifact::Algorithm& wanted) {
     Plan plan;
     HF_CUBLASLT(cublasLtMatmulDescCreate, &plan.operation, ComputeType(problem.compute, problem.a.type),
-                ScaleType(problem.compute));
+                ScaleType(problem.compute, problem.a.type));
     owned_.emplace_back(plan.operation, api_.cublasLtMatmulDescDestroy);
     HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_TRANSA, problem.a.Transform());
     HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_TRANSB, problem.b.Transform());
@@ -369,9 +380,9 @@ class CublasLtLibrary {
     HF_ASSIGN_OR_RETURN(const cudaDataType b, DataType(problem.b.type));
     HF_ASSIGN_OR_RETURN(const cudaDataType c, DataType(problem.c.type));
     cublasLtMatmulAlgo_t algorithm{};
-    cublasStatus_t status =
-        api_.cublasLtMatmulAlgoInit(handle_, ComputeType(problem.compute, problem.a.type), ScaleType(problem.compute),
-                                    a, b, c, c, static_cast<int>(wanted[0]), &algorithm);
+    cublasStatus_t status = api_.cublasLtMatmulAlgoInit(handle_, ComputeType(problem.compute, problem.a.type),
+                                                        ScaleType(problem.compute, problem.a.type), a, b, c, c,
+                                                        static_cast<int>(wanted[0]), &algorithm);
     for (size_t i = 1; i < wanted.size() && status == CUBLAS_STATUS_SUCCESS; ++i) {
       const auto& [attribute, bytes] = kAlgorithmAttributes[i];
       status = api_.cublasLtMatmulAlgoConfigSetAttribute(&algorithm, attribute, &wanted[i], bytes);

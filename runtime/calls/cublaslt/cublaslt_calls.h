@@ -5,8 +5,8 @@
 
 namespace hlofarm::runtime {
 
-// A matmul of f64, f32 or narrower floats. The call's Algorithm holds the way in which the batch is cut into calls of
-// the library, and then the nine attributes of the algorithm of each distinct one.
+// A matmul of floats, or of s8 into s32, for which `compute` means nothing. The call's Algorithm holds the way in which
+// the batch is cut into calls of the library, and then the nine attributes of the algorithm of each distinct one.
 struct CublasLtMatmul {
   static constexpr char kHandler[] = "cublaslt.matmul";
   MatmulAttributes matmul;

@@ -58,6 +58,24 @@ TEST_CASE("a convolution is a matmul of its windows, with strides, dilation and 
                    "K");
 }
 
+TEST_CASE("a filter's gradient reads its windows in place") {
+  const std::string text = R"(x = f32[3,41,38,10] parameter(0)  dy = f32[3,21,19,21] parameter(1)
+      dw = f32[10,3,2,21] convolution(x, dy), window={size=21x19 pad=1_1x0_0 rhs_dilate=2x2}, dim_labels=f01b_i01o->b01f)";
+  CheckEveryTiling(text, "KKK");
+}
+
+TEST_CASE("a convolution with few features lists its terms") {
+  CheckEveryTiling(R"(x = f32[2,19,18,3] parameter(0)  w = f32[5,4,3,21] parameter(1)
+      c = f32[2,10,7,21] convolution(x, w), window={size=5x4 stride=2x2 pad=2_2x0_1 rhs_dilate=1x2}, dim_labels=b01f_01io->b01f)",
+                   "KK");
+}
+
+TEST_CASE("a matmul of s8 takes its terms in pairs") {
+  CheckEveryTiling(R"(a = s8[21,1700] parameter(0)  b = s8[1700,45] parameter(1)
+      d = s32[21,45] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}  y = s32[21,45] negate(d))",
+                   "KK", 0);
+}
+
 TEST_CASE("an epilogue that reduces rows stays a kernel of its own") {
   CheckEveryTiling(
       R"(a = f32[8,16] parameter(0)  b = f32[16,32] parameter(1)  d = f32[8,32] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}

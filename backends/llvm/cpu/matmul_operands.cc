@@ -1,0 +1,65 @@
+#include "backends/llvm/cpu/matmul_operands.h"
+
+#include "compiler/ir/contractions.h"
+#include "compiler/ir/matrices.h"
+#include "compiler/ir/rewrite.h"
+
+namespace hlofarm::backends {
+namespace {
+
+using compiler::Builder;
+
+// With fewer features, finding the address of each tap takes longer than its products.
+constexpr int64_t kMinFeaturesInTap = 8;
+// Vector lanes run along the columns, so fewer would leave most of them idle.
+constexpr int64_t kMinColumns = 8;
+
+Value WithEvenSize(Builder& builder, Value x, int64_t dim) {
+  if (builder.dims(x)[dim] % 2 == 0) return x;
+  compiler::PadAttr padding = compiler::PadAttr::None(builder.shape(x).rank());
+  padding.high[dim] = 1;
+  return builder.Pad(x, builder.ZeroFor(x), std::move(padding));
+}
+
+Value MultiplyInPairs(Builder& builder, Value lhs, Value rhs) {
+  const int64_t batch = builder.shape(lhs).rank() - 2;
+  if (builder.dims(rhs).back() < std::min(kMinColumns, builder.dims(lhs)[batch])) {
+    const Value left = SwapSides(builder, rhs);
+    return SwapSides(builder, MultiplyInPairs(builder, left, SwapSides(builder, lhs)));
+  }
+  lhs = StoredCopy(builder, builder.Convert(WithEvenSize(builder, lhs, batch + 1), Type::kS16));
+  rhs = WithEvenSize(builder, rhs, batch);
+  return StoredCopy(builder, AddMatmul(builder, lhs, rhs, Type::kS32, compiler::Precision::kDefault));
+}
+
+Value ConvolvePadded(Builder& builder, Instruction convolution) {
+  compiler::ConvolutionAttr attr = convolution.attr<compiler::ConvolutionAttr>();
+  compiler::PadAttr padding = compiler::PadAttr::None(convolution.shape.rank());
+  for (size_t dim = 0; dim < attr.window.size(); ++dim) {
+    padding.low[dim + 1] = std::exchange(attr.window[dim].pad_low, 0);
+    padding.high[dim + 1] = std::exchange(attr.window[dim].pad_high, 0);
+  }
+  Value& input = convolution.operands[0];
+  input = builder.Pad(input, builder.ZeroFor(input), std::move(padding));
+  convolution.SetAttributes(std::move(attr));
+  return builder.Add(std::move(convolution));
+}
+
+}  // namespace
+
+bool ListsTerms(const Instruction& convolution, const Shape& input) {
+  return input.dims.back() < kMinFeaturesInTap || compiler::HasLargerWindowThanResult(convolution);
+}
+
+Computation PrepareMatmulOperands(const Computation& computation) {
+  const compiler::Rule rule = [](Builder& builder, const Instruction& op) -> std::optional<Values> {
+    if (op.opcode == Opcode::kConvolution && ListsTerms(op, builder.shape(op.operands[0])))
+      return Values{ConvolvePadded(builder, op)};
+    if (op.opcode == Opcode::kDot && op.type() == Type::kS32 && builder.type(op.operands[0]) != Type::kS32)
+      return Values{MultiplyInPairs(builder, op.operands[0], op.operands[1])};
+    return std::nullopt;
+  };
+  return Rewrite(compiler::WidenContractions(computation, /*keep_rhs=*/true), rule);
+}
+
+}  // namespace hlofarm::backends

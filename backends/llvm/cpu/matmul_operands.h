@@ -1,0 +1,18 @@
+// Gives the operands of dots and convolutions the types and layouts that the CPU's matmul kernel reads.
+#pragma once
+
+#include "backends/ir.h"
+
+namespace hlofarm::backends {
+
+// Whether the kernel finds each term of a convolution's windows in a list of offsets. That suits a window whose taps
+// have few features, and one that is larger than the result, as in a filter's gradient.
+bool ListsTerms(const Instruction& convolution, const Shape& input);
+
+// Afterwards:
+//  - Narrow floats are f32, except in a dot's right operand, which is widened as it is packed.
+//  - A dot of s8 or s16 has an even number of terms, and a row-major left operand of s16 and result.
+//  - A convolution whose terms are listed has no padding.
+Computation PrepareMatmulOperands(const Computation& computation);
+
+}  // namespace hlofarm::backends
