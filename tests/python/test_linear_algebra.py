@@ -35,7 +35,7 @@ def direct(a):
         [lax.linalg.tridiagonal(a, lower=lower) for lower in (True, False)],
         lax.linalg.tridiagonal_solve(a[0].at[0].set(0), a[1], a[2].at[-1].set(0), a),
         [jsl.qr_multiply(a, a.T, mode=mode) for mode in ("left", "right")],
-        jnp.triu(lax.linalg.cholesky_update(jnp.triu(a.real), a[0].real)),
+        jnp.triu(lax.linalg.cholesky_update(jnp.triu(a.real), a[4].real)),
         jnp.tril(lax.linalg.symmetric_product(a.real[:, :3], a.real, alpha=2.0, beta=0.5)),
         sparse.BCSR.fromdense(jnp.triu(a, 2), nse=8) @ a,
     )

@@ -19,6 +19,12 @@ using expand::Exprs;
        ToString(ListOf<std::vector<Shape>>(op.operands, [&](Value x) { return op.out.shape(x); })));
 }
 
+Exprs RowMajorOperands(Op& op, expand::Graph& graph, size_t count) {
+  op.Takes(count);
+  RequireLayout(op, Layout::kRowMajor);
+  return graph.Wrap(op.operands);
+}
+
 // Returns the dot of two batches of matrices along the same one of their last two dimensions.
 DotAttr MatrixDot(int64_t rank, int64_t contracted) {
   return {Sequence(rank - 2), Sequence(rank - 2), {contracted}, {contracted}};
@@ -27,8 +33,8 @@ DotAttr MatrixDot(int64_t rank, int64_t contracted) {
 // Multiplies each block along the last dimension of x by its scale.
 Expr Dequantized(const Op& op, Expr x, Expr scales) {
   const int last = x.rank() - 1;
-  const int64_t blocks = scales.rank() == x.rank() ? scales.dim(last) : 0;
-  if (last < 1 || blocks == 0 || x.dim(last) % blocks != 0 || scales.dims() != WithDim(x.dims(), last, blocks)) {
+  const int64_t blocks = x.rank() >= 2 && scales.rank() == x.rank() && IsFloat(scales.type()) ? scales.dim(last) : 0;
+  if (blocks == 0 || x.dim(last) % blocks != 0 || scales.dims() != WithDim(x.dims(), last, blocks)) {
     FailOnOperands(op, "two batches of matrices, and a scale for each block of their rows");
   }
   const Dims blocked = Join(scales.dims(), {x.dim(last) / blocks});
@@ -90,10 +96,8 @@ Values LowerPivotsToPermutation(Op& op) {
 }
 
 Values LowerBlockScaledDot(Op& op) {
-  op.Takes(4);
-  RequireLayout(op, Layout::kRowMajor);
   expand::Graph graph(op.out);
-  const Exprs in = graph.Wrap(op.operands);
+  const Exprs in = RowMajorOperands(op, graph, 4);
   const Values sides = graph.Use(Exprs{Dequantized(op, in[0], in[2]), Dequantized(op, in[1], in[3])});
   const int rank = in[0].rank();
   if (in[1].rank() != rank) FailOnOperands(op, "operands of one rank");
@@ -102,10 +106,8 @@ Values LowerBlockScaledDot(Op& op) {
 
 // Gives the upper factor of R^T R + w w^T. Each row of R takes one element of w, by a Givens rotation.
 Values LowerCholeskyUpdate(Op& op) {
-  op.Takes(2);
-  RequireLayout(op, Layout::kRowMajor);
   expand::Graph graph(op.out);
-  const Exprs in = graph.Wrap(op.operands);
+  const Exprs in = RowMajorOperands(op, graph, 2);
   const int64_t size = in[1].shape().Count();
   const Type type = in[1].type();
   if (!IsFloat(type) || in[1].rank() != 1 || in[0].shape() != Shape{type, {size, size}}) {
@@ -129,10 +131,8 @@ Values LowerCholeskyUpdate(Op& op) {
 
 // The operands are the stored elements, the start of each row among them, their columns, and the dense side.
 Values LowerCsrProduct(Op& op) {
-  op.Takes(4);
-  RequireLayout(op, Layout::kRowMajor);
   expand::Graph graph(op.out);
-  const Exprs in = graph.Wrap(op.operands);
+  const Exprs in = RowMajorOperands(op, graph, 4);
   const Expr elements = in[0];
   const Expr starts = in[1];
   const Expr dense = in[3];
@@ -152,10 +152,8 @@ Values LowerCsrProduct(Op& op) {
 
 // Gives alpha a a^T + beta c in the lower triangle, and c in the rest. As in BLAS, a beta of zero hides any NaN in c.
 Values LowerSymmetricProduct(Op& op) {
-  op.Takes(4);
-  RequireLayout(op, Layout::kRowMajor);
   expand::Graph graph(op.out);
-  const Exprs in = graph.Wrap(op.operands);
+  const Exprs in = RowMajorOperands(op, graph, 4);
   const Expr a = in[0];
   const Expr c = in[1];
   const Expr beta = in[3];

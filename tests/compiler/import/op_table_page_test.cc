@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "compiler/import/lowering/lowering.h"
+#include "compiler/passes/expand/whole_algorithms.h"
 #include "tests/support/status.h"
 
 namespace hlofarm::compiler {
@@ -18,6 +19,11 @@ std::string Kinds(int kinds) {
     if ((kinds >> kind & 1) != 0) Append(text, text.empty() ? "" : ", ", kNames[kind]);
   }
   return text;
+}
+
+std::string_view Treatment(Opcode opcode) {
+  if (Has(opcode, kAlgorithm)) return HasExpansion(opcode) ? "whole" : "whole, needs LAPACK";
+  return Has(opcode, kComposite) ? "expanded" : "";
 }
 
 std::string Page() {
@@ -40,15 +46,15 @@ This page is generated from the op table: `HLOFARM_UPDATE_DOCS=1 build/bin/compi
 ## Ops of the IR
 
 Their meaning is that of the StableHLO specification. An op marked "expanded" is rewritten in terms of the others
-before code is generated. The linear algebra ops without an MLIR name come from custom calls and follow LAPACK, and `windows`
-comes from expansions.
+before code is generated. One marked "whole" is offered to libraries and special kernels as it is, and expanded if none takes it.
+The linear algebra ops without an MLIR name come from custom calls and follow LAPACK. `windows` and `running-total` come from passes.
 
 | HLO | MLIR | Kinds of element | |
 |---|---|---|---|
 )";
   for (const OpInfo& op : AllOps()) {
     Append(page, "| ", Code(op.hlo_name), " | ", Code(op.mlir_name), " | ", Kinds(op.kinds), " | ");
-    Append(page, Has(op.opcode, kComposite) ? "expanded" : "", " |\n");
+    Append(page, Treatment(op.opcode), " |\n");
   }
   page += R"(
 ## Ops that the readers rewrite
