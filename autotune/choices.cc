@@ -85,8 +85,8 @@ std::string ChoiceKey(const compiler::Computation& computation, const options::C
 
 std::string DescribeComputation(const compiler::Computation& computation) {
   std::vector<std::string> ops;
-  for (const compiler::Trait trait :
-       {compiler::kAlgorithm, compiler::kCostly, compiler::kElementwise, compiler::kMovesData}) {
+  for (const compiler::Trait trait : {compiler::kControlFlow, compiler::kAlgorithm, compiler::kCostly,
+                                      compiler::kElementwise, compiler::kMovesData}) {
     for (const compiler::Instruction& op : computation.instructions) {
       const std::string name(Name(op.opcode));
       if (compiler::Has(op.opcode, trait) && std::ranges::count(ops, name) == 0) ops.push_back(name);

@@ -8,6 +8,7 @@
 #include "autotune/checking/reference.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/fusion/loops/fused_loop.h"
 
 namespace hlofarm::autotune {
 namespace {
@@ -168,7 +169,9 @@ TuningJob ListCandidates(BackendList backends, backends::CompileUnit unit, optio
 
 void AddExpectedResults(TuningJob& job) {
   const options::Target& target = job.unit.target();
-  if (compiler::InterfaceBytes(job.unit.computation) > (target.is_gpu() ? kMaxGpuBytes : kMaxCpuBytes)) {
+  if (compiler::IsFusedLoop(job.unit.computation)) {
+    job.untuned = "a fused loop has only one config";
+  } else if (compiler::InterfaceBytes(job.unit.computation) > (target.is_gpu() ? kMaxGpuBytes : kMaxCpuBytes)) {
     job.untuned = "its arrays are too large to measure";
   } else if (compiler::EstimateSeconds(job.unit.computation, target.device()) > kMaxEstimatedSeconds) {
     job.untuned = "it runs too long to measure";

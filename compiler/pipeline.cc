@@ -5,11 +5,14 @@
 #include "absl/functional/function_ref.h"
 #include "base/file.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/fusion/loops/fused_loop.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/passes/canonicalize_sorts.h"
+#include "compiler/passes/loops/loop_passes.h"
 #include "compiler/passes/lower_scatters.h"
 #include "compiler/passes/narrow_integer_dots.h"
+#include "compiler/passes/small_dots.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -45,19 +48,24 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"expand-composites", with_options(ExpandComposites)},
       {"split-complex", SplitComplex},
       {"simplify", Simplify},
+      {"prune-loop-state", PruneLoopState},
+      {"unroll-short-loops", UnrollShortLoops},
       {"recognize-convolution-gradients", with_options(RecognizeConvolutionGradients)},
       {"canonicalize-convolutions", with_options(CanonicalizeConvolutions)},
       {"legalize-convolution-padding", with_options(LegalizeConvolutionPadding)},
       {"multiply-without-contracting", MultiplyWithoutContracting},
       {"sink-transposes", SinkTransposes},
       {"canonicalize-dots", with_options(CanonicalizeDots)},
+      {"expand-small-dots", ExpandSmallDots},
       {"narrow-integer-dots", NarrowIntegerDots},
       {"split-long-dots", with_options(SplitLongDots)},
       {"lower-scatters", with_options(LowerScatters)},
       {"lower-data-movement", LowerDataMovement},
       {"split-reductions", with_options(SplitReductions)},
+      {"hoist-loop-invariants", HoistLoopInvariants},
       {"remove-barriers", RemoveBarriers},
       {"recompute-distant-values", [](const Computation& c) { return RecomputeDistantValues(c); }},
+      {"fuse-small-loops", with_options(FuseSmallLoops)},
   };
 }
 

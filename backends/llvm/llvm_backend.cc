@@ -4,8 +4,10 @@
 
 #include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/cpu/tiling.h"
+#include "backends/llvm/fused_loop.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/fusion/loops/fused_loop.h"
 #include "compiler/fusion/partition.h"
 #include "compiler/ir/contractions.h"
 #include "llvm/Config/llvm-config.h"
@@ -128,11 +130,13 @@ class Llvm final : public Backend {
   std::optional<options::Refusal> Refuses(const CompileUnit& /*unit*/) const override { return std::nullopt; }
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
+    if (IsFusedLoop(unit.computation)) return {{.name = "fused-loop"}};
     return unit.target().is_gpu() ? GpuConfigs(unit) : CpuConfigs(unit);
   }
 
   absl::StatusOr<BuiltComputation> Compile(const CompileUnit& unit, const Config& config,
                                            BuildContext& context) const override {
+    if (IsFusedLoop(unit.computation)) return BuildFusedLoop(unit.computation, unit.target(), context);
     const auto settings = config.SettingsAs<Settings>();
     const auto build = [&](const Computation& body) -> absl::StatusOr<BuiltComputation> {
       HF_ASSIGN_OR_RETURN(BuiltComputation built, BuildKernel(body, unit.target(), settings.kernels, context));

@@ -5,6 +5,7 @@
 
 #include "compiler/cost/recomputation.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/fusion/loops/fused_loop.h"
 #include "compiler/ir/contractions.h"
 
 namespace hlofarm::compiler {
@@ -87,6 +88,7 @@ int64_t TermsOf(const Computation& computation, const Instruction& contraction) 
 }
 
 WorkCounts CountWork(const Computation& computation) {
+  if (IsFusedLoop(computation)) return CountLoopWork(computation);
   // All that is known of an opaque call is what it reads and writes.
   if (FindOpaqueCall(computation)) return {.bytes = static_cast<double>(InterfaceBytes(computation))};
   if (const Instruction* algorithm = FindAlgorithm(computation)) {

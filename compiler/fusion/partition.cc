@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/fusion/loops/fused_loop.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/verifier.h"
@@ -68,7 +69,8 @@ class Merger {
   bool IsPlainKernel(Value value) const {
     return value >= 0 && fused_[value].opcode == Opcode::kCall && fused_[value].shapes().size() <= 2 &&
            !ContractionOf(value) && !FindOpaqueCall(*fused_[value].bodies[0]) &&
-           !FindAlgorithm(*fused_[value].bodies[0]) && !ShapeOfKernel(*fused_[value].bodies[0]).update;
+           !FindAlgorithm(*fused_[value].bodies[0]) && !ShapeOfKernel(*fused_[value].bodies[0]).update &&
+           !IsFusedLoop(*fused_[value].bodies[0]);
   }
 
   bool IsBatchedDot(Value value) const {

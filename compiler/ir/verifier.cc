@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/ir/contractions.h"
+#include "compiler/ir/loop_rewrite.h"
 #include "compiler/ir/shape_rules.h"
 
 namespace hlofarm::compiler {
@@ -77,10 +79,19 @@ absl::Status CheckFits(const Computation& body, std::span<const Shape> arguments
   return CheckSameElements("the results", results, body.ShapesOf(body.results));
 }
 
+bool NeedsOwnCall(const Computation& /*owner*/, const Instruction& op) {
+  return Has(op.opcode, kComposite) || IsContraction(op.opcode) || op.opcode == Opcode::kOpaqueCall;
+}
+
 // Checks the body of a fused call, which is what a back end receives.
 absl::Status CheckCallee(const Computation& body) {
   HF_RETURN_IF_ERROR(Verify(body));
   for (const Instruction& op : body.instructions) {
+    if (op.opcode == Opcode::kWhile) {
+      HF_REQUIRE(body.Count(Opcode::kWhile) == 1 && !AnyInstruction(body, NeedsOwnCall),
+                 "a fused loop holds an op that no kernel can");
+      continue;
+    }
     if (op.opcode != Opcode::kOpaqueCall && !Has(op.opcode, kAlgorithm)) {
       HF_REQUIRE(!Has(op.opcode, kComposite) && !Has(op.opcode, kControlFlow), "a fused call holds a ",
                  Name(op.opcode));

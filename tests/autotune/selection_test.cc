@@ -12,15 +12,16 @@ namespace {
 TEST_CASE("fast tuning selects what dominates the run time, counting a loop's trips") {
   const auto tuned = [](int trips, options::Effort effort) {
     const std::string text = Cat(R"(HloModule m
-        more { s = (s32[], f32[4096]) parameter(0)  i = s32[] get-tuple-element(s), index=0  n = s32[] constant()",
+        more { s = (s32[], f32[16384]) parameter(0)  i = s32[] get-tuple-element(s), index=0  n = s32[] constant()",
                                  trips, R"()
           ROOT c = pred[] compare(i, n), direction=LT }
-        step { s = (s32[], f32[4096]) parameter(0)  i = s32[] get-tuple-element(s), index=0  x = f32[4096] get-tuple-element(s), index=1
-          one = s32[] constant(1)  j = s32[] add(i, one)  y = f32[4096] sine(x)  ROOT t = (s32[], f32[4096]) tuple(j, y) }
-        ENTRY e { a = f32[512,512] parameter(0)  x = f32[4096] parameter(1)  zero = s32[] constant(0)
+        step { s = (s32[], f32[16384]) parameter(0)  i = s32[] get-tuple-element(s), index=0  x = f32[16384] get-tuple-element(s), index=1
+          one = s32[] constant(1)  j = s32[] add(i, one)  r = f32[16384] reverse(x), dimensions={0}
+          y = f32[16384] sine(r)  ROOT t = (s32[], f32[16384]) tuple(j, y) }
+        ENTRY e { a = f32[512,512] parameter(0)  x = f32[16384] parameter(1)  zero = s32[] constant(0)
           d = f32[512,512] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={0}
-          s = (s32[], f32[4096]) tuple(zero, x)  w = (s32[], f32[4096]) while(s), condition=more, body=step
-          y = f32[4096] get-tuple-element(w), index=1  ROOT r = (f32[512,512], f32[4096]) tuple(d, y) })");
+          s = (s32[], f32[16384]) tuple(zero, x)  w = (s32[], f32[16384]) while(s), condition=more, body=step
+          y = f32[16384] get-tuple-element(w), index=1  ROOT r = (f32[512,512], f32[16384]) tuple(d, y) })");
     const jobs::PlanOutput plan = Must(jobs::RunPlan(text, {.target = TargetNamed("cpu"), .effort = effort}));
     std::vector<std::string> first_ops;
     for (const uint32_t i : plan.to_tune) {
@@ -31,10 +32,10 @@ TEST_CASE("fast tuning selects what dominates the run time, counting a loop's tr
     return first_ops;
   };
   using Texts = std::vector<std::string>;
-  CHECK(tuned(3, options::Effort::kFast) == Texts{"dot"});
-  CHECK(tuned(3, options::Effort::kFull) == Texts{"dot", "sine", "add"});
+  CHECK(tuned(2, options::Effort::kFast) == Texts{"dot"});
+  CHECK(tuned(2, options::Effort::kFull) == Texts{"dot", "sine", "add"});
   CHECK(tuned(1'000'000, options::Effort::kFast) == Texts{"sine", "add"});
-  CHECK(tuned(3, options::Effort::kOff).empty());
+  CHECK(tuned(2, options::Effort::kOff).empty());
 }
 
 // Takes every computation and has two configs. If it is optional, tuning uses it only when its search is on.

@@ -1,16 +1,17 @@
 // Tests which values are updated in place, and where a copy keeps that safe.
 #include <catch2/catch.hpp>
 
+#include "compiler/fusion/loops/loop_program.h"
 #include "tests/support/compiled.h"
 
 namespace hlofarm::backends {
 namespace {
 
-// Returns a loop of five iterations over (counter, a, b). `body` defines the next `a` and `b` as `c` and `d`.
+// Returns a loop of fifteen iterations over (counter, a, b). `body` defines the next `a` and `b` as `c` and `d`.
 std::string Loop(std::string_view body) {
   const char* state = "(s32[], f32[8,32], f32[8,32])";
   return Cat("HloModule m  cond { s = ", state, " parameter(0)", R"(
-      i = s32[] get-tuple-element(s), index=0  n = s32[] constant(5)  ROOT more = pred[] compare(i, n), direction=LT }
+      i = s32[] get-tuple-element(s), index=0  n = s32[] constant(15)  ROOT more = pred[] compare(i, n), direction=LT }
       body { s = )",
              state, R"( parameter(0)  i = s32[] get-tuple-element(s), index=0
       a = f32[8,32] get-tuple-element(s), index=1  b = f32[8,32] get-tuple-element(s), index=2
@@ -22,30 +23,34 @@ std::string Loop(std::string_view body) {
              state, " tuple(zero, x, y)  ROOT last = ", state, " while(first), condition=cond, body=body }");
 }
 
-std::string BodyOf(const artifact::Artifact& artifact) {
-  const std::string outline = Outline(artifact);
-  const size_t start = outline.find("5(");
+// Checks the loop's results, and outlines the steps that its one kernel takes on each iteration.
+std::string BodyOf(const std::string& loop) {
+  CompileAndCheck(loop);
+  const compiler::LoopProgram program =
+      compiler::LinkWholeLoop(OnlyJob(loop, {.target = TestTarget()}).unit.computation, TestTarget().device());
+  const std::string outline =
+      Outline({.computations = {program.pieces.size(), {.steps = {artifact::LaunchStep{}}}}, .steps = program.steps});
+  const size_t start = outline.find("15(");
   REQUIRE(start != std::string::npos);
-  return outline.substr(start + 2, outline.find(')') - start - 2);
+  return outline.substr(start + 3, outline.find(')') - start - 3);
 }
 
 TEST_CASE("each iteration of a scan touches only its slice") {
-  CHECK(BodyOf(CompileAndCheck(Loop(R"(row = f32[1,32] dynamic-slice(b, i, zero), dynamic_slice_sizes={1,32}
-      bent = f32[1,32] tanh(row)  c = f32[8,32] dynamic-update-slice(a, bent, i, zero)  d = f32[8,32] copy(b))"))) ==
+  CHECK(BodyOf(Loop(R"(row = f32[1,32] dynamic-slice(b, i, zero), dynamic_slice_sizes={1,32}
+      bent = f32[1,32] tanh(row)  c = f32[8,32] dynamic-update-slice(a, bent, i, zero)  d = f32[8,32] copy(b))")) ==
         "K K");
 }
 
 TEST_CASE("an update from the buffer's own slice reads first, and copies nothing") {
-  CHECK_THAT(BodyOf(CompileAndCheck(Loop(R"(part = f32[4,32] dynamic-slice(a, i, zero), dynamic_slice_sizes={4,32}
-      c = f32[8,32] dynamic-update-slice(a, part, j, zero)  d = f32[8,32] copy(b))"))),
+  CHECK_THAT(BodyOf(Loop(R"(part = f32[4,32] dynamic-slice(a, i, zero), dynamic_slice_sizes={4,32}
+      c = f32[8,32] dynamic-update-slice(a, part, j, zero)  d = f32[8,32] copy(b))")),
              !Catch::Contains("c"));
 }
 
 TEST_CASE("state that is read after it is replaced is still right") {
-  CHECK(BodyOf(CompileAndCheck(Loop("c = f32[8,32] negate(a)  d = f32[8,32] reverse(a), dimensions={1}"))) == "K K K");
-  CHECK_THAT(BodyOf(CompileAndCheck(Loop("c = f32[8,32] copy(b)  d = f32[8,32] copy(a)"))), Catch::Contains("c c c"));
-  CHECK_THAT(BodyOf(CompileAndCheck(Loop("c = f32[8,32] reverse(a), dimensions={0}  d = f32[8,32] add(a, b)"))),
-             Catch::Contains("c"));
+  CHECK(BodyOf(Loop("c = f32[8,32] negate(a)  d = f32[8,32] reverse(a), dimensions={1}")) == "K K K");
+  CHECK_THAT(BodyOf(Loop("c = f32[8,32] copy(b)  d = f32[8,32] copy(a)")), Catch::Contains("c c c"));
+  CHECK_THAT(BodyOf(Loop("c = f32[8,32] reverse(a), dimensions={0}  d = f32[8,32] add(a, b)")), Catch::Contains("c"));
 }
 
 TEST_CASE("an argument is updated in place only if it is donated") {

@@ -1,0 +1,69 @@
+#include "compiler/passes/small_dots.h"
+
+#include <algorithm>
+
+#include "compiler/ir/contractions.h"
+#include "compiler/ir/reductions.h"
+#include "compiler/passes/simplifier.h"
+
+namespace hlofarm::compiler {
+namespace {
+
+// With fewer matrices or rows than these, a dot takes too little time to matter.
+constexpr int64_t kManyMatrices = 64;
+constexpr int64_t kManyRows = 1024;
+constexpr int64_t kMaxTinySide = 4;
+constexpr int64_t kMaxThinSide = 16;
+
+bool IsSmall(const Builder& builder, const Instruction& dot) {
+  const int64_t rows = dot.shape.dims.end()[-2];
+  const int64_t columns = dot.shape.dims.back();
+  const int64_t terms = builder.dims(dot.operands[0]).back();
+  if (rows >= kManyRows && std::max(columns, terms) <= kMaxTinySide) return true;
+  if (dot.shape.Count() < kManyMatrices * rows * columns) return false;
+  const bool has_vector = std::min(rows, columns) == 1;
+  return std::max({rows, columns, terms}) <= kMaxTinySide ||
+         (has_vector && std::min(rows * columns, terms) <= kMaxThinSide);
+}
+
+// Whether the matrices lie in memory by columns.
+bool IsTransposed(const Builder& builder, Value matrices) {
+  const Instruction& op = builder[matrices];
+  return op.opcode == Opcode::kTranspose && op.dims().back() < op.dims().end()[-2];
+}
+
+Value SwapSides(Builder& builder, Value matrices) {
+  Dims permutation = Sequence(builder.shape(matrices).rank());
+  std::swap(permutation.back(), permutation.end()[-2]);
+  return builder.Transpose(matrices, permutation);
+}
+
+// The sum is arranged so that neighbouring lanes read neighbouring elements of the matrix.
+Value AddAsReduction(Builder& builder, const Instruction& dot) {
+  Values operands = dot.operands;
+  if (dot.shape.dims.back() == 1 && IsTransposed(builder, operands[0]))
+    operands = {SwapSides(builder, operands[1]), SwapSides(builder, operands[0])};
+  const bool along_sums = IsTransposed(builder, operands[1]) && builder.dims(operands[0]).back() >= kMinRowLength;
+  Builder alone;
+  const Value lhs = alone.Parameter(builder.shape(operands[0]));
+  const Value rhs = alone.Parameter(builder.shape(operands[1]));
+  const Computation matmul = alone.Finish(AddMatmul(alone, lhs, rhs, dot.type(), Precision::kHighest));
+  return builder.Reshape(builder.Inline(DotsToReductions(matmul, along_sums), operands)[0], dot.shape.dims);
+}
+
+Computation ExpandDots(const Computation& computation, bool (*applies)(const Builder&, const Instruction&)) {
+  return RewriteAndSimplify(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
+    if (op.opcode != Opcode::kDot || op.shape.Count() == 0 || !applies(builder, op)) return std::nullopt;
+    return Values{AddAsReduction(builder, op)};
+  });
+}
+
+}  // namespace
+
+Computation ExpandSmallDots(const Computation& computation) { return ExpandDots(computation, IsSmall); }
+
+Computation ExpandAllDots(const Computation& computation) {
+  return ExpandDots(computation, [](const Builder&, const Instruction&) { return true; });
+}
+
+}  // namespace hlofarm::compiler

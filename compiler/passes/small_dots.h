@@ -1,0 +1,18 @@
+// Turns canonical dots that a library would do badly into multiplies and sums, which fuse with their neighbours. Those
+// compute in f32 or wider, whatever precision the dot allows.
+#pragma once
+
+#include "compiler/ir/computation.h"
+
+namespace hlofarm::compiler {
+
+// Rewrites a dot of many tiny matrices, of many pairs of a vector and a thin matrix, or of a long, thin matrix and a
+// tiny one.
+//   before:  y = f32[1000,3,3] dot(f32[1000,3,3] a, f32[1000,3,3] b)
+//   after:   p = f32[1000,3,3,3] multiply(broadcast(a), broadcast(b))   y = reduce(p), dimensions={2}
+Computation ExpandSmallDots(const Computation& computation);
+
+// Rewrites every dot in that way.
+Computation ExpandAllDots(const Computation& computation);
+
+}  // namespace hlofarm::compiler
