@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kMaxPlacements = 8;
 // Building a graph costs as much as several runs without one.
 constexpr int kRunsWorthAGraph = 3;
+// A graph of several trips has at most this many steps, which is enough to hide the time that it takes to launch.
+constexpr int64_t kMaxStepsOfTrips = 96;
 
 // Times an action that cannot be part of a graph, by waiting for the device before and after it.
 Action TimedAlone(Action action, Stream& stream, double& seconds) {
@@ -44,6 +46,9 @@ class Segment {
     is_combined_ =
         !has_effects_ && (seconds != nullptr || binder_.stream().device().kind() == options::DeviceKind::kCuda);
   }
+
+  int64_t size() const { return std::ssize(steps_); }
+  bool is_combined() const { return is_combined_; }
 
   absl::Status Run() {
     const bool may_have_moved = std::exchange(frame_version_, frame_.version) != frame_.version;
@@ -126,13 +131,33 @@ class ListBuilder {
       : artifact_(artifact), frame_(frame), binder_(binder), times_(times) {}
 
   Action Build(const std::vector<artifact::Step>& steps) && {
-    for (const artifact::Step& step : steps) std::visit([this](const auto& action) { this->Add(action); }, step.action);
+    AddAll(steps);
     return InOrder(std::move(actions_));
   }
 
  private:
   Action BuildNested(const std::vector<artifact::Step>& steps) const {
     return ListBuilder(artifact_, frame_, binder_, times_).Build(steps);
+  }
+
+  void AddAll(const std::vector<artifact::Step>& steps) {
+    for (const artifact::Step& step : steps) std::visit([this](const auto& action) { this->Add(action); }, step.action);
+  }
+
+  // Adds a counted loop. If a GPU can take a trip as one short graph, each graph holds several trips.
+  void AddTrips(int64_t trips, const std::function<void(ListBuilder&)>& add_trip) {
+    EndSegment();
+    ListBuilder one(artifact_, frame_, binder_, times_);
+    add_trip(one);
+    const bool is_one_graph = one.actions_.size() == 1 && one.segment_ != nullptr && one.segment_->is_combined();
+    const int64_t together = is_one_graph ? std::min(trips, kMaxStepsOfTrips / one.segment_->size()) : 1;
+    if (together > 1) {
+      ListBuilder several(artifact_, frame_, binder_, times_);
+      for (int64_t trip = 0; trip < together; ++trip) add_trip(several);
+      actions_.push_back(Repeated(InOrder(std::move(several.actions_)), trips / together));
+      trips %= together;
+    }
+    actions_.push_back(Repeated(InOrder(std::move(one.actions_)), trips));
   }
 
   // Returns the segment that takes the next step, and starts one if the last has ended.
@@ -164,10 +189,7 @@ class ListBuilder {
     const artifact::CompiledComputation& computation = artifact_.computations[call.computation];
     for (size_t i = first; i < end; ++i) {
       if (const auto* repeat = std::get_if<artifact::RepeatStep>(&computation.steps[i])) {
-        EndSegment();
-        ListBuilder body(artifact_, frame_, binder_, times_);
-        body.AddStepsOfCall(call, i + 1, i + 1 + repeat->length);
-        actions_.push_back(Repeated(InOrder(std::move(body.actions_)), repeat->trips));
+        AddTrips(repeat->trips, [&](ListBuilder& body) { body.AddStepsOfCall(call, i + 1, i + 1 + repeat->length); });
         i += repeat->length;
       } else {
         double* const seconds = times_ != nullptr ? &times_->computations[call.computation].seconds[i] : nullptr;
@@ -182,11 +204,8 @@ class ListBuilder {
   }
 
   void Add(const artifact::LoopStep& loop) {
+    if (loop.trips) return AddTrips(*loop.trips, [&](ListBuilder& body) { body.AddAll(loop.body); });
     EndSegment();
-    if (loop.trips) {
-      actions_.push_back(Repeated(BuildNested(loop.body), *loop.trips));
-      return;
-    }
     actions_.emplace_back([&stream = binder_.stream(), &frame = frame_, predicate = loop.predicate,
                            condition = BuildNested(loop.condition), body = BuildNested(loop.body)] {
       while (true) {

@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "backends/llvm/gpu/kernel.h"
+#include "backends/llvm/gpu/threads.h"
 #include "backends/llvm/loop_emitter.h"
 #include "compiler/fusion/fusion.h"
-#include "llvm/IR/IntrinsicsNVPTX.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -35,7 +34,9 @@ class GpuLoopEmitter final : public LoopEmitter {
 
  private:
   llvm::Value* AllocateLocal(int64_t bytes) override {
-    llvm::GlobalVariable* memory = AddSharedMemory(code(), llvm::ArrayType::get(code().ir.getInt8Ty(), bytes));
+    // An atomic update of a narrow element reads the whole word around it.
+    llvm::GlobalVariable* memory =
+        AddSharedMemory(code(), llvm::ArrayType::get(code().ir.getInt8Ty(), RoundUp(bytes, compiler::kLoopAlignment)));
     memory->setAlignment(llvm::Align(compiler::kLoopAlignment));
     return memory;
   }
@@ -63,14 +64,10 @@ class GpuLoopEmitter final : public LoopEmitter {
     auto& ir = code().ir;
     const int64_t width = std::min(bytes & -bytes, kWidestCopyBytes);
     llvm::Type* word = ir.getIntNTy(width * CHAR_BIT);
-    const Index thread = ReadRegister(code(), llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, threads_);
-    code().Each(CeilDiv(bytes / width, threads_), [&](const Index& turn) {
-      const Index position = turn * threads_ + thread;
-      code().If(code().InRange(position, bytes / width), [&] {
-        llvm::Value* offset = code().Emit(position);
-        llvm::Value* copy = ir.CreateAlignedLoad(word, ir.CreateGEP(word, from, offset), llvm::Align(width));
-        ir.CreateAlignedStore(copy, ir.CreateGEP(word, to, offset), llvm::Align(width));
-      });
+    EachInTurns(code(), bytes / width, ThreadIndex(code(), threads_), threads_, [&](const Index& position) {
+      llvm::Value* offset = code().Emit(position);
+      llvm::Value* copy = ir.CreateAlignedLoad(word, ir.CreateGEP(word, from, offset), llvm::Align(width));
+      ir.CreateAlignedStore(copy, ir.CreateGEP(word, to, offset), llvm::Align(width));
     });
   }
 
@@ -87,8 +84,7 @@ absl::StatusOr<artifact::GpuKernel> CompileGpuLoop(const compiler::LoopProgram& 
   GpuFunction function(target, "loop", program.arguments + 1, /*lanes=*/1, /*wide_indices=*/true);
   const int64_t tiles = program.tiles.count();
   const int64_t threads = ChooseThreads(program);
-  GpuLoopEmitter(function.code(), program, function.addresses(), threads)
-      .EmitTile(ReadRegister(function.code(), llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, tiles));
+  GpuLoopEmitter(function.code(), program, function.addresses(), threads).EmitTile(BlockIndex(function.code(), tiles));
   return function.Finish(tiles, threads);
 }
 
