@@ -36,17 +36,17 @@ __device__ bool NarrowThreshold(const u32* counts, int digit, Threshold<Key>& th
   return __shfl_sync(kAllLanes, count, value) == threshold.ties;
 }
 
-// `counts` has zeros for each digit.
+// `counts` has zeros for each digit. Its last column counts the codes outside the threshold, which saves a branch.
 template <int kKept, typename Key, int kItems>
-__device__ Threshold<Key> FindThreshold(const Key (&codes)[kItems], u32 (*counts)[kRadix]) {
+__device__ Threshold<Key> FindThreshold(const Key (&codes)[kItems], u32 (*counts)[kRadix + 1]) {
   Threshold<Key> threshold{0, static_cast<Key>(~Key{0}), kKept};
 #pragma unroll 1
   for (int digit = sizeof(Key) - 1; digit >= 0; --digit) {
-    const Key width = threshold.greatest - threshold.least;
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
       const Key offset = codes[i] - threshold.least;
-      if (offset <= width) atomicAdd(&counts[digit][offset >> (digit * kDigitBits)], 1U);
+      const Key value = offset >> (digit * kDigitBits);
+      atomicAdd(&counts[digit][value < kRadix ? value : kRadix], 1U);
     }
     __syncthreads();
     if (NarrowThreshold(counts[digit], digit, threshold)) break;
@@ -56,8 +56,8 @@ __device__ Threshold<Key> FindThreshold(const Key (&codes)[kItems], u32 (*counts
 
 // Each row of the output has S::kKept elements for each tile, but no more for the last tile than it has keys.
 template <typename S>
-__device__ void SelectInTiles(const KeyOf<S>* __restrict__ keys, const u32* __restrict__ payload,
-                              KeyOf<S>* __restrict__ out_keys, u32* __restrict__ out_payload) {
+__device__ void SelectInTiles(const KeyOf<S>* keys, const u32* __restrict__ payload, KeyOf<S>* __restrict__ out_keys,
+                              u32* __restrict__ out_payload) {
   using Key = KeyOf<S>;
   static_assert(S::kItems <= 32, "a mask has a bit for each item");
   constexpr int kTile = S::kThreads * S::kItems;
@@ -65,7 +65,7 @@ __device__ void SelectInTiles(const KeyOf<S>* __restrict__ keys, const u32* __re
   constexpr int kLastTile = S::kLength - (kTiles - 1) * kTile;
   constexpr int kOutLength = (kTiles - 1) * S::kKept + (kLastTile < S::kKept ? kLastTile : S::kKept);
   constexpr int kHalfBits = 16;  // Two counts of a tile's keys share a word.
-  __shared__ u32 counts[sizeof(Key)][kRadix];
+  __shared__ u32 counts[sizeof(Key)][kRadix + 1];
   __shared__ u32 counts_of_warps[kWarpSize];
   __shared__ u16 selected[S::kKept];
   const int thread = static_cast<int>(threadIdx.x);
@@ -81,10 +81,10 @@ __device__ void SelectInTiles(const KeyOf<S>* __restrict__ keys, const u32* __re
   Key codes[S::kItems];
 #pragma unroll
   for (int i = 0; i < S::kItems; ++i) codes[i] = first_slot + i * kWarpSize < size ? own[i * kWarpSize] : 0;
-#pragma unroll
-  for (int i = 0; i < S::kItems; ++i) codes[i] = first_slot + i * kWarpSize < size ? CodeOf<S>(codes[i]) : ~Key{0};
   for (int i = thread; i < sizeof(Key) * kRadix; i += S::kThreads) counts[i / kRadix][i % kRadix] = 0;
   __syncthreads();
+#pragma unroll
+  for (int i = 0; i < S::kItems; ++i) codes[i] = first_slot + i * kWarpSize < size ? CodeOf<S>(codes[i]) : ~Key{0};
   const Threshold<Key> threshold = FindThreshold<S::kKept>(codes, counts);
 
   u32 lesser = 0;

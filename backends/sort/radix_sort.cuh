@@ -62,16 +62,29 @@ __device__ void CountDigits(const KeyOf<S>* __restrict__ keys, RadixState<S>* st
   }
 }
 
-// Returns the lanes that have the caller's value. The hardware's own match is slower where the values differ.
+// Returns the lanes that have the caller's value. The hardware's own match is slow where the values differ, so they
+// vote on each bit. Written in C++, that takes twice the instructions.
 __device__ inline u32 LanesWithValue(u32 value) {
+#ifdef __CUDACC__
   u32 lanes = kAllLanes;
 #pragma unroll
   for (int bit = 0; bit < kDigitBits; ++bit) {
-    const bool is_set = (value & (1U << bit)) != 0;
-    const u32 voters = __ballot_sync(kAllLanes, is_set);
-    lanes &= is_set ? voters : ~voters;
+    u32 agreeing;
+    asm volatile(R"({
+        .reg .pred is_set;
+        and.b32 %0, %1, %2;
+        setp.ne.u32 is_set, %0, 0;
+        vote.sync.ballot.b32 %0, is_set, 0xffffffff;
+        @!is_set not.b32 %0, %0;
+      })"
+                 : "=r"(agreeing)
+                 : "r"(value), "r"(1U << bit));
+    lanes &= agreeing;
   }
   return lanes;
+#else
+  return __match_any_sync(kAllLanes, value);
+#endif
 }
 
 // Returns the sum of the terms of the threads below this one, for the first kRadix threads. The whole block calls it.
@@ -109,8 +122,8 @@ __device__ u32 LookBack(const volatile Word* progress, int tile, u32 counted_sta
 // Moves one tile to its places in the order of the next digit. The last digit writes only the kept elements. The
 // dynamic shared memory holds a tile of keys, and a tile of the payload if there is one.
 template <typename S>
-__device__ void SortByDigit(const KeyOf<S>* __restrict__ keys, const u32* __restrict__ payload,
-                            KeyOf<S>* __restrict__ out_keys, u32* __restrict__ out_payload, RadixState<S>* state) {
+__device__ void SortByDigit(const KeyOf<S>* keys, const u32* __restrict__ payload, KeyOf<S>* __restrict__ out_keys,
+                            u32* __restrict__ out_payload, RadixState<S>* state) {
   using Key = KeyOf<S>;
   static_assert(S::kThreads >= kRadix, "each value of a digit has a thread");
   using State = RadixState<S>;
@@ -210,10 +223,11 @@ __device__ void SortByDigit(const KeyOf<S>* __restrict__ keys, const u32* __rest
   out_payload += row * out_length;
 #pragma unroll
   for (int i = 0; i < S::kItems; ++i) {
-    const int slot = i * S::kThreads + thread;
+    // Writing the last key several times is quicker than a branch.
+    const int slot = min(i * S::kThreads + thread, size - 1);
     const Key key = tile_keys[slot];
     const u32 target = shifts[DigitOf(CodeOf<S>(key), digit)] + slot;
-    if (slot >= size || (S::kKept < S::kLength && target >= out_length)) continue;
+    if (S::kKept < S::kLength && target >= out_length) continue;
     out_keys[target] = key;
     if constexpr (S::kPayload != Payload::kNone) out_payload[target] = tile_payload[slot];
   }
