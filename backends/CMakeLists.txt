@@ -26,7 +26,7 @@ hlofarm_library(backends EXCLUDE ${excluded}
 target_include_directories(hlofarm_backends SYSTEM PRIVATE ${llvm_headers})
 
 # It also carries the kernels that are written in CUDA C++.
-file(GLOB_RECURSE cuda_headers CONFIGURE_DEPENDS *.cuh)
+file(GLOB_RECURSE cuda_headers CONFIGURE_DEPENDS *.cuh ${PROJECT_SOURCE_DIR}/runtime/*.cuh)
 add_custom_command(OUTPUT cuda_headers.inc
   COMMAND ${CMAKE_COMMAND} "-DSOURCES=${cuda_headers}" -DROOT=${PROJECT_SOURCE_DIR}
           -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/cuda_headers.inc -P ${PROJECT_SOURCE_DIR}/cmake/EmbedSources.cmake

@@ -10,6 +10,7 @@
 #include "backends/expansion/expansion_backend.h"
 #include "backends/integer_dot/integer_dot_backend.h"
 #include "backends/llvm/llvm_backend.h"
+#include "backends/matrix_backend.h"
 #include "backends/sort/sort_backend.h"
 #include "backends/vendor_backends.h"
 #include "compiler/pipeline.h"
@@ -59,6 +60,9 @@ autotune::BackendList AllBackends() {
       &backends::TritonBackend(),
       // The rest take whole algorithms, which none of those above considers.
       &backends::SortBackend(),
+      &backends::SmallMatricesBackend(),
+      &backends::CusolverBackend(),
+      &backends::LapackBackend(),
       &llvm_expansion,
       &expansion,
   });

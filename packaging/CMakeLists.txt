@@ -24,7 +24,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # The libraries are opened at run time, so dpkg-shlibdeps cannot see them.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "adduser, libdnnl2, libgomp1, libxnnpack0")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "adduser, libdnnl2, libgomp1, libopenblas0-openmp, libxnnpack0")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS python3-venv)
 file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA debian/*)
 include(CPack)

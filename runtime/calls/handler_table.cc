@@ -4,7 +4,10 @@
 
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
 #include "runtime/calls/cudnn/cudnn_calls.h"
+#include "runtime/calls/cusolver/cusolver_calls.h"
+#include "runtime/calls/lapack/lapack_calls.h"
 #include "runtime/calls/onednn/onednn_calls.h"
+#include "runtime/calls/small_matrices/small_matrices_calls.h"
 #include "runtime/calls/sort/sort_calls.h"
 #include "runtime/calls/xnnpack/xnnpack_calls.h"
 
@@ -31,6 +34,11 @@ std::span<const CallHandler> BuiltInHandlers() {
       MakeHandler<XnnpackMap>({.device = kCpu, .reads_past_ends = true}),
       MakeHandler<XnnpackSum>({.device = kCpu, .reads_past_ends = true}),
       MakeHandler<SortRows>({.device = kCpu}),
+      MakeHandler<SmallMatrices>({.device = kCpu}),
+      MakeHandler<LapackCall>({.device = kCpu, .check_host = CheckHostHasLapack}),
+      MakeHandler<LapackOnHost>({.device = kCuda, .waits_for_device = true, .check_host = CheckHostHasLapack}),
+      MakeHandler<CusolverCall>({.device = kCuda, .check_host = CheckHostHasCusolver}),
+      MakeHandler<CusolverWaitingCall>({.device = kCuda, .waits_for_device = true, .check_host = CheckHostHasCusolver}),
       MakeHandler<CublasLtMatmul>({.device = kCuda, .library = "cuBLASLt", .library_version = LocalCublasLt}),
       MakeHandler<CudnnGraph>({.device = kCuda, .library = "cuDNN", .library_version = LocalCudnn}),
   };

@@ -183,6 +183,8 @@ void InChild() {
 
 }  // namespace
 
+absl::Status OpenPool() { return Library().status(); }
+
 absl::Status EnterPool() {
   HF_RETURN_IF_ERROR(Library().status());
   const OpenMp& openmp = *Library();

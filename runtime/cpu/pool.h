@@ -11,6 +11,8 @@
 
 namespace hlofarm::runtime {
 
+// Loads OpenMP with the pool's settings. Call it before loading a library that would load OpenMP itself.
+absl::Status OpenPool();
 // A thread must call this before it uses the functions below or a library that runs on OpenMP. Such a library divides
 // its work among the threads that it asks for, so this makes it ask for exactly as many as OpenMP will grant here.
 absl::Status EnterPool();

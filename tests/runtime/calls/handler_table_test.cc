@@ -4,8 +4,11 @@
 
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
 #include "runtime/calls/cudnn/cudnn_calls.h"
+#include "runtime/calls/cusolver/cusolver_calls.h"
+#include "runtime/calls/lapack/lapack_calls.h"
 #include "runtime/calls/onednn/onednn_calls.h"
 #include "runtime/calls/opaque_call.h"
+#include "runtime/calls/small_matrices/small_matrices_calls.h"
 #include "runtime/calls/sort/sort_calls.h"
 #include "runtime/calls/stale_tuning.h"
 #include "runtime/calls/xnnpack/xnnpack_calls.h"
@@ -44,6 +47,9 @@ CudnnGraph Graph() {
 
 XnnpackMap Map() { return {LibraryOp::kDivide, 12, {artifact::Place{0}, 12}, {artifact::Place{1}, 3, 2}, {2}}; }
 
+MatrixProblem Lu() { return {.routine = Routine::kLu, .batch = 2, .rows = 3, .columns = 4}; }
+CusolverCall GpuLu() { return {Lu(), CusolverMethod::kEach, {{0}, {1}, {2}}, {3}}; }
+
 // A valid call, and the bytes that it uses of each buffer.
 struct Example {
   artifact::ExternalCall call;
@@ -60,6 +66,11 @@ std::vector<Example> Examples() {
       {MakeExternalCall(Map()), {48, 12, 48}},
       {MakeExternalCall(XnnpackSum{{0}, {1}, 2, 3, 4}), {96, 32}},
       {MakeExternalCall(SortRows{{0}, artifact::Place{1}, {2}, artifact::Place{3}, 2, 2, 5, 3, 4}), {60, 120, 48, 96}},
+      {MakeExternalCall(SmallMatrices{Lu(), {{0}, {1}, {2}}}), {96, 96, 24}},
+      {MakeExternalCall(LapackCall{Lu(), {{0}, {1}, {2}}, Workspace::At({3}, 36)}), {96, 96, 24, 36}},
+      {MakeExternalCall(LapackOnHost{Lu(), {{0}}, {{1}, {2}}}), {96, 96, 24}, options::DeviceKind::kCuda},
+      {MakeExternalCall(GpuLu()), {96, 96, 24, 8}, options::DeviceKind::kCuda},
+      {MakeExternalCall(CusolverWaitingCall{GpuLu()}), {96, 96, 24, 8}, options::DeviceKind::kCuda},
       {MakeGpuMatmulCall(MatmulWithBias(), MatmulCompute::kF32, Workspace::At({4}, 64)),
        {32, 48, 24, 12, 64},
        options::DeviceKind::kCuda},
@@ -121,6 +132,10 @@ TEST_CASE("impossible attributes are refused") {
   CheckMalformed(XnnpackMatmul{Matmul()}, [](auto& a) { a.matmul = MatmulWithBias(); });
   CheckMalformed(CublasLtMatmul{Matmul()}, [](auto& a) { a.workspace.bytes = 8; });
   CheckMalformed(CublasLtMatmul{Matmul()}, [](auto& a) { a.compute = MatmulCompute{200}; });
+  CheckMalformed(GpuLu(), [](auto& a) { a.method = CusolverMethod::kBatched; });
+  CheckMalformed(GpuLu(), [](auto& a) { a.problem.routine = Routine::kEigh; });
+  CheckMalformed(GpuLu(), [](auto& a) { a.problem.type = Type::kBF16; });
+  CheckMalformed(SmallMatrices{Lu(), {{0}, {1}, {2}}}, [](auto& a) { a.problem.rows = 1 << 20; });
   CheckMalformed(Convolution(), [](auto& a) { a.groups = 3; });
   CheckMalformed(Convolution(), [](auto& a) { a.pad_low = {-1}; });
   CheckMalformed(Map(), [](auto& a) { a.rhs.count = 5; });

@@ -1,0 +1,177 @@
+// Gives a batch of small matrices to the kernels of runtime/calls/small_matrices/, which serve both targets.
+#include <bit>
+
+#include "backends/cuda_source.h"
+#include "backends/matrix_backend.h"
+#include "runtime/calls/small_matrices/small_matrices_calls.h"
+
+namespace hlofarm::backends {
+namespace {
+
+using runtime::MatrixProblem;
+using runtime::Routine;
+using Kind = options::Refusal::Kind;
+
+// A CPU's vectors beat a LAPACK call for each matrix up to these short sides: with all lanes in use, and with one.
+constexpr int64_t kMaxCpuSide = 32;
+constexpr int64_t kMaxCpuSideAlone = 6;
+// The kernels keep one running sum along a side.
+constexpr int64_t kMaxSummedSide = 256;
+
+constexpr int64_t kWarpThreads = 32;
+constexpr int64_t kMinBlockThreads = 64;
+constexpr int64_t kMaxTeamThreads = 512;
+// With this much shared memory for each thread, a multiprocessor holds enough of them to hide its latency.
+constexpr int64_t kSharedBytesPerThread = 384;
+constexpr int64_t kThreadsToFillGpu = 1 << 16;
+
+// Every GPU that can run the target's code allows a block this much.
+int64_t MaxSharedBytes(const options::Target& target) {
+  return (target.sm < 80 ? 64 : target.sm == 90 ? 227 : 99) << 10;
+}
+
+int64_t PowerOfTwoAbove(int64_t value) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value))); }
+
+// An odd distance puts the same entry of neighbouring teams into different banks.
+int64_t TeamNumbers(const MatrixProblem& problem) { return *WorkspaceNumbers(problem) | 1; }
+int64_t TeamBytes(const MatrixProblem& problem) { return TeamNumbers(problem) * ByteWidth(problem.type); }
+
+// Returns the length of the inner loops that a team shares out.
+int64_t WidthOf(const MatrixProblem& problem) {
+  if (problem.routine == Routine::kTriangularSolve || problem.routine == Routine::kTridiagonalSolve) {
+    return problem.right_hand_sides;
+  }
+  return problem.iterates() ? problem.long_side() : problem.columns;
+}
+
+int64_t DefaultTeamThreads(const MatrixProblem& problem) {
+  const bool shares_one_loop = problem.routine == Routine::kQr || problem.routine == Routine::kHouseholderProduct ||
+                               problem.routine == Routine::kTridiagonalSolve;
+  const int64_t useful = shares_one_loop ? WidthOf(problem) : CeilDiv(WidthOf(problem) * problem.short_side(), 4);
+  const int64_t for_memory = CeilDiv(TeamBytes(problem), kSharedBytesPerThread);
+  const int64_t wanted = std::min(std::max(for_memory, kThreadsToFillGpu / problem.batch), useful);
+  return std::min(PowerOfTwoAbove(std::max(wanted, std::min(for_memory, kWarpThreads))), kMaxTeamThreads);
+}
+
+int64_t BlockThreads(int64_t team_threads) { return team_threads < kWarpThreads ? kMinBlockThreads : team_threads; }
+
+int64_t SharedBytes(const MatrixProblem& problem, int64_t team_threads) {
+  return BlockThreads(team_threads) / team_threads * TeamBytes(problem);
+}
+
+// Returns the name of the routine's function, such as "TriangularSolve".
+std::string FunctionOf(Routine routine) {
+  std::string name;
+  for (char previous = '-'; const char letter : Name(routine)) {
+    if (letter != '-') name += previous == '-' ? static_cast<char>(letter - 'a' + 'A') : letter;
+    previous = letter;
+  }
+  return name;
+}
+
+// Defines the struct that GpuTeam takes.
+std::string DefineProblem(const MatrixProblem& problem, int64_t team_threads) {
+  const std::pair<std::string_view, int64_t> sizes[] = {
+      {"batch", problem.batch},
+      {"rows", problem.rows},
+      {"columns", problem.columns},
+      {"right_hand_sides", problem.right_hand_sides},
+      {"reflectors", problem.reflectors},
+      {"kBlockThreads", BlockThreads(team_threads)},
+      {"kTeamThreads", team_threads},
+      {"kAcross", std::min({team_threads, kWarpThreads, PowerOfTwoAbove(WidthOf(problem))})},
+      {"kWorkspace", TeamNumbers(problem)}};
+  const std::pair<std::string_view, bool> flags[] = {{"lower", problem.lower},
+                                                     {"left_side", problem.left_side},
+                                                     {"unit_diagonal", problem.unit_diagonal},
+                                                     {"transposes", problem.transposes},
+                                                     {"conjugates", problem.conjugates},
+                                                     {"left_vectors", problem.left_vectors},
+                                                     {"full_vectors", problem.full_vectors}};
+  std::string text = Cat("struct Problem {\n  using Number = ", CudaNumberType(problem.type), ";\n");
+  for (const auto& [name, size] : sizes) Append(text, "  static constexpr int ", name, " = ", size, ";\n");
+  for (const auto& [name, flag] : flags) Append(text, "  static constexpr bool ", name, " = ", flag ? 1 : 0, ";\n");
+  return Cat(text, "  template <typename Team> __device__ static void Solve(Team& team) { runtime::small::",
+             FunctionOf(problem.routine), "(team, Problem()); }\n};");
+}
+
+std::optional<options::Refusal> RefusesOnCpu(const MatrixProblem& problem, const options::Target& target) {
+  if (!target.Has("avx2") || !target.Has("fma")) return MakeRefusal(Kind::kRefusedTarget, "it needs AVX2 and FMA");
+  const int64_t lanes = runtime::SmallMatrices::kVectorBytes / ByteWidth(RealType(problem.type));
+  const int64_t side = problem.routine == Routine::kTridiagonalSolve ? 1 : problem.short_side();
+  if (side > std::max(kMaxCpuSideAlone, kMaxCpuSide * std::min(problem.batch, lanes) / lanes) ||
+      *WorkspaceNumbers(problem) > runtime::SmallMatrices::kMaxWorkspaceNumbers) {
+    return MakeRefusal(Kind::kRefusedShape, "the matrices are too large, or too few, for a vector lane each");
+  }
+  return std::nullopt;
+}
+
+class SmallMatrices final : public MatrixBackend {
+ public:
+  SmallMatrices() : MatrixBackend({.name = "small-matrices", .compiles_kernels = true}) {}
+
+  std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
+    if (!unit.target().is_gpu()) return {{.name = "lanes"}};
+    const MatrixProblem problem = ProblemOf(unit);
+    const int64_t usual = DefaultTeamThreads(problem);
+    std::vector<Config> configs;
+    for (const int64_t threads : {usual, usual * 2, usual / 2, usual * 4, usual / 4}) {
+      if (threads < 1 || threads > kMaxTeamThreads || SharedBytes(problem, threads) > MaxSharedBytes(unit.target())) {
+        continue;
+      }
+      configs.push_back({.name = Cat("team=", threads),
+                         .promising = threads >= usual / 2 && threads <= usual * 2,
+                         .settings = Encode(threads)});
+    }
+    return configs;
+  }
+
+  absl::StatusOr<BuiltComputation> Compile(const CompileUnit& unit, const Config& config,
+                                           BuildContext& context) const override {
+    const MatrixProblem problem = ProblemOf(unit);
+    BuiltComputation built;
+    if (!unit.target().is_gpu()) {
+      built.compiled.steps = {ListExternalCalls(unit, config).front()};
+      return built;
+    }
+    const auto team_threads = config.SettingsAs<int64_t>();
+    const CudaLaunch launch{.header = "backends/small_matrices/gpu_team.cuh",
+                            .definitions = DefineProblem(problem, team_threads),
+                            .function = "SolveSmallMatrices<Problem>",
+                            .arguments = ArraysOf(problem),
+                            .blocks = CeilDiv(problem.batch, BlockThreads(team_threads) / team_threads),
+                            .threads = BlockThreads(team_threads),
+                            .dynamic_shared_bytes = SharedBytes(problem, team_threads)};
+    HF_RETURN_IF_ERROR(AddCudaLaunch(name(), launch, unit.target(), context, built));
+    return built;
+  }
+
+  std::vector<artifact::ExternalCall> ListExternalCalls(const CompileUnit& unit,
+                                                        const Config& /*config*/) const override {
+    if (unit.target().is_gpu()) return {};
+    const MatrixProblem problem = ProblemOf(unit);
+    return {MakeExternalCall(runtime::SmallMatrices{problem, ArraysOf(problem)})};
+  }
+
+ private:
+  std::optional<options::Refusal> RefusesProblem(const MatrixProblem& problem,
+                                                 const options::Target& target) const override {
+    if (!WorkspaceNumbers(problem))
+      return MakeRefusal(Kind::kRefusedOp, "it has no kernel for ", Name(problem.routine));
+    if (problem.long_side() > kMaxSummedSide && problem.routine != Routine::kTridiagonalSolve) {
+      return MakeRefusal(Kind::kRefusedShape, "a side of ", problem.long_side(), " is not small");
+    }
+    if (!target.is_gpu()) return RefusesOnCpu(problem, target);
+    if (TeamBytes(problem) <= MaxSharedBytes(target)) return std::nullopt;
+    return MakeRefusal(Kind::kRefusedShape, "a matrix and its workspace do not fit into shared memory");
+  }
+};
+
+}  // namespace
+
+const Backend& SmallMatricesBackend() {
+  static const SmallMatrices backend;
+  return backend;
+}
+
+}  // namespace hlofarm::backends

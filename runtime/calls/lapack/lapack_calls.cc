@@ -1,0 +1,71 @@
+#include "runtime/calls/lapack/lapack_calls.h"
+
+#include "runtime/calls/lapack/solver.h"
+#include "runtime/cpu/pool.h"
+
+namespace hlofarm::runtime {
+namespace {
+
+// A thread does this much of MatrixProblem::Work in about the time that it takes to wake one.
+constexpr double kWorkWorthAThread = 1 << 16;
+// Calling the library at all costs as much as this.
+constexpr double kWorkOfACall = 1 << 12;
+// With less than this, the library's own threads wait for each other more than they work.
+constexpr double kWorkWorthAllThreads = 1 << 25;
+
+// Either the pool shares out the batch, or the library shares out each matrix.
+void SolveBatch(const Lapack& lapack, const MatrixProblem& problem, const MatrixArrays& arrays,
+                std::span<std::byte> copies) {
+  const int threads = PoolThreads();
+  if (lapack.set_threads == nullptr || (problem.batch < threads && problem.Work() >= kWorkWorthAllThreads)) {
+    return SolveWithLapack(lapack, problem, arrays, copies, 0, problem.batch);
+  }
+  const auto grain = static_cast<int64_t>(1 + kWorkWorthAThread / (kWorkOfACall + problem.Work()));
+  if (problem.batch <= grain) lapack.set_threads(1);
+  ParallelFor(problem.batch, grain, [&](int64_t begin, int64_t end) {
+    SolveWithLapack(lapack, problem, arrays, begin == 0 ? copies : std::span<std::byte>(), begin, end);
+  });
+  lapack.set_threads(threads);
+}
+
+}  // namespace
+
+absl::Status CheckHostHasLapack() { return Lapack::For(Type::kF32).status(); }
+
+absl::StatusOr<Action> LapackCall::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {
+  HF_ASSIGN_OR_RETURN(const Lapack* const lapack, Lapack::For(problem.type));
+  return [lapack, problem = problem, addresses = MatrixArrays(problem, arrays, site),
+          spare = std::span(site.At(copies.place), copies.bytes)] {
+    SolveBatch(*lapack, problem, addresses, spare);
+    return absl::OkStatus();
+  };
+}
+
+std::optional<CallInfo> LapackOnHost::Inspect(CallBounds& bounds) const {
+  LapackCall call{problem, operands};
+  call.arrays.insert(call.arrays.end(), results.begin(), results.end());
+  return call.Inspect(bounds);
+}
+
+absl::StatusOr<Action> LapackOnHost::Bind(const artifact::ExternalCall& /*call*/, const CallSite& site) const {
+  HF_ASSIGN_OR_RETURN(const Lapack* const lapack, Lapack::For(problem.type));
+  std::vector<std::byte*> on_device;
+  for (const auto* places : {&operands, &results}) {
+    for (const artifact::Place& place : *places) on_device.push_back(site.At(place));
+  }
+  return [lapack, problem = problem, &stream = site.context.stream(), on_device, inputs = operands.size()] {
+    std::vector<std::string> on_host;
+    for (const Shape& shape : problem.Shapes()) on_host.emplace_back(problem.batch * shape.Bytes(), '\0');
+    std::vector<std::byte*> starts;
+    for (std::string& bytes : on_host) starts.push_back(reinterpret_cast<std::byte*>(bytes.data()));
+    for (size_t i = 0; i < inputs; ++i) HF_RETURN_IF_ERROR(stream.Download(on_device[i], starts[i], on_host[i].size()));
+    HF_RETURN_IF_ERROR(BorrowForPool([&] {
+      SolveBatch(*lapack, problem, MatrixArrays(problem, starts), {});
+      return absl::OkStatus();
+    }));
+    for (size_t i = inputs; i < on_host.size(); ++i) HF_RETURN_IF_ERROR(stream.Upload(on_host[i], on_device[i]));
+    return absl::OkStatus();
+  };
+}
+
+}  // namespace hlofarm::runtime

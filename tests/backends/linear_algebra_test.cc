@@ -1,0 +1,144 @@
+#include "runtime/calls/lapack/lapack_calls.h"
+#include "tests/backends/library_checks.h"
+#include "tests/backends/matrix_cases.h"
+#include "tests/support/skip.h"
+
+namespace hlofarm::backends {
+namespace {
+
+constexpr int64_t kEveryForm = 11;
+
+// An op, and the attributes that it is tried with.
+using Variants = std::pair<std::string, std::vector<std::string>>;
+
+std::vector<std::string> SolveAttributes() {
+  std::vector<std::string> all;
+  for (const char* transpose : {"ADJOINT", "NO_TRANSPOSE", "TRANSPOSE"}) {
+    for (const char* flags :
+         {"true, lower=true", "false, lower=false, unit_diagonal=true", "true, lower=false", "false, lower=true"}) {
+      all.push_back(Cat("transpose_a=", transpose, ", left_side=", flags));
+    }
+  }
+  return all;
+}
+
+const std::vector<std::string> kTriangles{"lower=true", "lower=false"};
+const std::vector<Variants> kCommonOps{{"cholesky", kTriangles},
+                                       {"lu", {""}},
+                                       {"qr", {""}},
+                                       {"householder-product", {""}},
+                                       {"triangular-solve", SolveAttributes()},
+                                       {"tridiagonal-solve", {""}},
+                                       {"eigh", kTriangles},
+                                       {"svd", {"vectors=thin", "vectors=full", "vectors=none"}}};
+const std::vector<Variants> kLibraryOps{
+    {"tridiagonal", kTriangles},
+    {"apply-reflectors",
+     {"left_side=true, adjoint=true", "left_side=false, adjoint=false", "left_side=false, adjoint=true"}}};
+const std::vector<Variants> kHostOps{
+    {"pivoted-qr", {""}},
+    {"hessenberg", {""}},
+    {"eig", {"left=true, right=true", "left=false, right=true", "left=true, right=false"}},
+    {"schur", {"left=false, right=true"}}};
+
+std::string Library() { return OnGpu() ? "cusolver" : "lapack"; }
+
+// Runs the case under the config of that name, or else the back end's default.
+void CheckCase(const MatrixCase& test, const std::string& backend, const std::string& config = "") {
+  CAPTURE(test.Text(), config);
+  const artifact::Artifact artifact = Must(CompileInProcess(
+      WholeModule(test.Text()), {.target = TestTarget(), .prefer = backend}, ConfigStartingWith(config)));
+  REQUIRE(artifact.computations.size() == 1);
+  CHECK(artifact.computations[0].choice.winner.backend == backend);
+  CHECK(ConfigOf(artifact).starts_with(config));
+  const std::vector<Tensor> operands = test.Operands();
+  test.Check(operands, Must(RunArtifact(artifact, operands)));
+}
+
+// Tries each op at each size. The attributes take turns, and on a CPU, which compiles quickly, all are tried.
+void CheckOps(const std::vector<Variants>& ops, Type type, const std::vector<Dims>& sizes, const std::string& backend) {
+  for (const auto& [op, attributes] : ops) {
+    for (size_t turn = sizes.size() * static_cast<size_t>(type); const Dims& size : sizes) {
+      for (size_t tried = 0; tried < (OnGpu() ? 1 : attributes.size()); ++tried) {
+        CheckCase({op, attributes[turn++ % attributes.size()], type, size[0], size[1], size[2]}, backend);
+      }
+    }
+  }
+}
+
+void CheckOpsInEachType(const std::vector<Variants>& ops, const std::vector<Dims>& sizes, const std::string& backend) {
+  for (const Type type : {Type::kF32, Type::kF64, Type::kC64, Type::kC128}) {
+    DYNAMIC_SECTION(Name(type)) { CheckOps(ops, type, sizes, backend); }
+  }
+}
+
+TEST_CASE("a batch of small matrices is one kernel") {
+  CheckOpsInEachType(kCommonOps, {{kEveryForm, 3, 4}, {kEveryForm, 14, 9}, {2, 1, 1}}, "small-matrices");
+}
+
+TEST_CASE("the library does the ops that small matrices have too") {
+  CheckOpsInEachType(kCommonOps, {{kEveryForm, 5, 7}, {1, 37, 1}, {2, 41, 35}}, Library());
+}
+
+TEST_CASE("the library reduces to tridiagonal form, and applies reflectors") {
+  CheckOpsInEachType(kLibraryOps, {{kEveryForm, 5, 7}, {1, 41, 35}}, Library());
+}
+
+TEST_CASE("LAPACK does the remaining ops for either target") {
+  if (OnGpu()) SkipUnlessOk(runtime::CheckHostHasLapack());
+  CheckOpsInEachType(kHostOps, {{kEveryForm, 5, 7}, {1, 41, 35}}, "lapack");
+}
+
+TEST_CASE("large matrices go to the library, and large batches of small ones do not") {
+  for (const auto& [op, attributes] : kCommonOps) {
+    const int64_t side = op == "tridiagonal-solve" ? 20000 : 270;
+    for (const auto& [test, backend] :
+         {std::pair(MatrixCase{op, attributes[0], Type::kF32, 1, side, side == 270 ? 130 : 2}, Library()),
+          {MatrixCase{op, attributes[0], Type::kF32, 1001, 4, 4}, "small-matrices"}}) {
+      CHECK(Compile(test.Text()).computations.at(0).choice.winner.backend == backend);
+      CheckCase(test, backend);
+    }
+  }
+}
+
+TEST_CASE("a matrix that is not positive definite gives a triangle of NaNs") {
+  for (const std::string& backend : {std::string("small-matrices"), Library()}) {
+    for (const std::string& triangle : kTriangles) {
+      const MatrixCase test{"cholesky", triangle, Type::kF32, kEveryForm, 6};
+      CheckAgainstInterpreter(test.Text(), Compile(test.Text(), backend), test.Operands(), 1e-5);
+    }
+  }
+}
+
+TEST_CASE("cuSOLVER's other methods are right too", "[gpu]") {
+  SkipWithoutGpu();
+  for (const char* op : {"cholesky", "lu", "qr", "eigh"}) {
+    const std::string attributes = op[1] == 'u' || op[1] == 'r' ? "" : "lower=true";
+    for (const char* method : {"each", "batched"}) {
+      CheckCase({op, attributes, Type::kC64, kEveryForm, 40, 40}, "cusolver", method);
+    }
+  }
+  for (const char* method : {"each", "polar"}) {
+    CheckCase({"svd", "vectors=thin", Type::kF32, kEveryForm, 70, 40}, "cusolver", method);
+    CheckCase({"svd", "vectors=full", Type::kC128, kEveryForm, 30, 50}, "cusolver", method);
+    CheckCase({"svd", "vectors=none", Type::kF64, kEveryForm, 30, 30}, "cusolver", method);
+  }
+}
+
+TEST_CASE("teams of threads take matrices that fill shared memory", "[gpu]") {
+  SkipWithoutGpu();
+  CheckOps(kCommonOps, Type::kF32, {{kEveryForm, 80, 64}, {70000, 3, 3}, {2000, 12, 12}}, "small-matrices");
+}
+
+TEST_CASE("linear algebra compiles for a GPU without one", "[toolkit]") {
+  SkipWithoutToolkit();
+  for (const auto& [side, backend] : {std::pair(3, "small-matrices"), {300, "cusolver"}}) {
+    const MatrixCase test{"svd", "vectors=thin", Type::kC64, 2, side, side};
+    const artifact::Artifact artifact =
+        Must(CompileInProcess(WholeModule(test.Text()), {.target = TargetNamed("cuda:sm_90")}));
+    CHECK(artifact.computations.at(0).choice.winner.backend == backend);
+  }
+}
+
+}  // namespace
+}  // namespace hlofarm::backends
