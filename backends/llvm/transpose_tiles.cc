@@ -5,6 +5,7 @@
 
 #include "backends/llvm/conversions.h"
 #include "backends/llvm/shuffles.h"
+#include "compiler/fusion/fusion.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -17,6 +18,7 @@ constexpr int kBytesForFullSide = 4;
 constexpr int kMaxBytes = 32;
 constexpr int kBankBytes = 4;
 constexpr int kCacheLineBytes = 64;
+constexpr int64_t kMinPrefetchedBytes = 512 << 10;
 
 // Cuts a dimension into nearly equal parts of at most `limit`, and returns their size.
 int64_t PartSize(int64_t size, int64_t limit, int lanes) {
@@ -108,7 +110,35 @@ void TransposeTiles::Drain(const Index& tile, const Index& row, const Index& col
   });
 }
 
-void TransposeTiles::EmitOnCpu(const Index& tile) {
+// The lines of a tile are too short for the hardware to prefetch. An operand of the results' size that is not read in
+// step with them is taken to be the one that is transposed.
+void TransposeTiles::Prefetch(const Index& tile, std::span<llvm::Value* const> addresses) {
+  auto& ir = code_.ir;
+  const Computation& body = emitter_.body();
+  const std::vector<int> in_step = compiler::OverwritesOf(body).operands;
+  const std::vector<Value> arrays = compiler::Concat(body.parameters, body.results);
+  const Instruction& transpose = body[transposes_.values[0]];
+  const MergedDims merged = MergeDims(body, transpose);
+  for (int slot = 0; slot < std::ssize(arrays); ++slot) {
+    const Shape& shape = body.shape(arrays[slot]);
+    if (shape.Count() != transpose.shape.Count() || shape.Bytes() < kMinPrefetchedBytes) continue;
+    const bool is_source = slot < std::ssize(body.parameters) && !std::ranges::binary_search(in_step, slot);
+    const int64_t bytes = (is_source ? height_ : width_) * ByteWidth(shape.type);
+    code_.Each(is_source ? width_ : height_, [&](const Index& line) {
+      Index first = (is_source ? Locate(tile, 0, line) : Locate(tile, line, 0)).position;
+      if (is_source) first = Offset(code_.algebra.Unflatten(first, merged.sizes), merged.strides);
+      llvm::Value* start = code_.Address({addresses[slot], shape}, code_.Emit(code_.algebra.Unassumed(first)));
+      for (int64_t offset = 0; offset < bytes + kCacheLineBytes - 1; offset += kCacheLineBytes) {
+        ir.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir.getPtrTy()},
+                           {ir.CreatePtrAdd(start, ir.getInt64(std::min(offset, bytes - 1))), /*write=*/ir.getInt32(0),
+                            /*locality=*/ir.getInt32(2), /*data=*/ir.getInt32(1)});
+      }
+    });
+  }
+}
+
+void TransposeTiles::EmitOnCpu(const Index& tile, std::span<llvm::Value* const> addresses) {
+  Prefetch(tile, addresses);
   const int lanes = code_.lanes();
   const Index lane = code_.algebra.Lane(lanes);
   const auto each = [&](int64_t outer, int64_t inner, const std::function<void(const Index&, const Index&)>& body) {

@@ -20,7 +20,8 @@ class TransposeTiles {
   TransposeTiles(CodeBuilder& code, FusionEmitter& emitter, const IterationSpace& space);
 
   int64_t count() const { return Product(tiles_); }
-  void EmitOnCpu(const Index& tile);
+  // `addresses` are those of the operands, then of the results.
+  void EmitOnCpu(const Index& tile, std::span<llvm::Value* const> addresses);
   // Each block takes one tile.
   void EmitOnGpu(const Launch& launch);
 
@@ -32,6 +33,7 @@ class TransposeTiles {
     Index column;
   };
   Place Locate(const Index& tile, const Index& row, const Index& column);
+  void Prefetch(const Index& tile, std::span<llvm::Value* const> addresses);
   // These take one vector. A buffer holds the tile's element at `row * strides[0] + column * strides[1]`.
   void Fill(const Index& tile, const Index& row, const Index& column, std::span<const KernelBuffer> buffers,
             const Dims& strides);

@@ -139,7 +139,7 @@ int64_t CountCopies(const Shape& target, int64_t updates, int64_t window, const 
   }
   // Threads can share a wide window by its columns.
   constexpr int64_t kMaxCopies = 16;
-  constexpr int64_t kWideWindow = 64;
+  constexpr int64_t kWideWindow = 1024;
   return window >= kWideWindow ? 0 : std::min(updates / (kUpdatesPerElement * target.Count()), kMaxCopies);
 }
 

@@ -17,6 +17,9 @@ constexpr int64_t kLongAmongFewRows = 1 << 15;
 constexpr int64_t kLongAmongManyRows = 1 << 18;
 // With enough results to occupy every thread, a column up to this long is reduced in one stage.
 constexpr int64_t kMaxPlainColumn = 4096;
+// Each row of this many elements is a stream of its own to a CPU's prefetcher, which follows only a few at once.
+constexpr int64_t kWideRow = 512;
+constexpr int64_t kPrefetchedRows = 16;
 // A reduction of a pairwise array is cut only until it has this many results, which keeps its partial totals small.
 constexpr int64_t kPairwiseResultsOnCpu = 1 << 10;
 constexpr int64_t kPairwiseResultsOnGpu = 1 << 17;
@@ -65,7 +68,9 @@ int64_t PieceLength(const Runs& runs, const PassOptions& options) {
   } else {
     constexpr int64_t kEnoughResults = 1 << 18;
     if (results >= kEnoughResults && length <= kMaxPlainColumn) return length;
-    wanted = options.massively_parallel ? std::clamp<int64_t>(results * length / kEnoughResults, 32, 128) : 64;
+    wanted = options.massively_parallel      ? std::clamp<int64_t>(results * length / kEnoughResults, 32, 128)
+             : runs.sizes.back() >= kWideRow ? kPrefetchedRows
+                                             : 64;
   }
   return PreferDivisor(length, wanted);
 }
@@ -148,8 +153,10 @@ struct Splitter {
     const int64_t length = Product(sizes) / results;
     const int64_t pieces = CeilDiv(options.massively_parallel ? kPairwiseResultsOnGpu : kPairwiseResultsOnCpu, results);
     const int64_t piece = PreferDivisor(length, std::max(CeilDiv(length, pieces), std::min(kMinPairwisePiece, length)));
-    Values totals = first.ReducePieces(Reshaped(*transposed, {length, results}), 0, piece);
     const int64_t parts = CeilDiv(length, piece) * deferred;
+    inputs = Reshaped(*transposed, {length, results});
+    if (parts == 1 && !has_components) return builder.Reduce(body, inputs, initial, {0});
+    Values totals = first.ReducePieces(inputs, 0, piece);
     totals = Reshaped(totals, {parts, results / deferred, 1});
     if (has_components) totals = {builder.Concatenate(totals, 2)};
     return Reduce(totals, initial, {0});

@@ -8,6 +8,7 @@
 #include "backends/llvm/llvm_backend.h"
 #include "backends/llvm/row_reducer.h"
 #include "backends/llvm/transpose_tiles.h"
+#include "compiler/ir/reductions.h"
 #include "runtime/device/compatibility.h"
 
 namespace hlofarm::backends {
@@ -15,8 +16,9 @@ namespace {
 
 constexpr int64_t kMaxBlockElements = 4096;
 constexpr int64_t kChunksInBlockWithLoops = 4;
-// Each block of a scatter's columns passes over all the updates, so there are only enough to occupy the threads.
+// Each block of a scatter's columns passes over all the updates, so they are few, and span several cache lines.
 constexpr int64_t kMaxBlocksOfScatter = 16;
+constexpr int64_t kMinBlockOfScatter = 128;
 constexpr int64_t kMinVectorRun = 4;
 // Waking another thread costs about as much as this many operations on elements.
 constexpr double kOperationsWorthAThread = 150'000;
@@ -39,13 +41,33 @@ llvm::Function* NewEntry(llvm::Module& module, const options::Target& target) {
   return function;
 }
 
+// A reduction of columns takes several vectors at once, as far as its body leaves registers. It then uses whole cache
+// lines of each row, and has independent totals to work on.
+int LanesForColumns(const Computation& body, const IterationSpace& space, int max_lanes) {
+  constexpr int kMaxLanes = 32;
+  constexpr int kMaxLanesTimesOps = 640;
+  constexpr int kMinChunksWithTail = 4;
+  const bool reduces_columns = std::ranges::any_of(body.instructions, [&](const Instruction& op) {
+    if (op.opcode != Opcode::kReduce) return false;
+    const Shape& input = body.shape(op.operands[0]);
+    return ReducedLength(op, input) >= compiler::kMinRowLength && op.dims().back() < input.rank() - 1;
+  });
+  if (!reduces_columns || space.rows > 0 || !space.may_cross_runs) return max_lanes;
+  int lanes = max_lanes;
+  for (int more = 2 * lanes; more <= kMaxLanes && more * body.size() <= kMaxLanesTimesOps; more *= 2) {
+    if (space.run % more == 0 || space.run >= kMinChunksWithTail * more) lanes = more;
+  }
+  return lanes;
+}
+
 absl::StatusOr<artifact::CpuKernel> CompileInTiles(const Computation& body, const IterationSpace& space,
                                                    const options::Target& target, int max_lanes) {
   CpuFunction function(target, body.parameters.size() + body.results.size(), std::min(max_lanes, kMaxTileLanes),
                        space.wide_indices);
   FusionEmitter emitter(function.code(), body, space, function.addresses());
   TransposeTiles tiles(function.code(), emitter, space);
-  return function.Finish(tiles.count(), space.operations, [&](const Index& tile) { tiles.EmitOnCpu(tile); });
+  return function.Finish(tiles.count(), space.operations,
+                         [&](const Index& tile) { tiles.EmitOnCpu(tile, function.addresses()); });
 }
 
 }  // namespace
@@ -87,13 +109,14 @@ absl::StatusOr<artifact::CpuKernel> CpuFunction::Finish(int64_t items, double op
 CpuLoops PlanCpuLoops(const Computation& body, int max_lanes) {
   IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/false);
   UnrollShortDim(body, space);
+  max_lanes = LanesForColumns(body, space, max_lanes);
   if (space.rows > 0) space.run = space.count / space.rows;
   if (space.run < kMinVectorRun && space.may_cross_runs) space.run = space.count;
   const auto widest = static_cast<int>(std::min<uint64_t>(max_lanes, std::bit_ceil<uint64_t>(space.run)));
   const int lanes = space.run < kMinVectorRun ? 1 : widest;
   // An element with a loop of its own is a lot of work already.
   int64_t block_size = space.has_loops ? kChunksInBlockWithLoops * lanes : kMaxBlockElements;
-  if (space.steps > 1) block_size = std::max(block_size, RoundUp(space.run / kMaxBlocksOfScatter, lanes));
+  if (space.steps > 1) block_size = RoundUp(std::max(space.run / kMaxBlocksOfScatter, kMinBlockOfScatter), lanes);
   const int64_t blocks = space.rows > 0 ? 1 : CeilDiv(space.run, block_size);
   return {std::move(space), lanes, blocks};
 }
@@ -140,7 +163,7 @@ absl::StatusOr<artifact::CpuKernel> CompileCpuKernel(const Computation& body, co
   if (TransposeTiles::Suit(body, loops.space)) return CompileInTiles(body, loops.space, target, options.max_lanes);
   CpuFunction function(target, body.parameters.size() + body.results.size(), loops.lanes, loops.space.wide_indices);
   FusionEmitter emitter(function.code(), body, loops.space, function.addresses());
-  return function.Finish(loops.items(), loops.space.operations * options.max_lanes / loops.lanes,
+  return function.Finish(loops.items(), loops.space.operations * std::max(options.max_lanes / loops.lanes, 1),
                          [&](const Index& item) { EmitCpuItem(function.code(), emitter, loops, item); });
 }
 
