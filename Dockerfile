@@ -37,6 +37,7 @@ COPY --from=cuda /usr/local/cuda-13.0/lib64/libnvJitLink.so.13 /usr/local/cuda-1
      /usr/local/cuda-13.0/lib64/libnvrtc.so.13 /usr/local/cuda-13.0/lib64/libnvrtc-builtins.so.13.0 \
      /usr/local/cuda-13.0/lib64/libcusolver.so.12 /usr/local/cuda-13.0/lib64/libcublas.so.13 \
      /usr/local/cuda-13.0/lib64/libcusparse.so.12 \
+     /usr/local/cuda-13.0/lib64/libcufft.so.12 \
      /usr/lib/x86_64-linux-gnu/libcudnn*.so.9 /usr/local/cuda/lib64/
 ENV LD_LIBRARY_PATH=/usr/local/cuda/lib64:/usr/local/nvidia/lib64 NVIDIA_DRIVER_CAPABILITIES=compute,utility
 # The driver would keep its cache in the home folder, which is read-only unless a volume is mounted there.

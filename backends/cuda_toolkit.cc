@@ -68,10 +68,10 @@ const absl::StatusOr<Assembler>& TheAssembler() {
   return assembler;
 }
 
-#define HF_NVRTC_FUNCTIONS(F)                                                                               \
-  F(nvrtcCreateProgram)                                                                                     \
-  F(nvrtcDestroyProgram) F(nvrtcCompileProgram) F(nvrtcGetPTXSize) F(nvrtcGetPTX) F(nvrtcGetProgramLogSize) \
-      F(nvrtcGetProgramLog)
+#define HF_NVRTC_FUNCTIONS(F) \
+  F(nvrtcCreateProgram)       \
+  F(nvrtcDestroyProgram)      \
+  F(nvrtcCompileProgram) F(nvrtcGetPTXSize) F(nvrtcGetPTX) F(nvrtcGetProgramLogSize) F(nvrtcGetProgramLog)
 
 struct Nvrtc {
   HF_NVRTC_FUNCTIONS(HF_DECLARE_FUNCTION)
@@ -132,8 +132,8 @@ absl::StatusOr<std::string> CompileCudaToPtx(const std::string& source, std::spa
   }
   const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program, api.nvrtcDestroyProgram);
   const std::string architecture = Cat("-arch=compute_", sm);
-  // NVRTC's own cache would start the driver.
-  const std::array options{architecture.c_str(), "-std=c++20", "-no-cache"};
+  // NVRTC's own cache would start the driver. Functions that the host compiles too have no mark for the device.
+  const std::array options{architecture.c_str(), "-std=c++20", "-no-cache", "-default-device"};
   size_t size = 0;
   if (api.nvrtcCompileProgram(program, options.size(), options.data()) == NVRTC_SUCCESS &&
       api.nvrtcGetPTXSize(program, &size) == NVRTC_SUCCESS) {

@@ -12,6 +12,7 @@
 #include "compiler/passes/loops/loop_passes.h"
 #include "compiler/passes/lower_scatters.h"
 #include "compiler/passes/narrow_integer_dots.h"
+#include "compiler/passes/simplify_ffts.h"
 #include "compiler/passes/small_dots.h"
 
 namespace hlofarm::compiler {
@@ -45,6 +46,7 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"inline", InlineCalls},
       {"dead-code", RemoveDeadCode},
       {"canonicalize-sorts", with_options(CanonicalizeSorts)},
+      {"simplify-ffts", with_options(SimplifyFfts)},
       {"expand-composites", with_options(ExpandComposites)},
       {"split-complex", SplitComplex},
       {"simplify", Simplify},

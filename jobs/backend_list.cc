@@ -8,9 +8,11 @@
 #include "absl/strings/str_join.h"
 #include "backends/cuda_toolkit.h"
 #include "backends/expansion/expansion_backend.h"
+#include "backends/fft/fft_backends.h"
 #include "backends/integer_dot/integer_dot_backend.h"
 #include "backends/llvm/llvm_backend.h"
 #include "backends/matrix_backend.h"
+#include "backends/scan/scan_backend.h"
 #include "backends/sort/sort_backend.h"
 #include "backends/vendor_backends.h"
 #include "compiler/pipeline.h"
@@ -63,6 +65,9 @@ autotune::BackendList AllBackends() {
       &backends::SmallMatricesBackend(),
       &backends::CusolverBackend(),
       &backends::LapackBackend(),
+      &backends::CpuFftBackend(),
+      &backends::CufftBackend(),
+      &backends::ScanBackend(),
       &llvm_expansion,
       &expansion,
   });

@@ -63,6 +63,7 @@ Tensors Execute(const Instruction& op, Tensors in, const OpaqueCallHandler& hand
     case kMap: return {Map(op, in)};
     case kReduce: return Reduce(op, in);
     case kReduceWindow: return ReduceWindow(op, in);
+    case kRunningTotal: return RunningTotal(op, in);
     case kScatter: return Scatter(op, std::move(in));
     case kSelectAndScatter: return {SelectAndScatter(op, in[0], in[1], in[2])};
     case kSort: return Sort(op, in);
@@ -97,7 +98,6 @@ Tensors Execute(const Instruction& op, Tensors in, const OpaqueCallHandler& hand
       while (Run(*op.bodies[0], in, handler)[0].GetBits(0) != 0) in = Run(*op.bodies[1], std::move(in), handler);
       return in;
     case kOpaqueCall: return handler(op, in);
-    case kRunningTotal:
     case kParameter:
     case kGetResult: break;
   }

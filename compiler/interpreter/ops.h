@@ -64,6 +64,7 @@ Tensor Dot(const Instruction& op, const Tensor& lhs, const Tensor& rhs);
 // reduction.cc
 Tensors Reduce(const Instruction& op, const Tensors& operands);
 Tensors ReduceWindow(const Instruction& op, const Tensors& operands);
+Tensors RunningTotal(const Instruction& op, const Tensors& operands);
 Tensor SelectAndScatter(const Instruction& op, const Tensor& x, const Tensor& source, const Tensor& initial);
 
 // batch_norm.cc

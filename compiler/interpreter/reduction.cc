@@ -17,9 +17,10 @@ class Fold {
     is_wide_ = (IsFloat(type_) || IsComplex(type_)) && (combiner_ == Opcode::kAdd || combiner_ == Opcode::kMultiply);
   }
 
-  void Start() {
-    if (is_wide_) wide_ = ComplexValue(type_, Load(initial_[0], 0));
-    for (size_t k = 0; k < inputs_.size(); ++k) function_.argument(k) = Load(initial_[k], 0);
+  void Start() { StartFrom(initial_, 0); }
+  void StartFrom(std::span<const Tensor> tensors, int64_t index) {
+    if (is_wide_) wide_ = ComplexValue(type_, Load(tensors[0], index));
+    for (size_t k = 0; k < tensors.size(); ++k) function_.argument(k) = Load(tensors[k], index);
   }
   // Takes in one element. A negative index stands for padding, which holds the initial value.
   void Take(int64_t index) {
@@ -53,6 +54,25 @@ class Fold {
   Complex wide_;
 };
 
+// Returns the body with its two sides swapped.
+Computation Swapped(const Computation& body) {
+  Builder builder;
+  auto arguments = ListOf<Values>(body.parameters, [&](Value x) { return builder.Parameter(body.shape(x)); });
+  std::ranges::rotate(arguments, arguments.begin() + std::ssize(body.results));
+  return builder.Finish(builder.Inline(body, arguments));
+}
+
+// Calls `visit` with the number of each element within its line along `dim`, and with its place, line by line.
+template <typename Visit>
+void ForEachAlong(Dims dims, int64_t dim, bool backward, const Visit& visit) {
+  const Dims strides = Strides(dims);
+  const int64_t length = std::exchange(dims[dim], 1);
+  ForEachIndex(dims, [&](const Dims& line) {
+    for (int64_t i = 0; i < length; ++i)
+      visit(i, Offset(line, strides) + (backward ? length - 1 - i : i) * strides[dim]);
+  });
+}
+
 // Computes backward running totals for a body that need not commute. The window of an element holds the initial value,
 // the elements from that one on and, for all but the first of a line, padding.
 void FoldFromTheEnd(const Computation& body, const Tensors& operands, int64_t dim, Tensors& results) {
@@ -70,17 +90,12 @@ void FoldFromTheEnd(const Computation& body, const Tensors& operands, int64_t di
     return elements;
   };
   const Elements initial = load(count, 0);
-  Dims lines = operands[0].shape().dims;
-  const Dims strides = Strides(lines);
-  const int64_t length = std::exchange(lines[dim], 1);
-  ForEachIndex(lines, [&](const Dims& line) {
-    Elements rest;
-    for (int64_t i = length - 1; i >= 0; --i) {
-      const int64_t place = Offset(line, strides) + i * strides[dim];
-      rest = rest.empty() ? load(0, place) : combine(load(0, place), rest);
-      const Elements total = combine(initial, i == 0 ? rest : combine(rest, initial));
-      for (size_t k = 0; k < count; ++k) Store(results[k], place, total[k]);
-    }
+  const Dims& dims = operands[0].shape().dims;
+  Elements rest;
+  ForEachAlong(dims, dim, /*backward=*/true, [&](int64_t number, int64_t place) {
+    rest = number == 0 ? load(0, place) : combine(load(0, place), rest);
+    const Elements total = combine(initial, number == dims[dim] - 1 ? rest : combine(rest, initial));
+    for (size_t k = 0; k < count; ++k) Store(results[k], place, total[k]);
   });
 }
 
@@ -111,16 +126,10 @@ bool FoldRunningTotals(const Instruction& op, const Tensors& operands, Fold& fol
     FoldFromTheEnd(*op.bodies[0], operands, dim, results);
     return true;
   }
-  const Dims strides = Strides(dims);
-  Dims lines = dims;
-  lines[dim] = 1;
-  ForEachIndex(lines, [&](const Dims& line) {
-    fold.Start();
-    for (int64_t i = 0; i < length; ++i) {
-      const int64_t place = Offset(line, strides) + (forward ? i : length - 1 - i) * strides[dim];
-      fold.Take(place);
-      fold.StoreTo(results, place);
-    }
+  ForEachAlong(dims, dim, !forward, [&](int64_t number, int64_t place) {
+    if (number == 0) fold.Start();
+    fold.Take(place);
+    fold.StoreTo(results, place);
   });
   return true;
 }
@@ -154,6 +163,25 @@ Tensors ReduceWindow(const Instruction& op, const Tensors& operands) {
     ForEachInWindow(op.attr<WindowAttr>().window, operands[0].shape().dims, position,
                     [&](int64_t place) { fold.Take(place); });
     fold.StoreTo(results, next++);
+  });
+  return results;
+}
+
+Tensors RunningTotal(const Instruction& op, const Tensors& operands) {
+  const auto& attr = op.attr<RunningTotalAttr>();
+  Tensors results(op.shapes().begin(), op.shapes().end());
+  const Computation body = attr.backward ? Swapped(*op.bodies[0]) : *op.bodies[0];
+  const Tensor zero(Shape{operands[0].type(), {}});
+  const bool counts_from_zero = CombinerOf(body) == Opcode::kAdd;
+  Fold fold(body, operands, std::span(&zero, 1));
+  ForEachAlong(operands[0].shape().dims, attr.dim, attr.backward, [&](int64_t number, int64_t place) {
+    if (number == 0 && !counts_from_zero) {
+      fold.StartFrom(operands, place);
+    } else {
+      if (number == 0) fold.Start();
+      fold.Take(place);
+    }
+    fold.StoreTo(results, place);
   });
   return results;
 }

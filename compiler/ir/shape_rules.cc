@@ -88,6 +88,13 @@ absl::Status CheckReduction(const OpView& op) {
   return op.Gives(results);
 }
 
+absl::Status CheckRunningTotal(const OpView& op) {
+  HF_ASSIGN_OR_RETURN(const std::vector<Shape> scalars, ElementsOf(op, op.size()));
+  HF_RETURN_IF_ERROR(CheckDims("the dimension", {op.instruction.attr<RunningTotalAttr>().dim}, op[0].rank()));
+  HF_RETURN_IF_ERROR(op.BodyIs(0, Concat(scalars, scalars), scalars));
+  return op.Gives(op.OperandShapes());
+}
+
 absl::Status CheckSelectAndScatter(const OpView& op) {
   const Shape scalar{op[0].type, {}};
   HF_ASSIGN_OR_RETURN(const Dims positions, PlainWindowPositions(op));
@@ -188,6 +195,7 @@ OpRule RuleFor(Opcode opcode) {
     case kMap: return RuleWith(CheckMap, 1);
     case kReduce: return RuleWith<DimsAttr>(CheckReduction, 1, kMany);
     case kReduceWindow: return RuleWith<WindowAttr>(CheckReduction, 1, kMany);
+    case kRunningTotal: return RuleWith<RunningTotalAttr>(CheckRunningTotal, 1, kMany);
     case kScatter: return RuleWith<IndexingAttr>(CheckScatter, 1, kMany);
     case kSelectAndScatter: return RuleWith<WindowAttr>(CheckSelectAndScatter, 2);
     case kSort: return RuleWith<SortAttr>(CheckSort, 1, kMany);
@@ -216,7 +224,6 @@ OpRule RuleFor(Opcode opcode) {
     case kOptimizationBarrier: return RuleWith(CheckBarrier, 0, kMany);
     case kWhile: return RuleWith(CheckWhile, 2, kMany);
     case kOpaqueCall: return RuleWith<OpaqueCallAttr>(CheckOpaqueCall, 0, kMany);
-    case kRunningTotal: break;
   }
   HF_FATAL("an instruction has the unknown opcode ", static_cast<int>(opcode));
 }

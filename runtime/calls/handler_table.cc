@@ -5,6 +5,7 @@
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
 #include "runtime/calls/cudnn/cudnn_calls.h"
 #include "runtime/calls/cusolver/cusolver_calls.h"
+#include "runtime/calls/fft/fft_calls.h"
 #include "runtime/calls/lapack/lapack_calls.h"
 #include "runtime/calls/onednn/onednn_calls.h"
 #include "runtime/calls/small_matrices/small_matrices_calls.h"
@@ -30,6 +31,8 @@ std::span<const CallHandler> BuiltInHandlers() {
       MakeHandler<OneDnnSgemm>({.device = kCpu}),
       MakeHandler<OneDnnMatmul>({.device = kCpu}),
       MakeHandler<OneDnnConvolution>({.device = kCpu}),
+      MakeHandler<CpuFft>({.device = kCpu}),
+      MakeHandler<CufftTransform>({.device = kCuda, .check_host = OpenCufft}),
       MakeHandler<XnnpackMatmul>({.device = kCpu, .reads_past_ends = true}),
       MakeHandler<XnnpackMap>({.device = kCpu, .reads_past_ends = true}),
       MakeHandler<XnnpackSum>({.device = kCpu, .reads_past_ends = true}),

@@ -5,6 +5,7 @@
 #include "compiler/ir/reductions.h"
 #include "compiler/ir/shape_rules.h"
 #include "compiler/passes/expand/expansions.h"
+#include "compiler/passes/simplifier.h"
 
 namespace hlofarm::compiler::text {
 namespace {
@@ -144,7 +145,13 @@ Exprs AsRunningTotal(const Scan& scan, const Body& combiner, expand::Graph& grap
   // Some 8-bit floats lack the infinity that is the identity of a maximum.
   const Type type = inputs[0].type();
   const bool has_identities = !IsComplex(type) && !(IsFloat(type) && BitWidth(type) < 16);
-  if (const std::optional<Opcode> opcode = CombinerOf(*combiner); opcode && has_identities) {
+  const std::optional<Opcode> opcode = CombinerOf(*combiner);
+  // Adding zero again changes nothing, so such a carry can be the initial value of every window.
+  const Tensor* start = SplatOf(graph.builder(), graph.Use(scan.carries[0]));
+  const bool counts_from_zero = opcode == Opcode::kAdd && start != nullptr && *start == Tensor(start->shape());
+  if (counts_from_zero) {
+    initial = {graph.Constant(*start)};
+  } else if (opcode && has_identities) {
     initial = {graph.Constant(IdentityOf(*opcode, type))};
   } else {
     body = WithPresenceFlag(*combiner);
@@ -162,7 +169,7 @@ Exprs AsRunningTotal(const Scan& scan, const Body& combiner, expand::Graph& grap
 
   const Exprs carries =
       Each(scan.carries, [&](Expr x) { return Broadcast(x, dims, OtherDims(x.rank() + 1, {scan.dim})); });
-  totals = Map(*combiner, scan.reverse ? Concat(totals, carries) : Concat(carries, totals));
+  if (!counts_from_zero) totals = Map(*combiner, scan.reverse ? Concat(totals, carries) : Concat(carries, totals));
   const int64_t last = scan.reverse ? 0 : scan.length - 1;
   return Concat(
       totals, Each(totals, [&](Expr x) { return Reshape(SliceInDim(x, scan.dim, last, 1), scan.carries[0].dims()); }));

@@ -283,6 +283,9 @@ Values LowerTableOp(Op& op, Opcode opcode) {
     case kReduce:
     case kReduceWindow:
     case kSelectAndScatter: return LowerReduction(op, opcode);
+    case kRunningTotal:
+      return op.Emit(opcode,
+                     RunningTotalAttr{OneDimension(list.Get({"dimensions"})), list.BoolOr({"is_reverse"}, false)});
     case kScatter:
       PromoteToResults(op, 0);
       PromoteToResults(op, op.shapes.size() + 1);
@@ -333,7 +336,6 @@ Values LowerTableOp(Op& op, Opcode opcode) {
       if (op.statement.regions.size() != 2) Fail("a loop needs a condition and a body");
       return op.out.While(op.operands, op.statement.regions[0], op.statement.regions[1], op.shapes);
     case kOpaqueCall: return LowerCustomCall(op);
-    case kRunningTotal: Fail("this op cannot be read");
     case kParameter:
     case kGetResult:
     case kDynamicUpdateSlice:

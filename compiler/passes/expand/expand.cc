@@ -39,6 +39,15 @@ Exprs LinearAlgebra(const Instruction& op, const Exprs& in) {
   }
 }
 
+// Unlike any other running total, a plain sum counts from +0, and so never gives -0.
+Exprs RunningTotal(const Computation& body, const Exprs& inputs, const RunningTotalAttr& attr) {
+  const std::optional<Opcode> combiner = CombinerOf(body);
+  if (!combiner) return RunningTotals(body, inputs, attr.dim, attr.backward);
+  const Expr x = Widened(inputs[0]);
+  const Expr totals = RunningTotals(*BinaryBody(*combiner, x.type()), {x}, attr.dim, attr.backward)[0];
+  return {combiner == Opcode::kAdd ? totals + 0 : totals};
+}
+
 // The results may still need rounding to their types and reshaping.
 Exprs Expansion(const Instruction& op, const Exprs& in) {
   static_assert(CountOps(kComposite) == 34, "add a case for the new op");
@@ -61,6 +70,7 @@ Exprs Expansion(const Instruction& op, const Exprs& in) {
       const auto middle = in.begin() + std::ssize(in) / 2;
       return ReduceWindow(op.bodies[0], {in.begin(), middle}, {middle, in.end()}, op.attr<WindowAttr>().window);
     }
+    case kRunningTotal: return RunningTotal(*op.bodies[0], in, op.attr<RunningTotalAttr>());
     case kSelectAndScatter: return {SelectAndScatter(op, in[0], in[1], in[2])};
     case kSort: {
       const int64_t dim = op.attr<SortAttr>().dim;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/interpreter/interpreter.h"
+#include "compiler/ir/reductions.h"
 #include "compiler/passes/expand/expansions.h"
 
 namespace hlofarm::compiler::expand {
@@ -14,19 +15,14 @@ constexpr int64_t kMinRunningTotal = 16;
 // The approximate cost of Slide for each element, in units of one element of a plain reduction.
 constexpr double kSlideCost = 256;
 
-struct RunningTotal {
-  int64_t dim;
-  bool backward;
-};
-
-std::optional<RunningTotal> AsRunningTotal(const Window& window, const Dims& dims) {
+std::optional<RunningTotalAttr> AsRunningTotal(const Window& window, const Dims& dims) {
   for (int64_t dim = 0; dim < std::ssize(dims); ++dim) {
     if (dims[dim] < kMinRunningTotal) continue;
     for (const bool backward : {false, true}) {
       Window wanted(dims.size());
       wanted[dim].size = dims[dim];
       (backward ? wanted[dim].pad_high : wanted[dim].pad_low) = dims[dim] - 1;
-      if (window == wanted) return RunningTotal{dim, backward};
+      if (window == wanted) return RunningTotalAttr{dim, backward};
     }
   }
   return std::nullopt;
@@ -118,21 +114,46 @@ Exprs SlideInEachDim(const Computation& body, Exprs inputs, const Exprs& fill, c
   return inputs;
 }
 
-Exprs ReduceInLinearWork(const Body& body, const Exprs& inputs, const Exprs& initial, const Window& window,
-                         std::optional<RunningTotal> running) {
+Exprs Spread(const Exprs& scalars, const Dims& dims) {
+  return Each(scalars, [&](Expr x) { return Broadcast(x, dims); });
+}
+
+Exprs ReduceBySliding(const Body& body, const Exprs& inputs, const Exprs& initial, const Window& window) {
   const std::optional<Opcode> combiner = CombinerOf(*body);
-  if (combiner && IsNarrowFloat(inputs[0].type())) {
-    return ReduceInLinearWork(BinaryBody(*combiner, Type::kF32), Each(inputs, Widened), Each(initial, Widened), window,
-                              running);
+  if (combiner && IsNarrowFloat(inputs[0].type()))
+    return ReduceBySliding(BinaryBody(*combiner, Type::kF32), Each(inputs, Widened), Each(initial, Widened), window);
+  const Exprs totals = SlideInEachDim(*body, inputs, initial, window);
+  return Map(*body, Concat(Spread(initial, totals[0].dims()), totals));
+}
+
+// Whether the op running-total already gives what a fold from this initial value does.
+bool IsImplied(Opcode combiner, Expr initial) {
+  const Type type = initial.type();
+  if (initial.instruction().opcode != Opcode::kConstant) return false;
+  const auto& value = initial.instruction().attr<Tensor>();
+  if (combiner == Opcode::kAdd) return value == Tensor(initial.shape());
+  // Some 8-bit floats lack the infinity that is the identity of a maximum.
+  return !IsComplex(type) && !(IsFloat(type) && BitWidth(type) < 16) && value == IdentityOf(combiner, type);
+}
+
+Exprs ReduceByRunningTotals(const Body& body, const Exprs& inputs, const Exprs& initial, const RunningTotalAttr& attr) {
+  const std::optional<Opcode> combiner = CombinerOf(*body);
+  const bool is_implied = combiner && IsImplied(*combiner, initial[0]);
+  const Dims& dims = inputs[0].dims();
+  if (combiner == Opcode::kAdd && !is_implied) {
+    // The op counts from +0, which would lose the sign of a sum from -0.
+    const Expr x = Widened(inputs[0]);
+    return {Widened(initial[0]) + RunningTotals(*BinaryBody(*combiner, x.type()), {x}, attr.dim, attr.backward)[0]};
   }
-  Exprs totals = running ? RunningTotals(*body, inputs, running->dim, running->backward)
-                         : SlideInEachDim(*body, inputs, initial, window);
-  const Dims dims = totals[0].dims();
-  const Exprs starts = Each(initial, [&](Expr x) { return Broadcast(x, dims); });
+  Graph& graph = inputs[0].graph();
+  const auto shapes = ListOf<std::vector<Shape>>(inputs, [](Expr x) { return x.shape(); });
+  Exprs totals = graph.Wrap(graph.builder().AddMulti(Opcode::kRunningTotal, shapes, graph.Use(inputs), attr, {body}));
+  if (is_implied) return totals;
+  const Exprs starts = Spread(initial, dims);
   totals = Map(*body, Concat(starts, totals));
-  if (!running || !running->backward || combiner) return totals;
+  if (!attr.backward || combiner) return totals;
   // Every window but the first ends in padding, which only a body that commutes can take for its start.
-  const Expr is_padded = totals[0].graph().Iota(IndexType(dims[running->dim]), dims, running->dim) > 0;
+  const Expr is_padded = graph.Iota(IndexType(dims[attr.dim]), dims, attr.dim) > 0;
   const Exprs padded = Map(*body, Concat(totals, starts));
   for (size_t k = 0; k < totals.size(); ++k) totals[k] = Select(is_padded, padded[k], totals[k]);
   return totals;
@@ -141,9 +162,9 @@ Exprs ReduceInLinearWork(const Body& body, const Exprs& inputs, const Exprs& ini
 }  // namespace
 
 Exprs ReduceWindow(const Body& body, Exprs inputs, const Exprs& initial, const Window& window) {
-  const std::optional<RunningTotal> running = AsRunningTotal(window, inputs[0].dims());
-  if (running && AbsorbsItself(*body, initial)) return ReduceInLinearWork(body, inputs, initial, window, running);
-  if (SlidingIsCheaper(window, inputs[0].dims())) return ReduceInLinearWork(body, inputs, initial, window, {});
+  const std::optional<RunningTotalAttr> running = AsRunningTotal(window, inputs[0].dims());
+  if (running && AbsorbsItself(*body, initial)) return ReduceByRunningTotals(body, inputs, initial, *running);
+  if (SlidingIsCheaper(window, inputs[0].dims())) return ReduceBySliding(body, inputs, initial, window);
   for (size_t k = 0; k < inputs.size(); ++k) inputs[k] = Windows(inputs[k], initial[k], window);
   return Reduce(body, inputs, initial, Sequence(std::ssize(window), std::ssize(window)));
 }

@@ -5,6 +5,7 @@
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
 #include "runtime/calls/cudnn/cudnn_calls.h"
 #include "runtime/calls/cusolver/cusolver_calls.h"
+#include "runtime/calls/fft/fft_calls.h"
 #include "runtime/calls/lapack/lapack_calls.h"
 #include "runtime/calls/onednn/onednn_calls.h"
 #include "runtime/calls/opaque_call.h"
@@ -45,6 +46,8 @@ CudnnGraph Graph() {
           .workspace = Workspace::At({3}, 100)};
 }
 
+CpuFft Irfft() { return {{Type::kF32, true, true, 2, {3, 4}}, {0}, {1}, Workspace::At({2}, 144)}; }
+
 XnnpackMap Map() { return {LibraryOp::kDivide, 12, {artifact::Place{0}, 12}, {artifact::Place{1}, 3, 2}, {2}}; }
 
 MatrixProblem Lu() { return {.routine = Routine::kLu, .batch = 2, .rows = 3, .columns = 4}; }
@@ -62,6 +65,8 @@ std::vector<Example> Examples() {
       {MakeExternalCall(OneDnnSgemm{Matmul()}), {32, 48, 24}},
       {MakeExternalCall(OneDnnMatmul{MatmulWithBias()}), {32, 48, 24, 12}},
       {MakeExternalCall(Convolution()), {40, 64, 64}},
+      {MakeExternalCall(Irfft()), {144, 96, 144}},
+      {MakeExternalCall(CufftTransform{Irfft().problem, {0}, {1}}), {144, 96}, options::DeviceKind::kCuda},
       {MakeExternalCall(XnnpackMatmul{Matmul()}), {32, 48, 24}},
       {MakeExternalCall(Map()), {48, 12, 48}},
       {MakeExternalCall(XnnpackSum{{0}, {1}, 2, 3, 4}), {96, 32}},
@@ -128,6 +133,11 @@ TEST_CASE("impossible attributes are refused") {
   CheckMalformed(matmul, [](auto& a) { a.matmul.rhs.type = Type{200}; });
   CheckMalformed(matmul, [](auto& a) { a.matmul.epilogue[0].op = LibraryOp{200}; });
   CheckMalformed(matmul, [](auto& a) { a.matmul.epilogue[0].operand.place.reset(); });
+  CheckMalformed(Irfft(), [](auto& a) { a.problem.lengths.clear(); });
+  CheckMalformed(Irfft(), [](auto& a) { a.problem.lengths[0] = 0; });
+  CheckMalformed(Irfft(), [](auto& a) { a.problem.batch = INT64_MAX; });
+  CheckMalformed(Irfft(), [](auto& a) { a.problem.type = Type::kF16; });
+  CheckMalformed(Irfft(), [](auto& a) { a.workspace.bytes = 8; });
   CheckMalformed(OneDnnSgemm{Matmul()}, [](auto& a) { a.matmul.lhs.type = Type::kBF16; });
   CheckMalformed(XnnpackMatmul{Matmul()}, [](auto& a) { a.matmul = MatmulWithBias(); });
   CheckMalformed(CublasLtMatmul{Matmul()}, [](auto& a) { a.workspace.bytes = 8; });

@@ -304,8 +304,8 @@ Tensor RoutedBounds(const Instruction& instruction, Operands operands, const Ten
   const Tensor terms =
       Route(instruction, operands, kAdd, [](const Estimate& x) { return Filled(x.value.shape().dims, 1); });
   // A scatter rounds each time that it stores.
-  const double unit =
-      IsOneOf(instruction.opcode, {kReduce, kReduceWindow}) ? WorkingUnit(value.type()) : Unit(value.type());
+  const double unit = IsOneOf(instruction.opcode, {kReduce, kReduceWindow, kRunningTotal}) ? WorkingUnit(value.type())
+                                                                                           : Unit(value.type());
   return Bounds(value.shape().dims, [&](int64_t i) {
     const double count = Doubles(terms)[i];
     if (count * unit > 0.25) return kUnbounded;
@@ -357,7 +357,8 @@ Tensor BoundsOf(const Instruction& instruction, Operands operands, const Tensor&
   if (Has(opcode, kElementwise)) return ElementwiseBounds(instruction, operands, value);
   if (IsOneOf(opcode, {kDot, kConvolution})) return ContractionBounds(instruction, operands, value, allow_tf32);
   if (Has(opcode, kMovesData) ||
-      (IsOneOf(opcode, {kReduce, kReduceWindow, kScatter, kSelectAndScatter}) && instruction.is_array())) {
+      (IsOneOf(opcode, {kReduce, kReduceWindow, kRunningTotal, kScatter, kSelectAndScatter}) &&
+       instruction.is_array())) {
     return RoutedBounds(instruction, operands, value);
   }
   if (IsOneOf(opcode, {kBatchNormGrad, kBatchNormInference, kBatchNormTraining, kCholesky, kFft, kHouseholderProduct,

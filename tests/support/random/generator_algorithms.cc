@@ -85,6 +85,10 @@ Values ProgramGenerator::Normalizing() {
 Values ProgramGenerator::Windowing() {
   const bool scatters = dice_.Chance(0.3);
   const Value x = scatters ? Any(kOnFloat, 1, true) : Any(kOnAny, 1);
+  if (!scatters && dice_.Chance(0.3)) {
+    const RunningTotalAttr attr{AnyDim(x), dice_.Chance(0.5)};
+    return {Add(kRunningTotal, shape(x), {x}, attr, {BinaryBody(AnyCombiner(type(x)).first, type(x))})};
+  }
   std::vector<WindowDim> window(shape(x).rank());
   for (int i = 0; i < 2; ++i) window[AnyDim(x)] = AnyWindowDim(!scatters);
   if (!scatters && Room(dims(x)) > 70 && dice_.Chance(0.3)) {  // A running sum or the like.
