@@ -224,7 +224,8 @@ def test_the_training_example_follows_jax(target, check_training):
 def test_an_error_inside_a_function_of_jax_names_the_source_as_it_is_spelt(tmp_path):
     path = str(tmp_path / "dé 模" / "m.py")
     scope = {"jax": jax}
-    exec(compile("def f(a):\n    return jax.scipy.linalg.eigh_tridiagonal(a[0], a[1, 1:], eigvals_only=False, key=jax.random.key(0))\n", path, "exec"), scope)  # noqa: S102
+    refused = "jax.scipy.linalg.eigh_tridiagonal(a[0], a[1, 1:], eigvals_only=False, key=jax.random.key(0))"
+    exec(compile(f"def f(a):\n    return {refused}\n", path, "exec"), scope)  # noqa: S102
     with pytest.raises(hlofarm.CompileError) as raised:
         hlofarm.jit(scope["f"])(np.eye(3, dtype="f"))
     assert str(raised.value).startswith(f"{path}:2: ")
