@@ -89,18 +89,41 @@ TEST_CASE("the checks of linear algebra pass right results, and no others") {
            tall + "y = ($T[2,9,5], $T[2,5]) qr(a)",
            wide + "y = ($T[2,5,9], $T[2,5]) qr(a)",
            reflectors + "y = $T[2,9,5] householder-product(a, t)",
+           reflectors +
+               "c = $T[2,9,3] parameter(2)  y = $T[2,9,3] apply-reflectors(a, t, c), left_side=true, adjoint=true",
+           reflectors +
+               "c = $T[2,3,9] parameter(2)  y = $T[2,3,9] apply-reflectors(a, t, c), left_side=false, adjoint=false",
+           wide + "p = s32[2,9] parameter(1)  y = ($T[2,5,9], s32[2,9], $T[2,5]) pivoted-qr(a, p)",
+           square + "y = ($T[2,9,9], $T[2,8]) hessenberg(a)",
+           square + "y = ($T[2,9,9], $R[2,9], $R[2,8], $T[2,8]) tridiagonal(a), lower=true",
+           square + "y = ($T[2,9,9], $R[2,9], $R[2,8], $T[2,8]) tridiagonal(a), lower=false",
+           square + "y = ($T[2,9,9], $R[2,9]) eigh(a), lower=false",
+           tall + "y = $R[2,5] svd(a), vectors=none",
+           tall + "y = ($R[2,5], $T[2,9,9], $T[2,5,5]) svd(a), vectors=full",
+           wide + "y = ($R[2,5], $T[2,5,5], $T[2,9,9]) svd(a), vectors=full",
+           wide + "y = ($R[2,5], $T[2,5,5], $T[2,5,9]) svd(a), vectors=thin",
+           square + "y = ($C[2,9], $C[2,9,9], $C[2,9,9]) eig(a), left=true, right=true",
+           square + "y = ($T[2,9,9], $C[2,9], $T[2,9,9]) schur(a), left=false, right=true",
+           std::string("l = $T[2,9] parameter(0)  d = $T[2,9] parameter(1)  u = $T[2,9] parameter(2)  "
+                       "b = $T[2,9,3] parameter(3)  y = $T[2,9,3] tridiagonal-solve(l, d, u, b)"),
        }) {
     CheckPassesOnlyIfRight(absl::StrReplaceAll(text, {{"$T", type}, {"$R", real}, {"$C", complex}}));
   }
 }
 
 TEST_CASE("the checks of transforms, running totals and orderings pass right results, and no others") {
+  const std::string sum =
+      "HloModule test  sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }";
   for (const std::string& text : std::vector<std::string>{
            "x = c64[4,6,35] parameter(0)  y = c64[4,6,35] fft(x), fft_type=FFT, fft_length={6,35}",
            "x = c128[4,97] parameter(0)  y = c128[4,97] fft(x), fft_type=IFFT, fft_length={97}",
            "x = f32[4,3,10] parameter(0)  y = c64[4,3,6] fft(x), fft_type=RFFT, fft_length={3,10}",
            "x = c64[4,3,6] parameter(0)  y = f32[4,3,10] fft(x), fft_type=IRFFT, fft_length={3,10}",
            "x = c128[4,6] parameter(0)  y = f64[4,11] fft(x), fft_type=IRFFT, fft_length={11}",
+           sum + "ENTRY e { x = f32[5000,2] parameter(0)  y = f32[5000,2] running-total(x), dimensions={0}, "
+                 "is_reverse=false, to_apply=sum }",
+           sum + "ENTRY e { x = f32[4,50] parameter(0)  y = f32[4,50] running-total(x), dimensions={1}, "
+                 "is_reverse=true, to_apply=sum }",
            "x = f32[4,300] parameter(0)  y = (f32[4,20], s32[4,20]) topk(x), k=20, largest=true",
            "x = s32[4,300] parameter(0)  y = (s32[4,20], s32[4,20]) topk(x), k=20, largest=false",
            SortOfPairs("[40,3]", "direction=LT"),
@@ -151,6 +174,13 @@ TEST_CASE("tuning times every candidate of an algorithm, and rejects one that is
   for (const options::Trial& trial : choice.others)
     CHECK(trial.rejection.starts_with("it is wrong") == (trial.backend == "llvm"));
   CHECK(std::ranges::count(choice.others, "llvm", &options::Trial::backend) == 1);
+}
+
+TEST_CASE("an algorithm with one promising candidate is not measured") {
+  const artifact::Artifact artifact =
+      Must(CompileInProcess(WholeModule("a = f32[600,600] parameter(0)  y = (f32[600,600], f32[599]) hessenberg(a)"),
+                            {.target = TestTarget(), .effort = options::Effort::kFast}));
+  CHECK(artifact.computations.at(0).choice.untuned == "no other candidate is promising");
 }
 
 }  // namespace
