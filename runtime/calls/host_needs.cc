@@ -45,6 +45,8 @@ void UseFallbackSteps(std::span<const int> computations, artifact::Artifact& art
   for (const int index : computations) {
     artifact::CompiledComputation& computation = artifact.computations[index];
     computation.steps = std::exchange(computation.fallback_steps, {});
+    // A profile must not credit these steps to the library.
+    computation.choice.winner.backend = "fallback";
     needs[index] = std::exchange(computation.fallback_scratch_bytes, 0);
     computation.scratch_bytes = std::max(computation.scratch_bytes, needs[index]);
   }

@@ -7,13 +7,14 @@
 namespace hlofarm::backends {
 namespace {
 
+// Both are too large for their loops to become single kernels.
 constexpr char kSort[] = R"(HloModule test
     less { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = pred[] compare(a, b), direction=LT }
-    ENTRY e { x = f32[3,100] parameter(0)  ROOT y = f32[3,100] sort(x), dimensions={1}, to_apply=less })";
+    ENTRY e { x = f32[2,50000] parameter(0)  ROOT y = f32[2,50000] sort(x), dimensions={1}, to_apply=less })";
 
-constexpr char kSolve[] = R"(x = f32[100,100] parameter(0)  b = f32[100,7] parameter(1)
-    s = f32[] constant(0.05)  ss = f32[100,100] broadcast(s), dimensions={}  a = f32[100,100] multiply(x, ss)
-    y = f32[100,7] triangular-solve(a, b), left_side=true, lower=true, unit_diagonal=true, transpose_a=NO_TRANSPOSE)";
+constexpr char kSolve[] = R"(x = f32[400,400] parameter(0)  b = f32[400,300] parameter(1)
+    s = f32[] constant(0.02)  ss = f32[400,400] broadcast(s), dimensions={}  a = f32[400,400] multiply(x, ss)
+    y = f32[400,300] triangular-solve(a, b), left_side=true, lower=true, unit_diagonal=true, transpose_a=NO_TRANSPOSE)";
 
 const artifact::CompiledComputation& ComputationWith(const artifact::Artifact& artifact, const std::string& op) {
   const auto found = std::ranges::find(artifact.computations, std::vector{op}, &artifact::CompiledComputation::ops);
