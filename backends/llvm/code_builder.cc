@@ -6,6 +6,7 @@
 #include "backends/llvm/conversions.h"
 #include "backends/llvm/iteration_space.h"
 #include "backends/llvm/shuffles.h"
+#include "llvm/IR/MDBuilder.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -28,6 +29,28 @@ Lanes LoadByShuffles(CodeBuilder& code, const KernelBuffer& buffer, const Index&
   for (int64_t part = 0; part < std::abs(stride); ++part)
     vectors.push_back(code.Load(buffer, start + part * lanes + lane));
   return Shuffle(code, vectors, [&](int64_t place) { return offset + place * stride; });
+}
+
+// A masked load takes a branch for each lane, and only the vectors at a buffer's ends need one.
+Lanes LoadUnlessMasked(CodeBuilder& code, llvm::VectorType* vector, llvm::Value* address, llvm::Value* is_whole,
+                       Lanes mask) {
+  auto& ir = code.ir;
+  const llvm::Align alignment(vector->getScalarSizeInBits() / 8);
+  llvm::BasicBlock* whole = code.NewBlock();
+  llvm::BasicBlock* partial = code.NewBlock();
+  llvm::BasicBlock* after = code.NewBlock();
+  ir.CreateCondBr(is_whole, whole, partial, llvm::MDBuilder(ir.getContext()).createLikelyBranchWeights());
+  ir.SetInsertPoint(after);
+  llvm::PHINode* loaded = ir.CreatePHI(vector, 2);
+  ir.SetInsertPoint(whole);
+  loaded->addIncoming(ir.CreateAlignedLoad(vector, address, alignment), whole);
+  ir.CreateBr(after);
+  ir.SetInsertPoint(partial);
+  loaded->addIncoming(ir.CreateMaskedLoad(vector, address, alignment, mask, llvm::Constant::getNullValue(vector)),
+                      partial);
+  ir.CreateBr(after);
+  ir.SetInsertPoint(after);
+  return loaded;
 }
 
 }  // namespace
@@ -140,8 +163,11 @@ Lanes CodeBuilder::Load(const KernelBuffer& buffer, const Index& index) {
       return load(vector, Select(inside, Emit(*first), IndexConstant(0)), alignment);
     }
     if (!on_gpu()) {
-      return ir.CreateMaskedLoad(vector, Address(buffer, Emit(*first)), llvm::Align(width), inside,
-                                 llvm::Constant::getNullValue(vector));
+      llvm::Value* start = Emit(*first);
+      llvm::Value* address = Address(buffer, start);
+      llvm::Value* is_whole =
+          ir.CreateICmpULT(start, IndexConstant(std::max<int64_t>(buffer.shape.Count() - lanes_ + 1, 0)));
+      return LoadUnlessMasked(*this, vector, address, is_whole, inside);
     }
   }
   if (Lanes shuffled = LoadByShuffles(*this, buffer, plain)) return shuffled;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/llvm/channel_convolutions.h"
 #include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/cpu/tiling.h"
 #include "backends/llvm/fused_loop.h"
@@ -24,11 +25,15 @@ constexpr double kMaxSecondsForOneThread = 20e-6;
 // Above this estimated time, the number of threads is not tuned at all.
 constexpr double kMaxSecondsToTuneThreads = 5 * kMaxSecondsForOneThread;
 
+// With fewer results, a GPU's threads must share each sum.
+constexpr int64_t kResultsToFillGpu = 1 << 15;
+
 // How dots and convolutions are computed.
 enum class Strategy : uint8_t {
   kLoops,      // Each element of the result has a loop of its own.
   kAlongSums,  // The same loops, with the vector lanes along each sum.
   kTiled,      // A matmul kernel (see cpu/tiling.h).
+  kChannels,   // Loops over a convolution's window (see channel_convolutions.h).
 };
 
 // How many of a CPU's threads run each kernel.
@@ -49,6 +54,7 @@ Config MakeConfig(const Settings& settings, bool promising) {
                tiling.block > 0 ? Cat(",block=", tiling.block, ",depth=", tiling.depth) : ",unpacked");
   }
   if (settings.strategy == Strategy::kAlongSums) name += ",along-sums";
+  if (settings.strategy == Strategy::kChannels) name += ",channels";
   if (block_threads != KernelOptions().block_threads) Append(name, ",block=", block_threads);
   if (settings.threads != Threads::kByWork)
     Append(name, ",threads=", settings.threads == Threads::kOne ? "one" : "all");
@@ -56,6 +62,13 @@ Config MakeConfig(const Settings& settings, bool promising) {
 }
 
 Config WithLanes(int lanes, bool promising) { return MakeConfig({.kernels = {.max_lanes = lanes}}, promising); }
+
+// Puts configs for a computation of channel convolutions before the others, the first as the default.
+void AddChannelConfigs(std::initializer_list<int> widths, std::vector<Config>& configs) {
+  auto place = configs.begin();
+  for (const int lanes : widths)
+    place = configs.insert(place, MakeConfig({{.max_lanes = lanes}, Strategy::kChannels}, true)) + 1;
+}
 
 // Adds variants of the default config with fixed numbers of threads.
 void AddThreadConfigs(const Computation& computation, std::vector<Config>& configs) {
@@ -100,15 +113,22 @@ std::vector<Config> CpuConfigs(const CompileUnit& unit) {
       configs.push_back(MakeConfig({.kernels = {.max_lanes = lanes}, .strategy = Strategy::kAlongSums}, true));
     }
   }
+  // Several vectors give several sums, which hide the latency of each addition.
+  if (contraction && HasOnlyChannelConvolutions(unit.computation)) AddChannelConfigs({2 * lanes, 4 * lanes}, configs);
   AddThreadConfigs(unit.computation, configs);
   return configs;
 }
 
 std::vector<Config> GpuConfigs(const CompileUnit& unit) {
   const KernelOptions usual = DefaultKernelOptions(unit.target());
-  // A dot as plain loops is hundreds of times slower than a library's.
-  if (FindContraction(unit.computation)) return {WithLanes(usual.max_lanes, false)};
   std::vector<Config> configs;
+  if (const Instruction* contraction = FindContraction(unit.computation)) {
+    // A dot as plain loops is hundreds of times slower than a library's.
+    configs.push_back(WithLanes(usual.max_lanes, false));
+    if (HasOnlyChannelConvolutions(unit.computation) && contraction->shape.Count() >= kResultsToFillGpu)
+      AddChannelConfigs({1, usual.max_lanes / 2}, configs);
+    return configs;
+  }
   for (int lanes = usual.max_lanes; lanes >= 2; lanes /= 2) {
     for (const int threads : {usual.block_threads, 256, 512, 64}) {
       const bool promising = lanes == usual.max_lanes && (threads == usual.block_threads || threads == 256);
@@ -116,6 +136,12 @@ std::vector<Config> GpuConfigs(const CompileUnit& unit) {
     }
   }
   return configs;
+}
+
+Computation FuseContractions(const Computation& computation, Strategy strategy) {
+  if (strategy == Strategy::kTiled) return FuseMatmuls(computation);
+  if (strategy == Strategy::kChannels) return Fuse(ChannelConvolutionsToReductions(computation));
+  return Fuse(DotsToReductions(ConvolutionsToDots(computation), strategy == Strategy::kAlongSums));
 }
 
 class Llvm final : public Backend {
@@ -147,11 +173,7 @@ class Llvm final : public Backend {
       return built;
     };
     if (!FindContraction(unit.computation)) return build(unit.computation);
-    Computation fused =
-        settings.strategy == Strategy::kTiled
-            ? FuseMatmuls(unit.computation)
-            : Fuse(DotsToReductions(ConvolutionsToDots(unit.computation), settings.strategy == Strategy::kAlongSums));
-    return BuildCalls(std::move(fused), unit.target(),
+    return BuildCalls(FuseContractions(unit.computation, settings.strategy), unit.target(),
                       [&](const Instruction& call) { return build(FlattenElementwise(*call.bodies[0])); });
   }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/library_backend.h"
+#include "backends/llvm/channel_convolutions.h"
 #include "backends/llvm/cpu/tiling.h"
 #include "backends/vendor_backends.h"
 #include "base/summation.h"
@@ -161,6 +162,8 @@ class OneDnn final : public LibraryCallBackend {
       if (op.opcode != kConvolution) continue;
       if (op.type() == Type::kF32 && !CanKeepSumsShort(unit.computation, op))
         return MakeRefusal(kRefusedShape, "its sums of more than ", kMaxRunningSum, " products would drift");
+      if (op.shape.dims.back() == 1 && HasOnlyChannelConvolutions(unit.computation))
+        return MakeRefusal(kRefusedShape, "it is slow where the result has one feature");
       if (compiler::HasLargerWindowThanResult(op) && CanTile(unit.computation))
         return MakeRefusal(kRefusedShape, "it is slow where a window is larger than the result");
       for (const compiler::WindowDim& dim : op.attr<compiler::ConvolutionAttr>().window) {

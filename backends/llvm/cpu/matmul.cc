@@ -56,7 +56,7 @@ class MatmulLoops {
     total_ = needs_wide_totals ? llvm::FixedVectorType::get(ir_.getDoubleTy(), lanes_) : vector_;
 
     if (packs_) panel_ = Allocate(vector_, depth_ * vectors_);
-    if (problem.lists_terms) offsets_ = Allocate(ir_.getInt64Ty(), depth_);
+    if (problem.lists_terms) offsets_ = Allocate(ir_.getInt64Ty(), depth_ + 1);
     sums_ = Allocate(total_, (passes_ > 1 ? tiles_per_block_ : 1) * rows_ * vectors_);
     const int64_t zeros = std::max(problem.k > piece_ ? rows_ * vectors_ : 1, CeilDiv(tap_features_, lanes_));
     zeros_ = Allocate(total_, zeros);
@@ -249,8 +249,12 @@ class MatmulLoops {
 
   // Adds the products of `count` neighbouring rows of the panel, from row `first` on.
   LanesList AddProducts(const Tile& tile, const std::vector<llvm::Value*>& starts, const Index& first,
-                        llvm::Value* count, int64_t max_trips, const LanesList& sums) {
+                        llvm::Value* count, int64_t max_trips, LanesList sums) {
     llvm::Type* stored = StoredType(ir_, lhs_.shape.type);
+    const auto listed = [&](const Index& from, llvm::Value* counter) {
+      llvm::Type* word = ir_.getInt64Ty();
+      return ir_.CreateLoad(word, ir_.CreateGEP(word, ir_.CreateGEP(word, offsets_, code_.Emit(from)), counter));
+    };
     const auto add_row = [&](llvm::Value* counter, LanesList next) {
       const Index step = first + code_.Variable(ir_.CreateTrunc(counter, code_.index_type()), {0, max_trips - 1});
       if (tile.upcoming) Prefetch(tile, step);
@@ -260,11 +264,8 @@ class MatmulLoops {
       for (int64_t v = 0; v < vectors_; ++v)
         right.push_back(packs_ ? ir_.CreateLoad(vector_, Slot(panel_row, v))
                                : LoadRhs(tile.item, tile.pass * depth_ + step, v * lanes_));
-      llvm::Type* word = ir_.getInt64Ty();
       llvm::Value* along =
-          offsets_
-              ? ir_.CreateLoad(word, ir_.CreateGEP(word, ir_.CreateGEP(word, offsets_, code_.Emit(first)), counter))
-              : ir_.CreateMul(counter, ir_.getInt64(problem_.layout.lhs.column_stride));
+          offsets_ ? next.back() : ir_.CreateMul(counter, ir_.getInt64(problem_.layout.lhs.column_stride));
       for (int64_t row = 0; row < rows_; ++row) {
         Lanes left = products_.LoadLeft(lhs_.shape.type, ir_.CreateGEP(stored, starts[row], along));
         for (int64_t v = 0; v < vectors_; ++v) {
@@ -272,9 +273,14 @@ class MatmulLoops {
           sum = products_.MultiplyAdd(left, right[v], sum);
         }
       }
+      if (offsets_) next.back() = listed(first + 1, counter);
       return next;
     };
-    return code_.Loop(ir_.getInt64(0), ir_.CreateZExt(count, ir_.getInt64Ty()), sums, add_row);
+    // Each offset is loaded a step ahead. Otherwise LLVM starts all the loads that wait for it first, and spills sums.
+    if (offsets_) sums.push_back(listed(first, ir_.getInt64(0)));
+    sums = code_.Loop(ir_.getInt64(0), ir_.CreateZExt(count, ir_.getInt64Ty()), sums, add_row);
+    if (offsets_) sums.pop_back();
+    return sums;
   }
 
   // Without this, LLVM keeps the epilogue's constants in registers throughout and spills the sums instead.

@@ -1,0 +1,15 @@
+// Convolutions with one output for each group, such as depthwise ones and filters of one signal, would leave most
+// of a matmul's tile idle. They run as plain loops, with the vector lanes along the groups or the positions.
+#pragma once
+
+#include "backends/ir.h"
+
+namespace hlofarm::backends {
+
+// Whether all the computation's contractions are such convolutions, with many groups or with few features in all.
+bool HasOnlyChannelConvolutions(const Computation& computation);
+
+// Turns each of them into a multiply of its windows and a reduction, which fuse into one loop nest.
+Computation ChannelConvolutionsToReductions(const Computation& computation);
+
+}  // namespace hlofarm::backends
