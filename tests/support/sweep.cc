@@ -216,6 +216,7 @@ absl::Status CheckCase(const std::string& text, const options::Target& target, T
       // A candidate that does not load, or needs too much memory, gives no wrong answer.
       const bool has_run = !trial.rejection.starts_with("it does not load") && !trial.rejection.starts_with("it needs");
       ++tally[Cat(trial.backend, trial.rejection.empty() ? " passed" : has_run ? " failed" : " did not run")];
+      if (!has_run) std::cout << trial.backend << ' ' << trial.config << ": " << trial.rejection << '\n';
       if (has_run && !trial.rejection.empty())
         verdict.Update(Internal(trial.backend, " ", trial.config, ": ", trial.rejection));
     }
