@@ -93,7 +93,17 @@ Parts SmithQuotient(Parts a, Parts b) {
   return {(n.re + Scaled(ratio, n.im)) / divisor, (n.im - Scaled(ratio, n.re)) / divisor};
 }
 
+// Whether the value is visibly zero everywhere, as the imaginary part of a converted real array is.
+bool IsZero(Expr x) {
+  const Builder& builder = x.graph().builder();
+  const Instruction* op = &builder[x.graph().Use(x)];
+  while (op->opcode == Opcode::kBroadcast || op->opcode == Opcode::kReshape) op = &builder[op->operands[0]];
+  return op->opcode == Opcode::kConstant && op->shape.rank() == 0 && op->attr<Tensor>().GetDouble(0) == 0;
+}
+
 Parts Quotient(Parts a, Parts b) {
+  // This is what Smith's method comes to for a real divisor, with the same signs of zeros. It needs no scaling.
+  if (IsZero(b.im)) return {(a.re + 0 * Sign(a.im)) / b.re, (a.im - 0 * Sign(a.re)) / b.re};
   const Expr above = SafeScale(a);
   const Expr below = SafeScale(b);
   return Times(SmithQuotient(Times(a, above), Times(b, below)), below / above);

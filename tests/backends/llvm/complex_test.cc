@@ -78,6 +78,18 @@ TEST_CASE("complex functions are accurate wherever their result is finite") {
   CheckAccuracy(text, z, format);
 }
 
+TEST_CASE("a quotient by a real array is as accurate, and needs no cases") {
+  const Format& format = kFormats[GENERATE(0, 1)];
+  const Tensor z = Grid(format);
+  const std::string shape = z.shape().ToString();
+  const std::string text =
+      Cat("z = ", shape, " parameter(0)  r = ", z.shape().WithType(RealType(format.type)).ToString(),
+          " imag(z)  w = ", shape, " convert(r)  y = ", shape, " divide(z, w)");
+  CheckAccuracy(text, z, format);
+  const artifact::Artifact artifact = Compile(text);
+  CHECK(std::ranges::count(artifact.computations.at(0).ops, "select") == 0);
+}
+
 TEST_CASE("a c64 power stays accurate where its logarithm is large") {
   const Tensor z = Grid(kFormats[0]);
   const std::string shape = z.shape().ToString();
