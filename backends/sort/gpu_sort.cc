@@ -24,6 +24,8 @@ constexpr int64_t kBlocksToFillGpu = 1024;
 // Selecting first pays if it shortens a row this many times, and the row is long enough to occupy a few warps.
 constexpr int64_t kMinSelectionRatio = 4;
 constexpr int64_t kMinSelectionLength = 256;
+// A radix sort gives each row a block at least, which shorter rows leave mostly idle.
+constexpr int64_t kMinRadixLength = 2048;
 
 // Returns how much shared memory a block can have on every GPU of this generation.
 int64_t MaxSharedBytes(int sm) { return sm >= 80 ? 96 << 10 : 48 << 10; }
@@ -167,7 +169,12 @@ class Planner {
 std::vector<GpuSortOptions> ListGpuSortOptions(const SortRows& sort, int sm) {
   const bool fills_gpu = sort.outer * sort.length >= kKeysToFillGpu;
   const bool has_long_keys = sort.key_bytes == sizeof(uint64_t);
-  const GpuSortOptions usual{.merge_items = fills_gpu ? 11 : 5,
+  // A radix sort of one or two digits beats merging once a row fills most of a tile.
+  const bool prefers_radix = fills_gpu && sort.key_bytes <= 2 && sort.kept > kMinRadixLength;
+  const GpuSortOptions usual{.merge_items = prefers_radix   ? 0
+                                            : !fills_gpu    ? 5
+                                            : has_long_keys ? 11
+                                                            : 17,
                              .radix_threads = kRadix,
                              .radix_items = !fills_gpu      ? 8
                                             : has_long_keys ? 12
@@ -189,7 +196,7 @@ std::vector<GpuSortOptions> ListGpuSortOptions(const SortRows& sort, int sm) {
   };
   consider([](GpuSortOptions&) {});
   for (const int64_t items : {5, 11, 17}) consider([&](GpuSortOptions& options) { options.merge_items = items; });
-  if (sort.length >= 8 * kRadix) consider([](GpuSortOptions& options) { options.merge_items = 0; });
+  if (sort.length > kMinRadixLength) consider([](GpuSortOptions& options) { options.merge_items = 0; });
   for (const int64_t items : {8, 16, 32}) consider([&](GpuSortOptions& options) { options.select_items = items; });
   if (sort.length <= 2 * kMaxBlockThreads) consider([](GpuSortOptions& options) { options.select_items = 0; });
   for (const auto [threads, items] :

@@ -30,6 +30,28 @@ __device__ KeyOf<S> CodeOf(KeyOf<S> bits) {
   return bits ^ static_cast<Key>(S::kFlip) ^ (bits > kMagnitude ? static_cast<Key>(S::kNegativeFlip) : 0);
 }
 
+// A code with its place in the row. No two are equal, so any sort of them is stable.
+template <typename Key>
+struct EntryOf {
+  u64 bits;
+
+  __device__ static EntryOf Of(Key code, u32 place) { return {u64{code} << 32 | place}; }
+  __device__ int place() const { return static_cast<int>(bits); }
+  __device__ bool operator<(EntryOf other) const { return bits < other.bits; }
+};
+
+template <>
+struct alignas(16) EntryOf<u64> {
+  u64 code;
+  u32 index;
+
+  __device__ static EntryOf Of(u64 code, u32 place) { return {code, place}; }
+  __device__ int place() const { return static_cast<int>(index); }
+  __device__ bool operator<(EntryOf other) const {
+    return code < other.code || (code == other.code && index < other.index);
+  }
+};
+
 // Digits are numbered from the least significant.
 template <typename Key>
 __device__ u32 DigitOf(Key code, int digit) {
@@ -43,6 +65,13 @@ __device__ void CopyElement(const KeyOf<S>* keys, const u32* payload, s64 row, i
   out_keys[target] = keys[row * S::kLength + place];
   if constexpr (S::kPayload == Payload::kPlaces) out_payload[target] = place;
   if constexpr (S::kPayload == Payload::kArray) out_payload[target] = payload[row * S::kLength + place];
+}
+
+// Returns where one of this thread's items lies in the tile. Each warp holds consecutive keys.
+template <int kItems>
+__device__ int SlotOfItem(int item) {
+  const int lane = static_cast<int>(threadIdx.x % kWarpSize);
+  return (static_cast<int>(threadIdx.x) - lane) * kItems + item * kWarpSize + lane;
 }
 
 __device__ inline u32 LanesBelow() { return (1U << (threadIdx.x % kWarpSize)) - 1; }

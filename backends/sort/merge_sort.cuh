@@ -6,28 +6,6 @@
 
 namespace hlofarm::kernels {
 
-// A code with its place in the row. No two are equal, so any sort of them is stable.
-template <typename Key>
-struct MergeEntry {
-  u64 bits;
-
-  __device__ static MergeEntry Of(Key code, u32 place) { return {u64{code} << 32 | place}; }
-  __device__ int place() const { return static_cast<int>(bits); }
-  __device__ bool operator<(MergeEntry other) const { return bits < other.bits; }
-};
-
-template <>
-struct alignas(16) MergeEntry<u64> {
-  u64 code;
-  u32 index;
-
-  __device__ static MergeEntry Of(u64 code, u32 place) { return {code, place}; }
-  __device__ int place() const { return static_cast<int>(index); }
-  __device__ bool operator<(MergeEntry other) const {
-    return code < other.code || (code == other.code && index < other.index);
-  }
-};
-
 template <typename Entry, int kItems>
 __device__ void SortInRegisters(Entry (&items)[kItems]) {
 #pragma unroll
@@ -77,7 +55,7 @@ template <typename S>
 __device__ void MergeSort(const KeyOf<S>* __restrict__ keys, const u32* __restrict__ payload,
                           KeyOf<S>* __restrict__ out_keys, u32* __restrict__ out_payload) {
   using Key = KeyOf<S>;
-  using Entry = MergeEntry<Key>;
+  using Entry = EntryOf<Key>;
   constexpr int kPadded = S::kTeam * S::kItems;
   constexpr int kTeams = S::kThreads / S::kTeam;
   Entry* const entries = DynamicShared();

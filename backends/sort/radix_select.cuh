@@ -1,5 +1,5 @@
 // Shortens rows of which only the first S::kKept sorted elements are wanted. A block holds one tile of a row in
-// registers, finds the tile's least S::kKept keys by their digits, and writes them in the row's order.
+// registers, and writes the tile's least S::kKept keys. Equal keys stay in the row's order.
 #pragma once
 
 #include "backends/sort/keys.cuh"
@@ -54,43 +54,23 @@ __device__ Threshold<Key> FindThreshold(const Key (&codes)[kItems], u32 (*counts
   return threshold;
 }
 
-// Each row of the output has S::kKept elements for each tile, but no more for the last tile than it has keys.
-template <typename S>
-__device__ void SelectInTiles(const KeyOf<S>* keys, const u32* __restrict__ payload, KeyOf<S>* __restrict__ out_keys,
-                              u32* __restrict__ out_payload) {
-  using Key = KeyOf<S>;
-  static_assert(S::kItems <= 32, "a mask has a bit for each item");
-  constexpr int kTile = S::kThreads * S::kItems;
-  constexpr int kTiles = (S::kLength + kTile - 1) / kTile;
-  constexpr int kLastTile = S::kLength - (kTiles - 1) * kTile;
-  constexpr int kOutLength = (kTiles - 1) * S::kKept + (kLastTile < S::kKept ? kLastTile : S::kKept);
+// Lists the slots of the tile's least codes, which it finds digit by digit.
+template <int kKept, typename Key, int kItems>
+__device__ void SelectByDigits(const Key (&codes)[kItems], u16 (&selected)[kKept]) {
+  static_assert(kItems <= 32, "a mask has a bit for each item");
   constexpr int kHalfBits = 16;  // Two counts of a tile's keys share a word.
   __shared__ u32 counts[sizeof(Key)][kRadix + 1];
   __shared__ u32 counts_of_warps[kWarpSize];
-  __shared__ u16 selected[S::kKept];
-  const int thread = static_cast<int>(threadIdx.x);
-  const int warp = thread / kWarpSize;
-  const int lane = thread % kWarpSize;
-  const s64 row = blockIdx.x / kTiles;
-  const int tile = static_cast<int>(blockIdx.x % kTiles);
-  const int size = tile + 1 < kTiles ? kTile : kLastTile;
-
-  // A missing key has the greatest code and comes last, so it is selected only after all the others.
-  const int first_slot = warp * kWarpSize * S::kItems + lane;
-  const Key* const own = keys + row * S::kLength + tile * kTile + first_slot;
-  Key codes[S::kItems];
-#pragma unroll
-  for (int i = 0; i < S::kItems; ++i) codes[i] = first_slot + i * kWarpSize < size ? own[i * kWarpSize] : 0;
-  for (int i = thread; i < sizeof(Key) * kRadix; i += S::kThreads) counts[i / kRadix][i % kRadix] = 0;
+  const u32 warp = threadIdx.x / kWarpSize;
+  const u32 lane = threadIdx.x % kWarpSize;
+  for (u32 i = threadIdx.x; i < sizeof(Key) * kRadix; i += blockDim.x) counts[i / kRadix][i % kRadix] = 0;
   __syncthreads();
-#pragma unroll
-  for (int i = 0; i < S::kItems; ++i) codes[i] = first_slot + i * kWarpSize < size ? CodeOf<S>(codes[i]) : ~Key{0};
-  const Threshold<Key> threshold = FindThreshold<S::kKept>(codes, counts);
+  const Threshold<Key> threshold = FindThreshold<kKept>(codes, counts);
 
   u32 lesser = 0;
   u32 tied = 0;
 #pragma unroll
-  for (int i = 0; i < S::kItems; ++i) {
+  for (int i = 0; i < kItems; ++i) {
     if (codes[i] < threshold.least) lesser |= 1U << i;
     if (codes[i] <= threshold.greatest) tied |= 1U << i;
   }
@@ -113,15 +93,102 @@ __device__ void SelectInTiles(const KeyOf<S>* keys, const u32* __restrict__ payl
     const u32 tied_lanes = __ballot_sync(kAllLanes, is_tied);
     const u32 ties = ties_before + __popc(tied_lanes & LanesBelow());
     if (is_lesser || (is_tied && ties < threshold.ties)) {
-      selected[lesser_before + __popc(lesser_lanes & LanesBelow()) + min(ties, threshold.ties)] =
-          first_slot + i * kWarpSize;
+      selected[lesser_before + __popc(lesser_lanes & LanesBelow()) + min(ties, threshold.ties)] = SlotOfItem<kItems>(i);
     }
     lesser_before += __popc(lesser_lanes);
     ties_before += __popc(tied_lanes);
   }
+}
+
+// Sorts one code of each lane with a bitonic network, and returns the one that falls to this lane.
+template <typename Key>
+__device__ Key SortAcrossLanes(Key code) {
+  const u32 lane = threadIdx.x % kWarpSize;
+#pragma unroll
+  for (int sorted = 1; sorted < kWarpSize; sorted *= 2) {
+#pragma unroll
+    for (int distance = sorted; distance > 0; distance /= 2) {
+      const Key other = __shfl_xor_sync(kAllLanes, code, distance == sorted ? 2 * sorted - 1 : distance);
+      code = (other < code) == ((lane & distance) == 0) ? other : code;
+    }
+  }
+  return code;
+}
+
+// Does the same as SelectByDigits in a third of the time, or returns false. Each warp vouches for its share of the
+// selected codes with a bound from its threads' least ones. Unless the keys are ordered or tie, few codes are within
+// the highest bound, and they can all be compared with each other.
+template <int kWarps, int kKept, typename Key, int kItems>
+__device__ bool SelectByBound(const Key (&codes)[kItems], u16 (&selected)[kKept]) {
+  constexpr int kMaxCandidates = 256;
+  constexpr int kShare = (kKept + kWarps - 1) / kWarps;
+  if (kShare > kWarpSize / 2 || kKept > kMaxCandidates / 2) return false;
+  __shared__ Key bounds[kWarps];
+  __shared__ u32 count;
+  __shared__ EntryOf<Key> candidates[kMaxCandidates];
+  Key least = codes[0];
+#pragma unroll
+  for (int i = 1; i < kItems; ++i) least = codes[i] < least ? codes[i] : least;
+  Key bound = SortAcrossLanes(least);
+  if (threadIdx.x % kWarpSize == kShare - 1) bounds[threadIdx.x / kWarpSize] = bound;
+  if (threadIdx.x == 0) count = 0;
+  __syncthreads();
+  bound = bounds[0];
+#pragma unroll
+  for (int warp = 1; warp < kWarps; ++warp) bound = bounds[warp] > bound ? bounds[warp] : bound;
+
+  u32 own = 0;
+#pragma unroll
+  for (int i = 0; i < kItems; ++i) own += codes[i] <= bound ? 1 : 0;
+  u32 next = own > 0 ? atomicAdd(&count, own) : 0;
+  if (own > 0 && next + own <= kMaxCandidates) {
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) {
+      if (codes[i] <= bound) candidates[next++] = EntryOf<Key>::Of(codes[i], SlotOfItem<kItems>(i));
+    }
+  }
+  __syncthreads();
+  if (count > kMaxCandidates) return false;
+  for (u32 i = threadIdx.x; i < count; i += kWarps * kWarpSize) {
+    const EntryOf<Key> candidate = candidates[i];
+    int rank = 0;
+    for (u32 other = 0; other < count; ++other) rank += candidates[other] < candidate ? 1 : 0;
+    if (rank < kKept) selected[rank] = candidate.place();
+  }
+  return true;
+}
+
+// Each row of the output has S::kKept elements for each tile, but no more for the last tile than it has keys.
+template <typename S>
+__device__ void SelectInTiles(const KeyOf<S>* keys, const u32* __restrict__ payload, KeyOf<S>* __restrict__ out_keys,
+                              u32* __restrict__ out_payload) {
+  using Key = KeyOf<S>;
+  constexpr int kTile = S::kThreads * S::kItems;
+  constexpr int kTiles = (S::kLength + kTile - 1) / kTile;
+  constexpr int kLastTile = S::kLength - (kTiles - 1) * kTile;
+  constexpr int kOutLength = (kTiles - 1) * S::kKept + (kLastTile < S::kKept ? kLastTile : S::kKept);
+  __shared__ u16 selected[S::kKept];
+  const s64 row = blockIdx.x / kTiles;
+  const int tile = static_cast<int>(blockIdx.x % kTiles);
+  const int size = tile + 1 < kTiles ? kTile : kLastTile;
+
+  // A missing key has the greatest code and comes last, so it is selected only after all the others.
+  const Key* const own = keys + row * S::kLength + tile * kTile + SlotOfItem<S::kItems>(0);
+  Key codes[S::kItems];
+  if (size == kTile) {
+#pragma unroll
+    for (int i = 0; i < S::kItems; ++i) codes[i] = CodeOf<S>(own[i * kWarpSize]);
+  } else {
+    const int remaining = size - SlotOfItem<S::kItems>(0);
+#pragma unroll
+    for (int i = 0; i < S::kItems; ++i) codes[i] = i * kWarpSize < remaining ? own[i * kWarpSize] : 0;
+#pragma unroll
+    for (int i = 0; i < S::kItems; ++i) codes[i] = i * kWarpSize < remaining ? CodeOf<S>(codes[i]) : ~Key{0};
+  }
+  if (!SelectByBound<S::kThreads / kWarpSize>(codes, selected)) SelectByDigits(codes, selected);
   __syncthreads();
 
-  for (int i = thread; i < min(size, S::kKept); i += S::kThreads) {
+  for (int i = static_cast<int>(threadIdx.x); i < min(size, S::kKept); i += S::kThreads) {
     CopyElement<S>(keys, payload, row, tile * kTile + selected[i], out_keys, out_payload,
                    row * kOutLength + tile * S::kKept + i);
   }

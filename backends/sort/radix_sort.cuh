@@ -148,9 +148,9 @@ __device__ void SortByDigit(const KeyOf<S>* keys, const u32* __restrict__ payloa
   const int tile = static_cast<int>(ticket % State::kTiles);
   const int size = min(S::kLength - tile * State::kTile, State::kTile);
 
-  const int first_slot = (thread - lane) * S::kItems + lane;
+  const int first_slot = SlotOfItem<S::kItems>(0);
   const s64 first = row * S::kLength + tile * State::kTile + first_slot;
-  const auto exists = [&](int i) { return first_slot + i * kWarpSize < size; };
+  const auto exists = [remaining = size - first_slot](int i) { return i * kWarpSize < remaining; };
   Key items[S::kItems];
 #pragma unroll
   for (int i = 0; i < S::kItems; ++i) items[i] = exists(i) ? keys[first + i * kWarpSize] : 0;
@@ -167,6 +167,7 @@ __device__ void SortByDigit(const KeyOf<S>* keys, const u32* __restrict__ payloa
     if (peers >> lane == 1) own_slots[value] = rank + 1;
     __syncwarp();
     ranks[i] = rank << kDigitBits | value;
+    asm volatile("" : "+r"(ranks[i]));  // Otherwise the compiler keeps the parts, in twice the registers.
   }
   __syncthreads();
 
@@ -197,14 +198,13 @@ __device__ void SortByDigit(const KeyOf<S>* keys, const u32* __restrict__ payloa
     ranks[i] = (ranks[i] >> kDigitBits) + own_slots[ranks[i] % kRadix];
     tile_keys[ranks[i]] = items[i];
   }
-  if constexpr (S::kPayload != Payload::kNone) {
-    const bool makes_places = S::kPayload == Payload::kPlaces && digit == 0;
+  if (S::kPayload == Payload::kPlaces && digit == 0) {
+#pragma unroll
+    for (int i = 0; i < S::kItems; ++i) tile_payload[ranks[i]] = tile * State::kTile + first_slot + i * kWarpSize;
+  } else if (S::kPayload != Payload::kNone) {
     u32 words[S::kItems];
 #pragma unroll
-    for (int i = 0; i < S::kItems; ++i) {
-      words[i] = makes_places || !exists(i) ? tile * State::kTile + first_slot + i * kWarpSize
-                                            : payload[first + i * kWarpSize];
-    }
+    for (int i = 0; i < S::kItems; ++i) words[i] = exists(i) ? payload[first + i * kWarpSize] : 0;
 #pragma unroll
     for (int i = 0; i < S::kItems; ++i) tile_payload[ranks[i]] = words[i];
   }

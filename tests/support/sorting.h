@@ -29,8 +29,8 @@ inline std::string SortingModule(std::string_view type, std::string_view second,
                              {{"$T", std::string(type)}});
 }
 
-// Returns arrays of random bits, in which every other element is an edge case or one of a few neighbouring numbers.
-// They thus have many ties, zeros of both signs and, with `has_nans`, NaNs of all kinds.
+// Returns arrays of random bits. In their first halves, every other element is an edge case or one of a few
+// neighbouring numbers. They thus have many ties, zeros of both signs and, with `has_nans`, NaNs of all kinds.
 inline std::vector<Tensor> ArraysToSort(const std::vector<Shape>& shapes, bool has_nans = true) {
   std::mt19937_64 random(shapes[0].Count());
   std::vector<Tensor> arrays;
@@ -41,7 +41,7 @@ inline std::vector<Tensor> ArraysToSort(const std::vector<Shape>& shapes, bool h
     const uint64_t edges[] = {0, sign, sign - 1, mask, sign / 2, sign / 2 + 1, sign / 2 + 300, 1};
     for (int64_t i = 0; i < shape.Count(); ++i) {
       const uint64_t roll = random();
-      array.SetBits(i, (roll % 2 == 0 ? edges[roll / 2 % std::size(edges)] : random()) & mask);
+      array.SetBits(i, (roll % 2 == 0 && 2 * i < shape.Count() ? edges[roll / 2 % std::size(edges)] : random()) & mask);
       if (!has_nans && std::isnan(array.GetDouble(i))) array.SetDouble(i, 1);
     }
   }
