@@ -22,6 +22,10 @@ std::vector<std::string> OpsOf(const compiler::Computation& computation) {
   for (const compiler::Instruction& op : computation.instructions) {
     if (op.opcode != compiler::Opcode::kParameter && op.opcode != compiler::Opcode::kGetResult)
       names.emplace(Name(op.opcode));
+    if (!Has(op.opcode, compiler::kControlFlow)) continue;
+    for (const compiler::Body& body : op.bodies) {
+      for (std::string& name : OpsOf(*body)) names.insert(std::move(name));
+    }
   }
   return {names.begin(), names.end()};
 }

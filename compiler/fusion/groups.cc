@@ -29,6 +29,10 @@ constexpr int kCostlyOpSize = 3;
 // The cost model is asked about recomputing an array that is this large, and takes at most this many ops.
 constexpr int64_t kMinRecomputedBytes = 1 << 20;
 constexpr size_t kMaxRecomputedSize = 64;
+constexpr int64_t kManyRows = 64;
+constexpr int64_t kMinSizeAcrossRows = 8;
+// An op on a scalar takes as long as reducing this many elements of a row.
+constexpr int64_t kRowElementsPerOp = 4;
 constexpr Value kNobody = std::numeric_limits<Value>::max();
 
 // Describes how a kernel reads a value. Path 0 means in step with the kernel's own loop: iteration i reads element i /
@@ -264,6 +268,13 @@ class Grouper {
     }
   }
 
+  // A CPU computes a row's own results without vectors. Many ops on those of short rows are better left to another
+  // kernel, whose lanes run across the rows.
+  bool OutweighsRows(const Kernel& kernel, int64_t rows, int64_t inputs) const {
+    return device_ == options::DeviceKind::kCpu && kernel.count == rows && rows >= kManyRows &&
+           kernel.size >= std::max(kMinSizeAcrossRows, inputs / rows / kRowElementsPerOp);
+  }
+
   bool CanJoin(Value value, const Use& use) const {
     const Instruction& op = computation_[value];
     const Kernel& kernel = kernels_[use.group];
@@ -277,7 +288,7 @@ class Grouper {
     if (ReducesShortRows(computation_, op) && (use.access.path != 0 || results == kernel.count)) return true;
     if (use.access.in_loop) return false;
     if (ReducesRows(computation_, op)) {
-      if (use.access.path != 0 || !kernel.can_take_rows) return false;
+      if (use.access.path != 0 || !kernel.can_take_rows || OutweighsRows(kernel, results, inputs)) return false;
       return kernel.rows == 0 ? results == kernel.count || inputs == kernel.count
                               : results == kernel.rows && inputs == kernel.count;
     }

@@ -12,14 +12,15 @@ namespace {
 // With fewer matrices or rows than these, a dot takes too little time to matter.
 constexpr int64_t kManyMatrices = 64;
 constexpr int64_t kManyRows = 1024;
-constexpr int64_t kMaxTinySide = 4;
+constexpr int64_t kMaxSideForRows = 4;
+constexpr int64_t kMaxTinySide = 12;
 constexpr int64_t kMaxThinSide = 16;
 
 bool IsSmall(const Builder& builder, const Instruction& dot) {
   const int64_t rows = dot.shape.dims.end()[-2];
   const int64_t columns = dot.shape.dims.back();
   const int64_t terms = builder.dims(dot.operands[0]).back();
-  if (rows >= kManyRows && std::max(columns, terms) <= kMaxTinySide) return true;
+  if (rows >= kManyRows && std::max(columns, terms) <= kMaxSideForRows) return true;
   if (dot.shape.Count() < kManyMatrices * rows * columns) return false;
   const bool has_vector = std::min(rows, columns) == 1;
   return std::max({rows, columns, terms}) <= kMaxTinySide ||

@@ -19,7 +19,8 @@ struct Limits {
   double tile_cost;     // The cost that the largest step of a tile should have.
   double launches_per_wait;
   int64_t wanted_tiles;
-  int64_t units;  // The tiles that are sure to run at the same time.
+  int64_t tile_elements;  // No tile is cut below this just to have more of them.
+  int64_t units;          // The tiles that are sure to run at the same time.
   int64_t local_bytes;
 };
 constexpr Limits kCpu{.cost_per_byte = 0.25,
@@ -28,6 +29,7 @@ constexpr Limits kCpu{.cost_per_byte = 0.25,
                       .tile_cost = 32e3,
                       .launches_per_wait = 0,
                       .wanted_tiles = 16,
+                      .tile_elements = 512,
                       .units = 1,
                       .local_bytes = 256 << 10};
 constexpr Limits kGpu{.cost_per_byte = 1,
@@ -36,6 +38,7 @@ constexpr Limits kGpu{.cost_per_byte = 1,
                       .tile_cost = 160e3,
                       .launches_per_wait = 4,
                       .wanted_tiles = 128,
+                      .tile_elements = 64,
                       .units = 128,
                       .local_bytes = 40 << 10};
 
@@ -199,7 +202,8 @@ std::optional<LoopProgram> LinkInTiles(const Computation& kernel, const TiledAxi
   const uint64_t smallest = std::bit_ceil<uint64_t>(CeilDiv(kMinTileElements, axis.elements_per_index));
   const double fraction = std::min(limits.tile_cost / whole.largest_cost, 1.0);
   const uint64_t by_cost = std::bit_floor(static_cast<uint64_t>(static_cast<double>(axis.extent) * fraction));
-  const uint64_t by_count = std::bit_ceil<uint64_t>(CeilDiv(axis.extent, limits.wanted_tiles));
+  const uint64_t by_count = std::bit_ceil<uint64_t>(
+      std::max(CeilDiv(axis.extent, limits.wanted_tiles), CeilDiv(limits.tile_elements, axis.elements_per_index)));
   for (uint64_t size = std::max(smallest, std::min(by_cost, by_count)); size < axis.extent; size /= 2) {
     const Tiles tiles{axis.extent, static_cast<int64_t>(size)};
     const std::optional<TileComputation> tile = CutIntoTiles(kernel, tiles);

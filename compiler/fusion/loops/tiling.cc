@@ -38,19 +38,36 @@ void UpdateInPlace(const Computation& kernel, StateKind last, TileComputation& t
   }
 }
 
+// Returns the vector of `extent` predicates for which the condition asks whether any holds, in one stage or several.
+std::optional<Value> FindAnyOf(const Computation& condition, int64_t extent) {
+  Value value = condition.results[0];
+  while (condition.shape(value).dims != Dims{extent}) {
+    const Instruction& op = condition[value];
+    const auto is_negative = [](int64_t amount) { return amount < 0; };
+    const bool is_any = op.opcode == kReduce && CombinerOf(*op.bodies[0]) == kOr;
+    const bool extends =
+        op.opcode == kPad && std::ranges::none_of(Join(op.attr<PadAttr>().low, op.attr<PadAttr>().high), is_negative);
+    if (is_any || extends) {
+      const Instruction& fill = condition[op.operands[1]];
+      if (fill.opcode != kConstant || fill.attr<Tensor>().GetInteger(0) != 0) return std::nullopt;
+    } else if (op.opcode != kReshape) {
+      return std::nullopt;
+    }
+    value = op.operands[0];
+  }
+  return value;
+}
+
 // Under vmap, a loop goes on while any element's predicate holds, and leaves the others' state as it is. A tile may
 // then stop once its own predicates are false. Returns them if the loop has that form, with each slot cut along `axes`.
-std::optional<Value> FindPredicates(const Instruction& loop, const Dims& axes) {
+std::optional<Value> FindPredicates(const Instruction& loop, const Dims& axes, int64_t extent) {
   const Computation& condition = *loop.bodies[kLoopCondition];
-  const Instruction& any = condition[condition.results[0]];
-  if (any.opcode != kReduce || CombinerOf(*any.bodies[0]) != kOr || condition.shape(any.operands[0]).rank() != 1)
-    return std::nullopt;
-  const Instruction& initial = condition[any.operands[1]];
-  if (initial.opcode != kConstant || initial.attr<Tensor>().GetInteger(0) != 0) return std::nullopt;
+  const std::optional<Value> found = FindAnyOf(condition, extent);
+  if (!found) return std::nullopt;
 
   // Simplifying the two bodies as one merges the predicates with the body's own copy of them.
   Computation predicates = condition;
-  predicates.results = {any.operands[0]};
+  predicates.results = {*found};
   Builder builder;
   const auto state = ListOf<Values>(loop.shapes(), [&](const Shape& shape) { return builder.Parameter(shape); });
   Values results = builder.Inline(*loop.bodies[kLoopBody], state);
@@ -69,7 +86,7 @@ std::optional<Value> FindPredicates(const Instruction& loop, const Dims& axes) {
     }
     if (mask.value != both.results.back()) return std::nullopt;
   }
-  return any.operands[0];
+  return found;
 }
 
 // Builds the computation of one tile. The tile's start becomes the last slot of the state.
@@ -140,7 +157,7 @@ class Tiler {
 
   Value AddCondition(Builder& builder, const std::vector<Part>& state, const TileBounds& bounds) {
     const Computation& condition = *loop_.bodies[kLoopCondition];
-    const std::optional<Value> predicates = FindPredicates(loop_, axes_);
+    const std::optional<Value> predicates = FindPredicates(loop_, axes_, tiles_.extent);
     const Part wanted = predicates ? Part{*predicates, 0} : Part{condition.results[0]};
     const Value copy = Copy(builder, condition, state, std::span(&wanted, 1), bounds)[0];
     return predicates ? builder.Reduce(kOr, copy, builder.ZeroFor(copy), {0}) : copy;

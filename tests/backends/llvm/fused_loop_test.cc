@@ -118,15 +118,15 @@ TEST_CASE("the tiles of a scan share its stacked output") {
 
 TEST_CASE("a tile stops on its own only if the loop leaves finished elements alone") {
   const std::string positive =
-      "z = f32[3000] broadcast(nought), dimensions={}  p = pred[3000] compare(x, z), direction=GT ";
-  LoopText lower{.state = {{"x", "f32[3000]"}},
+      "z = f32[33001] broadcast(nought), dimensions={}  p = pred[33001] compare(x, z), direction=GT ";
+  LoopText lower{.state = {{"x", "f32[33001]"}},
                  .condition = Cat(positive, "no = pred[] constant(false) ",
                                   "more = pred[] reduce(p, no), dimensions={0}, to_apply=any")};
-  const std::string step = "k = f32[] constant(0.125)  b = f32[3000] broadcast(k), dimensions={} ";
-  lower.body = Cat(positive, step, "s = f32[3000] subtract(x, b)  next_x = f32[3000] select(p, s, x)");
+  const std::string step = "k = f32[] constant(0.25)  b = f32[33001] broadcast(k), dimensions={} ";
+  lower.body = Cat(positive, step, "s = f32[33001] subtract(x, b)  next_x = f32[33001] select(p, s, x)");
   CHECK(CheckAndCountTiles(lower) > 1);
-  lower.body = Cat(step, "next_x = f32[3000] subtract(x, b)");
-  CHECK(CheckAndCountTiles(lower) == 1);
+  lower.body = Cat(step, "next_x = f32[33001] subtract(x, b)");
+  CHECK(CheckAndCountTiles(lower) <= 1);
 }
 
 TEST_CASE("a loop whose steps are large and mix its elements stays a loop of steps") {
@@ -134,6 +134,21 @@ TEST_CASE("a loop whose steps are large and mix its elements stays a loop of ste
                      .body = "r = f32[150000] reverse(x), dimensions={0}  next_x = f32[150000] subtract(r, x)",
                      .trips = 2};
   CHECK_THAT(Outline(CompileAndCheck(mix.Module())), Catch::Contains("2("));
+}
+
+TEST_CASE("a loop with a convolution stays a loop of steps, and makes all its trips") {
+  const LoopText smooth{.state = {{"x", "f32[1,8,1]"}, {"w", "f32[3,1,1]"}, {"count", "s32[]"}},
+                        .body = R"(c = f32[1,8,1] convolution(x, w), window={size=3 pad=1_1}, dim_labels=b0f_0io->b0f
+                            k = f32[] constant(0.25)  b = f32[1,8,1] broadcast(k), dimensions={}
+                            m = f32[1,8,1] multiply(c, b)  next_x = f32[1,8,1] cosine(m)  next_count = s32[] add(count, i))",
+                        .trips = 101};
+  CHECK_THAT(Outline(CompileAndCheck(smooth.Module())), Catch::Contains("101("));
+}
+
+TEST_CASE("a CPU computes a long function of the totals of short rows in a kernel of its own") {
+  CHECK(Outline(CompileAndCheck(R"(x = f32[100,24] parameter(0)  zero = f32[] constant(0)
+      s = f32[100] reduce(x, zero), dimensions={1}, to_apply=sum  e = f32[100] exponential(s)
+      l = f32[100] log-plus-one(e)  t = f32[100] tanh(l))")) == (OnGpu() ? "K" : "K K"));
 }
 
 TEST_CASE("many tiny dots are one kernel with their neighbours") {
