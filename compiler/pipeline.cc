@@ -58,7 +58,7 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"multiply-without-contracting", MultiplyWithoutContracting},
       {"sink-transposes", SinkTransposes},
       {"canonicalize-dots", with_options(CanonicalizeDots)},
-      {"expand-small-dots", ExpandSmallDots},
+      {"expand-small-dots", with_options(ExpandSmallDots)},
       {"narrow-integer-dots", NarrowIntegerDots},
       {"split-long-dots", with_options(SplitLongDots)},
       {"lower-scatters", with_options(LowerScatters)},

@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "compiler/fusion/groups.h"
+#include "compiler/fusion/loops/trip_counts.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/complex_views.h"
 #include "compiler/ir/contractions.h"
@@ -131,10 +132,6 @@ class Fuser {
 
   void AddControlFlow(Value value) {
     Instruction op = computation_[value];
-    if (const std::optional<int64_t> trips = TripCount(computation_, op)) {
-      op.SetAttributes(IndexAttr{*trips});
-      op.bodies[0] = MakeBody({});
-    }
     op.operands = Stored(op.operands);
     if (op.opcode != Opcode::kCall) {
       for (Body& body : op.bodies) body = MakeBody(Fuse(*body, device_));
@@ -168,7 +165,8 @@ class Fuser {
 }  // namespace
 
 Computation Fuse(const Computation& computation, options::DeviceKind device) {
-  return Fuser(computation, device).Run();
+  if (computation.Count(Opcode::kWhile) == 0) return Fuser(computation, device).Run();
+  return Fuser(CountTrips(computation), device).Run();
 }
 
 const Instruction* FindAlgorithm(const Computation& body) {

@@ -15,16 +15,22 @@ constexpr int64_t kManyRows = 1024;
 constexpr int64_t kMaxSideForRows = 4;
 constexpr int64_t kMaxTinySide = 12;
 constexpr int64_t kMaxThinSide = 16;
+// With a side up to this, a GPU's library takes longer to start than a kernel takes to read the matrix.
+constexpr int64_t kMaxSideOnGpu = 64;
 
-bool IsSmall(const Builder& builder, const Instruction& dot) {
+bool IsSmall(const Builder& builder, const Instruction& dot, const PassOptions& options) {
   const int64_t rows = dot.shape.dims.end()[-2];
   const int64_t columns = dot.shape.dims.back();
   const int64_t terms = builder.dims(dot.operands[0]).back();
   if (rows >= kManyRows && std::max(columns, terms) <= kMaxSideForRows) return true;
-  if (dot.shape.Count() < kManyMatrices * rows * columns) return false;
   const bool has_vector = std::min(rows, columns) == 1;
-  return std::max({rows, columns, terms}) <= kMaxTinySide ||
-         (has_vector && std::min(rows * columns, terms) <= kMaxThinSide);
+  const int64_t short_side = std::min(rows * columns, terms);
+  const int64_t long_side = std::max(rows * columns, terms);
+  if (options.massively_parallel && has_vector && dot.shape.rank() == 2 && short_side <= kMaxSideOnGpu &&
+      long_side >= kManyRows)
+    return true;
+  if (dot.shape.Count() < kManyMatrices * rows * columns) return false;
+  return std::max({rows, columns, terms}) <= kMaxTinySide || (has_vector && short_side <= kMaxThinSide);
 }
 
 // Whether the matrices lie in memory by columns.
@@ -52,7 +58,8 @@ Value AddAsReduction(Builder& builder, const Instruction& dot) {
   return builder.Reshape(builder.Inline(DotsToReductions(matmul, along_sums), operands)[0], dot.shape.dims);
 }
 
-Computation ExpandDots(const Computation& computation, bool (*applies)(const Builder&, const Instruction&)) {
+Computation ExpandDots(const Computation& computation,
+                       const std::function<bool(const Builder&, const Instruction&)>& applies) {
   return RewriteAndSimplify(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
     if (op.opcode != Opcode::kDot || op.shape.Count() == 0 || !applies(builder, op)) return std::nullopt;
     return Values{AddAsReduction(builder, op)};
@@ -61,7 +68,10 @@ Computation ExpandDots(const Computation& computation, bool (*applies)(const Bui
 
 }  // namespace
 
-Computation ExpandSmallDots(const Computation& computation) { return ExpandDots(computation, IsSmall); }
+Computation ExpandSmallDots(const Computation& computation, const PassOptions& options) {
+  return ExpandDots(computation,
+                    [&](const Builder& builder, const Instruction& dot) { return IsSmall(builder, dot, options); });
+}
 
 Computation ExpandAllDots(const Computation& computation) {
   return ExpandDots(computation, [](const Builder&, const Instruction&) { return true; });

@@ -2,15 +2,15 @@
 // compute in f32 or wider, whatever precision the dot allows.
 #pragma once
 
-#include "compiler/ir/computation.h"
+#include "compiler/passes/passes.h"
 
 namespace hlofarm::compiler {
 
 // Rewrites a dot of many tiny matrices, of many pairs of a vector and a thin matrix, or of a long, thin matrix and a
-// tiny one.
+// tiny one. On a GPU it also rewrites that of a long, thin matrix and a vector.
 //   before:  y = f32[1000,3,3] dot(f32[1000,3,3] a, f32[1000,3,3] b)
 //   after:   p = f32[1000,3,3,3] multiply(broadcast(a), broadcast(b))   y = reduce(p), dimensions={2}
-Computation ExpandSmallDots(const Computation& computation);
+Computation ExpandSmallDots(const Computation& computation, const PassOptions& options);
 
 // Rewrites every dot in that way.
 Computation ExpandAllDots(const Computation& computation);

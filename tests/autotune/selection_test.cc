@@ -33,8 +33,8 @@ TEST_CASE("fast tuning selects what dominates the run time, counting a loop's tr
   };
   using Texts = std::vector<std::string>;
   CHECK(tuned(2, options::Effort::kFast) == Texts{"dot"});
-  CHECK(tuned(2, options::Effort::kFull) == Texts{"dot", "sine", "add"});
-  CHECK(tuned(1'000'000, options::Effort::kFast) == Texts{"sine", "add"});
+  CHECK(tuned(2, options::Effort::kFull) == Texts{"dot", "sine"});
+  CHECK(tuned(1'000'000, options::Effort::kFast) == Texts{"sine"});
   CHECK(tuned(2, options::Effort::kOff).empty());
 }
 

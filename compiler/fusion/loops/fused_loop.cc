@@ -76,7 +76,7 @@ std::optional<Values> AddAsKernel(Builder& builder, const Instruction& loop, con
                                   const PassOptions& options) {
   if (!FitsInKernel(loop)) return std::nullopt;
   const auto [original, operands, slots] = Outline(builder, loop, context);
-  Computation kernel = SplitReductions(ExpandAllDots(original), options);
+  Computation kernel = ExpandAllDots(original);
   const options::DeviceKind device = options.sm > 0 ? options::DeviceKind::kCuda : options::DeviceKind::kCpu;
   if (!IsFusedLoop(kernel) ||
       !IsWorthOneKernel(PlanFusedLoop(kernel, device), device, AnyInstruction(original, IsDenseDot))) {

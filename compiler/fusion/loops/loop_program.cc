@@ -7,6 +7,7 @@
 
 #include "compiler/buffers/link.h"
 #include "compiler/fusion/partition.h"
+#include "compiler/passes/passes.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -24,7 +25,7 @@ struct Limits {
   int64_t local_bytes;
 };
 constexpr Limits kCpu{.cost_per_byte = 0.25,
-                      .mean_cost = 30e3,
+                      .mean_cost = 50e3,
                       .largest_cost = 150e3,
                       .tile_cost = 32e3,
                       .launches_per_wait = 0,
@@ -33,7 +34,7 @@ constexpr Limits kCpu{.cost_per_byte = 0.25,
                       .units = 1,
                       .local_bytes = 256 << 10};
 constexpr Limits kGpu{.cost_per_byte = 1,
-                      .mean_cost = 150e3,
+                      .mean_cost = 250e3,
                       .largest_cost = 1e6,
                       .tile_cost = 160e3,
                       .launches_per_wait = 4,
@@ -132,7 +133,10 @@ void MakeScratchLocal(LoopProgram& program, int64_t local_bytes) {
 LoopProgram Link(const Computation& kernel, const TileComputation& tile, const Tiles& tiles,
                  options::DeviceKind device) {
   LoopProgram program{.in_place = tile.in_place, .tiles = tiles};
-  const Computation numbered = Number(Fuse(tile.computation, device), program);
+  // The sums of dots are split only now, since that may merge the axis of the tiles with another.
+  const Computation split =
+      SplitReductions(tile.computation, {.massively_parallel = device != options::DeviceKind::kCpu});
+  const Computation numbered = Number(Fuse(split, device), program);
   const auto callees =
       ListOf<std::vector<Callee>>(program.pieces, [](const Body& piece) { return Callee{OverwritesOf(*piece)}; });
   LinkedProgram linked = LinkProgram(numbered, callees, tile.donations, kLoopAlignment);

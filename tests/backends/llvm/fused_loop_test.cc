@@ -116,6 +116,14 @@ TEST_CASE("the tiles of a scan share its stacked output") {
   CHECK(CheckAndCountTiles(scan) > 1);
 }
 
+TEST_CASE("a GPU gives each block some rows of a dense layer") {
+  const LoopText layer{.state = {{"h", "f32[70,136]"}, {"w", "f32[136,136]"}},
+                       .body = R"(d = f32[70,136] dot(h, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+                           next_h = f32[70,136] tanh(d))",
+                       .trips = 2};
+  CHECK((CheckAndCountTiles(layer) > 1) == OnGpu());
+}
+
 TEST_CASE("a tile stops on its own only if the loop leaves finished elements alone") {
   const std::string positive =
       "z = f32[33001] broadcast(nought), dimensions={}  p = pred[33001] compare(x, z), direction=GT ";
@@ -129,11 +137,11 @@ TEST_CASE("a tile stops on its own only if the loop leaves finished elements alo
   CHECK(CheckAndCountTiles(lower) <= 1);
 }
 
-TEST_CASE("a loop whose steps are large and mix its elements stays a loop of steps") {
+TEST_CASE("a loop whose steps are large and mix its elements stays a loop of steps, with none for its counter") {
   const LoopText mix{.state = {{"x", "f32[150000]"}},
                      .body = "r = f32[150000] reverse(x), dimensions={0}  next_x = f32[150000] subtract(r, x)",
                      .trips = 2};
-  CHECK_THAT(Outline(CompileAndCheck(mix.Module())), Catch::Contains("2("));
+  CHECK_THAT(Outline(CompileAndCheck(mix.Module())), Catch::Matches(R"([c ]*2\(K[c ]*\)[c ]*)"));
 }
 
 TEST_CASE("a loop with a convolution stays a loop of steps, and makes all its trips") {
