@@ -157,7 +157,11 @@ Transposes FindTransposes(const Computation& body, const IterationSpace& space) 
   std::vector<bool> read_elsewhere(body.size());
   for (Value value = body.size() - 1; value >= 0; --value) {
     const Instruction& op = body[value];
-    if (read_elsewhere[value] || !KeepsPositions(op.opcode)) {
+    // Once their dimension is unrolled, interleaved pieces such as the parts of complex numbers are read in step too.
+    const bool interleaves = op.opcode == kConcatenate && op.index() == op.shape.rank() - 1 &&
+                             op.shape.dims.back() == space.unrolled && std::ssize(op.operands) == space.unrolled &&
+                             op.shape.Count() == space.count * space.unrolled;
+    if (read_elsewhere[value] || !(KeepsPositions(op.opcode) || interleaves)) {
       for (const Value operand : op.operands) read_elsewhere[operand] = true;
     }
     if (read_elsewhere[value] || op.opcode != kTranspose || op.shape.Count() != space.count) continue;

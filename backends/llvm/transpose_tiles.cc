@@ -121,13 +121,15 @@ void TransposeTiles::Prefetch(const Index& tile, std::span<llvm::Value* const> a
   const MergedDims merged = MergeDims(body, transpose);
   for (int slot = 0; slot < std::ssize(arrays); ++slot) {
     const Shape& shape = body.shape(arrays[slot]);
-    if (shape.Count() != transpose.shape.Count() || shape.Bytes() < kMinPrefetchedBytes) continue;
+    // An array of complex numbers has two parts at each position.
+    const int64_t parts = shape.Count() == 2 * transpose.shape.Count() && shape.dims.back() == 2 ? 2 : 1;
+    if (shape.Count() != parts * transpose.shape.Count() || shape.Bytes() < kMinPrefetchedBytes) continue;
     const bool is_source = slot < std::ssize(body.parameters) && !std::ranges::binary_search(in_step, slot);
-    const int64_t bytes = (is_source ? height_ : width_) * ByteWidth(shape.type);
+    const int64_t bytes = (is_source ? height_ : width_) * parts * ByteWidth(shape.type);
     code_.Each(is_source ? width_ : height_, [&](const Index& line) {
       Index first = (is_source ? Locate(tile, 0, line) : Locate(tile, line, 0)).position;
       if (is_source) first = Offset(code_.algebra.Unflatten(first, merged.sizes), merged.strides);
-      llvm::Value* start = code_.Address({addresses[slot], shape}, code_.Emit(code_.algebra.Unassumed(first)));
+      llvm::Value* start = code_.Address({addresses[slot], shape}, code_.Emit(code_.algebra.Unassumed(first) * parts));
       for (int64_t offset = 0; offset < bytes + kCacheLineBytes - 1; offset += kCacheLineBytes) {
         ir.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir.getPtrTy()},
                            {ir.CreatePtrAdd(start, ir.getInt64(std::min(offset, bytes - 1))), /*write=*/ir.getInt32(0),

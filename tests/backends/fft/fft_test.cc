@@ -146,6 +146,16 @@ TEST_CASE("an inverse that JAX writes in two steps is one transform, in a loop t
   CHECK(std::ranges::count(Outline(artifact), 'X') == 2);
 }
 
+TEST_CASE("a transform along a leading dimension takes one kernel on each side", "[fft]") {
+  const auto [rows, columns] = GENERATE(table<int, int>({{40, 96}, {75, 43}}));
+  const artifact::Artifact artifact = CompileAndCheck(
+      absl::StrReplaceAll(R"(a = f32[#,$] parameter(0)  b = f32[#,$] parameter(1)  z = c64[#,$] complex(a, b)
+          t = c64[$,#] transpose(z), dimensions={1,0}  f = c64[$,#] fft(t), fft_type=FFT, fft_length={#}
+          u = c64[#,$] transpose(f), dimensions={1,0}  y = c64[#,$] multiply(u, z))",
+                          {{"#", Cat(rows)}, {"$", Cat(columns)}}));
+  CHECK(Outline(artifact) == "K X K");
+}
+
 TEST_CASE("the scaling of an inverse between kernels takes no kernel of its own", "[fft]") {
   const artifact::Artifact artifact = CompileAndCheck(R"(a = f32[3,20] parameter(0)  b = f32[3,20] parameter(1)
       z = c64[3,20] complex(a, b)  w = c64[3,20] fft(z), fft_type=IFFT, fft_length={20}
