@@ -1,3 +1,5 @@
+#include "artifact/file.h"
+#include "jobs/in_process.h"
 #include "runtime/calls/lapack/lapack_calls.h"
 #include "tests/backends/library_checks.h"
 #include "tests/backends/matrix_cases.h"
@@ -43,14 +45,23 @@ const std::vector<Variants> kHostOps{
 
 std::string Library() { return OnGpu() ? "cusolver" : "lapack"; }
 
-// Runs the case under the config of that name, or else the back end's default.
+// Runs the case under the config of that name, or else the back end's default. It is built without the fallback steps,
+// which are slow to compile and would hide a missing library.
 void CheckCase(const MatrixCase& test, const std::string& backend, const std::string& config = "") {
-  CAPTURE(test.Text(), config);
-  const artifact::Artifact artifact = Must(CompileInProcess(
-      WholeModule(test.Text()), {.target = TestTarget(), .prefer = backend}, ConfigStartingWith(config)));
-  REQUIRE(artifact.computations.size() == 1);
-  CHECK(artifact.computations[0].choice.winner.backend == backend);
-  CHECK(ConfigOf(artifact).starts_with(config));
+  CAPTURE(test.Text(), backend, config);
+  const jobs::PlanOutput plan = Must(jobs::RunPlan(WholeModule(test.Text()), {.target = TestTarget()}));
+  REQUIRE(plan.distinct.size() == 1);
+  const CompileUnit unit = Must(jobs::ComputationJob::Read(plan.distinct[0].payload)).unit;
+  const std::vector<const Backend*> accepting = autotune::QueryBackends(jobs::AllBackends(), unit).accepting;
+  const auto chosen = std::ranges::find(accepting, backend, &Backend::name);
+  REQUIRE(chosen != accepting.end());
+  const std::vector<Config> configs = (*chosen)->ListConfigs(unit);
+  const auto named = config.empty() ? configs.begin() : std::ranges::find(configs, config, &Config::name);
+  REQUIRE(named != configs.end());
+  jobs::MemoryKernelCache cache;
+  BuildContext context("test", cache);
+  const std::string built = Encode(Must((*chosen)->Compile(unit, *named, context)));
+  const artifact::Artifact artifact = Must(artifact::ReadArtifact(Must(jobs::RunLink(plan.plan, {built})).skeleton));
   const std::vector<Tensor> operands = test.Operands();
   test.Check(operands, Must(RunArtifact(artifact, operands)));
 }
@@ -95,7 +106,8 @@ TEST_CASE("large matrices go to the library, and large batches of small ones do 
     for (const auto& [test, backend] :
          {std::pair(MatrixCase{op, attributes[0], Type::kF32, 1, side, side == 270 ? 130 : 2}, Library()),
           {MatrixCase{op, attributes[0], Type::kF32, 1001, 4, 4}, "small-matrices"}}) {
-      CHECK(Compile(test.Text()).computations.at(0).choice.winner.backend == backend);
+      const CompileUnit unit = OnlyJob(test.Text(), {.target = TestTarget()}).unit;
+      CHECK(autotune::QueryBackends(jobs::AllBackends(), unit).accepting.front()->name() == backend);
       CheckCase(test, backend);
     }
   }

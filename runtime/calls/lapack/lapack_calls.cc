@@ -18,7 +18,8 @@ void SolveBatch(const Lapack& lapack, const MatrixProblem& problem, const Matrix
                 std::span<std::byte> copies) {
   const int threads = PoolThreads();
   if (lapack.set_threads == nullptr || (problem.batch < threads && problem.Work() >= kWorkWorthAllThreads)) {
-    return SolveWithLapack(lapack, problem, arrays, copies, 0, problem.batch);
+    SolveWithLapack(lapack, problem, arrays, copies, 0, problem.batch);
+    return NoteOpenMpStep();
   }
   const auto grain = static_cast<int64_t>(1 + kWorkWorthAThread / (kWorkOfACall + problem.Work()));
   if (problem.batch <= grain) lapack.set_threads(1);
