@@ -14,7 +14,7 @@ using runtime::Routine;
 // These two are those of copies.cuh.
 constexpr int64_t kCopyThreads = 256;
 constexpr int64_t kTileSide = 32;
-// A batched factorization gives each matrix few threads, so it needs a matrix for every so many rows.
+// The batched LU gives each matrix few threads, so it needs a matrix for every so many rows.
 constexpr int64_t kMaxRowsPerBatchedMatrix = 128;
 
 // What a copy does. copies.cuh explains the fields.
@@ -49,16 +49,14 @@ class Planner {
       : problem_(problem),
         shapes_(problem.Shapes()),
         arrays_(std::move(arrays)),
-        call_{problem, method, arrays_, Scratch({Type::kS32, {2}})} {}
+        statuses_(Scratch({Type::kS32, {2}})),
+        call_{problem, method, arrays_, statuses_} {}
 
   Plan Run() && {
     switch (problem_.routine) {
       using enum Routine;
       case kCholesky: Cholesky(); break;
-      case kLu:
-        InPlace(0, 1);
-        MapIntegers(arrays_[2], shapes_[2].Count(), /*scale=*/1, /*addend=*/-1);
-        break;
+      case kLu: Lu(); break;
       case kHouseholderProduct: InPlace(0, 2); break;
       case kApplyReflectors:
         CopyOperand(0, {});
@@ -90,7 +88,7 @@ class Planner {
     const int64_t count = problem_.batch * for_each_matrix;
     Launch("", Cat("MapIntegers<", count, ", ", scale, ", ", addend, ">"), {integers}, CeilDiv(count, kCopyThreads));
   }
-  void ClearStatuses() { MapIntegers(call_.infos, 2, /*scale=*/0, /*addend=*/0); }
+  void ClearStatuses() { MapIntegers(statuses_, 2, /*scale=*/0, /*addend=*/0); }
 
   // `shape` is that of a row-major matrix at `from`.
   void AddCopy(Place from, const Shape& shape, Place to, const Copy& copy) {
@@ -101,10 +99,10 @@ class Planner {
             ", kLastDiagonal = ", copy.last_diagonal, ";\n  static constexpr bool kConjugates = ", int{copy.conjugates},
             ", kScreens = ", int{copy.screens}, ", kSpoils = ", int{copy.spoils}, ";\n};");
     if (copy.transposes && !Contains(shape.dims, 1)) {
-      Launch(definition, "TransposeMatrices<Copy>", {from, to, call_.infos},
+      Launch(definition, "TransposeMatrices<Copy>", {from, to, statuses_},
              problem_.batch * CeilDiv(shape.dims[0], kTileSide) * CeilDiv(shape.dims[1], kTileSide));
     } else {
-      Launch(definition, "CopyMatrices<Copy>", {from, to, call_.infos},
+      Launch(definition, "CopyMatrices<Copy>", {from, to, statuses_},
              CeilDiv(problem_.batch * shape.Count(), kCopyThreads));
     }
   }
@@ -156,9 +154,22 @@ class Planner {
     FinishResult(2, arrays_[2], {.spoils = true});
   }
 
-  // The library sees both matrices transposed, which turns the side and the triangle around.
+  // The library may drop a NaN. Its info only says that the matrix is singular, which is no failure.
+  void Lu() {
+    call_.infos = Scratch({Type::kS32, {1}});
+    ClearStatuses();
+    InPlace(0, 1, {.screens = true}, {.spoils = true});
+    MapIntegers(arrays_[2], shapes_[2].Count(), /*scale=*/1, /*addend=*/-1);
+  }
+
+  // The library sees the triangle transposed. Seeing the other matrix so too turns the side around and needs no
+  // kernels, but a few right-hand sides are solved more quickly as columns.
   void TriangularSolve() {
     call_.problem.lower = !problem_.lower;
+    if (problem_.left_side && !problem_.conjugates && problem_.right_hand_sides < problem_.rows) {
+      call_.problem.transposes = !problem_.transposes;
+      return InPlace(1, 2);
+    }
     call_.problem.left_side = !problem_.left_side;
     plan_.steps.emplace_back(artifact::CopyBytesStep{arrays_[1], arrays_[2], problem_.batch * shapes_[2].Bytes()});
     Call();
@@ -195,12 +206,13 @@ class Planner {
   const std::vector<Shape> shapes_;
   const std::vector<Place> arrays_;
   Plan plan_;
+  const Place statuses_;
   runtime::CusolverCall call_;
 };
 
 CusolverMethod DefaultMethod(const MatrixProblem& problem) {
   if (problem.routine == Routine::kSvd) return CusolverMethod::kJacobi;
-  const bool has_few_threads = problem.routine == Routine::kLu || problem.routine == Routine::kQr;
+  const bool has_few_threads = problem.routine == Routine::kLu;
   const bool suits_batch =
       problem.batch > 1 && (!has_few_threads || problem.long_side() <= kMaxRowsPerBatchedMatrix * problem.batch);
   return suits_batch && CusolverOffers(problem, CusolverMethod::kBatched) ? CusolverMethod::kBatched
@@ -218,8 +230,9 @@ class Cusolver final : public MatrixBackend {
     for (const auto& [method, name] :
          {std::pair(kEach, "each"), {kBatched, "batched"}, {kJacobi, "jacobi"}, {kPolar, "polar"}}) {
       if (!CusolverOffers(problem, method)) continue;
-      configs.insert(method == DefaultMethod(problem) ? configs.begin() : configs.end(),
-                     {.name = name, .settings = Encode(method)});
+      configs.insert(
+          method == DefaultMethod(problem) ? configs.begin() : configs.end(),
+          {.name = name, .promising = method != kEach || problem.routine != Routine::kSvd, .settings = Encode(method)});
     }
     return configs;
   }

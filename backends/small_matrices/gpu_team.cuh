@@ -10,6 +10,7 @@ namespace hlofarm::kernels {
 // `Problem` has the fields of a MatrixProblem as constants, the type Number, and:
 //   kBlockThreads, kTeamThreads, kAcross   the threads of a block, of a team, and of one of its rows
 //   kWorkspace                             the numbers from one team's workspace to the next
+//   kScratchArray                          the array that holds the workspaces in place of shared memory, or -1
 template <typename Problem>
 class GpuTeam : public runtime::small::TeamMember<typename Problem::Number, Problem::kTeamThreads, Problem::kAcross> {
  public:
@@ -18,8 +19,7 @@ class GpuTeam : public runtime::small::TeamMember<typename Problem::Number, Prob
   using Stored = runtime::small::Stored;
 
   __device__ explicit GpuTeam(const AnyPointer* arrays)
-      : runtime::small::TeamMember<Number, kThreads, Problem::kAcross>(
-            threadIdx.x % kThreads, static_cast<Number*>(DynamicShared()) + NumberOfTeam() * Problem::kWorkspace),
+      : runtime::small::TeamMember<Number, kThreads, Problem::kAcross>(threadIdx.x % kThreads, Workspace(arrays)),
         arrays_(arrays) {}
 
   __device__ void Sync() const {
@@ -66,6 +66,13 @@ class GpuTeam : public runtime::small::TeamMember<typename Problem::Number, Prob
 
   __device__ static int NumberOfTeam() { return kTeams == 1 ? 0 : static_cast<int>(threadIdx.x / kThreads); }
   __device__ static s64 FirstMatrix() { return static_cast<s64>(blockIdx.x) * kTeams; }
+  __device__ static Number* Workspace(const AnyPointer* arrays) {
+    if constexpr (Problem::kScratchArray >= 0) {
+      return static_cast<Number*>(arrays[Problem::kScratchArray]) +
+             (FirstMatrix() + NumberOfTeam()) * Problem::kWorkspace;
+    }
+    return static_cast<Number*>(DynamicShared()) + NumberOfTeam() * Problem::kWorkspace;
+  }
   __device__ static int MatricesOfBlock() {
     const s64 left = Problem::batch - FirstMatrix();
     return left < kTeams ? static_cast<int>(left) : kTeams;

@@ -16,7 +16,12 @@ using Kind = options::Refusal::Kind;
 constexpr int64_t kMaxCpuSide = 32;
 constexpr int64_t kMaxCpuSideAlone = 6;
 // The kernels keep one running sum along a side.
-constexpr int64_t kMaxSummedSide = 256;
+constexpr int64_t kMaxSummedSide = 1024;
+// Above these short sides, a GPU's libraries are quicker: than Jacobi's method, and than the other kernels.
+constexpr int64_t kMaxGpuJacobiSide = 64;
+constexpr int64_t kMaxGpuSide = 128;
+// A block beats a library call for each matrix if the batch has a matrix for every so many rows.
+constexpr int64_t kMaxRowsPerMatrix = 24;
 
 constexpr int64_t kWarpThreads = 32;
 constexpr int64_t kMinBlockThreads = 64;
@@ -55,7 +60,11 @@ int64_t DefaultTeamThreads(const MatrixProblem& problem) {
 
 int64_t BlockThreads(int64_t team_threads) { return team_threads < kWarpThreads ? kMinBlockThreads : team_threads; }
 
-int64_t SharedBytes(const MatrixProblem& problem, int64_t team_threads) {
+bool FitsSharedMemory(const MatrixProblem& problem, const options::Target& target) {
+  return TeamBytes(problem) <= MaxSharedBytes(target);
+}
+
+int64_t BlockBytes(const MatrixProblem& problem, int64_t team_threads) {
   return BlockThreads(team_threads) / team_threads * TeamBytes(problem);
 }
 
@@ -70,7 +79,7 @@ std::string FunctionOf(Routine routine) {
 }
 
 // Defines the struct that GpuTeam takes.
-std::string DefineProblem(const MatrixProblem& problem, int64_t team_threads) {
+std::string DefineProblem(const MatrixProblem& problem, int64_t team_threads, int scratch_array) {
   const std::pair<std::string_view, int64_t> sizes[] = {
       {"batch", problem.batch},
       {"rows", problem.rows},
@@ -80,7 +89,8 @@ std::string DefineProblem(const MatrixProblem& problem, int64_t team_threads) {
       {"kBlockThreads", BlockThreads(team_threads)},
       {"kTeamThreads", team_threads},
       {"kAcross", std::min({team_threads, kWarpThreads, PowerOfTwoAbove(WidthOf(problem))})},
-      {"kWorkspace", TeamNumbers(problem)}};
+      {"kWorkspace", TeamNumbers(problem)},
+      {"kScratchArray", scratch_array}};
   const std::pair<std::string_view, bool> flags[] = {{"lower", problem.lower},
                                                      {"left_side", problem.left_side},
                                                      {"unit_diagonal", problem.unit_diagonal},
@@ -106,6 +116,21 @@ std::optional<options::Refusal> RefusesOnCpu(const MatrixProblem& problem, const
   return std::nullopt;
 }
 
+std::optional<options::Refusal> RefusesOnGpu(const MatrixProblem& problem, const options::Target& target) {
+  using enum Routine;
+  const Routine routine = problem.routine;
+  // The libraries take these one matrix at a time, so even a workspace in global memory is better.
+  const bool is_unbatched = routine == kQr || routine == kHouseholderProduct || routine == kSvd;
+  if (is_unbatched && problem.long_side() <= kMaxRowsPerMatrix * problem.batch) return std::nullopt;
+  if (!FitsSharedMemory(problem, target)) {
+    return MakeRefusal(Kind::kRefusedShape, "a matrix and its workspace do not fit into shared memory");
+  }
+  if (routine != kTridiagonalSolve && problem.short_side() > (problem.iterates() ? kMaxGpuJacobiSide : kMaxGpuSide)) {
+    return MakeRefusal(Kind::kRefusedShape, "the matrices are too large, or too few, for a block each");
+  }
+  return std::nullopt;
+}
+
 class SmallMatrices final : public MatrixBackend {
  public:
   SmallMatrices() : MatrixBackend({.name = "small-matrices", .compiles_kernels = true}) {}
@@ -116,9 +141,8 @@ class SmallMatrices final : public MatrixBackend {
     const int64_t usual = DefaultTeamThreads(problem);
     std::vector<Config> configs;
     for (const int64_t threads : {usual, usual * 2, usual / 2, usual * 4, usual / 4}) {
-      if (threads < 1 || threads > kMaxTeamThreads || SharedBytes(problem, threads) > MaxSharedBytes(unit.target())) {
-        continue;
-      }
+      if (threads < 1 || threads > kMaxTeamThreads) continue;
+      if (threads < kWarpThreads && BlockBytes(problem, threads) > MaxSharedBytes(unit.target())) continue;
       configs.push_back({.name = Cat("team=", threads),
                          .promising = threads >= usual / 2 && threads <= usual * 2,
                          .settings = Encode(threads)});
@@ -130,18 +154,28 @@ class SmallMatrices final : public MatrixBackend {
                                            BuildContext& context) const override {
     const MatrixProblem problem = ProblemOf(unit);
     BuiltComputation built;
+    // A team loads all its operands before it stores anything.
+    for (int i = 0; i < std::ssize(unit.computation.parameters); ++i) built.overwrites.operands.push_back(i);
+    for (int i = 0; i < std::ssize(unit.computation.results); ++i) built.overwrites.results.push_back(i);
     if (!unit.target().is_gpu()) {
       built.compiled.steps = {ListExternalCalls(unit, config).front()};
       return built;
     }
     const auto team_threads = config.SettingsAs<int64_t>();
+    const bool is_shared = FitsSharedMemory(problem, unit.target());
+    std::vector<artifact::Place> arrays = ArraysOf(problem);
+    const int scratch_array = is_shared ? -1 : static_cast<int>(arrays.size());
+    if (!is_shared) {
+      arrays.push_back({scratch_array});
+      built.compiled.scratch_bytes = problem.batch * TeamBytes(problem);
+    }
     const CudaLaunch launch{.header = "backends/small_matrices/gpu_team.cuh",
-                            .definitions = DefineProblem(problem, team_threads),
+                            .definitions = DefineProblem(problem, team_threads, scratch_array),
                             .function = "SolveSmallMatrices<Problem>",
-                            .arguments = ArraysOf(problem),
+                            .arguments = std::move(arrays),
                             .blocks = CeilDiv(problem.batch, BlockThreads(team_threads) / team_threads),
                             .threads = BlockThreads(team_threads),
-                            .dynamic_shared_bytes = SharedBytes(problem, team_threads)};
+                            .dynamic_shared_bytes = is_shared ? BlockBytes(problem, team_threads) : 0};
     HF_RETURN_IF_ERROR(AddCudaLaunch(name(), launch, unit.target(), context, built));
     return built;
   }
@@ -161,9 +195,7 @@ class SmallMatrices final : public MatrixBackend {
     if (problem.long_side() > kMaxSummedSide && problem.routine != Routine::kTridiagonalSolve) {
       return MakeRefusal(Kind::kRefusedShape, "a side of ", problem.long_side(), " is not small");
     }
-    if (!target.is_gpu()) return RefusesOnCpu(problem, target);
-    if (TeamBytes(problem) <= MaxSharedBytes(target)) return std::nullopt;
-    return MakeRefusal(Kind::kRefusedShape, "a matrix and its workspace do not fit into shared memory");
+    return target.is_gpu() ? RefusesOnGpu(problem, target) : RefusesOnCpu(problem, target);
   }
 };
 

@@ -30,9 +30,9 @@ const std::vector<Variants> kCommonOps{{"cholesky", kTriangles},
                                        {"qr", {""}},
                                        {"householder-product", {""}},
                                        {"triangular-solve", SolveAttributes()},
-                                       {"tridiagonal-solve", {""}},
                                        {"eigh", kTriangles},
-                                       {"svd", {"vectors=thin", "vectors=full", "vectors=none"}}};
+                                       {"svd", {"vectors=thin", "vectors=full", "vectors=none"}},
+                                       {"tridiagonal-solve", {""}}};
 const std::vector<Variants> kLibraryOps{
     {"tridiagonal", kTriangles},
     {"apply-reflectors",
@@ -84,7 +84,7 @@ void CheckOpsInEachType(const std::vector<Variants>& ops, const std::vector<Dims
 }
 
 TEST_CASE("a batch of small matrices is one kernel") {
-  CheckOpsInEachType(kCommonOps, {{kEveryForm, 3, 4}, {kEveryForm, 14, 9}, {2, 1, 1}}, "small-matrices");
+  CheckOpsInEachType(kCommonOps, {{kEveryForm, 3, 4}, {kEveryForm, 21, 14}, {2, 1, 1}}, "small-matrices");
 }
 
 TEST_CASE("the library does the ops that small matrices have too") {
@@ -122,13 +122,12 @@ TEST_CASE("a matrix that is not positive definite gives a triangle of NaNs") {
   }
 }
 
-TEST_CASE("cuSOLVER's other methods are right too", "[gpu]") {
+TEST_CASE("the other methods of cuSOLVER are right too", "[gpu]") {
   SkipWithoutGpu();
-  for (const char* op : {"cholesky", "lu", "qr", "eigh"}) {
-    const std::string attributes = op[1] == 'u' || op[1] == 'r' ? "" : "lower=true";
-    for (const char* method : {"each", "batched"}) {
-      CheckCase({op, attributes, Type::kC64, kEveryForm, 40, 40}, "cusolver", method);
-    }
+  for (const char* method : {"each", "batched"}) {
+    CheckCase({"cholesky", "lower=true", Type::kC64, kEveryForm, 40}, "cusolver", method);
+    CheckCase({"lu", "", Type::kC64, kEveryForm, 40, 40}, "cusolver", method);
+    CheckCase({"eigh", "lower=true", Type::kC64, kEveryForm, 40}, "cusolver", method);
   }
   for (const char* method : {"each", "polar"}) {
     CheckCase({"svd", "vectors=thin", Type::kF32, kEveryForm, 70, 40}, "cusolver", method);
@@ -139,7 +138,14 @@ TEST_CASE("cuSOLVER's other methods are right too", "[gpu]") {
 
 TEST_CASE("teams of threads take matrices that fill shared memory", "[gpu]") {
   SkipWithoutGpu();
-  CheckOps(kCommonOps, Type::kF32, {{kEveryForm, 80, 64}, {70000, 3, 3}, {2000, 12, 12}}, "small-matrices");
+  CheckOps(kCommonOps, Type::kF32, {{kEveryForm, 64, 60}, {70000, 3, 3}}, "small-matrices");
+}
+
+TEST_CASE("a batch that cuSOLVER would take one by one may have its workspace in global memory", "[gpu]") {
+  SkipWithoutGpu();
+  CheckCase({"qr", "", Type::kF64, kEveryForm, 200, 150}, "small-matrices");
+  CheckCase({"householder-product", "", Type::kF64, kEveryForm, 200, 150}, "small-matrices");
+  CheckCase({"svd", "vectors=full", Type::kF32, kEveryForm, 100, 240}, "small-matrices");
 }
 
 TEST_CASE("linear algebra compiles for a GPU without one", "[toolkit]") {

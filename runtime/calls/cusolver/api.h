@@ -33,7 +33,6 @@
 
 // These have a letter for their type after the prefix, and then one name for real numbers and one for complex ones.
 #define HF_CUSOLVER_TYPED_FUNCTIONS(X)                \
-  X(cublas, geqrfBatched, geqrfBatched)               \
   X(cublas, getrfBatched, getrfBatched)               \
   X(cublas, trsmBatched, trsmBatched)                 \
   X(cublas, trsm_v2, trsm_v2)                         \

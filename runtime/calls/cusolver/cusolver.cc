@@ -126,13 +126,10 @@ class BoundCall {
   }
 
   absl::Status RunBatch() {
-    int ignored = 0;
     if (problem_.routine == Routine::kCholesky) {
       HF_CUSOLVER(functions_, potrfBatched, handles_.solver, triangle_, n_, Table(1), n_, infos_, batch_);
     } else if (problem_.routine == Routine::kLu) {
       HF_CUSOLVER(functions_, getrfBatched, handles_.blas, n_, Table(1), n_, arrays_.At<int>(2, 0), infos_, batch_);
-    } else if (problem_.routine == Routine::kQr) {
-      HF_CUSOLVER(functions_, geqrfBatched, handles_.blas, m_, n_, Table(1), m_, Table(2), &ignored, batch_);
     } else if (problem_.routine == Routine::kTriangularSolve) {
       HF_CUSOLVER(functions_, trsmBatched, handles_.blas, side_, triangle_, operation_, diagonal_, b_rows_, b_columns_,
                   One(), Table(0), n_, Table(2), b_rows_, batch_);

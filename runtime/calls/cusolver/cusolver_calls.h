@@ -21,10 +21,11 @@ inline bool CusolverOffers(const MatrixProblem& problem, CusolverMethod method) 
   switch (problem.routine) {
     using enum Routine;
     case kCholesky:
-    case kQr:
     case kTriangularSolve:
     case kEigh: return is_either;
     case kLu: return problem.rows == problem.columns ? is_either : is_plain;
+    // cuBLAS has a batched geqrf, but it overflows, and its Q is not orthogonal for a matrix of low rank.
+    case kQr:
     case kHouseholderProduct:
     case kApplyReflectors:
     case kTridiagonal: return is_plain;

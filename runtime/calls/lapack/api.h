@@ -14,7 +14,7 @@
   X(gehrd, gehrd)              \
   X(gemm, gemm)                \
   X(geqp3, geqp3)              \
-  X(geqrt, geqrt)              \
+  X(geqrf, geqrf)              \
   X(gesdd, gesdd)              \
   X(getrf, getrf)              \
   X(gtsv, gtsv)                \

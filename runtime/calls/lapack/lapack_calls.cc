@@ -1,5 +1,7 @@
 #include "runtime/calls/lapack/lapack_calls.h"
 
+#include <cmath>
+
 #include "runtime/calls/lapack/solver.h"
 #include "runtime/cpu/pool.h"
 
@@ -13,11 +15,25 @@ constexpr double kWorkOfACall = 1 << 12;
 // With less than this, the library's own threads wait for each other more than they work.
 constexpr double kWorkWorthAllThreads = 1 << 25;
 
+// Finding a reflector makes the threads meet for each column. Their number times the side must reach this to repay
+// that.
+constexpr double kThreadsTimesSideForReflectors = 4096;
+
+bool IsWorthAllThreads(const MatrixProblem& problem, int threads) {
+  using enum Routine;
+  const Routine routine = problem.routine;
+  const bool finds_reflectors = problem.iterates() || routine == kQr || routine == kPivotedQr ||
+                                routine == kHessenberg || routine == kTridiagonal;
+  const double side = std::sqrt(static_cast<double>(problem.rows) * problem.columns);
+  return problem.Work() >= kWorkWorthAllThreads &&
+         (!finds_reflectors || threads * side >= kThreadsTimesSideForReflectors);
+}
+
 // Either the pool shares out the batch, or the library shares out each matrix.
 void SolveBatch(const Lapack& lapack, const MatrixProblem& problem, const MatrixArrays& arrays,
                 std::span<std::byte> copies) {
   const int threads = PoolThreads();
-  if (lapack.set_threads == nullptr || (problem.batch < threads && problem.Work() >= kWorkWorthAllThreads)) {
+  if (lapack.set_threads == nullptr || (problem.batch < threads && IsWorthAllThreads(problem, threads))) {
     SolveWithLapack(lapack, problem, arrays, copies, 0, problem.batch);
     return NoteOpenMpStep();
   }

@@ -11,7 +11,7 @@
 namespace hlofarm::runtime {
 namespace {
 
-// The columns of a panel of an LU or a QR factorization.
+// The columns of a panel of an LU factorization.
 constexpr int kPanelColumns = 32;
 
 bool CanTransposeInPlace(const Shape& shape) { return shape.dims[0] == shape.dims[1] || Contains(shape.dims, 1); }
@@ -46,7 +46,7 @@ class Solver {
       using enum Routine;
       case kCholesky: return Cholesky();
       case kLu: return Lu();
-      case kQr: return Qr();
+      case kQr: return InPlace(0, 1, [&](T* a) { return WithWork(lapack_.geqrf, std::tuple(m_, n_, a, m_, At(2))); });
       case kPivotedQr: return PivotedQr();
       case kHouseholderProduct:
         return InPlace(0, 2, [&](T* a) { return WithWork(lapack_.orgqr, std::tuple(m_, n_, taus_, a, m_, At(1))); });
@@ -200,18 +200,6 @@ class Solver {
   }
 
   T* Factors(int64_t row, int64_t column) const { return At(1) + row * n_ + column; }
-
-  // geqrt gives the reflectors of geqrf, but factors each panel recursively, with matmuls.
-  bool Qr() {
-    const int64_t width = std::min(k_, kPanelColumns);
-    return InPlace(0, 1, [&](T* a) {
-      T* const triangles = Spare(width * k_);
-      const int info =
-          lapack_.geqrt(m_, n_, static_cast<int>(width), a, m_, triangles, static_cast<int>(width), Spare(width * n_));
-      for (int64_t i = 0; i < k_; ++i) At(2)[i] = triangles[i * width + i % width];
-      return info == 0;
-    });
-  }
 
   bool PivotedQr() {
     std::copy_n(At<int>(1), n_, At<int>(3));

@@ -14,13 +14,12 @@ __device__ RealOf<Number> LargestPart(Matrix<Number> vector) {
   return largest;
 }
 
+// Returns the length of the vector times `factor`.
 template <typename Number, typename Real>
-__device__ Real Norm(Matrix<Number> vector, Real largest_part) {
-  const Real scale = ScaleOf(largest_part);
-  const Real inverse = Real(1) / scale;
+__device__ Real ScaledNorm(Matrix<Number> vector, Real factor) {
   Real sum = Real(0);
-  for (int i = 0; i < vector.columns; ++i) sum += AbsSquared(vector[i] * inverse);
-  return scale * Sqrt(sum);
+  for (int i = 0; i < vector.columns; ++i) sum += AbsSquared(vector[i] * factor);
+  return Sqrt(sum);
 }
 
 // The order in which pivots and values are taken.
@@ -81,16 +80,20 @@ template <typename Team, typename Number>
 __device__ void FindReflectors(Team& team, Matrix<Number> a, Matrix<Number> taus) {
   using Real = RealOf<Number>;
   for (int k = 0; k < taus.columns; ++k) {
-    const Number alpha = a(k, k);
+    const Number corner = a(k, k);
     const Real largest_below = LargestPart(a.Column(k, k + 1));
-    const auto is_done = largest_below == Real(0) && ImaginaryPart(alpha) == Real(0);
-    const Real beta = TimesSignOf(RealPart(alpha), -Norm(a.Column(k, k), Larger(largest_below, LargerPart(alpha))));
+    const auto is_done = largest_below == Real(0) && ImaginaryPart(corner) == Real(0);
+    // What is left of a matrix of low rank soon becomes denormal, and unscaled it would have too few digits.
+    const Real scale = ScaleOf(Larger(largest_below, LargerPart(corner)));
+    const Real inverse = Select(is_done, Real(1), Real(1) / scale);
+    const Number alpha = corner * inverse;
+    const Real beta = TimesSignOf(RealPart(alpha), -ScaledNorm(a.Column(k, k), inverse));
     const Number tau = Select(is_done, Constant<Number>(0), (Number(beta) - alpha) / beta);
     const Number divisor = Select(is_done, Constant<Number>(1), alpha - Number(beta));
     team.Sync();
-    for (const int i : team.Share(k + 1, a.rows)) a(i, k) = a(i, k) / divisor;
+    for (const int i : team.Share(k + 1, a.rows)) a(i, k) = a(i, k) * inverse / divisor;
     if (team.leads()) {
-      a(k, k) = Select(is_done, alpha, Number(beta));
+      a(k, k) = Select(is_done, corner, Number(beta * scale));
       taus[k] = tau;
     }
     team.Sync();

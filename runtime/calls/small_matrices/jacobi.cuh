@@ -209,7 +209,10 @@ __device__ void Svd(Team& team, const Problem& problem) {
   }
   const Real scale = Normalize(team, a, values);
   Orthogonalize(team, stack.Rows(0, rotated_rows), m, rotations);
-  for (const int j : team.Share(0, n)) values[j] = Number(Norm(a.Column(j), LargestPart(a.Column(j))));
+  for (const int j : team.Share(0, n)) {
+    const Real unit = ScaleOf(LargestPart(a.Column(j)));
+    values[j] = Number(unit * ScaledNorm(a.Column(j), Real(1) / unit));
+  }
   team.Sync();
   const Real validity = SortColumns<Order::kDescendingSize>(team, stack);
   Multiply(team, values, validity * scale);

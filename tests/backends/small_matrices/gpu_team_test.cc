@@ -13,7 +13,8 @@ struct Problem {
   static constexpr int batch = 9, rows = 5, columns = 4, right_hand_sides = 4;
   static constexpr bool lower = true, left_side = true, unit_diagonal = false, transposes = false, conjugates = false;
   static constexpr bool left_vectors = true, full_vectors = true;
-  static constexpr int kBlockThreads = 64, kTeamThreads = kThreads, kAcross = std::min(kThreads, 4), kWorkspace = 101;
+  static constexpr int kBlockThreads = 64, kTeamThreads = kThreads, kAcross = std::min(kThreads, 4), kWorkspace = 101,
+                       kScratchArray = -1;
 };
 // NOLINTEND(readability-identifier-naming)
 
