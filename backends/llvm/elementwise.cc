@@ -6,6 +6,7 @@
 
 #include "backends/llvm/conversions.h"
 #include "compiler/passes/excess_precision.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -131,7 +132,11 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
     case kPopcnt: return unary(intrinsic::ctpop);
     case kRoundAway: return unary(intrinsic::round);
     case kRoundEven: return unary(intrinsic::rint);
-    case kRsqrt: return Divide(code, type, Real(a, 1), unary(intrinsic::sqrt));
+    case kRsqrt:
+      if (!code.on_gpu() || type == Type::kF64) return Divide(code, type, Real(a, 1), unary(intrinsic::sqrt));
+      // The instruction keeps denormals, and is about as accurate as a rounded root and a rounded quotient.
+      return code.EachLane(
+          {a}, [&](llvm::ArrayRef<llvm::Value*> x) { return ir.CreateIntrinsic(intrinsic::nvvm_rsqrt_approx_f, x); });
     case kSign: return Sign(code, type, a);
     case kSin: return math("sin");
     case kSinh: return math("sinh");

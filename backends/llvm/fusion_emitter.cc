@@ -36,6 +36,20 @@ bool AddsFloats(const Computation& body) {
   return true;
 }
 
+// Interleaves the lanes of the parts. Together they must take a power of two of bytes, to which `start` is aligned.
+void StoreAsOneVector(CodeBuilder& code, const KernelBuffer& buffer, const Index& start, const LanesList& parts) {
+  auto& ir = code.ir;
+  const size_t count = parts.size() * code.lanes();
+  Lanes vector = llvm::PoisonValue::get(llvm::FixedVectorType::get(parts[0]->getType()->getScalarType(), count));
+  for (size_t place = 0; place < count; ++place) {
+    Lanes part = parts[place % parts.size()];
+    vector = ir.CreateInsertElement(vector, IsVector(part) ? ir.CreateExtractElement(part, place / parts.size()) : part,
+                                    place);
+  }
+  ir.CreateAlignedStore(vector, code.Address(buffer, code.Emit(start)),
+                        llvm::Align(count * ByteWidth(buffer.shape.type)));
+}
+
 }  // namespace
 
 FusionEmitter::FusionEmitter(CodeBuilder& code, const Computation& body, const IterationSpace& space,
@@ -317,6 +331,12 @@ void FusionEmitter::StoreUnrolled(const Index& position, Lanes mask) {
   const int lanes = code_.lanes();
   const Index lane = code_.algebra.Lane(lanes);
   for (size_t slot = 0; slot < results_.size(); ++slot) {
+    if (stride == 1 && code_.on_gpu()) {
+      code_.If(mask, [&] {
+        StoreAsOneVector(code_, results_[slot], code_.algebra.Unassumed(first) - lane * size, stored[slot]);
+      });
+      continue;
+    }
     for (int64_t part = 0; part < size; ++part) {
       if (stride > 1 || lanes == 1) {
         code_.Store(results_[slot], first + part * stride, stored[slot][part], mask);

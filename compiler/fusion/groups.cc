@@ -126,8 +126,13 @@ class Grouper {
     }
   }
 
+  // Whether the op repeats a much smaller array. It is a broadcast, or a gather of whole vectors.
   bool Expands(const Instruction& op) const {
-    return op.opcode == kBroadcast && op.shape.Count() >= kMinClonedExpansion * CountOf(op.operands[0]);
+    const bool gathers_rows = op.opcode == kGather &&
+                              Contains(op.attr<IndexingAttr>().window_dims, op.shape.rank() - 1) &&
+                              op.shape.dims.back() >= kMinRowLength;
+    return (op.opcode == kBroadcast || gathers_rows) &&
+           op.shape.Count() >= kMinClonedExpansion * CountOf(op.operands[0]);
   }
 
   // Whether the op is a broadcast whose lanes would gather the same elements of a transposed array many times.
@@ -320,7 +325,9 @@ class Grouper {
     const Instruction& op = computation_[value];
     Kernel& kernel = kernels_[use.group];
     groups_[use.group].members.push_back(value);
-    if (op.opcode != kReshape && op.opcode != kConstant) kernel.size += Has(op.opcode, kCostly) ? kCostlyOpSize : 1;
+    const bool is_splat = op.opcode == kBroadcast && CountOf(op.operands[0]) == 1;
+    if (op.opcode != kReshape && op.opcode != kConstant && !is_splat)
+      kernel.size += Has(op.opcode, kCostly) ? kCostlyOpSize : 1;
     if (ReducesRows(computation_, op)) {
       kernel.rows = CountOf(value);
       kernel.count = CountOf(op.operands[0]);

@@ -7,6 +7,7 @@
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/reductions.h"
 #include "compiler/ir/scatters.h"
+#include "compiler/passes/expand/expr.h"
 #include "compiler/passes/simplifier.h"
 
 namespace hlofarm::compiler {
@@ -176,6 +177,57 @@ Value ScatterInCopies(Builder& builder, const Instruction& scatter, Opcode combi
   return builder.Binary(combiner, scatter.operands[0], builder.Reduce(combiner, partial, identity, {0, 1}));
 }
 
+// Returns the number of passes over the columns that keep a GPU's wide totals small. Updates that are not in memory
+// would have to be stored for that, so they get one pass.
+int64_t CountPasses(const Builder& builder, const Instruction& scatter, Type wide) {
+  constexpr int64_t kMaxTotalsBytes = 32 << 20;
+  constexpr int64_t kMinColumns = 32;
+  constexpr int64_t kMaxPasses = 8;
+  const auto& attr = scatter.attr<IndexingAttr>();
+  const Instruction& updates = builder[scatter.operands[2]];
+  const int64_t last = scatter.shape.rank() - 1;
+  if (wide == scatter.type() || Has(updates.opcode, kElementwise) || Has(updates.opcode, kMovesData) ||
+      updates.shape.Count() < scatter.shape.Count() || !Contains(attr.window_dims, updates.shape.rank() - 1) ||
+      WindowedDims(attr, scatter.shape.rank()).back() != last || Contains(attr.index_map, last) ||
+      updates.shape.dims.back() != scatter.shape.dims.back()) {
+    return 1;
+  }
+  int64_t passes = 1;
+  while (passes < kMaxPasses && scatter.shape.WithType(wide).Bytes() > passes * kMaxTotalsBytes &&
+         scatter.shape.dims.back() % (2 * passes * kMinColumns) == 0) {
+    passes *= 2;
+  }
+  return passes;
+}
+
+// Adds in the type `wide`, in a loop that takes some of the columns on each trip.
+Value AddInPasses(Builder& builder, const Instruction& scatter, Type wide, int64_t passes) {
+  using expand::Expr;
+  expand::Graph graph(builder);
+  const int64_t columns = scatter.shape.dims.back() / passes;
+  const auto narrowed = [&](const Dims& dims, int64_t size) { return WithDim(dims, std::ssize(dims) - 1, size); };
+  const auto in_passes = [&](Value x) {
+    return Reshape(graph.Wrap(x), Join(narrowed(builder.dims(x), passes), {columns}));
+  };
+  const Expr indices = graph.Wrap(scatter.operands[1]);
+  const Expr updates = in_passes(scatter.operands[2]);
+  const Tensor* splat = SplatOf(builder, scatter.operands[0]);
+  const Shape totals{wide, narrowed(scatter.shape.dims, columns)};
+  const auto step = [&](Expr pass, const expand::Exprs& state) -> expand::Exprs {
+    const auto part_of = [&](Expr x) {
+      const Dims dims(x.dims().begin(), x.dims().end() - 1);
+      return Reshape(DynamicSliceInDim(x, x.rank() - 2, pass, 1), narrowed(dims, columns));
+    };
+    const Expr old = splat ? Broadcast(graph.Constant(*splat), totals.dims) : part_of(state[0]);
+    const expand::Exprs operands{Convert(old, wide), indices, Convert(part_of(updates), wide)};
+    const Expr sums = graph.Wrap(
+        graph.builder().Add(kScatter, totals, graph.Use(operands), scatter.any_attributes(), {BinaryBody(kAdd, wide)}));
+    const Expr part = Reshape(Convert(sums, scatter.type()), Join(narrowed(totals.dims, 1), {columns}));
+    return {UpdateInDim(state[0], part.rank() - 2, pass, part)};
+  };
+  return graph.Use(Reshape(graph.Loop(passes, {in_passes(scatter.operands[0])}, step)[0], scatter.shape.dims));
+}
+
 // Returns the op that gives a result from its own old element and update alone, if there is one.
 std::optional<Opcode> OwnOpOf(const Computation& body, size_t slot) {
   const Instruction& op = body[body.results[slot]];
@@ -196,6 +248,10 @@ Value ScatterWith(Builder& builder, const Instruction& whole, size_t slot, Opcod
   const Shape given = builder.shape(updates);
   const bool sums = opcode == kAdd || opcode == kSubtract;
   const Type type = sums ? TypeOfTotals(target, given.Count(), collisions.windows) : target.type;
+  if (options.massively_parallel && whole.is_array() && opcode == kAdd) {
+    if (const int64_t passes = CountPasses(builder, whole, type); passes > 1)
+      return AddInPasses(builder, whole, type, passes);
+  }
   updates = builder.Convert(updates, type);
   if (opcode == kSubtract && BitWidth(type) > 8) {
     updates = builder.Unary(kNegate, updates);

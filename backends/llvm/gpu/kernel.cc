@@ -46,6 +46,23 @@ int ChooseLanes(const Computation& body, const IterationSpace& space, int max_la
   return lanes;
 }
 
+// A warp's stores must fill whole sectors. So a short last dimension is unrolled only if one store takes all that a
+// thread has. Otherwise the lanes run across it, and gather their operands from the cache.
+void PlanShortDim(const Computation& body, IterationSpace& space) {
+  IterationSpace unrolled = space;
+  UnrollShortDim(body, unrolled);
+  if (unrolled.unrolled > 1 && unrolled.unrolled_stride == 1) {
+    int64_t bytes = 0;
+    for (const Value result : body.results) bytes = std::max(bytes, unrolled.unrolled * ByteWidth(body[result].type()));
+    if (kWidestLoadBytes % bytes != 0) {
+      space.run = space.count;
+      return;
+    }
+    unrolled.run = std::gcd(unrolled.run, kWidestLoadBytes / bytes);
+  }
+  space = std::move(unrolled);
+}
+
 // Names a kernel for profilers, by its first few notable ops and a digest that distinguishes it from others.
 std::string KernelName(const Computation& body) {
   std::vector<std::string> words;
@@ -303,7 +320,7 @@ void EmitInOneBlock(CodeBuilder& code, FusionEmitter& emitter, const IterationSp
 absl::StatusOr<artifact::GpuKernel> CompileGpuKernel(const Computation& body, const options::Target& target,
                                                      const KernelOptions& options) {
   IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/true);
-  UnrollShortDim(body, space);
+  PlanShortDim(body, space);
   if (space.atomic) space.run = std::gcd(space.run, MaxAtomicLanes(body, target.sm));
   if (TransposeTiles::Suit(body, space)) {
     const TransposeShape shape = FindTransposes(body, space).shape;

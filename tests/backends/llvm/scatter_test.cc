@@ -118,6 +118,25 @@ TEST_CASE("a scatter that needs a lock builds for a GPU", "[scatter][toolkit]") 
   CHECK(!BuildForGpu(OfPairs(kArgMax), 0).kernels.empty());
 }
 
+TEST_CASE("a GPU widens only a part of a large operand at a time", "[scatter][toolkit]") {
+  SkipWithoutToolkit();
+  const std::string text = TextOf({"bf16", Op("add"), 70'000, 70'001, 128});
+  const artifact::Artifact artifact =
+      Must(CompileInProcess(text, {.target = OnGpu() ? TestTarget() : TargetNamed("cuda:sm_90")}));
+  CHECK(artifact.scratch_bytes < 70'000 * 128 * sizeof(float));
+  if (OnGpu()) CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), 2e-2);
+}
+
+TEST_CASE("rows that are gathered many times over are not stored for their readers", "[scatter]") {
+  const artifact::Artifact artifact =
+      CompileAndCheck(Cat("x = f32[50,24] parameter(0)  zero = f32[] constant(0) ", Indices(50, 900), R"(
+      g = f32[900,24] gather(x, i), offset_dims={1}, collapsed_slice_dims={0}, start_index_map={0}, index_vector_dim=1, slice_sizes={1,24}
+      squares = f32[900,24] multiply(g, g)  norms = f32[900] reduce(squares, zero), dimensions={1}, to_apply=sum
+      y = f32[50,24] scatter(x, i, g), update_window_dims={1}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0},
+          index_vector_dim=1, to_apply=largest  t = (f32[900], f32[50,24]) tuple(norms, y))"));
+  CHECK(artifact.scratch_bytes < 900 * 24 * sizeof(float));
+}
+
 TEST_CASE("a stencil is one kernel, and stores none of its slices", "[scatter]") {
   const std::string update = GENERATE(
       "one = s32[] constant(1)  two = s32[] constant(2)  ROOT y = f32[20,37] dynamic-update-slice(x, u, one, two)",

@@ -36,7 +36,10 @@ std::vector<Case> Cases() {
           {{Type::kU8, {3, 7, 29, 4}}, {0, 3, 1, 2}},
           {{Type::kF32, {2, 3, 132, 128}}, {0, 2, 3, 1}},
           {{Type::kF16, {3, 7, 101}}, {0, 2, 1}},
-          {{Type::kS32, {90, 3, 2}}, {0, 2, 1}}};
+          {{Type::kS32, {90, 3, 2}}, {0, 2, 1}},
+          {{Type::kF32, {2, 70'000}}, {1, 0}},
+          {{Type::kU8, {4, 70'000}}, {1, 0}},
+          {{Type::kF64, {2, 301}}, {1, 0}}};
 }
 
 TEST_CASE("a transpose is right for any width, shape and type", "[transposes]") {
