@@ -21,15 +21,6 @@ bool IsAligned(const compiler::MatrixLayout& layout, bool terms_are_columns) {
                                            [](int64_t elements) { return elements % kTermsAlignment == 0; });
 }
 
-// Returns a copy of [batch..., side, terms] with aligned sizes.
-Value AlignedCopy(compiler::Builder& builder, Value matrices) {
-  const Dims& dims = builder.dims(matrices);
-  compiler::PadAttr padding = compiler::PadAttr::None(dims.size());
-  padding.high.end()[-2] = RoundUp(dims.end()[-2], kSideAlignment) - dims.end()[-2];
-  padding.high.back() = RoundUp(dims.back(), kTermsAlignment) - dims.back();
-  return compiler::StoredCopy(builder, builder.Pad(matrices, builder.ZeroFor(matrices), std::move(padding)));
-}
-
 }  // namespace
 
 Computation AlignIntegerOperands(const Computation& computation) {
@@ -47,12 +38,14 @@ Computation AlignIntegerOperands(const Computation& computation) {
         Value rhs = op.operands[1];
         if (builder.type(lhs) != Type::kS8) return std::nullopt;
         const int64_t rank = op.shape.rank();
-        const auto may_stay = [&](int64_t side) {
-          return side % kSideAlignment == 0 && builder.dims(op.operands[0]).back() % kTermsAlignment == 0;
+        const auto padded = [&](Value x, int64_t side, int64_t terms) {
+          return PadToMultiple(builder, PadToMultiple(builder, x, side, kSideAlignment), terms, kTermsAlignment);
         };
-        if (!may_stay(op.shape.dims[rank - 2]) || !IsAligned(layout.lhs, true)) lhs = AlignedCopy(builder, lhs);
-        if (!may_stay(op.shape.dims[rank - 1]) || !IsAligned(layout.rhs, false))
-          rhs = compiler::SwapSides(builder, AlignedCopy(builder, compiler::SwapSides(builder, rhs)));
+        lhs = padded(lhs, rank - 2, rank - 1);
+        rhs = padded(rhs, rank - 1, rank - 2);
+        if (lhs != op.operands[0] || !IsAligned(layout.lhs, /*terms_are_columns=*/true)) lhs = StoredCopy(builder, lhs);
+        if (rhs != op.operands[1] || !IsAligned(layout.rhs, /*terms_are_columns=*/false))
+          rhs = SwapSides(builder, StoredCopy(builder, SwapSides(builder, rhs)));
         const Value sums = AddMatmul(builder, lhs, rhs, op.type(), compiler::Precision::kDefault);
         return Values{builder.Slice(sums, Dims(rank, 0), op.shape.dims)};
       });

@@ -14,21 +14,14 @@ constexpr int64_t kMinFeaturesInTap = 8;
 // Vector lanes run along the columns, so fewer would leave most of them idle.
 constexpr int64_t kMinColumns = 8;
 
-Value WithEvenSize(Builder& builder, Value x, int64_t dim) {
-  if (builder.dims(x)[dim] % 2 == 0) return x;
-  compiler::PadAttr padding = compiler::PadAttr::None(builder.shape(x).rank());
-  padding.high[dim] = 1;
-  return builder.Pad(x, builder.ZeroFor(x), std::move(padding));
-}
-
 Value MultiplyInPairs(Builder& builder, Value lhs, Value rhs) {
   const int64_t batch = builder.shape(lhs).rank() - 2;
   if (builder.dims(rhs).back() < std::min(kMinColumns, builder.dims(lhs)[batch])) {
     const Value left = SwapSides(builder, rhs);
     return SwapSides(builder, MultiplyInPairs(builder, left, SwapSides(builder, lhs)));
   }
-  lhs = StoredCopy(builder, builder.Convert(WithEvenSize(builder, lhs, batch + 1), Type::kS16));
-  rhs = WithEvenSize(builder, rhs, batch);
+  lhs = StoredCopy(builder, builder.Convert(PadToMultiple(builder, lhs, batch + 1, 2), Type::kS16));
+  rhs = PadToMultiple(builder, rhs, batch, 2);
   return StoredCopy(builder, AddMatmul(builder, lhs, rhs, Type::kS32, compiler::Precision::kDefault));
 }
 
@@ -40,7 +33,7 @@ Value ConvolvePadded(Builder& builder, Instruction convolution) {
     padding.high[dim + 1] = std::exchange(attr.window[dim].pad_high, 0);
   }
   Value& input = convolution.operands[0];
-  input = builder.Pad(input, builder.ZeroFor(input), std::move(padding));
+  input = PadEdgesWithZeros(builder, input, std::move(padding));
   convolution.SetAttributes(std::move(attr));
   return builder.Add(std::move(convolution));
 }

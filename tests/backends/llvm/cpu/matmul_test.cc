@@ -70,6 +70,12 @@ TEST_CASE("a convolution with few features lists its terms") {
                    "KK");
 }
 
+TEST_CASE("a convolution that lists its terms copies no input that needs no padding") {
+  CheckEveryTiling(R"(x = f32[2,9,8,3] parameter(0)  w = f32[3,3,3,16] parameter(1)
+      c = f32[2,7,6,16] convolution(x, w), window={size=3x3}, dim_labels=b01f_01io->b01f)",
+                   "K");
+}
+
 TEST_CASE("a matmul of s8 takes its terms in pairs") {
   CheckEveryTiling(R"(a = s8[21,1700] parameter(0)  b = s8[1700,45] parameter(1)
       d = s32[21,45] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}  y = s32[21,45] negate(d))",
