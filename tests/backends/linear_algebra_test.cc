@@ -122,6 +122,22 @@ TEST_CASE("a matrix that is not positive definite gives a triangle of NaNs") {
   }
 }
 
+TEST_CASE("any number of pivots becomes a permutation") {
+  for (const auto& [swaps, rows] : {std::pair(1, 1), {6, 9}, {301, 301}}) {
+    const artifact::Artifact artifact =
+        Compile(Cat("p = s32[2,", swaps, "] parameter(0)  ROOT r = s32[2,", rows,
+                    "] custom-call(p), custom_call_target=\"cu_lu_pivots_to_permutation\""));
+    Tensor pivots(artifact.parameters[0]);
+    Dims expected = Join(Sequence(rows), Sequence(rows));
+    for (int at = 0; at < 2 * swaps; ++at) {
+      pivots.SetInteger(at, (at * at + 5) % rows);
+      std::swap(expected[at / swaps * rows + at % swaps], expected[at / swaps * rows + pivots.GetInteger(at)]);
+    }
+    const Tensor order = RunOne(artifact, pivots);
+    CHECK(compiler::ListOf<Dims>(Sequence(2 * rows), [&](int64_t at) { return order.GetInteger(at); }) == expected);
+  }
+}
+
 TEST_CASE("the other methods of cuSOLVER are right too", "[gpu]") {
   SkipWithoutGpu();
   for (const char* method : {"each", "batched"}) {

@@ -1,6 +1,7 @@
 // Custom calls that have no op of their own, and become plain ops. Each checks its operands first, because nothing
 // verifies a loop's body as it is built.
 #include <algorithm>
+#include <bit>
 
 #include "compiler/import/lowering/cumulative_sum.h"
 #include "compiler/import/lowering/custom_calls.h"
@@ -50,49 +51,50 @@ Expr SumByRow(const Shape& shape, Expr rows, Expr updates) {
   return graph.Wrap(graph.builder().Add(kScatter, shape, graph.Use(operands), attr, {BinaryBody(kAdd, shape.type)}));
 }
 
-// Returns the body of a loop over (step, swaps, permutation), which exchanges elements `step` and swaps[step].
-Body SwapBody(const std::vector<Shape>& state) {
-  Builder body;
-  const Value step = body.Parameter(state[0]);
-  const Value swaps = body.Parameter(state[1]);
-  const Value order = body.Parameter(state[2]);
-  const Dims& dims = state[2].dims;
-  const int64_t last = std::ssize(dims) - 1;
-  const Dims batch(dims.begin(), dims.end() - 1);
-  const Value zero = body.Scalar(Type::kS32, 0);
-  Values starts(last, zero);
-  starts.push_back(step);
-  const auto at_step = [&](Value x) {
-    return body.Broadcast(body.DynamicSlice(x, starts, Join(batch, {1})), dims, Sequence(last + 1));
-  };
-  const Value place = body.Iota(state[2], last);
-  const Value is_partner = body.Compare(Direction::kEq, place, at_step(swaps));
-  const Value partner = body.Reduce(kAdd, body.Select(is_partner, order, zero), zero, {last});
-  const Value half_swapped = body.Select(is_partner, at_step(order), order);
-  const Value swapped = body.DynamicUpdateSlice(half_swapped, body.Reshape(partner, Join(batch, {1})), starts);
-  return MakeBody(body.Finish(Values{body.Binary(kAdd, step, body.Scalar(Type::kS32, 1)), swaps, swapped}));
+// Returns the order of `rows` after each row k in turn is exchanged with swaps[b, k], if there is such a row. To keep
+// the loop short, it follows every row back through each block of swaps at once, and a tree then joins the blocks.
+Expr OrderAfterSwaps(Expr swaps, int64_t rows) {
+  constexpr int64_t kSwapsInBlock = 32;
+  constexpr int64_t kMaxBlocks = 256;
+  expand::Graph& graph = swaps.graph();
+  const int64_t batch = swaps.dim(0);
+  const auto blocks =
+      static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min(CeilDiv(swaps.dim(1), kSwapsInBlock), kMaxBlocks)));
+  const int64_t length = CeilDiv(swaps.dim(1), blocks);
+  swaps = Reshape(PadInDim(swaps, -1, 1, 0, blocks * length - swaps.dim(1)), {batch, blocks, length});
+  const Expr identity = graph.Iota(Type::kS32, {batch, blocks, rows}, 2);
+  Expr orders = graph.Loop(length, {identity}, [&](Expr trip, const Exprs& state) -> Exprs {
+    const Expr step = (length - 1) - trip;
+    const Expr row = graph.Iota(Type::kS32, {1, blocks, 1}, 1) * length + step;
+    const Expr partner = DynamicSliceInDim(swaps, 2, step, 1);
+    const Expr swapped = Select(Eq(state[0], row), partner, Select(Eq(state[0], partner), row, state[0]));
+    return {Select((partner >= 0) & (partner < rows), swapped, state[0])};
+  })[0];
+  for (int64_t pairs = blocks / 2; pairs > 0; pairs /= 2) {
+    const auto of_each_pair = [&](int64_t which) {
+      return Slice(orders, {0, which, 0}, {batch, pairs, rows}, {1, 2, 1});
+    };
+    orders = Take(of_each_pair(0), 2, of_each_pair(1), {0, 1, 2});
+  }
+  return orders;
 }
 
 }  // namespace
 
 Values LowerPivotsToPermutation(Op& op) {
   op.Takes(1);
-  const std::vector<Shape> state = {{Type::kS32, {}}, op.out.shape(op.operands[0]), op.shape()};
-  const Dims& swaps = state[1].dims;
-  const Dims& order = state[2].dims;
-  if (state[1].type != Type::kS32 || state[2].type != Type::kS32 || swaps.empty() || swaps.size() != order.size() ||
+  const Shape pivots = op.out.shape(op.operands[0]);
+  const Dims& swaps = pivots.dims;
+  const Dims& order = op.shape().dims;
+  if (pivots.type != Type::kS32 || op.shape().type != Type::kS32 || swaps.empty() || swaps.size() != order.size() ||
       !std::equal(swaps.begin(), swaps.end() - 1, order.begin()) || swaps.back() > order.back() ||
       order.back() > INT32_MAX) {
-    Fail("the pivots ", state[1].ToString(), " do not suit the permutation ", state[2].ToString());
+    Fail("the pivots ", pivots.ToString(), " do not suit the permutation ", op.shape().ToString());
   }
-  const Value identity = op.out.Iota(state[2], state[2].rank() - 1);
-  if (state[1].Count() == 0) return {identity};
-  Builder condition;
-  for (const Shape& shape : state) condition.Parameter(shape);
-  const Value more =
-      condition.Compare(Direction::kLt, 0, condition.Scalar(Type::kS32, static_cast<double>(swaps.back())));
-  return {op.out.AddMulti(kWhile, state, {op.out.Scalar(Type::kS32, 0), op.operands[0], identity}, {},
-                          {MakeBody(condition.Finish(more)), SwapBody(state)})[2]};
+  if (pivots.Count() == 0) return {op.out.Iota(op.shape(), op.shape().rank() - 1)};
+  expand::Graph graph(op.out);
+  const Expr in_rows = Reshape(graph.Wrap(op.operands[0]), {pivots.Count() / swaps.back(), swaps.back()});
+  return {graph.Use(Reshape(OrderAfterSwaps(in_rows, order.back()), order))};
 }
 
 Values LowerBlockScaledDot(Op& op) {
