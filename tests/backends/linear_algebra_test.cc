@@ -122,6 +122,28 @@ TEST_CASE("a matrix that is not positive definite gives a triangle of NaNs") {
   }
 }
 
+TEST_CASE("Jacobi's method finds values that are far smaller than the largest") {
+  const std::vector<double> elements{1e10, 0, 0, 0, 2, 1, 0, 1, 2};
+  Tensor graded(Shape{Type::kF32, {1, 3, 3}});
+  for (int64_t at = 0; at < std::ssize(elements); ++at) graded.SetDouble(at, elements[at]);
+  for (const auto& [op, attributes] : {std::pair("eigh", "lower=true"), {"svd", "vectors=none"}}) {
+    const MatrixCase test{op, attributes, Type::kF32, 1, 3, 3};
+    CHECK(Must(RunArtifact(Compile(test.Text()), std::span(&graded, 1))).back().GetDouble(1) == Approx(3));
+  }
+}
+
+TEST_CASE("LAPACK's LU takes denormals, and its LU and QR keep NaNs") {
+  for (const auto& [op, corner] : {std::pair("lu", 3e-40), {"lu", NAN}, {"qr", NAN}}) {
+    const MatrixCase test{op, "", Type::kF32, 1, 2, 1};
+    Tensor column(test.Shapes().first[0]);
+    column.SetDouble(0, corner);
+    column.SetDouble(1, 1e-40);
+    const artifact::Artifact artifact =
+        Must(CompileInProcess(WholeModule(test.Text()), {.target = TargetNamed("cpu"), .prefer = "lapack"}));
+    CheckAgainstInterpreter(test.Text(), artifact, {column}, 1e-5);
+  }
+}
+
 TEST_CASE("any number of pivots becomes a permutation") {
   for (const auto& [swaps, rows] : {std::pair(1, 1), {6, 9}, {301, 301}}) {
     const artifact::Artifact artifact =

@@ -16,6 +16,32 @@ constexpr int kPanelColumns = 32;
 
 bool CanTransposeInPlace(const Shape& shape) { return shape.dims[0] == shape.dims[1] || Contains(shape.dims, 1); }
 
+// OpenBLAS's getrf multiplies by a pivot's inverse. That overflows for a denormal, and its product with NaN may be 0.
+template <typename T>
+bool HasOrdinaryPivots(const T* panel, int64_t rows, int64_t columns) {
+  for (int64_t k = 0; k < columns; ++k) {
+    const auto size = std::abs(panel[k * rows + k]);
+    if (size != 0 && !std::isnormal(size)) return false;
+  }
+  return true;
+}
+
+// Does what getrf does, for a panel with no more columns than rows.
+template <typename T>
+void FactorByDividing(T* panel, int64_t rows, int64_t columns, int* swaps) {
+  const auto size = [](T x) { return std::abs(std::real(x)) + std::abs(std::imag(x)); };
+  for (int64_t k = 0; k < columns; ++k) {
+    T* const factors = panel + k * rows;
+    const int64_t pivot = std::ranges::max_element(factors + k, factors + rows, {}, size) - factors;
+    swaps[k] = static_cast<int>(pivot) + 1;
+    for (int64_t j = 0; j < columns; ++j) std::swap(panel[j * rows + k], panel[j * rows + pivot]);
+    for (int64_t i = k + 1; i < rows && factors[k] != T(0); ++i) factors[i] /= factors[k];
+    for (int64_t j = k + 1; j < columns; ++j) {
+      for (int64_t i = k + 1; i < rows; ++i) panel[j * rows + i] -= factors[i] * panel[j * rows + k];
+    }
+  }
+}
+
 // It owns LAPACK's work arrays, which the matrices of a batch use in turn. Not thread-safe.
 template <typename T>
 class Solver {
@@ -46,7 +72,7 @@ class Solver {
       using enum Routine;
       case kCholesky: return Cholesky();
       case kLu: return Lu();
-      case kQr: return InPlace(0, 1, [&](T* a) { return WithWork(lapack_.geqrf, std::tuple(m_, n_, a, m_, At(2))); });
+      case kQr: return Qr();
       case kPivotedQr: return PivotedQr();
       case kHouseholderProduct:
         return InPlace(0, 2, [&](T* a) { return WithWork(lapack_.orgqr, std::tuple(m_, n_, taus_, a, m_, At(1))); });
@@ -182,6 +208,10 @@ class Solver {
     Transpose(Factors(first, first), n_, rows, last - first, panel, rows);
     // A singular matrix has factors too.
     lapack_.getrf(rows, last - first, panel, rows, swaps + first);
+    if (!HasOrdinaryPivots(panel, rows, last - first)) {
+      Transpose(Factors(first, first), n_, rows, last - first, panel, rows);
+      FactorByDividing(panel, rows, last - first, swaps + first);
+    }
     for (int i = first; i < last; ++i) {
       swaps[i] += first - 1;
       if (swaps[i] != i) std::swap_ranges(Factors(i, 0), Factors(i + 1, 0), Factors(swaps[i], 0));
@@ -201,10 +231,24 @@ class Solver {
 
   T* Factors(int64_t row, int64_t column) const { return At(1) + row * n_ + column; }
 
+  // OpenBLAS writes zeros where it should multiply a reflector by NaN.
+  bool RestoreNans(T* a, const T* taus) const {
+    for (int64_t k = 0; k < k_; ++k) {
+      if (std::isnan(std::real(taus[k]))) std::fill(a + k * m_ + k + 1, a + (k + 1) * m_, T(kNan));
+    }
+    return true;
+  }
+
+  bool Qr() {
+    return InPlace(
+        0, 1, [&](T* a) { return WithWork(lapack_.geqrf, std::tuple(m_, n_, a, m_, At(2))) && RestoreNans(a, At(2)); });
+  }
+
   bool PivotedQr() {
     std::copy_n(At<int>(1), n_, At<int>(3));
     return InPlace(0, 2, [&](T* a) {
-      return WithWork(lapack_.geqp3, std::tuple(m_, n_, a, m_, At<int>(3), At(4)), RealWork(int64_t{2} * n_));
+      return WithWork(lapack_.geqp3, std::tuple(m_, n_, a, m_, At<int>(3), At(4)), RealWork(int64_t{2} * n_)) &&
+             RestoreNans(a, At(4));
     });
   }
 

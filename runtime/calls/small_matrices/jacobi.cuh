@@ -9,6 +9,13 @@ namespace hlofarm::runtime::small {
 // Convergence is quadratic, and seldom takes a third of these.
 inline constexpr int kMaxSweeps = 60;
 
+// Values that are this much smaller than the largest are left as they are, or the noise of a singular matrix would be
+// rotated until it underflows.
+template <typename Real>
+__device__ Real Negligible() {
+  return Real(Format<Real>::kEpsilon * Format<Real>::kEpsilon);
+}
+
 // Two columns that are rotated together.
 struct Pair {
   int p;
@@ -56,9 +63,11 @@ __device__ void Multiply(Team& team, Matrix<Number> a, Real factor) {
 template <typename Number, typename Real, typename Mask>
 __device__ Number FindRotation(Real alpha, Real beta, Number gamma, Mask is_needed, int sweep,
                                Matrix<Number> rotation) {
-  const Real half = (beta - alpha) / Real(2);
-  const Real divisor = half + TimesSignOf(half, Sqrt(half * half + AbsSquared(gamma)));
-  const Number tangent = Select(is_needed, sweep < kMaxSweeps ? gamma / divisor : Nan<Number>(), Constant<Number>(0));
+  const Real inverse = Real(1) / ScaleOf(Larger(Abs(beta - alpha), LargerPart(gamma)));
+  const Real half = (beta - alpha) * inverse / Real(2);
+  const Number scaled = gamma * inverse;
+  const Real divisor = half + TimesSignOf(half, Sqrt(half * half + AbsSquared(scaled)));
+  const Number tangent = Select(is_needed, sweep < kMaxSweeps ? scaled / divisor : Nan<Number>(), Constant<Number>(0));
   const Real secant = Sqrt(Real(1) + AbsSquared(tangent));
   rotation[0] = tangent / secant;
   rotation[1] = Number(AbsSquared(tangent) / (secant * (secant + Real(1))));
@@ -109,7 +118,8 @@ __device__ void Diagonalize(Team& team, Matrix<Number> stack, Matrix<Number> val
         const Real alpha = RealPart(values[p]);
         const Real beta = RealPart(values[q]);
         const Number gamma = off_diagonal(p, q);
-        const auto is_needed = Real(4) * AbsSquared(gamma) > epsilon * epsilon * (Abs(alpha * beta) + epsilon);
+        const Real mean = Sqrt(Abs(alpha)) * Sqrt(Abs(beta));
+        const auto is_needed = Real(2) * LargerPart(gamma) > epsilon * (mean + Negligible<Real>());
         const Number tangent = FindRotation(alpha, beta, gamma, is_needed, sweep, rotations.Column(index));
         const Real shift = RealPart(Conjugate(tangent) * gamma);
         values[p] = Number(alpha - shift);
@@ -160,7 +170,9 @@ __device__ void Eigh(Team& team, const Problem& problem) {
 template <typename Team, typename Number>
 __device__ void Orthogonalize(Team& team, Matrix<Number> stack, int rows, Matrix<Number> rotations) {
   using Real = RealOf<Number>;
-  const Real negligible = Real(Format<Real>::kEpsilon * Format<Real>::kEpsilon);
+  const Real least_square = Negligible<Real>() * Negligible<Real>();
+  // This is the rounding error of a dot of unit vectors.
+  const Real tolerance = Real(Format<Real>::kEpsilon) * Sqrt(Real(rows));
   for (int sweep = 0; sweep <= kMaxSweeps; ++sweep) {
     MaskOf<Number> has_rotated{};
     for (int round = 0; round < RoundsOf(stack.columns); ++round) {
@@ -174,9 +186,8 @@ __device__ void Orthogonalize(Team& team, Matrix<Number> stack, int rows, Matrix
           beta += AbsSquared(stack(i, q));
           gamma = gamma + Conjugate(stack(i, p)) * stack(i, q);
         }
-        // The bound is the rounding error of gamma.
         const auto is_needed =
-            AbsSquared(gamma) > negligible * Real(rows) * alpha * beta && alpha > negligible && beta > negligible;
+            LargerPart(gamma) > tolerance * Sqrt(alpha) * Sqrt(beta) && alpha > least_square && beta > least_square;
         FindRotation(alpha, beta, gamma, is_needed, sweep, rotations.Column(index));
         has_rotated = has_rotated || is_needed;
       }
