@@ -6,41 +6,13 @@
 #include <memory_resource>
 
 #include "runtime/calls/lapack/lapack_calls.h"
+#include "runtime/calls/lapack/lu.h"
 #include "runtime/calls/lapack/transpose.h"
 
 namespace hlofarm::runtime {
 namespace {
 
-// The columns of a panel of an LU factorization.
-constexpr int kPanelColumns = 32;
-
 bool CanTransposeInPlace(const Shape& shape) { return shape.dims[0] == shape.dims[1] || Contains(shape.dims, 1); }
-
-// OpenBLAS's getrf multiplies by a pivot's inverse. That overflows for a denormal, and its product with NaN may be 0.
-template <typename T>
-bool HasOrdinaryPivots(const T* panel, int64_t rows, int64_t columns) {
-  for (int64_t k = 0; k < columns; ++k) {
-    const auto size = std::abs(panel[k * rows + k]);
-    if (size != 0 && !std::isnormal(size)) return false;
-  }
-  return true;
-}
-
-// Does what getrf does, for a panel with no more columns than rows.
-template <typename T>
-void FactorByDividing(T* panel, int64_t rows, int64_t columns, int* swaps) {
-  const auto size = [](T x) { return std::abs(std::real(x)) + std::abs(std::imag(x)); };
-  for (int64_t k = 0; k < columns; ++k) {
-    T* const factors = panel + k * rows;
-    const int64_t pivot = std::ranges::max_element(factors + k, factors + rows, {}, size) - factors;
-    swaps[k] = static_cast<int>(pivot) + 1;
-    for (int64_t j = 0; j < columns; ++j) std::swap(panel[j * rows + k], panel[j * rows + pivot]);
-    for (int64_t i = k + 1; i < rows && factors[k] != T(0); ++i) factors[i] /= factors[k];
-    for (int64_t j = k + 1; j < columns; ++j) {
-      for (int64_t i = k + 1; i < rows; ++i) panel[j * rows + i] -= factors[i] * panel[j * rows + k];
-    }
-  }
-}
 
 // It owns LAPACK's work arrays, which the matrices of a batch use in turn. Not thread-safe.
 template <typename T>
@@ -71,7 +43,10 @@ class Solver {
     switch (problem_.routine) {
       using enum Routine;
       case kCholesky: return Cholesky();
-      case kLu: return Lu();
+      case kLu:
+        std::copy_n(At(0), int64_t{m_} * n_, At(1));
+        RowMajorLu<T>(lapack_, m_, n_, At(1), At<int>(2), Spare(LuPanelElements(m_, n_))).Factor();
+        return true;
       case kQr: return Qr();
       case kPivotedQr: return PivotedQr();
       case kHouseholderProduct:
@@ -187,49 +162,6 @@ class Solver {
     if (!is_positive) fill(true);
     return true;
   }
-
-  // Only a panel is transposed for getrf. The rest is updated where it lies, so that a swap moves two contiguous rows.
-  bool Lu() {
-    std::copy_n(At(0), int64_t{m_} * n_, At(1));
-    FactorColumns(0, k_, Spare(int64_t{m_} * std::min(k_, kPanelColumns)));
-    UpdateColumns(0, k_, n_);
-    return true;
-  }
-
-  void FactorColumns(int first, int last, T* panel) {
-    if (last - first > kPanelColumns) {
-      const int middle = first + static_cast<int>(RoundUp((last - first) / 2, kPanelColumns));
-      FactorColumns(first, middle, panel);
-      UpdateColumns(first, middle, last);
-      return FactorColumns(middle, last, panel);
-    }
-    const int rows = m_ - first;
-    int* const swaps = At<int>(2);
-    Transpose(Factors(first, first), n_, rows, last - first, panel, rows);
-    // A singular matrix has factors too.
-    lapack_.getrf(rows, last - first, panel, rows, swaps + first);
-    if (!HasOrdinaryPivots(panel, rows, last - first)) {
-      Transpose(Factors(first, first), n_, rows, last - first, panel, rows);
-      FactorByDividing(panel, rows, last - first, swaps + first);
-    }
-    for (int i = first; i < last; ++i) {
-      swaps[i] += first - 1;
-      if (swaps[i] != i) std::swap_ranges(Factors(i, 0), Factors(i + 1, 0), Factors(swaps[i], 0));
-    }
-    Transpose(panel, rows, last - first, rows, Factors(first, first), n_);
-  }
-
-  // Applies the factors in the columns from `first` up to `middle` to those from there up to `last`.
-  void UpdateColumns(int first, int middle, int last) {
-    if (middle == last) return;
-    T* const upper = Factors(first, middle);
-    lapack_.trsm('R', 'U', 'N', 'U', last - middle, middle - first, T(1), Factors(first, first), n_, upper, n_);
-    if (middle == m_) return;
-    lapack_.gemm('N', 'N', last - middle, m_ - middle, middle - first, T(-1), upper, n_, Factors(middle, first), n_,
-                 T(1), Factors(middle, middle), n_);
-  }
-
-  T* Factors(int64_t row, int64_t column) const { return At(1) + row * n_ + column; }
 
   // OpenBLAS writes zeros where it should multiply a reflector by NaN.
   bool RestoreNans(T* a, const T* taus) const {
@@ -408,8 +340,7 @@ int64_t LapackCopyBytes(const MatrixProblem& problem) {
   const std::vector<Shape> shapes = problem.Shapes();
   const auto copy_of = [&](int array) { return CanTransposeInPlace(shapes[array]) ? 0 : shapes[array].Bytes(); };
   switch (problem.routine) {
-    case kLu:
-      return Shape{problem.type, {problem.rows, std::min<int64_t>(problem.short_side(), kPanelColumns)}}.Bytes();
+    case kLu: return LuPanelElements(problem.rows, problem.columns) * ByteWidth(problem.type);
     case kQr:
     case kPivotedQr:
     case kHouseholderProduct: return copy_of(0);
