@@ -26,7 +26,7 @@ ELEMENTS = {"cpu": 1 << 20, "gpu": 1 << 24}
 MAX_RUNS = 9
 SECONDS_FOR_RUNS = 0.05
 # These catch gross faults. Either side may use TF32, and XLA adds long sums one term at a time.
-MAX_ERROR = {"bfloat16": 5e-2, "float16": 5e-3, "float32": 5e-3, "complex64": 5e-3, "float64": 1e-8}
+MAX_ERROR = {"bfloat16": 5e-2, "float16": 5e-3, "float32": 5e-3, "complex64": 5e-3, "float64": 1e-8, "complex128": 1e-8}
 COMPARED_ELEMENTS = 1 << 16
 
 
