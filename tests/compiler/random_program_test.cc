@@ -24,7 +24,7 @@ void Collect(const Computation& computation, std::set<Opcode>& opcodes, std::set
 TEST_CASE("random programs are valid, cover every op and type, and mean the same once printed and read") {
   std::set<Opcode> opcodes;
   std::set<Type> types;
-  for (uint64_t seed = 0; seed < 600; ++seed) {
+  for (uint64_t seed = 0; seed < 1200; ++seed) {
     INFO("seed " << seed);
     const RandomProgram program = MakeRandomProgram(seed, kSmall);
     Must(Verify(program.module.entry));
