@@ -96,6 +96,18 @@ TEST_CASE("several keys and approximate top-k need no expansion", "[sort]") {
             Configs::kDefault, /*has_nans=*/false);
 }
 
+TEST_CASE("tuning checks the places that a sort gives", "[sort]") {
+  const jobs::ComputationJob job = OnlyJob(SortPairs("f32", {5, 40}, 1, kNumPyLess), {.target = TestTarget()});
+  const auto repeat_a_place = [](int candidate, BuiltComputation& built) {
+    if (candidate == 0) built.compiled.steps.emplace_back(artifact::CopyBytesStep{{2, 0}, {2, 4}, 4});
+  };
+  const options::Choice choice =
+      Must(TuneInProcess(Encode(job), options::Effort::kFull, repeat_a_place)).compiled.choice;
+  const auto is_wrong = [](const options::Trial& trial) { return trial.rejection.starts_with("it is wrong"); };
+  REQUIRE(std::ranges::count_if(choice.others, is_wrong) == 1);
+  CHECK(std::ranges::find_if(choice.others, is_wrong)->backend == "sort");
+}
+
 TEST_CASE("each sorting kernel compiles without a GPU", "[sort][toolkit]") {
   SkipWithoutToolkit();
   const auto outline = [](const std::string& text) {
