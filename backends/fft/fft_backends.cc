@@ -43,13 +43,13 @@ class FftBackend : public Backend {
     if (std::ranges::max(ProblemOf(unit).lengths) <= runtime::kMaxFftLength) return std::nullopt;
     return MakeRefusal(options::Refusal::Kind::kRefusedShape, "a transform is longer than ", runtime::kMaxFftLength);
   }
+
+  std::vector<Config> ListConfigs(const CompileUnit& /*unit*/) const override { return {{.name = "transform"}}; }
 };
 
 class CpuFft final : public FftBackend {
  public:
   CpuFft() : FftBackend({.name = "fft", .device = options::DeviceKind::kCpu}) {}
-
-  std::vector<Config> ListConfigs(const CompileUnit& /*unit*/) const override { return {{.name = "transform"}}; }
 
   absl::StatusOr<BuiltComputation> Compile(const CompileUnit& unit, const Config& config,
                                            BuildContext& /*context*/) const override {
@@ -78,48 +78,24 @@ class Cufft final : public FftBackend {
       HF_RETURN_IF_ERROR(AddCudaLaunch(name(), LaunchOf("CopyAsRealSpectrum", problem, {kOperand, kScratch}),
                                        unit.target(), context, built));
     }
-    std::ranges::move(ListExternalCalls(unit, config), std::back_inserter(built.compiled.steps));
+    built.compiled.steps.emplace_back(ListExternalCalls(unit, config)[0]);
     if (problem.is_inverse && !problem.is_real)
       HF_RETURN_IF_ERROR(
           AddCudaLaunch(name(), LaunchOf("ScaleInverse", problem, {kResult}), unit.target(), context, built));
     return built;
   }
 
-  // A large transform takes cuFFT several passes. A piece of the batch can stay in the GPU's cache between them.
-  std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
+  std::vector<artifact::ExternalCall> ListExternalCalls(const CompileUnit& unit,
+                                                        const Config& /*config*/) const override {
     const FftProblem problem = ProblemOf(unit);
-    std::vector<Config> configs{{.name = "transform", .settings = Encode(problem.batch)}};
-    for (const int64_t mebibytes : {8, 16, 32}) {
-      const int64_t piece =
-          (mebibytes << 20) / (problem.Signal().Bytes() / problem.batch) / kPieceMultiple * kPieceMultiple;
-      if (piece > 0 && 2 * piece <= problem.batch && problem.batch <= kMaxPieces * piece)
-        configs.push_back({.name = Cat("piece=", mebibytes, "MiB"), .settings = Encode(piece)});
-    }
-    return configs;
-  }
-
-  std::vector<artifact::ExternalCall> ListExternalCalls(const CompileUnit& unit, const Config& config) const override {
-    const FftProblem problem = ProblemOf(unit);
-    std::vector<artifact::ExternalCall> calls;
-    FftProblem piece = problem;
-    artifact::Place in = OverwritesInput(problem) ? kScratch : kOperand;
-    artifact::Place out = kResult;
-    for (int64_t done = 0; done < problem.batch; done += piece.batch) {
-      piece.batch = std::min(config.SettingsAs<int64_t>(), problem.batch - done);
-      calls.push_back(runtime::MakeExternalCall(runtime::CufftTransform{piece, in, out}));
-      (problem.is_inverse ? out : in).offset += piece.Signal().Bytes();
-      (problem.is_inverse ? in : out).offset += piece.Spectrum().Bytes();
-    }
-    return calls;
+    return {runtime::MakeExternalCall(
+        runtime::CufftTransform{problem, OverwritesInput(problem) ? kScratch : kOperand, kResult})};
   }
 
  private:
   static constexpr int kThreads = 256;
   static constexpr int kElementsPerThread = 4;
   static constexpr size_t kRank = 3;
-  // cuFFT needs real arrays to be aligned like complex ones.
-  static constexpr int64_t kPieceMultiple = 2;
-  static constexpr int64_t kMaxPieces = 256;
 
   static bool OverwritesInput(const FftProblem& problem) { return problem.is_real && problem.is_inverse; }
 

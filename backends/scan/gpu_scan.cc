@@ -13,7 +13,8 @@ using enum Opcode;
 using kernels::ScanLayout;
 
 constexpr std::string_view kHeader = "backends/scan/scan.cuh";
-constexpr int64_t kUsualElements = 16;
+constexpr int64_t kFewElements = 16;
+constexpr int64_t kManyElements = 32;
 
 // Returns the C++ type that holds an element in registers, or nothing if there is none.
 std::optional<std::string> ValueType(Type type) {
@@ -98,8 +99,10 @@ std::optional<options::Refusal> GpuScanRefuses(const ScanProblem& problem) {
 }
 
 std::vector<int64_t> ListGpuScanElements(const ScanProblem& problem) {
-  if (LayoutOf(problem, kUsualElements).Tiles() == 1) return {kUsualElements};
-  return {kUsualElements, 2 * kUsualElements};
+  if (LayoutOf(problem, kFewElements).Tiles() == 1) return {kFewElements};
+  // Larger tiles wait less often, but wide elements take many registers, and a long body much code.
+  if (CombinerOf(problem.body) && ByteWidth(problem.type) <= sizeof(float)) return {kManyElements, kFewElements};
+  return {kFewElements, kManyElements};
 }
 
 absl::StatusOr<BuiltComputation> BuildGpuScan(const ScanProblem& problem, int64_t elements,

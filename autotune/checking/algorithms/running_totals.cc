@@ -69,6 +69,12 @@ Fault CheckLine(const compiler::Instruction& op, const Line& line, int64_t stret
         if (expected.Admits(totals[slot].type(), interpreter::Load(totals[slot], position))) continue;
         return Cat("element ", line.first + position * line.stride, " of result ", slot, " is not the total up to it");
       }
+      // Sums that happen to be exact in order need not be once they are regrouped, so each counts as rounded.
+      for (size_t slot = 0; step == 0 && op.bodies[0]->Count(compiler::Opcode::kAdd) > 0 && slot < total.size();
+           ++slot) {
+        if (IsFloat(totals[slot].type()))
+          total[slot].error = UnitRoundoff(totals[slot].type()) * std::abs(total[slot].value);
+      }
     }
   }
   return std::nullopt;

@@ -94,6 +94,14 @@ TEST_CASE("a cumsum or a cummax is one computation, and a short one fuses", "[sc
   CHECK(compile("f32", "add", "0", 16).at(0).choice.winner.backend == "llvm");
 }
 
+// With the tuner's inputs, the second line starts with sums that are exact only if they are taken in order.
+TEST_CASE("tuning rejects no running total for the way that it groups its terms", "[scan]") {
+  std::vector<std::string> warnings;
+  Must(CompileInProcess(Program({Type::kF32, {2, 232'863, 1}}, false, Plain("add")),
+                        {.target = TestTarget(), .effort = options::Effort::kFull}, {}, &warnings));
+  CHECK(warnings == std::vector<std::string>{});
+}
+
 // Composes the maps x -> a x + b of 32-bit numbers, which is associative and does not commute.
 struct Composition {
   using Stored = kernels::u64;
