@@ -25,6 +25,8 @@ constexpr int64_t kMinClonedExpansion = 8;
 // If a broadcast repeats a transpose this many times, storing it for contiguous loads costs next to nothing.
 constexpr int64_t kMinExpansionToTranspose = 64;
 constexpr size_t kMaxInterleavedPieces = 4;
+// Each reduction in a nest may read the next one's results more than once, so the work could grow exponentially.
+constexpr int kMaxNestedLoops = 2;
 constexpr int kCostlyOpSize = 3;
 // The cost model is asked about recomputing an array that is this large, and takes at most this many ops.
 constexpr int64_t kMinRecomputedBytes = 1 << 20;
@@ -40,11 +42,11 @@ constexpr Value kNobody = std::numeric_limits<Value>::max();
 struct Access {
   uint64_t path = 0;
   bool repeats = false;  // Whether some elements are read many times, and not consecutively.
-  bool in_loop = false;  // Whether the read is where no loop may be added, such as inside that of a reduction.
+  int loops = 0;         // The loops of reductions around the read. Interleaving counts as one.
   friend auto operator<=>(const Access&, const Access&) = default;
 
   Access Through(Value op, bool repeating) const {
-    return {(path * 0x9E3779B97F4A7C15 + op + 1) | uint64_t{1} << 63, repeats || repeating, in_loop};
+    return {(path * 0x9E3779B97F4A7C15 + op + 1) | uint64_t{1} << 63, repeats || repeating, loops};
   }
 };
 
@@ -289,9 +291,10 @@ class Grouper {
     if (op.opcode != kReduce) return true;
     const int64_t results = CountOf(value);
     const int64_t inputs = CountOf(op.operands[0]);
-    // A few neighbours are reduced in straight-line code, which may stand wherever an element-wise op does.
-    if (ReducesShortRows(computation_, op) && (use.access.path != 0 || results == kernel.count)) return true;
-    if (use.access.in_loop) return false;
+    // A few neighbours are reduced in straight-line code, which may stand in a row kernel or in another reduction.
+    if (ReducesShortRows(computation_, op) && (use.access.path != 0 || results == kernel.count))
+      return use.access.loops < kMaxNestedLoops;
+    if (use.access.loops > 0) return false;
     if (ReducesRows(computation_, op)) {
       if (use.access.path != 0 || !kernel.can_take_rows || OutweighsRows(kernel, results, inputs)) return false;
       return kernel.rows == 0 ? results == kernel.count || inputs == kernel.count
@@ -340,7 +343,7 @@ class Grouper {
         continue;
       }
       Access access = AccessToOperand(value, slot, use.access);
-      if (CountOf(op.operands[slot]) == 1) access = {.in_loop = access.in_loop};
+      if (CountOf(op.operands[slot]) == 1) access = {.loops = access.loops};
       nodes_[op.operands[slot]].uses.push_back({use.group, access});
     }
   }
@@ -355,14 +358,14 @@ class Grouper {
                            op.shape.dims.begin() + (op.dims().empty() ? 0 : op.dims().back() + 1));
         return access.path == 0 && Product(leading) == operand_count ? access : access.Through(value, true);
       }
-      case kReduce: access.in_loop = true; return access.Through(value, false);
+      case kReduce: ++access.loops; return access.Through(value, false);
       case kScatter: return access.Through(value, operand_count < CountOf(op.operands.back()) / 2);
       case kGather: return access.Through(value, slot == 0 || CountOf(value) > operand_count);
       case kConcatenate:
         // Interleaved pieces are all read at one position, so they share their values, in straight-line code.
         if (op.index() == op.shape.rank() - 1 && op.shape.dims.back() == std::ssize(op.operands) &&
             op.operands.size() <= kMaxInterleavedPieces) {
-          access.in_loop = true;
+          ++access.loops;
           return access.Through(value, false);
         }
         // Otherwise each piece is computed for every element of the whole.

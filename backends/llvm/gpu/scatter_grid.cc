@@ -82,7 +82,8 @@ int64_t MaxAtomicLanes(const Computation& body, int sm) {
     return 1;
   }
   // Lanes are aligned only in a window that fills the last dimension.
-  const bool fills_rows = body.shape(scatter.operands.back()).dims.back() == scatter.shape.dims.back();
+  const bool fills_rows =
+      scatter.shape.rank() > 0 && body.shape(scatter.operands.back()).dims.back() == scatter.shape.dims.back();
   return fills_rows ? kWidestAtomicLanes : 1;
 }
 

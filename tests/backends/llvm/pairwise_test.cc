@@ -43,5 +43,14 @@ TEST_CASE("a reduction of pairs may depend on an earlier one", "[pairwise]") {
              270, 259);
 }
 
+TEST_CASE("a chain of short reductions that overlap is not nested without end", "[pairwise]") {
+  std::string text = "x0 = f32[1000] parameter(0)  low = f32[] constant(-inf)";
+  for (int step = 1; step <= 16; ++step) {
+    Append(text, "  x", step, " = f32[", 1000 - step, "] reduce-window(x", step - 1,
+           ", low), window={size=2}, to_apply=largest");
+  }
+  CHECK(CompileAndCheck(text, 0).steps.size() >= 8);
+}
+
 }  // namespace
 }  // namespace hlofarm::backends

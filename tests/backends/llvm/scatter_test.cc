@@ -118,6 +118,15 @@ TEST_CASE("a scatter that needs a lock builds for a GPU", "[scatter][toolkit]") 
   CHECK(!BuildForGpu(OfPairs(kArgMax), 0).kernels.empty());
 }
 
+TEST_CASE("a scatter into a scalar builds for a GPU", "[scatter][toolkit]") {
+  SkipWithoutToolkit();
+  CHECK(!BuildForGpu(R"(x = f32[] parameter(0)  i = s32[100,0] parameter(1)  u = f32[100] parameter(2)
+      y = f32[] scatter(x, i, u), update_window_dims={}, inserted_window_dims={}, scatter_dims_to_operand_dims={},
+          index_vector_dim=1, to_apply=sum)",
+                     1e-5)
+             .kernels.empty());
+}
+
 TEST_CASE("a GPU widens only a part of a large operand at a time", "[scatter][toolkit]") {
   SkipWithoutToolkit();
   const std::string text = TextOf({"bf16", Op("add"), 70'000, 70'001, 128});
