@@ -99,7 +99,15 @@ void UpdateAtomically(CodeBuilder& code, const Computation& body, const KernelBu
   const Type type = target.shape.type;
   if (code.lanes() == 1) return UpdateOne(code, body, type, code.Address(target, code.Emit(index)), update);
   const std::optional<Index> first = code.algebra.FirstOfRun(code.algebra.Unassumed(index));
-  HF_CHECK(first && IndexAlgebra::Alignment(*first, code.lanes()) == code.lanes(), "atomic lanes must be aligned");
+  const auto update_each_lane = [&] {
+    Lanes offsets = code.Emit(index);
+    for (int lane = 0; lane < code.lanes(); ++lane) {
+      const auto own = [&](Lanes all) { return all ? ir.CreateExtractElement(code.Splat(all), lane) : nullptr; };
+      UpdateOne(code, body, type, code.Address(target, own(offsets)), {own(update.value), own(update.bits)});
+    }
+  };
+  if (!first) return update_each_lane();
+  HF_CHECK(IndexAlgebra::Alignment(*first, code.lanes()) == code.lanes(), "atomic lanes must be aligned");
   LanesList terms;
   llvm::Value* any_is_tiny = ir.getFalse();
   for (int lane = 0; lane < code.lanes(); ++lane) {
@@ -107,10 +115,7 @@ void UpdateAtomically(CodeBuilder& code, const Computation& body, const KernelBu
     any_is_tiny = ir.CreateOr(IsTiny(code, terms.back()), any_is_tiny);
   }
   code.If(ir.CreateNot(any_is_tiny), [&] { AddVector(code, code.Address(target, code.Emit(*first)), terms); });
-  code.If(any_is_tiny, [&] {
-    for (int lane = 0; lane < code.lanes(); ++lane)
-      UpdateOne(code, body, type, code.Address(target, code.Emit(*first + lane)), {terms[lane]});
-  });
+  code.If(any_is_tiny, update_each_lane);
 }
 
 // The locks are a variable of the module. They start out free, and every run leaves them so.

@@ -5,8 +5,8 @@
 
 namespace hlofarm::backends {
 
-// Replaces an element by the scalar `body` of it and `update`. Only a sum of f32 may have several lanes. There must
-// then be 2 or 4, at an aligned run in global memory, on sm_90 or later.
+// Replaces each lane's element by the scalar `body` of it and `update`. Only a sum of f32 may have neighbouring lanes.
+// There must then be 2 or 4, at an aligned run in global memory, on sm_90 or later.
 void UpdateAtomically(CodeBuilder& code, const Computation& body, const KernelBuffer& target, const Index& index,
                       Element update);
 

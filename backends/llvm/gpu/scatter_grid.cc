@@ -73,18 +73,21 @@ int64_t ColumnsInPass(const Instruction& scatter, const Dims& updates) {
   return columns;
 }
 
+// Whether one instruction can add neighbouring lanes. They are aligned only in a window that fills the last dimension.
+bool AddsVectors(const Computation& body, int sm) {
+  const Instruction& scatter = ScatterOf(body);
+  return sm >= kFirstSmWithVectorAtomics && CombinerOf(*scatter.bodies[0]) == Opcode::kAdd &&
+         scatter.type() == Type::kF32 && scatter.shape.rank() > 0 &&
+         body.shape(scatter.operands.back()).dims.back() == scatter.shape.dims.back();
+}
+
 }  // namespace
 
 int64_t MaxAtomicLanes(const Computation& body, int sm) {
   const Instruction& scatter = ScatterOf(body);
-  if (sm < kFirstSmWithVectorAtomics || CombinerOf(*scatter.bodies[0]) != Opcode::kAdd ||
-      scatter.type() != Type::kF32 || HasSharedBins(body)) {
-    return 1;
-  }
-  // Lanes are aligned only in a window that fills the last dimension.
-  const bool fills_rows =
-      scatter.shape.rank() > 0 && body.shape(scatter.operands.back()).dims.back() == scatter.shape.dims.back();
-  return fills_rows ? kWidestAtomicLanes : 1;
+  if (!scatter.is_array() || HasSharedBins(body)) return 1;
+  const bool can_spread = body.shape(scatter.operands.back()).dims.back() % kMinColumnsInPass == 0;
+  return can_spread || AddsVectors(body, sm) ? kWidestAtomicLanes : 1;
 }
 
 Launch EmitScatterGrid(CodeBuilder& code, const Computation& body, const IterationSpace& space,
@@ -102,11 +105,15 @@ Launch EmitScatterGrid(CodeBuilder& code, const Computation& body, const Iterati
   const Dims& updates = body.shape(scatter.operands.back()).dims;
   const int64_t width = updates.back();
   const int64_t columns = ColumnsInPass(scatter, updates);
+  // Lanes that are updated one by one lie apart, so that neighbouring threads still update neighbouring elements.
+  const bool spreads = !AddsVectors(body, code.sm());
   FusionEmitter emitter(code, body, space, addresses);
   const Index thread = BlockIndex(code, launch.blocks) * launch.threads + ThreadIndex(code, launch.threads);
   EachInTurns(code, chunks, thread, launch.blocks * launch.threads, [&](const Index& chunk) {
     const Coordinates at = code.algebra.Unflatten(chunk, {width / columns, space.count / width, columns / lanes});
-    emitter.EmitResults(Offset(at, {columns, width, lanes}) + code.algebra.Lane(lanes), nullptr);
+    emitter.EmitResults(
+        Offset(at, {columns, width, spreads ? 1 : lanes}) + code.algebra.Lane(lanes) * (spreads ? columns / lanes : 1),
+        nullptr);
   });
   return launch;
 }

@@ -6,7 +6,7 @@
 
 namespace hlofarm::backends {
 
-// Returns the number of neighbouring updates that one instruction can apply.
+// Returns the most lanes that a thread may have. They share the loads of their window's index.
 int64_t MaxAtomicLanes(const Computation& body, int sm);
 
 // `addresses` are those of the operands, then of the results.
