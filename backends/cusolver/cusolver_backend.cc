@@ -227,8 +227,7 @@ class Cusolver final : public MatrixBackend {
     using enum CusolverMethod;
     const MatrixProblem problem = ProblemOf(unit);
     std::vector<Config> configs;
-    for (const auto& [method, name] :
-         {std::pair(kEach, "each"), {kBatched, "batched"}, {kJacobi, "jacobi"}, {kPolar, "polar"}}) {
+    for (const auto& [method, name] : {std::pair(kEach, "each"), {kBatched, "batched"}, {kJacobi, "jacobi"}}) {
       if (!CusolverOffers(problem, method)) continue;
       configs.insert(
           method == DefaultMethod(problem) ? configs.begin() : configs.end(),

@@ -18,7 +18,7 @@ class Lapack final : public MatrixBackend {
     if (!MatrixBackend::Considers(unit)) return false;
     const Routine routine = ProblemOf(unit).routine;
     return !unit.target().is_gpu() || HasNoExpansion(routine) || routine == Routine::kPivotedQr ||
-           routine == Routine::kHessenberg;
+           routine == Routine::kHessenberg || routine == Routine::kTridiagonal;
   }
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
@@ -27,8 +27,10 @@ class Lapack final : public MatrixBackend {
 
   absl::StatusOr<BuiltComputation> Compile(const CompileUnit& unit, const Config& config,
                                            BuildContext& /*context*/) const override {
-    BuiltComputation built{.compiled = {.scratch_bytes = unit.target().is_gpu() ? 0 : LapackCopyBytes(ProblemOf(unit))}};
-    for (artifact::ExternalCall& call : ListExternalCalls(unit, config)) built.compiled.steps.emplace_back(std::move(call));
+    BuiltComputation built{
+        .compiled = {.scratch_bytes = unit.target().is_gpu() ? 0 : LapackCopyBytes(ProblemOf(unit))}};
+    for (artifact::ExternalCall& call : ListExternalCalls(unit, config))
+      built.compiled.steps.emplace_back(std::move(call));
     return built;
   }
 

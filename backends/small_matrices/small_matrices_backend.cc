@@ -18,10 +18,13 @@ constexpr int64_t kMaxCpuSideAlone = 6;
 // The kernels keep one running sum along a side.
 constexpr int64_t kMaxSummedSide = 1024;
 // Above these short sides, a GPU's libraries are quicker: than Jacobi's method, and than the other kernels.
-constexpr int64_t kMaxGpuJacobiSide = 64;
-constexpr int64_t kMaxGpuSide = 128;
+constexpr int64_t kMaxGpuJacobiSide = 48;
+constexpr int64_t kMaxGpuSide = 96;
 // A block beats a library call for each matrix if the batch has a matrix for every so many rows.
 constexpr int64_t kMaxRowsPerMatrix = 24;
+// An svd in global memory needs a matrix for every so many elements, and gains nothing from more than run at once.
+constexpr int64_t kMaxSvdElementsPerMatrix = 1024;
+constexpr int64_t kBlocksAtOnce = 128;
 
 constexpr int64_t kWarpThreads = 32;
 constexpr int64_t kMinBlockThreads = 64;
@@ -120,7 +123,11 @@ std::optional<options::Refusal> RefusesOnGpu(const MatrixProblem& problem, const
   using enum Routine;
   const Routine routine = problem.routine;
   // The libraries take these one matrix at a time, so even a workspace in global memory is better.
-  const bool is_unbatched = routine == kQr || routine == kHouseholderProduct || routine == kSvd;
+  const bool suits_svd =
+      FitsSharedMemory(problem, target) ||
+      problem.rows * problem.columns <= kMaxSvdElementsPerMatrix * std::min(problem.batch, kBlocksAtOnce);
+  const bool is_unbatched = routine == kQr || routine == kHouseholderProduct ||
+                            (routine == kLu && IsComplex(problem.type)) || (routine == kSvd && suits_svd);
   if (is_unbatched && problem.long_side() <= kMaxRowsPerMatrix * problem.batch) return std::nullopt;
   if (!FitsSharedMemory(problem, target)) {
     return MakeRefusal(Kind::kRefusedShape, "a matrix and its workspace do not fit into shared memory");

@@ -34,12 +34,12 @@ const std::vector<Variants> kCommonOps{{"cholesky", kTriangles},
                                        {"svd", {"vectors=thin", "vectors=full", "vectors=none"}},
                                        {"tridiagonal-solve", {""}}};
 const std::vector<Variants> kLibraryOps{
-    {"tridiagonal", kTriangles},
     {"apply-reflectors",
      {"left_side=true, adjoint=true", "left_side=false, adjoint=false", "left_side=false, adjoint=true"}}};
 const std::vector<Variants> kHostOps{
     {"pivoted-qr", {""}},
     {"hessenberg", {""}},
+    {"tridiagonal", kTriangles},
     {"eig", {"left=true, right=true", "left=false, right=true", "left=true, right=false"}},
     {"schur", {"left=false, right=true"}}};
 
@@ -91,7 +91,7 @@ TEST_CASE("the library does the ops that small matrices have too") {
   CheckOpsInEachType(kCommonOps, {{kEveryForm, 5, 7}, {1, 37, 1}, {2, 41, 35}}, Library());
 }
 
-TEST_CASE("the library reduces to tridiagonal form, and applies reflectors") {
+TEST_CASE("the library applies reflectors") {
   CheckOpsInEachType(kLibraryOps, {{kEveryForm, 5, 7}, {1, 41, 35}}, Library());
 }
 
@@ -164,26 +164,25 @@ TEST_CASE("the other methods of cuSOLVER are right too", "[gpu]") {
   SkipWithoutGpu();
   for (const char* method : {"each", "batched"}) {
     CheckCase({"cholesky", "lower=true", Type::kC64, kEveryForm, 40}, "cusolver", method);
-    CheckCase({"lu", "", Type::kC64, kEveryForm, 40, 40}, "cusolver", method);
+    CheckCase({"lu", "", Type::kF32, kEveryForm, 40, 40}, "cusolver", method);
     CheckCase({"eigh", "lower=true", Type::kC64, kEveryForm, 40}, "cusolver", method);
   }
-  for (const char* method : {"each", "polar"}) {
-    CheckCase({"svd", "vectors=thin", Type::kF32, kEveryForm, 70, 40}, "cusolver", method);
-    CheckCase({"svd", "vectors=full", Type::kC128, kEveryForm, 30, 50}, "cusolver", method);
-    CheckCase({"svd", "vectors=none", Type::kF64, kEveryForm, 30, 30}, "cusolver", method);
-  }
+  CheckCase({"svd", "vectors=thin", Type::kF32, kEveryForm, 70, 40}, "cusolver", "each");
+  CheckCase({"svd", "vectors=full", Type::kC128, kEveryForm, 30, 50}, "cusolver", "each");
+  CheckCase({"svd", "vectors=none", Type::kF64, kEveryForm, 30, 30}, "cusolver", "each");
 }
 
 TEST_CASE("teams of threads take matrices that fill shared memory", "[gpu]") {
   SkipWithoutGpu();
-  CheckOps(kCommonOps, Type::kF32, {{kEveryForm, 64, 60}, {70000, 3, 3}}, "small-matrices");
+  CheckOps(kCommonOps, Type::kF32, {{kEveryForm, 48, 45}, {70000, 3, 3}}, "small-matrices");
 }
 
 TEST_CASE("a batch that cuSOLVER would take one by one may have its workspace in global memory", "[gpu]") {
   SkipWithoutGpu();
   CheckCase({"qr", "", Type::kF64, kEveryForm, 200, 150}, "small-matrices");
   CheckCase({"householder-product", "", Type::kF64, kEveryForm, 200, 150}, "small-matrices");
-  CheckCase({"svd", "vectors=full", Type::kF32, kEveryForm, 100, 240}, "small-matrices");
+  CheckCase({"svd", "vectors=full", Type::kF32, kEveryForm, 40, 240}, "small-matrices");
+  CheckCase({"lu", "", Type::kC64, kEveryForm, 180, 180}, "small-matrices");
 }
 
 TEST_CASE("linear algebra compiles for a GPU without one", "[toolkit]") {

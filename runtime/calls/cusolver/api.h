@@ -23,8 +23,6 @@
   X(cusolverDnDestroyGesvdjInfo)       \
   X(cusolverDnDestroyParams)           \
   X(cusolverDnSetStream)               \
-  X(cusolverDnXgesvdp)                 \
-  X(cusolverDnXgesvdp_bufferSize)      \
   X(cusolverDnXsyevBatched)            \
   X(cusolverDnXsyevBatched_bufferSize) \
   X(cusparseCreate)                    \
@@ -54,8 +52,6 @@
   X(cusolverDn, potrf_bufferSize, potrf_bufferSize)   \
   X(cusolverDn, syevd, heevd)                         \
   X(cusolverDn, syevd_bufferSize, heevd_bufferSize)   \
-  X(cusolverDn, sytrd, hetrd)                         \
-  X(cusolverDn, sytrd_bufferSize, hetrd_bufferSize)   \
   X(cusparse, gtsv2, gtsv2)                           \
   X(cusparse, gtsv2_bufferSizeExt, gtsv2_bufferSizeExt)
 

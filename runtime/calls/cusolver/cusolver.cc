@@ -98,7 +98,7 @@ class BoundCall {
   float* Work() const { return reinterpret_cast<float*>(workspace_.data()); }
   int* Info() const { return infos_ + matrix_; }
   float** Table(int array) const { return reinterpret_cast<float**>(tables_.data()) + array * problem_.batch; }
-  // These two are U and V. gesvdj and gesvdp write them even where they are not asked for.
+  // These two are U and V. gesvdj writes them even where they are not asked for.
   float* Left() const { return problem_.left_vectors ? At(2) : reinterpret_cast<float*>(unwanted_[0].data()); }
   float* Right() const { return problem_.left_vectors ? At(3) : reinterpret_cast<float*>(unwanted_[1].data()); }
 
@@ -155,9 +155,6 @@ class BoundCall {
         HF_CUSOLVER(functions_, ormqr_bufferSize, solver, side_, operation_, b_rows_, b_columns_, taus_, At(0), m_,
                     At(1), At(3), b_rows_, &length_);
         break;
-      case kTridiagonal:
-        HF_CUSOLVER(functions_, sytrd_bufferSize, solver, triangle_, n_, At(1), n_, At(2), At(3), At(4), &length_);
-        break;
       case kTridiagonalSolve:
         HF_CUSOLVER(functions_, gtsv2_bufferSizeExt, handles_.sparse, n_, b_columns_, At(0), At(1), At(2), At(4), n_,
                     &device_bytes_);
@@ -189,9 +186,6 @@ class BoundCall {
                     b_rows_, Work(), length_, Info());
         break;
       case kTriangularSolve: return RunTriangularSolve();
-      case kTridiagonal:
-        HF_CUSOLVER(functions_, sytrd, solver, triangle_, n_, At(1), n_, At(2), At(3), At(4), Work(), length_, Info());
-        break;
       case kTridiagonalSolve:
         HF_CUSOLVER(functions_, gtsv2, handles_.sparse, n_, b_columns_, At(0), At(1), At(2), At(4), n_, Work());
         break;
@@ -227,14 +221,8 @@ class BoundCall {
       const Shape vectors{problem_.type, {side == 0 ? m_ : n_, n_}};
       HF_ASSIGN_OR_RETURN(unwanted_[side], handles_.stream.AllocateTemporary(vectors.Bytes()));
     }
-    if (method_ == CusolverMethod::kJacobi) {
-      HF_CUSOLVER(functions_, gesvdj_bufferSize, handles_.solver, svd_mode_, is_thin_, m_, n_, At(0), m_, At(1), Left(),
-                  m_, Right(), n_, &length_, handles_.jacobi);
-    } else {
-      HF_CUSOLVER(handles_.api, cusolverDnXgesvdp_bufferSize, handles_.solver, handles_.parameters, svd_mode_, is_thin_,
-                  m_, n_, type_, At(0), m_, real_type_, At(1), type_, Left(), m_, type_, Right(), n_, type_,
-                  &device_bytes_, &host_bytes_);
-    }
+    HF_CUSOLVER(functions_, gesvdj_bufferSize, handles_.solver, svd_mode_, is_thin_, m_, n_, At(0), m_, At(1), Left(),
+                m_, Right(), n_, &length_, handles_.jacobi);
     return absl::OkStatus();
   }
 
@@ -243,14 +231,9 @@ class BoundCall {
       const signed char job = !problem_.left_vectors ? 'N' : problem_.full_vectors ? 'A' : 'S';
       HF_CUSOLVER(functions_, gesvd, handles_.solver, job, job, m_, n_, At(0), m_, At(1), Left(), m_, Right(), n_,
                   Work(), length_, nullptr, Info());
-    } else if (method_ == CusolverMethod::kJacobi) {
+    } else {
       HF_CUSOLVER(functions_, gesvdj, handles_.solver, svd_mode_, is_thin_, m_, n_, At(0), m_, At(1), Left(), m_,
                   Right(), n_, Work(), length_, Info(), handles_.jacobi);
-    } else {
-      double perturbation = 0;
-      HF_CUSOLVER(handles_.api, cusolverDnXgesvdp, handles_.solver, handles_.parameters, svd_mode_, is_thin_, m_, n_,
-                  type_, At(0), m_, real_type_, At(1), type_, Left(), m_, type_, Right(), n_, type_, Work(),
-                  device_bytes_, host_workspace_.data(), host_bytes_, Info(), &perturbation);
     }
     return absl::OkStatus();
   }

@@ -9,11 +9,12 @@ namespace hlofarm::runtime {
 enum class CusolverMethod : uint8_t {
   kEach,     // The function of LAPACK's name is called for each matrix.
   kBatched,  // One call takes the whole batch.
-  kJacobi,   // These two are gesvdj and gesvdp. They give V in place of its adjoint.
-  kPolar,
+  kJacobi,   // This is gesvdj, which gives V in place of its adjoint.
 };
 
-// Returns whether the libraries have the method for the problem.
+// Returns whether the libraries have a sound function for the method and the problem. Four are left out. The batched
+// geqrf, the batched getrf of complex numbers and sytrd overflow where LAPACK does not, and that geqrf and gesvdp are
+// inaccurate for a matrix of low rank.
 inline bool CusolverOffers(const MatrixProblem& problem, CusolverMethod method) {
   constexpr int64_t kMinTridiagonalRows = 3;
   const bool is_plain = method == CusolverMethod::kEach;
@@ -23,14 +24,12 @@ inline bool CusolverOffers(const MatrixProblem& problem, CusolverMethod method) 
     case kCholesky:
     case kTriangularSolve:
     case kEigh: return is_either;
-    case kLu: return problem.rows == problem.columns ? is_either : is_plain;
-    // cuBLAS has a batched geqrf, but it overflows, and its Q is not orthogonal for a matrix of low rank.
+    case kLu: return problem.rows == problem.columns && !IsComplex(problem.type) ? is_either : is_plain;
     case kQr:
     case kHouseholderProduct:
-    case kApplyReflectors:
-    case kTridiagonal: return is_plain;
+    case kApplyReflectors: return is_plain;
     case kTridiagonalSolve: return is_plain && problem.rows >= kMinTridiagonalRows;
-    case kSvd: return is_plain || method == CusolverMethod::kJacobi || method == CusolverMethod::kPolar;
+    case kSvd: return is_plain || method == CusolverMethod::kJacobi;
     default: return false;
   }
 }

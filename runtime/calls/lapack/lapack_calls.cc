@@ -12,12 +12,13 @@ namespace {
 constexpr double kWorkWorthAThread = 1 << 16;
 // Calling the library at all costs as much as this.
 constexpr double kWorkOfACall = 1 << 12;
-// With less than this, the library's own threads wait for each other more than they work.
-constexpr double kWorkWorthAllThreads = 1 << 25;
+// The library's own threads meet often, and each meeting is slow if one of them shares its core. Their number times the
+// work must reach this to be worth the risk.
+constexpr double kThreadsTimesWork = 1 << 30;
 
 // Finding a reflector makes the threads meet for each column. Their number times the side must reach this to repay
 // that.
-constexpr double kThreadsTimesSideForReflectors = 4096;
+constexpr double kThreadsTimesSideForReflectors = 8192;
 
 bool IsWorthAllThreads(const MatrixProblem& problem, int threads) {
   using enum Routine;
@@ -25,7 +26,7 @@ bool IsWorthAllThreads(const MatrixProblem& problem, int threads) {
   const bool finds_reflectors = problem.iterates() || routine == kQr || routine == kPivotedQr ||
                                 routine == kHessenberg || routine == kTridiagonal;
   const double side = std::sqrt(static_cast<double>(problem.rows) * problem.columns);
-  return problem.Work() >= kWorkWorthAllThreads &&
+  return threads * problem.Work() >= kThreadsTimesWork &&
          (!finds_reflectors || threads * side >= kThreadsTimesSideForReflectors);
 }
 
