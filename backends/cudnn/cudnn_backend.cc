@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "backends/library_backend.h"
+#include "backends/llvm/channel_convolutions.h"
 #include "backends/vendor_backends.h"
 #include "base/summation.h"
 #include "compiler/fusion/fusion.h"
@@ -219,6 +220,10 @@ class Convolutions final : public LibraryCallBackend {
   }
 
   std::optional<options::Refusal> Refuses(const CompileUnit& unit) const override {
+    const Shape& result = compiler::FindContraction(unit.computation)->shape;
+    if (result.dims.back() == 1 && result.Count() >= kChannelResultsToFillGpu &&
+        HasOnlyChannelConvolutions(unit.computation))
+      return MakeRefusal(kRefusedShape, "it is slow where the result has one feature");
     for (const Instruction& op : unit.computation.instructions) {
       if (!compiler::IsContraction(op.opcode)) continue;
       if (std::optional<options::Refusal> refusal = CheckArrays(unit, op)) return refusal;

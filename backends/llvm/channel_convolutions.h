@@ -6,6 +6,9 @@
 
 namespace hlofarm::backends {
 
+// With fewer results, a GPU's threads must share each sum, which these loops do not do.
+inline constexpr int64_t kChannelResultsToFillGpu = 1 << 15;
+
 // Whether all the computation's contractions are such convolutions, with many groups or with few features in all.
 bool HasOnlyChannelConvolutions(const Computation& computation);
 

@@ -25,9 +25,6 @@ constexpr double kMaxSecondsForOneThread = 20e-6;
 // Above this estimated time, the number of threads is not tuned at all.
 constexpr double kMaxSecondsToTuneThreads = 5 * kMaxSecondsForOneThread;
 
-// With fewer results, a GPU's threads must share each sum.
-constexpr int64_t kResultsToFillGpu = 1 << 15;
-
 // How dots and convolutions are computed.
 enum class Strategy : uint8_t {
   kLoops,      // Each element of the result has a loop of its own.
@@ -125,7 +122,7 @@ std::vector<Config> GpuConfigs(const CompileUnit& unit) {
   if (const Instruction* contraction = FindContraction(unit.computation)) {
     // A dot as plain loops is hundreds of times slower than a library's.
     configs.push_back(WithLanes(usual.max_lanes, false));
-    if (HasOnlyChannelConvolutions(unit.computation) && contraction->shape.Count() >= kResultsToFillGpu)
+    if (HasOnlyChannelConvolutions(unit.computation) && contraction->shape.Count() >= kChannelResultsToFillGpu)
       AddChannelConfigs({1, usual.max_lanes / 2}, configs);
     return configs;
   }

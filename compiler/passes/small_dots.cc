@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/contractions.h"
+#include "compiler/ir/matrices.h"
 #include "compiler/ir/reductions.h"
 #include "compiler/passes/simplifier.h"
 
@@ -37,12 +38,6 @@ bool IsSmall(const Builder& builder, const Instruction& dot, const PassOptions& 
 bool IsTransposed(const Builder& builder, Value matrices) {
   const Instruction& op = builder[matrices];
   return op.opcode == Opcode::kTranspose && op.dims().back() < op.dims().end()[-2];
-}
-
-Value SwapSides(Builder& builder, Value matrices) {
-  Dims permutation = Sequence(builder.shape(matrices).rank());
-  std::swap(permutation.back(), permutation.end()[-2]);
-  return builder.Transpose(matrices, permutation);
 }
 
 // The sum is arranged so that neighbouring lanes read neighbouring elements of the matrix.

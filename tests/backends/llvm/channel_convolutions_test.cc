@@ -22,6 +22,13 @@ TEST_CASE("a filter of one signal is one kernel, which stores no padding") {
              1e-12);
 }
 
+TEST_CASE("a filter of one signal is the default on a GPU too", "[toolkit]") {
+  SkipWithoutToolkit();
+  CHECK(ConfigOf(BuildForGpu(R"(x = f32[9,64,64,1] parameter(0)  w = f32[3,3,1,1] parameter(1)
+      c = f32[9,64,64,1] convolution(x, w), window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_01io->b01f)",
+                             1e-4)) == "lanes=1,channels");
+}
+
 TEST_CASE("a depthwise convolution is one kernel") {
   CheckLoops(R"(x = bf16[2,30,29,42] parameter(0)  w = bf16[3,3,2,21] parameter(1)
       c = bf16[2,30,29,21] convolution(x, w), window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_01io->b01f, feature_group_count=21)",
