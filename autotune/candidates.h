@@ -39,7 +39,7 @@ struct BackendSupport {
 
 BackendSupport QueryBackends(BackendList backends, const backends::CompileUnit& unit);
 
-// Returns the back end that takes every computation.
+// Returns the first back end that takes everything it considers. The list must have one.
 const backends::Backend& UniversalBackend(BackendList backends);
 
 // Says what in a candidate's external calls lies outside the envelope of runtime/calls/envelope.h, if anything does.

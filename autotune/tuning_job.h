@@ -28,7 +28,7 @@ struct Sample {
 // Samples of the results that a computation gives on its seeded inputs.
 struct SampleSet {
   std::optional<int> nan_operand;  // The argument of SeededInputs.
-  std::vector<Sample> samples;     // Empty if the reference cannot check the computation.
+  std::vector<Sample> samples;     // Empty for an algorithm, or if the reference cannot check the computation.
   HF_FIELDS(SampleSet, nan_operand, samples);
 };
 

@@ -23,7 +23,7 @@ struct BuiltComputation {
 artifact::LaunchStep& AddLaunch(artifact::Kernel kernel, size_t arguments, BuiltComputation& built);
 
 // Builds a computation that fusion has turned into calls. `build_call` builds each of them; this function orders them
-// and assigns scratch to the values that pass between them.
+// and assigns scratch to the values that pass between them. A counted loop around calls becomes a repeat.
 absl::StatusOr<BuiltComputation> BuildCalls(
     Computation fused, const options::Target& target,
     const std::function<absl::StatusOr<BuiltComputation>(const Instruction& call)>& build_call);

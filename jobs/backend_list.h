@@ -4,8 +4,8 @@
 
 namespace hlofarm::jobs {
 
-// Returns every back end, in order of preference. Those after the one that takes everything are never a default, unless
-// the user prefers them.
+// Returns every back end, in order of preference. Those after one that takes everything are never a default for what
+// it considers, unless the user prefers them.
 autotune::BackendList AllBackends();
 
 // Lists the versions of the libraries that shape what the back ends write.

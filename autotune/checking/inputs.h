@@ -13,13 +13,14 @@ namespace hlofarm::autotune {
 // worker that samples the reference and the one that measures agree on them without sending them. Thread-safe.
 //
 // Floats have both signs, unless a logarithm, a root or a division needs them positive. They are scaled so that a dot's
-// sums are near 1. Indices are valid.
+// sums are near 1. Indices are valid. Those of an algorithm come from algorithms/algorithms.h.
 class SeededInputs {
  public:
   // The first element of `nan_operand`, if there is one, is NaN.
   SeededInputs(const compiler::Computation& computation, std::optional<int> nan_operand);
 
-  // An operand repeats this array, except perhaps in its first element. The length is a prime, or the operand's own.
+  // An operand repeats this array, except perhaps in its first element. Its length is prime, in elements or in matrices,
+  // or is the operand's own.
   const Tensor& period(int operand) const { return periods_[operand]; }
   compiler::interpreter::Element At(int operand, int64_t position) const;
   // Calls `visit(i, number)` for `count` elements of a float operand, `stride` apart.

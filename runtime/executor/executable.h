@@ -55,10 +55,10 @@ class Executable {
   static absl::StatusOr<std::unique_ptr<Executable>> Load(artifact::Artifact artifact, LoadOptions options = {});
   ~Executable();
 
-  // Returns the artifact as it runs here: stale tuning is dropped, and the constants are on the device instead.
+  // Returns the artifact as it runs here: with any fallback steps in place, and its constants on the device instead.
   const artifact::Artifact& artifact() const { return artifact_; }
   Device& device() const { return device_; }
-  // Returns a message for the user if the artifact's tuning is stale on this host.
+  // Returns a message for the user if this host lacks a library, or the artifact's tuning is stale on it.
   const std::optional<std::string>& warning() const { return warning_; }
   // Returns the size that RunOptions::scratch must have.
   int64_t scratch_bytes() const { return artifact_.scratch_bytes + kBytesReadPastEnd; }

@@ -43,8 +43,8 @@ jobs::ComputationJob OnlyJob(std::string_view text, const options::CompileOption
 Tensor RunOne(const artifact::Artifact& artifact, const Tensor& argument);
 
 // Gives one letter for each step: K for a kernel, M a matmul, V a convolution, c a copy, E a library's element-wise op,
-// S a library's sum, G a graph of cuDNN, and X any other external call. Each call's steps are one word. A loop's body
-// is in parentheses, after its trip count if it has one.
+// S a library's sum, G a graph of cuDNN, X any other external call, and R a repeat. Each call's steps are one word. A
+// loop's body is in parentheses, after its trip count if it has one.
 std::string Outline(const artifact::Artifact& artifact);
 
 }  // namespace hlofarm
