@@ -68,7 +68,8 @@ struct Command {
 template <typename Flags, typename Action>
 Command MakeCommand(std::string name, std::string help, std::shared_ptr<Flags> values, Action action,
                     std::vector<Flag> flags) {
-  return {std::move(name), std::move(help), std::move(flags), [values, action] { return action(*values); }};
+  return {std::move(name), std::move(help), std::move(flags),
+          [values = std::move(values), action] { return action(*values); }};
 }
 
 Flag Required(Flag flag);
