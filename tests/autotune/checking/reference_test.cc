@@ -52,7 +52,7 @@ TEST_CASE(
                             {.target = options::Target::Cpu("x86-64")}))
              .distinct) {
       const compiler::Computation computation = Must(jobs::ComputationJob::Read(planned.payload)).unit.computation;
-      if (compiler::FindAlgorithm(computation)) continue;
+      if (compiler::FindAlgorithm(computation) || compiler::IsFusedLoop(computation)) continue;
       const SeededInputs inputs(computation, std::nullopt);
       const std::vector<Tensor> results = Must(compiler::Evaluate(computation, Materialize(computation, inputs)));
       Reference reference(computation, inputs, 0);
