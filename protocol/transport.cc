@@ -5,6 +5,10 @@
 #include <atomic>
 #include <zmq.hpp>
 
+#if __has_feature(thread_sanitizer)
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace hlofarm::protocol {
 namespace {
 
@@ -36,6 +40,14 @@ zmq::socket_t MakeSocket(zmq::context_t& context, zmq::socket_type type, const s
   return socket;
 }
 
+// ThreadSanitizer cannot see into ZeroMQ's queues, so it is told that a frame's bytes pass from sender to receiver.
+void NoteHandOver([[maybe_unused]] zmq::message_t& frame) {
+#if __has_feature(thread_sanitizer)
+  __tsan_acquire(frame.data());
+  __tsan_release(frame.data());
+#endif
+}
+
 zmq::message_t ToFrame(const Bytes& bytes) {
   if (bytes.size() < kCopyBelowBytes) return {bytes.view().data(), bytes.view().size()};
   const auto release = [](void*, void* owner) { delete static_cast<Bytes*>(owner); };
@@ -46,7 +58,9 @@ zmq::message_t ToFrame(const Bytes& bytes) {
 bool SendFrames(zmq::socket_t& socket, const Frames& frames) {
   for (size_t i = 0; i < frames.size(); ++i) {
     const auto more = i + 1 < frames.size() ? zmq::send_flags::sndmore : zmq::send_flags::none;
-    if (!socket.send(ToFrame(frames[i]), more | zmq::send_flags::dontwait)) return false;
+    zmq::message_t frame = ToFrame(frames[i]);
+    NoteHandOver(frame);
+    if (!socket.send(frame, more | zmq::send_flags::dontwait)) return false;
   }
   return true;
 }
@@ -57,6 +71,7 @@ Frames ReceiveFrames(zmq::socket_t& socket, size_t limit, std::string* user = nu
   for (bool more = true; more;) {
     auto frame = std::make_shared<zmq::message_t>();
     if (!socket.recv(*frame, zmq::recv_flags::dontwait)) return {};
+    NoteHandOver(*frame);
     more = frame->more();
     if (user != nullptr && !more) {
       if (const char* name = zmq_msg_gets(frame->handle(), "User-Id")) *user = name;

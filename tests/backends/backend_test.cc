@@ -47,7 +47,7 @@ TEST_CASE("a back end's default is the first config that it lists") {
   CHECK(OneDnnBackend().ListConfigs(dot).at(1).name == "matmul");
   CHECK_FALSE(CublasLtBackend().Considers(dot));
   CHECK(LlvmBackend().DefaultConfig(OnlyJob(Dot("s32"), {.target = TargetNamed("cpu:x86-64-v3")}).unit).name ==
-        "lanes=8");
+        "tile=4x3,block=256,depth=768");
 }
 
 // Keeps every kernel.

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import threading
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -39,7 +40,7 @@ def test_a_batch_names_the_model_that_failed_and_keeps_the_others(start_farm, tm
     x = np.eye(3, dtype="f")
     models = {
         "-good v1.5": hlofarm.jit(jnp.negative).lower(x),
-        "bad": hlofarm.jit(lambda x: jnp.linalg.eigvalsh(x)).lower(x),
+        "bad": hlofarm.jit(lambda x: jax.ffi.ffi_call("my_kernel", x)(x)).lower(x),
     }
     batch = hlofarm.submit(models, target="cpu")
     with pytest.raises(hlofarm.CompileError, match="the model 'bad' failed") as caught:

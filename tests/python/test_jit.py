@@ -181,15 +181,15 @@ def test_threads_share_a_function(target):
 
 
 def test_a_refusal_names_the_user_s_line():
-    def spectrum(x):
-        return jnp.linalg.eigvalsh(x + x.T)
+    def undeclared(x):
+        return jax.ffi.ffi_call("my_kernel", x)(x + x.T)
 
     with (
         jax.default_device(jax.devices("cpu")[0]),
         pytest.raises(hlofarm.CompileError, match="not supported") as caught,
     ):
-        hlofarm.jit(spectrum)(random(3, 3))
-    line = inspect.getsourcelines(spectrum)[1] + 1
+        hlofarm.jit(undeclared)(random(3, 3))
+    line = inspect.getsourcelines(undeclared)[1] + 1
     assert (caught.value.filename, caught.value.lineno) == (__file__, line)
     assert str(caught.value).startswith(f"{__file__}:{line}: ")
 

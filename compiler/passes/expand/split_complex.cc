@@ -184,7 +184,8 @@ class Splitter {
   Body SplitBody(const Body& body) {
     if (const auto done = bodies_.find(body); done != bodies_.end()) return done->second;
     std::optional<Computation> split = Split(*body, /*packed=*/false);
-    return bodies_[body] = split ? MakeBody(*std::move(split)) : body;
+    if (!split) return bodies_[body] = body;
+    return bodies_[body] = MakeBody(*std::move(split));
   }
 
   PartLists SplitOp(Graph& graph, Instruction op, const PartLists& in) {

@@ -33,7 +33,7 @@ class CpuTeam : public TeamMember<VectorNumber, 1, 1> {
  public:
   using Number = VectorNumber;
   static constexpr int kLanes = sizeof(Vector<Scalar>) / sizeof(Scalar);
-  static constexpr int kParts = sizeof(Number) / sizeof(Vector<Scalar>);
+  static constexpr int kParts = std::is_same_v<Number, Vector<Scalar>> ? 1 : 2;
 
   __device__ CpuTeam(const MatrixArrays& arrays, int64_t first, int64_t batch, Number* workspace)
       : TeamMember<Number, 1, 1>(0, workspace), arrays_(arrays), first_(first), last_(batch - 1) {}

@@ -2,6 +2,7 @@
 #include "autotune/checking/reference.h"
 
 #include "autotune/tuning_job.h"
+#include "compiler/fusion/loops/fused_loop.h"
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/ir/printer.h"
 #include "compiler/passes/passes.h"
