@@ -34,7 +34,7 @@ std::vector<std::string> OpsOf(const compiler::Computation& computation) {
 std::optional<autotune::Candidate> FindPortableCandidate(const backends::CompileUnit& unit,
                                                          const autotune::BackendSupport& support) {
   for (const backends::Backend* backend : support.accepting) {
-    const autotune::Candidate candidate{backend, backend->DefaultConfig(unit)};
+    autotune::Candidate candidate{backend, backend->DefaultConfig(unit)};
     const std::vector<artifact::ExternalCall> calls = backend->ListExternalCalls(unit, candidate.config);
     if (!runtime::HostsMayLackLibrary({calls.begin(), calls.end()}, unit.target().device()) &&
         !autotune::CallOutsideEnvelope(unit, candidate)) {

@@ -6,6 +6,9 @@
 namespace hlofarm::backends {
 namespace {
 
+// With more matrices, a call for each loses to any rival, and measuring it would hold the GPU for many seconds.
+constexpr int64_t kMaxPromisingCalls = 64;
+
 using artifact::Place;
 using runtime::CusolverMethod;
 using runtime::MatrixProblem;
@@ -226,12 +229,12 @@ class Cusolver final : public MatrixBackend {
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
     using enum CusolverMethod;
     const MatrixProblem problem = ProblemOf(unit);
+    const bool each_may_win = problem.routine != Routine::kSvd && problem.batch <= kMaxPromisingCalls;
     std::vector<Config> configs;
     for (const auto& [method, name] : {std::pair(kEach, "each"), {kBatched, "batched"}, {kJacobi, "jacobi"}}) {
       if (!CusolverOffers(problem, method)) continue;
-      configs.insert(
-          method == DefaultMethod(problem) ? configs.begin() : configs.end(),
-          {.name = name, .promising = method != kEach || problem.routine != Routine::kSvd, .settings = Encode(method)});
+      configs.insert(method == DefaultMethod(problem) ? configs.begin() : configs.end(),
+                     {.name = name, .promising = method != kEach || each_may_win, .settings = Encode(method)});
     }
     return configs;
   }
