@@ -14,7 +14,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -67,7 +67,7 @@ def check(ours: Any, theirs: Any) -> None:
         raise ValueError(f"the results differ by {error:.1e}")
 
 
-def prepare(case: Case, tune: str) -> list[Function] | Exception:
+def prepare(case: Case, tune: Literal["off", "fast", "full"]) -> list[Function] | Exception:
     """Returns JAX's function and ours, compiled and checked. A store of its own keeps compiles from taking turns."""
     try:
         with tempfile.TemporaryDirectory() as store:

@@ -19,8 +19,8 @@ class SeededInputs {
   // The first element of `nan_operand`, if there is one, is NaN.
   SeededInputs(const compiler::Computation& computation, std::optional<int> nan_operand);
 
-  // An operand repeats this array, except perhaps in its first element. Its length is prime, in elements or in matrices,
-  // or is the operand's own.
+  // An operand repeats this array, except perhaps in its first element. Its length is prime, in elements or in
+  // matrices, or is the operand's own.
   const Tensor& period(int operand) const { return periods_[operand]; }
   compiler::interpreter::Element At(int operand, int64_t position) const;
   // Calls `visit(i, number)` for `count` elements of a float operand, `stride` apart.

@@ -89,7 +89,8 @@ class Sort final : public Backend {
     return built;
   }
 
-  std::vector<artifact::ExternalCall> ListExternalCalls(const CompileUnit& unit, const Config& /*config*/) const override {
+  std::vector<artifact::ExternalCall> ListExternalCalls(const CompileUnit& unit,
+                                                        const Config& /*config*/) const override {
     if (unit.target().is_gpu()) return {};
     return {runtime::MakeExternalCall(SortOf(unit.computation))};
   }

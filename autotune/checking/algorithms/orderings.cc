@@ -216,7 +216,8 @@ Fault CheckTopK(const compiler::Instruction& top_k, const Shape& operand, Arrays
     for (int64_t i = 0; i < line.length; ++i) ranked.emplace_back(RankOf(row, i, order), i);
     std::ranges::nth_element(ranked, ranked.begin() + k - 1);
     std::sort(ranked.begin(), ranked.begin() + k);
-    const Line found{line.first / (line.length * line.stride) * k * line.stride + line.first % line.stride, k, line.stride};
+    const Line found{line.first / (line.length * line.stride) * k * line.stride + line.first % line.stride, k,
+                     line.stride};
     for (int slot = std::ssize(top_k.shapes()) - 1; slot >= 0; --slot) {
       const bool has_places = slot == std::ssize(top_k.operands);
       const Tensor source = has_places ? row : arrays.Operand(slot, line);
