@@ -60,7 +60,7 @@ test-threads:
 	@scripts/install-packages build sanitize
 	cmake --preset threads
 	cmake --build build/threads --target $(THREADED:%=%_test)
-	TSAN_OPTIONS="halt_on_error=1 die_after_fork=0 suppressions=$(CURDIR)/tests/support/thread_sanitizer.txt" \
+	TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/tests/support/thread_sanitizer.txt" \
 	  $(CTEST) --test-dir build/threads -R "^($$(echo $(THREADED) | tr ' ' '|'))$$"
 
 fuzz:

@@ -50,7 +50,11 @@ add_test(NAME triton-gpu COMMAND backends_test [triton])
 set_tests_properties(triton triton-gpu PROPERTIES SKIP_RETURN_CODE 77)
 set_tests_properties(triton-gpu PROPERTIES ENVIRONMENT HLOFARM_TEST_TARGET=cuda)
 
-hlofarm_test(runtime hlofarm_test_artifacts hlofarm_c)
+# ThreadSanitizer cannot follow a child that starts threads after a fork.
+if(HLOFARM_SANITIZE_THREADS)
+  set(without_forks FILTER ~*fork*)
+endif()
+hlofarm_test(runtime hlofarm_test_artifacts hlofarm_c ${without_forks})
 add_test(NAME avx512 COMMAND runtime_test [avx512])
 set_tests_properties(avx512 PROPERTIES SKIP_RETURN_CODE 77)
 # Under each of these, OpenMP grants fewer threads than it is asked for.
