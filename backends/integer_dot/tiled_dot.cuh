@@ -36,10 +36,10 @@ __device__ void LoadPanel(const typename Dot::Operand* from, s64 lines, s64 term
 template <typename Dot>
 __device__ void MultiplyTiles(const typename Dot::Operand* lhs, const typename Dot::Operand* rhs,
                               typename Dot::Sum* out) {
-  using Sum = typename Dot::Sum;
-  using Lhs = typename Dot::Lhs;
-  using Rhs = typename Dot::Rhs;
-  using Out = typename Dot::Out;
+  using Sum = Dot::Sum;
+  using Lhs = Dot::Lhs;
+  using Rhs = Dot::Rhs;
+  using Out = Dot::Out;
   constexpr int kThreadsDown = Dot::kTileRows < kMaxThreadsInLine ? Dot::kTileRows : kMaxThreadsInLine;
   constexpr int kThreadsAcross = Dot::kTileColumns < kMaxThreadsInLine ? Dot::kTileColumns : kMaxThreadsInLine;
   constexpr int kSlices = Dot::kThreads / (kThreadsDown * kThreadsAcross);

@@ -15,8 +15,8 @@ namespace hlofarm::kernels {
 template <typename Op, ScanLayout kLayout>
 class Scanner {
  public:
-  using Stored = typename Op::Stored;
-  using Value = typename Op::Value;
+  using Stored = Op::Stored;
+  using Value = Op::Value;
 
   // `statuses` must hold StatusWords zeros.
   __device__ static void Run(const Stored* in, Stored* out, u64* statuses) { Scanner().Scan(in, out, statuses); }
@@ -213,10 +213,12 @@ __device__ To WithBits(From from) {
 // These pass a NaN on, and take -0 to be less than +0.
 template <typename T>
 __device__ T Maximum(T a, T b) {
+  // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
   return a == 0 && b == 0 ? static_cast<T>(a + b) : a > b || a != a ? a : b;
 }
 template <typename T>
 __device__ T Minimum(T a, T b) {
+  // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
   return a == 0 && b == 0 ? static_cast<T>(-(-a - b)) : a < b || a != a ? a : b;
 }
 

@@ -16,7 +16,7 @@ struct RadixState {
 
   // For each tile and value of the current digit, a count and then a stage. Stage 2 * digit + 1 says that the count is
   // the tile's own. The next stage says that it is the place where the following tile starts to write such keys.
-  typename S::Word progress[S::kRows][kTiles][kRadix];
+  S::Word progress[S::kRows][kTiles][kRadix];
   u32 counts[S::kRows][kDigits][kRadix];
   // How many blocks have started, over all digits. A block takes its tile from this, so all tiles before it are
   // running.

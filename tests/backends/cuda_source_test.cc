@@ -22,7 +22,7 @@ TEST_CASE("launches of one CUDA function share a compile, and a mistake in it is
                     .function = "Fill<3>",
                     .arguments = {{.buffer = 0}}};
   for (launch.blocks = 1; launch.blocks <= 2; ++launch.blocks) {
-    REQUIRE(AddCudaLaunch("test", launch, target, context, built).message() == "");
+    REQUIRE(AddCudaLaunch("test", launch, target, context, built) == absl::OkStatus());
   }
   CHECK(context.kernels_compiled() == 1);
   CHECK(std::get<artifact::GpuKernel>(built.kernels.at(1)).blocks == 2);

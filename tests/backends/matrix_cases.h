@@ -90,7 +90,7 @@ struct MatrixCase {
 
   void Check(std::span<const Tensor> operands, std::span<const Tensor> results) const {
     const compiler::Computation program = Parse(Text());
-    CHECK(compiler::CheckResiduals(*compiler::FindAlgorithm(program), operands, results).message() == "");
+    CHECK(compiler::CheckResiduals(*compiler::FindAlgorithm(program), operands, results) == absl::OkStatus());
   }
 
  private:

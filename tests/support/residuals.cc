@@ -225,9 +225,10 @@ class Checker {
   void ConjugatePairs(const Matrix& values) {
     for (int64_t k = 0; k < values.columns; ++k) {
       const Complex value = values(0, k);
-      if (value.imag() != 0)
-        Expect(value.imag() > 0 && ++k < values.columns && values(0, k) == std::conj(value),
-               "the values are not in conjugate pairs");
+      if (value.imag() == 0) continue;
+      ++k;
+      Expect(value.imag() > 0 && k < values.columns && values(0, k) == std::conj(value),
+             "the values are not in conjugate pairs");
     }
   }
 

@@ -51,7 +51,7 @@ class Checked {
 void CheckPassesOnlyIfRight(const std::string& text) {
   CAPTURE(text);
   const Checked checked(text);
-  CHECK(checked.FaultAfter([](Tensors&) {}) == "");
+  CHECK(checked.FaultAfter([](Tensors&) {}).empty());
   for (size_t slot = 0; slot < checked.results().size(); ++slot) {
     CAPTURE(slot);
     const auto spoil = [&](Tensors& results) {

@@ -23,7 +23,7 @@ void CheckExact(const std::string& text, const std::string& on_gpu, bool extreme
     return target.is_gpu() ? winner.backend == on_gpu : winner.config.starts_with("tile=");
   };
   CHECK(std::ranges::any_of(artifact.computations, is_expected));
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): a failure should replay.
   std::vector<Tensor> arguments;
   for (const Shape& shape : artifact.parameters) {
     const int bits = shape.type == Type::kPred ? 1 : BitWidth(shape.type);
@@ -124,7 +124,7 @@ struct TwoMatmuls {
 TEMPLATE_TEST_CASE("the tiled kernel for integers is right, whether or not threads and blocks share a sum", "",
                    (TwoMatmuls<32, 80>), (TwoMatmuls<2, 32>)) {
   using Dot = TestType;
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure should replay.
   std::vector<int16_t> lhs(2 * Dot::kM * Dot::kK), rhs(2 * Dot::kK * Dot::kN);
   for (auto* operand : {&lhs, &rhs}) std::ranges::generate(*operand, std::ref(random));
   std::vector<uint32_t> actual(Dot::kResults, 1), expected(Dot::kResults);

@@ -99,7 +99,7 @@ TEST_CASE("tuning rejects no running total for the way that it groups its terms"
   std::vector<std::string> warnings;
   Must(CompileInProcess(Program({Type::kF32, {2, 232'863, 1}}, false, Plain("add")),
                         {.target = TestTarget(), .effort = options::Effort::kFull}, {}, &warnings));
-  CHECK(warnings == std::vector<std::string>{});
+  CHECK(warnings.empty());
 }
 
 // Composes the maps x -> a x + b of 32-bit numbers, which is associative and does not commute.
@@ -118,7 +118,8 @@ void CheckEmulated() {
   using kernels::ScanLayout;
   constexpr auto kLayout = ScanLayout::Choose(kOuter, kLength, kInner, kBackward, sizeof(kernels::u64), kElements);
   std::vector<kernels::u64> in(kOuter * kLength * kInner);
-  std::ranges::generate(in, std::mt19937_64());
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): a failure should replay.
+  std::ranges::generate(in, random);
   std::vector<kernels::u64> out(in.size());
   std::vector<kernels::u64> statuses(kLayout.StatusWords(sizeof(kernels::u64)));
   kernels::Emulate(kLayout.Blocks(), ScanLayout::kThreads,

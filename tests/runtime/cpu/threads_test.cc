@@ -164,7 +164,7 @@ TEST_CASE("other threads take over the share of one that is held up", "[threads]
     });
     return done == kCount ? absl::OkStatus() : Internal("the first share was not cut");
   };
-  CHECK(BorrowForPool(check).message() == "");
+  CHECK(BorrowForPool(check) == absl::OkStatus());
 }
 
 TEST_CASE("a run leaves its caller's environment and OpenMP settings as they were", "[threads]") {

@@ -58,7 +58,7 @@ std::vector<Tensor> Arguments(Type type) {
   specials.push_back(is_f64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max());
   for (const double special : std::vector(specials)) specials.push_back(-special);
   std::vector<Tensor> arguments = TwoVectors(type, kSamples);
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): a failure should replay.
   const auto unit = [&] { return static_cast<double>(random() >> 11) * 0x1p-52 - 1; };
   const auto draw = [&]() -> double {
     const double limit = is_f64 ? 1075 : 150;

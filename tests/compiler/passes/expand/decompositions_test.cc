@@ -52,12 +52,12 @@ void CheckByResiduals(const Computation& program, const Tensors& operands) {
   const Instruction& op = program[std::ssize(operands)];
   INFO(Print(program));
   CHECK(Encode(Parse(Print(program))) == Encode(program));
-  CHECK(CheckResiduals(op, operands, Must(Evaluate(program, operands))).message() == "");
+  CHECK(CheckResiduals(op, operands, Must(Evaluate(program, operands))) == absl::OkStatus());
   if (op.opcode == kEig || op.opcode == kSchur) return;
   const Computation expanded = ExpandComposites(program);
   Must(Verify(expanded));
   REQUIRE(IsLowered(SplitComplex(expanded)));
-  CHECK(CheckResiduals(op, operands, Must(Evaluate(expanded, operands))).message() == "");
+  CHECK(CheckResiduals(op, operands, Must(Evaluate(expanded, operands))) == absl::OkStatus());
 }
 
 void Check(Opcode opcode, const Attributes& attr, const Tensors& operands) {
