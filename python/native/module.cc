@@ -245,9 +245,10 @@ void Raise(const std::exception_ptr& exception, void* /*payload*/) {
 // Returns what JAX registers for one kind of device.
 template <typename State>
 nb::tuple Capsules(XLA_FFI_Handler* instantiate, XLA_FFI_Handler* execute) {
+  void* const type_id = &State::id;
+  void* const type_info = &State::info;
   return nb::make_tuple(nb::capsule(reinterpret_cast<void*>(instantiate)),
-                        nb::capsule(reinterpret_cast<void*>(execute)), nb::capsule(static_cast<void*>(&State::id)),
-                        nb::capsule(static_cast<void*>(&State::info)));
+                        nb::capsule(reinterpret_cast<void*>(execute)), nb::capsule(type_id), nb::capsule(type_info));
 }
 
 void Define(nb::module_& module) {
