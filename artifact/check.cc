@@ -1,9 +1,11 @@
 // Checks that an artifact, which may come from any file, keeps every access in bounds.
 #include <algorithm>
 #include <climits>
+#include <cmath>
 #include <map>
 
 #include "artifact/artifact.h"
+#include "artifact/provenance.h"
 #include "artifact/sizes.h"
 
 namespace hlofarm::artifact {
@@ -46,67 +48,77 @@ bool IsSound(const GpuKernel& kernel, options::DeviceKind device) {
          fits(kernel.dynamic_shared_bytes);
 }
 
-// Maps each buffer that a computation names to the number of bytes that its steps use.
+// The runtime recurses into each repeat.
+constexpr size_t kMaxNestedRepeats = 64;
+
+// Whether each repeat ends within the steps, and within the repeats around it.
+bool RepeatsNest(const std::vector<ComputationStep>& steps) {
+  std::vector<int64_t> ends{std::ssize(steps)};
+  for (int64_t i = 0; i < std::ssize(steps); ++i) {
+    while (ends.back() == i) ends.pop_back();
+    const auto* repeat = std::get_if<RepeatStep>(&steps[i]);
+    if (repeat == nullptr) continue;
+    const int64_t end = i + 1 + repeat->length;
+    if (repeat->length < 0 || repeat->trips < 0 || end > ends.back() || ends.size() > kMaxNestedRepeats) return false;
+    ends.push_back(end);
+  }
+  return true;
+}
+
+// Maps each buffer that some steps name to the number of bytes that they use.
 using Needs = std::map<int, int64_t>;
 
-// Checks the steps of one computation, and records their needs.
-class ComputationChecker {
- public:
-  ComputationChecker(const Artifact& artifact, const CallBufferSizes& call_sizes, int index)
-      : artifact_(artifact), call_sizes_(call_sizes), index_(index) {}
-
-  absl::StatusOr<Needs> Run() && {
-    const CompiledComputation& computation = artifact_.computations[index_];
-    for (const auto* steps : {&computation.steps, &computation.fallback_steps}) {
-      for (const ComputationStep& step : *steps) {
-        HF_RETURN_IF_ERROR(std::visit([this](const auto& chosen) { return this->Check(chosen); }, step));
-      }
-    }
-    return std::move(needs_);
-  }
-
- private:
-  // How far a kernel reaches past its arguments is not known.
-  absl::Status Check(const LaunchStep& launch) {
-    if (!IsIndex(launch.kernel, artifact_.kernels)) return Malformed();
-    for (const Place& place : launch.arguments) HF_RETURN_IF_ERROR(Need(place, 0));
-    return absl::OkStatus();
-  }
-
-  absl::Status Check(const CopyBytesStep& copy) {
-    HF_RETURN_IF_ERROR(Need(copy.from, copy.bytes));
-    return Need(copy.to, copy.bytes);
-  }
-
-  absl::Status Check(const ExternalCall& call) {
-    std::vector<int64_t> sizes(call.buffers.size());
-    if (call_sizes_) {
-      HF_ASSIGN_OR_RETURN(sizes, call_sizes_(call, artifact_.computations[index_]));
-    }
-    if (call.algorithm_rank < 0 || sizes.size() != call.buffers.size()) return Malformed();
-    for (size_t i = 0; i < sizes.size(); ++i) HF_RETURN_IF_ERROR(Need(call.buffers[i], sizes[i]));
-    return absl::OkStatus();
-  }
-
-  absl::Status Need(const Place& place, int64_t bytes) {
-    if (!IsPossibleSize(place.offset) || !IsPossibleSize(bytes)) return Malformed();
-    int64_t& need = needs_[place.buffer];
-    need = std::max(need, place.offset + bytes);
-    return absl::OkStatus();
-  }
-
-  absl::Status Malformed() const { return Invalid("computation ", index_, " has a malformed step"); }
-
-  const Artifact& artifact_;
-  const CallBufferSizes& call_sizes_;
-  int index_;
-  Needs needs_;
+// The needs of a computation's two lists of steps.
+struct ComputationNeeds {
+  Needs usual;
+  Needs fallback;
 };
 
+// Checks one list of a computation's steps, and returns its needs.
+absl::StatusOr<Needs> CheckSteps(const Artifact& artifact, const CallBufferSizes& call_sizes, int index,
+                                 const std::vector<ComputationStep>& steps) {
+  const CompiledComputation& computation = artifact.computations[index];
+  Needs needs;
+  bool is_sound = true;
+  const auto need = [&](const Place& place, int64_t bytes) {
+    is_sound = is_sound && IsPossibleSize(place.offset) && IsPossibleSize(bytes);
+    if (is_sound) needs[place.buffer] = std::max(needs[place.buffer], place.offset + bytes);
+  };
+  if (!RepeatsNest(steps)) return Invalid("computation ", index, " has a malformed repeat");
+  for (const ComputationStep& step : steps) {
+    if (const auto* launch = std::get_if<LaunchStep>(&step)) {
+      is_sound = IsIndex(launch->kernel, artifact.kernels);
+      // How far a kernel reaches past its arguments is not known.
+      for (const Place& place : launch->arguments) need(place, 0);
+    } else if (const auto* copy = std::get_if<CopyBytesStep>(&step)) {
+      need(copy->from, copy->bytes);
+      need(copy->to, copy->bytes);
+    } else if (const auto* call = std::get_if<ExternalCall>(&step)) {
+      const std::vector<int64_t> unknown(call->buffers.size());
+      HF_ASSIGN_OR_RETURN(const auto sizes, call_sizes ? call_sizes(*call, computation) : unknown);
+      is_sound = call->algorithm_rank >= 0 && sizes.size() == call->buffers.size();
+      for (size_t i = 0; is_sound && i < sizes.size(); ++i) need(call->buffers[i], sizes[i]);
+    }
+    if (!is_sound) return Invalid("computation ", index, " has a malformed step");
+  }
+  return needs;
+}
+
+absl::StatusOr<ComputationNeeds> CheckComputation(const Artifact& artifact, const CallBufferSizes& call_sizes,
+                                                  int index) {
+  const CompiledComputation& computation = artifact.computations[index];
+  if (!IsPossibleSize(computation.fallback_scratch_bytes))
+    return Invalid("the fallback of computation ", index, " has an impossible scratch size");
+  ComputationNeeds needs;
+  HF_ASSIGN_OR_RETURN(needs.usual, CheckSteps(artifact, call_sizes, index, computation.steps));
+  HF_ASSIGN_OR_RETURN(needs.fallback, CheckSteps(artifact, call_sizes, index, computation.fallback_steps));
+  return needs;
+}
+
 // Checks that the slices of every step lie in their buffers, and are large enough for their use.
-class StepChecker {
- public:
-  StepChecker(const Artifact& artifact, const std::vector<Needs>& needs) : artifact_(artifact), needs_(needs) {}
+struct StepChecker {
+  const Artifact& artifact;
+  const std::vector<ComputationNeeds>& needs;
 
   absl::Status Check(const std::vector<Step>& steps) const {
     for (const Step& step : steps) {
@@ -115,11 +127,21 @@ class StepChecker {
     return absl::OkStatus();
   }
 
- private:
   absl::Status Check(const CallStep& call) const {
-    if (!IsIndex(call.computation, needs_)) return Invalid("there is no computation ", call.computation);
+    if (!IsIndex(call.computation, needs)) return Invalid("there is no computation ", call.computation);
     for (const Slice& slice : call.buffers) HF_RETURN_IF_ERROR(Check(slice, 0));
-    for (const auto& [buffer, bytes] : needs_[call.computation]) {
+    HF_RETURN_IF_ERROR(CheckMeets(call, needs[call.computation].usual));
+    const int64_t fallback_scratch = artifact.computations[call.computation].fallback_scratch_bytes;
+    if (fallback_scratch == 0) return CheckMeets(call, needs[call.computation].fallback);
+    if (call.buffers.empty()) return Invalid("computation ", call.computation, " is given no scratch");
+    // The runtime gives these fallback steps a scratch of their own.
+    CallStep enlarged = call;
+    enlarged.buffers.back().bytes = fallback_scratch;
+    return CheckMeets(enlarged, needs[call.computation].fallback);
+  }
+
+  static absl::Status CheckMeets(const CallStep& call, const Needs& wanted) {
+    for (const auto& [buffer, bytes] : wanted) {
       if (!IsIndex(buffer, call.buffers) || call.buffers[buffer].bytes < bytes) {
         return Invalid("computation ", call.computation, " is not given the ", bytes, " bytes that it needs as buffer ",
                        buffer);
@@ -160,18 +182,21 @@ class StepChecker {
     const int i = slice.index;
     switch (slice.space) {
       case Space::kArgument:
-        if (artifact_.takes_seed && i == std::ssize(artifact_.parameters)) return sizeof(uint64_t);
-        return IsIndex(i, artifact_.parameters) ? artifact_.parameters[i].Bytes() : -1;
-      case Space::kResult: return IsIndex(i, artifact_.results) ? artifact_.results[i].Bytes() : -1;
-      case Space::kConstant: return IsIndex(i, artifact_.constants) ? std::ssize(artifact_.constants[i]) : -1;
-      case Space::kScratch: return artifact_.scratch_bytes;
+        if (artifact.takes_seed && i == std::ssize(artifact.parameters)) return sizeof(uint64_t);
+        return IsIndex(i, artifact.parameters) ? artifact.parameters[i].Bytes() : -1;
+      case Space::kResult: return IsIndex(i, artifact.results) ? artifact.results[i].Bytes() : -1;
+      case Space::kConstant: return IsIndex(i, artifact.constants) ? std::ssize(artifact.constants[i]) : -1;
+      case Space::kScratch: return artifact.scratch_bytes;
     }
     return -1;
   }
-
-  const Artifact& artifact_;
-  const std::vector<Needs>& needs_;
 };
+
+bool IsPossible(const Work& work) {
+  const auto is_amount = [](double amount) { return std::isfinite(amount) && amount >= 0; };
+  return is_amount(work.multiply_adds) && is_amount(work.operations) && is_amount(work.bytes) &&
+         work.arithmetic <= Arithmetic::kF64;
+}
 
 }  // namespace
 
@@ -185,11 +210,24 @@ absl::Status CheckArtifact(const Artifact& artifact, const CallBufferSizes& call
   for (size_t i = 0; i < artifact.kernels.size(); ++i) {
     if (!std::visit(is_sound, artifact.kernels[i])) return Invalid("kernel ", i, " is malformed");
   }
-  std::vector<Needs> needs;
+  std::vector<ComputationNeeds> needs;
   for (int i = 0; i < std::ssize(artifact.computations); ++i) {
-    HF_ASSIGN_OR_RETURN(needs.emplace_back(), ComputationChecker(artifact, call_sizes, i).Run());
+    HF_ASSIGN_OR_RETURN(needs.emplace_back(), CheckComputation(artifact, call_sizes, i));
   }
-  return StepChecker(artifact, needs).Check(artifact.steps);
+  return StepChecker{artifact, needs}.Check(artifact.steps);
+}
+
+absl::Status CheckProvenance(const Provenance& provenance, const Artifact& artifact) {
+  const auto is_known = [&](const Provenance::Use& use) {
+    return IsIndex(use.op, provenance.ops) && (use.source == -1 || IsIndex(use.source, provenance.sources));
+  };
+  const bool fits = provenance.computations.size() == artifact.computations.size() &&
+                    provenance.calls.size() == CallsInOrder(artifact).size() &&
+                    std::ranges::all_of(provenance.computations, IsPossible, &Provenance::Body::work) &&
+                    std::ranges::all_of(provenance.calls, [&](const Provenance::Call& call) {
+                      return call.live_bytes >= 0 && std::ranges::all_of(call.uses, is_known);
+                    });
+  return fits ? absl::OkStatus() : Invalid("its provenance does not fit its steps");
 }
 
 }  // namespace hlofarm::artifact

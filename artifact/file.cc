@@ -1,13 +1,11 @@
-// Writes and reads .hfx files.
+#include "artifact/file.h"
+
 #include <xxhash.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "artifact/header.h"
-#include "artifact/migration/migration.h"
 #include "artifact/record.h"
-#include "artifact/skeleton.h"
 
 namespace hlofarm::artifact {
 namespace {
@@ -44,7 +42,7 @@ ArtifactSkeleton Write(const Artifact& artifact, const std::optional<std::string
 
   ArtifactHeader header;
   std::string file(sizeof(header), '\0');
-  RecordWriter(file).Put(std::tie(artifact, entries, provenance));  // A Description, without a copy of the artifact.
+  AppendRecord(file, std::tie(artifact, entries, provenance));  // A Description, without a copy of the artifact.
   header.description_bytes = file.size() - sizeof(header);
   header.file_bytes = file.size();
   for (const ConstantEntry& entry : entries) header.file_bytes += entry.bytes;
@@ -79,16 +77,11 @@ absl::StatusOr<ArtifactHeader> ReadHeader(std::string_view file) {
     return Unsupported("the artifact has format version ", header.version, ", and this hlofarm reads version 1 to ",
                        kNewestArtifactVersion, "; compile the model again");
   }
-  if (file.size() < header.file_bytes) {
-    return Damaged(Cat("it is cut off after ", file.size(), " of ", header.file_bytes, " bytes"));
-  }
-  if (file.size() > header.file_bytes) {
-    return Damaged(Cat("it has ", file.size(), " bytes instead of ", header.file_bytes));
-  }
+  const uint64_t size = header.file_bytes;
+  if (file.size() < size) return Damaged(Cat("it is cut off after ", file.size(), " of ", size, " bytes"));
+  if (file.size() > size) return Damaged(Cat("it has ", file.size(), " bytes instead of ", size));
   if (ArtifactChecksum(file) != header.checksum) return Damaged("its checksum does not match");
-  if (header.description_bytes > file.size() - sizeof(header)) {
-    return Damaged("its description has an impossible length");
-  }
+  if (header.description_bytes > size - sizeof(header)) return Damaged("its description has an impossible length");
   return header;
 }
 
@@ -141,6 +134,27 @@ OmittedConstant OmitConstant(int index, std::string_view contents) {
 ArtifactSkeleton WriteSkeleton(const Artifact& artifact, const Provenance& provenance,
                                std::span<const OmittedConstant> omitted) {
   return Write(artifact, EncodeRecord(provenance), omitted);
+}
+
+absl::Status SpliceConstants(std::span<const int64_t> offsets,
+                             const std::function<absl::Status(const ByteSink&)>& read_skeleton,
+                             const std::function<absl::Status(size_t i, const ByteSink&)>& read_constant,
+                             const ByteSink& write) {
+  size_t next = 0;
+  int64_t position = 0;  // How much of the skeleton has been written.
+  HF_RETURN_IF_ERROR(read_skeleton([&](std::string_view piece) -> absl::Status {
+    const int64_t end = position + std::ssize(piece);
+    for (; next < offsets.size() && position <= offsets[next] && offsets[next] <= end; ++next) {
+      HF_RETURN_IF_ERROR(write(piece.substr(0, offsets[next] - position)));
+      piece.remove_prefix(offsets[next] - position);
+      position = offsets[next];
+      HF_RETURN_IF_ERROR(read_constant(next, write));
+    }
+    position = end;
+    return write(piece);
+  }));
+  if (next < offsets.size()) return Internal("the farm sent a malformed artifact: a constant has no place in it");
+  return absl::OkStatus();
 }
 
 std::string WriteArtifact(const Artifact& artifact) { return Write(artifact, std::nullopt, {}).bytes; }

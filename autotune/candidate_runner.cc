@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include "autotune/algorithm_names.h"
-#include "autotune/checking/comparison_kernel.h"
+#include "autotune/candidates.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/matrix_views.h"
 #include "compiler/ir/contractions.h"
+#include "runtime/calls/host_needs.h"
+#include "runtime/executor/repeat.h"
 
 namespace hlofarm::autotune {
 namespace {
@@ -41,6 +42,28 @@ std::vector<int> WeightsOf(const compiler::Computation& computation) {
   return weights;
 }
 
+// Binds steps as the executor would run them. With `combines`, those between repeats become one CUDA graph on a GPU.
+absl::StatusOr<runtime::Action> BindSteps(std::span<const artifact::ComputationStep> steps,
+                                          std::span<std::byte* const> buffers, bool combines,
+                                          runtime::StepBinder& binder) {
+  std::vector<runtime::Action> parts;
+  while (!steps.empty()) {
+    if (const auto* repeat = std::get_if<artifact::RepeatStep>(&steps.front())) {
+      HF_ASSIGN_OR_RETURN(runtime::Action body, BindSteps(steps.subspan(1, repeat->length), buffers, combines, binder));
+      parts.push_back(runtime::Repeated(std::move(body), repeat->trips));
+      steps = steps.subspan(1 + repeat->length);
+      continue;
+    }
+    std::vector<runtime::Action> segment;
+    for (; !steps.empty() && !std::holds_alternative<artifact::RepeatStep>(steps.front()); steps = steps.subspan(1)) {
+      HF_ASSIGN_OR_RETURN(segment.emplace_back(), binder.Bind(steps.front(), buffers));
+    }
+    HF_ASSIGN_OR_RETURN(parts.emplace_back(),
+                        combines ? binder.stream().Combine(std::move(segment)) : runtime::InOrder(std::move(segment)));
+  }
+  return runtime::InOrder(std::move(parts));
+}
+
 }  // namespace
 
 CandidateRunner::CandidateRunner(const backends::CompileUnit& unit, const SeededInputs& inputs, runtime::Device& device)
@@ -58,9 +81,8 @@ CandidateRunner::CandidateRunner(const backends::CompileUnit& unit, const Seeded
 
 absl::Status CandidateRunner::Load(std::span<const backends::BuiltComputation> candidates) {
   backends::AddComputations(candidates, artifact_);
-  for (const backends::BuiltComputation& candidate : candidates) {
+  for (const backends::BuiltComputation& candidate : candidates)
     artifact_.scratch_bytes = std::max(artifact_.scratch_bytes, candidate.compiled.scratch_bytes);
-  }
   for (int result = 0; artifact_.target.is_gpu() && result < std::ssize(artifact_.results); ++result) {
     if (std::optional<artifact::GpuKernel> kernel = ComparisonKernelFor(artifact_.results[result])) {
       comparison_kernels_[result] = static_cast<int>(artifact_.kernels.size());
@@ -91,10 +113,8 @@ absl::Status CandidateRunner::AllocateBuffers() {
     return std::exchange(next, next + RoundUp(bytes, alignment) + 2 * kRedzoneBytes) + kRedzoneBytes;
   };
   for (const Shape& shape : artifact_.parameters) operands_.push_back(take(shape.Bytes()));
-  for (const Shape& shape : artifact_.results) {
-    const int64_t result = std::ssize(results_);
-    results_.push_back(result < in_place_ ? operands_[result] : take(shape.Bytes()));
-  }
+  for (int i = 0; i < std::ssize(artifact_.results); ++i)
+    results_.push_back(i < in_place_ ? operands_[i] : take(artifact_.results[i].Bytes()));
   scratch_ = take(artifact_.scratch_bytes);
   int64_t max_blocks = 0;
   for (const Shape& shape : artifact_.results) {
@@ -169,14 +189,10 @@ absl::StatusOr<runtime::Action> CandidateRunner::Bind(int candidate, int repeats
   std::vector<std::byte*> buffers = operands_;
   buffers.insert(buffers.end(), results_.begin(), results_.end());
   buffers.push_back(scratch_);
-  std::vector<runtime::Action> actions;
-  for (int repeat = 0; repeat < repeats; ++repeat) {
-    for (const artifact::ComputationStep& step : artifact_.computations[candidate].steps) {
-      HF_ASSIGN_OR_RETURN(actions.emplace_back(), binder_->Bind(step, buffers));
-    }
-  }
-  if (actions.empty()) return runtime::InOrder({});
-  return stream_->Combine(std::move(actions));
+  const std::vector<artifact::ComputationStep>& once = artifact_.computations[candidate].steps;
+  std::vector<artifact::ComputationStep> steps;
+  for (int repeat = 0; repeat < repeats; ++repeat) steps.insert(steps.end(), once.begin(), once.end());
+  return BindSteps(steps, buffers, /*combines=*/!runtime::WaitsForDevice(once, device_.kind()), *binder_);
 }
 
 absl::StatusOr<double> CandidateRunner::Seconds(const runtime::Action& action) {

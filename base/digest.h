@@ -2,10 +2,13 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+
+struct SHA256state_st;  // NOLINT(readability-identifier-naming): OpenSSL names it.
 
 namespace hlofarm {
 
@@ -13,7 +16,7 @@ namespace hlofarm {
 struct Digest {
   std::array<uint8_t, 32> bytes{};
 
-  static Digest Of(std::string_view data);
+  static Digest Of(std::string_view data) { return OfPieces({&data, 1}); }
   // Returns the digest of the pieces' concatenation, without copying them.
   static Digest OfPieces(std::span<const std::string_view> pieces);
   // Returns nothing unless `raw` has exactly 32 bytes.
@@ -27,6 +30,20 @@ struct Digest {
   friend Hash AbslHashValue(Hash hash, const Digest& digest) {
     return Hash::combine_contiguous(std::move(hash), digest.bytes.data(), digest.bytes.size());
   }
+};
+
+// Computes a digest incrementally, for bytes that are never all in memory at once.
+class Digester {
+ public:
+  Digester();
+  ~Digester();
+
+  void Add(std::string_view bytes);
+  // The digester must not be used after this call.
+  Digest Finish();
+
+ private:
+  std::unique_ptr<SHA256state_st> state_;
 };
 
 }  // namespace hlofarm

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/flags/file_flags.h"
 #include "compiler/interpreter/interpreter.h"
+#include "compiler/passes/passes.h"
 #include "reports/results/results.h"
 #include "runtime/calls/handler_table.h"
 
@@ -33,20 +34,41 @@ int FewestMantissaBits(const compiler::Computation& computation,
   return bits;
 }
 
-bool UsesTf32(const artifact::ComputationStep& step) {
-  const auto* call = std::get_if<artifact::ExternalCall>(&step);
-  return call != nullptr && runtime::InspectCall(*call).value_or(runtime::CallInfo()).uses_tf32;
-}
-
 // Returns the error that leaves half the digits of the least precise float that the model computes with.
 double DefaultTolerance(const compiler::Computation& entry, const artifact::Artifact& artifact) {
   constexpr int kTf32MantissaBits = 10;
   absl::flat_hash_set<const compiler::Computation*> seen;
   int bits = FewestMantissaBits(entry, seen);
   for (const artifact::CompiledComputation& computation : artifact.computations) {
-    if (std::ranges::any_of(computation.steps, UsesTf32)) bits = std::min(bits, kTf32MantissaBits);
+    for (const artifact::ComputationStep& step : computation.steps) {
+      const auto* call = std::get_if<artifact::ExternalCall>(&step);
+      const bool uses_tf32 = call != nullptr && runtime::InspectCall(*call).value_or(runtime::CallInfo()).uses_tf32;
+      if (uses_tf32) bits = std::min(bits, kTf32MantissaBits);
+    }
   }
   return std::exp2(-(bits + 1) / 2.0);
+}
+
+// Whether a result of the op is unique only up to sign, phase or order.
+bool IsOpen(compiler::Opcode opcode, int64_t result) {
+  using enum compiler::Opcode;
+  return opcode == kEig || opcode == kSchur || (opcode == kEigh && result == 0) || (opcode == kSvd && result > 0);
+}
+
+// Says for each result whether it may depend on such a one. Whatever enters or arises in a loop reaches all its
+// results.
+std::vector<bool> OpenResults(const compiler::Computation& computation) {
+  std::vector<bool> open(computation.size());
+  const auto is_open = [&](compiler::Value value) -> bool { return open[value]; };
+  const auto gives_open = [](const compiler::Body& body) { return std::ranges::count(OpenResults(*body), true) > 0; };
+  for (compiler::Value value = 0; value < computation.size(); ++value) {
+    const compiler::Instruction& op = computation[value];
+    const bool picks = op.opcode == compiler::Opcode::kGetResult;
+    open[value] =
+        (picks ? IsOpen(computation[op.operands[0]].opcode, op.index()) : op.is_array() && IsOpen(op.opcode, 0)) ||
+        std::ranges::any_of(op.operands, is_open) || std::ranges::any_of(op.bodies, gives_open);
+  }
+  return compiler::ListOf<std::vector<bool>>(computation.results, is_open);
 }
 
 ExitStatus Check(const CheckFlags& flags) {
@@ -75,23 +97,21 @@ ExitStatus Check(const CheckFlags& flags) {
   HF_ASSIGN_OR_FAIL(const auto executable, flags.artifact, LoadExecutable(flags.artifact, std::move(artifact)));
   HF_ASSIGN_OR_FAIL(const auto actual, flags.artifact, runtime::CallOnHost(*executable, arguments));
   HF_ASSIGN_OR_FAIL(const auto expected, flags.model, compiler::Evaluate(entry, arguments));
-  const absl::StatusOr<std::string> agreement = reports::CompareResults(actual, expected, tolerance);
-  reports::PrintOutput(agreement.value_or(""));
-  return Finish(flags.artifact, agreement.status());
+  HF_ASSIGN_OR_FAIL(const auto agreement, flags.artifact,
+                    reports::CompareResults(actual, expected, tolerance, OpenResults(compiler::InlineCalls(entry))));
+  return Succeed(agreement);
 }
 
 }  // namespace
 
 Command CheckCommand() {
   const auto flags = std::make_shared<CheckFlags>();
-  return {.name = "check",
-          .help = "Compares an artifact's results with the interpreter's.",
-          .flags = {ModelArgument(flags->model),
-                    ArtifactArgument(flags->artifact),
-                    InputsFlag(flags->inputs),
-                    {"--tolerance", &flags->tolerance,
-                     "Allow this relative error (default: half the digits of the model's narrowest float)", "X"}},
-          .run = [flags] { return Check(*flags); }};
+  return MakeCommand("check", "Compares an artifact's results with the interpreter's.", flags, Check,
+                     {ModelArgument(flags->model),
+                      ArtifactArgument(flags->artifact),
+                      InputsFlag(flags->inputs),
+                      {"--tolerance", &flags->tolerance,
+                       "Allow this relative error (default: half the digits of the model's narrowest float)", "X"}});
 }
 
 }  // namespace hlofarm::cli

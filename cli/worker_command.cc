@@ -3,11 +3,10 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "base/cpus.h"
+#include "base/host.h"
 #include "cli/commands.h"
-#include "cli/flags/service_flags.h"
+#include "cli/flags/farm_flags.h"
 #include "cli/signals.h"
-#include "client/user_folders.h"
 #include "worker/blob_cache.h"
 #include "worker/worker.h"
 
@@ -60,7 +59,7 @@ std::string HostName() {
 // A cache that the flag names must work. If the default cache does not, the worker warns and runs without one.
 absl::StatusOr<std::filesystem::path> ChooseCache(const std::string& flag, const monitoring::Log& log) {
   if (flag == "none") return "";
-  std::filesystem::path folder = flag.empty() ? client::UserCacheFolder("worker") : std::filesystem::path(flag);
+  std::filesystem::path folder = flag.empty() ? UserCacheFolder("worker") : std::filesystem::path(flag);
   absl::Status usable = folder.empty() ? Invalid("HOME is not set") : worker::BlobCache::Prepare(folder);
   if (usable.ok()) return folder;
   if (!flag.empty()) return usable;
@@ -139,8 +138,7 @@ Command WorkerCommand() {
       {"--cache", &flags->cache, "Cache large inputs in this folder, or none (default: ~/.cache/hlofarm/worker)",
        "DIR"},
       SizeFlag("--cache-limit", flags->cache_limit_bytes, "Keep the cache within this size")};
-  return {"worker", "Runs the jobs of a coordinator.", own + DeclareFlags(*flags),
-          [flags] { return RunWorker(*flags); }};
+  return MakeCommand("worker", "Runs the jobs of a coordinator.", flags, RunWorker, own + DeclareFlags(*flags));
 }
 
 }  // namespace hlofarm::cli

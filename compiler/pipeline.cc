@@ -5,11 +5,15 @@
 #include "absl/functional/function_ref.h"
 #include "base/file.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/fusion/loops/fused_loop.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/passes/expand/expand.h"
-#include "compiler/passes/recompute.h"
-#include "compiler/passes/split_long_dots.h"
+#include "compiler/passes/canonicalize_sorts.h"
+#include "compiler/passes/loops/loop_passes.h"
+#include "compiler/passes/lower_scatters.h"
+#include "compiler/passes/narrow_integer_dots.h"
+#include "compiler/passes/simplify_ffts.h"
+#include "compiler/passes/small_dots.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -41,20 +45,29 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
   return {
       {"inline", InlineCalls},
       {"dead-code", RemoveDeadCode},
-      {"expand-composites", ExpandComposites},
+      {"canonicalize-sorts", with_options(CanonicalizeSorts)},
+      {"simplify-ffts", with_options(SimplifyFfts)},
+      {"expand-composites", with_options(ExpandComposites)},
       {"split-complex", SplitComplex},
       {"simplify", Simplify},
+      {"prune-loop-state", PruneLoopState},
+      {"unroll-short-loops", UnrollShortLoops},
       {"recognize-convolution-gradients", with_options(RecognizeConvolutionGradients)},
       {"canonicalize-convolutions", with_options(CanonicalizeConvolutions)},
       {"legalize-convolution-padding", with_options(LegalizeConvolutionPadding)},
       {"multiply-without-contracting", MultiplyWithoutContracting},
       {"sink-transposes", SinkTransposes},
       {"canonicalize-dots", with_options(CanonicalizeDots)},
+      {"expand-small-dots", with_options(ExpandSmallDots)},
+      {"narrow-integer-dots", NarrowIntegerDots},
       {"split-long-dots", with_options(SplitLongDots)},
+      {"lower-scatters", with_options(LowerScatters)},
       {"lower-data-movement", LowerDataMovement},
       {"split-reductions", with_options(SplitReductions)},
+      {"hoist-loop-invariants", HoistLoopInvariants},
       {"remove-barriers", RemoveBarriers},
       {"recompute-distant-values", [](const Computation& c) { return RecomputeDistantValues(c); }},
+      {"fuse-small-loops", with_options(FuseSmallLoops)},
   };
 }
 
@@ -77,9 +90,10 @@ absl::StatusOr<Computation> Optimize(Computation computation, const PassOptions&
   return computation;
 }
 
-absl::StatusOr<Partition> FuseAndPartition(const Computation& optimized, const PipelineHooks& hooks) {
+absl::StatusOr<Partition> FuseAndPartition(const Computation& optimized, options::DeviceKind device,
+                                           const PipelineHooks& hooks) {
   const Stopwatch fusing;
-  const Computation fused = Fuse(optimized);
+  const Computation fused = Fuse(optimized, device);
   HF_RETURN_IF_ERROR(FinishStage("fuse", fusing.Seconds(), hooks, [&] { return VerifyFused(fused); }));
   const Stopwatch partitioning;
   Partition partition = PartitionProgram(fused);
@@ -87,7 +101,7 @@ absl::StatusOr<Partition> FuseAndPartition(const Computation& optimized, const P
       FinishStage("partition", partitioning.Seconds(), hooks, [&] { return VerifyPartition(partition); }));
   int number = 0;
   for (const auto& [body, calls] : partition.computations) {
-    HF_RETURN_IF_ERROR(Dump(body, hooks, Cat("region-", absl::Dec(number++, absl::kZeroPad3), "-x", calls)));
+    HF_RETURN_IF_ERROR(Dump(body, hooks, Cat("region-", absl::Dec(++number, absl::kZeroPad3), "-x", calls)));
   }
   return partition;
 }

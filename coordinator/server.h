@@ -1,9 +1,6 @@
 #pragma once
 
-#include "coordinator/handlers/batch_handler.h"
-#include "coordinator/handlers/blob_handler.h"
-#include "coordinator/handlers/compile_handler.h"
-#include "coordinator/handlers/worker_handler.h"
+#include "coordinator/handlers/handlers.h"
 
 namespace hlofarm::coordinator {
 
@@ -24,7 +21,11 @@ class Server {
                                                        std::unique_ptr<storage::Store> store, ReplySender send_reply,
                                                        Time time);
 
-  void SetTime(Time time);
+  // The server's clock advances by at most two ticks at a time, so that suspending the process expires no lease.
+  void SetTime(Time time) {
+    context_.now += std::min(time.steady - std::exchange(last_time_, time.steady), 2 * kTickPeriod);
+    context_.date = time.date;
+  }
   void Receive(protocol::Listener::Message message);
   void Receive(Envelope envelope);
   // Handles finished store calls and timers, and starts whatever work has become possible.
@@ -37,20 +38,19 @@ class Server {
  private:
   Server(CoordinatorOptions options, CoordinatorMetrics& metrics, std::unique_ptr<storage::Store> store,
          ReplySender send_reply, Time time);
-  template <typename Kind>
-  absl::Status Route(const Call& call, Kind& request);
-  void Pin(storage::PinnedBlobs& pins) const;
+  void Pin(storage::PinnedBlobs& pins) const {
+    peers_.Pin(pins);
+    job_table_.Pin(pins);
+    compilations_.Pin(pins);
+  }
   void RunScheduler();
 
   ServerContext context_;
   Peers peers_;
   JobTable job_table_{context_};
   Compilations compilations_{context_, job_table_};
-  GarbageCollector collector_{context_, peers_, [this](storage::PinnedBlobs& pins) { Pin(pins); }};
-  BlobHandler blob_handler_{context_, peers_};
-  WorkerHandler worker_handler_{context_, peers_, job_table_};
-  CompileHandler compile_handler_{context_, peers_, job_table_, compilations_};
-  BatchHandler batch_handler_{context_, peers_, job_table_, compilations_, collector_};
+  GarbageCollector collector_{context_, [this](storage::PinnedBlobs& pins) { Pin(pins); }};
+  Handlers handlers_{context_, peers_, job_table_, compilations_, collector_};
   Instant last_time_;
   Instant next_tick_{};
 };

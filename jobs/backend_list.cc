@@ -1,4 +1,4 @@
-// The one list of back ends, and what the farm learns from it.
+// The one list of back ends, and what the farm learns from it, in general and about this host.
 #include "jobs/backend_list.h"
 
 #include <algorithm>
@@ -6,14 +6,19 @@
 #include <functional>
 
 #include "absl/strings/str_join.h"
-#include "backends/cublaslt/cublaslt_backend.h"
-#include "backends/cudnn/cudnn_backend.h"
+#include "backends/cuda_toolkit.h"
+#include "backends/expansion/expansion_backend.h"
+#include "backends/fft/fft_backends.h"
+#include "backends/integer_dot/integer_dot_backend.h"
 #include "backends/llvm/llvm_backend.h"
-#include "backends/onednn/onednn_backend.h"
-#include "backends/triton/triton_backend.h"
-#include "backends/xnnpack/xnnpack_backend.h"
+#include "backends/matrix_backend.h"
+#include "backends/scan/scan_backend.h"
+#include "backends/sort/sort_backend.h"
+#include "backends/vendor_backends.h"
 #include "compiler/pipeline.h"
 #include "jobs/stages.h"
+#include "runtime/calls/stale_tuning.h"
+#include "runtime/device/device.h"
 
 namespace hlofarm::jobs {
 namespace {
@@ -30,13 +35,42 @@ std::vector<std::string> Collect(const TextsOf& texts_of) {
   return all;
 }
 
+bool CompilesFor(const backends::Backend& backend, const options::Target& target) {
+  return backend.info().device.value_or(target.device()) == target.device();
+}
+
+absl::StatusOr<backends::BuiltComputation> BuildDefault(const backends::CompileUnit& unit,
+                                                        backends::BuildContext& context) {
+  autotune::BackendSupport support = autotune::QueryBackends(AllBackends(), unit);
+  const autotune::Candidate untuned = autotune::ChooseDefault(unit, support);
+  return untuned.backend->Compile(unit, untuned.config, context);
+}
+
 }  // namespace
 
 autotune::BackendList AllBackends() {
-  static const std::array backends{&backends::OneDnnBackend(),   &backends::CudnnConvolutionBackend(),
-                                   &backends::CublasLtBackend(), &backends::CudnnDotBackend(),
-                                   &backends::LlvmBackend(),     &backends::XnnpackBackend(),
-                                   &backends::TritonBackend()};
+  static const backends::LlvmExpansionBackend llvm_expansion(BuildDefault);
+  static const backends::ExpansionBackend expansion(BuildDefault);
+  static const auto backends = std::to_array<const backends::Backend*>({
+      &backends::OneDnnBackend(),
+      &backends::CudnnConvolutionBackend(),
+      &backends::CublasLtBackend(),
+      &backends::CudnnDotBackend(),
+      &backends::IntegerDotBackend(),
+      &backends::LlvmBackend(),
+      &backends::XnnpackBackend(),
+      &backends::TritonBackend(),
+      // The rest take whole algorithms, which none of those above considers.
+      &backends::SortBackend(),
+      &backends::SmallMatricesBackend(),
+      &backends::CusolverBackend(),
+      &backends::LapackBackend(),
+      &backends::CpuFftBackend(),
+      &backends::CufftBackend(),
+      &backends::ScanBackend(),
+      &llvm_expansion,
+      &expansion,
+  });
   return backends;
 }
 
@@ -57,6 +91,53 @@ std::vector<std::string> StepNames() {
   }
   for (const std::string_view pass : compiler::PassNames()) names.push_back(Cat("plan/", pass));
   return names;
+}
+
+absl::StatusOr<options::Target> ResolveTarget(std::string_view spelling) {
+  return backends::ResolveTargetSpelling(spelling);
+}
+
+options::CompileOptions ResolveSearchLevels(options::CompileOptions options) {
+  for (const backends::Backend* backend : AllBackends()) {
+    // Only a back end that some workers lack has a search level.
+    if (backend->info().capabilities.empty()) continue;
+    options::SearchLevel level = options.SearchOf(backend->name());
+    if (!CompilesFor(*backend, options.target) || options.effort == options::Effort::kOff ||
+        level == options::SearchLevel::kOff) {
+      level = options::SearchLevel::kAuto;
+    } else if (level == options::SearchLevel::kAuto &&
+               (options.prefer == backend->name() || backend->CheckHost().ok())) {
+      level = options::SearchLevel::kOn;
+    }
+    options.SetSearch(backend->name(), level);
+  }
+  return options;
+}
+
+std::vector<std::string> HostCapabilities() {
+  std::vector<std::string> capabilities = CapabilityNames();
+  for (const backends::Backend* backend : AllBackends()) {
+    if (backend->CheckHost().ok()) continue;
+    for (const std::string& lacking : backend->info().capabilities) std::erase(capabilities, lacking);
+  }
+  return capabilities;
+}
+
+absl::Status CheckHostCanBuild(const options::CompileOptions& options) {
+  for (const backends::Backend* backend : AllBackends()) {
+    const bool is_asked_for = options.prefer == backend->name() || !backend->WhyNotTuned(options);
+    if (is_asked_for && CompilesFor(*backend, options.target)) HF_RETURN_IF_ERROR(backend->CheckHost());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> DescribeGpuPlatform() {
+  static const absl::StatusOr<std::string> platform = []() -> absl::StatusOr<std::string> {
+    HF_ASSIGN_OR_RETURN(const runtime::Device* const gpu, runtime::Device::Get(options::DeviceKind::kCuda));
+    HF_ASSIGN_OR_RETURN(const std::string assembler, backends::AssemblerVersion());
+    return Cat(gpu->model(), ", ", runtime::DescribeGpuLibraries(), ", nvJitLink ", assembler);
+  }();
+  return platform;
 }
 
 }  // namespace hlofarm::jobs

@@ -1,14 +1,13 @@
 #include "jobs/plan.h"
 
 #include "autotune/choices.h"
-#include "autotune/lock.h"
-#include "autotune/selection.h"
-#include "backends/opaque_call.h"
+#include "autotune/tuning_job.h"
+#include "backends/built_computation.h"
 #include "compiler/import/reader.h"
+#include "compiler/pass_options.h"
 #include "compiler/pipeline.h"
 #include "jobs/backend_list.h"
 #include "jobs/computation_job.h"
-#include "jobs/provenance.h"
 
 namespace hlofarm::jobs {
 namespace {
@@ -27,6 +26,24 @@ artifact::Artifact EmptyArtifact(const compiler::Model& model, const options::Ta
   return artifact;
 }
 
+// An algorithm that has no expansion may find no back end.
+absl::Status CheckHasBackend(const backends::CompileUnit& unit) {
+  const compiler::Instruction* algorithm = compiler::FindAlgorithm(unit.computation);
+  if (algorithm == nullptr) return absl::OkStatus();
+  const autotune::BackendSupport support = autotune::QueryBackends(AllBackends(), unit);
+  if (!support.accepting.empty()) return absl::OkStatus();
+  std::string reasons;
+  for (const options::Refusal& refusal : support.refusals) Append(reasons, "; ", refusal.backend, ": ", refusal.reason);
+  return At(algorithm->origin.position,
+            Unsupported("no back end takes ", autotune::DescribeComputation(unit.computation), reasons));
+}
+
+// An algorithm often has one back end that is far ahead of the others. Measuring it alone would decide nothing.
+bool HasOneCandidate(const backends::CompileUnit& unit, options::Effort effort) {
+  return compiler::FindAlgorithm(unit.computation) &&
+         autotune::ListCandidates(AllBackends(), unit, effort).candidates.size() == 1;
+}
+
 // Decides for each computation whether it is taken from the lock file, tuned, or left at its default.
 absl::Status PlanComputations(compiler::Partition& partition, const options::CompileOptions& options, ModelPlan& plan,
                               PlanOutput& output) {
@@ -36,16 +53,19 @@ absl::Status PlanComputations(compiler::Partition& partition, const options::Com
   std::vector<backends::CompileUnit> units;
   for (compiler::DistinctComputation& distinct : partition.computations) {
     units.push_back(ComputationJob::For(std::move(distinct.body), without_entries).unit);
+    HF_RETURN_IF_ERROR(CheckHasBackend(units.back()));
     output.computations += distinct.calls;
   }
   HF_ASSIGN_OR_RETURN(autotune::LockedChoices lock, autotune::ApplyLock(AllBackends(), units, options));
   plan.warnings = std::move(lock.warnings);
   std::vector<bool> is_decided;
   for (size_t i = 0; i < units.size(); ++i) {
-    is_decided.push_back(lock.choices[i] || backends::IsOpaqueCall(units[i].computation));
+    const bool has_no_rival = options.effort != options::Effort::kOff && HasOneCandidate(units[i], options.effort);
+    is_decided.push_back(lock.choices[i] || backends::IsOpaqueCall(units[i].computation) || has_no_rival);
     plan.notes.push_back(
         {.locked = std::move(lock.choices[i]),
          .why_untuned = options.effort == options::Effort::kOff ? "tuning is off" : "a minor share of the run time"});
+    if (has_no_rival) plan.notes.back().why_untuned = "no other candidate is promising";
   }
   output.to_tune = autotune::SelectForTuning(AllBackends(), partition.program, units, is_decided, options);
   for (const uint32_t i : output.to_tune) {
@@ -85,16 +105,12 @@ absl::StatusOr<PlanOutput> RunPlan(std::string_view model, const options::Compil
   ModelPlan plan{
       .artifact = EmptyArtifact(module, options.target), .donations = module.donations, .has_lock = options.has_lock};
 
-  const compiler::PassOptions pass_options{
-      .massively_parallel = options.target.is_gpu(),
-      .fast_narrow_dots = options.target.is_gpu(),
-      .highest_precision = options.matmul_precision == options::MatmulPrecision::kHighest,
-      .sm = options.target.sm};
   const compiler::PipelineHooks hooks{
       .verify = diagnostics.verify_each_pass, .dump_folder = diagnostics.dump_folder, .timings = &output.timings};
   HF_ASSIGN_OR_RETURN(const compiler::Computation optimized,
-                      compiler::Optimize(std::move(module.entry), pass_options, hooks));
-  HF_ASSIGN_OR_RETURN(compiler::Partition partition, compiler::FuseAndPartition(optimized, hooks));
+                      compiler::Optimize(std::move(module.entry), compiler::PassOptionsFor(options), hooks));
+  HF_ASSIGN_OR_RETURN(compiler::Partition partition,
+                      compiler::FuseAndPartition(optimized, options.target.device(), hooks));
 
   stopwatch.Lap();
   plan.provenance = DescribeProgram(partition, std::move(module.sources), options);

@@ -5,7 +5,9 @@
 #include <atomic>
 #include <zmq.hpp>
 
-#include "absl/strings/match.h"
+#if __has_feature(thread_sanitizer)
+#include <sanitizer/tsan_interface.h>
+#endif
 
 namespace hlofarm::protocol {
 namespace {
@@ -34,8 +36,16 @@ zmq::socket_t MakeSocket(zmq::context_t& context, zmq::socket_type type, const s
   socket.set(option::maxmsgsize, kMaxFrameBytes + kEncryptionOverheadBytes);
   socket.set(option::tcp_keepalive, 1);
   socket.set(option::tcp_keepalive_idle, kKeepaliveIdleSeconds);
-  socket.set(option::ipv6, absl::StrContains(address, "://["));
+  socket.set(option::ipv6, address.find("://[") != std::string::npos);
   return socket;
+}
+
+// ThreadSanitizer cannot see into ZeroMQ's queues, so it is told that a frame's bytes pass from sender to receiver.
+void NoteHandOver([[maybe_unused]] zmq::message_t& frame) {
+#if __has_feature(thread_sanitizer)
+  __tsan_acquire(frame.data());
+  __tsan_release(frame.data());
+#endif
 }
 
 zmq::message_t ToFrame(const Bytes& bytes) {
@@ -48,7 +58,9 @@ zmq::message_t ToFrame(const Bytes& bytes) {
 bool SendFrames(zmq::socket_t& socket, const Frames& frames) {
   for (size_t i = 0; i < frames.size(); ++i) {
     const auto more = i + 1 < frames.size() ? zmq::send_flags::sndmore : zmq::send_flags::none;
-    if (!socket.send(ToFrame(frames[i]), more | zmq::send_flags::dontwait)) return false;
+    zmq::message_t frame = ToFrame(frames[i]);
+    NoteHandOver(frame);
+    if (!socket.send(frame, more | zmq::send_flags::dontwait)) return false;
   }
   return true;
 }
@@ -59,6 +71,7 @@ Frames ReceiveFrames(zmq::socket_t& socket, size_t limit, std::string* user = nu
   for (bool more = true; more;) {
     auto frame = std::make_shared<zmq::message_t>();
     if (!socket.recv(*frame, zmq::recv_flags::dontwait)) return {};
+    NoteHandOver(*frame);
     more = frame->more();
     if (user != nullptr && !more) {
       if (const char* name = zmq_msg_gets(frame->handle(), "User-Id")) *user = name;
@@ -81,8 +94,8 @@ std::array<bool, 3> Poll(const Alarm& alarm, zmq::socket_t& first, zmq::socket_t
 }  // namespace
 
 absl::Status CheckAddress(const std::string& address, bool has_keys) {
-  if (absl::StartsWith(address, "inproc://") && !has_keys) return absl::OkStatus();
-  if (!absl::StartsWith(address, "tcp://") && !absl::StartsWith(address, "ipc://")) {
+  if (address.starts_with("inproc://") && !has_keys) return absl::OkStatus();
+  if (!address.starts_with("tcp://") && !address.starts_with("ipc://")) {
     return Invalid("an address is tcp://HOST:PORT or ipc://PATH");
   }
   return has_keys ? absl::OkStatus() : Invalid("this address needs keys");

@@ -1,8 +1,9 @@
 #include "reports/json.h"
 
+#include "absl/strings/str_replace.h"
 #include "reports/format/json.h"
-#include "reports/inspect/callers.h"
 #include "reports/inspect/summary.h"
+#include "reports/page_template.h"
 
 namespace hlofarm::reports {
 namespace {
@@ -12,6 +13,11 @@ Json ArrayOf(const Items& items, JsonOfItem json_of) {
   Json array = Json::array();
   for (const auto& item : items) array.push_back(json_of(item));
   return array;
+}
+
+template <typename Part>
+Json JsonOfTime(const Part& part) {
+  return {{"name", part.name}, {"seconds", part.seconds}};
 }
 
 Json NumberOrNull(std::optional<double> number) { return number ? Json(*number) : Json(); }
@@ -50,11 +56,10 @@ Json JsonOf(const artifact::DescribedArtifact& described) {
   Json computations = Json::array();
   for (size_t i = 0; i < callers.size(); ++i) {
     const artifact::CompiledComputation& compiled = artifact.computations[i];
-    Json computation = {{"ops", compiled.ops}, {"count", callers[i].count}};
+    Json& computation = computations.emplace_back(Json{{"ops", compiled.ops}, {"count", callers[i].count}});
     computation.update(JsonOf(compiled.choice, compiled.refusals));
     computation["number"] = i + 1;
     computation["sources"] = callers[i].locations;
-    computations.push_back(std::move(computation));
   }
   return {{"target", artifact.target.ShortName()},
           {"compiler", artifact.compiler},
@@ -78,9 +83,6 @@ Json JsonOf(const Peaks& peaks) {
 
 Json JsonOf(const artifact::DescribedArtifact& described, const Profile& profile) {
   const std::vector<Callers> callers = CallersOf(described);
-  const auto json_of_kernel = [](const Profile::Kernel& kernel) {
-    return Json{{"name", kernel.name}, {"seconds", kernel.seconds}};
-  };
   Json computations = Json::array();
   for (size_t i = 0; i < callers.size(); ++i) {
     const Profile::Computation& spent = profile.computations[i];
@@ -93,7 +95,7 @@ Json JsonOf(const artifact::DescribedArtifact& described, const Profile& profile
                             {"seconds", spent.seconds},
                             {"roofline_seconds", spent.bound ? Json(spent.bound->seconds) : Json()},
                             {"bound_by", spent.bound ? Json(spent.bound->is_memory ? "memory" : "compute") : Json()},
-                            {"kernels", ArrayOf(spent.kernels, json_of_kernel)}});
+                            {"kernels", ArrayOf(spent.kernels, JsonOfTime<Profile::Kernel>)}});
   }
   return {{"seconds", profile.whole_seconds},
           {"step_seconds", profile.StepSeconds()},
@@ -121,16 +123,10 @@ Json JsonOf(const Diff::Side& side) {
 }
 
 Json JsonOfJob(const protocol::JobSpan& job) {
-  return {{"kind", job.kind},
-          {"number", job.computation},
-          {"backend", job.backend},
-          {"worker", job.placement.worker},
-          {"slot", job.placement.slot},
-          {"start", job.placement.end_seconds - job.seconds},
-          {"seconds", job.seconds},
-          {"steps", ArrayOf(job.timings, [](const protocol::TimeSpent& spent) {
-             return Json{{"name", spent.name}, {"seconds", spent.seconds}};
-           })}};
+  return {{"kind", job.kind},           {"number", job.computation},
+          {"backend", job.backend},     {"worker", job.placement.worker},
+          {"slot", job.placement.slot}, {"start", job.placement.end_seconds - job.seconds},
+          {"seconds", job.seconds},     {"steps", ArrayOf(job.timings, JsonOfTime<protocol::TimeSpent>)}};
 }
 
 }  // namespace
@@ -170,7 +166,7 @@ std::string DiffJson(const Diff& diff) {
                    {"after", JsonOf(diff.after)}});
 }
 
-std::string PageJson(const PageContents& contents) {
+std::string WritePage(const PageContents& contents) {
   const artifact::DescribedArtifact& described = contents.described;
   Json page = {{"name", contents.name},
                {"artifact", JsonOf(described)},
@@ -180,15 +176,16 @@ std::string PageJson(const PageContents& contents) {
     page["compile"] = {{"seconds", contents.timeline->seconds}, {"jobs", ArrayOf(contents.timeline->jobs, JsonOfJob)}};
   }
   if (described.provenance) {
-    page["hlo"] =
-        ArrayOf(described.provenance->computations, [](const artifact::Provenance::Body& each) { return each.text; });
+    page["hlo"] = ArrayOf(described.provenance->computations, [](const auto& body) { return body.text; });
     Json& schedule = page["schedule"] = Json::array();
     for (const artifact::CallStep* call : artifact::CallsInOrder(described.artifact)) {
       schedule.push_back(
           {{"number", call->computation + 1}, {"live_bytes", described.provenance->calls[schedule.size()].live_bytes}});
     }
   }
-  return JsonLine(page);
+  // Escaping "<" ensures that no name from a model can end the script element.
+  const std::string data = absl::StrReplaceAll(JsonLine(page), {{"<", "\\u003c"}});
+  return absl::StrReplaceAll(kPageTemplate, {{"PAGE_DATA", data}});
 }
 
 }  // namespace hlofarm::reports

@@ -4,11 +4,20 @@
 
 #include "storage/database/rocks_database.h"
 #include "storage/database/tables.h"
-#include "storage/files/volume.h"
+#include "storage/files/store_folder.h"
+#include "storage/maintenance.h"
 
 namespace hlofarm::storage {
+namespace {
 
 namespace fs = std::filesystem;
+
+constexpr int64_t kMinHeadroomBytes = 256 << 10;
+constexpr int64_t kMaxHeadroomBytes = 64 << 20;
+// A coordinator starts to evict with this many times the headroom left, so that its writes need not fail meanwhile.
+constexpr int64_t kEarlyEvictionFactor = 3;
+
+}  // namespace
 
 Store::Store(std::unique_ptr<Database> database, fs::path folder, StoreLock lock, StoreOptions options)
     : folder_(std::move(folder)),
@@ -24,9 +33,8 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Lock(const fs::path& folder, const
   if (error) return Invalid("cannot make the store's folder: ", error.message());
   HF_ASSIGN_OR_RETURN(StoreLock lock, StoreLock::Take(folder, /*is_coordinator=*/options.durable, options.on_wait));
   auto database = std::make_unique<RocksDatabase>(folder / "db", options.durable);
-  RocksDatabase* rocks = database.get();
   std::unique_ptr<Store> store(new Store(std::move(database), folder, std::move(lock), options));
-  store->rocks_ = rocks;
+  store->rocks_ = static_cast<RocksDatabase*>(store->database_.get());
   return store;
 }
 
@@ -49,10 +57,6 @@ Store::~Store() {
   Commit({}, 0).IgnoreError();
 }
 
-void Store::Notify(const std::string& message) const {
-  if (options_.on_notice) options_.on_notice(message);
-}
-
 absl::StatusOr<std::optional<std::string>> Store::FindResult(const Digest& key) const {
   return database_->Get(Key(kResults, key));
 }
@@ -71,14 +75,11 @@ absl::StatusOr<protocol::Bytes> Store::PeekChunk(const Digest& digest, int64_t i
   if (!entry) return absl::DataLossError(Cat("the store lacks blob ", digest.Hex()));
   const protocol::BlobRef blob{digest, static_cast<int64_t>(Word(*entry, 0))};
   if (index >= protocol::ChunkCount(blob.size)) return Invalid("blob ", digest.Hex(), " has no chunk ", index);
-  absl::StatusOr<protocol::Bytes> chunk;
-  if (blob.size > protocol::kChunkBytes) {
-    chunk = files_.Read(blob, index);
-  } else if (auto value = database_->Get(Key(kBlobData, digest)); value.ok()) {
-    chunk = protocol::Bytes(std::move(*value).value_or(""));
-  } else {
-    chunk = value.status();
-  }
+  const auto read_row = [&]() -> absl::StatusOr<protocol::Bytes> {
+    HF_ASSIGN_OR_RETURN(auto value, database_->Get(Key(kBlobData, digest)));
+    return protocol::Bytes(std::move(value).value_or(""));
+  };
+  absl::StatusOr<protocol::Bytes> chunk = blob.size > protocol::kChunkBytes ? files_.Read(blob, index) : read_row();
   if (chunk.ok() ? Checksum(chunk->view()) == Word(*entry, 1 + index) : !absl::IsDataLoss(chunk.status())) return chunk;
   return absl::DataLossError(Cat("blob ", digest.Hex(), " was damaged in the store"));
 }
@@ -107,10 +108,9 @@ absl::Status Store::ReadTotals() {
   bytes_ = static_cast<int64_t>(Word(totals.value_or(""), 0));
   const Timestamp stored_clock = Word(totals.value_or(""), 1);
   const MutexLock lock(uses_mutex_);
-  if (stored_clock > clock_) {
-    clock_ = stored_clock;
-    for (auto& [digest, stamp] : unwritten_uses_) stamp = stored_clock;
-  }
+  if (stored_clock <= clock_) return absl::OkStatus();
+  clock_ = stored_clock;
+  for (auto& [digest, stamp] : unwritten_uses_) stamp = stored_clock;
   return absl::OkStatus();
 }
 
@@ -271,9 +271,8 @@ absl::StatusOr<std::vector<Store::BlobInfo>> Store::ListBlobs() const {
     if (entry.ok() && !*entry) continue;
     if (entry.ok()) info.blob.size = static_cast<int64_t>(Word(**entry, 0));
     const MutexLock lock(uses_mutex_);
-    if (const auto use = unwritten_uses_.find(info.blob.digest); use != unwritten_uses_.end()) {
-      info.last_use = use->second;
-    }
+    const auto use = unwritten_uses_.find(info.blob.digest);
+    if (use != unwritten_uses_.end()) info.last_use = use->second;
     blobs.push_back(info);
   }
   return blobs;
@@ -282,8 +281,8 @@ absl::StatusOr<std::vector<Store::BlobInfo>> Store::ListBlobs() const {
 absl::StatusOr<std::vector<Store::ResultInfo>> Store::ListResults() const {
   std::vector<ResultInfo> results;
   HF_RETURN_IF_ERROR(database_->Scan(kResultInfo, [&](std::string_view key, std::string_view value) {
-    results.push_back(
-        {DigestIn(key), Word(value, 0), std::string(value.substr(std::min(sizeof(Timestamp), value.size())))});
+    const std::string_view origin = value.substr(std::min(sizeof(Timestamp), value.size()));
+    results.push_back({DigestIn(key), Word(value, 0), std::string(origin)});
     return absl::OkStatus();
   }));
   return results;
@@ -340,6 +339,74 @@ absl::Status Store::Compact() {
   HF_RETURN_IF_ERROR(Recount());
   if (needs_sync_) HF_RETURN_IF_ERROR(RecordFault(database_->Sync()));
   return RecordFault(database_->Compact());
+}
+
+// The headroom is for RocksDB, which must copy its log into a table before it can delete the log.
+int64_t Store::MissingBytes(int64_t needed, int64_t headroom_factor) const {
+  if (rocks_ == nullptr) return 0;
+  const auto [capacity, available] = SpaceAt(folder_);
+  const int64_t headroom = std::max(std::min({capacity / 16, kMaxHeadroomBytes, bytes_.load()}), kMinHeadroomBytes);
+  return std::max<int64_t>(needed + headroom_factor * headroom - available, ran_out_of_space_ ? 1 : 0);
+}
+
+void Store::CheckSpace(int64_t needed) {
+  if (rocks_ == nullptr || !options_.durable) return;
+  if (!has_reserve_ && MissingBytes(needed, kEarlyEvictionFactor + 1) == 0) has_reserve_ = KeepReserve(folder_);
+  is_short_of_space_ = MissingBytes(needed, kEarlyEvictionFactor) > 0;
+}
+
+void Store::UseReserve() {
+  ReleaseReserve(folder_);
+  has_reserve_ = false;
+}
+
+absl::Status Store::MakeRoom(int64_t needed) {
+  CheckSpace(needed);
+  const int64_t missing = MissingBytes(needed);
+  if (missing == 0) return absl::OkStatus();
+  UseReserve();
+  // A coordinator that is running evicts by itself, because only it knows what its jobs rely on.
+  if (!options_.durable || !was_writable_) {
+    // If a failed eviction matters, the write that follows reports it.
+    const auto report = Evict(*this, std::max<int64_t>(bytes_ - bytes_ / 4 - missing, 0), {});
+    if (report.ok() && report->dropped_bytes > 0) {
+      Notify(Cat("the store's volume is full, so ", report->dropped_bytes, " bytes were evicted"));
+    }
+  }
+  ran_out_of_space_ = false;
+  // The headroom is kept for the writes that make room, such as the removal of a batch.
+  if (!options_.durable || needed == 0 || MissingBytes(needed) == 0) return absl::OkStatus();
+  return absl::FailedPreconditionError(Cat("the store failed: ", std::strerror(ENOSPC)));
+}
+
+// Until the deletion is written, the index names blobs that are gone. That is safe, since every read is checked.
+absl::Status Store::FreeBeforeDeleting(const std::vector<protocol::BlobRef>& blobs) {
+  UseReserve();
+  std::set<std::string, std::less<>> keys;
+  for (const protocol::BlobRef& blob : blobs) {
+    if (blob.size > protocol::kChunkBytes) {
+      files_.Remove(blob.digest);
+    } else {
+      keys.insert(Key(kBlobData, blob.digest));
+    }
+  }
+  if (writable_ && needs_sync_) RecordFault(database_->Sync()).IgnoreError();  // The next Sync reports it.
+  writable_ = false;
+  return rocks_->Discard(keys);
+}
+
+absl::Status Store::Clear() {
+  writable_ = false;
+  HF_RETURN_IF_ERROR(rocks_->WhileClosed([&] {
+    std::error_code error;
+    fs::remove_all(folder_ / "db", error);
+    return error ? absl::FailedPreconditionError(Cat("cannot empty the store: ", error.message())) : absl::OkStatus();
+  }));
+  files_.Sweep([](const std::string&) { return false; });
+  bytes_ = 0;
+  ran_out_of_space_ = false;
+  Notify("the store's volume had no room to keep part of the cache, so all of it was evicted");
+  return absl::OkStatus();
 }
 
 }  // namespace hlofarm::storage

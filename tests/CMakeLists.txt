@@ -1,7 +1,7 @@
 add_library(hlofarm_test_main STATIC support/main.cc)
 target_compile_options(hlofarm_test_main PRIVATE -O0)
 
-file(GLOB random_program_sources CONFIGURE_DEPENDS support/random_program.cc support/random/*.cc)
+file(GLOB random_program_sources CONFIGURE_DEPENDS support/random_program.cc support/random/*.cc support/residuals.cc)
 add_library(hlofarm_random_program STATIC ${random_program_sources})
 target_link_libraries(hlofarm_random_program PUBLIC hlofarm_compiler)
 
@@ -42,12 +42,19 @@ foreach(folder backends autotune jobs)
   set_tests_properties(${folder}-toolkit ${folder}-gpu PROPERTIES SKIP_RETURN_CODE 77)
   set_tests_properties(${folder}-gpu PROPERTIES ENVIRONMENT HLOFARM_TEST_TARGET=cuda)
 endforeach()
+add_library(hlofarm_cuda_emulator STATIC support/cuda_emulator.cc)
+target_link_libraries(hlofarm_cuda_emulator PUBLIC hlofarm_base)
+target_link_libraries(backends_test PRIVATE hlofarm_cuda_emulator)
 add_test(NAME triton COMMAND backends_test [triton])
 add_test(NAME triton-gpu COMMAND backends_test [triton])
 set_tests_properties(triton triton-gpu PROPERTIES SKIP_RETURN_CODE 77)
 set_tests_properties(triton-gpu PROPERTIES ENVIRONMENT HLOFARM_TEST_TARGET=cuda)
 
-hlofarm_test(runtime hlofarm_test_artifacts hlofarm_c)
+# ThreadSanitizer cannot follow a child that starts threads after a fork.
+if(HLOFARM_SANITIZE_THREADS)
+  set(without_forks FILTER ~*fork*)
+endif()
+hlofarm_test(runtime hlofarm_test_artifacts hlofarm_c ${without_forks})
 add_test(NAME avx512 COMMAND runtime_test [avx512])
 set_tests_properties(avx512 PROPERTIES SKIP_RETURN_CODE 77)
 # Under each of these, OpenMP grants fewer threads than it is asked for.

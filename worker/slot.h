@@ -22,22 +22,43 @@ struct WorkerMetrics {
     monitoring::Counter failed;
     monitoring::SecondsHistogram seconds;
   };
+  monitoring::Counter AddKernels(const char* source) const {
+    return registry.AddCounter("worker_kernels_total", "Kernels that build jobs needed.", {{"source", source}});
+  }
+
+  monitoring::Metrics& registry;
   std::array<OfKind, protocol::kJobKinds> jobs;
-  monitoring::Gauge slots;
-  monitoring::Gauge busy_slots;
-  monitoring::Counter acknowledged;
-  monitoring::Counter abandoned_transfers;
-  monitoring::Counter processes_started;
-  monitoring::Counter kernels_from_memory;
-  monitoring::Counter kernels_from_store;
-  monitoring::Counter kernels_compiled;
+  monitoring::Gauge slots = registry.AddGauge("worker_slots", "Jobs that can run at once.");
+  monitoring::Gauge busy_slots = registry.AddGauge("worker_busy_slots", "Slots that hold a lease.");
+  monitoring::Counter acknowledged =
+      registry.AddCounter("worker_acknowledged_jobs_total", "Results that the coordinator accepted.");
+  monitoring::Counter abandoned_transfers =
+      registry.AddCounter("worker_abandoned_transfers_total", "Attempts given up because a transfer hung.");
+  monitoring::Counter processes_started =
+      registry.AddCounter("worker_processes_started_total", "Job processes started.");
+  monitoring::Counter kernels_from_memory = AddKernels("memory");
+  monitoring::Counter kernels_from_store = AddKernels("store");
+  monitoring::Counter kernels_compiled = AddKernels("compiled");
 };
 
 // The kernels that a worker's slots have recently compiled or fetched. It is emptied when it is full. Thread-safe.
 class RecentKernels {
  public:
-  std::optional<protocol::Bytes> Find(const Digest& key);
-  void Insert(const Digest& key, const protocol::Bytes& kernel);
+  std::optional<protocol::Bytes> Find(const Digest& key) {
+    const MutexLock lock(mutex_);
+    const auto kernel = kernels_.find(key);
+    return kernel == kernels_.end() ? std::nullopt : std::optional(kernel->second);
+  }
+
+  void Insert(const Digest& key, const protocol::Bytes& kernel) {
+    constexpr int64_t kMaxBytes = 64 << 20;
+    const MutexLock lock(mutex_);
+    if (bytes_ + kernel.size() > kMaxBytes) {
+      kernels_.clear();
+      bytes_ = 0;
+    }
+    if (kernels_.emplace(key, kernel).second) bytes_ += kernel.size();
+  }
 
  private:
   Mutex mutex_;
@@ -67,8 +88,14 @@ class Slot final : KernelSource {
   absl::Status Run();
 
   // These two may be called from any thread.
-  std::optional<protocol::Lease> lease();
-  void Revoke(const protocol::Lease& lease);
+  std::optional<protocol::Lease> lease() {
+    const MutexLock lock(mutex_);
+    return lease_;
+  }
+  void Revoke(const protocol::Lease& lease) {
+    const MutexLock lock(mutex_);
+    if (lease == lease_) revoked_.Raise();
+  }
 
  private:
   std::optional<protocol::Bytes> Find(const Digest& key) override;

@@ -4,8 +4,56 @@
 #include <array>
 
 #include "backends/llvm/conversions.h"
+#include "backends/llvm/iteration_space.h"
+#include "backends/llvm/shuffles.h"
+#include "llvm/IR/MDBuilder.h"
 
 namespace hlofarm::backends {
+namespace {
+
+// Loads lanes that are reversed, or a few elements apart, by shuffling whole vectors. Otherwise it returns null.
+Lanes LoadByShuffles(CodeBuilder& code, const KernelBuffer& buffer, const Index& plain) {
+  const int lanes = code.lanes();
+  const Index lane = code.algebra.Lane(lanes);
+  if (lane.terms.empty()) return nullptr;
+  const auto term = std::ranges::find(plain.terms, lane.terms[0].atom, &compiler::Term::atom);
+  const int64_t stride = term == plain.terms.end() ? 0 : term->factor;
+  const Index first = plain - lane * stride;
+  if ((stride != -1 && (stride < 2 || stride > kMaxShuffledStride)) || code.algebra.Varies(first)) return nullptr;
+  // The loads of neighbouring elements start at the same place, so that they are merged.
+  const int64_t offset = stride < 0 ? lanes - 1 : (first.constant % stride + stride) % stride;
+  const Index start = first - offset;
+  if (code.on_gpu() && (IndexAlgebra::Alignment(start, lanes) < lanes || buffer.shape.Count() % lanes != 0))
+    return nullptr;
+  LanesList vectors;
+  for (int64_t part = 0; part < std::abs(stride); ++part)
+    vectors.push_back(code.Load(buffer, start + part * lanes + lane));
+  return Shuffle(code, vectors, [&](int64_t place) { return offset + place * stride; });
+}
+
+// A masked load takes a branch for each lane, and only the vectors at a buffer's ends need one.
+Lanes LoadUnlessMasked(CodeBuilder& code, llvm::VectorType* vector, llvm::Value* address, llvm::Value* is_whole,
+                       Lanes mask) {
+  auto& ir = code.ir;
+  const llvm::Align alignment(vector->getScalarSizeInBits() / 8);
+  llvm::BasicBlock* whole = code.NewBlock();
+  llvm::BasicBlock* partial = code.NewBlock();
+  llvm::BasicBlock* after = code.NewBlock();
+  ir.CreateCondBr(is_whole, whole, partial, llvm::MDBuilder(ir.getContext()).createLikelyBranchWeights());
+  ir.SetInsertPoint(after);
+  llvm::PHINode* loaded = ir.CreatePHI(vector, 2);
+  ir.SetInsertPoint(whole);
+  loaded->addIncoming(ir.CreateAlignedLoad(vector, address, alignment), whole);
+  ir.CreateBr(after);
+  ir.SetInsertPoint(partial);
+  loaded->addIncoming(ir.CreateMaskedLoad(vector, address, alignment, mask, llvm::Constant::getNullValue(vector)),
+                      partial);
+  ir.CreateBr(after);
+  ir.SetInsertPoint(after);
+  return loaded;
+}
+
+}  // namespace
 
 CodeBuilder::CodeBuilder(llvm::Function& function, int lanes, bool wide_indices, int sm)
     : ir(llvm::BasicBlock::Create(function.getContext(), "", &function)),
@@ -14,16 +62,12 @@ CodeBuilder::CodeBuilder(llvm::Function& function, int lanes, bool wide_indices,
       index_type_(ir.getIntNTy(wide_indices ? 64 : 32)) {}
 
 void CodeBuilder::UnifyLanes(std::span<Lanes> values) {
-  const auto vector = std::ranges::find_if(values, [](Lanes value) { return value->getType()->isVectorTy(); });
+  const auto vector = std::ranges::find_if(values, IsVector);
   if (vector == values.end()) return;
   const llvm::ElementCount count = llvm::cast<llvm::VectorType>((*vector)->getType())->getElementCount();
   for (Lanes& value : values) {
-    if (!value->getType()->isVectorTy()) value = ir.CreateVectorSplat(count, value);
+    if (!IsVector(value)) value = ir.CreateVectorSplat(count, value);
   }
-}
-
-Lanes CodeBuilder::Splat(Lanes value) {
-  return lanes_ == 1 || value->getType()->isVectorTy() ? value : ir.CreateVectorSplat(lanes_, value);
 }
 
 Lanes CodeBuilder::Select(Lanes condition, Lanes if_true, Lanes if_false) {
@@ -59,7 +103,7 @@ Lanes CodeBuilder::EachLane(LanesList operands,
 Lanes CodeBuilder::EmitAtom(int number) {
   if (const Lanes* known = atoms_.Find(number)) return *known;
   const compiler::Atom& atom = algebra.atom(number);
-  Lanes value = atom.value;
+  auto* value = static_cast<llvm::Value*>(atom.handle);
   if (atom.kind == compiler::Atom::Kind::kLane) {
     llvm::SmallVector<llvm::Constant*, 16> numbers;
     for (int lane = 0; lane < lanes_; ++lane) numbers.push_back(llvm::ConstantInt::get(index_type_, lane));
@@ -79,7 +123,7 @@ Lanes CodeBuilder::Emit(const Index& index) {
   for (const auto& [atom, factor] : index.terms) {
     Lanes term = EmitAtom(atom);
     if (factor != 1) term = ir.CreateMul(term, Integer(term, factor));
-    Lanes& sum = sums[term->getType()->isVectorTy() ? 1 : 0];
+    Lanes& sum = sums[IsVector(term) ? 1 : 0];
     sum = sum ? ir.CreateAdd(sum, term) : term;
   }
   if (sums[0] && sums[1]) return ir.CreateAdd(Splat(sums[0]), sums[1]);
@@ -114,37 +158,40 @@ Lanes CodeBuilder::Load(const KernelBuffer& buffer, const Index& index) {
 
   auto* vector = llvm::FixedVectorType::get(element, lanes_);
   if (const std::optional<Index> first = algebra.FirstOfRun(plain)) {
-    if (!inside || !inside->getType()->isVectorTy()) {
+    if (!inside || !IsVector(inside)) {
       const int64_t alignment = on_gpu() ? IndexAlgebra::Alignment(*first, lanes_) : 1;
       return load(vector, Select(inside, Emit(*first), IndexConstant(0)), alignment);
     }
     if (!on_gpu()) {
-      return ir.CreateMaskedLoad(vector, Address(buffer, Emit(*first)), llvm::Align(width), inside,
-                                 llvm::Constant::getNullValue(vector));
+      llvm::Value* start = Emit(*first);
+      llvm::Value* address = Address(buffer, start);
+      llvm::Value* is_whole =
+          ir.CreateICmpULT(start, IndexConstant(std::max<int64_t>(buffer.shape.Count() - lanes_ + 1, 0)));
+      return LoadUnlessMasked(*this, vector, address, is_whole, inside);
     }
   }
+  if (Lanes shuffled = LoadByShuffles(*this, buffer, plain)) return shuffled;
   Lanes offsets = Select(inside, Emit(plain), IndexConstant(0));
   return EachLane({offsets}, [&](llvm::ArrayRef<llvm::Value*> offset) { return load(element, offset[0], 1); });
 }
 
 void CodeBuilder::Store(const KernelBuffer& buffer, const Index& index, Lanes stored, Lanes mask) {
   const Index plain = algebra.Unassumed(index);
-  const std::optional<Index> first = algebra.Varies(plain) ? algebra.FirstOfRun(plain) : plain;
-  HF_CHECK(first.has_value(), "a kernel's lanes must store to neighbouring elements");
   const bool is_vector = algebra.Varies(plain);
+  const std::optional<Index> first = is_vector ? algebra.FirstOfRun(plain) : plain;
+  HF_CHECK(first.has_value(), "a kernel's lanes must store to neighbouring elements");
   if (is_vector) stored = Splat(stored);
   const int64_t elements = is_vector && on_gpu() ? IndexAlgebra::Alignment(*first, lanes_) : 1;
   const llvm::Align alignment(elements * ByteWidth(buffer.shape.type));
   llvm::Value* address = Address(buffer, Emit(*first));
-  if (mask && mask->getType()->isVectorTy()) {
-    ir.CreateMaskedStore(stored, address, alignment, mask);
+  if (mask && IsVector(mask)) {
+    // Some CPUs take ten times as long over a masked store, and most masks are full.
+    llvm::Value* is_full = ir.CreateIsNull(ir.CreateNot(ir.CreateBitCast(mask, ir.getIntNTy(lanes_))));
+    If(is_full, [&] { ir.CreateAlignedStore(stored, address, alignment); });
+    If(ir.CreateNot(is_full), [&] { ir.CreateMaskedStore(stored, address, alignment, mask); });
   } else {
     If(mask, [&] { ir.CreateAlignedStore(stored, address, alignment); });
   }
-}
-
-llvm::BasicBlock* CodeBuilder::NewBlock() {
-  return llvm::BasicBlock::Create(ir.getContext(), "", ir.GetInsertBlock()->getParent());
 }
 
 void CodeBuilder::InScope(const std::function<void()>& body) {
@@ -185,7 +232,20 @@ LanesList CodeBuilder::Repeat(int64_t trips, const LanesList& initial,
                               const std::function<LanesList(const Index&, const LanesList&)>& body) {
   if (trips == 1) return body(0, initial);
   return Loop(IndexConstant(0), IndexConstant(trips), initial, [&](llvm::Value* counter, const LanesList& carried) {
-    return body(algebra.Variable(counter, {0, trips - 1}), carried);
+    return body(Variable(counter, {0, trips - 1}), carried);
+  });
+}
+
+void CodeBuilder::Each(int64_t trips, const std::function<void(const Index&)>& body) {
+  if (trips == 1) return body(0);
+  EachBetween(IndexConstant(0), IndexConstant(trips), trips, body);
+}
+
+void CodeBuilder::EachBetween(llvm::Value* begin, llvm::Value* end, int64_t limit,
+                              const std::function<void(const Index&)>& body) {
+  Loop(begin, end, {}, [&](llvm::Value* counter, const LanesList&) {
+    body(Variable(counter, {0, limit - 1}));
+    return LanesList{};
   });
 }
 
@@ -198,6 +258,26 @@ void CodeBuilder::If(llvm::Value* condition, const std::function<void()>& body) 
   InScope(body);
   ir.CreateBr(after);
   ir.SetInsertPoint(after);
+}
+
+LanesList CodeBuilder::FoldInBlocks(int64_t count, const LanesList& empty,
+                                    const std::function<LanesList(const Index&)>& term,
+                                    const std::function<LanesList(const LanesList&, const LanesList&)>& merge) {
+  if (count == 1) return merge(empty, term(0));
+  // Merges the parts from `begin` to below `end`, each of which stands for `span` terms.
+  const std::function<LanesList(int64_t, llvm::Value*, llvm::Value*)> fold = [&](int64_t span, llvm::Value* begin,
+                                                                                 llvm::Value* end) {
+    return Loop(begin, end, empty, [&](llvm::Value* part, const LanesList& totals) {
+      if (span == 1) return merge(totals, term(Variable(part, {0, count - 1})));
+      const int64_t inner_span = span / kFoldBlock;
+      llvm::Value* first = ir.CreateMul(part, IndexConstant(kFoldBlock));
+      llvm::Value* limit = AtMost(ir.CreateAdd(first, IndexConstant(kFoldBlock)), CeilDiv(count, inner_span));
+      return merge(totals, fold(inner_span, first, limit));
+    });
+  };
+  int64_t span = 1;
+  while (CeilDiv(count, span) > kFoldBlock) span *= kFoldBlock;
+  return fold(span, IndexConstant(0), IndexConstant(CeilDiv(count, span)));
 }
 
 }  // namespace hlofarm::backends

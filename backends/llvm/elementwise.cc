@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "backends/llvm/conversions.h"
-#include "backends/llvm/math.h"
 #include "compiler/passes/excess_precision.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -19,10 +19,8 @@ Lanes Compare(CodeBuilder& code, compiler::Direction direction, Type type, Lanes
   constexpr std::array kFloat{P::FCMP_OEQ, P::FCMP_UNE, P::FCMP_OLT, P::FCMP_OLE, P::FCMP_OGT, P::FCMP_OGE};
   constexpr std::array kSigned{P::ICMP_EQ, P::ICMP_NE, P::ICMP_SLT, P::ICMP_SLE, P::ICMP_SGT, P::ICMP_SGE};
   constexpr std::array kUnsigned{P::ICMP_EQ, P::ICMP_NE, P::ICMP_ULT, P::ICMP_ULE, P::ICMP_UGT, P::ICMP_UGE};
-  return code.ir.CreateCmp((IsFloat(type)    ? kFloat
-                            : IsSigned(type) ? kSigned
-                                             : kUnsigned)[static_cast<int>(direction)],
-                           a, b);
+  const auto& for_integers = IsSigned(type) ? kSigned : kUnsigned;
+  return code.ir.CreateCmp((IsFloat(type) ? kFloat : for_integers)[static_cast<int>(direction)], a, b);
 }
 
 // Returns a signed integer that sorts as the float does in the total order.
@@ -37,30 +35,28 @@ Lanes ReducePrecision(CodeBuilder& code, Type type, const compiler::ReducePrecis
   const Type carrier = BitWidth(type) < 16 ? Type::kF32 : type;
   Lanes bits = ToBits(code, carrier, carrier == type ? x : Element{x.value});
   if (const int dropped = Info(carrier).mantissa_bits - wanted.mantissa_bits; dropped > 0) {
-    Lanes half = ir.CreateAdd(ir.CreateAnd(ir.CreateLShr(bits, dropped), 1),
-                              CodeBuilder::Integer(bits, (uint64_t{1} << (dropped - 1)) - 1));
+    Lanes half =
+        ir.CreateAdd(ir.CreateAnd(ir.CreateLShr(bits, dropped), 1), Integer(bits, (uint64_t{1} << (dropped - 1)) - 1));
     bits = ir.CreateShl(ir.CreateLShr(ir.CreateAdd(bits, half), dropped), dropped);
   }
   Lanes value = FromBits(code, carrier, bits).value;
   if (wanted.exponent_bits < Info(type).exponent_bits) {
     const int bias = (1 << (wanted.exponent_bits - 1)) - 1;
     Lanes size = ir.CreateUnaryIntrinsic(intrinsic::fabs, value);
-    size = ir.CreateSelect(ir.CreateFCmpOGE(size, CodeBuilder::Real(size, std::ldexp(1.0, bias + 1))),
-                           CodeBuilder::Real(size, INFINITY), size);
-    size = ir.CreateSelect(ir.CreateFCmpOLT(size, CodeBuilder::Real(size, std::ldexp(1.0, 1 - bias))),
-                           CodeBuilder::Real(size, 0), size);
+    size = ir.CreateSelect(ir.CreateFCmpOGE(size, Real(size, std::ldexp(1.0, bias + 1))), Real(size, INFINITY), size);
+    size = ir.CreateSelect(ir.CreateFCmpOLT(size, Real(size, std::ldexp(1.0, 1 - bias))), Real(size, 0), size);
     value = ir.CreateBinaryIntrinsic(intrinsic::copysign, size, value);
   }
   return ir.CreateSelect(ir.CreateFCmpUNO(x.value, x.value), x.value, value);
 }
 
-// Follows StableHLO: x / 0 is all ones and x % 0 is x. The max_shift negative number divided by -1 is itself.
+// Follows StableHLO: x / 0 is all ones and x % 0 is x. The most negative number divided by -1 is itself.
 Lanes DivideIntegers(CodeBuilder& code, Opcode opcode, bool is_signed, Lanes a, Lanes b) {
   auto& ir = code.ir;
   Lanes all_ones = llvm::Constant::getAllOnesValue(a->getType());
   Lanes by_zero = ir.CreateIsNull(b);
   Lanes by_minus_one = is_signed ? ir.CreateICmpEQ(b, all_ones) : llvm::Constant::getNullValue(by_zero->getType());
-  Lanes safe = ir.CreateSelect(ir.CreateOr(by_zero, by_minus_one), CodeBuilder::Integer(b, 1), b);
+  Lanes safe = ir.CreateSelect(ir.CreateOr(by_zero, by_minus_one), Integer(b, 1), b);
   if (opcode == kRemainder)
     return ir.CreateSelect(by_zero, a, is_signed ? ir.CreateSRem(a, safe) : ir.CreateURem(a, safe));
   Lanes quotient = is_signed ? ir.CreateSDiv(a, safe) : ir.CreateUDiv(a, safe);
@@ -70,7 +66,7 @@ Lanes DivideIntegers(CodeBuilder& code, Opcode opcode, bool is_signed, Lanes a, 
 // A negative exponent gives 0, unless the base is 1 or -1.
 Lanes IntegerPower(CodeBuilder& code, Type type, Lanes base, Lanes exponent) {
   auto& ir = code.ir;
-  Lanes one = CodeBuilder::Integer(base, 1);
+  Lanes one = Integer(base, 1);
   Lanes result = code.Repeat(BitWidth(type), {one, base, exponent}, [&](const Index&, const LanesList& state) {
     Lanes is_odd = ir.CreateIsNotNull(ir.CreateAnd(state[2], 1));
     return LanesList{ir.CreateSelect(is_odd, ir.CreateMul(state[0], state[1]), state[0]),
@@ -78,15 +74,15 @@ Lanes IntegerPower(CodeBuilder& code, Type type, Lanes base, Lanes exponent) {
   })[0];
   if (!IsSigned(type)) return result;
   Lanes is_unit = ir.CreateOr(ir.CreateICmpEQ(base, one), ir.CreateICmpEQ(ir.CreateNeg(base), one));
-  return ir.CreateSelect(ir.CreateOr(is_unit, ir.CreateIsNotNeg(exponent)), result, CodeBuilder::Integer(base, 0));
+  return ir.CreateSelect(ir.CreateOr(is_unit, ir.CreateIsNotNeg(exponent)), result, Integer(base, 0));
 }
 
 // Floats keep their NaN and the sign of their zero.
 Lanes Sign(CodeBuilder& code, Type type, Lanes a) {
   auto& ir = code.ir;
   if (IsFloat(type)) {
-    return ir.CreateSelect(ir.CreateFCmpONE(a, CodeBuilder::Real(a, 0)),
-                           ir.CreateBinaryIntrinsic(intrinsic::copysign, CodeBuilder::Real(a, 1), a), a);
+    return ir.CreateSelect(ir.CreateFCmpONE(a, Real(a, 0)),
+                           ir.CreateBinaryIntrinsic(intrinsic::copysign, Real(a, 1), a), a);
   }
   Lanes nonzero = ir.CreateZExt(ir.CreateIsNotNull(a), a->getType());
   return IsSigned(type) ? ir.CreateOr(nonzero, ir.CreateAShr(a, BitWidth(type) - 1)) : nonzero;
@@ -104,8 +100,7 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
   const auto unary = [&](intrinsic::ID id) -> Lanes { return ir.CreateUnaryIntrinsic(id, a); };
   const auto math = [&](std::string_view name) { return EmitMath(code, name, type, operands); };
   const auto unless_oversize = [&](Lanes shifted) {
-    return ir.CreateSelect(ir.CreateICmpULT(b, CodeBuilder::Integer(b, BitWidth(type))), shifted,
-                           CodeBuilder::Integer(a, 0));
+    return ir.CreateSelect(ir.CreateICmpULT(b, Integer(b, BitWidth(type))), shifted, Integer(a, 0));
   };
   switch (opcode) {
     case kAbs:
@@ -127,7 +122,7 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
     case kExp: return math("exp");
     case kExpm1: return math("expm1");
     case kFloor: return unary(intrinsic::floor);
-    case kIsFinite: return ir.CreateFCmpOLT(unary(intrinsic::fabs), CodeBuilder::Real(a, INFINITY));
+    case kIsFinite: return ir.CreateFCmpOLT(unary(intrinsic::fabs), Real(a, INFINITY));
     case kLgamma: return math("lgamma");
     case kLog: return math("log");
     case kLog1p: return math("log1p");
@@ -137,7 +132,11 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
     case kPopcnt: return unary(intrinsic::ctpop);
     case kRoundAway: return unary(intrinsic::round);
     case kRoundEven: return unary(intrinsic::rint);
-    case kRsqrt: return Divide(code, type, CodeBuilder::Real(a, 1), unary(intrinsic::sqrt));
+    case kRsqrt:
+      if (!code.on_gpu() || type == Type::kF64) return Divide(code, type, Real(a, 1), unary(intrinsic::sqrt));
+      // The instruction keeps denormals, and is about as accurate as a rounded root and a rounded quotient.
+      return code.EachLane(
+          {a}, [&](llvm::ArrayRef<llvm::Value*> x) { return ir.CreateIntrinsic(intrinsic::nvvm_rsqrt_approx_f, x); });
     case kSign: return Sign(code, type, a);
     case kSin: return math("sin");
     case kSinh: return math("sinh");
@@ -160,7 +159,7 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
     case kRemainder: return is_float ? math("fmod") : DivideIntegers(code, opcode, is_signed, a, b);
     case kShiftLeft: return unless_oversize(ir.CreateShl(a, b));
     case kShiftRightArithmetic: {
-      Lanes max_shift = CodeBuilder::Integer(b, BitWidth(type) - 1);
+      Lanes max_shift = Integer(b, BitWidth(type) - 1);
       return ir.CreateAShr(a, ir.CreateSelect(ir.CreateICmpULT(b, max_shift), b, max_shift));
     }
     case kShiftRightLogical: return unless_oversize(ir.CreateLShr(a, b));
@@ -174,7 +173,7 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
     case kBesselI1e: case kComplex: case kDigamma: case kErfInv: case kImag: case kNextAfter: case kPolygamma:
     case kReal: case kZeta:
     // These are not element-wise. FusionEmitter handles those that can be in a kernel.
-    case kParameter ... kGetResult: case kBitcastConvert ... kOpaqueCall: break;
+    case kParameter ... kGetResult: case kBitcastConvert ... kTridiagonalSolve: break;
       // clang-format on
   }
   HF_FATAL(Name(opcode), " is not an arithmetic op");

@@ -25,25 +25,24 @@ class FusionEmitter {
 
   // Computes and stores the kernel's results at one position, in the lanes of `mask`.
   void EmitResults(const Index& position, Lanes mask);
+  // Does one of a scatter's steps at a position. EmitResults does them all.
+  void EmitScatterStep(const Index& position, const Index& step, Lanes mask);
   // Computes and stores the results that have one element for each row.
-  void EmitRowResults(const Index& row, Lanes mask);
+  void EmitRowResults(const Index& row, Lanes mask) { StoreResults(row, space_.rows, mask); }
 
  private:
   Elements AllAt(Value value, const Index& position);
   Elements Compute(Value value, const Index& position);
-  Element AtCoordinates(Value value, const Coordinates& coordinates);
+  Element AtCoordinates(Value value, const Coordinates& at) {
+    return At(value, IndexAlgebra::Flatten(at, body_.shape(value).dims));
+  }
   Element EmitDataMovement(const Instruction& op, const Index& position);
-  Element Permute(const Instruction& op, const Index& position);
   Element Concatenate(const Instruction& op, Coordinates at);
-  Element Pad(const Instruction& op, Coordinates at);
-  Element Windows(const Instruction& op, const Coordinates& at);
-  Element Gather(const Instruction& op, const Coordinates& at);
+  Element ReadPadded(const Instruction& op, const Coordinates& at);
   Elements ReduceInLoop(const Instruction& op, const Index& position);
-  // Sums over the reduced dimensions from number `depth` on, without the initial value.
-  Lanes SumInBlocks(const Instruction& op, size_t depth, const Index& start, Lanes zero);
+  // Sums over the reduced dimensions from number `depth` on, without the initial values.
+  LanesList SumInBlocks(const Instruction& op, size_t depth, const Index& start, const LanesList& zeros);
 
-  // Undoes interior padding of `gap - 1` elements in a dimension of `size`, and masks off the lanes that hit padding.
-  Index Undilate(const Index& coordinate, int64_t gap, int64_t size, Lanes& mask);
   // Reads a start index and clamps it to [0, limit]. If `mask` is given, the lanes that were clamped are masked off.
   Index ClampedStart(Value starts, const Index& position, int64_t limit, Lanes* mask = nullptr);
   // Maps coordinates in a gather's result or a scatter's updates, whose dimensions are `sizes`, to the operand.
@@ -52,8 +51,7 @@ class FusionEmitter {
 
   Index UpdatedPosition(const Instruction& update, const Index& position);
   void StoreResults(const Index& position, int64_t count, Lanes mask);
-  void Scatter(const Instruction& scatter, const Index& position, Lanes mask);
-  void ScatterOne(const Instruction& scatter, const Coordinates& at, Lanes mask);
+  void StoreUnrolled(const Index& position, Lanes mask);
 
   CodeBuilder& code_;
   const Computation& body_;

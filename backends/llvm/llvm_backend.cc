@@ -2,9 +2,13 @@
 
 #include <algorithm>
 
+#include "backends/llvm/channel_convolutions.h"
+#include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/cpu/tiling.h"
+#include "backends/llvm/fused_loop.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/fusion/loops/fused_loop.h"
 #include "compiler/fusion/partition.h"
 #include "compiler/ir/contractions.h"
 #include "llvm/Config/llvm-config.h"
@@ -26,6 +30,7 @@ enum class Strategy : uint8_t {
   kLoops,      // Each element of the result has a loop of its own.
   kAlongSums,  // The same loops, with the vector lanes along each sum.
   kTiled,      // A matmul kernel (see cpu/tiling.h).
+  kChannels,   // Loops over a convolution's window (see channel_convolutions.h).
 };
 
 // How many of a CPU's threads run each kernel.
@@ -46,6 +51,7 @@ Config MakeConfig(const Settings& settings, bool promising) {
                tiling.block > 0 ? Cat(",block=", tiling.block, ",depth=", tiling.depth) : ",unpacked");
   }
   if (settings.strategy == Strategy::kAlongSums) name += ",along-sums";
+  if (settings.strategy == Strategy::kChannels) name += ",channels";
   if (block_threads != KernelOptions().block_threads) Append(name, ",block=", block_threads);
   if (settings.threads != Threads::kByWork)
     Append(name, ",threads=", settings.threads == Threads::kOne ? "one" : "all");
@@ -53,6 +59,13 @@ Config MakeConfig(const Settings& settings, bool promising) {
 }
 
 Config WithLanes(int lanes, bool promising) { return MakeConfig({.kernels = {.max_lanes = lanes}}, promising); }
+
+// Puts configs for a computation of channel convolutions before the others, the first as the default.
+void AddChannelConfigs(std::initializer_list<int> widths, std::vector<Config>& configs) {
+  auto place = configs.begin();
+  for (const int lanes : widths)
+    place = configs.insert(place, MakeConfig({{.max_lanes = lanes}, Strategy::kChannels}, true)) + 1;
+}
 
 // Adds variants of the default config with fixed numbers of threads.
 void AddThreadConfigs(const Computation& computation, std::vector<Config>& configs) {
@@ -68,8 +81,7 @@ void AddThreadConfigs(const Computation& computation, std::vector<Config>& confi
 std::vector<Config> TiledConfigs(const CompileUnit& unit, int lanes) {
   std::vector<Config> configs;
   const auto add = [&](const Tiling& tiling, bool promising) {
-    configs.push_back(
-        MakeConfig({.kernels = {.max_lanes = lanes, .tiling = tiling}, .strategy = Strategy::kTiled}, promising));
+    configs.push_back(MakeConfig({{.max_lanes = lanes, .tiling = tiling}, Strategy::kTiled}, promising));
   };
   const std::vector<Tiling> tilings = RankTilings(unit.computation, unit.target());
   for (const Tiling& tiling : tilings) add(tiling, configs.size() < kPromisingTilings);
@@ -86,7 +98,7 @@ std::vector<Config> TiledConfigs(const CompileUnit& unit, int lanes) {
 
 std::vector<Config> CpuConfigs(const CompileUnit& unit) {
   const int lanes = DefaultKernelOptions(unit.target()).max_lanes;
-  const Instruction* contraction = compiler::FindContraction(unit.computation);
+  const Instruction* contraction = FindContraction(unit.computation);
   const bool tiles = contraction && CanTile(unit.computation);
   std::vector<Config> configs =
       tiles ? TiledConfigs(unit, lanes)
@@ -98,15 +110,22 @@ std::vector<Config> CpuConfigs(const CompileUnit& unit) {
       configs.push_back(MakeConfig({.kernels = {.max_lanes = lanes}, .strategy = Strategy::kAlongSums}, true));
     }
   }
+  // Several vectors give several sums, which hide the latency of each addition.
+  if (contraction && HasOnlyChannelConvolutions(unit.computation)) AddChannelConfigs({2 * lanes, 4 * lanes}, configs);
   AddThreadConfigs(unit.computation, configs);
   return configs;
 }
 
 std::vector<Config> GpuConfigs(const CompileUnit& unit) {
   const KernelOptions usual = DefaultKernelOptions(unit.target());
-  // A dot as plain loops is hundreds of times slower than a library's.
-  if (compiler::FindContraction(unit.computation)) return {WithLanes(usual.max_lanes, false)};
   std::vector<Config> configs;
+  if (const Instruction* contraction = FindContraction(unit.computation)) {
+    // A dot as plain loops is hundreds of times slower than a library's.
+    configs.push_back(WithLanes(usual.max_lanes, false));
+    if (HasOnlyChannelConvolutions(unit.computation) && contraction->shape.Count() >= kChannelResultsToFillGpu)
+      AddChannelConfigs({1, usual.max_lanes / 2}, configs);
+    return configs;
+  }
   for (int lanes = usual.max_lanes; lanes >= 2; lanes /= 2) {
     for (const int threads : {usual.block_threads, 256, 512, 64}) {
       const bool promising = lanes == usual.max_lanes && (threads == usual.block_threads || threads == 256);
@@ -114,6 +133,12 @@ std::vector<Config> GpuConfigs(const CompileUnit& unit) {
     }
   }
   return configs;
+}
+
+Computation FuseContractions(const Computation& computation, Strategy strategy) {
+  if (strategy == Strategy::kTiled) return FuseMatmuls(computation);
+  if (strategy == Strategy::kChannels) return Fuse(ChannelConvolutionsToReductions(computation));
+  return Fuse(DotsToReductions(ConvolutionsToDots(computation), strategy == Strategy::kAlongSums));
 }
 
 class Llvm final : public Backend {
@@ -124,15 +149,17 @@ class Llvm final : public Backend {
                  .compiles_kernels = true,
                  .takes_everything = true}) {}
 
-  bool Considers(const CompileUnit& /*unit*/) const override { return true; }
+  bool Considers(const CompileUnit& unit) const override { return !FindAlgorithm(unit.computation); }
   std::optional<options::Refusal> Refuses(const CompileUnit& /*unit*/) const override { return std::nullopt; }
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
+    if (IsFusedLoop(unit.computation)) return {{.name = "fused-loop"}};
     return unit.target().is_gpu() ? GpuConfigs(unit) : CpuConfigs(unit);
   }
 
   absl::StatusOr<BuiltComputation> Compile(const CompileUnit& unit, const Config& config,
                                            BuildContext& context) const override {
+    if (IsFusedLoop(unit.computation)) return BuildFusedLoop(unit.computation, unit.target(), context);
     const auto settings = config.SettingsAs<Settings>();
     const auto build = [&](const Computation& body) -> absl::StatusOr<BuiltComputation> {
       HF_ASSIGN_OR_RETURN(BuiltComputation built, BuildKernel(body, unit.target(), settings.kernels, context));
@@ -142,13 +169,9 @@ class Llvm final : public Backend {
       }
       return built;
     };
-    if (!compiler::FindContraction(unit.computation)) return build(unit.computation);
-    Computation fused = settings.strategy == Strategy::kTiled
-                            ? FuseMatmuls(unit.computation)
-                            : Fuse(compiler::DotsToReductions(compiler::ConvolutionsToDots(unit.computation),
-                                                              settings.strategy == Strategy::kAlongSums));
-    return BuildCalls(std::move(fused), unit.target(),
-                      [&](const Instruction& call) { return build(compiler::FlattenElementwise(*call.bodies[0])); });
+    if (!FindContraction(unit.computation)) return build(unit.computation);
+    return BuildCalls(FuseContractions(unit.computation, settings.strategy), unit.target(),
+                      [&](const Instruction& call) { return build(FlattenElementwise(*call.bodies[0])); });
   }
 };
 
@@ -157,6 +180,28 @@ class Llvm final : public Backend {
 const Backend& LlvmBackend() {
   static const Llvm backend;
   return backend;
+}
+
+KernelOptions DefaultKernelOptions(const options::Target& target) {
+  if (target.is_gpu()) return {.max_lanes = 8};
+  return {.max_lanes = CpuTraitsOf(target).vector_bytes / ByteWidth(Type::kF32)};
+}
+
+absl::StatusOr<BuiltComputation> BuildKernel(const Computation& body, const options::Target& target,
+                                             KernelOptions options, BuildContext& context) {
+  HF_CHECK(!FindContraction(body), "a back end left a dot or a convolution to a plain kernel");
+  const bool is_matmul = IsMatmulKernel(body);
+  // Other kernels ignore the tiling, so all tilings can share them in the cache.
+  if (!is_matmul) options.tiling = {};
+  const auto compile = [&]() -> absl::StatusOr<artifact::Kernel> {
+    if (target.is_gpu()) return CompileGpuKernel(body, target, options);
+    return is_matmul ? CompileCpuMatmul(body, target, options) : CompileCpuKernel(body, target, options);
+  };
+  HF_ASSIGN_OR_RETURN(artifact::Kernel kernel,
+                      context.FindOrCompile(LlvmBackend().name(), target, Encode(options, body), compile));
+  BuiltComputation built{.overwrites = is_matmul ? compiler::Overwrites{} : OverwritesOf(body)};
+  AddLaunch(std::move(kernel), body.parameters.size() + body.results.size(), built);
+  return built;
 }
 
 }  // namespace hlofarm::backends

@@ -1,9 +1,8 @@
 #include "backends/llvm/row_reducer.h"
 
-#include "backends/llvm/blocked_fold.h"
 #include "backends/llvm/conversions.h"
 #include "backends/llvm/elementwise.h"
-#include "compiler/ir/reduction_bodies.h"
+#include "compiler/ir/reductions.h"
 
 namespace hlofarm::backends {
 
@@ -13,9 +12,8 @@ RowReducer::RowReducer(CodeBuilder& code, FusionEmitter& emitter, std::span<cons
   for (const Value value : reductions) {
     const Instruction& op = emitter.body()[value];
     LanesList identity;
-    for (const Tensor& scalar : compiler::IdentityOf(*op.bodies[0]))
-      identity.push_back(ConstantElement(code, scalar).value);
-    reductions_.push_back({value, first, op.shapes().size(), identity});
+    for (const Tensor& scalar : IdentityOf(*op.bodies[0])) identity.push_back(ConstantElement(code, scalar).value);
+    reductions_.push_back({value, op, first, op.shapes().size(), identity});
     first += op.shapes().size() + (identity.empty() ? 1 : 0);
     keeps_order_ |= !compiler::IsCommutative(*op.bodies[0]);
   }
@@ -26,7 +24,7 @@ LanesList RowReducer::Empty() {
   for (const Reduction& reduction : reductions_) {
     totals.append(reduction.identity);
     if (!reduction.has_flag()) continue;
-    for (const Shape& shape : emitter_.body()[reduction.value].shapes())
+    for (const Shape& shape : reduction.op.shapes())
       totals.push_back(llvm::Constant::getNullValue(RegisterType(code_.ir, shape.type)));
     totals.push_back(code_.ir.getFalse());
   }
@@ -38,7 +36,7 @@ LanesList RowReducer::Of(const Index& position, Lanes mask) {
   LanesList totals;
   for (const Reduction& reduction : reductions_) {
     for (size_t input = 0; input < reduction.inputs; ++input) {
-      Lanes element = emitter_.At(emitter_.body()[reduction.value].operands[input], position).value;
+      Lanes element = emitter_.At(reduction.op.operands[input], position).value;
       totals.push_back(reduction.has_flag() ? element : code_.Select(mask, element, reduction.identity[input]));
     }
     if (reduction.has_flag()) totals.push_back(mask ? mask : code_.ir.getTrue());
@@ -47,14 +45,12 @@ LanesList RowReducer::Of(const Index& position, Lanes mask) {
   return totals;
 }
 
-LanesList RowReducer::Apply(const Reduction& reduction, std::span<const Lanes> a, std::span<const Lanes> b) {
+Elements RowReducer::Apply(const Reduction& reduction, std::span<const Lanes> a, std::span<const Lanes> b) {
   Elements arguments;
   for (Lanes value : a.first(reduction.inputs)) arguments.push_back({value});
   for (Lanes value : b.first(reduction.inputs)) arguments.push_back({value});
-  LanesList results;
-  for (const Element& result : EmitScalarBody(code_, *emitter_.body()[reduction.value].bodies[0], arguments)) {
-    results.push_back(result.value);
-  }
+  Elements results = EmitScalarBody(code_, *reduction.op.bodies[0], arguments);
+  for (Element& result : results) result.bits = nullptr;  // Totals carry no stored form.
   return results;
 }
 
@@ -63,12 +59,12 @@ LanesList RowReducer::Merge(const LanesList& all_a, const LanesList& all_b) {
   for (const Reduction& reduction : reductions_) {
     const std::span<const Lanes> a = std::span(all_a).subspan(reduction.first);
     const std::span<const Lanes> b = std::span(all_b).subspan(reduction.first);
-    const LanesList merged = Apply(reduction, a, b);
+    const Elements merged = Apply(reduction, a, b);
     const size_t flag = reduction.inputs;
     for (size_t input = 0; input < reduction.inputs; ++input) {
-      totals.push_back(reduction.has_flag()
-                           ? code_.Select(a[flag], code_.Select(b[flag], merged[input], a[input]), b[input])
-                           : merged[input]);
+      Lanes both = merged[input].value;
+      totals.push_back(reduction.has_flag() ? code_.Select(a[flag], code_.Select(b[flag], both, a[input]), b[input])
+                                            : both);
     }
     if (reduction.has_flag()) totals.push_back(code_.ir.CreateOr(a[flag], b[flag]));
   }
@@ -93,7 +89,7 @@ LanesList RowReducer::MergePairs(const LanesList& a, const LanesList& b, int pai
 }
 
 LanesList RowReducer::OfChunks(int64_t count, const std::function<LanesList(const Index&)>& chunk) {
-  return FoldInBlocks(code_, count, Empty(), chunk, [&](const LanesList& a, const LanesList& b) {
+  return code_.FoldInBlocks(count, Empty(), chunk, [&](const LanesList& a, const LanesList& b) {
     return keeps_order_ && code_.lanes() > 1 ? MergePairs(a, b, code_.lanes()) : Merge(a, b);
   });
 }
@@ -106,13 +102,9 @@ LanesList RowReducer::MergeLanes(LanesList totals) {
 void RowReducer::Finish(const LanesList& totals) {
   for (const Reduction& reduction : reductions_) {
     LanesList initial;
-    for (size_t input = 0; input < reduction.inputs; ++input) {
-      initial.push_back(emitter_.At(emitter_.body()[reduction.value].operands[reduction.inputs + input], 0).value);
-    }
-    Elements results;
-    for (Lanes result : Apply(reduction, initial, std::span(totals).subspan(reduction.first)))
-      results.push_back({result});
-    emitter_.Bind(reduction.value, std::move(results));
+    for (const Value start : std::span(reduction.op.operands).last(reduction.inputs))
+      initial.push_back(emitter_.At(start, 0).value);
+    emitter_.Bind(reduction.value, Apply(reduction, initial, std::span(totals).subspan(reduction.first)));
   }
 }
 

@@ -33,13 +33,14 @@ class RowReducer {
  private:
   struct Reduction {
     Value value;
+    const Instruction& op;
     size_t first;  // The index of its first total in the flat list.
     size_t inputs;
     LanesList identity;  // It is empty if no identity is known.
 
     bool has_flag() const { return identity.empty(); }
   };
-  LanesList Apply(const Reduction& reduction, std::span<const Lanes> a, std::span<const Lanes> b);
+  Elements Apply(const Reduction& reduction, std::span<const Lanes> a, std::span<const Lanes> b);
   LanesList MergePairs(const LanesList& a, const LanesList& b, int pairs);
 
   CodeBuilder& code_;

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "base/file.h"
-#include "options/limits.h"
+#include "options/compile_options.h"
 #include "runtime/npz/npz.h"
 
 namespace hlofarm::cli {
@@ -43,19 +43,6 @@ Tensor RandomTensor(const Shape& shape, uint64_t seed) {
 }
 
 }  // namespace
-
-Flag ModelArgument(std::string& path) {
-  return Required({"MODEL", &path, "A file of HLO or StableHLO text, or - for standard input"});
-}
-
-Flag ArtifactArgument(std::string& path) { return Required({"ARTIFACT", &path, "A .hfx file"}); }
-
-Flag InputsFlag(std::string& path) {
-  return {"--inputs", &path,
-          "Read the arguments from this file of numpy.savez(file, *arrays) (default: seeded random ones)", "FILE"};
-}
-
-Flag OutputsFlag(std::string& path) { return {"--outputs", &path, "Write the results to this .npz file", "FILE"}; }
 
 absl::StatusOr<compiler::Model> LoadModel(const std::string& path) {
   HF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, options::kMaxModelBytes));
@@ -106,6 +93,26 @@ absl::Status MakeFolder(const std::filesystem::path& folder) {
   std::error_code error;
   if (!folder.empty()) std::filesystem::create_directories(folder, error);
   return error ? Invalid("cannot make the folder ", folder.string(), ": ", error.message()) : absl::OkStatus();
+}
+
+std::vector<Flag> DeclareFlags(ProfileFlags& flags) {
+  return {InputsFlag(flags.inputs),
+          {"--repeat", &flags.repeat, Cat("Time this many runs (default: ", flags.repeat, ")"), "N"},
+          {"--no-run", &flags.no_run, "Run nothing, and leave out the times"}};
+}
+
+absl::Status TryProfile(const std::string& path, artifact::Artifact& artifact, const ProfileFlags& flags,
+                        absl::StatusOr<reports::Profile>& profile) {
+  // The artifact loads first, since making its arguments may take gigabytes.
+  const auto executable = flags.no_run ? absl::CancelledError("--no-run was given") : LoadExecutable(path, artifact);
+  if (!executable.ok()) {
+    profile = executable.status();
+    return absl::OkStatus();
+  }
+  artifact.computations = (*executable)->artifact().computations;
+  HF_ASSIGN_OR_RETURN(const std::vector<Tensor> arguments, LoadInputs(flags.inputs, artifact.parameters));
+  profile = reports::MeasureProfile(**executable, arguments, flags.repeat);
+  return absl::OkStatus();
 }
 
 }  // namespace hlofarm::cli

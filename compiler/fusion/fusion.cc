@@ -5,16 +5,17 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "compiler/fusion/groups.h"
-#include "compiler/fusion/kernel_shape.h"
+#include "compiler/fusion/loops/trip_counts.h"
 #include "compiler/ir/builder.h"
+#include "compiler/ir/complex_views.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/loops.h"
+#include "compiler/ir/reductions.h"
 #include "compiler/passes/excess_precision.h"
 
 namespace hlofarm::compiler {
 namespace {
 
-// Copies one group into a body of its own. The order is that of a walk from the outputs, so equal groups give
 // Copies one group into a body of its own. It orders instructions by a walk from the outputs, so equal groups give
 // equal bodies wherever their members stood.
 class Outliner {
@@ -48,26 +49,22 @@ class Outliner {
     const Instruction& op = computation_[value];
     const auto known = copies_.find(value);
     if (known != copies_.end() && known->second != kNoValue) return known->second;
-    const bool is_member = known != copies_.end() || (op.opcode == Opcode::kGetResult && IsMember(op.operands[0]));
+    const bool is_member = known != copies_.end() || copies_.contains(ProducerOf(computation_, value));
+    if (!is_member) return copies_[value] = Input(value);
     Values operands;
-    if (is_member) {
-      for (const Value operand : op.operands) operands.push_back(Copy(operand));
-    }
-    const Value copy = is_member ? CopyWith(value, std::move(operands)) : Input(value);
-    return copies_[value] = copy;
+    for (const Value operand : op.operands) operands.push_back(Copy(operand));
+    return copies_[value] = CopyWith(value, std::move(operands));
   }
 
-  bool IsMember(Value whole) const { return copies_.contains(whole); }
-
   // Some operands get the first parameters, which serve nothing else: the arrays that are updated in place, and all
-  // operands of an opaque call.
+  // operands of an algorithm or an opaque call.
   Value CopyOutput(Value value) {
     const Instruction& op = computation_[value];
-    const bool is_opaque = op.opcode == Opcode::kOpaqueCall;
-    if (!is_opaque && !UpdatesInPlace(op.opcode)) return Copy(value);
+    const bool is_alone = op.opcode == Opcode::kOpaqueCall || Has(op.opcode, kAlgorithm);
+    if (!is_alone && !UpdatesInPlace(op.opcode)) return Copy(value);
     Values operands;
     for (const Value operand : op.operands) {
-      operands.push_back(is_opaque || operands.size() < op.shapes().size() ? Input(operand) : Copy(operand));
+      operands.push_back(is_alone || operands.size() < op.shapes().size() ? Input(operand) : Copy(operand));
     }
     return CopyWith(value, std::move(operands));
   }
@@ -95,14 +92,14 @@ class Outliner {
 // Builds the fused program: a call for each group, around the control flow that was there.
 class Fuser {
  public:
-  explicit Fuser(const Computation& computation)
-      : computation_(computation), stored_(computation.size()), memberships_(computation.size()) {}
+  Fuser(const Computation& computation, options::DeviceKind device)
+      : computation_(computation), device_(device), stored_(computation.size()), memberships_(computation.size()) {}
 
   Computation Run() && {
     for (const Value parameter : computation_.parameters) {
       stored_[parameter] = {outer_.Parameter(computation_.shape(parameter))};
     }
-    const std::vector<Group> groups = FormGroups(computation_);
+    const std::vector<Group> groups = FormGroups(computation_, device_);
     for (const Group& group : groups) {
       const absl::flat_hash_set<Value> members(group.members.begin(), group.members.end());
       for (const Value member : members) ++memberships_[member];
@@ -121,7 +118,7 @@ class Fuser {
   Values Stored(std::span<const Value> values) {
     Values found;
     for (Value value : values) {
-      while (stored_[value].empty() && computation_[value].opcode == Opcode::kReshape)
+      while (stored_[value].empty() && SharesBuffer(computation_, computation_[value]))
         value = computation_[value].operands[0];
       const Instruction& op = computation_[value];
       if (op.opcode == Opcode::kConstant && stored_[value].empty()) stored_[value] = {outer_.Add(op)};
@@ -135,13 +132,9 @@ class Fuser {
 
   void AddControlFlow(Value value) {
     Instruction op = computation_[value];
-    if (const std::optional<int64_t> trips = TripCount(computation_, op)) {
-      op.SetAttributes(IndexAttr{*trips});
-      op.bodies[0] = MakeBody({});
-    }
     op.operands = Stored(op.operands);
     if (op.opcode != Opcode::kCall) {
-      for (Body& body : op.bodies) body = MakeBody(Fuse(*body));
+      for (Body& body : op.bodies) body = MakeBody(Fuse(*body, device_));
     }
     stored_[value] = outer_.ResultsOf(outer_.Add(op));
     for (size_t slot = 0; op.opcode == Opcode::kWhile && slot < op.operands.size(); ++slot) {
@@ -163,6 +156,7 @@ class Fuser {
   }
 
   const Computation& computation_;
+  const options::DeviceKind device_;
   Builder outer_;
   std::vector<Values> stored_;  // The outer values that hold an instruction's results.
   std::vector<int> memberships_;
@@ -170,17 +164,76 @@ class Fuser {
 
 }  // namespace
 
+Computation Fuse(const Computation& computation, options::DeviceKind device) {
+  if (computation.Count(Opcode::kWhile) == 0) return Fuser(computation, device).Run();
+  return Fuser(CountTrips(computation), device).Run();
+}
+
+const Instruction* FindAlgorithm(const Computation& body) {
+  const auto found =
+      std::ranges::find_if(body.instructions, [](const Instruction& op) { return Has(op.opcode, kAlgorithm); });
+  return found == body.instructions.end() ? nullptr : &*found;
+}
+
+bool ReducesRows(const Computation& body, const Instruction& op) {
+  return op.opcode == Opcode::kReduce && IsRowReduction(op, body.shape(op.operands[0]));
+}
+
+std::vector<Value> FindOnlyUsers(const Computation& computation) {
+  std::vector<Value> users(computation.size(), kNoValue);
+  for (Value value = 0; value < computation.size(); ++value) {
+    for (const Value operand : computation[value].operands)
+      users[operand] = users[operand] == kNoValue ? value : kManyUsers;
+  }
+  for (const Value result : computation.results) users[result] = kManyUsers;
+  return users;
+}
+
 const Instruction* FindOpaqueCall(const Computation& body) {
   const auto found = std::ranges::find(body.instructions, Opcode::kOpaqueCall, &Instruction::opcode);
   return found == body.instructions.end() ? nullptr : &*found;
 }
 
-Computation Fuse(const Computation& computation) { return Fuser(computation).Run(); }
-
 const Instruction* FindContraction(const Computation& body) {
   const auto found = std::ranges::find_if(
       body.instructions, [](const Instruction& instruction) { return IsContraction(instruction.opcode); });
   return found == body.instructions.end() ? nullptr : &*found;
+}
+
+KernelShape ShapeOfKernel(const Computation& body) {
+  for (const Instruction& instruction : body.instructions) {
+    if (UpdatesInPlace(instruction.opcode))
+      return {.count = body.shape(UpdatesOf(instruction)).Count(), .update = &instruction};
+    if (ReducesRows(body, instruction)) {
+      return {.count = body.shape(instruction.operands[0]).Count(), .rows = instruction.shapes()[0].Count()};
+    }
+  }
+  const auto count_of = [&](Value result) { return body.shape(result).Count(); };
+  const auto [smallest, largest] = std::ranges::minmax(body.results, {}, count_of);
+  return {.count = count_of(largest), .rows = count_of(smallest) == count_of(largest) ? 0 : count_of(smallest)};
+}
+
+Overwrites OverwritesOf(const Computation& body) {
+  if (FindContraction(body) || FindOpaqueCall(body) || FindAlgorithm(body)) return {};
+  const KernelShape kernel = ShapeOfKernel(body);
+  if (kernel.update) return {.in_place = static_cast<int>(kernel.update->shapes().size())};
+
+  std::vector<bool> read_elsewhere(body.size());
+  for (Value value = body.size() - 1; value >= 0; --value) {
+    const Instruction& instruction = body[value];
+    if (ReducesRows(body, instruction) || (KeepsPositions(instruction.opcode) && !read_elsewhere[value])) continue;
+    for (const Value operand : instruction.operands) read_elsewhere[operand] = true;
+  }
+  Overwrites overwrites;
+  for (int operand = 0; operand < std::ssize(body.parameters); ++operand) {
+    const Value parameter = body.parameters[operand];
+    if (!read_elsewhere[parameter] && body.shape(parameter).Count() == kernel.count)
+      overwrites.operands.push_back(operand);
+  }
+  for (int result = 0; result < std::ssize(body.results); ++result) {
+    if (body.shape(body.results[result]).Count() == kernel.count) overwrites.results.push_back(result);
+  }
+  return overwrites;
 }
 
 }  // namespace hlofarm::compiler

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "compiler/fusion/kernel_shape.h"
+#include "compiler/cost/recomputation.h"
+#include "compiler/fusion/fusion.h"
+#include "compiler/ir/complex_views.h"
 #include "compiler/ir/reductions.h"
 
 namespace hlofarm::compiler {
@@ -20,7 +22,19 @@ constexpr int kMaxClonedSize = 32;
 constexpr int kMaxWidenedSize = 4;
 // A broadcast that expands its operand this many times is cheaper to repeat than to store.
 constexpr int64_t kMinClonedExpansion = 8;
+// If a broadcast repeats a transpose this many times, storing it for contiguous loads costs next to nothing.
+constexpr int64_t kMinExpansionToTranspose = 64;
+constexpr size_t kMaxInterleavedPieces = 4;
+// Each reduction in a nest may read the next one's results more than once, so the work could grow exponentially.
+constexpr int kMaxNestedLoops = 2;
 constexpr int kCostlyOpSize = 3;
+// The cost model is asked about recomputing an array that is this large, and takes at most this many ops.
+constexpr int64_t kMinRecomputedBytes = 1 << 20;
+constexpr size_t kMaxRecomputedSize = 64;
+constexpr int64_t kManyRows = 64;
+constexpr int64_t kMinSizeAcrossRows = 8;
+// An op on a scalar takes as long as reducing this many elements of a row.
+constexpr int64_t kRowElementsPerOp = 4;
 constexpr Value kNobody = std::numeric_limits<Value>::max();
 
 // Describes how a kernel reads a value. Path 0 means in step with the kernel's own loop: iteration i reads element i /
@@ -28,11 +42,11 @@ constexpr Value kNobody = std::numeric_limits<Value>::max();
 struct Access {
   uint64_t path = 0;
   bool repeats = false;  // Whether some elements are read many times, and not consecutively.
-  bool in_loop = false;  // Whether the read is inside the loop of a reduction.
+  int loops = 0;         // The loops of reductions around the read. Interleaving counts as one.
   friend auto operator<=>(const Access&, const Access&) = default;
 
   Access Through(Value op, bool repeating) const {
-    return {(path * 0x9E3779B97F4A7C15 + op + 1) | uint64_t{1} << 63, repeats || repeating, in_loop};
+    return {(path * 0x9E3779B97F4A7C15 + op + 1) | uint64_t{1} << 63, repeats || repeating, loops};
   }
 };
 
@@ -59,14 +73,22 @@ struct Node {
   int widened_size = 0;
   int64_t row_length = 0;  // The length of a row reduction that it is an element-wise function of.
   bool overwritten = false;
+  bool is_repeated_transpose = false;
   Value dot = kNoValue;  // The dot that writes it.
   absl::InlinedVector<Use, 2> uses;
   Value first_reader = kNobody;  // The first instruction that needs it in memory.
 };
 
+// Whether the op reduces a last dimension that is too short to be a row.
+bool ReducesShortRows(const Computation& computation, const Instruction& reduce) {
+  const Shape& input = computation.shape(reduce.operands[0]);
+  return reduce.dims() == Dims{input.rank() - 1} && input.dims.back() < kMinRowLength;
+}
+
 class Grouper {
  public:
-  explicit Grouper(const Computation& computation) : computation_(computation), nodes_(computation.size()) {}
+  Grouper(const Computation& computation, options::DeviceKind device)
+      : computation_(computation), device_(device), nodes_(computation.size()) {}
 
   std::vector<Group> Run() && {
     Survey();
@@ -82,11 +104,8 @@ class Grouper {
     const std::span<const Shape> shapes = computation_[value].shapes();
     return shapes.empty() ? 0 : shapes[0].Count();
   }
-  bool ReducesRows(const Instruction& op) const {
-    return op.opcode == kReduce && IsRowReduction(op, computation_.shape(op.operands[0]));
-  }
   Value SkipReshapes(Value value) const {
-    while (computation_[value].opcode == kReshape) value = computation_[value].operands[0];
+    while (SharesBuffer(computation_, computation_[value])) value = computation_[value].operands[0];
     return value;
   }
   // Notes that `reader` needs the value in memory.
@@ -98,21 +117,38 @@ class Grouper {
       Node& node = nodes_[value];
       node.cloned_size = ClonedSize(op);
       node.widened_size = WidenedSize(op);
-      if (ReducesRows(op)) node.row_length = ReducedLength(op, computation_.shape(op.operands[0]));
+      if (ReducesRows(computation_, op)) node.row_length = ReducedLength(op, computation_.shape(op.operands[0]));
       if (KeepsPositions(op.opcode)) {
         for (const Value operand : op.operands) node.row_length = std::max(node.row_length, nodes_[operand].row_length);
       }
+      if (RepeatsTranspose(op)) nodes_[op.operands[0]].is_repeated_transpose = true;
       if (!UpdatesInPlace(op.opcode)) continue;
       for (size_t slot = 0; slot < op.shapes().size(); ++slot)
         nodes_[SkipReshapes(op.operands[slot])].overwritten = true;
     }
   }
 
+  // Whether the op repeats a much smaller array. It is a broadcast, or a gather of whole vectors.
+  bool Expands(const Instruction& op) const {
+    const bool gathers_rows = op.opcode == kGather &&
+                              Contains(op.attr<IndexingAttr>().window_dims, op.shape.rank() - 1) &&
+                              op.shape.dims.back() >= kMinRowLength;
+    return (op.opcode == kBroadcast || gathers_rows) &&
+           op.shape.Count() >= kMinClonedExpansion * CountOf(op.operands[0]);
+  }
+
+  // Whether the op is a broadcast whose lanes would gather the same elements of a transposed array many times.
+  bool RepeatsTranspose(const Instruction& op) const {
+    if (op.opcode != kBroadcast || !Contains(op.dims(), op.shape.rank() - 1)) return false;
+    const Instruction& source = computation_[op.operands[0]];
+    return source.opcode == kTranspose && source.dims().back() != source.shape.rank() - 1 &&
+           computation_[source.operands[0]].opcode != kTranspose &&
+           op.shape.Count() >= kMinExpansionToTranspose * source.shape.Count();
+  }
+
   int ClonedSize(const Instruction& op) const {
     if (op.opcode == kIota || (op.opcode == kConstant && op.shape.rank() == 0)) return 1;
-    if (op.opcode == kBroadcast && op.shape.Count() >= kMinClonedExpansion * CountOf(op.operands[0])) {
-      return std::max(nodes_[op.operands[0]].cloned_size, 1);
-    }
+    if (Expands(op)) return std::max(nodes_[op.operands[0]].cloned_size, 1);
     const bool is_view = op.opcode == kBroadcast || op.opcode == kReshape || op.opcode == kTranspose;
     if (!is_view && (!Has(op.opcode, kElementwise) || Has(op.opcode, kCostly))) return 0;
     int size = 1;
@@ -138,19 +174,13 @@ class Grouper {
 
   // A dot writes through the transposes that are its only use.
   void FindDotOutputs() {
-    std::vector<Value> only_user(computation_.size(), kNoValue);
-    for (Value value = 0; value < computation_.size(); ++value) {
-      for (const Value operand : computation_[value].operands) {
-        only_user[operand] = only_user[operand] == kNoValue ? value : kNobody;
-      }
-    }
-    for (const Value result : computation_.results) only_user[result] = kNobody;
+    const std::vector<Value> only_user = FindOnlyUsers(computation_);
     for (Value dot = 0; dot < computation_.size(); ++dot) {
       if (computation_[dot].opcode != kDot) continue;
       const Values& operands = computation_[dot].operands;
       Value end = dot;
       Value next = only_user[dot];
-      for (int length = 0; length < kMaxViewChain && next != kNobody && next != kNoValue; ++length) {
+      for (int length = 0; length < kMaxViewChain && next >= 0; ++length) {
         const Opcode opcode = computation_[next].opcode;
         if (opcode != kReshape && opcode != kTranspose) break;
         if (opcode == kTranspose && LayoutOf(computation_, {dot, operands[0], operands[1], next})) end = next;
@@ -170,7 +200,7 @@ class Grouper {
       return Store(op.operands[0], node.first_reader);
     }
     if (node.dot != kNoValue) return StartDot(value);
-    const bool runs_alone = op.opcode == kConvolution || op.opcode == kOpaqueCall;
+    const bool runs_alone = op.opcode == kConvolution || op.opcode == kOpaqueCall || Has(op.opcode, kAlgorithm);
     if (runs_alone || Has(op.opcode, kControlFlow)) {
       for (const Value operand : op.operands) Store(operand, value);
       if (runs_alone) Start(value).members.push_back(value);
@@ -180,8 +210,7 @@ class Grouper {
     node.uses.erase(std::unique(node.uses.begin(), node.uses.end()), node.uses.end());
     if (IsClonable(value)) Clone(value);
     if (op.opcode == kConstant || (node.uses.empty() && node.first_reader == kNobody)) return;
-    if (op.opcode == kReshape) {
-      // In memory a reshape is its operand.
+    if (SharesBuffer(computation_, op)) {
       for (const Use& use : node.uses) Store(value, kernels_[use.group].position);
       return Store(op.operands[0], node.first_reader);
     }
@@ -200,20 +229,34 @@ class Grouper {
   bool IsClonable(Value value) const {
     const Instruction& op = computation_[value];
     if (nodes_[value].cloned_size > 0 || op.opcode == kBroadcast || op.opcode == kReshape) return true;
-    if (nodes_[value].first_reader != kNobody || ReadsOverwritten(op)) return false;
+    if (nodes_[value].first_reader != kNobody || nodes_[value].is_repeated_transpose || ReadsOverwritten(op))
+      return false;
     // It is cheaper for several kernels to read the narrow array than a wide copy of it.
     const auto& uses = nodes_[value].uses;
     if (nodes_[value].widened_size > 0 && !uses.empty() && uses.front().group != uses.back().group) return true;
-    switch (op.opcode) {
-      case kConvert: return nodes_[value].widened_size > 0;
-      case kDynamicSlice:
-      case kPad:
-      case kReverse:
-      case kSlice:
-      case kTranspose:
-      case kWindows: return true;
-      default: return false;
+    if (op.opcode == kConvert) return nodes_[value].widened_size > 0;
+    constexpr Opcode kViews[] = {kDynamicSlice, kPad, kReverse, kSlice, kTranspose, kWindows};
+    return std::ranges::count(kViews, op.opcode) > 0 || IsWorthRecomputing(value);
+  }
+
+  // Whether several readers should each compute a large function of small arrays, such as one of all pairs of points.
+  bool IsWorthRecomputing(Value value) const {
+    const auto& uses = nodes_[value].uses;
+    const Instruction& root = computation_[value];
+    if (uses.size() < 2 || !Has(root.opcode, kElementwise) || root.shape.Bytes() < kMinRecomputedBytes) return false;
+    if (std::ranges::any_of(uses, [](const Use& use) { return use.access.repeats; })) return false;
+    double operations = 0;
+    Values needed{value};
+    for (size_t next = 0; next < needed.size(); ++next) {
+      const Instruction& op = computation_[needed[next]];
+      if (op.opcode == kIota || Expands(op) || CountOf(needed[next]) == 1) continue;
+      if ((!Has(op.opcode, kElementwise) && op.opcode != kReshape) || needed.size() > kMaxRecomputedSize) return false;
+      operations += OperationsOf(op.opcode);
+      for (const Value operand : op.operands) {
+        if (std::ranges::count(needed, operand) == 0) needed.push_back(operand);
+      }
     }
+    return IsCheaperToRecompute(operations, ByteWidth(root.type()), static_cast<int>(uses.size()), device_);
   }
 
   // Clones the value into each kernel that uses it and has room. The uses by other kernels remain.
@@ -232,6 +275,13 @@ class Grouper {
     }
   }
 
+  // A CPU computes a row's own results without vectors. Many ops on those of short rows are better left to another
+  // kernel, whose lanes run across the rows.
+  bool OutweighsRows(const Kernel& kernel, int64_t rows, int64_t inputs) const {
+    return device_ == options::DeviceKind::kCpu && kernel.count == rows && rows >= kManyRows &&
+           kernel.size >= std::max(kMinSizeAcrossRows, inputs / rows / kRowElementsPerOp);
+  }
+
   bool CanJoin(Value value, const Use& use) const {
     const Instruction& op = computation_[value];
     const Kernel& kernel = kernels_[use.group];
@@ -239,11 +289,14 @@ class Grouper {
       return false;
     }
     if (op.opcode != kReduce) return true;
-    if (use.access.in_loop) return false;
     const int64_t results = CountOf(value);
     const int64_t inputs = CountOf(op.operands[0]);
-    if (ReducesRows(op)) {
-      if (use.access.path != 0 || !kernel.can_take_rows) return false;
+    // A few neighbours are reduced in straight-line code, which may stand in a row kernel or in another reduction.
+    if (ReducesShortRows(computation_, op) && (use.access.path != 0 || results == kernel.count))
+      return use.access.loops < kMaxNestedLoops;
+    if (use.access.loops > 0) return false;
+    if (ReducesRows(computation_, op)) {
+      if (use.access.path != 0 || !kernel.can_take_rows || OutweighsRows(kernel, results, inputs)) return false;
       return kernel.rows == 0 ? results == kernel.count || inputs == kernel.count
                               : results == kernel.rows && inputs == kernel.count;
     }
@@ -275,8 +328,10 @@ class Grouper {
     const Instruction& op = computation_[value];
     Kernel& kernel = kernels_[use.group];
     groups_[use.group].members.push_back(value);
-    if (op.opcode != kReshape && op.opcode != kConstant) kernel.size += Has(op.opcode, kCostly) ? kCostlyOpSize : 1;
-    if (ReducesRows(op)) {
+    const bool is_splat = op.opcode == kBroadcast && CountOf(op.operands[0]) == 1;
+    if (op.opcode != kReshape && op.opcode != kConstant && !is_splat)
+      kernel.size += Has(op.opcode, kCostly) ? kCostlyOpSize : 1;
+    if (ReducesRows(computation_, op)) {
       kernel.rows = CountOf(value);
       kernel.count = CountOf(op.operands[0]);
     } else if (op.opcode == kReduce && CountOf(op.operands[0]) > kMinRowLength * CountOf(value)) {
@@ -288,7 +343,7 @@ class Grouper {
         continue;
       }
       Access access = AccessToOperand(value, slot, use.access);
-      if (CountOf(op.operands[slot]) == 1) access = {.in_loop = access.in_loop};
+      if (CountOf(op.operands[slot]) == 1) access = {.loops = access.loops};
       nodes_[op.operands[slot]].uses.push_back({use.group, access});
     }
   }
@@ -296,18 +351,24 @@ class Grouper {
   Access AccessToOperand(Value value, size_t slot, Access access) const {
     const Instruction& op = computation_[value];
     const int64_t operand_count = CountOf(op.operands[slot]);
-    if (KeepsPositions(op.opcode) || ReducesRows(op) || op.opcode == kDynamicUpdateSlice) return access;
+    if (KeepsPositions(op.opcode) || ReducesRows(computation_, op) || op.opcode == kDynamicUpdateSlice) return access;
     switch (op.opcode) {
       case kBroadcast: {
         const Dims leading(op.shape.dims.begin(),
                            op.shape.dims.begin() + (op.dims().empty() ? 0 : op.dims().back() + 1));
         return access.path == 0 && Product(leading) == operand_count ? access : access.Through(value, true);
       }
-      case kReduce: access.in_loop = true; return access.Through(value, false);
+      case kReduce: ++access.loops; return access.Through(value, false);
       case kScatter: return access.Through(value, operand_count < CountOf(op.operands.back()) / 2);
       case kGather: return access.Through(value, slot == 0 || CountOf(value) > operand_count);
-      // Each piece is computed for every element of the whole.
       case kConcatenate:
+        // Interleaved pieces are all read at one position, so they share their values, in straight-line code.
+        if (op.index() == op.shape.rank() - 1 && op.shape.dims.back() == std::ssize(op.operands) &&
+            op.operands.size() <= kMaxInterleavedPieces) {
+          ++access.loops;
+          return access.Through(value, false);
+        }
+        // Otherwise each piece is computed for every element of the whole.
         return access.Through(value + static_cast<Value>(slot << 24), CountOf(value) > 3 * operand_count);
       default: return access.Through(value, CountOf(value) > 2 * operand_count);
     }
@@ -322,7 +383,7 @@ class Grouper {
     Start(root);
     const Instruction& op = computation_[root];
     if (UpdatesInPlace(op.opcode)) {
-      kernels_.back().count = CountOf(op.opcode == kScatter ? op.operands.back() : op.operands[1]);
+      kernels_.back().count = CountOf(UpdatesOf(op));
       kernels_.back().can_take_rows = false;
     }
     Join(root, {static_cast<int>(groups_.size()) - 1, Access{}});
@@ -337,6 +398,7 @@ class Grouper {
   }
 
   const Computation& computation_;
+  const options::DeviceKind device_;
   std::vector<Node> nodes_;
   std::vector<Group> groups_;
   std::vector<Kernel> kernels_;  // There is one for each group.
@@ -344,6 +406,8 @@ class Grouper {
 
 }  // namespace
 
-std::vector<Group> FormGroups(const Computation& computation) { return Grouper(computation).Run(); }
+std::vector<Group> FormGroups(const Computation& computation, options::DeviceKind device) {
+  return Grouper(computation, device).Run();
+}
 
 }  // namespace hlofarm::compiler

@@ -26,11 +26,7 @@ uint32_t ClassOf(Opcode opcode) {
 class Grower {
  public:
   Grower(const Computation& computation, const LibraryMatcher& matcher)
-      : computation_(computation),
-        matcher_(matcher),
-        is_cancelled_(FindCancelledSums(computation)),
-        users_(computation.size()),
-        fusion_of_(computation.size(), kNoFusion) {
+      : computation_(computation), matcher_(matcher), users_(computation.size()), fusion_of_(users_.size(), kNoFusion) {
     for (Value value = 0; value < computation.size(); ++value) {
       for (const Value operand : computation[value].operands) {
         if (users_[operand].empty() || users_[operand].back() != value) users_[operand].push_back(value);
@@ -65,7 +61,8 @@ class Grower {
     for (; !queue_.empty(); queue_.pop_front()) {
       const auto [value, way] = queue_.front();
       if (fusion_of_[value] != kNoFusion) {
-        if (fusion_of_[value] != current() && matcher_.traits().merges) Merge(fusion_of_[value]);
+        if (fusion_of_[value] == current() || !matcher_.traits().merges) continue;
+        for (const Value member : std::exchange(fusions_[fusion_of_[value]].members, {})) Absorb(member);
       } else if (Takes(value)) {
         Absorb(value);
         Offer(value, way);
@@ -104,13 +101,9 @@ class Grower {
     fusion_of_[value] = current();
   }
 
-  void Merge(int other) {
-    for (const Value member : std::exchange(fusions_[other].members, {})) Absorb(member);
-  }
-
   const Computation& computation_;
   const LibraryMatcher& matcher_;
-  const std::vector<bool> is_cancelled_;
+  const std::vector<bool> is_cancelled_ = FindCancelledSums(computation_);
   std::vector<Values> users_;  // A user of kNoValue stands for the computation's caller.
   std::vector<int> fusion_of_;
   std::vector<LibraryFusion> fusions_;
@@ -125,12 +118,11 @@ class Outliner {
 
   Instruction Outline(const LibraryFusion& fusion) && {
     for (const Value member : fusion.members) AddMember(member);
-    Instruction call{.opcode = Opcode::kCall,
-                     .shape = computation_.shape(fusion.output()),
-                     .operands = inputs_,
-                     .bodies = {MakeBody(body_.Finish(copies_[fusion.output()]))}};
-    call.SetAttributes(IndexAttr{});
-    return call;
+    return {.opcode = Opcode::kCall,
+            .shape = computation_.shape(fusion.output()),
+            .operands = inputs_,
+            .attributes = std::make_shared<const Attributes>(IndexAttr{}),
+            .bodies = {MakeBody(body_.Finish(copies_[fusion.output()]))}};
   }
 
  private:
@@ -147,8 +139,7 @@ class Outliner {
     for (size_t slot = 0; slot < sources.size(); ++slot)
       copy.operands[slot] = CopyViews(copy.operands[slot], sources[slot]);
     if (copy.opcode != Opcode::kReshape) copy.shape.type = output_type_(computation_[member]);
-    const Value made = body_.Convert(body_.Add(std::move(copy)), type);
-    copies_[member] = made;
+    copies_[member] = body_.Convert(body_.Add(std::move(copy)), type);
   }
 
   Value CopyViews(Value value, Value source) {

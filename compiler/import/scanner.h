@@ -71,14 +71,22 @@ class Scanner {
     ++at_;
     return true;
   }
-  bool Accept(std::string_view text);
+  bool Accept(std::string_view text) {
+    if (!Rest().starts_with(text)) return false;
+    at_ += text.size();
+    return true;
+  }
   // Accepts the word only if no further letter of a name follows.
-  bool AcceptWord(std::string_view word);
+  bool AcceptWord(std::string_view word) { return Peek() == word[0] && PeekWord() == word && Accept(word); }
   void Expect(char c) {
     if (!Accept(c)) Expected(Quoted({&c, 1}));
   }
-  void Expect(std::string_view text);
-  void ExpectEnd();
+  void Expect(std::string_view text) {
+    if (!Accept(text)) Expected(Quoted(text));
+  }
+  void ExpectEnd() {
+    if (!AtEnd()) Expected("nothing more");
+  }
   [[noreturn]] void Expected(std::string_view what);
 
   // A word consists of letters, digits and "_.$-".
@@ -93,9 +101,9 @@ class Scanner {
   // Reads a bracket and everything up to its partner. In MLIR, "<" and ">" are brackets too.
   std::string_view Group();
   // Reads up to the next space, comma, colon or closing bracket outside all groups and strings.
-  std::string_view Chunk();
+  std::string_view Chunk() { return Balanced(/*stop_at_space=*/true); }
   // Reads up to the next comma or closing bracket outside all groups and strings.
-  std::string_view Item();
+  std::string_view Item() { return Balanced(/*stop_at_space=*/false); }
 
   // Calls `item` for each element of a list with commas, and takes the closing bracket.
   template <typename Function>
@@ -104,6 +112,12 @@ class Scanner {
     do item();
     while (Accept(','));
     if (!Accept(closer)) Expected(Cat("',' or ", Quoted({&closer, 1})));
+  }
+  // Takes the opening bracket as well.
+  template <typename Function>
+  void List(char opener, char closer, Function item) {
+    Expect(opener);
+    ListUntil(closer, item);
   }
 
  private:

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <type_traits>
 
 namespace hlofarm::compiler::interpreter {
 
@@ -11,15 +10,10 @@ void CopyBox(const Dims& sizes, const Tensor& source, const View& from, Tensor& 
   const int width = ByteWidth(source.type());
   Dims rows = sizes;
   while (!rows.empty() && rows.back() == 1) rows.pop_back();
-  int64_t length = 1;
-  int64_t from_step = 1;
-  int64_t to_step = 1;
-  if (!rows.empty()) {
-    length = rows.back();
-    rows.pop_back();
-    from_step = from.strides[rows.size()];
-    to_step = to.strides[rows.size()];
-  }
+  const int64_t length = rows.empty() ? 1 : rows.back();
+  const int64_t from_step = rows.empty() ? 1 : from.strides[rows.size() - 1];
+  const int64_t to_step = rows.empty() ? 1 : to.strides[rows.size() - 1];
+  if (!rows.empty()) rows.pop_back();
   ForEachIndex(rows, [&](const Dims& row) {
     const std::byte* in = source.data() + (from.first + Offset(row, from.strides)) * width;
     std::byte* out = target.data() + (to.first + Offset(row, to.strides)) * width;
@@ -50,8 +44,6 @@ Tensor Converted(const Tensor& x, Type type) {
   return result;
 }
 
-Tensor Writable(Tensor x) { return x.unshared() ? std::move(x) : Tensor(x.shape(), x.bytes()); }
-
 int64_t IndexAt(const Tensor& indices, int64_t position) {
   const int64_t index = indices.GetInteger(position);
   return index < 0 && !IsSigned(indices.type()) ? std::numeric_limits<int64_t>::max() : index;
@@ -62,39 +54,5 @@ int64_t WindowSource(const WindowDim& window, int64_t operand_size, int64_t posi
   if (dilated < 0 || dilated % window.base_dilation != 0) return -1;
   return dilated / window.base_dilation < operand_size ? dilated / window.base_dilation : -1;
 }
-
-template <typename Number>
-std::vector<Number> Widen(const Tensor& x) {
-  std::vector<Number> numbers(x.shape().Count());
-  const int width = ByteWidth(x.type());
-  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
-    const Element element = Load(x.data(), width, i);
-    if constexpr (std::is_same_v<Number, uint64_t>) numbers[i] = IntegerValue(x.type(), element);
-    if constexpr (std::is_same_v<Number, double>) numbers[i] = FloatValue(x.type(), element);
-    if constexpr (std::is_same_v<Number, Complex>) numbers[i] = ComplexValue(x.type(), element);
-  }
-  return numbers;
-}
-
-template <typename Number>
-Tensor Narrow(const std::vector<Number>& numbers, const Shape& shape) {
-  Tensor result(shape);
-  const int width = ByteWidth(shape.type);
-  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
-    Element element;
-    if constexpr (std::is_same_v<Number, uint64_t>) element = ConvertElement(Type::kU64, shape.type, {numbers[i]});
-    if constexpr (std::is_same_v<Number, double>) element = FloatElement(shape.type, numbers[i]);
-    if constexpr (std::is_same_v<Number, Complex>) element = ComplexElement(shape.type, numbers[i]);
-    Store(result.data(), width, i, element);
-  }
-  return result;
-}
-
-template std::vector<uint64_t> Widen(const Tensor&);
-template std::vector<double> Widen(const Tensor&);
-template std::vector<Complex> Widen(const Tensor&);
-template Tensor Narrow(const std::vector<uint64_t>&, const Shape&);
-template Tensor Narrow(const std::vector<double>&, const Shape&);
-template Tensor Narrow(const std::vector<Complex>&, const Shape&);
 
 }  // namespace hlofarm::compiler::interpreter

@@ -3,8 +3,6 @@
 #include <cmath>
 #include <limits>
 
-#include "compiler/interpreter/arithmetic.h"
-
 namespace hlofarm::compiler::interpreter {
 namespace {
 
@@ -80,11 +78,6 @@ int64_t IntegerValue(Type type, Element x) {
   const int unused = 64 - info.bits;
   if (info.kind == TypeKind::kSigned) return static_cast<int64_t>(x.low << unused) >> unused;
   return static_cast<int64_t>(x.low << unused >> unused);
-}
-
-Element IntegerElement(Type type, uint64_t value) {
-  const int unused = 64 - BitWidth(type);
-  return {value << unused >> unused};
 }
 
 Complex ComplexValue(Type type, Element x) {

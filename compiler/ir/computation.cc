@@ -5,8 +5,9 @@
 
 namespace hlofarm::compiler {
 
-void Instruction::SetAttributes(Attributes value) {
-  attributes = value.index() == 0 ? nullptr : std::make_shared<const Attributes>(std::move(value));
+const Attributes& Instruction::any_attributes() const {
+  static const Attributes kNone;
+  return attributes ? *attributes : kNone;
 }
 
 void Instruction::SetShapes(std::vector<Shape> shapes) {
@@ -16,13 +17,7 @@ void Instruction::SetShapes(std::vector<Shape> shapes) {
 }
 
 void Instruction::EncodeTo(Encoder& encoder) const {
-  encoder.Put(opcode, shapes(), operands);
-  if (attributes) {
-    encoder.Put(*attributes);
-  } else {
-    encoder.Put(Attributes{});
-  }
-  encoder.Put(bodies.size());
+  encoder.Put(opcode, shapes(), operands, any_attributes(), bodies.size());
   for (const Body& body : bodies) encoder.Put(*body);
 }
 
@@ -34,17 +29,6 @@ void Instruction::DecodeFrom(Decoder& decoder) {
   bodies.resize(decoder.ReadLength());
   for (Body& body : bodies) body = MakeBody(decoder.Read<Computation>());
 }
-
-std::vector<Shape> Computation::ShapesOf(std::span<const Value> values) const {
-  std::vector<Shape> shapes;
-  shapes.reserve(values.size());
-  for (const Value value : values) shapes.push_back(shape(value));
-  return shapes;
-}
-
-void Computation::EncodeTo(Encoder& encoder) const { encoder.Put(instructions, parameters, results); }
-
-void Computation::DecodeFrom(Decoder& decoder) { decoder.Get(instructions, parameters, results); }
 
 bool HasEffects(const Instruction& instruction) {
   if (instruction.opcode == Opcode::kOpaqueCall) return instruction.attr<OpaqueCallAttr>().has_effects;

@@ -9,7 +9,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "compiler/ir/dot_algorithm.h"
-#include "compiler/ir/spellings.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -59,15 +58,13 @@ void AppendElement(std::string& text, const Tensor& tensor, int64_t index) {
   const Type type = tensor.type();
   if (IsComplex(type)) {
     const Tensor parts = tensor.Reinterpret({RealType(type), {2 * tensor.shape().Count()}});
-    text += '(';
-    AppendElement(text, parts, 2 * index);
-    text += ", ";
-    AppendElement(text, parts, 2 * index + 1);
+    AppendElement(text += '(', parts, 2 * index);
+    AppendElement(text += ", ", parts, 2 * index + 1);
     text += ')';
   } else if (IsFloat(type)) {
     AppendFloat(text, type, tensor.GetBits(index));
   } else if (type == Type::kPred) {
-    text += tensor.GetBits(index) != 0 ? "true" : "false";
+    text += Bool(tensor.GetBits(index) != 0);
   } else {
     text += IsSigned(type) ? Cat(tensor.GetInteger(index)) : Cat(tensor.GetBits(index));
   }
@@ -148,8 +145,7 @@ class AttributePrinter {
     if (attr.algorithm != DotAlgorithm::kUnset) Add("algorithm", Name(attr.algorithm));
   }
   void operator()(const ConvolutionAttr& attr) {
-    std::string spatial;
-    for (size_t dim = 0; dim < attr.window.size(); ++dim) Append(spatial, dim);
+    const std::string spatial = absl::StrJoin(Sequence(std::ssize(attr.window)), "");
     const auto place = [](const std::string& labels, const Dims& places) {
       std::string placed = labels;
       for (size_t i = 0; i < labels.size(); ++i) placed[places[i]] = labels[i];
@@ -186,6 +182,20 @@ class AttributePrinter {
     Add("unit_diagonal", Bool(attr.unit_diagonal));
     Add("transpose_a", Spell(text::kTranspositionNames, attr.transpose_a));
   }
+  void operator()(const TriangleAttr& attr) { Add("lower", Bool(attr.lower)); }
+  void operator()(const ReflectorsAttr& attr) {
+    Add("left_side", Bool(attr.left_side));
+    Add("adjoint", Bool(attr.adjoint));
+  }
+  void operator()(const SvdAttr& attr) { Add("vectors", Spell(text::kSingularVectorsNames, attr.vectors)); }
+  void operator()(const EigenvectorsAttr& attr) {
+    Add("left", Bool(attr.left));
+    Add("right", Bool(attr.right));
+  }
+  void operator()(const RunningTotalAttr& attr) {
+    Add("dimensions", Braced({attr.dim}));
+    Add("is_reverse", Bool(attr.backward));
+  }
   void operator()(const RngAttr& attr) { Add("algorithm", Spell(text::kRngNames, attr.algorithm)); }
   void operator()(const OpaqueCallAttr& attr) {
     Add("custom_call_target", "\"", absl::CEscape(attr.target), "\"");
@@ -209,7 +219,7 @@ class AttributePrinter {
   }
   void AddWindow(const std::vector<WindowDim>& window) {
     if (window.empty()) return;
-    std::string fields = Cat("size=", Joined(window, "x", [](const WindowDim& dim) { return dim.size; }));
+    std::string fields = Cat("size=", absl::StrJoin(WindowSizes(window), "x"));
     const auto add = [&](std::string_view name, const auto& text_of) {
       const auto is_default = [&](const WindowDim& dim) { return text_of(dim) == text_of(WindowDim{}); };
       if (!std::ranges::all_of(window, is_default)) Append(fields, " ", name, "=", Joined(window, "x", text_of));
@@ -226,12 +236,6 @@ class AttributePrinter {
   const Computation& computation_;
   const Instruction& instruction_;
 };
-
-void AppendAttributes(std::string& text, const Computation& computation, const Instruction& instruction) {
-  AttributePrinter attributes(text, computation, instruction);
-  static const Attributes kNone;
-  std::visit(attributes, instruction.attributes ? *instruction.attributes : kNone);
-}
 
 // Prints a module. Where HLO passes several arrays as one tuple, it builds that tuple and takes it apart again.
 class Printer {
@@ -300,14 +304,14 @@ class Printer {
       if (instruction.opcode == Opcode::kConstant) AppendLiteral(text, instruction.attr<Tensor>());
       text += ")";
     }
-    AppendAttributes(text, computation, instruction);
+    std::visit(AttributePrinter(text, computation, instruction), instruction.any_attributes());
     PrintBodies(text, instruction);
     text += "\n";
   }
 
   void PrintBodies(std::string& text, const Instruction& instruction) {
-    std::vector<std::string> names;
-    for (const Body& body : instruction.bodies) names.push_back(NameOf(body, TakesTuple(instruction)));
+    const auto name_of = [&](const Body& body) { return NameOf(body, TakesTuple(instruction)); };
+    const auto names = ListOf<std::vector<std::string>>(instruction.bodies, name_of);
     if (instruction.opcode == Opcode::kConditional) {
       Append(text, ", branch_computations={", absl::StrJoin(names, ", "), "}");
     } else if (names.size() == 1) {
@@ -325,12 +329,9 @@ class Printer {
 }  // namespace
 
 void AppendLiteral(std::string& text, const Tensor& tensor) {
+  if (tensor.shape().Count() == 0) return Append(text, "{}");
   int64_t index = 0;
-  if (tensor.shape().Count() == 0) {
-    text += "{}";
-  } else {
-    AppendList(text, tensor, 0, index);
-  }
+  AppendList(text, tensor, 0, index);
 }
 
 std::string Print(const Module& module) { return Printer().Print(module.entry, module.donations); }
@@ -340,7 +341,7 @@ std::string Print(const Computation& computation) { return Printer().Print(compu
 std::string PrintAttributes(const Computation& computation, const Instruction& instruction) {
   std::string text;
   if (instruction.opcode == Opcode::kConstant) AppendLiteral(text += " ", instruction.attr<Tensor>());
-  AppendAttributes(text, computation, instruction);
+  std::visit(AttributePrinter(text, computation, instruction), instruction.any_attributes());
   return text;
 }
 

@@ -1,7 +1,6 @@
 // Shape rules of the ops that move elements.
 #include <algorithm>
 
-#include "compiler/ir/limits.h"
 #include "compiler/ir/shape_rules.h"
 
 namespace hlofarm::compiler {
@@ -57,8 +56,9 @@ absl::Status CheckIndexing(const IndexingAttr& attr, const Shape& operand, const
 absl::Status CheckBitcastConvert(const OpView& op) {
   const Type from = op[0].type;
   const Type to = op.result().type;
-  HF_REQUIRE(IsComplex(from) == IsComplex(to) && (from == Type::kPred) == (to == Type::kPred), "the bits of ",
-             Name(from), " cannot be taken as ", Name(to));
+  const bool is_same_kind = IsComplex(from) == IsComplex(to) && (from == Type::kPred) == (to == Type::kPred);
+  HF_REQUIRE(is_same_kind || RealType(from) == RealType(to), "the bits of ", Name(from), " cannot be taken as ",
+             Name(to));
   Shape expected = op[0].WithType(to);
   if (BitWidth(from) > BitWidth(to)) expected.dims.push_back(BitWidth(from) / BitWidth(to));
   if (BitWidth(from) < BitWidth(to)) {
@@ -150,9 +150,7 @@ absl::Status CheckScatter(const OpView& op) {
     results.push_back(op[i]);
     scalars.push_back({op[i].type, {}});
   }
-  std::vector<Shape> parameters = scalars;
-  parameters.insert(parameters.end(), scalars.begin(), scalars.end());
-  HF_RETURN_IF_ERROR(op.BodyIs(0, parameters, scalars));
+  HF_RETURN_IF_ERROR(op.BodyIs(0, Concat(scalars, scalars), scalars));
   return op.Gives(results);
 }
 
@@ -181,9 +179,8 @@ absl::Status CheckTranspose(const OpView& op) {
 absl::Status CheckWindows(const OpView& op) {
   HF_RETURN_IF_ERROR(CheckFill(op));
   const std::vector<WindowDim>& window = op.instruction.attr<WindowAttr>().window;
-  HF_ASSIGN_OR_RETURN(Dims dims, WindowPositions(window, op[0].dims));
-  for (const WindowDim& dim : window) dims.push_back(dim.size);
-  return op.Gives({op[0].type, dims});
+  HF_ASSIGN_OR_RETURN(const Dims positions, WindowPositions(window, op[0].dims));
+  return op.Gives({op[0].type, Join(positions, WindowSizes(window))});
 }
 
 }  // namespace hlofarm::compiler

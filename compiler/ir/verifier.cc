@@ -3,131 +3,12 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
-#include "compiler/ir/limits.h"
+#include "compiler/ir/contractions.h"
+#include "compiler/ir/loop_rewrite.h"
 #include "compiler/ir/shape_rules.h"
 
 namespace hlofarm::compiler {
 namespace {
-
-absl::Status CheckNothing(const OpView&) { return absl::OkStatus(); }
-absl::Status CheckConstant(const OpView& op) { return op.Gives(op.instruction.attr<Tensor>().shape()); }
-absl::Status CheckBarrier(const OpView& op) { return op.Gives(op.OperandShapes()); }
-absl::Status CheckCall(const OpView& op) { return op.BodyIs(0, op.OperandShapes(), op.instruction.shapes()); }
-absl::Status CheckOpaqueCall(const OpView& op) {
-  HF_REQUIRE(!op.instruction.attr<OpaqueCallAttr>().target.empty(), "it has no target");
-  return absl::OkStatus();
-}
-absl::Status CheckIota(const OpView& op) {
-  return CheckDims("the dimension", {op.instruction.index()}, op.result().rank());
-}
-
-absl::Status CheckGetResult(const OpView& op) {
-  const std::span<const Shape> results = op.operands[0]->shapes();
-  const int64_t index = op.instruction.index();
-  HF_REQUIRE(index >= 0 && index < std::ssize(results), "there is no result ", index);
-  return op.Gives(results[index]);
-}
-
-// The form that an op must have, and the function that checks its shapes.
-struct OpRule {
-  absl::Status (*check)(const OpView&);
-  bool (*has_attribute)(const Instruction&);
-  int bodies;
-  bool many_results;
-};
-
-template <typename Attribute = std::monostate>
-OpRule RuleWith(absl::Status (*check)(const OpView&), int bodies = 0, bool many_results = false) {
-  const auto has_attribute = [](const Instruction& instruction) {
-    return instruction.attributes ? std::holds_alternative<Attribute>(*instruction.attributes)
-                                  : std::is_same_v<Attribute, std::monostate>;
-  };
-  return {check, has_attribute, bodies, many_results};
-}
-
-OpRule RuleFor(Opcode opcode) {
-  using enum Opcode;
-  constexpr bool kMany = true;
-  switch (opcode) {
-    case kAbs ... kSelect:
-      if (opcode == kCompare) return RuleWith<CompareAttr>(CheckElementwise);
-      return opcode == kReducePrecision ? RuleWith<ReducePrecisionAttr>(CheckElementwise) : RuleWith(CheckElementwise);
-    case kParameter: return RuleWith<IndexAttr>(CheckNothing);
-    case kConstant: return RuleWith<Tensor>(CheckConstant);
-    case kIota: return RuleWith<IndexAttr>(CheckIota);
-    case kGetResult: return RuleWith<IndexAttr>(CheckGetResult);
-    case kBitcastConvert: return RuleWith(CheckBitcastConvert);
-    case kBroadcast: return RuleWith<DimsAttr>(CheckBroadcast);
-    case kConcatenate: return RuleWith<IndexAttr>(CheckConcatenate);
-    case kDynamicSlice: return RuleWith(CheckDynamicSlice);
-    case kDynamicUpdateSlice: return RuleWith(CheckDynamicUpdateSlice);
-    case kGather: return RuleWith<IndexingAttr>(CheckGather);
-    case kPad: return RuleWith<PadAttr>(CheckPad);
-    case kReshape: return RuleWith(CheckReshape);
-    case kReverse: return RuleWith<DimsAttr>(CheckReverse);
-    case kSlice: return RuleWith<SliceAttr>(CheckSlice);
-    case kTranspose: return RuleWith<DimsAttr>(CheckTranspose);
-    case kWindows: return RuleWith<WindowAttr>(CheckWindows);
-    case kConvolution: return RuleWith<ConvolutionAttr>(CheckConvolution);
-    case kDot: return RuleWith<DotAttr>(CheckDot);
-    case kMap: return RuleWith(CheckMap, 1);
-    case kReduce: return RuleWith<DimsAttr>(CheckReduction, 1, kMany);
-    case kReduceWindow: return RuleWith<WindowAttr>(CheckReduction, 1, kMany);
-    case kScatter: return RuleWith<IndexingAttr>(CheckScatter, 1, kMany);
-    case kSelectAndScatter: return RuleWith<WindowAttr>(CheckSelectAndScatter, 2);
-    case kSort: return RuleWith<SortAttr>(CheckSort, 1, kMany);
-    case kBatchNormGrad:
-    case kBatchNormInference:
-    case kBatchNormTraining: return RuleWith<BatchNormAttr>(CheckBatchNorm, 0, kMany);
-    case kCholesky: return RuleWith<CholeskyAttr>(CheckFactorization);
-    case kFft: return RuleWith<FftAttr>(CheckFft);
-    case kHouseholderProduct:
-    case kLu:
-    case kQr: return RuleWith(CheckFactorization, 0, kMany);
-    case kRngBitGenerator: return RuleWith<RngAttr>(CheckRngBitGenerator, 0, kMany);
-    case kTopK: return RuleWith<TopKAttr>(CheckTopK, 0, kMany);
-    case kTriangularSolve: return RuleWith<TriangularSolveAttr>(CheckTriangularSolve);
-    case kCall: return RuleWith(CheckCall, 1, kMany);
-    case kConditional: return RuleWith(CheckConditional, kVariadic, kMany);
-    case kOptimizationBarrier: return RuleWith(CheckBarrier, 0, kMany);
-    case kWhile: return RuleWith(CheckWhile, 2, kMany);
-    case kOpaqueCall: return RuleWith<OpaqueCallAttr>(CheckOpaqueCall, 0, kMany);
-  }
-  HF_FATAL("an instruction has the unknown opcode ", static_cast<int>(opcode));
-}
-
-static_assert(std::ranges::all_of(kOpTable, [](const OpInfo& row) { return &Info(row.opcode) == &row; }) &&
-                  kOpTable.back().opcode == Opcode::kOpaqueCall,
-              "the op table needs one row for each opcode, in order");
-
-absl::Status CheckOp(const OpView& op, int64_t max_elements) {
-  const Instruction& instruction = op.instruction;
-  const OpInfo& info = Info(instruction.opcode);
-  const OpRule rule = RuleFor(instruction.opcode);
-  HF_REQUIRE(info.operands == kVariadic || op.size() == info.operands, "it takes ", info.operands, " operands, not ",
-             op.size());
-  HF_REQUIRE(rule.bodies == kVariadic ? !instruction.bodies.empty() : instruction.bodies.size() == rule.bodies,
-             "it cannot have ", instruction.bodies.size(), " called computations");
-  HF_REQUIRE(rule.has_attribute(instruction), "its attributes are of the wrong kind");
-  HF_REQUIRE(rule.many_results || instruction.is_array(), "it gives one array");
-  for (const Shape& shape : instruction.shapes()) {
-    HF_REQUIRE(IsWithinLimit(shape.dims, max_elements), shape.ToString(), " is past the limit of ", max_elements,
-               " elements");
-  }
-  for (const Instruction* operand : op.operands) {
-    HF_REQUIRE(operand->is_array() == (instruction.opcode != Opcode::kGetResult),
-               "an op with several results is used through get-result, and no other is");
-  }
-  if (op.size() > 0) {
-    HF_REQUIRE((info.kinds >> static_cast<int>(Info(op[0].type).kind) & 1) != 0, "it does not take ", Name(op[0].type));
-  }
-  return rule.check(op);
-}
-
-absl::Status CheckNamedOp(const OpView& op, int64_t max_elements) {
-  const absl::Status status = CheckOp(op, max_elements);
-  return status.ok() ? status : Invalid(Name(op.instruction.opcode), ": ", status.message());
-}
 
 bool IsValue(const Computation& computation, Value value) {
   return value >= 0 && value < computation.size() && computation[value].is_array();
@@ -140,8 +21,7 @@ absl::Status CheckSignature(const Computation& computation) {
                    computation[value].index() == number,
                "parameter ", number, " is missing");
   }
-  HF_REQUIRE(std::ranges::count(computation.instructions, Opcode::kParameter, &Instruction::opcode) ==
-                 std::ssize(computation.parameters),
+  HF_REQUIRE(computation.Count(Opcode::kParameter) == std::ssize(computation.parameters),
              "a parameter is not in the computation's list of them");
   for (const Value value : computation.results) HF_REQUIRE(IsValue(computation, value), "a result is not an array");
   return absl::OkStatus();
@@ -184,9 +64,11 @@ absl::Status VerifyOnce(const Computation& computation,
   });
 }
 
-// Fusion leaves no reshape between calls, so only the type and the number of elements must agree.
+// Fusion leaves no reshape or complex view between calls, so only the type and the number of real numbers must agree.
 absl::Status CheckSameElements(std::string_view what, std::span<const Shape> actual, std::span<const Shape> expected) {
-  const auto agree = [](const Shape& a, const Shape& b) { return a.type == b.type && a.Count() == b.Count(); };
+  const auto agree = [](const Shape& a, const Shape& b) {
+    return RealType(a.type) == RealType(b.type) && a.Bytes() == b.Bytes();
+  };
   HF_REQUIRE(std::ranges::equal(actual, expected, agree), what, " should have the elements of ", ToString(expected),
              ", not of ", ToString(actual));
   return absl::OkStatus();
@@ -197,15 +79,27 @@ absl::Status CheckFits(const Computation& body, std::span<const Shape> arguments
   return CheckSameElements("the results", results, body.ShapesOf(body.results));
 }
 
+bool NeedsOwnCall(const Computation& /*owner*/, const Instruction& op) {
+  return Has(op.opcode, kComposite) || IsContraction(op.opcode) || op.opcode == Opcode::kOpaqueCall;
+}
+
 // Checks the body of a fused call, which is what a back end receives.
 absl::Status CheckCallee(const Computation& body) {
   HF_RETURN_IF_ERROR(Verify(body));
   for (const Instruction& op : body.instructions) {
-    HF_REQUIRE(!Has(op.opcode, kComposite) && !Has(op.opcode, kControlFlow), "a fused call holds a ", Name(op.opcode));
-    if (op.opcode != Opcode::kOpaqueCall) continue;
+    if (op.opcode == Opcode::kWhile) {
+      HF_REQUIRE(body.Count(Opcode::kWhile) == 1 && !AnyInstruction(body, NeedsOwnCall),
+                 "a fused loop holds an op that no kernel can");
+      continue;
+    }
+    if (op.opcode != Opcode::kOpaqueCall && !Has(op.opcode, kAlgorithm)) {
+      HF_REQUIRE(!Has(op.opcode, kComposite) && !Has(op.opcode, kControlFlow), "a fused call holds a ",
+                 Name(op.opcode));
+      continue;
+    }
     HF_REQUIRE(std::ranges::equal(op.operands, body.parameters) &&
                    body.size() == op.operands.size() + 1 + (op.is_array() ? 0 : op.shapes().size()),
-               "an opaque call is fused with other ops");
+               Has(op.opcode, kAlgorithm) ? "an algorithm" : "an opaque call", " is fused with other ops");
   }
   return absl::OkStatus();
 }
@@ -221,9 +115,8 @@ struct ProgramVerifier {
   }
 
   absl::Status Check(const OpView& op) const {
-    const Instruction& instruction = op.instruction;
-    const Opcode opcode = instruction.opcode;
-    const IndexAttr* number = std::get_if<IndexAttr>(instruction.attributes.get());
+    const Opcode opcode = op.instruction.opcode;
+    const IndexAttr* number = std::get_if<IndexAttr>(op.instruction.attributes.get());
     if (opcode == Opcode::kConstant && is_partitioned) {
       HF_REQUIRE(number && static_cast<size_t>(number->index) < constants.size() &&
                      constants[number->index].shape().Bytes() == op.result().Bytes(),
@@ -236,7 +129,7 @@ struct ProgramVerifier {
     HF_REQUIRE(Has(opcode, kControlFlow), "a ", Name(opcode), " is outside every call");
     HF_REQUIRE(std::ranges::all_of(op.operands, &Instruction::is_array), "an operand is not an array");
     if (opcode == Opcode::kCall) return CheckCall(op, number);
-    for (const Body& body : instruction.bodies) HF_RETURN_IF_ERROR(Check(*body));
+    for (const Body& body : op.instruction.bodies) HF_RETURN_IF_ERROR(Check(*body));
     return opcode == Opcode::kWhile ? CheckLoop(op, number) : CheckBranches(op);
   }
 
@@ -247,8 +140,7 @@ struct ProgramVerifier {
         "a call names no computation");
     const Computation& callee = is_partitioned ? *computations[number->index] : *call.bodies[0];
     // A back end may wrap calls in another, whose body then has the form of a fused program itself.
-    const bool is_nested = std::ranges::count(callee.instructions, Opcode::kCall, &Instruction::opcode) > 0;
-    if (!is_partitioned) HF_RETURN_IF_ERROR(is_nested ? Check(callee) : CheckCallee(callee));
+    if (!is_partitioned) HF_RETURN_IF_ERROR(callee.Count(Opcode::kCall) > 0 ? Check(callee) : CheckCallee(callee));
     HF_REQUIRE(HasEffects(call) == HasEffects(callee), "a call and its computation differ in their effects");
     return CheckFits(callee, op.OperandShapes(), call.shapes());
   }

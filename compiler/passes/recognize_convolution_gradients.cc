@@ -46,7 +46,6 @@ std::optional<Instruction> AsInputGradient(Builder& builder, Instruction op) {
     if (old.size > 1 && !Contains(backwards, attr.kernel_dims[dim])) to_reverse.push_back(attr.kernel_dims[dim]);
   }
   if (attr.batch_groups > 1 || !(is_spread || (to_reverse.empty() && !backwards.empty()))) return std::nullopt;
-  std::ranges::sort(to_reverse);
   op.operands[1] = builder.Reverse(kernel, to_reverse);
   if (attr.feature_groups == 1) {
     std::swap(attr.kernel_dims.back(), attr.kernel_dims.end()[-2]);
@@ -63,25 +62,22 @@ std::optional<Instruction> AsInputGradient(Builder& builder, Instruction op) {
 // Either reading gives the same values, so this only guesses which is faster.
 bool LooksLikeFilterGradient(const ConvolutionAttr& attr, const Dims& pixels, const Dims& positions) {
   if (attr.batch_groups > 1 || attr.input_dims.back() < attr.input_dims.front()) return true;
-  int64_t taps = 1;
-  for (const WindowDim& dim : attr.window) {
-    if (dim.stride > 1) return false;
-    taps *= dim.size;
-  }
+  if (std::ranges::any_of(attr.window, [](const WindowDim& dim) { return dim.stride > 1; })) return false;
+  const int64_t taps = Product(WindowSizes(attr.window));
   return taps > Product(positions) && taps <= Product(pixels);
 }
 
 std::optional<Instruction> AsFilterGradient(const Builder& builder, Instruction op) {
   const ConvolutionAttr old = op.attr<ConvolutionAttr>();
-  const Dims spatial = Sequence(std::ssize(old.window), 1);
+  const int64_t rank = std::ssize(old.window);
+  const Dims spatial = Sequence(rank, 1);
   const Dims pixels = Pick(builder.dims(op.operands[0]), Pick(old.input_dims, spatial));
   const Dims positions = Pick(op.shape.dims, Pick(old.output_dims, spatial));
   if (old.feature_groups > 1 || !LooksLikeFilterGradient(old, pixels, positions)) return std::nullopt;
   ConvolutionAttr attr{
       .input_dims = old.input_dims,
       .kernel_dims = Join(Pick(old.output_dims, spatial), {old.output_dims.front(), old.output_dims.back()}),
-      .output_dims = Join(Join({old.kernel_dims.end()[-2]}, Pick(old.kernel_dims, Sequence(std::ssize(spatial)))),
-                          {old.kernel_dims.back()}),
+      .output_dims = Pick(old.kernel_dims, Join(Join({rank}, Sequence(rank)), {rank + 1})),
       .feature_groups = old.batch_groups,
       .precision = old.precision,
       .kind = ConvolutionKind::kFilterGradient};
@@ -109,33 +105,25 @@ std::optional<Value> AsTransposedFilterGradient(Builder& builder, Instruction op
   const Dims pixels = Pick(builder.dims(op.operands[0]), Pick(old.input_dims, Sequence(rank, 1)));
   const Dims result_dims = Pick(old.output_dims, Sequence(rank, 1));
   ConvolutionAttr attr = old;
-  attr.input_dims =
-      Join(Join({old.kernel_dims.back()}, Pick(old.kernel_dims, Sequence(rank))), {old.kernel_dims[rank]});
+  attr.input_dims = Pick(old.kernel_dims, Join(Join({rank + 1}, Sequence(rank)), {rank}));
   attr.kernel_dims = Join(Pick(old.input_dims, Sequence(rank, 1)), {old.input_dims.back(), old.input_dims.front()});
   std::swap(attr.output_dims.front(), attr.output_dims.back());
-  int64_t taps = 1;
   bool is_dilated = false;
   for (int64_t dim = 0; dim < rank; ++dim) {
     const WindowDim& was = old.window[dim];
     if (was.reversed || was.window_dilation > 1) return std::nullopt;
     const int64_t low = (op.shape.dims[result_dims[dim]] - 1) * was.stride - was.pad_low;
     const int64_t high = (pixels[dim] - 1) * was.base_dilation + 1 + was.pad_low - was.size;
-    attr.window[dim] = {.size = pixels[dim],
-                        .stride = was.stride,
-                        .pad_low = low,
-                        .pad_high = high,
-                        .window_dilation = was.base_dilation};
-    taps *= was.size;
+    attr.window[dim] = {.size = pixels[dim], .stride = was.stride, .pad_low = low, .pad_high = high};
+    attr.window[dim].window_dilation = was.base_dilation;
     is_dilated |= was.base_dilation > 1;
   }
   if (!is_dilated || old.feature_groups > 1 || old.batch_groups > 1 ||
-      taps <= Product(Pick(op.shape.dims, result_dims)))
+      Product(WindowSizes(old.window)) <= Product(Pick(op.shape.dims, result_dims)))
     return std::nullopt;
   std::swap(op.operands[0], op.operands[1]);
   op.SetAttributes(std::move(attr));
-  Dims reversed = result_dims;
-  std::ranges::sort(reversed);
-  return builder.Reverse(builder.Add(AsFilterGradient(builder, op).value_or(op)), reversed);
+  return builder.Reverse(builder.Add(AsFilterGradient(builder, op).value_or(op)), result_dims);
 }
 
 }  // namespace

@@ -9,14 +9,10 @@ using enum Opcode;
 
 Dims DimsLargerThanOne(const Dims& sizes) {
   Dims found;
-  for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    if (sizes[dim] != 1) found.push_back(static_cast<int64_t>(dim));
+  for (int64_t dim = 0; dim < std::ssize(sizes); ++dim) {
+    if (sizes[dim] != 1) found.push_back(dim);
   }
   return found;
-}
-
-Value Zeros(Builder& builder, const Shape& shape) {
-  return builder.Broadcast(builder.Constant(Tensor(Shape{shape.type, {}})), shape.dims, {});
 }
 
 bool IsEmpty(const Builder& builder, Value value) { return builder.shape(value).Count() == 0; }
@@ -111,24 +107,36 @@ std::optional<Value> SimplifyDynamicSlice(Builder& builder, const Instruction& s
   return builder.Slice(x, starts, slice.shape.dims);
 }
 
-std::optional<Value> SimplifyConcatenate(Builder& builder, const Instruction& concatenate) {
-  Values pieces;
-  for (const Value piece : concatenate.operands) {
-    if (!IsEmpty(builder, piece)) pieces.push_back(piece);
+// Returns the array whose columns the pieces are, in order, as when the parts of complex numbers are packed again.
+std::optional<Value> SourceOfColumns(const Builder& builder, const Instruction& concatenate) {
+  const int64_t columns = std::ssize(concatenate.operands);
+  std::optional<Value> source;
+  for (int64_t column = 0; column < columns; ++column) {
+    const Instruction& piece = builder[concatenate.operands[column]];
+    const Instruction& slice = piece.opcode == kReshape ? builder[piece.operands[0]] : piece;
+    if (slice.opcode != kSlice || slice.operands[0] != source.value_or(slice.operands[0])) return std::nullopt;
+    source = slice.operands[0];
+    const bool is_column = builder.dims(*source) == WithDim(slice.shape.dims, slice.shape.rank() - 1, columns) &&
+                           slice.shape.dims.back() == 1 && slice.attr<SliceAttr>().starts.back() == column;
+    if (!is_column || piece.shape.dims.back() != 1) return std::nullopt;
   }
+  return concatenate.index() == concatenate.shape.rank() - 1 ? source : std::nullopt;
+}
+
+std::optional<Value> SimplifyConcatenate(Builder& builder, const Instruction& concatenate) {
+  if (const std::optional<Value> source = SourceOfColumns(builder, concatenate))
+    return builder.Reshape(*source, concatenate.shape.dims);
+  Values pieces;
+  std::ranges::copy_if(concatenate.operands, std::back_inserter(pieces), [&](Value x) { return !IsEmpty(builder, x); });
   if (pieces.size() > 1 && pieces.size() == concatenate.operands.size()) return std::nullopt;
   return builder.Concatenate(std::move(pieces), concatenate.index());
 }
 
 std::optional<Value> SimplifyPad(Builder& builder, const Instruction& pad) {
   const auto& [low, high, interior] = pad.attr<PadAttr>();
-  const auto adds_nothing = [](const Dims& amounts) {
-    return std::ranges::all_of(amounts, [](int64_t amount) { return amount <= 0; });
-  };
-  if (!adds_nothing(low) || !adds_nothing(high) || !adds_nothing(interior)) return std::nullopt;
-  Dims starts = low;
-  for (int64_t& start : starts) start = -start;
-  return builder.Slice(pad.operands[0], starts, pad.shape.dims);
+  if (std::ranges::any_of(Join(Join(low, high), interior), [](int64_t amount) { return amount > 0; }))
+    return std::nullopt;
+  return builder.Slice(pad.operands[0], ListOf<Dims>(low, std::negate()), pad.shape.dims);
 }
 
 // Windows of one element, or of a whole dimension, are a slice.
@@ -153,26 +161,16 @@ std::optional<Value> SimplifyWindows(Builder& builder, const Instruction& window
 
 std::optional<Value> SimplifyMovement(Builder& builder, const Instruction& op) {
   if (op.opcode == kIota && op.shape.dims[op.index()] == 1) {
-    return builder.Convert(Zeros(builder, op.shape.WithType(Type::kS32)), op.type());
+    return builder.Convert(builder.Zeros(op.shape.WithType(Type::kS32)), op.type());
   }
   if (op.operands.empty()) return std::nullopt;
   const Value x = op.operands[0];
-  switch (op.opcode) {
-    case kReshape:
-    case kTranspose:
-    case kSlice:
-    case kDynamicSlice:
-    case kGather:
-    case kReverse:
-      if (builder[x].opcode == kBroadcast && builder[x].dims().empty()) {
-        return builder.Broadcast(builder[x].operands[0], op.shape.dims, {});
-      }
-      break;
-    case kPad:
-    case kWindows:
-      if (IsEmpty(builder, x)) return builder.Broadcast(op.operands[1], op.shape.dims, {});
-      break;
-    default: break;
+  constexpr Opcode kPickingOps[] = {kReshape, kTranspose, kSlice, kDynamicSlice, kGather, kReverse};
+  if (builder[x].opcode == kBroadcast && builder[x].dims().empty() && std::ranges::count(kPickingOps, op.opcode) > 0) {
+    return builder.Broadcast(builder[x].operands[0], op.shape.dims, {});
+  }
+  if ((op.opcode == kPad || op.opcode == kWindows) && IsEmpty(builder, x)) {
+    return builder.Broadcast(op.operands[1], op.shape.dims, {});
   }
   switch (op.opcode) {
     case kBroadcast: return SimplifyBroadcast(builder, op);
@@ -187,12 +185,10 @@ std::optional<Value> SimplifyMovement(Builder& builder, const Instruction& op) {
       if (IsEmpty(builder, op.operands[1])) return x;
       if (builder.shape(op.operands[1]) == op.shape) return op.operands[1];
       return std::nullopt;
-    case kGather:
-      if (IsEmpty(builder, x)) return Zeros(builder, op.shape);
-      return std::nullopt;
+    case kGather: return IsEmpty(builder, x) ? std::optional(builder.Zeros(op.shape)) : std::nullopt;
     case kDot:
     case kConvolution:
-      if (IsEmpty(builder, x) || IsEmpty(builder, op.operands[1])) return Zeros(builder, op.shape);
+      if (IsEmpty(builder, x) || IsEmpty(builder, op.operands[1])) return builder.Zeros(op.shape);
       return std::nullopt;
     default: return std::nullopt;
   }

@@ -29,6 +29,12 @@ protocol::EntryOutcome Summarized(protocol::EntryOutcome outcome) {
   return outcome;
 }
 
+absl::Status Batches::Resume() {
+  HF_RETURN_IF_ERROR(storage::ForEachBatch(context_.store.store(), std::bind_front(&Batches::Add, this)));
+  if (open_batches() > 0) context_.log.Info(Cat("unfinished batches to resume: ", open_batches()));
+  return absl::OkStatus();
+}
+
 void Batches::Add(protocol::BatchRecord record, storage::EntryOutcomes outcomes) {
   const auto [place, is_new] = batches_.try_emplace(record.spec.id);
   if (!is_new) return;
@@ -43,11 +49,6 @@ void Batches::Add(protocol::BatchRecord record, storage::EntryOutcomes outcomes)
   batch.status.queued = std::ssize(batch.entries);
   open_entries_ += batch.status.queued;
   for (uint32_t index = 0; index < batch.entries.size(); ++index) Set(batch, index, std::move(outcomes[index]));
-}
-
-const protocol::BatchRecord* Batches::Find(const std::string& id) const {
-  const auto batch = batches_.find(id);
-  return batch == batches_.end() || batch->second.is_being_removed ? nullptr : &batch->second.record;
 }
 
 // This is the only function that changes an entry's state, so it keeps the counts and the sets consistent.
@@ -178,9 +179,8 @@ void Batches::Retry(const std::string& id, Callback then) {
   storage::EntryOutcomes outcomes;
   for (uint32_t index = 0; index < batch.entries.size(); ++index) {
     const protocol::EntryState state = batch.entries[index].intended;
-    if (protocol::IsFinal(state) && state != protocol::EntryState::kDone &&
-        batch.record.spec.ModelOf(index).error.empty())
-      outcomes[index] = {};
+    if (!protocol::IsFinal(state) || state == protocol::EntryState::kDone) continue;
+    if (batch.record.spec.ModelOf(index).error.empty()) outcomes[index] = {};
   }
   Journal(batch, std::move(outcomes), std::move(then));
 }
@@ -193,10 +193,8 @@ void Batches::Redo(const std::string& id, uint32_t entry) {
 
 void Batches::Remove(const std::string& id, Callback then) {
   Batch& batch = batches_.at(id);
-  if (std::ranges::any_of(batch.entries,
-                          [](const Entry& entry) { return entry.writes > 0 || !protocol::IsFinal(entry.intended); })) {
-    return then(Invalid("the batch has not finished; cancel it first"));
-  }
+  const auto is_open = [](const Entry& entry) { return entry.writes > 0 || !protocol::IsFinal(entry.intended); };
+  if (std::ranges::any_of(batch.entries, is_open)) return then(Invalid("the batch has not finished; cancel it first"));
   batch.is_being_removed = true;
   storage::WriteBatch write;
   storage::JournalRemoval(write, batch.record.spec);
@@ -238,16 +236,11 @@ std::string Batches::MissingResource(const std::string& id) const {
   return context_.scheduler.MissingResource(batch.share, /*tuning_target=*/nullptr);
 }
 
-const protocol::EntryOutcome& Batches::OutcomeOf(const std::string& id, uint32_t entry) const {
-  return batches_.at(id).entries[entry].outcome;
-}
-
 protocol::BatchStatus Batches::Describe(const std::string& id, size_t first_entry, size_t count) const {
   const Batch& batch = batches_.at(id);
   const protocol::BatchSpec& spec = batch.record.spec;
   protocol::BatchStatus status = batch.status;
-  if (const std::string missing = MissingResource(id); !missing.empty())
-    status.waiting_for = "a worker with " + missing;
+  if (const auto missing = MissingResource(id); !missing.empty()) status.waiting_for = "a worker with " + missing;
   if (status.open() > 0 && context_.scheduler.counts().slots == 0) status.waiting_for = "a worker";
   if (status.open() > 0 && context_.store_is_failing) status.waiting_for = "the store, which cannot be written";
   for (size_t index = first_entry; index < std::min(batch.entries.size(), first_entry + count); ++index) {

@@ -5,17 +5,6 @@
 #include "coordinator/store/records.h"
 
 namespace hlofarm::coordinator {
-namespace {
-
-constexpr Instant kProgressPeriod{50};
-
-}  // namespace
-
-void Compilations::Compilation::AddToTimeline(protocol::JobSpan span, std::optional<size_t> index) {
-  if (!wants_timeline) return;
-  span.computation = index ? static_cast<int64_t>(*index) + 1 : 0;
-  summary.timeline.push_back(std::move(span));
-}
 
 void Compilations::Request(Requester requester, const protocol::CompileRequest& request) {
   const Digest request_key = KeyOf(request);
@@ -100,14 +89,9 @@ void Compilations::Forget(uint64_t requester) {
   lookup_by_requester_.erase(requester);
   const auto entry = id_by_requester_.extract(requester);
   if (entry.empty()) return;
-  Compilation& compilation = compilations_.at(entry.mapped());
-  compilation.requesters.erase(requester);
-  if (compilation.requesters.empty()) End(entry.mapped(), protocol::Done{});
-}
-
-protocol::Progress Compilations::ProgressOf(uint64_t requester) const {
-  const auto entry = id_by_requester_.find(requester);
-  return entry == id_by_requester_.end() ? protocol::Progress{} : compilations_.at(entry->second).progress;
+  std::map<uint64_t, Requester>& requesters = compilations_.at(entry.mapped()).requesters;
+  requesters.erase(requester);
+  if (requesters.empty()) End(entry.mapped(), protocol::Done{});
 }
 
 void Compilations::Pin(storage::PinnedBlobs& pins) const {
@@ -130,25 +114,18 @@ void Compilations::Tick() {
   }
 }
 
-Compilations::Compilation* Compilations::Find(Id id) {
-  const auto entry = compilations_.find(id);
-  return entry == compilations_.end() ? nullptr : &entry->second;
-}
-
 JobTable::Submission Compilations::RequiredJob(Id id, protocol::Job job,
                                                std::function<void(const protocol::JobResult&)> then,
                                                std::optional<size_t> index) {
-  const protocol::JobKind kind = job.kind();
-  return {std::move(job),
-          [this, id, kind, index, then = std::move(then)](const protocol::JobResult& result, bool credited) {
-            if (const auto* failure = std::get_if<protocol::Failure>(&result.outcome)) return End(id, *failure);
-            if (credited) {
-              Compilation& compilation = compilations_.at(id);
-              AddWork(compilation.summary, kind, result);
-              compilation.AddToTimeline(SpanOf(kind, result), index);
-            }
-            then(result);
-          }};
+  auto on_result = [this, id, kind = job.kind(), index, then = std::move(then)](const auto& result, bool credited) {
+    if (const auto* failure = std::get_if<protocol::Failure>(&result.outcome)) return End(id, *failure);
+    if (credited) {
+      AddWork(compilations_.at(id).summary, kind, result);
+      compilations_.at(id).AddToTimeline(SpanOf(kind, result), index);
+    }
+    then(result);
+  };
+  return {std::move(job), std::move(on_result)};
 }
 
 void Compilations::OnPlanned(Id id, const protocol::Planned& planned) {
@@ -170,13 +147,12 @@ void Compilations::OnPlanned(Id id, const protocol::Planned& planned) {
   }
   context_.store.Post(
       [tuned_keys, plain_keys](storage::Store& store) -> absl::StatusOr<StoredComputations> {
-        StoredComputations stored;
-        HF_ASSIGN_OR_RETURN(stored.tuned, FindFirstStored(store, tuned_keys));
-        HF_ASSIGN_OR_RETURN(stored.plain, FindFirstStored(store, plain_keys));
-        return stored;
+        HF_ASSIGN_OR_RETURN(auto tuned, FindFirstStored(store, tuned_keys));
+        HF_ASSIGN_OR_RETURN(auto plain, FindFirstStored(store, plain_keys));
+        return StoredComputations{std::move(tuned), std::move(plain)};
       },
       [this, id](const absl::StatusOr<StoredComputations>& stored) {
-        if (Find(id) == nullptr) return;
+        if (!compilations_.contains(id)) return;
         if (!stored.ok()) return End(id, protocol::ToFailure(stored.status()));
         SubmitComputations(id, *stored);
       });
@@ -185,7 +161,7 @@ void Compilations::OnPlanned(Id id, const protocol::Planned& planned) {
   RecordWriteBatch constants;
   for (const protocol::BlobRef& constant : planned.constants) constants.Add(constant, context_.blobs);
   context_.store.Post(std::move(constants), [this, id](const absl::Status& written) {
-    if (!written.ok() && Find(id) != nullptr) End(id, protocol::ToFailure(written));
+    if (!written.ok() && compilations_.contains(id)) End(id, protocol::ToFailure(written));
   });
 }
 
@@ -250,14 +226,15 @@ bool Compilations::Tune(Id id, size_t index) {
   const protocol::MatchTask task{compilation.planned.distinct[index], compilation.effort};
   compilation.tuning[index] = TunedKey(task.payload, task.effort);
   const auto then = [this, id, index](const absl::StatusOr<protocol::BlobRef>& built, const protocol::Compiled& work) {
-    Compilation* waiting = Find(id);
-    if (waiting == nullptr || waiting->tuning.erase(index) == 0) return;
-    AddWork(waiting->summary, work);
-    for (const protocol::JobSpan& span : work.timeline) waiting->AddToTimeline(span, index);
+    if (!compilations_.contains(id)) return;
+    Compilation& waiting = compilations_.at(id);
+    if (waiting.tuning.erase(index) == 0) return;
+    AddWork(waiting.summary, work);
+    for (const protocol::JobSpan& span : work.timeline) waiting.AddToTimeline(span, index);
     if (built.ok()) {
-      waiting->built[index] = *built;
-    } else if (waiting->deadline && absl::IsAborted(built.status())) {
-      waiting->hit_deadline = true;
+      waiting.built[index] = *built;
+    } else if (waiting.deadline && absl::IsAborted(built.status())) {
+      waiting.hit_deadline = true;
     } else {
       return End(id, protocol::ToFailure(built.status()));
     }
@@ -273,6 +250,7 @@ void Compilations::StopTuning(Id id) {
 }
 
 void Compilations::Advance(Id id) {
+  constexpr Instant kProgressPeriod{50};
   Compilation& compilation = compilations_.at(id);
   protocol::Progress& progress = compilation.progress;
   const protocol::Progress::Stage stage_before = progress.stage;
@@ -303,14 +281,9 @@ void Compilations::OnLinked(Id id, const protocol::Linked& linked) {
     write.Add(compilation.artifact_key, compilation.summary.artifact, context_.blobs);
   }
   context_.store.Post(std::move(write), [this, id](const absl::Status& written) {
-    if (const Compilation* stored = Find(id))
-      End(id, written.ok() ? protocol::Reply(stored->summary) : protocol::ToFailure(written));
+    if (!compilations_.contains(id)) return;
+    End(id, written.ok() ? protocol::Reply(compilations_.at(id).summary) : protocol::ToFailure(written));
   });
-}
-
-void Compilations::Conclude(const Requester& requester, const protocol::Reply& reply) {
-  context_.metrics.CountModel(reply);
-  requester.answer(reply);
 }
 
 void Compilations::End(Id id, const protocol::Reply& reply) {

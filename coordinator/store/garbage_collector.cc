@@ -13,29 +13,14 @@ constexpr int kMarginDivisor = 10;
 // Store calls finish in order. So when the pins are collected, every blob that was found before the timestamp has
 // reached the owner that pins it, and the timestamp protects every blob that is found later.
 void GarbageCollector::Run(Work work, std::function<void(const absl::StatusOr<protocol::StoreReport>&)> then) {
-  const auto on_stamp = [this, work = std::move(work),
-                         then = std::move(then)](const absl::StatusOr<storage::Store::Timestamp>& stamp) {
+  using Stamp = absl::StatusOr<storage::Store::Timestamp>;
+  const auto on_stamp = [this, work = std::move(work), then = std::move(then)](const Stamp& stamp) {
     if (!stamp.ok()) return then(stamp.status());
     storage::PinnedBlobs pins{.used_since = *stamp};
     pin_(pins);
     context_.store.Post([work, pins = std::move(pins)](storage::Store& store) { return work(store, pins); }, then);
   };
-  context_.store.Post(
-      [](storage::Store& store) -> absl::StatusOr<storage::Store::Timestamp> { return store.NewTimestamp(); },
-      on_stamp);
-}
-
-absl::Status GarbageCollector::Handle(const Call& call, protocol::MaintainStore request) {
-  if (request.task == protocol::MaintainStore::Task::kBackUp && !request.folder.starts_with('/')) {
-    return Invalid("the coordinator writes the backup on its own host, so name the folder by an absolute path");
-  }
-  if (!request.has_limit) request.limit_bytes = context_.options.store_limit_bytes;
-  Run([request](storage::Store& store,
-                const storage::PinnedBlobs& pins) { return storage::RunMaintenance(store, request, pins); },
-      [this, waiter = call.waiter](const absl::StatusOr<protocol::StoreReport>& report) {
-        peers_.AnswerWith(waiter, report);
-      });
-  return absl::OkStatus();
+  context_.store.Post([](storage::Store& store) -> Stamp { return store.NewTimestamp(); }, on_stamp);
 }
 
 void GarbageCollector::EvictIfDue() {

@@ -1,6 +1,8 @@
 #include "reports/farm/farm_report.h"
 
+#include <pugixml.hpp>
 #include <set>
+#include <sstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
@@ -8,10 +10,12 @@
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "reports/format/json.h"
-#include "reports/format/terminal.h"
+#include "reports/format/text.h"
 
 namespace hlofarm::reports {
 namespace {
+
+using enum protocol::EntryState;
 
 std::string Date(int64_t milliseconds) {
   return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixMillis(milliseconds), absl::UTCTimeZone());
@@ -20,19 +24,19 @@ std::string Date(int64_t milliseconds) {
 std::string Size(int64_t bytes) { return absl::StrFormat("%.1f MiB", bytes / double{1 << 20}); }
 
 std::string_view StateOf(const protocol::BatchStatus& status) {
-  if (status.open() > 0) return Name(protocol::EntryState::kRunning);
-  if (status.cancelled > 0) return Name(protocol::EntryState::kCancelled);
-  return Name(status.failed > 0 ? protocol::EntryState::kFailed : protocol::EntryState::kDone);
+  if (status.open() > 0) return Name(kRunning);
+  if (status.cancelled > 0) return Name(kCancelled);
+  return Name(status.failed > 0 ? kFailed : kDone);
 }
 
 std::string StageOf(const protocol::EntryStatus& entry) {
-  return entry.outcome.state == protocol::EntryState::kRunning ? StageText(entry.progress) : "";
+  return entry.outcome.state == kRunning ? StageText(entry.progress) : "";
 }
 
 std::string DetailOf(const protocol::EntryStatus& entry) {
   const protocol::EntryOutcome& outcome = entry.outcome;
-  if (outcome.state == protocol::EntryState::kFailed) return outcome.error.substr(0, outcome.error.find('\n'));
-  if (outcome.state != protocol::EntryState::kDone) return StageOf(entry);
+  if (outcome.state == kFailed) return outcome.error.substr(0, outcome.error.find('\n'));
+  if (outcome.state != kDone) return StageOf(entry);
   return absl::StrFormat("%d distinct, %d cached, %.2f s", outcome.compiled.artifact.distinct, outcome.compiled.cached,
                          outcome.seconds);
 }
@@ -44,7 +48,7 @@ Json JsonOf(const protocol::EntryStatus& entry) {
           {"target", entry.target},
           {"state", Name(outcome.state)},
           {"stage", TextOrNull(StageOf(entry))},
-          {"ok", outcome.state == protocol::EntryState::kDone},
+          {"ok", outcome.state == kDone},
           {"error", TextOrNull(FormatError(entry.model, outcome.error))},
           {"seconds", outcome.seconds},
           {"computations", compiled.artifact.computations},
@@ -74,18 +78,22 @@ Json JsonOf(const protocol::BatchStatus& status) {
   return json;
 }
 
-}  // namespace
+void Set(pugi::xml_node node, const char* name, std::string_view value) {
+  node.append_attribute(name).set_value(Printable(value).c_str());
+}
 
+// Returns "FILE:LINE:COLUMN: error: ..." for an entry that has failed.
 std::string ErrorLines(const protocol::EntryStatus& entry) {
   return FormatError(Printable(entry.model), Printable(entry.outcome.error, /*is_one_line=*/false));
 }
 
+}  // namespace
+
 std::string Tally(const protocol::BatchStatus& status) {
   std::string text = Cat(status.done, " of ", status.total(), " done");
-  for (const auto& [count, state] : {std::pair(status.failed, protocol::EntryState::kFailed),
-                                     {status.cancelled, protocol::EntryState::kCancelled},
-                                     {status.running, protocol::EntryState::kRunning},
-                                     {status.queued, protocol::EntryState::kQueued}}) {
+  const std::pair<int64_t, protocol::EntryState> counts[] = {
+      {status.failed, kFailed}, {status.cancelled, kCancelled}, {status.running, kRunning}, {status.queued, kQueued}};
+  for (const auto& [count, state] : counts) {
     if (count > 0) Append(text, ", ", count, " ", Name(state));
   }
   return status.waiting_for.empty() ? text : Cat(text, "; waiting for ", Printable(status.waiting_for));
@@ -117,7 +125,7 @@ std::string FormatDryRun(const protocol::BatchStatus& status, bool json) {
   Json models = Json::array();
   Rows rows = {{"MODEL", "TARGET", ""}};
   for (const protocol::EntryStatus& entry : status.entries) {
-    const bool is_stored = entry.outcome.state == protocol::EntryState::kDone;
+    const bool is_stored = entry.outcome.state == kDone;
     const std::string& error = entry.outcome.error;
     models.push_back({{"model", entry.model},
                       {"target", entry.target},
@@ -223,7 +231,7 @@ std::string FormatAllowList(const protocol::AllowList& allowed) {
 
 void PrintFailedEntries(const protocol::BatchStatus& status) {
   for (const protocol::EntryStatus& entry : status.entries) {
-    if (entry.outcome.state != protocol::EntryState::kFailed) continue;
+    if (entry.outcome.state != kFailed) continue;
     PrintErrorLine(Cat(ErrorLines(entry), status.targets > 1 ? Cat(" (for ", Printable(entry.target), ")") : ""));
   }
 }
@@ -240,17 +248,49 @@ void PrintFetched(const protocol::EntryStatus& entry, const std::string& artifac
                         {"error", TextOrNull(error)}}));
 }
 
+BatchProgressLine::~BatchProgressLine() {
+  if (isatty(STDERR_FILENO) != 0) std::fputs(kEraseLine, stderr);
+}
+
 void BatchProgressLine::Show(const protocol::Progress& progress) {
   if (progress.distinct == 0) return;
-  Erase();
+  const bool is_terminal = isatty(STDERR_FILENO) != 0;
+  if (is_terminal) std::fputs(kEraseLine, stderr);
   std::string need = progress.waiting_for.empty() ? "" : Cat("a worker with ", Printable(progress.waiting_for));
   if (progress.slots == 0) need = "a worker";
   if (std::exchange(noted_need_, need) != need && !need.empty()) Note(Cat("waiting for ", need));
-  if (isatty(STDERR_FILENO) != 0) std::fputs(Cat(progress.built, " of ", progress.distinct, " models").c_str(), stderr);
+  if (is_terminal) std::fputs(Cat(progress.built, " of ", progress.distinct, " models").c_str(), stderr);
 }
 
-void BatchProgressLine::Erase() {
-  if (isatty(STDERR_FILENO) != 0) std::fputs(kEraseLine, stderr);
+std::string JunitReport(const protocol::BatchStatus& status) {
+  pugi::xml_document document;
+  pugi::xml_node suite = document.append_child("testsuites").append_child("testsuite");
+  Set(suite, "name", status.name.empty() ? status.id : status.name);
+  Set(suite, "id", status.id);
+  Set(suite, "tests", Cat(status.total()));
+  Set(suite, "failures", Cat(status.failed));
+  Set(suite, "errors", "0");
+  Set(suite, "skipped", Cat(status.cancelled + status.open()));
+  double seconds = 0;
+  for (const protocol::EntryStatus& entry : status.entries) {
+    seconds += entry.outcome.seconds;
+    pugi::xml_node test = suite.append_child("testcase");
+    Set(test, "classname", entry.target);
+    Set(test, "name", entry.model);
+    Set(test, "time", absl::StrFormat("%.3f", entry.outcome.seconds));
+    if (entry.outcome.state == kFailed) {
+      const std::string error = ErrorLines(entry);
+      const pugi::xml_node failure = test.append_child("failure");
+      Set(failure, "message", error.substr(0, error.find('\n')));
+      failure.text().set(error.c_str());
+    } else if (entry.outcome.state != kDone) {
+      Set(test.append_child("skipped"), "message", Name(entry.outcome.state));
+    }
+  }
+  Set(suite, "time", absl::StrFormat("%.3f", seconds));
+  std::ostringstream text;
+  document.save(text, "  ");
+  return text.str();
 }
 
 }  // namespace hlofarm::reports

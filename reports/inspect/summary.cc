@@ -1,9 +1,10 @@
 #include "reports/inspect/summary.h"
 
+#include <set>
+
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "reports/format/text.h"
-#include "reports/inspect/callers.h"
 
 namespace hlofarm::reports {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 std::string ShapesSummary(const std::vector<Shape>& shapes) {
   constexpr size_t kShown = 4;
   std::vector<std::string> texts = ShapeTexts(shapes);
-  if (texts.size() > kShown) texts.resize(kShown);
+  texts.resize(std::min(texts.size(), kShown));
   return Cat(shapes.size(), shapes.empty() ? "" : ": ", absl::StrJoin(texts, " "),
              shapes.size() > kShown ? " ..." : "");
 }
@@ -37,12 +38,38 @@ std::string ComputationText(const artifact::CompiledComputation& computation, si
   for (const options::Trial& trial : choice.others) {
     if (!trial.rejection.empty()) row("rejected", Cat(TextOf(trial), ": ", trial.rejection));
   }
-  for (const options::Refusal& refusal : computation.refusals)
-    row("refused", Cat(refusal.backend, ": ", refusal.reason));
+  for (const auto& refusal : computation.refusals) row("refused", Cat(refusal.backend, ": ", refusal.reason));
   return text;
 }
 
 }  // namespace
+
+std::vector<Callers> CallersOf(const artifact::DescribedArtifact& described) {
+  const std::vector<const artifact::CallStep*> calls = artifact::CallsInOrder(described.artifact);
+  std::vector<Callers> callers(described.artifact.computations.size());
+  for (const artifact::CallStep* call : calls) ++callers[call->computation].count;
+  if (!described.provenance) return callers;
+
+  const artifact::Provenance& provenance = *described.provenance;
+  std::set<std::pair<int, std::string>> listed;
+  for (const bool is_major : {true, false}) {
+    for (size_t i = 0; i < calls.size(); ++i) {
+      for (const artifact::Provenance::Use& use : provenance.calls[i].uses) {
+        if (provenance.ops[use.op].is_major != is_major) continue;
+        std::string location = LocationOf(provenance, use);
+        if (!location.empty() && listed.emplace(calls[i]->computation, location).second) {
+          callers[calls[i]->computation].locations.push_back(std::move(location));
+        }
+      }
+    }
+  }
+  return callers;
+}
+
+std::string LocationOf(const artifact::Provenance& provenance, const artifact::Provenance::Use& use) {
+  if (use.source >= 0) return provenance.sources[use.source];
+  return use.line > 0 ? Cat("line ", use.line) : "";
+}
 
 std::string SummaryText(const artifact::DescribedArtifact& described) {
   const artifact::Artifact& artifact = described.artifact;
@@ -63,16 +90,9 @@ std::string SummaryText(const artifact::DescribedArtifact& described) {
 std::string CandidatesText(const options::Choice& choice) {
   Rows rows = {{"winner", TextOf(choice.winner)}};
   for (const options::Trial& trial : choice.others) {
-    rows.push_back(trial.rejection.empty() ? std::vector<std::string>{"other", TextOf(trial)}
-                                           : std::vector<std::string>{"rejected", TextOf(trial), trial.rejection});
+    rows.push_back({trial.rejection.empty() ? "other" : "rejected", TextOf(trial), trial.rejection});
   }
   return Cat(Printable(choice.computation), "\n", Table(rows));
-}
-
-std::string TrialName(const options::Trial& trial) { return Cat(trial.backend, " ", trial.config); }
-
-const options::Trial* RunnerUp(const options::Choice& choice) {
-  return !choice.others.empty() && choice.others[0].rejection.empty() ? choice.others.data() : nullptr;
 }
 
 std::vector<std::string> ShapeTexts(const std::vector<Shape>& shapes) {

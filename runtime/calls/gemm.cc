@@ -1,12 +1,24 @@
 #include "runtime/calls/gemm.h"
 
 #include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <utility>
 
 #include "absl/strings/str_join.h"
 #include "base/summation.h"
+#include "runtime/cpu/pool.h"
 
 namespace hlofarm::runtime {
 namespace {
+
+// Library kernels put the batch in a dimension of the grid, which has this limit.
+constexpr int64_t kMaxMatricesInACall = 65535;
+// Strided calls have the widest choice of kernels, which is worth a few more launches.
+constexpr int64_t kMaxCallsPreferredToPointers = 4;
+constexpr int64_t kElementsWorthAThread = 1 << 16;
 
 // One side of a matrix. The stride of a side of length 1 means nothing.
 struct Side {
@@ -66,6 +78,36 @@ void MergeBatch(Gemm& gemm) {
   for (GemmOperand* operand : gemm.operands()) operand->batch_strides = Pick(operand->batch_strides, innermost);
 }
 
+// A Word is an f32, or a bf16, which is the upper half of one. The loop has no branch, so that it is vectorized.
+template <typename Word>
+bool HasExtreme(const std::byte* numbers, int64_t count) {
+  constexpr auto kMin = std::bit_cast<int32_t>(0x1p-50F);
+  constexpr auto kMax = std::bit_cast<int32_t>(0x1p50F);
+  constexpr auto kInfinity = std::bit_cast<int32_t>(INFINITY);
+  int found = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    Word word;
+    std::memcpy(&word, numbers + i * sizeof(word), sizeof(word));
+    const auto magnitude = static_cast<int32_t>(uint32_t{word} << (32 - 8 * sizeof(word)) & INT32_MAX);
+    found |= static_cast<int>(magnitude > 0 && magnitude < kMin) |
+             static_cast<int>(magnitude > kMax && magnitude < kInfinity);
+  }
+  return found != 0;
+}
+
+bool HasExtreme(const GemmOperand& operand, const Dims& batch, int64_t rows, int64_t columns) {
+  if (operand.transposed) std::swap(rows, columns);
+  const auto scan = operand.type == Type::kF32 ? HasExtreme<uint32_t> : HasExtreme<uint16_t>;
+  const int64_t row_bytes = operand.leading * ByteWidth(operand.type);
+  std::atomic<bool> found = false;
+  ParallelFor(Product(batch) * rows, kElementsWorthAThread / (columns + 1) + 1, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end && !found; ++row) {
+      if (scan(operand.Matrix(batch, row / rows) + row % rows * row_bytes, columns)) found = true;
+    }
+  });
+  return found;
+}
+
 }  // namespace
 
 std::byte* GemmOperand::Matrix(const Dims& batch, int64_t position) const {
@@ -73,10 +115,6 @@ std::byte* GemmOperand::Matrix(const Dims& batch, int64_t position) const {
   for (size_t dim = batch.size(); dim-- > 0; position /= batch[dim])
     offset += position % batch[dim] * batch_strides[dim];
   return data + offset * ByteWidth(type);
-}
-
-bool Gemm::IsDense() const {
-  return lhs.leading == (lhs.transposed ? m : k) && rhs.leading == (rhs.transposed ? k : n) && out.leading == n;
 }
 
 std::string Gemm::ToString() const {
@@ -104,18 +142,55 @@ absl::StatusOr<Gemm> MakeGemm(const MatmulAttributes& matmul, const CallSite* si
   if (!matmul.epilogue.empty() && (gemm.out.transposed || gemm.out.leading != gemm.n || Product(gemm.batch) != 1)) {
     return Invalid("a matmul with an epilogue must give one dense row-major matrix");
   }
-  if (gemm.out.transposed) {
-    // The transpose of a product is the product of the transposes, in the other order.
-    std::swap(gemm.m, gemm.n);
-    gemm.out.transposed = false;
-    HF_ASSIGN_OR_RETURN(gemm.lhs, MakeOperand(Transposed(matmul.rhs), site, gemm.m, gemm.k));
-    HF_ASSIGN_OR_RETURN(gemm.rhs, MakeOperand(Transposed(matmul.lhs), site, gemm.k, gemm.n));
-  } else {
-    HF_ASSIGN_OR_RETURN(gemm.lhs, MakeOperand(matmul.lhs, site, gemm.m, gemm.k));
-    HF_ASSIGN_OR_RETURN(gemm.rhs, MakeOperand(matmul.rhs, site, gemm.k, gemm.n));
-  }
+  // The transpose of a product is the product of the transposes, in the other order.
+  const bool swaps = std::exchange(gemm.out.transposed, false);
+  if (swaps) std::swap(gemm.m, gemm.n);
+  HF_ASSIGN_OR_RETURN(gemm.lhs, MakeOperand(swaps ? Transposed(matmul.rhs) : matmul.lhs, site, gemm.m, gemm.k));
+  HF_ASSIGN_OR_RETURN(gemm.rhs, MakeOperand(swaps ? Transposed(matmul.lhs) : matmul.rhs, site, gemm.k, gemm.n));
   MergeBatch(gemm);
   return gemm;
+}
+
+std::vector<Batching> BatchingsToTry(const Gemm& gemm) {
+  if (gemm.batch.empty()) return {Batching::kOneByOne};
+  if (Product(gemm.batch) / std::ranges::max(gemm.batch) <= kMaxCallsPreferredToPointers) {
+    return {Batching::kStrided, Batching::kPointerArrays, Batching::kOneByOne};
+  }
+  return {Batching::kPointerArrays, Batching::kStrided, Batching::kOneByOne};
+}
+
+std::vector<GemmCall> SplitIntoCalls(Gemm gemm, Batching batching) {
+  const int64_t total = Product(gemm.batch);
+  int64_t period = batching == Batching::kPointerArrays ? total : 1;  // No call crosses a multiple of this.
+  if (batching == Batching::kStrided && !gemm.batch.empty()) {
+    const auto largest = std::ranges::max_element(gemm.batch) - gemm.batch.begin();
+    std::swap(gemm.batch[largest], gemm.batch.back());
+    for (GemmOperand* each : gemm.operands()) std::swap(each->batch_strides[largest], each->batch_strides.back());
+    period = gemm.batch.back();
+  }
+  std::vector<GemmCall> calls;
+  for (int64_t first = 0; first < total; first += calls.back().count) {
+    const int64_t count = std::min(period - first % period, kMaxMatricesInACall);
+    const auto list = [&](const GemmOperand& operand) {
+      MatrixList matrices{{operand.Matrix(gemm.batch, first)}};
+      if (batching == Batching::kPointerArrays) {
+        for (int64_t i = 1; i < count; ++i) matrices.starts.push_back(operand.Matrix(gemm.batch, first + i));
+      } else if (count > 1) {
+        matrices.stride = operand.batch_strides.back();
+      }
+      return matrices;
+    };
+    calls.push_back({count, list(gemm.lhs), list(gemm.rhs), list(gemm.out)});
+  }
+  return calls;
+}
+
+bool MayUnderflow(const float* numbers, int64_t count) {
+  return HasExtreme<uint32_t>(reinterpret_cast<const std::byte*>(numbers), count);
+}
+
+bool MayUnderflow(const Gemm& gemm) {
+  return HasExtreme(gemm.lhs, gemm.batch, gemm.m, gemm.k) || HasExtreme(gemm.rhs, gemm.batch, gemm.k, gemm.n);
 }
 
 }  // namespace hlofarm::runtime

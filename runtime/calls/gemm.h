@@ -2,8 +2,9 @@
 #pragma once
 
 #include <array>
+#include <vector>
 
-#include "runtime/calls/matmul.h"
+#include "runtime/calls/attributes.h"
 
 namespace hlofarm::runtime {
 
@@ -32,7 +33,9 @@ struct Gemm {
 
   std::array<GemmOperand*, 3> operands() { return {&lhs, &rhs, &out}; }
   // Returns whether each matrix is stored without gaps.
-  bool IsDense() const;
+  bool IsDense() const {
+    return lhs.leading == (lhs.transposed ? m : k) && rhs.leading == (rhs.transposed ? k : n) && out.leading == n;
+  }
   std::string ToString() const;
 };
 
@@ -41,5 +44,40 @@ std::vector<Gemm> SplitSum(const Gemm& gemm);
 
 // The matmul's output must not be empty. Without a site, the result has null addresses.
 absl::StatusOr<Gemm> MakeGemm(const MatmulAttributes& matmul, const CallSite* site = nullptr);
+
+// The ways to cut a batch of any rank into calls to a GPU library, which takes one batch dimension. Tuned artifacts
+// store these numbers in their algorithms.
+enum class Batching : uint8_t {
+  kStrided,        // The largest batch dimension is the library's, and a loop of calls covers the others.
+  kPointerArrays,  // A table gives the address of every matrix.
+  kOneByOne,       // Each matrix gets a call of its own.
+};
+
+// The matrices of one operand in a call. It has either every start, or the first start and a stride in elements.
+struct MatrixList {
+  std::vector<std::byte*> starts;
+  int64_t stride = 0;
+};
+
+// One call of the library, which multiplies `count` pairs of matrices.
+struct GemmCall {
+  int64_t count = 1;
+  MatrixList lhs;
+  MatrixList rhs;
+  MatrixList out;
+};
+
+// Lists the fastest way first. The later ones ask less of the library, for shapes where it has no other algorithm.
+std::vector<Batching> BatchingsToTry(const Gemm& gemm);
+std::vector<GemmCall> SplitIntoCalls(Gemm gemm, Batching batching);
+
+// Some CPU libraries flush denormals to zero. These functions say where that might change a result, so that a handler
+// can compute it in another way.
+//
+// Returns whether any finite number but zero lies outside 2^-50 to 2^50. If none does, then no sum, product or quotient
+// of two of them is a denormal, and a sum of such products loses less to flushing than to rounding.
+bool MayUnderflow(const float* numbers, int64_t count);
+// Does the same for both operands of an f32 or bf16 matmul.
+bool MayUnderflow(const Gemm& gemm);
 
 }  // namespace hlofarm::runtime

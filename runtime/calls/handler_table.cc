@@ -4,7 +4,12 @@
 
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
 #include "runtime/calls/cudnn/cudnn_calls.h"
+#include "runtime/calls/cusolver/cusolver_calls.h"
+#include "runtime/calls/fft/fft_calls.h"
+#include "runtime/calls/lapack/lapack_calls.h"
 #include "runtime/calls/onednn/onednn_calls.h"
+#include "runtime/calls/small_matrices/small_matrices_calls.h"
+#include "runtime/calls/sort/sort_calls.h"
 #include "runtime/calls/xnnpack/xnnpack_calls.h"
 
 namespace hlofarm::runtime {
@@ -20,18 +25,25 @@ const CallHandler* BuiltInHandlerOf(const artifact::ExternalCall& call) {
 }  // namespace
 
 std::span<const CallHandler> BuiltInHandlers() {
+  using enum options::DeviceKind;
   // It is never destroyed, so that other threads can still run calls while the process exits.
   static const auto& handlers = *new std::vector<CallHandler>{
-      MakeHandler<OneDnnSgemm>({.device = options::DeviceKind::kCpu}),
-      MakeHandler<OneDnnMatmul>({.device = options::DeviceKind::kCpu}),
-      MakeHandler<OneDnnConvolution>({.device = options::DeviceKind::kCpu}),
-      MakeHandler<XnnpackMatmul>({.device = options::DeviceKind::kCpu, .reads_past_ends = true}),
-      MakeHandler<XnnpackMap>({.device = options::DeviceKind::kCpu, .reads_past_ends = true}),
-      MakeHandler<XnnpackSum>({.device = options::DeviceKind::kCpu, .reads_past_ends = true}),
-      MakeHandler<CublasLtMatmul>(
-          {.device = options::DeviceKind::kCuda, .library = "cuBLASLt", .library_version = LocalCublasLt}),
-      MakeHandler<CudnnGraph>(
-          {.device = options::DeviceKind::kCuda, .library = "cuDNN", .library_version = LocalCudnn}),
+      MakeHandler<OneDnnSgemm>({.device = kCpu}),
+      MakeHandler<OneDnnMatmul>({.device = kCpu}),
+      MakeHandler<OneDnnConvolution>({.device = kCpu}),
+      MakeHandler<CpuFft>({.device = kCpu}),
+      MakeHandler<CufftTransform>({.device = kCuda, .check_host = OpenCufft}),
+      MakeHandler<XnnpackMatmul>({.device = kCpu, .reads_past_ends = true}),
+      MakeHandler<XnnpackMap>({.device = kCpu, .reads_past_ends = true}),
+      MakeHandler<XnnpackSum>({.device = kCpu, .reads_past_ends = true}),
+      MakeHandler<SortRows>({.device = kCpu}),
+      MakeHandler<SmallMatrices>({.device = kCpu}),
+      MakeHandler<LapackCall>({.device = kCpu, .check_host = CheckHostHasLapack}),
+      MakeHandler<LapackOnHost>({.device = kCuda, .waits_for_device = true, .check_host = CheckHostHasLapack}),
+      MakeHandler<CusolverCall>({.device = kCuda, .check_host = CheckHostHasCusolver}),
+      MakeHandler<CusolverWaitingCall>({.device = kCuda, .waits_for_device = true, .check_host = CheckHostHasCusolver}),
+      MakeHandler<CublasLtMatmul>({.device = kCuda, .library = "cuBLASLt", .library_version = LocalCublasLt}),
+      MakeHandler<CudnnGraph>({.device = kCuda, .library = "cuDNN", .library_version = LocalCudnn}),
   };
   return handlers;
 }

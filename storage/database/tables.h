@@ -1,6 +1,9 @@
 // The layout of the store's keys and values, and the store's errors. Only storage/ includes this.
 #pragma once
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "base/descriptor.h"
 #include "protocol/bytes.h"
 #include "protocol/jobs.h"
@@ -22,12 +25,27 @@ inline std::string Key(char table, std::string_view rest = "") { return table + 
 inline std::string Key(char table, const Digest& digest) { return Key(table, digest.Raw()); }
 inline Digest DigestIn(std::string_view key) { return Digest::FromRaw(key.substr(1)).value_or(Digest{}); }
 
-// Returns the 64-bit XXH3 hash.
-uint64_t Checksum(std::string_view bytes);
-protocol::Bytes Words(const std::vector<uint64_t>& words, std::string_view text = "");
+// Returns the number at a byte offset. Bytes past the end count as zero.
+template <typename Number>
+Number NumberAt(std::string_view bytes, size_t offset) {
+  Number number = 0;
+  bytes.copy(reinterpret_cast<char*>(&number), sizeof(number), std::min(offset, bytes.size()));
+  return number;
+}
+
+inline uint64_t Checksum(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+inline protocol::Bytes Words(const std::vector<uint64_t>& words, std::string_view text = "") {
+  return protocol::Bytes(
+      Cat(std::string_view(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint64_t)), text));
+}
 // Returns the word at `index`, or zero past the end of the value.
-uint64_t Word(std::string_view value, size_t index);
-void AddToIndex(std::vector<uint64_t>& index, const protocol::Bytes& chunk);
+inline uint64_t Word(std::string_view value, size_t index) {
+  return NumberAt<uint64_t>(value, index * sizeof(uint64_t));
+}
+inline void AddToIndex(std::vector<uint64_t>& index, const protocol::Bytes& chunk) {
+  index.front() += chunk.size();
+  index.push_back(Checksum(chunk.view()));
+}
 
 // Returns the error for a system call that has just failed.
 inline absl::Status IoFault(std::string_view action) { return absl::FailedPreconditionError(Cannot(action).message()); }

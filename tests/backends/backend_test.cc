@@ -2,9 +2,8 @@
 #include <catch2/catch.hpp>
 #include <map>
 
-#include "backends/cublaslt/cublaslt_backend.h"
 #include "backends/llvm/llvm_backend.h"
-#include "backends/onednn/onednn_backend.h"
+#include "backends/vendor_backends.h"
 #include "tests/backends/library_checks.h"
 
 namespace hlofarm::backends {
@@ -48,7 +47,7 @@ TEST_CASE("a back end's default is the first config that it lists") {
   CHECK(OneDnnBackend().ListConfigs(dot).at(1).name == "matmul");
   CHECK_FALSE(CublasLtBackend().Considers(dot));
   CHECK(LlvmBackend().DefaultConfig(OnlyJob(Dot("s32"), {.target = TargetNamed("cpu:x86-64-v3")}).unit).name ==
-        "lanes=8");
+        "tile=4x3,block=256,depth=768");
 }
 
 // Keeps every kernel.

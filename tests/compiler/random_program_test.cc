@@ -24,7 +24,7 @@ void Collect(const Computation& computation, std::set<Opcode>& opcodes, std::set
 TEST_CASE("random programs are valid, cover every op and type, and mean the same once printed and read") {
   std::set<Opcode> opcodes;
   std::set<Type> types;
-  for (uint64_t seed = 0; seed < 600; ++seed) {
+  for (uint64_t seed = 0; seed < 1200; ++seed) {
     INFO("seed " << seed);
     const RandomProgram program = MakeRandomProgram(seed, kSmall);
     Must(Verify(program.module.entry));
@@ -38,8 +38,9 @@ TEST_CASE("random programs are valid, cover every op and type, and mean the same
   }
   for (const OpInfo& op : AllOps()) {
     INFO(op.hlo_name);
-    // The interpreter cannot run an opaque call, so random programs hold none.
-    CHECK(opcodes.contains(op.opcode) == (op.opcode != Opcode::kOpaqueCall));
+    // The interpreter cannot run an opaque call, and no result of an eig or a schur is unique.
+    const std::set left_out = {Opcode::kOpaqueCall, Opcode::kEig, Opcode::kSchur};
+    CHECK(opcodes.contains(op.opcode) != left_out.contains(op.opcode));
   }
   CHECK(types.size() == AllTypes().size());
 }

@@ -181,15 +181,15 @@ def test_threads_share_a_function(target):
 
 
 def test_a_refusal_names_the_user_s_line():
-    def spectrum(x):
-        return jnp.linalg.eigvalsh(x + x.T)
+    def undeclared(x):
+        return jax.ffi.ffi_call("my_kernel", x)(x + x.T)
 
     with (
         jax.default_device(jax.devices("cpu")[0]),
         pytest.raises(hlofarm.CompileError, match="not supported") as caught,
     ):
-        hlofarm.jit(spectrum)(random(3, 3))
-    line = inspect.getsourcelines(spectrum)[1] + 1
+        hlofarm.jit(undeclared)(random(3, 3))
+    line = inspect.getsourcelines(undeclared)[1] + 1
     assert (caught.value.filename, caught.value.lineno) == (__file__, line)
     assert str(caught.value).startswith(f"{__file__}:{line}: ")
 
@@ -224,7 +224,8 @@ def test_the_training_example_follows_jax(target, check_training):
 def test_an_error_inside_a_function_of_jax_names_the_source_as_it_is_spelt(tmp_path):
     path = str(tmp_path / "dé 模" / "m.py")
     scope = {"jax": jax}
-    exec(compile("def f(a):\n    return jax.numpy.linalg.svd(a)\n", path, "exec"), scope)  # noqa: S102
+    refused = "jax.scipy.linalg.eigh_tridiagonal(a[0], a[1, 1:], eigvals_only=False, key=jax.random.key(0))"
+    exec(compile(f"def f(a):\n    return {refused}\n", path, "exec"), scope)  # noqa: S102
     with pytest.raises(hlofarm.CompileError) as raised:
         hlofarm.jit(scope["f"])(np.eye(3, dtype="f"))
     assert str(raised.value).startswith(f"{path}:2: ")

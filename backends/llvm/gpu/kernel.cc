@@ -1,25 +1,25 @@
 // Emits the thread grid of a GPU kernel. A thread takes a chunk of neighbouring elements, of 16 bytes where possible.
+#include "backends/llvm/gpu/kernel.h"
+
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "backends/cuda_toolkit.h"
-#include "backends/llvm/blocked_fold.h"
-#include "backends/llvm/fusion_emitter.h"
-#include "backends/llvm/kernels.h"
-#include "backends/llvm/machine_code.h"
+#include "backends/llvm/gpu/scatter_grid.h"
+#include "backends/llvm/gpu/threads.h"
+#include "backends/llvm/llvm_backend.h"
 #include "backends/llvm/row_reducer.h"
+#include "backends/llvm/transpose_tiles.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
-#include "llvm/IR/Module.h"
 
 namespace hlofarm::backends {
 namespace {
 
-constexpr int64_t kWarpSize = 32;
 constexpr int kWidestLoadBytes = 16;
-constexpr int64_t kMaxBlockThreads = 1024;
 constexpr int64_t kThreadsToFillDevice = 1 << 17;
 // Up to this many chunks of a row stay in a thread's registers from one phase to the next.
 constexpr int64_t kMaxHeldChunks = 4;
@@ -29,7 +29,6 @@ constexpr int64_t kMaxAdjacentChunks = 4;
 constexpr int64_t kMaxAdjacentElements = 8;
 constexpr size_t kMaxOpsInName = 3;
 constexpr size_t kDigitsInName = 6;
-constexpr unsigned kGlobalMemory = 1;
 constexpr unsigned kSharedMemory = 3;
 
 int ChooseLanes(const Computation& body, const IterationSpace& space, int max_lanes) {
@@ -47,13 +46,30 @@ int ChooseLanes(const Computation& body, const IterationSpace& space, int max_la
   return lanes;
 }
 
+// A warp's stores must fill whole sectors. So a short last dimension is unrolled only if one store takes all that a
+// thread has. Otherwise the lanes run across it, and gather their operands from the cache.
+void PlanShortDim(const Computation& body, IterationSpace& space) {
+  IterationSpace unrolled = space;
+  UnrollShortDim(body, unrolled);
+  if (unrolled.unrolled > 1 && unrolled.unrolled_stride == 1) {
+    int64_t bytes = 0;
+    for (const Value result : body.results) bytes = std::max(bytes, unrolled.unrolled * ByteWidth(body[result].type()));
+    if (kWidestLoadBytes % bytes != 0) {
+      space.run = space.count;
+      return;
+    }
+    unrolled.run = std::gcd(unrolled.run, kWidestLoadBytes / bytes);
+  }
+  space = std::move(unrolled);
+}
+
 // Names a kernel for profilers, by its first few notable ops and a digest that distinguishes it from others.
 std::string KernelName(const Computation& body) {
   std::vector<std::string> words;
   for (const Instruction& op : body.instructions) {
-    const bool is_notable = compiler::Has(op.opcode, compiler::kCostly) ||
-                            (compiler::Has(op.opcode, compiler::kMovesData) && op.opcode != Opcode::kReshape &&
-                             op.opcode != Opcode::kBroadcast);
+    const bool is_notable =
+        Has(op.opcode, compiler::kCostly) ||
+        (Has(op.opcode, compiler::kMovesData) && op.opcode != Opcode::kReshape && op.opcode != Opcode::kBroadcast);
     const std::string word = absl::StrReplaceAll(ToAbsl(Name(op.opcode)), {{"-", "_"}});
     if (is_notable && words.size() < kMaxOpsInName && std::ranges::find(words, word) == words.end())
       words.push_back(word);
@@ -65,23 +81,22 @@ std::string KernelName(const Computation& body) {
 // Assigns a kernel's elements to threads, and merges the threads' partial reductions.
 class Grid {
  public:
-  Grid(CodeBuilder& code, FusionEmitter& emitter, const IterationSpace& space, int64_t block_threads)
+  Grid(CodeBuilder& code, FusionEmitter& emitter, const IterationSpace& space, int64_t block_threads,
+       int64_t max_team = kMaxBlockThreads)
       : code_(code), ir_(code.ir), emitter_(emitter), space_(space) {
-    teams_ = space.rows > 0 ? space.rows : space.count / code.lanes();
-    chunks_ = space.count / teams_ / code.lanes();
     const int64_t held = teams_ * chunks_ < 2 * kThreadsToFillDevice ? 1 : 2;
     const auto wanted =
         static_cast<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(chunks_, chunks_ <= kWarpSize ? 1 : held)));
-    team_size_ = std::min(wanted, teams_ * 256 < kThreadsToFillDevice ? kMaxBlockThreads : kMaxBlockThreads / 2);
+    team_size_ =
+        std::min({wanted, max_team, teams_ * 256 < kThreadsToFillDevice ? kMaxBlockThreads : kMaxBlockThreads / 2});
     threads_ = std::max(team_size_, block_threads);
   }
 
   int64_t threads() const { return threads_; }
   int64_t blocks() const { return CeilDiv(teams_ * team_size_, threads_); }
 
-  void Emit() {
-    thread_ = ReadRegister(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, threads_);
-    const Index block = ReadRegister(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, blocks());
+  void Emit(const Index& block) {
+    thread_ = ThreadIndex(code_, threads_);
     const auto [team_in_block, member] = code_.algebra.Divide(thread_, team_size_);
     const auto [team, exists] = Bounded(block * (threads_ / team_size_) + team_in_block, teams_);
     if (space_.rows > 0) return EmitRow(team, member, exists);
@@ -89,19 +104,13 @@ class Grid {
   }
 
  private:
-  Index ReadRegister(llvm::Intrinsic::ID intrinsic, int64_t size) {
-    return code_.algebra.Variable(ir_.CreateZExt(ir_.CreateIntrinsic(intrinsic, {}), code_.index_type()),
-                                  {0, size - 1});
-  }
-
   // Clamps an index to `size`, and returns it with the condition that it was in range. A thread past the end repeats
   // the last one's loads, since it must still take part in the shuffles.
   std::pair<Index, llvm::Value*> Bounded(const Index& index, int64_t size) {
     llvm::Value* inside = code_.InRange(index, size);
     if (!inside) return {index, nullptr};
-    return {code_.algebra.Variable(ir_.CreateSelect(inside, code_.Emit(index), code_.IndexConstant(size - 1)),
-                                   {0, size - 1}),
-            inside};
+    llvm::Value* clamped = ir_.CreateSelect(inside, code_.Emit(index), code_.IndexConstant(size - 1));
+    return {code_.Variable(clamped, {0, size - 1}), inside};
   }
 
   Index Position(const Index& chunk) { return chunk * code_.lanes() + code_.algebra.Lane(code_.lanes()); }
@@ -134,11 +143,9 @@ class Grid {
     emitter_.EmitRowResults(row, code_.AndMasks(row_exists, code_.InRange(member, 1)));
     const auto produce = [&](const Chunk& chunk) {
       emitter_.EmitResults(Position(row * chunks_ + chunk.first), code_.AndMasks(row_exists, chunk.second));
-      return LanesList{};
     };
     for (const Chunk& chunk : held) produce(chunk);
-    if (held.empty())
-      code_.Repeat(turns, {}, [&](const Index& turn, const LanesList&) { return produce(chunk_of(turn)); });
+    if (held.empty()) code_.Each(turns, [&](const Index& turn) { produce(chunk_of(turn)); });
   }
 
   // Each warp takes one contiguous part of the row, in rounds. In a round its threads take a few chunks each, side by
@@ -159,15 +166,15 @@ class Grid {
       }
       return MergeNeighbours(reducer, std::move(own), width);
     };
-    return FoldInBlocks(code_, rounds, reducer.MergeLanes(reducer.Empty()), round_totals,
-                        [&](const LanesList& a, const LanesList& b) { return reducer.Merge(a, b); });
+    return code_.FoldInBlocks(rounds, reducer.MergeLanes(reducer.Empty()), round_totals,
+                              [&](const LanesList& a, const LanesList& b) { return reducer.Merge(a, b); });
   }
 
   llvm::Value* ShuffleXor(llvm::Value* value, int distance) {
     const unsigned bits = value->getType()->getPrimitiveSizeInBits();
     llvm::Value* whole =
         ir_.CreateZExt(ir_.CreateBitCast(value, ir_.getIntNTy(bits)), ir_.getIntNTy(std::max(bits, 32U)));
-    llvm::Value* other = CodeBuilder::Integer(whole, 0);
+    llvm::Value* other = Integer(whole, 0);
     for (unsigned low = 0; low < bits; low += 32) {
       llvm::Value* word =
           ir_.CreateIntrinsic(llvm::Intrinsic::nvvm_shfl_sync_bfly_i32,
@@ -183,7 +190,7 @@ class Grid {
       LanesList other;
       for (llvm::Value* total : own) other.push_back(ShuffleXor(total, distance));
       if (reducer.keeps_order()) {
-        // AndMasks threads of a pair put the totals of the lower one first.
+        // Both threads of a pair put the totals of the lower one first.
         llvm::Value* is_upper = ir_.CreateIsNotNull(ir_.CreateAnd(code_.Emit(thread_), distance));
         for (size_t slot = 0; slot < own.size(); ++slot) {
           llvm::Value* lower = ir_.CreateSelect(is_upper, other[slot], own[slot]);
@@ -202,19 +209,15 @@ class Grid {
     const int64_t warps = team_size_ / kWarpSize;
     const auto [warp, place] = code_.algebra.Divide(thread_, kWarpSize);
     std::vector<llvm::Value*> tables;
-    for (llvm::Value* total : own) {
-      auto* type = llvm::ArrayType::get(total->getType(), threads_ / kWarpSize);
-      tables.push_back(new llvm::GlobalVariable(
-          code_.module(), type, false, llvm::GlobalValue::InternalLinkage, llvm::UndefValue::get(type),
-          Cat("totals", code_.module().global_size()), nullptr, llvm::GlobalValue::NotThreadLocal, kSharedMemory));
-    }
+    for (llvm::Value* total : own)
+      tables.push_back(AddSharedMemory(code_, llvm::ArrayType::get(total->getType(), threads_ / kWarpSize)));
     const auto entry = [&](size_t slot, const Index& index) {
       return ir_.CreateGEP(own[slot]->getType(), tables[slot], code_.Emit(index));
     };
     code_.If(code_.InRange(place, 1), [&] {
       for (size_t slot = 0; slot < own.size(); ++slot) ir_.CreateStore(own[slot], entry(slot, warp));
     });
-    ir_.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all, {ir_.getInt32(0)});
+    AddBarrier(code_);
     const Index source =
         code_.algebra.Divide(warp, warps).quotient * warps + code_.algebra.Divide(place, warps).remainder;
     for (size_t slot = 0; slot < own.size(); ++slot)
@@ -227,12 +230,27 @@ class Grid {
   FusionEmitter& emitter_;
   const IterationSpace& space_;
   // A team of threads takes one row. Without rows, each thread is a team and takes one chunk.
-  int64_t teams_;
-  int64_t chunks_;  // The number of chunks that a team takes.
+  const int64_t teams_ = space_.rows > 0 ? space_.rows : space_.count / code_.lanes();
+  const int64_t chunks_ = space_.count / teams_ / code_.lanes();  // The number of chunks that a team takes.
   int64_t team_size_;
   int64_t threads_;  // The number of threads in a block.
   Index thread_;
 };
+
+Launch EmitGrid(CodeBuilder& code, const Computation& body, const IterationSpace& space,
+                std::span<llvm::Value* const> addresses, int64_t block_threads) {
+  if (space.atomic) return EmitScatterGrid(code, body, space, addresses, block_threads);
+  FusionEmitter emitter(code, body, space, addresses);
+  if (TransposeTiles::Suit(body, space)) {
+    TransposeTiles tiles(code, emitter, space);
+    const Launch launch{.blocks = tiles.count(), .threads = 2 * block_threads};
+    tiles.EmitOnGpu(launch);
+    return launch;
+  }
+  Grid grid(code, emitter, space, block_threads);
+  grid.Emit(BlockIndex(code, grid.blocks()));
+  return {.blocks = grid.blocks(), .threads = grid.threads()};
+}
 
 // NVIDIA's assembler, from 12.8 to 13.0 at least, can lose the constant of an addition of two packed 16-bit integers.
 std::string UnpackAdditions(const std::string& ptx) {
@@ -250,36 +268,70 @@ std::string UnpackAdditions(const std::string& ptx) {
   return unpacked;
 }
 
-}  // namespace
-
-absl::StatusOr<artifact::GpuKernel> CompileGpuKernel(const Computation& body, const options::Target& target,
-                                                     const KernelOptions& options) {
-  const IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/true);
-  const std::string name = KernelName(body);
-  llvm::LLVMContext context;
-  llvm::Module module("", context);
-  const std::vector<llvm::Type*> pointers(body.parameters.size() + body.results.size(),
-                                          llvm::PointerType::get(context, kGlobalMemory));
-  auto* signature = llvm::FunctionType::get(llvm::Type::getVoidTy(context), pointers, false);
+llvm::Function* NewEntry(llvm::Module& module, const std::string& name, size_t arguments) {
+  const std::vector<llvm::Type*> pointers(arguments, llvm::PointerType::get(module.getContext(), kGlobalMemory));
+  auto* signature = llvm::FunctionType::get(llvm::Type::getVoidTy(module.getContext()), pointers, false);
   llvm::Function* function = llvm::Function::Create(signature, llvm::Function::ExternalLinkage, name, module);
   function->setCallingConv(llvm::CallingConv::PTX_Kernel);
   function->setDoesNotThrow();
+  return function;
+}
 
-  CodeBuilder code(*function, ChooseLanes(body, space, options.max_lanes), space.wide_indices, target.sm);
-  std::vector<llvm::Value*> addresses;
-  for (llvm::Argument& argument : function->args()) addresses.push_back(&argument);
-  FusionEmitter emitter(code, body, space, addresses);
-  Grid grid(code, emitter, space, options.block_threads);
-  if (grid.blocks() > INT32_MAX)
+}  // namespace
+
+GpuFunction::GpuFunction(const options::Target& target, std::string name, size_t arguments, int lanes,
+                         bool wide_indices)
+    : target_(target),
+      name_(std::move(name)),
+      module_("", context_),
+      function_(NewEntry(module_, name_, arguments)),
+      code_(*function_, lanes, wide_indices, target.sm) {
+  for (llvm::Argument& argument : function_->args()) addresses_.push_back(&argument);
+}
+
+absl::StatusOr<artifact::GpuKernel> GpuFunction::Finish(int64_t blocks, int64_t threads) {
+  function_->addFnAttr("nvvm.reqntid", Cat(threads));
+  code_.ir.CreateRetVoid();
+  HF_ASSIGN_OR_RETURN(const std::string ptx, GenerateMachineCode(module_, target_));
+  HF_ASSIGN_OR_RETURN(std::string cubin, AssemblePtx(UnpackAdditions(ptx), target_.sm));
+  return artifact::GpuKernel{.cubin = std::move(cubin), .entry = name_, .blocks = blocks, .threads = threads};
+}
+
+Index ReadRegister(CodeBuilder& code, llvm::Intrinsic::ID intrinsic, int64_t size) {
+  return code.Variable(code.ir.CreateZExt(code.ir.CreateIntrinsic(intrinsic, {}), code.index_type()), {0, size - 1});
+}
+
+llvm::GlobalVariable* AddSharedMemory(CodeBuilder& code, llvm::Type* type) {
+  return new llvm::GlobalVariable(code.module(), type, false, llvm::GlobalValue::InternalLinkage,
+                                  llvm::UndefValue::get(type), Cat("shared", code.module().global_size()), nullptr,
+                                  llvm::GlobalValue::NotThreadLocal, kSharedMemory);
+}
+
+void AddBarrier(CodeBuilder& code) {
+  code.ir.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all, {code.ir.getInt32(0)});
+}
+
+void EmitInOneBlock(CodeBuilder& code, FusionEmitter& emitter, const IterationSpace& space, int64_t threads,
+                    int64_t max_team) {
+  Grid grid(code, emitter, space, threads, max_team);
+  code.Each(grid.blocks(), [&](const Index& block) { grid.Emit(block); });
+}
+
+absl::StatusOr<artifact::GpuKernel> CompileGpuKernel(const Computation& body, const options::Target& target,
+                                                     const KernelOptions& options) {
+  IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/true);
+  PlanShortDim(body, space);
+  if (space.atomic) space.run = std::gcd(space.run, MaxAtomicLanes(body, target.sm));
+  if (TransposeTiles::Suit(body, space)) {
+    const TransposeShape shape = FindTransposes(body, space).shape;
+    space.run = std::gcd(space.run, std::gcd(shape.rows, shape.columns));
+  }
+  GpuFunction function(target, KernelName(body), body.parameters.size() + body.results.size(),
+                       ChooseLanes(body, space, options.max_lanes), space.wide_indices);
+  const Launch launch = EmitGrid(function.code(), body, space, function.addresses(), options.block_threads);
+  if (launch.blocks > INT32_MAX)
     return Unsupported("an array of ", space.count, " elements is too large for one GPU kernel");
-  function->addFnAttr("nvvm.reqntid", Cat(grid.threads()));
-  grid.Emit();
-  code.ir.CreateRetVoid();
-
-  HF_ASSIGN_OR_RETURN(const std::string ptx, GenerateMachineCode(module, target));
-  HF_ASSIGN_OR_RETURN(std::string cubin, AssemblePtx(UnpackAdditions(ptx), target.sm));
-  return artifact::GpuKernel{
-      .cubin = std::move(cubin), .entry = name, .blocks = grid.blocks(), .threads = grid.threads()};
+  return function.Finish(launch.blocks, launch.threads);
 }
 
 }  // namespace hlofarm::backends

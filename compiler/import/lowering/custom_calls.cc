@@ -1,12 +1,13 @@
 // Custom calls. Those that JAX uses to spell ops and annotations become those ops, and those that the options declare
 // become opaque calls. Any other is refused.
-#include <algorithm>
+#include "compiler/import/lowering/custom_calls.h"
 
-#include "compiler/import/lowering/lowering.h"
-#include "compiler/ir/shape_rules.h"
+#include <algorithm>
 
 namespace hlofarm::compiler::text {
 namespace {
+
+using enum Opcode;
 
 constexpr std::string_view kAnnotations[] = {
     "Sharding",   "LayoutConstraint",           "annotate_device_placement", "MoveToDevice",
@@ -23,7 +24,7 @@ Values ApproximateTopK(Op& op) {
   op.operands.resize(count);
   std::vector<Shape> whole;
   for (const Value operand : op.operands) whole.push_back(op.out.shape(operand));
-  Values results = op.out.AddMulti(Opcode::kSort, whole, op.operands, SortAttr{dim}, op.Bodies());
+  Values results = op.out.AddMulti(kSort, whole, op.operands, SortAttr{dim}, op.Bodies());
   for (size_t i = 0; i < count; ++i) {
     if (op.shapes[i].rank() != whole[i].rank()) Fail("the results and the operands differ in rank");
     results[i] = op.out.SliceInDim(results[i], dim, 0, op.shapes[i].dims[dim]);
@@ -42,15 +43,15 @@ void AddConfiguration(AttributeList& attributes) {
 
 Lowering LoweringOf(std::string_view target) {
   if (target == "ApproxTopK") return ApproximateTopK;
-  if (target == "mhlo.topk") return [](Op& op) { return LowerTableOp(op, Opcode::kTopK); };
-  if (target == "mhlo.erf") return [](Op& op) { return op.Emit(Opcode::kErf); };
-  if (target == "mhlo.tan") return [](Op& op) { return op.Emit(Opcode::kTan); };
-  if (target == "TopK")
-    return [](Op& op) {
-      op.statement.regions.clear();  // The comparator is always "greater than", in total order.
-      return op.Emit(Opcode::kTopK, TopKAttr{});
-    };
-  return LinearAlgebraLowering(target);
+  if (target == "mhlo.topk") return [](Op& op) { return LowerTableOp(op, kTopK); };
+  if (target == "mhlo.erf") return [](Op& op) { return op.Emit(kErf); };
+  if (target == "mhlo.tan") return [](Op& op) { return op.Emit(kTan); };
+  if (target == "cpu_csr_sparse_dense_ffi") return LowerCsrProduct;
+  if (target != "TopK") return LinearAlgebraLowering(target);
+  return [](Op& op) {
+    op.statement.regions.clear();  // The comparator is always "greater than", in total order.
+    return op.Emit(kTopK, TopKAttr{});
+  };
 }
 
 bool HasToken(const Term& term) {
@@ -101,7 +102,7 @@ Values LowerOpaqueCall(Op& op, std::string target) {
     if (!bytes.empty() && !attr.attributes.empty()) Fail("this custom call has two configurations");
     attr.attributes += bytes;
   }
-  return op.Emit(Opcode::kOpaqueCall, std::move(attr));
+  return op.Emit(kOpaqueCall, std::move(attr));
 }
 
 }  // namespace
@@ -116,6 +117,8 @@ Values LowerCustomCall(Op& op) {
   } else if (std::ranges::count(kPerDeviceViews, target) > 0) {
     op.statement.name = target;
     results = SameOnOneDevice(op);
+  } else if (target == "__op$block_scaled_dot") {
+    results = LowerBlockScaledDot(op);  // Its configuration is JSON, and only repeats what the types say.
   } else if (const Lowering lower = LoweringOf(target)) {
     AddConfiguration(op.attributes);
     results = lower(op);

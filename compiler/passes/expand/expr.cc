@@ -19,13 +19,6 @@ Values BroadcastTogether(const Exprs& operands) {
   return operands[0].graph().Use(Each(operands, [&](Expr x) { return Broadcast(x, dims, Sequence(x.rank())); }));
 }
 
-// Calls a method of Builder whose first argument is x.
-template <typename Method, typename... Arguments>
-Expr Build(Method method, Expr x, const Arguments&... arguments) {
-  Graph& graph = x.graph();
-  return graph.Wrap((graph.builder().*method)(graph.Use(x), arguments...));
-}
-
 Values StartsInDim(Expr x, int64_t dim, Expr start) {
   Values starts(x.rank(), x.graph().Use(x.graph().Scalar(start.type(), 0)));
   starts[dim] = x.graph().Use(start);
@@ -40,18 +33,6 @@ Body CountsTo(int64_t trips, const std::vector<Shape>& state) {
 }
 
 }  // namespace
-
-Exprs Graph::Wrap(std::span<const Value> values) {
-  Exprs xs;
-  for (const Value value : values) xs.push_back(Wrap(value));
-  return xs;
-}
-
-Values Graph::Use(std::span<const Expr> xs) {
-  Values values;
-  for (const Expr x : xs) values.push_back(Use(x));
-  return values;
-}
 
 Value Graph::Use(Expr x) {
   Scope& scope = scopes_.back();
@@ -77,18 +58,17 @@ Exprs Graph::Loop(int64_t trips, const Exprs& state, const std::function<Exprs(E
 
   Builder body;
   scopes_.push_back({&body});
-  const Expr counter = Wrap(body.Parameter(zero.shape()));
-  const Exprs next = step(counter, Each(state, [&](Expr x) { return Wrap(body.Parameter(x.shape())); }));
-  Values results = Use(Joined({counter + 1}, next));
+  const Expr counter = Parameter(zero.shape());
+  const Exprs next = step(counter, Each(state, [&](Expr x) { return Parameter(x.shape()); }));
+  const Values results = Use(Concat({counter + 1}, next));
   const Scope scope = std::move(scopes_.back());
   scopes_.pop_back();
-  results.insert(results.end(), scope.captured_as.begin(), scope.captured_as.end());
 
-  const Exprs operands = Joined(Joined({zero}, state), scope.captured);
-  std::vector<Shape> shapes;
-  for (const Expr operand : operands) shapes.push_back(operand.shape());
+  const Exprs operands = Concat(Concat({zero}, state), scope.captured);
+  const auto shapes = ListOf<std::vector<Shape>>(operands, [](Expr x) { return x.shape(); });
   // The copy moves the captured parameters to the front.
-  std::vector<Body> bodies{CountsTo(trips, shapes), MakeBody(Rewrite(body.Finish(results), nullptr))};
+  std::vector<Body> bodies{CountsTo(trips, shapes),
+                           MakeBody(Rewrite(body.Finish(Concat(results, scope.captured_as)), nullptr))};
   const Values last = builder().AddMulti(Opcode::kWhile, shapes, Use(operands), {}, std::move(bodies));
   return Wrap(std::span(last).subspan(1, state.size()));
 }
@@ -96,25 +76,20 @@ Exprs Graph::Loop(int64_t trips, const Exprs& state, const std::function<Exprs(E
 Body ScalarBody(const std::vector<Type>& types, const std::function<Exprs(const Exprs&)>& results) {
   Builder body;
   Graph graph(body);
-  Exprs parameters;
-  for (const Type type : types) parameters.push_back(graph.Wrap(body.Parameter({type, {}})));
+  const auto parameters = ListOf<Exprs>(types, [&](Type type) { return graph.Parameter({type, {}}); });
   return MakeBody(body.Finish(graph.Use(results(parameters))));
 }
 
-Expr Unary(Opcode opcode, Expr x) { return x.graph().Wrap(x.graph().builder().Unary(opcode, x.graph().Use(x))); }
-
 Expr Binary(Opcode opcode, const Term& a, const Term& b) {
-  const Exprs operands{a.Beside(b), b.Beside(a)};
-  const Values in = BroadcastTogether(operands);
-  Graph& graph = operands[0].graph();
-  return graph.Wrap(graph.builder().Binary(opcode, in[0], in[1]));
+  const Expr left = a.Beside(b);
+  const Values in = BroadcastTogether({left, b.Beside(a)});
+  return left.graph().Wrap(left.graph().builder().Binary(opcode, in[0], in[1]));
 }
 
 Expr Compare(Direction direction, const Term& a, const Term& b) {
-  const Exprs operands{a.Beside(b), b.Beside(a)};
-  const Values in = BroadcastTogether(operands);
-  Graph& graph = operands[0].graph();
-  return graph.Wrap(graph.builder().Compare(direction, in[0], in[1]));
+  const Expr left = a.Beside(b);
+  const Values in = BroadcastTogether({left, b.Beside(a)});
+  return left.graph().Wrap(left.graph().builder().Compare(direction, in[0], in[1]));
 }
 
 Expr Select(Expr condition, const Term& if_true, const Term& if_false) {
@@ -122,50 +97,20 @@ Expr Select(Expr condition, const Term& if_true, const Term& if_false) {
   return condition.graph().Wrap(condition.graph().builder().Select(in[0], in[1], in[2]));
 }
 
-Expr Convert(Expr x, Type type) { return Build(&Builder::Convert, x, type); }
-
-Expr Bitcast(Expr x, Type type) { return Build(&Builder::BitcastConvert, x, type); }
-
 Expr CopySign(Expr magnitude, Expr sign) {
   return Select(Bitcast(sign, IntegerType(BitWidth(sign.type()), true)) < 0, -magnitude, magnitude);
 }
 
-Expr Real(Expr x) { return IsComplex(x.type()) ? Unary(Opcode::kReal, x) : x; }
-
-Expr Imag(Expr x) { return IsComplex(x.type()) ? Unary(Opcode::kImag, x) : x.graph().Splat(x.type(), x.dims(), 0); }
-
-Expr Conjugate(Expr x) { return IsComplex(x.type()) ? Binary(Opcode::kComplex, Real(x), -Imag(x)) : x; }
-
-Expr Broadcast(Expr x, const Dims& dims, const Dims& placement) {
-  return Build(&Builder::Broadcast, x, dims, placement);
-}
-
-Expr Reshape(Expr x, const Dims& dims) { return Build(&Builder::Reshape, x, dims); }
-
-Expr Transpose(Expr x, const Dims& permutation) { return Build(&Builder::Transpose, x, permutation); }
-
-Expr Reverse(Expr x, const Dims& dims) { return Build(&Builder::Reverse, x, dims); }
-
-Expr Slice(Expr x, const Dims& starts, const Dims& sizes, const Dims& strides) {
-  return Build(&Builder::Slice, x, starts, sizes, strides);
-}
-
-Expr SliceInDim(Expr x, int64_t dim, int64_t start, int64_t size) {
-  return Build(&Builder::SliceInDim, x, dim, start, size);
-}
-
 Expr Pad(Expr x, const Term& fill, PadAttr padding) {
   padding.interior.resize(x.rank(), 0);
-  Dims starts;
   Dims sizes;
   for (int dim = 0; dim < x.rank(); ++dim) {
     if (padding.low[dim] > 0 || padding.high[dim] > 0 || padding.interior[dim] > 0) {
       return Build(&Builder::Pad, x, x.graph().Use(fill.Beside(x)), padding);
     }
-    starts.push_back(-padding.low[dim]);
     sizes.push_back(x.dim(dim) + padding.low[dim] + padding.high[dim]);
   }
-  return Slice(x, starts, sizes);
+  return Slice(x, ListOf<Dims>(padding.low, std::negate()), sizes);
 }
 
 Expr PadInDim(Expr x, const Term& fill, int64_t dim, int64_t low, int64_t high) {
@@ -214,10 +159,8 @@ Expr Dot(Expr lhs, Expr rhs, DotAttr attr, Type type) {
 
 Exprs Reduce(const Body& body, const Exprs& inputs, const Exprs& initial, const Dims& dims) {
   Graph& graph = inputs[0].graph();
-  std::vector<Shape> shapes;
-  for (const Expr x : inputs) shapes.push_back({x.type(), Pick(x.dims(), OtherDims(x.rank(), dims))});
-  return graph.Wrap(
-      graph.builder().AddMulti(Opcode::kReduce, shapes, graph.Use(Joined(inputs, initial)), DimsAttr{dims}, {body}));
+  const Values operands = graph.Use(inputs);
+  return graph.Wrap(graph.builder().Reduce(body, operands, graph.Use(initial), dims));
 }
 
 Expr Reduce(Opcode combiner, Expr x, const Term& initial, const Dims& dims) {
@@ -226,16 +169,6 @@ Expr Reduce(Opcode combiner, Expr x, const Term& initial, const Dims& dims) {
 
 Expr ReduceInDim(Opcode combiner, Expr x, const Term& initial, int64_t dim) {
   return Reshape(Reduce(combiner, x, initial, {dim}), WithDim(x.dims(), dim, 1));
-}
-
-Dims WithDim(Dims dims, int64_t dim, int64_t size) {
-  dims[dim] = size;
-  return dims;
-}
-
-Exprs Joined(Exprs first, const Exprs& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 }  // namespace hlofarm::compiler::expand

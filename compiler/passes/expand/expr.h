@@ -45,11 +45,16 @@ class Graph {
 
   Builder& builder() { return *scopes_.back().builder; }
   Expr Wrap(Value value) { return {this, &builder(), value}; }
-  Exprs Wrap(std::span<const Value> values);
+  Exprs Wrap(std::span<const Value> values) {
+    return ListOf<Exprs>(values, [&](Value x) { return Wrap(x); });
+  }
   // The expression as a value of builder(). One from outside a loop joins the loop's state.
   Value Use(Expr x);
-  Values Use(std::span<const Expr> xs);
+  Values Use(std::span<const Expr> xs) {
+    return ListOf<Values>(xs, [&](Expr x) { return Use(x); });
+  }
 
+  Expr Parameter(Shape shape) { return Wrap(builder().Parameter(std::move(shape))); }
   Expr Constant(Tensor value) { return Wrap(builder().Constant(std::move(value))); }
   Expr Splat(Type type, const Dims& dims, double value) { return Wrap(builder().Splat({type, dims}, value)); }
   Expr Scalar(Type type, double value) { return Splat(type, {}, value); }
@@ -70,7 +75,6 @@ class Graph {
   std::deque<Scope> scopes_;
 };
 
-// A body whose parameters are scalars of these types.
 // Returns a body whose parameters are scalars of these types.
 Body ScalarBody(const std::vector<Type>& types, const std::function<Exprs(const Exprs&)>& results);
 
@@ -84,13 +88,20 @@ struct Term {
   double number = 0;
 };
 
+// Calls a method of Builder whose first argument is x.
+template <typename Method, typename... Arguments>
+Expr Build(Method method, Expr x, const Arguments&... arguments) {
+  Graph& graph = x.graph();
+  return graph.Wrap((graph.builder().*method)(graph.Use(x), arguments...));
+}
+
 // These add element-wise ops. Scalars are broadcast, and among operands of one rank, dimensions of size 1 expand.
-Expr Unary(Opcode opcode, Expr x);
+inline Expr Unary(Opcode opcode, Expr x) { return x.graph().Wrap(x.graph().builder().Unary(opcode, x.graph().Use(x))); }
 Expr Binary(Opcode opcode, const Term& a, const Term& b);
 Expr Compare(Direction direction, const Term& a, const Term& b);
 Expr Select(Expr condition, const Term& if_true, const Term& if_false);
-Expr Convert(Expr x, Type type);
-Expr Bitcast(Expr x, Type type);
+inline Expr Convert(Expr x, Type type) { return Build(&Builder::Convert, x, type); }
+inline Expr Bitcast(Expr x, Type type) { return Build(&Builder::BitcastConvert, x, type); }
 
 inline Expr operator-(Expr x) { return Unary(Opcode::kNegate, x); }
 inline Expr operator~(Expr x) { return Unary(Opcode::kNot, x); }
@@ -125,17 +136,24 @@ inline Expr IsNan(Expr x) { return Ne(x, x); }
 Expr CopySign(Expr magnitude, Expr sign);
 // Converts a narrow float to f32, and leaves any other type as it is.
 inline Expr Widened(Expr x) { return IsNarrowFloat(x.type()) ? Convert(x, Type::kF32) : x; }
+inline Expr FullLike(Expr x, double value) { return x.graph().Splat(x.type(), x.dims(), value); }
 // These three take real operands too.
-Expr Real(Expr x);
-Expr Imag(Expr x);
-Expr Conjugate(Expr x);
+inline Expr Real(Expr x) { return IsComplex(x.type()) ? Unary(Opcode::kReal, x) : x; }
+inline Expr Imag(Expr x) { return IsComplex(x.type()) ? Unary(Opcode::kImag, x) : FullLike(x, 0); }
+inline Expr Conjugate(Expr x) { return IsComplex(x.type()) ? Binary(Opcode::kComplex, Real(x), -Imag(x)) : x; }
 
-Expr Broadcast(Expr x, const Dims& dims, const Dims& placement = {});
-Expr Reshape(Expr x, const Dims& dims);
-Expr Transpose(Expr x, const Dims& permutation);
-Expr Reverse(Expr x, const Dims& dims);
-Expr Slice(Expr x, const Dims& starts, const Dims& sizes, const Dims& strides = {});
-Expr SliceInDim(Expr x, int64_t dim, int64_t start, int64_t size);
+inline Expr Broadcast(Expr x, const Dims& dims, const Dims& placement = {}) {
+  return Build(&Builder::Broadcast, x, dims, placement);
+}
+inline Expr Reshape(Expr x, const Dims& dims) { return Build(&Builder::Reshape, x, dims); }
+inline Expr Transpose(Expr x, const Dims& permutation) { return Build(&Builder::Transpose, x, permutation); }
+inline Expr Reverse(Expr x, const Dims& dims) { return Build(&Builder::Reverse, x, dims); }
+inline Expr Slice(Expr x, const Dims& starts, const Dims& sizes, const Dims& strides = {}) {
+  return Build(&Builder::Slice, x, starts, sizes, strides);
+}
+inline Expr SliceInDim(Expr x, int64_t dim, int64_t start, int64_t size) {
+  return Build(&Builder::SliceInDim, x, dim, start, size);
+}
 // Padding that adds no element becomes a slice.
 Expr Pad(Expr x, const Term& fill, PadAttr padding);
 Expr PadInDim(Expr x, const Term& fill, int64_t dim, int64_t low, int64_t high);
@@ -156,14 +174,10 @@ Expr ReduceInDim(Opcode combiner, Expr x, const Term& initial, int64_t dim);
 
 // Returns the narrower of s32 and s64 that can count to `count`.
 inline Type IndexType(int64_t count) { return count < (int64_t{1} << 31) ? Type::kS32 : Type::kS64; }
-Dims WithDim(Dims dims, int64_t dim, int64_t size);
-Exprs Joined(Exprs first, const Exprs& second);
 
 template <typename Function>
 Exprs Each(std::span<const Expr> xs, Function function) {
-  Exprs results;
-  for (const Expr x : xs) results.push_back(function(x));
-  return results;
+  return ListOf<Exprs>(xs, function);
 }
 
 }  // namespace hlofarm::compiler::expand

@@ -1,5 +1,4 @@
 // Expands sort as a sorting network in one loop, and top-k as k searches where that is cheaper.
-#include <algorithm>
 
 #include "compiler/passes/expand/expansions.h"
 
@@ -71,8 +70,7 @@ Exprs RunNetwork(const Computation& comparator, const Exprs& operands, const Dim
   const Dims masks = PartnerMasks(dims[dim]);
   Tensor mask_table(Shape{index_type, {std::ssize(masks)}});
   for (int64_t stage = 0; stage < std::ssize(masks); ++stage) mask_table.SetInteger(stage, masks[stage]);
-  Exprs start;
-  for (const int64_t key : keys) start.push_back(operands[key]);
+  auto start = ListOf<Exprs>(keys, [&](int64_t key) { return operands[key]; });
   start.push_back(graph.Iota(index_type, dims, dim));
 
   return graph.Loop(std::ssize(masks), start, [&](Expr stage, const Exprs& own) {
@@ -100,6 +98,7 @@ Exprs RunNetwork(const Computation& comparator, const Exprs& operands, const Dim
 
 }  // namespace
 
+// The places follow the sorted operands.
 Exprs Sort(const Computation& comparator, const Exprs& operands, int64_t dim) {
   const Dims keys = KeysOf(comparator);
   const Exprs sorted = RunNetwork(comparator, operands, keys, dim);
@@ -108,6 +107,7 @@ Exprs Sort(const Computation& comparator, const Exprs& operands, int64_t dim) {
     results.push_back(Contains(keys, k) ? sorted[next_key++]
                                         : Take(operands[k], dim, sorted.back(), Sequence(operands[k].rank())));
   }
+  results.push_back(sorted.back());
   return results;
 }
 

@@ -8,7 +8,6 @@
 
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
 #include "runtime/calls/gemm.h"
-#include "runtime/calls/gemm_calls.h"
 #include "runtime/shared_library.h"
 
 #define HF_CUBLASLT_FUNCTIONS(X)          \
@@ -35,10 +34,10 @@
 // Calls a function of the table `api_`, and returns its error with its name.
 #define HF_CUBLASLT(function, ...) HF_RETURN_IF_ERROR(Check(#function, api_.function(__VA_ARGS__)))
 // The value's type must be the one that the header states for the attribute.
-#define HF_CUBLASLT_SET(function, object, attribute, value)                                                      \
-  do {                                                                                                           \
-    const auto stored = value;                                                                                   \
-    HF_RETURN_IF_ERROR(Check("setting " #attribute, api_.function(object, attribute, &stored, sizeof(stored)))); \
+#define HF_CUBLASLT_SET(object, attribute, value)                                                                 \
+  do {                                                                                                            \
+    const auto stored = value;                                                                                    \
+    HF_RETURN_IF_ERROR(Check("setting " #attribute, Setter(object)(object, attribute, &stored, sizeof(stored)))); \
   } while (false)
 
 namespace hlofarm::runtime {
@@ -73,12 +72,11 @@ absl::StatusOr<Api> OpenApi() {
   return table;
 }
 
-const absl::StatusOr<Api>& TheApi() {
-  static const absl::StatusOr<Api> api = OpenApi();
-  return api;
-}
+const absl::StatusOr<Api>& TheApi() { return OpenOnce<OpenApi>(); }
 
 absl::StatusOr<cudaDataType> DataType(Type type) {
+  if (type == Type::kS8) return CUDA_R_8I;
+  if (type == Type::kS32) return CUDA_R_32I;
   if (type == Type::kF8E4M3FN) return CUDA_R_8F_E4M3;
   if (type == Type::kF8E5M2) return CUDA_R_8F_E5M2;
   if (type == Type::kF16) return CUDA_R_16F;
@@ -89,11 +87,24 @@ absl::StatusOr<cudaDataType> DataType(Type type) {
 }
 
 cublasComputeType_t ComputeType(MatmulCompute compute, Type input) {
+  if (input == Type::kS8) return CUBLAS_COMPUTE_32I;
   if (compute == MatmulCompute::kF64) return CUBLAS_COMPUTE_64F;
   return compute == MatmulCompute::kTF32 && input == Type::kF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
-cudaDataType ScaleType(MatmulCompute compute) { return compute == MatmulCompute::kF64 ? CUDA_R_64F : CUDA_R_32F; }
+cudaDataType ScaleType(MatmulCompute compute, Type input) {
+  if (input == Type::kS8) return CUDA_R_32I;
+  return compute == MatmulCompute::kF64 ? CUDA_R_64F : CUDA_R_32F;
+}
+
+// Returns the address of 0 or 1 in a scale type.
+const void* Scale(cudaDataType type, int value) {
+  static constexpr int32_t kIntegers[] = {0, 1};
+  static constexpr float kFloats[] = {0, 1};
+  static constexpr double kDoubles[] = {0, 1};
+  if (type == CUDA_R_32I) return &kIntegers[value];
+  return type == CUDA_R_64F ? static_cast<const void*>(&kDoubles[value]) : &kFloats[value];
+}
 
 // One operand as cuBLASLt sees it. It is column-major, so it computes out' = rhs' lhs' on the same memory.
 struct Layout {
@@ -105,6 +116,8 @@ struct Layout {
   int64_t batch_stride;
   uint32_t alignment;
   HF_FIELDS(Layout, type, transposed, rows, columns, leading, batch_stride, alignment);
+
+  int32_t Transform() const { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
 };
 
 // An epilogue in cuBLASLt's terms.
@@ -124,12 +137,10 @@ absl::StatusOr<Epilogue> EpilogueOf(const MatmulAttributes& matmul, const CallSi
   }
   if (ops.empty()) return epilogue;
   const bool has_bias = epilogue.kind == CUBLASLT_EPILOGUE_BIAS;
-  if (ops.size() == 1 && ops[0].op == LibraryOp::kRelu) {
-    return Epilogue{has_bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU, epilogue.bias};
-  }
-  if (ops.size() == 1 && ops[0].op == LibraryOp::kGelu) {
-    return Epilogue{has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU, epilogue.bias};
-  }
+  const uint32_t relu = has_bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
+  const uint32_t gelu = has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+  if (ops.size() == 1 && ops[0].op == LibraryOp::kRelu) return Epilogue{relu, epilogue.bias};
+  if (ops.size() == 1 && ops[0].op == LibraryOp::kGelu) return Epilogue{gelu, epilogue.bias};
   return Unsupported("cuBLASLt has no epilogue for the ops that follow a matmul");
 }
 
@@ -216,7 +227,8 @@ class CublasLtLibrary {
   static absl::StatusOr<std::unique_ptr<CublasLtLibrary>> Open(Stream& stream) {
     HF_RETURN_IF_ERROR(TheApi().status());
     auto library = std::make_unique<CublasLtLibrary>(*TheApi(), stream);
-    HF_RETURN_IF_ERROR(library->Start());
+    HF_RETURN_IF_ERROR(library->Check("cublasLtCreate", TheApi()->cublasLtCreate(&library->handle_)));
+    library->owned_.emplace_back(library->handle_, TheApi()->cublasLtDestroy);
     return library;
   }
 
@@ -252,16 +264,14 @@ class CublasLtLibrary {
   }
 
  private:
-  absl::Status Start() {
-    HF_CUBLASLT(cublasLtCreate, &handle_);
-    owned_.emplace_back(handle_, api_.cublasLtDestroy);
-    return absl::OkStatus();
-  }
-
   absl::Status Check(const char* call, cublasStatus_t result) const {
     if (result == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
     return Internal(call, " failed with ", api_.cublasLtGetStatusName(result));
   }
+
+  auto Setter(cublasLtMatmulDesc_t /*object*/) const { return api_.cublasLtMatmulDescSetAttribute; }
+  auto Setter(cublasLtMatmulPreference_t /*object*/) const { return api_.cublasLtMatmulPreferenceSetAttribute; }
+  auto Setter(cublasLtMatrixLayout_t /*object*/) const { return api_.cublasLtMatrixLayoutSetAttribute; }
 
   // Returns what cuBLASLt takes as an operand: its first matrix, or a table of all of them in device memory. A table is
   // appended to `tables`, which must live as long as the action.
@@ -277,19 +287,14 @@ class CublasLtLibrary {
   absl::StatusOr<Action> BindCall(const Call& call, std::span<std::byte> workspace) {
     Plan& plan = *call.plan;
     const uintptr_t bias = call.problem.epilogue.bias;
-    static constexpr float kFloats[] = {0, 1};
-    static constexpr double kDoubles[] = {0, 1};
-    const auto scalar = [&](int value) -> const void* {
-      return call.problem.compute == MatmulCompute::kF64 ? static_cast<const void*>(&kDoubles[value]) : &kFloats[value];
-    };
+    const cudaDataType scale = ScaleType(call.problem.compute, call.problem.a.type);
     std::vector<Buffer> tables;
     HF_ASSIGN_OR_RETURN(const std::byte* a, Address(call.matrices.rhs, tables));
     HF_ASSIGN_OR_RETURN(const std::byte* b, Address(call.matrices.lhs, tables));
     HF_ASSIGN_OR_RETURN(std::byte* const c, Address(call.matrices.out, tables));
-    Action action = [this, &plan, a, b, c, bias, workspace, tables = std::move(tables), alpha = scalar(1),
-                     beta = scalar(call.accumulates ? 1 : 0)] {
-      if (bias != 0)
-        HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+    Action action = [this, &plan, a, b, c, bias, workspace, tables = std::move(tables), alpha = Scale(scale, 1),
+                     beta = Scale(scale, call.accumulates ? 1 : 0)] {
+      if (bias != 0) HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
       HF_CUBLASLT(cublasLtMatmul, handle_, plan.operation, alpha, a, plan.a, b, plan.b, beta, c, plan.c, c, plan.c,
                   &*plan.algorithm, workspace.data(), workspace.size(), static_cast<cudaStream_t>(stream_.native()));
       return absl::OkStatus();
@@ -315,8 +320,7 @@ class CublasLtLibrary {
         }
         const std::string full_key = Encode(key, wanted);
         if (!plans_.contains(full_key)) {
-          HF_ASSIGN_OR_RETURN(Plan made, MakePlan(call.problem, wanted));
-          plans_[full_key] = std::move(made);
+          HF_ASSIGN_OR_RETURN(plans_[full_key], MakePlan(call.problem, wanted));
         }
         plan = &plans_[full_key];
         if (!plan->algorithm) return false;
@@ -332,34 +336,11 @@ class CublasLtLibrary {
     cublasLtMatrixLayout_t made = nullptr;
     HF_CUBLASLT(cublasLtMatrixLayoutCreate, &made, type, layout.rows, layout.columns, layout.leading);
     owned_.emplace_back(made, api_.cublasLtMatrixLayoutDestroy);
-    HF_CUBLASLT_SET(cublasLtMatrixLayoutSetAttribute, made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
-                    static_cast<int32_t>(problem.count));
+    HF_CUBLASLT_SET(made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(problem.count));
     if (problem.pointer_arrays) {
-      HF_CUBLASLT_SET(cublasLtMatrixLayoutSetAttribute, made, CUBLASLT_MATRIX_LAYOUT_BATCH_MODE,
-                      uint32_t{CUBLASLT_BATCH_MODE_POINTER_ARRAY});
+      HF_CUBLASLT_SET(made, CUBLASLT_MATRIX_LAYOUT_BATCH_MODE, uint32_t{CUBLASLT_BATCH_MODE_POINTER_ARRAY});
     } else {
-      HF_CUBLASLT_SET(cublasLtMatrixLayoutSetAttribute, made, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
-                      layout.batch_stride);
-    }
-    return made;
-  }
-
-  absl::StatusOr<cublasLtMatmulPreference_t> MakePreference(const Problem& problem) {
-    cublasLtMatmulPreference_t made = nullptr;
-    HF_CUBLASLT(cublasLtMatmulPreferenceCreate, &made);
-    owned_.emplace_back(made, api_.cublasLtMatmulPreferenceDestroy);
-    HF_CUBLASLT_SET(cublasLtMatmulPreferenceSetAttribute, made, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
-                    static_cast<uint64_t>(problem.workspace_bytes));
-    // The other ways to split k keep partial sums in the output's type.
-    if (IsNarrowFloat(problem.c.type)) {
-      HF_CUBLASLT_SET(cublasLtMatmulPreferenceSetAttribute, made, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-                      uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-    }
-    for (const auto& [attribute, layout] : {std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem.a),
-                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem.b),
-                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem.c),
-                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.c)}) {
-      HF_CUBLASLT(cublasLtMatmulPreferenceSetAttribute, made, attribute, &layout.alignment, sizeof(layout.alignment));
+      HF_CUBLASLT_SET(made, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, layout.batch_stride);
     }
     return made;
   }
@@ -367,23 +348,18 @@ class CublasLtLibrary {
   absl::StatusOr<Plan> MakePlan(const Problem& problem, const artifact::Algorithm& wanted) {
     Plan plan;
     HF_CUBLASLT(cublasLtMatmulDescCreate, &plan.operation, ComputeType(problem.compute, problem.a.type),
-                ScaleType(problem.compute));
+                ScaleType(problem.compute, problem.a.type));
     owned_.emplace_back(plan.operation, api_.cublasLtMatmulDescDestroy);
-    const auto transform = [](const Layout& layout) -> int32_t {
-      return layout.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-    };
-    HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_TRANSA, transform(problem.a));
-    HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_TRANSB, transform(problem.b));
+    HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_TRANSA, problem.a.Transform());
+    HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_TRANSB, problem.b.Transform());
     if (problem.epilogue.kind != CUBLASLT_EPILOGUE_DEFAULT) {
-      HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
-                      problem.epilogue.kind);
+      HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_EPILOGUE, problem.epilogue.kind);
     }
     if (problem.epilogue.bias != 0) {
-      HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-                      problem.epilogue.bias);
+      HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, problem.epilogue.bias);
     }
     if (problem.compute == MatmulCompute::kF32FastAccumulation) {
-      HF_CUBLASLT_SET(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t{1});
+      HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t{1});
     }
     HF_ASSIGN_OR_RETURN(plan.a, Describe(problem.a, problem));
     HF_ASSIGN_OR_RETURN(plan.b, Describe(problem.b, problem));
@@ -404,27 +380,40 @@ class CublasLtLibrary {
     HF_ASSIGN_OR_RETURN(const cudaDataType b, DataType(problem.b.type));
     HF_ASSIGN_OR_RETURN(const cudaDataType c, DataType(problem.c.type));
     cublasLtMatmulAlgo_t algorithm{};
-    cublasStatus_t status =
-        api_.cublasLtMatmulAlgoInit(handle_, ComputeType(problem.compute, problem.a.type), ScaleType(problem.compute),
-                                    a, b, c, c, static_cast<int>(wanted[0]), &algorithm);
+    cublasStatus_t status = api_.cublasLtMatmulAlgoInit(handle_, ComputeType(problem.compute, problem.a.type),
+                                                        ScaleType(problem.compute, problem.a.type), a, b, c, c,
+                                                        static_cast<int>(wanted[0]), &algorithm);
     for (size_t i = 1; i < wanted.size() && status == CUBLAS_STATUS_SUCCESS; ++i) {
       const auto& [attribute, bytes] = kAlgorithmAttributes[i];
       status = api_.cublasLtMatmulAlgoConfigSetAttribute(&algorithm, attribute, &wanted[i], bytes);
     }
     cublasLtMatmulHeuristicResult_t needs{};
-    if (status == CUBLAS_STATUS_SUCCESS)
-      status =
-          api_.cublasLtMatmulAlgoCheck(handle_, plan.operation, plan.a, plan.b, plan.c, plan.c, &algorithm, &needs);
+    if (status != CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
+    status = api_.cublasLtMatmulAlgoCheck(handle_, plan.operation, plan.a, plan.b, plan.c, plan.c, &algorithm, &needs);
     if (status == CUBLAS_STATUS_SUCCESS && needs.workspaceSize <= problem.workspace_bytes) plan.algorithm = algorithm;
     return absl::OkStatus();
   }
 
   absl::Status AskHeuristics(const Problem& problem, Plan& plan) {
-    HF_ASSIGN_OR_RETURN(const cublasLtMatmulPreference_t preference, MakePreference(problem));
+    cublasLtMatmulPreference_t wishes = nullptr;
+    HF_CUBLASLT(cublasLtMatmulPreferenceCreate, &wishes);
+    owned_.emplace_back(wishes, api_.cublasLtMatmulPreferenceDestroy);
+    HF_CUBLASLT_SET(wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, static_cast<uint64_t>(problem.workspace_bytes));
+    // The other ways to split k keep partial sums in the output's type.
+    if (IsNarrowFloat(problem.c.type)) {
+      HF_CUBLASLT_SET(wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                      uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    }
+    for (const auto& [attribute, layout] : {std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem.a),
+                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem.b),
+                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem.c),
+                                            std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.c)}) {
+      HF_CUBLASLT(cublasLtMatmulPreferenceSetAttribute, wishes, attribute, &layout.alignment, sizeof(layout.alignment));
+    }
     std::vector<cublasLtMatmulHeuristicResult_t> best(problem.rank + 1);
     int found = 0;
     const cublasStatus_t result = api_.cublasLtMatmulAlgoGetHeuristic(
-        handle_, plan.operation, plan.a, plan.b, plan.c, plan.c, preference, problem.rank + 1, best.data(), &found);
+        handle_, plan.operation, plan.a, plan.b, plan.c, plan.c, wishes, problem.rank + 1, best.data(), &found);
     if (result == CUBLAS_STATUS_NOT_SUPPORTED) return absl::OkStatus();
     HF_RETURN_IF_ERROR(Check("cublasLtMatmulAlgoGetHeuristic", result));
     if (found > 0 && best[found - 1].state == CUBLAS_STATUS_SUCCESS) plan.algorithm = best[found - 1].algo;

@@ -1,7 +1,8 @@
 // The external calls that oneDNN serves on a CPU.
 #pragma once
 
-#include "runtime/calls/matmul.h"
+#include "runtime/calls/attributes.h"
+#include "runtime/calls/gemm.h"
 
 namespace hlofarm::runtime {
 
@@ -11,7 +12,7 @@ struct OneDnnSgemm {
   MatmulAttributes matmul;
   HF_FIELDS(OneDnnSgemm, matmul);
 
-  std::optional<CallInfo> Inspect(CallBounds& bounds) const;
+  std::optional<CallInfo> Inspect(CallBounds& bounds) const { return matmul.InspectPlainF32(bounds); }
   absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
 
@@ -21,7 +22,7 @@ struct OneDnnMatmul {
   MatmulAttributes matmul;
   HF_FIELDS(OneDnnMatmul, matmul);
 
-  std::optional<CallInfo> Inspect(CallBounds& bounds) const;
+  std::optional<CallInfo> Inspect(CallBounds& bounds) const { return matmul.Inspect(bounds); }
   absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
 
@@ -46,5 +47,15 @@ struct OneDnnConvolution {
   std::optional<CallInfo> Inspect(CallBounds& bounds) const;
   absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
+
+// Spreads an f32 matmul over the thread pool, as calls of CallSgemm.
+absl::StatusOr<Action> BindSgemm(const Gemm& gemm);
+
+// onednn.cc defines these two. The first opens oneDNN on first need, and must succeed before the second is called.
+absl::Status OpenOneDnn();
+// Computes the row-major f32 out = lhs rhs, or out += lhs rhs with `accumulate`, with the layouts of `gemm`. It is
+// thread-safe. On one of the pool's threads, it uses no other thread.
+absl::Status CallSgemm(const Gemm& gemm, int64_t m, int64_t n, const float* lhs, const float* rhs, float* out,
+                       bool accumulate);
 
 }  // namespace hlofarm::runtime

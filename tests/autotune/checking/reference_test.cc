@@ -2,6 +2,7 @@
 #include "autotune/checking/reference.h"
 
 #include "autotune/tuning_job.h"
+#include "compiler/fusion/loops/fused_loop.h"
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/ir/printer.h"
 #include "compiler/passes/passes.h"
@@ -52,6 +53,7 @@ TEST_CASE(
                             {.target = options::Target::Cpu("x86-64")}))
              .distinct) {
       const compiler::Computation computation = Must(jobs::ComputationJob::Read(planned.payload)).unit.computation;
+      if (compiler::FindAlgorithm(computation) || compiler::IsFusedLoop(computation)) continue;
       const SeededInputs inputs(computation, std::nullopt);
       const std::vector<Tensor> results = Must(compiler::Evaluate(computation, Materialize(computation, inputs)));
       Reference reference(computation, inputs, 0);
