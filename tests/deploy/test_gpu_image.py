@@ -75,7 +75,8 @@ def test_the_image_installs_the_init_of_its_entry_point(image):
 
 
 def test_the_image_has_the_libraries_that_hlofarm_opens():
-    sources = [path.read_text() for folder in ("runtime", "backends") for path in (ROOT / folder).rglob("*.cc")]
+    paths = [path for folder in ("runtime", "backends") for path in (ROOT / folder).rglob("*")]
+    sources = [path.read_text() for path in paths if path.suffix in (".cc", ".h")]
     opened = {name for text in sources for name in re.findall(r"lib(?:cu|nv)\w+\.so\.\d+", text)}
     assert "libcudnn.so.9" in opened
     assert not lacking_in_the_image(opened)
