@@ -74,7 +74,7 @@ CandidateRunner::CandidateRunner(const backends::CompileUnit& unit, const Seeded
                 .parameters = computation_.ShapesOf(computation_.parameters),
                 .results = computation_.ShapesOf(computation_.results)},
       in_place_(compiler::OverwritesOf(computation_).in_place),
-      needs_warming_(compiler::EstimateSeconds(computation_, device.kind()) < kSecondsWorthWarming) {
+      needs_warming_(compiler::CostModel(device.kind()).EstimateSeconds(computation_) < kSecondsWorthWarming) {
   if (!unit.target().is_gpu()) weights_ = WeightsOf(computation_);
   if (!weights_.empty() || !needs_warming_) repeats_ = 1;
 }

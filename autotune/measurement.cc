@@ -229,7 +229,7 @@ class Tuner {
   // Calls `run` under the supervisor's time limit. After an error it does not call Leave, so the candidate is blamed.
   template <typename Run>
   std::invoke_result_t<Run> Supervised(int i, const Run& run) {
-    const double estimate = compiler::EstimateSeconds(unit_.computation, unit_.target().device());
+    const double estimate = compiler::CostModel(unit_.target()).EstimateSeconds(unit_.computation);
     supervisor_.Enter(entries_[i].number, usual_seconds_ ? kSecondsForAnyRun + kMaxSlowdown * *usual_seconds_
                                                          : kSecondsForFirstRun + kMaxErrorOfEstimate * estimate);
     auto result = run();

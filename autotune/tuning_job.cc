@@ -123,7 +123,7 @@ std::vector<uint32_t> SelectForTuning(BackendList backends, const compiler::Comp
   std::vector<double> seconds(units.size());
   CountRuns(program, 1, seconds);
   for (size_t i = 0; i < units.size(); ++i)
-    seconds[i] *= compiler::EstimateSeconds(units[i].computation, request.target.device());
+    seconds[i] *= compiler::CostModel(request.target).EstimateSeconds(units[i].computation);
   const double total = std::accumulate(seconds.begin(), seconds.end(), 0.0);
   std::vector<uint32_t> order(units.size());
   std::iota(order.begin(), order.end(), 0);
@@ -173,7 +173,7 @@ void AddExpectedResults(TuningJob& job) {
     job.untuned = "a fused loop has only one config";
   } else if (compiler::InterfaceBytes(job.unit.computation) > (target.is_gpu() ? kMaxGpuBytes : kMaxCpuBytes)) {
     job.untuned = "its arrays are too large to measure";
-  } else if (compiler::EstimateSeconds(job.unit.computation, target.device()) > kMaxEstimatedSeconds) {
+  } else if (compiler::CostModel(target).EstimateSeconds(job.unit.computation) > kMaxEstimatedSeconds) {
     job.untuned = "it runs too long to measure";
   } else if (compiler::FindAlgorithm(job.unit.computation)) {
     if (CanCheckAlgorithm(job.unit.computation)) return;

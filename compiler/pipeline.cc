@@ -4,6 +4,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/file.h"
+#include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/loops/fused_loop.h"
 #include "compiler/ir/printer.h"
@@ -93,7 +94,7 @@ absl::StatusOr<Computation> Optimize(Computation computation, const PassOptions&
 absl::StatusOr<Partition> FuseAndPartition(const Computation& optimized, options::DeviceKind device,
                                            const PipelineHooks& hooks) {
   const Stopwatch fusing;
-  const Computation fused = Fuse(optimized, device);
+  const Computation fused = Fuse(optimized, CostModel(device));
   HF_RETURN_IF_ERROR(FinishStage("fuse", fusing.Seconds(), hooks, [&] { return VerifyFused(fused); }));
   const Stopwatch partitioning;
   Partition partition = PartitionProgram(fused);

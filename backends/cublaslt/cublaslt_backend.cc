@@ -7,6 +7,7 @@
 #include "backends/library_backend.h"
 #include "backends/stored_windows.h"
 #include "backends/vendor_backends.h"
+#include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/library_fusion.h"
 #include "compiler/interpreter/element.h"
@@ -247,7 +248,7 @@ class CublasLt final : public LibraryCallBackend {
         strategy == Strategy::kF8Operands ? NarrowOperands(unit) : unit.computation));
     if (strategy == Strategy::kEpilogue)
       computation = compiler::OutlineLibraryFusions(computation, FindEpilogues(computation), &Instruction::type);
-    return compiler::ClaimContractions(compiler::Fuse(computation));
+    return compiler::ClaimContractions(compiler::Fuse(computation, compiler::CostModel(unit.target())));
   }
 
   artifact::CompiledComputation Lower(const Computation& body, const options::Target& target,

@@ -6,6 +6,7 @@
 #include "backends/llvm/channel_convolutions.h"
 #include "backends/vendor_backends.h"
 #include "base/summation.h"
+#include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/library_fusion.h"
 #include "compiler/ir/contractions.h"
@@ -131,10 +132,12 @@ void AddFusionConfigs(const Computation& computation, std::vector<Config>& confi
 }
 
 // Makes a library call of each contraction, together with its epilogue if the config says so.
-Computation FuseGraphs(const Computation& computation, const Config& config) {
-  if (!config.SettingsAs<Settings>().fuses_epilogue) return compiler::ClaimContractions(compiler::Fuse(computation));
-  return compiler::ClaimContractions(
-      compiler::Fuse(compiler::OutlineLibraryFusions(computation, FindCudnnFusions(computation), CudnnMatcher())));
+Computation FuseGraphs(const Computation& computation, const options::Target& target, const Config& config) {
+  const compiler::CostModel costs(target);
+  if (!config.SettingsAs<Settings>().fuses_epilogue)
+    return compiler::ClaimContractions(compiler::Fuse(computation, costs));
+  return compiler::ClaimContractions(compiler::Fuse(
+      compiler::OutlineLibraryFusions(computation, FindCudnnFusions(computation), CudnnMatcher()), costs));
 }
 
 // Adds the body's epilogue, the workspace and the plan's rank to a graph, and returns its call.
@@ -268,7 +271,7 @@ class Convolutions final : public LibraryCallBackend {
 
  private:
   Computation FuseCalls(const CompileUnit& unit, const Config& config) const override {
-    return FuseGraphs(ToCudnnLayout(unit), config);
+    return FuseGraphs(ToCudnnLayout(unit), unit.target(), config);
   }
 
   artifact::CompiledComputation Lower(const Computation& body, const options::Target& target,
@@ -327,7 +330,7 @@ class Dots final : public LibraryCallBackend {
 
  private:
   Computation FuseCalls(const CompileUnit& unit, const Config& config) const override {
-    return FuseGraphs(unit.computation, config);
+    return FuseGraphs(unit.computation, unit.target(), config);
   }
 
   artifact::CompiledComputation Lower(const Computation& body, const options::Target& /*target*/,

@@ -46,7 +46,7 @@ absl::StatusOr<BuiltComputation> ExpansionBackend::Compile(const CompileUnit& un
   options.highest_precision = true;
   options.expands_algorithms = true;
   HF_ASSIGN_OR_RETURN(const Computation expanded, Optimize(unit.computation, options, {}));
-  return BuildCalls(WithConstantsAsCalls(Fuse(expanded, unit.target().device())), unit.target(),
+  return BuildCalls(WithConstantsAsCalls(Fuse(expanded, compiler::CostModel(unit.target()))), unit.target(),
                     [&](const Instruction& call) -> absl::StatusOr<BuiltComputation> {
                       if (call.is_array() && call.shape.Count() == 0) return BuiltComputation{};
                       return build_piece_({FlattenElementwise(*call.bodies[0]), unit.options}, context);

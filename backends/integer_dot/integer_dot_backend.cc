@@ -7,6 +7,7 @@
 #include "backends/library_backend.h"
 #include "backends/llvm/llvm_backend.h"
 #include "backends/stored_windows.h"
+#include "compiler/cost/cost_model.h"
 #include "compiler/fusion/partition.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/passes/narrow_integer_dots.h"
@@ -115,7 +116,8 @@ class IntegerDot final : public Backend {
                  ? BuildDot(MatmulInBody(body), config.SettingsAs<int64_t>(), target, context)
                  : BuildKernel(FlattenElementwise(body), target, DefaultKernelOptions(target), context);
     };
-    return BuildCalls(Fuse(compiler::ContractionsToNarrowDots(unit.computation)), target, build);
+    return BuildCalls(Fuse(compiler::ContractionsToNarrowDots(unit.computation), compiler::CostModel(target)), target,
+                      build);
   }
 };
 

@@ -68,8 +68,8 @@ void AddChannelConfigs(std::initializer_list<int> widths, std::vector<Config>& c
 }
 
 // Adds variants of the default config with fixed numbers of threads.
-void AddThreadConfigs(const Computation& computation, std::vector<Config>& configs) {
-  const double seconds = compiler::EstimateSeconds(computation, options::DeviceKind::kCpu);
+void AddThreadConfigs(const CompileUnit& unit, std::vector<Config>& configs) {
+  const double seconds = compiler::CostModel(unit.target()).EstimateSeconds(unit.computation);
   if (seconds > kMaxSecondsToTuneThreads) return;
   auto settings = configs.front().SettingsAs<Settings>();
   for (const Threads threads : {Threads::kOne, Threads::kAll}) {
@@ -112,7 +112,7 @@ std::vector<Config> CpuConfigs(const CompileUnit& unit) {
   }
   // Several vectors give several sums, which hide the latency of each addition.
   if (contraction && HasOnlyChannelConvolutions(unit.computation)) AddChannelConfigs({2 * lanes, 4 * lanes}, configs);
-  AddThreadConfigs(unit.computation, configs);
+  AddThreadConfigs(unit, configs);
   return configs;
 }
 
@@ -135,10 +135,11 @@ std::vector<Config> GpuConfigs(const CompileUnit& unit) {
   return configs;
 }
 
-Computation FuseContractions(const Computation& computation, Strategy strategy) {
-  if (strategy == Strategy::kTiled) return FuseMatmuls(computation);
-  if (strategy == Strategy::kChannels) return Fuse(ChannelConvolutionsToReductions(computation));
-  return Fuse(DotsToReductions(ConvolutionsToDots(computation), strategy == Strategy::kAlongSums));
+Computation FuseContractions(const CompileUnit& unit, Strategy strategy) {
+  if (strategy == Strategy::kTiled) return FuseMatmuls(unit.computation, unit.target());
+  const compiler::CostModel costs(unit.target());
+  if (strategy == Strategy::kChannels) return Fuse(ChannelConvolutionsToReductions(unit.computation), costs);
+  return Fuse(DotsToReductions(ConvolutionsToDots(unit.computation), strategy == Strategy::kAlongSums), costs);
 }
 
 class Llvm final : public Backend {
@@ -170,7 +171,7 @@ class Llvm final : public Backend {
       return built;
     };
     if (!FindContraction(unit.computation)) return build(unit.computation);
-    return BuildCalls(FuseContractions(unit.computation, settings.strategy), unit.target(),
+    return BuildCalls(FuseContractions(unit, settings.strategy), unit.target(),
                       [&](const Instruction& call) { return build(FlattenElementwise(*call.bodies[0])); });
   }
 };

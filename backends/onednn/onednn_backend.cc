@@ -7,6 +7,7 @@
 #include "backends/llvm/cpu/tiling.h"
 #include "backends/vendor_backends.h"
 #include "base/summation.h"
+#include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/library_fusion.h"
 #include "compiler/ir/contractions.h"
@@ -197,8 +198,9 @@ class OneDnn final : public LibraryCallBackend {
     const Computation computation = WithShortSums(unit.computation);
     std::vector<compiler::LibraryFusion> fusions;
     if (config.SettingsAs<Strategy>() == Strategy::kPostOps) fusions = FusionsOf(computation, unit);
-    return compiler::ClaimContractions(compiler::Fuse(compiler::WidenContractions(
-        compiler::OutlineLibraryFusions(computation, fusions, OneDnnMatcher(unit.target())))));
+    const Computation outlined = compiler::OutlineLibraryFusions(computation, fusions, OneDnnMatcher(unit.target()));
+    return compiler::ClaimContractions(
+        compiler::Fuse(compiler::WidenContractions(outlined), compiler::CostModel(unit.target())));
   }
 
   artifact::CompiledComputation Lower(const Computation& body, const options::Target& /*target*/,

@@ -6,6 +6,7 @@
 #include "backends/triton/kernels.h"
 #include "backends/triton/support.h"
 #include "backends/vendor_backends.h"
+#include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/library_fusion.h"
 #include "compiler/fusion/partition.h"
@@ -82,7 +83,7 @@ class Triton final : public Backend {
       return built;
     }
     HF_ASSIGN_OR_RETURN(const Computation calls, ExtractFusions(unit.computation, target.sm));
-    return BuildCalls(compiler::Fuse(calls), target, [&](const Instruction& call) {
+    return BuildCalls(compiler::Fuse(calls, compiler::CostModel(target)), target, [&](const Instruction& call) {
       if (compiler::IsLibraryCall(call)) return BuildFusion(*call.bodies[0], target, tiling, context);
       return BuildKernel(compiler::FlattenElementwise(*call.bodies[0]), target, DefaultKernelOptions(target), context);
     });

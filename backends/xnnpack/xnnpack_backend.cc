@@ -3,6 +3,7 @@
 #include "backends/library_backend.h"
 #include "backends/vendor_backends.h"
 #include "base/summation.h"
+#include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/library_fusion.h"
 #include "compiler/ir/builder.h"
@@ -173,7 +174,8 @@ class Xnnpack final : public LibraryCallBackend {
 
   Computation FuseCalls(const CompileUnit& unit, const Config& /*config*/) const override {
     const Computation computation = compiler::WidenContractions(unit.computation);
-    return compiler::Fuse(compiler::OutlineLibraryFusions(computation, FusionsOf(computation, unit), matcher_));
+    return compiler::Fuse(compiler::OutlineLibraryFusions(computation, FusionsOf(computation, unit), matcher_),
+                          compiler::CostModel(unit.target()));
   }
 
   artifact::CompiledComputation Lower(const Computation& body, const options::Target& target,

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/cost/recomputation.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/loops/fused_loop.h"
 #include "compiler/ir/contractions.h"
@@ -65,12 +64,6 @@ double OperationsOf(Opcode opcode) {
   return Has(opcode, kCostly) && opcode != Opcode::kReduce ? kOperationsInCostlyOp : 1;
 }
 
-bool IsCheaperToRecompute(double operations, int element_bytes, int readers, options::DeviceKind device) {
-  const Rates& rates = RatesOf(device);
-  return (readers - 1) * operations / rates.operations <=
-         kPenaltyForStoring * (readers + 1) * element_bytes / rates.bytes;
-}
-
 int64_t InterfaceBytes(const Computation& computation) {
   int64_t bytes = 0;
   for (const Value value : computation.parameters) bytes += computation.shape(value).Bytes();
@@ -123,11 +116,16 @@ WorkCounts CountWork(const Computation& computation) {
   return work;
 }
 
-double EstimateSeconds(const Computation& computation, options::DeviceKind device) {
-  const Rates& rates = RatesOf(device);
-  const WorkCounts work = CountWork(computation);
+double CostModel::Seconds(const WorkCounts& work) const {
+  const Rates& rates = RatesOf(device_);
   return 1 / rates.launches + work.multiply_adds / rates.multiply_adds +
          std::max(work.operations / rates.operations, work.bytes / rates.bytes);
+}
+
+bool CostModel::IsCheaperToRecompute(double operations, int element_bytes, int readers) const {
+  const Rates& rates = RatesOf(device_);
+  return (readers - 1) * operations / rates.operations <=
+         kPenaltyForStoring * (readers + 1) * element_bytes / rates.bytes;
 }
 
 }  // namespace hlofarm::compiler

@@ -92,14 +92,14 @@ class Outliner {
 // Builds the fused program: a call for each group, around the control flow that was there.
 class Fuser {
  public:
-  Fuser(const Computation& computation, options::DeviceKind device)
-      : computation_(computation), device_(device), stored_(computation.size()), memberships_(computation.size()) {}
+  Fuser(const Computation& computation, const CostModel& costs)
+      : computation_(computation), costs_(costs), stored_(computation.size()), memberships_(computation.size()) {}
 
   Computation Run() && {
     for (const Value parameter : computation_.parameters) {
       stored_[parameter] = {outer_.Parameter(computation_.shape(parameter))};
     }
-    const std::vector<Group> groups = FormGroups(computation_, device_);
+    const std::vector<Group> groups = FormGroups(computation_, costs_);
     for (const Group& group : groups) {
       const absl::flat_hash_set<Value> members(group.members.begin(), group.members.end());
       for (const Value member : members) ++memberships_[member];
@@ -134,7 +134,7 @@ class Fuser {
     Instruction op = computation_[value];
     op.operands = Stored(op.operands);
     if (op.opcode != Opcode::kCall) {
-      for (Body& body : op.bodies) body = MakeBody(Fuse(*body, device_));
+      for (Body& body : op.bodies) body = MakeBody(Fuse(*body, costs_));
     }
     stored_[value] = outer_.ResultsOf(outer_.Add(op));
     for (size_t slot = 0; op.opcode == Opcode::kWhile && slot < op.operands.size(); ++slot) {
@@ -156,7 +156,7 @@ class Fuser {
   }
 
   const Computation& computation_;
-  const options::DeviceKind device_;
+  const CostModel& costs_;
   Builder outer_;
   std::vector<Values> stored_;  // The outer values that hold an instruction's results.
   std::vector<int> memberships_;
@@ -164,9 +164,9 @@ class Fuser {
 
 }  // namespace
 
-Computation Fuse(const Computation& computation, options::DeviceKind device) {
-  if (computation.Count(Opcode::kWhile) == 0) return Fuser(computation, device).Run();
-  return Fuser(CountTrips(computation), device).Run();
+Computation Fuse(const Computation& computation, const CostModel& costs) {
+  if (computation.Count(Opcode::kWhile) == 0) return Fuser(computation, costs).Run();
+  return Fuser(CountTrips(computation), costs).Run();
 }
 
 const Instruction* FindAlgorithm(const Computation& body) {

@@ -4,9 +4,10 @@
 #include <vector>
 
 #include "compiler/ir/computation.h"
-#include "options/target.h"
 
 namespace hlofarm::compiler {
+
+class CostModel;
 
 // Groups an optimised computation, and its control-flow bodies, into calls. The body of each call is one of:
 //  - a kernel: element-wise ops, data movement and reductions that run as one loop nest (see KernelShape);
@@ -15,8 +16,9 @@ namespace hlofarm::compiler {
 //  - an algorithm or an opaque call, with one parameter for each of its operands.
 // Parameters, constants, get-results and control flow stay outside. A counted loop gets its trip count as an IndexAttr,
 // and an empty condition. No reshape stays outside, so an operand has the bytes of its parameter but may have other
-// dimensions. A call that is already there, such as a library's fusion, stays as it is.
-Computation Fuse(const Computation& computation, options::DeviceKind device = options::DeviceKind::kCpu);
+// dimensions. A call that is already there, such as a library's fusion, stays as it is. `costs` is the cost model of
+// the target (see cost/cost_model.h).
+Computation Fuse(const Computation& computation, const CostModel& costs);
 
 // Returns the body's first dot or convolution, or null.
 const Instruction* FindContraction(const Computation& body);

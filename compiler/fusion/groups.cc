@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "compiler/cost/recomputation.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/complex_views.h"
 #include "compiler/ir/reductions.h"
@@ -87,8 +86,8 @@ bool ReducesShortRows(const Computation& computation, const Instruction& reduce)
 
 class Grouper {
  public:
-  Grouper(const Computation& computation, options::DeviceKind device)
-      : computation_(computation), device_(device), nodes_(computation.size()) {}
+  Grouper(const Computation& computation, const CostModel& costs)
+      : computation_(computation), costs_(costs), nodes_(computation.size()) {}
 
   std::vector<Group> Run() && {
     Survey();
@@ -256,7 +255,7 @@ class Grouper {
         if (std::ranges::count(needed, operand) == 0) needed.push_back(operand);
       }
     }
-    return IsCheaperToRecompute(operations, ByteWidth(root.type()), static_cast<int>(uses.size()), device_);
+    return costs_.IsCheaperToRecompute(operations, ByteWidth(root.type()), static_cast<int>(uses.size()));
   }
 
   // Clones the value into each kernel that uses it and has room. The uses by other kernels remain.
@@ -278,7 +277,7 @@ class Grouper {
   // A CPU computes a row's own results without vectors. Many ops on those of short rows are better left to another
   // kernel, whose lanes run across the rows.
   bool OutweighsRows(const Kernel& kernel, int64_t rows, int64_t inputs) const {
-    return device_ == options::DeviceKind::kCpu && kernel.count == rows && rows >= kManyRows &&
+    return !costs_.is_gpu() && kernel.count == rows && rows >= kManyRows &&
            kernel.size >= std::max(kMinSizeAcrossRows, inputs / rows / kRowElementsPerOp);
   }
 
@@ -398,7 +397,7 @@ class Grouper {
   }
 
   const Computation& computation_;
-  const options::DeviceKind device_;
+  const CostModel& costs_;
   std::vector<Node> nodes_;
   std::vector<Group> groups_;
   std::vector<Kernel> kernels_;  // There is one for each group.
@@ -406,8 +405,8 @@ class Grouper {
 
 }  // namespace
 
-std::vector<Group> FormGroups(const Computation& computation, options::DeviceKind device) {
-  return Grouper(computation, device).Run();
+std::vector<Group> FormGroups(const Computation& computation, const CostModel& costs) {
+  return Grouper(computation, costs).Run();
 }
 
 }  // namespace hlofarm::compiler

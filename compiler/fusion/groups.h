@@ -3,9 +3,9 @@
 
 #include <vector>
 
+#include "compiler/cost/cost_model.h"
 #include "compiler/fusion/matrix_views.h"
 #include "compiler/ir/computation.h"
-#include "options/target.h"
 
 namespace hlofarm::compiler {
 
@@ -18,6 +18,6 @@ struct Group {
 };
 
 // Returns the groups in the order in which they run. It takes time linear in the size of the computation.
-std::vector<Group> FormGroups(const Computation& computation, options::DeviceKind device);
+std::vector<Group> FormGroups(const Computation& computation, const CostModel& costs);
 
 }  // namespace hlofarm::compiler

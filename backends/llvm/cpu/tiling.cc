@@ -4,6 +4,7 @@
 
 #include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/cpu/matmul_operands.h"
+#include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/matrices.h"
@@ -113,7 +114,7 @@ bool CanTile(const Computation& computation) {
 
 std::vector<Tiling> RankTilings(const Computation& computation, const options::Target& target) {
   const CpuTraits cpu = CpuTraitsOf(target);
-  const Computation fused = Fuse(PrepareMatmulOperands(computation));
+  const Computation fused = Fuse(PrepareMatmulOperands(computation), compiler::CostModel(target));
   std::vector<std::pair<MatrixProblem, int>> problems;
   int64_t max_rows = 0;
   bool needs_packing = false;
@@ -150,8 +151,8 @@ std::vector<Tiling> RankTilings(const Computation& computation, const options::T
   return tilings;
 }
 
-Computation FuseMatmuls(const Computation& computation) {
-  Computation program = Fuse(PrepareMatmulOperands(computation));
+Computation FuseMatmuls(const Computation& computation, const options::Target& target) {
+  Computation program = Fuse(PrepareMatmulOperands(computation), compiler::CostModel(target));
   const std::vector<Value> reader = compiler::FindOnlyUsers(program);
   // If two matmuls feed one epilogue, the later one takes it.
   for (Value value = program.size() - 1; value >= 0; --value) {

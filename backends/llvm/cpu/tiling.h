@@ -36,7 +36,7 @@ bool CanTile(const Computation& computation);
 std::vector<Tiling> RankTilings(const Computation& computation, const options::Target& target);
 
 // Fuses the computation as Fuse does, but makes a matmul kernel of each contraction.
-Computation FuseMatmuls(const Computation& computation);
+Computation FuseMatmuls(const Computation& computation, const options::Target& target);
 
 inline bool IsMatmulKernel(const Computation& body) {
   return std::ranges::count(body.instructions, Opcode::kCall, &Instruction::opcode) > 0;

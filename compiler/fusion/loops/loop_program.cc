@@ -136,7 +136,7 @@ LoopProgram Link(const Computation& kernel, const TileComputation& tile, const T
   // The sums of dots are split only now, since that may merge the axis of the tiles with another.
   const Computation split =
       SplitReductions(tile.computation, {.massively_parallel = device != options::DeviceKind::kCpu});
-  const Computation numbered = Number(Fuse(split, device), program);
+  const Computation numbered = Number(Fuse(split, CostModel(device)), program);
   const auto callees =
       ListOf<std::vector<Callee>>(program.pieces, [](const Body& piece) { return Callee{OverwritesOf(*piece)}; });
   LinkedProgram linked = LinkProgram(numbered, callees, tile.donations, kLoopAlignment);

@@ -63,7 +63,8 @@ std::vector<CompileUnit> UnitsOf(const std::string& module, int sm = 90) {
   const Computation optimized =
       Must(compiler::Optimize(Parse(module), {.massively_parallel = true, .fast_narrow_dots = true, .sm = sm}, {}));
   std::vector<CompileUnit> units;
-  for (compiler::DistinctComputation& distinct : compiler::PartitionProgram(compiler::Fuse(optimized)).computations)
+  compiler::Partition partition = Must(compiler::FuseAndPartition(optimized, options::DeviceKind::kCuda, {}));
+  for (compiler::DistinctComputation& distinct : partition.computations)
     units.push_back({std::move(distinct.body), {.target = options::Target::Cuda(sm)}});
   return units;
 }

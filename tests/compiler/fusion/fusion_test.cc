@@ -1,5 +1,6 @@
 #include "compiler/fusion/fusion.h"
 
+#include "compiler/cost/cost_model.h"
 #include "compiler/ir/verifier.h"
 #include "tests/compiler/structure.h"
 
@@ -7,7 +8,7 @@ namespace hlofarm::compiler {
 namespace {
 
 Computation Fused(std::string_view text) {
-  Computation fused = Fuse(Must(ReadWithOpaqueCalls(text)).entry);
+  Computation fused = Fuse(Must(ReadWithOpaqueCalls(text)).entry, CostModel(options::DeviceKind::kCpu));
   Must(VerifyFused(fused));
   return fused;
 }
