@@ -88,6 +88,30 @@ Lanes Sign(CodeBuilder& code, Type type, Lanes a) {
   return IsSigned(type) ? ir.CreateOr(nonzero, ir.CreateAShr(a, BitWidth(type) - 1)) : nonzero;
 }
 
+// Returns the maximum or the minimum. For a CPU's scalars LLVM would branch, which a scatter's data make unpredictable.
+Lanes Extreme(CodeBuilder& code, bool is_maximum, Type type, Lanes a, Lanes b) {
+  auto& ir = code.ir;
+  const bool avoids_branch = !code.on_gpu() && !IsVector(a);
+  if (!IsFloat(type)) {
+    const bool is_signed = IsSigned(type);
+    const intrinsic::ID id =
+        is_maximum ? (is_signed ? intrinsic::smax : intrinsic::umax) : (is_signed ? intrinsic::smin : intrinsic::umin);
+    llvm::Type* wide = avoids_branch && BitWidth(type) < 32 ? ir.getInt32Ty() : a->getType();
+    return ir.CreateTrunc(
+        ir.CreateBinaryIntrinsic(id, ir.CreateIntCast(a, wide, is_signed), ir.CreateIntCast(b, wide, is_signed)),
+        a->getType());
+  }
+  if (!avoids_branch) return is_maximum ? ir.CreateMaximum(a, b) : ir.CreateMinimum(a, b);
+  if (is_maximum) return ir.CreateFNeg(Extreme(code, false, type, ir.CreateFNeg(a), ir.CreateFNeg(b)));
+  // The two orders differ only for NaNs and zeros, and the union of their bits is then a NaN or the lesser zero.
+  const auto bits_of_lesser = [&](Lanes x, Lanes y) {
+    return ir.CreateBitCast(ir.CreateSelect(ir.CreateFCmpOLT(x, y), x, y),
+                            ir.getIntNTy(x->getType()->getPrimitiveSizeInBits()));
+  };
+  Lanes one_order = bits_of_lesser(a, b);
+  return ir.CreateBitCast(ir.CreateOr(one_order, bits_of_lesser(b, a)), a->getType());
+}
+
 // The switch has no default, so a new opcode does not compile until it has a case.
 Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& operands) {
   auto& ir = code.ir;
@@ -148,11 +172,7 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
     case kAtan2: return math("atan2");
     case kDivide: return is_float ? Divide(code, type, a, b) : DivideIntegers(code, opcode, is_signed, a, b);
     case kMaximum:
-      if (is_float) return ir.CreateMaximum(a, b);
-      return ir.CreateBinaryIntrinsic(is_signed ? intrinsic::smax : intrinsic::umax, a, b);
-    case kMinimum:
-      if (is_float) return ir.CreateMinimum(a, b);
-      return ir.CreateBinaryIntrinsic(is_signed ? intrinsic::smin : intrinsic::umin, a, b);
+    case kMinimum: return Extreme(code, opcode == kMaximum, type, a, b);
     case kMultiply: return is_float ? ir.CreateFMul(a, b) : ir.CreateMul(a, b);
     case kOr: return ir.CreateOr(a, b);
     case kPower: return is_float ? math("pow") : IntegerPower(code, type, a, b);
