@@ -356,20 +356,29 @@ void FusionEmitter::EmitScatterStep(const Index& position, const Index& step, La
   const Instruction& scatter = *ShapeOfKernel(body_).update;
   const size_t targets = results_.size();
   const Dims& sizes = body_.shape(scatter.operands.back()).dims;
-  Coordinates at(sizes.size());
-  const auto set = [&](const Dims& dims, const Index& flat) {
-    const Coordinates part = code_.algebra.Unflatten(flat, Pick(sizes, dims));
-    for (size_t i = 0; i < dims.size(); ++i) at[dims[i]] = part[i];
-  };
-  set(space_.parallel_dims, position);
-  set(space_.ordered_dims, step);
-  Lanes in_bounds = nullptr;
-  const Index destination = IndexAlgebra::Flatten(
-      OperandCoordinates(scatter, scatter.operands[targets], sizes, at, &in_bounds), results_[0].shape.dims);
-  code_.If(in_bounds, [&] {
+  std::vector<ScatterUpdate> parts(space_.unrolled, {.at = Coordinates(sizes.size())});
+  for (int64_t part = 0; part < space_.unrolled; ++part) {
+    ScatterUpdate& update = parts[part];
+    const auto set = [&](const Dims& dims, const Index& flat) {
+      const Coordinates within = code_.algebra.Unflatten(flat, Pick(sizes, dims));
+      for (size_t i = 0; i < dims.size(); ++i) update.at[dims[i]] = within[i];
+    };
+    set(space_.parallel_dims, position + part * space_.unrolled_stride);
+    set(space_.ordered_dims, step);
+    update.destination = IndexAlgebra::Flatten(
+        OperandCoordinates(scatter, scatter.operands[targets], sizes, update.at, &update.in_bounds),
+        results_[0].shape.dims);
+  }
+  if (space_.atomic && targets == 1) {
+    return UpdateAtomically(code_, *scatter.bodies[0], results_[0], parts, [&](const ScatterUpdate& update) {
+      return AtCoordinates(scatter.operands.back(), update.at);
+    });
+  }
+  const Index& destination = parts[0].destination;
+  code_.If(parts[0].in_bounds, [&] {
     Elements updates;
     for (size_t target = 0; target < targets; ++target)
-      updates.push_back(AtCoordinates(scatter.operands[targets + 1 + target], at));
+      updates.push_back(AtCoordinates(scatter.operands[targets + 1 + target], parts[0].at));
     const auto apply = [&] {
       Elements old;
       for (const KernelBuffer& result : results_)
@@ -380,8 +389,7 @@ void FusionEmitter::EmitScatterStep(const Index& position, const Index& step, La
       }
     };
     if (!space_.atomic) return apply();
-    if (targets > 1) return WithLock(code_, destination, apply);
-    UpdateAtomically(code_, *scatter.bodies[0], results_[0], destination, updates[0]);
+    WithLock(code_, destination, apply);
   });
 }
 

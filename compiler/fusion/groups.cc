@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "absl/container/flat_hash_map.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/complex_views.h"
 #include "compiler/ir/reductions.h"
@@ -73,7 +74,8 @@ struct Node {
   int64_t row_length = 0;  // The length of a row reduction that it is an element-wise function of.
   bool overwritten = false;
   bool is_repeated_transpose = false;
-  Value dot = kNoValue;  // The dot that writes it.
+  Value first_equal_pad = kNoValue;  // For a pad, the first that moves its elements to the same places.
+  Value dot = kNoValue;              // The dot that writes it.
   absl::InlinedVector<Use, 2> uses;
   Value first_reader = kNobody;  // The first instruction that needs it in memory.
 };
@@ -82,6 +84,11 @@ struct Node {
 bool ReducesShortRows(const Computation& computation, const Instruction& reduce) {
   const Shape& input = computation.shape(reduce.operands[0]);
   return reduce.dims() == Dims{input.rank() - 1} && input.dims.back() < kMinRowLength;
+}
+
+bool GathersRows(const Instruction& op) {
+  return op.opcode == kGather && Contains(op.attr<IndexingAttr>().window_dims, op.shape.rank() - 1) &&
+         op.shape.dims.back() >= kMinRowLength;
 }
 
 class Grouper {
@@ -111,6 +118,7 @@ class Grouper {
   void Store(Value value, Value reader) { nodes_[value].first_reader = std::min(nodes_[value].first_reader, reader); }
 
   void Survey() {
+    absl::flat_hash_map<std::string, Value> pads;
     for (Value value = 0; value < computation_.size(); ++value) {
       const Instruction& op = computation_[value];
       Node& node = nodes_[value];
@@ -120,6 +128,8 @@ class Grouper {
       if (KeepsPositions(op.opcode)) {
         for (const Value operand : op.operands) node.row_length = std::max(node.row_length, nodes_[operand].row_length);
       }
+      if (op.opcode == kPad)
+        node.first_equal_pad = pads.try_emplace(Encode(op.shape.dims, op.attr<PadAttr>()), value).first->second;
       if (RepeatsTranspose(op)) nodes_[op.operands[0]].is_repeated_transpose = true;
       if (!UpdatesInPlace(op.opcode)) continue;
       for (size_t slot = 0; slot < op.shapes().size(); ++slot)
@@ -129,10 +139,7 @@ class Grouper {
 
   // Whether the op repeats a much smaller array. It is a broadcast, or a gather of whole vectors.
   bool Expands(const Instruction& op) const {
-    const bool gathers_rows = op.opcode == kGather &&
-                              Contains(op.attr<IndexingAttr>().window_dims, op.shape.rank() - 1) &&
-                              op.shape.dims.back() >= kMinRowLength;
-    return (op.opcode == kBroadcast || gathers_rows) &&
+    return (op.opcode == kBroadcast || GathersRows(op)) &&
            op.shape.Count() >= kMinClonedExpansion * CountOf(op.operands[0]);
   }
 
@@ -235,7 +242,19 @@ class Grouper {
     if (nodes_[value].widened_size > 0 && !uses.empty() && uses.front().group != uses.back().group) return true;
     if (op.opcode == kConvert) return nodes_[value].widened_size > 0;
     constexpr Opcode kViews[] = {kDynamicSlice, kPad, kReverse, kSlice, kTranspose, kWindows};
-    return std::ranges::count(kViews, op.opcode) > 0 || IsWorthRecomputing(value);
+    return std::ranges::count(kViews, op.opcode) > 0 || FeedsTwoScatters(value) || IsWorthRecomputing(value);
+  }
+
+  // Whether only two scatters read these rows. Memory bounds their time, and each skips the rows that are out of
+  // bounds.
+  bool FeedsTwoScatters(Value value) const {
+    const Instruction& op = computation_[value];
+    const auto& uses = nodes_[value].uses;
+    if (uses.size() != 2 || !(Has(op.opcode, kElementwise) || GathersRows(op))) return false;
+    return op.shape.rank() > 1 && op.shape.dims.back() >= kMinRowLength && uses[0].group != uses[1].group &&
+           std::ranges::all_of(uses, [&](const Use& use) {
+             return !use.access.repeats && computation_[kernels_[use.group].position].opcode == kScatter;
+           });
   }
 
   // Whether several readers should each compute a large function of small arrays, such as one of all pairs of points.
@@ -359,7 +378,10 @@ class Grouper {
       }
       case kReduce: ++access.loops; return access.Through(value, false);
       case kScatter: return access.Through(value, operand_count < CountOf(op.operands.back()) / 2);
-      case kGather: return access.Through(value, slot == 0 || CountOf(value) > operand_count);
+      case kGather:
+        if (slot == 0) return access.Through(value, !GathersRows(op) || CountOf(value) >= 2 * operand_count);
+        return access.Through(value, CountOf(value) > operand_count);
+      case kPad: return access.Through(nodes_[value].first_equal_pad, CountOf(value) > 2 * operand_count);
       case kConcatenate:
         // Interleaved pieces are all read at one position, so they share their values, in straight-line code.
         if (op.index() == op.shape.rank() - 1 && op.shape.dims.back() == std::ssize(op.operands) &&

@@ -9,6 +9,7 @@
 #include "compiler/ir/scatters.h"
 #include "compiler/passes/expand/expr.h"
 #include "compiler/passes/simplifier.h"
+#include "compiler/passes/sorted_sums.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -114,6 +115,8 @@ std::optional<Values> KeepLastUpdates(Builder& builder, Instruction scatter, con
   return builder.ResultsOf(builder.Add(std::move(scatter)));
 }
 
+bool HasSmallOperand(const Shape& target, int64_t updates) { return target.Count() <= updates / 4; }
+
 // Returns the type in which a scatter that adds keeps its totals.
 Type TypeOfTotals(const Shape& target, int64_t updates, int64_t may_meet) {
   if (AccumulatorOf(target.type) != Type::kF32 || may_meet == 1) return target.type;
@@ -123,7 +126,7 @@ Type TypeOfTotals(const Shape& target, int64_t updates, int64_t may_meet) {
   if (may_meet <= kFewRoundings && updates * kSmallerBy < target.Count()) return target.type;
   // A running total of f32 drifts. f64 is used where its pass is small beside the updates, or the drift could be large.
   constexpr int64_t kManyTerms = 1 << 16;
-  return may_meet > (target.Count() <= updates / 4 ? kMaxRunningSum : kManyTerms) ? Type::kF64 : Type::kF32;
+  return may_meet > (HasSmallOperand(target, updates) ? kMaxRunningSum : kManyTerms) ? Type::kF64 : Type::kF32;
 }
 
 // Returns how many private copies of the operand should share the updates. Fewer than 2 means none.
@@ -238,41 +241,50 @@ std::optional<Opcode> OwnOpOf(const Computation& body, size_t slot) {
   return commutes && op.operands == Values{update, old} ? std::optional(op.opcode) : std::nullopt;
 }
 
-// Adds the scatter of one of the arrays, whose body is `opcode`.
-Value ScatterWith(Builder& builder, const Instruction& whole, size_t slot, Opcode opcode, const Collisions& collisions,
-                  const PassOptions& options) {
+// Returns the scatter of one of the arrays in the type `type`, with the body `opcode`.
+Instruction ScatterOfOne(Builder& builder, const Instruction& whole, size_t slot, Opcode opcode, Type type) {
   const size_t targets = whole.shapes().size();
-  const auto& attr = whole.attr<IndexingAttr>();
-  const Shape& target = whole.shapes()[slot];
-  Value updates = whole.operands[targets + 1 + slot];
-  const Shape given = builder.shape(updates);
-  const bool sums = opcode == kAdd || opcode == kSubtract;
-  const Type type = sums ? TypeOfTotals(target, given.Count(), collisions.windows) : target.type;
-  if (options.massively_parallel && whole.is_array() && opcode == kAdd) {
-    if (const int64_t passes = CountPasses(builder, whole, type); passes > 1)
-      return AddInPasses(builder, whole, type, passes);
-  }
-  updates = builder.Convert(updates, type);
+  Value updates = builder.Convert(whole.operands[targets + 1 + slot], type);
   if (opcode == kSubtract && BitWidth(type) > 8) {
     updates = builder.Unary(kNegate, updates);
     opcode = kAdd;
   }
-  Instruction scatter{.opcode = kScatter,
-                      .shape = target.WithType(type),
-                      .operands = {builder.Convert(whole.operands[slot], type), whole.operands[targets], updates},
-                      .attributes = whole.attributes,
-                      .bodies = {BinaryBody(opcode, type)}};
-  if (const std::optional<Value> selected = LowerFixedWindow(builder, scatter))
-    return builder.Convert(*selected, target.type);
+  return {.opcode = kScatter,
+          .shape = whole.shapes()[slot].WithType(type),
+          .operands = {builder.Convert(whole.operands[slot], type), whole.operands[targets], updates},
+          .attributes = whole.attributes,
+          .bodies = {BinaryBody(opcode, type)}};
+}
+
+// Adds the scatter of one of the arrays, whose body is `opcode`. The result may have a wider type.
+Value ScatterWith(Builder& builder, const Instruction& whole, size_t slot, Opcode opcode, const Collisions& collisions,
+                  const PassOptions& options) {
+  const auto& attr = whole.attr<IndexingAttr>();
+  const Shape& target = whole.shapes()[slot];
+  const Shape given = builder.shape(whole.operands.back());
+  const bool sums = opcode == kAdd || opcode == kSubtract;
+  const Type type = sums ? TypeOfTotals(target, given.Count(), collisions.windows) : target.type;
+  const Instruction scatter = ScatterOfOne(builder, whole, slot, opcode, type);
+  if (const std::optional<Value> selected = LowerFixedWindow(builder, scatter)) return *selected;
+
+  const std::optional<Opcode> combiner = CombinerOf(*scatter.bodies[0]);
   const int64_t window_rank = std::ssize(attr.window_dims);
-  const bool can_copy = Has(opcode, kCommutative) && collisions.windows > 1 && attr.operand_batching_dims.empty() &&
+  const bool can_copy = combiner && collisions.windows > 1 && attr.operand_batching_dims.empty() &&
                         !attr.index_map.empty() &&
                         attr.window_dims == Sequence(window_rank, given.rank() - window_rank);
   const int64_t copies =
       can_copy ? CountCopies(scatter.shape, given.Count(), Product(Pick(given.dims, attr.window_dims)), options) : 0;
-  return builder.Convert(
-      copies > 1 ? ScatterInCopies(builder, scatter, opcode, copies, options) : builder.Add(std::move(scatter)),
-      target.type);
+  if (copies > 1) return ScatterInCopies(builder, scatter, *combiner, copies, options);
+
+  const int64_t passes =
+      options.massively_parallel && whole.is_array() && opcode == kAdd ? CountPasses(builder, whole, type) : 1;
+  // Even totals of f32 would be large beside narrow updates that are not much more than their operand.
+  const bool needs_passes = passes > 1 && target.type != Type::kF32 && !HasSmallOperand(target, given.Count());
+  if (type == Type::kF64 && target.type != type && !needs_passes && ScattersRows(builder, scatter) &&
+      IsWorthSorting(builder, scatter, options)) {
+    return AddSortedRows(builder, ScatterOfOne(builder, whole, slot, opcode, Type::kF32));
+  }
+  return passes > 1 ? AddInPasses(builder, whole, type, passes) : builder.Add(scatter);
 }
 
 std::optional<Values> LowerScatter(Builder& builder, const Instruction& scatter, const PassOptions& options) {
@@ -286,7 +298,8 @@ std::optional<Values> LowerScatter(Builder& builder, const Instruction& scatter,
   const Dims slots = Sequence(std::ssize(body.results));
   if (!std::ranges::all_of(slots, [&](int64_t slot) { return OwnOpOf(body, slot).has_value(); })) return std::nullopt;
   return ListOf<Values>(slots, [&](int64_t slot) {
-    return ScatterWith(builder, scatter, slot, *OwnOpOf(body, slot), collisions, options);
+    return builder.Convert(ScatterWith(builder, scatter, slot, *OwnOpOf(body, slot), collisions, options),
+                           scatter.shapes()[slot].type);
   });
 }
 

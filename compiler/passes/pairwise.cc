@@ -10,11 +10,6 @@ namespace {
 
 using enum Opcode;
 
-constexpr int64_t kMinPairs = 1 << 16;
-// An array is small if each of its elements serves this many pairs.
-constexpr int64_t kMinExpansion = 64;
-// The new ops must fit one kernel.
-constexpr int kMaxOps = 128;
 // This stands in a placement for the dimension that is sliced, and for any of size 1.
 constexpr int64_t kDropped = -1;
 
@@ -43,7 +38,7 @@ class Rebuilder {
     if (op.opcode == kIota && placement[op.index()] != kDropped)
       return builder_.Iota({op.type(), sizes_}, placement[op.index()]);
     const int64_t count = Product(Pick(sizes, kept));
-    if (count * kMinExpansion <= Product(sizes_) || (keeps_large_ && count == op.shape.Count())) {
+    if (count * kMinPairsOfElement <= Product(sizes_) || (keeps_large_ && count == op.shape.Count())) {
       Dims starts = ListOf<Dims>(sizes, [&](int64_t size) { return size > 1 ? index_ : 0; });
       Dims extents(sizes.size(), 1);
       for (const int64_t dim : kept) starts[dim] = 0;
@@ -96,7 +91,7 @@ std::optional<Values> UnrollPairwise(Builder& builder, Value x, int64_t dim) {
   Values slices;
   for (int64_t index = 0; index < sizes[dim]; ++index) {
     Rebuilder rebuilder(builder, Pick(sizes, OtherDims(std::ssize(sizes), {dim})), index, /*keeps_large=*/true,
-                        kMaxOps / static_cast<int>(sizes[dim]));
+                        kMaxPairwiseOps / static_cast<int>(sizes[dim]));
     const std::optional<Value> slice = rebuilder.Rebuild(x, placement);
     if (!slice) return std::nullopt;
     slices.push_back(*slice);
@@ -107,7 +102,7 @@ std::optional<Values> UnrollPairwise(Builder& builder, Value x, int64_t dim) {
 std::optional<Values> TransposePairwise(Builder& builder, const Values& arrays, const Dims& permutation) {
   const Dims& sizes = builder.dims(arrays[0]);
   if (Product(sizes) < kMinPairs) return std::nullopt;
-  Rebuilder rebuilder(builder, Pick(sizes, permutation), 0, /*keeps_large=*/false, kMaxOps);
+  Rebuilder rebuilder(builder, Pick(sizes, permutation), 0, /*keeps_large=*/false, kMaxPairwiseOps);
   Values transposes;
   for (const Value array : arrays) {
     const std::optional<Value> transpose = rebuilder.Rebuild(array, InversePermutation(permutation));

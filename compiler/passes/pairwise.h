@@ -8,6 +8,12 @@
 
 namespace hlofarm::compiler {
 
+inline constexpr int64_t kMinPairs = 1 << 16;
+// An array is small if each of its elements serves this many pairs.
+inline constexpr int64_t kMinPairsOfElement = 64;
+// The ops of a pairwise array must fit one kernel.
+inline constexpr int kMaxPairwiseOps = 128;
+
 // Returns the slices of `x` along `dim`, without that dimension, each computed from slices of the small arrays. Values
 // that do not vary along `dim` may be large. It returns nothing if `x` is not pairwise, or if the code would be long.
 //   before:  d = f32[n,m,3] subtract(broadcast(a), broadcast(b))

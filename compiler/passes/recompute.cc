@@ -61,7 +61,7 @@ class Recomputer {
     for (Value value = computation_.size() - 1; value >= 0; --value) NoteReads(value);
     for (Value value = 0; value < computation_.size(); ++value) Decide(value);
     for (Value value = computation_.size() - 1; value >= 0; --value) NoteDuplicates(value);
-    return std::ranges::any_of(liveness_, &Liveness::is_recomputed) ? RemoveDeadCode(Rebuild()) : computation_;
+    return std::ranges::any_of(liveness_, &Liveness::is_recomputed) ? Rebuild() : computation_;
   }
 
  private:
@@ -165,11 +165,24 @@ class Recomputer {
   std::vector<Value> repeats_ = copies_;
 };
 
+// Gives each update in place its own array of equal elements to start from. One that they shared would stay in memory,
+// and be copied for each.
+std::optional<Values> RepeatFills(Builder& builder, const Instruction& op) {
+  if (op.opcode != kScatter && op.opcode != kDynamicUpdateSlice && op.opcode != kWhile) return std::nullopt;
+  Instruction copy = op;
+  for (size_t slot = 0; slot < op.shapes().size(); ++slot) {
+    const Instruction& start = builder[op.operands[slot]];
+    if (start.opcode == kBroadcast && start.dims().empty()) copy.operands[slot] = builder.Add(start);
+  }
+  return builder.ResultsOf(builder.Add(std::move(copy)));
+}
+
 }  // namespace
 
 Computation RecomputeDistantValues(const Computation& computation, int min_contractions) {
-  return ApplyEverywhere(computation, /*control_flow_only=*/true,
-                         [&](const Computation& part) { return Recomputer(part, min_contractions).Run(); });
+  return RemoveDeadCode(ApplyEverywhere(computation, /*control_flow_only=*/true, [&](const Computation& part) {
+    return Rewrite(Recomputer(part, min_contractions).Run(), RepeatFills);
+  }));
 }
 
 }  // namespace hlofarm::compiler

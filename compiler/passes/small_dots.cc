@@ -24,6 +24,8 @@ bool IsSmall(const Builder& builder, const Instruction& dot, const PassOptions& 
   const int64_t columns = dot.shape.dims.back();
   const int64_t terms = builder.dims(dot.operands[0]).back();
   if (rows >= kManyRows && std::max(columns, terms) <= kMaxSideForRows) return true;
+  // So few terms cost less than storing their sum, which can then be left to the kernel that reads it.
+  if (options.massively_parallel && rows >= kManyRows && terms <= kMaxSideForRows) return true;
   const bool has_vector = std::min(rows, columns) == 1;
   const int64_t short_side = std::min(rows * columns, terms);
   const int64_t long_side = std::max(rows * columns, terms);

@@ -3,6 +3,7 @@
 
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/reductions.h"
+#include "compiler/passes/merge_reductions.h"
 #include "compiler/passes/pairwise.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
@@ -17,6 +18,8 @@ constexpr int64_t kLongAmongFewRows = 1 << 15;
 constexpr int64_t kLongAmongManyRows = 1 << 18;
 // With enough results to occupy every thread, a column up to this long is reduced in one stage.
 constexpr int64_t kMaxPlainColumn = 4096;
+// A GPU reads this many partial totals across their columns in less time than it takes to start another stage.
+constexpr int64_t kMaxTotalsInRows = 1 << 16;
 // Each row of this many elements is a stream of its own to a CPU's prefetcher, which follows only a few at once.
 constexpr int64_t kWideRow = 512;
 constexpr int64_t kPrefetchedRows = 16;
@@ -75,18 +78,6 @@ int64_t PieceLength(const Runs& runs, const PassOptions& options) {
   return PreferDivisor(length, wanted);
 }
 
-// Returns the body that applies `body` to each of several sets of totals and elements.
-Body SideBySide(const Computation& body, size_t copies) {
-  const size_t inputs = body.results.size();
-  Builder builder;
-  std::vector<Values> arguments(copies);
-  for (size_t parameter = 0; parameter < 2 * copies * inputs; ++parameter)
-    arguments[parameter / inputs % copies].push_back(builder.Parameter(body.shape(body.results[parameter % inputs])));
-  Values results;
-  for (const Values& own : arguments) results = Concat(results, builder.Inline(body, own));
-  return MakeBody(builder.Finish(results));
-}
-
 // Reduces in stages. Each stage merges neighbouring elements, so their order is kept. Only the last takes in the
 // initial values.
 struct Splitter {
@@ -108,7 +99,14 @@ struct Splitter {
       sizes[dim] = 1;
       return Reduce(Reshaped(Reduce(inputs, identity, {dim}), sizes), initial, runs.reduced);
     }
-    return Reduce(ReducePieces(inputs, dim, piece), initial, {dim});
+    inputs = ReducePieces(inputs, dim, piece);
+    const Shape& totals = builder.shape(inputs[0]);
+    const bool ends_in_rows = options.massively_parallel && totals.Count() <= kMaxTotalsInRows &&
+                              totals.dims[dim] > kMaxPlainLength && totals.dims[dim] <= kMaxPlainColumn;
+    if (!ends_in_rows) return Reduce(inputs, initial, {dim});
+    const Dims permutation = Join(OtherDims(totals.rank(), {dim}), {dim});
+    for (Value& input : inputs) input = builder.Transpose(input, permutation);
+    return builder.Reduce(body, inputs, initial, {totals.rank() - 1});
   }
 
   // Reduces each piece of dimension `dim`, without the initial values.
@@ -243,13 +241,14 @@ std::optional<Values> SplitWithFlag(Builder& builder, const Instruction& reduce,
 }  // namespace
 
 Computation SplitReductions(const Computation& computation, const PassOptions& options) {
-  return RewriteAndSimplify(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
+  const Rule split = [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
     if (op.opcode != Opcode::kReduce) return std::nullopt;
     if (const std::optional<Opcode> combiner = CombinerOf(*op.bodies[0]))
       return Values{SplitWithCombiner(builder, op, *combiner, options)};
     const std::optional<Values> found = SplitArgExtreme(builder, op, options);
     return found ? found : SplitWithFlag(builder, op, options);
-  });
+  };
+  return MergePairwiseReductions(RewriteAndSimplify(computation, split));
 }
 
 }  // namespace hlofarm::compiler

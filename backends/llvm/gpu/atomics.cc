@@ -91,10 +91,8 @@ void AddVector(CodeBuilder& code, llvm::Value* address, const LanesList& terms) 
                      arguments);
 }
 
-}  // namespace
-
-void UpdateAtomically(CodeBuilder& code, const Computation& body, const KernelBuffer& target, const Index& index,
-                      Element update) {
+void UpdateLanes(CodeBuilder& code, const Computation& body, const KernelBuffer& target, const Index& index,
+                 Element update) {
   auto& ir = code.ir;
   const Type type = target.shape.type;
   if (code.lanes() == 1) return UpdateOne(code, body, type, code.Address(target, code.Emit(index)), update);
@@ -116,6 +114,38 @@ void UpdateAtomically(CodeBuilder& code, const Computation& body, const KernelBu
   }
   code.If(ir.CreateNot(any_is_tiny), [&] { AddVector(code, code.Address(target, code.Emit(*first)), terms); });
   code.If(any_is_tiny, update_each_lane);
+}
+
+// Whether both updates are in bounds and reach the same elements. The distance between them is the same in every lane.
+llvm::Value* Collide(CodeBuilder& code, const ScatterUpdate& a, const ScatterUpdate& b) {
+  Lanes distance = code.Emit(a.destination - b.destination);
+  if (IsVector(distance)) distance = code.ir.CreateExtractElement(distance, uint64_t{0});
+  return code.AndMasks(code.ir.CreateIsNull(distance), code.AndMasks(a.in_bounds, b.in_bounds));
+}
+
+}  // namespace
+
+void UpdateAtomically(CodeBuilder& code, const Computation& body, const KernelBuffer& target,
+                      std::span<const ScatterUpdate> updates,
+                      const std::function<Element(const ScatterUpdate&)>& value_of) {
+  llvm::Value* any_in_bounds = updates[0].in_bounds;
+  for (const ScatterUpdate& update : updates.subspan(1))
+    any_in_bounds = any_in_bounds && update.in_bounds ? code.ir.CreateOr(any_in_bounds, update.in_bounds) : nullptr;
+  code.If(any_in_bounds, [&] {
+    // All the loads are under way before the first is needed.
+    auto totals = compiler::ListOf<Elements>(updates, value_of);
+    for (size_t next = 1; next <= updates.size(); ++next) {
+      const ScatterUpdate& update = updates[next - 1];
+      llvm::Value* applies = updates.size() > 1 ? update.in_bounds : nullptr;
+      if (next < updates.size()) {
+        llvm::Value* collides = Collide(code, update, updates[next]);
+        const Element both = EmitScalarBody(code, body, {totals[next - 1], totals[next]})[0];
+        totals[next] = SelectElement(code, collides, both, totals[next]);
+        applies = code.AndMasks(applies, code.ir.CreateNot(collides));
+      }
+      code.If(applies, [&] { UpdateLanes(code, body, target, update.destination, totals[next - 1]); });
+    }
+  });
 }
 
 // The locks are a variable of the module. They start out free, and every run leaves them so.

@@ -1,6 +1,7 @@
 #include "backends/llvm/gpu/scatter_grid.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "backends/llvm/fusion_emitter.h"
 #include "compiler/fusion/fusion.h"
@@ -17,6 +18,11 @@ constexpr int64_t kCachedBytes = 16 << 20;
 constexpr int64_t kMinColumnsInPass = 32;
 // Only one of the threads that compete for an element gets ahead, and the others slow it down.
 constexpr int64_t kMaxThreadsPerElement = 4;
+
+constexpr int64_t kMaxRowsOfThread = 8;
+// With fewer columns, threads that take several rows each would use only a part of each sector that they load.
+constexpr int64_t kMinColumnsToCombine = 8;
+constexpr int64_t kMinThreads = 1 << 15;
 
 const Instruction& ScatterOf(const Computation& body) { return *compiler::ShapeOfKernel(body).update; }
 
@@ -81,6 +87,21 @@ bool AddsVectors(const Computation& body, int sm) {
          body.shape(scatter.operands.back()).dims.back() == scatter.shape.dims.back();
 }
 
+// Returns how many successive rows of updates a thread takes. If the indices are sorted, most of them have the same
+// destination, and need only one atomic instruction.
+int64_t RowsOfThread(const Computation& body, int64_t chunks) {
+  const Instruction& scatter = ScatterOf(body);
+  const Dims& updates = body.shape(scatter.operands.back()).dims;
+  if (CombinerOf(*scatter.bodies[0]) != Opcode::kAdd || BitWidth(scatter.type()) < 32 ||
+      !Contains(scatter.attr<compiler::IndexingAttr>().window_dims, std::ssize(updates) - 1) ||
+      updates.back() < kMinColumnsToCombine) {
+    return 1;
+  }
+  int64_t rows = std::gcd(Product(updates) / updates.back(), kMaxRowsOfThread);
+  while (rows > 1 && (chunks / rows < kMinThreads || rows * body.size() > kMaxUnrolledOps)) rows /= 2;
+  return rows;
+}
+
 }  // namespace
 
 int64_t MaxAtomicLanes(const Computation& body, int sm) {
@@ -96,7 +117,8 @@ Launch EmitScatterGrid(CodeBuilder& code, const Computation& body, const Iterati
     return EmitWithSharedBins(code, body, space, {addresses.begin(), addresses.end()}, block_threads);
   const Instruction& scatter = ScatterOf(body);
   const int lanes = code.lanes();
-  const int64_t chunks = space.count / lanes;
+  const int64_t rows = RowsOfThread(body, space.count / lanes);
+  const int64_t chunks = space.count / lanes / rows;
   const bool may_retry_often = !CombinerOf(*scatter.bodies[0]) && !compiler::ReturnsUpdates(*scatter.bodies[0]);
   const int64_t threads =
       may_retry_often ? std::min(chunks, kMaxThreadsPerElement * scatter.shapes()[0].Count()) : chunks;
@@ -107,13 +129,17 @@ Launch EmitScatterGrid(CodeBuilder& code, const Computation& body, const Iterati
   const int64_t columns = ColumnsInPass(scatter, updates);
   // Lanes that are updated one by one lie apart, so that neighbouring threads still update neighbouring elements.
   const bool spreads = !AddsVectors(body, code.sm());
-  FusionEmitter emitter(code, body, space, addresses);
+  IterationSpace in_rows = space;
+  in_rows.unrolled = rows;
+  in_rows.unrolled_stride = width;
+  FusionEmitter emitter(code, body, in_rows, addresses);
   const Index thread = BlockIndex(code, launch.blocks) * launch.threads + ThreadIndex(code, launch.threads);
   EachInTurns(code, chunks, thread, launch.blocks * launch.threads, [&](const Index& chunk) {
-    const Coordinates at = code.algebra.Unflatten(chunk, {width / columns, space.count / width, columns / lanes});
-    emitter.EmitResults(
-        Offset(at, {columns, width, spreads ? 1 : lanes}) + code.algebra.Lane(lanes) * (spreads ? columns / lanes : 1),
-        nullptr);
+    const Coordinates at =
+        code.algebra.Unflatten(chunk, {width / columns, space.count / width / rows, columns / lanes});
+    emitter.EmitResults(Offset(at, {columns, width * rows, spreads ? 1 : lanes}) +
+                            code.algebra.Lane(lanes) * (spreads ? columns / lanes : 1),
+                        nullptr);
   });
   return launch;
 }

@@ -36,6 +36,21 @@ TEST_CASE("the forces on both sets of points, and their energy, are summed witho
              1031, 263);
 }
 
+TEST_CASE("the forces on both points of each pair are summed in one loop", "[pairwise]") {
+  // No piece divides a prime length, so that the pairs are padded.
+  const int points = GENERATE(320, 331);
+  const artifact::Artifact artifact = CompileAndCheck(absl::StrReplaceAll(R"(x = f32[$,3] parameter(0)
+      zero = f32[] constant(0)  a = f32[$,$,3] broadcast(x), dimensions={0,2}
+      b = f32[$,$,3] broadcast(x), dimensions={1,2}  d = f32[$,$,3] subtract(a, b)  dd = f32[$,$,3] multiply(d, d)
+      r = f32[$,$] reduce(dd, zero), dimensions={2}, to_apply=sum  e = f32[$,$] tanh(r)
+      es = f32[$,$,3] broadcast(e), dimensions={0,1}  f = f32[$,$,3] multiply(es, d)
+      on_a = f32[$,3] reduce(f, zero), dimensions={1}, to_apply=sum
+      on_b = f32[$,3] reduce(f, zero), dimensions={0}, to_apply=sum  y = f32[$,3] subtract(on_a, on_b))",
+                                                                          {{"$", Cat(points)}}),
+                                                      1e-4);
+  CHECK(artifact.steps.size() == 2);
+}
+
 TEST_CASE("a reduction of pairs may depend on an earlier one", "[pairwise]") {
   CheckPairs(R"(top = f32[$M] reduce(r, low), dimensions={0}, to_apply=largest
       tops = f32[$N,$M] broadcast(top), dimensions={1}  below = f32[$N,$M] subtract(r, tops)

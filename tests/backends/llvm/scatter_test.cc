@@ -2,6 +2,7 @@
 #include <catch2/catch.hpp>
 
 #include "absl/strings/str_replace.h"
+#include "base/summation.h"
 #include "tests/backends/library_checks.h"
 
 namespace hlofarm::backends {
@@ -137,6 +138,71 @@ TEST_CASE("a GPU widens only a part of a large operand at a time", "[scatter][to
       Must(CompileInProcess(text, {.target = OnGpu() ? TestTarget() : TargetNamed("cuda:sm_90")}));
   CHECK(artifact.scratch_bytes < 70'000 * 128 * sizeof(float));
   if (OnGpu()) CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), 2e-2);
+}
+
+bool Sorts(const artifact::Artifact& artifact) {
+  return std::ranges::any_of(artifact.computations, [](const artifact::CompiledComputation& computation) {
+    return computation.choice.winner.backend == "sort";
+  });
+}
+
+TEST_CASE("a sum into a large operand sorts its indices, and is accurate however many of them are equal", "[scatter]") {
+  constexpr int64_t kUpdates = 70'001;
+  constexpr int64_t kColumns = 32;
+  const int64_t rows = OnGpu() ? 600'000 : 150'000;
+  const std::string shape = Cat("f32[", rows, ",", kColumns, "]");
+  const artifact::Artifact artifact = Compile(Cat(
+      "x = ", shape, " parameter(0)  i = s32[70001,1] parameter(1)  v = f32[70001,32] parameter(2)",
+      " u = f32[70001,32] abs(v)  y = ", shape, " scatter(x, i, u), update_window_dims={1}, inserted_window_dims={0},",
+      " scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=sum"));
+  CHECK(Sorts(artifact));
+  CHECK(artifact.scratch_bytes < kUpdates * kColumns * sizeof(float));
+
+  // Row r receives about r terms, and the last row all that remain. A total of f32 would lose every term.
+  constexpr double kTerm = 0x1p-24;
+  std::vector<Tensor> arguments(artifact.parameters.begin(), artifact.parameters.end());
+  for (int64_t place = 0; place < rows * kColumns; ++place) arguments[0].SetDouble(place, 1);
+  for (int64_t place = 0; place < kUpdates * kColumns; ++place) arguments[2].SetDouble(place, kTerm);
+  std::vector<int64_t> terms(rows);
+  for (int64_t update = 0; update < kUpdates; ++update) {
+    const auto root = static_cast<int64_t>(std::sqrt(2.0 * static_cast<double>(update)));
+    const int64_t row = root < 300 ? root : rows - 1;
+    arguments[1].SetDouble(update * 7919 % kUpdates, static_cast<double>(row));
+    ++terms[row];
+  }
+  const Tensor sums = Must(RunArtifact(artifact, arguments))[0];
+  double worst = 0;
+  for (int64_t place = 0; place < rows * kColumns; ++place) {
+    const double exact = 1 + kTerm * static_cast<double>(terms[place / kColumns]);
+    worst = std::max(worst, std::abs(sums.GetDouble(place) - exact));
+  }
+  CHECK(worst <= kSumTolerance);
+}
+
+TEST_CASE("a GPU's thread combines successive updates of one row", "[scatter][toolkit]") {
+  SkipWithoutToolkit();
+  const std::string type = GENERATE("f32", "f64", "s32");
+  // Runs of five equal indices straddle the rows of the threads. The first and the last runs are out of bounds.
+  BuildForGpu(absl::StrReplaceAll(R"(HloModule m
+      f { a = $[] parameter(0)  b = $[] parameter(1)  ROOT c = $[] add(a, b) }
+      ENTRY e { x = $[5000,64] parameter(0)  u = $[16384,64] parameter(1)  n = s32[16384,1] iota(), iota_dimension=0
+      five = s32[] constant(5)  k = s32[16384,1] broadcast(five), dimensions={}  run = s32[16384,1] divide(n, k)
+      twice = s32[16384,1] add(run, run)  i = s32[16384,1] subtract(twice, k)
+      ROOT y = $[5000,64] scatter(x, i, u), update_window_dims={1}, inserted_window_dims={0},
+          scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=f })",
+                                  {{"$", type}}),
+              1e-5);
+}
+
+TEST_CASE("scatters into zeros do not share one array of them", "[scatter]") {
+  const std::string into_zeros =
+      "update_window_dims={1}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0},"
+      " index_vector_dim=1, to_apply=largest";
+  const artifact::Artifact artifact = CompileAndCheck(Cat(
+      "u = f32[40,24] parameter(0)  v = f32[40,24] parameter(1)  i = s32[40,1] parameter(2)  zero = f32[] constant(0)",
+      " x = f32[50,24] broadcast(zero), dimensions={}  a = f32[50,24] scatter(x, i, u), ", into_zeros,
+      " b = f32[50,24] scatter(x, i, v), ", into_zeros, " t = (f32[50,24], f32[50,24]) tuple(a, b)"));
+  CHECK(Outline(artifact) == "K K K K");
 }
 
 TEST_CASE("rows that are gathered many times over are not stored for their readers", "[scatter]") {
