@@ -13,6 +13,9 @@ constexpr std::array kErfF64{1.1283791670955126,      -0.37612638903183543,   0.
                              -0.02686617064323777,    0.0052239776071164225,  -0.0008548325975389692,
                              0.00012055294904839707,  -1.492473690741966e-05, 1.6447424703317362e-06,
                              -1.6208483801871705e-07, 1.3720064546777686e-08, -7.795898827002142e-10};
+// This fits the fourth root of erfc(1 + t), for 0 <= t <= 3, so that the absolute error of its fourth power is least.
+constexpr std::array kErfcRootF32{0.629769504,   -0.415485442,  0.00432468392,  0.0508074798,   -0.00372257247,
+                                  -0.0055001243, 0.00133360538, 1.99325186e-05, -2.47516982e-05};
 // This fits erfc(x) e^(x^2) / t as a polynomial in t = 1 / (1 + 0.4 x), for 0 <= x <= 10.2.
 constexpr std::array kErfcF32{0.22563696,   0.226396927,  0.202214639,  0.192124873, 0.0827102672,
                               0.0837223596, 0.0876665884, -0.142086405, 0.041613854};
@@ -49,12 +52,20 @@ Number PositiveErfc(Number x) {
   return t * (x.is_f64() ? Polynomial(t - 0.5, kErfcF64) : Polynomial(t, kErfcF32)) * decay;
 }
 
+// For x >= 1. Beside 1 only the absolute error of erfc matters, so f32 needs no exponential.
+Number FarErf(Number x) {
+  if (x.is_f64()) return 1 - PositiveErfc(AtMost(x, 6));
+  const Number root = Polynomial(AtMost(x, 4) - 1, kErfcRootF32);
+  const Number square = root * root;
+  return MulAdd(square, -square, 1.0);
+}
+
 }  // namespace
 
 Number Erf(Number x) {
   const Number small = AtMost(Abs(x), 1);
   const Number near = small * Polynomial(small * small, x.Either(kErfF32, kErfF64));
-  const Number far = 1 - PositiveErfc(AtMost(Abs(x), x.Either(4, 6)));
+  const Number far = FarErf(Abs(x));
   return WithSignOf(Select(Abs(x) < 1, near, far), x);
 }
 
