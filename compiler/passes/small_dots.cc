@@ -19,21 +19,23 @@ constexpr int64_t kMaxThinSide = 16;
 // With a side up to this, a GPU's library takes longer to start than a kernel takes to read the matrix.
 constexpr int64_t kMaxSideOnGpu = 64;
 
+bool IsLongTimesTiny(int64_t rows, int64_t columns, int64_t terms) {
+  return rows >= kManyRows && std::max(columns, terms) <= kMaxSideForRows;
+}
+
 bool IsSmall(const Builder& builder, const Instruction& dot, const PassOptions& options) {
   const int64_t rows = dot.shape.dims.end()[-2];
   const int64_t columns = dot.shape.dims.back();
   const int64_t terms = builder.dims(dot.operands[0]).back();
-  if (rows >= kManyRows && std::max(columns, terms) <= kMaxSideForRows) return true;
+  if (IsLongTimesTiny(rows, columns, terms)) return true;
   // So few terms cost less than storing their sum, which can then be left to the kernel that reads it.
   if (options.massively_parallel && rows >= kManyRows && terms <= kMaxSideForRows) return true;
-  const bool has_vector = std::min(rows, columns) == 1;
-  const int64_t short_side = std::min(rows * columns, terms);
-  const int64_t long_side = std::max(rows * columns, terms);
-  if (options.massively_parallel && has_vector && dot.shape.rank() == 2 && short_side <= kMaxSideOnGpu &&
-      long_side >= kManyRows)
-    return true;
-  if (dot.shape.Count() < kManyMatrices * rows * columns) return false;
-  return std::max({rows, columns, terms}) <= kMaxTinySide || (has_vector && short_side <= kMaxThinSide);
+  if (options.massively_parallel && std::min(rows, columns) == 1 && std::max(rows * columns, terms) >= kManyRows) {
+    // Tensor cores would need an aligned copy of a matrix of integers.
+    if (!IsFloat(dot.type())) return true;
+    if (dot.shape.rank() == 2 && std::min(rows * columns, terms) <= kMaxSideOnGpu) return true;
+  }
+  return dot.shape.Count() >= kManyMatrices * rows * columns && HasSmallSides(rows, columns, terms);
 }
 
 // Whether the matrices lie in memory by columns.
@@ -64,6 +66,11 @@ Computation ExpandDots(const Computation& computation,
 }
 
 }  // namespace
+
+bool HasSmallSides(int64_t rows, int64_t columns, int64_t terms) {
+  return IsLongTimesTiny(rows, columns, terms) || std::max({rows, columns, terms}) <= kMaxTinySide ||
+         (std::min(rows, columns) == 1 && std::min(rows * columns, terms) <= kMaxThinSide);
+}
 
 Computation ExpandSmallDots(const Computation& computation, const PassOptions& options) {
   return ExpandDots(computation,

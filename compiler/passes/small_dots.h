@@ -7,10 +7,13 @@
 namespace hlofarm::compiler {
 
 // Rewrites a dot of many tiny matrices, of many pairs of a vector and a thin matrix, or of a long, thin matrix and a
-// tiny one. On a GPU it also rewrites that of a long, thin matrix and a vector.
+// tiny one. On a GPU it also rewrites that of a vector and a long matrix, if that is thin or holds integers.
 //   before:  y = f32[1000,3,3] dot(f32[1000,3,3] a, f32[1000,3,3] b)
 //   after:   p = f32[1000,3,3,3] multiply(broadcast(a), broadcast(b))   y = reduce(p), dimensions={2}
 Computation ExpandSmallDots(const Computation& computation, const PassOptions& options);
+
+// Whether that pass rewrites a large batch of matmuls with these sides, on any target.
+bool HasSmallSides(int64_t rows, int64_t columns, int64_t terms);
 
 // Rewrites every dot in that way.
 Computation ExpandAllDots(const Computation& computation);

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/passes/expand/complex_dots.h"
 #include "compiler/passes/expand/expansions.h"
 #include "compiler/passes/passes.h"
 
@@ -84,6 +85,8 @@ Exprs SplitBitcast(const Exprs& x, const Shape& shape) {
 // Splits a dot or a convolution, of which either operand may be real.
 Exprs SplitContraction(Graph& graph, const Instruction& op, PartLists in) {
   if (!IsComplex(op.type())) return {PartOf(graph, op, {in[0][0], in[1][0]})};
+  if (op.opcode == Opcode::kDot && in[0].size() == 2 && in[1].size() == 2 && SuitsOneRealDot(op, in[0][0].dims()))
+    return Unpacked(OneRealDot(op, Packed(in[0]), Packed(in[1])), op.shape);
   for (Exprs& parts : in) {
     if (parts.size() == 1) parts[0] = Convert(parts[0], RealType(op.type()));
   }

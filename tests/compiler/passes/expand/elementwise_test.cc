@@ -1,4 +1,6 @@
 // Expansions of special functions, and the splitting of complex values.
+#include <array>
+
 #include "compiler/ir/builder.h"
 #include "tests/compiler/passes/expand/expand_check.h"
 
@@ -17,11 +19,13 @@ TEST_CASE("special functions expand to the precision of their type") {
     const Tensor edges = Literal(Cat(type, "[9] {0, -0, 1, -1, 2, 1e-30, inf, -inf, nan}"));
     for (const Tensor& x : {within(-25, 25), within(25, 1e4), edges}) CheckElementwise("bessel-i1e", {x}, tolerance);
     for (const Tensor& x : {within(-9, 9), within(9, 1e6), edges}) CheckElementwise("digamma", {x}, tolerance, 1);
-    for (const Tensor& x :
-         {within(-1, 1), within(0.99, 1), within(1 - 1e-6, 1), within(1 - 1e-14, 1), within(0, 0.02), edges}) {
+    for (const Tensor& x : {within(-1, 1), within(0.99, 1), within(1 - 1e-6, 1), within(1 - 1e-10, 1),
+                            within(1 - 1e-14, 1), within(0, 0.02), edges}) {
       CheckElementwise("erf-inv", {x}, tolerance);
     }
     CheckElementwise("zeta", {within(1, 12), within(0, 30)}, tolerance);
+    for (const double s : {2, 4, 10}) CheckElementwise("zeta", {within(s, s), within(-12, 0)}, tolerance);
+    CheckElementwise("zeta", {within(12, 30), within(0.1, 8)}, tolerance);
     CheckElementwise("zeta",
                      {Literal(Cat(type, "[9] {1, 0.5, 2, 3, 2.5, 4, 3, inf, 2}")),
                       Literal(Cat(type, "[9] {2, 2, -3, -3, -0.5, -70.25, -2.75, 1, inf}"))},
@@ -83,6 +87,26 @@ TEST_CASE("converting a complex number to pred ignores its imaginary part") {
   const Computation convert = Program("pred[4] convert(a)", z);
   CHECK(Must(Evaluate(convert, z))[0] == Literal("pred[4] {false, true, false, true}"));
   CheckLowering(convert, z);
+}
+
+TEST_CASE("a complex dot is one real dot in every layout, unless it is small") {
+  const auto dots_for = [](const std::string& text, const Tensors& operands) {
+    CheckLowering(text, operands, "", 1e-5);
+    return Lowered(Program(text, operands)).Count(Opcode::kDot);
+  };
+  for (const auto& [m, n, k] : {std::array{40, 3, 14}, {3, 40, 14}, {1, 30, 20}, {30, 1, 20}, {3, 2, 50}, {4, 5, 6}}) {
+    for (int layout = 0; layout < 4; ++layout) {
+      const bool lhs_transposed = layout % 2 == 1;
+      const bool rhs_transposed = layout / 2 == 1;
+      const std::string text =
+          Cat("c64[2,", m, ",", n, "] dot(a, b), lhs_batch_dims={0}, rhs_batch_dims={1}, ", "lhs_contracting_dims={",
+              lhs_transposed ? 1 : 2, "}, rhs_contracting_dims={", rhs_transposed ? 2 : 0, "}");
+      CHECK(dots_for(text, {Random("c64", lhs_transposed ? Dims{2, k, m} : Dims{2, m, k}),
+                            Random("c64", rhs_transposed ? Dims{n, 2, k} : Dims{k, 2, n})}) == (k == 6 ? 4 : 1));
+    }
+  }
+  CHECK(dots_for("c128[7,2,3,2] dot(a, b), lhs_contracting_dims={3,1}, rhs_contracting_dims={0,2}",
+                 {Random("c64", {7, 4, 2, 5}), Random("c64", {5, 3, 4, 2})}) == 1);
 }
 
 TEST_CASE("complex values split through conversions, dots, bodies and loops") {
