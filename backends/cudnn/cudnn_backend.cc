@@ -223,10 +223,8 @@ class Convolutions final : public LibraryCallBackend {
   }
 
   std::optional<options::Refusal> Refuses(const CompileUnit& unit) const override {
-    const Shape& result = compiler::FindContraction(unit.computation)->shape;
-    if (result.dims.back() == 1 && result.Count() >= kChannelResultsToFillGpu &&
-        HasOnlyChannelConvolutions(unit.computation))
-      return MakeRefusal(kRefusedShape, "it is slow where the result has one feature");
+    if (ChannelLoopsFillGpu(unit.computation) && HasFewFeatures(unit.computation, *FindContraction(unit.computation)))
+      return MakeRefusal(kRefusedShape, "it is slow where the input and the output both have few features");
     for (const Instruction& op : unit.computation.instructions) {
       if (!compiler::IsContraction(op.opcode)) continue;
       if (std::optional<options::Refusal> refusal = CheckArrays(unit, op)) return refusal;

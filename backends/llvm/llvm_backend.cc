@@ -119,11 +119,10 @@ std::vector<Config> CpuConfigs(const CompileUnit& unit) {
 std::vector<Config> GpuConfigs(const CompileUnit& unit) {
   const KernelOptions usual = DefaultKernelOptions(unit.target());
   std::vector<Config> configs;
-  if (const Instruction* contraction = FindContraction(unit.computation)) {
+  if (FindContraction(unit.computation)) {
     // A dot as plain loops is hundreds of times slower than a library's.
     configs.push_back(WithLanes(usual.max_lanes, false));
-    if (HasOnlyChannelConvolutions(unit.computation) && contraction->shape.Count() >= kChannelResultsToFillGpu)
-      AddChannelConfigs({1, usual.max_lanes / 2}, configs);
+    if (ChannelLoopsFillGpu(unit.computation)) AddChannelConfigs({1, usual.max_lanes / 2}, configs);
     return configs;
   }
   for (int lanes = usual.max_lanes; lanes >= 2; lanes /= 2) {
