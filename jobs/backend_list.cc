@@ -14,6 +14,7 @@
 #include "backends/matrix_backend.h"
 #include "backends/scan/scan_backend.h"
 #include "backends/sort/sort_backend.h"
+#include "backends/thin_dot/thin_dot_backend.h"
 #include "backends/vendor_backends.h"
 #include "compiler/pipeline.h"
 #include "jobs/stages.h"
@@ -54,6 +55,7 @@ autotune::BackendList AllBackends() {
   static const auto backends = std::to_array<const backends::Backend*>({
       &backends::OneDnnBackend(),
       &backends::CudnnConvolutionBackend(),
+      &backends::ThinDotBackend(),
       &backends::CublasLtBackend(),
       &backends::CudnnDotBackend(),
       &backends::IntegerDotBackend(),

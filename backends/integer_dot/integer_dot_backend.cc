@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/cuda_matrices.h"
 #include "backends/cuda_source.h"
 #include "backends/library_backend.h"
 #include "backends/llvm/llvm_backend.h"
@@ -31,19 +32,8 @@ constexpr double kMinMultiplications = 4096;
 int64_t PowerOfTwoAtLeast(int64_t size) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(size)); }
 
 std::string DefineLayout(std::string_view name, const runtime::Matrices& matrices, const Dims& batch) {
-  std::string start = "0";
-  const Dims periods = Strides(batch);
-  for (size_t dim = 0; dim < batch.size(); ++dim)
-    Append(start, " + matrix / ", periods[dim], " % ", batch[dim], " * ", matrices.batch_strides[dim]);
   return Cat("struct ", name, " { static constexpr s64 kRowStride = ", matrices.row_stride,
-             ", kColumnStride = ", matrices.column_stride, "; static __device__ s64 Start(s64 matrix) { return ", start,
-             "; } };\n");
-}
-
-// The operands are read as signed. That is right for s8 and s16, and wider operands have the width of the sums.
-std::string_view OperandTypeOf(Type type) {
-  if (BitWidth(type) <= 16) return type == Type::kS8 ? "signed char" : "short";
-  return BitWidth(type) == 32 ? "int" : "s64";
+             ", kColumnStride = ", matrices.column_stride, "; ", DefineMatrixStart(matrices, batch), " };\n");
 }
 
 absl::StatusOr<BuiltComputation> BuildDot(const runtime::MatmulAttributes& dot, int64_t max_side,
@@ -58,12 +48,12 @@ absl::StatusOr<BuiltComputation> BuildDot(const runtime::MatmulAttributes& dot, 
   const int64_t results = Product(dot.batch) * dot.m * dot.n;
   CudaLaunch launch{
       .header = "backends/integer_dot/tiled_dot.cuh",
-      .definitions =
-          Cat("struct Dot {\nusing Operand = ", OperandTypeOf(dot.lhs.type), ";\nusing Sum = u", BitWidth(dot.out.type),
-              ";\nstatic constexpr s64 kM = ", dot.m, ", kN = ", dot.n, ", kK = ", dot.k, ", kResults = ", results,
-              ", kTermsInBlock = ", terms, ";\nstatic constexpr int kTileRows = ", rows, ", kTileColumns = ", columns,
-              ", kDepth = ", depth, ", kThreads = ", kThreads, ";\n", DefineLayout("Lhs", dot.lhs, dot.batch),
-              DefineLayout("Rhs", dot.rhs, dot.batch), DefineLayout("Out", dot.out, dot.batch), "};"),
+      .definitions = Cat(
+          "struct Dot {\nusing Operand = ", MatrixElementType(dot.lhs.type), ";\nusing Sum = u", BitWidth(dot.out.type),
+          ";\nstatic constexpr s64 kM = ", dot.m, ", kN = ", dot.n, ", kK = ", dot.k, ", kResults = ", results,
+          ", kTermsInBlock = ", terms, ";\nstatic constexpr int kTileRows = ", rows, ", kTileColumns = ", columns,
+          ", kDepth = ", depth, ", kThreads = ", kThreads, ";\n", DefineLayout("Lhs", dot.lhs, dot.batch),
+          DefineLayout("Rhs", dot.rhs, dot.batch), DefineLayout("Out", dot.out, dot.batch), "};"),
       .function = "ClearSums<Dot>",
       .arguments = {dot.out.place},
       .blocks = CeilDiv(results, kThreads),

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "backends/kernels.cuh"
+#include "backends/narrow_floats.cuh"
 #include "backends/scan/scan_layout.cuh"
 
 namespace hlofarm::kernels {
@@ -203,13 +204,6 @@ __device__ void ClearStatuses(u64* statuses) {
 
 // The rest serves the definitions of ops.
 
-template <typename To, typename From>
-__device__ To WithBits(From from) {
-  To to;
-  memcpy(&to, &from, sizeof(to));
-  return to;
-}
-
 // These pass a NaN on, and take -0 to be less than +0.
 template <typename T>
 __device__ T Maximum(T a, T b) {
@@ -221,24 +215,5 @@ __device__ T Minimum(T a, T b) {
   // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
   return a == 0 && b == 0 ? static_cast<T>(-(-a - b)) : a < b || a != a ? a : b;
 }
-
-__device__ inline float FromBF16(u16 bits) { return WithBits<float>(u32{bits} << 16); }
-__device__ inline u16 ToBF16(float value) {
-  const u32 bits = WithBits<u32>(value);
-  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
-
-#ifdef __CUDACC__
-__device__ inline float FromF16(u16 bits) {
-  float value;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-  return value;
-}
-__device__ inline u16 ToF16(float value) {
-  u16 bits;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-  return bits;
-}
-#endif
 
 }  // namespace hlofarm::kernels

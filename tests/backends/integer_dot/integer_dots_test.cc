@@ -66,7 +66,16 @@ TEST_CASE("dots of all integer types wrap exactly") {
 }
 
 TEST_CASE("a sum of s8 products that overflows wraps") {
-  CheckExact(Dot("s8", "s8", "s32", {4, 8, 140'001}), "cublaslt", /*extreme=*/true);
+  CheckExact(Dot("s8", "s8", "s32", {2, 4, 140'001}), "cublaslt", /*extreme=*/true);
+  CheckExact(Dot("s8", "s8", "s32", {4, 8, 140'001}), "thin-dot", /*extreme=*/true);
+}
+
+TEST_CASE("a GPU reads a large matrix of integers in place to multiply it by a vector", "[toolkit]") {
+  SkipWithoutToolkit();
+  for (const Dims& sides : {Dims{1, 1030, 200}, Dims{200, 1, 1030}}) {
+    for (const int layout : {0, 3})
+      CHECK_THAT(Outline(BuildForGpu(Dot("s8", "s8", "s32", sides, layout), 0)), Catch::Matches("K( K)?"));
+  }
 }
 
 TEST_CASE("a CPU multiplies pairs of s16 under any instruction set") {
