@@ -1,7 +1,8 @@
 """Times every case of op_cases.py under hlofarm.jit and jax.jit, and prints the worst ratios as a Markdown table.
 
 It runs on JAX's default device. The exit status is 1 if a case fails, or if the two sides' results differ by more than
-rounding explains.
+rounding explains. JAX on the CPU settles such a difference on another device: if it agrees with hlofarm, the script says
+so and goes on.
 """
 
 import argparse
@@ -23,8 +24,8 @@ from op_cases import Case, Function, Operand, all_cases
 import hlofarm
 
 ELEMENTS = {"cpu": 1 << 20, "gpu": 1 << 24}
-MAX_RUNS = 9
-SECONDS_FOR_RUNS = 0.05
+MAX_RUNS = 25
+SECONDS_FOR_RUNS = 0.1
 # These catch gross faults. Either side may use TF32, and XLA adds long sums one term at a time.
 MAX_ERROR = {"bfloat16": 5e-2, "float16": 5e-3, "float32": 5e-3, "complex64": 5e-3, "float64": 1e-8, "complex128": 1e-8}
 COMPARED_ELEMENTS = 1 << 16
@@ -59,12 +60,29 @@ def arguments_of(case: Case) -> list[Any]:
     return [array_of(operand, position) for position, operand in enumerate(case.operands)]
 
 
-def check(ours: Any, theirs: Any) -> None:
-    step = max(theirs.size // COMPARED_ELEMENTS, 1) | 1
-    actual, expected = (np.asarray(array).ravel()[::step].astype(np.complex128) for array in (ours, theirs))
-    error = np.linalg.norm(actual - expected) / max(float(np.linalg.norm(expected)), sys.float_info.min)
-    if not error <= MAX_ERROR.get(theirs.dtype.name, 0):
-        raise ValueError(f"the results differ by {error:.1e}")
+def difference(ours: list[Any], theirs: list[Any]) -> str | None:
+    """Says how two lists of results differ, if rounding does not explain it."""
+    for pair in zip(ours, theirs, strict=True):
+        step = max(pair[1].size // COMPARED_ELEMENTS, 1) | 1
+        actual, expected = (np.asarray(array).ravel()[::step].astype(np.complex128) for array in pair)
+        error = np.linalg.norm(actual - expected) / max(float(np.linalg.norm(expected)), sys.float_info.min)
+        if not error <= MAX_ERROR.get(pair[1].dtype.name, 0):
+            return f"the results differ by {error:.1e}"
+    return None
+
+
+def results_of(case: Case, function: Function, arguments: list[Any]) -> list[Any]:
+    return list(jax.tree.leaves(function(*arguments))[: case.unique_results])
+
+
+def check(case: Case, their_function: Function, our_function: Function) -> None:
+    theirs, ours = (results_of(case, function, arguments_of(case)) for function in (their_function, our_function))
+    fault = difference(ours, theirs)
+    if fault is None:
+        return
+    if difference(ours, results_of(case, their_function, jax.device_put(arguments_of(case), jax.devices("cpu")[0]))):
+        raise ValueError(fault)
+    print(f"{case.name}: {fault}, and JAX is the wrong side, since on the CPU it agrees with hlofarm", flush=True)
 
 
 def prepare(case: Case, tune: Literal["off", "fast", "full"]) -> list[Function] | Exception:
@@ -72,21 +90,24 @@ def prepare(case: Case, tune: Literal["off", "fast", "full"]) -> list[Function] 
     try:
         with tempfile.TemporaryDirectory() as store:
             sides = [jax.jit(case.function), hlofarm.jit(case.function, tune=tune, store=store)]
-            theirs, ours = (jax.tree.leaves(side(*arguments_of(case)))[: case.unique_results] for side in sides)
-        for pair in zip(ours, theirs, strict=True):
-            check(*pair)
+            check(case, *sides)
     except (hlofarm.Error, RuntimeError, ValueError) as error:
         return error
     return sides
 
 
-def median_seconds(function: Function, arguments: list[Any]) -> float:
-    times: list[float] = []
-    while len(times) < MAX_RUNS and (len(times) < 2 or sum(times) < SECONDS_FOR_RUNS):
-        start = time.perf_counter()
-        jax.block_until_ready(function(*arguments))
-        times.append(time.perf_counter() - start)
-    return statistics.median_low(times)
+def seconds_of(function: Function, arguments: list[Any]) -> float:
+    start = time.perf_counter()
+    jax.block_until_ready(function(*arguments))
+    return time.perf_counter() - start
+
+
+def median_seconds(sides: list[Function], arguments: list[Any]) -> list[float]:
+    """The sides take turns, so that a change in the machine's speed affects both."""
+    rounds: list[list[float]] = []
+    while len(rounds) < MAX_RUNS and (len(rounds) < 2 or sum(map(sum, rounds)) < SECONDS_FOR_RUNS):
+        rounds.append([seconds_of(side, arguments) for side in sides])
+    return [statistics.median_low(times) for times in zip(*rounds, strict=True)]
 
 
 def main() -> int:
@@ -111,7 +132,7 @@ def main() -> int:
                 if isinstance(sides, Exception):
                     print(f"{case.name} failed: {sides}", flush=True)
                     continue
-                rows.append(Row(case.name, *(median_seconds(side, arguments_of(case)) for side in sides)))
+                rows.append(Row(case.name, *median_seconds(sides, arguments_of(case))))
                 print(rows[-1], file=sys.stderr, flush=True)
 
     rows.sort(key=lambda row: -row.ratio)
