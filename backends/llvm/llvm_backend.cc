@@ -6,10 +6,12 @@
 #include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/cpu/tiling.h"
 #include "backends/llvm/fused_loop.h"
+#include "backends/llvm/split_kernel.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/loops/fused_loop.h"
 #include "compiler/fusion/partition.h"
+#include "compiler/fusion/plans.h"
 #include "compiler/ir/contractions.h"
 #include "llvm/Config/llvm-config.h"
 
@@ -40,7 +42,8 @@ struct Settings {
   KernelOptions kernels;
   Strategy strategy = Strategy::kLoops;
   Threads threads = Threads::kByWork;
-  HF_FIELDS_WITHOUT_EQUALITY(kernels, strategy, threads)
+  std::vector<Value> stored;  // If there are any, the kernel is split at these values.
+  HF_FIELDS_WITHOUT_EQUALITY(kernels, strategy, threads, stored)
 };
 
 Config MakeConfig(const Settings& settings, bool promising) {
@@ -75,6 +78,15 @@ void AddThreadConfigs(const CompileUnit& unit, std::vector<Config>& configs) {
   for (const Threads threads : {Threads::kOne, Threads::kAll}) {
     settings.threads = threads;
     configs.push_back(MakeConfig(settings, seconds >= kMinSecondsForThreads && seconds <= kMaxSecondsForOneThread));
+  }
+}
+
+// Adds variants of the default config that run a kernel as several.
+void AddPlanConfigs(const CompileUnit& unit, std::vector<Config>& configs) {
+  auto settings = configs.front().SettingsAs<Settings>();
+  for (compiler::FusionPlan& plan : ListPlans(unit.computation, compiler::CostModel(unit.target()))) {
+    settings.stored = std::move(plan.stored);
+    Append(configs.emplace_back(MakeConfig(settings, plan.promising)).name, ",split=", plan.name);
   }
 }
 
@@ -154,7 +166,9 @@ class Llvm final : public Backend {
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
     if (IsFusedLoop(unit.computation)) return {{.name = "fused-loop"}};
-    return unit.target().is_gpu() ? GpuConfigs(unit) : CpuConfigs(unit);
+    std::vector<Config> configs = unit.target().is_gpu() ? GpuConfigs(unit) : CpuConfigs(unit);
+    if (!FindContraction(unit.computation)) AddPlanConfigs(unit, configs);
+    return configs;
   }
 
   absl::StatusOr<BuiltComputation> Compile(const CompileUnit& unit, const Config& config,
@@ -169,6 +183,7 @@ class Llvm final : public Backend {
       }
       return built;
     };
+    if (!settings.stored.empty()) return BuildSplitKernel(unit, settings.stored, build);
     if (!FindContraction(unit.computation)) return build(unit.computation);
     return BuildCalls(FuseContractions(unit, settings.strategy), unit.target(),
                       [&](const Instruction& call) { return build(FlattenElementwise(*call.bodies[0])); });

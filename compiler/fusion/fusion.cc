@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "compiler/fusion/groups.h"
 #include "compiler/fusion/loops/trip_counts.h"
+#include "compiler/fusion/plans.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/complex_views.h"
 #include "compiler/ir/contractions.h"
@@ -71,7 +72,11 @@ class Outliner {
 
   Value CopyViews(Value value, Value source, Value copy_of_source) {
     if (value == source) return copy_of_source;
-    return CopyWith(value, {CopyViews(computation_[value].operands[0], source, copy_of_source)});
+    const Instruction& view = computation_[value];
+    Values operands{CopyViews(view.operands[0], source, copy_of_source)};
+    // A dot never reads the padding, so any value will do.
+    if (view.opcode == Opcode::kPad) operands.push_back(builder_.Zeros({view.type(), {}}));
+    return CopyWith(value, std::move(operands));
   }
 
   Value CopyDot(const ViewedDot& viewed) {
@@ -95,11 +100,11 @@ class Fuser {
   Fuser(const Computation& computation, const CostModel& costs)
       : computation_(computation), costs_(costs), stored_(computation.size()), memberships_(computation.size()) {}
 
-  Computation Run() && {
+  Computation Run(std::span<const Value> stored = {}) && {
     for (const Value parameter : computation_.parameters) {
       stored_[parameter] = {outer_.Parameter(computation_.shape(parameter))};
     }
-    const std::vector<Group> groups = FormGroups(computation_, costs_);
+    const std::vector<Group> groups = FormGroups(computation_, stored, costs_);
     for (const Group& group : groups) {
       const absl::flat_hash_set<Value> members(group.members.begin(), group.members.end());
       for (const Value member : members) ++memberships_[member];
@@ -167,6 +172,10 @@ class Fuser {
 Computation Fuse(const Computation& computation, const CostModel& costs) {
   if (computation.Count(Opcode::kWhile) == 0) return Fuser(computation, costs).Run();
   return Fuser(CountTrips(computation), costs).Run();
+}
+
+Computation FuseAndStore(const Computation& body, std::span<const Value> stored, const CostModel& costs) {
+  return Fuser(body, costs).Run(stored);
 }
 
 const Instruction* FindAlgorithm(const Computation& body) {

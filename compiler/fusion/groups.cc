@@ -72,6 +72,7 @@ struct Node {
   // The ops needed to compute it from those and one array of a narrower type, or 0 likewise.
   int widened_size = 0;
   int64_t row_length = 0;  // The length of a row reduction that it is an element-wise function of.
+  bool is_stored = false;  // Whether the caller wants it to end a kernel.
   bool overwritten = false;
   bool is_repeated_transpose = false;
   Value first_equal_pad = kNoValue;  // For a pad, the first that moves its elements to the same places.
@@ -96,7 +97,8 @@ class Grouper {
   Grouper(const Computation& computation, const CostModel& costs)
       : computation_(computation), costs_(costs), nodes_(computation.size()) {}
 
-  std::vector<Group> Run() && {
+  std::vector<Group> Run(std::span<const Value> stored) && {
+    for (const Value value : stored) nodes_[value].is_stored = true;
     Survey();
     FindDotOutputs();
     for (const Value result : computation_.results) Store(result, computation_.size());
@@ -212,6 +214,7 @@ class Grouper {
       if (runs_alone) Start(value).members.push_back(value);
       return;
     }
+    if (node.is_stored) return StartKernel(value);
     std::ranges::sort(node.uses);
     node.uses.erase(std::unique(node.uses.begin(), node.uses.end()), node.uses.end());
     if (IsClonable(value)) Clone(value);
@@ -427,8 +430,8 @@ class Grouper {
 
 }  // namespace
 
-std::vector<Group> FormGroups(const Computation& computation, const CostModel& costs) {
-  return Grouper(computation, costs).Run();
+std::vector<Group> FormGroups(const Computation& computation, std::span<const Value> stored, const CostModel& costs) {
+  return Grouper(computation, costs).Run(stored);
 }
 
 }  // namespace hlofarm::compiler

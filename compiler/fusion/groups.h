@@ -1,6 +1,7 @@
 // Decides what fuses. fusion.cc turns the decision into calls.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "compiler/cost/cost_model.h"
@@ -18,6 +19,7 @@ struct Group {
 };
 
 // Returns the groups in the order in which they run. It takes time linear in the size of the computation.
-std::vector<Group> FormGroups(const Computation& computation, const CostModel& costs);
+// Each of the `stored` values starts a group, whatever it could have joined.
+std::vector<Group> FormGroups(const Computation& computation, std::span<const Value> stored, const CostModel& costs);
 
 }  // namespace hlofarm::compiler
