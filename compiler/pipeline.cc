@@ -97,7 +97,7 @@ absl::StatusOr<Partition> FuseAndPartition(const Computation& optimized, options
   const Computation fused = Fuse(optimized, CostModel(device));
   HF_RETURN_IF_ERROR(FinishStage("fuse", fusing.Seconds(), hooks, [&] { return VerifyFused(fused); }));
   const Stopwatch partitioning;
-  Partition partition = PartitionProgram(fused);
+  Partition partition = PartitionProgram(fused, device);
   HF_RETURN_IF_ERROR(
       FinishStage("partition", partitioning.Seconds(), hooks, [&] { return VerifyPartition(partition); }));
   int number = 0;

@@ -274,9 +274,9 @@ Tile TileEmitter::Piece(Value operand, Coordinates at, Bounds bounds, const Tile
     at[dim] = Within(at[dim], sizes[dim], inside);
   }
   bounds.insert(bounds.end(), inside.begin(), inside.end());
-  const Tile piece = At(operand, IndexAlgebra::Flatten(at, sizes), bounds);
-  return {inside.empty() ? piece.held
-                         : Let(Cat("tl.where(", Mask(inside), ", ", piece.held, ", ", elsewhere.held, ")"))};
+  Tile piece = At(operand, IndexAlgebra::Flatten(at, sizes), bounds);
+  if (inside.empty()) return piece;
+  return {Let(Cat("tl.where(", Mask(inside), ", ", piece.held, ", ", elsewhere.held, ")"))};
 }
 
 Index TileEmitter::LanesAcross(int64_t length) {

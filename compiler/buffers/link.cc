@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "compiler/fusion/shared_slices.h"
 #include "compiler/ir/loops.h"
 
 namespace hlofarm::compiler {
@@ -92,10 +93,20 @@ class Linker {
     return New(shape.Bytes(), artifact::Slice{space, static_cast<int>(index), 0, shape.Bytes()});
   }
 
-  // Until Resolve, a slice's index is its buffer's number.
+  // Until Resolve, a slice's index is its buffer's number, and it has a size only if it is a part of that.
   artifact::Slice Use(BufferId id) {
     buffers_[id].live.last = now_;
     return {.index = id};
+  }
+
+  // A slice in the program has no buffer of its own, so it is never overwritten.
+  artifact::Slice UseOperand(const Frame& frame, Value operand) {
+    artifact::Slice slice = Use(frame.assignments[BufferOf(frame.computation, operand)].buffer);
+    if (const Instruction& part = frame.computation[operand]; part.opcode == Opcode::kSlice) {
+      slice.offset = part.attr<SliceAttr>().starts[0] * ByteWidth(part.type());
+      slice.bytes = part.shape.Bytes();
+    }
+    return slice;
   }
 
   void Copy(BufferId from, BufferId to, std::vector<artifact::Step>& steps) {
@@ -118,8 +129,8 @@ class Linker {
         occupants[frame.assignments[value].buffer] = value;
       } else if (op.opcode == Opcode::kConstant) {
         frame.assignments[value] = {Fixed(artifact::Space::kConstant, op.index(), op.shape), false};
-      } else {
-        for (const Value operand : op.operands) ++frame.reads_left[operand];
+      } else if (op.opcode != Opcode::kSlice) {
+        for (const Value operand : op.operands) ++frame.reads_left[BufferOf(computation, operand)];
       }
     }
     std::vector<Value> replaces(computation.results.size(), kNoValue);
@@ -137,7 +148,7 @@ class Linker {
       const std::vector<BufferId> results = op.opcode == Opcode::kCall    ? AddCall(frame, value)
                                             : op.opcode == Opcode::kWhile ? AddLoop(frame, op)
                                                                           : AddBranch(frame, op);
-      for (const Value operand : op.operands) --frame.reads_left[operand];
+      for (const Value operand : op.operands) --frame.reads_left[BufferOf(computation, operand)];
       for (size_t slot = 0; slot < results.size(); ++slot) {
         if (frame.parts[value][slot] != kNoValue) frame.assignments[frame.parts[value][slot]] = {results[slot], true};
       }
@@ -211,7 +222,7 @@ class Linker {
     for (const Value operand : call.operands) {
       const bool in_place = results.size() < callee.overwrites.in_place;
       if (in_place) results.push_back(Writable(frame, operand));
-      step.buffers.push_back(Use(in_place ? results.back() : frame.assignments[operand].buffer));
+      step.buffers.push_back(in_place ? Use(results.back()) : UseOperand(frame, operand));
     }
     std::vector<BufferId> dying;
     for (const int slot : callee.overwrites.operands) {
@@ -279,8 +290,9 @@ class Linker {
   void Resolve(artifact::Slice& slice) const {
     const Buffer* buffer = &buffers_[slice.index];
     while (buffer->bound_to != kNoBuffer) buffer = &buffers_[buffer->bound_to];
-    slice =
+    const artifact::Slice whole =
         buffer->fixed.value_or(artifact::Slice{artifact::Space::kScratch, 0, buffer->live.offset, buffer->live.bytes});
+    slice = {whole.space, whole.index, whole.offset + slice.offset, slice.bytes > 0 ? slice.bytes : whole.bytes};
   }
 
   void Resolve(std::vector<artifact::Step>& steps) const {

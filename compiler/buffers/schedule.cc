@@ -2,6 +2,7 @@
 #include <queue>
 
 #include "compiler/buffers/link.h"
+#include "compiler/fusion/shared_slices.h"
 #include "compiler/ir/loops.h"
 
 namespace hlofarm::compiler {
@@ -36,13 +37,14 @@ class Scheduler {
       for (size_t slot = 0; slot < op.operands.size(); ++slot) {
         const bool in_place = op.opcode == Opcode::kCall ? slot < callees[op.index()].overwrites.in_place
                                                          : op.opcode == Opcode::kWhile && !IsInvariant(op, slot);
-        if (in_place) node.overwrites.push_back(op.operands[slot]);
-        Node& operand = nodes_[op.operands[slot]];
+        const Value read = BufferOf(computation, op.operands[slot]);
+        if (in_place) node.overwrites.push_back(read);
+        Node& operand = nodes_[read];
         if (!operand.readers.empty() && operand.readers.back() == value) continue;
         operand.readers.push_back(value);
         ++operand.readers_left;
-        node.reads.push_back(op.operands[slot]);
-        const Value producer = ProducerOf(computation, op.operands[slot]);
+        node.reads.push_back(read);
+        const Value producer = ProducerOf(computation, read);
         if (IsStep(producer)) AddDependency(producer, value);
       }
     }

@@ -146,6 +146,7 @@ class Outliner {
     Instruction copy = computation_[value];
     if (value != source) {
       copy.operands[0] = CopyViews(copy.operands[0], source);
+      if (copy.opcode == Opcode::kPad) copy.operands[1] = body_.Zeros({copy.type(), {}});
       return body_.Add(std::move(copy));
     }
     if (const auto known = copies_.find(value); known != copies_.end()) return known->second;

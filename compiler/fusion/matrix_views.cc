@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 namespace hlofarm::compiler {
 namespace {
@@ -16,7 +17,15 @@ using Factors = absl::InlinedVector<Factor, 3>;
 struct View {
   int64_t offset = 0;
   std::vector<Factors> dims;
+  int64_t end = std::numeric_limits<int64_t>::max();  // The positions from here on are padding.
 };
+
+// Padding after the end of a flat array is a view for those who never read it. See shared_slices.h.
+bool MayBeView(const Instruction& op) {
+  if (op.opcode != Opcode::kPad) return IsStridedView(op.opcode);
+  const auto& [low, high, interior] = op.attr<PadAttr>();
+  return low == Dims{0} && interior == Dims{0} && high[0] >= 0;
+}
 
 View Dense(const Dims& sizes) {
   View view;
@@ -89,6 +98,20 @@ void Broadcast(View& view, const Instruction& broadcast) {
   view.dims = std::move(spread);
 }
 
+bool Pad(View& view, const Instruction& pad, int64_t before) {
+  const Factors factors = Merged(view.dims);
+  if (factors.size() != 1 || factors[0].stride != 1) return false;
+  view.end = std::min(view.end, view.offset + before);
+  view.dims = Dense(pad.shape.dims).dims;
+  return true;
+}
+
+bool ReadsPadding(const View& view) {
+  int64_t last = view.offset;
+  for (const Factor& factor : Merged(view.dims)) last += (factor.size - 1) * factor.stride;
+  return last >= view.end;
+}
+
 std::optional<View> ViewOfInput(const Computation& computation, Value source, Value value) {
   if (value == source) return Dense(computation.shape(value).dims);
   const Instruction& step = computation[value];
@@ -96,6 +119,8 @@ std::optional<View> ViewOfInput(const Computation& computation, Value source, Va
   if (!view) return std::nullopt;
   if (step.opcode == Opcode::kReshape && !Reshape(*view, step.shape.dims)) return std::nullopt;
   if (step.opcode == Opcode::kSlice && !Slice(*view, step, computation.shape(step.operands[0]).dims))
+    return std::nullopt;
+  if (step.opcode == Opcode::kPad && !Pad(*view, step, computation.shape(step.operands[0]).Count()))
     return std::nullopt;
   if (step.opcode == Opcode::kTranspose) Permute(*view, step.dims());
   if (step.opcode == Opcode::kBroadcast) Broadcast(*view, step);
@@ -119,7 +144,7 @@ std::optional<View> ViewOfOutput(const Computation& computation, Value dot, Valu
 std::optional<MatrixLayout> AsMatrix(const View& view) {
   const Factors& row_factors = view.dims[view.dims.size() - 2];
   const Factors& column_factors = view.dims.back();
-  if (row_factors.size() > 1 || column_factors.size() > 1) return std::nullopt;
+  if (row_factors.size() > 1 || column_factors.size() > 1 || ReadsPadding(view)) return std::nullopt;
   // The stride along a side of length 1 does not matter, so it is chosen to fit.
   Factor columns = column_factors.empty() ? Factor{1, 1} : column_factors[0];
   Factor rows = row_factors.empty() ? Factor{1, columns.stride == 1 ? columns.size : 1} : row_factors[0];
@@ -164,7 +189,7 @@ ViewedDot ViewOperands(const Computation& computation, Value dot, Value out,
     ViewedDot longer = viewed;
     for (int length = 0; length < kMaxViewChain; ++length) {
       const Instruction& view = computation[longer.*side];
-      if (!IsStridedView(view.opcode) || (is_stored && is_stored(longer.*side))) break;
+      if (!MayBeView(view) || (is_stored && is_stored(longer.*side))) break;
       longer.*side = view.operands[0];
       if (LayoutOf(computation, longer)) viewed = longer;
     }
@@ -174,7 +199,7 @@ ViewedDot ViewOperands(const Computation& computation, Value dot, Value out,
 
 ViewedDot ViewsInBody(const Computation& body, Value dot) {
   const auto source = [&](Value value) {
-    while (IsStridedView(body[value].opcode)) value = body[value].operands[0];
+    while (MayBeView(body[value])) value = body[value].operands[0];
     return value;
   };
   return {dot, source(body[dot].operands[0]), source(body[dot].operands[1]),

@@ -6,6 +6,7 @@
 #include "absl/container/node_hash_map.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/loops/fused_loop.h"
+#include "compiler/fusion/shared_slices.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/verifier.h"
@@ -132,19 +133,6 @@ struct Family {
   int64_t number = 0;
 };
 
-std::string KeyWithoutScalars(const Computation& body) {
-  Encoder key;
-  for (const Instruction& op : body.instructions) {
-    if (op.opcode == Opcode::kConstant) {
-      key.Put(op.opcode, op.shape);
-    } else {
-      key.Put(op);
-    }
-  }
-  key.Put(body.parameters, body.results);
-  return key.Take();
-}
-
 // Turns the scalars that vary into further parameters.
 Computation HoistScalars(const Family& family) {
   Computation body = family.first;
@@ -160,8 +148,14 @@ Computation HoistScalars(const Family& family) {
 // Sorts a program's calls into families, and then replaces bodies and constants by their numbers.
 class Partitioner {
  public:
-  Partition Run(const Computation& merged) && {
+  Partition Run(const Computation& merged, options::DeviceKind device) && {
     Collect(merged);
+    std::vector<std::optional<SharedBody>> shared = ShareSlices(partition_.called, device);
+    for (size_t call = 0; call < shared.size(); ++call) {
+      const Computation& own = *partition_.called[call];
+      Member& member = members_[&own] = JoinFamily(shared[call] ? shared[call]->body : FlattenElementwise(own));
+      if (shared[call]) member.parts = std::move(shared[call]->parts);
+    }
     std::ranges::sort(order_, {},
                       [](const Family* family) { return std::pair(-family->first.size(), family->number); });
     for (Family* family : order_) {
@@ -175,31 +169,46 @@ class Partitioner {
  private:
   struct Member {
     Family* family;
-    std::vector<Tensor> scalars;  // They are in the order of the body's constants.
+    std::vector<Tensor> scalars;     // They are in the order of the body's constants.
+    std::vector<OperandPart> parts;  // This is empty if the call passes its operands as they are.
   };
 
   void Collect(const Computation& computation) {
     for (const Instruction& op : computation.instructions) {
-      if (op.opcode != Opcode::kCall) {
+      if (op.opcode == Opcode::kCall) {
+        partition_.called.push_back(op.bodies[0]);
+      } else {
         for (const Body& body : op.bodies) Collect(*body);
-        continue;
-      }
-      partition_.called.push_back(op.bodies[0]);
-      const Computation body = FlattenElementwise(*op.bodies[0]);
-      Family& family = families_[KeyWithoutScalars(body)];
-      if (family.calls++ == 0) {
-        family.first = body;
-        family.varies.resize(body.size());
-        family.number = std::ssize(order_);
-        order_.push_back(&family);
-      }
-      Member& member = members_[op.bodies[0].get()] = {&family, {}};
-      for (Value value = 0; value < body.size(); ++value) {
-        if (body[value].opcode != Opcode::kConstant) continue;
-        member.scalars.push_back(body[value].attr<Tensor>());
-        if (member.scalars.back() != family.first[value].attr<Tensor>()) family.varies[value] = true;
       }
     }
+  }
+
+  Member JoinFamily(const Computation& body) {
+    Family& family = families_[KeyWithoutScalars(body)];
+    if (family.calls++ == 0) {
+      family.first = body;
+      family.varies.resize(body.size());
+      family.number = std::ssize(order_);
+      order_.push_back(&family);
+    }
+    Member member{&family};
+    for (Value value = 0; value < body.size(); ++value) {
+      if (body[value].opcode != Opcode::kConstant) continue;
+      member.scalars.push_back(body[value].attr<Tensor>());
+      if (member.scalars.back() != family.first[value].attr<Tensor>()) family.varies[value] = true;
+    }
+    return member;
+  }
+
+  static Values AddParts(Builder& builder, const Member& member, const Values& operands) {
+    const Computation& body = member.family->first;
+    Values parts;
+    for (const auto& [operand, start] : member.parts) {
+      const Shape& shape = body.shape(body.parameters[parts.size()]);
+      parts.push_back(start ? builder.Add(Opcode::kSlice, shape, {operands[operand]}, SliceAttr{{*start}, {1}})
+                            : operands[operand]);
+    }
+    return parts;
   }
 
   Computation Number(const Computation& computation) {
@@ -209,6 +218,7 @@ class Partitioner {
       Instruction copy = op;
       if (op.opcode == Opcode::kCall) {
         const Member& member = members_.at(op.bodies[0].get());
+        if (!member.parts.empty()) copy.operands = AddParts(builder, member, op.operands);
         auto scalar = member.scalars.begin();
         for (Value value = 0; value < member.family->first.size(); ++value) {
           if (member.family->varies[value]) copy.operands.push_back(AddConstant(builder, *scalar));
@@ -262,6 +272,8 @@ absl::Status VerifyPartition(const Partition& partition) {
   return VerifyPartitioned(partition.program, bodies, partition.constants);
 }
 
-Partition PartitionProgram(const Computation& fused) { return Partitioner().Run(Merger(fused).Run()); }
+Partition PartitionProgram(const Computation& fused, options::DeviceKind device) {
+  return Partitioner().Run(Merger(fused).Run(), device);
+}
 
 }  // namespace hlofarm::compiler

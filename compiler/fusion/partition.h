@@ -5,6 +5,7 @@
 
 #include "base/tensor.h"
 #include "compiler/ir/computation.h"
+#include "options/target.h"
 
 namespace hlofarm::compiler {
 
@@ -17,7 +18,8 @@ struct DistinctComputation {
 // A program and the computations and constants that it refers to by index.
 struct Partition {
   // This has the form that Fuse gives, except that each call and each constant has an IndexAttr into the lists below.
-  // A call keeps its body only if it has effects, so that scheduling can see them.
+  // A call keeps its body only if it has effects, so that scheduling can see them. An operand of a call may be a
+  // slice with one dimension, which stands for that part of its own operand's buffer.
   Computation program;
   std::vector<DistinctComputation> computations;  // The largest comes first.
   std::vector<Tensor> constants;                  // No two have the same bytes.
@@ -26,8 +28,9 @@ struct Partition {
 
 // Merges each dot or convolution with the kernels that feed only it and with the kernel that alone reads it, and the
 // two dots of an attention block with the softmax between them. It then gives one computation to all calls that are
-// equal but for scalar constants. The scalars that differ among them become further parameters.
-Partition PartitionProgram(const Computation& fused);
+// equal but for scalar constants and the starts of slices (see shared_slices.h). The scalars that differ among them
+// become further parameters.
+Partition PartitionProgram(const Computation& fused, options::DeviceKind device);
 
 // Checks each computation, and the program against the computations and the constants.
 absl::Status VerifyPartition(const Partition& partition);

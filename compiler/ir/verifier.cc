@@ -126,6 +126,11 @@ struct ProgramVerifier {
     if (opcode == Opcode::kParameter || opcode == Opcode::kConstant || opcode == Opcode::kGetResult) {
       return CheckNamedOp(op, kMaxViewElements);
     }
+    if (opcode == Opcode::kSlice && is_partitioned) {
+      const int64_t start = op.instruction.attr<SliceAttr>().starts[0] * ByteWidth(op.result().type);
+      HF_REQUIRE(start >= 0 && start + op.result().Bytes() <= op[0].Bytes(), "a slice lies outside its buffer");
+      return absl::OkStatus();
+    }
     HF_REQUIRE(Has(opcode, kControlFlow), "a ", Name(opcode), " is outside every call");
     HF_REQUIRE(std::ranges::all_of(op.operands, &Instruction::is_array), "an operand is not an array");
     if (opcode == Opcode::kCall) return CheckCall(op, number);
