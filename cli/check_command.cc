@@ -4,9 +4,9 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/numbers.h"
 #include "cli/commands.h"
+#include "cli/decomposition_log.h"
 #include "cli/flags/file_flags.h"
 #include "compiler/interpreter/interpreter.h"
-#include "compiler/passes/passes.h"
 #include "reports/results/results.h"
 #include "runtime/calls/handler_table.h"
 
@@ -49,28 +49,6 @@ double DefaultTolerance(const compiler::Computation& entry, const artifact::Arti
   return std::exp2(-(bits + 1) / 2.0);
 }
 
-// Whether a result of the op is unique only up to sign, phase or order.
-bool IsOpen(compiler::Opcode opcode, int64_t result) {
-  using enum compiler::Opcode;
-  return opcode == kEig || opcode == kSchur || (opcode == kEigh && result == 0) || (opcode == kSvd && result > 0);
-}
-
-// Says for each result whether it may depend on such a one. Whatever enters or arises in a loop reaches all its
-// results.
-std::vector<bool> OpenResults(const compiler::Computation& computation) {
-  std::vector<bool> open(computation.size());
-  const auto is_open = [&](compiler::Value value) -> bool { return open[value]; };
-  const auto gives_open = [](const compiler::Body& body) { return std::ranges::count(OpenResults(*body), true) > 0; };
-  for (compiler::Value value = 0; value < computation.size(); ++value) {
-    const compiler::Instruction& op = computation[value];
-    const bool picks = op.opcode == compiler::Opcode::kGetResult;
-    open[value] =
-        (picks ? IsOpen(computation[op.operands[0]].opcode, op.index()) : op.is_array() && IsOpen(op.opcode, 0)) ||
-        std::ranges::any_of(op.operands, is_open) || std::ranges::any_of(op.bodies, gives_open);
-  }
-  return compiler::ListOf<std::vector<bool>>(computation.results, is_open);
-}
-
 ExitStatus Check(const CheckFlags& flags) {
   double tolerance = 0;
   if (!flags.tolerance.empty() &&
@@ -94,12 +72,22 @@ ExitStatus Check(const CheckFlags& flags) {
     artifact.parameters.push_back(arguments.emplace_back(Tensor::Scalar(Type::kU64, 0)).shape());
   }
 
-  HF_ASSIGN_OR_FAIL(const auto executable, flags.artifact, LoadExecutable(flags.artifact, std::move(artifact)));
+  DecompositionLog decompositions;
+  const runtime::LoadOptions options{.handlers = {decompositions.Instrument(artifact)}};
+  HF_ASSIGN_OR_FAIL(const auto executable, flags.artifact, runtime::Executable::Load(std::move(artifact), options));
+  if (executable->warning()) reports::PrintErrorLine(Cat(flags.artifact, ": warning: ", *executable->warning()));
   HF_ASSIGN_OR_FAIL(const auto actual, flags.artifact, runtime::CallOnHost(*executable, arguments));
   HF_ASSIGN_OR_FAIL(const auto expected, flags.model, compiler::Evaluate(entry, arguments));
-  HF_ASSIGN_OR_FAIL(const auto agreement, flags.artifact,
-                    reports::CompareResults(actual, expected, tolerance, OpenResults(compiler::InlineCalls(entry))));
-  return Succeed(agreement);
+  const absl::StatusOr<std::string> agreement = reports::CompareResults(actual, expected, tolerance);
+  if (agreement.ok()) return Succeed(*agreement);
+  if (decompositions.empty()) return Fail(flags.artifact, agreement.status());
+
+  HF_ASSIGN_OR_FAIL(const auto replayed, flags.artifact, decompositions.Replay(entry, arguments, tolerance));
+  HF_ASSIGN_OR_FAIL(const auto explained, flags.artifact, reports::CompareResults(actual, replayed, tolerance));
+  return Succeed(
+      Cat("the artifact's decompositions differ from the interpreter's but have small residuals, so the interpreter "
+          "went on from them\n",
+          explained));
 }
 
 }  // namespace

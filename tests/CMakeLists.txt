@@ -1,7 +1,7 @@
 add_library(hlofarm_test_main STATIC support/main.cc)
 target_compile_options(hlofarm_test_main PRIVATE -O0)
 
-file(GLOB random_program_sources CONFIGURE_DEPENDS support/random_program.cc support/random/*.cc support/residuals.cc)
+file(GLOB random_program_sources CONFIGURE_DEPENDS support/random_program.cc support/random/*.cc)
 add_library(hlofarm_random_program STATIC ${random_program_sources})
 target_link_libraries(hlofarm_random_program PUBLIC hlofarm_compiler)
 

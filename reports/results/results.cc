@@ -62,21 +62,13 @@ std::string ResultsText(std::span<const Tensor> results) {
 }
 
 absl::StatusOr<std::string> CompareResults(std::span<const Tensor> actual, std::span<const Tensor> expected,
-                                           double tolerance, const std::vector<bool>& open) {
+                                           double tolerance) {
   double largest = 0;
-  int64_t agreeing = 0;
-  std::string notes;
   std::string errors;
   for (size_t i = 0; i < expected.size(); ++i) {
     const auto [error, element] = LargestDifference(actual[i], expected[i]);
     if (error <= tolerance) {
       largest = std::max(largest, error);
-      ++agreeing;
-    } else if (open[i]) {
-      absl::StrAppendFormat(&notes,
-                            "result %d is NOT checked: it differs (error %.2g), but it depends on signs or an order "
-                            "that a decomposition leaves open\n",
-                            i, error);
     } else {
       absl::StrAppendFormat(
           &errors, "element %d of result %d is %s, and the interpreter gives %s (error %.2g, tolerance %.2g)\n",
@@ -84,9 +76,8 @@ absl::StatusOr<std::string> CompareResults(std::span<const Tensor> actual, std::
     }
   }
   if (!errors.empty()) return Invalid(errors);
-  return notes +
-         absl::StrFormat("the artifact agrees with the interpreter on %s (largest error %.2g, tolerance %.2g)\n",
-                         CountText(agreeing, "result"), largest, tolerance);
+  return absl::StrFormat("the artifact agrees with the interpreter on %s (largest error %.2g, tolerance %.2g)\n",
+                         CountText(std::ssize(expected), "result"), largest, tolerance);
 }
 
 }  // namespace hlofarm::reports

@@ -3,7 +3,6 @@
 
 #include <span>
 #include <string>
-#include <vector>
 
 #include "base/status.h"
 #include "base/tensor.h"
@@ -14,9 +13,8 @@ namespace hlofarm::reports {
 std::string ResultsText(std::span<const Tensor> results);
 
 // Returns a line that says how well the results agree, or an error that names the worst element of each wrong one.
-// Floats may have a relative error of `tolerance`, and all other values must be equal. A result that is `open` has
-// several right values, so if it differs, a further line says that it is not checked.
+// Floats may have a relative error of `tolerance`, and all other values must be equal.
 absl::StatusOr<std::string> CompareResults(std::span<const Tensor> actual, std::span<const Tensor> expected,
-                                           double tolerance, const std::vector<bool>& open);
+                                           double tolerance);
 
 }  // namespace hlofarm::reports

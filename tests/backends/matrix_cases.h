@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_join.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/interpreter/residuals.h"
 #include "tests/support/programs.h"
-#include "tests/support/residuals.h"
 
 namespace hlofarm::backends {
 

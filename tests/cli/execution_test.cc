@@ -1,4 +1,4 @@
-// Tests run, eval, check and inspect on an artifact that is built without the compiler.
+// Tests run, eval, check and inspect, mostly on artifacts that are built without the compiler.
 #include "runtime/npz/npz.h"
 #include "tests/support/artifacts.h"
 #include "tests/support/process.h"
@@ -103,21 +103,51 @@ TEST_CASE_METHOD(Addition, "check allows floats a tolerance, and never excuses a
   CHECK(status(NAN, {"--tolerance", "1e30"}) == 1);
 }
 
-TEST_CASE_METHOD(Addition, "check judges eigenvalues, but calls no result wrong that depends on the signs of vectors") {
-  const Shape shape{Type::kF32, {1, 1}};
-  Write("copy.hfx", artifact::WriteArtifact(OneStepArtifact(artifact::CopyBytesStep{{0, 0}, {2, 0}, shape.Bytes()},
-                                                            {shape, shape}, shape)));
-  Write("in.npz", Must(runtime::WriteNpz(std::vector{TensorOf(shape, {-1}), TensorOf(shape, {5})})));
-  const auto giving = [&](std::string_view name) {
-    Write("eigh.hlo",
-          Cat("ENTRY e { x = f32[1,1] parameter(0)  y = f32[1,1] parameter(1)  d = (f32[1,1], f32[1]) eigh(y), "
-              "lower=true ",
-              " vectors = f32[1,1] get-tuple-element(d), index=0  values = f32[1] get-tuple-element(d), index=1 ",
-              " ROOT r = f32[1,1] reshape(", name, ") }"));
-    return Words{"check", "eigh.hlo", "copy.hfx", "--inputs", "in.npz"};
+TEST_CASE_METHOD(Addition, "check accepts the other sign of an eigenvector, and no other difference") {
+  // The artifact's eigh copies x to its vectors and y to its values, whatever the matrix.
+  const Shape matrix{Type::kF32, {1, 1}};
+  artifact::Artifact artifact{.target = options::Target::Cpu("x86-64"),
+                              .parameters = {matrix, matrix},
+                              .results = {matrix, {Type::kF32, {1}}},
+                              .donors = {-1, -1}};
+  const artifact::CopyBytesStep to_values{{0}, {2}, matrix.Bytes()};
+  artifact.computations = {{.steps = {to_values}, .ops = {"eigh"}}};
+  const auto result = [&](int index) { return artifact::Slice{artifact::Space::kResult, index, 0, matrix.Bytes()}; };
+  artifact.steps = {{artifact::CopyStep{Argument(artifact, 0), result(0)}},
+                    {artifact::CallStep{0, {Argument(artifact, 1), result(0), result(1), {}}}}};
+  Write("eigh.hfx", artifact::WriteArtifact(artifact));
+  const auto giving = [&](double vector, std::string_view op) {
+    Write("in.npz", Must(runtime::WriteNpz(std::vector{TensorOf(matrix, {vector}), TensorOf(matrix, {5})})));
+    Write("eigh.hlo", Cat("ENTRY e { x = f32[1,1] parameter(0)  y = f32[1,1] parameter(1) ",
+                          " d = (f32[1,1], f32[1]) eigh(y), lower=true  v = f32[1,1] get-tuple-element(d), index=0 ",
+                          " w = f32[1] get-tuple-element(d), index=1  r = f32[1,1] ", op,
+                          "(v)  ROOT t = (f32[1,1], f32[1]) tuple(r, w) }"));
+    return Words{"check", "eigh.hlo", "eigh.hfx", "--inputs", "in.npz"};
   };
-  CHECK_THAT(Output(giving("vectors")), Contains("result 0 is NOT checked") && Contains("on 0 results"));
-  CHECK_THAT(Refusal(1, giving("values")), Contains("the interpreter gives 5"));
+  CHECK_THAT(Output(giving(1, "reshape")), !Contains("residuals"));
+  CHECK_THAT(Output(giving(-1, "reshape")), Contains("small residuals") && Contains("on 2 results"));
+  CHECK_THAT(Refusal(1, giving(-2, "reshape")), Contains("a decomposition is wrong: eigh of f32[1,1]"));
+  CHECK_THAT(Refusal(1, giving(-1, "abs")), Contains("is -1, and the interpreter gives 1"));
+}
+
+TEST_CASE_METHOD(Workspace, "check follows decompositions through a loop, a merge and a narrow type") {
+  Write("loop.hlo", R"(
+      again { s = (s32[], f32[9,9]) parameter(0)  i = s32[] get-tuple-element(s), index=0  n = s32[] constant(3)
+              ROOT r = pred[] compare(i, n), direction=LT }
+      trip { s = (s32[], f32[9,9]) parameter(0)  i = s32[] get-tuple-element(s), index=0  one = s32[] constant(1)
+             next = s32[] add(i, one)  a = f32[9,9] get-tuple-element(s), index=1
+             d = (f32[9], f32[9,9], f32[9,9]) svd(a), vectors=thin  u = f32[9,9] get-tuple-element(d), index=1
+             e = (f32[9], f32[9,9], f32[9,9]) svd(a), vectors=thin  v = f32[9,9] get-tuple-element(e), index=2
+             b = f32[9,9] add(u, v)  ROOT r = (s32[], f32[9,9]) tuple(next, b) }
+      ENTRY e { x = f32[9,9] parameter(0)  y = bf16[2,5,5] parameter(1)  zero = s32[] constant(0)
+                s = (s32[], f32[9,9]) tuple(zero, x)  w = (s32[], f32[9,9]) while(s), condition=again, body=trip
+                b = f32[9,9] get-tuple-element(w), index=1
+                d = (bf16[2,5,5], bf16[2,5]) eigh(y), lower=true  v = bf16[2,5,5] get-tuple-element(d), index=0
+                ROOT r = (f32[9,9], bf16[2,5,5]) tuple(b, v) })");
+  Compile({"loop.hlo", "-o", "loop.hfx", "--tune", "off"});
+  Process check(*this, {"check", "loop.hlo", "loop.hfx"});
+  CHECK(check.Wait() == 0);
+  CHECK_THAT(check.output(), Contains("small residuals"));
 }
 
 TEST_CASE_METHOD(Addition, "inspect shows the peak, the counts, the winner and why no other won") {

@@ -1,7 +1,7 @@
 // Judges the compiled expansions of decompositions by their residuals.
+#include "compiler/interpreter/residuals.h"
 #include "tests/support/compiled.h"
 #include "tests/support/programs.h"
-#include "tests/support/residuals.h"
 
 namespace hlofarm::backends {
 namespace {

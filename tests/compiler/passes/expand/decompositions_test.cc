@@ -1,11 +1,11 @@
 // Judges the interpreter's decompositions and their expansions by residuals.
 #include <functional>
 
+#include "compiler/interpreter/residuals.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/shape_rules.h"
 #include "tests/compiler/passes/expand/expand_check.h"
-#include "tests/support/residuals.h"
 
 namespace hlofarm::compiler::one_op {
 namespace {

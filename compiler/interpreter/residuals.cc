@@ -1,4 +1,4 @@
-#include "tests/support/residuals.h"
+#include "compiler/interpreter/residuals.h"
 
 #include <functional>
 #include <optional>
