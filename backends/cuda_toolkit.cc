@@ -6,21 +6,16 @@
 #include <nvrtc.h>
 
 #include <array>
-#include <cstdlib>
 #include <filesystem>
 #include <memory>
 #include <vector>
 
 #include "base/file.h"
+#include "runtime/cuda/toolkit.h"
 #include "runtime/shared_library.h"
 
 namespace hlofarm::backends {
 namespace {
-
-std::filesystem::path ToolkitFolder() {
-  const char* home = std::getenv("CUDA_HOME");
-  return home && *home ? home : "/usr/local/cuda";
-}
 
 absl::Status Missing(std::string_view cause) {
   return Unsupported("a GPU target needs the CUDA toolkit (", cause, "); install NVIDIA's cuda-toolkit-",
@@ -41,7 +36,8 @@ struct Assembler {
 };
 
 absl::StatusOr<Assembler> OpenAssembler() {
-  const std::filesystem::path path = ToolkitFolder() / "lib64" / Cat("libnvJitLink.so.", CUDA_VERSION / 1000);
+  const std::filesystem::path path =
+      runtime::CudaToolkitFolder() / "lib64" / Cat("libnvJitLink.so.", CUDA_VERSION / 1000);
   void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (!library) return Missing(dlerror());
   Assembler assembler{};
@@ -79,7 +75,7 @@ struct Nvrtc {
 
 absl::StatusOr<Nvrtc> OpenNvrtc() {
   constexpr std::string_view kAdvice = "sorts and other GPU algorithms need NVRTC, which is part of the CUDA toolkit";
-  const std::string stem = (ToolkitFolder() / "lib64/libnvrtc").string();
+  const std::string stem = (runtime::CudaToolkitFolder() / "lib64/libnvrtc").string();
   // NVRTC opens this by its bare name, which finds it outside the loader's path only if it is loaded already.
   HF_ASSIGN_OR_RETURN(const std::string release, CudaToolkitVersion());
   HF_RETURN_IF_ERROR(runtime::SharedLibrary::Open({Cat(stem, "-builtins.so.", release)}, kAdvice).status());
@@ -111,7 +107,7 @@ absl::StatusOr<std::string> AssemblerVersion() {
 }
 
 absl::StatusOr<std::string_view> LibdeviceBitcode() {
-  static const std::filesystem::path path = ToolkitFolder() / "nvvm/libdevice/libdevice.10.bc";
+  static const std::filesystem::path path = runtime::CudaToolkitFolder() / "nvvm/libdevice/libdevice.10.bc";
   static const absl::StatusOr<std::string> bitcode = ReadFile(path);
   if (!bitcode.ok()) return Missing(Cat(path.string(), ": ", bitcode.status().message()));
   return *bitcode;

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <map>
 
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
 #include "runtime/calls/gemm.h"
+#include "runtime/cuda/toolkit.h"
 #include "runtime/shared_library.h"
 
 #define HF_CUBLASLT_FUNCTIONS(X)          \
@@ -63,10 +63,9 @@ struct Api {
 
 absl::StatusOr<Api> OpenApi() {
   const std::string name = Cat("libcublasLt.so.", CUBLAS_VER_MAJOR);
-  const char* home = std::getenv("CUDA_HOME");
-  HF_ASSIGN_OR_RETURN(const SharedLibrary library,
-                      SharedLibrary::Open({name, Cat(home != nullptr ? home : "/usr/local/cuda", "/lib64/", name)},
-                                          Cat("install cuBLAS ", CUBLAS_VER_MAJOR, ", or set CUDA_HOME")));
+  HF_ASSIGN_OR_RETURN(
+      const SharedLibrary library,
+      SharedLibrary::Open(CudaLibraryNames(name), Cat("install cuBLAS ", CUBLAS_VER_MAJOR, ", or set CUDA_HOME")));
   Api table;
   HF_CUBLASLT_FUNCTIONS(HF_FIND_FUNCTION)
   return table;

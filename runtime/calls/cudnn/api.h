@@ -3,12 +3,12 @@
 
 #include <cudnn_graph.h>
 
-#include <cstdlib>
 #include <span>
 #include <vector>
 
 #include "base/shape.h"
 #include "runtime/calls/cudnn/cudnn_calls.h"
+#include "runtime/cuda/toolkit.h"
 #include "runtime/shared_library.h"
 
 #define HF_CUDNN_FUNCTIONS(X)      \
@@ -69,13 +69,12 @@ struct CudnnApi {
 
  private:
   static absl::StatusOr<CudnnApi> Open() {
-    const char* home = std::getenv("CUDA_HOME");
-    // The last two are opened only so that the error can name the version that this host has.
+    std::vector<std::string> names = CudaLibraryNames("libcudnn.so.9");
+    // These are opened only so that the error can name the version that this host has.
+    names.insert(names.end(), {"libcudnn.so", "libcudnn.so.8"});
     HF_ASSIGN_OR_RETURN(
         const SharedLibrary library,
-        SharedLibrary::Open({"libcudnn.so.9", Cat(home != nullptr ? home : "/usr/local/cuda", "/lib64/libcudnn.so.9"),
-                             "libcudnn.so", "libcudnn.so.8"},
-                            "install cuDNN 9, or compile the model again with --prefer cublaslt"));
+        SharedLibrary::Open(names, "install cuDNN 9, or compile the model again with --prefer cublaslt"));
     decltype(&::cudnnGetVersion) version = nullptr;
     HF_RETURN_IF_ERROR(library.Find("cudnnGetVersion", version));
     CudnnApi table;

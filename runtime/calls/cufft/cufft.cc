@@ -1,10 +1,10 @@
 // Binds Fourier transforms to cuFFT, which is opened on first need.
 #include <cufftXt.h>
 
-#include <cstdlib>
 #include <map>
 
 #include "runtime/calls/fft/fft_calls.h"
+#include "runtime/cuda/toolkit.h"
 #include "runtime/shared_library.h"
 
 #define HF_CUFFT_FUNCTIONS(X) \
@@ -28,10 +28,9 @@ struct Api {
 
 absl::StatusOr<Api> OpenApi() {
   const std::string name = Cat("libcufft.so.", CUFFT_VER_MAJOR);
-  const char* home = std::getenv("CUDA_HOME");
-  HF_ASSIGN_OR_RETURN(const SharedLibrary library,
-                      SharedLibrary::Open({name, Cat(home != nullptr ? home : "/usr/local/cuda", "/lib64/", name)},
-                                          Cat("install cuFFT ", CUFFT_VER_MAJOR, ", or set CUDA_HOME")));
+  HF_ASSIGN_OR_RETURN(
+      const SharedLibrary library,
+      SharedLibrary::Open(CudaLibraryNames(name), Cat("install cuFFT ", CUFFT_VER_MAJOR, ", or set CUDA_HOME")));
   Api table;
   HF_CUFFT_FUNCTIONS(HF_FIND_FUNCTION)
   return table;

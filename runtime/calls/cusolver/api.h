@@ -5,10 +5,10 @@
 #include <cusolverDn.h>
 #include <cusparse.h>
 
-#include <cstdlib>
 #include <map>
 
 #include "base/element_type.h"
+#include "runtime/cuda/toolkit.h"
 #include "runtime/shared_library.h"
 
 #define HF_CUSOLVER_FUNCTIONS(X)       \
@@ -73,11 +73,10 @@ struct CusolverApi {
  private:
   static absl::StatusOr<CusolverApi> Open() {
     const std::string name = Cat("libcusolver.so.", CUSOLVER_VER_MAJOR);
-    const char* home = std::getenv("CUDA_HOME");
     // It depends on the other two, so their functions are found through it.
-    HF_ASSIGN_OR_RETURN(const SharedLibrary library,
-                        SharedLibrary::Open({name, Cat(home != nullptr ? home : "/usr/local/cuda", "/lib64/", name)},
-                                            "install cuSOLVER, cuBLAS and cuSPARSE, or set CUDA_HOME"));
+    HF_ASSIGN_OR_RETURN(
+        const SharedLibrary library,
+        SharedLibrary::Open(CudaLibraryNames(name), "install cuSOLVER, cuBLAS and cuSPARSE, or set CUDA_HOME"));
     CusolverApi table;
     HF_CUSOLVER_FUNCTIONS(HF_FIND_FUNCTION)
     for (const auto& [type, letter] :
