@@ -9,6 +9,9 @@
 namespace hlofarm::compiler {
 namespace {
 
+// Packing by size takes quadratic time.
+constexpr int64_t kMaxRangesPackedBySize = 2048;
+
 // A best-fit allocator of offsets. The space past `top_` does not count as a gap.
 class Heap {
  public:
@@ -58,9 +61,7 @@ class Heap {
   int64_t peak_ = 0;
 };
 
-}  // namespace
-
-int64_t PackArena(std::span<LiveRange> live_ranges, int64_t alignment) {
+int64_t PackInOrderOfTime(std::span<LiveRange> live_ranges, int64_t alignment) {
   // Within one step, allocations come before releases, and the largest allocation comes first.
   std::vector<std::tuple<int, bool, int64_t, size_t>> events;
   for (size_t index = 0; index < live_ranges.size(); ++index) {
@@ -79,6 +80,42 @@ int64_t PackArena(std::span<LiveRange> live_ranges, int64_t alignment) {
     }
   }
   return heap.peak();
+}
+
+// Puts each range, from the largest down, into the lowest gap among those that it overlaps in time.
+int64_t PackInOrderOfSize(std::span<LiveRange> live_ranges, int64_t alignment) {
+  std::vector<LiveRange*> by_size;
+  for (LiveRange& range : live_ranges) {
+    if (range.bytes > 0) by_size.push_back(&range);
+  }
+  std::ranges::sort(by_size, {},
+                    [&](const LiveRange* range) { return std::pair(-range->bytes, range - live_ranges.data()); });
+  std::vector<LiveRange> by_offset;
+  int64_t peak = 0;
+  for (LiveRange* range : by_size) {
+    range->offset = 0;
+    for (const LiveRange& other : by_offset) {
+      if (other.offset >= range->offset + range->bytes) break;
+      if (other.first > range->last || other.last < range->first) continue;
+      range->offset = std::max(range->offset, other.offset + RoundUp(other.bytes, alignment));
+    }
+    by_offset.insert(std::ranges::upper_bound(by_offset, range->offset, {}, &LiveRange::offset), *range);
+    peak = std::max(peak, range->offset + RoundUp(range->bytes, alignment));
+  }
+  return peak;
+}
+
+}  // namespace
+
+// Allocating in order of time leaves gaps that a slightly larger buffer cannot use, but neither order always wins.
+int64_t PackArena(std::span<LiveRange> live_ranges, int64_t alignment) {
+  const int64_t by_time = PackInOrderOfTime(live_ranges, alignment);
+  const auto has_bytes = [](const LiveRange& range) { return range.bytes > 0; };
+  if (std::ranges::count_if(live_ranges, has_bytes) > kMaxRangesPackedBySize) return by_time;
+  std::vector<LiveRange> repacked(live_ranges.begin(), live_ranges.end());
+  const int64_t by_size = PackInOrderOfSize(repacked, alignment);
+  if (by_size < by_time) std::ranges::copy(repacked, live_ranges.begin());
+  return std::min(by_size, by_time);
 }
 
 }  // namespace hlofarm::compiler

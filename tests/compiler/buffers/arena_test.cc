@@ -13,6 +13,11 @@ TEST_CASE("bytes are used again once their live range has ended") {
   CHECK(ranges[2].offset == ranges[0].offset);
 }
 
+TEST_CASE("a buffer leaves no gap that is just too small for the next") {
+  std::vector<LiveRange> ranges{{640, 0, 1}, {640, 1, 2}, {704, 2, 3}};
+  CHECK(PackArena(ranges, 64) == 640 + 704);
+}
+
 TEST_CASE("live ranges that overlap in time never overlap in space") {
   std::mt19937 random(GENERATE(1, 2, 3));
   std::vector<LiveRange> ranges(300);
