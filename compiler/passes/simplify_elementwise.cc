@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "compiler/passes/simplifier.h"
@@ -73,6 +74,16 @@ std::optional<Value> SimplifySelect(const Builder& builder, const Instruction& s
   return select.operands[condition->GetInteger(0) != 0 ? 1 : 2];
 }
 
+// For integers, max(x, y) >= y always holds.
+std::optional<Value> SimplifyCompare(Builder& builder, const Instruction& compare) {
+  const Instruction& left = builder[compare.operands[0]];
+  if (compare.attr<CompareAttr>().direction != Direction::kGe || left.opcode != kMaximum || !IsInteger(left.type()) ||
+      std::ranges::count(left.operands, compare.operands[1]) == 0) {
+    return std::nullopt;
+  }
+  return builder.Splat(compare.shape, 1);
+}
+
 // Division by a power of two is an exact multiplication.
 std::optional<Value> DivideByMultiplying(Builder& builder, const Instruction& divide) {
   const Tensor* divisor = SplatOf(builder, divide.operands[1]);
@@ -97,6 +108,7 @@ std::optional<Value> SimplifyElementwise(Builder& builder, const Instruction& op
   std::optional<Value> simpler;
   if (op.opcode == kConvert) simpler = SimplifyConvert(builder, op);
   if (op.opcode == kSelect) simpler = SimplifySelect(builder, op);
+  if (op.opcode == kCompare) simpler = SimplifyCompare(builder, op);
   if (op.opcode == kDivide) simpler = DivideByMultiplying(builder, op);
   if (op.opcode == kPower && IsSplat(builder, op.operands[1], 2)) simpler = builder.Binary(kMultiply, first, first);
   if (op.opcode == kNot && builder[first].opcode == kNot) simpler = builder[first].operands[0];

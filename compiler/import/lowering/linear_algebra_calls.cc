@@ -62,16 +62,24 @@ Value RowComparedToColumn(Builder& out, const Dims& dims, Direction direction) {
   return out.Compare(direction, row, out.Iota({Type::kS32, dims}, std::ssize(dims) - 1));
 }
 
-// Computes LAPACK's `info`: the first bad element of the diagonal, counted from 1, or else 0.
+// Returns the main diagonal of each matrix.
+Value Diagonals(Builder& out, Value a) {
+  const Dims dims = out.dims(a);
+  const int64_t last = std::ssize(dims) - 2;
+  const Dims flat = Join(Dims(dims.begin(), dims.begin() + last), {dims[last] * dims.back()});
+  return out.Slice(out.Reshape(a, flat), Dims(flat.size(), 0), WithDim(flat, last, std::min(dims[last], dims.back())),
+                   WithDim(Dims(flat.size(), 1), last, dims.back() + 1));
+}
+
+// Computes LAPACK's `info`: the place of the first bad element of the diagonal, counted from 1, or else 0.
 Value FirstFlaw(Builder& out, Value flawed) {
-  const Dims& dims = out.dims(flawed);
-  const int64_t rank = std::ssize(dims);
+  const int64_t last = out.shape(flawed).rank() - 1;
   const Value none = out.Scalar(Type::kS32, -1 + double{INT32_MAX});
-  const Value counts = out.Binary(kAnd, flawed, RowComparedToColumn(out, dims, Direction::kEq));
-  const Value places = out.Select(counts, out.Iota({Type::kS32, dims}, rank - 1), none);
-  const Value first = out.Reduce(kMinimum, places, none, {rank - 2, rank - 1});
-  const Value from_one = out.Binary(kAdd, first, out.Scalar(Type::kS32, 1));
-  return out.Binary(kRemainder, from_one, out.Scalar(Type::kS32, INT32_MAX));
+  const Value places = out.Select(flawed, out.Iota({Type::kS32, out.dims(flawed)}, last), none);
+  const Value from_one = out.Binary(kAdd, out.Reduce(kMinimum, places, none, {last}), out.Scalar(Type::kS32, 1));
+  const Value info = out.Binary(kRemainder, from_one, out.Scalar(Type::kS32, INT32_MAX));
+  // Callers test whether it is negative, and this lets the simplifier answer.
+  return out.Binary(kMaximum, info, out.Scalar(Type::kS32, 0));
 }
 
 Values Potrf(Op& op) {
@@ -82,7 +90,8 @@ Values Potrf(Op& op) {
   const Value a = Matrix(op);
   const Value factor = out.Add(kCholesky, out.shape(a), {a}, CholeskyAttr{lower});
   const Value written = RowComparedToColumn(out, out.dims(a), lower ? Direction::kGe : Direction::kLe);
-  return {out.Select(written, factor, a), FirstFlaw(out, out.Compare(Direction::kNe, factor, factor))};
+  const Value roots = Diagonals(out, factor);
+  return {out.Select(written, factor, a), FirstFlaw(out, out.Compare(Direction::kNe, roots, roots))};
 }
 
 Values Trsm(Op& op) {
@@ -103,7 +112,7 @@ Values Getrf(Op& op) {
   const Values lu = op.Emit(kLu);
   Builder& out = op.out;
   return {lu[0], out.Binary(kAdd, lu[1], out.Scalar(Type::kS32, 1)),
-          FirstFlaw(out, out.Compare(Direction::kEq, lu[0], out.Scalar(out.type(lu[0]), 0)))};
+          FirstFlaw(out, out.Compare(Direction::kEq, Diagonals(out, lu[0]), out.Scalar(out.type(lu[0]), 0)))};
 }
 
 template <Opcode kOpcode>
