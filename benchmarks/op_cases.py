@@ -193,9 +193,15 @@ def linear_algebra(count: int) -> Iterator[Case]:
         ("tridiagonal", lax.linalg.tridiagonal, 0),
     ]
     largest = 2048 if count > 1 << 22 else 512
-    for (op, function, unique), side, dtype in itertools.product(rows, (3, 16, 64, largest), LAPACK):
-        batch = max(min(count, 1 << 22) // (16 * side**2), 1)
-        yield Case(op, function, (Operand((batch, side, side), dtype, -1, 1),), unique)
+    shapes = [(max(min(count, 1 << 22) // (16 * side**2), 1), side, side) for side in (3, 16, 64, largest)]
+    shapes.append((count >> 18, 256, 256))
+    for (op, function, unique), shape, dtype in itertools.product(rows, shapes, LAPACK):
+        yield Case(op, function, (Operand(shape, dtype, -1, 1),), unique)
+    # The methods that iterate change with the size, and on a CPU the largest takes seconds.
+    more = {(1, 32, 32), (count >> 14, 48, 48), (1, 100, 100), (12, 200, 200), (1, 2048, 2048)} - set(shapes)
+    for (op, function, unique), shape in itertools.product(rows, sorted(more)):
+        if op in ("eigh", "svd"):
+            yield Case(op, function, (Operand(shape, "float32", -1, 1),), unique)
     for batch, length in ((1, count // 16), (count // 1024, 64)):
         operands = (numbers((batch, length), "float32"),)
         yield Case("tridiagonal_solve", solve_tridiagonal, operands)

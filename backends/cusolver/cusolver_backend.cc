@@ -230,11 +230,14 @@ class Cusolver final : public MatrixBackend {
     using enum CusolverMethod;
     const MatrixProblem problem = ProblemOf(unit);
     const bool each_may_win = problem.routine != Routine::kSvd && problem.batch <= kMaxPromisingCalls;
+    // The batched factorizations and solves give a large matrix too few threads.
+    const bool batched_may_win = problem.batch > 1 || problem.iterates();
     std::vector<Config> configs;
     for (const auto& [method, name] : {std::pair(kEach, "each"), {kBatched, "batched"}, {kJacobi, "jacobi"}}) {
       if (!CusolverOffers(problem, method)) continue;
-      configs.insert(method == DefaultMethod(problem) ? configs.begin() : configs.end(),
-                     {.name = name, .promising = method != kEach || each_may_win, .settings = Encode(method)});
+      configs.insert(
+          method == DefaultMethod(problem) ? configs.begin() : configs.end(),
+          {.name = name, .promising = method == kEach ? each_may_win : batched_may_win, .settings = Encode(method)});
     }
     return configs;
   }

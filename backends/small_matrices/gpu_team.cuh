@@ -36,6 +36,12 @@ class GpuTeam : public runtime::small::TeamMember<typename Problem::Number, Prob
     return kThreads > 1 ? __any_sync(kAllLanes, mask) : mask;
   }
 
+  template <typename Real>
+  __device__ Real FromPartner(Real x, int bit) const {
+    constexpr u32 kLanesOfFirstRow = kAllLanes >> (kWarpSize - Problem::kAcross);
+    return __shfl_xor_sync(kLanesOfFirstRow << (threadIdx.x % kWarpSize / Problem::kAcross * Problem::kAcross), x, bit);
+  }
+
   // Teams past the end of the batch get zeros.
   __device__ void Load(int array, Matrix to) const {
     const int size = to.rows * to.columns;

@@ -29,6 +29,8 @@ constexpr int64_t kBlocksAtOnce = 128;
 constexpr int64_t kWarpThreads = 32;
 constexpr int64_t kMinBlockThreads = 64;
 constexpr int64_t kMaxTeamThreads = 512;
+// Fewer would use only part of each transaction.
+constexpr int64_t kMinRowThreadsInGlobalMemory = 16;
 // With this much shared memory for each thread, a multiprocessor holds enough of them to hide its latency.
 constexpr int64_t kSharedBytesPerThread = 384;
 constexpr int64_t kThreadsToFillGpu = 1 << 16;
@@ -44,18 +46,27 @@ int64_t PowerOfTwoAbove(int64_t value) { return static_cast<int64_t>(std::bit_ce
 int64_t TeamNumbers(const MatrixProblem& problem) { return *WorkspaceNumbers(problem) | 1; }
 int64_t TeamBytes(const MatrixProblem& problem) { return TeamNumbers(problem) * ByteWidth(problem.type); }
 
-// Returns the length of the inner loops that a team shares out.
+// Returns the length of the inner loops that a row of threads shares out.
 int64_t WidthOf(const MatrixProblem& problem) {
   if (problem.routine == Routine::kTriangularSolve || problem.routine == Routine::kTridiagonalSolve) {
     return problem.right_hand_sides;
   }
-  return problem.iterates() ? problem.long_side() : problem.columns;
+  return problem.iterates() ? problem.long_side() : problem.rows;
+}
+
+// A row of threads that sums along a column must then add up its parts, so a team first spreads over the columns.
+int64_t RowThreads(const MatrixProblem& problem, int64_t team_threads, bool is_shared) {
+  using enum Routine;
+  const int64_t widest = std::min({team_threads, kWarpThreads, PowerOfTwoAbove(WidthOf(problem))});
+  if (problem.routine != kQr && problem.routine != kHouseholderProduct && problem.routine != kSvd) return widest;
+  const int64_t sums = problem.routine == kSvd ? problem.short_side() / 2 : problem.columns;
+  return std::min(widest, std::max(team_threads / PowerOfTwoAbove(sums), is_shared ? 1 : kMinRowThreadsInGlobalMemory));
 }
 
 int64_t DefaultTeamThreads(const MatrixProblem& problem) {
-  const bool shares_one_loop = problem.routine == Routine::kQr || problem.routine == Routine::kHouseholderProduct ||
-                               problem.routine == Routine::kTridiagonalSolve;
-  const int64_t useful = shares_one_loop ? WidthOf(problem) : CeilDiv(WidthOf(problem) * problem.short_side(), 4);
+  const int64_t useful = problem.routine == Routine::kTridiagonalSolve
+                             ? WidthOf(problem)
+                             : CeilDiv(WidthOf(problem) * problem.short_side(), 4);
   const int64_t for_memory = CeilDiv(TeamBytes(problem), kSharedBytesPerThread);
   const int64_t wanted = std::min(std::max(for_memory, kThreadsToFillGpu / problem.batch), useful);
   return std::min(PowerOfTwoAbove(std::max(wanted, std::min(for_memory, kWarpThreads))), kMaxTeamThreads);
@@ -91,7 +102,7 @@ std::string DefineProblem(const MatrixProblem& problem, int64_t team_threads, in
       {"reflectors", problem.reflectors},
       {"kBlockThreads", BlockThreads(team_threads)},
       {"kTeamThreads", team_threads},
-      {"kAcross", std::min({team_threads, kWarpThreads, PowerOfTwoAbove(WidthOf(problem))})},
+      {"kAcross", RowThreads(problem, team_threads, /*is_shared=*/scratch_array < 0)},
       {"kWorkspace", TeamNumbers(problem)},
       {"kScratchArray", scratch_array}};
   const std::pair<std::string_view, bool> flags[] = {{"lower", problem.lower},

@@ -7,38 +7,59 @@
 
 namespace hlofarm::runtime::small {
 
-template <typename Number>
-__device__ RealOf<Number> LargestPart(Matrix<Number> vector) {
+// An LU applies this many columns to the rest of its matrix at once, so that it passes over that less often.
+inline constexpr int kPanelColumns = 16;
+
+// A row of threads calls each of these two together.
+template <typename Team, typename Number>
+__device__ RealOf<Number> LargestPart(const Team& team, Matrix<Number> vector) {
   auto largest = RealOf<Number>(0);
-  for (int i = 0; i < vector.columns; ++i) largest = Larger(largest, LargerPart(vector[i]));
+  for (const int i : team.Inner(0, vector.columns)) largest = Larger(largest, LargerPart(vector[i]));
+  for (int bit = 1; bit < Team::kRowThreads; bit *= 2) largest = Larger(largest, team.FromPartner(largest, bit));
   return largest;
 }
 
 // Returns the length of the vector times `factor`.
-template <typename Number, typename Real>
-__device__ Real ScaledNorm(Matrix<Number> vector, Real factor) {
+template <typename Team, typename Number, typename Real>
+__device__ Real ScaledNorm(const Team& team, Matrix<Number> vector, Real factor) {
   Real sum = Real(0);
-  for (int i = 0; i < vector.columns; ++i) sum += AbsSquared(vector[i] * factor);
-  return Sqrt(sum);
+  for (const int i : team.Inner(0, vector.columns)) sum += AbsSquared(vector[i] * factor);
+  return Sqrt(SumAcross(team, sum));
 }
 
 // The order in which pivots and values are taken.
 enum class Order { kDescendingSize, kAscending };
 
+// Returns the place of the entry that comes first, among those from k on. Of equal ones it is the earliest.
+template <Order kOrder, typename Team, typename Number>
+__device__ RealOf<Number> FindFirst(const Team& team, Matrix<Number> vector, int k) {
+  using Real = RealOf<Number>;
+  Real chosen = Real(k);
+  Real best = kOrder == Order::kAscending ? -RealPart(vector[k]) : Size(vector[k]);
+  for (const int i : team.Inner(k + 1, vector.columns)) {
+    const Real key = kOrder == Order::kAscending ? -RealPart(vector[i]) : Size(vector[i]);
+    chosen = Select(key > best, Real(i), chosen);
+    best = Select(key > best, key, best);
+  }
+  for (int bit = 1; bit < Team::kRowThreads; bit *= 2) {
+    const Real key = team.FromPartner(best, bit);
+    const Real place = team.FromPartner(chosen, bit);
+    chosen = Select(key > best || (key == best && place < chosen), place, chosen);
+    best = Select(key > best, key, best);
+  }
+  return chosen;
+}
+
 // Swaps row k with the row from k on whose entry in `column` comes first, and returns that row's number.
 template <Order kOrder, typename Team, typename Number>
 __device__ RealOf<Number> BringForward(Team& team, Matrix<Number> a, int k, int column) {
   using Real = RealOf<Number>;
-  Real chosen = Real(k);
-  Real best = Real(0);
-  for (int i = k; i < a.rows; ++i) {
-    const Real key = kOrder == Order::kAscending ? -RealPart(a(i, column)) : Size(a(i, column));
-    if (i == k) best = key;
-    chosen = Select(key > best, Real(i), chosen);
-    best = Select(key > best, key, best);
-  }
+  const Real chosen = FindFirst<kOrder>(team, a.Column(column), k);
   team.Sync();
-  for (int i = k + 1; i < a.rows; ++i) {
+  // Each lane of a vector may have chosen another row.
+  Steps<1> candidates{k + 1, a.rows};
+  if constexpr (!kHasLanes<Real>) candidates = {static_cast<int>(chosen), static_cast<int>(chosen) + 1};
+  for (const int i : candidates) {
     const auto swaps = chosen == Real(i);
     if (!AnyLane(swaps)) continue;
     for (const int j : team.Share(0, a.columns)) {
@@ -65,12 +86,12 @@ __device__ void Eliminate(Team& team, Matrix<Number> a, int k, Matrix<Number> b,
 // Multiplies the columns after k by 1 - tau v v^H, where v is 1 followed by what lies below (k, k).
 template <typename Team, typename Number>
 __device__ void Reflect(Team& team, Matrix<Number> a, int k, Number tau) {
-  for (const int j : team.Share(k + 1, a.columns)) {
-    Number along = a(k, j);
-    for (int i = k + 1; i < a.rows; ++i) along = along + Conjugate(a(i, k)) * a(i, j);
-    along = along * tau;
-    a(k, j) = a(k, j) - along;
-    for (int i = k + 1; i < a.rows; ++i) a(i, j) = a(i, j) - along * a(i, k);
+  for (const int j : team.Outer(k + 1, a.columns)) {
+    Number along = team.leads_row() ? a(k, j) : Constant<Number>(0);
+    for (const int i : team.Inner(k + 1, a.rows)) along = along + Conjugate(a(i, k)) * a(i, j);
+    along = SumAcross(team, along) * tau;
+    if (team.leads_row()) a(k, j) = a(k, j) - along;
+    for (const int i : team.Inner(k + 1, a.rows)) a(i, j) = a(i, j) - along * a(i, k);
   }
   team.Sync();
 }
@@ -81,13 +102,13 @@ __device__ void FindReflectors(Team& team, Matrix<Number> a, Matrix<Number> taus
   using Real = RealOf<Number>;
   for (int k = 0; k < taus.columns; ++k) {
     const Number corner = a(k, k);
-    const Real largest_below = LargestPart(a.Column(k, k + 1));
+    const Real largest_below = LargestPart(team, a.Column(k, k + 1));
     const auto is_done = largest_below == Real(0) && ImaginaryPart(corner) == Real(0);
     // What is left of a matrix of low rank soon becomes denormal, and unscaled it would have too few digits.
     const Real scale = ScaleOf(Larger(largest_below, LargerPart(corner)));
     const Real inverse = Select(is_done, Real(1), Real(1) / scale);
     const Number alpha = corner * inverse;
-    const Real beta = TimesSignOf(RealPart(alpha), -ScaledNorm(a.Column(k, k), inverse));
+    const Real beta = TimesSignOf(RealPart(alpha), -ScaledNorm(team, a.Column(k, k), inverse));
     const Number tau = Select(is_done, Constant<Number>(0), (Number(beta) - alpha) / beta);
     const Number divisor = Select(is_done, Constant<Number>(1), alpha - Number(beta));
     team.Sync();
@@ -145,9 +166,34 @@ __device__ void Cholesky(Team& team, const Problem& problem) {
   team.Store(1, a.TransposedIf(!problem.lower));
 }
 
+// Applies the factors in the panel that starts at column `first` to all later columns.
+template <typename Team, typename Number>
+__device__ void ApplyPanel(Team& team, Matrix<Number> a, int first) {
+  const int last = first + kPanelColumns;
+  Number held[kPanelColumns];
+  for (const int j : team.Share(last, a.columns)) {
+#pragma unroll
+    for (int i = 0; i < kPanelColumns; ++i) {
+      held[i] = a(first + i, j);
+      for (int k = 0; k < i; ++k) held[i] = held[i] - a(first + i, first + k) * held[k];
+    }
+    for (int i = 0; i < kPanelColumns; ++i) a(first + i, j) = held[i];
+  }
+  team.Sync();
+  for (const int i : team.Inner(last, a.rows)) {
+    for (int k = 0; k < kPanelColumns; ++k) held[k] = a(i, first + k);
+    for (const int j : team.Outer(last, a.columns)) {
+      Number rest = a(i, j);
+      for (int k = 0; k < kPanelColumns; ++k) rest = rest - held[k] * a(first + k, j);
+      a(i, j) = rest;
+    }
+  }
+  team.Sync();
+}
+
 template <typename Team, typename Problem, typename Number = Team::Number>
 __device__ void Lu(Team& team, const Problem& problem) {
-  const Matrix<Number> a = team.Allocate(problem.rows, problem.columns);
+  const Matrix<Number> a = team.AllocateColumnMajor(problem.rows, problem.columns);
   const Matrix<Number> swaps = team.Allocate(1, a.rows < a.columns ? a.rows : a.columns);
   team.Load(0, a);
   for (int k = 0; k < swaps.columns; ++k) {
@@ -156,7 +202,12 @@ __device__ void Lu(Team& team, const Problem& problem) {
     const Number pivot = Select(Size(a(k, k)) == RealOf<Number>(0), Constant<Number>(1), a(k, k));
     for (const int i : team.Share(k + 1, a.rows)) a(i, k) = a(i, k) / pivot;
     team.Sync();
-    Eliminate(team, a, k, a, k + 1);
+    // The last panel takes in all the remaining columns.
+    const int first = k - k % kPanelColumns;
+    const bool is_last = first + kPanelColumns >= swaps.columns;
+    const Matrix<Number> columns = a.FirstColumns(is_last ? a.columns : first + kPanelColumns).Transposed();
+    Eliminate(team, columns, k, columns, k + 1);
+    if (!is_last && k + 1 == first + kPanelColumns) ApplyPanel(team, a, first);
   }
   team.Store(1, a);
   team.Store(2, swaps, Stored::kIndex);
@@ -164,7 +215,7 @@ __device__ void Lu(Team& team, const Problem& problem) {
 
 template <typename Team, typename Problem, typename Number = Team::Number>
 __device__ void Qr(Team& team, const Problem& problem) {
-  const Matrix<Number> a = team.Allocate(problem.rows, problem.columns);
+  const Matrix<Number> a = team.AllocateColumnMajor(problem.rows, problem.columns);
   const Matrix<Number> taus = team.Allocate(1, a.rows < a.columns ? a.rows : a.columns);
   team.Load(0, a);
   FindReflectors(team, a, taus);
@@ -174,7 +225,7 @@ __device__ void Qr(Team& team, const Problem& problem) {
 
 template <typename Team, typename Problem, typename Number = Team::Number>
 __device__ void HouseholderProduct(Team& team, const Problem& problem) {
-  const Matrix<Number> a = team.Allocate(problem.rows, problem.columns);
+  const Matrix<Number> a = team.AllocateColumnMajor(problem.rows, problem.columns);
   const Matrix<Number> taus = team.Allocate(1, problem.reflectors);
   team.Load(0, a);
   team.Load(1, taus);

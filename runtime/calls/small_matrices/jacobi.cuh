@@ -39,9 +39,12 @@ __device__ inline Pair PairOf(int columns, int round, int index) {
 template <typename Team, typename Number>
 __device__ RealOf<Number> Normalize(Team& team, Matrix<Number> a, Matrix<Number> spare) {
   using Real = RealOf<Number>;
-  for (const int j : team.Share(0, a.columns)) spare[j] = Number(LargestPart(a.Column(j)));
+  for (const int j : team.Outer(0, a.columns)) {
+    const Real largest = LargestPart(team, a.Column(j));
+    if (team.leads_row()) spare[j] = Number(largest);
+  }
   team.Sync();
-  const Real scale = ScaleOf(LargestPart(spare));
+  const Real scale = ScaleOf(LargestPart(team, spare));
   const Real inverse = Real(1) / scale + scale * Real(0);
   for (const int i : team.Outer(0, a.rows)) {
     for (const int j : team.Inner(0, a.columns)) a(i, j) = a(i, j) * inverse;
@@ -58,36 +61,50 @@ __device__ void Multiply(Team& team, Matrix<Number> a, Real factor) {
   team.Sync();
 }
 
-// Finds the rotation that makes [alpha gamma; gamma* beta] diagonal, and returns its tangent. `rotation` receives its
-// sine and its versine. One that is still needed in the last sweep is NaN, and so spoils the results.
+// A rotation of two columns. The versine keeps it unitary where a cosine would round to 1.
+template <typename Number>
+struct Rotation {
+  Number sine;
+  RealOf<Number> versine;
+};
+
+// Returns the rotation that makes [alpha gamma; gamma* beta] diagonal, and sets `shift` to what that moves from alpha
+// to beta. One that is still needed in the last sweep is NaN, and so spoils the results.
 template <typename Number, typename Real, typename Mask>
-__device__ Number FindRotation(Real alpha, Real beta, Number gamma, Mask is_needed, int sweep,
-                               Matrix<Number> rotation) {
-  const Real inverse = Real(1) / ScaleOf(Larger(Abs(beta - alpha), LargerPart(gamma)));
-  const Real half = (beta - alpha) * inverse / Real(2);
-  const Number scaled = gamma * inverse;
-  const Real divisor = half + TimesSignOf(half, Sqrt(half * half + AbsSquared(scaled)));
-  const Number tangent = Select(is_needed, sweep < kMaxSweeps ? scaled / divisor : Nan<Number>(), Constant<Number>(0));
-  const Real secant = Sqrt(Real(1) + AbsSquared(tangent));
-  rotation[0] = tangent / secant;
-  rotation[1] = Number(AbsSquared(tangent) / (secant * (secant + Real(1))));
-  return tangent;
+__device__ Rotation<Number> FindRotation(Real alpha, Real beta, Number gamma, Mask is_needed, int sweep, Real& shift) {
+  const Real scale = ScaleOf(Larger(Abs(beta - alpha), LargerPart(gamma)));
+  const Real inverse = Real(1) / scale;
+  const Real half = Select(is_needed, (beta - alpha) * inverse / Real(2), Real(1));
+  // The rotation's tangent is opposite / adjacent.
+  const Number opposite = Select(is_needed, sweep < kMaxSweeps ? gamma * inverse : Nan<Number>(), Constant<Number>(0));
+  const Real square = AbsSquared(opposite);
+  const Real adjacent = Abs(half) + Sqrt(half * half + square);
+  const Real hypotenuse = Sqrt(adjacent * adjacent + square);
+  // A whole round waits for this, so all three quotients share one division.
+  const Real lengths = hypotenuse + adjacent;
+  const Real reciprocal = Real(1) / (hypotenuse * lengths * adjacent);
+  shift = Select(is_needed, TimesSignOf(half, square * (hypotenuse * lengths) * reciprocal * scale), Real(0));
+  return {opposite * TimesSignOf(half, lengths * adjacent * reciprocal), square * adjacent * reciprocal};
 }
 
-// Applies a round's rotations to the columns of `a`. The versine keeps them unitary where a cosine would round to 1.
+// A row of threads calls this together.
+template <typename Team, typename Number>
+__device__ void RotatePair(const Team& team, Matrix<Number> a, Pair pair, Rotation<Number> rotation) {
+  if (!AnyLane(Size(rotation.sine) != RealOf<Number>(0))) return;
+  for (const int i : team.Inner(0, a.rows)) {
+    const Number x = a(i, pair.p);
+    const Number y = a(i, pair.q);
+    a(i, pair.p) = x - (x * rotation.versine + Conjugate(rotation.sine) * y);
+    a(i, pair.q) = y + (rotation.sine * x - y * rotation.versine);
+  }
+}
+
+// Applies a round's rotations to the columns of `a`. The two rows of `rotations` are their sines and versines.
 template <typename Team, typename Number>
 __device__ void Rotate(Team& team, Matrix<Number> a, int round, Matrix<Number> rotations, bool conjugates) {
   for (const int index : team.Outer(0, rotations.columns)) {
     const Number sine = conjugates ? Conjugate(rotations(0, index)) : rotations(0, index);
-    const RealOf<Number> versine = RealPart(rotations(1, index));
-    if (!AnyLane(Size(sine) != RealOf<Number>(0))) continue;
-    const Pair pair = PairOf(a.columns, round, index);
-    for (const int i : team.Inner(0, a.rows)) {
-      const Number x = a(i, pair.p);
-      const Number y = a(i, pair.q);
-      a(i, pair.p) = x - (x * versine + Conjugate(sine) * y);
-      a(i, pair.q) = y + (sine * x - y * versine);
-    }
+    RotatePair(team, a, PairOf(a.columns, round, index), Rotation<Number>{sine, RealPart(rotations(1, index))});
   }
   team.Sync();
 }
@@ -97,7 +114,7 @@ template <Order kOrder, typename Team, typename Number>
 __device__ RealOf<Number> SortColumns(Team& team, Matrix<Number> a) {
   using Real = RealOf<Number>;
   for (int k = 0; k + 1 < a.columns; ++k) BringForward<kOrder>(team, a.Transposed(), k, a.rows - 1);
-  const Real validity = Real(1) + LargestPart(a.Rows(a.rows - 1, 1)) * Real(0);
+  const Real validity = Real(1) + LargestPart(team, a.Rows(a.rows - 1, 1)) * Real(0);
   team.Sync();
   return validity;
 }
@@ -109,7 +126,6 @@ __device__ void Diagonalize(Team& team, Matrix<Number> stack, Matrix<Number> val
   using Real = RealOf<Number>;
   const int n = stack.columns;
   const Matrix<Number> off_diagonal = stack.Rows(0, n);
-  const Real epsilon = Real(Format<Real>::kEpsilon);
   for (int sweep = 0; sweep <= kMaxSweeps; ++sweep) {
     MaskOf<Number> has_rotated{};
     for (int round = 0; round < RoundsOf(n); ++round) {
@@ -118,10 +134,12 @@ __device__ void Diagonalize(Team& team, Matrix<Number> stack, Matrix<Number> val
         const Real alpha = RealPart(values[p]);
         const Real beta = RealPart(values[q]);
         const Number gamma = off_diagonal(p, q);
-        const Real mean = Sqrt(Abs(alpha)) * Sqrt(Abs(beta));
-        const auto is_needed = Real(2) * LargerPart(gamma) > epsilon * (mean + Negligible<Real>());
-        const Number tangent = FindRotation(alpha, beta, gamma, is_needed, sweep, rotations.Column(index));
-        const Real shift = RealPart(Conjugate(tangent) * gamma);
+        const Real enlarged = LargerPart(gamma) * Real(2 / Format<Real>::kEpsilon);
+        const auto is_needed = enlarged * enlarged > Abs(alpha * beta) + Negligible<Real>() * Negligible<Real>();
+        Real shift;
+        const Rotation<Number> rotation = FindRotation(alpha, beta, gamma, is_needed, sweep, shift);
+        rotations(0, index) = rotation.sine;
+        rotations(1, index) = Number(rotation.versine);
         values[p] = Number(alpha - shift);
         values[q] = Number(beta + shift);
         off_diagonal(p, q) = off_diagonal(q, p) = Constant<Number>(0);
@@ -168,7 +186,7 @@ __device__ void Eigh(Team& team, const Problem& problem) {
 
 // Rotates the columns of `stack` until their first `rows` entries are orthogonal, or negligible.
 template <typename Team, typename Number>
-__device__ void Orthogonalize(Team& team, Matrix<Number> stack, int rows, Matrix<Number> rotations) {
+__device__ void Orthogonalize(Team& team, Matrix<Number> stack, int rows) {
   using Real = RealOf<Number>;
   const Real least_square = Negligible<Real>() * Negligible<Real>();
   // This is the rounding error of a dot of unit vectors.
@@ -176,23 +194,27 @@ __device__ void Orthogonalize(Team& team, Matrix<Number> stack, int rows, Matrix
   for (int sweep = 0; sweep <= kMaxSweeps; ++sweep) {
     MaskOf<Number> has_rotated{};
     for (int round = 0; round < RoundsOf(stack.columns); ++round) {
-      for (const int index : team.Share(0, rotations.columns)) {
+      for (const int index : team.Outer(0, stack.columns / 2)) {
         const auto [p, q] = PairOf(stack.columns, round, index);
         Real alpha = Real(0);
         Real beta = Real(0);
         Number gamma = Constant<Number>(0);
-        for (int i = 0; i < rows; ++i) {
+        for (const int i : team.Inner(0, rows)) {
           alpha += AbsSquared(stack(i, p));
           beta += AbsSquared(stack(i, q));
           gamma = gamma + Conjugate(stack(i, p)) * stack(i, q);
         }
+        alpha = SumAcross(team, alpha);
+        beta = SumAcross(team, beta);
+        gamma = SumAcross(team, gamma);
         const auto is_needed =
             LargerPart(gamma) > tolerance * Sqrt(alpha) * Sqrt(beta) && alpha > least_square && beta > least_square;
-        FindRotation(alpha, beta, gamma, is_needed, sweep, rotations.Column(index));
+        if (!AnyLane(is_needed)) continue;
+        Real shift;
+        RotatePair(team, stack, {p, q}, FindRotation(alpha, beta, gamma, is_needed, sweep, shift));
         has_rotated = has_rotated || is_needed;
       }
       team.Sync();
-      Rotate(team, stack, round, rotations, false);
     }
     if (!team.AnyUnfinished(has_rotated)) break;
   }
@@ -207,8 +229,7 @@ __device__ void Svd(Team& team, const Problem& problem) {
   const int m = is_wide ? problem.columns : problem.rows;
   const int n = is_wide ? problem.rows : problem.columns;
   const int rotated_rows = problem.left_vectors ? m + n : m;
-  const Matrix<Number> whole = team.Allocate(rotated_rows + 1, problem.full_vectors ? m : n);
-  const Matrix<Number> rotations = team.Allocate(2, n / 2);
+  const Matrix<Number> whole = team.AllocateColumnMajor(rotated_rows + 1, problem.full_vectors ? m : n);
   const Matrix<Number> taus = team.Allocate(1, n);
   const Matrix<Number> stack = whole.FirstColumns(n);
   const Matrix<Number> a = stack.Rows(0, m);
@@ -219,10 +240,11 @@ __device__ void Svd(Team& team, const Problem& problem) {
     for (const int j : team.Inner(0, n)) v(i, j) = Constant<Number>(i == j ? 1 : 0);
   }
   const Real scale = Normalize(team, a, values);
-  Orthogonalize(team, stack.Rows(0, rotated_rows), m, rotations);
-  for (const int j : team.Share(0, n)) {
-    const Real unit = ScaleOf(LargestPart(a.Column(j)));
-    values[j] = Number(unit * ScaledNorm(a.Column(j), Real(1) / unit));
+  Orthogonalize(team, stack.Rows(0, rotated_rows), m);
+  for (const int j : team.Outer(0, n)) {
+    const Real unit = ScaleOf(LargestPart(team, a.Column(j)));
+    const Real length = unit * ScaledNorm(team, a.Column(j), Real(1) / unit);
+    if (team.leads_row()) values[j] = Number(length);
   }
   team.Sync();
   const Real validity = SortColumns<Order::kDescendingSize>(team, stack);

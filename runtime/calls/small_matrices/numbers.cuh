@@ -66,6 +66,9 @@ using RealOf = decltype(RealPart(Number()));
 template <typename Number>
 using MaskOf = decltype(RealOf<Number>() < RealOf<Number>());
 
+template <typename Real>
+inline constexpr bool kHasLanes = sizeof(Real) > sizeof(double);
+
 template <typename Number>
 __device__ Number Constant(int value) {
   return Number(RealOf<Number>(value));

@@ -39,6 +39,7 @@ class CpuTeam : public TeamMember<VectorNumber, 1, 1> {
       : TeamMember<Number, 1, 1>(0, workspace), arrays_(arrays), first_(first), last_(batch - 1) {}
 
   void Sync() const {}
+  __device__ Vector<Scalar> FromPartner(Vector<Scalar> x, int /*bit*/) const { return x; }
   __device__ bool AnyUnfinished(MaskOf<Number> mask) const { return AnyLane(mask); }
 
   [[gnu::noinline]] __device__ void Load(int array, Matrix<Number> to) const {
@@ -134,9 +135,8 @@ std::optional<int64_t> WorkspaceNumbers(const MatrixProblem& problem) {
   const auto matrix = [](int64_t rows, int64_t columns) { return rows * (columns | 1); };
   const int64_t m = problem.long_side();
   const int64_t n = problem.short_side();
-  const int64_t a = matrix(problem.rows, problem.columns);
+  const int64_t a = matrix(problem.columns, problem.rows);
   const int64_t b = matrix(problem.rows, problem.right_hand_sides);
-  const int64_t rotations = matrix(2, n / 2);
   switch (problem.routine) {
     case Routine::kCholesky: return a;
     case Routine::kLu:
@@ -144,9 +144,9 @@ std::optional<int64_t> WorkspaceNumbers(const MatrixProblem& problem) {
     case Routine::kHouseholderProduct: return a + matrix(1, problem.reflectors);
     case Routine::kTriangularSolve: return a + b;
     case Routine::kTridiagonalSolve: return 2 * matrix(3, n) + b;
-    case Routine::kEigh: return matrix(2 * n + 1, n) + rotations;
+    case Routine::kEigh: return matrix(2 * n + 1, n) + matrix(2, n / 2);
     case Routine::kSvd:
-      return matrix(m + (problem.left_vectors ? n : 0) + 1, problem.full_vectors ? m : n) + rotations + matrix(1, n);
+      return matrix(problem.full_vectors ? m : n, m + (problem.left_vectors ? n : 0) + 1) + matrix(1, n);
     default: return std::nullopt;
   }
 }

@@ -48,16 +48,24 @@ enum class Stored { kWhole, kRealPart, kIndex };
 
 // One thread's view of a team of kThreads, which stand in rows of kAcross. Each target derives a class that adds:
 //
-//   void Sync();                // Makes the writes of each thread visible to the others.
-//   bool AnyUnfinished(mask);   // Whether the mask is set for this matrix, or for any that is worked on in step with
-//   it. void Load(int array, Matrix<Number> to);                       // These two also sync. void Store(int array,
-//   Matrix<Number> from, Stored stored = Stored::kWhole);
+//   // Makes the writes of each thread visible to the others.
+//   void Sync();
+//   // Says whether the mask is set for this matrix, or for any that is worked on in step with it.
+//   bool AnyUnfinished(mask);
+//   // Returns the `x` of the thread whose place in the row differs by this bit. All of the row must call it.
+//   Real FromPartner(Real x, int bit);
+//   // These two also sync.
+//   void Load(int array, Matrix<Number> to);
+//   void Store(int array, Matrix<Number> from, Stored stored = Stored::kWhole);
 template <typename Number, int kThreads, int kAcross>
 class TeamMember {
  public:
+  static constexpr int kRowThreads = kAcross;
+
   __device__ TeamMember(int rank, Number* workspace) : rank_(rank), free_(workspace) {}
 
   __device__ bool leads() const { return kThreads == 1 || rank_ == 0; }
+  __device__ bool leads_row() const { return rank_ % kAcross == 0; }
   // Returns this thread's share of a loop.
   __device__ Steps<kThreads> Share(int first, int last) const { return {first + rank_ % kThreads, last}; }
   // These return its share of the outer and the inner of two loops.
@@ -72,11 +80,23 @@ class TeamMember {
     free_ += rows * matrix.row_stride;
     return matrix;
   }
+  __device__ Matrix<Number> AllocateColumnMajor(int rows, int columns) { return Allocate(columns, rows).Transposed(); }
   __device__ const Number* first_free() const { return free_; }
 
  private:
   int rank_;
   Number* free_;
 };
+
+// Gives each thread of a row the sum of all their `x`.
+template <typename Team, typename Real>
+__device__ Real SumAcross(const Team& team, Real x) {
+  for (int bit = 1; bit < Team::kRowThreads; bit *= 2) x += team.FromPartner(x, bit);
+  return x;
+}
+template <typename Team, typename Real>
+__device__ Complex<Real> SumAcross(const Team& team, Complex<Real> x) {
+  return Complex<Real>(SumAcross(team, x.re), SumAcross(team, x.im));
+}
 
 }  // namespace hlofarm::runtime::small
