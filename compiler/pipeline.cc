@@ -11,8 +11,10 @@
 #include "compiler/ir/verifier.h"
 #include "compiler/passes/canonicalize_sorts.h"
 #include "compiler/passes/loops/loop_passes.h"
+#include "compiler/passes/loops/move_batches.h"
 #include "compiler/passes/lower_scatters.h"
 #include "compiler/passes/narrow_integer_dots.h"
+#include "compiler/passes/short_sums.h"
 #include "compiler/passes/simplify_ffts.h"
 #include "compiler/passes/small_dots.h"
 
@@ -57,6 +59,7 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"canonicalize-convolutions", with_options(CanonicalizeConvolutions)},
       {"legalize-convolution-padding", with_options(LegalizeConvolutionPadding)},
       {"multiply-without-contracting", MultiplyWithoutContracting},
+      {"expand-short-sums", ExpandShortSums},
       {"sink-transposes", SinkTransposes},
       {"canonicalize-dots", with_options(CanonicalizeDots)},
       {"expand-small-dots", with_options(ExpandSmallDots)},
@@ -64,6 +67,7 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"split-long-dots", with_options(SplitLongDots)},
       {"lower-scatters", with_options(LowerScatters)},
       {"lower-data-movement", LowerDataMovement},
+      {"move-batches-last", with_options(MoveBatchesLast)},
       {"split-reductions", with_options(SplitReductions)},
       {"hoist-loop-invariants", HoistLoopInvariants},
       {"remove-barriers", RemoveBarriers},

@@ -36,6 +36,26 @@ bool AddsFloats(const Computation& body) {
   return true;
 }
 
+// Computes an element only if the condition holds, which a null one does. Otherwise the element is zero.
+Element ElementIf(CodeBuilder& code, llvm::Value* condition, const std::function<Element()>& compute) {
+  if (!condition) return compute();
+  llvm::BasicBlock* skipped = code.ir.GetInsertBlock();
+  llvm::BasicBlock* taken = nullptr;
+  Element element;
+  code.If(condition, [&] {
+    element = compute();
+    taken = code.ir.GetInsertBlock();
+  });
+  for (Lanes* form : {&element.value, &element.bits}) {
+    if (!*form) continue;
+    llvm::PHINode* merged = code.ir.CreatePHI((*form)->getType(), 2);
+    merged->addIncoming(*form, taken);
+    merged->addIncoming(llvm::Constant::getNullValue(merged->getType()), skipped);
+    *form = merged;
+  }
+  return element;
+}
+
 // Interleaves the lanes of the parts. Together they must take a power of two of bytes, to which `start` is aligned.
 void StoreAsOneVector(CodeBuilder& code, const KernelBuffer& buffer, const Index& start, const LanesList& parts) {
   auto& ir = code.ir;
@@ -137,8 +157,11 @@ Element FusionEmitter::Concatenate(const Instruction& op, Coordinates at) {
       continue;
     }
     at[op.index()] = code_.algebra.Assume(along, size);
-    const Element element = AtCoordinates(piece, at);
-    result = result.value ? SelectElement(code_, code_.InRange(along, size), element, result) : element;
+    Lanes inside = code_.InRange(along, size);
+    // Pieces that are interleaved share their values, which a branch would keep apart.
+    const bool branches = inside && !IsVector(inside) && !code_.on_gpu() && op.index() < op.shape.rank() - 1;
+    const Element element = ElementIf(code_, branches ? inside : nullptr, [&] { return AtCoordinates(piece, at); });
+    result = result.value ? SelectElement(code_, inside, element, result) : element;
     along = along - size;
   }
   // A position that is outside every piece is discarded by whoever assumed otherwise.

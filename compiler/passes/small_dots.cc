@@ -23,6 +23,16 @@ bool IsLongTimesTiny(int64_t rows, int64_t columns, int64_t terms) {
   return rows >= kManyRows && std::max(columns, terms) <= kMaxSideForRows;
 }
 
+// Whether the sums are too few to fill a matmul's tile, and are one long sum or belong to many matrices.
+bool HasFewSums(const Shape& result, int64_t terms, const PassOptions& options) {
+  constexpr int64_t kMaxTerms = 64;
+  const int64_t rows = result.dims.end()[-2];
+  const int64_t columns = result.dims.back();
+  const bool are_many = result.Count() >= kManyMatrices * rows * columns;
+  if (rows * columns == 1) return are_many || terms >= kManyRows;
+  return !options.massively_parallel && are_many && std::max(rows, columns) <= kMaxSideForRows && terms <= kMaxTerms;
+}
+
 bool IsSmall(const Builder& builder, const Instruction& dot, const PassOptions& options) {
   const int64_t rows = dot.shape.dims.end()[-2];
   const int64_t columns = dot.shape.dims.back();
@@ -68,13 +78,15 @@ Computation ExpandDots(const Computation& computation,
 }  // namespace
 
 bool HasSmallSides(int64_t rows, int64_t columns, int64_t terms) {
-  return IsLongTimesTiny(rows, columns, terms) || std::max({rows, columns, terms}) <= kMaxTinySide ||
+  return IsLongTimesTiny(std::max(rows, columns), std::min(rows, columns), terms) ||
+         std::max({rows, columns, terms}) <= kMaxTinySide ||
          (std::min(rows, columns) == 1 && std::min(rows * columns, terms) <= kMaxThinSide);
 }
 
 Computation ExpandSmallDots(const Computation& computation, const PassOptions& options) {
-  return ExpandDots(computation,
-                    [&](const Builder& builder, const Instruction& dot) { return IsSmall(builder, dot, options); });
+  return ExpandDots(computation, [&](const Builder& builder, const Instruction& dot) {
+    return IsSmall(builder, dot, options) || HasFewSums(dot.shape, builder.dims(dot.operands[0]).back(), options);
+  });
 }
 
 Computation ExpandAllDots(const Computation& computation) {

@@ -7,7 +7,8 @@
 namespace hlofarm::compiler {
 
 // Rewrites a dot of many tiny matrices, of many pairs of a vector and a thin matrix, or of a long, thin matrix and a
-// tiny one. On a GPU it also rewrites that of a vector and a long matrix, if that is thin or holds integers.
+// tiny one. So it does one with only a few sums, such as that of two vectors. On a GPU it also rewrites that of a
+// vector and a long matrix, if that is thin or holds integers.
 //   before:  y = f32[1000,3,3] dot(f32[1000,3,3] a, f32[1000,3,3] b)
 //   after:   p = f32[1000,3,3,3] multiply(broadcast(a), broadcast(b))   y = reduce(p), dimensions={2}
 Computation ExpandSmallDots(const Computation& computation, const PassOptions& options);

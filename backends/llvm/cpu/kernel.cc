@@ -20,6 +20,9 @@ constexpr int64_t kChunksInBlockWithLoops = 4;
 constexpr int64_t kMaxBlocksOfScatter = 16;
 constexpr int64_t kMinBlockOfScatter = 128;
 constexpr int64_t kMinVectorRun = 4;
+// Masks cost a kernel of up to this many instructions much of its time, so the end of a run gets a copy of its code.
+constexpr int kMaxPeeledSize = 24;
+constexpr int64_t kMinChunksToPeel = 3;
 // Waking another thread costs about as much as this many operations on elements.
 constexpr double kOperationsWorthAThread = 150'000;
 
@@ -58,6 +61,22 @@ int LanesForColumns(const Computation& body, const IterationSpace& space, int ma
     if (space.run % more == 0 || space.run >= kMinChunksWithTail * more) lanes = more;
   }
   return lanes;
+}
+
+// A vector holds more elements of a kernel that computes only narrow integers. That pays if the runs are long.
+int LanesForNarrowIntegers(const Computation& body, const IterationSpace& space, int max_lanes) {
+  constexpr int kMinChunks = 8;
+  constexpr int kMaxLanes = 32;
+  if (space.rows > 0 || space.has_loops || space.unrolled > 1 || !space.may_cross_runs) return max_lanes;
+  int widest = 1;
+  for (const Instruction& op : body.instructions) {
+    if (op.shape.Count() == 1) continue;
+    if (IsFloat(op.type()) || op.opcode == Opcode::kTranspose || op.opcode == Opcode::kGather) return max_lanes;
+    widest = std::max(widest, ByteWidth(op.type()));
+  }
+  int lanes = std::min(max_lanes * ByteWidth(Type::kF32) / widest, kMaxLanes);
+  while (lanes > max_lanes && space.run % lanes != 0 && space.run < kMinChunks * lanes) lanes /= 2;
+  return std::max(lanes, max_lanes);
 }
 
 absl::StatusOr<artifact::CpuKernel> CompileInTiles(const Computation& body, const IterationSpace& space,
@@ -109,7 +128,7 @@ absl::StatusOr<artifact::CpuKernel> CpuFunction::Finish(int64_t items, double op
 CpuLoops PlanCpuLoops(const Computation& body, int max_lanes) {
   IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/false);
   UnrollShortDim(body, space);
-  max_lanes = LanesForColumns(body, space, max_lanes);
+  max_lanes = LanesForNarrowIntegers(body, space, LanesForColumns(body, space, max_lanes));
   if (space.rows > 0) space.run = space.count / space.rows;
   if (space.run < kMinVectorRun && space.may_cross_runs) space.run = space.count;
   const auto widest = static_cast<int>(std::min<uint64_t>(max_lanes, std::bit_ceil<uint64_t>(space.run)));
@@ -150,10 +169,21 @@ void EmitCpuItem(CodeBuilder& code, FusionEmitter& emitter, const CpuLoops& loop
       if (space.steps > 1) return emitter.EmitScatterStep(position, step, mask);
       emitter.EmitResults(position, mask);
     };
-    if (blocks == 1) return code.Each(chunks, emit_chunk);
-    const int64_t per_block = CeilDiv(chunks, blocks);
-    llvm::Value* end = code.AtMost(code.Emit(block * per_block + per_block), chunks);
-    code.EachBetween(code.Emit(block * per_block), end, chunks, emit_chunk);
+    const bool peels = space.run % lanes != 0 && chunks >= kMinChunksToPeel && body.size() <= kMaxPeeledSize;
+    const int64_t looped = peels ? chunks - 1 : chunks;
+    if (blocks == 1) {
+      code.Each(looped, emit_chunk);
+    } else {
+      const int64_t per_block = CeilDiv(chunks, blocks);
+      llvm::Value* begin = code.Emit(block * per_block);
+      llvm::Value* end = code.AtMost(code.Emit(block * per_block + per_block), looped);
+      code.If(peels ? code.ir.CreateICmpSLT(begin, end) : nullptr,
+              [&] { code.EachBetween(begin, end, looped, emit_chunk); });
+    }
+    if (!peels) return;
+    // If the chunk's number were known, the position of a last element that is alone would lose its lane.
+    const Index last = code.Variable(code.IndexConstant(looped), {0, looped});
+    code.If(code.InRange(Index(blocks - 1) - block, 1), [&] { emit_chunk(last); });
   });
 }
 
