@@ -24,6 +24,10 @@ runtime::KeyCoding CodingOf(Type type, compiler::KeyOrder order) {
   return coding;
 }
 
+int ScratchOf(const Computation& computation) {
+  return static_cast<int>(computation.parameters.size() + computation.results.size());
+}
+
 // Describes a computation that is a plain sort.
 runtime::SortRows SortOf(const Computation& computation) {
   const Instruction& op = *FindAlgorithm(computation);
@@ -79,9 +83,12 @@ class Sort final : public Backend {
   absl::StatusOr<BuiltComputation> Compile(const CompileUnit& unit, const Config& config,
                                            BuildContext& context) const override {
     const runtime::SortRows sort = SortOf(unit.computation);
-    if (!unit.target().is_gpu()) return BuiltComputation{.compiled = {.steps = {runtime::MakeExternalCall(sort)}}};
-    const auto scratch = static_cast<int>(unit.computation.parameters.size() + unit.computation.results.size());
-    const GpuSortPlan plan = PlanGpuSort(sort, config.SettingsAs<GpuSortOptions>(), unit.target().sm, scratch);
+    if (!unit.target().is_gpu()) {
+      return BuiltComputation{
+          .compiled = {.steps = {ListExternalCalls(unit, config)[0]}, .scratch_bytes = sort.WorkspaceBytes()}};
+    }
+    const GpuSortPlan plan =
+        PlanGpuSort(sort, config.SettingsAs<GpuSortOptions>(), unit.target().sm, ScratchOf(unit.computation));
     BuiltComputation built{.compiled = {.scratch_bytes = plan.scratch_bytes}};
     for (const CudaLaunch& launch : plan.launches) {
       HF_RETURN_IF_ERROR(AddCudaLaunch(name(), launch, unit.target(), context, built));
@@ -92,7 +99,9 @@ class Sort final : public Backend {
   std::vector<artifact::ExternalCall> ListExternalCalls(const CompileUnit& unit,
                                                         const Config& /*config*/) const override {
     if (unit.target().is_gpu()) return {};
-    return {runtime::MakeExternalCall(SortOf(unit.computation))};
+    runtime::SortRows sort = SortOf(unit.computation);
+    sort.workspace = runtime::Workspace::At({ScratchOf(unit.computation)}, sort.WorkspaceBytes());
+    return {runtime::MakeExternalCall(sort)};
   }
 };
 

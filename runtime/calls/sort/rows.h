@@ -6,6 +6,7 @@
 #include <limits>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "runtime/calls/sort/sort_calls.h"
 
@@ -40,21 +41,35 @@ struct Row {
   }
 };
 
-// Uninitialized memory that is reused from row to row.
+inline constexpr int64_t kBufferAlignment = 64;
+
+// Uninitialized memory that is reused from row to row. It comes from the front of a workspace while that lasts, and
+// then from the heap. The workspace must outlive it.
 template <typename T>
 class Buffer {
  public:
+  explicit Buffer(std::span<std::byte>& workspace) : workspace_(workspace) {}
+
   // The contents are lost if the buffer must grow.
   T* Reserve(int64_t count) {
-    if (count > capacity_) {
-      data_ = std::make_unique_for_overwrite<T[]>(count);
-      capacity_ = count;
+    if (count <= capacity_) return data_;
+    capacity_ = count;
+    if (const int64_t bytes = RoundUp(count * sizeof(T), kBufferAlignment); bytes <= std::ssize(workspace_)) {
+      data_ = reinterpret_cast<T*>(std::exchange(workspace_, workspace_.subspan(bytes)).data());
+    } else {
+      on_heap_ = std::make_unique_for_overwrite<T[]>(count);
+      data_ = on_heap_.get();
     }
-    return data_.get();
+    return data_;
   }
 
+  T* data() const { return data_; }
+  T& operator[](int64_t place) const { return data_[place]; }
+
  private:
-  std::unique_ptr<T[]> data_;
+  std::span<std::byte>& workspace_;
+  std::unique_ptr<T[]> on_heap_;
+  T* data_ = nullptr;
   int64_t capacity_ = 0;
 };
 
@@ -62,6 +77,8 @@ class Buffer {
 template <typename Key>
 class RowBuffer {
  public:
+  explicit RowBuffer(std::span<std::byte>& workspace) : keys_(workspace), payload_(workspace) {}
+
   Row<Key> Reserve(int64_t length, bool has_payload) {
     return {keys_.Reserve(length), has_payload ? payload_.Reserve(length) : nullptr};
   }

@@ -1,23 +1,29 @@
 // Finds the least keys of a row without sorting it.
 #pragma once
 
-#include <vector>
-
 #include "runtime/calls/sort/rows.h"
 
 namespace hlofarm::runtime::sort {
+
+inline constexpr int64_t kGroup = 16;  // This many keys are tested with one branch.
+
+// Returns how many keys a Selector may hold while it selects `count` of `length`. Each has two codes and a place.
+inline int64_t CollectedAtMost(int64_t count, int64_t length) { return std::min(2 * count + kGroup, length) + kGroup; }
 
 // Collects the keys that are below a threshold, and lowers the threshold whenever it has collected too many. Nearly all
 // keys are thus rejected by a vectorized comparison, and the worst case is still linear. Not thread-safe.
 template <typename Key>
 class Selector {
  public:
+  explicit Selector(std::span<std::byte>& workspace) : codes_(workspace), places_(workspace), ranked_(workspace) {}
+
   // Copies the least `count` elements of the range to `to`, in the row's order. Of equal keys, it takes the first.
   void Select(const Row<Key> from, Range range, const KeyCoding& coding, int64_t count, const Row<Key> to) {
     count_ = count;
-    const int64_t limit = std::min(2 * count + kGroup, range.size());
-    codes_.resize(limit + kGroup);
-    places_.resize(limit + kGroup);
+    const int64_t limit = CollectedAtMost(count, range.size()) - kGroup;
+    codes_.Reserve(limit + kGroup);
+    places_.Reserve(limit + kGroup);
+    ranked_.Reserve(limit + kGroup);
     EncodeKeys(from.From(range.begin), limit, coding, codes_.data());
     for (size_ = 0; size_ < limit; ++size_) places_[size_] = range.begin + size_;
     Prune();
@@ -33,8 +39,6 @@ class Selector {
   }
 
  private:
-  static constexpr int64_t kGroup = 16;  // This many keys are tested with one branch.
-
   bool IsAnyBelowThreshold(const Key* codes) const {
     using Group = Key __attribute__((vector_size(kGroup * sizeof(Key))));
     Group group;
@@ -56,10 +60,11 @@ class Selector {
 
   // Keeps the least `count_` of the collected keys, in their order.
   void Prune() {
-    ranked_.assign(codes_.begin(), codes_.begin() + size_);
-    std::nth_element(ranked_.begin(), ranked_.begin() + count_ - 1, ranked_.end());
-    const Key threshold = threshold_ = ranked_[count_ - 1];
-    int64_t ties = std::count(ranked_.begin(), ranked_.begin() + count_, threshold);
+    Key* const ranked = ranked_.data();
+    std::copy_n(codes_.data(), size_, ranked);
+    std::nth_element(ranked, ranked + count_ - 1, ranked + size_);
+    const Key threshold = threshold_ = ranked[count_ - 1];
+    int64_t ties = std::count(ranked, ranked + count_, threshold);
     int64_t kept = 0;
     for (int64_t i = 0; i < size_; ++i) {
       const Key code = codes_[kept] = codes_[i];
@@ -72,9 +77,9 @@ class Selector {
   int64_t count_ = 0;
   Key threshold_ = 0;
   int64_t size_ = 0;  // How many keys are collected.
-  std::vector<Key> codes_;
-  std::vector<uint32_t> places_;
-  std::vector<Key> ranked_;
+  Buffer<Key> codes_;
+  Buffer<uint32_t> places_;
+  Buffer<Key> ranked_;
 };
 
 }  // namespace hlofarm::runtime::sort

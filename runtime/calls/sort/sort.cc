@@ -22,27 +22,35 @@ constexpr int64_t kScannedKeysWorthAThread = 1 << 15;
 // With this many rows for each thread, the shares are even enough without cutting any row.
 constexpr int64_t kRowsPerThreadLeftWhole = 4;
 
+// Whether a row is first cut down to the elements that are kept.
+bool SelectsFirst(int64_t length, int64_t kept) {
+  const bool is_cheaper = length >= std::max(kept * kMinSelectionRatio, kMinSelectionLength);
+  return kept < length && (is_cheaper || length > kMaxCachedLength);
+}
+
 // Sorts rows one after another. Each method that takes `threads` may use that many. Not thread-safe.
 template <typename Key>
 class Sorter {
  public:
-  explicit Sorter(const KeyCoding& coding) : coding_(coding) {}
+  explicit Sorter(const KeyCoding& coding, std::span<std::byte> workspace = {})
+      : coding_(coding), workspace_(workspace) {}
 
   // Writes the first `kept` elements of the sorted row.
   void SortFirst(Row<Key> from, int64_t length, int64_t kept, int64_t threads, const Row<Key> to) {
     const bool has_payload = to.payload != nullptr;
     const int64_t parts = std::min(threads, length / std::max(kept * kMinSelectionRatio, kScannedKeysWorthAThread));
-    RowBuffer<Key> of_parts;
+    std::span<std::byte> no_workspace;
+    RowBuffer<Key> of_parts(no_workspace);
     if (parts > 1) {
       const Row<Key> candidates = of_parts.Reserve(parts * kept, has_payload);
       ForEachPart(parts, [&](int64_t part) {
-        Selector<Key>().Select(from, Range{0, length}.Part(part, parts), coding_, kept, candidates.From(part * kept));
+        Selector<Key>(no_workspace)
+            .Select(from, Range{0, length}.Part(part, parts), coding_, kept, candidates.From(part * kept));
       });
       from = candidates;
       length = parts * kept;
     }
-    const bool is_cheaper = length >= std::max(kept * kMinSelectionRatio, kMinSelectionLength);
-    if (kept < length && (is_cheaper || length > kMaxCachedLength)) {
+    if (SelectsFirst(length, kept)) {
       const Row<Key> selected = copy_.Reserve(kept, has_payload);
       selector_.Select(from, {0, length}, coding_, kept, selected);
       from = selected;
@@ -104,10 +112,11 @@ class Sorter {
   }
 
   const KeyCoding coding_;
-  Selector<Key> selector_;
-  RowBuffer<Key> copy_;
-  Buffer<Key> codes_;
-  Buffer<Entry> entries_;
+  std::span<std::byte> workspace_;  // The part that no buffer has taken yet.
+  Selector<Key> selector_{workspace_};
+  RowBuffer<Key> copy_{workspace_};
+  Buffer<Key> codes_{workspace_};
+  Buffer<Entry> entries_{workspace_};
 };
 
 template <typename Key>
@@ -115,9 +124,10 @@ Action BindForKey(const SortRows& call, const CallSite& site) {
   const auto array_at = [&](const artifact::Place& keys, const std::optional<artifact::Place>& payload) {
     return Row<Key>{reinterpret_cast<Key*>(site.At(keys)), reinterpret_cast<uint32_t*>(site.At(payload))};
   };
-  return [call, from = array_at(call.keys, call.payload), to = array_at(call.sorted_keys, call.sorted_payload)] {
+  return [call, from = array_at(call.keys, call.payload), to = array_at(call.sorted_keys, call.sorted_payload),
+          workspace = std::span(site.At(call.workspace.place), call.workspace.bytes)] {
     const auto sort_rows = [&](int64_t begin, int64_t end, int64_t threads) {
-      Sorter<Key> sorter(call.coding);
+      Sorter<Key> sorter(call.coding, begin == 0 || threads > 1 ? workspace : std::span<std::byte>());
       for (int64_t outer = begin / call.inner, inner = begin % call.inner; begin < end; ++begin) {
         const auto row_of = [&](const Row<Key>& array, int64_t length) {
           Row<Key> row = array.From(outer * length * call.inner + inner);
@@ -146,6 +156,20 @@ Action BindForKey(const SortRows& call, const CallSite& site) {
 }  // namespace
 }  // namespace sort
 
+int64_t SortRows::WorkspaceBytes() const {
+  const auto buffer = [](int64_t count, int64_t bytes) { return RoundUp(count * bytes, sort::kBufferAlignment); };
+  int64_t bytes = 0;
+  const bool selects = sort::SelectsFirst(length, kept);
+  if (selects) {
+    const int64_t collected = sort::CollectedAtMost(kept, length);
+    bytes += 2 * buffer(collected, key_bytes) + buffer(collected, sizeof(uint32_t));
+    bytes += buffer(kept, key_bytes) + (sorted_payload ? buffer(kept, sizeof(uint32_t)) : 0);
+  }
+  if (const int64_t sorted = selects ? kept : length; sorted <= sort::kMaxCachedLength)
+    bytes += buffer(sorted, key_bytes) + buffer(2 * sorted, sizeof(sort::Entry));
+  return bytes;
+}
+
 std::optional<CallInfo> SortRows::Inspect(CallBounds& bounds) const {
   if (!artifact::AreSizesOfAtLeast({outer, length, inner, kept}, 1) || !Contains({1, 2, 4, 8}, key_bytes) ||
       kept > length || length > std::numeric_limits<int32_t>::max() || (payload && !sorted_payload)) {
@@ -155,7 +179,7 @@ std::optional<CallInfo> SortRows::Inspect(CallBounds& bounds) const {
     return !place || bounds.Use(*place, Shape{Type::kU8, {outer, count, inner, bytes}});
   };
   if (!use(keys, length, key_bytes) || !use(payload, length, sizeof(uint32_t)) || !use(sorted_keys, kept, key_bytes) ||
-      !use(sorted_payload, kept, sizeof(uint32_t))) {
+      !use(sorted_payload, kept, sizeof(uint32_t)) || !workspace.Check(bounds)) {
     return std::nullopt;
   }
   return CallInfo{.name = Cat(kept < length ? Cat("first ", kept, " of ") : "sort ", outer * inner, "x", length)};

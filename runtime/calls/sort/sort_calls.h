@@ -29,8 +29,13 @@ struct SortRows {
   int64_t inner = 1;
   int64_t kept = 1;
   KeyCoding coding;
-  HF_FIELDS(SortRows, keys, payload, sorted_keys, sorted_payload, key_bytes, outer, length, inner, kept, coding);
+  // It serves one thread. The others take as much from the heap, as do the buckets of a long row.
+  Workspace workspace;
+  HF_FIELDS(SortRows, keys, payload, sorted_keys, sorted_payload, key_bytes, outer, length, inner, kept, coding,
+            workspace);
 
+  // Returns the size of a workspace that is large enough.
+  int64_t WorkspaceBytes() const;
   std::optional<CallInfo> Inspect(CallBounds& bounds) const;
   absl::StatusOr<Action> Bind(const artifact::ExternalCall& call, const CallSite& site) const;
 };
