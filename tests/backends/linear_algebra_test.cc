@@ -113,6 +113,19 @@ TEST_CASE("large matrices go to the library, and large batches of small ones do 
   }
 }
 
+TEST_CASE("the library's large eigh and svd are right in stages") {
+  for (const Type type : {Type::kF64, Type::kC64}) {
+    CheckCase({"eigh", "lower=true", type, 1, 197}, Library());
+    CheckCase({"svd", "vectors=thin", type, 1, 230, 193}, Library());
+  }
+  CheckCase({"svd", "vectors=full", Type::kF32, 4, 194, 194}, Library());
+}
+
+TEST_CASE("an LU of small matrices works in panels") {
+  for (const Dims& size : {Dims{17, 17}, {32, 32}, {70, 31}, {20, 45}})
+    CheckCase({"lu", "", Type::kC64, kEveryForm, size[0], size[1]}, "small-matrices");
+}
+
 TEST_CASE("a matrix that is not positive definite gives a triangle of NaNs") {
   for (const std::string& backend : {std::string("small-matrices"), Library()}) {
     for (const std::string& triangle : kTriangles) {

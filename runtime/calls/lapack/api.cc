@@ -47,6 +47,9 @@ absl::StatusOr<std::map<Type, Lapack>> OpenTables() {
 #define HF_FIND_SUBROUTINE(real, complex) \
   HF_RETURN_IF_ERROR(library.Find(Cat(letter, IsComplex(type) ? #complex : #real, "_").c_str(), table.real.address));
     HF_LAPACK_FUNCTIONS(HF_FIND_SUBROUTINE)
+    const bool is_single = RealType(type) == Type::kF32;
+    HF_RETURN_IF_ERROR(library.Find(is_single ? "sbdsdc_" : "dbdsdc_", table.bdsdc.address));
+    HF_RETURN_IF_ERROR(library.Find(is_single ? "sstedc_" : "dstedc_", table.stedc.address));
   }
   return tables;
 }

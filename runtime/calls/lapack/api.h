@@ -9,6 +9,7 @@
 
 // Gives each function's name for real numbers and for complex ones, without the letter of the type.
 #define HF_LAPACK_FUNCTIONS(X) \
+  X(gebrd, gebrd)              \
   X(gees, gees)                \
   X(geev, geev)                \
   X(gehrd, gehrd)              \
@@ -18,6 +19,8 @@
   X(gesdd, gesdd)              \
   X(getrf, getrf)              \
   X(gtsv, gtsv)                \
+  X(larfb, larfb)              \
+  X(larft, larft)              \
   X(orgqr, ungqr)              \
   X(ormqr, unmqr)              \
   X(potrf, potrf)              \
@@ -59,6 +62,9 @@ struct Lapack {
 #define HF_DECLARE_SUBROUTINE(real, complex) Subroutine real;
   HF_LAPACK_FUNCTIONS(HF_DECLARE_SUBROUTINE)
 #undef HF_DECLARE_SUBROUTINE
+  // These two take real numbers, whatever the type.
+  Subroutine bdsdc;
+  Subroutine stedc;
   // This is OpenMP's function, or null if the library has threads of its own.
   void (*set_threads)(int threads) = nullptr;
 

@@ -35,13 +35,14 @@ void SolveBatch(const Lapack& lapack, const MatrixProblem& problem, const Matrix
                 std::span<std::byte> copies) {
   const int threads = PoolThreads();
   if (lapack.set_threads == nullptr || (problem.batch < threads && IsWorthAllThreads(problem, threads))) {
-    SolveWithLapack(lapack, problem, arrays, copies, 0, problem.batch);
+    SolveWithLapack(lapack, problem, arrays, copies, 0, problem.batch, threads);
     return NoteOpenMpStep();
   }
   const auto grain = static_cast<int64_t>(1 + kWorkWorthAThread / (kWorkOfACall + problem.Work()));
   if (problem.batch <= grain) lapack.set_threads(1);
   ParallelFor(problem.batch, grain, [&](int64_t begin, int64_t end) {
-    SolveWithLapack(lapack, problem, arrays, begin == 0 ? copies : std::span<std::byte>(), begin, end);
+    SolveWithLapack(lapack, problem, arrays, begin == 0 ? copies : std::span<std::byte>(), begin, end,
+                    problem.batch == 1 ? threads : 1);
   });
   lapack.set_threads(threads);
 }

@@ -7,6 +7,7 @@
 
 #include "runtime/calls/lapack/lapack_calls.h"
 #include "runtime/calls/lapack/lu.h"
+#include "runtime/calls/lapack/stages.h"
 #include "runtime/calls/lapack/transpose.h"
 
 namespace hlofarm::runtime {
@@ -18,8 +19,9 @@ bool CanTransposeInPlace(const Shape& shape) { return shape.dims[0] == shape.dim
 template <typename T>
 class Solver {
  public:
-  Solver(const Lapack& lapack, const MatrixProblem& problem, const MatrixArrays& arrays, std::span<std::byte> copies)
-      : lapack_(lapack), problem_(problem), arrays_(arrays), copies_(copies.data(), copies.size()) {}
+  Solver(const Lapack& lapack, const MatrixProblem& problem, const MatrixArrays& arrays, std::span<std::byte> copies,
+         int threads)
+      : lapack_(lapack), problem_(problem), arrays_(arrays), threads_(threads), copies_(copies.data(), copies.size()) {}
 
   void Solve(int64_t matrix) {
     matrix_ = matrix;
@@ -226,6 +228,8 @@ class Solver {
     });
   }
 
+  bool SuitsStages() const { return InStages<T>::Suits(lapack_, problem_, At(0)); }
+
   bool Eigh() {
     const int integers = 3 + 5 * n_;
     const int reals = 1 + 5 * n_ + 2 * n_ * n_;
@@ -238,6 +242,7 @@ class Solver {
     };
     return InPlace(0, 1, [&](T* a) {
       for (int64_t i = 0; i < n_; ++i) a[i * n_ + i] = std::real(a[i * n_ + i]);
+      if (SuitsStages()) return InStages<T>(lapack_, n_, n_, a, threads_).Eigh(At<Real>(2));
       return WithWork(lapack_.syevd, std::tuple('V', Triangle(), n_, a, n_, At<Real>(2)), after());
     });
   }
@@ -251,8 +256,11 @@ class Solver {
     const int64_t k = k_;
     const int64_t reals = k * (has_vectors ? std::max(5 * k + 7, 2 * problem_.long_side() + 2 * k + 1) : 7);
     const bool has_converged =
-        WithWork(lapack_.gesdd, std::tuple(job, m_, n_, a, m_, At<Real>(1), u, m_, vh, problem_.full_vectors ? n_ : k_),
-                 std::tuple_cat(RealWork(reals), std::tuple(Spare<int>(8 * k))));
+        SuitsStages()
+            ? InStages<T>(lapack_, m_, n_, a, threads_).Svd(At<Real>(1), u, vh)
+            : WithWork(lapack_.gesdd,
+                       std::tuple(job, m_, n_, a, m_, At<Real>(1), u, m_, vh, problem_.full_vectors ? n_ : k_),
+                       std::tuple_cat(RealWork(reals), std::tuple(Spare<int>(8 * k))));
     if (has_vectors) EndResult(2, u);
     if (has_vectors) EndResult(3, vh);
     return has_converged;
@@ -322,6 +330,7 @@ class Solver {
   const Lapack& lapack_;
   const MatrixProblem& problem_;
   const MatrixArrays& arrays_;
+  const int threads_;
   const int m_ = static_cast<int>(problem_.rows);
   const int n_ = static_cast<int>(problem_.columns);
   const int k_ = std::min(m_, n_);
@@ -353,12 +362,12 @@ int64_t LapackCopyBytes(const MatrixProblem& problem) {
 }
 
 void SolveWithLapack(const Lapack& lapack, const MatrixProblem& problem, const MatrixArrays& arrays,
-                     std::span<std::byte> copies, int64_t begin, int64_t end) {
+                     std::span<std::byte> copies, int64_t begin, int64_t end, int threads) {
   // Small arrays come from here if there is nothing else, so that a small matrix needs no heap.
   alignas(std::max_align_t) std::byte on_stack[8 << 10];
   if (copies.size() < sizeof(on_stack) / 2) copies = on_stack;
   const auto solve = [&]<typename T>(T /*element*/) {
-    Solver<T> solver(lapack, problem, arrays, copies);
+    Solver<T> solver(lapack, problem, arrays, copies, threads);
     for (int64_t matrix = begin; matrix < end; ++matrix) solver.Solve(matrix);
   };
   if (problem.type == Type::kF32) return solve(float{});

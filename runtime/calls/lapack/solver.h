@@ -8,8 +8,9 @@
 
 namespace hlofarm::runtime {
 
-// Solves the matrices from `begin` up to `end`. `copies` is memory that it may use. Thread-safe.
+// Solves the matrices from `begin` up to `end`. `copies` is memory that it may use. Parts of a large eigh or svd go to
+// `threads` of the pool, however many the library has. Thread-safe.
 void SolveWithLapack(const Lapack& lapack, const MatrixProblem& problem, const MatrixArrays& arrays,
-                     std::span<std::byte> copies, int64_t begin, int64_t end);
+                     std::span<std::byte> copies, int64_t begin, int64_t end, int threads);
 
 }  // namespace hlofarm::runtime
