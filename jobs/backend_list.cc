@@ -12,6 +12,7 @@
 #include "backends/integer_dot/integer_dot_backend.h"
 #include "backends/llvm/llvm_backend.h"
 #include "backends/matrix_backend.h"
+#include "backends/onednn/onednn_backend.h"
 #include "backends/scan/scan_backend.h"
 #include "backends/sort/sort_backend.h"
 #include "backends/thin_dot/thin_dot_backend.h"
@@ -60,6 +61,7 @@ autotune::BackendList AllBackends() {
       &backends::CudnnDotBackend(),
       &backends::IntegerDotBackend(),
       &backends::LlvmBackend(),
+      &backends::OneDnnSecondChoiceBackend(),
       &backends::XnnpackBackend(),
       &backends::TritonBackend(),
       // The rest take whole algorithms, which none of those above considers.

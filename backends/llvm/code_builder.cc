@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <numeric>
 
 #include "backends/llvm/conversions.h"
 #include "backends/llvm/iteration_space.h"
@@ -31,7 +33,7 @@ Lanes LoadByShuffles(CodeBuilder& code, const KernelBuffer& buffer, const Index&
   return Shuffle(code, vectors, [&](int64_t place) { return offset + place * stride; });
 }
 
-// A masked load takes a branch for each lane, and only the vectors at a buffer's ends need one.
+// A masked load is slower, and a branch for each lane on some CPUs. Only the vectors at a buffer's ends need one.
 Lanes LoadUnlessMasked(CodeBuilder& code, llvm::VectorType* vector, llvm::Value* address, llvm::Value* is_whole,
                        Lanes mask) {
   auto& ir = code.ir;
@@ -51,6 +53,29 @@ Lanes LoadUnlessMasked(CodeBuilder& code, llvm::VectorType* vector, llvm::Value*
   ir.CreateBr(after);
   ir.SetInsertPoint(after);
   return loaded;
+}
+
+// Returns how many leading lanes a mask selects, if it is constant and selects no others.
+std::optional<int> LeadingLanes(Lanes mask, int lanes) {
+  const auto* constant = llvm::dyn_cast<llvm::Constant>(mask);
+  if (!constant) return std::nullopt;
+  int leading = 0;
+  for (int lane = 0; lane < lanes; ++lane) {
+    if (!constant->getAggregateElement(lane)->isOneValue()) continue;
+    if (leading++ != lane) return std::nullopt;
+  }
+  return leading;
+}
+
+// Stores the first `count` lanes as vectors whose sizes are powers of two.
+void StoreLeadingLanes(CodeBuilder& code, Lanes stored, int count, llvm::Value* address, llvm::Align alignment) {
+  for (int first = 0; first < count;) {
+    llvm::SmallVector<int, 16> picked(std::bit_floor<unsigned>(count - first));
+    std::iota(picked.begin(), picked.end(), first);
+    llvm::Value* place = code.ir.CreateConstGEP1_64(stored->getType()->getScalarType(), address, first);
+    code.ir.CreateAlignedStore(code.ir.CreateShuffleVector(stored, picked), place, alignment);
+    first += static_cast<int>(picked.size());
+  }
 }
 
 }  // namespace
@@ -185,6 +210,8 @@ void CodeBuilder::Store(const KernelBuffer& buffer, const Index& index, Lanes st
   const llvm::Align alignment(elements * ByteWidth(buffer.shape.type));
   llvm::Value* address = Address(buffer, Emit(*first));
   if (mask && IsVector(mask)) {
+    if (const std::optional<int> count = LeadingLanes(mask, lanes_))
+      return StoreLeadingLanes(*this, stored, *count, address, alignment);
     // Some CPUs take ten times as long over a masked store, and most masks are full.
     llvm::Value* is_full = ir.CreateIsNull(ir.CreateNot(ir.CreateBitCast(mask, ir.getIntNTy(lanes_))));
     If(is_full, [&] { ir.CreateAlignedStore(stored, address, alignment); });

@@ -269,9 +269,11 @@ Elements FusionEmitter::ReduceInLoop(const Instruction& op, const Index& positio
     for (Lanes sum : SumInBlocks(op, 0, first, zeros)) arguments.push_back({sum});
     return EmitScalarBody(code_, *op.bodies[0], arguments);
   }
-  // Each reduced dimension gets a loop. A few neighbours are unrolled, since they share their vector loads.
+  // Each reduced dimension gets a loop. A few neighbours are unrolled, since they share their vector loads. So are any
+  // few terms on a CPU, where the loop would cost more than they do.
   const bool unrolls = length <= kMaxShuffledStride && length * body_.size() <= kMaxUnrolledOps &&
-                       op.dims() == Dims{std::ssize(sizes) - 1} && body_.Count(kReduce) <= kMaxUnrolledReductions;
+                       (!code_.on_gpu() || op.dims() == Dims{std::ssize(sizes) - 1}) &&
+                       body_.Count(kReduce) <= kMaxUnrolledReductions;
   const std::function<LanesList(size_t, const Index&, const LanesList&)> nest = [&](size_t depth, const Index& start,
                                                                                     const LanesList& totals) {
     if (depth < op.dims().size()) {
@@ -281,7 +283,7 @@ Elements FusionEmitter::ReduceInLoop(const Instruction& op, const Index& positio
       };
       if (!unrolls) return code_.Repeat(sizes[dim], totals, take);
       LanesList carried = totals;
-      for (int64_t step = 0; step < length; ++step) carried = take(step, carried);
+      for (int64_t step = 0; step < sizes[dim]; ++step) carried = take(step, carried);
       return carried;
     }
     Elements arguments;

@@ -4,6 +4,7 @@
 
 #include "backends/llvm/channel_convolutions.h"
 #include "backends/llvm/cpu/architecture.h"
+#include "backends/llvm/cpu/default_dots.h"
 #include "backends/llvm/cpu/tiling.h"
 #include "backends/llvm/fused_loop.h"
 #include "backends/llvm/split_kernel.h"
@@ -115,16 +116,21 @@ std::vector<Config> CpuConfigs(const CompileUnit& unit) {
   std::vector<Config> configs =
       tiles ? TiledConfigs(unit, lanes)
             : std::vector{WithLanes(lanes, true), WithLanes(2 * lanes, true), WithLanes(lanes / 2, false)};
+  const Config along_sums = MakeConfig({.kernels = {.max_lanes = lanes}, .strategy = Strategy::kAlongSums}, true);
   if (contraction && contraction->opcode == Opcode::kDot) {
     const Dims& dims = contraction->shape.dims;
     if (!tiles || std::min(dims[dims.size() - 2], dims.back()) <= kMaxRowsForLoops) {
       if (tiles) configs.push_back(WithLanes(lanes, false));
-      configs.push_back(MakeConfig({.kernels = {.max_lanes = lanes}, .strategy = Strategy::kAlongSums}, true));
+      configs.push_back(along_sums);
     }
   }
   // Several vectors give several sums, which hide the latency of each addition.
   if (contraction && HasOnlyChannelConvolutions(unit.computation)) AddChannelConfigs({2 * lanes, 4 * lanes}, configs);
   AddThreadConfigs(unit, configs);
+  if (contraction && SuitsLanesAlongSums(unit.computation)) {
+    std::erase(configs, along_sums);
+    configs.insert(configs.begin(), along_sums);
+  }
   return configs;
 }
 

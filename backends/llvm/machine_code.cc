@@ -5,6 +5,7 @@
 #include "backends/cuda_toolkit.h"
 #include "backends/llvm/code_builder.h"
 #include "backends/llvm/cpu/architecture.h"
+#include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Verifier.h"
@@ -84,6 +85,8 @@ absl::StatusOr<std::string> GenerateMachineCode(llvm::Module& module, const opti
 
   // The emitter vectorizes by itself, so the passes only need to share and hoist repeated work.
   llvm::legacy::PassManager passes;
+  // Without the CPU's description, LLVM takes every masked access for illegal, and gives each lane a branch.
+  if (!gpu) passes.add(llvm::createTargetTransformInfoWrapperPass(machine->getTargetIRAnalysis()));
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createDeadCodeEliminationPass());
   passes.add(llvm::createLICMPass());

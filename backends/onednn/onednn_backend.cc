@@ -1,9 +1,12 @@
+#include "backends/onednn/onednn_backend.h"
+
 #include <oneapi/dnnl/dnnl_version.h>
 
 #include <algorithm>
 
 #include "backends/library_backend.h"
 #include "backends/llvm/channel_convolutions.h"
+#include "backends/llvm/cpu/default_dots.h"
 #include "backends/llvm/cpu/tiling.h"
 #include "backends/vendor_backends.h"
 #include "base/summation.h"
@@ -145,14 +148,16 @@ std::vector<compiler::LibraryFusion> FusionsOf(const Computation& computation, c
 
 class OneDnn final : public LibraryCallBackend {
  public:
-  OneDnn()
+  explicit OneDnn(bool is_first_choice)
       : LibraryCallBackend({.name = "onednn",
                             .device = options::DeviceKind::kCpu,
                             .library_versions = {Cat("oneDNN ", DNNL_VERSION_MAJOR, ".", DNNL_VERSION_MINOR, ".",
-                                                     DNNL_VERSION_PATCH)}}) {}
+                                                     DNNL_VERSION_PATCH)}}),
+        is_first_choice_(is_first_choice) {}
 
   bool Considers(const CompileUnit& unit) const override {
-    return !unit.target().is_gpu() && compiler::FindContraction(unit.computation);
+    return !unit.target().is_gpu() && compiler::FindContraction(unit.computation) &&
+           OutrunsLibrary(unit.computation) != is_first_choice_;
   }
 
   std::optional<options::Refusal> Refuses(const CompileUnit& unit) const override {
@@ -216,12 +221,19 @@ class OneDnn final : public LibraryCallBackend {
     }
     return {.steps = {runtime::MakeExternalCall(runtime::OneDnnSgemm{std::move(matmul)})}};
   }
+
+  bool is_first_choice_;
 };
 
 }  // namespace
 
 const Backend& OneDnnBackend() {
-  static const OneDnn backend;
+  static const OneDnn backend(/*is_first_choice=*/true);
+  return backend;
+}
+
+const Backend& OneDnnSecondChoiceBackend() {
+  static const OneDnn backend(/*is_first_choice=*/false);
   return backend;
 }
 

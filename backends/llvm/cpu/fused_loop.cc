@@ -53,7 +53,8 @@ class CpuLoopEmitter final : public LoopEmitter {
   }
 
   void EmitPiece(const Computation& body, std::span<llvm::Value* const> addresses) override {
-    const CpuLoops loops = PlanCpuLoops(body, ChooseLanes(body, vector_lanes_));
+    CpuLoops loops = PlanCpuLoops(body, ChooseLanes(body, vector_lanes_));
+    loops.blocks = 1;  // No other thread shares the piece.
     WithLanes(loops.lanes, loops.space.wide_indices, [&](CodeBuilder& inner) {
       FusionEmitter emitter(inner, body, loops.space, addresses);
       inner.Each(loops.items(), [&](const Index& item) { EmitCpuItem(inner, emitter, loops, item); });

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/llvm_backend.h"
@@ -15,7 +16,11 @@ namespace hlofarm::backends {
 namespace {
 
 constexpr int64_t kMaxBlockElements = 4096;
-constexpr int64_t kChunksInBlockWithLoops = 4;
+constexpr int64_t kMinChunksInBlock = 4;
+// A block has about this many operations at most, so that the threads can share a short run of costly elements.
+constexpr double kMaxBlockOperations = 32'768;
+// A math function takes about this many operations more than an iteration space counts for it.
+constexpr double kOperationsInMath = 24;
 // Each block of a scatter's columns passes over all the updates, so they are few, and span several cache lines.
 constexpr int64_t kMaxBlocksOfScatter = 16;
 constexpr int64_t kMinBlockOfScatter = 128;
@@ -44,12 +49,20 @@ llvm::Function* NewEntry(llvm::Module& module, const options::Target& target) {
   return function;
 }
 
+// Whether the op is a function such as exp, rather than a division or a root, which are single instructions.
+bool IsMathFunction(const Instruction& op) {
+  return Has(op.opcode, compiler::kElementwise) && Has(op.opcode, compiler::kCostly) && IsFloat(op.type()) &&
+         op.opcode != Opcode::kDivide && op.opcode != Opcode::kSqrt && op.opcode != Opcode::kRsqrt;
+}
+
+// Whether vectors of that many lanes leave at most a quarter of them idle over a run.
+bool MostlyFills(int64_t run, int lanes) { return 4 * run >= 3 * RoundUp(run, lanes); }
+
 // A reduction of columns takes several vectors at once, as far as its body leaves registers. It then uses whole cache
 // lines of each row, and has independent totals to work on.
 int LanesForColumns(const Computation& body, const IterationSpace& space, int max_lanes) {
   constexpr int kMaxLanes = 32;
   constexpr int kMaxLanesTimesOps = 640;
-  constexpr int kMinChunksWithTail = 4;
   const bool reduces_columns = std::ranges::any_of(body.instructions, [&](const Instruction& op) {
     if (op.opcode != Opcode::kReduce) return false;
     const Shape& input = body.shape(op.operands[0]);
@@ -58,7 +71,7 @@ int LanesForColumns(const Computation& body, const IterationSpace& space, int ma
   if (!reduces_columns || space.rows > 0 || !space.may_cross_runs) return max_lanes;
   int lanes = max_lanes;
   for (int more = 2 * lanes; more <= kMaxLanes && more * body.size() <= kMaxLanesTimesOps; more *= 2) {
-    if (space.run % more == 0 || space.run >= kMinChunksWithTail * more) lanes = more;
+    if (MostlyFills(space.run, more)) lanes = more;
   }
   return lanes;
 }
@@ -77,6 +90,40 @@ int LanesForNarrowIntegers(const Computation& body, const IterationSpace& space,
   int lanes = std::min(max_lanes * ByteWidth(Type::kF32) / widest, kMaxLanes);
   while (lanes > max_lanes && space.run % lanes != 0 && space.run < kMinChunks * lanes) lanes /= 2;
   return std::max(lanes, max_lanes);
+}
+
+// A math function is a long chain of instructions that wait for each other, so a core works on two vectors in little
+// more time than on one.
+int LanesForMath(const Computation& body, const IterationSpace& space, int max_lanes) {
+  constexpr int64_t kMinCount = 128;
+  const int more = 2 * max_lanes;
+  const bool gains = std::ranges::any_of(body.instructions, IsMathFunction) && space.count >= kMinCount &&
+                     space.unrolled == 1 && space.steps == 1 && MostlyFills(space.run, more);
+  return gains ? more : max_lanes;
+}
+
+// The lanes of a short run with loops, as in a batch of 3x3 dots, would be gathered one by one. It is faster to give
+// each position all the elements of the last dimensions, as scalar code in which every index is a constant offset.
+void UnrollLastDims(const Computation& body, IterationSpace& space) {
+  constexpr int64_t kMaxElements = 16;
+  if (space.run >= kMinVectorRun || !space.has_loops || space.rows > 0 || !space.may_cross_runs) return;
+  int64_t terms = 1;
+  for (const Instruction& op : body.instructions) {
+    if (IsMathFunction(op)) return;
+    if (op.opcode == Opcode::kReduce) terms = std::max(terms, ReducedLength(op, body.shape(op.operands[0])));
+  }
+  if (terms > kMaxShuffledStride) return;
+  const int64_t limit = std::min(kMaxElements, 2 * kMaxUnrolledOps / (terms * body.size()));
+  int64_t elements = 1;
+  for (const int64_t size : body.shape(body.results[0]).dims | std::views::reverse) {
+    if (elements * size > limit) break;
+    elements *= size;
+  }
+  if (elements < space.run || elements == 1) return;
+  space.unrolled = elements;
+  space.count /= elements;
+  space.run = 1;
+  space.may_cross_runs = false;
 }
 
 absl::StatusOr<artifact::CpuKernel> CompileInTiles(const Computation& body, const IterationSpace& space,
@@ -127,14 +174,22 @@ absl::StatusOr<artifact::CpuKernel> CpuFunction::Finish(int64_t items, double op
 
 CpuLoops PlanCpuLoops(const Computation& body, int max_lanes) {
   IterationSpace space = AnalyzeIterationSpace(body, /*has_atomics=*/false);
+  for (const Instruction& op : body.instructions) {
+    if (IsMathFunction(op)) space.operations += kOperationsInMath * static_cast<double>(op.shape.Count());
+  }
   UnrollShortDim(body, space);
-  max_lanes = LanesForNarrowIntegers(body, space, LanesForColumns(body, space, max_lanes));
+  UnrollLastDims(body, space);
+  const int wider = LanesForNarrowIntegers(body, space, LanesForColumns(body, space, max_lanes));
   if (space.rows > 0) space.run = space.count / space.rows;
   if (space.run < kMinVectorRun && space.may_cross_runs) space.run = space.count;
+  // A run of under two vectors goes through its loops once, and then has a constant mask.
+  const bool is_one_chunk = space.has_loops && space.rows == 0 && space.steps == 1 && space.run < 2 * max_lanes;
+  max_lanes = std::max({wider, is_one_chunk ? 2 * max_lanes : 1, LanesForMath(body, space, max_lanes)});
   const auto widest = static_cast<int>(std::min<uint64_t>(max_lanes, std::bit_ceil<uint64_t>(space.run)));
   const int lanes = space.run < kMinVectorRun ? 1 : widest;
-  // An element with a loop of its own is a lot of work already.
-  int64_t block_size = space.has_loops ? kChunksInBlockWithLoops * lanes : kMaxBlockElements;
+  const auto affordable =
+      static_cast<int64_t>(kMaxBlockOperations * static_cast<double>(space.count) / std::max(space.operations, 1.0));
+  int64_t block_size = std::max(std::min(RoundUp(affordable, lanes), kMaxBlockElements), kMinChunksInBlock * lanes);
   if (space.steps > 1) block_size = RoundUp(std::max(space.run / kMaxBlocksOfScatter, kMinBlockOfScatter), lanes);
   const int64_t blocks = space.rows > 0 ? 1 : CeilDiv(space.run, block_size);
   return {std::move(space), lanes, blocks};

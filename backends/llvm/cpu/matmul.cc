@@ -1,32 +1,37 @@
-// Emits the loops of a matmul on a CPU. A work item is a block of rows under one panel of columns. The panel of the
-// right operand is packed on the stack, few enough rows at a time to stay in the core's cache, while the left operand
-// is read in place. A tile of sums stays in registers, and the epilogue runs on it before anything is stored.
+// Emits the loops of a matmul on a CPU. A work item is a block of rows under a strip, mostly of one panel of columns.
+// The panel of the right operand is packed on the stack, few enough rows at a time to stay in the core's cache, while
+// the left operand is read in place. A tile of sums stays in registers, and the epilogue runs on it before anything is
+// stored.
 #include <algorithm>
 
 #include "backends/llvm/conversions.h"
 #include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/cpu/kernel.h"
+#include "backends/llvm/cpu/prefetch.h"
 #include "backends/llvm/cpu/products.h"
+#include "backends/llvm/cpu/sliced_operands.h"
 #include "backends/llvm/cpu/tiling.h"
 #include "backends/llvm/fusion_emitter.h"
 #include "base/summation.h"
+#include "compiler/fusion/fusion.h"
 #include "compiler/ir/builder.h"
 #include "llvm/IR/InlineAsm.h"
 
 namespace hlofarm::backends {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
 // A smaller right operand is in a near cache already.
 constexpr int64_t kBytesWorthPrefetching = 256 << 10;
-constexpr int kMaxPrefetchesInAStep = 4;
 // A deeper panel would not stay in the cache.
 constexpr int64_t kMaxDepth = 1024;
 constexpr int64_t kUnpackedBlockRows = 64;
 // With fewer rows than this, the time goes into reading the right operand.
 constexpr int64_t kMinRowsInCost = 8;
-// The pace of prefetching is a fixed-point number with this many bits of fraction.
-constexpr int kFractionBits = 16;
+// Under this many rows at most, a large right operand that is not packed is streamed. It is read once, a few rows at a
+// time, across a strip of panels whose sums take this many bytes in each row.
+constexpr int64_t kMaxRowsToStream = 16;
+constexpr int64_t kStreamedDepth = 16;
+constexpr int64_t kStripBytes = 2048;
 // Leaves room for a tile that reaches past the end of an operand.
 constexpr int64_t kNarrowIndexLimit = 1 << 27;
 
@@ -45,7 +50,9 @@ class MatmulLoops {
     vector_ = llvm::FixedVectorType::get(RegisterType(ir_, type), lanes_);
     // A transposed panel is packed in squares.
     const int64_t unit = IsTransposed() ? lanes_ : tap_features_;
-    const int64_t max_depth = packs_ ? std::min<int64_t>(tiling.depth, kMaxDepth) : kMaxDepth;
+    int64_t max_depth = packs_ ? std::min<int64_t>(tiling.depth, kMaxDepth) : kMaxDepth;
+    // Each pass adds a term to the totals, which are running sums too.
+    if (streams_) max_depth = std::clamp(CeilDiv(problem.k, kMaxRunningSum), kStreamedDepth, kMaxDepth);
     depth_ = EvenPart(CeilDiv(problem.k, unit), max_depth / unit) * unit;
     passes_ = CeilDiv(problem.k, depth_);
     // One running sum covers a piece: some whole taps of a convolution's window, or a part of one.
@@ -57,32 +64,27 @@ class MatmulLoops {
 
     if (packs_) panel_ = Allocate(vector_, depth_ * vectors_);
     if (problem.lists_terms) offsets_ = Allocate(ir_.getInt64Ty(), depth_ + 1);
-    sums_ = Allocate(total_, (passes_ > 1 ? tiles_per_block_ : 1) * rows_ * vectors_);
+    sums_ = Allocate(total_, (passes_ > 1 ? panels_in_strip_ * tiles_per_block_ : 1) * rows_ * vectors_);
     const int64_t zeros = std::max(problem.k > piece_ ? rows_ * vectors_ : 1, CeilDiv(tap_features_, lanes_));
     zeros_ = Allocate(total_, zeros);
     code_.Each(zeros,
                [&](const Index& i) { ir_.CreateStore(llvm::Constant::getNullValue(total_), TotalAt(zeros_, i)); });
   }
 
-  int64_t items() const { return Product(problem_.layout.batch) * blocks() * panels(); }
+  int64_t items() const { return Product(problem_.layout.batch) * blocks() * strips(); }
 
   void Emit(const Index& number, const Sink& sink) {
-    const Item item = Locate(number);
+    const Item strip = Locate(number);
     code_.Each(passes_, [&](const Index& pass) {
-      if (packs_) Pack(item, pass);
+      if (packs_) Pack(strip, pass);
       if (offsets_) ListOffsets(pass);
       llvm::Value* upcoming = UpcomingPanel(number, pass);
-      const Index first_tile = item.block * tiles_per_block_;
-      EachBelow(Clipped(first_tile, tiles_per_block_, tiles_), tiles_per_block_, [&](const Index& place) {
-        const Index own_row = (first_tile + place) * rows_;
-        llvm::Value* sums = TotalAt(sums_, passes_ > 1 ? place * (rows_ * vectors_) : 0);
-        // The last tile overlaps the one before it, so that it is whole.
-        const Tile tile{item, pass, place, AtMost(own_row, problem_.m - rows_), sums, upcoming};
-        FreeVectorRegisters();
-        Accumulate(tile);
-        FreeVectorRegisters();
-        code_.If(code_.InRange(Index(passes_ - 1) - pass, 1), [&] { EmitEpilogue(tile, own_row, sink); });
-      });
+      const auto emit_panel = [&](const Index& place) {
+        const Item panel{strip.matrix, strip.block, AtMost(strip.first_panel + place, panels() - 1)};
+        EmitTiles(panel, pass, place * tiles_per_block_, upcoming, sink);
+      };
+      if (!streams_) return emit_panel(0);
+      EachBelow(Clipped(strip.first_panel, panels_in_strip_, panels()), panels_in_strip_, emit_panel);
     });
   }
 
@@ -90,7 +92,7 @@ class MatmulLoops {
   struct Item {
     Coordinates matrix;
     Index block;
-    Index first_column;
+    Index first_panel;
   };
   // One tile of an item's sums, during one pass.
   struct Tile {
@@ -102,6 +104,24 @@ class MatmulLoops {
     llvm::Value* upcoming;  // The panel that is packed next, or null.
   };
 
+  // Takes the tiles of a block under one panel through one pass. Their totals begin at tile number `first_total`.
+  void EmitTiles(const Item& item, const Index& pass, const Index& first_total, llvm::Value* upcoming,
+                 const Sink& sink) {
+    const Index first_tile = item.block * tiles_per_block_;
+    EachBelow(Clipped(first_tile, tiles_per_block_, tiles_), tiles_per_block_, [&](const Index& place) {
+      const Index own_row = (first_tile + place) * rows_;
+      llvm::Value* sums = TotalAt(sums_, passes_ > 1 ? (first_total + place) * (rows_ * vectors_) : 0);
+      // The last tile overlaps the one before it, so that it is whole.
+      const Tile tile{item, pass, place, AtMost(own_row, problem_.m - rows_), sums, upcoming};
+      FreeVectorRegisters();
+      Accumulate(tile);
+      FreeVectorRegisters();
+      code_.If(code_.InRange(Index(passes_ - 1) - pass, 1), [&] { EmitEpilogue(tile, own_row, sink); });
+    });
+  }
+
+  Index FirstColumn(const Item& item) const { return item.first_panel * (vectors_ * lanes_); }
+  int64_t strips() const { return CeilDiv(panels(), panels_in_strip_); }
   bool IsTransposed() const { return problem_.layout.rhs.column_stride != 1; }
   Index FirstTap(const Tile& tile) const { return tile.pass * (depth_ / tap_features_); }
   int64_t blocks() const { return CeilDiv(tiles_, tiles_per_block_); }
@@ -134,9 +154,9 @@ class MatmulLoops {
   }
 
   Item Locate(const Index& number) {
-    const auto [rest, panel] = algebra_.Divide(number, panels());
+    const auto [rest, strip] = algebra_.Divide(number, strips());
     const auto [matrix, block] = algebra_.Divide(rest, blocks());
-    return {algebra_.Unflatten(matrix, problem_.layout.batch), block, panel * (vectors_ * lanes_)};
+    return {algebra_.Unflatten(matrix, problem_.layout.batch), block, strip * panels_in_strip_};
   }
 
   static Index At(const compiler::MatrixLayout& layout, const Item& item, const Index& row, const Index& column) {
@@ -146,7 +166,7 @@ class MatmulLoops {
 
   // Columns past the last may hold anything, since their sums are dropped.
   Lanes LoadRhs(const Item& item, const Index& row, const Index& column) {
-    return products_.LoadRight(rhs_, At(problem_.layout.rhs, item, row, item.first_column + column));
+    return products_.LoadRight(rhs_, At(problem_.layout.rhs, item, row, FirstColumn(item) + column));
   }
 
   void Pack(const Item& item, const Index& pass) {
@@ -186,32 +206,25 @@ class MatmulLoops {
     if (!packs_ || rhs_.shape.Bytes() < kBytesWorthPrefetching) return nullptr;
     const auto [carry, next_pass] = algebra_.Divide(pass + 1, passes_);
     const Item next = Locate(AtMost(number + carry, items() - 1));
-    return code_.Address(rhs_, code_.Emit(At(problem_.layout.rhs, next, next_pass * depth_, next.first_column)));
+    return code_.Address(rhs_, code_.Emit(At(problem_.layout.rhs, next, next_pass * depth_, FirstColumn(next))));
   }
 
-  // A panel spans many pages, across which the hardware does not prefetch. So its cache lines are requested at an even
-  // pace while the previous panel is in use.
-  void Prefetch(const Tile& tile, const Index& step) {
+  // Describes `steps` rows of a panel of the right operand.
+  ByteRuns PanelRows(llvm::Value* first, int64_t steps) const {
     const compiler::MatrixLayout& layout = problem_.layout.rhs;
     const int64_t width = ByteWidth(rhs_.shape.type);
-    const int64_t terms = depth_ * problem_.terms_in_step;
-    const int64_t lines_in_run = CeilDiv((IsTransposed() ? terms : vectors_ * lanes_) * width, kCacheLine);
-    const int64_t lines = lines_in_run * (IsTransposed() ? vectors_ * lanes_ : terms);
-    const int64_t run_stride = std::max(layout.row_stride / problem_.terms_in_step, layout.column_stride);
-    const int64_t steps = tiles_per_block_ * depth_;
-    const int64_t pace = (std::min(lines, kMaxPrefetchesInAStep * steps) << kFractionBits) / steps;
-    llvm::Value* count = ir_.CreateZExt(code_.Emit(tile.number * depth_ + step), ir_.getInt64Ty());
-    llvm::Value* first = ir_.CreateLShr(ir_.CreateMul(count, ir_.getInt64(pace)), kFractionBits);
-    for (int64_t more = 0; more < CeilDiv(pace, 1 << kFractionBits); ++more) {
-      llvm::Value* line = ir_.CreateAdd(first, ir_.getInt64(more));
-      llvm::Value* run = ir_.CreateUDiv(line, ir_.getInt64(lines_in_run));
-      const int64_t gap = run_stride * width - lines_in_run * kCacheLine;
-      llvm::Value* offset =
-          ir_.CreateAdd(ir_.CreateMul(run, ir_.getInt64(gap)), ir_.CreateMul(line, ir_.getInt64(kCacheLine)));
-      ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
-                          {ir_.CreatePtrAdd(tile.upcoming, offset), /*write=*/ir_.getInt32(0),
-                           /*locality=*/ir_.getInt32(2), /*data=*/ir_.getInt32(1)});
-    }
+    const int64_t terms = steps * problem_.terms_in_step;
+    if (IsTransposed()) return {first, vectors_ * lanes_, terms * width, layout.column_stride * width};
+    return {first, terms, vectors_ * lanes_ * width, layout.row_stride / problem_.terms_in_step * width};
+  }
+
+  // Requests one step's share of what the next pass reads.
+  void PrefetchNextPass(const Tile& tile, const Index& step) {
+    if (tile.upcoming)
+      PrefetchShare(code_, PanelRows(tile.upcoming, depth_), tile.number * depth_ + step, tiles_per_block_ * depth_);
+    if (!streams_) return;
+    const Index ahead = At(problem_.layout.rhs, tile.item, (tile.pass + 1) * depth_ + step, FirstColumn(tile.item));
+    Prefetch(code_, PanelRows(code_.Address(rhs_, code_.Emit(ahead)), 1));
   }
 
   const std::vector<compiler::WindowDim>& Window() const {
@@ -257,7 +270,7 @@ class MatmulLoops {
     };
     const auto add_row = [&](llvm::Value* counter, LanesList next) {
       const Index step = first + code_.Variable(ir_.CreateTrunc(counter, code_.index_type()), {0, max_trips - 1});
-      if (tile.upcoming) Prefetch(tile, step);
+      PrefetchNextPass(tile, step);
       llvm::Type* row_type = llvm::ArrayType::get(vector_, vectors_);
       llvm::Value* panel_row = packs_ ? ir_.CreateGEP(row_type, Slot(panel_, first * vectors_), counter) : nullptr;
       LanesList right;
@@ -375,7 +388,7 @@ class MatmulLoops {
       const Index row = code_.Variable(counter, {0, problem_.m - 1});
       llvm::Value* row_sums = ir_.CreateGEP(row_type, tile.sums, ir_.CreateSub(counter, base));
       code_.Each(vectors_, [&](const Index& v) {
-        const Index column = tile.item.first_column + v * lanes_ + algebra_.Lane(lanes_);
+        const Index column = FirstColumn(tile.item) + v * lanes_ + algebra_.Lane(lanes_);
         // A column assumed to be one number would no longer be a vector.
         const Index assumed = problem_.n > 1 ? algebra_.Assume(column, problem_.n) : column;
         sink(ir_.CreateFPCast(ir_.CreateLoad(total_, TotalAt(row_sums, v)), vector_),
@@ -404,6 +417,11 @@ class MatmulLoops {
   const int64_t tiles_per_block_ = EvenPart(tiles_, CeilDiv(packs_ ? tiling_.block : kUnpackedBlockRows, rows_));
   const bool goes_by_taps_ = problem_.convolution && !problem_.lists_terms;
   const int64_t tap_features_ = goes_by_taps_ ? lhs_.shape.dims.back() : 1;  // The features under one tap.
+  const bool streams_ = !packs_ && !problem_.convolution && problem_.m <= kMaxRowsToStream && panels() > 1 &&
+                        rhs_.shape.Bytes() >= kBytesWorthPrefetching;
+  // There are at least two strips, for the sake of the threads.
+  const int64_t panels_in_strip_ =
+      streams_ ? EvenPart(panels(), std::min(CeilDiv(panels(), 2), kStripBytes / (vectors_ * cpu_.vector_bytes))) : 1;
   int64_t depth_;   // The rows of the right operand in one panel.
   int64_t passes_;  // A block takes one pass for each panel down the right operand.
   int64_t piece_;   // The number of terms in one running sum.
@@ -412,6 +430,21 @@ class MatmulLoops {
   llvm::Value* sums_;
   llvm::Value* zeros_;
 };
+
+// Emits the address at which the consecutive slice that `call` computes lies in an operand of the kernel.
+llvm::Value* AddressOfSlice(CpuFunction& function, const Computation& kernel, const Instruction& call) {
+  const auto [slice, parameter] = *FindConsecutiveSlice(*call.bodies[0], call.bodies[0]->results[0]);
+  const Computation positions = PositionsOfSlice(*call.bodies[0], slice);
+  std::vector<llvm::Value*> addresses;
+  for (const Value operand : call.operands) addresses.push_back(function.addresses()[kernel[operand].index()]);
+  addresses.push_back(nullptr);  // The result is never stored.
+  CodeBuilder& code = function.code();
+  const IterationSpace space{.wide_indices = code.index_type()->getBitWidth() == 64};
+  llvm::Value* start = FusionEmitter(code, positions, space, addresses).At(positions.results[0], 0).value;
+  // The cache does not tell one body's values from another's.
+  code.computed.Truncate(0);
+  return code.Address({addresses[parameter], call.shape}, start);
+}
 
 compiler::Body Identity(const Shape& shape) {
   compiler::Builder builder;
@@ -423,7 +456,8 @@ compiler::Body Identity(const Shape& shape) {
 absl::StatusOr<artifact::CpuKernel> CompileCpuMatmul(const Computation& body, const options::Target& target,
                                                      const KernelOptions& options) {
   const auto is_call = [](const Instruction& op) { return op.opcode == Opcode::kCall; };
-  const auto matmul = std::ranges::find_if(body.instructions, is_call);
+  const auto matmul = std::ranges::find_if(
+      body.instructions, [&](const Instruction& op) { return is_call(op) && FindContraction(*op.bodies[0]); });
   const auto epilogue = std::find_if(matmul + 1, body.instructions.end(), is_call);
   const bool has_epilogue = epilogue != body.instructions.end();
   const compiler::Body epilogue_body = has_epilogue ? epilogue->bodies[0] : Identity(matmul->shape);
@@ -446,10 +480,13 @@ absl::StatusOr<artifact::CpuKernel> CompileCpuMatmul(const Computation& body, co
   FusionEmitter emitter(function.code(), *epilogue_body, space, epilogue_addresses);
 
   const auto operand = [&](int slot) {
-    return KernelBuffer{addresses[slot], body.shape(matmul->operands[slot]), /*read_only=*/true};
+    const Instruction& source = body[matmul->operands[slot]];
+    llvm::Value* address = is_call(source) ? AddressOfSlice(function, body, source) : addresses[source.index()];
+    const Computation& contraction = *matmul->bodies[0];
+    return KernelBuffer{address, contraction.shape(contraction.parameters[slot]), /*read_only=*/true};
   };
-  MatmulLoops loops(function.code(), problem, options.tiling, matmul->type(), operand(problem.lhs),
-                    operand(problem.rhs), cpu);
+  const KernelBuffer lhs = operand(problem.lhs);
+  MatmulLoops loops(function.code(), problem, options.tiling, matmul->type(), lhs, operand(problem.rhs), cpu);
   const double multiplications =
       static_cast<double>(Product(problem.layout.batch) * problem.n) * std::max(problem.m, kMinRowsInCost) * problem.k;
   return function.Finish(loops.items(), multiplications / 2 + space.operations, [&](const Index& item) {

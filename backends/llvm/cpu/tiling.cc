@@ -4,6 +4,7 @@
 
 #include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/cpu/matmul_operands.h"
+#include "backends/llvm/cpu/sliced_operands.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/contractions.h"
@@ -50,20 +51,32 @@ std::optional<int> SlotInEpilogue(const Instruction& epilogue, Value matmul) {
   return is_elementwise && ShapeOfKernel(*epilogue.bodies[0]).rows == 0 ? std::optional(slot) : std::nullopt;
 }
 
-// Wraps `matmul` in one call, together with `epilogue` if there is one. That reads the sums as its operand `slot`.
-Instruction Nest(const Instruction& matmul, const Instruction* epilogue, int slot) {
+bool CallsConsecutiveSlice(const Instruction& call) {
+  return call.opcode == Opcode::kCall && call.bodies[0]->results.size() == 1 &&
+         FindConsecutiveSlice(*call.bodies[0], call.bodies[0]->results[0]);
+}
+
+// Wraps `matmul` and the slices that it reads in one call, together with `epilogue` if there is one. That reads the
+// sums as its operand `slot`.
+Instruction Nest(const Computation& program, const Instruction& matmul, const Instruction* epilogue, int slot) {
   Instruction outer = epilogue ? *epilogue : matmul;
   outer.operands.clear();
   compiler::Builder body;
-  const auto add = [&](Instruction call, int given_slot, Value given) {
+  // The operands that are not `given` become parameters.
+  const auto add = [&](Instruction call, const std::map<int, Value>& given) {
     for (int i = 0; i < std::ssize(call.operands); ++i) {
-      if (i != given_slot) outer.operands.push_back(call.operands[i]);
-      call.operands[i] = i == given_slot ? given : body.Parameter(call.bodies[0]->shape(call.bodies[0]->parameters[i]));
+      if (!given.contains(i)) outer.operands.push_back(call.operands[i]);
+      call.operands[i] =
+          given.contains(i) ? given.at(i) : body.Parameter(call.bodies[0]->shape(call.bodies[0]->parameters[i]));
     }
     return body.Add(std::move(call));
   };
-  const Value sums = add(matmul, -1, compiler::kNoValue);
-  outer.bodies = {compiler::MakeBody(body.Finish(body.ResultsOf(epilogue ? add(*epilogue, slot, sums) : sums)))};
+  std::map<int, Value> slices;
+  for (int i = 0; i < std::ssize(matmul.operands); ++i) {
+    if (CallsConsecutiveSlice(program[matmul.operands[i]])) slices[i] = add(program[matmul.operands[i]], {});
+  }
+  const Value sums = add(matmul, slices);
+  outer.bodies = {compiler::MakeBody(body.Finish(body.ResultsOf(epilogue ? add(*epilogue, {{slot, sums}}) : sums)))};
   return outer;
 }
 
@@ -92,8 +105,10 @@ MatrixProblem ProblemOf(const Computation& contraction) {
     layout.lhs.column_stride *= 2;
     layout.rhs.row_stride *= 2;
   }
-  if (layout.out.column_stride == 1) return problem;
-  // A column-major result is computed as (A B)^T = B^T A^T.
+  // A column-major result is computed as (A B)^T = B^T A^T. So is a column-major matrix times a vector.
+  const bool lanes_fit_rows =
+      n == 1 && problem.m > 1 && problem.terms_in_step == 1 && layout.lhs.row_stride == 1 && layout.out.row_stride == 1;
+  if (layout.out.column_stride == 1 && !lanes_fit_rows) return problem;
   std::swap(problem.m, problem.n);
   std::swap(problem.lhs, problem.rhs);
   std::swap(layout.lhs, layout.rhs);
@@ -159,7 +174,7 @@ Computation FuseMatmuls(const Computation& computation, const options::Target& t
     if (!ContractionCalledBy(program[value])) continue;
     const std::optional<int> slot = reader[value] >= 0 ? SlotInEpilogue(program[reader[value]], value) : std::nullopt;
     program.instructions[slot ? reader[value] : value] =
-        Nest(program[value], slot ? &program[reader[value]] : nullptr, slot.value_or(-1));
+        Nest(program, program[value], slot ? &program[reader[value]] : nullptr, slot.value_or(-1));
   }
   return compiler::RemoveDeadCode(program);
 }

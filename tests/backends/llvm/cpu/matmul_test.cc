@@ -11,7 +11,7 @@ namespace {
 void CheckEveryTiling(const std::string& text, const std::string& outline, double tolerance = 1e-4) {
   const std::string target = GENERATE("cpu", "cpu:x86-64");
   const std::vector<Config> configs = LlvmBackend().ListConfigs(OnlyJob(text, {.target = TargetNamed(target)}).unit);
-  REQUIRE(configs[0].name.starts_with("tile="));
+  REQUIRE(configs[configs[0].name.ends_with("along-sums") ? 1 : 0].name.starts_with("tile="));
   // The plainest target only checks that nothing depends on the vector's width.
   for (const Config& config : std::span(configs).first(target == "cpu" ? configs.size() : 2)) {
     if (config.name.find("threads=") != std::string::npos) continue;
@@ -49,6 +49,12 @@ TEST_CASE("a matrix-vector multiplication is right") {
       "a = f32[50,33] parameter(0)  b = f32[33] parameter(1)  d = f32[50] dot(a, b), lhs_contracting_dims={1}, "
       "rhs_contracting_dims={0}  y = f32[50] abs(d)",
       "K");
+}
+
+TEST_CASE("a column-major matrix times a vector has its lanes along the result") {
+  CheckEveryTiling(R"(a = f32[33,50] parameter(0)  b = f32[33] parameter(1)
+      d = f32[50] dot(a, b), lhs_contracting_dims={0}, rhs_contracting_dims={0}  y = f32[50] abs(d))",
+                   "K");
 }
 
 TEST_CASE("a convolution is a matmul of its windows, with strides, dilation and padding") {

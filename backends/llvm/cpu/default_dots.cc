@@ -1,0 +1,87 @@
+#include "backends/llvm/cpu/default_dots.h"
+
+#include <algorithm>
+
+#include "backends/library_backend.h"
+#include "backends/llvm/cpu/sliced_operands.h"
+#include "compiler/fusion/matrix_views.h"
+#include "compiler/ir/contractions.h"
+#include "compiler/ir/reductions.h"
+
+namespace hlofarm::backends {
+namespace {
+
+// An operand with fewer elements stays in a near cache, however it is read.
+constexpr int64_t kMinLargeOperand = 1 << 14;
+// Copying an operand costs more than a library gains, unless each element takes part in more products than this.
+constexpr int64_t kMaxUsesOfCopy = 64;
+// Rows whose stride is a multiple of this fall into the same sets of a cache. The library does not pack them unless the
+// left operand is tall, and suffers unless that is flat.
+constexpr int64_t kConflictingStride = 1024;
+constexpr int64_t kMinConflictingRows = 32;
+constexpr int64_t kMaxConflictingRows = 512;
+// The library's call costs about as much as a matrix whose sides are this long.
+constexpr int64_t kMaxSmallSide = 64;
+constexpr int64_t kManyMatrices = 64;
+// A tile needs this many columns to fill its lanes.
+constexpr int64_t kMinColumns = 16;
+
+// Describes a dot as it stands in a computation that is not fused yet.
+struct PlacedDot {
+  PlacedDot(const Computation& computation, const Instruction& dot)
+      : viewed(compiler::ViewOperands(computation, ValueOf(computation, dot), ValueOf(computation, dot))),
+        layout(*LayoutOf(computation, viewed)),
+        m(dot.shape.dims.end()[-2]),
+        n(dot.shape.dims.back()),
+        k(computation.shape(dot.operands[0]).dims.back()) {}
+
+  compiler::ViewedDot viewed;
+  compiler::DotLayout layout;
+  int64_t m, n, k;
+};
+
+// Whether a library would need a copy of a large operand, to slice or to widen it, and then use it only a few times.
+bool NeedsCostlyCopy(const Computation& computation, const PlacedDot& dot) {
+  const auto is_sliced = [&](Value matrices) { return FindConsecutiveSlice(computation, matrices).has_value(); };
+  const auto is_costly = [&](int64_t lines, int64_t uses) {
+    return lines * dot.k >= kMinLargeOperand && uses <= kMaxUsesOfCopy;
+  };
+  // A matmul kernel widens its left operand first too, but a sum along a vector does not.
+  const bool is_narrow = IsNarrowFloat(computation[dot.viewed.lhs].type());
+  return (is_costly(dot.n, dot.m) && (is_narrow || is_sliced(dot.viewed.rhs))) ||
+         (is_costly(dot.m, dot.n) && (is_narrow ? dot.n == 1 : is_sliced(dot.viewed.lhs)));
+}
+
+bool HasConflictingRows(const PlacedDot& dot) {
+  return dot.layout.rhs.column_stride == 1 && dot.layout.rhs.row_stride % kConflictingStride == 0 &&
+         dot.n >= kMinColumns && dot.k * dot.n >= kMinLargeOperand && dot.m >= kMinConflictingRows &&
+         dot.m <= kMaxConflictingRows;
+}
+
+bool HasManySmallMatrices(const PlacedDot& dot) {
+  return Product(dot.layout.batch) >= kManyMatrices && std::max({dot.m, dot.n, dot.k}) <= kMaxSmallSide &&
+         std::min(dot.m, dot.n) >= kMinColumns;
+}
+
+}  // namespace
+
+bool SuitsLanesAlongSums(const Computation& computation) {
+  return std::ranges::all_of(computation.instructions, [&](const Instruction& op) {
+    if (!IsContraction(op.opcode)) return true;
+    if (op.opcode != Opcode::kDot || !IsFloat(op.type())) return false;
+    const PlacedDot dot(computation, op);
+    return std::min(dot.m, dot.n) == 1 && dot.k >= compiler::kMinRowLength && dot.layout.lhs.column_stride == 1 &&
+           dot.layout.rhs.row_stride == 1;
+  });
+}
+
+bool OutrunsLibrary(const Computation& computation) {
+  return std::ranges::all_of(computation.instructions, [&](const Instruction& op) {
+    if (!IsContraction(op.opcode)) return true;
+    if (op.opcode != Opcode::kDot) return false;
+    const PlacedDot dot(computation, op);
+    return NeedsCostlyCopy(computation, dot) || HasConflictingRows(dot) || HasManySmallMatrices(dot);
+  });
+}
+
+}  // namespace hlofarm::backends
