@@ -419,9 +419,9 @@ class MatmulLoops {
   const int64_t tap_features_ = goes_by_taps_ ? lhs_.shape.dims.back() : 1;  // The features under one tap.
   const bool streams_ = !packs_ && !problem_.convolution && problem_.m <= kMaxRowsToStream && panels() > 1 &&
                         rhs_.shape.Bytes() >= kBytesWorthPrefetching;
-  // There are at least two strips, for the sake of the threads.
+  // An even number of strips shares out better among threads.
   const int64_t panels_in_strip_ =
-      streams_ ? EvenPart(panels(), std::min(CeilDiv(panels(), 2), kStripBytes / (vectors_ * cpu_.vector_bytes))) : 1;
+      streams_ ? EvenPart(CeilDiv(panels(), 2), kStripBytes / (vectors_ * cpu_.vector_bytes)) : 1;
   int64_t depth_;   // The rows of the right operand in one panel.
   int64_t passes_;  // A block takes one pass for each panel down the right operand.
   int64_t piece_;   // The number of terms in one running sum.
