@@ -71,6 +71,16 @@ TEST_CASE("small constants fold, and large ones stay as they are computed") {
         "pad");
 }
 
+TEST_CASE("a maximum of integers is known to reach its operands, but one of floats may be NaN") {
+  const auto ops = [](std::string_view type, std::string_view direction) {
+    return OpsAfter(Simplify, Cat("x = ", type, "[4] parameter(0)  y = ", type, "[4] parameter(1)  m = ", type,
+                                  "[4] maximum(x, y)  c = pred[4] compare(m, y), direction=", direction));
+  };
+  CHECK(ops("s32", "GE").find("compare") == std::string::npos);
+  CHECK(ops("s32", "GT") == "maximum compare");
+  CHECK(ops("f32", "GE") == "maximum compare");
+}
+
 TEST_CASE("only an operand that changes nothing is dropped") {
   const auto ops = [](std::string_view op, std::string_view constant) {
     return OpsAfter(Simplify,
