@@ -31,6 +31,8 @@ constexpr int kCostlyOpSize = 3;
 // The cost model is asked about recomputing an array that is this large, and takes at most this many ops.
 constexpr int64_t kMinRecomputedBytes = 1 << 20;
 constexpr size_t kMaxRecomputedSize = 64;
+// Reducing this many elements through a transpose costs more than a kernel of its own for the transpose.
+constexpr int64_t kMinStridedInputs = 1 << 18;
 constexpr int64_t kManyRows = 64;
 constexpr int64_t kMinSizeAcrossRows = 8;
 // An op on a scalar takes as long as reducing this many elements of a row.
@@ -43,10 +45,12 @@ struct Access {
   uint64_t path = 0;
   bool repeats = false;  // Whether some elements are read many times, and not consecutively.
   int loops = 0;         // The loops of reductions around the read. Interleaving counts as one.
+  bool is_strided =
+      false;  // Whether a transpose has moved the last dimension, so that neighbouring lanes read far apart.
   friend auto operator<=>(const Access&, const Access&) = default;
 
   Access Through(Value op, bool repeating) const {
-    return {(path * 0x9E3779B97F4A7C15 + op + 1) | uint64_t{1} << 63, repeats || repeating, loops};
+    return {(path * 0x9E3779B97F4A7C15 + op + 1) | uint64_t{1} << 63, repeats || repeating, loops, is_strided};
   }
 };
 
@@ -321,6 +325,7 @@ class Grouper {
       return kernel.rows == 0 ? results == kernel.count || inputs == kernel.count
                               : results == kernel.rows && inputs == kernel.count;
     }
+    if (use.access.is_strided && inputs >= kMinRowLength * results && inputs >= kMinStridedInputs) return false;
     return kernel.rows == 0 && (use.access.path != 0 || results == kernel.count);
   }
 
@@ -384,6 +389,9 @@ class Grouper {
       case kGather:
         if (slot == 0) return access.Through(value, !GathersRows(op) || CountOf(value) >= 2 * operand_count);
         return access.Through(value, CountOf(value) > operand_count);
+      case kTranspose:
+        access.is_strided |= op.dims().back() != op.shape.rank() - 1;
+        return access.Through(value, false);
       case kPad: return access.Through(nodes_[value].first_equal_pad, CountOf(value) > 2 * operand_count);
       case kConcatenate:
         // Interleaved pieces are all read at one position, so they share their values, in straight-line code.

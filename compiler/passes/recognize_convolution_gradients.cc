@@ -46,6 +46,9 @@ std::optional<Instruction> AsInputGradient(Builder& builder, Instruction op) {
     if (old.size > 1 && !Contains(backwards, attr.kernel_dims[dim])) to_reverse.push_back(attr.kernel_dims[dim]);
   }
   if (attr.batch_groups > 1 || !(is_spread || (to_reverse.empty() && !backwards.empty()))) return std::nullopt;
+  // Without a stride, cuDNN's depthwise convolution is twice as fast forwards as it is for a gradient.
+  if (!is_spread && attr.feature_groups > 1 && builder.dims(kernel)[attr.kernel_dims.end()[-2]] == 1)
+    return std::nullopt;
   op.operands[1] = builder.Reverse(kernel, to_reverse);
   if (attr.feature_groups == 1) {
     std::swap(attr.kernel_dims.back(), attr.kernel_dims.end()[-2]);

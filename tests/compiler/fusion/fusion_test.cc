@@ -35,6 +35,16 @@ TEST_CASE("a kernel that reads an operand out of order may not overwrite it") {
   CHECK(OverwritesOf(LastCallee(fused)).operands.empty());
 }
 
+TEST_CASE("a large reduction of columns is not read through a transpose") {
+  const auto structure = [](std::string_view length) {
+    return StructureOf(Fused(Cat("HloModule m ", kSumBody, "ENTRY e { x = f32[", length, R"(,64,64] parameter(0)
+        zero = f32[] constant(0)  s = f32[64,64] reduce(x, zero), dimensions={0}, to_apply=sum
+        ROOT t = f32[64,64] transpose(s), dimensions={1,0} })")));
+  };
+  CHECK(structure("20") == "[reduce transpose]");
+  CHECK(structure("100") == "[reduce] [transpose]");
+}
+
 TEST_CASE("a value that is also needed in memory becomes a further result of its reader's kernel") {
   const Computation fused =
       Fused(kMatrix + "t = f32[64,64] tanh(x)  n = f32[64,64] negate(t)  r = (f32[64,64], f32[64,64]) tuple(t, n)");
