@@ -16,7 +16,7 @@ from typing import Any, Literal
 
 import jax
 from op_cases import Case
-from ops import arguments_of, check, median_seconds
+from ops import arguments_of, difference, median_seconds, results_of
 from program_cases import all_cases
 
 import hlofarm
@@ -37,7 +37,8 @@ def compile_both(case: Case, tune: Literal["off", "fast", "full"]) -> tuple[Side
     """Returns JAX's side and ours. As for most users, JAX's 64-bit types are on only if an operand has one."""
     arguments = arguments_of(case)
     with jax.enable_x64(any(operand.dtype in ("float64", "int64") for operand in case.operands)):
-        for_jax, for_us = (jit(case.function).lower(*arguments) for jit in (jax.jit, hlofarm.jit))
+        for_jax = jax.jit(case.function).lower(*arguments)
+        for_us = hlofarm.jit(case.function).lower(*arguments)
     with tempfile.TemporaryDirectory() as store:
         start = time.perf_counter()
         theirs = for_jax.compile()
@@ -53,12 +54,12 @@ def compare(case: Case, tune: Literal["off", "fast", "full"]) -> list[float]:
     """Returns JAX's time in ms, and the ratios of the run time, the memory and the compile time."""
     theirs, ours = compile_both(case, tune)
     arguments = arguments_of(case)
-    for pair in zip(*(jax.tree.leaves(side.program(*arguments)) for side in (ours, theirs)), strict=True):
-        check(*pair)
-    baseline = median_seconds(theirs.program, arguments)
+    if fault := difference(*(results_of(case, side.program, arguments) for side in (ours, theirs))):
+        raise ValueError(fault)
+    their_seconds, our_seconds = median_seconds([theirs.program, ours.program], arguments)
     return [
-        1e3 * baseline,
-        median_seconds(ours.program, arguments) / baseline,
+        1e3 * their_seconds,
+        our_seconds / their_seconds,
         ours.memory_bytes / theirs.memory_bytes,
         ours.compile_seconds / theirs.compile_seconds,
     ]

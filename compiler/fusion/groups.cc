@@ -249,7 +249,21 @@ class Grouper {
     if (nodes_[value].widened_size > 0 && !uses.empty() && uses.front().group != uses.back().group) return true;
     if (op.opcode == kConvert) return nodes_[value].widened_size > 0;
     constexpr Opcode kViews[] = {kDynamicSlice, kPad, kReverse, kSlice, kTranspose, kWindows};
-    return std::ranges::count(kViews, op.opcode) > 0 || FeedsTwoScatters(value) || IsWorthRecomputing(value);
+    return std::ranges::count(kViews, op.opcode) > 0 || FeedsTwoScatters(value) || IsInnerDifference(value) ||
+           IsWorthRecomputing(value);
+  }
+
+  // Whether the value combines two shifted slices of one array, and one kernel reads it at two places, as a second
+  // difference does. That array is in memory anyway.
+  bool IsInnerDifference(Value value) const {
+    const Instruction& op = computation_[value];
+    const auto& uses = nodes_[value].uses;
+    if (uses.size() != 2 || uses[0].group != uses[1].group || uses[0].access.repeats || uses[1].access.repeats)
+      return false;
+    if (!Has(op.opcode, kElementwise) || Has(op.opcode, kCostly) || op.operands.size() != 2) return false;
+    const Instruction& first = computation_[op.operands[0]];
+    const Instruction& second = computation_[op.operands[1]];
+    return first.opcode == kSlice && second.opcode == kSlice && first.operands == second.operands;
   }
 
   // Whether only two scatters read these rows. Memory bounds their time, and each skips the rows that are out of

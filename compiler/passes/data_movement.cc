@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/ir/complex_views.h"
+#include "compiler/ir/reductions.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/simplifier.h"
 
@@ -31,16 +32,45 @@ Value LowerBitcast(Builder& builder, const Instruction& bitcast) {
   return builder.BitcastConvert(builder.Reduce(Opcode::kOr, placed, builder.Scalar(wide, 0), {last}), bitcast.type());
 }
 
+// Each of many columns would touch every cache line of the whole, so they are stacked as rows and then transposed.
 Value LowerConcatenate(Builder& builder, const Instruction& concatenate) {
-  Value whole = builder.Zeros(concatenate.shape);
-  Values starts(concatenate.shape.rank(), builder.Scalar(Type::kS64, 0));
+  constexpr int64_t kMinRowsToStack = 1024;
+  const Dims& sizes = concatenate.shape.dims;
+  const int64_t pieces = std::ssize(concatenate.operands);
+  const int64_t last = std::ssize(sizes) - 1;
+  const bool has_columns =
+      concatenate.index() == last && sizes[last] == pieces && Product(sizes) >= kMinRowsToStack * pieces;
+  const Dims order = has_columns ? Join({last}, Sequence(last)) : Sequence(last + 1);
+  Value whole = builder.Zeros({concatenate.type(), Pick(sizes, order)});
+  Values starts(sizes.size(), builder.Scalar(Type::kS64, 0));
   int64_t start = 0;
   for (const Value piece : concatenate.operands) {
-    starts[concatenate.index()] = builder.Scalar(Type::kS64, static_cast<double>(start));
-    whole = builder.DynamicUpdateSlice(whole, piece, starts);
+    starts[has_columns ? 0 : concatenate.index()] = builder.Scalar(Type::kS64, static_cast<double>(start));
+    whole = builder.DynamicUpdateSlice(whole, builder.Transpose(piece, order), starts);
     start += builder.dims(piece)[concatenate.index()];
   }
-  return whole;
+  return builder.Transpose(whole, InversePermutation(order));
+}
+
+// Turns a long piece between others that repeat one scalar into a pad, which is a view and so is never stored.
+std::optional<Value> ConcatenateAsPad(Builder& builder, const Instruction& concatenate) {
+  const int64_t dim = concatenate.index();
+  PadAttr padding = PadAttr::None(concatenate.shape.rank());
+  Value middle = kNoValue;
+  Value fill = kNoValue;
+  for (const Value piece : concatenate.operands) {
+    const Instruction& op = builder[piece];
+    if (op.opcode == Opcode::kBroadcast && op.dims().empty() && (fill == kNoValue || fill == op.operands[0])) {
+      fill = op.operands[0];
+      (middle == kNoValue ? padding.low : padding.high)[dim] += op.shape.dims[dim];
+    } else if (middle == kNoValue && op.shape.dims[dim] >= kMinRowLength) {
+      middle = piece;
+    } else {
+      return std::nullopt;
+    }
+  }
+  if (middle == kNoValue || fill == kNoValue) return std::nullopt;
+  return builder.Pad(middle, fill, std::move(padding));
 }
 
 bool IsScalarStep(const Computation& body, const Instruction& step) {
@@ -81,9 +111,9 @@ Computation LowerDataMovement(const Computation& computation) {
     if (op.opcode == Opcode::kBitcastConvert && BitWidth(op.type()) != BitWidth(builder.type(op.operands[0]))) {
       return Values{LowerBitcast(builder, op)};
     }
-    if (op.opcode == Opcode::kConcatenate && op.operands.size() > kMaxFusedPieces) {
-      return Values{LowerConcatenate(builder, op)};
-    }
+    if (op.opcode != Opcode::kConcatenate) return std::nullopt;
+    if (const std::optional<Value> padded = ConcatenateAsPad(builder, op)) return Values{*padded};
+    if (op.operands.size() > kMaxFusedPieces) return Values{LowerConcatenate(builder, op)};
     return std::nullopt;
   });
 }

@@ -17,8 +17,14 @@ constexpr int64_t kDropped = -1;
 class Rebuilder {
  public:
   // The dropped dimension is sliced at `index`. With `keeps_large`, a value that lacks it is used as it is.
-  Rebuilder(Builder& builder, Dims sizes, int64_t index, bool keeps_large, int max_ops)
-      : builder_(builder), sizes_(std::move(sizes)), index_(index), keeps_large_(keeps_large), ops_left_(max_ops) {}
+  Rebuilder(Builder& builder, Dims sizes, int64_t index, bool keeps_large, int max_ops,
+            int64_t min_pairs = kMinPairsOfElement)
+      : builder_(builder),
+        sizes_(std::move(sizes)),
+        index_(index),
+        keeps_large_(keeps_large),
+        min_pairs_(min_pairs),
+        ops_left_(max_ops) {}
 
   std::optional<Value> Rebuild(Value value, const Dims& placement) {
     if (const auto known = copies_.find({value, placement}); known != copies_.end()) return known->second;
@@ -38,7 +44,7 @@ class Rebuilder {
     if (op.opcode == kIota && placement[op.index()] != kDropped)
       return builder_.Iota({op.type(), sizes_}, placement[op.index()]);
     const int64_t count = Product(Pick(sizes, kept));
-    if (count * kMinPairsOfElement <= Product(sizes_) || (keeps_large_ && count == op.shape.Count())) {
+    if (count * min_pairs_ <= Product(sizes_) || (keeps_large_ && count == op.shape.Count())) {
       Dims starts = ListOf<Dims>(sizes, [&](int64_t size) { return size > 1 ? index_ : 0; });
       Dims extents(sizes.size(), 1);
       for (const int64_t dim : kept) starts[dim] = 0;
@@ -77,6 +83,7 @@ class Rebuilder {
   const Dims sizes_;
   const int64_t index_;
   const bool keeps_large_;
+  const int64_t min_pairs_;
   int ops_left_;
   absl::flat_hash_map<std::pair<Value, Dims>, Value> copies_;
 };
@@ -99,10 +106,11 @@ std::optional<Values> UnrollPairwise(Builder& builder, Value x, int64_t dim) {
   return slices;
 }
 
-std::optional<Values> TransposePairwise(Builder& builder, const Values& arrays, const Dims& permutation) {
+std::optional<Values> TransposePairwise(Builder& builder, const Values& arrays, const Dims& permutation,
+                                        int64_t min_pairs) {
   const Dims& sizes = builder.dims(arrays[0]);
   if (Product(sizes) < kMinPairs) return std::nullopt;
-  Rebuilder rebuilder(builder, Pick(sizes, permutation), 0, /*keeps_large=*/false, kMaxPairwiseOps);
+  Rebuilder rebuilder(builder, Pick(sizes, permutation), 0, /*keeps_large=*/false, kMaxPairwiseOps, min_pairs);
   Values transposes;
   for (const Value array : arrays) {
     const std::optional<Value> transpose = rebuilder.Rebuild(array, InversePermutation(permutation));

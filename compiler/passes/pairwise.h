@@ -21,6 +21,8 @@ inline constexpr int kMaxPairwiseOps = 128;
 std::optional<Values> UnrollPairwise(Builder& builder, Value x, int64_t dim);
 
 // Returns the transposes of arrays with equal dimensions, each computed from the small arrays, or nothing likewise.
-std::optional<Values> TransposePairwise(Builder& builder, const Values& arrays, const Dims& permutation);
+// Here an array is small if each of its elements serves `min_pairs` pairs.
+std::optional<Values> TransposePairwise(Builder& builder, const Values& arrays, const Dims& permutation,
+                                        int64_t min_pairs);
 
 }  // namespace hlofarm::compiler

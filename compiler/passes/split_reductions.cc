@@ -27,6 +27,7 @@ constexpr int64_t kPrefetchedRows = 16;
 constexpr int64_t kPairwiseResultsOnCpu = 1 << 10;
 constexpr int64_t kPairwiseResultsOnGpu = 1 << 17;
 constexpr int64_t kMinPairwiseResults = 32;
+constexpr int64_t kMaxShortRow = 64;
 constexpr int64_t kMinPairwisePiece = 32;
 
 // The dimensions of a reduction's input, where neighbours that are all reduced or all kept count as one.
@@ -144,8 +145,12 @@ struct Splitter {
     const bool defers = Product(Pick(sizes, kept)) < kMinPairwiseResults && reduced.size() > 1 && IsCommutative(*body);
     const int64_t deferred = defers ? sizes[reduced.back()] : 1;
     const int64_t results = deferred * Product(Pick(sizes, kept));
+    if (results < kMinPairwiseResults) return std::nullopt;
+    // Merging the lanes is most of a short row's work, so even the distances to a few centres gain from columns.
+    const bool has_few_centres = reduced == Dims{last} && sizes[last] <= kMaxShortRow &&
+                                 sizes[last - 1] < kMinPairsOfElement && sizes[last - 1] >= kMinRowLength;
     const std::optional<Values> transposed =
-        results < kMinPairwiseResults ? std::nullopt : TransposePairwise(builder, inputs, Join(reduced, kept));
+        TransposePairwise(builder, inputs, Join(reduced, kept), has_few_centres ? kMinRowLength : kMinPairsOfElement);
     if (!transposed) return std::nullopt;
 
     const int64_t length = Product(sizes) / results;

@@ -23,6 +23,8 @@ constexpr int kWidestLoadBytes = 16;
 constexpr int64_t kThreadsToFillDevice = 1 << 17;
 // Up to this many chunks of a row stay in a thread's registers from one phase to the next.
 constexpr int64_t kMaxHeldChunks = 4;
+// This many threads read a whole sector of f32 between them.
+constexpr int64_t kMinScalarTeam = 8;
 // In a reduction that keeps its order, a thread takes up to this many neighbouring chunks, and elements, at a time.
 // More would save shuffles, but spread a warp's loads over more cache lines.
 constexpr int64_t kMaxAdjacentChunks = 4;
@@ -89,6 +91,11 @@ class Grid {
         static_cast<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(chunks_, chunks_ <= kWarpSize ? 1 : held)));
     team_size_ =
         std::min({wanted, max_team, teams_ * 256 < kThreadsToFillDevice ? kMaxBlockThreads : kMaxBlockThreads / 2});
+    // Threads that load single elements of many short rows would spend most of their time on shuffles.
+    while (code.lanes() == 1 && team_size_ > kMinScalarTeam && 2 * chunks_ <= kMaxHeldChunks * team_size_ &&
+           chunks_ <= kMaxHeldChunks * kWarpSize && teams_ * team_size_ >= 4 * kThreadsToFillDevice) {
+      team_size_ /= 2;
+    }
     threads_ = std::max(team_size_, block_threads);
   }
 

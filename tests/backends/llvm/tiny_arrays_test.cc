@@ -115,5 +115,31 @@ TEST_CASE("stacked rows of any length are computed to their ends", "[tiny-arrays
   CompileAndCheck(text, 0);
 }
 
+TEST_CASE("a second difference with constant borders is one kernel", "[tiny-arrays]") {
+  CHECK(Outline(CompileAndCheck(R"(x = f32[35,41] parameter(0)  edge = f32[] parameter(1)
+      border = f32[35,1] broadcast(edge), dimensions={}  p = f32[35,43] concatenate(border, x, border), dimensions={1}
+      a = f32[35,42] slice(p), slice={[0:35], [1:43]}  b = f32[35,42] slice(p), slice={[0:35], [0:42]}
+      d = f32[35,42] subtract(a, b)
+      c = f32[35,41] slice(d), slice={[0:35], [1:42]}  e = f32[35,41] slice(d), slice={[0:35], [0:41]}
+      y = f32[35,41] subtract(c, e))")) == "K");
+}
+
+TEST_CASE("many columns are joined in their order", "[tiny-arrays]") {
+  CompileAndCheck(R"(a = s16[35,31,1] parameter(0)  b = s16[35,31,1] parameter(1)  c = s16[35,31,1] subtract(a, b)
+      y = s16[35,31,9] concatenate(a, b, c, c, a, b, b, a, c), dimensions={2})");
+}
+
+TEST_CASE("many short rows of an odd length are summed", "[tiny-arrays]") {
+  CompileAndCheck(R"(x = f32[33001,19] parameter(0)  zero = f32[] constant(0)
+      y = f32[33001] reduce(x, zero), dimensions={1}, to_apply=sum)");
+}
+
+TEST_CASE("the distances to a few centres are summed", "[tiny-arrays]") {
+  CompileAndCheck(R"(x = f32[201,19] parameter(0)  c = f32[21,19] parameter(1)  zero = f32[] constant(0)
+      xs = f32[201,21,19] broadcast(x), dimensions={0,2}  cs = f32[201,21,19] broadcast(c), dimensions={1,2}
+      d = f32[201,21,19] subtract(xs, cs)  squares = f32[201,21,19] multiply(d, d)
+      y = f32[201,21] reduce(squares, zero), dimensions={2}, to_apply=sum)");
+}
+
 }  // namespace
 }  // namespace hlofarm::backends
