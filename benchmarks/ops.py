@@ -1,8 +1,8 @@
 """Times every case of op_cases.py under hlofarm.jit and jax.jit, and prints the worst ratios as a Markdown table.
 
 It runs on JAX's default device. The exit status is 1 if a case fails, or if the two sides' results differ by more than
-rounding explains. JAX on the CPU settles such a difference on another device: if it agrees with hlofarm, the script says
-so and goes on.
+rounding explains. JAX on the CPU settles such a difference on another device: if it agrees with hlofarm, the script
+says so and goes on.
 """
 
 import argparse

@@ -33,6 +33,9 @@ constexpr int64_t kMinRecomputedBytes = 1 << 20;
 constexpr size_t kMaxRecomputedSize = 64;
 // Reducing this many elements through a transpose costs more than a kernel of its own for the transpose.
 constexpr int64_t kMinStridedInputs = 1 << 18;
+// Copying a state this large takes longer than a kernel for one of its rows.
+constexpr int64_t kMinPivotedBytes = 128 << 10;
+constexpr int64_t kMinPivotedRows = 64;
 constexpr int64_t kManyRows = 64;
 constexpr int64_t kMinSizeAcrossRows = 8;
 // An op on a scalar takes as long as reducing this many elements of a row.
@@ -79,6 +82,7 @@ struct Node {
   bool is_stored = false;  // Whether the caller wants it to end a kernel.
   bool overwritten = false;
   bool is_repeated_transpose = false;
+  bool is_gathered_at = false;       // Whether it holds the indices of a gather.
   Value first_equal_pad = kNoValue;  // For a pad, the first that moves its elements to the same places.
   Value dot = kNoValue;              // The dot that writes it.
   absl::InlinedVector<Use, 2> uses;
@@ -89,6 +93,12 @@ struct Node {
 bool ReducesShortRows(const Computation& computation, const Instruction& reduce) {
   const Shape& input = computation.shape(reduce.operands[0]);
   return reduce.dims() == Dims{input.rank() - 1} && input.dims.back() < kMinRowLength;
+}
+
+// Whether the op joins a few columns.
+bool Interleaves(const Instruction& op) {
+  return op.opcode == kConcatenate && op.index() == op.shape.rank() - 1 &&
+         op.shape.dims.back() == std::ssize(op.operands) && op.operands.size() <= kMaxInterleavedPieces;
 }
 
 bool GathersRows(const Instruction& op) {
@@ -136,6 +146,7 @@ class Grouper {
       }
       if (op.opcode == kPad)
         node.first_equal_pad = pads.try_emplace(Encode(op.shape.dims, op.attr<PadAttr>()), value).first->second;
+      if (op.opcode == kGather) nodes_[op.operands[1]].is_gathered_at = true;
       if (RepeatsTranspose(op)) nodes_[op.operands[0]].is_repeated_transpose = true;
       if (!UpdatesInPlace(op.opcode)) continue;
       for (size_t slot = 0; slot < op.shapes().size(); ++slot)
@@ -236,7 +247,18 @@ class Grouper {
   // A small read of a buffer that is updated in place is done on its own, so that it is over before the update.
   bool ReadsOverwritten(const Instruction& op) const {
     const bool reads_part = op.opcode == kSlice || op.opcode == kDynamicSlice || op.opcode == kGather;
-    return reads_part && nodes_[SkipReshapes(op.operands[0])].overwritten;
+    return reads_part && (nodes_[SkipReshapes(op.operands[0])].overwritten || ReadsPivot(op));
+  }
+
+  // Whether the op picks a row or a column from a loop's large state, whose next value can then overwrite it.
+  bool ReadsPivot(const Instruction& op) const {
+    const Instruction& state = computation_[op.operands[0]];
+    if (op.opcode != kDynamicSlice || state.opcode != kParameter ||
+        computation_.results.size() != computation_.parameters.size())
+      return false;
+    const Instruction& next = computation_[computation_.results[state.index()]];
+    return Has(next.opcode, kElementwise) && next.shape == state.shape && state.shape.Bytes() >= kMinPivotedBytes &&
+           kMinPivotedRows * op.shape.Count() <= state.shape.Count();
   }
 
   bool IsClonable(Value value) const {
@@ -248,6 +270,8 @@ class Grouper {
     const auto& uses = nodes_[value].uses;
     if (nodes_[value].widened_size > 0 && !uses.empty() && uses.front().group != uses.back().group) return true;
     if (op.opcode == kConvert) return nodes_[value].widened_size > 0;
+    // A gather reads each coordinate straight from its own piece.
+    if (nodes_[value].is_gathered_at && Interleaves(op)) return true;
     constexpr Opcode kViews[] = {kDynamicSlice, kPad, kReverse, kSlice, kTranspose, kWindows};
     return std::ranges::count(kViews, op.opcode) > 0 || FeedsTwoScatters(value) || IsInnerDifference(value) ||
            IsWorthRecomputing(value);
@@ -409,8 +433,7 @@ class Grouper {
       case kPad: return access.Through(nodes_[value].first_equal_pad, CountOf(value) > 2 * operand_count);
       case kConcatenate:
         // Interleaved pieces are all read at one position, so they share their values, in straight-line code.
-        if (op.index() == op.shape.rank() - 1 && op.shape.dims.back() == std::ssize(op.operands) &&
-            op.operands.size() <= kMaxInterleavedPieces) {
+        if (Interleaves(op)) {
           ++access.loops;
           return access.Through(value, false);
         }

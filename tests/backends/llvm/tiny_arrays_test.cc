@@ -141,5 +141,23 @@ TEST_CASE("the distances to a few centres are summed", "[tiny-arrays]") {
       y = f32[201,21] reduce(squares, zero), dimensions={2}, to_apply=sum)");
 }
 
+TEST_CASE("a gather of pixels does not store its coordinates", "[tiny-arrays]") {
+  CHECK(
+      Outline(CompileAndCheck(R"(image = f32[7,9,3] parameter(0)  y = s32[99,1] parameter(1)  x = s32[99,1] parameter(2)
+      at = s32[99,2] concatenate(y, x), dimensions={1}
+      pixels = f32[99,3] gather(image, at), offset_dims={1}, collapsed_slice_dims={0,1}, start_index_map={0,1},
+          index_vector_dim=1, slice_sizes={1,1,3})")) == "K");
+}
+
+TEST_CASE("a step of elimination overwrites its matrix", "[tiny-arrays]") {
+  const LoopText loop{.state = {{"a", "f32[401,401]"}},
+                      .body = R"(pivot = f32[1,401] dynamic-slice(a, i, zero), dynamic_slice_sizes={1,401}
+                          row = f32[401] reshape(pivot)  rows = f32[401,401] broadcast(row), dimensions={1}
+                          next_a = f32[401,401] subtract(a, rows))",
+                      .trips = 2};
+  const artifact::Artifact artifact = CompileAndCheck(loop.Module());
+  CHECK(artifact.scratch_bytes < artifact.parameters[0].Bytes());
+}
+
 }  // namespace
 }  // namespace hlofarm::backends
