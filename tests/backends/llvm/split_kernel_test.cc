@@ -1,5 +1,6 @@
 // Runs kernels as several, by each kind of fusion plan.
 #include <catch2/catch.hpp>
+#include <map>
 
 #include "backends/llvm/llvm_backend.h"
 #include "compiler/ir/printer.h"
@@ -119,19 +120,25 @@ TEST_CASE("tuning measures a promising plan, and the artifact records it") {
 }
 
 TEST_CASE("random programs agree with the interpreter under their plans") {
-  const auto [plan, first_seed] =
-      GENERATE(table<std::string, uint64_t>({{"repeated", 3000}, {"gathered", 4000}, {"reductions", 5000}}));
-  int64_t split = 0;
-  for (uint64_t seed = first_seed; seed < first_seed + 20; ++seed) {
-    CAPTURE(plan, seed);
-    const compiler::RandomProgram program = compiler::MakeRandomProgram(seed, {});
-    const artifact::Artifact artifact = Must(CompileInProcess(
-        compiler::Print(program.module),
-        {.target = TestTarget(), .matmul_precision = options::MatmulPrecision::kHighest}, PlanNamed(plan)));
-    split += CountSplit(artifact, plan);
+  size_t turn = 0;
+  const Picker any_plan = [&](const std::vector<autotune::CandidateName>& names) {
+    std::vector<autotune::CandidateName> plans = names;
+    std::erase_if(plans, [](const auto& name) { return name.config.find("split=") == std::string::npos; });
+    return plans.empty() ? names[0] : plans[turn++ % plans.size()];
+  };
+  const options::CompileOptions options{.target = TestTarget(), .matmul_precision = options::MatmulPrecision::kHighest};
+  std::map<std::string, int64_t> runs{{"repeated", 0}, {"gathered", 0}, {"reductions", 0}};
+  for (uint64_t seed = 3000; seed < 3024; ++seed) {
+    CAPTURE(seed);
+    const compiler::RandomProgram program = compiler::MakeRandomProgram(seed);
+    const artifact::Artifact artifact = Must(CompileInProcess(compiler::Print(program.module), options, any_plan));
+    for (auto& [plan, count] : runs) count += CountSplit(artifact, plan);
     CHECK(std::string(CheckResults(program, Must(RunArtifact(artifact, program.arguments))).message()).empty());
   }
-  CHECK(split > 0);
+  for (const auto& [plan, count] : runs) {
+    INFO(plan);
+    CHECK(count > 0);
+  }
 }
 
 }  // namespace
