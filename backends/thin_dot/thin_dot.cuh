@@ -28,6 +28,15 @@ struct alignas(sizeof(T) * kLanes < kWidestAccess ? sizeof(T) * kLanes : kWidest
   T at[kLanes];
 };
 
+// Holds this many bytes as whole words. The compiler would take narrow elements apart as soon as it loads them, and so
+// wait for each load in turn.
+template <int kBytes>
+struct Words : Neighbours<u32, kBytes / sizeof(u32)> {};
+template <>
+struct Words<2> : Neighbours<u16, 1> {};
+template <>
+struct Words<1> : Neighbours<u8, 1> {};
+
 template <typename T>
 struct Square {
   T at[kSquareSide][kSquareSide];
@@ -40,6 +49,7 @@ class MatrixTile {
   using Sum = Dot::Sum;
   using Element = Matrix::Element;
   using Stored = Neighbours<Element, Matrix::kLanes>;
+  using Raw = Words<sizeof(Stored)>;
   using Held = Neighbours<Sum, Matrix::kLanes>;
   using Quad = Neighbours<Sum, kSquareSide>;
   static constexpr int kLines = Matrix::kByRows ? kRows : kColumns;
@@ -53,7 +63,7 @@ class MatrixTile {
 
   // One thread's share of a tile.
   struct Share {
-    Stored turns[kTurns];
+    Raw turns[kTurns];
   };
 
   // The tile starts at this row and column of a matrix with `rows` and `columns`.
@@ -67,14 +77,14 @@ class MatrixTile {
   __device__ Share Fetch(const Element* array) const {
     Share share{};
     EachAccess([&](int turn, int line, int along) {
-      if (Holds(line, along)) share.turns[turn] = *reinterpret_cast<const Stored*>(array + Offset(line, along));
+      if (Holds(line, along)) share.turns[turn] = *reinterpret_cast<const Raw*>(array + Offset(line, along));
     });
     return share;
   }
 
   __device__ static void Keep(const Share& share, Sum* shared) {
     EachAccess([&](int turn, int line, int along) {
-      *reinterpret_cast<Held*>(shared + Place(line, along)) = Cast<Sum>(share.turns[turn]);
+      *reinterpret_cast<Held*>(shared + Place(line, along)) = Cast<Sum>(WithBits<Stored>(share.turns[turn]));
     });
   }
 
@@ -88,7 +98,9 @@ class MatrixTile {
 #pragma unroll
         for (int lane = 0; lane < Matrix::kLanes; ++lane) totals.at[lane] += sums.at[lane];
       }
-      *reinterpret_cast<Stored*>(array + Offset(line, along)) = Cast<Element>(totals);
+      // Indexing whole words keeps the compiler from splitting the store.
+      reinterpret_cast<Raw*>(array)[static_cast<u64>(Offset(line, along)) / Matrix::kLanes] =
+          WithBits<Raw>(Cast<Element>(totals));
     });
   }
 
