@@ -7,6 +7,7 @@
 #include "backends/llvm/cpu/architecture.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/Linker/Linker.h"
@@ -16,9 +17,13 @@
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Scalar.h"
+#include "llvm/Transforms/Utils/Cloning.h"
 
 namespace hlofarm::backends {
 namespace {
+
+// A kernel with more calls than this would take long to assemble with all of them inlined.
+constexpr size_t kMaxInlinedCalls = 16;
 
 absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> NewMachine(const options::Target& target) {
   llvm::Triple triple("nvptx64-nvidia-cuda");
@@ -49,7 +54,7 @@ absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> NewMachine(const options::T
                                  llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
 }
 
-// Links in the math functions that the module calls. They are not inlined, which keeps a kernel of many lanes small.
+// Links in the math functions that the module calls.
 absl::Status LinkLibdevice(llvm::Module& module) {
   const auto is_needed = [](const llvm::Function& function) { return function.getName().starts_with("__nv_"); };
   if (std::ranges::none_of(module, is_needed)) return absl::OkStatus();
@@ -63,6 +68,46 @@ absl::Status LinkLibdevice(llvm::Module& module) {
   for (llvm::Function& function : module) {
     if (!function.isDeclaration() && function.getCallingConv() != llvm::CallingConv::PTX_Kernel)
       function.setLinkage(llvm::Function::InternalLinkage);
+  }
+  return absl::OkStatus();
+}
+
+// The emitter vectorizes by itself, so the passes only need to share and hoist repeated work.
+void AddCleanupPasses(llvm::legacy::PassManager& passes) {
+  passes.add(llvm::createEarlyCSEPass());
+  passes.add(llvm::createDeadCodeEliminationPass());
+  passes.add(llvm::createLICMPass());
+}
+
+std::vector<llvm::CallInst*> FindF64MathCalls(llvm::Module& module) {
+  std::vector<llvm::CallInst*> calls;
+  for (llvm::Function& function : module) {
+    if (function.getCallingConv() != llvm::CallingConv::PTX_Kernel) continue;
+    for (llvm::Instruction& instruction : llvm::instructions(function)) {
+      auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+      const llvm::Function* callee = call ? call->getCalledFunction() : nullptr;
+      if (callee && !callee->isDeclaration() && call->getType()->isDoubleTy()) calls.push_back(call);
+    }
+  }
+  return calls;
+}
+
+// Many of libdevice's f64 functions divide, which is a further call, so they would save registers to memory for each
+// element. Those of f32 stay calls, which keeps a kernel of many lanes small.
+absl::Status InlineF64Math(llvm::Module& module) {
+  if (FindF64MathCalls(module).empty()) return absl::OkStatus();
+  // A call can be merged or hoisted as a whole, but its branches cannot.
+  llvm::legacy::PassManager passes;
+  AddCleanupPasses(passes);
+  passes.run(module);
+  const std::vector<llvm::CallInst*> calls = FindF64MathCalls(module);
+  if (calls.size() > kMaxInlinedCalls) return absl::OkStatus();
+  for (llvm::CallInst* call : calls) {
+    llvm::Function* callee = call->getCalledFunction();
+    llvm::InlineFunctionInfo info;
+    const llvm::InlineResult result = llvm::InlineFunction(*call, info);
+    if (!result.isSuccess()) return Internal("cannot inline a function of libdevice: ", result.getFailureReason());
+    if (callee->use_empty()) callee->eraseFromParent();
   }
   return absl::OkStatus();
 }
@@ -81,15 +126,15 @@ absl::StatusOr<std::string> GenerateMachineCode(llvm::Module& module, const opti
   std::string fault;
   llvm::raw_string_ostream faults(fault);
   if (llvm::verifyModule(module, &faults)) return Internal("a generated kernel is malformed: ", fault);
-  if (gpu) HF_RETURN_IF_ERROR(LinkLibdevice(module));
+  if (gpu) {
+    HF_RETURN_IF_ERROR(LinkLibdevice(module));
+    HF_RETURN_IF_ERROR(InlineF64Math(module));
+  }
 
-  // The emitter vectorizes by itself, so the passes only need to share and hoist repeated work.
   llvm::legacy::PassManager passes;
   // Without the CPU's description, LLVM takes every masked access for illegal, and gives each lane a branch.
   if (!gpu) passes.add(llvm::createTargetTransformInfoWrapperPass(machine->getTargetIRAnalysis()));
-  passes.add(llvm::createEarlyCSEPass());
-  passes.add(llvm::createDeadCodeEliminationPass());
-  passes.add(llvm::createLICMPass());
+  AddCleanupPasses(passes);
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   if (machine->addPassesToEmitFile(passes, stream, nullptr,

@@ -40,6 +40,9 @@ constexpr int64_t kManyRows = 64;
 constexpr int64_t kMinSizeAcrossRows = 8;
 // An op on a scalar takes as long as reducing this many elements of a row.
 constexpr int64_t kRowElementsPerOp = 4;
+// Each of a GPU's threads may reduce its own row of up to this many elements, in a kernel of up to this size.
+constexpr int64_t kMaxTinyRow = 4;
+constexpr int kMaxSizeForTinyRows = 48;
 constexpr Value kNobody = std::numeric_limits<Value>::max();
 
 // Describes how a kernel reads a value. Path 0 means in step with the kernel's own loop: iteration i reads element i /
@@ -81,6 +84,7 @@ struct Node {
   int64_t row_length = 0;  // The length of a row reduction that it is an element-wise function of.
   bool is_stored = false;  // Whether the caller wants it to end a kernel.
   bool overwritten = false;
+  bool follows_tiny_rows = false;  // Whether it is the totals of tiny rows, or a function of those.
   bool is_repeated_transpose = false;
   bool is_gathered_at = false;       // Whether it holds the indices of a gather.
   Value first_equal_pad = kNoValue;  // For a pad, the first that moves its elements to the same places.
@@ -140,6 +144,7 @@ class Grouper {
       Node& node = nodes_[value];
       node.cloned_size = ClonedSize(op);
       node.widened_size = WidenedSize(op);
+      node.follows_tiny_rows = FollowsTinyRows(op);
       if (ReducesRows(computation_, op)) node.row_length = ReducedLength(op, computation_.shape(op.operands[0]));
       if (KeepsPositions(op.opcode)) {
         for (const Value operand : op.operands) node.row_length = std::max(node.row_length, nodes_[operand].row_length);
@@ -193,6 +198,15 @@ class Grouper {
     }
     const int size = source == kNoValue ? 0 : nodes_[source].widened_size;
     return size > 0 && size < kMaxWidenedSize ? size + 1 : 0;
+  }
+
+  bool FollowsTinyRows(const Instruction& op) const {
+    if (op.opcode == kReduce) {
+      return op.is_array() && ReducesShortRows(computation_, op) &&
+             computation_.shape(op.operands[0]).dims.back() <= kMaxTinyRow;
+    }
+    return (Has(op.opcode, kElementwise) || op.opcode == kReshape || op.opcode == kBroadcast) &&
+           std::ranges::any_of(op.operands, [&](Value operand) { return nodes_[operand].follows_tiny_rows; });
   }
 
   // A dot writes through the transposes that are its only use.
@@ -269,6 +283,7 @@ class Grouper {
     // It is cheaper for several kernels to read the narrow array than a wide copy of it.
     const auto& uses = nodes_[value].uses;
     if (nodes_[value].widened_size > 0 && !uses.empty() && uses.front().group != uses.back().group) return true;
+    if (IsWorthRepeatingInRow(value)) return true;
     if (op.opcode == kConvert) return nodes_[value].widened_size > 0;
     // A gather reads each coordinate straight from its own piece.
     if (nodes_[value].is_gathered_at && Interleaves(op)) return true;
@@ -300,6 +315,17 @@ class Grouper {
            std::ranges::all_of(uses, [&](const Use& use) {
              return !use.access.repeats && computation_[kernels_[use.group].position].opcode == kScatter;
            });
+  }
+
+  // Whether the one kernel that reads the value, in step and perhaps in a tiny row's reduction too, should compute it
+  // for both. A softmax of such rows then reads and writes its array once.
+  bool IsWorthRepeatingInRow(Value value) const {
+    const auto& uses = nodes_[value].uses;
+    if (!costs_.is_gpu() || !nodes_[value].follows_tiny_rows || uses.empty()) return false;
+    const Kernel& kernel = kernels_[uses.front().group];
+    return uses.front().group == uses.back().group && uses.front().access == Access{} && kernel.rows == 0 &&
+           kernel.can_take_rows && kernel.size < kMaxSizeForTinyRows && kernel.count <= kMaxTinyRow * CountOf(value) &&
+           std::ranges::all_of(uses, [](const Use& use) { return use.access.loops < kMaxNestedLoops; });
   }
 
   // Whether several readers should each compute a large function of small arrays, such as one of all pairs of points.

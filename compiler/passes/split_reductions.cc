@@ -23,6 +23,10 @@ constexpr int64_t kMaxTotalsInRows = 1 << 16;
 // Each row of this many elements is a stream of its own to a CPU's prefetcher, which follows only a few at once.
 constexpr int64_t kWideRow = 512;
 constexpr int64_t kPrefetchedRows = 16;
+// With fewer columns than this, a warp's loads would be scattered. This many pieces of each long column then take its
+// elements in turn.
+constexpr int64_t kInterleavedPieces = 32;
+constexpr int64_t kMinInterleavedLength = 1 << 16;
 // A reduction of a pairwise array is cut only until it has this many results, which keeps its partial totals small.
 constexpr int64_t kPairwiseResultsOnCpu = 1 << 10;
 constexpr int64_t kPairwiseResultsOnGpu = 1 << 17;
@@ -79,8 +83,8 @@ int64_t PieceLength(const Runs& runs, const PassOptions& options) {
   return PreferDivisor(length, wanted);
 }
 
-// Reduces in stages. Each stage merges neighbouring elements, so their order is kept. Only the last takes in the
-// initial values.
+// Reduces in stages, which keep the elements' order unless the body is commutative. Only the last takes in the initial
+// values.
 struct Splitter {
   Builder& builder;
   Body body;
@@ -113,14 +117,22 @@ struct Splitter {
   // Reduces each piece of dimension `dim`, without the initial values.
   Values ReducePieces(Values inputs, int64_t dim, int64_t piece) {
     Dims sizes = builder.dims(inputs[0]);
+    const int64_t columns = Strides(sizes)[dim];
+    const bool interleaves = options.massively_parallel && columns > 1 && columns < kInterleavedPieces &&
+                             sizes[dim] >= std::max(kMinInterleavedLength, kInterleavedPieces * piece) &&
+                             IsCommutative(*body);
+    const int64_t together = interleaves ? kInterleavedPieces : 1;
     PadAttr padding = PadAttr::None(sizes.size());
-    padding.high[dim] = RoundUp(sizes[dim], piece) - sizes[dim];
+    padding.high[dim] = RoundUp(sizes[dim], together * piece) - sizes[dim];
     for (size_t input = 0; input < inputs.size(); ++input) {
       inputs[input] = builder.Pad(inputs[input], identity[input], padding);
     }
-    sizes[dim] = CeilDiv(sizes[dim], piece);
+    const int64_t blocks = CeilDiv(sizes[dim], together * piece);
+    const Dims totals = WithDim(sizes, dim, blocks * together);
+    sizes[dim] = blocks;
+    sizes.back() *= together;
     sizes.insert(sizes.begin() + dim + 1, piece);
-    return builder.Reduce(body, Reshaped(inputs, sizes), identity, {dim + 1});
+    return Reshaped(builder.Reduce(body, Reshaped(inputs, sizes), identity, {dim + 1}), totals);
   }
 
   // Computes pairwise inputs with the reduced dimensions first. Each lane then keeps a total and its own operands in
