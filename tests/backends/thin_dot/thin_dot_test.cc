@@ -67,11 +67,11 @@ TEST_CASE("the thin kernel is right in every layout, and through views", "[.gpu]
   CheckThin(Matmuls{"f16", "f16", 1500, 16, 16, 16}.Text(), 0x1p-10);
   CheckThin(Matmuls{"c64", "c64", 1, 8, 8, 70'001}.Text(), 1e-3);
   CheckThin(Matmuls{"c128", "c128", 300, 24, 24, 24, 3}.Text(), 1e-13);
-  CheckThin(R"(p = f32[20,40,24,20] parameter(0)  q = f32[40,20,16] parameter(1)
-      a = f32[20,40,24,16] slice(p), slice={[0:20],[0:40],[0:24],[2:18]}
-      b = f32[20,40,20,16] broadcast(q), dimensions={1,2,3}
-      d = f32[20,40,24,20] dot(a, b), lhs_batch_dims={0,1}, rhs_batch_dims={0,1}, lhs_contracting_dims={3},
-      rhs_contracting_dims={3}  y = f32[20,40,24,20] tanh(d))",
+  CheckThin(R"(p = f32[24,40,24,20] parameter(0)  q = f32[40,20,16] parameter(1)
+      a = f32[24,40,24,16] slice(p), slice={[0:24],[0:40],[0:24],[2:18]}
+      b = f32[24,40,20,16] broadcast(q), dimensions={1,2,3}
+      d = f32[24,40,24,20] dot(a, b), lhs_batch_dims={0,1}, rhs_batch_dims={0,1}, lhs_contracting_dims={3},
+      rhs_contracting_dims={3}  y = f32[24,40,24,20] tanh(d))",
             2e-5);
 }
 
