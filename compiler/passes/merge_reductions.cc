@@ -47,7 +47,9 @@ std::optional<Siblings> Alone(const Computation& computation, Value value) {
 
 // Returns the operands of the difference whose sign the op drops, or none if it is no square or magnitude of one.
 Values EndsOfDistance(const Computation& computation, const Instruction& op) {
-  const bool drops_sign = op.opcode == kAbs || (op.opcode == kMultiply && op.operands[0] == op.operands[1]);
+  // An unsigned difference wraps, and is its own magnitude.
+  const bool is_magnitude = op.opcode == kAbs && (IsFloat(op.type()) || IsSigned(op.type()));
+  const bool drops_sign = is_magnitude || (op.opcode == kMultiply && op.operands[0] == op.operands[1]);
   return drops_sign && computation[op.operands[0]].opcode == kSubtract ? computation[op.operands[0]].operands
                                                                        : Values{};
 }

@@ -18,8 +18,6 @@ constexpr int64_t kLongAmongFewRows = 1 << 15;
 constexpr int64_t kLongAmongManyRows = 1 << 18;
 // With enough results to occupy every thread, a column up to this long is reduced in one stage.
 constexpr int64_t kMaxPlainColumn = 4096;
-// A GPU reads this many partial totals across their columns in less time than it takes to start another stage.
-constexpr int64_t kMaxTotalsInRows = 1 << 16;
 // Each row of this many elements is a stream of its own to a CPU's prefetcher, which follows only a few at once.
 constexpr int64_t kWideRow = 512;
 constexpr int64_t kPrefetchedRows = 16;
@@ -104,14 +102,7 @@ struct Splitter {
       sizes[dim] = 1;
       return Reduce(Reshaped(Reduce(inputs, identity, {dim}), sizes), initial, runs.reduced);
     }
-    inputs = ReducePieces(inputs, dim, piece);
-    const Shape& totals = builder.shape(inputs[0]);
-    const bool ends_in_rows = options.massively_parallel && totals.Count() <= kMaxTotalsInRows &&
-                              totals.dims[dim] > kMaxPlainLength && totals.dims[dim] <= kMaxPlainColumn;
-    if (!ends_in_rows) return Reduce(inputs, initial, {dim});
-    const Dims permutation = Join(OtherDims(totals.rank(), {dim}), {dim});
-    for (Value& input : inputs) input = builder.Transpose(input, permutation);
-    return builder.Reduce(body, inputs, initial, {totals.rank() - 1});
+    return Reduce(ReducePieces(inputs, dim, piece), initial, {dim});
   }
 
   // Reduces each piece of dimension `dim`, without the initial values.

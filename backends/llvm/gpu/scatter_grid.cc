@@ -19,10 +19,11 @@ constexpr int64_t kMinColumnsInPass = 32;
 // Only one of the threads that compete for an element gets ahead, and the others slow it down.
 constexpr int64_t kMaxThreadsPerElement = 4;
 
+// A thread takes up to this many rows of updates, as long as that leaves this many threads.
 constexpr int64_t kMaxRowsOfThread = 8;
+constexpr int64_t kMinThreads = 1 << 15;
 // With fewer columns, threads that take several rows each would use only a part of each sector that they load.
 constexpr int64_t kMinColumnsToCombine = 8;
-constexpr int64_t kMinThreads = 1 << 15;
 
 const Instruction& ScatterOf(const Computation& body) { return *compiler::ShapeOfKernel(body).update; }
 

@@ -51,6 +51,17 @@ TEST_CASE("the forces on both points of each pair are summed in one loop", "[pai
   CHECK(artifact.steps.size() == 2);
 }
 
+TEST_CASE("mirrored differences have one magnitude only if they have a sign", "[pairwise]") {
+  CompileAndCheck(absl::StrReplaceAll(R"(HloModule m
+      f { a = $[] parameter(0)  b = $[] parameter(1)  ROOT c = $[] add(a, b) }
+      ENTRY e { x = $[300] parameter(0)  y = $[301] parameter(1)  zero = $[] constant(0)
+      a = $[300,301] broadcast(x), dimensions={0}  b = $[300,301] broadcast(y), dimensions={1}
+      ab = $[300,301] subtract(a, b)  ba = $[300,301] subtract(b, a)  p = $[300,301] abs(ab)  q = $[300,301] abs(ba)
+      s = $[301] reduce(p, zero), dimensions={0}, to_apply=f  t = $[301] reduce(q, zero), dimensions={0}, to_apply=f
+      ROOT r = ($[301], $[301]) tuple(s, t) })",
+                                      {{"$", GENERATE("u32", "s32", "f32")}}));
+}
+
 TEST_CASE("a reduction of pairs may depend on an earlier one", "[pairwise]") {
   CheckPairs(R"(top = f32[$M] reduce(r, low), dimensions={0}, to_apply=largest
       tops = f32[$N,$M] broadcast(top), dimensions={1}  below = f32[$N,$M] subtract(r, tops)

@@ -172,8 +172,7 @@ TEST_CASE("on a GPU a long reduction with any body takes stages, which keep its 
   };
   CHECK(reductions("3,4000", "3", "1") == 1);
   CHECK(reductions("2,32771", "2", "1") == 2);
-  CHECK(reductions("5003,3", "3", "0") == 2);  // The second reads its few columns as rows.
-  CHECK(reductions("140003,2", "2", "0") == 3);
+  CHECK(reductions("5003,3", "3", "0") == 3);
   CHECK(reductions("20,3,17", "3", "0,2") == 2);
 }
 
