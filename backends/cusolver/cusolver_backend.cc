@@ -19,6 +19,8 @@ constexpr int64_t kCopyThreads = 256;
 constexpr int64_t kTileSide = 32;
 // The batched LU gives each matrix few threads, so it needs a matrix for every so many rows.
 constexpr int64_t kMaxRowsPerBatchedMatrix = 128;
+// gesvdj rejects a matrix of many millions of rows, however narrow it is.
+constexpr int64_t kMaxJacobiRows = 1 << 20;
 
 // What a copy does. copies.cuh explains the fields.
 struct Copy {
@@ -214,7 +216,8 @@ class Planner {
 };
 
 CusolverMethod DefaultMethod(const MatrixProblem& problem) {
-  if (problem.routine == Routine::kSvd) return CusolverMethod::kJacobi;
+  if (problem.routine == Routine::kSvd)
+    return problem.long_side() <= kMaxJacobiRows ? CusolverMethod::kJacobi : CusolverMethod::kEach;
   const bool has_few_threads = problem.routine == Routine::kLu;
   const bool suits_batch =
       problem.batch > 1 && (!has_few_threads || problem.long_side() <= kMaxRowsPerBatchedMatrix * problem.batch);

@@ -266,7 +266,9 @@ class Grouper {
 
   // Whether the op picks a row or a column from a loop's large state, whose next value can then overwrite it.
   bool ReadsPivot(const Instruction& op) const {
-    const Instruction& state = computation_[op.operands[0]];
+    // Rows may have been swapped first.
+    const Instruction& source = computation_[op.operands[0]];
+    const Instruction& state = UpdatesInPlace(source.opcode) ? computation_[source.operands[0]] : source;
     if (op.opcode != kDynamicSlice || state.opcode != kParameter ||
         computation_.results.size() != computation_.parameters.size())
       return false;

@@ -185,6 +185,12 @@ TEST_CASE("the other methods of cuSOLVER are right too", "[gpu]") {
   CheckCase({"svd", "vectors=none", Type::kF64, kEveryForm, 30, 30}, "cusolver", "each");
 }
 
+TEST_CASE("cuSOLVER's default svd takes very tall matrices", "[gpu]") {
+  SkipWithoutGpu();
+  for (const int64_t rows : {1 << 20, (1 << 20) + 1})
+    CheckCase({"svd", "vectors=thin", Type::kF32, 1, rows, 2}, "cusolver");
+}
+
 TEST_CASE("teams of threads take matrices that fill shared memory", "[gpu]") {
   SkipWithoutGpu();
   CheckOps(kCommonOps, Type::kF32, {{kEveryForm, 48, 45}, {70000, 3, 3}}, "small-matrices");

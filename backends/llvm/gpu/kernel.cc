@@ -244,6 +244,15 @@ class Grid {
   Index thread_;
 };
 
+// A device starts blocks at a fixed rate, which bounds a light kernel whose threads take only an element or two.
+int64_t ThreadsForLanes(const Computation& body, const IterationSpace& space, int lanes, int64_t block_threads) {
+  constexpr int kUsualLanes = 4;
+  constexpr int kMaxLightSize = 96;
+  const bool is_light = space.rows == 0 && !space.has_loops && body.size() <= kMaxLightSize;
+  if (!is_light || space.count / lanes < 8 * kThreadsToFillDevice) return block_threads;
+  return std::max(block_threads, std::min(block_threads * kUsualLanes / lanes, kMaxBlockThreads / 2));
+}
+
 Launch EmitGrid(CodeBuilder& code, const Computation& body, const IterationSpace& space,
                 std::span<llvm::Value* const> addresses, int64_t block_threads) {
   if (space.atomic) return EmitScatterGrid(code, body, space, addresses, block_threads);
@@ -254,7 +263,7 @@ Launch EmitGrid(CodeBuilder& code, const Computation& body, const IterationSpace
     tiles.EmitOnGpu(launch);
     return launch;
   }
-  Grid grid(code, emitter, space, block_threads);
+  Grid grid(code, emitter, space, ThreadsForLanes(body, space, code.lanes(), block_threads));
   grid.Emit(BlockIndex(code, grid.blocks()));
   return {.blocks = grid.blocks(), .threads = grid.threads()};
 }

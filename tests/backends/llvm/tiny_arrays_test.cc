@@ -159,5 +159,9 @@ TEST_CASE("a step of elimination overwrites its matrix", "[tiny-arrays]") {
   CHECK(artifact.scratch_bytes < artifact.parameters[0].Bytes());
 }
 
+TEST_CASE("a large array with odd rows is filled to its end", "[tiny-arrays]") {
+  CompileAndCheck("x = s8[1031] parameter(0)  y = s8[1031,1021] broadcast(x), dimensions={0}");
+}
+
 }  // namespace
 }  // namespace hlofarm::backends
