@@ -198,7 +198,8 @@ def linear_algebra(count: int) -> Iterator[Case]:
     for (op, function, unique), shape, dtype in itertools.product(rows, shapes, LAPACK):
         yield Case(op, function, (Operand(shape, dtype, -1, 1),), unique)
     # The methods that iterate change with the size, and on a CPU the largest takes seconds.
-    more = {(1, 32, 32), (count >> 14, 48, 48), (1, 100, 100), (12, 200, 200), (1, 2048, 2048)} - set(shapes)
+    more = {(1, side, side) for side in (32, 100, 2048)} - set(shapes)
+    more |= {(12, 200, 200)} | {(count >> 14, side, side) for side in (24, 32, 48)}
     for (op, function, unique), shape in itertools.product(rows, sorted(more)):
         if op in ("eigh", "svd"):
             yield Case(op, function, (Operand(shape, "float32", -1, 1),), unique)

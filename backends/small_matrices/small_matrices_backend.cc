@@ -17,20 +17,26 @@ constexpr int64_t kMaxCpuSide = 32;
 constexpr int64_t kMaxCpuSideAlone = 6;
 // The kernels keep one running sum along a side.
 constexpr int64_t kMaxSummedSide = 1024;
-// Above these short sides, a GPU's libraries are quicker: than Jacobi's method, and than the other kernels.
+// Above these short sides, a GPU's libraries are quicker: than Jacobi's method, and than most other kernels.
 constexpr int64_t kMaxGpuJacobiSide = 48;
 constexpr int64_t kMaxGpuSide = 96;
+// The batched eigh already catches up at this side, once the batch fills the GPU.
+constexpr int64_t kMaxEighSideInLargeBatch = 32;
+constexpr int64_t kLargeBatch = 512;
 // A block beats a library call for each matrix if the batch has a matrix for every so many rows.
 constexpr int64_t kMaxRowsPerMatrix = 24;
-// An svd in global memory needs a matrix for every so many elements, and gains nothing from more than run at once.
-constexpr int64_t kMaxSvdElementsPerMatrix = 1024;
-constexpr int64_t kBlocksAtOnce = 128;
+// An svd in global memory needs a matrix for every so many elements. Larger ones would overflow the cache together.
+constexpr int64_t kMaxSvdElementsPerMatrix = 4096;
+constexpr int64_t kMaxSvdElements = 1 << 16;
 
 constexpr int64_t kWarpThreads = 32;
 constexpr int64_t kMinBlockThreads = 64;
-constexpr int64_t kMaxTeamThreads = 512;
-// Fewer would use only part of each transaction.
-constexpr int64_t kMinRowThreadsInGlobalMemory = 16;
+constexpr int64_t kMaxTeamThreads = 1024;
+// More only pay where they hide the latency of global memory.
+constexpr int64_t kUsualMaxTeamThreads = 512;
+constexpr int64_t kMaxTermsPerThread = 16;
+// Jacobi's method passes over its matrix hundreds of times, so a thread takes at most this many of its elements.
+constexpr int64_t kMaxEighElementsPerThread = 8;
 // With this much shared memory for each thread, a multiprocessor holds enough of them to hide its latency.
 constexpr int64_t kSharedBytesPerThread = 384;
 constexpr int64_t kThreadsToFillGpu = 1 << 16;
@@ -54,22 +60,37 @@ int64_t WidthOf(const MatrixProblem& problem) {
   return problem.iterates() ? problem.long_side() : problem.rows;
 }
 
-// A row of threads that sums along a column must then add up its parts, so a team first spreads over the columns.
+// Returns the threads in a row of a team. Where each row has work of its own, a team first spreads over that work.
 int64_t RowThreads(const MatrixProblem& problem, int64_t team_threads, bool is_shared) {
   using enum Routine;
-  const int64_t widest = std::min({team_threads, kWarpThreads, PowerOfTwoAbove(WidthOf(problem))});
-  if (problem.routine != kQr && problem.routine != kHouseholderProduct && problem.routine != kSvd) return widest;
-  const int64_t sums = problem.routine == kSvd ? problem.short_side() / 2 : problem.columns;
-  return std::min(widest, std::max(team_threads / PowerOfTwoAbove(sums), is_shared ? 1 : kMinRowThreadsInGlobalMemory));
+  const int64_t width = WidthOf(problem);
+  const int64_t widest = std::min({team_threads, kWarpThreads, PowerOfTwoAbove(width)});
+  const bool spreads = problem.iterates() || problem.routine == kQr || problem.routine == kHouseholderProduct;
+  if (!spreads || !is_shared) return widest;
+  int64_t narrowest = PowerOfTwoAbove(CeilDiv(width, kMaxTermsPerThread));
+  if (problem.routine == kEigh) {
+    // Wide rows avoid conflicts between banks, which is worth leaving an eighth of the threads idle.
+    narrowest = widest;
+    while (8 * width < 7 * RoundUp(width, narrowest)) narrowest /= 2;
+  }
+  const int64_t tasks = problem.iterates() ? problem.short_side() / 2 : problem.columns;
+  return std::min(widest, std::max(team_threads / PowerOfTwoAbove(tasks), narrowest));
 }
 
-int64_t DefaultTeamThreads(const MatrixProblem& problem) {
-  const int64_t useful = problem.routine == Routine::kTridiagonalSolve
-                             ? WidthOf(problem)
-                             : CeilDiv(WidthOf(problem) * problem.short_side(), 4);
+int64_t DefaultTeamThreads(const MatrixProblem& problem, bool is_shared) {
+  if (problem.routine == Routine::kSvd && !is_shared) return kMaxTeamThreads;
+  const int64_t elements =
+      problem.rows * (problem.routine == Routine::kTriangularSolve ? problem.right_hand_sides : problem.columns);
+  int64_t useful = problem.routine == Routine::kTridiagonalSolve ? WidthOf(problem) : CeilDiv(elements, 4);
+  int64_t to_fill = kThreadsToFillGpu / problem.batch;
+  if (problem.routine == Routine::kEigh) {
+    // It rotates the vectors too, which doubles its elements.
+    useful *= 2;
+    to_fill = std::max(2 * to_fill, elements / kMaxEighElementsPerThread);
+  }
   const int64_t for_memory = CeilDiv(TeamBytes(problem), kSharedBytesPerThread);
-  const int64_t wanted = std::min(std::max(for_memory, kThreadsToFillGpu / problem.batch), useful);
-  return std::min(PowerOfTwoAbove(std::max(wanted, std::min(for_memory, kWarpThreads))), kMaxTeamThreads);
+  const int64_t wanted = std::min(std::max(for_memory, to_fill), useful);
+  return std::min(PowerOfTwoAbove(std::max(wanted, std::min(for_memory, kWarpThreads))), kUsualMaxTeamThreads);
 }
 
 int64_t BlockThreads(int64_t team_threads) { return team_threads < kWarpThreads ? kMinBlockThreads : team_threads; }
@@ -136,14 +157,16 @@ std::optional<options::Refusal> RefusesOnGpu(const MatrixProblem& problem, const
   // The libraries take these one matrix at a time, so even a workspace in global memory is better.
   const bool suits_svd =
       FitsSharedMemory(problem, target) ||
-      problem.rows * problem.columns <= kMaxSvdElementsPerMatrix * std::min(problem.batch, kBlocksAtOnce);
+      problem.rows * problem.columns <= std::min(kMaxSvdElementsPerMatrix * problem.batch, kMaxSvdElements);
   const bool is_unbatched = routine == kQr || routine == kHouseholderProduct ||
                             (routine == kLu && IsComplex(problem.type)) || (routine == kSvd && suits_svd);
   if (is_unbatched && problem.long_side() <= kMaxRowsPerMatrix * problem.batch) return std::nullopt;
   if (!FitsSharedMemory(problem, target)) {
     return MakeRefusal(Kind::kRefusedShape, "a matrix and its workspace do not fit into shared memory");
   }
-  if (routine != kTridiagonalSolve && problem.short_side() > (problem.iterates() ? kMaxGpuJacobiSide : kMaxGpuSide)) {
+  const bool is_crowded = routine == kEigh && problem.batch >= kLargeBatch;
+  const int64_t max_side = is_crowded ? kMaxEighSideInLargeBatch : problem.iterates() ? kMaxGpuJacobiSide : kMaxGpuSide;
+  if (routine != kTridiagonalSolve && routine != kLu && problem.short_side() > max_side) {
     return MakeRefusal(Kind::kRefusedShape, "the matrices are too large, or too few, for a block each");
   }
   return std::nullopt;
@@ -156,7 +179,7 @@ class SmallMatrices final : public MatrixBackend {
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
     if (!unit.target().is_gpu()) return {{.name = "lanes"}};
     const MatrixProblem problem = ProblemOf(unit);
-    const int64_t usual = DefaultTeamThreads(problem);
+    const int64_t usual = DefaultTeamThreads(problem, FitsSharedMemory(problem, unit.target()));
     std::vector<Config> configs;
     for (const int64_t threads : {usual, usual * 2, usual / 2, usual * 4, usual / 4}) {
       if (threads < 1 || threads > kMaxTeamThreads) continue;

@@ -102,9 +102,9 @@ TEST_CASE("LAPACK does the remaining ops for either target") {
 
 TEST_CASE("large matrices go to the library, and large batches of small ones do not") {
   for (const auto& [op, attributes] : kCommonOps) {
-    const int64_t side = op == "tridiagonal-solve" ? 20000 : 270;
+    const Dims size = op == "tridiagonal-solve" ? Dims{20000, 2} : Dims{270, op == "lu" ? 230 : 130};
     for (const auto& [test, backend] :
-         {std::pair(MatrixCase{op, attributes[0], Type::kF32, 1, side, side == 270 ? 130 : 2}, Library()),
+         {std::pair(MatrixCase{op, attributes[0], Type::kF32, 1, size[0], size[1]}, Library()),
           {MatrixCase{op, attributes[0], Type::kF32, 1001, 4, 4}, "small-matrices"}}) {
       const CompileUnit unit = OnlyJob(test.Text(), {.target = TestTarget()}).unit;
       CHECK(autotune::QueryBackends(jobs::AllBackends(), unit).accepting.front()->name() == backend);
@@ -194,6 +194,7 @@ TEST_CASE("cuSOLVER's default svd takes very tall matrices", "[gpu]") {
 TEST_CASE("teams of threads take matrices that fill shared memory", "[gpu]") {
   SkipWithoutGpu();
   CheckOps(kCommonOps, Type::kF32, {{kEveryForm, 48, 45}, {70000, 3, 3}}, "small-matrices");
+  CheckCase({"lu", "", Type::kF32, kEveryForm, 230, 210}, "small-matrices");
 }
 
 TEST_CASE("a batch that cuSOLVER would take one by one may have its workspace in global memory", "[gpu]") {
@@ -201,6 +202,7 @@ TEST_CASE("a batch that cuSOLVER would take one by one may have its workspace in
   CheckCase({"qr", "", Type::kF64, kEveryForm, 200, 150}, "small-matrices");
   CheckCase({"householder-product", "", Type::kF64, kEveryForm, 200, 150}, "small-matrices");
   CheckCase({"svd", "vectors=full", Type::kF32, kEveryForm, 40, 240}, "small-matrices");
+  CheckCase({"svd", "vectors=thin", Type::kC128, kEveryForm, 100, 90}, "small-matrices");
   CheckCase({"lu", "", Type::kC64, kEveryForm, 180, 180}, "small-matrices");
 }
 
