@@ -54,13 +54,14 @@ test-sanitize:
 	cmake --build build/sanitize
 	$(CTEST) --test-dir build/sanitize
 
-# These folders' tests start threads. The build also shows that the project builds without CUDA.
+# These folders' tests start threads. The build also shows that the project builds without CUDA. The C library's
+# accesses are ignored: ZeroMQ and RocksDB make so many that suppressing their reports one by one takes half an hour.
 THREADED = base protocol storage runtime worker client farm
 test-threads:
 	@scripts/install-packages build sanitize
 	cmake --preset threads
 	cmake --build build/threads --target $(THREADED:%=%_test)
-	TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/tests/support/thread_sanitizer.txt" \
+	TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1 suppressions=$(CURDIR)/tests/support/thread_sanitizer.txt" \
 	  $(CTEST) --test-dir build/threads -R "^($$(echo $(THREADED) | tr ' ' '|'))$$"
 
 fuzz:

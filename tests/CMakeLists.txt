@@ -50,9 +50,9 @@ add_test(NAME triton-gpu COMMAND backends_test [triton])
 set_tests_properties(triton triton-gpu PROPERTIES SKIP_RETURN_CODE 77)
 set_tests_properties(triton-gpu PROPERTIES ENVIRONMENT HLOFARM_TEST_TARGET=cuda)
 
-# ThreadSanitizer cannot follow a child that starts threads after a fork.
+# ThreadSanitizer cannot follow a child that starts threads after a fork. Any filter brings hidden tests back.
 if(HLOFARM_SANITIZE_THREADS)
-  set(without_forks FILTER ~*fork*)
+  set(without_forks FILTER ~[.]~*fork*)
 endif()
 hlofarm_test(runtime hlofarm_test_artifacts hlofarm_c ${without_forks})
 add_test(NAME avx512 COMMAND runtime_test [avx512])
