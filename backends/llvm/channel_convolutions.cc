@@ -19,6 +19,10 @@ constexpr int64_t kMinGroups = 4;
 constexpr int64_t kMaxFeatures = 4;
 // With fewer outputs, a GPU's threads must share each sum, which these loops do not do.
 constexpr int64_t kOutputsToFillGpu = 1 << 15;
+// The first stage of a filter's gradient stores about this many totals at most.
+constexpr int64_t kMaxPartialTotals = 1 << 22;
+// SplitReductions takes up to this many terms for each total.
+constexpr int64_t kTermsInStage = 128;
 
 // Returns the windows of a convolution's input in the type of its sums. `order` arranges their dimensions, which are
 // the batch, the positions, the groups, and then those of a window. It must put the groups last, where each is repeated
@@ -55,16 +59,33 @@ Value SumOverWindows(compiler::Builder& builder, const Instruction& convolution)
   return builder.Reduce(Opcode::kAdd, products, builder.ZeroFor(products), Sequence(rank));
 }
 
+// Takes terms as [positions, results]. If the usual stages would store too many totals, it sums longer runs first.
+Value WithFewPositions(compiler::Builder& builder, Value terms) {
+  const int64_t positions = builder.dims(terms)[0];
+  const int64_t results = builder.dims(terms)[1];
+  const int64_t length = CeilDiv(positions, CeilDiv(kMaxPartialTotals, results));
+  if (length <= kTermsInStage) return terms;
+  compiler::PadAttr padding = compiler::PadAttr::None(2);
+  padding.high[0] = RoundUp(positions, length) - positions;
+  const Value zero = builder.ZeroFor(terms);
+  const Value padded = builder.Pad(terms, zero, std::move(padding));
+  return builder.Reduce(Opcode::kAdd, builder.Reshape(padded, {CeilDiv(positions, length), length, results}), zero,
+                        {1});
+}
+
 // The positions come first, so that the threads for a filter's elements read the same few pixels.
 Value SumOverPositions(compiler::Builder& builder, const Instruction& gradient) {
   const int64_t rank = gradient.shape.rank();
   const Dims positions = Sequence(rank - 1);
   const Value windows = WindowsForOutputs(builder, gradient, Join(Join(positions, Sequence(rank, rank)), {rank - 1}));
   const Value products = Products(builder, windows, gradient.operands[1], 0);
+  const int64_t results = gradient.shape.Count();
+  const Value rows =
+      WithFewPositions(builder, builder.Reshape(products, {builder.shape(products).Count() / results, results}));
   compiler::Builder alone;
-  const Value terms = alone.Parameter(builder.shape(products));
-  const Computation sum = alone.Finish(alone.Reduce(Opcode::kAdd, terms, alone.ZeroFor(terms), positions));
-  const Values totals = builder.Inline(SplitReductions(sum, {.massively_parallel = true}), Values{products});
+  const Value terms = alone.Parameter(builder.shape(rows));
+  const Computation sum = alone.Finish(alone.Reduce(Opcode::kAdd, terms, alone.ZeroFor(terms), {0}));
+  const Values totals = builder.Inline(SplitReductions(sum, {.massively_parallel = true}), Values{rows});
   return builder.Reshape(totals[0], gradient.shape.dims);
 }
 

@@ -58,6 +58,21 @@ TEST_CASE("a GPU's loops take a convolution of few features and both its gradien
     CHECK(computation.scratch_bytes < artifact.parameters[0].Bytes());
 }
 
+TEST_CASE("the gradient of a long filter keeps few partial totals, and loses no term", "[toolkit]") {
+  SkipWithoutToolkit();
+  const std::string text = R"(x = f32[1,100002,1] parameter(0)  dy = f32[60001,1,1] parameter(1)
+      dw = f32[1,40002,1] convolution(x, dy), window={size=60001}, dim_labels=b0f_0io->b0f)";
+  const artifact::Artifact artifact =
+      Must(CompileInProcess(WholeModule(text), {.target = OnGpu() ? TestTarget() : TargetNamed("cuda:sm_90")}));
+  CHECK(ConfigOf(artifact) == "lanes=1,channels");
+  CHECK(artifact.scratch_bytes < 20 << 20);
+  if (!OnGpu()) return;
+  std::vector<Tensor> ones(artifact.parameters.begin(), artifact.parameters.end());
+  for (Tensor& argument : ones) std::fill_n(reinterpret_cast<float*>(argument.data()), argument.shape().Count(), 1.0F);
+  const Tensor sums = Must(RunArtifact(artifact, ones))[0];
+  for (const int64_t tap : {0, 20'000, 40'001}) CHECK(sums.GetDouble(tap) == 60'001);
+}
+
 TEST_CASE("random convolutions of every kind keep their values as sums over windows") {
   const compiler::PassOptions gpu{.sm = 90};
   std::set<compiler::ConvolutionKind> kinds;
