@@ -160,7 +160,7 @@ def contractions(count: int) -> Iterator[Case]:
         sums = "int32" if "int" in dtype else dtype
         function = functools.partial(jnp.matmul, preferred_element_type=sums)
         yield Case("dot", function, (numbers((batch, m, k), dtype), numbers((batch, k, n), dtype)))
-    for features, groups in ((1, 1), (3, 1), (64, 1), (64, 64)):
+    for features, outputs, groups in ((1, 1, 1), (3, 3, 1), (3, 32, 1), (64, 64, 1), (64, 64, 64)):
         convolve = functools.partial(
             lax.conv_general_dilated,
             window_strides=(1, 1),
@@ -168,8 +168,8 @@ def contractions(count: int) -> Iterator[Case]:
             dimension_numbers=("NHWC", "HWIO", "NHWC"),
             feature_group_count=groups,
         )
-        image = numbers((max(count // (16384 * features), 1), 64, 64, features), "float32")
-        operands = (image, numbers((3, 3, features // groups, features), "float32"))
+        image = numbers((max(count // (16384 * outputs), 1), 64, 64, features), "float32")
+        operands = (image, numbers((3, 3, features // groups, outputs), "float32"))
         yield Case(f"convolution({groups})", convolve, operands)
         loss = functools.partial(lambda f, x, w: jnp.square(f(x, w)).sum(), convolve)
         yield Case(f"convolution_grad({groups})", jax.grad(loss, (0, 1)), operands)
