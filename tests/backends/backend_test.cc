@@ -33,7 +33,7 @@ TEST_CASE("the library runs dots and convolutions of floats, unless another back
 
 TEST_CASE("a library that refuses says why, and generated code runs") {
   const artifact::CompiledComputation computation = CompileAndCheck(Dot("s32"), 0, LibraryBackend()).computations.at(0);
-  CHECK(computation.choice.winner.backend == "llvm");
+  CHECK(computation.choice.winner.backend == (OnGpu() ? "integer-dot" : "llvm"));
   CHECK(computation.ops == std::vector<std::string>{"dot"});
   REQUIRE(computation.refusals.size() >= 2);
   CHECK(computation.refusals[0].backend == LibraryBackend());

@@ -39,8 +39,7 @@ std::string Heads(int heads) {
 }
 
 TEST_CASE("dots on columns share their computations, and still read them in place") {
-  const std::string prefer = GENERATE(as<std::string>(), "", "llvm");
-  if (OnGpu() && !prefer.empty()) return;
+  const std::string prefer = GENERATE(take(OnGpu() ? 1 : 2, values<std::string>({"", "llvm"})));
   const artifact::Artifact artifact = CompileAndCheck(Heads(3), 1e-4, prefer);
   REQUIRE(artifact.computations.size() == 2);
   for (const artifact::CompiledComputation& computation : artifact.computations) {

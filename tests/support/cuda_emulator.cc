@@ -20,7 +20,9 @@ struct Fiber {
   ucontext_t context{};
   std::unique_ptr<char[]> stack = std::make_unique_for_overwrite<char[]>(kStackBytes);
   State state = State::kReady;
-  u64 word = 0;  // What it gives to the barrier that it waits at.
+  u64 word = 0;      // What it gives to the barrier that it waits at.
+  u32 partners = 0;  // The lanes that its barrier in the warp waits for.
+  std::array<u64, kWarpSize> words_of_partners{};
 };
 
 // The block that is running.
@@ -28,7 +30,6 @@ struct Block {
   const std::function<void()>* kernel = nullptr;
   std::vector<Fiber> fibers;
   ucontext_t scheduler{};
-  std::array<u64, kWarpSize> warp_words{};
   bool any_word = false;
   std::vector<u64> shared = std::vector<u64>(kMaxSharedBytes / sizeof(u64));
 };
@@ -46,19 +47,36 @@ void RunFiber() {
   Pause(State::kDone, 0);
 }
 
+// Wakes the lanes of `partners` and gives them each other's words, if all that are live wait for each other.
+void OpenWarpBarrier(std::span<Fiber> lanes, u32 partners) {
+  std::array<u64, kWarpSize> words{};
+  std::vector<Fiber*> waiting;
+  for (size_t lane = 0; lane < lanes.size(); ++lane) {
+    Fiber& fiber = lanes[lane];
+    if ((partners >> lane & 1) == 0 || fiber.state == State::kDone) continue;
+    if (fiber.state != State::kAtWarpBarrier || fiber.partners != partners) return;
+    words[lane] = fiber.word;
+    waiting.push_back(&fiber);
+  }
+  for (Fiber* fiber : waiting) {
+    fiber->state = State::kReady;
+    fiber->words_of_partners = words;
+  }
+}
+
 // Runs one warp until each of its lanes is done or waits for the block.
 void RunWarp(Block& block, size_t first) {
   const std::span lanes = std::span(block.fibers).subspan(first, std::min<size_t>(kWarpSize, blockDim.x - first));
-  for (State awake = State::kReady; std::ranges::count(lanes, awake, &Fiber::state) > 0;
-       awake = State::kAtWarpBarrier) {
-    block.warp_words = {};
-    for (size_t lane = 0; lane < lanes.size(); ++lane) block.warp_words[lane] = lanes[lane].word;
-    HF_CHECK(std::ranges::count(lanes, State::kAtBlockBarrier, &Fiber::state) == 0, "the lanes of a warp diverged");
+  while (std::ranges::count(lanes, State::kReady, &Fiber::state) > 0) {
     for (size_t lane = 0; lane < lanes.size(); ++lane) {
       threadIdx.x = first + lane;
-      if (lanes[lane].state == awake) swapcontext(&block.scheduler, &lanes[lane].context);
+      if (lanes[lane].state == State::kReady) swapcontext(&block.scheduler, &lanes[lane].context);
+    }
+    for (const Fiber& fiber : lanes) {
+      if (fiber.state == State::kAtWarpBarrier) OpenWarpBarrier(lanes, fiber.partners);
     }
   }
+  HF_CHECK(std::ranges::count(lanes, State::kAtWarpBarrier, &Fiber::state) == 0, "the lanes of a warp diverged");
 }
 
 void RunBlock(Block& block) {
@@ -100,9 +118,11 @@ int __syncthreads_or(int predicate) {
   return running->any_word ? 1 : 0;
 }
 
-std::array<u64, kWarpSize> WordsOfWarp(u64 word) {
+std::array<u64, kWarpSize> WordsOfWarp(u32 lanes, u64 word) {
+  Fiber& fiber = running->fibers[threadIdx.x];
+  fiber.partners = lanes;
   Pause(State::kAtWarpBarrier, word);
-  return running->warp_words;
+  return fiber.words_of_partners;
 }
 
 }  // namespace hlofarm::kernels

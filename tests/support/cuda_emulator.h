@@ -34,18 +34,18 @@ void __syncthreads();
 int __syncthreads_or(int predicate);
 inline void __threadfence() {}
 
-// Returns the word that each lane of the caller's warp gives. All its live lanes must call it; the others count as 0.
-std::array<u64, kWarpSize> WordsOfWarp(u64 word);
+// Returns the word that each of these lanes of the warp gives. Those that are live must call it; others count as 0.
+std::array<u64, kWarpSize> WordsOfWarp(u32 lanes, u64 word);
 
 inline int LaneOfThread() { return static_cast<int>(threadIdx.x % kWarpSize); }
-inline void __syncwarp(u32 /*lanes*/ = kAllLanes) { WordsOfWarp(0); }
+inline void __syncwarp(u32 lanes = kAllLanes) { WordsOfWarp(lanes, 0); }
 
 template <typename T>
-T __shfl_sync(u32 /*lanes*/, T value, int source, int width = kWarpSize) {
+T __shfl_sync(u32 lanes, T value, int source, int width = kWarpSize) {
   u64 word = 0;
   std::memcpy(&word, &value, sizeof(T));
   const int lane = LaneOfThread() / width * width + (source & (width - 1));
-  std::memcpy(&value, &WordsOfWarp(word)[lane], sizeof(T));
+  std::memcpy(&value, &WordsOfWarp(lanes, word)[lane], sizeof(T));
   return value;
 }
 template <typename T>
@@ -64,15 +64,15 @@ T __shfl_down_sync(u32 lanes, T value, int distance, int width = kWarpSize) {
 }
 
 // Returns the mask of the lanes whose word is `wanted`.
-inline u32 LanesWith(u64 word, u64 wanted) {
+inline u32 LanesWith(u32 lanes, u64 word, u64 wanted) {
   u32 mask = 0;
-  for (int lane = 0; const u64 other : WordsOfWarp(word)) mask |= static_cast<u32>(other == wanted) << lane++;
-  return mask;
+  for (int lane = 0; const u64 other : WordsOfWarp(lanes, word)) mask |= static_cast<u32>(other == wanted) << lane++;
+  return mask & lanes;
 }
-inline u32 __ballot_sync(u32 /*lanes*/, bool predicate) { return LanesWith(predicate ? 1 : 0, 1); }
+inline u32 __ballot_sync(u32 lanes, bool predicate) { return LanesWith(lanes, predicate ? 1 : 0, 1); }
 inline bool __any_sync(u32 lanes, bool predicate) { return __ballot_sync(lanes, predicate) != 0; }
 inline bool __all_sync(u32 lanes, bool predicate) { return !__any_sync(lanes, !predicate); }
-inline u32 __match_any_sync(u32 /*lanes*/, u64 value) { return LanesWith(value, value); }
+inline u32 __match_any_sync(u32 lanes, u64 value) { return LanesWith(lanes, value, value); }
 
 inline int __popc(u32 bits) { return std::popcount(bits); }
 inline int __clz(u32 bits) { return std::countl_zero(bits); }

@@ -66,11 +66,13 @@ TEST_CASE("the gradient of a long filter keeps few partial totals, and loses no 
       Must(CompileInProcess(WholeModule(text), {.target = OnGpu() ? TestTarget() : TargetNamed("cuda:sm_90")}));
   CHECK(ConfigOf(artifact) == "lanes=1,channels");
   CHECK(artifact.scratch_bytes < 20 << 20);
-  if (!OnGpu()) return;
-  std::vector<Tensor> ones(artifact.parameters.begin(), artifact.parameters.end());
-  for (Tensor& argument : ones) std::fill_n(reinterpret_cast<float*>(argument.data()), argument.shape().Count(), 1.0F);
-  const Tensor sums = Must(RunArtifact(artifact, ones))[0];
-  for (const int64_t tap : {0, 20'000, 40'001}) CHECK(sums.GetDouble(tap) == 60'001);
+  if (OnGpu()) {
+    std::vector<Tensor> ones(artifact.parameters.begin(), artifact.parameters.end());
+    for (Tensor& argument : ones)
+      std::fill_n(reinterpret_cast<float*>(argument.data()), argument.shape().Count(), 1.0F);
+    const Tensor sums = Must(RunArtifact(artifact, ones))[0];
+    for (const int64_t tap : {0, 20'000, 40'001}) CHECK(sums.GetDouble(tap) == 60'001);
+  }
 }
 
 TEST_CASE("random convolutions of every kind keep their values as sums over windows") {
