@@ -133,7 +133,7 @@ void UpdateAtomically(CodeBuilder& code, const Computation& body, const KernelBu
     any_in_bounds = any_in_bounds && update.in_bounds ? code.ir.CreateOr(any_in_bounds, update.in_bounds) : nullptr;
   code.If(any_in_bounds, [&] {
     // All the loads are under way before the first is needed.
-    auto totals = compiler::ListOf<Elements>(updates, value_of);
+    auto totals = compiler::ListOf<Elements>(updates, std::cref(value_of));
     for (size_t next = 1; next <= updates.size(); ++next) {
       const ScatterUpdate& update = updates[next - 1];
       llvm::Value* applies = updates.size() > 1 ? update.in_bounds : nullptr;

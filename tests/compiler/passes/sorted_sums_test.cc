@@ -54,7 +54,7 @@ TEST_CASE("a sorted sum takes in each update that is in bounds once") {
   CHECK(after.Count(Opcode::kSort) == 1);
 
   // The numbers are whole, so that no order of summing rounds. Most indices are 1 or 2, and these fill many blocks.
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure should replay.
   std::vector<Tensor> arguments;
   for (const Value parameter : before.parameters) {
     Tensor& argument = arguments.emplace_back(before.shape(parameter));
