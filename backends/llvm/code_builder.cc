@@ -21,15 +21,16 @@ Lanes LoadByShuffles(CodeBuilder& code, const KernelBuffer& buffer, const Index&
   const auto term = std::ranges::find(plain.terms, lane.terms[0].atom, &compiler::Term::atom);
   const int64_t stride = term == plain.terms.end() ? 0 : term->factor;
   const Index first = plain - lane * stride;
-  if ((stride != -1 && (stride < 2 || stride > kMaxShuffledStride)) || code.algebra.Varies(first)) return nullptr;
+  const int64_t step = std::abs(stride);
+  if (stride == 0 || stride == 1 || step > kMaxShuffledStride || code.algebra.Varies(first)) return nullptr;
+  if (stride < -1 && code.on_gpu()) return nullptr;
   // The loads of neighbouring elements start at the same place, so that they are merged.
-  const int64_t offset = stride < 0 ? lanes - 1 : (first.constant % stride + stride) % stride;
+  const int64_t offset = (first.constant % step + step) % step + (stride < 0 ? (lanes - 1) * step : 0);
   const Index start = first - offset;
   if (code.on_gpu() && (IndexAlgebra::Alignment(start, lanes) < lanes || buffer.shape.Count() % lanes != 0))
     return nullptr;
   LanesList vectors;
-  for (int64_t part = 0; part < std::abs(stride); ++part)
-    vectors.push_back(code.Load(buffer, start + part * lanes + lane));
+  for (int64_t part = 0; part < step; ++part) vectors.push_back(code.Load(buffer, start + part * lanes + lane));
   return Shuffle(code, vectors, [&](int64_t place) { return offset + place * stride; });
 }
 

@@ -92,6 +92,16 @@ int LanesForNarrowIntegers(const Computation& body, const IterationSpace& space,
   return std::max(lanes, max_lanes);
 }
 
+// The same holds for a scatter of rows of narrow integers, whatever the type of its indices.
+int LanesForScatter(const Computation& body, const IterationSpace& space, int max_lanes) {
+  constexpr int kMaxLanes = 32;
+  const Type type = body.shape(body.results[0]).type;
+  if (space.steps == 1 || body.results.size() > 1 || IsFloat(type)) return max_lanes;
+  int lanes = std::min(max_lanes * ByteWidth(Type::kF32) / ByteWidth(type), kMaxLanes);
+  while (lanes > max_lanes && space.run % lanes != 0) lanes /= 2;
+  return std::max(lanes, max_lanes);
+}
+
 // A math function is a long chain of instructions that wait for each other, so a core works on two vectors in little
 // more time than on one.
 int LanesForMath(const Computation& body, const IterationSpace& space, int max_lanes) {
@@ -124,6 +134,24 @@ void UnrollLastDims(const Computation& body, IterationSpace& space) {
   space.count /= elements;
   space.run = 1;
   space.may_cross_runs = false;
+}
+
+// Short rows that are reversed as wholes, like the pixels of a flipped image, would be gathered one element at a time.
+// With a lane for each row, whole vectors are loaded and shuffled.
+void UnrollReversedRows(const Computation& body, IterationSpace& space) {
+  const Dims& sizes = body.shape(body.results[0]).dims;
+  const int64_t last = std::ssize(sizes) - 1;
+  if (space.unrolled > 1 || space.has_loops || space.rows > 0 || !space.may_cross_runs || last < 1) return;
+  const bool reverses_rows = std::ranges::any_of(body.instructions, [&](const Instruction& op) {
+    return op.opcode == Opcode::kReverse && op.shape.dims == sizes && Contains(op.dims(), last - 1) &&
+           !Contains(op.dims(), last);
+  });
+  const int64_t row = sizes[last];
+  if (!reverses_rows || row == 1 || row > kMaxShuffledStride || row * body.size() > kMaxUnrolledOps) return;
+  if (space.run != row * sizes[last - 1] || sizes[last - 1] < compiler::kMinRowLength) return;
+  space.unrolled = row;
+  space.run /= row;
+  space.count /= row;
 }
 
 absl::StatusOr<artifact::CpuKernel> CompileInTiles(const Computation& body, const IterationSpace& space,
@@ -179,12 +207,14 @@ CpuLoops PlanCpuLoops(const Computation& body, int max_lanes) {
   }
   UnrollShortDim(body, space);
   UnrollLastDims(body, space);
+  UnrollReversedRows(body, space);
   const int wider = LanesForNarrowIntegers(body, space, LanesForColumns(body, space, max_lanes));
   if (space.rows > 0) space.run = space.count / space.rows;
   if (space.run < kMinVectorRun && space.may_cross_runs) space.run = space.count;
   // A run of under two vectors goes through its loops once, and then has a constant mask.
   const bool is_one_chunk = space.has_loops && space.rows == 0 && space.steps == 1 && space.run < 2 * max_lanes;
-  max_lanes = std::max({wider, is_one_chunk ? 2 * max_lanes : 1, LanesForMath(body, space, max_lanes)});
+  max_lanes = std::max({wider, is_one_chunk ? 2 * max_lanes : 1, LanesForMath(body, space, max_lanes),
+                        LanesForScatter(body, space, max_lanes)});
   const auto widest = static_cast<int>(std::min<uint64_t>(max_lanes, std::bit_ceil<uint64_t>(space.run)));
   const int lanes = space.run < kMinVectorRun ? 1 : widest;
   const auto affordable =

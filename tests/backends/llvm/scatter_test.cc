@@ -50,6 +50,8 @@ std::vector<Case> Cases() {
           {"u64", Op("minimum"), 40, 900},
           {"s8", Op("add"), 7, 70'001},
           {"u16", Op("multiply"), 301, 900},
+          {"s8", Op("multiply"), 301, 900, 64},
+          {"u16", Op("maximum"), 301, 900, 48},
           {"pred", Op("xor"), 31, 900},
           {"f32", Op("add"), 10, 22'001, 3, 2e-4},
           {"f32", Op("subtract"), 700, 300, 72, 1e-5},

@@ -72,5 +72,14 @@ TEST_CASE("strided and reversed lanes read nothing but their own elements", "[tr
                   0);
 }
 
+TEST_CASE("a flipped image keeps the order within each pixel", "[transposes]") {
+  const std::string type = GENERATE("u8", "f32");
+  const std::string sizes = GENERATE("[5,131,3]", "[3,64,4]", "[2,17,8]", "[1,300,2]");
+  const std::string dims = GENERATE("1", "0,1");
+  CompileAndCheck(absl::StrReplaceAll("x = # parameter(0)  r = # reverse(x), dimensions={@}  y = # subtract(r, x)",
+                                      {{"#", type + sizes}, {"@", dims}}),
+                  0);
+}
+
 }  // namespace
 }  // namespace hlofarm::backends
