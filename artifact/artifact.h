@@ -34,14 +34,34 @@ struct CpuKernel {
   HF_FIELDS(CpuKernel, image, entry_offset, imports, work_items, grain);
 };
 
-// A CUDA kernel that takes one pointer for each argument. Its grid and its blocks have one dimension.
+// Describes an argument's array to a GPU's tensor memory accelerator. Its dimensions are listed innermost first. The
+// argument's address and the strides must be multiples of 16 bytes. A load from outside the array gives zeros.
+struct TensorMap {
+  int argument = 0;
+  Type type = Type::kU8;
+  Dims sizes;
+  Dims byte_strides;      // The innermost dimension has none, because it is contiguous.
+  Dims box;               // The sizes of what one instruction copies.
+  int swizzle_bytes = 0;  // It is 0, 32, 64 or 128.
+  HF_FIELDS(TensorMap, argument, type, sizes, byte_strides, box, swizzle_bytes);
+};
+
+// A CUDA kernel that takes one pointer for each argument, and then each of its tensor maps by value. Its grid and its
+// blocks have one dimension.
 struct GpuKernel {
   std::string cubin;
   std::string entry;
   int64_t blocks = 1;
   int64_t threads = 1;
   int64_t dynamic_shared_bytes = 0;
-  HF_FIELDS(GpuKernel, cubin, entry, blocks, threads, dynamic_shared_bytes);
+  std::vector<TensorMap> tensor_maps;
+  int cluster_blocks = 1;
+  // Whether its blocks share the work among however many they are. No more are then launched than can run at once.
+  bool is_persistent = false;
+  // Whether it may start before the kernel ahead of it ends, because it waits for that one by `griddepcontrol.wait`.
+  bool starts_early = false;
+  HF_FIELDS(GpuKernel, cubin, entry, blocks, threads, dynamic_shared_bytes, tensor_maps, cluster_blocks, is_persistent,
+            starts_early);
 };
 
 using Kernel = std::variant<CpuKernel, GpuKernel>;
@@ -180,16 +200,22 @@ struct Artifact {
   std::vector<Step> steps;
   // Whether the steps read one more argument than there are parameters: a u64 that the runtime draws for each run.
   bool takes_seed = false;
+  // Whether the parameters and results of 4-bit types hold two elements in a byte, the first in its low half.
+  bool packs_4_bit_arrays = false;
   // The constants are stored apart from the other fields.
   HF_FIELDS_WITHOUT_EQUALITY(target, compiler, parameters, results, donors, scratch_bytes, kernels, computations, steps,
-                             takes_seed)
+                             takes_seed, packs_4_bit_arrays)
 
+  // Returns the size of the buffer of a parameter or a result.
+  int64_t BytesOf(const Shape& shape) const {
+    return packs_4_bit_arrays && BitWidth(shape.type) == 4 ? (shape.Count() + 1) / 2 : shape.Bytes();
+  }
   // Returns the memory that a run needs for its arguments, results and scratch.
   int64_t PeakBytes() const {
     int64_t bytes = scratch_bytes;
-    for (const Shape& shape : parameters) bytes += shape.Bytes();
+    for (const Shape& shape : parameters) bytes += BytesOf(shape);
     for (size_t i = 0; i < results.size(); ++i) {
-      if (donors[i] < 0) bytes += results[i].Bytes();
+      if (donors[i] < 0) bytes += BytesOf(results[i]);
     }
     return bytes;
   }

@@ -44,8 +44,18 @@ bool IsSound(const CpuKernel& kernel, options::DeviceKind device) {
 
 bool IsSound(const GpuKernel& kernel, options::DeviceKind device) {
   const auto fits = [](int64_t value) { return value >= 0 && value <= INT_MAX; };
+  const auto has_one_rank = [](const TensorMap& map) {
+    return map.box.size() == map.sizes.size() && map.byte_strides.size() + 1 == map.sizes.size();
+  };
   return device == options::DeviceKind::kCuda && fits(kernel.blocks) && fits(kernel.threads) &&
-         fits(kernel.dynamic_shared_bytes);
+         fits(kernel.dynamic_shared_bytes) && kernel.cluster_blocks >= 1 &&
+         std::ranges::all_of(kernel.tensor_maps, has_one_rank);
+}
+
+bool HasMappedArguments(const LaunchStep& launch, const Kernel& kernel) {
+  const auto* gpu = std::get_if<GpuKernel>(&kernel);
+  const auto is_passed = [&](const TensorMap& map) { return IsIndex(map.argument, launch.arguments); };
+  return gpu == nullptr || std::ranges::all_of(gpu->tensor_maps, is_passed);
 }
 
 // The runtime recurses into each repeat.
@@ -87,7 +97,8 @@ absl::StatusOr<Needs> CheckSteps(const Artifact& artifact, const CallBufferSizes
   if (!RepeatsNest(steps)) return Invalid("computation ", index, " has a malformed repeat");
   for (const ComputationStep& step : steps) {
     if (const auto* launch = std::get_if<LaunchStep>(&step)) {
-      is_sound = IsIndex(launch->kernel, artifact.kernels);
+      is_sound =
+          IsIndex(launch->kernel, artifact.kernels) && HasMappedArguments(*launch, artifact.kernels[launch->kernel]);
       // How far a kernel reaches past its arguments is not known.
       for (const Place& place : launch->arguments) need(place, 0);
     } else if (const auto* copy = std::get_if<CopyBytesStep>(&step)) {

@@ -10,7 +10,7 @@
 
 namespace hlofarm::backends {
 
-// One launch of a device function whose arguments are all pointers.
+// One launch of a device function whose arguments are pointers and tensor maps.
 struct CudaLaunch {
   std::string header;  // The file that defines the function, such as "backends/sort/radix_sort.cuh".
   std::string
@@ -20,6 +20,15 @@ struct CudaLaunch {
   int64_t blocks = 1;
   int64_t threads = 1;
   int64_t dynamic_shared_bytes = 0;
+  // If set, the compiler leaves registers for this many blocks on a multiprocessor. `setmaxnreg` needs it.
+  int resident_blocks = 0;
+  // Whether it has instructions that only the target's own architecture runs, such as `wgmma`.
+  bool is_architecture_specific = false;
+  // artifact::GpuKernel explains these. The function takes a `const TensorMap&` for each map, after its pointers.
+  std::vector<artifact::TensorMap> tensor_maps;
+  int cluster_blocks = 1;
+  bool is_persistent = false;
+  bool starts_early = false;
 };
 
 // Appends the launch to `built`. Launches that differ only in their arguments and their grid share one compile.

@@ -74,7 +74,8 @@ struct Nvrtc {
 };
 
 absl::StatusOr<Nvrtc> OpenNvrtc() {
-  constexpr std::string_view kAdvice = "sorts and other GPU algorithms need NVRTC, which is part of the CUDA toolkit";
+  constexpr std::string_view kAdvice =
+      "attention, sorts and other special GPU kernels need NVRTC, which is part of the CUDA toolkit";
   const std::string stem = (runtime::CudaToolkitFolder() / "lib64/libnvrtc").string();
   // NVRTC opens this by its bare name, which finds it outside the loader's path only if it is loaded already.
   HF_ASSIGN_OR_RETURN(const std::string release, CudaToolkitVersion());
@@ -113,7 +114,8 @@ absl::StatusOr<std::string_view> LibdeviceBitcode() {
   return *bitcode;
 }
 
-absl::StatusOr<std::string> CompileCudaToPtx(const std::string& source, std::span<const CudaHeader> headers, int sm) {
+absl::StatusOr<std::string> CompileCudaToPtx(const std::string& source, std::span<const CudaHeader> headers, int sm,
+                                             bool is_architecture_specific) {
   HF_ASSIGN_OR_RETURN(const Nvrtc api, runtime::OpenOnce<OpenNvrtc>());
   std::vector<const char*> names;
   std::vector<const char*> texts;
@@ -127,7 +129,7 @@ absl::StatusOr<std::string> CompileCudaToPtx(const std::string& source, std::spa
     return Internal("nvrtcCreateProgram failed");
   }
   const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program, api.nvrtcDestroyProgram);
-  const std::string architecture = Cat("-arch=compute_", sm);
+  const std::string architecture = Cat("-arch=compute_", sm, is_architecture_specific ? "a" : "");
   // NVRTC's own cache would start the driver. Functions that the host compiles too have no mark for the device.
   const std::array options{architecture.c_str(), "-std=c++20", "-no-cache", "-default-device"};
   size_t size = 0;
@@ -142,10 +144,10 @@ absl::StatusOr<std::string> CompileCudaToPtx(const std::string& source, std::spa
   return Internal("NVRTC refused a kernel: ", log.c_str());
 }
 
-absl::StatusOr<std::string> AssemblePtx(const std::string& ptx, int sm) {
+absl::StatusOr<std::string> AssemblePtx(const std::string& ptx, int sm, bool is_architecture_specific) {
   HF_RETURN_IF_ERROR(TheAssembler().status());
   const Assembler& api = *TheAssembler();
-  const std::string architecture = Cat("-arch=sm_", sm);
+  const std::string architecture = Cat("-arch=sm_", sm, is_architecture_specific ? "a" : "");
   std::array options{architecture.c_str(), "-no-cache"};
   nvJitLinkHandle handle = nullptr;
   if (api.create(&handle, options.size(), options.data()) != NVJITLINK_SUCCESS) {

@@ -26,9 +26,11 @@ struct CudaHeader {
 };
 
 // Compiles CUDA C++ with NVRTC.
-absl::StatusOr<std::string> CompileCudaToPtx(const std::string& source, std::span<const CudaHeader> headers, int sm);
+absl::StatusOr<std::string> CompileCudaToPtx(const std::string& source, std::span<const CudaHeader> headers, int sm,
+                                             bool is_architecture_specific = false);
 
-// Assembles PTX into a cubin for the compute capability `sm`.
-absl::StatusOr<std::string> AssemblePtx(const std::string& ptx, int sm);
+// Assembles PTX into a cubin for the compute capability `sm`. One that is specific to it, as for sm_90a, runs on no
+// other.
+absl::StatusOr<std::string> AssemblePtx(const std::string& ptx, int sm, bool is_architecture_specific = false);
 
 }  // namespace hlofarm::backends

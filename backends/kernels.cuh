@@ -22,6 +22,11 @@ struct AnyPointer {
   }
 };
 
+// What the tensor memory accelerator knows of an array. The driver fills it in.
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+
 #ifdef __CUDACC__
 // Returns the block's dynamic shared memory.
 __device__ inline AnyPointer DynamicShared() {

@@ -193,7 +193,7 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
     case kBesselI1e: case kComplex: case kDigamma: case kErfInv: case kImag: case kNextAfter: case kPolygamma:
     case kReal: case kZeta:
     // These are not element-wise. FusionEmitter handles those that can be in a kernel.
-    case kParameter ... kGetResult: case kBitcastConvert ... kTridiagonalSolve: break;
+    case kParameter ... kGetResult: case kBitcastConvert ... kGroupedDot: break;
       // clang-format on
   }
   HF_FATAL(Name(opcode), " is not an arithmetic op");

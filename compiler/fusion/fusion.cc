@@ -26,7 +26,7 @@ class Outliner {
       : computation_(computation), memberships_(memberships) {
     for (const Value member : group.members) copies_[member] = kNoValue;
     for (const Value output : group.outputs) {
-      const Value copy = group.dot.dot == kNoValue ? CopyOutput(output) : CopyDot(group.dot);
+      const Value copy = group.dot.dot == kNoValue ? CopyOutput(output, group.sources) : CopyDot(group.dot);
       for (const Value result : builder_.ResultsOf(copy)) results_.push_back(result);
     }
   }
@@ -59,13 +59,18 @@ class Outliner {
 
   // Some operands get the first parameters, which serve nothing else: the arrays that are updated in place, and all
   // operands of an algorithm or an opaque call.
-  Value CopyOutput(Value value) {
+  Value CopyOutput(Value value, const Values& sources) {
     const Instruction& op = computation_[value];
     const bool is_alone = op.opcode == Opcode::kOpaqueCall || Has(op.opcode, kAlgorithm);
     if (!is_alone && !UpdatesInPlace(op.opcode)) return Copy(value);
     Values operands;
     for (const Value operand : op.operands) {
-      operands.push_back(is_alone || operands.size() < op.shapes().size() ? Input(operand) : Copy(operand));
+      const size_t slot = operands.size();
+      if (is_alone) {
+        operands.push_back(CopyViews(operand, sources[slot], Input(sources[slot])));
+      } else {
+        operands.push_back(slot < op.shapes().size() ? Input(operand) : Copy(operand));
+      }
     }
     return CopyWith(value, std::move(operands));
   }

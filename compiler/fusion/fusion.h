@@ -13,7 +13,8 @@ class CostModel;
 //  - a kernel: element-wise ops, data movement and reductions that run as one loop nest (see KernelShape);
 //  - a dot, with the views around it that strides can express (see matrix_views.h);
 //  - a convolution;
-//  - an algorithm or an opaque call, with one parameter for each of its operands.
+//  - an algorithm or an opaque call, with one parameter for each of its operands. An attention may read its parameters
+//    through views (see attention_problem.h).
 // Parameters, constants, get-results and control flow stay outside. A counted loop gets its trip count as an IndexAttr,
 // and an empty condition. No reshape stays outside, so an operand has the bytes of its parameter but may have other
 // dimensions. A call that is already there, such as a library's fusion, stays as it is. `costs` is the cost model of

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/fusion/attention_problem.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/complex_views.h"
 #include "compiler/ir/reductions.h"
@@ -237,10 +238,9 @@ class Grouper {
       return Store(op.operands[0], node.first_reader);
     }
     if (node.dot != kNoValue) return StartDot(value);
-    const bool runs_alone = op.opcode == kConvolution || op.opcode == kOpaqueCall || Has(op.opcode, kAlgorithm);
-    if (runs_alone || Has(op.opcode, kControlFlow)) {
+    if (op.opcode == kConvolution || op.opcode == kOpaqueCall || Has(op.opcode, kAlgorithm)) return StartAlone(value);
+    if (Has(op.opcode, kControlFlow)) {
       for (const Value operand : op.operands) Store(operand, value);
-      if (runs_alone) Start(value).members.push_back(value);
       return;
     }
     if (node.is_stored) return StartKernel(value);
@@ -484,6 +484,15 @@ class Grouper {
       kernels_.back().can_take_rows = false;
     }
     Join(root, {static_cast<int>(groups_.size()) - 1, Access{}});
+  }
+
+  void StartAlone(Value value) {
+    const Instruction& op = computation_[value];
+    const auto is_stored = [&](Value view) { return nodes_[view].dot != kNoValue; };
+    Group& group = Start(value);
+    group.members = {value};
+    group.sources = IsAttention(op.opcode) ? SourcesOfAttention(computation_, op, is_stored) : op.operands;
+    for (const Value source : group.sources) Store(source, value);
   }
 
   void StartDot(Value output) {

@@ -15,6 +15,7 @@ namespace hlofarm::compiler {
 struct Group {
   std::vector<Value> outputs;  // An instruction with several results stands for them all.
   std::vector<Value> members;  // This is empty for a dot.
+  Values sources;              // For an op that runs alone, these are the arrays in which it finds its operands.
   ViewedDot dot;               // This is set only for a dot.
 };
 

@@ -20,13 +20,6 @@ struct View {
   int64_t end = std::numeric_limits<int64_t>::max();  // The positions from here on are padding.
 };
 
-// Padding after the end of a flat array is a view for those who never read it. See shared_slices.h.
-bool MayBeView(const Instruction& op) {
-  if (op.opcode != Opcode::kPad) return IsStridedView(op.opcode);
-  const auto& [low, high, interior] = op.attr<PadAttr>();
-  return low == Dims{0} && interior == Dims{0} && high[0] >= 0;
-}
-
 View Dense(const Dims& sizes) {
   View view;
   const Dims strides = Strides(sizes);
@@ -156,6 +149,29 @@ std::optional<MatrixLayout> AsMatrix(const View& view) {
 
 }  // namespace
 
+bool MayBeView(const Instruction& op) {
+  if (op.opcode != Opcode::kPad) return IsStridedView(op.opcode);
+  const auto& [low, high, interior] = op.attr<PadAttr>();
+  return low == Dims{0} && interior == Dims{0} && high[0] >= 0;
+}
+
+Value SourceOfViews(const Computation& computation, Value value) {
+  while (MayBeView(computation[value])) value = computation[value].operands[0];
+  return value;
+}
+
+std::optional<StridedLayout> StridesOf(const Computation& computation, Value source, Value value) {
+  const std::optional<View> view = ViewOfInput(computation, source, value);
+  if (!view || ReadsPadding(*view)) return std::nullopt;
+  StridedLayout layout{view->offset, Strides(computation.shape(value).dims)};
+  for (size_t dim = 0; dim < view->dims.size(); ++dim) {
+    const Factors factors = Merged(std::span(view->dims).subspan(dim, 1));
+    if (factors.size() > 1) return std::nullopt;
+    if (!factors.empty()) layout.strides[dim] = factors[0].stride;
+  }
+  return layout;
+}
+
 std::optional<DotLayout> LayoutOf(const Computation& computation, const ViewedDot& viewed) {
   const Instruction& dot = computation[viewed.dot];
   const std::array views{ViewOfInput(computation, viewed.lhs, dot.operands[0]),
@@ -198,10 +214,7 @@ ViewedDot ViewOperands(const Computation& computation, Value dot, Value out,
 }
 
 ViewedDot ViewsInBody(const Computation& body, Value dot) {
-  const auto source = [&](Value value) {
-    while (MayBeView(body[value])) value = body[value].operands[0];
-    return value;
-  };
+  const auto source = [&](Value value) { return SourceOfViews(body, value); };
   return {dot, source(body[dot].operands[0]), source(body[dot].operands[1]),
           source(body.results[0]) == dot ? body.results[0] : dot};
 }

@@ -50,6 +50,20 @@ ViewedDot ViewOperands(const Computation& computation, Value dot, Value out,
 // Finds the chains in an outlined body, where they run to their ends. Only views of the dot itself count as its `out`.
 ViewedDot ViewsInBody(const Computation& body, Value dot);
 
+// The place of an array in a buffer, counted in elements. The stride along a dimension of size 1 means nothing.
+struct StridedLayout {
+  int64_t offset = 0;
+  Dims strides;
+};
+
+// Returns where a chain of views finds its elements in `source`, if one stride for each dimension can express that.
+std::optional<StridedLayout> StridesOf(const Computation& computation, Value source, Value value);
+// Returns the value at which a chain of views starts.
+Value SourceOfViews(const Computation& computation, Value value);
+// Whether a chain may pass through this op. Padding after the end of a flat array is a view for those who never read
+// it. See shared_slices.h.
+bool MayBeView(const Instruction& op);
+
 // Describes a value as reshapes and broadcasts of `source`. Its element i is the source's element i / repeat % count.
 struct BroadcastView {
   Value source = kNoValue;

@@ -207,4 +207,28 @@ Tensor Dot(const Instruction& op, const Tensor& lhs, const Tensor& rhs) {
   return Converted(DotIn<double>(in_floats, rounded(lhs), rounded(rhs)), op.type());
 }
 
+Tensor GroupedDot(const Instruction& op, const Tensors& operands) {
+  const GroupedDotKind kind = op.attr<GroupedDotAttr>().kind;
+  const std::vector<double> lhs = Widen<double>(operands[0]);
+  const std::vector<double> rhs = Widen<double>(operands[1]);
+  const int64_t inner = operands[0].shape().dims[1];
+  const int64_t columns = op.shape.dims.back();
+  std::vector<double> sums(op.shape.Count());
+  int64_t row = 0;
+  for (int64_t group = 0; group < operands[2].shape().Count(); ++group) {
+    for (; row < std::min(operands[2].GetInteger(group), operands[0].shape().dims[0]); ++row) {
+      for (int64_t k = 0; k < inner; ++k) {
+        for (int64_t n = 0; n < columns; ++n) {
+          const int64_t in_row = row * columns + n;
+          const int64_t in_group =
+              group * inner * columns + (kind == GroupedDotKind::kRowsByTransposes ? n * inner + k : k * columns + n);
+          const bool sums_rows = kind == GroupedDotKind::kTerms;
+          sums[sums_rows ? in_group : in_row] += lhs[row * inner + k] * rhs[sums_rows ? in_row : in_group];
+        }
+      }
+    }
+  }
+  return Narrow(sums, op.shape);
+}
+
 }  // namespace hlofarm::compiler::interpreter

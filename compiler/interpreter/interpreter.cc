@@ -84,6 +84,9 @@ Tensors Execute(const Instruction& op, Tensors in, const OpaqueCallHandler& hand
     case kTriangularSolve:
     case kTridiagonal:
     case kTridiagonalSolve: return LinearAlgebra(op, in);
+    case kAttention: return Attention(op, in);
+    case kAttentionGradient: return AttentionGradient(op, in);
+    case kGroupedDot: return {GroupedDot(op, in)};
     case kFft: return {Fft(op, in[0])};
     case kRngBitGenerator: return RandomBits(op, in[0]);
     case kTopK: return TopK(op, in[0]);

@@ -60,6 +60,11 @@ Tensors TopK(const Instruction& op, const Tensor& x);
 // contraction.cc
 Tensor Convolution(const Instruction& op, const Tensor& input, const Tensor& kernel);
 Tensor Dot(const Instruction& op, const Tensor& lhs, const Tensor& rhs);
+Tensor GroupedDot(const Instruction& op, const Tensors& operands);
+
+// attention.cc
+Tensors Attention(const Instruction& op, const Tensors& operands);
+Tensors AttentionGradient(const Instruction& op, const Tensors& operands);
 
 // reduction.cc
 Tensors Reduce(const Instruction& op, const Tensors& operands);

@@ -282,6 +282,33 @@ struct RunningTotalAttr {
   HF_FIELDS(RunningTotalAttr, dim, backward);
 };
 
+// The attributes of an attention and of its gradient, which attention.h defines.
+struct AttentionAttr {
+  // The band: a query sees only the keys whose number, less its own, is between these two, inclusive.
+  int64_t min_offset = 0;
+  int64_t max_offset = 0;
+  double hidden_score = 0;  // The score of a key that its query does not see. It is an f32, and may be -inf.
+  // Whether gradients pass through hidden scores, as they do if the program adds its mask, and does not select by it.
+  bool hidden_scores_have_gradients = false;
+  Precision precision = Precision::kDefault;
+  HF_FIELDS(AttentionAttr, min_offset, max_offset, hidden_score, hidden_scores_have_gradients, precision);
+};
+
+// A grouped-dot(lhs, rhs, s32[g] ends) divides the m rows of lhs into g groups. Group i has the rows from ends[i - 1],
+// or from 0, up to ends[i]. The ends must not decrease, and must be from 0 to m. Both matrices have one type.
+enum class GroupedDotKind : uint8_t {
+  kRows,              // [m, k] x [g, k, n] -> [m, n], which is zero in the rows of no group.
+  kRowsByTransposes,  // [m, k] x [g, n, k] -> [m, n], likewise.
+  kTerms,             // [m, k] x [m, n] -> [g, k, n], each a sum over the rows of one group.
+};
+
+// Says which product a grouped-dot computes.
+struct GroupedDotAttr {
+  GroupedDotKind kind = GroupedDotKind::kRows;
+  Precision precision = Precision::kDefault;
+  HF_FIELDS(GroupedDotAttr, kind, precision);
+};
+
 enum class RngAlgorithm : uint8_t { kDefault, kThreeFry, kPhilox };
 
 // The generator that an rng-bit-generator uses.
@@ -303,6 +330,6 @@ using Attributes =
     std::variant<std::monostate, Tensor, IndexAttr, DimsAttr, CompareAttr, ReducePrecisionAttr, SliceAttr, PadAttr,
                  WindowAttr, IndexingAttr, DotAttr, ConvolutionAttr, SortAttr, TopKAttr, BatchNormAttr, FftAttr,
                  CholeskyAttr, TriangularSolveAttr, RngAttr, OpaqueCallAttr, TriangleAttr, ReflectorsAttr, SvdAttr,
-                 EigenvectorsAttr, RunningTotalAttr>;
+                 EigenvectorsAttr, RunningTotalAttr, AttentionAttr, GroupedDotAttr>;
 
 }  // namespace hlofarm::compiler

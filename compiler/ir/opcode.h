@@ -135,6 +135,9 @@ enum class Opcode : uint8_t {
   kSvd,
   kTridiagonal,
   kTridiagonalSolve,
+  kAttention,
+  kAttentionGradient,
+  kGroupedDot,
 };
 
 // The properties that an op may have, as bits.
@@ -291,6 +294,9 @@ inline constexpr auto kOpTable = [] {
     {kSvd, "svd", "", 1, kOnInexact, kComposite | kAlgorithm},
     {kTridiagonal, "tridiagonal", "", 1, kOnInexact, kComposite | kAlgorithm},
     {kTridiagonalSolve, "tridiagonal-solve", "", 4, kOnInexact, kComposite | kAlgorithm},
+    {kAttention, "attention", "", kVariadic, kOnFloat, kComposite | kAlgorithm},
+    {kAttentionGradient, "attention-gradient", "", kVariadic, kOnFloat, kComposite | kAlgorithm},
+    {kGroupedDot, "grouped-dot", "", 3, kOnFloat, kComposite | kAlgorithm},
   });
   // clang-format on
 }();

@@ -196,6 +196,16 @@ class AttributePrinter {
     Add("dimensions", Braced({attr.dim}));
     Add("is_reverse", Bool(attr.backward));
   }
+  void operator()(const AttentionAttr& attr) {
+    Add("band", Braced({attr.min_offset, attr.max_offset}));
+    Add("hidden_score", absl::StrFormat("%.17g", attr.hidden_score));
+    Add("hidden_scores_have_gradients", Bool(attr.hidden_scores_have_gradients));
+    AddPrecision(attr.precision);
+  }
+  void operator()(const GroupedDotAttr& attr) {
+    Add("groups", Spell(text::kGroupedDotNames, attr.kind));
+    AddPrecision(attr.precision);
+  }
   void operator()(const RngAttr& attr) { Add("algorithm", Spell(text::kRngNames, attr.algorithm)); }
   void operator()(const OpaqueCallAttr& attr) {
     Add("custom_call_target", "\"", absl::CEscape(attr.target), "\"");
@@ -319,6 +329,8 @@ class Printer {
     } else if (names.size() == 2) {
       const bool loop = instruction.opcode == Opcode::kWhile;
       Append(text, loop ? ", condition=" : ", select=", names[0], loop ? ", body=" : ", scatter=", names[1]);
+    } else if (!names.empty()) {
+      Append(text, ", called_computations={", absl::StrJoin(names, ", "), "}");
     }
   }
 

@@ -16,6 +16,7 @@ inline constexpr std::string_view kFftNames[] = {"FFT", "IFFT", "RFFT", "IRFFT"}
 inline constexpr std::string_view kTranspositionNames[] = {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"};
 inline constexpr std::string_view kRngNames[] = {"rng_default", "rng_three_fry", "rng_philox"};
 inline constexpr std::string_view kSingularVectorsNames[] = {"none", "thin", "full"};
+inline constexpr std::string_view kGroupedDotNames[] = {"rows", "rows_by_transposes", "terms"};
 inline constexpr std::string_view kMlirRngNames[] = {"DEFAULT", "THREE_FRY", "PHILOX"};
 }  // namespace text
 

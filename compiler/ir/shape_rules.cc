@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "absl/strings/str_join.h"
+#include "compiler/ir/attention.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -216,6 +217,9 @@ OpRule RuleFor(Opcode opcode) {
     case kSvd: return RuleWith<SvdAttr>(CheckDecomposition, 0, kMany);
     case kApplyReflectors: return RuleWith<ReflectorsAttr>(CheckApplyReflectors);
     case kTridiagonalSolve: return RuleWith(CheckTridiagonalSolve);
+    case kAttention: return RuleWith<AttentionAttr>(CheckAttention, kGradientBody, kMany);
+    case kAttentionGradient: return RuleWith<AttentionAttr>(CheckAttention, kGradientBody + 1, kMany);
+    case kGroupedDot: return RuleWith<GroupedDotAttr>(CheckGroupedDot);
     case kRngBitGenerator: return RuleWith<RngAttr>(CheckRngBitGenerator, 0, kMany);
     case kTopK: return RuleWith<TopKAttr>(CheckTopK, 0, kMany);
     case kTriangularSolve: return RuleWith<TriangularSolveAttr>(CheckTriangularSolve);
@@ -229,7 +233,7 @@ OpRule RuleFor(Opcode opcode) {
 }
 
 static_assert(std::ranges::all_of(kOpTable, [](const OpInfo& row) { return &Info(row.opcode) == &row; }) &&
-                  kOpTable.back().opcode == Opcode::kTridiagonalSolve,
+                  kOpTable.back().opcode == Opcode::kGroupedDot,
               "the op table needs one row for each opcode, in order");
 
 absl::Status CheckOp(const OpView& op, int64_t max_elements) {

@@ -69,8 +69,12 @@ absl::Status CheckConvolution(const OpView& op);
 absl::Status CheckDot(const OpView& op);
 absl::Status CheckElementwise(const OpView& op);
 absl::Status CheckFft(const OpView& op);
+absl::Status CheckGroupedDot(const OpView& op);
 absl::Status CheckRngBitGenerator(const OpView& op);
 absl::Status CheckTopK(const OpView& op);
+
+// shape_rules_attention.cc
+absl::Status CheckAttention(const OpView& op);
 
 // shape_rules_linear_algebra.cc
 // Returns the shapes of the results of an op that decomposes this batch of matrices, such as lu or svd.

@@ -134,6 +134,25 @@ absl::Status CheckFft(const OpView& op) {
   return op.Gives(inverse ? signal : spectrum);
 }
 
+absl::Status CheckGroupedDot(const OpView& op) {
+  const GroupedDotKind kind = op.instruction.attr<GroupedDotAttr>().kind;
+  const Shape& lhs = op[0];
+  HF_REQUIRE(op[2].type == Type::kS32 && op[2].rank() == 1, "the ends should be a vector of s32, not ",
+             op[2].ToString());
+  HF_REQUIRE(lhs.rank() == 2 && op.result().rank() >= 2 && IsFloat(op.result().type),
+             "it multiplies matrices of floats");
+  const int64_t groups = op[2].dims[0];
+  const int64_t rows = lhs.dims[0];
+  const int64_t inner = lhs.dims[1];
+  const int64_t columns = op.result().dims.back();
+  Shape rhs{lhs.type, {groups, inner, columns}};
+  Shape result{op.result().type, {rows, columns}};
+  if (kind == GroupedDotKind::kRowsByTransposes) rhs.dims = {groups, columns, inner};
+  if (kind == GroupedDotKind::kTerms) std::swap(rhs.dims, result.dims);
+  HF_REQUIRE(op[1] == rhs, "the right operand should be ", rhs.ToString(), ", not ", op[1].ToString());
+  return op.Gives(result);
+}
+
 absl::Status CheckRngBitGenerator(const OpView& op) {
   const bool three_fry = op.instruction.attr<RngAttr>().algorithm == RngAlgorithm::kThreeFry;
   HF_REQUIRE(op[0].type == Type::kU64 && (op[0].dims == Dims{2} || (op[0].dims == Dims{3} && !three_fry)),

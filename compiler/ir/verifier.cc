@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/ir/attention.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/loop_rewrite.h"
 #include "compiler/ir/shape_rules.h"
@@ -97,6 +98,7 @@ absl::Status CheckCallee(const Computation& body) {
                  Name(op.opcode));
       continue;
     }
+    if (IsAttention(op.opcode)) continue;
     HF_REQUIRE(std::ranges::equal(op.operands, body.parameters) &&
                    body.size() == op.operands.size() + 1 + (op.is_array() ? 0 : op.shapes().size()),
                Has(op.opcode, kAlgorithm) ? "an algorithm" : "an opaque call", " is fused with other ops");

@@ -1,8 +1,9 @@
-// A GPU as a device, with its streams, events and kernels.
+// A GPU as a device, with its streams and events.
 #include <map>
 
 #include "base/mutex.h"
 #include "runtime/cpu/pool.h"
+#include "runtime/cuda/cuda_kernels.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/device/compatibility.h"
 #include "runtime/device/device.h"
@@ -142,55 +143,6 @@ class CudaStream final : public Stream {
   std::multimap<int64_t, std::shared_ptr<std::byte>> spare_memory_;  // By size.
 };
 
-class CudaKernels final : public LoadedKernels {
- public:
-  explicit CudaKernels(const CudaDriver& driver) : driver_(driver) {}
-
-  absl::Status Load(const std::vector<artifact::Kernel>& kernels, const CudaContext& context) {
-    std::map<std::string_view, CUmodule> modules;  // Kernels may share a cubin.
-    for (const artifact::Kernel& any : kernels) {
-      const auto& kernel = std::get<artifact::GpuKernel>(any);
-      CUmodule& module = modules[kernel.cubin];
-      if (module == nullptr) {
-        HF_CUDA(driver_, cuModuleLoadData, &module, kernel.cubin.c_str());
-        modules_.push_back(context.Own(module, driver_.cuModuleUnload));
-      }
-      Launch& launch = launches_.emplace_back(nullptr, kernel.blocks, kernel.threads, kernel.dynamic_shared_bytes);
-      HF_CUDA(driver_, cuModuleGetFunction, &launch.function, module, kernel.entry.c_str());
-      if (launch.shared_bytes > 0) {
-        HF_CUDA(driver_, cuFuncSetAttribute, launch.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                launch.shared_bytes);
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  Action BindLaunch(int kernel, std::vector<void*> arguments, Stream& stream) const override {
-    if (launches_[kernel].blocks == 0) return InOrder({});
-    return [&driver = driver_, launch = launches_[kernel], native = static_cast<CUstream>(stream.native()),
-            arguments = std::move(arguments)]() mutable {
-      // The driver takes the address of each argument. A graph keeps copies.
-      std::vector<void*> addresses;
-      for (void*& argument : arguments) addresses.push_back(static_cast<void*>(&argument));
-      HF_CUDA(driver, cuLaunchKernel, launch.function, launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes,
-              native, addresses.data(), nullptr);
-      return absl::OkStatus();
-    };
-  }
-
- private:
-  struct Launch {
-    CUfunction function = nullptr;
-    unsigned blocks = 0;
-    unsigned threads = 0;
-    unsigned shared_bytes = 0;
-  };
-
-  const CudaDriver& driver_;
-  std::vector<std::shared_ptr<void>> modules_;
-  std::vector<Launch> launches_;
-};
-
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(const CudaDriver& driver) : driver_(driver) {}
@@ -207,6 +159,7 @@ class CudaDevice final : public Device {
     sm_ = 10 * major + minor;
     HF_CUDA(driver_, cuDeviceGetAttribute, &max_shared_bytes_, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
             device_);
+    HF_CUDA(driver_, cuDeviceGetAttribute, &multiprocessors_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device_);
     HF_CUDA(driver_, cuDeviceGetName, model_, sizeof(model_) - 1, device_);
     return absl::OkStatus();
   }
@@ -256,9 +209,7 @@ class CudaDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<LoadedKernels>> LoadKernels(const std::vector<artifact::Kernel>& kernels) override {
     HF_ASSIGN_OR_RETURN(const CudaContext context, Context());
-    auto loaded = std::make_unique<CudaKernels>(driver_);
-    HF_RETURN_IF_ERROR(loaded->Load(kernels, context));
-    return loaded;
+    return LoadCudaKernels(kernels, context, multiprocessors_);
   }
 
  private:
@@ -275,6 +226,7 @@ class CudaDevice final : public Device {
   CUdevice device_ = 0;
   char model_[kMaxModelBytes] = "";
   int sm_ = 0;
+  int multiprocessors_ = 0;
   int max_shared_bytes_ = 0;  // For one block.
   Mutex mutex_;
   CUcontext context_ ABSL_GUARDED_BY(mutex_) = nullptr;

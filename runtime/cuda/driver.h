@@ -11,44 +11,47 @@
 #include "runtime/device/device.h"
 #include "runtime/shared_library.h"
 
-#define HF_CUDA_FUNCTIONS(X)     \
-  X(cuCtxGetCurrent)             \
-  X(cuCtxSetCurrent)             \
-  X(cuDeviceGet)                 \
-  X(cuDeviceGetAttribute)        \
-  X(cuDeviceGetName)             \
-  X(cuDevicePrimaryCtxRetain)    \
-  X(cuEventCreate)               \
-  X(cuEventDestroy)              \
-  X(cuEventElapsedTime)          \
-  X(cuEventRecord)               \
-  X(cuEventRecordWithFlags)      \
-  X(cuFuncSetAttribute)          \
-  X(cuGetErrorName)              \
-  X(cuGetErrorString)            \
-  X(cuGraphDestroy)              \
-  X(cuGraphExecDestroy)          \
-  X(cuGraphInstantiateWithFlags) \
-  X(cuGraphLaunch)               \
-  X(cuGraphUpload)               \
-  X(cuInit)                      \
-  X(cuLaunchKernel)              \
-  X(cuMemAlloc)                  \
-  X(cuMemFree)                   \
-  X(cuMemcpyDtoDAsync)           \
-  X(cuMemcpyDtoHAsync)           \
-  X(cuMemcpyHtoDAsync)           \
-  X(cuMemsetD32Async)            \
-  X(cuMemsetD8Async)             \
-  X(cuModuleGetFunction)         \
-  X(cuModuleLoadData)            \
-  X(cuModuleUnload)              \
-  X(cuStreamBeginCapture)        \
-  X(cuStreamCreate)              \
-  X(cuStreamDestroy)             \
-  X(cuStreamEndCapture)          \
-  X(cuStreamSynchronize)         \
-  X(cuStreamWaitEvent)
+#define HF_CUDA_FUNCTIONS(X)                     \
+  X(cuCtxGetCurrent)                             \
+  X(cuCtxSetCurrent)                             \
+  X(cuDeviceGet)                                 \
+  X(cuDeviceGetAttribute)                        \
+  X(cuDeviceGetName)                             \
+  X(cuDevicePrimaryCtxRetain)                    \
+  X(cuEventCreate)                               \
+  X(cuEventDestroy)                              \
+  X(cuEventElapsedTime)                          \
+  X(cuEventRecord)                               \
+  X(cuEventRecordWithFlags)                      \
+  X(cuFuncSetAttribute)                          \
+  X(cuGetErrorName)                              \
+  X(cuGetErrorString)                            \
+  X(cuGraphDestroy)                              \
+  X(cuGraphExecDestroy)                          \
+  X(cuGraphInstantiateWithFlags)                 \
+  X(cuGraphLaunch)                               \
+  X(cuGraphUpload)                               \
+  X(cuInit)                                      \
+  X(cuLaunchKernelEx)                            \
+  X(cuMemAlloc)                                  \
+  X(cuMemFree)                                   \
+  X(cuMemcpyDtoDAsync)                           \
+  X(cuMemcpyDtoHAsync)                           \
+  X(cuMemcpyHtoDAsync)                           \
+  X(cuMemsetD32Async)                            \
+  X(cuMemsetD8Async)                             \
+  X(cuModuleGetFunction)                         \
+  X(cuModuleLoadData)                            \
+  X(cuModuleUnload)                              \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
+  X(cuOccupancyMaxActiveClusters)                \
+  X(cuStreamBeginCapture)                        \
+  X(cuStreamCreate)                              \
+  X(cuStreamDestroy)                             \
+  X(cuStreamEndCapture)                          \
+  X(cuStreamSynchronize)                         \
+  X(cuStreamWaitEvent)                           \
+  X(cuTensorMapEncodeTiled)
 
 // Calls a function of the driver, and returns its error with its name.
 #define HF_CUDA(driver, function, ...) HF_RETURN_IF_ERROR((driver).Check(#function, (driver).function(__VA_ARGS__)))

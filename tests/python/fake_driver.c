@@ -10,7 +10,7 @@ int cuCtxGetCurrent(void** context) { return *context = current, 0; }
 int cuCtxSetCurrent(void* context) { return current = context, 0; }
 int cuDevicePrimaryCtxRetain(void** context) { return *context = &primary, 0; }
 int cuMemAlloc_v2(uint64_t* address) { return *address = 1 << 20, current != &primary; }
-int cuLaunchKernel(void) { return current != &primary; }
+int cuLaunchKernelEx(void) { return current != &primary; }
 
 int cuDeviceGetAttribute(int* value, int attribute) {
   const int major = 75, minor = 76, capability = atoi(getenv("FAKE_GPU"));

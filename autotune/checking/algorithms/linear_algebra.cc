@@ -41,7 +41,7 @@ class MatrixChecker {
   }
 
   Fault Run() && {
-    static_assert(CountOps(compiler::kAlgorithm) == 18, "add a check for the new op");
+    static_assert(CountOps(compiler::kAlgorithm) == 21, "add a check for the new op");
     switch (op_.opcode) {
       case kApplyReflectors: ApplyReflectors(op_.attr<compiler::ReflectorsAttr>()); break;
       case kCholesky: Cholesky(op_.attr<compiler::CholeskyAttr>().lower); break;

@@ -330,6 +330,16 @@ Values LowerTableOp(Op& op, Opcode opcode) {
     case kSvd:
       return op.Emit(opcode,
                      SvdAttr{static_cast<SingularVectors>(list.Get({"vectors"}).Choice(kSingularVectorsNames))});
+    case kAttention:
+    case kAttentionGradient: {
+      const Dims band = list.Get({"band"}).Integers();
+      if (band.size() != 2) Fail("the band has two ends");
+      return op.Emit(opcode, AttentionAttr{band[0], band[1], list.Get({"hidden_score"}).Real(),
+                                           list.BoolOr({"hidden_scores_have_gradients"}, false), ReadPrecision(op)});
+    }
+    case kGroupedDot:
+      return op.Emit(opcode, GroupedDotAttr{static_cast<GroupedDotKind>(list.Get({"groups"}).Choice(kGroupedDotNames)),
+                                            ReadPrecision(op)});
     case kCall: list.Ignore({"is_composite", "no_inline", "arg_attrs", "res_attrs"}); return op.Emit(opcode);
     case kConditional: return LowerConditional(op);
     case kWhile:

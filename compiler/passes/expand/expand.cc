@@ -50,7 +50,7 @@ Exprs RunningTotal(const Computation& body, const Exprs& inputs, const RunningTo
 
 // The results may still need rounding to their types and reshaping.
 Exprs Expansion(const Instruction& op, const Exprs& in) {
-  static_assert(CountOps(kComposite) == 34, "add a case for the new op");
+  static_assert(CountOps(kComposite) == 37, "add a case for the new op");
   using enum Opcode;
   switch (op.opcode) {
     case kBesselI1e: return {BesselI1e(Widened(in[0]))};
