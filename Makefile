@@ -78,6 +78,7 @@ benchmark: all
 	"$$(scripts/python-tools python/requirements.txt)/python" benchmarks/against_jax.py
 	PYTHONPATH=$$(scripts/python-package) "$$(scripts/python-tools python/requirements.txt)/python" benchmarks/ops.py
 	PYTHONPATH=$$(scripts/python-package) "$$(scripts/python-tools python/requirements.txt)/python" benchmarks/programs.py
+	PYTHONPATH=$$(scripts/python-package) "$$(scripts/python-tools python/requirements.txt)/python" benchmarks/language_models.py
 
 # clang-tidy needs the generated headers, so the build comes first.
 lint: all
