@@ -299,7 +299,8 @@ class Tuner {
       }
       entries_[i].cause = fault ? kRejectedRedzone : kRejectedWrong;
       if (!fault && is_algorithm) {
-        HF_ASSIGN_OR_RETURN(fault, FindAlgorithmFault(unit_.computation, inputs_, runner_->LastResults()));
+        HF_ASSIGN_OR_RETURN(
+            fault, FindAlgorithmFault(unit_.computation, unit_.target().device(), inputs_, runner_->LastResults()));
       } else if (!fault) {
         DeviceResults results = runner_->LastResults();
         HF_RETURN_IF_ERROR(checker.SampleOutliers(*runner_, results, first_passed ? *first_passed : results));

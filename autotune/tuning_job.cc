@@ -176,8 +176,8 @@ void AddExpectedResults(TuningJob& job) {
   } else if (compiler::CostModel(target).EstimateSeconds(job.unit.computation) > kMaxEstimatedSeconds) {
     job.untuned = "it runs too long to measure";
   } else if (compiler::FindAlgorithm(job.unit.computation)) {
-    if (CanCheckAlgorithm(job.unit.computation)) return;
-    job.untuned = "its comparator does not settle the result";
+    job.untuned = WhyAlgorithmIsNotChecked(job.unit.computation).value_or("");
+    if (job.untuned.empty()) return;
   } else {
     job.expected = SampleResults(job.unit.computation, target.sm, job.effort);
     if (!job.expected.samples.empty()) return;

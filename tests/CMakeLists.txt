@@ -33,7 +33,7 @@ add_dependencies(client_test hlofarm)
 target_compile_definitions(client_test PRIVATE REAL_PROGRAM="$<TARGET_FILE:hlofarm>")
 
 # The tests that compile programs run for this CPU, and again for the GPU at hand.
-add_library(hlofarm_test_compiled OBJECT support/compiled.cc)
+add_library(hlofarm_test_compiled OBJECT support/attention.cc support/compiled.cc)
 target_link_libraries(hlofarm_test_compiled PUBLIC hlofarm_test_compile)
 foreach(folder backends autotune jobs)
   hlofarm_test(${folder} hlofarm_test_compiled FILTER ~[triton]~[toolkit]~[gpu])

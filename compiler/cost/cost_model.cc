@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/fusion/attention_problem.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/loops/fused_loop.h"
 #include "compiler/ir/contractions.h"
@@ -52,6 +53,18 @@ double OperationsOf(const Computation& computation, const Instruction& algorithm
   }
 }
 
+WorkCounts CountAttentionWork(const AttentionProblem& problem) {
+  const AttentionSizes& sizes = problem.sizes;
+  const auto pairs = static_cast<double>(sizes.batches * sizes.heads * CountPairsInBand(problem.attr(), sizes));
+  // A gradient computes the scores again, and then four more products.
+  const int64_t terms =
+      problem.is_gradient() ? 3 * sizes.features + 2 * sizes.value_features : sizes.features + sizes.value_features;
+  WorkCounts work{.multiply_adds = pairs * terms, .operations = pairs * kOperationsInCostlyOp};
+  for (const AttentionArray& operand : problem.operands) work.bytes += static_cast<double>(operand.shape.Bytes());
+  for (const Shape& result : problem.op->shapes()) work.bytes += static_cast<double>(result.Bytes());
+  return work;
+}
+
 // A stored array also takes up memory and evicts others from the caches, so its traffic counts this many times.
 constexpr double kPenaltyForStoring = 4;
 
@@ -84,7 +97,14 @@ WorkCounts CountWork(const Computation& computation) {
   if (IsFusedLoop(computation)) return CountLoopWork(computation);
   // All that is known of an opaque call is what it reads and writes.
   if (FindOpaqueCall(computation)) return {.bytes = static_cast<double>(InterfaceBytes(computation))};
+  if (const std::optional<AttentionProblem> attention = DescribeAttention(computation))
+    return CountAttentionWork(*attention);
   if (const Instruction* algorithm = FindAlgorithm(computation)) {
+    if (algorithm->opcode == Opcode::kGroupedDot) {
+      return {.multiply_adds =
+                  static_cast<double>(computation.shape(algorithm->operands[0]).Count()) * algorithm->shape.dims.back(),
+              .bytes = static_cast<double>(InterfaceBytes(computation))};
+    }
     const double weight = IsComplex(computation[algorithm->operands[0]].type()) ? kOperationsInComplexOp : 1;
     return {.operations = weight * OperationsOf(computation, *algorithm),
             .bytes = static_cast<double>(InterfaceBytes(computation))};

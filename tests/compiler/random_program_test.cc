@@ -38,8 +38,10 @@ TEST_CASE("random programs are valid, cover every op and type, and mean the same
   }
   for (const OpInfo& op : AllOps()) {
     INFO(op.hlo_name);
-    // The interpreter cannot run an opaque call, and no result of an eig or a schur is unique.
-    const std::set left_out = {Opcode::kOpaqueCall, Opcode::kEig, Opcode::kSchur};
+    // The interpreter cannot run an opaque call, and no result of an eig or a schur is unique. The last three
+    // have random cases of their own.
+    const std::set left_out = {Opcode::kOpaqueCall,        Opcode::kEig,       Opcode::kSchur, Opcode::kAttention,
+                               Opcode::kAttentionGradient, Opcode::kGroupedDot};
     CHECK(opcodes.contains(op.opcode) != left_out.contains(op.opcode));
   }
   CHECK(types.size() == AllTypes().size());

@@ -2,13 +2,14 @@
 
 #include "autotune/checking/algorithms/families.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/ir/attention.h"
 
 namespace hlofarm::autotune {
 namespace {
 
 using enum compiler::Opcode;
 
-algorithms::Fault Check(const compiler::Computation& computation, algorithms::Arrays& arrays) {
+algorithms::Fault Check(const compiler::Computation& computation, bool is_on_gpu, algorithms::Arrays& arrays) {
   const compiler::Instruction& op = *compiler::FindAlgorithm(computation);
   const Shape& first = computation.shape(op.operands[0]);
   switch (op.opcode) {
@@ -18,15 +19,20 @@ algorithms::Fault Check(const compiler::Computation& computation, algorithms::Ar
     case kTopK: return CheckTopK(op, first, arrays);
     case kFft: return CheckFft(op, first, arrays);
     case kRunningTotal: return CheckRunningTotal(op, arrays);
+    case kAttention:
+    case kAttentionGradient: return CheckAttention(computation, is_on_gpu, arrays);
+    case kGroupedDot: return CheckGroupedDot(computation, op, is_on_gpu, arrays);
     default: return CheckLinearAlgebra(computation, op, arrays);
   }
 }
 
 }  // namespace
 
-bool CanCheckAlgorithm(const compiler::Computation& computation) {
+std::optional<std::string> WhyAlgorithmIsNotChecked(const compiler::Computation& computation) {
   const compiler::Instruction& op = *compiler::FindAlgorithm(computation);
-  return op.opcode != kSort || algorithms::HasCheckableComparator(computation, op);
+  if (IsAttention(op.opcode)) return algorithms::WhyAttentionIsNotChecked(computation);
+  if (op.opcode != kSort || algorithms::HasCheckableComparator(computation, op)) return std::nullopt;
+  return "its comparator does not settle the result";
 }
 
 std::vector<Tensor> PeriodsOfAlgorithm(const compiler::Computation& computation) {
@@ -36,15 +42,18 @@ std::vector<Tensor> PeriodsOfAlgorithm(const compiler::Computation& computation)
     case kTopK: return algorithms::PeriodsOfOrdering(computation, op);
     case kFft: return {algorithms::PeriodOfFft(computation.shape(op.operands[0]))};
     case kRunningTotal: return algorithms::PeriodsOfRunningTotal(op);
+    case kAttention:
+    case kAttentionGradient: return algorithms::PeriodsOfAttention(computation);
+    case kGroupedDot: return algorithms::PeriodsOfGroupedDot(computation, op);
     default: return algorithms::PeriodsOfMatrices(computation, op);
   }
 }
 
 absl::StatusOr<std::optional<std::string>> FindAlgorithmFault(const compiler::Computation& computation,
-                                                              const SeededInputs& inputs,
+                                                              options::DeviceKind device, const SeededInputs& inputs,
                                                               const DeviceResults& results) {
   algorithms::Arrays arrays(inputs, results);
-  const algorithms::Fault fault = Check(computation, arrays);
+  const algorithms::Fault fault = Check(computation, device == options::DeviceKind::kCuda, arrays);
   HF_RETURN_IF_ERROR(arrays.status());
   if (!fault) return std::nullopt;
   return Cat("it is wrong: ", *fault);

@@ -13,8 +13,8 @@ namespace hlofarm::autotune {
 
 // All of these take a computation that is one algorithm.
 
-// It is false for a sort whose comparator does not settle the result, for example.
-bool CanCheckAlgorithm(const compiler::Computation& computation);
+// Gives a reason for a sort whose comparator does not settle the result, for example.
+std::optional<std::string> WhyAlgorithmIsNotChecked(const compiler::Computation& computation);
 
 // Returns what each operand repeats. The operands are valid and well conditioned, such as a positive definite matrix
 // for a cholesky, and those of a sort have ties, infinities and signed zeros.
@@ -22,6 +22,7 @@ std::vector<Tensor> PeriodsOfAlgorithm(const compiler::Computation& computation)
 
 // Describes the first thing that the results get wrong, if there is one.
 absl::StatusOr<std::optional<std::string>> FindAlgorithmFault(const compiler::Computation& computation,
-                                                              const SeededInputs& inputs, const DeviceResults& results);
+                                                              options::DeviceKind device, const SeededInputs& inputs,
+                                                              const DeviceResults& results);
 
 }  // namespace hlofarm::autotune

@@ -51,6 +51,7 @@ class Arrays {
  public:
   Arrays(const SeededInputs& inputs, const DeviceResults& results) : inputs_(inputs), results_(results) {}
 
+  const Tensor& period(int operand) const { return inputs_.period(operand); }
   Tensor Operand(int operand, const Line& line) const;
   // Gives zeros after a download has failed.
   Tensor Result(int result, const Line& line);
@@ -75,6 +76,16 @@ Fault CheckFft(const compiler::Instruction& fft, const Shape& operand, Arrays& a
 // running_totals.cc
 std::vector<Tensor> PeriodsOfRunningTotal(const compiler::Instruction& op);
 Fault CheckRunningTotal(const compiler::Instruction& op, Arrays& arrays);
+
+// attention.cc: the op or its gradient.
+std::vector<Tensor> PeriodsOfAttention(const compiler::Computation& computation);
+std::optional<std::string> WhyAttentionIsNotChecked(const compiler::Computation& computation);
+Fault CheckAttention(const compiler::Computation& computation, bool is_on_gpu, Arrays& arrays);
+
+// grouped_dot.cc
+std::vector<Tensor> PeriodsOfGroupedDot(const compiler::Computation& computation, const compiler::Instruction& op);
+Fault CheckGroupedDot(const compiler::Computation& computation, const compiler::Instruction& op, bool is_on_gpu,
+                      Arrays& arrays);
 
 // matrix_inputs.cc and linear_algebra.cc: all other algorithms.
 // Returns how many of the operands' leading dimensions number the matrices.

@@ -1,4 +1,5 @@
-// A ragged dot is a plain one whose left operand gets a leading dimension for the groups, and is zero outside each.
+// A ragged dot of matrices is a grouped-dot. Any other is a plain dot whose left operand gets a leading dimension for
+// the groups, and is zero outside each.
 #include <algorithm>
 #include <array>
 
@@ -16,6 +17,8 @@ using expand::Exprs;
 
 // With more elements than this in the grouped operand, a loop takes one group at a time.
 constexpr int64_t kMaxGroupedElements = int64_t{1} << 24;
+// A grouped-dot counts its rows in s32, with room for a tile past the last.
+constexpr int64_t kMaxGroupedRows = int64_t{1} << 30;
 
 // The dimensions in `attr` and `placement` are those of the grouped operand.
 struct RaggedDot {
@@ -63,6 +66,35 @@ Expr DotGroupByGroup(const RaggedDot& dot, Expr sizes, Expr ends, Expr rhs, cons
   })[0];
 }
 
+bool IsOfMatrices(const Op& op, const DotAttr& attr, bool contracts) {
+  const Shape& lhs = op.out.shape(op.operands[0]);
+  const Shape& rhs = op.out.shape(op.operands[1]);
+  return lhs.rank() == 2 && rhs.rank() == (contracts ? 2 : 3) && op.out.shape(op.operands[2]).rank() == 1 &&
+         attr.lhs_batch.empty() && attr.rhs_batch.empty() && attr.lhs_contracting.size() == 1 &&
+         attr.rhs_contracting.size() == 1 && attr.algorithm == DotAlgorithm::kUnset && lhs.type == rhs.type &&
+         IsFloat(lhs.type) && BitWidth(lhs.type) >= 16 && IsFloat(op.shape().type) && lhs.dims[0] <= kMaxGroupedRows &&
+         lhs.dims[1] <= kMaxGroupedRows;
+}
+
+Value AddGroupedDot(Op& op, const DotAttr& attr, int64_t ragged_dim, const Dims& rhs_group) {
+  expand::Graph graph(op.out);
+  const Expr lhs = Transpose(graph.Wrap(op.operands[0]), {ragged_dim, 1 - ragged_dim});
+  Expr rhs = graph.Wrap(op.operands[1]);
+  GroupedDotKind kind = GroupedDotKind::kTerms;
+  if (rhs_group.empty()) {
+    rhs = Transpose(rhs, {attr.rhs_contracting[0], 1 - attr.rhs_contracting[0]});
+  } else {
+    const Dims sides = OtherDims(rhs.rank(), rhs_group);
+    kind = attr.rhs_contracting[0] == sides[0] ? GroupedDotKind::kRows : GroupedDotKind::kRowsByTransposes;
+    rhs = Transpose(rhs, Join(rhs_group, sides));
+  }
+  // Back ends rely on the ends, whatever the sizes are.
+  const Expr sizes = Min(Max(Convert(graph.Wrap(op.operands[2]), Type::kS64), 0), lhs.dim(0));
+  const Expr ends = Convert(Min(CumulativeSum(sizes), lhs.dim(0)), Type::kS32);
+  return op.out.Add(Opcode::kGroupedDot, op.shape(), graph.Use(Exprs{lhs, rhs, ends}),
+                    GroupedDotAttr{kind, attr.precision});
+}
+
 }  // namespace
 
 Values LowerRaggedDot(Op& op) {
@@ -86,8 +118,10 @@ Values LowerRaggedDot(Op& op) {
   }
   if (Contains(attr.lhs_batch, ragged[0])) return {out.Dot(op.operands[0], op.operands[1], attr, op.shape().type)};
 
-  // The group sizes may vary along the dimensions that come before the ragged one.
   const bool contracts = Contains(attr.lhs_contracting, ragged[0]);
+  if (IsOfMatrices(op, attr, contracts)) return {AddGroupedDot(op, attr, ragged[0], rhs_group)};
+
+  // The group sizes may vary along the dimensions that come before the ragged one.
   Dims leading = contracts ? used : Join(attr.lhs_batch, OtherDims(lhs.rank(), used));
   leading.erase(sizes.rank() == 1 ? leading.begin() : std::ranges::find(leading, ragged[0]), leading.end());
   const auto expands = [](int64_t from, int64_t to) { return from == to || from == 1; };

@@ -85,6 +85,9 @@ Exprs Expansion(const Instruction& op, const Exprs& in) {
     case kFft:
       if (in[0].shape().Count() == 0) return {in[0].graph().Splat(op.type(), op.shape.dims, 0)};
       return {Fft(op.attr<FftAttr>(), in[0])};
+    case kAttention:
+    case kAttentionGradient: return Attention(op, in);
+    case kGroupedDot: return {GroupedDot(op, in[0], in[1], in[2])};
     case kRngBitGenerator: return RandomBits(op.attr<RngAttr>().algorithm, in[0], op.shapes()[1]);
     default: return LinearAlgebra(op, AsMatrices(in));
   }
@@ -105,6 +108,16 @@ Exprs KeptWhole(Instruction op, Exprs in) {
   return graph.Wrap(graph.builder().ResultsOf(graph.builder().Add(std::move(op))));
 }
 
+// The products within an algorithm take the request's precision, as a dot does.
+template <typename Attribute>
+void RaisePrecision(Instruction& op) {
+  if (const auto* attr = std::get_if<Attribute>(op.attributes.get())) {
+    Attribute raised = *attr;
+    raised.precision = Precision::kHighest;
+    op.SetAttributes(raised);
+  }
+}
+
 // Sets `has_expanded` if it adds an expansion that may hold further composite ops.
 std::optional<Values> ExpandComposite(Builder& builder, const Instruction& op, const PassOptions& options,
                                       bool& has_expanded) {
@@ -116,6 +129,10 @@ std::optional<Values> ExpandComposite(Builder& builder, const Instruction& op, c
   Instruction straightened = op;
   for (Body& body : straightened.bodies) {
     if (Body straight = Straightened(body)) body = std::move(straight);
+  }
+  if (options.highest_precision) {
+    RaisePrecision<AttentionAttr>(straightened);
+    RaisePrecision<GroupedDotAttr>(straightened);
   }
   const bool stays_whole = Has(op.opcode, kAlgorithm) && StaysWhole(builder, straightened, options);
   has_expanded |= !stays_whole && !Has(op.opcode, kElementwise);

@@ -69,6 +69,12 @@ Parts Select(Expr condition, Parts if_true, Parts if_false);
 // fft.cc
 Expr Fft(const FftAttr& attr, Expr x);
 
+// attention.cc: the op or its gradient.
+Exprs Attention(const Instruction& op, const Exprs& operands);
+
+// grouped_dot.cc
+Expr GroupedDot(const Instruction& op, Expr lhs, Expr rhs, Expr ends);
+
 // random_bits.cc
 Exprs RandomBits(RngAlgorithm algorithm, Expr state, const Shape& shape);
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "compiler/interpreter/interpreter.h"
+#include "tests/support/attention.h"
 #include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 
@@ -17,8 +18,9 @@ using Tensors = std::vector<Tensor>;
 // Runs one algorithm on its seeded inputs in the interpreter, and checks what a test makes of the results.
 class Checked {
  public:
-  explicit Checked(std::string_view text)
-      : computation_(Parse(text)), inputs_(computation_, /*nan_operand=*/std::nullopt) {
+  explicit Checked(std::string_view text) : Checked(Parse(text)) {}
+  explicit Checked(compiler::Computation computation)
+      : computation_(std::move(computation)), inputs_(computation_, /*nan_operand=*/std::nullopt) {
     Tensors operands;
     for (const Shape& shape : computation_.ShapesOf(computation_.parameters)) {
       Tensor operand(shape);
@@ -38,7 +40,7 @@ class Checked {
     for (Tensor& result : results) addresses.push_back(result.data());
     const auto stream = Must(Must(runtime::Device::Get(options::DeviceKind::kCpu))->CreateStream());
     const DeviceResults on_device(*stream, computation_.ShapesOf(computation_.results), addresses);
-    return Must(FindAlgorithmFault(computation_, inputs_, on_device)).value_or("");
+    return Must(FindAlgorithmFault(computation_, options::DeviceKind::kCpu, inputs_, on_device)).value_or("");
   }
 
  private:
@@ -68,6 +70,56 @@ std::string SortOfPairs(std::string_view dims, std::string_view comparison) {
              "  j = s32[] parameter(3)  ROOT c = pred[] compare(a, b), ", comparison, " }  ENTRY e { x = f32", dims,
              " parameter(0)  p = s32", dims, " parameter(1)  ROOT y = (f32", dims, ", s32", dims,
              ") sort(x, p), dimensions={0}, to_apply=less }");
+}
+
+TEST_CASE("the checks of attention pass right results, and notice a small error or a misplaced band") {
+  for (const AttentionCase& test : AttentionCases(Type::kF32, Type::kF32, 8)) {
+    const std::string text = AttentionText(test);
+    CAPTURE(text);
+    for (const auto& distinct : Must(jobs::RunPlan(text, {.target = TestTarget()}, {})).distinct) {
+      compiler::Computation computation = Must(jobs::ComputationJob::Read(distinct.payload)).unit.computation;
+      REQUIRE_FALSE(WhyAlgorithmIsNotChecked(computation));
+      const Checked checked(computation);
+      CHECK(checked.FaultAfter([](Tensors&) {}).empty());
+      const bool is_forward = computation.Count(compiler::Opcode::kAttention) > 0;
+      for (size_t slot = 0; slot < checked.results().size() - (is_forward ? 1 : 0); ++slot) {
+        CAPTURE(slot);
+        const auto spoil = [&](Tensors& results) {
+          Tensor& result = results[slot];
+          for (int64_t i = 0; i < result.shape().Count(); ++i) result.SetDouble(i, result.GetDouble(i) * 1.002);
+        };
+        CHECK_THAT(checked.FaultAfter(spoil), Contains("it is wrong"));
+      }
+      if (!test.is_causal) continue;
+      compiler::Instruction& op =
+          *std::ranges::find_if(computation.instructions, compiler::IsAttention, &compiler::Instruction::opcode);
+      auto attr = op.attr<compiler::AttentionAttr>();
+      --attr.max_offset;
+      op.SetAttributes(attr);
+      CHECK_THAT(checked.FaultAfter([&](Tensors& results) { results = Checked(computation).results(); }),
+                 Contains("it is wrong"));
+    }
+  }
+}
+
+TEST_CASE("tuning rejects no candidate of a random attention") {
+  for (uint64_t seed = 100; seed < 104; ++seed) {
+    const std::string text = AttentionText(RandomAttentionCase(seed, 300));
+    CAPTURE(text);
+    for (const auto& distinct : Must(jobs::RunPlan(text, {.target = TestTarget()}, {})).distinct) {
+      const options::Choice choice = Must(TuneInProcess(distinct.payload, options::Effort::kFull)).compiled.choice;
+      CHECK(choice.winner.nanoseconds > 0);
+      for (const options::Trial& trial : choice.others) CHECK_THAT(trial.rejection, !Contains("wrong"));
+    }
+  }
+}
+
+TEST_CASE("the check of a grouped dot passes right results, and no others") {
+  const std::string start = "a = f32[90,12] parameter(0)  g = s32[4] parameter(2)  b = ";
+  CheckPassesOnlyIfRight(start + "f32[4,12,7] parameter(1)  r = f32[90,7] grouped-dot(a, b, g), groups=rows");
+  CheckPassesOnlyIfRight(start +
+                         "f32[4,7,12] parameter(1)  r = f32[90,7] grouped-dot(a, b, g), groups=rows_by_transposes");
+  CheckPassesOnlyIfRight(start + "f32[90,7] parameter(1)  r = f32[4,12,7] grouped-dot(a, b, g), groups=terms");
 }
 
 TEST_CASE("the checks of linear algebra pass right results, and no others") {
@@ -151,9 +203,9 @@ TEST_CASE("a sort must be ordered and stable") {
 }
 
 TEST_CASE("a sort whose comparator is no strict weak order cannot be checked") {
-  CHECK(CanCheckAlgorithm(Parse(SortOfPairs("[9]", "direction=LT"))));
-  CHECK_FALSE(CanCheckAlgorithm(Parse(SortOfPairs("[9]", "direction=LE"))));
-  CHECK_FALSE(CanCheckAlgorithm(Parse(SortOfPairs("[9]", "direction=NE"))));
+  CHECK_FALSE(WhyAlgorithmIsNotChecked(Parse(SortOfPairs("[9]", "direction=LT"))));
+  CHECK(WhyAlgorithmIsNotChecked(Parse(SortOfPairs("[9]", "direction=LE"))));
+  CHECK(WhyAlgorithmIsNotChecked(Parse(SortOfPairs("[9]", "direction=NE"))));
 }
 
 TEST_CASE("tuning times every candidate of an algorithm, and rejects one that is wrong") {

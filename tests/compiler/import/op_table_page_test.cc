@@ -47,7 +47,8 @@ This page is generated from the op table: `HLOFARM_UPDATE_DOCS=1 build/bin/compi
 
 Their meaning is that of the StableHLO specification. An op marked "expanded" is rewritten in terms of the others
 before code is generated. One marked "whole" is offered to libraries and special kernels as it is, and expanded if none takes it.
-The linear algebra ops without an MLIR name come from custom calls and follow LAPACK. `windows` and `running-total` come from passes.
+The linear algebra ops without an MLIR name come from custom calls and follow LAPACK. `windows`, `running-total` and the two
+ops of attention come from passes, and `grouped-dot` from a ragged dot.
 
 | HLO | MLIR | Kinds of element | |
 |---|---|---|---|
