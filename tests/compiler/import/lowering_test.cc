@@ -167,13 +167,13 @@ TEST_CASE("an f8e8m0fnu constant of zero is the type's least value") {
   CHECK(ResultsOf("c = f8e8m0fnu[2] constant({0, 1})  b = u8[2] bitcast-convert(c)") == "{0, 127}");
 }
 
-TEST_CASE("a ragged dot with many groups and rows never holds a copy of the rows for each group") {
-  const std::string operands = "a = f32[1048576,4096] parameter(0)  g = s32[256] parameter(1)  ";
+TEST_CASE("a ragged dot of integers with many groups and rows never holds a copy of the rows for each group") {
+  const std::string operands = "a = s32[1048576,4096] parameter(0)  g = s32[256] parameter(1)  ";
   const std::string dot =
       GENERATE(as<std::string>(),
-               "b = f32[256,4096,8] parameter(2)  r = f32[1048576,8] ragged-dot(a, b, g), lhs_contracting_dims={1}, "
+               "b = s32[256,4096,8] parameter(2)  r = s32[1048576,8] ragged-dot(a, b, g), lhs_contracting_dims={1}, "
                "rhs_contracting_dims={1}, lhs_ragged_dims={0}, rhs_group_dims={0}",
-               "b = f32[1048576,8] parameter(2)  r = f32[256,4096,8] ragged-dot(a, b, g), lhs_contracting_dims={0}, "
+               "b = s32[1048576,8] parameter(2)  r = s32[256,4096,8] ragged-dot(a, b, g), lhs_contracting_dims={0}, "
                "rhs_contracting_dims={0}, lhs_ragged_dims={0}");
   const Computation read = Parse(operands + dot);
   const auto loop = std::ranges::find(read.instructions, Opcode::kWhile, &Instruction::opcode);
