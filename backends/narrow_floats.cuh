@@ -29,6 +29,26 @@ __device__ inline u16 ToF16(float value) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
 }
+#else
+inline float FromF16(u16 bits) { return WithBits<_Float16>(bits); }
+inline u16 ToF16(float value) { return WithBits<u16>(static_cast<_Float16>(value)); }
+#endif
+
+// These round two numbers into the halves of a word.
+#if __CUDA_ARCH__ >= 800
+__device__ inline u32 ToBF16Pair(float low, float high) {
+  u32 bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+__device__ inline u32 ToF16Pair(float low, float high) {
+  u32 bits;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+#else
+__device__ inline u32 ToBF16Pair(float low, float high) { return ToBF16(low) | u32{ToBF16(high)} << 16; }
+__device__ inline u32 ToF16Pair(float low, float high) { return ToF16(low) | u32{ToF16(high)} << 16; }
 #endif
 
 // A narrow float in memory, which casts to and from f32.

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "backends/discontinuous_ops.h"
 #include "backends/llvm/conversions.h"
 #include "compiler/passes/excess_precision.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
@@ -197,13 +198,6 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
       // clang-format on
   }
   HF_FATAL(Name(opcode), " is not an arithmetic op");
-}
-
-// Whether the op is discontinuous, so that excess precision in an operand could change its result by a whole step.
-bool IsDiscontinuous(Opcode opcode) {
-  constexpr Opcode kOps[] = {kCeil,      kCompare,   kFloor,     kIsFinite, kReducePrecision,
-                             kRemainder, kRoundAway, kRoundEven, kSign};
-  return std::ranges::count(kOps, opcode) > 0;
 }
 
 }  // namespace

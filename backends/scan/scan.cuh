@@ -6,8 +6,8 @@
 // never falls at a positive term.
 #pragma once
 
+#include "backends/expressions.cuh"
 #include "backends/kernels.cuh"
-#include "backends/narrow_floats.cuh"
 #include "backends/scan/scan_layout.cuh"
 
 namespace hlofarm::kernels {
@@ -200,20 +200,6 @@ class Scanner {
 template <s64 kCount>
 __device__ void ClearStatuses(u64* statuses) {
   if (const s64 i = s64{blockIdx.x} * blockDim.x + threadIdx.x; i < kCount) statuses[i] = 0;
-}
-
-// The rest serves the definitions of ops.
-
-// These pass a NaN on, and take -0 to be less than +0.
-template <typename T>
-__device__ T Maximum(T a, T b) {
-  // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
-  return a == 0 && b == 0 ? static_cast<T>(a + b) : a > b || a != a ? a : b;
-}
-template <typename T>
-__device__ T Minimum(T a, T b) {
-  // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
-  return a == 0 && b == 0 ? static_cast<T>(-(-a - b)) : a < b || a != a ? a : b;
 }
 
 }  // namespace hlofarm::kernels

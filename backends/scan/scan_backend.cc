@@ -1,5 +1,6 @@
 #include "backends/scan/scan_backend.h"
 
+#include "backends/cuda_expressions.h"
 #include "compiler/fusion/fusion.h"
 
 namespace hlofarm::backends {
@@ -25,7 +26,7 @@ class Scan final : public Backend {
   std::optional<options::Refusal> Refuses(const CompileUnit& unit) const override {
     if (unit.computation.parameters.size() > 1)
       return MakeRefusal(options::Refusal::Kind::kRefusedOp, "it is a running total of several arrays");
-    return unit.target().is_gpu() ? GpuScanRefuses(ProblemOf(unit)) : std::nullopt;
+    return unit.target().is_gpu() ? CudaRefuses(ProblemOf(unit).body) : std::nullopt;
   }
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {

@@ -25,7 +25,6 @@ absl::StatusOr<BuiltComputation> BuildCpuScan(const ScanProblem& problem, int64_
                                               const options::Target& target, BuildContext& context);
 
 // gpu_scan.cc
-std::optional<options::Refusal> GpuScanRefuses(const ScanProblem& problem);
 // Lists how many elements a thread may hold at most, the default first.
 std::vector<int64_t> ListGpuScanElements(const ScanProblem& problem);
 absl::StatusOr<BuiltComputation> BuildGpuScan(const ScanProblem& problem, int64_t elements,
