@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "absl/strings/str_join.h"
+#include "backends/attention/attention_backend.h"
 #include "backends/cuda_toolkit.h"
 #include "backends/expansion/expansion_backend.h"
 #include "backends/fft/fft_backends.h"
@@ -72,6 +73,7 @@ autotune::BackendList AllBackends() {
       &backends::CpuFftBackend(),
       &backends::CufftBackend(),
       &backends::ScanBackend(),
+      &backends::AttentionBackend(),
       &llvm_expansion,
       &expansion,
   });
