@@ -9,6 +9,7 @@
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/loops/fused_loop.h"
+#include "compiler/ir/counted_loops.h"
 
 namespace hlofarm::autotune {
 namespace {
@@ -18,7 +19,7 @@ constexpr double kMajorShare = 0.01;
 constexpr double kCoveredShare = 0.9;
 constexpr size_t kMaxTunedFast = 64;
 // A loop without a trip count is assumed to make this many trips.
-constexpr double kGuessedTrips = 16;
+constexpr int64_t kGuessedTrips = 16;
 constexpr double kMaxCountedRuns = 1e15;
 
 // Adds to `runs` how often each computation runs, if `program` runs `times` times.
@@ -26,7 +27,8 @@ void CountRuns(const compiler::Computation& program, double times, std::vector<d
   for (const compiler::Instruction& op : program.instructions) {
     if (op.opcode == compiler::Opcode::kCall) runs[op.index()] += times;
     double trips = 1;
-    if (op.opcode == compiler::Opcode::kWhile) trips = op.attributes ? static_cast<double>(op.index()) : kGuessedTrips;
+    if (op.opcode == compiler::Opcode::kWhile)
+      trips = static_cast<double>(compiler::CountedTrips(op).value_or(kGuessedTrips));
     for (const compiler::Body& body : op.bodies) CountRuns(*body, std::min(times * trips, kMaxCountedRuns), runs);
   }
 }

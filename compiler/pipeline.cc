@@ -7,6 +7,7 @@
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/loops/fused_loop.h"
+#include "compiler/fusion/loops/stacks.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/passes/canonicalize_sorts.h"
@@ -98,7 +99,7 @@ absl::StatusOr<Computation> Optimize(Computation computation, const PassOptions&
 absl::StatusOr<Partition> FuseAndPartition(const Computation& optimized, options::DeviceKind device,
                                            const PipelineHooks& hooks) {
   const Stopwatch fusing;
-  const Computation fused = Fuse(optimized, CostModel(device));
+  const Computation fused = Fuse(SliceStacks(optimized, device), CostModel(device));
   HF_RETURN_IF_ERROR(FinishStage("fuse", fusing.Seconds(), hooks, [&] { return VerifyFused(fused); }));
   const Stopwatch partitioning;
   Partition partition = PartitionProgram(fused, device);

@@ -34,7 +34,7 @@ void FollowSchedule(const compiler::Computation& program, const compiler::Linked
   NumberCalls(program, numbers);
   std::vector<artifact::Provenance::Call> scheduled;
   for (const compiler::LinkedCall& call : linked.calls) {
-    scheduled.push_back({std::move(provenance.calls.at(numbers.at(call.instruction)).uses), call.live_bytes});
+    scheduled.push_back({provenance.calls.at(numbers.at(call.instruction)).uses, call.live_bytes});
   }
   provenance.calls = std::move(scheduled);
 }

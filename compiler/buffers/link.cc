@@ -3,12 +3,14 @@
 #include "compiler/buffers/link.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "compiler/fusion/shared_slices.h"
+#include "compiler/ir/counted_loops.h"
 #include "compiler/ir/loops.h"
 
 namespace hlofarm::compiler {
@@ -22,6 +24,7 @@ struct Buffer {
   LiveRange live;
   std::optional<artifact::Slice> fixed;  // This is set for an argument, a result or a constant.
   BufferId bound_to = kNoBuffer;
+  int64_t offset_in_bound = 0;  // This is set for a slice of a stack.
 };
 
 // The buffer that holds a value. An owned buffer may be overwritten once the value has been read for the last time.
@@ -246,9 +249,19 @@ class Linker {
     for (const Value operand : loop.operands) {
       // The loop only reads an invariant part of its state. Fuse has made sure that nothing reads it as a result.
       const bool changes = !IsInvariant(loop, state.size());
-      buffers.push_back(changes ? Writable(frame, operand) : frame.assignments[operand].buffer);
+      const int64_t bytes = loop.shapes()[state.size()].Bytes();
+      if (frame.computation.shape(operand).Bytes() < bytes) {
+        buffers.push_back(New(bytes));  // The loop fills this stack.
+      } else {
+        buffers.push_back(changes ? Writable(frame, operand) : frame.assignments[operand].buffer);
+      }
       state.push_back({buffers.back(), changes});
       read_only.push_back({buffers.back(), false});
+    }
+    if (HasStacks(loop)) {
+      for (int64_t trip = 0; trip < *CountedTrips(loop); ++trip) AddTrip(loop, trip, state, frame.steps);
+      for (const BufferId buffer : buffers) Use(buffer);
+      return buffers;
     }
     artifact::LoopStep step;
     if (loop.attributes) {
@@ -260,6 +273,21 @@ class Linker {
     for (const BufferId buffer : buffers) Use(buffer);
     frame.steps.push_back({std::move(step)});
     return buffers;
+  }
+
+  // Writes the steps of one trip of a loop whose body sees only a slice of each stack.
+  void AddTrip(const Instruction& loop, int64_t trip, std::vector<Assignment> state,
+               std::vector<artifact::Step>& steps) {
+    const Computation& body = *loop.bodies[1];
+    for (int slot = 0; slot < std::ssize(state); ++slot) {
+      const BufferId whole = state[slot].buffer;
+      const int64_t bytes = body.shape(body.parameters[slot]).Bytes();
+      if (bytes == buffers_[whole].live.bytes) continue;
+      state[slot].buffer = New(bytes);
+      buffers_.back().bound_to = whole;
+      buffers_.back().offset_in_bound = OffsetInStack(loop, trip, slot);
+    }
+    Walk(body, state, ListOf<std::vector<BufferId>>(state, std::mem_fn(&Assignment::buffer)), steps);
   }
 
   std::vector<BufferId> AddBranch(Frame& frame, const Instruction& branch) {
@@ -289,10 +317,11 @@ class Linker {
 
   void Resolve(artifact::Slice& slice) const {
     const Buffer* buffer = &buffers_[slice.index];
-    while (buffer->bound_to != kNoBuffer) buffer = &buffers_[buffer->bound_to];
+    if (slice.bytes == 0) slice.bytes = buffer->live.bytes;
+    for (; buffer->bound_to != kNoBuffer; buffer = &buffers_[buffer->bound_to]) slice.offset += buffer->offset_in_bound;
     const artifact::Slice whole =
         buffer->fixed.value_or(artifact::Slice{artifact::Space::kScratch, 0, buffer->live.offset, buffer->live.bytes});
-    slice = {whole.space, whole.index, whole.offset + slice.offset, slice.bytes > 0 ? slice.bytes : whole.bytes};
+    slice = {whole.space, whole.index, whole.offset + slice.offset, slice.bytes};
   }
 
   void Resolve(std::vector<artifact::Step>& steps) const {

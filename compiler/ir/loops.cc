@@ -27,8 +27,8 @@ std::optional<int64_t> StepOf(const Computation& body, int64_t slot) {
 }  // namespace
 
 std::optional<int64_t> TripCount(const Computation& computation, const Instruction& loop) {
-  // A counted loop never runs its condition, so that must have no effects.
-  if (loop.opcode != Opcode::kWhile || HasEffects(*loop.bodies[0])) return std::nullopt;
+  // A counted loop never runs its condition, so that must have no effects. One with an attribute has none left.
+  if (loop.opcode != Opcode::kWhile || loop.attributes || HasEffects(*loop.bodies[0])) return std::nullopt;
   const Computation& condition = *loop.bodies[0];
   const Instruction& compare = condition[condition.results[0]];
   if (compare.opcode != Opcode::kCompare) return std::nullopt;

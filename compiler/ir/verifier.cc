@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "compiler/ir/attention.h"
 #include "compiler/ir/contractions.h"
+#include "compiler/ir/counted_loops.h"
 #include "compiler/ir/loop_rewrite.h"
 #include "compiler/ir/shape_rules.h"
 
@@ -137,7 +138,7 @@ struct ProgramVerifier {
     HF_REQUIRE(std::ranges::all_of(op.operands, &Instruction::is_array), "an operand is not an array");
     if (opcode == Opcode::kCall) return CheckCall(op, number);
     for (const Body& body : op.instruction.bodies) HF_RETURN_IF_ERROR(Check(*body));
-    return opcode == Opcode::kWhile ? CheckLoop(op, number) : CheckBranches(op);
+    return opcode == Opcode::kWhile ? CheckLoop(op) : CheckBranches(op);
   }
 
   absl::Status CheckCall(const OpView& op, const IndexAttr* number) const {
@@ -152,14 +153,30 @@ struct ProgramVerifier {
     return CheckFits(callee, op.OperandShapes(), call.shapes());
   }
 
-  static absl::Status CheckLoop(const OpView& op, const IndexAttr* trips) {
+  static absl::Status CheckLoop(const OpView& op) {
+    const std::optional<int64_t> trips = CountedTrips(op.instruction);
     const std::vector<Body>& bodies = op.instruction.bodies;
     HF_REQUIRE(bodies.size() == 2, "a loop needs a condition and a body");
-    HF_REQUIRE(!trips || (trips->index >= 0 && bodies[0]->size() == 0),
+    HF_REQUIRE(!trips || (*trips >= 0 && bodies[0]->size() == 0),
                "a counted loop has a condition, or a negative count");
     if (!trips) HF_RETURN_IF_ERROR(CheckFits(*bodies[0], op.OperandShapes(), std::vector{Shape{Type::kPred, {}}}));
+    if (HasStacks(op.instruction)) return CheckStacks(op);
     HF_RETURN_IF_ERROR(CheckSameElements("the state", op.OperandShapes(), op.instruction.shapes()));
     return CheckFits(*bodies[1], op.OperandShapes(), op.instruction.shapes());
+  }
+
+  static absl::Status CheckStacks(const OpView& op) {
+    const Instruction& loop = op.instruction;
+    const Computation& body = *loop.bodies[kLoopBody];
+    const std::vector<Shape> slices = body.ShapesOf(body.parameters);
+    HF_REQUIRE(slices.size() == op.size() && loop.shapes().size() == op.size(), "a loop's body does not fit its state");
+    for (int slot = 0; slot < std::ssize(slices); ++slot) {
+      const int64_t bytes = loop.shapes()[slot].Bytes();
+      HF_REQUIRE(op[slot].Bytes() == bytes || op[slot].Bytes() == 0, "a stack starts with another size");
+      for (int64_t trip = 0; trip < *CountedTrips(loop); ++trip)
+        HF_REQUIRE(OffsetInStack(loop, trip, slot) + slices[slot].Bytes() <= bytes, "a slice lies outside its stack");
+    }
+    return CheckFits(body, slices, slices);
   }
 
   static absl::Status CheckBranches(const OpView& op) {

@@ -1,7 +1,6 @@
 #include "compiler/fusion/loops/trip_counts.h"
 
 #include "compiler/fusion/fusion.h"
-#include "compiler/ir/loop_rewrite.h"
 #include "compiler/passes/passes.h"
 
 namespace hlofarm::compiler {
@@ -19,13 +18,17 @@ Body WithoutCounting(const Body& body, int64_t slot) {
 
 }  // namespace
 
+void DropCondition(Instruction& loop, const LoopContext& context) {
+  const Computation& condition = *loop.bodies[kLoopCondition];
+  const int64_t counter = condition[condition[condition.results[0]].operands[0]].index();
+  if (!context.is_read[counter]) loop.bodies[kLoopBody] = WithoutCounting(loop.bodies[kLoopBody], counter);
+  loop.bodies[kLoopCondition] = MakeBody({});
+}
+
 Computation CountTrips(const Computation& computation) {
   return RewriteLoops(computation, [](Builder& builder, Instruction loop, const LoopContext& context) {
     if (context.trips) {
-      const Computation& condition = *loop.bodies[kLoopCondition];
-      const int64_t counter = condition[condition[condition.results[0]].operands[0]].index();
-      if (!context.is_read[counter]) loop.bodies[kLoopBody] = WithoutCounting(loop.bodies[kLoopBody], counter);
-      loop.bodies[kLoopCondition] = MakeBody({});
+      DropCondition(loop, context);
       loop.SetAttributes(IndexAttr{*context.trips});
     }
     return builder.ResultsOf(builder.Add(std::move(loop)));

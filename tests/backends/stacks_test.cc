@@ -1,0 +1,115 @@
+// Runs loops that step through stacks of weights, caches and results, and checks that they do so in place.
+#include <catch2/catch.hpp>
+
+#include "tests/support/compiled.h"
+#include "tests/support/loop_text.h"
+
+namespace hlofarm::backends {
+namespace {
+
+constexpr int kLayers = 3;
+constexpr char kStack[] = "f32[3,256,256]";
+constexpr int64_t kLayerBytes = 256 * 256 * 4;
+
+// Returns instructions that define `name` as the layer of `stack` that `index` picks.
+std::string Layer(std::string_view name, std::string_view stack, std::string_view index) {
+  return Cat(name, "_row = f32[1,256,256] dynamic-slice(", stack, ", ", index,
+             ", zero, zero), dynamic_slice_sizes={1,256,256}  ", name, " = f32[256,256] reshape(", name, "_row)  ");
+}
+
+// Returns instructions that define the next value of `stack`, with `layer` at `index`.
+std::string WithLayer(std::string_view stack, std::string_view layer, std::string_view index) {
+  return Cat("put = f32[1,256,256] reshape(", layer, ")  next_", stack, " = ", kStack, " dynamic-update-slice(", stack,
+             ", put, ", index, ", zero, zero)  ");
+}
+
+constexpr char kMultiply[] = "next_x = f32[8,256] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}  ";
+
+// The sums grow with each layer, and their errors with them.
+artifact::Artifact Check(const std::string& module) { return CompileAndCheck(module, 2e-3); }
+
+bool IsLaidOut(const artifact::Artifact& artifact) { return Outline(artifact).find('(') == std::string::npos; }
+
+int64_t CopiedBytes(const artifact::Artifact& artifact) {
+  int64_t bytes = 0;
+  for (const artifact::Step& step : artifact.steps) {
+    if (const auto* copy = std::get_if<artifact::CopyStep>(&step.action)) bytes += copy->from.bytes;
+  }
+  return bytes;
+}
+
+TEST_CASE("the weights of each layer are read in place, in whatever order the loop takes them") {
+  const std::string index =
+      GENERATE("layer = s32[] copy(i)  ", "last = s32[] constant(2)  layer = s32[] subtract(last, i)  ",
+               "order = s32[3] constant({1, 1, 0})  at = s32[1] dynamic-slice(order, i), dynamic_slice_sizes={1}  "
+               "layer = s32[] reshape(at)  ");
+  const artifact::Artifact artifact = Check(LoopText{
+      {{"x", "f32[8,256]"}, {"weights", kStack}}, Cat(index, Layer("w", "weights", "layer"), kMultiply), kLayers}
+                                                .Module());
+  CHECK(IsLaidOut(artifact));
+  CHECK(artifact.computations.size() == 1);
+  CHECK(CopiedBytes(artifact) < kLayerBytes);
+}
+
+TEST_CASE("a loop keeps its dynamic slices if a start is out of bounds, or differs between two slices") {
+  const std::string layer = GENERATE(Cat("layer = s32[] add(i, one)  ", Layer("w", "weights", "layer")),
+                                     Cat(Layer("a", "weights", "i"), "half = s32[] shift-right-logical(i, one)  ",
+                                         Layer("b", "weights", "half"), "w = f32[256,256] add(a, b)  "));
+  const LoopText loop{{{"x", "f32[8,256]"}, {"weights", kStack}}, Cat(layer, kMultiply), kLayers};
+  CHECK_FALSE(IsLaidOut(Check(loop.Module())));
+}
+
+TEST_CASE("stacked results are written in place, and keep their first values only where no trip writes") {
+  const int trips = GENERATE(kLayers - 1, kLayers);
+  const artifact::Artifact artifact = Check(LoopText{
+      {{"ins", kStack}, {"outs", kStack}},
+      Cat(Layer("a", "ins", "i"), "b = f32[256,256] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={0}  ",
+          WithLayer("outs", "b", "i")),
+      trips}
+                                                .Module());
+  CHECK(IsLaidOut(artifact));
+  CHECK(artifact.scratch_bytes < kLayerBytes);
+  CHECK(CopiedBytes(artifact) == (trips == kLayers ? 0 : kLayers * kLayerBytes));
+}
+
+TEST_CASE("a cache is copied once and then updated in place, however that is spelled") {
+  LoopText loop{.state = {{"x", "f32[8,256]"}, {"at", "s32[]"}, {"cache", kStack}}, .trips = kLayers};
+  SECTION("as an input and an output of scan") {
+    loop.state.push_back({"outs", kStack});
+    loop.body = Cat(Layer("old", "cache", "i"), "w = f32[256,256] dynamic-update-slice(old, x, at, zero)  ",
+                    WithLayer("outs", "w", "i"));
+  }
+  SECTION("as a layer that is taken out and put back") {
+    loop.body = Cat(Layer("old", "cache", "i"), "w = f32[256,256] dynamic-update-slice(old, x, at, zero)  ",
+                    WithLayer("cache", "w", "i"));
+  }
+  SECTION("as an update of the whole stack") {
+    loop.body = Cat("rows = f32[1,8,256] reshape(x)  next_cache = ", kStack,
+                    " dynamic-update-slice(cache, rows, i, at, zero)  ", Layer("w", "next_cache", "i"));
+  }
+  SECTION("as a scatter into the whole stack") {
+    loop.others = "last { old = f32[] parameter(0)  ROOT new = f32[] parameter(1) }";
+    loop.body =
+        Cat("layers = s32[8,1] broadcast(i), dimensions={}  rows = s32[8,1] iota(), iota_dimension=0  ",
+            "places = s32[8,2] concatenate(layers, rows), dimensions={1}  next_cache = ", kStack,
+            " scatter(cache, places, x), update_window_dims={1}, inserted_window_dims={0,1}, ",
+            "scatter_dims_to_operand_dims={0,1}, index_vector_dim=1, to_apply=last  ", Layer("w", "next_cache", "i"));
+  }
+  loop.body += kMultiply;
+  const artifact::Artifact artifact = Check(loop.Module());
+  CHECK(IsLaidOut(artifact));
+  CHECK(artifact.scratch_bytes < kLayerBytes);
+  CHECK(CopiedBytes(artifact) / kLayerBytes == kLayers);
+}
+
+TEST_CASE("a cache that the trips read twice is not overwritten by the stacked result") {
+  Check(
+      LoopText{{{"x", "f32[8,256]"}, {"cache", kStack}, {"outs", kStack}},
+               Cat("half = s32[] shift-right-logical(i, one)  ", Layer("old", "cache", "half"),
+                   "w = f32[256,256] dynamic-update-slice(old, x, i, zero)  ", WithLayer("outs", "w", "i"), kMultiply),
+               kLayers}
+          .Module());
+}
+
+}  // namespace
+}  // namespace hlofarm::backends
