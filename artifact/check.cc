@@ -26,7 +26,8 @@ absl::Status CheckSignature(const Artifact& artifact) {
   for (size_t i = 0; i < artifact.results.size(); ++i) {
     const int donor = artifact.donors[i];
     if (donor == -1) continue;
-    if (!IsIndex(donor, artifact.parameters) || artifact.parameters[donor].Bytes() < artifact.results[i].Bytes()) {
+    if (!IsIndex(donor, artifact.parameters) ||
+        artifact.BytesOf(artifact.parameters[donor]) < artifact.BytesOf(artifact.results[i])) {
       return Invalid("result ", i, " does not fit in its donor");
     }
   }
@@ -194,8 +195,8 @@ struct StepChecker {
     switch (slice.space) {
       case Space::kArgument:
         if (artifact.takes_seed && i == std::ssize(artifact.parameters)) return sizeof(uint64_t);
-        return IsIndex(i, artifact.parameters) ? artifact.parameters[i].Bytes() : -1;
-      case Space::kResult: return IsIndex(i, artifact.results) ? artifact.results[i].Bytes() : -1;
+        return IsIndex(i, artifact.parameters) ? artifact.BytesOf(artifact.parameters[i]) : -1;
+      case Space::kResult: return IsIndex(i, artifact.results) ? artifact.BytesOf(artifact.results[i]) : -1;
       case Space::kConstant: return IsIndex(i, artifact.constants) ? std::ssize(artifact.constants[i]) : -1;
       case Space::kScratch: return artifact.scratch_bytes;
     }

@@ -42,9 +42,10 @@ absl::Status EmbedValues(const std::vector<std::string>& files, artifact::Artifa
   const auto first_constant = static_cast<int>(artifact.constants.size());
   for (int i = kept; i < parameters; ++i) {
     const Shape& shape = artifact.parameters[i];
-    absl::StatusOr<std::string> value = ReadFile(files[i - kept], shape.Bytes());
+    absl::StatusOr<std::string> value = ReadFile(files[i - kept], artifact.BytesOf(shape));
     if (!value.ok()) return Invalid(files[i - kept], ": ", value.status().message());
-    if (std::ssize(*value) != shape.Bytes()) return Invalid(files[i - kept], " is too short for ", shape.ToString());
+    if (std::ssize(*value) != artifact.BytesOf(shape))
+      return Invalid(files[i - kept], " is too short for ", shape.ToString());
     artifact.constants.push_back(*std::move(value));
   }
   artifact.parameters.resize(kept);

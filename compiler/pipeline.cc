@@ -15,6 +15,7 @@
 #include "compiler/passes/loops/move_batches.h"
 #include "compiler/passes/lower_scatters.h"
 #include "compiler/passes/narrow_integer_dots.h"
+#include "compiler/passes/packed_arrays.h"
 #include "compiler/passes/short_sums.h"
 #include "compiler/passes/simplify_ffts.h"
 #include "compiler/passes/small_dots.h"
@@ -55,6 +56,7 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"split-complex", SplitComplex},
       {"simplify", Simplify},
       {"prune-loop-state", PruneLoopState},
+      {"sink-unpacking", SinkUnpacking},
       {"unroll-short-loops", UnrollShortLoops},
       {"recognize-convolution-gradients", with_options(RecognizeConvolutionGradients)},
       {"canonicalize-convolutions", with_options(CanonicalizeConvolutions)},

@@ -5,6 +5,7 @@
 #include "backends/built_computation.h"
 #include "compiler/import/reader.h"
 #include "compiler/pass_options.h"
+#include "compiler/passes/packed_arrays.h"
 #include "compiler/pipeline.h"
 #include "jobs/backend_list.h"
 #include "jobs/computation_job.h"
@@ -15,13 +16,15 @@ namespace {
 // Smaller constants travel inside the plan.
 constexpr size_t kLargeConstantBytes = 1 << 16;
 
-artifact::Artifact EmptyArtifact(const compiler::Model& model, const options::Target& target) {
+// The artifact has the shapes that the user wrote, and the model is left with those of their buffers.
+artifact::Artifact StartArtifact(compiler::Model& model, const options::Target& target) {
   artifact::Artifact artifact{.target = target,
                               .compiler = std::string(CompilerVersion()),
                               .parameters = model.ParameterShapes(),
                               .results = model.entry.ShapesOf(model.entry.results),
                               .donors = std::vector<int>(model.entry.results.size(), -1),
                               .takes_seed = model.takes_seed};
+  artifact.packs_4_bit_arrays = compiler::PackInterface(model);
   for (const compiler::Donation& donation : model.donations) artifact.donors[donation.result] = donation.parameter;
   return artifact;
 }
@@ -103,7 +106,7 @@ absl::StatusOr<PlanOutput> RunPlan(std::string_view model, const options::Compil
   HF_ASSIGN_OR_RETURN(compiler::Model module, compiler::ReadModule(model, {.opaque_targets = options.external_calls}));
   output.timings.push_back({"read", stopwatch.Lap()});
   ModelPlan plan{
-      .artifact = EmptyArtifact(module, options.target), .donations = module.donations, .has_lock = options.has_lock};
+      .artifact = StartArtifact(module, options.target), .donations = module.donations, .has_lock = options.has_lock};
 
   const compiler::PipelineHooks hooks{
       .verify = diagnostics.verify_each_pass, .dump_folder = diagnostics.dump_folder, .timings = &output.timings};

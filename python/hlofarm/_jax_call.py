@@ -12,7 +12,7 @@ from jax.interpreters import mlir
 from hlofarm import _native
 from hlofarm._artifact import Artifact
 from hlofarm._devices import check_lowering_for_one_device
-from hlofarm._signature import DTYPES, ArrayType, check_arguments
+from hlofarm._signature import ArrayType, check_arguments
 
 _unregistered = {"cpu": ("cpu", _native.CPU_HANDLERS), "cuda": ("CUDA", _native.CUDA_HANDLERS)}
 _registering = threading.Lock()
@@ -41,8 +41,6 @@ def lower_call(context: Any, *operands: Any, get_artifact: Callable[[], Artifact
     artifact = get_artifact()
     check_lowering_for_one_device(context, "the artifact")
     check_platform(artifact, context)
-    if any(array.dtype in (DTYPES["s4"], DTYPES["u4"]) for array in artifact.parameters + artifact.results):
-        raise TypeError("JAX packs 4-bit integers and an artifact does not; pass and return them as 8-bit ones")
     register_handlers(artifact.platform)
     # The artifact must stay loaded until XLA has compiled the program, which owns it from then on.
     context.module_context.add_keepalive(artifact)

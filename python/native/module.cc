@@ -143,9 +143,15 @@ Buffer ValueOf(ffi::ErrorOr<Buffer> buffer) {
   return *buffer;
 }
 
+// XLA keeps two 4-bit elements in a byte.
+size_t BytesOf(const ffi::AnyBuffer& buffer) {
+  const bool is_packed = buffer.element_type() == ffi::S4 || buffer.element_type() == ffi::U4;
+  return is_packed ? (buffer.element_count() + 1) / 2 : buffer.size_bytes();
+}
+
 void RunOn(HlofarmDevice device, HlofarmExecutable& executable, const ffi::RemainingArgs& arguments,
            const ffi::RemainingRets& results, size_t result_count, const HlofarmRunOptions& options) {
-  const auto describe = [&](ffi::AnyBuffer it) { return HlofarmBuffer{it.untyped_data(), it.size_bytes(), device}; };
+  const auto describe = [&](ffi::AnyBuffer it) { return HlofarmBuffer{it.untyped_data(), BytesOf(it), device}; };
   std::vector<HlofarmBuffer> in(arguments.size());
   std::vector<HlofarmBuffer> out(result_count);
   for (size_t i = 0; i < in.size(); ++i) in[i] = describe(ValueOf(arguments.get<ffi::AnyBuffer>(i)));

@@ -9,6 +9,7 @@
 #include "runtime/calls/handler_table.h"
 #include "runtime/calls/host_needs.h"
 #include "runtime/calls/stale_tuning.h"
+#include "runtime/executor/copy_array.h"
 
 namespace hlofarm::runtime {
 namespace {
@@ -16,14 +17,15 @@ namespace {
 constexpr uintptr_t kPageBytes = 4096;
 
 absl::Status CheckBuffers(std::span<const BufferView> buffers, const std::vector<Shape>& shapes, std::string_view noun,
-                          const options::Target& target) {
+                          const artifact::Artifact& artifact) {
+  const options::Target& target = artifact.target;
   if (buffers.size() != shapes.size()) {
     return Invalid("the model has ", shapes.size(), " ", noun, shapes.size() == 1 ? "" : "s", ", and was given ",
                    buffers.size());
   }
   for (size_t i = 0; i < buffers.size(); ++i) {
     const BufferView& buffer = buffers[i];
-    if (buffer.bytes != shapes[i].Bytes()) {
+    if (buffer.bytes != shapes[i].Bytes() && buffer.bytes != artifact.BytesOf(shapes[i])) {
       return Invalid(noun, " ", i, " has ", buffer.bytes, " bytes, and the model's ", shapes[i].ToString(), " has ",
                      shapes[i].Bytes());
     }
@@ -102,7 +104,8 @@ class Executable::Runner {
   }
 
   absl::StatusOr<std::byte*> AddressFor(const BufferView& buffer, const Shape& shape, Buffer& staging) {
-    return CanUseInPlace(buffer, shape.type) ? buffer.data : AllocateOnce(staging, buffer.bytes);
+    const int64_t bytes = artifact_.BytesOf(shape);
+    return buffer.bytes == bytes && CanUseInPlace(buffer, shape.type) ? buffer.data : AllocateOnce(staging, bytes);
   }
 
   absl::Status SetAddresses(std::span<const BufferView> arguments, std::span<const BufferView> results,
@@ -125,11 +128,8 @@ class Executable::Runner {
     return absl::OkStatus();
   }
 
-  absl::Status Copy(const BufferView& from, const BufferView& to) {
-    if (from.data == to.data || from.bytes == 0) return absl::OkStatus();
-    if (from.device == to.device) return stream_->Copy(from.data, to.data, from.bytes);
-    if (to.device == options::DeviceKind::kCpu) return stream_->Download(from.data, to.data, from.bytes);
-    return stream_->Upload({reinterpret_cast<const char*>(from.data), static_cast<size_t>(from.bytes)}, to.data);
+  BufferView ViewOf(std::byte* address, const Shape& shape) const {
+    return {address, artifact_.BytesOf(shape), device_kind_};
   }
 
   // The seed comes from the kernel, so that no two runs share their numbers, not even those of a process and its forked
@@ -163,12 +163,12 @@ class Executable::Runner {
     frame_.will_repeat = options.will_repeat;
     HF_RETURN_IF_ERROR(SetAddresses(arguments, results, options.scratch));
     for (size_t i = 0; i < arguments.size(); ++i) {
-      HF_RETURN_IF_ERROR(Copy(arguments[i], {frame_.arguments[i], arguments[i].bytes, device_kind_}));
+      HF_RETURN_IF_ERROR(CopyArray(arguments[i], ViewOf(frame_.arguments[i], artifact_.parameters[i]), *stream_));
     }
     if (artifact_.takes_seed) HF_RETURN_IF_ERROR(StoreSeed());
     HF_RETURN_IF_ERROR(options.times != nullptr ? RunTimed(*options.times) : steps_());
     for (size_t i = 0; i < results.size(); ++i) {
-      HF_RETURN_IF_ERROR(Copy({frame_.results[i], results[i].bytes, device_kind_}, results[i]));
+      HF_RETURN_IF_ERROR(CopyArray(ViewOf(frame_.results[i], artifact_.results[i]), results[i], *stream_));
     }
     return absl::OkStatus();
   }
@@ -274,8 +274,8 @@ absl::Status Executable::WithRunner(absl::FunctionRef<absl::Status(Runner&)> wor
 
 absl::Status Executable::Run(std::span<const BufferView> arguments, std::span<const BufferView> results,
                              const RunOptions& options) {
-  HF_RETURN_IF_ERROR(CheckBuffers(arguments, artifact_.parameters, "argument", artifact_.target));
-  HF_RETURN_IF_ERROR(CheckBuffers(results, artifact_.results, "result", artifact_.target));
+  HF_RETURN_IF_ERROR(CheckBuffers(arguments, artifact_.parameters, "argument", artifact_));
+  HF_RETURN_IF_ERROR(CheckBuffers(results, artifact_.results, "result", artifact_));
   if (reinterpret_cast<uintptr_t>(options.scratch) % options::kGpuBufferAlignment != 0) {
     return Invalid("the scratch does not start at a multiple of ", options::kGpuBufferAlignment);
   }

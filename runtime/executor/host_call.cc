@@ -1,5 +1,7 @@
 #include "runtime/executor/host_call.h"
 
+#include "runtime/executor/copy_array.h"
+
 namespace hlofarm::runtime {
 namespace {
 
@@ -47,8 +49,8 @@ absl::Status ResidentCall::Allocate() {
   HF_ASSIGN_OR_RETURN(memory_, device.Allocate(artifact.PeakBytes() + count * alignment));
   std::byte* next = memory_.data() + RoundUp(artifact.scratch_bytes, alignment);
   const auto take = [&](const Shape& shape) {
-    return BufferView{.data = std::exchange(next, next + RoundUp(shape.Bytes(), alignment)),
-                      .bytes = shape.Bytes(),
+    return BufferView{.data = std::exchange(next, next + RoundUp(artifact.BytesOf(shape), alignment)),
+                      .bytes = artifact.BytesOf(shape),
                       .device = device.kind(),
                       .is_padded = true};
   };
@@ -64,9 +66,8 @@ absl::Status ResidentCall::SetArguments(std::span<const Tensor> arguments) {
   HF_RETURN_IF_ERROR(CheckArguments(arguments, executable_.artifact().parameters));
   has_results_ = false;
   return executable_.device().Borrow([&] {
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      HF_RETURN_IF_ERROR(stream_->Upload(arguments[i].bytes(), arguments_[i].data));
-    }
+    const std::vector<BufferView> views = ViewsOf(arguments);
+    for (size_t i = 0; i < views.size(); ++i) HF_RETURN_IF_ERROR(CopyArray(views[i], arguments_[i], *stream_));
     has_arguments_ = true;
     return absl::OkStatus();
   });
@@ -88,9 +89,8 @@ absl::StatusOr<std::vector<Tensor>> ResidentCall::Results() {
   const std::vector<Shape>& shapes = executable_.artifact().results;
   std::vector<Tensor> results(shapes.begin(), shapes.end());
   HF_RETURN_IF_ERROR(executable_.device().Borrow([&] {
-    for (size_t i = 0; i < results.size(); ++i) {
-      HF_RETURN_IF_ERROR(stream_->Download(results_[i].data, results[i].data(), results_[i].bytes));
-    }
+    const std::vector<BufferView> views = ViewsOf(results);
+    for (size_t i = 0; i < views.size(); ++i) HF_RETURN_IF_ERROR(CopyArray(results_[i], views[i], *stream_));
     return absl::OkStatus();
   }));
   return results;

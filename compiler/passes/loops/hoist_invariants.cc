@@ -26,7 +26,30 @@ bool IsFree(Opcode opcode) {
   return std::ranges::count(kFree, opcode) > 0;
 }
 
+bool IsCheap(Opcode opcode) {
+  return IsFree(opcode) || Has(opcode, kMovesData) || (Has(opcode, kElementwise) && !Has(opcode, kCostly));
+}
+
 bool WorksInMemory(Opcode opcode) { return IsContraction(opcode) || Has(opcode, kAlgorithm); }
+
+// Says which values take part in widening quantized weights: a convert of small integers or f8 numbers to a wider
+// float, and the cheap ops on such integers that lead only to it. Storing any of them would make each trip read more.
+std::vector<bool> FindWidenings(const Computation& computation) {
+  std::vector<bool> widens(computation.size(), true);
+  for (const Value result : computation.results) widens[result] = false;
+  for (Value value = computation.size() - 1; value >= 0; --value) {
+    const Instruction& op = computation[value];
+    if (op.opcode == kConvert) {
+      const Type source = computation[op.operands[0]].type();
+      widens[value] = source != Type::kPred && BitWidth(source) <= 8 &&
+                      (IsFloat(op.type()) ? BitWidth(op.type()) > 8 : widens[value]);
+    } else if (!op.is_array() || !IsInteger(op.type()) || !IsCheap(op.opcode)) {
+      widens[value] = false;
+    }
+    for (const Value operand : op.operands) widens[operand] = widens[operand] && widens[value];
+  }
+  return widens;
+}
 
 // Hoisted values may take as much memory as the state does, and as the largest array that each trip has to store.
 int64_t BudgetOf(const Instruction& loop) {
@@ -48,10 +71,11 @@ class Splitter {
   // `is_reached` says that the part runs at least once. The values that it hoists are deducted from `budget`.
   Splitter(const Instruction& loop, size_t part, bool is_reached, int64_t& budget)
       : source_(*loop.bodies[part]), nodes_(source_.size()) {
+    const std::vector<bool> widens = FindWidenings(source_);
     for (Value value = 0; value < source_.size(); ++value) {
       const Instruction& op = source_[value];
       const bool is_invariant = op.opcode == kParameter ? IsInvariant(loop, op.index()) : CanMove(op, is_reached);
-      if (is_invariant) nodes_[value] = Survey(op);
+      if (is_invariant) nodes_[value] = Survey(op, widens[value]);
     }
     for (const Value result : source_.results) nodes_[result].is_read_inside = true;
     for (Value value = source_.size() - 1; value >= 0; --value) Place(value, budget);
@@ -80,6 +104,7 @@ class Splitter {
     // What it takes to compute an invariant value from the nearest ones that are stored or worth storing.
     int64_t bytes_read = 0;
     int ops = 0;
+    bool is_widened = false;  // Whether those include the widening of quantized weights.
     bool is_read_inside = false;
     bool is_hoisted = false;
     bool is_computed_inside = false;
@@ -94,24 +119,25 @@ class Splitter {
     return std::ranges::all_of(op.operands, [&](Value operand) { return nodes_[operand].is_invariant; });
   }
 
-  Node Survey(const Instruction& op) const {
+  Node Survey(const Instruction& op, bool widens) const {
     if (!op.is_array()) return {.is_invariant = true};
     const int64_t bytes = op.shape.Bytes();
     if (op.opcode == kParameter || op.opcode == kConstant) {
       // A large constant becomes an operand, so that it need not be part of a kernel.
       return {op.opcode == kConstant && bytes > kNegligibleBytes, true, bytes};
     }
-    Node node{.is_invariant = true, .ops = IsFree(op.opcode) ? 0 : 1};
+    Node node{.is_invariant = true, .ops = IsFree(op.opcode) ? 0 : 1, .is_widened = widens && IsFloat(op.type())};
     for (const Value operand : op.operands) {
       // The operands of any other op may well come from the same array.
       const int64_t read = nodes_[operand].bytes_read;
       node.bytes_read =
           std::min(op.opcode == kConcatenate ? node.bytes_read + read : std::max(node.bytes_read, read), bytes);
       node.ops += nodes_[operand].ops;
+      node.is_widened |= nodes_[operand].is_widened;
     }
     if (IsFree(op.opcode)) return node;
-    const bool is_cheap = Has(op.opcode, kMovesData) || (Has(op.opcode, kElementwise) && !Has(op.opcode, kCostly));
-    const bool inflates = bytes > std::max(node.bytes_read, kNegligibleBytes);
+    const bool is_cheap = IsCheap(op.opcode) || (op.opcode == kDivide && node.is_widened);
+    const bool inflates = bytes > kNegligibleBytes && (bytes > node.bytes_read || widens);
     return is_cheap && inflates && node.ops <= kMaxRecomputedOps ? node : Node{true, true, bytes};
   }
 

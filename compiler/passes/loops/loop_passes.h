@@ -16,8 +16,9 @@ Computation UnrollShortLoops(const Computation& computation);
 // Computes before a loop what is the same on every trip, and passes it in as further state. With w never changing:
 //   before:  while(x, w) { x = x * reduce(exponential(w)) }
 //   after:   s = reduce(exponential(w))   while(x, s) { x = x * s }
-// These stay in the loop: views, cheap values that are larger than what they are computed from, whatever is behind an
-// optimization barrier, opaque calls, and values that together would take more memory than the loop's own arrays.
+// These stay in the loop: views, cheap values that are larger than what they are computed from, the widening of
+// quantized weights, whatever is behind an optimization barrier, opaque calls, and values that together would take more
+// memory than the loop's own arrays.
 Computation HoistLoopInvariants(const Computation& computation);
 
 }  // namespace hlofarm::compiler
