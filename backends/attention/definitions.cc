@@ -108,6 +108,16 @@ std::string DefineConstants(const AttentionProblem& problem) {
              std::bit_cast<uint32_t>(static_cast<float>(attr.hidden_score)), "u); }\n");
 }
 
+// Each thread of the kernels in partial_sums.cuh takes four elements.
+CudaLaunch LaunchOverElements(std::string function, int64_t elements, std::vector<artifact::Place> arguments) {
+  constexpr int64_t kThreads = 256;
+  return {.header = "backends/attention/partial_sums.cuh",
+          .function = std::move(function),
+          .arguments = std::move(arguments),
+          .blocks = CeilDiv(elements, 4 * kThreads),
+          .threads = kThreads};
+}
+
 }  // namespace
 
 std::optional<options::Refusal> RefusesBodies(const AttentionProblem& problem) {
@@ -118,6 +128,16 @@ std::optional<options::Refusal> RefusesBodies(const AttentionProblem& problem) {
 }
 
 bool HasMask(const AttentionProblem& problem) { return ConstantResult(problem.body(kMaskBody)) != 1; }
+
+int64_t CountBodyInstructions(const AttentionProblem& problem) {
+  int64_t instructions = 0;
+  for (const compiler::Body& body : problem.op->bodies) {
+    constexpr int64_t kCostlyInstructions = 20;
+    for (const Instruction& op : body->instructions)
+      instructions += op.operands.empty() ? 0 : Has(op.opcode, compiler::kCostly) ? kCostlyInstructions : 1;
+  }
+  return instructions;
+}
 
 std::string DefineAttention(const AttentionProblem& problem, std::span<const Type> sum_types) {
   std::string text = Cat("struct Attention {\n", DefineConstants(problem));
@@ -171,6 +191,24 @@ absl::StatusOr<artifact::Place> AddMaskClasses(const AttentionProblem& problem, 
       .threads = MaskReads(problem, kQueryDim) && MaskReads(problem, kKeyDim) ? kThreadsForTile : kThreadsForLine};
   HF_RETURN_IF_ERROR(AddCudaLaunch(kAttentionBackend, launch, target, context, built));
   return table;
+}
+
+absl::Status AddClear(artifact::Place place, int64_t bytes, const options::Target& target, BuildContext& context,
+                      BuiltComputation& built) {
+  const int64_t words = bytes / ByteWidth(Type::kU32);
+  return AddCudaLaunch(kAttentionBackend, LaunchOverElements(Cat("ClearWords<", words, ">"), words, {place}), target,
+                       context, built);
+}
+
+absl::Status AddSumOfParts(const AttentionProblem& problem, artifact::Place parts, Type type, int count,
+                           int result_number, const options::Target& target, BuildContext& context,
+                           BuiltComputation& built) {
+  const Shape& shape = problem.op->shapes()[result_number];
+  CudaLaunch launch =
+      LaunchOverElements(Cat("AddParts<", CudaValueType(type), ", ", count, ", ", shape.Count(), ", Store>"),
+                         shape.Count(), {parts, {problem.first_result_buffer + result_number}});
+  launch.definitions = Cat("__device__ auto Store(float x) { return ", CudaStoredOfValue(shape.type, "x"), "; }");
+  return AddCudaLaunch(kAttentionBackend, launch, target, context, built);
 }
 
 }  // namespace hlofarm::backends

@@ -21,6 +21,9 @@ std::optional<options::Refusal> RefusesBodies(const AttentionProblem& problem);
 // Whether the mask may hide anything, beside what the band does.
 bool HasMask(const AttentionProblem& problem);
 
+// Estimates the instructions that all the bodies take for one score.
+int64_t CountBodyInstructions(const AttentionProblem& problem);
+
 // Returns `struct Attention`, which needs scores.cuh. It has the op's sizes as constants, and its bodies as the
 // functions Mask, Score, Dropout and Gradient. It is an aggregate of the extras, and then of the further sums, which
 // are added up in `sum_types`. tests/backends/attention/emulated_test.cc has one that is written by hand.
@@ -41,5 +44,13 @@ artifact::Place AddScratch(const AttentionProblem& problem, int64_t bytes, Built
 absl::StatusOr<artifact::Place> AddMaskClasses(const AttentionProblem& problem, int query_tile, int key_tile,
                                                const options::Target& target, BuildContext& context,
                                                BuiltComputation& built);
+
+// Appends a launch that zeroes a multiple of 4 bytes.
+absl::Status AddClear(artifact::Place place, int64_t bytes, const options::Target& target, BuildContext& context,
+                      BuiltComputation& built);
+// Appends a launch that writes a result as the sum of `count` arrays of that type, which lie one after another.
+absl::Status AddSumOfParts(const AttentionProblem& problem, artifact::Place parts, Type type, int count,
+                           int result_number, const options::Target& target, BuildContext& context,
+                           BuiltComputation& built);
 
 }  // namespace hlofarm::backends

@@ -1,4 +1,4 @@
-// The sums of a gradient beside those of the queries, keys and values, and the kernels before and after such sums.
+// The sums of a gradient beside those of the queries, keys and values.
 #pragma once
 
 #include "backends/attention/products.cuh"
@@ -48,34 +48,5 @@ class FurtherSums {
 
   double of_rows_[kRoom][kOwnRows] = {};
 };
-
-__device__ inline s64 ThreadInGrid() { return s64{blockIdx.x} * blockDim.x + threadIdx.x; }
-
-// In these kernels, each thread takes four elements.
-template <s64 kCount>
-__device__ void ClearWords(float* words) {
-  if (const s64 first = 4 * ThreadInGrid(); first + 4 <= kCount) {
-    *reinterpret_cast<Four*>(words + first) = {};
-  } else {
-    for (s64 i = first; i < kCount; ++i) words[i] = 0;
-  }
-}
-
-// Adds up arrays that lie one after another.
-template <typename Part, int kParts, s64 kCount, Number kNumber>
-__device__ void AddParts(const Part* parts, u8* result) {
-  Unrolled<4>([&](int turn) {
-    const s64 i = (s64{blockIdx.x} * 4 + turn) * blockDim.x + threadIdx.x;
-    if (i >= kCount) return;
-    Part sum = 0;
-#pragma unroll 8
-    for (int part = 0; part < kParts; ++part) sum += parts[part * kCount + i];
-    if constexpr (BytesOf(kNumber) == sizeof(float)) {
-      reinterpret_cast<float*>(result)[i] = sum;
-    } else {
-      reinterpret_cast<u16*>(result)[i] = NarrowPair<kNumber>(sum, 0);
-    }
-  });
-}
 
 }  // namespace hlofarm::kernels::attention

@@ -54,13 +54,7 @@ int64_t CountSumsOfThread(const MmaProblem& problem, const MmaLaunch& launch) {
 }
 
 bool IsTooMuchCode(const MmaProblem& problem, const MmaLaunch& launch) {
-  int64_t instructions = 0;
-  for (const compiler::Body& body : problem.op->bodies) {
-    constexpr int64_t kCostlyInstructions = 20;
-    for (const Instruction& op : body->instructions)
-      instructions += op.operands.empty() ? 0 : Has(op.opcode, compiler::kCostly) ? kCostlyInstructions : 1;
-  }
-  return instructions * launch.strips * launch.tile / 2 > kMaxUnrolledInstructions;
+  return CountBodyInstructions(problem) * launch.strips * launch.tile / 2 > kMaxUnrolledInstructions;
 }
 
 // Shrinks a tiling to the problem and to the GPU, and sets its stages and its splits.

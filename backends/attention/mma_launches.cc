@@ -3,7 +3,6 @@
 
 #include "absl/strings/str_join.h"
 #include "backends/attention/mma.h"
-#include "backends/cuda_expressions.h"
 #include "backends/cuda_source.h"
 
 namespace hlofarm::backends {
@@ -23,9 +22,6 @@ constexpr int64_t kMaxKeysWithoutClasses = 128;
 constexpr int64_t kMaxAdditionsInF32 = 256;
 // The rows whose terms a warp adds up before such an addition.
 constexpr int64_t kRowsOfAddition = 8;
-constexpr int64_t kThreadsOfSimpleKernel = 256;
-constexpr int64_t kElementsOfSimpleKernel = 4 * kThreadsOfSimpleKernel;
-constexpr char kSumsHeader[] = "backends/attention/further_sums.cuh";
 
 // Builds the launches of one config.
 class Launcher {
@@ -136,21 +132,8 @@ class Launcher {
         problem_.target, context_, built_);
   }
 
-  absl::Status AddSimpleKernel(std::string function, int64_t elements, Places arguments) {
-    return AddCudaLaunch(kAttentionBackend,
-                         {.header = kSumsHeader,
-                          .function = std::move(function),
-                          .arguments = std::move(arguments),
-                          .blocks = CeilDiv(elements, kElementsOfSimpleKernel),
-                          .threads = kThreadsOfSimpleKernel},
-                         problem_.target, context_, built_);
-  }
-
-  absl::Status AddSumOfParts(Place parts, Type type, int count, int result_number) {
-    const Shape& shape = result_shape(result_number);
-    return AddSimpleKernel(Cat("attention::AddParts<", CudaValueType(type), ", ", count, ", ", shape.Count(), ", ",
-                               NumberOf(shape.type), ">"),
-                           shape.Count(), {parts, result(result_number)});
+  absl::Status AddSum(Place parts, Type type, int count, int result_number) {
+    return AddSumOfParts(problem_, parts, type, count, result_number, problem_.target, context_, built_);
   }
 
   absl::Status AddQueryGradient(const MmaLaunch& launch, const Places& shared) {
@@ -167,14 +150,13 @@ class Launcher {
       const int64_t bytes = shape.WithType(types.back()).Bytes();
       sums.push_back(is_wide ? Scratch(bytes) : result(number));
       if (matrices == 1 && has_queries && !skips) continue;
-      const int64_t words = bytes / ByteWidth(Type::kF32);
-      HF_RETURN_IF_ERROR(AddSimpleKernel(Cat("attention::ClearWords<", words, ">"), words, {sums.back()}));
+      HF_RETURN_IF_ERROR(AddClear(sums.back(), bytes, problem_.target, context_, built_));
     }
     const Places own{operand(kOut), operand(kLogSumExp), operand(kLogSumRemainder), result(kQueries)};
     HF_RETURN_IF_ERROR(Add(launch, TilingOf(launch), "gradient", "QueryGradient", ">",
                            compiler::Concat(WithExtras(compiler::Concat(shared, own)), sums), types));
     for (int i = 0; i < std::ssize(sums); ++i) {
-      if (types[i] == Type::kF64) HF_RETURN_IF_ERROR(AddSumOfParts(sums[i], types[i], 1, compiler::kMainGradients + i));
+      if (types[i] == Type::kF64) HF_RETURN_IF_ERROR(AddSum(sums[i], types[i], 1, compiler::kMainGradients + i));
     }
     return absl::OkStatus();
   }
@@ -192,8 +174,8 @@ class Launcher {
                                                              : std::vector{", true, true>"})
       HF_RETURN_IF_ERROR(Add(launch, TilingOf(launch), "gradient", "KeyGradients", which, arguments));
     if (!is_split) return absl::OkStatus();
-    HF_RETURN_IF_ERROR(AddSumOfParts(places[0], Type::kF32, launch.splits, kKeys));
-    return AddSumOfParts(places[1], Type::kF32, launch.splits, kValues);
+    HF_RETURN_IF_ERROR(AddSum(places[0], Type::kF32, launch.splits, kKeys));
+    return AddSum(places[1], Type::kF32, launch.splits, kValues);
   }
 
   const MmaProblem& problem_;
