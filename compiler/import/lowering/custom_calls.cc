@@ -119,6 +119,8 @@ Values LowerCustomCall(Op& op) {
     results = SameOnOneDevice(op);
   } else if (target == "__op$block_scaled_dot") {
     results = LowerBlockScaledDot(op);  // Its configuration is JSON, and only repeats what the types say.
+  } else if (target.starts_with(kAttentionCallPrefix)) {
+    results = LowerAttentionCall(op, target);
   } else if (const Lowering lower = LoweringOf(target)) {
     AddConfiguration(op.attributes);
     results = lower(op);
