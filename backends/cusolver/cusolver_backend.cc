@@ -19,6 +19,8 @@ constexpr int64_t kCopyThreads = 256;
 constexpr int64_t kTileSide = 32;
 // The batched LU gives each matrix few threads, so it needs a matrix for every so many rows.
 constexpr int64_t kMaxRowsPerBatchedMatrix = 128;
+// sytrd takes one matrix at a time. With fewer rows for each matrix of the batch, the host or the expansion is quicker.
+constexpr int64_t kMinRowsPerTridiagonalMatrix = 16;
 // gesvdj rejects a matrix of many millions of rows, however narrow it is.
 constexpr int64_t kMaxJacobiRows = 1 << 20;
 
@@ -68,6 +70,7 @@ class Planner {
         InPlace(2, 3);
         break;
       case kTriangularSolve: TriangularSolve(); break;
+      case kTridiagonal: Tridiagonal(); break;
       case kTridiagonalSolve: TridiagonalSolve(); break;
       case kEigh: Eigh(); break;
       case kSvd: Svd(); break;
@@ -84,8 +87,9 @@ class Planner {
     return place;
   }
 
-  void Launch(std::string definitions, std::string function, std::vector<Place> arguments, int64_t blocks) {
-    plan_.steps.emplace_back(CudaLaunch{"backends/cusolver/copies.cuh", std::move(definitions), std::move(function),
+  void Launch(std::string definitions, std::string function, std::vector<Place> arguments, int64_t blocks,
+              std::string header = "backends/cusolver/copies.cuh") {
+    plan_.steps.emplace_back(CudaLaunch{std::move(header), std::move(definitions), std::move(function),
                                         std::move(arguments), blocks, kCopyThreads});
   }
 
@@ -128,7 +132,8 @@ class Planner {
   }
 
   void Call() {
-    const bool waits = problem_.iterates() || problem_.routine == Routine::kTridiagonalSolve;
+    const bool waits = problem_.iterates() || problem_.routine == Routine::kTridiagonal ||
+                       problem_.routine == Routine::kTridiagonalSolve;
     plan_.call =
         waits ? runtime::MakeExternalCall(runtime::CusolverWaitingCall{call_}) : runtime::MakeExternalCall(call_);
     plan_.steps.emplace_back(plan_.call);
@@ -178,6 +183,26 @@ class Planner {
     call_.problem.left_side = !problem_.left_side;
     plan_.steps.emplace_back(artifact::CopyBytesStep{arrays_[1], arrays_[2], problem_.batch * shapes_[2].Bytes()});
     Call();
+  }
+
+  // The library works in the scratch, on a scaled lower triangle.
+  void Tridiagonal() {
+    const Place largest = Scratch({Type::kS32, {1}});
+    for (size_t result = 1; result < shapes_.size(); ++result) call_.arrays[result] = Scratch(shapes_[result]);
+    call_.problem.lower = true;
+    const auto launch = [&](std::string_view function, std::vector<Place> arguments) {
+      Launch(Cat("using Matrices = Triangles<", CudaNumberType(problem_.type), ", ", problem_.batch, ", ",
+                 problem_.rows, ", ", int{problem_.lower}, ">;"),
+             Cat(function, "<Matrices>"), std::move(arguments),
+             CeilDiv(problem_.batch * shapes_[0].Count(), kCopyThreads), "backends/cusolver/tridiagonal.cuh");
+    };
+    const std::vector<Place>& work = call_.arrays;
+    MapIntegers(largest, 1, /*scale=*/0, /*addend=*/0);
+    launch("FindLargestExponents", {arrays_[0], largest});
+    launch("ScaleTriangles", {arrays_[0], largest, work[1]});
+    Call();
+    launch("FinishTridiagonal",
+           {arrays_[0], largest, work[1], work[2], work[3], work[4], arrays_[1], arrays_[2], arrays_[3], arrays_[4]});
   }
 
   // cuSPARSE wants zeros at the diagonals' unused ends. It does not report a zero pivot, but divides by it.
@@ -271,6 +296,8 @@ class Cusolver final : public MatrixBackend {
 
   std::optional<options::Refusal> RefusesProblem(const MatrixProblem& problem,
                                                  const options::Target& /*target*/) const override {
+    if (problem.routine == Routine::kTridiagonal && problem.rows < kMinRowsPerTridiagonalMatrix * problem.batch)
+      return MakeRefusal(options::Refusal::Kind::kRefusedShape, "it would reduce small matrices one by one");
     if (CusolverOffers(problem, CusolverMethod::kEach)) return std::nullopt;
     return MakeRefusal(options::Refusal::Kind::kRefusedOp, "it has no ", Name(problem.routine), " of this size");
   }

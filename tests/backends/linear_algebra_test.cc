@@ -185,6 +185,14 @@ TEST_CASE("the other methods of cuSOLVER are right too", "[gpu]") {
   CheckCase({"svd", "vectors=none", Type::kF64, kEveryForm, 30, 30}, "cusolver", "each");
 }
 
+TEST_CASE("cuSOLVER reduces large matrices to tridiagonal form", "[gpu]") {
+  SkipWithoutGpu();
+  CheckCase({"tridiagonal", "lower=true", Type::kF32, 9, 150}, "cusolver");
+  CheckCase({"tridiagonal", "lower=false", Type::kC64, 9, 147}, "cusolver");
+  CheckCase({"tridiagonal", "lower=false", Type::kF64, 9, 145}, "cusolver");
+  CheckCase({"tridiagonal", "lower=true", Type::kC128, 1, 130}, "cusolver");
+}
+
 TEST_CASE("cuSOLVER's default svd takes very tall matrices", "[gpu]") {
   SkipWithoutGpu();
   for (const int64_t rows : {1 << 20, (1 << 20) + 1})

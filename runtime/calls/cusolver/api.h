@@ -52,6 +52,8 @@
   X(cusolverDn, potrf_bufferSize, potrf_bufferSize)   \
   X(cusolverDn, syevd, heevd)                         \
   X(cusolverDn, syevd_bufferSize, heevd_bufferSize)   \
+  X(cusolverDn, sytrd, hetrd)                         \
+  X(cusolverDn, sytrd_bufferSize, hetrd_bufferSize)   \
   X(cusparse, gtsv2, gtsv2)                           \
   X(cusparse, gtsv2_bufferSizeExt, gtsv2_bufferSizeExt)
 

@@ -155,6 +155,9 @@ class BoundCall {
         HF_CUSOLVER(functions_, ormqr_bufferSize, solver, side_, operation_, b_rows_, b_columns_, taus_, At(0), m_,
                     At(1), At(3), b_rows_, &length_);
         break;
+      case kTridiagonal:
+        HF_CUSOLVER(functions_, sytrd_bufferSize, solver, triangle_, n_, At(1), n_, At(2), At(3), At(4), &length_);
+        break;
       case kTridiagonalSolve:
         HF_CUSOLVER(functions_, gtsv2_bufferSizeExt, handles_.sparse, n_, b_columns_, At(0), At(1), At(2), At(4), n_,
                     &device_bytes_);
@@ -186,6 +189,9 @@ class BoundCall {
                     b_rows_, Work(), length_, Info());
         break;
       case kTriangularSolve: return RunTriangularSolve();
+      case kTridiagonal:
+        HF_CUSOLVER(functions_, sytrd, solver, triangle_, n_, At(1), n_, At(2), At(3), At(4), Work(), length_, Info());
+        break;
       case kTridiagonalSolve:
         HF_CUSOLVER(functions_, gtsv2, handles_.sparse, n_, b_columns_, At(0), At(1), At(2), At(4), n_, Work());
         break;

@@ -12,9 +12,9 @@ enum class CusolverMethod : uint8_t {
   kJacobi,   // This is gesvdj, which gives V in place of its adjoint.
 };
 
-// Returns whether the libraries have a sound function for the method and the problem. Four are left out. The batched
-// geqrf, the batched getrf of complex numbers and sytrd overflow where LAPACK does not, and that geqrf and gesvdp are
-// inaccurate for a matrix of low rank.
+// Returns whether the libraries have a sound function for the method and the problem. Three are left out. The batched
+// geqrf and the batched getrf of complex numbers overflow where LAPACK does not, and that geqrf and gesvdp are
+// inaccurate for a matrix of low rank. sytrd overflows too, unless its matrix has been scaled.
 inline bool CusolverOffers(const MatrixProblem& problem, CusolverMethod method) {
   constexpr int64_t kMinTridiagonalRows = 3;
   const bool is_plain = method == CusolverMethod::kEach;
@@ -28,6 +28,7 @@ inline bool CusolverOffers(const MatrixProblem& problem, CusolverMethod method) 
     case kQr:
     case kHouseholderProduct:
     case kApplyReflectors: return is_plain;
+    case kTridiagonal:
     case kTridiagonalSolve: return is_plain && problem.rows >= kMinTridiagonalRows;
     case kSvd: return is_plain || method == CusolverMethod::kJacobi;
     default: return false;
