@@ -149,12 +149,15 @@ TuningJob ListCandidates(BackendList backends, backends::CompileUnit unit, optio
   std::vector<CandidateName> fallbacks;
   bool has_universal_fallback = false;
   const backends::Backend* const first = support.accepting[0];
+  // Any kernel of an algorithm's own is likely to beat its expansion.
+  const bool is_only_expanded = first->info().takes_everything && first->name() != unit.options.prefer &&
+                                compiler::FindAlgorithm(unit.computation) != nullptr;
   for (const backends::Backend* backend : support.accepting) {
     if (backend != first && backend->WhyNotTuned(unit.options)) continue;
     std::vector<backends::Config> configs = backend->ListConfigs(unit);
     // Beside a preferred back end, the others are only there to compare with and to fall back on.
     if (backend != first && first->name() == unit.options.prefer) configs.resize(1);
-    configs[0].promising |= backend == first;
+    configs[0].promising |= backend == first || is_only_expanded;
     for (const backends::Config& config : configs) {
       const CandidateName name{backend->name(), config.name};
       if (name != candidates[0] && (config.promising || effort == options::Effort::kFull)) candidates.push_back(name);

@@ -21,7 +21,10 @@ const Backend& CublasLtBackend();
 const Backend& CudnnConvolutionBackend();
 const Backend& CudnnDotBackend();
 
-// Tells which of the two considers a computation.
+// Runs attention and its gradient with cuDNN's fused kernels. It is named "cudnn" too.
+const Backend& CudnnAttentionBackend();
+
+// Tells which of the first two considers a computation.
 inline bool HasConvolution(const Computation& computation) {
   return std::ranges::count(computation.instructions, Opcode::kConvolution, &Instruction::opcode) > 0;
 }

@@ -64,7 +64,6 @@ autotune::BackendList AllBackends() {
       &backends::LlvmBackend(),
       &backends::OneDnnSecondChoiceBackend(),
       &backends::XnnpackBackend(),
-      &backends::TritonBackend(),
       // The rest take whole algorithms, which none of those above considers.
       &backends::SortBackend(),
       &backends::SmallMatricesBackend(),
@@ -74,8 +73,11 @@ autotune::BackendList AllBackends() {
       &backends::CufftBackend(),
       &backends::ScanBackend(),
       &backends::AttentionBackend(),
+      &backends::CudnnAttentionBackend(),
       &llvm_expansion,
       &expansion,
+      // Hosts may lack Triton, so it must never be the default, even for attention.
+      &backends::TritonBackend(),
   });
   return backends;
 }

@@ -7,7 +7,7 @@ endif()
 if(HLOFARM_HAS_CUDNN)
   string(APPEND left_out "|^calls/cudnn/absent\\.cc$")
 else()
-  string(APPEND left_out "|^calls/cudnn/cudnn\\.cc$")
+  string(APPEND left_out "|^calls/cudnn/(attention|graph|operations|plans)\\.cc$")
 endif()
 hlofarm_library(runtime EXCLUDE "^c/|${left_out}"
   PUBLIC hlofarm_base hlofarm_artifact

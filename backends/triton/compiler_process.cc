@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <sstream>
 #include <vector>
 
@@ -66,6 +67,7 @@ fs::path UsersFolder() {
 struct Reply {
   int64_t shared_bytes = 0;
   int64_t threads = 0;
+  Dims maps;
   std::string body;
 };
 
@@ -100,7 +102,9 @@ std::optional<Reply> Exchange(int socket, std::string_view request) {
   }
   Reply reply{.body = received.substr(received.find('\n') + 1)};
   size_t size = 0;
-  if (!(std::istringstream(received) >> reply.shared_bytes >> reply.threads >> size)) return std::nullopt;
+  std::istringstream header(received.substr(0, received.find('\n')));
+  if (!(header >> reply.shared_bytes >> reply.threads >> size)) return std::nullopt;
+  for (int64_t number = 0; header >> number;) reply.maps.push_back(number);
   while (reply.body.size() < size) {
     if (!ReceiveMore(socket, reply.body)) return std::nullopt;
   }
@@ -128,6 +132,27 @@ absl::StatusOr<Reply> ExchangeWithRestart(std::string_view request) {
   }
 }
 
+std::string ParameterTypes(const TritonSource& source) {
+  std::string types = absl::StrJoin(source.pointers, " ");
+  for (const artifact::TensorMap& map : source.descriptors) {
+    Append(types, " tensordesc<", source.pointers[map.argument].substr(1), "[",
+           absl::StrJoin(map.box.rbegin(), map.box.rend(), ","), "]>");
+  }
+  return types;
+}
+
+// Gives each map the swizzle and the box that Triton has chosen.
+absl::StatusOr<std::vector<artifact::TensorMap>> CompleteMaps(std::vector<artifact::TensorMap> maps,
+                                                              std::span<const int64_t> chosen) {
+  for (artifact::TensorMap& map : maps) {
+    if (chosen.size() <= map.box.size()) return Internal("Triton left out a tensor descriptor");
+    map.swizzle_bytes = static_cast<int>(chosen[0]);
+    std::ranges::copy(chosen.subspan(1, map.box.size()), map.box.begin());
+    chosen = chosen.subspan(1 + map.box.size());
+  }
+  return maps;
+}
+
 }  // namespace
 
 // It looks at files, since starting Python would cost more than a warm compile does.
@@ -147,17 +172,19 @@ absl::StatusOr<std::string> FindTriton() {
 absl::StatusOr<artifact::GpuKernel> CompileWithTriton(const TritonSource& source, int sm) {
   HF_ASSIGN_OR_RETURN(Reply reply,
                       ExchangeWithRestart(Cat(sm, " ", source.warps, " ", source.stages, " ", source.text.size(), " ",
-                                              absl::StrJoin(source.pointers, " "), "\n", source.text)));
+                                              ParameterTypes(source), "\n", source.text)));
   const std::string printed = TakePrinted();
   if (reply.threads == 0) return Internal("Triton failed: ", reply.body, printed);
   if (const int64_t limit = GpuLimitsOf(sm).shared_bytes; reply.shared_bytes > limit) {
     return Unsupported("it needs ", reply.shared_bytes, " bytes of shared memory, and a block may have ", limit);
   }
+  HF_ASSIGN_OR_RETURN(std::vector<artifact::TensorMap> maps, CompleteMaps(source.descriptors, reply.maps));
   return artifact::GpuKernel{.cubin = std::move(reply.body),
                              .entry = "kernel",
                              .blocks = source.programs,
                              .threads = reply.threads,
-                             .dynamic_shared_bytes = reply.shared_bytes};
+                             .dynamic_shared_bytes = reply.shared_bytes,
+                             .tensor_maps = std::move(maps)};
 }
 
 pid_t TritonProcessId() { return process == nullptr ? 0 : process->id(); }

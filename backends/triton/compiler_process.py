@@ -1,7 +1,8 @@
 """Compiles Triton kernels for the process that started it, one after another, with no GPU and no cache.
 
-A request is the line "SM WARPS STAGES BYTES POINTER_TYPE..." and that many bytes of source, which define `kernel`.
-A reply is the line "SHARED_BYTES THREADS BYTES" and a cubin or, if THREADS is 0, an error message.
+A request is the line "SM WARPS STAGES BYTES PARAMETER_TYPE..." and that many bytes of source, which define `kernel`.
+A reply is the line "SHARED_BYTES THREADS BYTES MAP..." and a cubin or, if THREADS is 0, an error message. Each tensor
+descriptor has a MAP, which is the bytes of its swizzle and then the sizes of its box, innermost first.
 """
 
 import linecache
@@ -13,6 +14,7 @@ from typing import Any
 
 MAX_SECONDS = 300
 SOURCE_NAME = "kernel.py"
+SWIZZLE_BYTES = (0, 32, 64, 128)
 
 
 def unpack_additions(ptx: str) -> str:
@@ -24,7 +26,19 @@ def unpack_additions(ptx: str) -> str:
     return re.sub(r"\badd\.[su]16x2\s+(%\w+), (%\w+), (%\w+);", halves, ptx)
 
 
-def compile_kernel(source: str, pointers: list[str], sm: int, warps: int, stages: int) -> tuple[int, int, bytes]:
+def drop_hidden_parameters(ptx: str, pointers: int) -> str:
+    """After its pointers, a launch passes only tensor maps. Triton adds their sizes and strides, which go unread."""
+    entry = re.search(r"\.entry kernel\((.*?)\)", ptx, re.DOTALL)
+    assert entry is not None
+    kept = [text for number, text in enumerate(entry[1].split(",")) if number < pointers or "[128]" in text]
+    return ptx[: entry.start(1)] + ",".join(kept) + ptx[entry.end(1) :]
+
+
+def describe_maps(descriptors: list[dict[str, Any]]) -> list[int]:
+    return [size for each in descriptors for size in (SWIZZLE_BYTES[each["swizzle"]], *reversed(each["block_size"]))]
+
+
+def compile_kernel(source: str, types: list[str], sm: int, warps: int, stages: int) -> tuple[list[int], bytes]:
     # Imported here, so that a broken installation is reported like any other error.
     import triton
     from triton._C.libtriton import ir
@@ -37,8 +51,9 @@ def compile_kernel(source: str, pointers: list[str], sm: int, warps: int, stages
     names: dict[str, Any] = {"__name__": "generated"}
     exec(compile(source, SOURCE_NAME, "exec"), names)
     kernel = names["kernel"]
-    aligned = {(number,): [["tt.divisibility", 16]] for number in range(len(pointers))}
-    program = ASTSource(kernel, dict(zip(kernel.arg_names, pointers, strict=True)), attrs=aligned)
+    pointers = sum(name.startswith("*") for name in types)
+    aligned = {(number,): [["tt.divisibility", 16]] for number in range(pointers)}
+    program = ASTSource(kernel, dict(zip(kernel.arg_names, types, strict=True)), attrs=aligned)
 
     # These are the steps of triton.compile, which would first hash all of Triton for its cache on disk.
     target = GPUTarget("cuda", sm, 32)
@@ -55,10 +70,13 @@ def compile_kernel(source: str, pointers: list[str], sm: int, warps: int, stages
     backend.add_stages(steps, options, program.language)
     metadata = {"target": target, **options.__dict__}
     for name, step in steps.items():
-        code = step(unpack_additions(code) if name == "cubin" else code, metadata)
+        if name == "cubin":
+            code = unpack_additions(drop_hidden_parameters(code, pointers) if pointers < len(types) else code)
+        code = step(code, metadata)
     if metadata["global_scratch_size"] or metadata["profile_scratch_size"]:
         raise RuntimeError("the kernel wants global scratch")
-    return metadata["shared"], 32 * metadata["num_warps"], code
+    maps = describe_maps(metadata["tensordesc_meta"])
+    return [metadata["shared"], 32 * metadata["num_warps"], len(code), *maps], code
 
 
 def reason_for(error: BaseException) -> str:
@@ -81,14 +99,15 @@ def main() -> None:
         source = sys.stdin.buffer.read(size).decode()
         signal.alarm(MAX_SECONDS)
         try:
-            shared, threads, body = compile_kernel(source, header[4:], sm, warps, stages)
+            numbers, body = compile_kernel(source, header[4:], sm, warps, stages)
         except Exception as error:
-            shared, threads, body = 0, 0, reason_for(error).encode()
+            body = reason_for(error).encode()
+            numbers = [0, 0, len(body)]
         signal.alarm(0)
         # The parent reads what was printed as soon as it has the reply.
         sys.stdout.flush()
         sys.stderr.flush()
-        replies.write(f"{shared} {threads} {len(body)}\n".encode() + body)
+        replies.write(" ".join(map(str, numbers)).encode() + b"\n" + body)
         replies.flush()
 
 

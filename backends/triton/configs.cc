@@ -119,14 +119,6 @@ bool FitsRegisters(int64_t words, int warps, const GpuLimits& gpu) {
   return words <= std::min(kMaxSumsInThread * kThreadsInWarp * warps, gpu.registers / 2);
 }
 
-// Adds a config unless the list has one of that name. Only the first few can be promising.
-void AddConfig(const std::string& tile, const TritonTiling& tiling, bool promising, std::vector<Config>& configs) {
-  std::string name = Cat(tile, tiling.stages > 1 ? Cat(",stages=", tiling.stages) : "", ",warps=", tiling.warps);
-  if (std::ranges::count(configs, name, &Config::name) > 0) return;
-  configs.push_back(
-      {.name = std::move(name), .promising = promising && configs.size() < kMaxPromising, .settings = Encode(tiling)});
-}
-
 bool HasCostlyProducer(const Computation& body, Value value) {
   std::vector<bool> feeds(body.size());
   feeds[value] = true;
@@ -215,6 +207,13 @@ void AddRowConfigs(const Computation& body, std::vector<Config>& configs) {
 }
 
 }  // namespace
+
+void AddConfig(const std::string& tile, const TritonTiling& tiling, bool promising, std::vector<Config>& configs) {
+  std::string name = Cat(tile, tiling.stages > 1 ? Cat(",stages=", tiling.stages) : "", ",warps=", tiling.warps);
+  if (std::ranges::count(configs, name, &Config::name) > 0) return;
+  configs.push_back(
+      {.name = std::move(name), .promising = promising && configs.size() < kMaxPromising, .settings = Encode(tiling)});
+}
 
 std::vector<TritonTiling> SearchSpace(const DotProblem& problem, const GpuLimits& gpu, bool exhaustive) {
   return Space(problem, gpu).List(exhaustive);

@@ -51,6 +51,9 @@ std::vector<TritonTiling> SearchSpace(const DotProblem& problem, const GpuLimits
 std::vector<TritonTiling> PruneByHints(const DotProblem& problem, const GpuLimits& gpu,
                                        std::span<const TritonTiling> hints);
 
+// Adds a config unless the list has one of that name. Only the first few can be promising.
+void AddConfig(const std::string& tile, const TritonTiling& tiling, bool promising, std::vector<Config>& configs);
+
 // Lists at least one config for a fusion, the likeliest first. Each config's settings are a TritonTiling. The
 // exhaustive list starts with the short one.
 std::vector<Config> ConfigsFor(const Computation& fusion, const options::Target& target, bool exhaustive);

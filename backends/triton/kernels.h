@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "artifact/artifact.h"
 #include "backends/ir.h"
 #include "base/encoding.h"
 #include "base/status.h"
@@ -19,10 +20,16 @@ struct TritonSource {
   int64_t programs = 1;
   int warps = 4;
   int stages = 1;
-  HF_FIELDS(TritonSource, text, pointers, programs, warps, stages);
+  // Its tensor descriptors, which follow the pointers. Each has its whole tile as its box, and no swizzle.
+  std::vector<artifact::TensorMap> descriptors;
+  HF_FIELDS(TritonSource, text, pointers, programs, warps, stages, descriptors);
 };
 
-// Triton gives every kernel two further pointers, to scratch that ours do not use.
+inline constexpr std::string_view kTritonImports =
+    "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n\n";
+
+// Triton gives every kernel two further pointers, to scratch that ours do not use. A kernel with descriptors loses
+// them.
 inline constexpr int kHiddenTritonArguments = 2;
 
 // The work of one program, which is Triton's name for a thread block. For a dot, it computes m by n results, k terms at

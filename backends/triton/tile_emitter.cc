@@ -340,7 +340,6 @@ void TileEmitter::StoreEpilogue(const Values& sources, const Index& position, co
 
 absl::StatusOr<TritonSource> TileEmitter::Finish(int64_t programs, const TritonTiling& tiling,
                                                  const std::string& scratch) {
-  HF_RETURN_IF_ERROR(status_);
   TritonSource source{.programs = programs, .warps = tiling.warps, .stages = tiling.stages};
   std::vector<std::string> names;
   for (const auto& [prefix, values] : {std::pair("in", &body_.parameters), std::pair("out", &body_.results)}) {
@@ -353,9 +352,14 @@ absl::StatusOr<TritonSource> TileEmitter::Finish(int64_t programs, const TritonT
     names.emplace_back("scratch");
     source.pointers.push_back(scratch);
   }
-  source.text = Cat("import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n\n",
-                    combiners_, "@triton.jit\ndef kernel(", absl::StrJoin(names, ", "), "):\n", text_);
+  HF_ASSIGN_OR_RETURN(const std::string kernel, FinishFunction("kernel", absl::StrJoin(names, ", ")));
+  source.text = Cat(kTritonImports, kernel);
   return source;
+}
+
+absl::StatusOr<std::string> TileEmitter::FinishFunction(std::string_view name, std::string_view parameters) const {
+  HF_RETURN_IF_ERROR(status_);
+  return Cat(combiners_, "@triton.jit\ndef ", name, "(", parameters, "):\n", text_);
 }
 
 std::string MultiplyAdd(const Computation& body, const Instruction& dot, int sm, const std::string& lhs,

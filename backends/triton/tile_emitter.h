@@ -103,6 +103,8 @@ class TileEmitter {
   void Refuse(const std::string& reason) { status_.Update(Unsupported(reason)); }
   // Completes the kernel. Its parameters are the operands, the results and, if `scratch` names a type, the scratch.
   absl::StatusOr<TritonSource> Finish(int64_t programs, const TritonTiling& tiling, const std::string& scratch = "");
+  // Completes a function that a kernel can call.
+  absl::StatusOr<std::string> FinishFunction(std::string_view name, std::string_view parameters) const;
 
  private:
   struct Variable {

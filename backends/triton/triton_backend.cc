@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/llvm/llvm_backend.h"
+#include "backends/triton/attention/attention.h"
 #include "backends/triton/compiler_process.h"
 #include "backends/triton/configs.h"
 #include "backends/triton/kernels.h"
@@ -26,6 +27,12 @@ Computation MainFusion(const CompileUnit& unit) {
   return *std::ranges::max_element(calls.instructions, {}, dots_in)->bodies[0];
 }
 
+std::vector<Config> ConfigsOf(const CompileUnit& unit, bool exhaustive) {
+  if (const auto attention = compiler::DescribeAttention(unit.computation))
+    return AttentionConfigs(*attention, unit.target().sm, exhaustive);
+  return ConfigsFor(MainFusion(unit), unit.target(), exhaustive);
+}
+
 class Triton final : public Backend {
  public:
   Triton()
@@ -44,13 +51,16 @@ class Triton final : public Backend {
   }
 
   bool Considers(const CompileUnit& unit) const override {
-    return unit.target().is_gpu() && !HasConvolution(unit.computation) && !FindAlgorithm(unit.computation);
+    return unit.target().is_gpu() && !HasConvolution(unit.computation) &&
+           (!FindAlgorithm(unit.computation) || compiler::DescribeAttention(unit.computation));
   }
 
   // Around a dot, the ops that Triton does not support are left to LLVM's kernels.
   std::optional<options::Refusal> Refuses(const CompileUnit& unit) const override {
     const int sm = unit.target().sm;
     if (std::optional<options::Refusal> refusal = CheckCapability(sm)) return refusal;
+    if (const auto attention = compiler::DescribeAttention(unit.computation))
+      return CheckAttentionProblem(*attention, sm);
     const Values dots = DotsOf(unit.computation);
     if (dots.empty()) return CheckFusion(unit.computation, sm);
     for (const Value dot : dots) {
@@ -63,11 +73,11 @@ class Triton final : public Backend {
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
     if (unit.options.SearchOf(name()) == options::SearchLevel::kExhaustive) return ListEveryConfig(unit);
-    return ConfigsFor(MainFusion(unit), unit.target(), /*exhaustive=*/false);
+    return ConfigsOf(unit, /*exhaustive=*/false);
   }
 
   std::vector<Config> ListEveryConfig(const CompileUnit& unit) const override {
-    std::vector<Config> configs = ConfigsFor(MainFusion(unit), unit.target(), /*exhaustive=*/true);
+    std::vector<Config> configs = ConfigsOf(unit, /*exhaustive=*/true);
     // An exhaustive search measures all of them, whatever the effort.
     for (Config& config : configs) config.promising = true;
     return configs;
@@ -77,6 +87,8 @@ class Triton final : public Backend {
                                            BuildContext& context) const override {
     const options::Target& target = unit.target();
     const auto tiling = config.SettingsAs<TritonTiling>();
+    if (const auto attention = compiler::DescribeAttention(unit.computation))
+      return BuildAttention(*attention, target, tiling, context);
     if (!compiler::FindContraction(unit.computation)) {
       HF_ASSIGN_OR_RETURN(BuiltComputation built, BuildFusion(unit.computation, target, tiling, context));
       built.overwrites = compiler::OverwritesOf(unit.computation);
@@ -94,13 +106,31 @@ class Triton final : public Backend {
                                                const TritonTiling& tiling, BuildContext& context) const {
     HF_ASSIGN_OR_RETURN(const Kernels kernels, EmitKernels(fusion, tiling, target.sm));
     BuiltComputation built{.compiled = {.scratch_bytes = kernels.scratch_bytes}};
-    for (const TritonSource& source : kernels.sources) {
-      const auto compile = [&]() -> absl::StatusOr<artifact::Kernel> { return CompileWithTriton(source, target.sm); };
-      HF_ASSIGN_OR_RETURN(artifact::Kernel kernel, context.FindOrCompile(name(), target, Encode(source), compile));
-      artifact::LaunchStep& launch = AddLaunch(std::move(kernel), source.pointers.size(), built);
-      launch.arguments.resize(launch.arguments.size() + kHiddenTritonArguments);
+    for (const TritonSource& source : kernels.sources)
+      HF_RETURN_IF_ERROR(AddKernel(source, target, context, built).status());
+    return built;
+  }
+
+  absl::StatusOr<BuiltComputation> BuildAttention(const compiler::AttentionProblem& problem,
+                                                  const options::Target& target, const TritonTiling& tiling,
+                                                  BuildContext& context) const {
+    HF_ASSIGN_OR_RETURN(const AttentionKernels kernels, EmitAttentionKernels(problem, tiling, target.sm));
+    BuiltComputation built{.compiled = {.scratch_bytes = kernels.scratch_bytes}};
+    for (const auto& [source, arguments] : kernels.launches) {
+      HF_ASSIGN_OR_RETURN(artifact::LaunchStep* const launch, AddKernel(source, target, context, built));
+      std::ranges::copy(arguments, launch->arguments.begin());
     }
     return built;
+  }
+
+  // Appends a launch whose pointers are the first buffers.
+  absl::StatusOr<artifact::LaunchStep*> AddKernel(const TritonSource& source, const options::Target& target,
+                                                  BuildContext& context, BuiltComputation& built) const {
+    const auto compile = [&]() -> absl::StatusOr<artifact::Kernel> { return CompileWithTriton(source, target.sm); };
+    HF_ASSIGN_OR_RETURN(artifact::Kernel kernel, context.FindOrCompile(name(), target, Encode(source), compile));
+    artifact::LaunchStep& launch = AddLaunch(std::move(kernel), source.pointers.size(), built);
+    if (source.descriptors.empty()) launch.arguments.resize(launch.arguments.size() + kHiddenTritonArguments);
+    return &launch;
   }
 };
 

@@ -43,4 +43,10 @@ std::optional<std::string> ConvolutionOutsideEnvelope(const ConvolutionSizes& si
                       {"a feature count", sizes.features, kEnvelope.features}});
 }
 
+std::optional<std::string> AttentionOutsideEnvelope(int64_t batches, int64_t heads, const Dims& lengths) {
+  return FirstExcess({{"a batch", {batches}, kEnvelope.sequences},
+                      {"a head count", {heads}, kEnvelope.heads},
+                      {"a length", lengths, kEnvelope.sequence_length}});
+}
+
 }  // namespace hlofarm::runtime

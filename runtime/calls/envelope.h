@@ -21,6 +21,9 @@ struct SweptSizes {
   int64_t image_side = 1 << 20;
   int64_t images = 1 << 15;  // With 65,536 images, a kernel of cuDNN fails to start.
   int64_t features = 1 << 14;
+  int64_t sequences = 1 << 12;
+  int64_t heads = 1 << 8;
+  int64_t sequence_length = 1 << 15;
 };
 inline constexpr SweptSizes kEnvelope;
 
@@ -37,5 +40,6 @@ struct ConvolutionSizes {
 // Each describes what lies outside the envelope, such as "a window of 66", or returns nothing.
 std::optional<std::string> MatmulOutsideEnvelope(const Dims& sides, const Dims& batch, Type operands);
 std::optional<std::string> ConvolutionOutsideEnvelope(const ConvolutionSizes& sizes);
+std::optional<std::string> AttentionOutsideEnvelope(int64_t batches, int64_t heads, const Dims& lengths);
 
 }  // namespace hlofarm::runtime

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
+#include "runtime/calls/cudnn/attention_call.h"
 #include "runtime/calls/cudnn/cudnn_calls.h"
 #include "runtime/calls/cusolver/cusolver_calls.h"
 #include "runtime/calls/fft/fft_calls.h"
@@ -44,6 +45,10 @@ std::span<const CallHandler> BuiltInHandlers() {
       MakeHandler<CusolverWaitingCall>({.device = kCuda, .waits_for_device = true, .check_host = CheckHostHasCusolver}),
       MakeHandler<CublasLtMatmul>({.device = kCuda, .library = "cuBLASLt", .library_version = LocalCublasLt}),
       MakeHandler<CudnnGraph>({.device = kCuda, .library = "cuDNN", .library_version = LocalCudnn}),
+      MakeHandler<CudnnAttention>({.device = kCuda,
+                                   .check_host = CheckHostHasCudnnAttention,
+                                   .library = "cuDNN",
+                                   .library_version = LocalCudnn}),
   };
   return handlers;
 }

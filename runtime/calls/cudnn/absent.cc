@@ -1,4 +1,5 @@
-// Replaces cudnn.cc in a build without cuDNN's headers.
+// Replaces the files that need cuDNN's headers, in a build without them.
+#include "runtime/calls/cudnn/attention_call.h"
 #include "runtime/calls/cudnn/cudnn_calls.h"
 
 namespace hlofarm::runtime {
@@ -10,6 +11,12 @@ absl::StatusOr<std::string> LocalCudnn() {
 }
 
 absl::StatusOr<Action> CudnnGraph::Bind(const artifact::ExternalCall& /*call*/, const CallSite& /*site*/) const {
+  return LocalCudnn().status();
+}
+
+absl::Status CheckHostHasCudnnAttention() { return LocalCudnn().status(); }
+
+absl::StatusOr<Action> CudnnAttention::Bind(const artifact::ExternalCall& /*call*/, const CallSite& /*site*/) const {
   return LocalCudnn().status();
 }
 

@@ -11,6 +11,9 @@
 #include "runtime/cuda/toolkit.h"
 #include "runtime/shared_library.h"
 
+// Version 9 deprecates handles in plans and graphs, an op's NaN rule and its reductions, but still reads them all.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 #define HF_CUDNN_FUNCTIONS(X)      \
   X(cudnnBackendCreateDescriptor)  \
   X(cudnnBackendDestroyDescriptor) \
@@ -55,7 +58,8 @@ struct CudnnAttribute {
 // The functions of cuDNN, which is opened on first need. Thread-safe.
 struct CudnnApi {
   HF_CUDNN_FUNCTIONS(HF_DECLARE_FUNCTION)
-  std::string name;  // It includes the version, as in "cuDNN 9.14.0".
+  size_t version = 0;  // It is as cudnnGetVersion gives it.
+  std::string name;    // It includes the version, as in "cuDNN 9.14.0".
 
   // Returns the one cuDNN of this process, or why there is none to use.
   static const absl::StatusOr<CudnnApi>& Get() { return OpenOnce<Open>(); }
@@ -78,7 +82,8 @@ struct CudnnApi {
     decltype(&::cudnnGetVersion) version = nullptr;
     HF_RETURN_IF_ERROR(library.Find("cudnnGetVersion", version));
     CudnnApi table;
-    HF_ASSIGN_OR_RETURN(table.name, NameOfCudnn(version()));
+    table.version = version();
+    HF_ASSIGN_OR_RETURN(table.name, NameOfCudnn(table.version));
     HF_CUDNN_FUNCTIONS(HF_FIND_FUNCTION)
     return table;
   }

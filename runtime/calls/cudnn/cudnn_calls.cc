@@ -1,4 +1,4 @@
-// Checks cuDNN's calls, which needs none of its headers. cudnn.cc binds them.
+// Checks cuDNN's calls, which needs none of its headers. graph.cc binds them.
 #include "runtime/calls/cudnn/cudnn_calls.h"
 
 #include "absl/strings/str_join.h"

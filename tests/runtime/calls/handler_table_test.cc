@@ -3,6 +3,7 @@
 #include <set>
 
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
+#include "runtime/calls/cudnn/attention_call.h"
 #include "runtime/calls/cudnn/cudnn_calls.h"
 #include "runtime/calls/cusolver/cusolver_calls.h"
 #include "runtime/calls/fft/fft_calls.h"
@@ -46,6 +47,26 @@ CudnnGraph Graph() {
           .workspace = Workspace::At({3}, 100)};
 }
 
+CudnnAttention AttentionGradient() {
+  const auto array = [](int buffer, int64_t heads, int64_t rows) {
+    const Dims dims{1, heads, rows, 8};
+    return StridedArray{{buffer}, Type::kBF16, dims, Strides(dims)};
+  };
+  return {.q = array(0, 2, 3),
+          .k = array(1, 1, 5),
+          .v = array(2, 1, 5),
+          .out = array(3, 2, 3),
+          .log_sum_exp = {4},
+          .gradient = CudnnAttentionGradient{array(5, 2, 3),
+                                             array(6, 2, 3),
+                                             array(7, 1, 5),
+                                             array(8, 1, 5),
+                                             {9},
+                                             {10},
+                                             artifact::Place{11},
+                                             artifact::Place{12}}};
+}
+
 CpuFft Irfft() { return {{Type::kF32, true, true, 2, {3, 4}}, {0}, {1}, Workspace::At({2}, 144)}; }
 
 XnnpackMap Map() { return {LibraryOp::kDivide, 12, {artifact::Place{0}, 12}, {artifact::Place{1}, 3, 2}, {2}}; }
@@ -78,6 +99,9 @@ std::vector<Example> Examples() {
       {MakeExternalCall(CusolverWaitingCall{GpuLu()}), {96, 96, 24, 8}, options::DeviceKind::kCuda},
       {MakeGpuMatmulCall(MatmulWithBias(), MatmulCompute::kF32, Workspace::At({4}, 64)),
        {32, 48, 24, 12, 64},
+       options::DeviceKind::kCuda},
+      {MakeExternalCall(AttentionGradient()),
+       {96, 80, 80, 96, 24, 96, 96, 80, 80, 24, 192, 4, 4},
        options::DeviceKind::kCuda},
       {MakeExternalCall(Graph()), {36, 16, 72, 100}, options::DeviceKind::kCuda}};
 }
@@ -133,6 +157,10 @@ TEST_CASE("impossible attributes are refused") {
   CheckMalformed(matmul, [](auto& a) { a.matmul.rhs.type = Type{200}; });
   CheckMalformed(matmul, [](auto& a) { a.matmul.epilogue[0].op = LibraryOp{200}; });
   CheckMalformed(matmul, [](auto& a) { a.matmul.epilogue[0].operand.place.reset(); });
+  CheckMalformed(AttentionGradient(), [](auto& a) { a.k.dims.clear(); });
+  CheckMalformed(AttentionGradient(), [](auto& a) { a.v.dims[1] = 0; });
+  CheckMalformed(AttentionGradient(), [](auto& a) { a.max_offset = INT64_MAX; });
+  CheckMalformed(AttentionGradient(), [](auto& a) { a.gradient->key_counts.reset(); });
   CheckMalformed(Irfft(), [](auto& a) { a.problem.lengths.clear(); });
   CheckMalformed(Irfft(), [](auto& a) { a.problem.lengths[0] = 0; });
   CheckMalformed(Irfft(), [](auto& a) { a.problem.batch = INT64_MAX; });
