@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 import transformers
 
-MODEL = "distilbert/distilgpt2"
-
 
 @pytest.fixture(autouse=True)
 def usual_settings(monkeypatch):
@@ -15,13 +13,14 @@ def usual_settings(monkeypatch):
     monkeypatch.delenv("XDG_CACHE_HOME")  # The downloads are kept there.
 
 
-def test_greedy_generation_gives_hugging_face_s_tokens(target):
+@pytest.mark.parametrize("name", ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_greedy_generation_gives_hugging_face_s_tokens(target, name):
     generate = runpy.run_path(Path(__file__).parents[3] / "examples" / "generate.py")["generate"]
-    prompt = transformers.AutoTokenizer.from_pretrained(MODEL)("The history of computing began", return_tensors="pt")
-    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL)
+    prompt = transformers.AutoTokenizer.from_pretrained(name)("The history of computing began", return_tensors="pt")
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32")
     expected = model.generate(**prompt, do_sample=False, max_new_tokens=32)[0, prompt.input_ids.shape[1] :].tolist()
     assert len(expected) == 32 and len(set(expected)) > 8
-    assert generate(MODEL, prompt.input_ids[0].tolist(), 32) == expected
+    assert generate(name, prompt.input_ids[0].tolist(), 32) == expected
 
 
 def test_the_resnet_example_matches_pytorch(run_example):
