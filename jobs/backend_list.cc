@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "backends/attention/attention_backend.h"
+#include "backends/cpu_attention/cpu_attention_backend.h"
 #include "backends/cuda_toolkit.h"
 #include "backends/expansion/expansion_backend.h"
 #include "backends/fft/fft_backends.h"
@@ -74,6 +75,7 @@ autotune::BackendList AllBackends() {
       &backends::ScanBackend(),
       &backends::AttentionBackend(),
       &backends::CudnnAttentionBackend(),
+      &backends::CpuAttentionBackend(),
       &llvm_expansion,
       &expansion,
       // Hosts may lack Triton, so it must never be the default, even for attention.

@@ -34,6 +34,22 @@ Lanes LoadByShuffles(CodeBuilder& code, const KernelBuffer& buffer, const Index&
   return Shuffle(code, vectors, [&](int64_t place) { return offset + place * stride; });
 }
 
+// Loads lanes that repeat each of some neighbouring elements, as 4-bit numbers do their bytes. Otherwise it returns null.
+Lanes LoadRepeated(CodeBuilder& code, const KernelBuffer& buffer, const Index& plain) {
+  if (code.on_gpu()) return nullptr;
+  const Index lane = code.algebra.Lane(code.lanes());
+  for (size_t place = 0; place < plain.terms.size(); ++place) {
+    const compiler::Atom& atom = code.algebra.atom(plain.terms[place].atom);
+    if (atom.kind != compiler::Atom::Kind::kQuotient || atom.operand != lane || plain.terms[place].factor != 1) continue;
+    const int64_t repeats = atom.divisor;
+    Index first = plain;
+    first.terms.erase(first.terms.begin() + place);
+    if (code.algebra.Varies(first)) break;
+    return Shuffle(code, {code.Load(buffer, first + lane)}, [&](int64_t number) { return number / repeats; });
+  }
+  return nullptr;
+}
+
 // A masked load is slower, and a branch for each lane on some CPUs. Only the vectors at a buffer's ends need one.
 Lanes LoadUnlessMasked(CodeBuilder& code, llvm::VectorType* vector, llvm::Value* address, llvm::Value* is_whole,
                        Lanes mask) {
@@ -197,6 +213,7 @@ Lanes CodeBuilder::Load(const KernelBuffer& buffer, const Index& index) {
     }
   }
   if (Lanes shuffled = LoadByShuffles(*this, buffer, plain)) return shuffled;
+  if (Lanes repeated = LoadRepeated(*this, buffer, plain)) return repeated;
   Lanes offsets = Select(inside, Emit(plain), IndexConstant(0));
   return EachLane({offsets}, [&](llvm::ArrayRef<llvm::Value*> offset) { return load(element, offset[0], 1); });
 }

@@ -192,7 +192,7 @@ Element Convert(CodeBuilder& code, Element element, Type from, Type to) {
     value = ir.CreateIntCast(value, Like(value, ir.getIntNTy(std::max(BitWidth(from), 32))), IsSigned(from));
     value = IsSigned(from) || BitWidth(from) < 32 ? ir.CreateSIToFP(value, real) : ir.CreateUIToFP(value, real);
   }
-  if (!IsNarrowFloat(to)) return {ir.CreateFPCast(value, held)};
+  if (!IsNarrowFloat(to) || (!IsFloat(from) && HoldsEveryValueOf(to, from))) return {ir.CreateFPCast(value, held)};
   return Rounded(code, to, {value->getType() == held ? value : NarrowToOdd(code, value)});
 }
 

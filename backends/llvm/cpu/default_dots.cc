@@ -4,6 +4,7 @@
 
 #include "backends/library_backend.h"
 #include "backends/llvm/cpu/sliced_operands.h"
+#include "backends/llvm/cpu/widened_operands.h"
 #include "compiler/fusion/matrix_views.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/reductions.h"
@@ -40,16 +41,17 @@ struct PlacedDot {
   int64_t m, n, k;
 };
 
-// Whether a library would need a copy of a large operand, to slice or to widen it, and then use it only a few times.
+// Whether a copy of an operand would be large, and used only a few times.
+bool IsCostlyToCopy(const PlacedDot& dot, Side side) {
+  const auto [lines, uses] = side == Side::kLeft ? std::pair(dot.m, dot.n) : std::pair(dot.n, dot.m);
+  return lines * dot.k >= kMinLargeOperand && uses <= kMaxUsesOfCopy;
+}
+
+// Whether a library would need such a copy, to slice an operand or to widen it.
 bool NeedsCostlyCopy(const Computation& computation, const PlacedDot& dot) {
-  const auto is_sliced = [&](Value matrices) { return FindConsecutiveSlice(computation, matrices).has_value(); };
-  const auto is_costly = [&](int64_t lines, int64_t uses) {
-    return lines * dot.k >= kMinLargeOperand && uses <= kMaxUsesOfCopy;
-  };
-  // A matmul kernel widens its left operand first too, but a sum along a vector does not.
-  const bool is_narrow = IsNarrowFloat(computation[dot.viewed.lhs].type());
-  return (is_costly(dot.n, dot.m) && (is_narrow || is_sliced(dot.viewed.rhs))) ||
-         (is_costly(dot.m, dot.n) && (is_narrow ? dot.n == 1 : is_sliced(dot.viewed.lhs)));
+  return FindNarrowWeights(computation, dot.viewed.dot) ||
+         (IsCostlyToCopy(dot, Side::kLeft) && FindConsecutiveSlice(computation, dot.viewed.lhs)) ||
+         (IsCostlyToCopy(dot, Side::kRight) && FindConsecutiveSlice(computation, dot.viewed.rhs));
 }
 
 bool HasConflictingRows(const PlacedDot& dot) {
@@ -64,6 +66,17 @@ bool HasManySmallMatrices(const PlacedDot& dot) {
 }
 
 }  // namespace
+
+std::optional<Side> FindNarrowWeights(const Computation& computation, Value dot) {
+  if (!IsFloat(computation[dot].type())) return std::nullopt;
+  const PlacedDot placed(computation, computation[dot]);
+  const auto qualifies = [&](Side side, Value matrices) {
+    return IsCostlyToCopy(placed, side) && IsStoredNarrow(computation, matrices);
+  };
+  const bool is_right = qualifies(Side::kRight, placed.viewed.rhs);
+  if (qualifies(Side::kLeft, placed.viewed.lhs) && (!is_right || placed.m > placed.n)) return Side::kLeft;
+  return is_right ? std::optional(Side::kRight) : std::nullopt;
+}
 
 bool SuitsLanesAlongSums(const Computation& computation) {
   return std::ranges::all_of(computation.instructions, [&](const Instruction& op) {

@@ -1,9 +1,16 @@
 // Chooses how a CPU computes a dot that is not tuned.
 #pragma once
 
+#include <optional>
+
 #include "backends/ir.h"
 
 namespace hlofarm::backends {
+
+enum class Side : uint8_t { kLeft, kRight };
+// Returns the side of a dot of floats that has a large operand which is stored narrow, and used too few times to be
+// worth a wide copy.
+std::optional<Side> FindNarrowWeights(const Computation& computation, Value dot);
 
 // Whether each contraction multiplies floats, has a vector on one side, and finds the terms of a sum next to each other
 // in memory. Lanes along the sums then beat any tile.

@@ -1,5 +1,7 @@
 #include "backends/llvm/cpu/matmul_operands.h"
 
+#include "backends/llvm/cpu/default_dots.h"
+#include "compiler/fusion/fusion.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/matrices.h"
 #include "compiler/ir/rewrite.h"
@@ -23,6 +25,29 @@ Value MultiplyInPairs(Builder& builder, Value lhs, Value rhs) {
   lhs = StoredCopy(builder, builder.Convert(PadToMultiple(builder, lhs, batch + 1, 2), Type::kS16));
   rhs = PadToMultiple(builder, rhs, batch, 2);
   return StoredCopy(builder, AddMatmul(builder, lhs, rhs, Type::kS32, compiler::Precision::kDefault));
+}
+
+bool SwapsSides(const Instruction& op) {
+  const int64_t batch = op.shape.rank() - 2;
+  return op.opcode == Opcode::kTranspose && op.dims() == Join(Sequence(batch), {batch + 1, batch});
+}
+
+// Gives dots with narrow operands a row-major result, since the kernel would otherwise swap their sides.
+Computation OrientNarrowDots(const Computation& computation) {
+  const std::vector<Value> only_user = compiler::FindOnlyUsers(computation);
+  Value dot = compiler::kNoValue;  // The place in `computation` of the latest dot.
+  return Rewrite(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
+    if (SwapsSides(op) && SwapsSides(builder[op.operands[0]])) return builder[op.operands[0]].operands;
+    if (op.opcode != Opcode::kDot) return std::nullopt;
+    for (++dot; computation[dot].opcode != Opcode::kDot;) ++dot;
+    const std::optional<Side> weights = FindNarrowWeights(computation, dot);
+    if (weights == Side::kRight) return Values{StoredCopy(builder, builder.Add(op))};
+    const bool is_transposed = only_user[dot] >= 0 && SwapsSides(computation[only_user[dot]]);
+    if (!weights && !(is_transposed && IsNarrowFloat(builder.type(op.operands[0])))) return std::nullopt;
+    const Value left = SwapSides(builder, op.operands[1]);
+    const Value swapped = AddMatmul(builder, left, SwapSides(builder, op.operands[0]), op.type(), compiler::Precision::kDefault);
+    return Values{SwapSides(builder, StoredCopy(builder, swapped))};
+  });
 }
 
 Value ConvolvePadded(Builder& builder, Instruction convolution) {
@@ -52,7 +77,7 @@ Computation PrepareMatmulOperands(const Computation& computation) {
       return Values{MultiplyInPairs(builder, op.operands[0], op.operands[1])};
     return std::nullopt;
   };
-  return Rewrite(compiler::WidenContractions(computation, /*keep_rhs=*/true), rule);
+  return Rewrite(compiler::WidenContractions(OrientNarrowDots(computation), /*keep_rhs=*/true), rule);
 }
 
 }  // namespace hlofarm::backends

@@ -11,6 +11,7 @@ bool ListsTerms(const Instruction& convolution, const Shape& input);
 
 // Afterwards:
 //  - Narrow floats are f32, except in a dot's right operand, which is widened as it is packed.
+//  - Large narrow weights that are used only a few times are on the right.
 //  - A dot of s8 or s16 has an even number of terms, and a row-major left operand of s16 and result.
 //  - A convolution whose terms are listed has no padding.
 Computation PrepareMatmulOperands(const Computation& computation);

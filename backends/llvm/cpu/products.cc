@@ -9,22 +9,6 @@ Lanes Products::LoadLeft(Type type, llvm::Value* address) {
   return code_.Splat(FromStored(code_, type, ir_.CreateLoad(StoredType(ir_, type), address)).value);
 }
 
-Lanes Products::LoadRight(const KernelBuffer& rhs, const Index& first) {
-  const int lanes = code_.lanes();
-  const auto load = [&](int64_t offset) {
-    return FromStored(code_, rhs.shape.type, code_.Load(rhs, first + offset + code_.algebra.Lane(lanes))).value;
-  };
-  Lanes leading = load(0);
-  if (!HasPairs()) return leading;
-  // The two terms of a pair are either neighbours, or in neighbouring rows.
-  const bool are_neighbours = problem_.layout.rhs.column_stride != 1;
-  Lanes trailing = load(are_neighbours ? lanes : problem_.layout.rhs.row_stride / 2);
-  llvm::SmallVector<int, 32> order;
-  for (int i = 0; i < 2 * lanes; ++i) order.push_back(are_neighbours ? i : i % 2 * lanes + i / 2);
-  Lanes pairs = ir_.CreateShuffleVector(leading, trailing, order);
-  return ir_.CreateBitCast(ir_.CreateSExt(pairs, Like(pairs, ir_.getInt16Ty())), Like(leading, ir_.getInt32Ty()));
-}
-
 Lanes Products::MultiplyPairs(Lanes left, Lanes right) {
   constexpr int kHalf = 16;
   if (cpu_.multiply_pairs.empty()) {

@@ -7,7 +7,7 @@
 
 namespace hlofarm::backends {
 
-// Loads the factors of a step and multiplies them. Where a step has two terms, each lane of 32 bits holds a pair of
+// Loads the left factor of a step, and multiplies. Where a step has two terms, each lane of 32 bits holds a pair of
 // s16. Its arguments must outlive it.
 class Products {
  public:
@@ -16,8 +16,6 @@ class Products {
 
   // Loads one step of a row of the left operand, into every lane.
   Lanes LoadLeft(Type type, llvm::Value* address);
-  // Loads a vector along the contiguous side of the right operand.
-  Lanes LoadRight(const KernelBuffer& rhs, const Index& first);
   Lanes MultiplyAdd(Lanes left, Lanes right, Lanes sum);
   Lanes Add(Lanes a, Lanes b);
 

@@ -15,7 +15,8 @@ Value SkipReshapes(const Computation& computation, Value value) {
 std::optional<ConsecutiveSlice> FindConsecutiveSlice(const Computation& computation, Value value) {
   value = SkipReshapes(computation, value);
   const Instruction& slice = computation[value];
-  if (slice.opcode != Opcode::kDynamicSlice) return std::nullopt;
+  const bool is_static = slice.opcode == Opcode::kSlice && Product(slice.attr<compiler::SliceAttr>().strides) == 1;
+  if (slice.opcode != Opcode::kDynamicSlice && !is_static) return std::nullopt;
   const Instruction& whole = computation[SkipReshapes(computation, slice.operands[0])];
   if (whole.opcode != Opcode::kParameter) return std::nullopt;
   const Dims& sizes = computation.shape(slice.operands[0]).dims;

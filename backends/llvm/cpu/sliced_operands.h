@@ -6,7 +6,7 @@
 
 namespace hlofarm::backends {
 
-// A dynamic-slice whose elements are consecutive in a parameter.
+// A slice or a dynamic-slice whose elements are consecutive in a parameter.
 struct ConsecutiveSlice {
   Value slice;
   int64_t parameter;  // The parameter's number.

@@ -5,6 +5,7 @@
 #include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/cpu/matmul_operands.h"
 #include "backends/llvm/cpu/sliced_operands.h"
+#include "backends/llvm/cpu/widened_operands.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/ir/contractions.h"
@@ -56,7 +57,7 @@ bool CallsConsecutiveSlice(const Instruction& call) {
          FindConsecutiveSlice(*call.bodies[0], call.bodies[0]->results[0]);
 }
 
-// Wraps `matmul` and the slices that it reads in one call, together with `epilogue` if there is one. That reads the
+// Wraps `matmul` and the slices and the widening that it reads in one call, together with `epilogue` if there is one. That reads the
 // sums as its operand `slot`.
 Instruction Nest(const Computation& program, const Instruction& matmul, const Instruction* epilogue, int slot) {
   Instruction outer = epilogue ? *epilogue : matmul;
@@ -71,11 +72,13 @@ Instruction Nest(const Computation& program, const Instruction& matmul, const In
     }
     return body.Add(std::move(call));
   };
-  std::map<int, Value> slices;
+  std::map<int, Value> inlined;
+  const MatrixProblem problem = ProblemOf(*matmul.bodies[0]);
   for (int i = 0; i < std::ssize(matmul.operands); ++i) {
-    if (CallsConsecutiveSlice(program[matmul.operands[i]])) slices[i] = add(program[matmul.operands[i]], {});
+    const Instruction& producer = program[matmul.operands[i]];
+    if (CallsConsecutiveSlice(producer) || (i == problem.rhs && WideningCalledBy(producer))) inlined[i] = add(producer, {});
   }
-  const Value sums = add(matmul, slices);
+  const Value sums = add(matmul, inlined);
   outer.bodies = {compiler::MakeBody(body.Finish(body.ResultsOf(epilogue ? add(*epilogue, {{slot, sums}}) : sums)))};
   return outer;
 }

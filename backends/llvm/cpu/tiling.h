@@ -26,6 +26,14 @@ struct MatrixProblem {
   int terms_in_step = 1;
 };
 
+// Returns the size of a part when `size` is cut as evenly as possible into the fewest parts of at most `limit`.
+inline int64_t EvenPart(int64_t size, int64_t limit) { return CeilDiv(size, CeilDiv(size, std::max<int64_t>(limit, 1))); }
+
+inline Index PositionIn(const compiler::MatrixLayout& layout, const Coordinates& matrix, const Index& row,
+                        const Index& column) {
+  return Offset(matrix, layout.batch_strides) + row * layout.row_stride + column * layout.column_stride + layout.offset;
+}
+
 // Describes the body of a call that Fuse has made for a contraction.
 MatrixProblem ProblemOf(const Computation& contraction);
 
