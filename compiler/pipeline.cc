@@ -16,6 +16,9 @@
 #include "compiler/passes/lower_scatters.h"
 #include "compiler/passes/narrow_integer_dots.h"
 #include "compiler/passes/packed_arrays.h"
+#include "compiler/passes/pad_dots.h"
+#include "compiler/passes/recompute.h"
+#include "compiler/passes/row_elements.h"
 #include "compiler/passes/short_sums.h"
 #include "compiler/passes/simplify_ffts.h"
 #include "compiler/passes/small_dots.h"
@@ -61,12 +64,14 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"recognize-convolution-gradients", with_options(RecognizeConvolutionGradients)},
       {"canonicalize-convolutions", with_options(CanonicalizeConvolutions)},
       {"legalize-convolution-padding", with_options(LegalizeConvolutionPadding)},
+      {"fuse-row-elements", FuseRowElements},
       {"multiply-without-contracting", MultiplyWithoutContracting},
       {"expand-short-sums", ExpandShortSums},
       {"sink-transposes", SinkTransposes},
       {"canonicalize-dots", with_options(CanonicalizeDots)},
       {"expand-small-dots", with_options(ExpandSmallDots)},
       {"narrow-integer-dots", NarrowIntegerDots},
+      {"pad-dots", [options](const Computation& c) { return PadDots(c, options); }},
       {"split-long-dots", with_options(SplitLongDots)},
       {"lower-scatters", with_options(LowerScatters)},
       {"lower-data-movement", LowerDataMovement},
@@ -74,7 +79,11 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"split-reductions", with_options(SplitReductions)},
       {"hoist-loop-invariants", HoistLoopInvariants},
       {"remove-barriers", RemoveBarriers},
-      {"recompute-distant-values", [](const Computation& c) { return RecomputeDistantValues(c); }},
+      {"recompute-distant-values",
+       [options](const Computation& c) {
+         return options.massively_parallel ? RecomputeDistantValues(c, RecomputedOperands())
+                                           : RecomputeDistantValues(c);
+       }},
       {"fuse-small-loops", with_options(FuseSmallLoops)},
   };
 }

@@ -63,8 +63,9 @@ absl::StatusOr<LinkOutput> RunLink(std::string_view plan_bytes, const std::vecto
   artifact::Artifact& artifact = plan.artifact;
   artifact.constants = std::move(plan.constants);
   backends::AddComputations(computations, artifact);
+  const auto order = artifact.target.is_gpu() ? compiler::StepOrder::kSideBySide : compiler::StepOrder::kInTurn;
   compiler::LinkedProgram linked =
-      compiler::LinkProgram(plan.program, callees, plan.donations, artifact.target.alignment());
+      compiler::LinkProgram(plan.program, callees, plan.donations, artifact.target.alignment(), order);
   FollowSchedule(plan.program, linked, plan.provenance);
   artifact.steps = std::move(linked.steps);
   artifact.scratch_bytes = linked.scratch_bytes;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 #include <tuple>
 #include <vector>
@@ -11,6 +12,10 @@ namespace {
 
 // Packing by size takes quadratic time.
 constexpr int64_t kMaxRangesPackedBySize = 2048;
+// Steps that are further apart than this seldom overlap.
+constexpr int kIdleSteps = 24;
+// A loose packing may be larger than a tight one by one part in this many.
+constexpr int64_t kPartsForLooseness = 256;
 
 // A best-fit allocator of offsets. The space past `top_` does not count as a gap.
 class Heap {
@@ -105,7 +110,36 @@ int64_t PackInOrderOfSize(std::span<LiveRange> live_ranges, int64_t alignment) {
   return peak;
 }
 
+// Lets each range last up to kIdleSteps longer, the smallest first. It stops at a step that would then need more than
+// `limit` bytes, unless the idle bytes of that step are within `allowance`.
+std::vector<LiveRange> Lengthen(std::span<const LiveRange> live_ranges, int64_t limit, int64_t allowance) {
+  std::vector<int64_t> room = CountLiveBytes(live_ranges);
+  for (int64_t& bytes : room) bytes = std::max(limit - bytes, allowance);
+  std::vector<LiveRange> longer(live_ranges.begin(), live_ranges.end());
+  std::vector<size_t> order(longer.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t index) { return std::pair(longer[index].bytes, index); });
+  for (const size_t index : order) {
+    LiveRange& range = longer[index];
+    const int end = std::min(range.last + kIdleSteps, static_cast<int>(room.size()) - 1);
+    while (range.last < end && room[range.last + 1] >= range.bytes) room[++range.last] -= range.bytes;
+  }
+  return longer;
+}
+
 }  // namespace
+
+std::vector<int64_t> CountLiveBytes(std::span<const LiveRange> live_ranges) {
+  int last = 0;
+  for (const LiveRange& range : live_ranges) last = std::max(last, range.last);
+  std::vector<int64_t> live_bytes(last + 2);
+  for (const LiveRange& range : live_ranges) {
+    live_bytes[range.first] += range.bytes;
+    live_bytes[range.last + 1] -= range.bytes;
+  }
+  std::partial_sum(live_bytes.begin(), live_bytes.end(), live_bytes.begin());
+  return live_bytes;
+}
 
 // Allocating in order of time leaves gaps that a slightly larger buffer cannot use, but neither order always wins.
 int64_t PackArena(std::span<LiveRange> live_ranges, int64_t alignment) {
@@ -116,6 +150,20 @@ int64_t PackArena(std::span<LiveRange> live_ranges, int64_t alignment) {
   const int64_t by_size = PackInOrderOfSize(repacked, alignment);
   if (by_size < by_time) std::ranges::copy(repacked, live_ranges.begin());
   return std::min(by_size, by_time);
+}
+
+// Gaps keep a packing from using all of its room, so it is tried with less and less.
+int64_t PackArenaLoosely(std::span<LiveRange> live_ranges, int64_t alignment) {
+  const int64_t tight = PackArena(live_ranges, alignment);
+  const int64_t extra = tight / kPartsForLooseness;
+  for (const int64_t percent : {100, 90, 75, 50, 0}) {
+    std::vector<LiveRange> longer = Lengthen(live_ranges, tight / 100 * percent, extra / 2);
+    const int64_t loose = PackArena(longer, alignment);
+    if (loose > tight + extra) continue;
+    for (size_t index = 0; index < longer.size(); ++index) live_ranges[index].offset = longer[index].offset;
+    return loose;
+  }
+  return tight;
 }
 
 }  // namespace hlofarm::compiler

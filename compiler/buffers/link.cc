@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <functional>
-#include <numeric>
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "artifact/written_buffers.h"
 #include "compiler/fusion/shared_slices.h"
 #include "compiler/ir/counted_loops.h"
 #include "compiler/ir/loops.h"
@@ -50,7 +50,8 @@ struct Frame {
 
 class Linker {
  public:
-  Linker(std::span<const Callee> callees, int64_t alignment) : callees_(callees), alignment_(alignment) {}
+  Linker(std::span<const Callee> callees, int64_t alignment, StepOrder order)
+      : callees_(callees), alignment_(alignment), order_(order) {}
 
   LinkedProgram Run(const Computation& program, std::span<const Donation> donations) && {
     std::vector<Assignment> arguments;
@@ -72,16 +73,12 @@ class Linker {
     for (const Buffer& buffer : buffers_) {
       live_ranges.push_back(buffer.fixed || buffer.bound_to != kNoBuffer ? LiveRange{} : buffer.live);
     }
-    linked.scratch_bytes = PackArena(live_ranges, alignment_);
+    linked.scratch_bytes = order_ == StepOrder::kSideBySide ? PackArenaLoosely(live_ranges, alignment_)
+                                                            : PackArena(live_ranges, alignment_);
     for (size_t id = 0; id < buffers_.size(); ++id) buffers_[id].live.offset = live_ranges[id].offset;
     Resolve(linked.steps);
 
-    std::vector<int64_t> live_bytes(now_ + 2);
-    for (const LiveRange& range : live_ranges) {
-      live_bytes[range.first] += range.bytes;
-      live_bytes[range.last + 1] -= range.bytes;
-    }
-    std::partial_sum(live_bytes.begin(), live_bytes.end(), live_bytes.begin());
+    const std::vector<int64_t> live_bytes = CountLiveBytes(live_ranges);
     for (const auto& [instruction, time] : call_times_) linked.calls.push_back({instruction, live_bytes[time]});
     return linked;
   }
@@ -221,6 +218,7 @@ class Linker {
     const Callee& callee = callees_[call.index()];
     artifact::CallStep step{static_cast<int>(call.index())};
     call_times_.emplace_back(&call, now_);
+    result_counts_[step.computation] = call.shapes().size();
     std::vector<BufferId> results;
     for (const Value operand : call.operands) {
       const bool in_place = results.size() < callee.overwrites.in_place;
@@ -328,6 +326,7 @@ class Linker {
     for (artifact::Step& step : steps) {
       if (auto* call = std::get_if<artifact::CallStep>(&step.action)) {
         for (artifact::Slice& slice : call->buffers) Resolve(slice);
+        if (order_ == StepOrder::kSideBySide) artifact::NoteResultCount(*call, result_counts_.at(call->computation));
       } else if (auto* copy = std::get_if<artifact::CopyStep>(&step.action)) {
         Resolve(copy->from);
         Resolve(copy->to);
@@ -345,6 +344,8 @@ class Linker {
 
   std::span<const Callee> callees_;
   int64_t alignment_;
+  StepOrder order_;
+  absl::flat_hash_map<int, size_t> result_counts_;  // For each callee.
   std::vector<Buffer> buffers_;
   std::vector<std::pair<const Instruction*, int>> call_times_;
   int now_ = 0;
@@ -353,8 +354,8 @@ class Linker {
 }  // namespace
 
 LinkedProgram LinkProgram(const Computation& program, std::span<const Callee> callees,
-                          std::span<const Donation> donations, int64_t alignment) {
-  return Linker(callees, alignment).Run(program, donations);
+                          std::span<const Donation> donations, int64_t alignment, StepOrder order) {
+  return Linker(callees, alignment, order).Run(program, donations);
 }
 
 }  // namespace hlofarm::compiler

@@ -29,11 +29,14 @@ struct LinkedProgram {
   std::vector<LinkedCall> calls;  // These are in the order of the steps.
 };
 
+// Says whether the runtime will let independent steps overlap.
+enum class StepOrder : uint8_t { kInTurn, kSideBySide };
+
 // Links a program in the form of Partition::program. Where it is safe, a value is computed in its final place and loop
 // state is updated in place. Otherwise a copy is inserted. Only donated arguments are written. A constant is named by
 // its index and sized by its shape, so its bytes are not needed.
 LinkedProgram LinkProgram(const Computation& program, std::span<const Callee> callees,
-                          std::span<const Donation> donations, int64_t alignment);
+                          std::span<const Donation> donations, int64_t alignment, StepOrder order = StepOrder::kInTurn);
 
 // Orders a computation's calls and control flow. It keeps the program's own order, except that a call which frees
 // memory runs as early as it can, and one that would overwrite a value waits for that value's readers. Instructions
@@ -52,5 +55,10 @@ struct LiveRange {
 
 // Sets the offsets so that ranges that overlap in time do not overlap in space, and returns the arena's size.
 int64_t PackArena(std::span<LiveRange> live_ranges, int64_t alignment);
+// Does the same for steps that may run side by side. One that reuses another's bytes has to wait for it, so bytes stay
+// idle for some steps after their range, wherever the arena has room to spare.
+int64_t PackArenaLoosely(std::span<LiveRange> live_ranges, int64_t alignment);
+// Returns the bytes in use at each step.
+std::vector<int64_t> CountLiveBytes(std::span<const LiveRange> live_ranges);
 
 }  // namespace hlofarm::compiler

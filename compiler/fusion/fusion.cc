@@ -114,11 +114,14 @@ class Fuser {
       const absl::flat_hash_set<Value> members(group.members.begin(), group.members.end());
       for (const Value member : members) ++memberships_[member];
     }
-    auto next = groups.begin();
-    for (Value value = 0; value < computation_.size(); ++value) {
-      outer_.SetOrigin(computation_[value].origin);
-      if (Has(computation_[value].opcode, kControlFlow)) AddControlFlow(value);
-      if (next != groups.end() && next->outputs[0] == value) AddCall(*next++);
+    for (const Group& group : groups) {
+      const Instruction& root = computation_[group.outputs[0]];
+      outer_.SetOrigin(root.origin);
+      if (Has(root.opcode, kControlFlow)) {
+        AddControlFlow(group.outputs[0]);
+      } else {
+        AddCall(group);
+      }
     }
     return outer_.Finish(Stored(computation_.results));
   }

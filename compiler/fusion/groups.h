@@ -10,8 +10,8 @@
 
 namespace hlofarm::compiler {
 
-// The instructions that become one call, which runs at the position of its first output. A cheap instruction may be a
-// member of many groups.
+// The instructions that become one call. A cheap instruction may be a member of many groups. An op of control flow is a
+// group too, with no members.
 struct Group {
   std::vector<Value> outputs;  // An instruction with several results stands for them all.
   std::vector<Value> members;  // This is empty for a dot.

@@ -14,20 +14,35 @@ namespace {
 
 using enum Opcode;
 
+// The search for the arrays that a reduction of columns reads ends after this many values.
+constexpr int kMaxSearchedValues = 32;
+// Each thread keeps the totals of all merged reductions in registers.
+constexpr size_t kMaxMergedColumnReductions = 4;
+
 // Reductions that will be one, at the place of the first.
 struct Siblings {
   Values reductions;
-  std::set<Value> pairwise;  // The large values that their inputs are computed from.
-  Value last_source = 0;     // The last of the small values that those are computed from.
+  std::set<Value> large;  // The large values that their inputs are computed from.
+  Value last_source = 0;  // The last value that they need, and that cannot move ahead with them.
+  bool is_pairwise = true;
 };
 
-// Returns a reduction as a group of its own, if it is a plain loop over pairwise arrays.
-std::optional<Siblings> Alone(const Computation& computation, Value value) {
+bool IsLongLoop(const Computation& computation, const Instruction& op) {
+  if (op.opcode != kReduce) return false;
+  const Shape& input = computation.shape(op.operands[0]);
+  return ReducedLength(op, input) >= kMinRowLength && !IsRowReduction(op, input);
+}
+
+bool MayMoveAhead(const Instruction& op) {
+  constexpr Opcode kOthers[] = {kBroadcast, kConstant, kIota, kPad, kReshape};
+  return Has(op.opcode, kElementwise) || std::ranges::count(kOthers, op.opcode) > 0;
+}
+
+// Returns a reduction as a group of its own, if it is over pairwise arrays.
+std::optional<Siblings> OverPairs(const Computation& computation, Value value) {
   const Instruction& reduce = computation[value];
-  if (reduce.opcode != kReduce) return std::nullopt;
   const Shape& input = computation.shape(reduce.operands[0]);
-  if (input.Count() < kMinPairs || ReducedLength(reduce, input) < kMinRowLength || IsRowReduction(reduce, input))
-    return std::nullopt;
+  if (input.Count() < kMinPairs) return std::nullopt;
   Siblings found{.reductions = {value}};
   for (Values pending = reduce.operands; !pending.empty();) {
     const Value next = pending.back();
@@ -37,10 +52,9 @@ std::optional<Siblings> Alone(const Computation& computation, Value value) {
       found.last_source = std::max(found.last_source, next);
       continue;
     }
-    constexpr Opcode kOthers[] = {kBroadcast, kIota, kPad, kReshape};
-    if (!Has(op.opcode, kElementwise) && std::ranges::count(kOthers, op.opcode) == 0) return std::nullopt;
-    if (found.pairwise.insert(next).second) pending.insert(pending.end(), op.operands.begin(), op.operands.end());
-    if (std::ssize(found.pairwise) > kMaxPairwiseOps) return std::nullopt;
+    if (!MayMoveAhead(op) || op.opcode == kConstant) return std::nullopt;
+    if (found.large.insert(next).second) pending.insert(pending.end(), op.operands.begin(), op.operands.end());
+    if (std::ssize(found.large) > kMaxPairwiseOps) return std::nullopt;
   }
   return found;
 }
@@ -56,11 +70,17 @@ Values EndsOfDistance(const Computation& computation, const Instruction& op) {
 
 class Merger {
  public:
-  explicit Merger(const Computation& computation) : computation_(computation), copies_(computation.size()) {}
+  Merger(const Computation& computation, bool merges_columns)
+      : computation_(computation), merges_columns_(merges_columns), copies_(computation.size()) {}
 
   Computation Run() && {
     for (Value value = 0; value < computation_.size(); ++value) {
-      if (std::optional<Siblings> alone = Alone(computation_, value)) Group(*std::move(alone));
+      if (!IsLongLoop(computation_, computation_[value])) continue;
+      if (std::optional<Siblings> alone = OverPairs(computation_, value)) {
+        Group(*std::move(alone));
+      } else if (merges_columns_ && CombinerOf(*computation_[value].bodies[0])) {
+        Group(OverColumns(value));
+      }
     }
     if (followers_.empty()) return computation_;
     for (const Value parameter : computation_.parameters) {
@@ -72,22 +92,46 @@ class Merger {
   }
 
  private:
+  // Returns any reduction as a group of its own. The search goes from the latest value back. Results of reductions that
+  // are merged count as one array, so the later stages of those merge too.
+  Siblings OverColumns(Value value) const {
+    const Instruction& reduce = computation_[value];
+    Siblings found{.reductions = {value}, .is_pairwise = false};
+    std::set<Value> pending(reduce.operands.begin(), reduce.operands.end());
+    for (int searched = 0; !pending.empty(); ++searched) {
+      const Value last = pending.extract(std::prev(pending.end())).value();
+      const Value next = leaders_.contains(last) ? leaders_.at(last) : last;
+      const Instruction& op = computation_[next];
+      const bool is_large = 2 * op.shape.Count() > computation_.shape(reduce.operands[0]).Count();
+      if (is_large && op.opcode != kBroadcast && op.opcode != kIota) found.large.insert(next);
+      if (searched < kMaxSearchedValues && MayMoveAhead(op)) {
+        pending.insert(op.operands.begin(), op.operands.end());
+      } else {
+        found.last_source = std::max(found.last_source, next);
+      }
+    }
+    return found;
+  }
+
   // Adds a reduction to the latest group of its kind, if it has work in common with that and need not wait for it.
   void Group(Siblings later) {
     const Instruction& reduce = computation_[later.reductions[0]];
-    const std::string kind = Encode(computation_.shape(reduce.operands[0]), reduce.dims(), *reduce.bodies[0]);
+    const std::string kind =
+        Encode(computation_.shape(reduce.operands[0]), reduce.dims(), *reduce.bodies[0], later.is_pairwise);
     Siblings& earlier = latest_[kind];
-    std::set<Value> both = earlier.pairwise;
-    both.insert(later.pairwise.begin(), later.pairwise.end());
-    if (both.size() == earlier.pairwise.size() + later.pairwise.size() || std::ssize(both) > kMaxPairwiseOps ||
-        later.last_source >= earlier.reductions[0]) {
+    std::set<Value> both = earlier.large;
+    both.insert(later.large.begin(), later.large.end());
+    if (both.size() == earlier.large.size() + later.large.size() || std::ssize(both) > kMaxPairwiseOps ||
+        later.last_source >= earlier.reductions[0] ||
+        (!later.is_pairwise && earlier.reductions.size() == kMaxMergedColumnReductions)) {
       earlier = std::move(later);
       return;
     }
-    earlier.pairwise = std::move(both);
+    earlier.large = std::move(both);
     earlier.reductions.push_back(later.reductions[0]);
     followers_[earlier.reductions[0]].push_back(later.reductions[0]);
-    FindMirrors(earlier.pairwise);
+    leaders_[later.reductions[0]] = earlier.reductions[0];
+    if (later.is_pairwise) FindMirrors(earlier.large);
   }
 
   void FindMirrors(const std::set<Value>& values) {
@@ -106,7 +150,7 @@ class Merger {
     return ListOf<Values>(values, [&](Value value) { return Copy(value)[0]; });
   }
 
-  // Returns the copies of the value's results. It recurses only into the few pairwise values that move ahead.
+  // Returns the copies of the value's results. It recurses only into the few values that move ahead.
   const Values& Copy(Value value) {
     if (!copies_[value].empty()) return copies_[value];
     Instruction op = computation_[value];
@@ -138,7 +182,9 @@ class Merger {
   }
 
   const Computation& computation_;
+  const bool merges_columns_;
   absl::flat_hash_map<std::string, Siblings> latest_;
+  absl::flat_hash_map<Value, Value> leaders_;     // The first reduction that each later one joins.
   absl::flat_hash_map<Value, Values> followers_;  // The reductions that join each first one.
   absl::flat_hash_map<Value, Value> mirrors_;     // An earlier distance that equals each later one.
   Builder builder_;
@@ -158,9 +204,9 @@ Body SideBySide(const Computation& body, size_t copies) {
   return MakeBody(builder.Finish(results));
 }
 
-Computation MergePairwiseReductions(const Computation& computation) {
+Computation MergeReductions(const Computation& computation, bool merges_columns) {
   return ApplyEverywhere(computation, /*control_flow_only=*/true,
-                         [](const Computation& part) { return Merger(part).Run(); });
+                         [&](const Computation& part) { return Merger(part, merges_columns).Run(); });
 }
 
 }  // namespace hlofarm::compiler

@@ -256,7 +256,7 @@ Computation SplitReductions(const Computation& computation, const PassOptions& o
     const std::optional<Values> found = SplitArgExtreme(builder, op, options);
     return found ? found : SplitWithFlag(builder, op, options);
   };
-  return MergePairwiseReductions(RewriteAndSimplify(computation, split));
+  return MergeReductions(RewriteAndSimplify(computation, split), /*merges_columns=*/options.massively_parallel);
 }
 
 }  // namespace hlofarm::compiler

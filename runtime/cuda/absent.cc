@@ -1,10 +1,15 @@
 // Replaces the CUDA device and cuBLASLt in a build without the CUDA toolkit.
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
+#include "runtime/cuda/side_by_side.h"
 #include "runtime/device/device.h"
 
 namespace hlofarm::runtime {
 
 absl::StatusOr<Device*> Device::GetCuda(int /*ordinal*/) { return LocalCublasLt().status(); }
+
+absl::StatusOr<Action> CombineSideBySide(Stream& /*stream*/, std::vector<DependentAction> /*actions*/) {
+  return LocalCublasLt().status();
+}
 
 absl::StatusOr<std::string> LocalCublasLt() {
   return absl::FailedPreconditionError(

@@ -49,7 +49,9 @@
   X(cuStreamCreate)                              \
   X(cuStreamDestroy)                             \
   X(cuStreamEndCapture)                          \
+  X(cuStreamGetCaptureInfo)                      \
   X(cuStreamSynchronize)                         \
+  X(cuStreamUpdateCaptureDependencies)           \
   X(cuStreamWaitEvent)                           \
   X(cuTensorMapEncodeTiled)
 

@@ -4,7 +4,10 @@
 #include <list>
 #include <vector>
 
+#include "artifact/written_buffers.h"
 #include "base/stopwatch.h"
+#include "runtime/cuda/side_by_side.h"
+#include "runtime/executor/dependencies.h"
 #include "runtime/executor/repeat.h"
 
 namespace hlofarm::runtime {
@@ -37,11 +40,14 @@ class Segment {
   Segment(const Frame& frame, StepBinder& binder, bool has_effects)
       : frame_(frame), binder_(binder), has_effects_(has_effects) {}
 
-  // Appends a step, whose places refer to `buffers`. Either all steps or none have `seconds`, to which each run adds
-  // the step's time.
-  void Add(artifact::ComputationStep step, std::vector<artifact::Slice> buffers, double* seconds) {
+  // Appends a step, whose places refer to `buffers`, of which it only reads the first `read_only`. Either all steps or
+  // none have `seconds`, to which each run adds the step's time.
+  void Add(artifact::ComputationStep step, std::vector<artifact::Slice> buffers, int read_only, double* seconds) {
     std::vector<std::byte*> nowhere(buffers.size());
-    steps_.push_back({.step = std::move(step), .buffers = std::move(buffers), .addresses = std::move(nowhere)});
+    steps_.push_back({.step = std::move(step),
+                      .buffers = std::move(buffers),
+                      .read_only = read_only,
+                      .addresses = std::move(nowhere)});
     if (seconds != nullptr) seconds_.push_back(seconds);
     is_combined_ =
         !has_effects_ && (seconds != nullptr || binder_.stream().device().kind() == options::DeviceKind::kCuda);
@@ -58,11 +64,7 @@ class Segment {
     if (placement.combined != nullptr) return placement.combined();
     HF_RETURN_IF_ERROR(RunEachStep(/*may_have_moved=*/true));
     if (++placement.runs < kRunsWorthAGraph && !frame_.will_repeat && seconds_.empty()) return absl::OkStatus();
-    std::vector<Action> actions;
-    for (const LazyStep& step : steps_) actions.push_back(step.action);
-    Stream& stream = binder_.stream();
-    HF_ASSIGN_OR_RETURN(placement.combined, seconds_.empty() ? stream.Combine(std::move(actions))
-                                                             : stream.CombineTimed(std::move(actions), seconds_));
+    HF_ASSIGN_OR_RETURN(placement.combined, seconds_.empty() ? CombineByDependencies() : CombineTimed());
     return absl::OkStatus();
   }
 
@@ -70,6 +72,7 @@ class Segment {
   struct LazyStep {
     artifact::ComputationStep step;
     std::vector<artifact::Slice> buffers;
+    int read_only = 0;
     std::vector<std::byte*> addresses;  // Where the buffers were when `action` was bound.
     Action action;                      // Empty until the step is bound.
   };
@@ -79,6 +82,25 @@ class Segment {
     int runs = 0;
     Action combined;  // Empty until the set has recurred often enough.
   };
+
+  absl::StatusOr<Action> CombineByDependencies() const {
+    const char* chains = std::getenv("HLOFARM_CHAINS");
+    DependencyTracker tracker(chains != nullptr ? std::atoi(chains) : 1);
+    std::vector<DependentAction> actions;
+    for (const LazyStep& step : steps_)
+      actions.push_back({step.action, tracker.Add(step.step, step.buffers, step.read_only)});
+    if (chains != nullptr) return CombineSideBySide(binder_.stream(), std::move(actions));
+    std::vector<Action> plain;
+    for (const LazyStep& step : steps_) plain.push_back(step.action);
+    return binder_.stream().Combine(std::move(plain));
+  }
+
+  // Timed steps run one after another, so that each has the device to itself.
+  absl::StatusOr<Action> CombineTimed() const {
+    std::vector<Action> actions;
+    for (const LazyStep& step : steps_) actions.push_back(step.action);
+    return binder_.stream().CombineTimed(std::move(actions), seconds_);
+  }
 
   void UnbindMovedSteps() {
     for (LazyStep& step : steps_) {
@@ -193,14 +215,15 @@ class ListBuilder {
         i += repeat->length;
       } else {
         double* const seconds = times_ != nullptr ? &times_->computations[call.computation].seconds[i] : nullptr;
-        OpenSegment(computation.has_effects).Add(computation.steps[i], call.buffers, seconds);
+        OpenSegment(computation.has_effects)
+            .Add(computation.steps[i], call.buffers, artifact::CountReadOnlyBuffers(call), seconds);
       }
     }
   }
 
   void Add(const artifact::CopyStep& copy) {
     OpenSegment().Add(artifact::CopyBytesStep{.from = {.buffer = 0}, .to = {.buffer = 1}, .bytes = copy.from.bytes},
-                      {copy.from, copy.to}, times_ != nullptr ? &times_->copy_seconds : nullptr);
+                      {copy.from, copy.to}, /*read_only=*/1, times_ != nullptr ? &times_->copy_seconds : nullptr);
   }
 
   void Add(const artifact::LoopStep& loop) {

@@ -1,5 +1,6 @@
 #include <catch2/catch.hpp>
 #include <random>
+#include <set>
 #include <vector>
 
 #include "compiler/buffers/link.h"
@@ -18,6 +19,12 @@ TEST_CASE("a buffer leaves no gap that is just too small for the next") {
   CHECK(PackArena(ranges, 64) == 640 + 704);
 }
 
+TEST_CASE("steps that may run side by side share no bytes where the arena has room") {
+  std::vector<LiveRange> ranges{{6400, 0, 0}, {64, 1, 1}, {64, 2, 2}, {64, 3, 3}};
+  CHECK(PackArenaLoosely(ranges, 64) == 6400);
+  CHECK(std::set{ranges[1].offset, ranges[2].offset, ranges[3].offset}.size() == 3);
+}
+
 TEST_CASE("live ranges that overlap in time never overlap in space") {
   std::mt19937 random(GENERATE(1, 2, 3));
   std::vector<LiveRange> ranges(300);
@@ -26,7 +33,9 @@ TEST_CASE("live ranges that overlap in time never overlap in space") {
     range.first = static_cast<int>(random() % 100);
     range.last = range.first + static_cast<int>(random() % 20);
   }
-  const int64_t size = PackArena(ranges, 64);
+  const int64_t tight = PackArena(ranges, 64);
+  const int64_t size = GENERATE(false, true) ? PackArenaLoosely(ranges, 64) : tight;
+  CHECK(size <= tight + tight / 100);
   int faults = 0;
   for (const LiveRange& a : ranges) {
     faults += a.offset % 64 != 0 || a.offset + a.bytes > size;

@@ -10,6 +10,8 @@
 #include "compiler/ir/loops.h"
 #include "compiler/ir/reductions.h"
 #include "compiler/ir/verifier.h"
+#include "compiler/passes/pad_dots.h"
+#include "compiler/passes/recompute.h"
 #include "compiler/pipeline.h"
 #include "tests/support/ordered_bodies.h"
 #include "tests/support/programs.h"
@@ -236,9 +238,11 @@ TEST_CASE("a loop is counted only where its counter cannot wrap") {
 
 constexpr char kContracted[] = "lhs_contracting_dims={1}, rhs_contracting_dims={0}";
 
+Computation Recompute(const Computation& computation) { return RecomputeDistantValues(computation); }
+
 // `rest` follows three dots of t = tanh(x), the last of which is `d`.
-std::string OpsAfterRecomputing(std::string_view rest) {
-  return OpsAfter([](const Computation& computation) { return RecomputeDistantValues(computation); },
+std::string OpsAfterRecomputing(std::string_view rest, const Pass& pass = Recompute) {
+  return OpsAfter(pass,
                   Cat("p = f32[8,8] parameter(0)  x = f32[8,8] dot(p, p), ", kContracted, "  t = f32[8,8] tanh(x)",
                       "  b = f32[8,8] dot(t, p), ", kContracted, "  c = f32[8,8] dot(b, p), ", kContracted,
                       "  d = f32[8,8] dot(c, p), ", kContracted, "  ", rest));
@@ -256,6 +260,27 @@ TEST_CASE("a value is kept where computing it again would gain nothing, or might
         "dot tanh dot dot dot dot add");
   CHECK(OpsAfterRecomputing("e = pred[8,8] compare(d, t), direction=EQ  y = f32[8,8] select(e, x, d)") ==
         "dot tanh dot dot dot compare select");
+}
+
+TEST_CASE("the source of several distant values is kept in their place") {
+  CHECK(OpsAfter(Recompute, Cat("p = f32[8,8] parameter(0)  x = f32[8,8] dot(p, p), ", kContracted,
+                                "  t = f32[8,8] tanh(x)  n = f32[8,8] negate(x)  b = f32[8,8] dot(t, n), ", kContracted,
+                                "  c = f32[8,8] dot(b, p), ", kContracted,
+                                "  m = f32[8,8] multiply(c, t)  y = f32[8,8] add(m, n)")) ==
+        "dot tanh negate dot dot tanh multiply negate add");
+}
+
+TEST_CASE("a distant dot's operand is computed again, once, if the dots do enough with it") {
+  const auto ops = [](int64_t min_multiplications) {
+    const RecomputedOperands operands{
+        .min_contractions = 3, .min_bytes = 0, .min_multiplications = min_multiplications};
+    return OpsAfterRecomputing(
+        Cat("m = f32[8,8] dot(d, t), ", kContracted, "  n = f32[8,8] dot(t, m), ", kContracted,
+            "  y = f32[8,8] add(n, x)"),
+        [&](const Computation& computation) { return RecomputeDistantValues(computation, operands); });
+  };
+  CHECK(ops(24) == "dot tanh dot dot dot tanh dot dot add");
+  CHECK(ops(25) == "dot tanh dot dot dot dot dot add");
 }
 
 TEST_CASE("deep random networks give the same bits when distant values are computed again") {
@@ -276,7 +301,8 @@ TEST_CASE("deep random networks give the same bits when distant values are compu
     }
     const Pass pass = [&](const Computation& computation) {
       const Computation before = RemoveDeadCode(computation);
-      Computation after = RecomputeDistantValues(before);
+      Computation after =
+          seed % 2 == 0 ? Recompute(before) : RecomputeDistantValues(before, RecomputedOperands{2, 0, 0});
       grown += after.size() > before.size() ? 1 : 0;
       return after;
     };
@@ -294,6 +320,7 @@ TEST_CASE("random programs keep their values through every pass of the pipeline"
   // Random programs are too shallow for the pipeline's own distance.
   passes.push_back({"recompute-near-values",
                     [](const Computation& c) { return RecomputeDistantValues(c, /*min_contractions=*/1); }});
+  passes.push_back({"pad-every-dot", [](const Computation& c) { return PadDots(c, {.sm = 90}, PaddedDots{0, 0}); }});
   for (uint64_t seed = gpu ? 1 : 0; seed < 80; seed += 2) {
     const RandomProgram program = MakeRandomProgram(seed, {.max_elements = 1000});
     Computation computation = program.module.entry;
