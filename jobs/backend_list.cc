@@ -18,6 +18,7 @@
 #include "backends/scan/scan_backend.h"
 #include "backends/sort/sort_backend.h"
 #include "backends/thin_dot/thin_dot_backend.h"
+#include "backends/tiled_dot/tiled_dot_backend.h"
 #include "backends/vendor_backends.h"
 #include "compiler/pipeline.h"
 #include "jobs/stages.h"
@@ -59,11 +60,13 @@ autotune::BackendList AllBackends() {
       &backends::OneDnnBackend(),
       &backends::CudnnConvolutionBackend(),
       &backends::ThinDotBackend(),
+      &backends::TiledDotBackend(),
       &backends::CublasLtBackend(),
       &backends::CudnnDotBackend(),
       &backends::IntegerDotBackend(),
       &backends::LlvmBackend(),
       &backends::OneDnnSecondChoiceBackend(),
+      &backends::TiledDotSecondChoiceBackend(),
       &backends::XnnpackBackend(),
       // The rest take whole algorithms, which none of those above considers.
       &backends::SortBackend(),
@@ -76,6 +79,7 @@ autotune::BackendList AllBackends() {
       &backends::AttentionBackend(),
       &backends::CudnnAttentionBackend(),
       &backends::CpuAttentionBackend(),
+      &backends::TiledGroupedDotBackend(),
       &llvm_expansion,
       &expansion,
       // Hosts may lack Triton, so it must never be the default, even for attention.

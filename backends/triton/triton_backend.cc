@@ -2,6 +2,7 @@
 
 #include "backends/llvm/llvm_backend.h"
 #include "backends/triton/attention/attention.h"
+#include "backends/tiled_dot/tiled_dot_backend.h"
 #include "backends/triton/compiler_process.h"
 #include "backends/triton/configs.h"
 #include "backends/triton/kernels.h"
@@ -73,7 +74,12 @@ class Triton final : public Backend {
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
     if (unit.options.SearchOf(name()) == options::SearchLevel::kExhaustive) return ListEveryConfig(unit);
-    return ConfigsOf(unit, /*exhaustive=*/false);
+    std::vector<Config> configs = ConfigsOf(unit, /*exhaustive=*/false);
+    // That kernel fuses the same ops, and compiles several times as fast.
+    if (unit.options.prefer != name() && TiledDotCompetes(unit)) {
+      for (Config& config : configs) config.promising = false;
+    }
+    return configs;
   }
 
   std::vector<Config> ListEveryConfig(const CompileUnit& unit) const override {

@@ -30,6 +30,30 @@ TEST_CASE("a dot merges with a kernel that feeds only it, but not with one that 
   CHECK(ComputationsOf(Partitioned(text + "r = (f32[64,64], f32[64,64]) tuple(t, d)")) == Texts{"dot x1", "tanh x1"});
 }
 
+Texts ComputationsOn(options::DeviceKind device, const std::string& text) {
+  return ComputationsOf(Must(FuseAndPartition(Must(ReadWithOpaqueCalls(text)).entry, device, {.verify = true})));
+}
+
+TEST_CASE("on a GPU, dots of 16-bit floats merge with their first reader, and are still there for later ones") {
+  const std::string text =
+      Cat("x = bf16[64,64] parameter(0)  v = bf16[64,64] parameter(1)  w = bf16[64,64] parameter(2)",
+          "  g = bf16[64,64] dot(x, v)", kMatmulDims, "u = bf16[64,64] dot(x, w)", kMatmulDims,
+          "h = bf16[64,64] multiply(g, u)  a = bf16[64,64] custom-call(h, g, u)", Effect("a"));
+  CHECK(ComputationsOn(options::DeviceKind::kCuda, text) == Texts{"dot dot multiply x1", "a x1"});
+  CHECK(ComputationsOn(options::DeviceKind::kCpu, text) == Texts{"a x1", "dot x2", "multiply x1"});
+}
+
+TEST_CASE("a dot with large operands does not wait for a distant reader") {
+  const auto passing = [](int dots) {
+    std::string text =
+        Cat(kMatrices, "d = f32[64,64] dot(x, w)", kMatmulDims, "e0 = f32[64,64] dot(w, x)", kMatmulDims);
+    for (int i = 1; i < dots; ++i) Append(text, "e", i, " = f32[64,64] dot(e", i - 1, ", w)", kMatmulDims);
+    return ComputationsOf(Partitioned(Cat(text, "y = f32[64,64] add(d, e", dots - 1, ")")));
+  };
+  CHECK(passing(3) == Texts{"dot dot add x1", "dot x2"});
+  CHECK(passing(12) == Texts{"dot add x1", "dot x12"});
+}
+
 TEST_CASE("the two dots of an attention block merge with the normalisation between them") {
   const char* batched =
       ", lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={2}, rhs_contracting_dims={1}  ";

@@ -1,0 +1,335 @@
+// The code for a strip is straight-line. Each of its lanes is written on its own, at a position whose algebra shows
+// which loads are parts of one vector.
+#include "backends/tiled_dot/epilogue.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
+#include "backends/cuda_expressions.h"
+#include "compiler/passes/excess_precision.h"
+
+namespace hlofarm::backends::tiled_dot {
+namespace {
+
+using enum Opcode;
+using compiler::Atom;
+
+// A thread has this many registers for the inputs of its strip and of those that it loads ahead.
+constexpr int64_t kInputRegisters = 80;
+constexpr int64_t kRegisterBytes = 4;
+// The loop over strips is unrolled as many times, so longer code gets fewer.
+constexpr int64_t kMaxStripsAhead = 4;
+constexpr int64_t kMaxUnrolledInstructions = 1600;
+constexpr int kMaxSingleLoads = 8;
+// This bounds the time to compile, whatever the same value's many positions would take.
+constexpr size_t kMaxStatements = 2048;
+// A load or a store of a strip takes this many instructions, with its address.
+constexpr int kAccessInstructions = 8;
+
+// Estimates the instructions for one element.
+int InstructionsOf(const Instruction& op) {
+  constexpr int kHardwareFunction = 6;
+  constexpr int kLibraryFunction = 40;
+  if (op.opcode == kConstant || (op.opcode == kConvert && !IsNarrowFloat(op.type()))) return 0;
+  if (!Has(op.opcode, compiler::kCostly)) return 1;
+  const bool is_fast = op.opcode == kExp || op.opcode == kDivide || op.opcode == kLogistic ||
+                       (op.opcode == kTanh && op.type() == Type::kBF16);
+  return is_fast ? kHardwareFunction * (IsNarrowFloat(op.type()) ? 1 : 2) : kLibraryFunction;
+}
+
+class EpilogueWriter {
+ public:
+  EpilogueWriter(const Computation& computation, const Matmul& matmul, const std::vector<bool>& is_member)
+      : computation_(computation), matmul_(matmul), is_member_(is_member) {}
+
+  std::optional<Epilogue> Write(const Values& outputs) && {
+    epilogue_.outputs = outputs;
+    epilogue_.tile_widths = TileWidthsOf(matmul_);
+    for (size_t slot = 0; slot < outputs.size(); ++slot) Store(outputs[slot], Cat("out", slot));
+    if (epilogue_.tile_widths.empty() || 2 * input_registers_ > kInputRegisters || single_loads_ > kMaxSingleLoads)
+      return std::nullopt;
+    epilogue_.instructions = static_cast<double>(instructions_) / kStripLength;
+    epilogue_.definition = DefineStruct();
+    return std::move(epilogue_);
+  }
+
+ private:
+  // An index's variable has a pointer to its name as its handle.
+  Index Variable(const char* name, int64_t size) { return algebra_.Variable(const_cast<char*>(name), {0, size - 1}); }
+
+  // Unsigned arithmetic gives the right result, since whatever is divided is not negative.
+  std::string Text(const Index& index) const {
+    std::string text = Cat("(Position(", index.constant, ")");
+    for (const auto& [number, factor] : index.terms) {
+      const Atom& atom = algebra_.atom(number);
+      Append(text, " + Position(", factor, ") * ");
+      if (atom.kind == Atom::Kind::kValue) {
+        text += static_cast<const char*>(atom.handle);
+      } else {
+        Append(text, "(", Text(atom.operand), atom.kind == Atom::Kind::kQuotient ? " / " : " % ", atom.divisor, ")");
+      }
+    }
+    return text + ")";
+  }
+
+  // Returns the value of an index in one strip, if it depends on nothing else.
+  std::optional<int64_t> InStrip(const Index& index, int64_t strip) const {
+    int64_t sum = index.constant;
+    for (const auto& [number, factor] : index.terms) {
+      const Atom& atom = algebra_.atom(number);
+      if (atom.kind == Atom::Kind::kValue) {
+        if (strip_.terms.empty() || number != strip_.terms[0].atom) return std::nullopt;
+        sum += factor * strip;
+        continue;
+      }
+      const std::optional<int64_t> operand = InStrip(atom.operand, strip);
+      if (!operand) return std::nullopt;
+      sum += factor * (atom.kind == Atom::Kind::kQuotient ? *operand / atom.divisor : *operand % atom.divisor);
+    }
+    return sum;
+  }
+
+  // No position is ever out of range, so the algebra's assumptions are not needed.
+  Coordinates Unflatten(const Index& position, const Dims& sizes) {
+    Coordinates at = algebra_.Unflatten(position, sizes);
+    for (Index& coordinate : at) coordinate = algebra_.Unassumed(coordinate);
+    return at;
+  }
+
+  // Returns the name of a constant with this value, which is defined unless it already is.
+  std::string Define(const std::string& expression, int instructions) {
+    const auto [entry, is_new] = names_.try_emplace(expression, Cat("v", names_.size()));
+    if (is_new) {
+      Append(statements_, "const auto ", entry->second, " = ", expression, ";\n");
+      instructions_ += instructions;
+    }
+    return entry->second;
+  }
+
+  // The epilogue fails once no width of tile is left.
+  std::string Fail() {
+    epilogue_.tile_widths.clear();
+    return {};
+  }
+
+  std::string At(Value value, const Index& position) {
+    if (epilogue_.tile_widths.empty() || names_.size() > kMaxStatements) return Fail();
+    const Index plain = algebra_.Unassumed(position);
+    const std::string key = Encode(value, plain);
+    if (const auto known = elements_.find(key); known != elements_.end()) return known->second;
+    std::string name = Compute(value, plain);
+    return elements_[key] = std::move(name);
+  }
+
+  std::string Compute(Value value, const Index& position) {
+    const Instruction& op = computation_[value];
+    if (std::ranges::count(matmul_.sums, value) > 0) return Widen(op.type(), ReadSum(value, position));
+    epilogue_.is_plain &= op.opcode == kReshape || op.opcode == kTranspose;
+    if (!is_member_[value]) return Widen(op.type(), ReadInput(value, position));
+    std::string element;
+    if (op.opcode == kReshape) {
+      element = At(op.operands[0], position);
+    } else if (op.opcode == kIota) {
+      const std::string number = Text(Unflatten(position, op.shape.dims)[op.index()]);
+      element = Define(CudaRounded(op.type(), Cat(CudaValueType(op.type()), number)), 2);
+    } else if (Has(op.opcode, compiler::kMovesData) && op.opcode != kBitcastConvert) {
+      element = Move(op, Unflatten(position, op.shape.dims));
+    } else {
+      std::vector<std::string> operands;
+      for (const Value operand : op.operands) operands.push_back(At(operand, position));
+      element = Define(CudaExpression(computation_, op, operands), InstructionsOf(op));
+    }
+    return rounds_[value] ? Define(CudaRounded(op.type(), element), 1) : element;
+  }
+
+  std::string Widen(Type type, const std::string& stored) {
+    return Define(CudaValueOfStored(type, stored), ByteWidth(type) < kRegisterBytes ? 1 : 0);
+  }
+
+  std::string At(Value value, const Coordinates& at) {
+    return At(value, IndexAlgebra::Flatten(at, computation_.shape(value).dims));
+  }
+
+  std::string Move(const Instruction& op, Coordinates at) {
+    const Value operand = op.operands[0];
+    switch (op.opcode) {
+      case kBroadcast:
+        return At(operand, compiler::ListOf<Coordinates>(op.dims(), [&](int64_t dim) { return at[dim]; }));
+      case kTranspose:
+        return At(operand,
+                  compiler::ListOf<Coordinates>(InversePermutation(op.dims()), [&](int64_t dim) { return at[dim]; }));
+      case kSlice:
+        for (size_t dim = 0; dim < at.size(); ++dim)
+          at[dim] = at[dim] * op.attr<compiler::SliceAttr>().strides[dim] + op.attr<compiler::SliceAttr>().starts[dim];
+        return At(operand, at);
+      case kPad:
+        for (size_t dim = 0; dim < at.size(); ++dim) at[dim] = at[dim] - op.attr<compiler::PadAttr>().low[dim];
+        return IfInside(operand, at, At(op.operands[1], Index(0)));
+      default: {
+        std::string element;
+        for (const Value piece : op.operands) {
+          element = IfInside(piece, at, element);
+          at[op.index()] = at[op.index()] - computation_.shape(piece).dims[op.index()];
+        }
+        return element;
+      }
+    }
+  }
+
+  // Reads an element, or gives `otherwise`, unless that is empty, where the coordinates are outside the array. Those
+  // wrap around, so each read is safe, and the pieces of a rotation share their loads.
+  std::string IfInside(Value value, Coordinates at, const std::string& otherwise) {
+    std::vector<std::string> conditions;
+    for (size_t dim = 0; dim < at.size(); ++dim) {
+      const int64_t size = computation_.shape(value).dims[dim];
+      const compiler::Range range = algebra_.RangeOf(at[dim]);
+      if (range.high < 0 || range.low >= size) return otherwise;
+      if (algebra_.IsWithin(at[dim], size)) continue;
+      const auto [period, within] = algebra_.Divide(at[dim], size);
+      conditions.push_back(Cat(Text(period), " == 0"));
+      at[dim] = within;
+    }
+    std::string element = At(value, at);
+    if (conditions.empty() || otherwise.empty()) return element;
+    return Define(Cat(absl::StrJoin(conditions, " && "), " ? ", element, " : ", otherwise), 1);
+  }
+
+  std::string ReadSum(Value value, const Index& position) {
+    Coordinates at = Unflatten(position, matmul_.is_transposed ? Dims{matmul_.batch, matmul_.n, matmul_.m}
+                                                               : Dims{matmul_.batch, matmul_.m, matmul_.n});
+    if (matmul_.is_transposed) std::swap(at[1], at[2]);
+    const auto [strip, lane] = algebra_.Divide(at[2], kStripLength);
+    if (at[0] != matrix_ || at[1] != row_ || !lane.terms.empty()) return Fail();
+    const std::string load = SumsAt(value, strip);
+    if (strip != strip_ && !names_.contains(load)) KeepWidthsThatHold(strip);
+    return Cat(Define(load, kAccessInstructions), "[", lane.constant, "]");
+  }
+
+  std::string SumsAt(Value value, const Index& strip) const {
+    return Cat("sums(", std::ranges::find(matmul_.sums, value) - matmul_.sums.begin(), ", ", Text(strip * kStripLength),
+               ")");
+  }
+
+  void KeepWidthsThatHold(const Index& other_strip) {
+    for (int64_t strip = 0; strip < matmul_.n / kStripLength && !epilogue_.tile_widths.empty(); ++strip) {
+      const std::optional<int64_t> other = InStrip(other_strip, strip);
+      const auto parts_them = [&](int64_t width) {
+        return !other || *other * kStripLength / width != strip * kStripLength / width;
+      };
+      Dims& widths = epilogue_.tile_widths;
+      widths.erase(std::remove_if(widths.begin(), widths.end(), parts_them), widths.end());
+    }
+  }
+
+  std::string ReadInput(Value value, const Index& position) {
+    const Shape& shape = computation_.shape(value);
+    std::vector<EpilogueInput>& inputs = epilogue_.inputs;
+    auto input = std::ranges::find(inputs, value, &EpilogueInput::value);
+    if (input == inputs.end()) {
+      input = inputs.insert(input, {.value = value, .is_read_in_step = shape.Count() == matmul_.Count()});
+      epilogue_.bytes += std::min(shape.Count(), matmul_.Count()) * ByteWidth(shape.type);
+    }
+    const auto [strip, lane] = algebra_.Divide(position, kStripLength);
+    const Index first = algebra_.Unassumed(strip * kStripLength);
+    const bool is_in_strip = lane.terms.empty() && shape.Count() % kStripLength == 0;
+    input->is_read_in_step &= is_in_strip && first == first_;
+    const std::string address = Cat("in", input - inputs.begin(), " + ", Text(is_in_strip ? first : position));
+    const std::string load = Cat(is_in_strip ? "LoadStrip(" : "*(", address, ")");
+    const auto field = std::ranges::find(loads_, load) - loads_.begin();
+    if (field == std::ssize(loads_)) {
+      loads_.push_back(load);
+      const std::string stored = CudaStoredType(shape.type);
+      Append(fields_, is_in_strip ? Cat("Strip<", stored, ">") : stored, " field", field, ";\n");
+      input_registers_ += CeilDiv(ByteWidth(shape.type) * (is_in_strip ? kStripLength : 1), kRegisterBytes);
+      single_loads_ += is_in_strip ? 0 : 1;
+      instructions_ += kAccessInstructions;
+    }
+    return Cat("inputs.field", field, is_in_strip ? Cat("[", lane.constant, "]") : "");
+  }
+
+  void Store(Value output, const std::string& pointer) {
+    const Shape& shape = computation_.shape(output);
+    const std::string address = Cat(pointer, " + ", Text(first_));
+    epilogue_.bytes += shape.Bytes();
+    instructions_ += kAccessInstructions;
+    while (is_member_[output] && computation_[output].opcode == kReshape) output = computation_[output].operands[0];
+    if (std::ranges::count(matmul_.sums, output) > 0 && !matmul_.is_transposed) {
+      const std::string strip = Define(SumsAt(output, strip_), kAccessInstructions);
+      return Append(statements_, "StoreStrip(", strip, ", ", address, ");\n");
+    }
+    const bool is_half = shape.type == Type::kBF16 || shape.type == Type::kF16;
+    std::vector<std::string> lanes;
+    for (int64_t lane = 0; lane < kStripLength; ++lane) {
+      const std::string element = At(output, first_ + lane);
+      lanes.push_back(is_half ? element : CudaStoredOfValue(shape.type, element));
+    }
+    instructions_ += is_half ? kStripLength / 2 : 0;
+    Append(statements_, "StoreStrip(",
+           is_half ? Cat("RoundToStrip<", HalfTypeOf(shape.type)) : Cat("MakeStrip<", CudaStoredType(shape.type)),
+           ">({", absl::StrJoin(lanes, ", "), "}), ", address, ");\n");
+  }
+
+  std::string DefineStruct() const {
+    int64_t largest = 0;
+    for (const Instruction& op : computation_.instructions) largest = std::max(largest, op.shape.Count());
+    std::string text = Cat("struct Epilogue {\nusing Position = ", largest <= INT32_MAX ? "u32" : "u64", ";\n");
+    for (size_t slot = 0; slot < epilogue_.inputs.size(); ++slot)
+      Append(text, "const ", CudaStoredType(computation_[epilogue_.inputs[slot].value].type()), "* in", slot, ";\n");
+    for (size_t slot = 0; slot < epilogue_.outputs.size(); ++slot)
+      Append(text, CudaStoredType(computation_[epilogue_.outputs[slot]].type()), "* out", slot, ";\n");
+    const int64_t fitting =
+        loads_.empty() ? 1 : std::min(kInputRegisters / input_registers_ - 1, kMaxUnrolledInstructions / instructions_);
+    constexpr std::string_view kPlace = "Position matrix, Position row, Position strip) const {\n";
+    return Cat(text, "static constexpr int kStripsAhead = ", std::clamp<int64_t>(fitting, 1, kMaxStripsAhead),
+               ";\nstruct Inputs {\n", fields_, "};\n__device__ Inputs Load(", kPlace, "return {",
+               absl::StrJoin(loads_, ",\n"), "};\n}\n__device__ void Finish(const Inputs& inputs, const auto& sums, ",
+               kPlace, statements_, "}\n};\n");
+  }
+
+  const Computation& computation_;
+  const Matmul& matmul_;
+  const std::vector<bool>& is_member_;
+  const std::vector<bool> rounds_ = compiler::FindValuesToRound(computation_);
+  IndexAlgebra algebra_;
+  const Index matrix_ = Variable("matrix", matmul_.batch);
+  const Index row_ = Variable("row", matmul_.m);
+  const Index strip_ = Variable("strip", matmul_.n / kStripLength);
+  const Index first_ = (matrix_ * matmul_.m + row_) * matmul_.n + strip_ * kStripLength;
+
+  Epilogue epilogue_;
+  absl::flat_hash_map<std::string, std::string> elements_;  // By their value and position.
+  absl::flat_hash_map<std::string, std::string> names_;     // By their expression.
+  std::string statements_;
+  std::vector<std::string> loads_;
+  std::string fields_;
+  int64_t instructions_ = 0;
+  int64_t input_registers_ = 0;
+  int single_loads_ = 0;
+};
+
+}  // namespace
+
+bool FitsInEpilogue(const Computation& computation, const Instruction& op) {
+  const auto has_code = [](const Shape& shape) {
+    return !CudaRefuses(shape.type) && (BitWidth(shape.type) >= 8 || shape.type == Type::kPred) && shape.Count() > 0;
+  };
+  if (!op.is_array() || !has_code(op.shape) || !std::ranges::all_of(computation.ShapesOf(op.operands), has_code))
+    return false;
+  switch (op.opcode) {
+    case kParameter: return false;
+    case kPad: return std::ranges::all_of(op.attr<compiler::PadAttr>().interior, [](int64_t gap) { return gap == 0; });
+    case kConcatenate:
+    case kIota:
+    case kSlice:
+    case kTranspose: return true;
+    default: return !CudaRefuses(computation, op);
+  }
+}
+
+std::optional<Epilogue> WriteEpilogue(const Computation& computation, const Matmul& matmul,
+                                      const std::vector<bool>& is_member, const Values& outputs) {
+  return EpilogueWriter(computation, matmul, is_member).Write(outputs);
+}
+
+}  // namespace hlofarm::backends::tiled_dot
