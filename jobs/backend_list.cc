@@ -11,6 +11,7 @@
 #include "backends/cuda_toolkit.h"
 #include "backends/expansion/expansion_backend.h"
 #include "backends/fft/fft_backends.h"
+#include "backends/gemv/gemv_backend.h"
 #include "backends/integer_dot/integer_dot_backend.h"
 #include "backends/llvm/llvm_backend.h"
 #include "backends/matrix_backend.h"
@@ -60,6 +61,7 @@ autotune::BackendList AllBackends() {
       &backends::OneDnnBackend(),
       &backends::CudnnConvolutionBackend(),
       &backends::ThinDotBackend(),
+      &backends::GemvBackend(),
       &backends::TiledDotBackend(),
       &backends::CublasLtBackend(),
       &backends::CudnnDotBackend(),
