@@ -74,6 +74,7 @@ TEST_CASE("stacked results are written in place, and keep their first values onl
 
 TEST_CASE("a cache is copied once and then updated in place, however that is spelled") {
   LoopText loop{.state = {{"x", "f32[8,256]"}, {"at", "s32[]"}, {"cache", kStack}}, .trips = kLayers};
+  loop.others = "last { old = f32[] parameter(0)  ROOT new = f32[] parameter(1) }";
   SECTION("as an input and an output of scan") {
     loop.state.push_back({"outs", kStack});
     loop.body = Cat(Layer("old", "cache", "i"), "w = f32[256,256] dynamic-update-slice(old, x, at, zero)  ",
@@ -83,12 +84,26 @@ TEST_CASE("a cache is copied once and then updated in place, however that is spe
     loop.body = Cat(Layer("old", "cache", "i"), "w = f32[256,256] dynamic-update-slice(old, x, at, zero)  ",
                     WithLayer("cache", "w", "i"));
   }
+  SECTION("as a layer that a scatter puts back") {
+    loop.body =
+        Cat(Layer("old", "cache", "i"), "w = f32[256,256] dynamic-update-slice(old, x, at, zero)  ",
+            "layer = s32[1] reshape(i)  next_cache = ", kStack, " scatter(cache, layer, w), update_window_dims={0,1}, ",
+            "inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, index_vector_dim=0, to_apply=last  ");
+  }
+  SECTION("as a select") {
+    loop.state.push_back({"outs", kStack});
+    loop.body =
+        Cat(Layer("old", "cache", "i"), "rows = s32[256,256] iota(), iota_dimension=0  ",
+            "ats = s32[256,256] broadcast(at), dimensions={}  here = pred[256,256] compare(rows, ats), direction=EQ  ",
+            "row = f32[256] reduce(x, nought), dimensions={0}, to_apply=sum  ",
+            "new = f32[256,256] broadcast(row), dimensions={1}  w = f32[256,256] select(here, new, old)  ",
+            WithLayer("outs", "w", "i"));
+  }
   SECTION("as an update of the whole stack") {
     loop.body = Cat("rows = f32[1,8,256] reshape(x)  next_cache = ", kStack,
                     " dynamic-update-slice(cache, rows, i, at, zero)  ", Layer("w", "next_cache", "i"));
   }
   SECTION("as a scatter into the whole stack") {
-    loop.others = "last { old = f32[] parameter(0)  ROOT new = f32[] parameter(1) }";
     loop.body =
         Cat("layers = s32[8,1] broadcast(i), dimensions={}  rows = s32[8,1] iota(), iota_dimension=0  ",
             "places = s32[8,2] concatenate(layers, rows), dimensions={1}  next_cache = ", kStack,

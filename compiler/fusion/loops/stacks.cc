@@ -9,6 +9,7 @@
 #include "compiler/ir/counted_loops.h"
 #include "compiler/ir/loop_rewrite.h"
 #include "compiler/ir/loops.h"
+#include "compiler/ir/scatters.h"
 #include "compiler/passes/simplifier.h"
 
 namespace hlofarm::compiler {
@@ -90,15 +91,33 @@ size_t FirstStartOf(const Instruction& op) { return op.opcode == kDynamicSlice ?
 // Returns the scalar with which all indices of a gather or a scatter begin, if that picks a single row.
 Value RowOfIndices(const Computation& body, const Instruction& op) {
   const auto& attr = op.attr<IndexingAttr>();
-  const Instruction& indices = body[op.operands[1]];
-  if (attr.index_map.empty() || attr.index_map[0] != 0 || !Contains(attr.collapsed_dims, 0) ||
-      indices.opcode != kConcatenate || indices.index() != indices.shape.rank() - 1 ||
-      body.shape(indices.operands[0]).dims.back() != 1) {
-    return kNoValue;
+  if (attr.index_map.empty() || attr.index_map[0] != 0 || !Contains(attr.collapsed_dims, 0)) return kNoValue;
+  Value row = op.operands[1];
+  if (attr.index_map.size() > 1) {
+    if (body[row].opcode != kConcatenate || body[row].index() != body.shape(row).rank() - 1) return kNoValue;
+    row = body[row].operands[0];
+    if (body.shape(row).dims.back() != 1) return kNoValue;
   }
-  Value row = indices.operands[0];
   while (body[row].opcode == kBroadcast || body[row].opcode == kReshape) row = body[row].operands[0];
   return body.shape(row).Count() == 1 ? row : kNoValue;
+}
+
+// Whether an update of a slice replaces all of its elements.
+bool ReplacesSlice(const auto& owner, const Instruction& update, const Shape& slice) {
+  if (!UpdatesInPlace(update.opcode) || owner[UpdatesOf(update)].shape.Count() != slice.Count()) return false;
+  return update.opcode == kDynamicUpdateSlice ||
+         (owner[update.operands[1]].shape.Count() == 1 && ReturnsUpdates(*update.bodies[0]));
+}
+
+// Returns the array that the value is a small change of. A select counts if it repeats its new elements.
+Value OriginOf(const Computation& body, Value value) {
+  while (true) {
+    const Instruction& op = body[value];
+    const bool selects =
+        op.opcode == kSelect && body[op.operands[1]].opcode == kBroadcast && !body[op.operands[1]].dims().empty();
+    if (!selects && op.opcode != kReshape && !UpdatesInPlace(op.opcode)) return value;
+    value = op.operands[selects ? 2 : 0];
+  }
 }
 
 // Finds the stacks of one loop, and rewrites it.
@@ -194,13 +213,12 @@ class StackSlicer {
   void FindSourceOfFilled(size_t slot) {
     Slot& state = slots_[slot];
     const Instruction& last = body_[body_.results[slot]];
-    state.is_filled = state.is_stack && last.opcode == kDynamicUpdateSlice &&
+    state.is_filled = state.is_stack && ReplacesSlice(body_, last, ShapeInBody(slot)) &&
                       only_users_[body_.parameters[slot]] == body_.results[slot] &&
-                      body_.shape(UpdatesOf(last)) == ShapeInBody(slot) &&
+
                       state.slices.CoverEachRowOnce(loop_.shapes()[slot]);
     if (!state.is_filled) return;
-    Value origin = UpdatesOf(last);
-    while (body_[origin].opcode == kReshape || UpdatesInPlace(body_[origin].opcode)) origin = body_[origin].operands[0];
+    const Value origin = OriginOf(body_, UpdatesOf(last));
     const int source = body_[origin].opcode == kDynamicSlice ? slot_of_[body_[origin].operands[0]] : kNoSlot;
     if (source != kNoSlot && slots_[source].is_stack && IsInvariant(loop_, source) &&
         slots_[source].slices == state.slices && loop_.shapes()[source] == loop_.shapes()[slot] &&
@@ -212,10 +230,12 @@ class StackSlicer {
   // Adds an op on a stack as one on its slice, which is the op's first operand already.
   static Value AddOnSlice(Builder& builder, Instruction op) {
     if (UpdatesInPlace(op.opcode)) op.shape = builder.shape(op.operands[0]);
+    if (ReplacesSlice(builder, op, op.shape)) return builder.Reshape(UpdatesOf(op), op.shape.dims);
     if (IsIndexing(op.opcode)) {
-      Instruction indices = builder[op.operands[1]];
-      indices.operands[0] = builder.Zeros(builder.shape(indices.operands[0]));
-      op.operands[1] = builder.Add(std::move(indices));
+      const Instruction& indices = builder[op.operands[1]];
+      Values columns = indices.shape.dims.back() > 1 ? indices.operands : Values{op.operands[1]};
+      columns[0] = builder.Zeros(builder.shape(columns[0]));
+      op.operands[1] = builder.Concatenate(std::move(columns), indices.shape.rank() - 1);
     } else {
       Value& start = op.operands[FirstStartOf(op)];
       start = builder.ZeroFor(start);
