@@ -17,6 +17,7 @@
 #include "compiler/passes/narrow_integer_dots.h"
 #include "compiler/passes/packed_arrays.h"
 #include "compiler/passes/pad_dots.h"
+#include "compiler/passes/recognize_grouped_dots.h"
 #include "compiler/passes/recompute.h"
 #include "compiler/passes/row_elements.h"
 #include "compiler/passes/short_sums.h"
@@ -61,6 +62,7 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"prune-loop-state", PruneLoopState},
       {"sink-unpacking", SinkUnpacking},
       {"unroll-short-loops", UnrollShortLoops},
+      {"recognize-grouped-dots", with_options(RecognizeGroupedDots)},
       {"recognize-convolution-gradients", with_options(RecognizeConvolutionGradients)},
       {"canonicalize-convolutions", with_options(CanonicalizeConvolutions)},
       {"legalize-convolution-padding", with_options(LegalizeConvolutionPadding)},
