@@ -1,5 +1,5 @@
 // Checks the libraries' first suggestions against the tuner's reference and against generated code, on random shapes.
-//   sweep TARGET dots|integer-dots|convolutions FIRST_SEED COUNT [large|beyond]
+//   sweep TARGET dots|integer-dots|convolutions|attention FIRST_SEED COUNT [large|beyond]
 // The shapes fill the envelope of runtime/calls/envelope.h. With `large` each case has an array of several GiB, and
 // with `beyond` windows pass the envelope, to show where it must end.
 #include <algorithm>
@@ -13,8 +13,10 @@
 #include "backends/vendor_backends.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/ir/attention.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/printer.h"
+#include "compiler/passes/expand/expr.h"
 #include "jobs/backend_list.h"
 #include "jobs/computation_job.h"
 #include "jobs/in_process.h"
@@ -36,7 +38,7 @@ struct Ranges {
   double max_multiply_adds = 0;
 };
 
-// Draws a dot or a convolution with random sizes.
+// Draws a dot, a convolution or an attention with random sizes.
 class ShapeDrawer {
  public:
   ShapeDrawer(uint64_t seed, const Ranges& ranges) : random_(seed), ranges_(ranges), limits_(ranges.envelope) {
@@ -97,7 +99,70 @@ class ShapeDrawer {
     }
   }
 
+  // Draws an attention that cuDNN takes, or its gradient.
+  compiler::Computation Attention() {
+    type_ = OneIn(2) ? Type::kBF16 : Type::kF16;
+    const compiler::AttentionSizes sizes = AttentionSizes();
+    compiler::AttentionAttr attr{1 - sizes.queries, sizes.keys - 1, -INFINITY};
+    if (!OneIn(3)) attr.max_offset = OneIn(4) ? Size(sizes.keys) - 1 : 0;
+    if (attr.max_offset == 0 && sizes.queries <= sizes.keys && OneIn(2)) attr.min_offset = 1 - Size(sizes.queries);
+    compiler::Builder builder;
+    const auto shaped = [&](int64_t rows, int64_t heads, int64_t features) {
+      return Shape{type_, {sizes.batches, rows, heads, features}};
+    };
+    const std::vector inputs{shaped(sizes.queries, sizes.heads, sizes.features),
+                             shaped(sizes.keys, sizes.key_heads, sizes.features),
+                             shaped(sizes.keys, sizes.key_heads, sizes.value_features)};
+    const Shape rows{Type::kF32, sizes.RowDims()};
+    const std::vector outputs{Shape{type_, sizes.OutDims()}, rows, rows};
+    const bool is_gradient = OneIn(2);
+    const Dims order = OneIn(2) ? Dims{0, 2, 1, 3} : Sequence(4);
+    compiler::Values operands;
+    for (const Shape& shape :
+         is_gradient ? compiler::Concat(compiler::Concat(inputs, outputs), {outputs[0]}) : inputs) {
+      operands.push_back(shape == rows ? builder.Parameter(rows)
+                                       : builder.Transpose(builder.Parameter({type_, Pick(shape.dims, order)}), order));
+    }
+    const auto opcode = is_gradient ? compiler::Opcode::kAttentionGradient : compiler::Opcode::kAttention;
+    return builder.Finish(builder.AddMulti(opcode, is_gradient ? inputs : outputs, operands, attr,
+                                           ScalingBodies(1 / std::sqrt(sizes.features), is_gradient)));
+  }
+
  private:
+  compiler::AttentionSizes AttentionSizes() {
+    constexpr int64_t kFeatureMultiple = 8;
+    constexpr int64_t kMaxMultiples = 32;
+    const auto features = [&] { return kFeatureMultiple * (1 + static_cast<int64_t>(random_() % kMaxMultiples)); };
+    while (true) {
+      compiler::AttentionSizes sizes{.batches = Size(limits_.sequences),
+                                     .key_heads = Size(limits_.heads),
+                                     .queries = Size(limits_.sequence_length),
+                                     .features = features()};
+      sizes.heads = sizes.key_heads * (OneIn(2) ? 1 : Size(limits_.heads / sizes.key_heads));
+      sizes.keys = OneIn(2) ? sizes.queries : Size(limits_.sequence_length);
+      sizes.value_features = OneIn(4) ? features() : sizes.features;
+      const int64_t widest = std::max(sizes.features, sizes.value_features);
+      const Dims largest{sizes.batches, sizes.heads, std::max(sizes.queries, sizes.keys), widest};
+      // A score costs a multiply-add for each feature, but tensor cores make those cheap.
+      if (sizes.keys > 1 && Fits({largest}, sizes.ScoreDims())) return sizes;
+    }
+  }
+
+  static std::vector<compiler::Body> ScalingBodies(double scale, bool is_gradient) {
+    using compiler::expand::Exprs;
+    std::vector<Type> types;
+    for (const Shape& parameter : compiler::AttentionBodyParameters({})) types.push_back(parameter.type);
+    const auto one = [&](Type type) {
+      return compiler::expand::ScalarBody(types, [&](const Exprs& in) { return Exprs{in[0].graph().Scalar(type, 1)}; });
+    };
+    const auto scaled = [&](int parameter) {
+      return compiler::expand::ScalarBody(types, [&](const Exprs& in) { return Exprs{in[parameter] * scale}; });
+    };
+    std::vector bodies{one(Type::kPred), scaled(compiler::kProductParameter), one(Type::kF32)};
+    if (is_gradient) bodies.push_back(scaled(compiler::kScoreGradientParameter));
+    return bodies;
+  }
+
   bool OneIn(uint64_t cases) { return random_() % cases == 0; }
 
   // Draws a log-uniform size. It is often the limit itself, and often a multiple of 8 as fast kernels want.
@@ -168,7 +233,7 @@ class ShapeDrawer {
 std::vector<autotune::CandidateName> CandidatesFor(const backends::CompileUnit& unit) {
   std::vector<autotune::CandidateName> names;
   for (const backends::Backend* backend : autotune::QueryBackends(jobs::AllBackends(), unit).accepting) {
-    if (backend->info().compiles_kernels) continue;
+    if (backend->info().compiles_kernels || backend->info().takes_everything) continue;
     // The dots cover cuBLASLt, which would run a convolution as one.
     if (backend->name() == "cublaslt" && backends::HasConvolution(unit.computation)) continue;
     for (const backends::Config& config : backend->ListConfigs(unit)) {
@@ -176,7 +241,8 @@ std::vector<autotune::CandidateName> CandidatesFor(const backends::CompileUnit& 
       if (config.algorithm_rank.value_or(0) == 0 && !is_cudnn_fusion) names.push_back({backend->name(), config.name});
     }
   }
-  if (!names.empty() && compiler::CountWork(unit.computation).multiply_adds <= kMaxMultiplyAddsToCompare) {
+  if (!names.empty() && compiler::FindContraction(unit.computation) &&
+      compiler::CountWork(unit.computation).multiply_adds <= kMaxMultiplyAddsToCompare) {
     const backends::Backend& universal = autotune::UniversalBackend(jobs::AllBackends());
     names.insert(names.begin(), {universal.name(), universal.DefaultConfig(unit).name});
   }
@@ -200,7 +266,8 @@ absl::Status CheckCase(const std::string& text, const options::Target& target, T
   absl::Status verdict;
   for (const jobs::BuildInput& input : plan.distinct) {
     HF_ASSIGN_OR_RETURN(const jobs::ComputationJob planned, jobs::ComputationJob::Read(input.payload));
-    if (!compiler::FindContraction(planned.unit.computation)) continue;
+    const compiler::Computation& computation = planned.unit.computation;
+    if (!compiler::FindContraction(computation) && !compiler::FindAlgorithm(computation)) continue;
     autotune::TuningJob job{
         .unit = planned.unit, .effort = options::Effort::kFast, .candidates = CandidatesFor(planned.unit)};
     autotune::AddExpectedResults(job);
@@ -239,7 +306,9 @@ int Sweep(const options::Target& target, std::string_view kind, uint64_t first, 
   int failures = 0;
   for (uint64_t seed = first; seed < first + count; ++seed) {
     ShapeDrawer drawer(seed, ranges);
-    const std::string text = compiler::Print(kind == "convolutions" ? drawer.Convolution() : drawer.Dot());
+    const std::string text = compiler::Print(kind == "attention"      ? drawer.Attention()
+                                             : kind == "convolutions" ? drawer.Convolution()
+                                                                      : drawer.Dot());
     const absl::Status status = CheckCase(text, target, tally);
     if (status.ok()) continue;
     ++failures;
@@ -255,15 +324,15 @@ int Sweep(const options::Target& target, std::string_view kind, uint64_t first, 
 }  // namespace hlofarm
 
 int main(int count, char** words) {  // NOLINT(bugprone-exception-escape): a broken case may end the program.
+  constexpr std::string_view kKinds[] = {"dots", "integer-dots", "convolutions", "attention"};
   const std::vector<std::string> arguments(words + 1, words + count);
   const std::string mode = arguments.size() > 4 ? arguments[4] : "";
   uint64_t first = 0;
   uint64_t seeds = 0;
-  if (arguments.size() < 4 ||
-      (arguments[1] != "dots" && arguments[1] != "integer-dots" && arguments[1] != "convolutions") ||
+  if (arguments.size() < 4 || std::ranges::count(kKinds, arguments[1]) == 0 ||
       !absl::SimpleAtoi(arguments[2], &first) || !absl::SimpleAtoi(arguments[3], &seeds) ||
       (!mode.empty() && mode != "large" && mode != "beyond")) {
-    std::cerr << "usage: sweep TARGET dots|integer-dots|convolutions FIRST_SEED COUNT [large|beyond]\n";
+    std::cerr << "usage: sweep TARGET dots|integer-dots|convolutions|attention FIRST_SEED COUNT [large|beyond]\n";
     return 2;
   }
   const absl::StatusOr<hlofarm::options::Target> target = hlofarm::jobs::ResolveTarget(arguments[0]);
