@@ -113,7 +113,12 @@ def kernel($PARAMETERS):
     TILES: tl.constexpr = (KEYS + N - 1) // N
     first_tile, tiles = key_tiles_in_band(first_query)
     for part in range(2 if MAY_WEIGH_HIDDEN else 1):
-        for tile in range(first_tile, first_tile + tiles):
+        # These two are derived anew, because Triton drops a loop's variable that only bounds an inner loop.
+        begin = first_tile + part * tiles
+        end = first_tile + tiles
+        if part == 1:
+            end = tl.where(weighs_hidden(largest, query < QUERIES), first_tile + TILES, end)
+        for tile in range(begin, end):
             first_key = tl.where(tile < TILES, tile, tile - TILES) * N
             key = first_key + tl.arange(0, N)[None, :]
             keys = load(k, K, batch, head // GROUP, first_key, N, DEPTH)
@@ -126,9 +131,6 @@ def kernel($PARAMETERS):
             values = load(v, V, batch, head // GROUP, first_key, N, WIDTH)
             weights = powers * dropout(powers, powers, batch, head, query[:, None], key$EXTRAS)
             sums = dot(weights.to(values.dtype), values, sums * decay[:, None])
-        if MAY_WEIGH_HIDDEN:
-            first_tile += tiles
-            tiles = tl.where(weighs_hidden(largest, query < QUERIES), TILES - tiles, 0)
     store(out, OUT, batch, head, first_query, sums * libdevice.rcp_rn(total)[:, None])
     logarithm = tl.where(total == 0, float('nan'), libdevice.log(total))
     rounded = largest + logarithm

@@ -81,7 +81,7 @@ class AttentionCall {
       extras_.push_back(Reshape(length, {sizes_.batches, 1, 1, 1}));
     }
     attr_ = {.min_offset = 1 - sizes_.queries, .max_offset = sizes_.keys - 1, .hidden_score = -INFINITY};
-    if (config_.is_causal || config_.window > 0) attr_.max_offset = 0;
+    if (config_.is_causal) attr_.max_offset = 0;
     if (config_.window > 0) attr_.min_offset = std::max(attr_.min_offset, 1 - config_.window);
     if (!config_.has_padding && sizes_.queries + attr_.min_offset > sizes_.keys)
       Fail("the sliding window leaves the last queries without a key");

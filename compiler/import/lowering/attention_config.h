@@ -10,7 +10,7 @@ struct AttentionConfig {
   double scale = 1;
   bool is_causal = false;
   bool has_padding = false;
-  int64_t window = 0;  // A query sees this many keys, the last of which has its own number. Zero means no window.
+  int64_t window = 0;             // If set, a query sees no key that is this far or more before its own.
   bool heads_come_first = false;  // Whether the operands are [B,N,T,D], and not [B,T,N,D].
 };
 

@@ -41,7 +41,7 @@ CudnnOperations::Id CudnnOperations::Matmul(Id lhs, Id rhs, Id out, const Ports&
   Settings settings{CUDNN_ATTR_OPERATION_MATMUL_DESC,
                     CUDNN_BACKEND_MATMUL_DESCRIPTOR,
                     {{CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT}}};
-  if (!lengths.empty()) settings.attributes.emplace_back(CUDNN_ATTR_MATMUL_PADDING_VALUE, CUDNN_TYPE_FLOAT, 0.0F);
+  if (!lengths.empty()) settings.attributes.emplace_back(CUDNN_ATTR_MATMUL_PADDING_VALUE, CUDNN_TYPE_DOUBLE, 0.0);
   Add(Operation{CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR, std::move(ports), std::move(settings)});
   return out;
 }

@@ -57,7 +57,7 @@ struct Calls {
 
   bool Sees(int64_t batch, int64_t query, int64_t key) const {
     if (has_padding() && (query >= kQueryLengths[batch] || key >= kKeyLengths[batch])) return false;
-    if (window > 0) return key <= query && key > query - window;
+    if (window > 0 && key <= query - window) return false;
     return key <= query || !mask.ends_with("CAUSAL");
   }
 };
