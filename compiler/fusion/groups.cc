@@ -188,17 +188,20 @@ class Grouper {
     return is_gpu() && std::ranges::any_of(siblings_.ListHosts(value), joins);
   }
 
-  // Whether the host's results could have had the value's memory, and cannot overwrite the host's inputs instead.
+  // Whether the value would otherwise be gone once the host has run, and the joint kernel's results cannot all
+  // overwrite its inputs.
   bool RaisesMemory(int host, Value value) const {
     const Demand& demand = demands_[value];
-    const auto is_earlier = [&](int group) { return order_.RunsBefore(group, host); };
+    const auto is_earlier = [&](int group) { return !order_.RunsBefore(host, group); };
     if (demand.is_result || !std::ranges::all_of(demand.readers, is_earlier) ||
         !std::ranges::all_of(demand.uses, is_earlier, &Use::group)) {
       return false;
     }
-    int64_t growth = -siblings_.BytesReadBy(host);
+    const int64_t bytes = computation_.shape(value).Bytes();
+    const bool reads_value = std::ranges::count(demand.uses, host, &Use::group) > 0;
+    int64_t growth = (reads_value ? bytes : 0) - siblings_.BytesReadBy(host);
     for (const Value output : groups_[host].outputs) growth += computation_.shape(output).Bytes();
-    return std::min(growth, computation_.shape(value).Bytes()) > kMaxGrowthBytes;
+    return std::min(growth, bytes) > kMaxGrowthBytes;
   }
 
   void Join(Value value, const Use& use) {

@@ -284,6 +284,8 @@ Value ScatterWith(Builder& builder, const Instruction& whole, size_t slot, Opcod
       IsWorthSorting(builder, scatter, options)) {
     return AddSortedRows(builder, ScatterOfOne(builder, whole, slot, opcode, Type::kF32));
   }
+  if (type == Type::kF32 && target.type != type && ScattersRows(builder, scatter) && TouchesFewRows(builder, scatter))
+    return AddTouchedRows(builder, scatter);
   return passes > 1 ? AddInPasses(builder, whole, type, passes) : builder.Add(scatter);
 }
 

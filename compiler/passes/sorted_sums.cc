@@ -157,4 +157,32 @@ Value AddSortedRows(Builder& builder, const Instruction& scatter) {
   return graph.Use(Reshape(sums, scatter.shape.dims));
 }
 
+bool TouchesFewRows(const Builder& builder, const Instruction& scatter) {
+  constexpr int64_t kMinSavedElements = 1 << 22;
+  const RowSizes sizes(builder, scatter);
+  return sizes.columns >= kMinRowLength && sizes.rows < INT32_MAX && 2 * sizes.rows >= 3 * sizes.updates &&
+         (sizes.rows - sizes.updates) * sizes.columns >= kMinSavedElements;
+}
+
+Value AddTouchedRows(Builder& builder, const Instruction& scatter) {
+  expand::Graph graph(builder);
+  const RowSizes sizes(builder, scatter);
+  const Expr numbers = RowNumbers(graph.Wrap(scatter.operands[1]), scatter, sizes);
+  // The table has one more entry, for the updates that are out of bounds.
+  const auto untouched = static_cast<double>(sizes.updates);
+  const expand::Exprs operands{graph.Splat(Type::kS32, {sizes.rows + 1}, untouched),
+                               Reshape(numbers, {sizes.updates, 1}), graph.Iota(Type::kS32, {sizes.updates}, 0)};
+  const Expr table = graph.Wrap(builder.Add(kScatter, operands[0].shape(), graph.Use(operands),
+                                            IndexingAttr{.collapsed_dims = {0}, .index_map = {0}},
+                                            {BinaryBody(kMinimum, Type::kS32)}));
+  const Expr updates = Reshape(graph.Wrap(scatter.operands[2]), {sizes.updates, sizes.columns});
+  const Expr zeros = Broadcast(graph.Constant(IdentityOf(kAdd, scatter.type())), updates.dims());
+  const Expr totals = AddRows(zeros, Take(table, 0, numbers, {0}), updates);
+
+  const Expr places = SliceInDim(table, 0, 0, sizes.rows);
+  const Expr operand = Reshape(graph.Wrap(scatter.operands[0]), {sizes.rows, sizes.columns});
+  const Expr is_touched = Ne(Broadcast(places, operand.dims(), {0}), untouched);
+  return graph.Use(Reshape(Select(is_touched, operand + Take(totals, 0, places, {0}), operand), scatter.shape.dims));
+}
+
 }  // namespace hlofarm::compiler

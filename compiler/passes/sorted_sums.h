@@ -1,4 +1,4 @@
-// Computes a scatter that adds rows by sorting its indices, which shows how many terms each row receives.
+// Computes a scatter that adds rows without wide totals for its whole operand.
 #pragma once
 
 #include "compiler/ir/builder.h"
@@ -17,5 +17,12 @@ bool IsWorthSorting(const Builder& builder, const Instruction& scatter, const Pa
 // cut into blocks. A block whose updates all go to one row is added to a small array of f64, and the rest are added in
 // place. Scatters with the same indices share the sort.
 Value AddSortedRows(Builder& builder, const Instruction& scatter);
+
+// Whether a scatter of rows is large, and leaves many rows untouched, as the gradient of an embedding does.
+bool TouchesFewRows(const Builder& builder, const Instruction& scatter);
+
+// Adds a scatter of rows that keeps totals only for as many rows as it has updates. The first update of each row lends
+// its place to that row's total. The result is a gather, so it fuses with a reader that narrows it.
+Value AddTouchedRows(Builder& builder, const Instruction& scatter);
 
 }  // namespace hlofarm::compiler

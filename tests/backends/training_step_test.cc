@@ -129,6 +129,20 @@ TEST_CASE("the gradient of large logits overwrites them", "[.gpu]") {
   CHECK(Compile(CrossEntropy(4096, 50257, 768)).scratch_bytes < logits_bytes * 3 / 2);
 }
 
+TEST_CASE("the gradient of a narrow embedding has wide totals only for the rows that it may touch") {
+  const std::string text = R"(HloModule m
+      add { a = bf16[] parameter(0)  b = bf16[] parameter(1)  ROOT c = bf16[] add(a, b) }
+      ENTRY e { table = bf16[4200,1024] parameter(0)  tokens = s32[48,1] parameter(1)  rows = bf16[48,1024] parameter(2)
+        ROOT s = bf16[4200,1024] scatter(table, tokens, rows), update_window_dims={1}, inserted_window_dims={0},
+            scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=add })";
+  const artifact::Artifact artifact = Compile(text);
+  CHECK(artifact.scratch_bytes < 1 << 20);
+  std::vector<Tensor> arguments = SeededArguments(artifact, 1);
+  const int tokens[] = {7, -1, 4199, 7, 4200, 0, 9};
+  for (int i = 0; i < 48; ++i) arguments[1].SetInteger(i, tokens[i % std::size(tokens)]);
+  CheckAgainstInterpreter(text, artifact, arguments, 2e-2);
+}
+
 // The gradient of a gated product. A dot reads each of its two results before the other is computed.
 constexpr char kGatedGradient[] =
     R"(gate = f32[64,64] parameter(0)  up = f32[64,64] parameter(1)  d = f32[64,64] parameter(2)
