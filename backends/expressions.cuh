@@ -113,7 +113,7 @@ struct F8 {
     float value = WithBits<float>(size << kDropped) * Rebias(-1);
     if (kOverflow == kSign ? bits == kSign : size >= kOverflow)
       value = WithBits<float>(kHasInfinity && size == kOverflow ? kInfinity : ~0U >> 1);
-    return bits >= kSign ? -value : value;
+    return bits > kSign || (bits == kSign && kOverflow != kSign) ? -value : value;
   }
   static __device__ u8 Narrow(float value) {
     const u32 size = WithBits<u32>(fabs(value));

@@ -13,6 +13,8 @@
 
 namespace hlofarm::kernels {
 
+inline constexpr int kCacheLineBytes = 128;
+
 #ifdef __CUDACC__
 
 #define HF_MMA(SHAPE, TYPE)                                                  \
@@ -73,6 +75,7 @@ __device__ void CopyAsync(void* shared, const void* global, bool is_valid = true
                  : "memory");
   }
 }
+__device__ inline void PrefetchLine(const void* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
 // Closes a group of this thread's copies, which may be empty.
 __device__ inline void CommitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 // Waits for all of this thread's groups but the latest kPending. Other threads see the data only after a barrier.

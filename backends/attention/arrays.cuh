@@ -63,16 +63,7 @@ class Array {
   // A team of threads starts to copy kRows rows to shared memory. Those from `valid_rows` on are zero.
   template <int kRows, int kThreads>
   static __device__ void StartCopy(u8* shared, u32 thread, int valid_rows, auto row_at) {
-    constexpr int kPieces = Padded(kFeatures) * kBytes / kAlignment;
-    constexpr int kTurns = CountTiles(kRows * kPieces, kThreads);
-    constexpr bool kIsRegular = kThreads % kPieces == 0;
-    constexpr int kUnrolled = kAlignment == 16 ? kTurns : 4;
-#pragma unroll kUnrolled
-    for (int turn = 0; turn < kTurns; ++turn) {
-      const u32 piece = thread + turn * kThreads;
-      const int row = kIsRegular ? thread / kPieces + turn * (kThreads / kPieces) : piece / kPieces;
-      const int byte = (kIsRegular ? thread : piece) % kPieces * kAlignment;
-      if (kRows * kPieces % kThreads != 0 && row >= kRows) break;
+    ForEachPiece<kRows, kThreads>(thread, [&](int row, int byte) {
       const bool is_valid = row < valid_rows && IsFeature(byte / kBytes);
       u8* to = shared + row * kSharedRowBytes + byte;
       if constexpr (const u8* from = row_at(row) + byte; kAlignment == sizeof(u16)) {
@@ -80,7 +71,7 @@ class Array {
       } else {
         CopyAsync<kAlignment>(to, from, is_valid);
       }
-    }
+    });
   }
 
   // Does that for the rows from `first` of one head, which has kLength rows in all.
@@ -91,12 +82,42 @@ class Array {
                                [&](int row) { return start + row * kRowStride * kBytes; });
   }
 
+  // Each thread calls this once its copies have arrived. Tensor cores would truncate an f32, and rounding it here is
+  // cheaper than in every warp that reads it.
+  template <int kRows, int kThreads>
+  static __device__ void FinishCopy(u8* shared, u32 thread) {
+    if constexpr (kNumber == Number::kTf32) {
+      ForEachPiece<kRows, kThreads>(thread, [&](int row, int byte) {
+        auto& place = *reinterpret_cast<Packet<u32, kLanes>*>(shared + row * kSharedRowBytes + byte);
+        Packet<u32, kLanes> packet = place;
+        for (u32& word : packet.elements) word = RoundToTf32(WithBits<float>(word));
+        place = packet;
+      });
+    }
+  }
+
  private:
   static constexpr s64 kSteps = (kFeatures | kBatchStride | kRowStride | kHeadStride) * kBytes | 16;
   static constexpr int kAlignment = kSteps & -kSteps;
   static constexpr int kLanes = kAlignment / kBytes < 4 ? kAlignment / kBytes : 4;
 
   static __device__ bool IsFeature(int feature) { return kFeatures == Padded(kFeatures) || feature < kFeatures; }
+
+  // Calls visit(row, byte) for the pieces of a tile that one thread of a team copies.
+  template <int kRows, int kThreads>
+  static __device__ __forceinline__ void ForEachPiece(u32 thread, auto visit) {
+    constexpr int kPieces = Padded(kFeatures) * kBytes / kAlignment;
+    constexpr int kTurns = CountTiles(kRows * kPieces, kThreads);
+    constexpr bool kIsRegular = kThreads % kPieces == 0;
+    constexpr int kUnrolled = kAlignment == 16 ? kTurns : 4;
+#pragma unroll kUnrolled
+    for (int turn = 0; turn < kTurns; ++turn) {
+      const u32 piece = thread + turn * kThreads;
+      const int row = kIsRegular ? thread / kPieces + turn * (kThreads / kPieces) : piece / kPieces;
+      if (kRows * kPieces % kThreads == 0 || row < kRows)
+        visit(row, (kIsRegular ? thread : piece) % kPieces * kAlignment);
+    }
+  }
 
   template <typename Bits>
   static __device__ void WritePackets(u8* row, int feature, const auto& four) {

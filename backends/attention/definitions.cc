@@ -91,15 +91,20 @@ std::string DefineConstants(const AttentionProblem& problem) {
                                                           {"kMinOffset", attr.min_offset},
                                                           {"kMaxOffset", attr.max_offset},
                                                           {"kFurtherSums", further_sums}};
-  const std::pair<std::string_view, bool> flags[] = {{"kHasBand", HasBand(attr, sizes)},
-                                                     {"kHasMask", HasMask(problem)},
-                                                     {"kHasDropout", ConstantResult(problem.body(kDropoutBody)) != 1},
-                                                     {"kHiddenScoresHaveGradients", attr.hidden_scores_have_gradients},
-                                                     {"kHiddenScoreIsFinite", std::isfinite(attr.hidden_score)},
-                                                     {"kMaskReadsBatch", MaskReads(problem, kBatchDim)},
-                                                     {"kMaskReadsHead", MaskReads(problem, kHeadDim)},
-                                                     {"kMaskReadsQuery", MaskReads(problem, kQueryDim)},
-                                                     {"kMaskReadsKey", MaskReads(problem, kKeyDim)}};
+  // A score that is a positive multiple of the product has its maximum where the product does.
+  constexpr double kModerateFactor = 1e9;
+  const double factor = FactorOfParameter(problem.body(kScoreBody), kProductParameter).value_or(0);
+  const std::pair<std::string_view, bool> flags[] = {
+      {"kHasBand", HasBand(attr, sizes)},
+      {"kOnlyScales", factor > 1 / kModerateFactor && factor < kModerateFactor},
+      {"kHasMask", HasMask(problem)},
+      {"kHasDropout", ConstantResult(problem.body(kDropoutBody)) != 1},
+      {"kHiddenScoresHaveGradients", attr.hidden_scores_have_gradients},
+      {"kHiddenScoreIsFinite", std::isfinite(attr.hidden_score)},
+      {"kMaskReadsBatch", MaskReads(problem, kBatchDim)},
+      {"kMaskReadsHead", MaskReads(problem, kHeadDim)},
+      {"kMaskReadsQuery", MaskReads(problem, kQueryDim)},
+      {"kMaskReadsKey", MaskReads(problem, kKeyDim)}};
   std::string text;
   for (const auto& [name, number] : numbers) Append(text, "static constexpr int ", name, " = ", number, ";\n");
   for (const auto& [name, flag] : flags)

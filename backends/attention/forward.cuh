@@ -38,6 +38,10 @@ __device__ void Forward(typename Arrays::Queries q, typename Arrays::Keys k, typ
           Keys::template StartCopy<kThreads>(stages + stage * Keys::kBytes, threadIdx.x, k, v, block.batch, tile,
                                              block.head / block.kGroup);
         },
+        [&](int stage, bool is_first) {
+          if (is_first) q.template FinishCopy<kRows, kThreads>(queries, threadIdx.x);
+          Keys::template FinishCopy<kThreads>(stages + stage * Keys::kBytes, threadIdx.x);
+        },
         [&](Step step, int stage) {
           softmax.Add(op, queries + first_of_warp * q.kSharedRowBytes, stages + stage * Keys::kBytes, step,
                       Op::HiddenScore(), [&](int row) {
@@ -47,7 +51,7 @@ __device__ void Forward(typename Arrays::Queries q, typename Arrays::Keys k, typ
     if (!kCanHide<Op> || !Op::kHiddenScoreIsFinite || is_second) break;
     bool sees_hidden = false;
     Unrolled<Softmax::kOwnRows>(
-        [&](int row) { sees_hidden |= query_of(row) < Op::kQueries && SeesHiddenKeys<Op>(softmax.largest[row]); });
+        [&](int row) { sees_hidden |= query_of(row) < Op::kQueries && SeesHiddenKeys<Op>(softmax.references[row]); });
     if (__syncthreads_or(sees_hidden) == 0) break;
   }
 
@@ -58,7 +62,7 @@ __device__ void Forward(typename Arrays::Queries q, typename Arrays::Keys k, typ
     softmax.sums.template Write<typename Arrays::Out>(row, query < Op::kQueries,
                                                       out.Row(block.batch, query, block.head));
     if (const s64 at = block.RowNumber(query); query < Op::kQueries && LaneInQuad() == 0)
-      WriteLogSumExp(softmax.largest[row], total, log_sum_exps[at], remainders[at]);
+      WriteLogSumExp(softmax.references[row], total, log_sum_exps[at], remainders[at]);
   });
 }
 

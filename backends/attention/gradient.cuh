@@ -39,24 +39,35 @@ __device__ __forceinline__ void Differentiate(const Op& op, bool is_partial, Sco
     Unrolled<Scores::kOwnRows * Scores::kOwnColumns>(
         [&](int i) { function(i % Scores::kOwnRows, i / Scores::kOwnRows); });
   };
+  Scores weights;
+  for_each([&](int row, int column) { weights(row, column) = op.Score(products(row, column), index_of(row, column)); });
   ScoreBits<Scores> hidden;
-  if (kCanHide<Op> && is_partial)
-    for_each([&](int row, int column) { hidden.Set(row, column, !IsVisible(op, index_of(row, column))); });
+  if (kCanHide<Op> && is_partial) {
+    for_each([&](int row, int column) {
+      const bool is_visible = IsVisible(op, index_of(row, column));
+      hidden.Set(row, column, !is_visible);
+      weights(row, column) = is_visible ? weights(row, column) : Op::HiddenScore();
+    });
+  }
+  const auto counts = [&](int row, int column) {
+    return is_valid(row, column) && (Op::kHiddenScoresHaveGradients || !hidden(row, column));
+  };
   for_each([&](int row, int column) {
     const ScoreIndex at = index_of(row, column);
     const RowFacts facts = facts_of(row, column);
-    const float product = products(row, column);
-    const float score = op.Score(product, at);
-    const float weight = facts.WeightOf(hidden(row, column) ? Op::HiddenScore() : score);
+    const float weight = facts.WeightOf(weights(row, column));
     const float dropout = op.Dropout(at);
+    const float d_score = weight * (dropout * gradients(row, column) - facts.mean_weight_gradient);
     float terms[FurtherSums<Op, 1>::kRoom] = {};
-    const float gradient =
-        op.Gradient(product, weight * (dropout * gradients(row, column) - facts.mean_weight_gradient), at, terms);
-    const bool counts = is_valid(row, column) && (Op::kHiddenScoresHaveGradients || !hidden(row, column));
-    products(row, column) = is_valid(row, column) ? weight * dropout : 0;
-    gradients(row, column) = counts ? gradient : 0;
-    for (float& term : terms) term = counts ? term : 0;
+    gradients(row, column) = op.Gradient(products(row, column), d_score, at, terms);
+    products(row, column) = weight * dropout;
+    for (float& term : terms) term = counts(row, column) ? term : 0;
     visit(row, at, is_valid(row, column), terms);
+  });
+  if (!is_partial) return;
+  for_each([&](int row, int column) {
+    products(row, column) = is_valid(row, column) ? products(row, column) : 0;
+    gradients(row, column) = counts(row, column) ? gradients(row, column) : 0;
   });
 }
 
@@ -124,11 +135,19 @@ __device__ void QueryGradient(typename Arrays::Queries q, typename Arrays::Keys 
       [&](int tile) {
         const TileClass found =
             ClassOfTile<Op, kTiling, kRows, kTile>(classes, block.batch, block.head, block.tile, tile);
-        return found == TileClass::kHidden && takes_hidden ? TileClass::kPartial : found;
+        return found == TileClass::kHidden && takes_hidden ? TileClass::kPartial
+                                                           : WithRaggedEnd<Op::kKeys, kTile>(found, tile);
       },
       [&](int tile, int stage) {
         Keys::template StartCopy<kThreads>(stages + stage * Keys::kBytes, threadIdx.x, k, v, block.batch, tile,
                                            block.head / block.kGroup);
+      },
+      [&](int stage, bool is_first) {
+        if (is_first) {
+          q.template FinishCopy<kRows, kThreads>(queries, threadIdx.x);
+          d_out.template FinishCopy<kRows, kThreads>(out_gradients, threadIdx.x);
+        }
+        Keys::template FinishCopy<kThreads>(stages + stage * Keys::kBytes, threadIdx.x);
       },
       [&](Step step, int stage) {
         const u8* keys = stages + stage * Keys::kBytes;
@@ -198,7 +217,8 @@ __device__ void KeyGradients(typename Arrays::Queries q, typename Arrays::Keys k
         if (turn * kSplits + split >= kGroup * kQueryTiles) return TileClass::kHidden;
         const TileClass found =
             ClassOfTile<Op, kTiling, kTile, kRows>(classes, batch, head_of(turn), tile_of(turn), work.tile);
-        if (!kCanHide<Op> || found != TileClass::kHidden) return found;
+        if (!kCanHide<Op> || found != TileClass::kHidden)
+          return WithRaggedEnd<Op::kQueries, kTile>(found, tile_of(turn));
         constexpr int kAllStrips = CountTiles(Op::kQueries, kStrip);
         const u8* of_head = sees_hidden + (s64{batch} * Op::kHeads + head_of(turn)) * kAllStrips;
         bool sees = false;
@@ -216,6 +236,11 @@ __device__ void KeyGradients(typename Arrays::Queries q, typename Arrays::Keys k
         const RowFacts* facts = all_facts + (s64{batch} * Op::kHeads + head) * Op::kQueries + first;
         for (int i = threadIdx.x; i < kTile; i += kThreads)
           CopyAsync<sizeof(RowFacts)>(to + kFactsOffset + i * sizeof(RowFacts), facts + i, first + i < Op::kQueries);
+      },
+      [&](int stage, bool is_first) {
+        if (is_first) Keys::template FinishCopy<kThreads>(keys, threadIdx.x);
+        q.template FinishCopy<kTile, kThreads>(stages + stage * kStageBytes, threadIdx.x);
+        d_out.template FinishCopy<kTile, kThreads>(stages + stage * kStageBytes + kGradientsOffset, threadIdx.x);
       },
       [&](Step step, int stage) {
         const u8* queries = stages + stage * kStageBytes;

@@ -15,7 +15,6 @@ using kernels::attention::Tiling;
 using Places = std::vector<Place>;
 
 constexpr int64_t kWarpSize = 32;
-constexpr int kMaxClusterBlocks = 8;
 // With no more keys than this, a launch that classifies tiles would cost more than skipping them saves.
 constexpr int64_t kMaxKeysWithoutClasses = 128;
 // A further sum is kept in f64 if an element takes more atomic additions than this.
@@ -46,15 +45,13 @@ class Launcher {
   absl::Status AddSplitKeys(const MmaLaunch& launch) {
     const compiler::AttentionSizes& sizes = problem_.sizes;
     Tiling tiling = TilingOf(launch);
-    const bool is_hopper = problem_.target.sm == 90;
-    tiling.is_cluster = is_hopper && launch.splits > 1 && launch.splits <= kMaxClusterBlocks;
-    tiling.starts_early = is_hopper;
+    tiling.starts_early = problem_.target.sm >= 90;
     const int64_t rows =
         CountBlocks(problem_, launch) * std::min<int64_t>(sizes.queries * sizes.heads_in_group(), kStrip);
     const Shape parts{Type::kF32, {rows, kernels::attention::PartRowFloats(sizes.value_features)}};
     const Places arguments = ForwardArguments(launch.splits > 1 ? Scratch(parts.Bytes()) : kUnused);
     HF_RETURN_IF_ERROR(Add(launch, tiling, "split_keys", "SplitKeys", ">::Run", arguments));
-    if (launch.splits == 1 || tiling.is_cluster) return absl::OkStatus();
+    if (launch.splits == 1) return absl::OkStatus();
     return Add(launch, tiling, "split_keys", "SplitKeys", ">::MergeSplits", arguments);
   }
 
@@ -115,8 +112,8 @@ class Launcher {
   // `rest` follows the tiling in the function's template arguments.
   absl::Status Add(const MmaLaunch& launch, const Tiling& tiling, std::string_view file, std::string_view name,
                    std::string_view rest, Places arguments, std::span<const Type> sum_types = {}) {
-    const Dims fields{tiling.warps,         tiling.strips,     tiling.tile,       tiling.stages,      tiling.splits,
-                      tiling.class_queries, tiling.class_keys, tiling.is_cluster, tiling.starts_early};
+    const Dims fields{tiling.warps,  tiling.strips,        tiling.tile,       tiling.stages,
+                      tiling.splits, tiling.class_queries, tiling.class_keys, tiling.starts_early};
     return AddCudaLaunch(
         kAttentionBackend,
         {.header = Cat("backends/attention/", file, ".cuh"),
@@ -127,7 +124,6 @@ class Launcher {
          .blocks = CountBlocks(problem_, launch),
          .threads = launch.warps * kWarpSize,
          .dynamic_shared_bytes = rest.ends_with("MergeSplits") ? 0 : CountSharedBytes(problem_, launch),
-         .cluster_blocks = tiling.is_cluster ? tiling.splits : 1,
          .starts_early = tiling.starts_early},
         problem_.target, context_, built_);
   }

@@ -44,13 +44,13 @@ __device__ __forceinline__ void Unrolled(auto visit) {
 // Four registers for the tensor cores: one left operand, or two right ones.
 template <Number kNumber>
 struct Operand {
-  // Rounds each f32 to TF32. At full precision, it keeps the rest too.
-  __device__ void Prepare() {
-    if constexpr (BytesOf(kNumber) == sizeof(float)) {
+  // At full precision, splits each f32 into a TF32 and the rest.
+  __device__ void Split() {
+    if constexpr (kNumber == Number::kF32) {
       Unrolled<4>([&](int i) {
         const float whole = WithBits<float>(words[i]);
         words[i] = RoundToTf32(whole);
-        if constexpr (kNumber == Number::kF32) rests[i] = WithBits<u32>(whole - WithBits<float>(words[i]));
+        rests[i] = WithBits<u32>(whole - WithBits<float>(words[i]));
       });
     }
   }
@@ -91,7 +91,7 @@ __device__ __forceinline__ Fragment<kStrips, kColumns> MultiplyRows(const u8* le
   const auto load = [](const u8* row) {
     Operand<Like::kNumber> operand;
     LoadMatrices(operand.words, row);
-    operand.Prepare();
+    operand.Split();
     return operand;
   };
   Fragment<kStrips, kColumns> products;
@@ -111,9 +111,7 @@ __device__ __forceinline__ Fragment<kStrips, kColumns> MultiplyRows(const u8* le
 }
 
 // Weighted sums of the rows of an array like `Like`.
-//
-// No instruction loads f32 transposed. For f32, the terms and the features are therefore taken in another order, in
-// which the weights are already in the right lanes and a lane loads two neighbouring features at once.
+// For f32, the terms of each step are taken in another order, in which the weights are already in the right lanes.
 template <typename Like, int kStrips>
 class RowSums {
  public:
@@ -147,15 +145,11 @@ class RowSums {
   __device__ __forceinline__ void ForEachFour(int own_row, auto visit) {
     Unrolled<kPairs>([&](int pair) {
       const auto x = [&](int column) { return sums_(own_row, 4 * pair + column); };
-      if constexpr (kIsWide) {
-        visit(pair * kStrip + 4 * LaneInQuad(), Four{x(0), x(2), x(1), x(3)});
-      } else {
-        const bool is_odd = Lane() % 2 == 1;
-        const float first = __shfl_xor_sync(kAllLanes, is_odd ? x(0) : x(2), 1);
-        const float second = __shfl_xor_sync(kAllLanes, is_odd ? x(1) : x(3), 1);
-        visit(pair * kStrip + Lane() % 2 * 8 + LaneInQuad() / 2 * 4,
-              Four{is_odd ? first : x(0), is_odd ? second : x(1), is_odd ? x(2) : first, is_odd ? x(3) : second});
-      }
+      const bool is_odd = Lane() % 2 == 1;
+      const float first = __shfl_xor_sync(kAllLanes, is_odd ? x(0) : x(2), 1);
+      const float second = __shfl_xor_sync(kAllLanes, is_odd ? x(1) : x(3), 1);
+      visit(pair * kStrip + Lane() % 2 * 8 + LaneInQuad() / 2 * 4,
+            Four{is_odd ? first : x(0), is_odd ? second : x(1), is_odd ? x(2) : first, is_odd ? x(3) : second});
     });
   }
 
@@ -177,29 +171,28 @@ class RowSums {
     Operand<kNumber> a;
     Unrolled<4>([&](int i) {
       if constexpr (kIsWide) {
-        a.words[i] = WithBits<u32>(blocks[step][i % 2 * 2 + i / 2]);
+        const float weight = blocks[step][i % 2 * 2 + i / 2];
+        a.words[i] = kNumber == Number::kTf32 ? RoundToTf32(weight) : WithBits<u32>(weight);
       } else {
         const float* pair = &blocks[2 * step + i / 2][i % 2 * 2];
         a.words[i] = NarrowPair<kNumber>(pair[0], pair[1]);
       }
     });
-    a.Prepare();
+    a.Split();
     return a;
   }
 
   static __device__ __forceinline__ Operand<kNumber> Right(const u8* corner) {
     Operand<kNumber> b;
     if constexpr (kIsWide) {
-      Unrolled<2>([&](int i) {
-        const auto pair =
-            reinterpret_cast<const Packet<u32, 2>*>(corner + (2 * LaneInQuad() + i) * Like::kSharedRowBytes)[Quad()];
-        b.words[i] = pair.elements[0];
-        b.words[2 + i] = pair.elements[1];
+      Unrolled<4>([&](int i) {
+        const u8* row = corner + (2 * LaneInQuad() + i % 2) * Like::kSharedRowBytes;
+        b.words[i] = reinterpret_cast<const u32*>(row)[i / 2 * 8 + Quad()];
       });
     } else {
       LoadTransposedMatrices(b.words, corner + Lane() % 16 * Like::kSharedRowBytes + Lane() / 16 * 16);
     }
-    b.Prepare();
+    b.Split();
     return b;
   }
 

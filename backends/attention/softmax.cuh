@@ -25,9 +25,13 @@ struct RunningSoftmax {
   using Scores = Fragment<kStrips, kTile>;
   using Keys = KeyTile<Op, Arrays, kTile>;
   static constexpr int kOwnRows = Scores::kOwnRows;
+  // A weight stays far within the range of f16.
+  static constexpr float kSlack = 5;
+  // Up to this size, a reference loses next to nothing when it is multiplied before it is subtracted.
+  static constexpr float kModerate = 64;
 
   __device__ RunningSoftmax() {
-    Unrolled<kOwnRows>([&](int row) { largest[row] = kLowestFloat; });
+    Unrolled<kOwnRows>([&](int row) { references[row] = kLowestFloat; });
   }
 
   // `index_of` gives the index of one of the lane's rows, with any key.
@@ -44,35 +48,67 @@ struct RunningSoftmax {
         visit(scores(row, column), at, at.key == key);
       });
     };
-    for_each([&](float& x, ScoreIndex at, bool) { x = op.Score(x, at); });
-    if ((kCanHide<Op> || Op::kKeys % kTile != 0) && step.is_partial) {
-      for_each([&](float& x, ScoreIndex at, bool is_key) {
-        const float score = IsVisible(op, at) ? x : hidden_score;
-        x = is_key ? score : MinusInfinity();
+    const auto score_all = [&] { for_each([&](float& x, ScoreIndex at, bool) { x = op.Score(x, at); }); };
+    if constexpr (!Op::kOnlyScales) score_all();
+    // Most tiles are wholly visible, and change no reference. Their exponents then take one instruction each.
+    const float scale = Op::kOnlyScales ? op.Score(1, index_of(0)) : 1;
+    float slope = scale * kLog2E;
+    float offsets[kOwnRows];
+    bool keeps_references = !step.is_partial;
+    if (keeps_references) {
+      Unrolled<kOwnRows>([&](int row) {
+        keeps_references &=
+            (LargestOfLane(scores, row) * scale <= references[row] + kSlack) & (fabsf(references[row]) <= kModerate);
+        offsets[row] = references[row] * kLog2E;
       });
+      keeps_references = __all_sync(kAllLanes, keeps_references);
     }
-    Unrolled<kOwnRows>([&](int row) { Exponentiate(scores, row); });
+    if (!keeps_references) {
+      if constexpr (Op::kOnlyScales) score_all();
+      if ((kCanHide<Op> || Op::kKeys % kTile != 0) && step.is_partial) {
+        for_each([&](float& x, ScoreIndex at, bool is_key) {
+          const float score = IsVisible(op, at) ? x : hidden_score;
+          x = is_key ? score : MinusInfinity();
+        });
+      }
+      Unrolled<kOwnRows>([&](int row) {
+        RaiseAndSubtractReference(scores, row);
+        offsets[row] = 0;
+      });
+      slope = kLog2E;
+    }
+    Unrolled<kOwnRows>([&](int row) {
+      float total = 0;
+      Unrolled<Scores::kOwnColumns>([&](int column) {
+        scores(row, column) = FastExp2(fmaf(scores(row, column), slope, -offsets[row]));
+        total = column == 0 ? scores(row, column) : total + scores(row, column);
+      });
+      totals[row] += total;
+    });
     if constexpr (Op::kHasDropout) for_each([&](float& x, ScoreIndex at, bool) { x *= op.Dropout(at); });
     sums.Add(scores, keys + Keys::kValuesOffset);
   }
 
-  // Turns a row of scores into weights, and rescales what came before them.
-  __device__ __forceinline__ void Exponentiate(Scores& scores, int row) {
-    float most = largest[row];
-    Unrolled<Scores::kOwnColumns>([&](int column) { most = fmaxf(most, scores(row, column)); });
+  static __device__ __forceinline__ float LargestOfLane(Scores& scores, int row) {
+    float most = scores(row, 0);
+    Unrolled<Scores::kOwnColumns - 1>([&](int column) { most = fmaxf(most, scores(row, column + 1)); });
+    return most;
+  }
+
+  __device__ __forceinline__ void RaiseAndSubtractReference(Scores& scores, int row) {
+    float most = fmaxf(references[row], LargestOfLane(scores, row));
     most = fmaxf(most, __shfl_xor_sync(kAllLanes, most, 1));
     most = fmaxf(most, __shfl_xor_sync(kAllLanes, most, 2));
-    const float factor = Weight(largest[row], most);
-    float total = 0;
-    Unrolled<Scores::kOwnColumns>(
-        [&](int column) { total += scores(row, column) = Weight(scores(row, column), most); });
-    largest[row] = most;
-    totals[row] = totals[row] * factor + total;
+    const float factor = Weight(references[row], most);
+    Unrolled<Scores::kOwnColumns>([&](int column) { scores(row, column) -= most; });
+    references[row] = most;
+    totals[row] *= factor;
     sums.Scale(row, factor);
   }
 
   RowSums<typename Arrays::Values, kStrips> sums;
-  float largest[kOwnRows];
+  // The weights of a row are relative to this one of its scores, which is at most kSlack below the largest.
+  float references[kOwnRows];
   float totals[kOwnRows] = {};  // Each lane of a quad has a part.
 };
 

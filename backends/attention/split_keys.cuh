@@ -18,21 +18,15 @@ namespace hlofarm::kernels::attention {
 template <typename Op, typename Arrays, Tiling kTiling>
 class SplitKeys {
  public:
-  // `parts` has room for each block's rows. Unless the splits are one cluster, MergeSplits must follow, on the same
-  // grid.
+  // `parts` has room for each block's rows. With several splits, MergeSplits must follow, on the same grid.
   static __device__ void Run(Arrays::Queries q, Arrays::Keys k, Arrays::Values v, Arrays::Out out, float* log_sum_exps,
                              float* remainders, float* parts, auto... extras) {
     const SplitKeys block{{extras...}, v, out, log_sum_exps, remainders, parts};
+    if constexpr (kTiling.starts_early) block.Prefetch(k);
     AwaitOperands();
     block.SumTiles(q, k);
     __syncthreads();
     block.MergeWarps();
-#ifdef __CUDACC__
-    if constexpr (kTiling.is_cluster) {
-      hopper::SyncCluster();
-      block.MergeBlocks();
-    }
-#endif
   }
 
   static __device__ void MergeSplits(Arrays::Queries /*q*/, Arrays::Keys /*k*/, Arrays::Values v, Arrays::Out out,
@@ -54,6 +48,7 @@ class SplitKeys {
   static constexpr int kKeyTiles = CountTiles(Op::kKeys, kTile);
   static constexpr int kFours = CountTiles(Op::kValueFeatures, 4);
   static constexpr int kRowFloats = PartRowFloats(Op::kValueFeatures);
+  static constexpr int kPrefetchedTiles = 1;
   static constexpr int kLargestPlace = Padded(Op::kValueFeatures);
   using Softmax = RunningSoftmax<Op, Arrays, 1, kTile>;
   using Keys = Softmax::Keys;
@@ -110,6 +105,22 @@ class SplitKeys {
     return {batch_, key_head_ * kGroup + number % kGroup, number / kGroup, key};
   }
 
+  // The shares are interleaved, so that they stay equal when only the start of a cache is visible.
+  __device__ int TileOf(int turn) const { return (turn * kSplits + split_) * kWarps + threadIdx.x / kWarpSize; }
+
+  // The L2 cache can fetch a warp's first tiles while the kernel before this one runs, even if that one changes them.
+  __device__ void Prefetch(Arrays::Keys k) const {
+    static_assert(2 * kTile == kWarpSize);
+    Unrolled<kPrefetchedTiles>([&](int turn) {
+      const int key = TileOf(turn) * kTile + Lane() % kTile;
+      if (key >= Op::kKeys) return;
+      const bool of_keys = Lane() < kTile;
+      const u8* row = of_keys ? k.Row(batch_, key, key_head_) : v_.Row(batch_, key, key_head_);
+      const int bytes = of_keys ? k.kFeatures * k.kBytes : v_.kFeatures * v_.kBytes;
+      for (int byte = 0; byte < bytes; byte += kCacheLineBytes) PrefetchLine(row + byte);
+    });
+  }
+
   __device__ TileClass Classify(int tile) const {
     if (tile >= kKeyTiles) return TileClass::kHidden;
     const int first = tile * kTile;
@@ -133,14 +144,12 @@ class SplitKeys {
     });
     CommitCopies();
 
-    // The shares are interleaved, so that they stay equal when only the start of a cache is visible.
-    const auto tile_of = [&](int turn) { return (turn * kSplits + split_) * kWarps + warp; };
     Walk<CountTiles(kKeyTiles, kSplits * kWarps)> walk;
     Step queue[kStages];
     const auto advance = [&](int stage) {
-      Step step = walk.Next([&](int turn) { return Classify(tile_of(turn)); });
+      Step step = walk.Next([&](int turn) { return Classify(TileOf(turn)); });
       if (step.IsValid()) {
-        step.tile = tile_of(step.tile);
+        step.tile = TileOf(step.tile);
         Keys::template StartCopy<kWarpSize>(stages + stage * Keys::kBytes, Lane(), k, v_, batch_, step.tile, key_head_);
       }
       CommitCopies();
@@ -150,11 +159,13 @@ class SplitKeys {
 #pragma unroll 1
     for (int stage = 0; stage < kStages; ++stage) advance(stage);
     AwaitCopies<kStages>();
+    q.template FinishCopy<kStrip, kThreads>(queries, threadIdx.x);
     __syncthreads();
 
     Softmax softmax;
     for (int stage = 0; queue[0].IsValid(); stage = stage + 1 == kStages ? 0 : stage + 1) {
       AwaitCopies<kStages - 1>();
+      Keys::template FinishCopy<kWarpSize>(stages + stage * Keys::kBytes, Lane());
       __syncwarp();
       softmax.Add(op_, queries, stages + stage * Keys::kBytes, queue[0], MinusInfinity(),
                   [&](int row) { return IndexOf(Softmax::Scores::RowOf(row)); });
@@ -168,7 +179,7 @@ class SplitKeys {
       softmax.sums.ForEachFour(own_row, [&](int feature, const Four& sums) {
         if (row < kRows)
           WritePart(reinterpret_cast<float*>(stages) + row * kRowFloats, feature,
-                    {sums, softmax.largest[own_row], total});
+                    {sums, softmax.references[own_row], total});
       });
     });
   }

@@ -29,7 +29,6 @@ struct Tiling {
   // The size of a tile in the table of mask_classes.cuh, or 0 if there is no table.
   int class_queries = 0;
   int class_keys = 0;
-  bool is_cluster = false;  // Whether the splits are a cluster, and so can combine their results.
   bool starts_early = false;
 
   constexpr int Rows() const { return warps * strips * kStrip; }

@@ -37,9 +37,10 @@ class Walk {
   u32 partial_ = 0;
 };
 
-// A block computes with each tile while it copies the next. It also waits for the copies that it started before.
+// A block computes with each tile while it copies the next. The copies that it started before arrive with the first
+// tile, which finish_copy(stage, is_first) is told of.
 template <int kTiles, int kStages>
-__device__ __forceinline__ void StreamTiles(auto classify, auto start_copy, auto compute) {
+__device__ __forceinline__ void StreamTiles(auto classify, auto start_copy, auto finish_copy, auto compute) {
   static_assert(kStages == (kTiles > 1 ? 2 : 1));
   Walk<kTiles> walk;
   Step step;
@@ -52,9 +53,10 @@ __device__ __forceinline__ void StreamTiles(auto classify, auto start_copy, auto
     if (step.IsValid()) compute(step, stage);
     AwaitCopies<0>();
     if (!next.IsValid()) return;
+    stage = kStages - 1 - stage;
+    finish_copy(stage, !step.IsValid());
     __syncthreads();
     step = next;
-    stage = kStages - 1 - stage;
   }
 }
 
@@ -137,6 +139,11 @@ struct KeyTile {
                                    int head) {
     k.template StartCopyOfHead<kTile, kThreads, Op::kKeys>(to, thread, batch, tile * kTile, head);
     v.template StartCopyOfHead<kTile, kThreads, Op::kKeys>(to + kValuesOffset, thread, batch, tile * kTile, head);
+  }
+  template <int kThreads>
+  static __device__ void FinishCopy(u8* to, u32 thread) {
+    Arrays::Keys::template FinishCopy<kTile, kThreads>(to, thread);
+    Arrays::Values::template FinishCopy<kTile, kThreads>(to + kValuesOffset, thread);
   }
 };
 

@@ -15,7 +15,7 @@ namespace {
 
 using enum Opcode;
 
-constexpr double kFloats[] = {0,   -0.0,  1,   -1,    0.5,   -2.5,  3.5,  0.3,  -0.007,   7,         -20,
+constexpr double kFloats[] = {0,   -0.0,  1,   -1,    0.5,   -4.5,  3.5,  0.3,  -0.007,   7,         -20,
                               100, 448.0, 465, -3e-6, 1e-39, 70000, -3e9, 1e19, INFINITY, -INFINITY, NAN};
 constexpr uint64_t kIntegers[] = {
     0,    1,      2,          3,          7,     8,     16,    31,        32,         63,         64,

@@ -80,6 +80,7 @@ void CopyAsync(void* shared, const void* global, bool is_valid = true) {
   std::memset(shared, ~0, kBytes);
   pending_copies[threadIdx.x].open.emplace_back([=] { std::memcpy(shared, bytes.data(), kBytes); });
 }
+inline void PrefetchLine(const void* /*global*/) {}
 inline void CommitCopies() {
   PendingCopies& own = pending_copies[threadIdx.x];
   own.committed.push_back(std::exchange(own.open, {}));

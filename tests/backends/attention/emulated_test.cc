@@ -20,7 +20,7 @@ struct Padding {
   static constexpr int kBatches = 2, kHeads = 2, kKeyHeads = 1, kQueries = kItsQueries, kKeys = kItsKeys;
   static constexpr int kFeatures = kItsFeatures, kValueFeatures = kFeatures, kFurtherSums = 1;
   static constexpr int kMinOffset = 1 - kQueries, kMaxOffset = kKeys - kQueries;
-  static constexpr bool kHasBand = true, kHasMask = true, kHasDropout = false;
+  static constexpr bool kHasBand = true, kHasMask = true, kHasDropout = false, kOnlyScales = false;
   static constexpr bool kHiddenScoresHaveGradients = true, kHiddenScoreIsFinite = true;
   static constexpr bool kMaskReadsBatch = true, kMaskReadsHead = false, kMaskReadsQuery = false, kMaskReadsKey = true;
 
@@ -73,7 +73,7 @@ struct Arrays {
       for (int64_t i = 0; i < shape.Count(); ++i)
         argument.SetDouble(i, std::uniform_real_distribution(-1.0, 1.0)(random));
     }
-    in[kLengths].SetInteger(0, Op::kKeys / 3);
+    in[kLengths].SetInteger(0, Op::kKeys - 5);
     in[kLengths].SetInteger(1, 0);
     for (int64_t i = 0; i < bias.shape().Count(); ++i) bias.SetDouble(i, in.back().GetDouble(i));
     expected = Must(compiler::Evaluate(program, in));
@@ -127,7 +127,7 @@ void CheckForwardAndGradient(double tolerance) {
 }
 
 TEST_CASE("attention and its gradient are right in the emulator", "[attention]") {
-  CheckForwardAndGradient<Padding<Number::kF32, Number::kF32, 20, 40, 5>, Tiling{2, 1, 16, 2, 1, 32, 32}>(2e-6);
+  CheckForwardAndGradient<Padding<Number::kF32, Number::kF32, 20, 90, 5>, Tiling{2, 1, 16, 2, 1, 32, 32}>(2e-6);
   CheckForwardAndGradient<Padding<Number::kTf32, Number::kBF16, 35, 40, 24>, Tiling{1, 2, 32, 2, 1, 32, 32}>(2e-2);
 }
 

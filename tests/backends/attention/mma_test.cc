@@ -33,7 +33,7 @@ TEST_CASE("attention with mma.sync compiles for sm_80", "[toolkit][attention]") 
       TargetNamed("cuda:sm_80"), false, {});
 }
 
-TEST_CASE("attention with few queries is one launch on sm_90", "[toolkit][attention]") {
+TEST_CASE("attention with few queries splits its keys", "[toolkit][attention]") {
   SkipWithoutToolkit();
   const AttentionCase test{.sizes = {8, 16, 4, 1, 2048, 32, 32},
                            .key_type = kF16,
@@ -42,7 +42,7 @@ TEST_CASE("attention with few queries is one launch on sm_90", "[toolkit][attent
                            .has_gradient = false};
   const artifact::Artifact artifact = CompileCase(test, TargetNamed("cuda:sm_90"), false, {});
   CHECK_THAT(artifact.computations.at(0).choice.winner.config, Catch::StartsWith("split-keys"));
-  CHECK(Outline(artifact) == "K");
+  CHECK(Outline(artifact) == "KK");
 }
 
 TEST_CASE("attention with mma.sync has every feature", "[gpu][attention]") {
@@ -80,10 +80,11 @@ TEST_CASE("random attentions are right under any config with mma.sync", "[gpu][a
   const uint64_t seed = GENERATE(range(0, 16));
   CAPTURE(seed);
   Check(RandomAttentionCase(seed, 300), seed % 3 == 0, [&](std::vector<autotune::CandidateName> names) {
+    const autotune::CandidateName first = names[0];
     std::erase_if(names, [](const autotune::CandidateName& name) {
       return !name.config.starts_with("mma") && !name.config.starts_with("split-keys");
     });
-    return names.at(seed % names.size());
+    return names.empty() ? first : names[seed % names.size()];
   });
 }
 
