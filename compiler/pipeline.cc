@@ -22,6 +22,7 @@
 #include "compiler/passes/row_elements.h"
 #include "compiler/passes/short_sums.h"
 #include "compiler/passes/simplify_ffts.h"
+#include "compiler/passes/simplify_scatters.h"
 #include "compiler/passes/small_dots.h"
 
 namespace hlofarm::compiler {
@@ -75,6 +76,7 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"narrow-integer-dots", NarrowIntegerDots},
       {"pad-dots", [options](const Computation& c) { return PadDots(c, options); }},
       {"split-long-dots", with_options(SplitLongDots)},
+      {"simplify-scatters", SimplifyScatters},
       {"lower-scatters", with_options(LowerScatters)},
       {"lower-data-movement", LowerDataMovement},
       {"move-batches-last", with_options(MoveBatchesLast)},
