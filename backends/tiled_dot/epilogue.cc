@@ -15,12 +15,9 @@ namespace {
 using enum Opcode;
 using compiler::Atom;
 
-// A thread has this many registers for the inputs of its strip and of those that it loads ahead.
-constexpr int64_t kInputRegisters = 80;
+// A thread holds the inputs of at least two strips.
+constexpr int64_t kMaxInputRegisters = 44;
 constexpr int64_t kRegisterBytes = 4;
-// The loop over strips is unrolled as many times, so longer code gets fewer.
-constexpr int64_t kMaxStripsAhead = 4;
-constexpr int64_t kMaxUnrolledInstructions = 1600;
 constexpr int kMaxSingleLoads = 8;
 // This bounds the time to compile, whatever the same value's many positions would take.
 constexpr size_t kMaxStatements = 2048;
@@ -47,7 +44,8 @@ class EpilogueWriter {
     epilogue_.outputs = outputs;
     epilogue_.tile_widths = TileWidthsOf(matmul_);
     for (size_t slot = 0; slot < outputs.size(); ++slot) Store(outputs[slot], Cat("out", slot));
-    if (epilogue_.tile_widths.empty() || 2 * input_registers_ > kInputRegisters || single_loads_ > kMaxSingleLoads)
+    if (epilogue_.tile_widths.empty() || epilogue_.input_registers > kMaxInputRegisters ||
+        single_loads_ > kMaxSingleLoads)
       return std::nullopt;
     epilogue_.instructions = static_cast<double>(instructions_) / kStripLength;
     epilogue_.definition = DefineStruct();
@@ -201,14 +199,28 @@ class EpilogueWriter {
     if (matmul_.is_transposed) std::swap(at[1], at[2]);
     const auto [strip, lane] = algebra_.Divide(at[2], kStripLength);
     if (at[0] != matrix_ || at[1] != row_ || !lane.terms.empty()) return Fail();
-    const std::string load = SumsAt(value, strip);
-    if (strip != strip_ && !names_.contains(load)) KeepWidthsThatHold(strip);
-    return Cat(Define(load, kAccessInstructions), "[", lane.constant, "]");
+    return Cat(SumsAt(value, strip), "[", lane.constant, "]");
   }
 
-  std::string SumsAt(Value value, const Index& strip) const {
-    return Cat("sums(", std::ranges::find(matmul_.sums, value) - matmul_.sums.begin(), ", ", Text(strip * kStripLength),
-               ")");
+  std::string SumsAt(Value value, const Index& strip) {
+    const std::string load = Cat("sums(", std::ranges::find(matmul_.sums, value) - matmul_.sums.begin(), ", ",
+                                 Text(strip * kStripLength), ")");
+    if (strip != strip_ && std::ranges::count(loads_, load) == 0) KeepWidthsThatHold(strip);
+    return FieldOf(load, matmul_.sum_type, /*is_strip=*/true);
+  }
+
+  // Returns the member of the strip's inputs that holds what `load` gives.
+  std::string FieldOf(const std::string& load, Type type, bool is_strip) {
+    const auto field = std::ranges::find(loads_, load) - loads_.begin();
+    if (field == std::ssize(loads_)) {
+      loads_.push_back(load);
+      Append(fields_, is_strip ? Cat("Strip<", CudaStoredType(type), ">") : CudaStoredType(type), " field", field,
+             ";\n");
+      epilogue_.input_registers += CeilDiv(ByteWidth(type) * (is_strip ? kStripLength : 1), kRegisterBytes);
+      single_loads_ += is_strip ? 0 : 1;
+      instructions_ += kAccessInstructions;
+    }
+    return Cat("inputs.field", field);
   }
 
   void KeepWidthsThatHold(const Index& other_strip) {
@@ -235,17 +247,8 @@ class EpilogueWriter {
     const bool is_in_strip = lane.terms.empty() && shape.Count() % kStripLength == 0;
     input->is_read_in_step &= is_in_strip && first == first_;
     const std::string address = Cat("in", input - inputs.begin(), " + ", Text(is_in_strip ? first : position));
-    const std::string load = Cat(is_in_strip ? "LoadStrip(" : "*(", address, ")");
-    const auto field = std::ranges::find(loads_, load) - loads_.begin();
-    if (field == std::ssize(loads_)) {
-      loads_.push_back(load);
-      const std::string stored = CudaStoredType(shape.type);
-      Append(fields_, is_in_strip ? Cat("Strip<", stored, ">") : stored, " field", field, ";\n");
-      input_registers_ += CeilDiv(ByteWidth(shape.type) * (is_in_strip ? kStripLength : 1), kRegisterBytes);
-      single_loads_ += is_in_strip ? 0 : 1;
-      instructions_ += kAccessInstructions;
-    }
-    return Cat("inputs.field", field, is_in_strip ? Cat("[", lane.constant, "]") : "");
+    if (!is_in_strip) return FieldOf(Cat("*(", address, ")"), shape.type, /*is_strip=*/false);
+    return Cat(FieldOf(Cat("LoadStrip(", address, ")"), shape.type, /*is_strip=*/true), "[", lane.constant, "]");
   }
 
   void Store(Value output, const std::string& pointer) {
@@ -254,10 +257,8 @@ class EpilogueWriter {
     epilogue_.bytes += shape.Bytes();
     instructions_ += kAccessInstructions;
     while (is_member_[output] && computation_[output].opcode == kReshape) output = computation_[output].operands[0];
-    if (std::ranges::count(matmul_.sums, output) > 0 && !matmul_.is_transposed) {
-      const std::string strip = Define(SumsAt(output, strip_), kAccessInstructions);
-      return Append(statements_, "StoreStrip(", strip, ", ", address, ");\n");
-    }
+    if (std::ranges::count(matmul_.sums, output) > 0 && !matmul_.is_transposed)
+      return Append(statements_, "StoreStrip(", SumsAt(output, strip_), ", ", address, ");\n");
     const bool is_half = shape.type == Type::kBF16 || shape.type == Type::kF16;
     std::vector<std::string> lanes;
     for (int64_t lane = 0; lane < kStripLength; ++lane) {
@@ -278,13 +279,10 @@ class EpilogueWriter {
       Append(text, "const ", CudaStoredType(computation_[epilogue_.inputs[slot].value].type()), "* in", slot, ";\n");
     for (size_t slot = 0; slot < epilogue_.outputs.size(); ++slot)
       Append(text, CudaStoredType(computation_[epilogue_.outputs[slot]].type()), "* out", slot, ";\n");
-    const int64_t fitting =
-        loads_.empty() ? 1 : std::min(kInputRegisters / input_registers_ - 1, kMaxUnrolledInstructions / instructions_);
-    constexpr std::string_view kPlace = "Position matrix, Position row, Position strip) const {\n";
-    return Cat(text, "static constexpr int kStripsAhead = ", std::clamp<int64_t>(fitting, 1, kMaxStripsAhead),
-               ";\nstruct Inputs {\n", fields_, "};\n__device__ Inputs Load(", kPlace, "return {",
-               absl::StrJoin(loads_, ",\n"), "};\n}\n__device__ void Finish(const Inputs& inputs, const auto& sums, ",
-               kPlace, statements_, "}\n};\n");
+    constexpr std::string_view kPlace = "Position matrix, Position row, Position strip";
+    return Cat(text, "struct Inputs {\n", fields_, "};\n__device__ Inputs Load(const auto& sums, ", kPlace,
+               ") const {\nreturn {", absl::StrJoin(loads_, ",\n"),
+               "};\n}\n__device__ void Finish(const Inputs& inputs, ", kPlace, ") const {\n", statements_, "}\n};\n");
   }
 
   const Computation& computation_;
@@ -304,7 +302,6 @@ class EpilogueWriter {
   std::vector<std::string> loads_;
   std::string fields_;
   int64_t instructions_ = 0;
-  int64_t input_registers_ = 0;
   int single_loads_ = 0;
 };
 

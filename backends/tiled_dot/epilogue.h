@@ -23,9 +23,10 @@ struct Epilogue {
   Values outputs;
   // The widths of tile for which every sum that an element needs is in its own tile. There is at least one.
   Dims tile_widths;
-  bool is_plain = true;     // Whether it only stores the sums, as a library would.
-  double instructions = 0;  // An estimate, for one element.
-  int64_t bytes = 0;        // Those that it moves to and from global memory.
+  bool is_plain = true;         // Whether it only stores the sums, as a library would.
+  double instructions = 0;      // An estimate, for one element.
+  int64_t input_registers = 0;  // Those that hold what one strip reads, with its sums.
+  int64_t bytes = 0;            // Those that it moves to and from global memory.
 };
 
 // Whether an epilogue can compute the op from its operands.

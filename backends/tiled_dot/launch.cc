@@ -15,6 +15,15 @@ constexpr int64_t kHalfBytes = 2;
 constexpr int kSwizzleBytes = 128;
 // The tiles that run together then form about a square.
 constexpr int64_t kBandRows = 2048;
+// A thread holds the inputs of two batches of strips.
+constexpr int64_t kMaxStripsInBatch = 4;
+constexpr int64_t kRegistersInBlock = 64 << 10;
+constexpr int64_t kRegistersToCompute = 64;
+
+int64_t StripsInBatch(const Epilogue& epilogue, const Tiling& tiling) {
+  const int64_t registers = kRegistersInBlock / tiling.Threads() - kRegistersToCompute;
+  return std::clamp<int64_t>(registers / (2 * epilogue.input_registers), 1, kMaxStripsInBatch);
+}
 
 std::string_view MajorOf(const Operand& operand) { return operand.runs_along_terms ? "Major::kK" : "Major::kMN"; }
 
@@ -22,8 +31,11 @@ std::string_view MajorOf(const Operand& operand) { return operand.runs_along_ter
 class LaunchBuilder {
  public:
   // With `has_ranges_of_terms`, a matrix of each operand begins at every term, as tiled_dot.cuh explains.
-  LaunchBuilder(const Matmul& matmul, const Tiling& tiling, bool has_ranges_of_terms)
-      : matmul_(matmul), tiling_(tiling), has_ranges_of_terms_(has_ranges_of_terms) {}
+  LaunchBuilder(const Matmul& matmul, const Tiling& tiling, int64_t strips_in_batch, bool has_ranges_of_terms)
+      : matmul_(matmul),
+        tiling_(tiling),
+        strips_in_batch_(strips_in_batch),
+        has_ranges_of_terms_(has_ranges_of_terms) {}
 
   // Returns an expression that converts to any pointer.
   std::string AddPointer(artifact::Place place) {
@@ -98,7 +110,7 @@ class LaunchBuilder {
                " != 0, kRhsIsBatched = ", rhs[0].batch_stride, " != 0;\nstatic constexpr int kBatch = ", matmul_.batch,
                ", kM = ", matmul_.m, ", kN = ", matmul_.n, ", kK = ", terms, ", kSteps = ", matmul_.Steps(),
                ", kSiblings = ", rhs.size(), ", kAddends = ", matmul_.addends.size(), ", kTileColumns = ", TileWidth(),
-               ", kStages = ", stages, ", kThreads = ", tiling_.Threads(),
+               ", kStages = ", stages, ", kStripsInBatch = ", strips_in_batch_, ", kThreads = ", tiling_.Threads(),
                ", kClusterBlocks = ", tiling_.cluster_blocks,
                ", kBandHeight = ", kBandRows / kTileRows / tiling_.cluster_blocks,
                ";\nstatic __device__ int StepsOf(int addend) { return ", steps, "0; }\n};\n");
@@ -106,6 +118,7 @@ class LaunchBuilder {
 
   const Matmul& matmul_;
   const Tiling& tiling_;
+  const int64_t strips_in_batch_;
   const bool has_ranges_of_terms_;
   CudaLaunch launch_;
   std::vector<std::string> parameters_;
@@ -114,7 +127,7 @@ class LaunchBuilder {
 }  // namespace
 
 CudaLaunch LaunchOfCall(const TiledCall& call, int operands, const Tiling& tiling) {
-  LaunchBuilder builder(call.matmul, tiling, /*has_ranges_of_terms=*/false);
+  LaunchBuilder builder(call.matmul, tiling, StripsInBatch(call.epilogue, tiling), /*has_ranges_of_terms=*/false);
   std::vector<std::string> pointers;
   for (const EpilogueInput& input : call.epilogue.inputs) pointers.push_back(builder.AddPointer({input.value}));
   for (int result = 0; result < std::ssize(call.epilogue.outputs); ++result)
@@ -128,7 +141,7 @@ CudaLaunch LaunchOfGroupedDot(const Matmul& matmul, compiler::GroupedDotKind kin
   constexpr int kEnds = 2;
   constexpr int kResult = 3;
   const bool has_groups_of_terms = kind == compiler::GroupedDotKind::kTerms;
-  LaunchBuilder builder(matmul, tiling, has_groups_of_terms);
+  LaunchBuilder builder(matmul, tiling, kMaxStripsInBatch, has_groups_of_terms);
   const std::string order = Cat(has_groups_of_terms ? "GroupedTermsOrder" : "GroupedRowsOrder",
                                 "<Dot>{static_cast<const int*>(", builder.AddPointer({kEnds}), ")}");
   const std::string epilogue =

@@ -55,15 +55,15 @@ __device__ Strip<u16> RoundToStrip(const float (&values)[kStripLength]) {
 // The epilogue that only stores the sums.
 template <typename Dot, bool kIsBatched>
 struct StoreSums {
-  static constexpr int kStripsAhead = 1;
-  struct Inputs {};
+  using Inputs = Strip<typename Dot::Sum>;
 
   typename Dot::Sum* out;
 
-  __device__ Inputs Load(u32 /*matrix*/, u32 /*row*/, u32 /*strip*/) const { return {}; }
-  __device__ void Finish(const Inputs& /*inputs*/, const auto& sums, u64 matrix, u32 row, u32 strip) const {
-    const u32 column = strip * kStripLength;
-    StoreStrip(sums(0, column), out + ((kIsBatched ? matrix * Dot::kM : 0) + row) * Dot::kN + column);
+  __device__ Inputs Load(const auto& sums, u32 /*matrix*/, u32 /*row*/, u32 strip) const {
+    return sums(0, strip * kStripLength);
+  }
+  __device__ void Finish(const Inputs& sums, u64 matrix, u32 row, u32 strip) const {
+    StoreStrip(sums, out + ((kIsBatched ? matrix * Dot::kM : 0) + row) * Dot::kN + strip * kStripLength);
   }
 };
 

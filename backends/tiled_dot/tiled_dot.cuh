@@ -7,8 +7,9 @@
 //
 // `Dot` has the sizes and layouts. Its siblings are dots with the same left operand, whose right operands are loaded
 // side by side. Its addends are dots that are summed, whose steps follow each other. `Epilogue` has
-//   Inputs Load(matrix, row, strip), which reads the other operands for one strip of a row, and
-//   void Finish(inputs, sums, matrix, row, strip), where sums(sibling, column) gives a strip of that row's sums.
+//   Inputs Load(sums, matrix, row, strip), which reads all that one strip of a row needs, and
+//   void Finish(inputs, matrix, row, strip), which computes and stores that strip.
+// sums(sibling, column) gives a strip of the row's sums.
 #pragma once
 
 #include "backends/expressions.cuh"
@@ -153,7 +154,8 @@ class Block {
       has_next = order_.Find(number, next);
       if (multiplies && has_next) continue;
       const u32 first_thread = has_next ? kMultiplyingWarps * kWarpSize : 0;
-      RunEpilogue(tile, threadIdx.x - first_thread, Dot::kThreads - kWarpSize - first_thread, parity);
+      sums_full().Wait(parity);
+      RunEpilogue(tile, threadIdx.x - first_thread, Dot::kThreads - kWarpSize - first_thread);
       if (has_next) ArriveAsWarp(sums_empty());
     }
   }
@@ -210,34 +212,43 @@ class Block {
     ArriveAsWarp(sums_full());
   }
 
-  // A thread loads the inputs of a strip several strips ahead, which hides the latency of memory.
-  __device__ void RunEpilogue(const Tile& tile, u32 thread, u32 threads, u32 parity) const {
+  // Few warps run this, so each must hide latencies itself. It loads a batch of strips while it computes the batch
+  // before.
+  __device__ void RunEpilogue(const Tile& tile, u32 thread, u32 threads) const {
+    constexpr int kBatch = Dot::kStripsInBatch;
     constexpr u32 kStripsInRow = Dot::kTileColumns / kStripLength;
-    constexpr int kAhead = Epilogue::kStripsAhead;
+    constexpr u32 kLastStrip = Dot::kN / kStripLength - 1;
+    constexpr bool kHasWholeTiles = Dot::kN % Dot::kTileColumns == 0;
     const u32 count = min(max(tile.end_row - tile.row, 0), kTileRows) * kStripsInRow;
-    const auto row_of = [&](u32 number) { return tile.row + number / kStripsInRow; };
     const auto strip_of = [&](u32 number) { return u32(tile.column) / kStripLength + number % kStripsInRow; };
-    const auto exists = [&](u32 number) {
-      return number < count && (Dot::kN % Dot::kTileColumns == 0 || strip_of(number) < Dot::kN / kStripLength);
+    // Past the tile's end it repeats a strip, which takes no branch.
+    const auto load = [&](u32 number) {
+      const u32 row = min(number, count - 1) / kStripsInRow;
+      const u32 strip = kHasWholeTiles ? strip_of(number) : min(strip_of(number), kLastStrip);
+      const auto sums = [&](int sibling, u32 column) { return sum_tile().Load(sibling, row, column - tile.column); };
+      return epilogue_.Load(sums, tile.matrix, tile.row + row, strip);
     };
-    typename Epilogue::Inputs inputs[kAhead] = {};
-    const auto load = [&](int slot, u32 number) {
-      if (exists(number)) inputs[slot] = epilogue_.Load(tile.matrix, row_of(number), strip_of(number));
-    };
+    if (thread >= count) return;
+    typename Epilogue::Inputs next[kBatch];
 #pragma unroll
-    for (int slot = 0; slot < kAhead; ++slot) load(slot, thread + slot * threads);
-    sums_full().Wait(parity);
+    for (int i = 0; i < kBatch; ++i) next[i] = load(thread + i * threads);
 #pragma unroll 1
-    for (u32 first = thread; first < count; first += kAhead * threads) {
+    for (u32 number = thread; number < count;) {
+      typename Epilogue::Inputs queue[kBatch];
 #pragma unroll
-      for (int slot = 0; slot < kAhead; ++slot) {
-        const u32 number = first + slot * threads;
-        const auto sums = [&](int sibling, u32 column) {
-          return sum_tile().Load(sibling, number / kStripsInRow, column - tile.column);
-        };
-        const typename Epilogue::Inputs own = inputs[slot];
-        load(slot, number + kAhead * threads);
-        if (exists(number)) epilogue_.Finish(own, sums, tile.matrix, row_of(number), strip_of(number));
+      for (int i = 0; i < kBatch; ++i) queue[i] = next[i];
+      const u32 end = min(number + kBatch * threads, count);
+      if (end < count) {
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i) next[i] = load(end + i * threads);
+      }
+      // If this loop were unrolled, the assembler would move its arithmetic ahead of those loads.
+#pragma unroll 1
+      for (; number < end; number += threads) {
+        if (kHasWholeTiles || strip_of(number) <= kLastStrip)
+          epilogue_.Finish(queue[0], tile.matrix, tile.row + number / kStripsInRow, strip_of(number));
+#pragma unroll
+        for (int i = 1; i < kBatch; ++i) queue[i - 1] = queue[i];
       }
     }
   }
