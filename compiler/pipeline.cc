@@ -10,6 +10,7 @@
 #include "compiler/fusion/loops/stacks.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
+#include "compiler/passes/attention/recognize.h"
 #include "compiler/passes/canonicalize_sorts.h"
 #include "compiler/passes/loops/loop_passes.h"
 #include "compiler/passes/loops/move_batches.h"
@@ -63,6 +64,7 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"prune-loop-state", PruneLoopState},
       {"sink-unpacking", SinkUnpacking},
       {"unroll-short-loops", UnrollShortLoops},
+      {"recognize-attention", with_options(RecognizeAttention)},
       {"recognize-grouped-dots", with_options(RecognizeGroupedDots)},
       {"recognize-convolution-gradients", with_options(RecognizeConvolutionGradients)},
       {"canonicalize-convolutions", with_options(CanonicalizeConvolutions)},

@@ -1,0 +1,164 @@
+#include "compiler/passes/attention/region.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "compiler/passes/attention/constant_patterns.h"
+
+namespace hlofarm::compiler::attention {
+namespace {
+
+using enum Opcode;
+
+// These bound the work for each dot. Attention with dropout and its gradient need about a fifth of each.
+constexpr size_t kMaxMembers = 400;
+constexpr size_t kMaxViews = 3000;
+
+}  // namespace
+
+Region::Region(const Graph& source, Value dot) : graph(source), liveness(source) {
+  const Digit scores = space.Extend(Product(graph.dims(dot)));
+  score_axes_ = AxesOf(scores);
+  product_ = terms.Symbol(score_axes_, /*is_product=*/true);
+  members_[dot] = *space.Spread({scores}, graph.dims(dot));
+  read_[{dot, members_[dot]}] = product_;
+  // A reader comes after its operand, so the loop reaches each member that it adds.
+  for (const auto& [value, layout] : members_) {
+    liveness.Track(value);
+    if (members_.size() < kMaxMembers) Follow({value, layout});
+  }
+}
+
+void Region::Follow(const View& member) {
+  const bool is_scores = AxesOf(member.layout) == score_axes_;
+  if (!is_scores && (!key_ || AxesOf(member.layout) != (score_axes_ & ~AxesOf(*key_)))) return;
+  for (const Value reader : graph.Readers(member.value)) {
+    if (reader == kNoValue) continue;
+    const Instruction& op = graph[reader];
+    if (op.opcode == kDot && is_scores) reading_dots_.insert(reader);
+    const bool reduces = is_scores && op.opcode == kReduce && op.is_array() && !graph.KeepsElements(reader);
+    if (!reduces && !graph.KeepsElements(reader)) continue;
+    const std::optional<Layout> layout = LayoutOfReader(member, reader);
+    if (!layout || !members_.emplace(reader, *layout).second) continue;
+    crosses_barrier_ |= graph.BehindBarrier(reader).has_value();
+    if (!reduces || !(graph.IsSum(reader) || CombinerOf(*op.bodies[0]) == kMaximum)) continue;
+    const Digits reduced = DigitsOf(PickCoordinates(member.layout, op.dims()));
+    if (reduced.size() == 1 && reduced[0] == key_.value_or(reduced[0])) {
+      key_ = reduced[0];
+      row_totals_.insert(reader);
+    }
+  }
+}
+
+std::optional<Layout> Region::LayoutOfReader(const View& view, Value reader) {
+  const Instruction& op = graph[reader];
+  switch (op.opcode) {
+    case kReshape: return space.Reshape(view.layout, graph.dims(view.value), op.shape.dims);
+    case kTranspose: return PickCoordinates(view.layout, op.dims());
+    case kReduce: return PickCoordinates(view.layout, OtherDims(std::ssize(view.layout), op.dims()));
+    default: return view.layout;
+  }
+}
+
+std::optional<View> Region::OperandOfReduction(const View& result, Digit digit) {
+  const Instruction& op = graph[result.value];
+  const Dims& sizes = graph.dims(op.operands[0]);
+  const Dims kept = OtherDims(std::ssize(sizes), op.dims());
+  View operand{op.operands[0], Layout(sizes.size())};
+  for (size_t i = 0; i < kept.size(); ++i) operand.layout[kept[i]] = result.layout[i];
+  if (AxesOf(result.layout) & AxesOf(digit) || !space.Place(digit, op.dims(), sizes, operand.layout)) {
+    return std::nullopt;
+  }
+  return operand;
+}
+
+std::optional<View> Region::BehindMove(const View& view) {
+  const Instruction& op = graph[view.value];
+  if (op.opcode == kBroadcast) return View{op.operands[0], PickCoordinates(view.layout, op.dims())};
+  if (op.opcode == kTranspose) return View{op.operands[0], PickCoordinates(view.layout, InversePermutation(op.dims()))};
+  if (const std::optional<Value> input = graph.BehindBarrier(view.value)) {
+    return crosses_barrier_ ? std::optional(View{*input, view.layout}) : std::nullopt;
+  }
+  if (op.opcode != kReshape && !(op.opcode == kReduce && graph.KeepsElements(view.value))) return std::nullopt;
+  const std::optional<Layout> layout = space.Reshape(view.layout, op.shape.dims, graph.dims(op.operands[0]));
+  return layout ? std::optional(View{op.operands[0], *layout}) : std::nullopt;
+}
+
+// Masks are also followed through slices and all barriers, in search of the positions that they are made from.
+std::optional<View> Region::BehindAnyView(const View& view) {
+  const Instruction& op = graph[view.value];
+  if (const std::optional<Value> input = graph.BehindBarrier(view.value)) return View{*input, view.layout};
+  if (op.opcode != kSlice) return BehindMove(view);
+  const auto& [starts, strides] = op.attr<SliceAttr>();
+  if (Product(strides) != 1 || op.shape.Count() == 1) return std::nullopt;
+  View whole{op.operands[0], view.layout};
+  for (size_t dim = 0; dim < starts.size(); ++dim) whole.layout[dim].start += starts[dim];
+  return whole;
+}
+
+View Region::Source(View view) {
+  while (std::optional<View> behind = BehindMove(view)) {
+    liveness.Track(view.value);
+    view = *std::move(behind);
+  }
+  return view;
+}
+
+bool Region::AreEqual(const View& a, const View& b) const {
+  return graph.Original(a.value) == graph.Original(b.value) && a.layout == b.layout;
+}
+
+std::vector<View> Region::InputsOf(const View& view) {
+  const Instruction& op = graph[view.value];
+  if (std::optional<View> behind = BehindAnyView(view)) return {*std::move(behind)};
+  if (IsRowTotal(view.value)) {
+    if (std::optional<View> row = OperandOfReduction(view, *key_)) return {*std::move(row)};
+  }
+  const bool reinterprets = op.opcode == kBitcastConvert && graph.dims(op.operands[0]) == op.shape.dims;
+  if (!Has(op.opcode, kElementwise) && !reinterprets) return {};
+  if (op.shape.Count() == 1 && AxesOf(*key_) != score_axes_) return {};
+  return ListOf<std::vector<View>>(op.operands, [&](Value operand) { return View{operand, view.layout}; });
+}
+
+Term Region::ReadLeaf(const View& view) {
+  const Instruction& op = graph[view.value];
+  if (op.opcode == kIota && op.shape.dims[op.index()] <= std::numeric_limits<int32_t>::max()) {
+    return terms.Convert(IndexTerm(terms, view.layout[op.index()]), op.type());
+  }
+  if (op.opcode == kConstant) {
+    const auto& constant = op.attr<Tensor>();
+    if (op.shape.Count() == 1) return terms.Constant(constant.Reinterpret({op.type()}));
+    if (const std::optional<Term> formula = FormulaOfConstant(terms, constant, view.layout)) return *formula;
+  }
+  return terms.Element(view, op.type(), graph.Original(view.value));
+}
+
+Term Region::Combine(const View& view, Values inputs) {
+  const Instruction& op = graph[view.value];
+  liveness.Track(view.value);
+  if (IsRowTotal(view.value)) return terms.RowTotal(*CombinerOf(*op.bodies[0]), inputs[0], AxesOf(*key_));
+  if (!Has(op.opcode, kElementwise) && op.opcode != kBitcastConvert) return inputs[0];
+  const Term term = terms.Apply(op, std::move(inputs));
+  terms.NoteArray(term, view);
+  return term;
+}
+
+std::optional<Term> Region::Read(const View& view) {
+  for (std::vector<View> pending{view}; !pending.empty();) {
+    const View next = pending.back();
+    if (read_.contains(next)) {
+      pending.pop_back();
+      continue;
+    }
+    if (read_.size() + pending.size() > kMaxViews) return std::nullopt;
+    const std::vector<View> inputs = InputsOf(next);
+    const size_t waiting = pending.size();
+    std::ranges::copy_if(inputs, std::back_inserter(pending), [&](const View& x) { return !read_.contains(x); });
+    if (pending.size() > waiting) continue;
+    read_[next] = inputs.empty() ? ReadLeaf(next)
+                                 : Combine(next, ListOf<Values>(inputs, [&](const View& x) { return read_[x]; }));
+  }
+  return read_[view];
+}
+
+}  // namespace hlofarm::compiler::attention
