@@ -39,6 +39,15 @@ def test_pytrees_keywords_and_types_are_as_in_jax(target):
     check_close(hlofarm.jit(f)(*arguments, scale=2.0), jax.jit(f)(*arguments, scale=2.0))
 
 
+@pytest.mark.parametrize("shape", [(3, 5), (4, 6)])
+def test_4_bit_arrays_are_arguments_and_results(target, shape):
+    def f(x):
+        return x.astype("f") * 2, (x.astype("b") + 8).astype(jnp.uint4)
+
+    x = jnp.asarray(np.arange(np.prod(shape)).reshape(shape) % 16 - 8, jnp.int4)
+    check_close(hlofarm.jit(f)(x), f(x))
+
+
 def test_each_signature_is_compiled_once(compiles):
     @hlofarm.jit(static_argnames="power")
     def raised(x, power):
