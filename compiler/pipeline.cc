@@ -25,6 +25,7 @@
 #include "compiler/passes/simplify_ffts.h"
 #include "compiler/passes/simplify_scatters.h"
 #include "compiler/passes/small_dots.h"
+#include "compiler/passes/stack_updates.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -66,6 +67,7 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"unroll-short-loops", UnrollShortLoops},
       {"recognize-attention", with_options(RecognizeAttention)},
       {"recognize-grouped-dots", with_options(RecognizeGroupedDots)},
+      {"update-stacks-in-place", UpdateStacksInPlace},
       {"recognize-convolution-gradients", with_options(RecognizeConvolutionGradients)},
       {"canonicalize-convolutions", with_options(CanonicalizeConvolutions)},
       {"legalize-convolution-padding", with_options(LegalizeConvolutionPadding)},

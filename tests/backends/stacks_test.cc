@@ -30,6 +30,13 @@ artifact::Artifact Check(const std::string& module) { return CompileAndCheck(mod
 
 bool IsLaidOut(const artifact::Artifact& artifact) { return Outline(artifact).find('(') == std::string::npos; }
 
+// A library may have a workspace that is larger than a layer.
+bool StoresNoLayer(const artifact::Artifact& artifact) {
+  const auto workspace =
+      std::ranges::max(artifact.computations, {}, &artifact::CompiledComputation::scratch_bytes).scratch_bytes;
+  return artifact.scratch_bytes < workspace + kLayerBytes;
+}
+
 int64_t CopiedBytes(const artifact::Artifact& artifact) {
   int64_t bytes = 0;
   for (const artifact::Step& step : artifact.steps) {
@@ -68,7 +75,7 @@ TEST_CASE("stacked results are written in place, and keep their first values onl
       trips}
                                                 .Module());
   CHECK(IsLaidOut(artifact));
-  CHECK(artifact.scratch_bytes < kLayerBytes);
+  CHECK(StoresNoLayer(artifact));
   CHECK(CopiedBytes(artifact) == (trips == kLayers ? 0 : kLayers * kLayerBytes));
 }
 
@@ -105,15 +112,40 @@ TEST_CASE("a cache is copied once and then updated in place, however that is spe
   }
   SECTION("as a scatter into the whole stack") {
     loop.body =
-        Cat("layers = s32[8,1] broadcast(i), dimensions={}  rows = s32[8,1] iota(), iota_dimension=0  ",
-            "places = s32[8,2] concatenate(layers, rows), dimensions={1}  next_cache = ", kStack,
-            " scatter(cache, places, x), update_window_dims={1}, inserted_window_dims={0,1}, ",
+        Cat("layers = s32[32,1] broadcast(i), dimensions={}  rows = s32[32,1] iota(), iota_dimension=0  ",
+            "copies = f32[4,8,256] broadcast(x), dimensions={1,2}  new = f32[32,256] reshape(copies)  ",
+            "places = s32[32,2] concatenate(layers, rows), dimensions={1}  next_cache = ", kStack,
+            " scatter(cache, places, new), update_window_dims={1}, inserted_window_dims={0,1}, ",
             "scatter_dims_to_operand_dims={0,1}, index_vector_dim=1, to_apply=last  ", Layer("w", "next_cache", "i"));
   }
   loop.body += kMultiply;
   const artifact::Artifact artifact = Check(loop.Module());
   CHECK(IsLaidOut(artifact));
-  CHECK(artifact.scratch_bytes < kLayerBytes);
+  CHECK(StoresNoLayer(artifact));
+  CHECK(CopiedBytes(artifact) / kLayerBytes == kLayers);
+}
+
+TEST_CASE("unrolled layers update a stacked cache in place if they put their slices back") {
+  const bool scatters = GENERATE(false, true);
+  const bool stacks_again = GENERATE(false, true);
+  std::string text =
+      Cat("HloModule m  last { old = f32[] parameter(0)  ROOT new = f32[] parameter(1) }  ENTRY e { s0 = ", kStack,
+          " parameter(0)  x0 = f32[8,256] parameter(1)  at = s32[] parameter(2)  zero = s32[] constant(0)  ",
+          "place = s32[1] reshape(at)  ");
+  for (int l = 0; l < kLayers; ++l) {
+    Append(text, "i", l, " = s32[] constant(", l, ")  ",
+           Layer(Cat("old", l), Cat("s", stacks_again ? 0 : l), Cat("i", l)), "w", l, " = f32[256,256] ",
+           scatters ? Cat("scatter(old", l, ", place, x0), update_window_dims={0,1}, inserted_window_dims={}, ",
+                          "scatter_dims_to_operand_dims={0}, index_vector_dim=0, to_apply=last")
+                    : Cat("dynamic-update-slice(old", l, ", x0, at, zero)"));
+    Append(text, "  x", l + 1, " = f32[8,256] dot(x", l, ", w", l,
+           "), lhs_contracting_dims={1}, rhs_contracting_dims={0}  put", l, " = f32[1,256,256] reshape(w", l, ")  s",
+           l + 1, " = ", kStack, " dynamic-update-slice(s", l, ", put", l, ", i", l, ", zero, zero)  ");
+  }
+  Append(text, "again = ", kStack, " concatenate(put0, put1, put2), dimensions={0}  ROOT all = (f32[8,256], ", kStack,
+         ") tuple(x3, ", stacks_again ? "again" : "s3", ") }");
+  const artifact::Artifact artifact = Check(text);
+  CHECK(StoresNoLayer(artifact));
   CHECK(CopiedBytes(artifact) / kLayerBytes == kLayers);
 }
 

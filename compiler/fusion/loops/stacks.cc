@@ -9,8 +9,8 @@
 #include "compiler/ir/counted_loops.h"
 #include "compiler/ir/loop_rewrite.h"
 #include "compiler/ir/loops.h"
-#include "compiler/ir/scatters.h"
 #include "compiler/passes/simplifier.h"
+#include "compiler/passes/stack_updates.h"
 
 namespace hlofarm::compiler {
 namespace {
@@ -88,25 +88,38 @@ bool IsIndexing(Opcode opcode) { return opcode == kGather || opcode == kScatter;
 // Returns the place of a dynamic slice's or an update's first start among its operands.
 size_t FirstStartOf(const Instruction& op) { return op.opcode == kDynamicSlice ? 1 : 2; }
 
+// Whether the indices are others, of which some are put out of bounds, as lower-scatters does to skip their updates.
+bool SkipsSome(const Computation& owner, const Instruction& indices) {
+  if (indices.opcode != kSelect || owner[indices.operands[2]].opcode != kBroadcast) return false;
+  const Instruction& other = owner[owner[indices.operands[2]].operands[0]];
+  return other.opcode == kConstant && other.shape.rank() == 0 && other.attr<Tensor>().GetDouble(0) < 0;
+}
+
+// Adds indices that differ from those that RowOfIndices accepted in that they pick the first row.
+Value InFirstRow(Builder& builder, Value value) {
+  Instruction indices = builder[value];
+  if (indices.shape.dims.back() == 1) return builder.Zeros(indices.shape);
+  if (indices.opcode == kSelect) {
+    indices.operands[1] = InFirstRow(builder, indices.operands[1]);
+  } else {
+    indices.operands[0] = builder.Zeros(builder.shape(indices.operands[0]));
+  }
+  return builder.Add(std::move(indices));
+}
+
 // Returns the scalar with which all indices of a gather or a scatter begin, if that picks a single row.
 Value RowOfIndices(const Computation& body, const Instruction& op) {
   const auto& attr = op.attr<IndexingAttr>();
   if (attr.index_map.empty() || attr.index_map[0] != 0 || !Contains(attr.collapsed_dims, 0)) return kNoValue;
   Value row = op.operands[1];
   if (attr.index_map.size() > 1) {
+    if (op.opcode == kScatter && SkipsSome(body, body[row])) row = body[row].operands[1];
     if (body[row].opcode != kConcatenate || body[row].index() != body.shape(row).rank() - 1) return kNoValue;
     row = body[row].operands[0];
     if (body.shape(row).dims.back() != 1) return kNoValue;
   }
   while (body[row].opcode == kBroadcast || body[row].opcode == kReshape) row = body[row].operands[0];
   return body.shape(row).Count() == 1 ? row : kNoValue;
-}
-
-// Whether an update of a slice replaces all of its elements.
-bool ReplacesSlice(const auto& owner, const Instruction& update, const Shape& slice) {
-  if (!UpdatesInPlace(update.opcode) || owner[UpdatesOf(update)].shape.Count() != slice.Count()) return false;
-  return update.opcode == kDynamicUpdateSlice ||
-         (owner[update.operands[1]].shape.Count() == 1 && ReturnsUpdates(*update.bodies[0]));
 }
 
 // Returns the array that the value is a small change of. A select counts if it repeats its new elements.
@@ -213,7 +226,7 @@ class StackSlicer {
   void FindSourceOfFilled(size_t slot) {
     Slot& state = slots_[slot];
     const Instruction& last = body_[body_.results[slot]];
-    state.is_filled = state.is_stack && ReplacesSlice(body_, last, ShapeInBody(slot)) &&
+    state.is_filled = state.is_stack && ReplacesSlice(body_, last, ShapeInBody(slot).Count()) &&
                       only_users_[body_.parameters[slot]] == body_.results[slot] &&
 
                       state.slices.CoverEachRowOnce(loop_.shapes()[slot]);
@@ -230,12 +243,9 @@ class StackSlicer {
   // Adds an op on a stack as one on its slice, which is the op's first operand already.
   static Value AddOnSlice(Builder& builder, Instruction op) {
     if (UpdatesInPlace(op.opcode)) op.shape = builder.shape(op.operands[0]);
-    if (ReplacesSlice(builder, op, op.shape)) return builder.Reshape(UpdatesOf(op), op.shape.dims);
+    if (ReplacesSlice(builder, op, op.shape.Count())) return builder.Reshape(UpdatesOf(op), op.shape.dims);
     if (IsIndexing(op.opcode)) {
-      const Instruction& indices = builder[op.operands[1]];
-      Values columns = indices.shape.dims.back() > 1 ? indices.operands : Values{op.operands[1]};
-      columns[0] = builder.Zeros(builder.shape(columns[0]));
-      op.operands[1] = builder.Concatenate(std::move(columns), indices.shape.rank() - 1);
+      op.operands[1] = InFirstRow(builder, op.operands[1]);
     } else {
       Value& start = op.operands[FirstStartOf(op)];
       start = builder.ZeroFor(start);
