@@ -14,6 +14,7 @@
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/dot_algorithm.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/passes/excess_precision.h"
 #include "compiler/passes/narrow_integer_dots.h"
 
 namespace hlofarm::backends {
@@ -26,22 +27,24 @@ constexpr size_t kMaxOpsInGelu = 16;
 
 double Gelu(double x) { return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }
 
-// Finds the longest epilogue of one dot: optionally a bias for each column, then optionally ReLU or GELU.
+// Finds the longest epilogue of one dot. It has a bias for each column and an addend of the dot's own size, such as a
+// residual or another dot, in either order, and then ReLU or GELU. Each is optional.
 class EpilogueFinder {
  public:
-  EpilogueFinder(const Computation& computation, Value dot) : computation_(computation), fusion_{{dot}} {
+  EpilogueFinder(const Computation& computation, Value dot, bool takes_addend)
+      : computation_(computation), fusion_{{dot}} {
     const runtime::Gemm gemm = GemmOf(computation, dot);
     if (!gemm.batch.empty()) return;
-    TakeBinary(kAdd, runtime::LibraryOp::kAdd, [&](Value bias) {
-      const compiler::BroadcastView view = compiler::ViewAsBroadcast(computation, bias);
-      return gemm.n > 1 && view.count == gemm.n && view.repeat == 1;
-    });
+    const bool has_bias = TakeTerm(gemm.n);
+    has_addend_ = takes_addend && TakeTerm(gemm.m * gemm.n);
+    if (has_addend_ && !has_bias) TakeTerm(gemm.n);
     const auto is_zero = [&](Value floor) { return ConstantUnder(computation, floor) == 0.0; };
     if (!TakeBinary(kMaximum, runtime::LibraryOp::kRelu, is_zero)) TakeGelu();
   }
 
   const compiler::LibraryFusion& fusion() const { return fusion_; }
   const std::vector<std::pair<runtime::LibraryOp, Value>>& ops() const { return ops_; }
+  bool has_addend() const { return has_addend_; }
 
  private:
   // Whether any member but the last is used outside `members`.
@@ -71,6 +74,15 @@ class EpilogueFinder {
       return true;
     }
     return false;
+  }
+
+  // Absorbs the addition of an array that repeats every `count` elements. A sum that may cancel must be rounded first.
+  bool TakeTerm(int64_t count) {
+    if (count <= 1 || (!ops_.empty() && compiler::FindCancelledSums(computation_)[fusion_.output()])) return false;
+    return TakeBinary(kAdd, runtime::LibraryOp::kAdd, [&](Value term) {
+      const compiler::BroadcastView view = compiler::ViewAsBroadcast(computation_, term);
+      return view.count == count && view.repeat == 1;
+    });
   }
 
   // Models write GELU in many ways, so it is recognized numerically. Additions, multiplications and tanh give smooth
@@ -111,15 +123,16 @@ class EpilogueFinder {
   const Computation& computation_;
   compiler::LibraryFusion fusion_;
   std::vector<std::pair<runtime::LibraryOp, Value>> ops_;  // Each op is paired with its other operand.
+  bool has_addend_ = false;
 };
 
 // Finds the fusions by pattern, since an activation is several ops that must be taken whole or not at all.
-std::vector<compiler::LibraryFusion> FindEpilogues(const Computation& computation) {
+std::vector<compiler::LibraryFusion> FindEpilogues(const Computation& computation, bool takes_addends) {
   std::vector<compiler::LibraryFusion> fusions;
   for (Value value = 0; value < computation.size(); ++value) {
     if (computation[value].opcode != kDot || compiler::AccumulatorOf(computation[value].type()) != Type::kF32) continue;
-    const EpilogueFinder finder(computation, value);
-    // With one row, each of two added dots looks like a bias for the other.
+    const EpilogueFinder finder(computation, value, takes_addends);
+    // Each of two added dots could take the other.
     const auto overlaps = [&](const compiler::LibraryFusion& other) {
       return std::ranges::find_first_of(other.members, finder.fusion().members) != other.members.end();
     };
@@ -132,7 +145,7 @@ std::vector<compiler::LibraryFusion> FindEpilogues(const Computation& computatio
 std::vector<runtime::EpilogueOp> EpilogueOf(const Computation& body) {
   const auto is_elementwise = [](const Instruction& op) { return compiler::Has(op.opcode, compiler::kElementwise); };
   if (std::ranges::none_of(body.instructions, is_elementwise)) return {};
-  const EpilogueFinder finder(body, ValueOf(body, *compiler::FindContraction(body)));
+  const EpilogueFinder finder(body, ValueOf(body, *compiler::FindContraction(body)), /*takes_addend=*/true);
   std::vector<runtime::EpilogueOp> epilogue;
   for (const auto& [op, operand] : finder.ops()) {
     epilogue.push_back({op, op == runtime::LibraryOp::kAdd ? DescribeBroadcast(body, operand, PlacesOfInterface(body))
@@ -153,7 +166,7 @@ constexpr int kOtherRanks = 2;
 constexpr int kPromisingRanks = 3;
 constexpr int64_t kF8Alignment = 16;
 
-enum class Strategy : uint8_t { kPlain, kEpilogue, kF8Operands };
+enum class Strategy : uint8_t { kPlain, kEpilogue, kF8Operands, kEpilogueWithAddend };
 
 struct Settings {
   Strategy strategy = Strategy::kPlain;
@@ -222,20 +235,25 @@ class CublasLt final : public LibraryCallBackend {
     const Instruction& first = *compiler::FindContraction(unit.computation);
     const bool competes = first.opcode == kDot || compiler::AccumulatorOf(first.type()) != Type::kF32 ||
                           compiler::IsPointwise(first.attr<compiler::ConvolutionAttr>());
-    const auto add = [&](Strategy strategy, std::string_view suffix) {
+    const auto add = [&](Strategy strategy, std::string_view suffix, bool is_outdone = false) {
       for (const int64_t mebibytes : {int64_t{4}, kMainWorkspaceMebibytes, int64_t{0}}) {
         const bool is_main = mebibytes == kMainWorkspaceMebibytes;
         for (int rank = 0; rank < (is_main ? kMainRanks : kOtherRanks); ++rank) {
           const bool promising = is_main ? rank < kPromisingRanks : configs.empty();
           configs.push_back({.name = Cat("heuristic=", rank, ",workspace=", mebibytes, "MiB", suffix),
-                             .promising = promising && competes,
+                             .promising = promising && competes && !is_outdone,
                              .algorithm_rank = rank,
                              .settings = Encode(Settings{strategy, mebibytes << 20})});
         }
       }
     };
     add(Strategy::kPlain, "");
-    if (!FindEpilogues(compiler::ConvolutionsToDots(unit.computation)).empty()) add(Strategy::kEpilogue, ",epilogue");
+    const Computation dots = compiler::ConvolutionsToDots(unit.computation);
+    const bool has_addend = std::ranges::any_of(FindEpilogues(dots, /*takes_addends=*/true), [&](const auto& fusion) {
+      return EpilogueFinder(dots, fusion.members.front(), /*takes_addend=*/true).has_addend();
+    });
+    if (!FindEpilogues(dots, /*takes_addends=*/false).empty()) add(Strategy::kEpilogue, ",epilogue", has_addend);
+    if (has_addend) add(Strategy::kEpilogueWithAddend, ",addend");
     const auto may_stay_f8 = [&](const Instruction& op) { return MayStayF8(unit.computation, op, unit.target().sm); };
     if (std::ranges::any_of(unit.computation.instructions, may_stay_f8)) add(Strategy::kF8Operands, ",f8");
     return configs;
@@ -246,8 +264,10 @@ class CublasLt final : public LibraryCallBackend {
     const Strategy strategy = config.SettingsAs<Settings>().strategy;
     Computation computation = AlignIntegerOperands(compiler::ContractionsToNarrowDots(
         strategy == Strategy::kF8Operands ? NarrowOperands(unit) : unit.computation));
-    if (strategy == Strategy::kEpilogue)
-      computation = compiler::OutlineLibraryFusions(computation, FindEpilogues(computation), &Instruction::type);
+    const bool takes_addends = strategy == Strategy::kEpilogueWithAddend;
+    if (strategy == Strategy::kEpilogue || takes_addends)
+      computation =
+          compiler::OutlineLibraryFusions(computation, FindEpilogues(computation, takes_addends), &Instruction::type);
     return compiler::ClaimContractions(compiler::Fuse(computation, compiler::CostModel(unit.target())));
   }
 

@@ -123,23 +123,33 @@ struct Layout {
 struct Epilogue {
   uint32_t kind = CUBLASLT_EPILOGUE_DEFAULT;
   uintptr_t bias = 0;
+  const std::byte* addend = nullptr;  // No plan depends on it, apart from its alignment.
   HF_FIELDS(Epilogue, kind, bias);
 };
 
-// cuBLASLt takes a bias for each column and then an activation. Either may be missing.
+// cuBLASLt takes a bias for each column, an addend for each element, and then an activation. Any may be missing.
 absl::StatusOr<Epilogue> EpilogueOf(const MatmulAttributes& matmul, const CallSite& site) {
   std::span<const EpilogueOp> ops = matmul.epilogue;
+  const bool is_one_dense_matrix =
+      matmul.batch.empty() && matmul.out.column_stride == 1 && matmul.out.row_stride == matmul.n;
   Epilogue epilogue;
-  if (!ops.empty() && ops[0].op == LibraryOp::kAdd && ops[0].operand.count == matmul.n && ops[0].operand.repeat == 1) {
-    epilogue = {CUBLASLT_EPILOGUE_BIAS, reinterpret_cast<uintptr_t>(site.At(ops[0].operand.place))};
-    ops = ops.subspan(1);
+  for (; !ops.empty() && ops[0].op == LibraryOp::kAdd && ops[0].operand.repeat == 1; ops = ops.subspan(1)) {
+    const BroadcastOperand& term = ops[0].operand;
+    if (term.count == matmul.n && epilogue.bias == 0) {
+      epilogue.kind = CUBLASLT_EPILOGUE_BIAS;
+      epilogue.bias = reinterpret_cast<uintptr_t>(site.At(term.place));
+    } else if (term.count == matmul.m * matmul.n && epilogue.addend == nullptr && is_one_dense_matrix) {
+      epilogue.addend = site.At(term.place);
+    } else {
+      break;
+    }
   }
   if (ops.empty()) return epilogue;
   const bool has_bias = epilogue.kind == CUBLASLT_EPILOGUE_BIAS;
   const uint32_t relu = has_bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
   const uint32_t gelu = has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
-  if (ops.size() == 1 && ops[0].op == LibraryOp::kRelu) return Epilogue{relu, epilogue.bias};
-  if (ops.size() == 1 && ops[0].op == LibraryOp::kGelu) return Epilogue{gelu, epilogue.bias};
+  if (ops.size() == 1 && ops[0].op == LibraryOp::kRelu) return Epilogue{relu, epilogue.bias, epilogue.addend};
+  if (ops.size() == 1 && ops[0].op == LibraryOp::kGelu) return Epilogue{gelu, epilogue.bias, epilogue.addend};
   return Unsupported("cuBLASLt has no epilogue for the ops that follow a matmul");
 }
 
@@ -164,9 +174,12 @@ struct Problem {
   }
 };
 
-Layout MakeLayout(const GemmOperand& operand, int64_t rows, int64_t columns, const MatrixList& list) {
+// `twin` is a further matrix that the layout must serve.
+Layout MakeLayout(const GemmOperand& operand, int64_t rows, int64_t columns, const MatrixList& list,
+                  const std::byte* twin = nullptr) {
   if (!operand.transposed) std::swap(rows, columns);
-  uint64_t address_bits = options::kGpuBufferAlignment | list.stride * ByteWidth(operand.type);
+  uint64_t address_bits =
+      options::kGpuBufferAlignment | list.stride * ByteWidth(operand.type) | reinterpret_cast<uintptr_t>(twin);
   for (const std::byte* start : list.starts) address_bits |= reinterpret_cast<uintptr_t>(start);
   return {.type = operand.type,
           .transposed = operand.transposed,
@@ -193,6 +206,7 @@ struct Call {
   GemmCall matrices;
   Problem problem;
   bool accumulates = false;  // It adds to what an earlier call has written.
+  const std::byte* addend = nullptr;
   Plan* plan = nullptr;
 };
 
@@ -205,14 +219,17 @@ std::vector<Call> ListCalls(const Gemm& gemm, MatmulCompute compute, int rank, B
     for (GemmCall& call : SplitIntoCalls(part, batching)) {
       const Problem problem{.a = MakeLayout(part.rhs, part.k, part.n, call.rhs),
                             .b = MakeLayout(part.lhs, part.m, part.k, call.lhs),
-                            .c = MakeLayout(part.out, part.m, part.n, call.out),
+                            .c = MakeLayout(part.out, part.m, part.n, call.out, epilogue.addend),
                             .count = call.count,
                             .pointer_arrays = call.out.starts.size() > 1,
                             .compute = compute,
                             .workspace_bytes = workspace_bytes,
                             .epilogue = &part == &parts.back() ? epilogue : Epilogue{},
                             .rank = std::min(rank, kMaxAlgorithms - 1)};
-      calls.push_back({.matrices = std::move(call), .problem = problem, .accumulates = &part != parts.data()});
+      calls.push_back({.matrices = std::move(call),
+                       .problem = problem,
+                       .accumulates = &part != parts.data(),
+                       .addend = epilogue.addend});
     }
   }
   return calls;
@@ -291,10 +308,12 @@ class CublasLtLibrary {
     HF_ASSIGN_OR_RETURN(const std::byte* a, Address(call.matrices.rhs, tables));
     HF_ASSIGN_OR_RETURN(const std::byte* b, Address(call.matrices.lhs, tables));
     HF_ASSIGN_OR_RETURN(std::byte* const c, Address(call.matrices.out, tables));
-    Action action = [this, &plan, a, b, c, bias, workspace, tables = std::move(tables), alpha = Scale(scale, 1),
-                     beta = Scale(scale, call.accumulates ? 1 : 0)] {
+    const std::byte* const addend = call.accumulates ? c : call.addend;
+    Action action = [this, &plan, a, b, c, addend = addend != nullptr ? addend : c, bias, workspace,
+                     tables = std::move(tables), alpha = Scale(scale, 1),
+                     beta = Scale(scale, addend != nullptr ? 1 : 0)] {
       if (bias != 0) HF_CUBLASLT_SET(plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
-      HF_CUBLASLT(cublasLtMatmul, handle_, plan.operation, alpha, a, plan.a, b, plan.b, beta, c, plan.c, c, plan.c,
+      HF_CUBLASLT(cublasLtMatmul, handle_, plan.operation, alpha, a, plan.a, b, plan.b, beta, addend, plan.c, c, plan.c,
                   &*plan.algorithm, workspace.data(), workspace.size(), static_cast<cudaStream_t>(stream_.native()));
       return absl::OkStatus();
     };

@@ -56,6 +56,32 @@ TEST_CASE("cuBLASLt gets a bias, ReLU and GELU as its epilogue, and nothing else
   CHECK(EpilogueFor(type, Cat(biased, "y = $ multiply(x, d)")).empty());
 }
 
+TEST_CASE("cuBLASLt adds a residual or another dot, but rounds a sum that may cancel", "[toolkit]") {
+  SkipWithoutToolkit();
+  const std::string type = GENERATE("f32", "bf16");
+  const auto terms = [&](const std::string& rest) {
+    const std::string text = absl::StrReplaceAll(
+        Cat(R"(a = #[32,300] parameter(0)  b = #[300,64] parameter(1)  c = #[300,64] parameter(2)  v = #[64] parameter(3)
+               r = $ parameter(4)  bias = $ broadcast(v), dimensions={1}
+               d = $ dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0} )",
+            rest),
+        {{"$", type + "[32,64]"}, {"#", type}});
+    std::vector<int64_t> counts;
+    for (const auto& call :
+         CallsOf<runtime::CublasLtMatmul>(BuildForGpu(text, 5 * kTolerance, ConfigContaining("addend")))) {
+      for (const runtime::EpilogueOp& op : call.matmul.epilogue) counts.push_back(op.operand.count);
+    }
+    return counts;
+  };
+  using Counts = std::vector<int64_t>;
+  CHECK(terms("y = $ add(r, d)") == Counts{32 * 64});
+  CHECK(terms("x = $ add(d, bias)  y = $ add(x, r)") == Counts{64, 32 * 64});
+  CHECK(terms("x = $ add(d, r)  y = $ add(x, bias)") == Counts{32 * 64, 64});
+  CHECK(terms("e = $ dot(a, c), lhs_contracting_dims={1}, rhs_contracting_dims={0}  y = $ add(d, e)") ==
+        Counts{32 * 64});
+  CHECK(terms("x = $ add(d, bias)  n = $ negate(r)  y = $ add(x, n)").empty() == (type == "bf16"));
+}
+
 TEST_CASE("a config names cuBLASLt's algorithm by its rank and its workspace", "[toolkit]") {
   SkipWithoutToolkit();
   const artifact::Artifact artifact = BuildForGpu(
