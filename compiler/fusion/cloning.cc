@@ -17,6 +17,8 @@ constexpr size_t kMaxRecomputedSize = 64;
 constexpr double kMaxWideningOperations = 24;
 // The threads repeat the reductions of tiny rows only in a kernel of up to this size.
 constexpr int kMaxSizeForTinyRows = 48;
+// A kernel may compute both parts for each element, so only one of up to this size does.
+constexpr int kMaxSizeForParts = 32;
 
 // Whether the value combines two shifted slices of one array, and one kernel reads it at two places, as a second
 // difference does. That array is in memory anyway.
@@ -29,6 +31,15 @@ bool IsInnerDifference(const Sweep& sweep, Value value) {
   const Instruction& first = sweep.computation[op.operands[0]];
   const Instruction& second = sweep.computation[op.operands[1]];
   return first.opcode == kSlice && second.opcode == kSlice && first.operands == second.operands;
+}
+
+// Whether one of a GPU's kernels reads the two parts of a cheap value at different places, as a rotary embedding does.
+bool IsReadInTwoParts(const Sweep& sweep, Value value) {
+  const Opcode opcode = sweep.computation[value].opcode;
+  const auto& uses = sweep.demands[value].uses;
+  return sweep.costs.is_gpu() && sweep.facts[value].is_read_in_parts && Has(opcode, kElementwise) &&
+         !Has(opcode, kCostly) && uses.size() == 2 && uses[0].group == uses[1].group && !uses[0].access.repeats &&
+         !uses[1].access.repeats && sweep.kernels[uses[0].group].size < kMaxSizeForParts;
 }
 
 // Whether only two scatters read these rows. Memory bounds their time, and each skips the rows that are out of
@@ -121,7 +132,8 @@ bool IsClonable(const Sweep& sweep, Value value) {
   if (sweep.facts[value].is_gathered_at && Interleaves(op)) return true;
   constexpr Opcode kViews[] = {kDynamicSlice, kPad, kReverse, kSlice, kTranspose, kWindows};
   return std::ranges::count(kViews, op.opcode) > 0 || FeedsTwoScatters(sweep, value) ||
-         IsInnerDifference(sweep, value) || IsWorthRecomputing(sweep, value) || IsWiderThanSources(sweep, value);
+         IsInnerDifference(sweep, value) || IsReadInTwoParts(sweep, value) || IsWorthRecomputing(sweep, value) ||
+         IsWiderThanSources(sweep, value);
 }
 
 }  // namespace hlofarm::compiler

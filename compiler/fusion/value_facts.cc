@@ -34,7 +34,9 @@ class Surveyor {
   std::vector<ValueFacts> Run() && {
     for (Value value = 0; value < computation_.size(); ++value) NoteProducers(value);
     for (Value value = computation_.size() - 1; value >= 0; --value) NoteUsers(value);
-    FindDotOutputs();
+    const std::vector<Value> only_users = FindOnlyUsers(computation_);
+    FindValuesReadInParts(only_users);
+    FindDotOutputs(only_users);
     return std::move(facts_);
   }
 
@@ -126,9 +128,27 @@ class Surveyor {
            std::ranges::any_of(op.operands, [&](Value operand) { return facts_[operand].follows_tiny_rows; });
   }
 
+  void FindValuesReadInParts(const std::vector<Value>& only_user) {
+    std::vector<int64_t> sliced(computation_.size());  // The elements that slices read.
+    std::vector<bool> has_other_users(computation_.size());
+    for (Value value = computation_.size() - 1; value >= 0; --value) {
+      const Instruction& op = computation_[value];
+      const Value user = only_user[value];
+      const bool inherits = user >= 0 && facts_[user].is_read_in_parts && Has(computation_[user].opcode, kElementwise);
+      facts_[value].is_read_in_parts =
+          inherits || (!has_other_users[value] && sliced[value] > 0 && sliced[value] <= op.shape.Count());
+      for (const Value operand : op.operands) {
+        if (op.opcode == kSlice) {
+          sliced[operand] += op.shape.Count();
+        } else {
+          has_other_users[operand] = true;
+        }
+      }
+    }
+  }
+
   // A dot writes through the transposes that are its only use.
-  void FindDotOutputs() {
-    const std::vector<Value> only_user = FindOnlyUsers(computation_);
+  void FindDotOutputs(const std::vector<Value>& only_user) {
     for (Value dot = 0; dot < computation_.size(); ++dot) {
       if (computation_[dot].opcode != kDot) continue;
       const Values& operands = computation_[dot].operands;

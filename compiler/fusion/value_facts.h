@@ -25,7 +25,9 @@ struct ValueFacts {
   bool samples_dot = false;
   bool follows_tiny_rows = false;  // Whether it is the totals of tiny rows, or a function of those.
   bool is_repeated_transpose = false;
-  bool is_gathered_at = false;       // Whether it holds the indices of a gather.
+  bool is_gathered_at = false;  // Whether it holds the indices of a gather.
+  // Whether only slices read it, which together are no larger than it, or else only an element-wise op that is read so.
+  bool is_read_in_parts = false;
   bool is_compared = false;          // Whether a comparison of floats is an element-wise function of it.
   Value first_equal_pad = kNoValue;  // For a pad, the first that moves its elements to the same places.
   Value dot = kNoValue;              // The dot that writes it.

@@ -161,6 +161,14 @@ TEST_CASE("on a GPU kernels that read the same array become one, unless a step m
   CompileAndCheck(dependent, 1e-4);
 }
 
+TEST_CASE("on a GPU the halves of a product are swapped in the kernel that computes it") {
+  const std::string text = R"(x = f32[64,32] parameter(0)  s = f32[64,32] parameter(1)  m = f32[64,32] multiply(x, s)
+      low = f32[64,16] slice(m), slice={[0:64], [0:16]}  high = f32[64,16] slice(m), slice={[0:64], [16:32]}
+      minus = f32[64,16] negate(low)  ROOT y = f32[64,32] concatenate(high, minus), dimensions={1})";
+  CHECK(LargeKernelsOnGpu(text, 1).size() == 1);
+  CompileAndCheck(text);
+}
+
 TEST_CASE("on a GPU independent reductions of the same columns share each stage") {
   const auto moments = [](std::string_view centre) {
     return Cat(R"(x = f32[8200,48] parameter(0)  c = f32[48] parameter(1)  zero = f32[] constant(0)
