@@ -1,6 +1,7 @@
 #include "backends/attention/attention_backend.h"
 
 #include "backends/attention/definitions.h"
+#include "backends/attention/hopper.h"
 #include "backends/attention/mma.h"
 
 namespace hlofarm::backends {
@@ -22,7 +23,12 @@ class Attention final : public Backend {
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
     const MmaProblem problem = DescribeForMma(unit);
-    std::vector<Config> configs = ListMmaConfigs(problem);
+    std::vector<Config> configs = ListHopperConfigs(problem, unit.target());
+    const bool has_faster = !configs.empty();
+    for (Config& config : ListMmaConfigs(problem)) {
+      config.promising = config.promising && !has_faster;
+      configs.push_back(std::move(config));
+    }
     const std::vector<Config> split = ListSplitKeysConfigs(problem);
     configs.insert(PrefersSplitKeys(problem) ? configs.begin() : configs.end(), split.begin(), split.end());
     return configs;
@@ -30,7 +36,10 @@ class Attention final : public Backend {
 
   absl::StatusOr<BuiltComputation> Compile(const CompileUnit& unit, const Config& config,
                                            BuildContext& context) const override {
-    return BuildMmaAttention(DescribeForMma(unit), config, context);
+    const MmaProblem problem = DescribeForMma(unit);
+    if (config.name.starts_with(kHopperConfigPrefix))
+      return BuildHopperAttention(problem, config, unit.target(), context);
+    return BuildMmaAttention(problem, config, context);
   }
 };
 
