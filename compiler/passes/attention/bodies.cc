@@ -18,6 +18,7 @@ bool IsWorthStoring(const Region& region, const Roles& roles, Term term) {
   const Terms& terms = region.terms;
   const Axes varies = terms[term].varies;
   if (SizeOf(DigitsOf(roles.Scores())) < kMinSharing * SizeOf(DigitsOf(roles.Covering(varies)))) return false;
+  if (terms.IsChoice(term)) return false;  // Its predicate takes fewer bytes.
   int64_t ops = 0;
   bool reads_as_much = false;
   for (const Term part : terms.Reachable({term})) {

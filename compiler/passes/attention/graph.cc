@@ -13,7 +13,6 @@ Graph::Graph(const Computation& computation) : computation_(computation), reader
     for (const Value input : Inputs(value)) readers_[input].push_back(value);
   }
   for (const Value result : computation.results) readers_[result].push_back(kNoValue);
-  if (computation.Count(kOptimizationBarrier) > 0) FindOriginals();
 }
 
 Values Graph::Inputs(Value value) const {
@@ -28,14 +27,20 @@ std::optional<Value> Graph::BehindBarrier(Value value) const {
   return computation_[op.operands[0]].operands[op.index()];
 }
 
-void Graph::FindOriginals() {
+Value Graph::Original(Value value) const {
+  if (originals_.empty()) FindOriginals();
+  return originals_[value];
+}
+
+void Graph::FindOriginals() const {
   absl::flat_hash_map<std::string, Value> firsts;
   Encoder key;
   for (Value value = 0; value < computation_.size(); ++value) {
     Instruction op = computation_[value];
     if (const std::optional<Value> input = BehindBarrier(value)) {
       originals_.push_back(originals_[*input]);
-    } else if (op.opcode == kConstant || op.opcode == kOpaqueCall || Has(op.opcode, kControlFlow)) {
+    } else if ((op.opcode == kConstant && op.shape.Count() > 1) || op.opcode == kOpaqueCall ||
+               Has(op.opcode, kControlFlow)) {
       originals_.push_back(value);
     } else {
       for (Value& operand : op.operands) operand = originals_[operand];

@@ -13,7 +13,7 @@ namespace hlofarm::compiler::attention {
 // Whether attention computes with this type, so that a convert between two such types only rounds.
 inline bool IsAttentionType(Type type) { return type == Type::kF16 || type == Type::kBF16 || type == Type::kF32; }
 
-// A computation with the readers of each value. It must not outlive that computation.
+// A computation with the readers of each value. It must not outlive that, and is not thread-safe.
 // A result of an optimization barrier counts as a reader of the one operand that it stands for.
 class Graph {
  public:
@@ -28,8 +28,8 @@ class Graph {
   Values Inputs(Value value) const;
   // If the value is a result of a barrier, returns what went in.
   std::optional<Value> BehindBarrier(Value value) const;
-  // Returns the first value that would equal this one if there were no barriers.
-  Value Original(Value value) const { return originals_.empty() ? value : originals_[value]; }
+  // Returns the first value that is computed in the same way as this one, barriers aside.
+  Value Original(Value value) const;
 
   // Whether the value is a reduction that adds, from zero.
   bool IsSum(Value value) const;
@@ -37,11 +37,11 @@ class Graph {
   bool KeepsElements(Value value) const;
 
  private:
-  void FindOriginals();
+  void FindOriginals() const;
 
   const Computation& computation_;
   std::vector<Values> readers_;
-  std::vector<Value> originals_;
+  mutable std::vector<Value> originals_;  // It is filled on first use.
 };
 
 // Finds the values that nothing needs once some others are replaced. Only those that it is told of can become unused.

@@ -1,11 +1,11 @@
 #include "compiler/passes/attention/loop_masks.h"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "compiler/ir/loop_rewrite.h"
 #include "compiler/ir/loops.h"
+#include "compiler/passes/attention/copier.h"
 #include "compiler/passes/attention/replace.h"
 
 namespace hlofarm::compiler::attention {
@@ -14,29 +14,6 @@ namespace {
 using enum Opcode;
 
 constexpr size_t kMaxCopiedOps = 64;
-
-bool IsCopied(const Instruction& op) {
-  constexpr Opcode kFree[] = {kBroadcast, kConstant, kIota, kReshape, kSlice, kTranspose};
-  const bool is_cheap = Has(op.opcode, kElementwise) && !Has(op.opcode, kCostly) && op.shape.Count() > 1;
-  return is_cheap || std::ranges::count(kFree, op.opcode) > 0;
-}
-
-// Returns the values to copy, or none if the array is no expansion of smaller ones.
-std::set<Value> FindRecipe(const Computation& computation, Value array) {
-  std::set<Value> recipe;
-  int64_t source_elements = 0;
-  for (Values pending{array}; !pending.empty() && recipe.size() <= kMaxCopiedOps;) {
-    const Value value = pending.back();
-    pending.pop_back();
-    if (!IsCopied(computation[value])) {
-      source_elements = std::max(source_elements, computation.shape(value).Count());
-    } else if (recipe.insert(value).second) {
-      pending = Concat(std::move(pending), computation[value].operands);
-    }
-  }
-  return recipe.size() <= kMaxCopiedOps && source_elements < computation.shape(array).Count() ? recipe
-                                                                                              : std::set<Value>();
-}
 
 // Says which parameters may be part of a score or a weight: they reach the readers of a product, or an inner loop with
 // one.
@@ -50,7 +27,7 @@ std::vector<bool> FindMaskParameters(const Computation& body) {
   }
   for (Value value = body.size() - 1; value >= 0; --value) {
     const Instruction& op = body[value];
-    const bool passes_on = is_score[value] && (IsCopied(op) || graph.KeepsElements(value));
+    const bool passes_on = is_score[value] && (IsCheapToRepeat(op) || graph.KeepsElements(value));
     for (const Value input : passes_on ? graph.Inputs(value) : Values()) is_score[input] = true;
     for (size_t i = 0; Has(op.opcode, kControlFlow) && i < op.bodies.size(); ++i) {
       const std::vector<bool> inner = FindMaskParameters(*op.bodies[i]);
@@ -88,13 +65,9 @@ std::optional<Instruction> WithMasksInside(const Computation& computation, Instr
     Builder builder;
     const auto add_parameter = [&](Value value) { return builder.Parameter(computation.shape(value)); };
     const auto parameters = ListOf<Values>(state, add_parameter);
-    std::map<Value, Value> copies;
+    Copier copies(computation, builder);
     const auto further = ListOf<Values>(sources, [&](Value source) { return copies[source] = add_parameter(source); });
-    for (const Value value : copied) {
-      Instruction copy = computation[value];
-      for (Value& operand : copy.operands) operand = copies[operand];
-      copies[value] = builder.Add(std::move(copy));
-    }
+    for (const Value value : copied) copies.Copy(value);
     Values arguments = parameters;
     for (const size_t slot : sunk) arguments[slot] = copies[state[slot]];
     Values results = builder.Inline(*op.bodies[part], arguments);
@@ -110,6 +83,28 @@ std::optional<Instruction> WithMasksInside(const Computation& computation, Instr
 }
 
 }  // namespace
+
+bool IsCheapToRepeat(const Instruction& op) {
+  constexpr Opcode kFree[] = {kBroadcast, kConstant, kIota, kReshape, kSlice, kTranspose};
+  const bool is_cheap = Has(op.opcode, kElementwise) && !Has(op.opcode, kCostly) && op.shape.Count() > 1;
+  return is_cheap || std::ranges::count(kFree, op.opcode) > 0;
+}
+
+std::set<Value> FindRecipe(const Computation& computation, Value array) {
+  std::set<Value> recipe;
+  int64_t source_elements = 0;
+  for (Values pending{array}; !pending.empty() && recipe.size() <= kMaxCopiedOps;) {
+    const Value value = pending.back();
+    pending.pop_back();
+    if (!IsCheapToRepeat(computation[value])) {
+      source_elements = std::max(source_elements, computation.shape(value).Count());
+    } else if (recipe.insert(value).second) {
+      pending = Concat(std::move(pending), computation[value].operands);
+    }
+  }
+  return recipe.size() <= kMaxCopiedOps && source_elements < computation.shape(array).Count() ? recipe
+                                                                                              : std::set<Value>();
+}
 
 Computation SinkMasks(const Computation& computation) {
   Computation result = computation;

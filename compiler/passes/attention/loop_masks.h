@@ -1,8 +1,15 @@
 #pragma once
 
+#include <set>
+
 #include "compiler/ir/computation.h"
 
 namespace hlofarm::compiler::attention {
+
+// Whether the op costs next to nothing in the kernel that reads it.
+bool IsCheapToRepeat(const Instruction& op);
+// Returns the few such ops that make the array from smaller ones, or none if it is not made that way.
+std::set<Value> FindRecipe(const Computation& computation, Value array);
 
 // Moves the making of masks into the loops and branches of this computation that read them. JAX hoists it out of a
 // scan, which hides the positions that a mask compares, and stores it for every head.

@@ -296,8 +296,8 @@ std::optional<Match> Matcher::Run(Value dot) {
     return region_.IsRowTotal(member.first) && MatchSoftmax({member.first, member.second});
   };
   if (!MatchProduct(dot) || std::ranges::none_of(region_.members(), is_softmax)) return std::nullopt;
-  match_.d_score = terms_.Symbol(region_.score_axes());
-  d_out_times_v_ = terms_.Symbol(region_.score_axes());
+  match_.d_score = terms_.Symbol(Type::kF32, region_.score_axes());
+  d_out_times_v_ = terms_.Symbol(Type::kF32, region_.score_axes());
   polynomials_.Define(d_out_times_v_, Atom(d_out_times_v_));
 
   std::vector<Reader> readers;

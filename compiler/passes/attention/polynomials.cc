@@ -78,7 +78,10 @@ Polynomial Polynomials::RowSum(const Polynomial& polynomial) {
   for (const auto& [monomial, coefficient] : polynomial) {
     Monomial inside;
     Monomial outside;
-    for (const auto& power : monomial) (terms_[power.first].varies & AxesOf(key_) ? inside : outside).insert(power);
+    // A predicate stays inside, because a sum with such a factor could not be divided by.
+    for (const auto& power : monomial) {
+      (terms_[power.first].varies & AxesOf(key_) || IsPredicate(power.first) ? inside : outside).insert(power);
+    }
     Polynomial sum = Scalar(key_.size);
     if (!inside.empty()) {
       const Term atom = terms_.RowTotal(kAdd, ToTerm(inside, terms_.Constant(Type::kF32, 1)), AxesOf(key_));

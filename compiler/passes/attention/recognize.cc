@@ -5,6 +5,7 @@
 #include "compiler/ir/loop_rewrite.h"
 #include "compiler/passes/attention/loop_masks.h"
 #include "compiler/passes/attention/replace.h"
+#include "compiler/passes/attention/scans.h"
 #include "compiler/passes/loops/loop_passes.h"
 
 namespace hlofarm::compiler {
@@ -15,10 +16,6 @@ using enum Opcode;
 // A loop whose arrays are all this small may run as one kernel, which an attention op would prevent.
 constexpr int64_t kMaxElementsOfFusedLoop = 4096;
 
-bool Holds(const Computation& computation, Opcode opcode) {
-  return AnyInstruction(computation, [&](const Computation&, const Instruction& op) { return op.opcode == opcode; });
-}
-
 bool IsSmallLoop(const Instruction& loop) {
   const auto is_large_dot = [](const Computation& owner, const Instruction& op) {
     const auto is_large = [&](Value operand) { return owner.shape(operand).Count() > kMaxElementsOfFusedLoop; };
@@ -27,26 +24,41 @@ bool IsSmallLoop(const Instruction& loop) {
   return loop.opcode == kWhile && !AnyInstruction(*loop.bodies[kLoopBody], is_large_dot);
 }
 
+bool MayHoldAttention(const Computation& computation) {
+  const auto enters = [](const Instruction& op) {
+    return Has(op.opcode, kControlFlow) && !IsSmallLoop(op) &&
+           std::ranges::any_of(op.bodies, [](const Body& body) { return MayHoldAttention(*body); });
+  };
+  const bool has_softmax = computation.Count(kExp) > 0 && computation.Count(kDot) > 0 &&
+                           !attention::FindProducts(attention::Graph(computation), /*sm=*/0).empty();
+  return has_softmax || std::ranges::any_of(computation.instructions, enters);
+}
+
 // Works from the outside in, since a body needs what the code around it knows. Returns nothing if it finds no
 // attention.
 std::optional<Computation> Recognize(const Computation& computation, const PassOptions& options) {
-  if (!Holds(computation, kExp) || !Holds(computation, kDot)) return std::nullopt;
-  Computation result = attention::SinkMasks(computation);
+  if (!MayHoldAttention(computation)) return std::nullopt;
+  const auto recognize = [&](const Computation& part) { return Recognize(part, options); };
   bool has_changed = false;
-  for (Value value = 0; value < result.size(); ++value) {
-    Instruction& op = result.instructions[value];
-    if (!Has(op.opcode, kControlFlow)) continue;
-    bool has_attention = false;
+  Computation result = attention::SinkMasks(computation);
+  const auto take = [&](std::optional<Computation> changed) {
+    if (changed) result = *std::move(changed);
+    has_changed |= changed.has_value();
+  };
+  for (Instruction& op : result.instructions) {
+    if (!Has(op.opcode, kControlFlow) || IsSmallLoop(op)) continue;
     for (Body& body : op.bodies) {
-      std::optional<Computation> changed = IsSmallLoop(op) ? std::nullopt : Recognize(*body, options);
+      std::optional<Computation> changed = recognize(*body);
       if (changed) body = MakeBody(*std::move(changed));
-      has_attention |= changed.has_value();
+      has_changed |= changed.has_value();
     }
-    if (!has_attention) op = computation[value];
-    has_changed |= has_attention;
   }
-  std::optional<Computation> replaced = attention::ReplaceAttention(RemoveDeadCode(result), options);
-  return replaced || !has_changed ? replaced : result;
+  const auto keeps_scores = [](const Instruction& loop) {
+    return !IsSmallLoop(loop) && MayHoldAttention(*loop.bodies[kLoopBody]);
+  };
+  take(attention::RewriteScans(result, keeps_scores, recognize));
+  take(attention::ReplaceAttention(result, options));
+  return has_changed ? std::optional(RemoveDeadCode(result)) : std::nullopt;
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ constexpr size_t kMaxViews = 3000;
 Region::Region(const Graph& source, Value dot) : graph(source), liveness(source) {
   const Digit scores = space.Extend(Product(graph.dims(dot)));
   score_axes_ = AxesOf(scores);
-  product_ = terms.Symbol(score_axes_, /*is_product=*/true);
+  product_ = terms.Symbol(graph[dot].type(), score_axes_, /*is_product=*/true);
   members_[dot] = *space.Spread({scores}, graph.dims(dot));
   read_[{dot, members_[dot]}] = product_;
   // A reader comes after its operand, so the loop reaches each member that it adds.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/rewrite.h"
+#include "compiler/passes/attention/copier.h"
 #include "compiler/passes/attention/replacement.h"
 
 namespace hlofarm::compiler::attention {
@@ -17,31 +18,24 @@ constexpr int64_t kMaxScores = int64_t{1} << 46;
 Computation Substitute(const Computation& computation, const std::vector<Replacement>& replacements,
                        const absl::flat_hash_map<Value, size_t>& owners) {
   Builder builder;
-  std::vector<Value> copies(computation.size(), kNoValue);
-  const auto copies_of = [&](const auto& values) { return ListOf<Values>(values, [&](Value x) { return copies[x]; }); };
+  Copier copier(computation, builder);
   const auto add = [&](const Piece& piece, const Values& saved) {
-    const Values results = builder.Inline(piece.code, Concat(saved, copies_of(piece.inputs)));
-    for (size_t i = 0; i < piece.replaced.size(); ++i) copies[piece.replaced[i]] = results[i];
+    const Values results = builder.Inline(piece.code, Concat(saved, copier.Of(piece.inputs)));
+    for (size_t i = 0; i < piece.replaced.size(); ++i) copier[piece.replaced[i]] = results[i];
     return Values(results.begin() + std::ssize(piece.replaced), results.end());
   };
   std::vector<Values> saved(replacements.size());
-  for (const Value parameter : computation.parameters) {
-    builder.SetOrigin(computation[parameter].origin);
-    copies[parameter] = builder.Parameter(computation.shape(parameter));
-  }
+  copier.CopyParameters();
   for (Value value = 0; value < computation.size(); ++value) {
     builder.SetOrigin(computation[value].origin);
     if (const auto owner = owners.find(value); owner != owners.end()) {
       const Replacement& replacement = replacements[owner->second];
       if (saved[owner->second].empty()) saved[owner->second] = add(replacement.forward, {});
-      if (copies[value] == kNoValue) add(*replacement.gradient, saved[owner->second]);
-    } else if (computation[value].opcode != kParameter) {
-      Instruction op = computation[value];
-      op.operands = copies_of(op.operands);
-      copies[value] = builder.Add(std::move(op));
+      if (!copier.Has(value)) add(*replacement.gradient, saved[owner->second]);
     }
+    copier.Copy(value);
   }
-  return builder.Finish(copies_of(computation.results));
+  return builder.Finish(copier.Of(computation.results));
 }
 
 // A checkpoint's barrier would keep the scores that it was given, though nothing reads them after it.

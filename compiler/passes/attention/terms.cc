@@ -49,8 +49,9 @@ Term Terms::Element(const View& view, Type type, Value identity) {
                 identity);
 }
 
-Term Terms::Symbol(Axes varies, bool is_product) {
-  return Intern({.kind = TermKind::kSymbol, .varies = varies, .reads_product = is_product}, size());
+Term Terms::Symbol(Type type, Axes varies, bool is_product) {
+  return Intern({.kind = TermKind::kSymbol, .op = {.shape = {type}}, .varies = varies, .reads_product = is_product},
+                size());
 }
 
 Term Terms::RowTotal(Opcode combiner, Term term, Axes keys) {

@@ -20,7 +20,7 @@ enum class TermKind : uint8_t {
   kConstant,
   kPosition,  // A digit of the score's number, as an s32.
   kElement,   // An element of an array.
-  kSymbol,    // An f32 that the attention op provides, such as the product of the query and the key.
+  kSymbol,    // A number that the attention op provides, such as the product of the query and the key.
   kOp,        // An element-wise op.
   kRowTotal,  // A reduction over all keys. Its opcode is the combiner.
 };
@@ -49,13 +49,15 @@ class Terms {
   std::optional<double> ConstantOf(Term term) const;
   // Whether the term only changes the precision of its operand, among those that attention computes in.
   bool IsRounding(Term term) const;
+  // Whether the term selects between two constants.
+  bool IsChoice(Term term) const;
 
   Term Constant(const Tensor& scalar);
   Term Constant(Type type, double value) { return Constant(Tensor::Scalar(type, value)); }
   Term Position(Digit digit);
   // Elements of arrays with one `identity` are equal.
   Term Element(const View& view, Type type, Value identity);
-  Term Symbol(Axes varies, bool is_product = false);
+  Term Symbol(Type type, Axes varies, bool is_product = false);
   Term RowTotal(Opcode combiner, Term term, Axes keys);
   // Applies an element-wise instruction, whatever its shape and operands were.
   Term Apply(const Instruction& op, Values operands);
@@ -77,7 +79,6 @@ class Terms {
   Term Fold(const Instruction& op, const Values& constants);
   std::optional<Term> SimplifyLogic(const Instruction& op);
   std::optional<Term> SimplifyChoices(const Instruction& op);
-  bool IsChoice(Term term) const;
 
   std::deque<TermInfo> terms_;
   absl::flat_hash_map<std::string, Term> numbers_;
