@@ -7,6 +7,7 @@ namespace {
 
 constexpr int kF32Mantissa = 23;
 constexpr int kF32Bias = 127;
+constexpr int kBitsDroppedByBF16 = 16;
 constexpr uint32_t kF32Magnitude = 0x7fffffff;
 constexpr uint32_t kF32Infinity = 0x7f800000;
 constexpr uint32_t kF32Nan = 0x7fc00000;
@@ -18,11 +19,15 @@ Lanes Resized(CodeBuilder& code, Lanes value, int bits) {
   return code.ir.CreateZExtOrTrunc(value, Like(value, code.ir.getIntNTy(bits)));
 }
 
-// Shifts right, rounding to nearest with ties to even.
-Lanes RoundOff(CodeBuilder& code, Lanes bits, int dropped) {
+// Adds what makes dropping some low bits round to nearest, with ties to even.
+Lanes AddHalf(CodeBuilder& code, Lanes bits, int dropped) {
   auto& ir = code.ir;
   Lanes odd = ir.CreateAnd(ir.CreateLShr(bits, dropped), 1);
-  return ir.CreateLShr(ir.CreateAdd(ir.CreateAdd(bits, Integer(bits, (1U << (dropped - 1)) - 1)), odd), dropped);
+  return ir.CreateAdd(ir.CreateAdd(bits, Integer(bits, (1U << (dropped - 1)) - 1)), odd);
+}
+
+Lanes RoundOff(CodeBuilder& code, Lanes bits, int dropped) {
+  return code.ir.CreateLShr(AddHalf(code, bits, dropped), dropped);
 }
 
 // Returns the first bit pattern past the largest finite one. It is infinity, or NaN if the format has no infinity.
@@ -84,6 +89,14 @@ Lanes EncodeF8(CodeBuilder& code, const TypeInfo& format, Lanes value) {
   return Resized(code, with_sign, 8);
 }
 
+// Returns the bits of an f32 whose upper half is the nearest bf16. The CPU's own instruction would flush denormals.
+Lanes RoundToBF16(CodeBuilder& code, Lanes value) {
+  auto& ir = code.ir;
+  Lanes bits = AsType(code, value, ir.getInt32Ty());
+  Lanes quiet_nan = ir.CreateOr(bits, kF32Nan);
+  return ir.CreateSelect(ir.CreateFCmpUNO(value, value), quiet_nan, AddHalf(code, bits, kBitsDroppedByBF16));
+}
+
 Lanes EncodeNarrow(CodeBuilder& code, Type type, Lanes value) {
   auto& ir = code.ir;
   if (BitWidth(type) == 8) return EncodeF8(code, Info(type), value);
@@ -91,10 +104,7 @@ Lanes EncodeNarrow(CodeBuilder& code, Type type, Lanes value) {
     llvm::Type* narrow = type == Type::kF16 ? ir.getHalfTy() : ir.getBFloatTy();
     return AsType(code, ir.CreateFPTrunc(value, Like(value, narrow)), ir.getInt16Ty());
   }
-  // The CPU's own instruction for bf16 flushes denormals.
-  Lanes bits = AsType(code, value, ir.getInt32Ty());
-  Lanes quiet_nan = ir.CreateOr(ir.CreateLShr(bits, 16), 0x40);
-  return Resized(code, ir.CreateSelect(ir.CreateFCmpUNO(value, value), quiet_nan, RoundOff(code, bits, 16)), 16);
+  return Resized(code, ir.CreateLShr(RoundToBF16(code, value), kBitsDroppedByBF16), 16);
 }
 
 // Narrows f64 to f32 by rounding to odd, so that a second rounding gives the same result as rounding the original once.
@@ -159,7 +169,12 @@ Lanes ToStored(CodeBuilder& code, Type type, Element element) {
 }
 
 Element Rounded(CodeBuilder& code, Type type, Element element) {
-  return IsNarrowFloat(type) && !element.bits ? FromStored(code, type, ToStored(code, type, element)) : element;
+  if (!IsNarrowFloat(type) || element.bits) return element;
+  Lanes stored = ToStored(code, type, element);
+  if (type != Type::kBF16 || code.on_gpu()) return FromStored(code, type, stored);
+  // Going through 16 bits would cost a CPU several shuffles.
+  Lanes upper = code.ir.CreateAnd(RoundToBF16(code, element.value), ~uint32_t{0} << kBitsDroppedByBF16);
+  return {AsType(code, upper, code.ir.getFloatTy()), stored};
 }
 
 Lanes ToBits(CodeBuilder& code, Type type, Element element) {
@@ -192,7 +207,8 @@ Element Convert(CodeBuilder& code, Element element, Type from, Type to) {
     value = ir.CreateIntCast(value, Like(value, ir.getIntNTy(std::max(BitWidth(from), 32))), IsSigned(from));
     value = IsSigned(from) || BitWidth(from) < 32 ? ir.CreateSIToFP(value, real) : ir.CreateUIToFP(value, real);
   }
-  if (!IsNarrowFloat(to) || (!IsFloat(from) && HoldsEveryValueOf(to, from))) return {ir.CreateFPCast(value, held)};
+  if (!IsNarrowFloat(to)) return {ir.CreateFPCast(value, held)};
+  if (HoldsEveryValueOf(to, from) && !code.on_gpu()) return {value, EncodeNarrow(code, to, value)};
   return Rounded(code, to, {value->getType() == held ? value : NarrowToOdd(code, value)});
 }
 

@@ -113,6 +113,18 @@ Lanes Extreme(CodeBuilder& code, bool is_maximum, Type type, Lanes a, Lanes b) {
   return ir.CreateBitCast(ir.CreateOr(one_order, bits_of_lesser(b, a)), a->getType());
 }
 
+// A CPU shifts each lane by its own amount only in 32 bits. Such constant amounts unpack 4-bit numbers.
+Lanes ShiftRight(CodeBuilder& code, Lanes a, Lanes b) {
+  auto& ir = code.ir;
+  const auto* amounts = llvm::dyn_cast<llvm::Constant>(b);
+  if (code.on_gpu() || !amounts || !IsVector(b) || amounts->getSplatValue() ||
+      a->getType()->getScalarSizeInBits() >= 32)
+    return ir.CreateLShr(a, b);
+  llvm::Type* wide = Like(a, ir.getInt32Ty());
+  Lanes widened = ir.CreateZExt(a, wide);
+  return ir.CreateTrunc(ir.CreateLShr(widened, ir.CreateZExt(b, wide)), a->getType());
+}
+
 // The switch has no default, so a new opcode does not compile until it has a case.
 Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& operands) {
   auto& ir = code.ir;
@@ -183,7 +195,7 @@ Lanes Arithmetic(CodeBuilder& code, Opcode opcode, Type type, const LanesList& o
       Lanes max_shift = Integer(b, BitWidth(type) - 1);
       return ir.CreateAShr(a, ir.CreateSelect(ir.CreateICmpULT(b, max_shift), b, max_shift));
     }
-    case kShiftRightLogical: return unless_oversize(ir.CreateLShr(a, b));
+    case kShiftRightLogical: return unless_oversize(ShiftRight(code, a, b));
     case kSubtract: return is_float ? ir.CreateFSub(a, b) : ir.CreateSub(a, b);
     case kXor:
       return ir.CreateXor(a, b);

@@ -152,8 +152,9 @@ std::vector<Config> GpuConfigs(const CompileUnit& unit) {
   return configs;
 }
 
-Computation FuseContractions(const CompileUnit& unit, Strategy strategy) {
-  if (strategy == Strategy::kTiled) return FuseMatmuls(unit.computation, unit.target());
+Computation FuseContractions(const CompileUnit& unit, const Settings& settings) {
+  const Strategy strategy = settings.strategy;
+  if (strategy == Strategy::kTiled) return FuseMatmuls(unit.computation, settings.kernels.tiling, unit.target());
   const compiler::CostModel costs(unit.target());
   if (strategy == Strategy::kChannels) return Fuse(ChannelConvolutionsToReductions(unit.computation), costs);
   return Fuse(DotsToReductions(ConvolutionsToDots(unit.computation), strategy == Strategy::kAlongSums), costs);
@@ -191,7 +192,7 @@ class Llvm final : public Backend {
     };
     if (!settings.stored.empty()) return BuildSplitKernel(unit, settings.stored, build);
     if (!FindContraction(unit.computation)) return build(unit.computation);
-    return BuildCalls(FuseContractions(unit, settings.strategy), unit.target(),
+    return BuildCalls(FuseContractions(unit, settings), unit.target(),
                       [&](const Instruction& call) { return build(FlattenElementwise(*call.bodies[0])); });
   }
 };

@@ -21,6 +21,8 @@ constexpr int64_t kMaxUsesOfCopy = 64;
 constexpr int64_t kConflictingStride = 1024;
 constexpr int64_t kMinConflictingRows = 32;
 constexpr int64_t kMaxConflictingRows = 512;
+// Up to this many rows, streaming beats the library wherever the operand is.
+constexpr int64_t kMaxRowsBoundByMemory = 4;
 // The library's call costs about as much as a matrix whose sides are this long.
 constexpr int64_t kMaxSmallSide = 64;
 constexpr int64_t kManyMatrices = 64;
@@ -41,17 +43,27 @@ struct PlacedDot {
   int64_t m, n, k;
 };
 
+// Whether the value is a float that memory holds in fewer bits than its sums have.
+bool IsNarrow(const Computation& computation, Value value) {
+  const Type type = computation[value].type();
+  return IsFloat(type) && StoredBits(computation, value) < BitWidth(compiler::AccumulatorOf(type));
+}
+
 // Whether a copy of an operand would be large, and used only a few times.
 bool IsCostlyToCopy(const PlacedDot& dot, Side side) {
   const auto [lines, uses] = side == Side::kLeft ? std::pair(dot.m, dot.n) : std::pair(dot.n, dot.m);
   return lines * dot.k >= kMinLargeOperand && uses <= kMaxUsesOfCopy;
 }
 
-// Whether a library would need such a copy, to slice an operand or to widen it.
+// Whether a library would need such a copy of a slice.
 bool NeedsCostlyCopy(const Computation& computation, const PlacedDot& dot) {
-  return FindNarrowWeights(computation, dot.viewed.dot) ||
-         (IsCostlyToCopy(dot, Side::kLeft) && FindConsecutiveSlice(computation, dot.viewed.lhs)) ||
+  return (IsCostlyToCopy(dot, Side::kLeft) && FindConsecutiveSlice(computation, dot.viewed.lhs)) ||
          (IsCostlyToCopy(dot, Side::kRight) && FindConsecutiveSlice(computation, dot.viewed.rhs));
+}
+
+// Whether a library would need a wide copy of a large right operand.
+bool HasNarrowRight(const Computation& computation, const PlacedDot& dot) {
+  return dot.n >= kMinColumns && dot.k * dot.n >= kMinLargeOperand && IsNarrow(computation, dot.viewed.rhs);
 }
 
 bool HasConflictingRows(const PlacedDot& dot) {
@@ -67,11 +79,14 @@ bool HasManySmallMatrices(const PlacedDot& dot) {
 
 }  // namespace
 
-std::optional<Side> FindNarrowWeights(const Computation& computation, Value dot) {
+std::optional<Side> FindWeights(const Computation& computation, Value dot) {
   if (!IsFloat(computation[dot].type())) return std::nullopt;
   const PlacedDot placed(computation, computation[dot]);
   const auto qualifies = [&](Side side, Value matrices) {
-    return IsCostlyToCopy(placed, side) && IsStoredNarrow(computation, matrices);
+    if (const std::optional<StreamedDot> streamed = FindStreamedDot(computation, dot, side);
+        streamed && streamed->m <= kMaxRowsBoundByMemory)
+      return true;
+    return IsCostlyToCopy(placed, side) && IsNarrow(computation, matrices);
   };
   const bool is_right = qualifies(Side::kRight, placed.viewed.rhs);
   if (qualifies(Side::kLeft, placed.viewed.lhs) && (!is_right || placed.m > placed.n)) return Side::kLeft;
@@ -83,6 +98,7 @@ bool SuitsLanesAlongSums(const Computation& computation) {
     if (!IsContraction(op.opcode)) return true;
     if (op.opcode != Opcode::kDot || !IsFloat(op.type())) return false;
     const PlacedDot dot(computation, op);
+    if (FindStreamedDot(computation, dot.viewed.dot, dot.m == 1 ? Side::kRight : Side::kLeft)) return false;
     return std::min(dot.m, dot.n) == 1 && dot.k >= compiler::kMinRowLength && dot.layout.lhs.column_stride == 1 &&
            dot.layout.rhs.row_stride == 1;
   });
@@ -93,7 +109,8 @@ bool OutrunsLibrary(const Computation& computation) {
     if (!IsContraction(op.opcode)) return true;
     if (op.opcode != Opcode::kDot) return false;
     const PlacedDot dot(computation, op);
-    return NeedsCostlyCopy(computation, dot) || HasConflictingRows(dot) || HasManySmallMatrices(dot);
+    return NeedsCostlyCopy(computation, dot) || FindWeights(computation, dot.viewed.dot) ||
+           HasNarrowRight(computation, dot) || HasConflictingRows(dot) || HasManySmallMatrices(dot);
   });
 }
 

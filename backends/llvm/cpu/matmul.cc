@@ -13,6 +13,8 @@ namespace {
 
 // With fewer rows than this, the time goes into reading the right operand.
 constexpr int64_t kMinRowsInCost = 8;
+// A streamed one may well be in no cache.
+constexpr int64_t kMinRowsInCostIfStreamed = 24;
 // Leaves room for a tile that reaches past the end of an operand.
 constexpr int64_t kNarrowIndexLimit = 1 << 27;
 
@@ -41,7 +43,8 @@ class InlinedCall {
   // Emits the address of a parameter, or of a consecutive slice of one.
   KernelBuffer Locate(Value value) const {
     const std::optional<ConsecutiveSlice> slice = FindConsecutiveSlice(body_, value);
-    KernelBuffer buffer{addresses_[slice ? slice->parameter : body_[value].index()], body_.shape(value), /*read_only=*/true};
+    KernelBuffer buffer{addresses_[slice ? slice->parameter : body_[value].index()], body_.shape(value),
+                        /*read_only=*/true};
     if (slice) buffer.address = code_.Address(buffer, ResultAt(PositionsOfSlice(body_, slice->slice), 0));
     return buffer;
   }
@@ -64,10 +67,9 @@ RightSource SourceOf(CpuFunction& function, const Computation& kernel, Value ope
   const std::optional<Widening> widening = WideningCalledBy(op);
   if (!widening) return {.stored = Locate(function, kernel, operand), .bits = kBitsInByte * ByteWidth(op.type())};
   const InlinedCall call(function, kernel, op);
-  const KernelBuffer stored = call.Locate(widening->source);
-  return {.stored = stored,
-          .bits = static_cast<int>(kBitsInByte * stored.shape.Bytes() / op.shape.Count()),
-          .widen = [call](const Index& position) { return call.ResultAt(call.body(), position); }};
+  return {.stored = call.Locate(widening->source), .bits = widening->bits, .widen = [call](const Index& position) {
+            return call.ResultAt(call.body(), position);
+          }};
 }
 
 compiler::Body Identity(const Shape& shape) {
@@ -105,13 +107,17 @@ absl::StatusOr<artifact::CpuKernel> CompileCpuMatmul(const Computation& body, co
 
   const Matmul placed{problem, matmul->type(), Locate(function, body, matmul->operands[problem.lhs]),
                       SourceOf(function, body, matmul->operands[problem.rhs])};
+  const int64_t min_rows = AsStreamed(problem, placed.rhs.bits) ? kMinRowsInCostIfStreamed : kMinRowsInCost;
   const double multiplications =
-      static_cast<double>(Product(problem.layout.batch) * problem.n) * std::max(problem.m, kMinRowsInCost) * problem.k;
-  return FinishMatmul(function, placed, options.tiling, cpu, multiplications / 2 + space.operations,
-                      [&](Lanes sums, const Index& position, Lanes mask) {
-                        emitter.Bind(sums_parameter, {{sums}});
-                        emitter.EmitResults(position, mask);
-                      });
+      static_cast<double>(Product(problem.layout.batch) * problem.n) * std::max(problem.m, min_rows) * problem.k;
+  const double operations = multiplications / 2 + space.operations;
+  const SumsSink sink = [&](Lanes sums, const Index& position, Lanes mask) {
+    emitter.Bind(sums_parameter, {{sums}});
+    emitter.EmitResults(position, mask);
+  };
+  if (options.tiling.block == 0 && problem.layout.rhs.column_stride != 1)
+    return FinishMatmulAlongSums(function, placed, cpu, operations, sink);
+  return FinishMatmul(function, placed, options.tiling, cpu, operations, sink);
 }
 
 }  // namespace hlofarm::backends

@@ -13,17 +13,20 @@ namespace {
 // A deeper panel would not stay in the cache.
 constexpr int64_t kMaxDepth = 1024;
 constexpr int64_t kUnpackedBlockRows = 64;
-// Under this many rows at most, a large right operand that is not packed is streamed. It is read once, a few rows at a
-// time, across a strip of panels whose sums take this many bytes in each row.
-constexpr int64_t kMaxRowsToStream = 16;
-constexpr int64_t kStreamedDepth = 16;
-constexpr int64_t kStripBytes = 2048;
+// A streamed operand is read this many rows at a time. Rows that are packed come twice as many, to save adding to
+// totals.
+constexpr int64_t kStreams = 8;
 
 // Emits the work items of one dot or convolution.
 class MatmulLoops {
  public:
   MatmulLoops(CodeBuilder& code, const Matmul& matmul, const Tiling& tiling, const CpuTraits& cpu)
-      : code_(code), problem_(matmul.problem), tiling_(tiling), cpu_(cpu), lhs_(matmul.lhs), rhs_(code, problem_, matmul.rhs) {
+      : code_(code),
+        problem_(matmul.problem),
+        tiling_(tiling),
+        cpu_(cpu),
+        lhs_(matmul.lhs),
+        rhs_(code, problem_, matmul.rhs) {
     const MatrixProblem& problem = matmul.problem;
     const Type type = matmul.type;
     vector_ = llvm::FixedVectorType::get(RegisterType(ir_, type), lanes_);
@@ -31,9 +34,10 @@ class MatmulLoops {
     const int64_t unit = rhs_.is_transposed() ? lanes_ : tap_features_;
     int64_t max_depth = packs_ ? std::min<int64_t>(tiling.depth, kMaxDepth) : kMaxDepth;
     // Each pass adds a term to the totals, which are running sums too.
-    if (streams_) max_depth = std::clamp(CeilDiv(problem.k, kMaxRunningSum), kStreamedDepth, kMaxDepth);
+    if (streamed_) max_depth = std::clamp(CeilDiv(problem.k, kMaxRunningSum), (packs_ ? 2 : 1) * kStreams, kMaxDepth);
     depth_ = EvenPart(CeilDiv(problem.k, unit), max_depth / unit) * unit;
     passes_ = CeilDiv(problem.k, depth_);
+    if (streamed_ && !packs_ && problem.k % depth_ == 0) term_stride_ = passes_;
     // One running sum covers a piece: some whole taps of a convolution's window, or a part of one.
     const int64_t max_piece = type == Type::kF32 ? kMaxRunningSum : depth_;
     piece_ = tap_features_ > max_piece ? EvenPart(tap_features_, max_piece)
@@ -56,13 +60,13 @@ class MatmulLoops {
     const Item strip = Locate(number);
     code_.Each(passes_, [&](const Index& pass) {
       if (offsets_) ListOffsets(pass);
-      const std::optional<ByteRuns> upcoming = UpcomingPanel(number, pass);
+      const std::optional<ByteRuns> upcoming = UpcomingRows(number, pass);
       const auto emit_panel = [&](const Index& place) {
         const Item panel{strip.matrix, strip.block, AtMost(strip.first_panel + place, panels() - 1)};
         if (packs_) Pack(panel, pass);
         EmitTiles(panel, pass, place * tiles_per_block_, upcoming, sink);
       };
-      if (!streams_) return emit_panel(0);
+      if (!streamed_) return emit_panel(0);
       EachBelow(Clipped(strip.first_panel, panels_in_strip_, panels()), panels_in_strip_, emit_panel);
     });
   }
@@ -77,10 +81,10 @@ class MatmulLoops {
   struct Tile {
     const Item& item;
     Index pass;
-    Index number;  // Its place in the block, which decides its share of the prefetching.
+    Index number;  // Its place in the item, which decides its share of the prefetching.
     Index first_row;
     llvm::Value* sums;
-    std::optional<ByteRuns> upcoming;  // The panel that is packed next.
+    std::optional<ByteRuns> upcoming;  // What the next pass reads.
   };
 
   // Takes the tiles of a block under one panel through one pass. Their totals begin at tile number `first_total`.
@@ -91,7 +95,7 @@ class MatmulLoops {
       const Index own_row = (first_tile + place) * rows_;
       llvm::Value* sums = TotalAt(sums_, passes_ > 1 ? (first_total + place) * (rows_ * vectors_) : 0);
       // The last tile overlaps the one before it, so that it is whole.
-      const Tile tile{item, pass, place, AtMost(own_row, problem_.m - rows_), sums, upcoming};
+      const Tile tile{item, pass, first_total + place, AtMost(own_row, problem_.m - rows_), sums, upcoming};
       FreeVectorRegisters(code_, cpu_);
       Accumulate(tile);
       FreeVectorRegisters(code_, cpu_);
@@ -137,26 +141,30 @@ class MatmulLoops {
     return {algebra_.Unflatten(matrix, problem_.layout.batch), block, strip * panels_in_strip_};
   }
 
+  Index TermOf(const Index& pass, const Index& step) const {
+    return term_stride_ == 1 ? pass * depth_ + step : pass + step * term_stride_;
+  }
+
   // Returns the corner of an item's first panel in one pass.
   RightOperand::Place PanelOf(const Item& item, const Index& pass) const {
-    return {item.matrix, pass * depth_, FirstColumn(item)};
+    return {item.matrix, TermOf(pass, 0), FirstColumn(item)};
   }
 
   void Pack(const Item& item, const Index& pass) {
     rhs_.Pack(PanelOf(item, pass), Clipped(pass * depth_, depth_, problem_.k), depth_, vectors_, panel_);
   }
 
-  std::optional<ByteRuns> UpcomingPanel(const Index& number, const Index& pass) {
-    if (streams_ || !packs_ || !rhs_.IsWorthPrefetching()) return std::nullopt;
+  std::optional<ByteRuns> UpcomingRows(const Index& number, const Index& pass) {
+    if (streamed_ ? term_stride_ > 1 : !packs_ || !rhs_.IsWorthPrefetching()) return std::nullopt;
     const auto [carry, next_pass] = algebra_.Divide(pass + 1, passes_);
     const Item next = Locate(AtMost(number + carry, items() - 1));
-    return rhs_.BytesOf(PanelOf(next, next_pass), depth_, vectors_ * lanes_);
+    return rhs_.BytesOf(PanelOf(next, next_pass), depth_, std::min(panels_in_strip_ * vectors_ * lanes_, problem_.n));
   }
 
   // Requests one step's share of what the next pass reads.
   void PrefetchNextPass(const Tile& tile, const Index& step) {
-    if (tile.upcoming) PrefetchShare(code_, *tile.upcoming, tile.number * depth_ + step, tiles_per_block_ * depth_);
-    if (streams_) Prefetch(code_, rhs_.BytesOf(PanelOf(tile.item, tile.pass + 1).Moved(step, 0), 1, vectors_ * lanes_));
+    if (!tile.upcoming) return;
+    PrefetchShare(code_, *tile.upcoming, tile.number * depth_ + step, panels_in_strip_ * tiles_per_block_ * depth_);
   }
 
   const std::vector<compiler::WindowDim>& Window() const {
@@ -208,9 +216,10 @@ class MatmulLoops {
       LanesList right;
       for (int64_t v = 0; v < vectors_; ++v)
         right.push_back(packs_ ? ir_.CreateLoad(vector_, Slot(panel_row, v))
-                               : rhs_.Load(PanelOf(tile.item, tile.pass).Moved(step, v * lanes_)));
-      llvm::Value* along =
-          offsets_ ? next.back() : ir_.CreateMul(counter, ir_.getInt64(problem_.layout.lhs.column_stride));
+                               : rhs_.Load(PanelOf(tile.item, tile.pass).Moved(step * term_stride_, v * lanes_)));
+      llvm::Value* along = offsets_
+                               ? next.back()
+                               : ir_.CreateMul(counter, ir_.getInt64(problem_.layout.lhs.column_stride * term_stride_));
       for (int64_t row = 0; row < rows_; ++row) {
         Lanes left = products_.LoadLeft(lhs_.shape.type, ir_.CreateGEP(stored, starts[row], along));
         for (int64_t v = 0; v < vectors_; ++v) {
@@ -273,7 +282,7 @@ class MatmulLoops {
   LanesList AddRows(const Tile& tile, const Index& first_term, llvm::Value* count) {
     if (offsets_) return AddProducts(tile, TapAddresses(tile, 0), first_term, count, piece_, NoSums());
     const compiler::MatrixLayout& layout = problem_.layout.lhs;
-    const Index corner = PositionIn(layout, tile.item.matrix, tile.first_row, tile.pass * depth_ + first_term);
+    const Index corner = PositionIn(layout, tile.item.matrix, tile.first_row, TermOf(tile.pass, first_term));
     llvm::Value* first = code_.Address(lhs_, code_.Emit(corner));
     std::vector<llvm::Value*> starts;
     for (int64_t row = 0; row < rows_; ++row)
@@ -335,20 +344,19 @@ class MatmulLoops {
   const int64_t rows_ = std::min<int64_t>(tiling_.rows, problem_.m);                         // The height of a tile.
   const int64_t vectors_ = std::min<int64_t>(tiling_.vectors, CeilDiv(problem_.n, lanes_));  // The width of a tile.
   const int64_t tiles_ = CeilDiv(problem_.m, rows_);
-  const int64_t tiles_per_block_ = EvenPart(tiles_, CeilDiv(tiling_.block > 0 ? tiling_.block : kUnpackedBlockRows, rows_));
+  const int64_t tiles_per_block_ =
+      EvenPart(tiles_, CeilDiv(tiling_.block > 0 ? tiling_.block : kUnpackedBlockRows, rows_));
   const bool goes_by_taps_ = problem_.convolution && !problem_.lists_terms;
   const int64_t tap_features_ = goes_by_taps_ ? lhs_.shape.dims.back() : 1;  // The features under one tap.
-  const bool is_narrow_ = problem_.terms_in_step == 1 && rhs_.bits() < BitWidth(Type::kF32);
-  const bool streams_ = tiling_.block == 0 && !problem_.convolution && panels() > 1 && rhs_.IsWorthPrefetching() &&
-                        problem_.m <= (is_narrow_ ? kUnpackedBlockRows : kMaxRowsToStream);
-  // Several tiles share the widening of the few rows that are streamed at a time.
-  const bool packs_ = tiling_.block > 0 || (streams_ && is_narrow_ && tiles_ > 1);
-  // An even number of strips shares out better among threads.
-  const int64_t panels_in_strip_ =
-      streams_ ? EvenPart(CeilDiv(panels(), 2), kStripBytes / (vectors_ * cpu_.vector_bytes)) : 1;
+  const std::optional<StreamedDot> streamed_ = tiling_.block == 0 ? AsStreamed(problem_, rhs_.bits()) : std::nullopt;
+  // Several tiles share the few rows that are streamed at a time, so those are read and widened only once.
+  const bool packs_ = tiling_.block > 0 || (streamed_ && tiles_ > 1);
+  const int64_t panels_in_strip_ = streamed_ ? CeilDiv(panels(), streamed_->Strips()) : 1;
   int64_t depth_;   // The rows of the right operand in one panel.
   int64_t passes_;  // A block takes one pass for each panel down the right operand.
-  int64_t piece_;   // The number of terms in one running sum.
+  // The distance between the rows of one pass. If they lie far apart, the hardware prefetches each as a stream.
+  int64_t term_stride_ = 1;
+  int64_t piece_;  // The number of terms in one running sum.
   llvm::Value* panel_ = nullptr;
   llvm::Value* offsets_ = nullptr;
   llvm::Value* sums_;

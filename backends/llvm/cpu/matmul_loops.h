@@ -27,4 +27,9 @@ using SumsSink = std::function<void(Lanes sums, const Index& position, Lanes mas
 absl::StatusOr<artifact::CpuKernel> FinishMatmul(CpuFunction& function, const Matmul& matmul, const Tiling& tiling,
                                                  const CpuTraits& cpu, double operations, const SumsSink& sink);
 
+// Does the same for a problem that streams a transposed right operand.
+absl::StatusOr<artifact::CpuKernel> FinishMatmulAlongSums(CpuFunction& function, const Matmul& matmul,
+                                                          const CpuTraits& cpu, double operations,
+                                                          const SumsSink& sink);
+
 }  // namespace hlofarm::backends

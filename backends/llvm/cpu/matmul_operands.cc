@@ -32,21 +32,24 @@ bool SwapsSides(const Instruction& op) {
   return op.opcode == Opcode::kTranspose && op.dims() == Join(Sequence(batch), {batch + 1, batch});
 }
 
-// Gives dots with narrow operands a row-major result, since the kernel would otherwise swap their sides.
-Computation OrientNarrowDots(const Computation& computation) {
+// Puts weights on the right. Their dots, and those of narrow floats, get a row-major result, since the kernel would
+// otherwise swap their sides.
+Computation OrientDots(const Computation& computation) {
   const std::vector<Value> only_user = compiler::FindOnlyUsers(computation);
-  Value dot = compiler::kNoValue;  // The place in `computation` of the latest dot.
-  return Rewrite(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
-    if (SwapsSides(op) && SwapsSides(builder[op.operands[0]])) return builder[op.operands[0]].operands;
-    if (op.opcode != Opcode::kDot) return std::nullopt;
-    for (++dot; computation[dot].opcode != Opcode::kDot;) ++dot;
-    const std::optional<Side> weights = FindNarrowWeights(computation, dot);
-    if (weights == Side::kRight) return Values{StoredCopy(builder, builder.Add(op))};
+  const Computation oriented = RewriteDots(computation, [&](Builder& builder, const Instruction& op, Value dot) {
+    const std::optional<Side> weights = FindWeights(computation, dot);
+    if (weights == Side::kRight) return StoredCopy(builder, builder.Add(op));
     const bool is_transposed = only_user[dot] >= 0 && SwapsSides(computation[only_user[dot]]);
-    if (!weights && !(is_transposed && IsNarrowFloat(builder.type(op.operands[0])))) return std::nullopt;
-    const Value left = SwapSides(builder, op.operands[1]);
-    const Value swapped = AddMatmul(builder, left, SwapSides(builder, op.operands[0]), op.type(), compiler::Precision::kDefault);
-    return Values{SwapSides(builder, StoredCopy(builder, swapped))};
+    if (!weights && !(is_transposed && IsNarrowFloat(builder.type(op.operands[0])))) return builder.Add(op);
+    Value left = SwapSides(builder, op.operands[1]);
+    if (weights && op.shape.dims.back() > 1) left = StoredCopy(builder, left);
+    const Value right = SwapSides(builder, op.operands[0]);
+    return SwapSides(builder,
+                     StoredCopy(builder, AddMatmul(builder, left, right, op.type(), compiler::Precision::kDefault)));
+  });
+  return Rewrite(oriented, [](Builder& builder, const Instruction& op) -> std::optional<Values> {
+    if (!SwapsSides(op) || !SwapsSides(builder[op.operands[0]])) return std::nullopt;
+    return builder[op.operands[0]].operands;
   });
 }
 
@@ -69,6 +72,16 @@ bool ListsTerms(const Instruction& convolution, const Shape& input) {
   return input.dims.back() < kMinFeaturesInTap || compiler::HasLargerWindowThanResult(convolution);
 }
 
+Computation RewriteDots(const Computation& computation,
+                        const std::function<Value(Builder&, const Instruction&, Value)>& replace) {
+  Value next = 0;
+  return Rewrite(computation, [&](Builder& builder, const Instruction& op) -> std::optional<Values> {
+    if (op.opcode != Opcode::kDot) return std::nullopt;
+    while (computation[next].opcode != Opcode::kDot) ++next;
+    return Values{replace(builder, op, next++)};
+  });
+}
+
 Computation PrepareMatmulOperands(const Computation& computation) {
   const compiler::Rule rule = [](Builder& builder, const Instruction& op) -> std::optional<Values> {
     if (op.opcode == Opcode::kConvolution && ListsTerms(op, builder.shape(op.operands[0])))
@@ -77,7 +90,7 @@ Computation PrepareMatmulOperands(const Computation& computation) {
       return Values{MultiplyInPairs(builder, op.operands[0], op.operands[1])};
     return std::nullopt;
   };
-  return Rewrite(compiler::WidenContractions(OrientNarrowDots(computation), /*keep_rhs=*/true), rule);
+  return Rewrite(compiler::WidenContractions(OrientDots(computation), /*keep_rhs=*/true), rule);
 }
 
 }  // namespace hlofarm::backends

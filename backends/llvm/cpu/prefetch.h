@@ -16,7 +16,6 @@ struct ByteRuns {
   int64_t stride;
 };
 
-void Prefetch(CodeBuilder& code, const ByteRuns& runs);
 // Requests the share of one among `steps` steps, so that the lines come at an even pace.
 void PrefetchShare(CodeBuilder& code, const ByteRuns& runs, const Index& step, int64_t steps);
 

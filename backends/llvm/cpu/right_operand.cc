@@ -2,6 +2,7 @@
 
 #include "backends/llvm/conversions.h"
 #include "backends/llvm/cpu/registers.h"
+#include "backends/llvm/cpu/widened_operands.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -50,7 +51,8 @@ void RightOperand::Pack(const Place& corner, llvm::Value* terms, int64_t depth, 
       for (int64_t v = 0; v < vectors; ++v) store(term, v, Load(corner.Moved(term, v * lanes_)));
     });
   }
-  llvm::Value* squares = ir_.CreateUDiv(ir_.CreateAdd(terms, code_.IndexConstant(lanes_ - 1)), code_.IndexConstant(lanes_));
+  llvm::Value* squares =
+      ir_.CreateUDiv(ir_.CreateAdd(terms, code_.IndexConstant(lanes_ - 1)), code_.IndexConstant(lanes_));
   code_.Each(vectors, [&](const Index& v) {
     code_.EachBetween(code_.IndexConstant(0), squares, depth / lanes_, [&](const Index& square) {
       LanesList lines;

@@ -7,8 +7,6 @@
 
 namespace hlofarm::backends {
 
-inline constexpr int kBitsInByte = 8;
-
 // Where a matmul kernel finds the elements of its right operand.
 struct RightSource {
   KernelBuffer stored;  // The array in memory that they come from, in their order.

@@ -1,9 +1,11 @@
 #include "backends/llvm/cpu/tiling.h"
 
 #include <map>
+#include <tuple>
 
 #include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/cpu/matmul_operands.h"
+#include "backends/llvm/cpu/prefetch.h"
 #include "backends/llvm/cpu/sliced_operands.h"
 #include "backends/llvm/cpu/widened_operands.h"
 #include "compiler/cost/cost_model.h"
@@ -28,8 +30,19 @@ const Instruction* ContractionCalledBy(const Instruction& call) {
   return call.opcode == Opcode::kCall ? FindContraction(*call.bodies[0]) : nullptr;
 }
 
+// Estimates how long a few rows wait for each vector of a large operand. A packed panel's lines are scattered. Streams
+// flow best if each gives a cache line or two in its turn.
+double CyclesOfWaiting(bool is_packed, int64_t bytes_in_turn) {
+  if (is_packed) return 8;
+  return bytes_in_turn >= kCacheLine && bytes_in_turn <= 2 * kCacheLine ? 1 : 3;
+}
+
 // Estimates the cycles on a core that starts two multiply-adds and two loads in each cycle.
-double Cycles(const MatrixProblem& problem, int lanes, const Tiling& tiling) {
+double Cycles(const MatrixProblem& problem, int lanes, const std::optional<StreamedDot>& streamed,
+              const Tiling& tiling) {
+  const auto terms = static_cast<double>(Product(problem.layout.batch) * problem.k);
+  if (streamed && streamed->is_transposed && tiling.block == 0)
+    return terms * CeilDiv(problem.n, lanes) * (problem.m + 1);
   const int64_t rows = std::min<int64_t>(tiling.rows, problem.m);
   const int64_t vectors = std::min<int64_t>(tiling.vectors, CeilDiv(problem.n, lanes));
   const auto tiles = static_cast<double>(CeilDiv(problem.m, rows));
@@ -37,10 +50,10 @@ double Cycles(const MatrixProblem& problem, int lanes, const Tiling& tiling) {
   // Loads cost a little even when they overlap, and those from the panel more. Many rows exhaust the address registers.
   const double each_step = std::max({rows * vectors / 2.0, 0.6 * (rows + vectors), kLatency, 2.0 * vectors}) +
                            (rows + 5 * vectors + (rows > 8 ? 8 : 0)) / 16.0;
-  const double packing =
+  double packing =
       tiling.block > 0 ? 2.0 * vectors * CeilDiv(problem.m, tiling.block) : std::max(1.0 * vectors, 4.0) * tiles;
-  return static_cast<double>(Product(problem.layout.batch) * CeilDiv(problem.n, vectors * lanes)) * problem.k *
-         (tiles * each_step + packing);
+  if (streamed) packing = vectors * CyclesOfWaiting(tiling.block > 0, vectors * lanes * streamed->bits / kBitsInByte);
+  return terms * CeilDiv(problem.n, vectors * lanes) * (tiles * each_step + packing);
 }
 
 // Returns the operand through which `epilogue` reads `matmul`, if it can run on the sums as they are computed.
@@ -57,8 +70,8 @@ bool CallsConsecutiveSlice(const Instruction& call) {
          FindConsecutiveSlice(*call.bodies[0], call.bodies[0]->results[0]);
 }
 
-// Wraps `matmul` and the slices and the widening that it reads in one call, together with `epilogue` if there is one. That reads the
-// sums as its operand `slot`.
+// Wraps `matmul` and the slices and the widening that it reads in one call, together with `epilogue` if there is one.
+// That reads the sums as its operand `slot`.
 Instruction Nest(const Computation& program, const Instruction& matmul, const Instruction* epilogue, int slot) {
   Instruction outer = epilogue ? *epilogue : matmul;
   outer.operands.clear();
@@ -76,7 +89,8 @@ Instruction Nest(const Computation& program, const Instruction& matmul, const In
   const MatrixProblem problem = ProblemOf(*matmul.bodies[0]);
   for (int i = 0; i < std::ssize(matmul.operands); ++i) {
     const Instruction& producer = program[matmul.operands[i]];
-    if (CallsConsecutiveSlice(producer) || (i == problem.rhs && WideningCalledBy(producer))) inlined[i] = add(producer, {});
+    if (CallsConsecutiveSlice(producer) || (i == problem.rhs && WideningCalledBy(producer)))
+      inlined[i] = add(producer, {});
   }
   const Value sums = add(matmul, inlined);
   outer.bodies = {compiler::MakeBody(body.Finish(body.ResultsOf(epilogue ? add(*epilogue, {{slot, sums}}) : sums)))};
@@ -101,6 +115,7 @@ MatrixProblem ProblemOf(const Computation& contraction) {
   const auto dot = static_cast<Value>(&op - contraction.instructions.data());
   MatrixProblem problem{op.shape.dims[op.shape.rank() - 2], n, contraction.shape(op.operands[0]).dims.back(),
                         *LayoutOf(contraction, ViewsInBody(contraction, dot))};
+  problem.is_float = IsFloat(op.type());
   compiler::DotLayout& layout = problem.layout;
   if (contraction[op.operands[0]].type() == Type::kS16) {
     problem.terms_in_step = 2;
@@ -120,6 +135,14 @@ MatrixProblem ProblemOf(const Computation& contraction) {
   return problem;
 }
 
+std::optional<StreamedDot> AsStreamed(const MatrixProblem& problem, int bits) {
+  const bool is_transposed = problem.layout.rhs.column_stride != 1;
+  const StreamedDot dot{Product(problem.layout.batch), problem.m,    problem.n, problem.k,
+                        bits * problem.terms_in_step,  is_transposed};
+  const bool lanes_fit = !is_transposed || (problem.is_float && problem.layout.lhs.column_stride == 1);
+  return !problem.convolution && lanes_fit && dot.Streams() ? std::optional(dot) : std::nullopt;
+}
+
 bool CanTile(const Computation& computation) {
   return std::ranges::all_of(computation.instructions, [&](const Instruction& op) {
     if (!IsContraction(op.opcode)) return true;
@@ -133,7 +156,7 @@ bool CanTile(const Computation& computation) {
 std::vector<Tiling> RankTilings(const Computation& computation, const options::Target& target) {
   const CpuTraits cpu = CpuTraitsOf(target);
   const Computation fused = Fuse(PrepareMatmulOperands(computation), compiler::CostModel(target));
-  std::vector<std::pair<MatrixProblem, int>> problems;
+  std::vector<std::tuple<MatrixProblem, int, std::optional<StreamedDot>>> problems;
   int64_t max_rows = 0;
   bool needs_packing = false;
   int packed_block = kDefaultBlock;
@@ -141,9 +164,13 @@ std::vector<Tiling> RankTilings(const Computation& computation, const options::T
     const Instruction* contraction = ContractionCalledBy(call);
     if (!contraction) continue;
     const MatrixProblem problem = ProblemOf(*call.bodies[0]);
-    problems.emplace_back(problem, cpu.vector_bytes / ByteWidth(contraction->type()));
+    const std::optional<Widening> widening = WideningCalledBy(fused[call.operands[problem.rhs]]);
+    const Computation& body = *call.bodies[0];
+    const int bits = widening ? widening->bits : StoredBits(body, body.parameters[problem.rhs]);
+    const std::optional<StreamedDot> streamed = AsStreamed(problem, bits);
+    problems.emplace_back(problem, cpu.vector_bytes / ByteWidth(contraction->type()), streamed);
     max_rows = std::max(max_rows, problem.m);
-    needs_packing |= problem.layout.rhs.column_stride != 1;
+    needs_packing |= problem.layout.rhs.column_stride != 1 && !streamed;
     if (problem.convolution && HasLargerWindowThanResult(*problem.convolution)) packed_block = kBlockOfLargeWindows;
   }
   // The sums, a row of the panel and one number of the left operand must fit in the registers.
@@ -157,7 +184,7 @@ std::vector<Tiling> RankTilings(const Computation& computation, const options::T
       const Tiling tiling{rows, vectors, block, std::min(kDefaultDepth, 4 * kDefaultDepth / vectors)};
       if ((block == 0 && needs_packing) || (rows <= 2 && max_rows > 2 * rows)) continue;
       double cycles = 0;
-      for (const auto& [problem, lanes] : problems) cycles += Cycles(problem, lanes, tiling);
+      for (const auto& [problem, lanes, streamed] : problems) cycles += Cycles(problem, lanes, streamed, tiling);
       // Tilings that the model cannot tell apart are mostly the same once they are clipped to the matrices.
       ranked.emplace(cycles, tiling);
     }
@@ -169,8 +196,10 @@ std::vector<Tiling> RankTilings(const Computation& computation, const options::T
   return tilings;
 }
 
-Computation FuseMatmuls(const Computation& computation, const options::Target& target) {
-  Computation program = Fuse(PrepareMatmulOperands(computation), compiler::CostModel(target));
+Computation FuseMatmuls(const Computation& computation, const Tiling& tiling, const options::Target& target) {
+  Computation program = PrepareMatmulOperands(computation);
+  if (tiling.block == 0) program = ShareTermsOfStreamedDots(program);
+  program = Fuse(program, compiler::CostModel(target));
   const std::vector<Value> reader = compiler::FindOnlyUsers(program);
   // If two matmuls feed one epilogue, the later one takes it.
   for (Value value = program.size() - 1; value >= 0; --value) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "backends/llvm/cpu/streaming.h"
 #include "backends/llvm/llvm_backend.h"
 #include "compiler/fusion/matrix_views.h"
 
@@ -24,10 +25,13 @@ struct MatrixProblem {
   bool lists_terms = false;  // See ListsTerms.
   // A dot of s8 or s16 takes two terms at a time. Then `k` and the strides along it count such steps.
   int terms_in_step = 1;
+  bool is_float = false;  // Whether it is a dot of floats.
 };
 
 // Returns the size of a part when `size` is cut as evenly as possible into the fewest parts of at most `limit`.
-inline int64_t EvenPart(int64_t size, int64_t limit) { return CeilDiv(size, CeilDiv(size, std::max<int64_t>(limit, 1))); }
+inline int64_t EvenPart(int64_t size, int64_t limit) {
+  return CeilDiv(size, CeilDiv(size, std::max<int64_t>(limit, 1)));
+}
 
 inline Index PositionIn(const compiler::MatrixLayout& layout, const Coordinates& matrix, const Index& row,
                         const Index& column) {
@@ -37,6 +41,9 @@ inline Index PositionIn(const compiler::MatrixLayout& layout, const Coordinates&
 // Describes the body of a call that Fuse has made for a contraction.
 MatrixProblem ProblemOf(const Computation& contraction);
 
+// Returns the sizes of a problem that an unpacked kernel streams, given the bits of its right operand in memory.
+std::optional<StreamedDot> AsStreamed(const MatrixProblem& problem, int bits);
+
 // Whether every contraction of the computation can become a matmul kernel.
 bool CanTile(const Computation& computation);
 
@@ -44,7 +51,7 @@ bool CanTile(const Computation& computation);
 std::vector<Tiling> RankTilings(const Computation& computation, const options::Target& target);
 
 // Fuses the computation as Fuse does, but makes a matmul kernel of each contraction.
-Computation FuseMatmuls(const Computation& computation, const options::Target& target);
+Computation FuseMatmuls(const Computation& computation, const Tiling& tiling, const options::Target& target);
 
 inline bool IsMatmulKernel(const Computation& body) {
   return std::ranges::count(body.instructions, Opcode::kCall, &Instruction::opcode) > 0;

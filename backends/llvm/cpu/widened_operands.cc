@@ -11,9 +11,6 @@ namespace {
 // An array of scales has at most one element for this many weights.
 constexpr int64_t kMinWeightsPerScale = 8;
 constexpr size_t kMaxInstructions = 48;
-// Decoding an f8 takes about this many ops, and rounding to a narrow float this many.
-constexpr int kOperationsToDecode = 12;
-constexpr int kOperationsToRound = 6;
 
 bool IsCheap(Opcode opcode) {
   return opcode == Opcode::kBroadcast || opcode == Opcode::kIota || opcode == Opcode::kDivide ||
@@ -25,29 +22,27 @@ bool IsCheap(Opcode opcode) {
 std::optional<Widening> FindWidening(const Computation& computation, Value value) {
   const Shape& whole = computation.shape(value);
   if (!IsFloat(whole.type)) return std::nullopt;
-  Widening widening{.source = compiler::kNoValue, .operations = IsNarrowFloat(whole.type) ? kOperationsToRound : 0};
+  Value found = compiler::kNoValue;
   Values needed{value};
   for (size_t next = 0; next < needed.size(); ++next) {
     const Instruction& op = computation[needed[next]];
     if (op.is_array() && op.shape.Count() * kMinWeightsPerScale <= whole.Count()) continue;
     if (!IsCheap(op.opcode)) {
       const bool is_in_memory = op.opcode == Opcode::kParameter || FindConsecutiveSlice(computation, needed[next]);
-      if (!is_in_memory || widening.source != compiler::kNoValue) return std::nullopt;
-      widening.source = needed[next];
+      if (!is_in_memory || found != compiler::kNoValue) return std::nullopt;
+      found = needed[next];
       continue;
     }
-    if (Has(op.opcode, compiler::kElementwise)) ++widening.operations;
     for (const Value operand : op.operands) {
       if (std::ranges::count(needed, operand) == 0) needed.push_back(operand);
     }
     if (needed.size() > kMaxInstructions) return std::nullopt;
   }
-  if (widening.source == compiler::kNoValue) return std::nullopt;
-  const Shape& source = computation.shape(widening.source);
+  if (found == compiler::kNoValue) return std::nullopt;
+  const Shape& source = computation.shape(found);
   const bool has_pairs = source.type == Type::kU8 && 2 * source.Count() == whole.Count();
   if (source.Bytes() >= whole.Bytes() || (source.Count() != whole.Count() && !has_pairs)) return std::nullopt;
-  if (IsFloat(source.type) && BitWidth(source.type) == 8) widening.operations += kOperationsToDecode;
-  return widening;
+  return Widening{found, static_cast<int>(kBitsInByte * source.Bytes() / whole.Count())};
 }
 
 std::optional<Widening> WideningCalledBy(const Instruction& call) {

@@ -8,19 +8,22 @@
 
 namespace hlofarm::backends {
 
+inline constexpr int kBitsInByte = 8;
+
 // Describes a cheap element-wise function of one narrower array, and of much smaller ones.
 struct Widening {
-  Value source;        // It is a parameter, or a consecutive slice of one. Its elements may be pairs of 4-bit ones.
-  int operations = 0;  // The ops for each element.
+  Value source;  // It is a parameter, or a consecutive slice of one.
+  int bits;      // What each element takes there.
 };
 
 std::optional<Widening> FindWidening(const Computation& computation, Value value);
 // Does that for the only result of a call. Any other op gives nothing.
 std::optional<Widening> WideningCalledBy(const Instruction& call);
 
-// Whether memory holds the value in fewer bits than f32 has, or in fewer than its own type has.
-inline bool IsStoredNarrow(const Computation& computation, Value value) {
-  return IsNarrowFloat(computation[value].type()) || FindWidening(computation, value);
+// Returns the bits that memory holds for each of the value's elements.
+inline int StoredBits(const Computation& computation, Value value) {
+  const std::optional<Widening> widening = FindWidening(computation, value);
+  return widening ? widening->bits : kBitsInByte * ByteWidth(computation[value].type());
 }
 
 }  // namespace hlofarm::backends

@@ -55,6 +55,7 @@ TEST_CASE("a slice with gaps is copied before a matmul") {
 TEST_CASE("a few rows stream a large right operand of any type") {
   const auto [text, tolerance] = GENERATE(table<std::string, double>({{Dot("f32", 13, 4133, 43), 1e-3},
                                                                       {Dot("f64", 3, 67, 1101), 1e-12},
+                                                                      {Dot("f32", 2, 1024, 45), 1e-4},
                                                                       {Dot("bf16", 1, 150, 1101), 0x1p-7},
                                                                       {Dot("s8", 2, 262, 1101), 0}}));
   const artifact::Artifact artifact = CompileForCpu(text, ConfigContaining("unpacked"));
@@ -62,9 +63,22 @@ TEST_CASE("a few rows stream a large right operand of any type") {
   CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), tolerance);
 }
 
+TEST_CASE("a few vectors stream a large matrix that has the terms of a sum side by side") {
+  const auto [type, vectors, terms, tolerance] = GENERATE(
+      table<std::string, int, int, double>({{"f32", 1, 4133, 1e-3}, {"f64", 3, 515, 1e-12}, {"f16", 4, 2048, 0x1p-9}}));
+  const std::string text = Cat("w = ", type, "[43,", terms, "] parameter(0)  x = ", type, "[", terms, ",", vectors,
+                               "] parameter(1)  d = ", type, "[43,", vectors, "] dot(w, x)", kContracting);
+  const artifact::Artifact artifact = CompileForCpu(text);
+  CHECK(ConfigOf(artifact).ends_with("unpacked"));
+  std::vector<Tensor> arguments = SeededArguments(artifact, 1);
+  arguments[0].SetDouble(terms, NAN);  // It lies just past the first row's terms.
+  CheckAgainstInterpreter(text, artifact, arguments, tolerance);
+}
+
 TEST_CASE("the shape of a dot decides whether oneDNN is its default, but it stays a candidate") {
   CHECK(BackendOf(CompileForCpu(Dot("f32", 64, 256, 1000))) == "onednn");
-  const std::string text = GENERATE(Dot("f32", 64, 256, 1024), Dot("bf16", 4, 256, 1000), std::string(R"(
+  const std::string text =
+      GENERATE(Dot("f32", 64, 256, 1024), Dot("bf16", 100, 256, 1000), Dot("f32", 4, 256, 1000), std::string(R"(
       a = f32[64,20,24] parameter(0)  b = f32[64,24,20] parameter(1)  d = f32[64,20,20] dot(a, b),
       lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={2}, rhs_contracting_dims={1})"));
   CHECK(BackendOf(CompileForCpu(text)) == "llvm");

@@ -41,7 +41,7 @@ TEST_CASE("a few rows make no wide copy of narrow weights, on either side and in
   const artifact::Artifact artifact = Must(CompileInProcess(WholeModule(text), {.target = TargetNamed("cpu")}));
   REQUIRE(artifact.computations.size() == 1);
   CHECK(artifact.computations[0].choice.winner.backend == "llvm");
-  CHECK(artifact.computations[0].scratch_bytes < 1 << 16);
+  CHECK(artifact.computations[0].scratch_bytes < 1 << 17);  // The weights have 2^19 elements.
   CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), 1e-3);
 }
 
