@@ -105,11 +105,6 @@ constexpr TritonTiling kDotHints[] = {
     {128, 128, 64, 3, 4}, {128, 128, 64, 3, 8}, {256, 128, 32, 5, 8}, {128, 256, 64, 3, 8}, {128, 64, 64, 3, 4},
     {64, 128, 64, 3, 4},  {64, 64, 64, 3, 4},   {32, 32, 64, 3, 4},   {16, 16, 32, 2, 2},
 };
-// Attention has no use for k, but another dot of its computation may.
-constexpr TritonTiling kAttentionHints[] = {
-    {64, 64, 32, 3, 4},   {64, 64, 32, 1, 4}, {128, 64, 32, 3, 8},
-    {128, 128, 32, 3, 4}, {64, 32, 32, 3, 4}, {16, 16, 32, 1, 4},
-};
 constexpr size_t kMaxPromising = 2;
 // Beyond this, the sums leave a thread no registers for anything else.
 constexpr int64_t kMaxSumsInThread = 128;
@@ -165,34 +160,6 @@ void AddDotConfigs(const Computation& body, const GpuLimits& gpu, bool exhaustiv
   for (const TritonTiling& tiling : SearchSpace(problem, gpu, /*exhaustive=*/true)) add(tiling, false);
 }
 
-void AddAttentionConfigs(const Computation& body, const Attention& attention, const GpuLimits& gpu, bool exhaustive,
-                         std::vector<Config>& configs) {
-  const Instruction& first = body[attention.first_dot];
-  const Shape& values = body.shape(body[attention.second_dot].operands[1 - attention.weights_side]);
-  const Shape& lhs = body.shape(first.operands[0]);
-  const int64_t queries = first.shape.dims.back() * first.shape.dims[first.shape.rank() - 2] / attention.keys;
-  const int64_t width = CeilPowerOfTwo(values.dims[values.rank() - 1 - attention.weights_side]);
-  const int64_t key_bytes = CeilPowerOfTwo(lhs.dims.back()) * ByteWidth(lhs.type);
-  const auto add = [&](TritonTiling tiling, bool promising) {
-    tiling.m = static_cast<int>(std::clamp<int64_t>(CeilPowerOfTwo(queries), 16, tiling.m));
-    tiling.n = static_cast<int>(std::clamp<int64_t>(CeilPowerOfTwo(attention.keys), 16, tiling.n));
-    tiling.warps = std::min(tiling.warps, std::max(tiling.m / 16, 4));
-    const int64_t staged =
-        tiling.m * key_bytes + (tiling.stages + 1) * tiling.n * (key_bytes + width * ByteWidth(values.type));
-    if (FitsRegisters(tiling.m * (tiling.n + width) * 2 / 3, tiling.warps, gpu) && staged <= gpu.shared_bytes)
-      AddConfig(Cat("attention=", tiling.m, "x", tiling.n), tiling, promising, configs);
-  };
-  for (const TritonTiling& tiling : kAttentionHints) add(tiling, true);
-  if (!exhaustive) return;
-  for (const int m : {64, 128, 256}) {
-    for (const int n : {32, 64, 128}) {
-      for (int stages = 1; stages <= 4; ++stages) {
-        for (const int warps : {4, 8}) add({m, n, 32, stages, warps}, false);
-      }
-    }
-  }
-}
-
 // LLVM's kernels are about as fast for these and build in a hundredth of the time, so none is promising.
 void AddRowConfigs(const Computation& body, std::vector<Config>& configs) {
   const Rows rows = RowsOf(body);
@@ -233,9 +200,7 @@ std::vector<TritonTiling> PruneByHints(const DotProblem& problem, const GpuLimit
 
 std::vector<Config> ConfigsFor(const Computation& fusion, const options::Target& target, bool exhaustive) {
   std::vector<Config> configs;
-  if (const std::optional<Attention> attention = FindAttention(fusion)) {
-    AddAttentionConfigs(fusion, *attention, GpuLimitsOf(target.sm), exhaustive, configs);
-  } else if (DotsOf(fusion).empty()) {
+  if (DotsOf(fusion).empty()) {
     AddRowConfigs(fusion, configs);
   } else {
     AddDotConfigs(fusion, GpuLimitsOf(target.sm), exhaustive, configs);

@@ -16,7 +16,7 @@ constexpr int64_t kTilesInBand = 8;
 
 // Emits dots of one shape, together with their producers and their element-wise epilogue.
 // Each program sums one tile of each dot, and computes the results from those while they are in registers.
-absl::StatusOr<Kernels> EmitDots(const Computation& body, const TritonTiling& tiling, int sm) {
+absl::StatusOr<TritonSource> EmitDots(const Computation& body, const TritonTiling& tiling, int sm) {
   const Values dots = DotsOf(body);
   const Shape& shape = body.shape(dots[0]);
   const int64_t rows = shape.dims[shape.rank() - 2];
@@ -50,7 +50,7 @@ absl::StatusOr<Kernels> EmitDots(const Computation& body, const TritonTiling& ti
   }
   for (const auto& [terms, group] : by_terms) {
     const int64_t trips = CeilDiv(terms, tiling.k);
-    const Index first_term = emitter.BeginLoop(Cat(trips), trips) * tiling.k;
+    const Index first_term = emitter.BeginLoop(trips) * tiling.k;
     Bounds lhs_bounds = row_bounds;
     Bounds rhs_bounds = column_bounds;
     const Index lhs_at = row * terms + emitter.Within(first_term + terms_across, terms, lhs_bounds);
@@ -68,8 +68,7 @@ absl::StatusOr<Kernels> EmitDots(const Computation& body, const TritonTiling& ti
   for (const Value dot : dots) emitter.Bind(dot, position, Cat("sums", dot));
   row_bounds.insert(row_bounds.end(), column_bounds.begin(), column_bounds.end());
   emitter.StoreEpilogue(dots, position, row_bounds);
-  HF_ASSIGN_OR_RETURN(TritonSource source, emitter.Finish(batches * down * across, tiling));
-  return Kernels{{std::move(source)}};
+  return emitter.Finish(batches * down * across, tiling);
 }
 
 }  // namespace
@@ -89,7 +88,7 @@ Rows RowsOf(const Computation& body) {
 }
 
 // Each program holds whole rows in its registers, as a softmax or a normalisation needs.
-absl::StatusOr<Kernels> EmitRows(const Computation& body, const TritonTiling& tiling) {
+absl::StatusOr<TritonSource> EmitRows(const Computation& body, const TritonTiling& tiling) {
   const Rows rows = RowsOf(body);
   if (rows.length > kMaxReductionLength) return Unsupported("a row has over ", kMaxReductionLength, " elements");
   const int64_t count = rows.count > 0 ? rows.count : body.shape(body.results[0]).Count();
@@ -112,8 +111,7 @@ absl::StatusOr<Kernels> EmitRows(const Computation& body, const TritonTiling& ti
   // A result may take an operand's place, and Triton decides which thread reads an element and which writes it.
   emitter.Line("tl.debug_barrier()");
   for (const std::string& store : stores) emitter.Line(store);
-  HF_ASSIGN_OR_RETURN(TritonSource source, emitter.Finish(programs, tiling));
-  return Kernels{{std::move(source)}};
+  return emitter.Finish(programs, tiling);
 }
 
 Values DotsOf(const Computation& computation) {
@@ -124,9 +122,7 @@ Values DotsOf(const Computation& computation) {
   return dots;
 }
 
-absl::StatusOr<Kernels> EmitKernels(const Computation& body, const TritonTiling& tiling, int sm) {
-  if (const std::optional<Attention> attention = FindAttention(body))
-    return EmitAttention(body, *attention, tiling, sm);
+absl::StatusOr<TritonSource> EmitKernel(const Computation& body, const TritonTiling& tiling, int sm) {
   return DotsOf(body).empty() ? EmitRows(body, tiling) : EmitDots(body, tiling, sm);
 }
 

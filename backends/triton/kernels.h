@@ -1,8 +1,7 @@
-// Recognises the three kinds of fusion, and emits Triton source for them. Each emitter takes a body that passes
+// Emits Triton source for the two kinds of fusion, dots and rows. Each emitter takes a body that passes
 // CheckComputation, and returns an error if it cannot tile it.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -44,47 +43,10 @@ struct TritonTiling {
   HF_FIELDS(TritonTiling, m, n, k, stages, warps);
 };
 
-// The instructions of one attention block.
-struct Attention {
-  Value first_dot = compiler::kNoValue;
-  Value scores = compiler::kNoValue;
-  Value maximum = compiler::kNoValue;
-  Value sum = compiler::kNoValue;
-  Value weights = compiler::kNoValue;
-  Value second_dot = compiler::kNoValue;
-  int weights_side = 0;      // The operand of the second dot that the weights become.
-  int64_t keys = 0;          // The length of a softmax row.
-  bool has_factors = false;  // Whether the weights are multiplied by anything but a finite constant.
-};
-
-// Recognises attention as models spell it out:
-//   scores  = any element-wise function of dot(queries, keys), such as a scale, a mask, a bias or a cap
-//   weights = exp(scores - max(scores)) / sum(exp(scores - max(scores)))
-//   result  = dot(weights, values), where the weights may first be scaled or dropped
-// Converts, reshapes and transposes may stand between the steps, and either dot may have its operands either way round.
-std::optional<Attention> FindAttention(const Computation& computation);
-
-// Proves that the scores are masked wherever the key comes after the query, however the mask is spelled.
-// Returns a bound on the first dot: if no element's magnitude exceeds it and none is NaN, every key after the query has
-// a weight of exactly zero. Returns nothing if there is no causal mask. `position` is that of the score for `query` and
-// `key`.
-std::optional<double> LargestDotHiddenByCausalMask(IndexAlgebra& algebra, const Computation& body,
-                                                   const Attention& attention, const Index& position,
-                                                   const Index& query, const Index& key);
-
-// The kernels of one fusion, in the order in which they run. Each takes the operands, the results and any scratch.
-struct Kernels {
-  std::vector<TritonSource> sources;
-  int64_t scratch_bytes = 0;
-};
-
-// Emits a fusion of any kind: attention, dots or rows.
-absl::StatusOr<Kernels> EmitKernels(const Computation& body, const TritonTiling& tiling, int sm);
-
-absl::StatusOr<Kernels> EmitAttention(const Computation& body, const Attention& attention, const TritonTiling& tiling,
-                                      int sm);
+// Emits a fusion of either kind. The kernel takes the operands and then the results.
+absl::StatusOr<TritonSource> EmitKernel(const Computation& body, const TritonTiling& tiling, int sm);
 // Emits element-wise ops and reductions. The kernel finishes reading a row before it stores any of it.
-absl::StatusOr<Kernels> EmitRows(const Computation& body, const TritonTiling& tiling);
+absl::StatusOr<TritonSource> EmitRows(const Computation& body, const TritonTiling& tiling);
 
 // The rows that EmitRows iterates over. `count` is 0 if the body has no reduction and all results have one size.
 struct Rows {

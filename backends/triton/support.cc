@@ -148,7 +148,7 @@ Values OutputsAfter(const Computation& computation, const Values& dots, int sm) 
   return outputs;
 }
 
-// Copies out a fusion. `core` lists its dots and reductions; any others, and unsupported ops, become inputs.
+// Copies out a fusion. `core` lists its dots; any others, reductions and unsupported ops become inputs.
 Fusion Extract(const Computation& computation, const Values& outputs, const Values& core, int sm) {
   std::vector<bool> is_needed(computation.size());
   std::vector<bool> is_inside(computation.size());
@@ -182,10 +182,6 @@ Fusion Extract(const Computation& computation, const Values& outputs, const Valu
 // Returns the largest fusion that one kernel can tile.
 absl::StatusOr<Fusion> ChooseFusion(const Computation& computation, const Values& dots, int sm) {
   std::vector<std::pair<Values, Values>> choices;  // Each pair holds the outputs and the core.
-  if (const std::optional<Attention> found = FindAttention(computation)) {
-    choices.emplace_back(OutputsAfter(computation, {found->second_dot}, sm),
-                         Values{found->first_dot, found->maximum, found->sum, found->second_dot});
-  }
   if (dots.size() > 1 && dots.size() <= kMaxDotsTogether)
     choices.emplace_back(OutputsAfter(computation, dots, sm), dots);
   choices.emplace_back(OutputsAfter(computation, {dots[0]}, sm), Values{dots[0]});
@@ -245,7 +241,7 @@ MaybeRefusal CheckComputation(const Computation& computation, int sm) {
 
 MaybeRefusal CheckFusion(const Computation& computation, int sm) {
   if (MaybeRefusal refusal = CheckComputation(computation, sm)) return refusal;
-  const absl::Status tiled = EmitKernels(computation, {.m = 16, .n = 16, .k = 16}, sm).status();
+  const absl::Status tiled = EmitKernel(computation, {.m = 16, .n = 16, .k = 16}, sm).status();
   return tiled.ok() ? MaybeRefusal() : MakeRefusal(kRefusedShape, tiled.message());
 }
 

@@ -19,12 +19,11 @@ using enum Opcode;
 // A value is computed once for each position at which it is read, so the text can grow exponentially.
 constexpr size_t kMaxTextBytes = 1 << 18;
 
-}  // namespace
-
 bool IsView(Opcode opcode) {
   return opcode == kBroadcast || opcode == kReshape || opcode == kReverse || opcode == kSlice || opcode == kTranspose;
 }
 
+// Returns the position in a view's operand of the view's element at `position`.
 Index PositionInOperand(IndexAlgebra& algebra, const Computation& body, const Instruction& view,
                         const Index& position) {
   if (view.opcode == kReshape) return position;
@@ -46,11 +45,10 @@ Index PositionInOperand(IndexAlgebra& algebra, const Computation& body, const In
   return IndexAlgebra::Flatten(from, sizes);
 }
 
-bool PreservesTiles(Opcode opcode) {
-  return compiler::Has(opcode, compiler::kElementwise) || opcode == kBitcastConvert || opcode == kReshape ||
-         opcode == kTranspose;
-}
+using TileIndices = std::vector<std::optional<Index>>;
 
+// Follows the elements of `sources` at `position` through the ops that preserve tiles, and returns their position in
+// each value reached.
 TileIndices FollowTile(IndexAlgebra& algebra, const Computation& body, const Values& sources, const Index& position) {
   TileIndices positions(body.size());
   for (const Value source : sources) positions[source] = position;
@@ -66,6 +64,17 @@ TileIndices FollowTile(IndexAlgebra& algebra, const Computation& body, const Val
     positions[value] = IndexAlgebra::Flatten(to, op.shape.dims);
   }
   return positions;
+}
+
+bool AreEqual(const IndexAlgebra& algebra, const Index& a, const Index& b) {
+  return a == b || algebra.Unassumed(a) == algebra.Unassumed(b);
+}
+
+}  // namespace
+
+bool PreservesTiles(Opcode opcode) {
+  return compiler::Has(opcode, compiler::kElementwise) || opcode == kBitcastConvert || opcode == kReshape ||
+         opcode == kTranspose;
 }
 
 void TileEmitter::Line(const std::string& statement) {
@@ -91,11 +100,11 @@ Index TileEmitter::Lanes(int64_t count, Axis axis) {
   return Declare(Let(Cat("tl.arange(0, ", count, axis == Axis::kDown ? ")[:, None]" : ")[None, :]")), count, axis);
 }
 
-Index TileEmitter::BeginLoop(const std::string& trips, int64_t max_trips) {
+Index TileEmitter::BeginLoop(int64_t trips) {
   std::string counter = Cat("t", names_++);
   Line(Cat("for ", counter, " in range(", trips, "):"));
   scopes_.push_back(Scope(scopes_.back()));
-  return Declare(std::move(counter), max_trips, Axis::kNone);
+  return Declare(std::move(counter), trips, Axis::kNone);
 }
 
 Index TileEmitter::Within(const Index& index, int64_t size, Bounds& bounds) {
@@ -220,7 +229,7 @@ Tile TileEmitter::Compute(Value value, const Index& position, const Bounds& boun
       return whole;
     }
     case kReduce: return Reduce(op, position, bounds);
-    case kDot: Refuse("one dot feeds another, and they are not attention"); return {};
+    case kDot: Refuse("one dot feeds another"); return {};
     default: return Elementwise(op, position, bounds);
   }
 }
@@ -338,8 +347,7 @@ void TileEmitter::StoreEpilogue(const Values& sources, const Index& position, co
   }
 }
 
-absl::StatusOr<TritonSource> TileEmitter::Finish(int64_t programs, const TritonTiling& tiling,
-                                                 const std::string& scratch) {
+absl::StatusOr<TritonSource> TileEmitter::Finish(int64_t programs, const TritonTiling& tiling) {
   TritonSource source{.programs = programs, .warps = tiling.warps, .stages = tiling.stages};
   std::vector<std::string> names;
   for (const auto& [prefix, values] : {std::pair("in", &body_.parameters), std::pair("out", &body_.results)}) {
@@ -347,10 +355,6 @@ absl::StatusOr<TritonSource> TileEmitter::Finish(int64_t programs, const TritonT
       names.push_back(Cat(prefix, i));
       source.pointers.emplace_back(SpellingOf(body_[(*values)[i]].type())->pointer);
     }
-  }
-  if (!scratch.empty()) {
-    names.emplace_back("scratch");
-    source.pointers.push_back(scratch);
   }
   HF_ASSIGN_OR_RETURN(const std::string kernel, FinishFunction("kernel", absl::StrJoin(names, ", ")));
   source.text = Cat(kTritonImports, kernel);

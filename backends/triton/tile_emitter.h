@@ -15,22 +15,8 @@
 
 namespace hlofarm::backends::triton {
 
-bool IsView(Opcode opcode);
-
-// Returns the position in a view's operand of the view's element at `position`.
-Index PositionInOperand(IndexAlgebra& algebra, const Computation& body, const Instruction& view, const Index& position);
-
 // Whether the op maps each element of an operand to one element of its result, so that a tile stays a tile.
 bool PreservesTiles(Opcode opcode);
-
-using TileIndices = std::vector<std::optional<Index>>;
-
-// Follows the elements of `sources` at `position` through such ops, and returns their position in each value reached.
-TileIndices FollowTile(IndexAlgebra& algebra, const Computation& body, const Values& sources, const Index& position);
-
-inline bool AreEqual(const IndexAlgebra& algebra, const Index& a, const Index& b) {
-  return a == b || algebra.Unassumed(a) == algebra.Unassumed(b);
-}
 
 // Every tile has two axes, either of which may have length 1. A scalar has none.
 enum class Axis : uint8_t { kNone, kDown, kAcross };
@@ -56,11 +42,7 @@ struct Tile {
 // The body must pass CheckComputation and outlive the emitter. The first op that cannot be tiled makes Finish fail.
 class TileEmitter {
  public:
-  // The caller ensures that all readers of `unrounded` see the same number, so it is not rounded here.
-  explicit TileEmitter(const Computation& body, Value unrounded = compiler::kNoValue)
-      : body_(body), rounds_(compiler::FindValuesToRound(body, unrounded)) {}
-
-  IndexAlgebra& algebra() { return algebra_; }
+  explicit TileEmitter(const Computation& body) : body_(body), rounds_(compiler::FindValuesToRound(body)) {}
 
   void Line(const std::string& statement);
   // Assigns the expression to a new variable, and returns its name.
@@ -70,20 +52,11 @@ class TileEmitter {
   Index Scalar(const std::string& expression, int64_t count) { return Declare(Let(expression), count, Axis::kNone); }
   // Declares the range [0, count) along an axis. `count` must be a power of two.
   Index Lanes(int64_t count, Axis axis);
-  // Opens a loop of `trips` iterations, which are at most `max_trips`, and returns its counter.
-  Index BeginLoop(const std::string& trips, int64_t max_trips);
+  // Opens a loop, and returns its counter.
+  Index BeginLoop(int64_t trips);
   void EndLoop() { scopes_.pop_back(); }
   // Returns `index` as a coordinate in a dimension of `size`. If it may be out of range, a bound is added.
   Index Within(const Index& index, int64_t size, Bounds& bounds);
-
-  std::string Format(const Index& index);
-  // Returns an expression for a tile of pointers.
-  std::string Address(const std::string& pointer, const Index& position);
-  // Returns the condition that all bounds hold, or an empty string if there are none.
-  std::string Mask(const Bounds& bounds);
-
-  // Keeps the bounds that share a variable with the position. The others cannot make it invalid.
-  Bounds BoundsOn(const Index& position, Bounds bounds) const;
 
   Tile At(Value value, const Index& position, const Bounds& bounds);
   // Supplies a value that the caller has computed, at these positions only.
@@ -101,8 +74,8 @@ class TileEmitter {
   std::string StoreStatement(int result, const Index& position, const Bounds& bounds);
 
   void Refuse(const std::string& reason) { status_.Update(Unsupported(reason)); }
-  // Completes the kernel. Its parameters are the operands, the results and, if `scratch` names a type, the scratch.
-  absl::StatusOr<TritonSource> Finish(int64_t programs, const TritonTiling& tiling, const std::string& scratch = "");
+  // Completes the kernel. Its parameters are the operands and then the results.
+  absl::StatusOr<TritonSource> Finish(int64_t programs, const TritonTiling& tiling);
   // Completes a function that a kernel can call.
   absl::StatusOr<std::string> FinishFunction(std::string_view name, std::string_view parameters) const;
 
@@ -117,6 +90,14 @@ class TileEmitter {
     std::map<std::string, Tile> known;
     std::map<Value, std::pair<Index, std::string>> bound;
   };
+
+  std::string Format(const Index& index);
+  // Returns an expression for a tile of pointers.
+  std::string Address(const std::string& pointer, const Index& position);
+  // Returns the condition that all bounds hold, or an empty string if there are none.
+  std::string Mask(const Bounds& bounds);
+  // Keeps the bounds that share a variable with the position. The others cannot make it invalid.
+  Bounds BoundsOn(const Index& position, Bounds bounds) const;
 
   Index Declare(std::string name, int64_t count, Axis axis);
   void CollectVariables(const Index& index, std::set<int>& atoms) const;

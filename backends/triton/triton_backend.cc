@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "backends/llvm/llvm_backend.h"
-#include "backends/triton/attention/attention.h"
 #include "backends/tiled_dot/tiled_dot_backend.h"
+#include "backends/triton/attention/attention.h"
 #include "backends/triton/compiler_process.h"
 #include "backends/triton/configs.h"
 #include "backends/triton/kernels.h"
@@ -110,17 +110,16 @@ class Triton final : public Backend {
  private:
   absl::StatusOr<BuiltComputation> BuildFusion(const Computation& fusion, const options::Target& target,
                                                const TritonTiling& tiling, BuildContext& context) const {
-    HF_ASSIGN_OR_RETURN(const Kernels kernels, EmitKernels(fusion, tiling, target.sm));
-    BuiltComputation built{.compiled = {.scratch_bytes = kernels.scratch_bytes}};
-    for (const TritonSource& source : kernels.sources)
-      HF_RETURN_IF_ERROR(AddKernel(source, target, context, built).status());
+    HF_ASSIGN_OR_RETURN(const TritonSource source, EmitKernel(fusion, tiling, target.sm));
+    BuiltComputation built;
+    HF_RETURN_IF_ERROR(AddKernel(source, target, context, built).status());
     return built;
   }
 
   absl::StatusOr<BuiltComputation> BuildAttention(const compiler::AttentionProblem& problem,
                                                   const options::Target& target, const TritonTiling& tiling,
                                                   BuildContext& context) const {
-    HF_ASSIGN_OR_RETURN(const AttentionKernels kernels, EmitAttentionKernels(problem, tiling, target.sm));
+    HF_ASSIGN_OR_RETURN(const AttentionKernels kernels, EmitAttention(problem, tiling, target.sm));
     BuiltComputation built{.compiled = {.scratch_bytes = kernels.scratch_bytes}};
     for (const auto& [source, arguments] : kernels.launches) {
       HF_ASSIGN_OR_RETURN(artifact::LaunchStep* const launch, AddKernel(source, target, context, built));

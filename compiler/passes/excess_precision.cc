@@ -37,13 +37,11 @@ bool LinksSums(const Instruction& op) {
   return op.is_array() && IsFloat(op.type()) && (IsSum(op) || op.opcode == kConvert || PassesElementsOn(op.opcode));
 }
 
-// Says for each value whether it is a sum of narrow floats and also a term of a sum for which `counts` is true. The
-// readers of `exempt` never count.
-std::vector<bool> FindInnerSums(const Computation& computation, Value exempt, absl::FunctionRef<bool(Value)> counts) {
+// Says for each value whether it is a sum of narrow floats and also a term of a sum for which `counts` is true.
+std::vector<bool> FindInnerSums(const Computation& computation, absl::FunctionRef<bool(Value)> counts) {
   std::vector<bool> is_term(computation.size());
   for (Value value = computation.size() - 1; value >= 0; --value) {
     const Instruction& op = computation[value];
-    if (value == exempt) is_term[value] = false;
     if (LinksSums(op) && (is_term[value] || (IsSum(op) && counts(value)))) {
       for (const Value operand : op.operands) is_term[operand] = true;
     }
@@ -69,10 +67,10 @@ std::vector<bool> FindCancelledSums(const Computation& computation) {
       own.scalars = std::min(own.scalars + terms[operand].scalars, 2);
     }
   }
-  return FindInnerSums(computation, kNoValue, [&](Value sum) { return terms[sum].MayCancel(); });
+  return FindInnerSums(computation, [&](Value sum) { return terms[sum].MayCancel(); });
 }
 
-std::vector<bool> FindValuesToRound(const Computation& body, Value exempt) {
+std::vector<bool> FindValuesToRound(const Computation& body) {
   std::vector<Value> last_reader(body.size(), kNoValue);
   std::vector<bool> is_shared(body.size());
   const auto note_read = [&](Value value, Value reader) {
@@ -85,9 +83,9 @@ std::vector<bool> FindValuesToRound(const Computation& body, Value exempt) {
   for (const Value result : body.results) note_read(result, body.size());
 
   // Rounding costs a kernel little, so it need not guess which sums cancel.
-  std::vector<bool> rounds = FindInnerSums(body, exempt, [](Value) { return true; });
+  std::vector<bool> rounds = FindInnerSums(body, [](Value) { return true; });
   // A widened value may get more readers outside this kernel, and one of them may narrow it again.
-  for (Value value = exempt + 1; value < body.size(); ++value) {
+  for (Value value = 0; value < body.size(); ++value) {
     if (body[value].opcode == kConvert) rounds[body[value].operands[0]] = true;
   }
   std::vector<bool> has_excess(body.size());
@@ -102,7 +100,7 @@ std::vector<bool> FindValuesToRound(const Computation& body, Value exempt) {
     const bool inherits =
         PassesElementsOn(op.opcode) && std::ranges::any_of(op.operands, [&](Value from) { return has_excess[from]; });
     const bool is_inexact = AddsExcessPrecision(op) || is_scalar_argument || inherits;
-    rounds[value] = value != exempt && is_inexact && (rounds[value] || is_shared[value]);
+    rounds[value] = is_inexact && (rounds[value] || is_shared[value]);
     has_excess[value] = is_inexact && !rounds[value];
   }
   return rounds;

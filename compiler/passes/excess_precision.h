@@ -12,9 +12,8 @@ namespace hlofarm::compiler {
 std::vector<bool> FindCancelledSums(const Computation& computation);
 
 // Says for each value of a kernel's body whether to round it before anything reads it. That applies to a sum within a
-// sum, and to whatever is converted or has several readers. The caller is responsible for the readers of `exempt`, and
-// for the converts that lead to it.
-std::vector<bool> FindValuesToRound(const Computation& body, Value exempt = kNoValue);
+// sum, and to whatever is converted or has several readers.
+std::vector<bool> FindValuesToRound(const Computation& body);
 
 // A kernel cannot see the readers of a value that is also computed elsewhere, so whoever duplicates an op adds each
 // copy with this. Where the op adds excess precision, a reduce-precision to its own type follows it.

@@ -30,7 +30,7 @@ struct AttentionKernels {
 };
 
 // A program holds m queries and takes n keys at a time. For the keys' gradient, it holds m keys and takes n queries.
-absl::StatusOr<AttentionKernels> EmitAttentionKernels(const compiler::AttentionProblem& problem,
-                                                      const TritonTiling& tiling, int sm);
+absl::StatusOr<AttentionKernels> EmitAttention(const compiler::AttentionProblem& problem, const TritonTiling& tiling,
+                                               int sm);
 
 }  // namespace hlofarm::backends::triton

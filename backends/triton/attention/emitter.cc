@@ -223,8 +223,7 @@ absl::StatusOr<AttentionLaunch> EmitFurtherSum(const AttentionProblem& problem, 
 
 int64_t PaddedSide(int64_t size) { return std::max<int64_t>(std::bit_ceil<uint64_t>(size), kMinSideOfMatrix); }
 
-absl::StatusOr<AttentionKernels> EmitAttentionKernels(const AttentionProblem& problem, const TritonTiling& tiling,
-                                                      int sm) {
+absl::StatusOr<AttentionKernels> EmitAttention(const AttentionProblem& problem, const TritonTiling& tiling, int sm) {
   AttentionKernels kernels;
   HF_ASSIGN_OR_RETURN(kernels.launches.emplace_back(), EmitOverQueries(problem, tiling, sm));
   if (!problem.is_gradient()) return kernels;

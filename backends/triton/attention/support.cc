@@ -81,7 +81,7 @@ std::optional<options::Refusal> CheckAttentionProblem(const AttentionProblem& pr
   if (std::optional<options::Refusal> refusal = CheckSizes(problem, sm)) return refusal;
   if (AttentionConfigs(problem, sm, /*exhaustive=*/false).empty())
     return MakeRefusal(kRefusedShape, "no tile fits in shared memory");
-  const absl::Status emitted = EmitAttentionKernels(problem, {}, sm).status();
+  const absl::Status emitted = EmitAttention(problem, {}, sm).status();
   if (emitted.ok()) return std::nullopt;
   return MakeRefusal(kRefusedShape, emitted.message());
 }

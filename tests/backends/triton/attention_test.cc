@@ -67,18 +67,17 @@ TEST_CASE("Triton says which attention it refuses") {
              Contains("compute capability 8.0"));
 }
 
-TEST_CASE("Triton's attention is tuned by fast only where the expansion is the default") {
-  for (const int sm : {80, 90}) {
-    CompileUnit unit = ForwardUnit({.sizes = {2, 4, 4, 512, 512, 64, 64}}, {.target = options::Target::Cuda(sm)});
-    unit.options.SetSearch("triton", options::SearchLevel::kOn);
-    const auto tries_triton = [&](autotune::BackendList backends) {
-      const autotune::TuningJob job = autotune::ListCandidates(backends, unit, options::Effort::kFast);
-      CHECK(job.candidates[0].backend != "triton");
-      return std::ranges::count(job.candidates, "triton", &autotune::CandidateName::backend) > 0;
-    };
-    const autotune::BackendList all = jobs::AllBackends();
-    CHECK(tries_triton({std::ranges::find(all, "expansion", &Backend::name), all.end()}));
-  }
+TEST_CASE("Triton's attention is no default, and fast tries it only beside the expansion") {
+  CompileUnit unit = ForwardUnit({.sizes = {2, 4, 4, 512, 512, 64, 64}});
+  unit.options.SetSearch("triton", options::SearchLevel::kOn);
+  const auto tries_triton = [&](autotune::BackendList backends) {
+    const autotune::TuningJob job = autotune::ListCandidates(backends, unit, options::Effort::kFast);
+    CHECK(job.candidates[0].backend != "triton");
+    return std::ranges::count(job.candidates, "triton", &autotune::CandidateName::backend) > 0;
+  };
+  const autotune::BackendList all = jobs::AllBackends();
+  CHECK_FALSE(tries_triton(all));
+  CHECK(tries_triton({std::ranges::find(all, "expansion", &Backend::name), all.end()}));
 }
 
 }  // namespace

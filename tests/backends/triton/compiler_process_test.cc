@@ -20,7 +20,7 @@ using Catch::Contains;
 TEST_CASE("Triton's process is reused, is replaced when it dies, and gives the same cubin again", "[triton]") {
   SkipUnlessOk(FindTriton().status());
   const OpCase add{Opcode::kAdd, Type::kF32, Type::kF32};
-  const TritonSource source = Must(EmitRows(Pack({&add, 1}), {.m = 4, .n = 128})).sources[0];
+  const TritonSource source = Must(EmitRows(Pack({&add, 1}), {.m = 4, .n = 128}));
   const artifact::GpuKernel first = Must(CompileWithTriton(source, 90));
   const pid_t process = TritonProcessId();
   CHECK_THAT(ErrorOf(CompileWithTriton({.text = "1 / 0"}, 90)), Contains("division by zero"));

@@ -9,12 +9,12 @@
 #include <set>
 #include <thread>
 
+#include "absl/strings/str_replace.h"
 #include "backends/triton/compiler_process.h"
 #include "backends/triton/support.h"
 #include "base/host.h"
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/ir/printer.h"
-#include "tests/backends/triton/attention_text.h"
 #include "tests/backends/triton/op_cases.h"
 #include "tests/support/compiled.h"
 #include "tests/support/random_program.h"
@@ -57,8 +57,8 @@ auto InParallel(size_t count, const Make& make) {
 }
 
 absl::StatusOr<artifact::GpuKernel> CompileOpCases(const Computation& body, int sm) {
-  HF_ASSIGN_OR_RETURN(const Kernels kernels, EmitRows(body, {.m = 4, .n = 128}));
-  return CompileWithTriton(kernels.sources[0], sm);
+  HF_ASSIGN_OR_RETURN(const TritonSource source, EmitRows(body, {.m = 4, .n = 128}));
+  return CompileWithTriton(source, sm);
 }
 
 artifact::Artifact ArtifactOf(const Computation& body, const artifact::GpuKernel& kernel,
@@ -227,36 +227,6 @@ TEST_CASE("Triton's rows match the interpreter", "[triton]") {
   CheckCases({{softmax(37, 100), "rows="},
               {softmax(3, 5000), "rows="},
               {"x = f32[3001] parameter(0)  y = f32[3001] tanh(x)", "elements="}});
-}
-
-TEST_CASE("fused attention matches the interpreter, also where rows are fully masked", "[triton]") {
-  const auto masks_rows = [](std::vector<Tensor>& arguments) {
-    for (int64_t i = 0; i < 3 * arguments[4].shape().dims.back(); ++i) arguments[4].SetBits(i, 0);
-  };
-  // In the last key or value, which only the last query attends to.
-  const auto corrupts = [](int operand, double value) {
-    return [=](std::vector<Tensor>& arguments) {
-      arguments[operand].SetDouble(arguments[operand].shape().Count() - 1, value);
-    };
-  };
-  const auto of = [](const AttentionText& text, std::function<void(std::vector<Tensor>&)> alter = {}) {
-    return Case{text.ToString(), "attention=", text.type == "f32" ? 2e-5 : 2e-2, std::move(alter)};
-  };
-  const std::string finite_mask =
-      "c = $T[] constant(-10000)  cs = $S broadcast(c), dimensions={}  m = $S select(causal, zero, cs)  scores = $S "
-      "add(s, m)";
-  CheckCases({
-      of({.type = "bf16", .mask = kAddedCausalMask}),
-      of({.type = "bf16", .queries = 256, .keys = 256, .depth = 64, .mask = kSelectedCausalMask, .shares_keys = true}),
-      of({.queries = 5, .keys = 77, .depth = 24, .mask = "scores = $S add(s, bias)", .swaps_dots = true}),
-      of({.type = "f16", .queries = 200, .keys = 140, .depth = 128, .mask = kAddedCausalMask}),
-      of({.mask = kCausalAndPaddingMask}, masks_rows),
-      of({.mask = "scores = $S select(kept, s, minus_inf)"}, masks_rows),
-      of({.mask = "scores = $S tanh(s)", .dropout = "u = $S divide(w, scale)  p = $S select(kept, u, zero)"}),
-      of({.mask = kSelectedCausalMask}, corrupts(2, NAN)),
-      of({.mask = kAddedCausalMask}, corrupts(1, NAN)),
-      of({.mask = finite_mask}, corrupts(1, 1e12)),
-  });
 }
 
 TEST_CASE("random programs that prefer Triton match the interpreter", "[triton]") {

@@ -12,7 +12,6 @@
 #include "compiler/fusion/partition.h"
 #include "compiler/ir/printer.h"
 #include "compiler/pipeline.h"
-#include "tests/backends/triton/attention_text.h"
 #include "tests/backends/triton/op_cases.h"
 #include "tests/support/compiled.h"
 #include "tests/support/programs.h"
@@ -188,28 +187,6 @@ TEST_CASE("a dot's fusion takes its producers and its epilogue, and leaves what 
                     dot("d", "f", "w"))) == "popcnt (convert dot)");
 }
 
-// Returns how many kernels the attention has, or 0 if it is not fused. A second kernel is the causal mask's prepass.
-size_t KernelsOf(const AttentionText& text) {
-  const CompileUnit unit = OnlyUnit(text.ToString());
-  if (!TritonBackend().DefaultConfig(unit).name.starts_with("attention=")) return 0;
-  return Must(EmitKernels(unit.computation, {.m = 64, .n = 64}, 90)).sources.size();
-}
-
-TEST_CASE("attention is found in its usual spellings, and only a mask that hides all later keys lets it skip them") {
-  CHECK(KernelsOf({}) == 1);
-  CHECK(KernelsOf({.type = "bf16", .mask = "scores = $S add(s, bias)", .shares_keys = true}) == 1);
-  CHECK(KernelsOf({.mask = kSelectedCausalMask}) == 2);
-  CHECK(KernelsOf({.type = "bf16", .mask = kAddedCausalMask, .swaps_dots = true}) == 2);
-  CHECK(KernelsOf({.mask = kSelectedCausalMask, .dropout = "p = $S select(kept, w, zero)"}) == 2);
-  // A row with no key left weighs all the keys alike, the later ones too.
-  CHECK(KernelsOf({.mask = kCausalAndPaddingMask}) == 1);
-  CHECK(KernelsOf({.mask = "scores = $S select(causal, minus_inf, s)"}) == 1);
-  CHECK(KernelsOf({.mask = "m = $S select(causal, zero, scale)  scores = $S subtract(s, m)"}) == 1);
-  CHECK(KernelsOf({.mask = kSelectedCausalMask, .dropout = "p = $S multiply(w, bias)"}) == 1);
-  CHECK(KernelsOf({.dropout = "p = $S add(w, bias)"}) == 0);
-  CHECK(KernelsOf({.dropout = "p = $S select(kept, w, scale)"}) == 0);
-}
-
 TEST_CASE("the search space of a dot follows from the problem and the GPU") {
   const GpuLimits gpu = GpuLimitsOf(90);
   const DotProblem cube{.m = 1024, .n = 1024, .k = 1024};
@@ -232,15 +209,18 @@ TEST_CASE("the search space of a dot follows from the problem and the GPU") {
   CHECK(PruneByHints({}, gpu, hints) == hints);
 }
 
+constexpr char kScaledDot[] = R"(x = f32[512,512] parameter(0)  w = f32[512,512] parameter(1)
+    d = f32[512,512] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}  y = f32[512,512] multiply(d, x))";
+
 TEST_CASE("Triton is not a default, and a tuning without it says so") {
-  const CompileUnit unit = OnlyUnit(AttentionText{}.ToString());
+  const CompileUnit unit = OnlyUnit(kScaledDot);
   CHECK(SupportFor(unit, "").accepting.at(0)->name() == "cublaslt");
   CHECK(SupportFor(unit, "triton").accepting.at(0)->name() == "triton");
   CHECK_THAT(TritonBackend().WhyNotTuned(unit.options).value_or(""), Contains("no Triton"));
 }
 
 TEST_CASE("Triton's search level decides which of its configs are tuned") {
-  CompileUnit unit = OnlyUnit(AttentionText{}.ToString());
+  CompileUnit unit = OnlyUnit(kScaledDot);
   unit.options.SetSearch("triton", options::SearchLevel::kOn);
   CHECK_FALSE(TritonBackend().WhyNotTuned(unit.options));
   const std::vector<Config> hints = TritonBackend().ListConfigs(unit);
@@ -261,12 +241,12 @@ TEST_CASE("every computation of a random program that Triton takes can be emitte
       ++taken;
       for (const Config& config : TritonBackend().ListConfigs(unit)) {
         if (!compiler::FindContraction(unit.computation)) {
-          Must(EmitKernels(unit.computation, config.SettingsAs<TritonTiling>(), 90));
+          Must(EmitKernel(unit.computation, config.SettingsAs<TritonTiling>(), 90));
           continue;
         }
         for (const Instruction& call : Must(ExtractFusions(unit.computation, 90)).instructions) {
           if (call.opcode == kCall && call.attributes)
-            Must(EmitKernels(*call.bodies[0], config.SettingsAs<TritonTiling>(), 90));
+            Must(EmitKernel(*call.bodies[0], config.SettingsAs<TritonTiling>(), 90));
         }
       }
     }
