@@ -19,8 +19,11 @@ constexpr int64_t kCopyThreads = 256;
 constexpr int64_t kTileSide = 32;
 // The batched LU gives each matrix few threads, so it needs a matrix for every so many rows.
 constexpr int64_t kMaxRowsPerBatchedMatrix = 128;
-// sytrd takes one matrix at a time. With fewer rows for each matrix of the batch, the host or the expansion is quicker.
-constexpr int64_t kMinRowsPerTridiagonalMatrix = 16;
+// sytrd takes one matrix at a time. The host is as quick on a smaller one. The expansion takes a whole batch at once,
+// so it is quicker on more matrices, unless each is large enough to bound it by memory.
+constexpr int64_t kMinRowsToReduce = 64;
+constexpr int64_t kMaxSmallMatricesToReduce = 2;
+constexpr int64_t kLargeMatrixBytes = 4 << 20;
 // gesvdj rejects a matrix of many millions of rows, however narrow it is.
 constexpr int64_t kMaxJacobiRows = 1 << 20;
 
@@ -296,8 +299,11 @@ class Cusolver final : public MatrixBackend {
 
   std::optional<options::Refusal> RefusesProblem(const MatrixProblem& problem,
                                                  const options::Target& /*target*/) const override {
-    if (problem.routine == Routine::kTridiagonal && problem.rows < kMinRowsPerTridiagonalMatrix * problem.batch)
+    if (problem.routine == Routine::kTridiagonal &&
+        (problem.rows < kMinRowsToReduce ||
+         (problem.batch > kMaxSmallMatricesToReduce && problem.Shapes()[0].Bytes() < kLargeMatrixBytes))) {
       return MakeRefusal(options::Refusal::Kind::kRefusedShape, "it would reduce small matrices one by one");
+    }
     if (CusolverOffers(problem, CusolverMethod::kEach)) return std::nullopt;
     return MakeRefusal(options::Refusal::Kind::kRefusedOp, "it has no ", Name(problem.routine), " of this size");
   }

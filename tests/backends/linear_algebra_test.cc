@@ -187,10 +187,21 @@ TEST_CASE("the other methods of cuSOLVER are right too", "[gpu]") {
 
 TEST_CASE("cuSOLVER reduces large matrices to tridiagonal form", "[gpu]") {
   SkipWithoutGpu();
-  CheckCase({"tridiagonal", "lower=true", Type::kF32, 9, 150}, "cusolver");
-  CheckCase({"tridiagonal", "lower=false", Type::kC64, 9, 147}, "cusolver");
-  CheckCase({"tridiagonal", "lower=false", Type::kF64, 9, 145}, "cusolver");
-  CheckCase({"tridiagonal", "lower=true", Type::kC128, 1, 130}, "cusolver");
+  for (int64_t form = 0; form < kEveryForm - 2; form += 2) {
+    CheckCase({"tridiagonal", "lower=true", Type::kF32, 2, 150, 1, form}, "cusolver");
+    CheckCase({"tridiagonal", "lower=false", Type::kC128, 2, 67, 1, form}, "cusolver");
+  }
+  CheckCase({"tridiagonal", "lower=false", Type::kF64, 1, 300}, "cusolver");
+  CheckCase({"tridiagonal", "lower=true", Type::kC64, 1, 270}, "cusolver");
+}
+
+TEST_CASE("a GPU's reduction to tridiagonal form goes to cuSOLVER unless the matrices are small or many") {
+  for (const auto& [batch, side, backend] :
+       {std::tuple(1, 2048, "cusolver"), {8, 2048, "cusolver"}, {1, 32, "lapack"}, {16, 256, "expansion"}}) {
+    const MatrixCase test{"tridiagonal", "lower=true", Type::kF32, batch, side};
+    const CompileUnit unit = OnlyJob(test.Text(), {.target = options::Target::Cuda(90)}).unit;
+    CHECK(autotune::QueryBackends(jobs::AllBackends(), unit).accepting.front()->name() == backend);
+  }
 }
 
 TEST_CASE("cuSOLVER's default svd takes very tall matrices", "[gpu]") {

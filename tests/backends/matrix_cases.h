@@ -19,6 +19,7 @@ struct MatrixCase {
   int64_t batch = 1;
   int64_t m = 1;
   int64_t n = 1;
+  int64_t first_form = 0;
 
   bool Has(std::string_view attribute) const { return attributes.find(attribute) != std::string::npos; }
 
@@ -98,7 +99,7 @@ struct MatrixCase {
   enum Form : uint8_t { kRandom, kRankTwo, kZero, kHuge, kTiny, kWithNan, kOnes, kWithInfinity, kGraded, kForms };
 
   std::complex<double> Element(std::complex<double> x, bool is_first, int64_t matrix, int64_t i, int64_t j) const {
-    const auto form = static_cast<Form>(matrix % kForms);
+    const auto form = static_cast<Form>((first_form + matrix) % kForms);
     const double side = std::max(m, n);
     if (op == "householder-product" || op == "apply-reflectors") return x / (is_first ? std::sqrt(side) : 2);
     if (op == "tridiagonal-solve") return form == kZero ? 0 : x;
