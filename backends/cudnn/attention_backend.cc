@@ -2,6 +2,7 @@
 #include <climits>
 #include <cmath>
 
+#include "backends/attention/hopper.h"
 #include "backends/llvm/llvm_backend.h"
 #include "backends/vendor_backends.h"
 #include "compiler/fusion/attention_problem.h"
@@ -25,6 +26,9 @@ constexpr int64_t kMaxFeaturesOnSm90 = 256;
 constexpr double kMaxHiddenScore = -1e29;
 // Unless both lengths are multiples of this, some versions get the gradient right only if arrays hold the lengths.
 constexpr int64_t kWholeTile = 128;
+// Building a plan takes about a second, which is worth it only with this many queries and this many scores.
+constexpr int64_t kMinPromisingQueries = 128;
+constexpr int64_t kMinPromisingScores = 1 << 22;
 // This is the workspace that does not depend on the sizes.
 constexpr int64_t kFixedWorkspaceBytes = 4 << 20;
 
@@ -108,9 +112,9 @@ class Plan {
     int64_t workspace_bytes = kFixedWorkspaceBytes;
     if (problem.is_gradient()) {
       AddGradient();
-      // The workspace holds d_k and d_v for each head of a group.
+      // The workspace holds d_k and d_v in f32 for each head of a group.
       const int64_t group = problem.sizes.heads_in_group();
-      if (group > 1) workspace_bytes += group * (Bytes(call_.k) + Bytes(call_.v));
+      if (group > 1) workspace_bytes += group * (BytesInF32(call_.k) + BytesInF32(call_.v));
     } else {
       call_.out = Result(0);
       call_.log_sum_exp = {problem.first_result_buffer + 1};
@@ -128,7 +132,7 @@ class Plan {
   }
 
  private:
-  static int64_t Bytes(const runtime::StridedArray& array) { return Shape{array.type, array.dims}.Bytes(); }
+  static int64_t BytesInF32(const runtime::StridedArray& array) { return Shape{Type::kF32, array.dims}.Bytes(); }
   static runtime::StridedArray HeadsFirst(Place place, const Shape& shape, const Dims& strides) {
     const Dims order{0, 2, 1, 3};
     return {place, shape.type, Pick(shape.dims, order), Pick(strides, order)};
@@ -189,10 +193,15 @@ class Attention final : public Backend {
     return CheckBand(problem.attr(), problem.sizes);
   }
 
-  std::vector<Config> ListConfigs(const CompileUnit& /*unit*/) const override {
+  std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
+    const AttentionProblem problem = *compiler::DescribeAttention(unit.computation);
+    // It is faster than our kernels with mma.sync, but not than those with wgmma.
+    const bool may_win = problem.sizes.queries >= kMinPromisingQueries &&
+                         Product(problem.sizes.ScoreDims()) >= kMinPromisingScores &&
+                         ListHopperConfigs(problem, unit.target()).empty();
     std::vector<Config> configs;
     for (int rank = 0; rank < kRanks; ++rank)
-      configs.push_back({.name = Cat("plan=", rank), .promising = false, .algorithm_rank = rank});
+      configs.push_back({.name = Cat("plan=", rank), .promising = may_win && rank == 0, .algorithm_rank = rank});
     return configs;
   }
 

@@ -86,6 +86,17 @@ TEST_CASE("cuDNN refuses the attention that it would not compute as the op defin
              Contains("must be causal"));
 }
 
+TEST_CASE("fast tries cuDNN's attention only where it is large and our kernels lack wgmma") {
+  const auto is_promising = [](int sm, int64_t length) {
+    CompileUnit unit = UnitOf(InType(Type::kBF16, {.sizes = {4, 8, 8, length, length, 64, 64}}));
+    unit.options.target = options::Target::Cuda(sm);
+    return CudnnAttentionBackend().DefaultConfig(unit).promising;
+  };
+  CHECK(is_promising(80, 1024));
+  CHECK_FALSE(is_promising(80, 100));
+  CHECK_FALSE(is_promising(90, 1024));
+}
+
 TEST_CASE("cuDNN's attention is no default outside the envelope") {
   const auto excess = [](int64_t length) {
     const CompileUnit unit = UnitOf(InType(Type::kBF16, {.sizes = {1, 1, 1, length, length, 64, 64}}));
