@@ -18,8 +18,8 @@ constexpr int64_t kMaxLength = 1 << 30;
 // At full precision, each tile adds one rounding to a sum. This many stay within the tolerance of base/summation.h.
 constexpr int64_t kMaxPreciseTiles = 256;
 constexpr int kPreciseTile = 32;
-// Large GPUs have somewhat over 128 multiprocessors, and each should have two blocks.
-constexpr int64_t kBlocksToFillGpu = 264;
+// That of a large GPU. Any other still gets enough blocks.
+constexpr int64_t kMultiprocessors = 132;
 constexpr int64_t kFewQueries = 16;
 constexpr int64_t kMaxSplitRows = 256;
 constexpr int64_t kMaxSplits = 128;
@@ -70,20 +70,23 @@ MmaLaunch Fit(const MmaProblem& problem, MmaLaunch launch) {
   if (is_precise || is_too_large() || launch.rows() > CeilPower(rows)) launch.strips = 1;
   while (launch.tile > kStrip && is_too_large()) launch.tile /= 2;
   while (launch.warps > 1 && launch.rows() > CeilPower(rows)) launch.warps /= 2;
-  launch.stages = CountTilesOfWalk(problem, launch) > 1 ? 2 : 1;
-  while (CountSharedBytes(problem, launch) > MaxSharedBytes(problem.target.sm)) {
-    if (launch.strips > 1) {
-      launch.strips = 1;
-    } else {
-      (launch.tile > kStrip ? launch.tile : launch.warps) /= 2;
-    }
+  const auto shared_bytes = [&] {
     launch.stages = CountTilesOfWalk(problem, launch) > 1 ? 2 : 1;
+    return CountSharedBytes(problem, launch);
+  };
+  const int64_t room = MaxSharedBytes(problem.target.sm);
+  // A block that has a multiprocessor to itself needs more warps to hide its latencies.
+  if (2 * shared_bytes() > room && launch.rows() < rows && CountBlocks(problem, launch) >= 2 * kMultiprocessors)
+    launch.warps *= 2;
+  for (const auto& [size, least] :
+       {std::pair{&launch.tile, 2 * kStrip}, {&launch.strips, 1}, {&launch.tile, kStrip}, {&launch.warps, 1}}) {
+    while (shared_bytes() > room && *size > least) *size /= 2;
   }
   if (keeps_keys) {
     constexpr int64_t kMinTilesOfSplit = 4;
     const int64_t tiles = CountTilesOfWalk(problem, launch);
-    launch.splits =
-        FloorPower(std::min({kBlocksToFillGpu / CountBlocks(problem, launch), tiles / kMinTilesOfSplit, kMaxSplits}));
+    launch.splits = std::clamp<int64_t>(
+        std::min(3 * kMultiprocessors / CountBlocks(problem, launch), tiles / kMinTilesOfSplit), 1, kMaxSplits);
     if (is_precise) launch.splits = std::max<int64_t>(launch.splits, CeilDiv(tiles, kMaxPreciseTiles));
   }
   return launch;
@@ -99,9 +102,13 @@ void AddConfig(std::string name, const std::vector<MmaLaunch>& launches, bool is
 
 // Lists the tilings that a kernel starts from, the best first.
 std::vector<MmaLaunch> ListTilings(const MmaProblem& problem, MmaKernel kernel) {
-  std::vector<MmaLaunch> tilings{{kernel, 4, 2, 32}, {kernel, 4, 1, 32}, {kernel, 4, 1, 64}, {kernel, 8, 1, 32}};
+  // A gradient holds two tiles of scores at once.
+  const int tile = kernel == kForward ? 64 : 32;
+  std::vector<MmaLaunch> tilings{
+      {kernel, 4, 2, tile}, {kernel, 4, 1, tile}, {kernel, 4, 2, tile / 2}, {kernel, 2, 2, 32}};
   for (MmaLaunch& tiling : tilings) tiling = Fit(problem, tiling);
-  if (CountBlocks(problem, tilings[0]) < kBlocksToFillGpu) std::swap(tilings[0], tilings[1]);
+  const int64_t blocks_to_fill_gpu = (kernel == kForward ? 3 : 2) * kMultiprocessors;
+  if (CountBlocks(problem, tilings[0]) < blocks_to_fill_gpu) std::swap(tilings[0], tilings[1]);
   return tilings;
 }
 
@@ -199,7 +206,7 @@ std::vector<Config> ListSplitKeysConfigs(const MmaProblem& problem) {
   std::vector<Config> configs;
   if (problem.is_gradient() || (PackedRows(problem) > kMaxSplitRows && problem.sizes.queries > kFewQueries))
     return configs;
-  for (const int64_t blocks : {kBlocksToFillGpu, kBlocksToFillGpu / 2, 4 * kBlocksToFillGpu}) {
+  for (const int64_t blocks : {3 * kMultiprocessors / 2, 3 * kMultiprocessors, 8 * kMultiprocessors}) {
     if (const std::optional<MmaLaunch> launch = FitSplitKeys(problem, blocks))
       AddConfig(Cat("split-keys=", launch->splits), {*launch}, configs.empty() || PrefersSplitKeys(problem), configs);
   }
@@ -211,7 +218,7 @@ bool PrefersSplitKeys(const MmaProblem& problem) {
   // With more queries, it is still the only way to share a long walk among the idle multiprocessors.
   constexpr int64_t kManyKeys = 1024;
   const bool leaves_gpu_idle = PackedRows(problem) <= kMaxSplitRows && problem.sizes.keys >= kManyKeys &&
-                               CountBlocks(problem, {.kernel = kSplitKeys}) < kBlocksToFillGpu / 2;
+                               CountBlocks(problem, {.kernel = kSplitKeys}) < kMultiprocessors;
   return problem.sizes.queries <= kFewQueries || leaves_gpu_idle;
 }
 

@@ -48,7 +48,7 @@ class SplitKeys {
   static constexpr int kKeyTiles = CountTiles(Op::kKeys, kTile);
   static constexpr int kFours = CountTiles(Op::kValueFeatures, 4);
   static constexpr int kRowFloats = PartRowFloats(Op::kValueFeatures);
-  static constexpr int kPrefetchedTiles = 1;
+
   static constexpr int kLargestPlace = Padded(Op::kValueFeatures);
   using Softmax = RunningSoftmax<Op, Arrays, 1, kTile>;
   using Keys = Softmax::Keys;
@@ -111,7 +111,7 @@ class SplitKeys {
   // The L2 cache can fetch a warp's first tiles while the kernel before this one runs, even if that one changes them.
   __device__ void Prefetch(Arrays::Keys k) const {
     static_assert(2 * kTile == kWarpSize);
-    Unrolled<kPrefetchedTiles>([&](int turn) {
+    Unrolled<kStages>([&](int turn) {
       const int key = TileOf(turn) * kTile + Lane() % kTile;
       if (key >= Op::kKeys) return;
       const bool of_keys = Lane() < kTile;
@@ -226,16 +226,22 @@ class SplitKeys {
   }
 
   __device__ Part SumHiddenKeys(int row, int feature) const {
+    // This many loads are in flight at once.
+    constexpr int kRun = 16;
     double sums[4] = {};
     int count = 0;
-#pragma unroll 4
-    for (int key = 0; key < Op::kKeys; ++key) {
-      const ScoreIndex at = IndexOf(row, key);
-      const Four value = v_.Read(v_.Row(batch_, key, key_head_), feature);
-      if (IsVisible(op_, at)) continue;
-      const float factor = op_.Dropout(at);
-      Unrolled<4>([&](int i) { sums[i] += factor * value.elements[i]; });
-      ++count;
+#pragma unroll 1
+    for (int first = 0; first < Op::kKeys; first += kRun) {
+      float of_run[4] = {};
+      Unrolled<kRun>([&](int step) {
+        const ScoreIndex at = IndexOf(row, InRange<Op::kKeys, kRun>(first + step));
+        const Four value = v_.Read(v_.Row(batch_, at.key, key_head_), feature);
+        const bool is_hidden = !IsVisible(op_, at) && at.key == first + step;
+        const float factor = is_hidden ? op_.Dropout(at) : 0;
+        Unrolled<4>([&](int i) { of_run[i] += factor * value.elements[i]; });
+        count += is_hidden ? 1 : 0;
+      });
+      Unrolled<4>([&](int i) { sums[i] += of_run[i]; });
     }
     Part part{.largest = count > 0 ? Op::HiddenScore() : kLowestFloat, .total = static_cast<float>(count)};
     Unrolled<4>([&](int i) { part.sums.elements[i] = sums[i]; });

@@ -49,8 +49,10 @@ TEST_CASE("attention with mma.sync has every feature", "[gpu][attention]") {
   SkipWithoutGpu();
   const auto [key_type, value_type, features, is_precise] = GENERATE(table<Type, Type, int, bool>(
       {{kF32, kF32, 64, false}, {kF32, kF32, 20, true}, {kF32, kBF16, 64, false}, {kF16, kF16, 33, false}}));
-  for (const AttentionCase& test : AttentionCases(key_type, value_type, features))
-    Check(test, is_precise, ConfigStartingWith("mma"));
+  DYNAMIC_SECTION(Name(value_type) << " of " << features) {
+    for (const AttentionCase& test : AttentionCases(key_type, value_type, features))
+      Check(test, is_precise, ConfigStartingWith("mma"));
+  }
 }
 
 TEST_CASE("attention with mma.sync takes large heads, and long sums", "[gpu][attention]") {
@@ -60,6 +62,25 @@ TEST_CASE("attention with mma.sync takes large heads, and long sums", "[gpu][att
   Check({.sizes = {1, 1, 1, 70, 90, 192, 128}, .key_type = kBF16, .value_type = kBF16}, false, pick);
   Check({.sizes = {2, 4, 1, 1500, 20, 16, 16}, .bias = {1, 1, 1, 20}}, true, pick);
   Check({.sizes = {1, 1, 1, 20, 8000, 8, 8}}, true, pick);
+}
+
+TEST_CASE("attention with mma.sync has large tiles for many heads", "[gpu][attention]") {
+  SkipWithoutGpu();
+  Check({.sizes = {14, 10, 10, 260, 140, 100, 128}, .is_causal = true, .window = 100}, false,
+        ConfigStartingWith("mma=8x"));
+  Check({.sizes = {20, 10, 5, 140, 200, 32, 32}, .value_type = kBF16, .mask = Mask::kPadding}, false,
+        ConfigStartingWith("mma=4x32"));
+}
+
+TEST_CASE("attention with mma.sync has any further sum, and passes NaN on", "[gpu][attention]") {
+  SkipWithoutGpu();
+  // Hidden keys have weight here but no gradient, so the gradients of a row's scores do not add up to zero.
+  const Dims bias = GENERATE(Dims{1, 1, 1, 1}, Dims{2, 2, 50, 1}, Dims{2, 2, 50, 70});
+  Check({.sizes = {2, 2, 1, 50, 70, 8, 8}, .is_causal = true, .hidden_score = 0, .bias = bias}, true,
+        ConfigStartingWith("mma"));
+  if (bias.back() == 1) return;
+  Check({.sizes = {1, 2, 2, 150, 140, 8, 8}, .is_causal = true, .hidden_score = -INFINITY}, true,
+        ConfigStartingWith("mma"));
 }
 
 TEST_CASE("attention with split keys has every feature", "[gpu][attention]") {
