@@ -19,8 +19,11 @@ constexpr int64_t kWarpSize = 32;
 
 constexpr int kMinSmForClusters = 90;
 constexpr int64_t kWarps = 8;
-constexpr int kResidentBlocks = 2;
+constexpr int64_t kWarpsInMultiprocessor = 16;
 constexpr int64_t kMaxSplits = 8;
+// Larger clusters leave some multiprocessors idle, and give others two blocks.
+constexpr int64_t kEvenSplits = 2;
+constexpr int64_t kMinRounds = 2;
 constexpr int64_t kBytesInLoad = 16;
 constexpr int64_t kBytesInWord = 4;
 constexpr int64_t kBytesInBarrier = 8;
@@ -41,20 +44,15 @@ constexpr int64_t kMaxWeightsInElement = 8;
 
 class Planner {
  public:
-  Planner(const Computation& body, int sm) : body_(body), sm_(sm), dots_(DotsOf(body)), sides_(body, body[dots_[0]]) {
+  Planner(const Computation& body, int sm, int64_t max_blocks) : body_(body), sm_(sm), max_blocks_(max_blocks) {
     ChoosePatch();
   }
 
-  CudaLaunch Run(int64_t max_blocks) const {
+  CudaLaunch Run() const {
     const ElementWriter::Code weights = WriteWeights();
     const ElementWriter::Code inputs = WriteInputs();
-    const int64_t tiles = CeilDiv(sides_.columns, kPatchesAcross * patch_columns_);
-    const int64_t steps = CeilDiv(sides_.terms, kPatchesDown * patch_terms_);
-    int64_t splits = 1;
-    while (sm_ >= kMinSmForClusters && splits < kMaxSplits && 2 * tiles * splits <= max_blocks &&
-           splits * kWarps < steps)
-      splits *= 2;
-    const int64_t rounds = CeilDiv(steps, splits * kWarps);
+    const auto [splits, warps] = ShareTerms();
+    const int64_t rounds = CeilDiv(Steps(), splits * warps);
     const int64_t words = std::max<int64_t>(weights.words + RowTiles() * inputs.words, 1);
     const int64_t depth = CeilDiv(rounds, CeilDiv(rounds, std::clamp<int64_t>(kWordsInFlight / words, 1, kMaxDepth)));
 
@@ -62,7 +60,7 @@ class Planner {
         Cat("struct Product {\nstatic constexpr u32 kColumns = ", sides_.columns, ", kTerms = ", sides_.terms,
             ";\nstatic constexpr int kRows = ", sides_.rows, ", kDots = ", dots_.size());
     Append(text, ", kPatchColumns = ", patch_columns_, ", kPatchTerms = ", patch_terms_, ", kRegisters = ", Registers(),
-           ", kWarps = ", kWarps, ", kSplits = ", splits, ", kDepth = ", depth,
+           ", kWarps = ", warps, ", kSplits = ", splits, ", kDepth = ", depth,
            ", kWeightWords = ", std::max(weights.words, 1), ", kInputWords = ", std::max(inputs.words, 1), ";\n");
     const auto define = [&](std::string_view signature, std::string_view statements) {
       Append(text, "static __device__ __forceinline__ void ", signature, " {\n", statements, "}\n");
@@ -77,14 +75,14 @@ class Planner {
                                                                         "(c, a, b0, b1);\n"));
     define("Finish(u8* const* arrays, u32 row, u32 column, const float* sums)", WriteEpilogue());
 
-    const int64_t sums = std::ssize(dots_) * RowTiles() * kRowsInMma * kPatchesAcross * patch_columns_;
+    const int64_t sums = ColumnsOfSums() * kRowsInMma * kPatchesAcross;
     CudaLaunch launch{.header = "backends/gemv/gemv.cuh",
                       .definitions = text + "};",
                       .function = "gemv::Multiply<Product>",
-                      .blocks = tiles * splits,
-                      .threads = kWarps * kWarpSize,
-                      .dynamic_shared_bytes = (kWarps + 1) * sums * kBytesInWord + kBytesInBarrier,
-                      .resident_blocks = kResidentBlocks,
+                      .blocks = Tiles() * splits,
+                      .threads = warps * kWarpSize,
+                      .dynamic_shared_bytes = (warps + 1) * sums * kBytesInWord + kBytesInBarrier,
+                      .resident_blocks = static_cast<int>(kWarpsInMultiprocessor / warps),
                       .cluster_blocks = static_cast<int>(splits),
                       .starts_early = sm_ >= kMinSmForClusters};
     for (int buffer = 0; buffer <= std::ssize(body_.parameters); ++buffer) launch.arguments.push_back({buffer});
@@ -104,6 +102,22 @@ class Planner {
   int64_t TermsInRegister() const { return kBytesInWord / ByteWidth(type_); }
   int64_t Registers() const { return patch_terms_ / TermsInRegister(); }
 
+  int64_t ColumnsOfSums() const { return std::ssize(dots_) * RowTiles() * patch_columns_; }
+  int64_t Tiles() const { return CeilDiv(sides_.columns, kPatchesAcross * patch_columns_); }
+  int64_t Steps() const { return CeilDiv(sides_.terms, kPatchesDown * patch_terms_); }
+
+  // Returns the blocks of a cluster, and the warps of a block. A block that is alone on its multiprocessor fills it.
+  std::pair<int64_t, int64_t> ShareTerms() const {
+    const auto has_work_for = [&](int64_t warps) { return warps * kMinRounds <= Steps(); };
+    int64_t splits = 1;
+    while (sm_ >= kMinSmForClusters && splits < kMaxSplits && 2 * splits * Tiles() <= max_blocks_ &&
+           has_work_for(2 * splits * kWarps))
+      splits *= 2;
+    const bool fills = splits <= kEvenSplits && splits * Tiles() <= max_blocks_ && dots_.size() == 1 &&
+                       2 * ColumnsOfSums() <= kMaxColumnsOfSums && has_work_for(splits * kWarpsInMultiprocessor);
+    return {splits, fills ? kWarpsInMultiprocessor : kWarps};
+  }
+
   // Returns the bytes over which a few weights are spread that lie this far apart.
   int64_t SpanOf(int64_t term_step, int64_t column_step) const {
     ElementWriter writer(body_, sm_);
@@ -112,7 +126,8 @@ class Planner {
     return std::max<int64_t>(writer.SpanOfLargestArray(), 1);
   }
 
-  // A patch is one load long in the direction in which the weights are contiguous.
+  // A patch is one load long in the direction in which the weights are contiguous. It is narrower where that gives
+  // enough tiles to do with small clusters.
   void ChoosePatch() {
     const int64_t along_terms = SpanOf(1, 0);
     const int64_t along_columns = SpanOf(0, 1);
@@ -124,9 +139,11 @@ class Planner {
     if (along_terms < along_columns) {
       patch_terms_ = std::clamp(in_load, min_terms, kMaxPatchTerms);
       patch_columns_ = kColumnsBesideTerms / std::ssize(dots_);
+      if (kEvenSplits * Tiles() <= max_blocks_) patch_columns_ = 2;
     } else {
       patch_terms_ = min_terms;
       patch_columns_ = std::clamp<int64_t>(in_load, 2, std::min(kMaxPatchColumns, max_columns));
+      if (patch_columns_ == in_load && in_load > 2 && 2 * kEvenSplits * Tiles() <= max_blocks_) patch_columns_ /= 2;
     }
     patch_terms_ = std::gcd(patch_terms_, sides_.terms);
     pairs_neighbours_ = in_load * ByteWidth(type_) == kBytesInLoad;
@@ -203,8 +220,9 @@ class Planner {
 
   const Computation& body_;
   const int sm_;
-  const Values dots_;
-  const FewRows sides_;  // Those of the first dot. The second has the same sizes.
+  const int64_t max_blocks_;
+  const Values dots_ = DotsOf(body_);
+  const FewRows sides_{body_, body_[dots_[0]]};  // Those of the first dot. The second has the same sizes.
   const Type type_ = *TensorCoreTypeOf(body_, body_[dots_[0]]);
   int64_t patch_columns_ = 0;
   int64_t patch_terms_ = 0;
@@ -215,6 +233,6 @@ class Planner {
 
 }  // namespace
 
-CudaLaunch PlanGemv(const Computation& body, int sm, int64_t max_blocks) { return Planner(body, sm).Run(max_blocks); }
+CudaLaunch PlanGemv(const Computation& body, int sm, int64_t max_blocks) { return Planner(body, sm, max_blocks).Run(); }
 
 }  // namespace hlofarm::backends

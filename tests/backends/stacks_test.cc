@@ -23,7 +23,11 @@ std::string WithLayer(std::string_view stack, std::string_view layer, std::strin
              ", put, ", index, ", zero, zero)  ");
 }
 
-constexpr char kMultiply[] = "next_x = f32[8,256] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}  ";
+// The sort keeps a loop from becoming one kernel.
+constexpr char kMultiply[] =
+    "y = f32[8,256] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}  "
+    "sorted = (f32[8,256], s32[8,256]) topk(y), k=256, largest=true  next_x = f32[8,256] get-tuple-element(sorted), "
+    "index=0  ";
 
 // The sums grow with each layer, and their errors with them.
 artifact::Artifact Check(const std::string& module) { return CompileAndCheck(module, 2e-3); }
@@ -50,11 +54,11 @@ TEST_CASE("the weights of each layer are read in place, in whatever order the lo
       GENERATE("layer = s32[] copy(i)  ", "last = s32[] constant(2)  layer = s32[] subtract(last, i)  ",
                "order = s32[3] constant({1, 1, 0})  at = s32[1] dynamic-slice(order, i), dynamic_slice_sizes={1}  "
                "layer = s32[] reshape(at)  ");
-  const artifact::Artifact artifact = Check(LoopText{
-      {{"x", "f32[8,256]"}, {"weights", kStack}}, Cat(index, Layer("w", "weights", "layer"), kMultiply), kLayers}
-                                                .Module());
+  const LoopText loop{
+      {{"x", "f32[8,256]"}, {"weights", kStack}}, Cat(index, Layer("w", "weights", "layer"), kMultiply), kLayers};
+  const artifact::Artifact artifact = Check(loop.Module());
   CHECK(IsLaidOut(artifact));
-  CHECK(artifact.computations.size() == 1);
+  CHECK(artifact.computations.size() == 2);
   CHECK(CopiedBytes(artifact) < kLayerBytes);
 }
 
@@ -68,12 +72,12 @@ TEST_CASE("a loop keeps its dynamic slices if a start is out of bounds, or diffe
 
 TEST_CASE("stacked results are written in place, and keep their first values only where no trip writes") {
   const int trips = GENERATE(kLayers - 1, kLayers);
-  const artifact::Artifact artifact = Check(LoopText{
+  const LoopText loop{
       {{"ins", kStack}, {"outs", kStack}},
       Cat(Layer("a", "ins", "i"), "b = f32[256,256] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={0}  ",
           WithLayer("outs", "b", "i")),
-      trips}
-                                                .Module());
+      trips};
+  const artifact::Artifact artifact = Check(loop.Module());
   CHECK(IsLaidOut(artifact));
   CHECK(StoresNoLayer(artifact));
   CHECK(CopiedBytes(artifact) == (trips == kLayers ? 0 : kLayers * kLayerBytes));
@@ -150,12 +154,12 @@ TEST_CASE("unrolled layers update a stacked cache in place if they put their sli
 }
 
 TEST_CASE("a cache that the trips read twice is not overwritten by the stacked result") {
-  Check(
-      LoopText{{{"x", "f32[8,256]"}, {"cache", kStack}, {"outs", kStack}},
-               Cat("half = s32[] shift-right-logical(i, one)  ", Layer("old", "cache", "half"),
-                   "w = f32[256,256] dynamic-update-slice(old, x, i, zero)  ", WithLayer("outs", "w", "i"), kMultiply),
-               kLayers}
-          .Module());
+  const LoopText loop{
+      {{"x", "f32[8,256]"}, {"cache", kStack}, {"outs", kStack}},
+      Cat("half = s32[] shift-right-logical(i, one)  ", Layer("old", "cache", "half"),
+          "w = f32[256,256] dynamic-update-slice(old, x, i, zero)  ", WithLayer("outs", "w", "i"), kMultiply),
+      kLayers};
+  Check(loop.Module());
 }
 
 }  // namespace
