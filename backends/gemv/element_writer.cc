@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "backends/cuda_expressions.h"
 #include "compiler/fusion/matrix_views.h"
@@ -42,6 +41,12 @@ bool ElementWriter::Supports(const Computation& body, const Instruction& op) {
   if (op.opcode == kConcatenate)
     return std::ranges::all_of(op.operands,
                                [&](Value piece) { return body.shape(piece) == body.shape(op.operands[0]); });
+  if (op.opcode == kDynamicSlice) {
+    return op.shape.rank() > 0 && std::ranges::max(body.shape(op.operands[0]).dims) <= INT32_MAX &&
+           std::ranges::all_of(std::span(op.operands).subspan(1), [&](Value start) {
+             return IsSigned(body[start].type()) && BitWidth(body[start].type()) >= 8;
+           });
+  }
   if (op.opcode == kIota) return BitWidth(op.type()) >= 8 && op.shape.dims[op.index()] <= INT32_MAX;
   return compiler::MayBeView(op) || !CudaRefuses(body, op);
 }
@@ -53,7 +58,7 @@ ElementWriter::ElementWriter(const Computation& body, int sm)
 }
 
 Index ElementWriter::Variable(std::string expression, int64_t last) {
-  return algebra_.Variable(&variables_.emplace_back(std::move(expression)), {0, last});
+  return algebra_.Variable(const_cast<std::string*>(&*variables_.insert(std::move(expression)).first), {0, last});
 }
 
 std::string ElementWriter::Spell(const Index& index) const {
@@ -93,6 +98,12 @@ Index ElementWriter::InPiece(const Instruction& concatenate, const Index& positi
   return IndexAlgebra::Flatten(at, sizes);
 }
 
+Index ElementWriter::StartOf(Value start, int64_t last) {
+  const Instruction& op = body_[start];
+  if (op.opcode == kConstant) return std::clamp<int64_t>(op.attr<Tensor>().GetInteger(0), 0, last);
+  return Variable(Cat("gemv::LoadStart<", CudaStoredType(op.type()), ">(arrays[", op.index(), "], ", last, ")"), last);
+}
+
 // Returns the element that this one is a copy of, if that is known now.
 std::optional<ElementWriter::Location> ElementWriter::Beneath(Value value, const Index& position) {
   const Instruction& view = body_[value];
@@ -101,7 +112,7 @@ std::optional<ElementWriter::Location> ElementWriter::Beneath(Value value, const
     const Index within = InPiece(view, position, piece);
     return piece.terms.empty() ? std::optional(Location{view.operands[piece.constant], within}) : std::nullopt;
   }
-  if (!compiler::MayBeView(view)) return std::nullopt;
+  if (!compiler::MayBeView(view) && view.opcode != kDynamicSlice) return std::nullopt;
   const Value source = view.operands[0];
   if (view.opcode == kReshape || view.opcode == kPad) return Location{source, position};
   const Coordinates outer = algebra_.Unflatten(position, view.shape.dims);
@@ -111,6 +122,8 @@ std::optional<ElementWriter::Location> ElementWriter::Beneath(Value value, const
       inner[dim] = outer[view.dims()[dim]];
     } else if (view.opcode == kTranspose) {
       inner[view.dims()[dim]] = outer[dim];
+    } else if (view.opcode == kDynamicSlice) {
+      inner[dim] = outer[dim] + StartOf(view.operands[1 + dim], body_.shape(source).dims[dim] - view.shape.dims[dim]);
     } else {
       const auto& [starts, strides] = view.attr<compiler::SliceAttr>();
       inner[dim] = outer[dim] * strides[dim] + starts[dim];

@@ -3,8 +3,8 @@
 // consecutive and aligned. The text needs memory.cuh and widening.cuh.
 #pragma once
 
-#include <deque>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,7 +25,8 @@ class ElementWriter {
     int streamed_words = 0;
   };
 
-  // Whether the writer can compute the op from its operands' elements. The padding of a pad must never be read.
+  // Whether the writer can compute the op from its operands' elements. The padding of a pad must never be read, and the
+  // operands of a dynamic slice must be parameters or constants.
   static bool Supports(const Computation& body, const Instruction& op);
 
   ElementWriter(const Computation& body, int sm);
@@ -42,7 +43,7 @@ class ElementWriter {
   std::string Spell(const Index& index) const;
 
   // Returns how far apart the loads from the largest array lie, in bytes from the first to the end of the last. Their
-  // positions must be constant.
+  // positions must differ only by constants.
   int64_t SpanOfLargestArray() const;
   // Arrays with at least `streamed_count` elements are taken to be read only once.
   Code Finish(int64_t streamed_count = INT64_MAX) const;
@@ -61,6 +62,7 @@ class ElementWriter {
   };
 
   Index Plain(Value value, const Index& position) const;
+  Index StartOf(Value start, int64_t last);
   std::optional<Location> Beneath(Value value, const Index& position);
   Index InPiece(const Instruction& concatenate, const Index& position, Index& piece);
   std::optional<KnownInteger> Known(Value value, const Index& position);
@@ -77,7 +79,7 @@ class ElementWriter {
   const std::vector<bool> rounds_;
   std::string index_type_ = "u32";
   IndexAlgebra algebra_;
-  std::deque<std::string> variables_;  // Their addresses are the algebra's handles.
+  std::set<std::string> variables_;  // Their addresses are the algebra's handles.
   std::map<Value, std::string> defined_;
   std::map<std::string, std::string> written_;  // The names of elements and pairs, by encoded values and positions.
   std::map<std::string, std::optional<KnownInteger>> known_;

@@ -51,6 +51,7 @@ class Block {
   static constexpr int kPairs = kPatchColumns / 2;
   static constexpr int kTileColumns = kPatchesAcross * kPatchColumns;
   static constexpr int kOwnColumns = kTileColumns / kSplits;  // The columns that this block finishes.
+  static constexpr u32 kTiles = (Product::kColumns + kTileColumns - 1) / kTileColumns;
   static constexpr u32 kPatches = Product::kTerms / Product::kPatchTerms;
   static constexpr u32 kSteps = (kPatches + kPatchesDown - 1) / kPatchesDown;
   // In a round, each warp of the cluster takes one step.
@@ -93,10 +94,10 @@ class Block {
     u32 inputs[kDepth][kRowTiles][Product::kInputWords];
 #pragma unroll
     for (int i = 0; i < kDepth; ++i) {
-      Product::LoadWeights(arrays_, PatchAt(first + i), column_, weights[i]);
+      Product::LoadWeights(arrays_, matrix_, PatchAt(first + i), column_, weights[i]);
 #pragma unroll
       for (int tile = 0; tile < kRowTiles; ++tile)
-        Product::LoadInputs(arrays_, PatchAt(first + i), RowAt(tile), inputs[i][tile]);
+        Product::LoadInputs(arrays_, matrix_, PatchAt(first + i), RowAt(tile), inputs[i][tile]);
     }
     __syncwarp();  // The assembler would otherwise move each load down to its use.
 #pragma unroll
@@ -117,12 +118,12 @@ class Block {
 
   __device__ void MultiplyStep(int round, const u32* weight_words, const u32 (*input_words)[Product::kInputWords]) {
     u32 w[kDots * kPatchColumns * kRegisters];
-    Product::Weights(weight_words, PatchAt(round), column_, w);
+    Product::Weights(weight_words, matrix_, PatchAt(round), column_, w);
     ClearPastEnd(round, w);
 #pragma unroll
     for (int tile = 0; tile < kRowTiles; ++tile) {
       u32 x[kDots * kRegisters];
-      Product::Inputs(input_words[tile], PatchAt(round), RowAt(tile), x);
+      Product::Inputs(input_words[tile], matrix_, PatchAt(round), RowAt(tile), x);
       ClearPastEnd(round, x);
 #pragma unroll
       for (int r = 0; r < kRegisters; r += 2) {
@@ -182,7 +183,7 @@ class Block {
 #pragma unroll
       for (int i = 0; i < kSplits * kDots; ++i)
         totals[i % kDots] += shared_.of_blocks[i / kDots][i % kDots][row][place % kOwnColumns];
-      Product::Finish(arrays_, row, column, totals);
+      Product::Finish(arrays_, matrix_, row, column, totals);
     }
   }
 
@@ -191,7 +192,8 @@ class Block {
   const u32 lane_ = threadIdx.x % kWarpSize;
   const u32 warp_ = threadIdx.x / kWarpSize;
   const u32 split_ = blockIdx.x % kSplits;
-  const u32 tile_ = blockIdx.x / kSplits;
+  const u32 tile_ = blockIdx.x / kSplits % kTiles;
+  const u32 matrix_ = blockIdx.x / kSplits / kTiles;  // Its place in a batch.
   const u32 column_ = FirstColumnOf(tile_ * kPatchesAcross + lane_ / kPatchesDown);
   float sums_[kRowTiles * kDots * kPairs][kSumsInMma] = {};
 };

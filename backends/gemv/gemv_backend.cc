@@ -26,12 +26,21 @@ constexpr int64_t kMaxBlocks[] = {144, 72, 288};
 // Without clusters, only the columns are shared among the blocks.
 constexpr int64_t kMinBlocksWithoutClusters = 32;
 
+bool WidensAsManyBytes(const Computation& computation, int64_t count) {
+  return std::ranges::any_of(computation.instructions, [&](const Instruction& op) {
+    if (op.opcode != Opcode::kConvert || op.shape.Count() != count) return false;
+    const Type source = computation[op.operands[0]].type();
+    return source != Type::kPred && BitWidth(source) <= 8;
+  });
+}
+
+// A library does well with a batch, unless it would need a wide copy of the weights.
 bool HasFewRows(const Computation& computation, const Instruction& op) {
   if (op.opcode != Opcode::kDot) return false;
   const FewRows sides(computation, op);
-  const auto [shorter, longer] = std::minmax(sides.columns, sides.terms);
-  return sides.rows * sides.columns == op.shape.Count() && sides.rows <= kMaxGemvRows && shorter >= kMinSide &&
-         longer <= kMaxSide;
+  return sides.rows <= kMaxGemvRows && std::min(sides.columns, sides.terms) >= kMinSide &&
+         std::max(sides.batch * sides.columns, sides.terms) <= kMaxSide &&
+         (sides.batch == 1 || WidensAsManyBytes(computation, computation.shape(sides.weights).Count()));
 }
 
 class Gemv final : public Backend {
@@ -59,10 +68,11 @@ class Gemv final : public Backend {
       if (FewRows(unit.computation, op).terms % kMinTermsInPatch != 0)
         return MakeRefusal(kRefusedShape, "the number of terms is not a multiple of ", kMinTermsInPatch);
     }
+    if (unit.target().sm >= kMinSmForClusters) return std::nullopt;
     for (const Instruction& call : OutlineProducts(unit.computation).instructions) {
       if (call.opcode != Opcode::kCall) continue;
       const CudaLaunch launch = PlanGemv(*call.bodies[0], unit.target().sm, kMaxBlocks[0]);
-      if (!launch.starts_early && launch.blocks < kMinBlocksWithoutClusters)
+      if (launch.blocks < kMinBlocksWithoutClusters)
         return MakeRefusal(kRefusedShape, "it has too few columns to fill a GPU before sm_90");
     }
     return std::nullopt;

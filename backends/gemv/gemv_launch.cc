@@ -17,7 +17,6 @@ constexpr int64_t kPatchesDown = 4;
 constexpr int64_t kRowsInMma = 8;
 constexpr int64_t kWarpSize = 32;
 
-constexpr int kMinSmForClusters = 90;
 constexpr int64_t kWarps = 8;
 constexpr int64_t kWarpsInMultiprocessor = 16;
 constexpr int64_t kMaxSplits = 8;
@@ -65,15 +64,15 @@ class Planner {
     const auto define = [&](std::string_view signature, std::string_view statements) {
       Append(text, "static __device__ __forceinline__ void ", signature, " {\n", statements, "}\n");
     };
-    define("LoadWeights(u8* const* arrays, u32 patch, u32 column, u32* words)", weights.loads);
-    define("Weights(const u32* words, u32 patch, u32 column, u32* registers)", weights.values);
-    define("LoadInputs(u8* const* arrays, u32 patch, u32 row, u32* words)", inputs.loads);
-    define("Inputs(const u32* words, u32 patch, u32 row, u32* registers)", inputs.values);
+    define("LoadWeights(u8* const* arrays, u32 matrix, u32 patch, u32 column, u32* words)", weights.loads);
+    define("Weights(const u32* words, u32 matrix, u32 patch, u32 column, u32* registers)", weights.values);
+    define("LoadInputs(u8* const* arrays, u32 matrix, u32 patch, u32 row, u32* words)", inputs.loads);
+    define("Inputs(const u32* words, u32 matrix, u32 patch, u32 row, u32* registers)", inputs.values);
     define("Mma(float (&c)[4], const u32 (&a)[4], u32 b0, u32 b1)", Cat(type_ == Type::kF32   ? "MmaTf32"
                                                                         : type_ == Type::kF16 ? "MmaF16"
                                                                                               : "MmaBF16",
                                                                         "(c, a, b0, b1);\n"));
-    define("Finish(u8* const* arrays, u32 row, u32 column, const float* sums)", WriteEpilogue());
+    define("Finish(u8* const* arrays, u32 matrix, u32 row, u32 column, const float* sums)", WriteEpilogue());
 
     const int64_t sums = ColumnsOfSums() * kRowsInMma * kPatchesAcross;
     CudaLaunch launch{.header = "backends/gemv/gemv.cuh",
@@ -103,7 +102,7 @@ class Planner {
   int64_t Registers() const { return patch_terms_ / TermsInRegister(); }
 
   int64_t ColumnsOfSums() const { return std::ssize(dots_) * RowTiles() * patch_columns_; }
-  int64_t Tiles() const { return CeilDiv(sides_.columns, kPatchesAcross * patch_columns_); }
+  int64_t Tiles() const { return sides_.batch * CeilDiv(sides_.columns, kPatchesAcross * patch_columns_); }
   int64_t Steps() const { return CeilDiv(sides_.terms, kPatchesDown * patch_terms_); }
 
   // Returns the blocks of a cluster, and the warps of a block. A block that is alone on its multiprocessor fills it.
@@ -122,7 +121,7 @@ class Planner {
   int64_t SpanOf(int64_t term_step, int64_t column_step) const {
     ElementWriter writer(body_, sm_);
     for (int64_t i = 0; i < kProbedElements; ++i)
-      writer.Element(sides_.weights, sides_.WeightAt(i * term_step, i * column_step));
+      writer.Element(sides_.weights, sides_.WeightAt(0, i * term_step, i * column_step));
     return std::max<int64_t>(writer.SpanOfLargestArray(), 1);
   }
 
@@ -175,6 +174,7 @@ class Planner {
 
   ElementWriter::Code WriteWeights() const {
     ElementWriter writer(body_, sm_);
+    const Index matrix = writer.Variable("matrix", sides_.batch - 1);
     const Index first_term = FirstTerm(writer);
     const int64_t unit = std::gcd(patch_columns_, sides_.columns);
     const Index first_column = writer.Variable(Cat("column / ", unit), (sides_.columns - patch_columns_) / unit) * unit;
@@ -182,23 +182,24 @@ class Planner {
     for (int64_t number = 0; number < std::ssize(dots_) * patch_columns_; ++number) {
       const FewRows product(body_, body_[dots_[number / patch_columns_]]);
       registers += WriteTerms(writer, product.weights, first_term, number * Registers(), [&](const Index& term) {
-        return product.WeightAt(term, first_column + number % patch_columns_);
+        return product.WeightAt(matrix, term, first_column + number % patch_columns_);
       });
     }
-    ElementWriter::Code code = writer.Finish(sides_.terms * sides_.columns / kMaxWeightsInElement);
+    ElementWriter::Code code = writer.Finish(sides_.batch * sides_.terms * sides_.columns / kMaxWeightsInElement);
     code.values += registers;
     return code;
   }
 
   ElementWriter::Code WriteInputs() const {
     ElementWriter writer(body_, sm_);
+    const Index matrix = writer.Variable("matrix", sides_.batch - 1);
     const Index first_term = FirstTerm(writer);
     const Index row = writer.Variable("row", sides_.rows - 1);
     std::string registers;
     for (int64_t number = 0; number < std::ssize(dots_); ++number) {
       const FewRows product(body_, body_[dots_[number]]);
       registers += WriteTerms(writer, product.inputs, first_term, number * Registers(),
-                              [&](const Index& term) { return product.InputAt(row, term); });
+                              [&](const Index& term) { return product.InputAt(matrix, row, term); });
     }
     ElementWriter::Code code = writer.Finish();
     code.values += registers;
@@ -207,8 +208,9 @@ class Planner {
 
   std::string WriteEpilogue() const {
     ElementWriter writer(body_, sm_);
+    const Index matrix = writer.Variable("matrix", sides_.batch - 1);
     const Index row = writer.Variable("row", sides_.rows - 1);
-    const Index position = sides_.ResultAt(row, writer.Variable("column", sides_.columns - 1));
+    const Index position = sides_.ResultAt(matrix, row, writer.Variable("column", sides_.columns - 1));
     for (size_t number = 0; number < dots_.size(); ++number) writer.Define(dots_[number], Cat("sums[", number, "]"));
     const Type type = body_[body_.results[0]].type();
     const std::string result = writer.Element(body_.results[0], position);

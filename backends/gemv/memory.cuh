@@ -40,6 +40,12 @@ __device__ void Stream(const u8* from, u32* words) {
   }
 }
 
+// Returns where a dynamic slice starts.
+template <typename Integer>
+__device__ u32 LoadStart(const u8* from, s64 last) {
+  return min(max(s64{*reinterpret_cast<const Integer*>(from)}, s64{0}), last);
+}
+
 // Kernels overlap from sm_90 on.
 #if __CUDA_ARCH__ >= 900
 using hopper::LetNextKernelStart;

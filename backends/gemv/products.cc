@@ -21,7 +21,7 @@ constexpr int kMaxOperandOps = 32;
 constexpr size_t kMaxDots = 2;
 
 // What a product needs a value for. Where that is several things, the last counts.
-enum class Need : uint8_t { kNone, kEpilogue, kWeights, kInputs };
+enum class Need : uint8_t { kNone, kEpilogue, kWeights, kInputs, kMemory };
 
 class Outliner {
  public:
@@ -97,20 +97,22 @@ class Outliner {
         ask(product.inputs, Need::kInputs);
         continue;
       }
-      const bool is_stored = op.opcode == kParameter || (value != output && dots_.contains(value)) ||
+      const bool is_stored = op.opcode == kParameter || (needs[value] == Need::kMemory && op.opcode != kConstant) ||
+                             (value != output && dots_.contains(value)) ||
                              (op.opcode == kPad && !proven.contains(value));
       if (is_stored || !ElementWriter::Supports(computation_, op)) continue;
       const bool has_own_users =
           value == output || std::ranges::all_of(users_[value], [&](Value user) { return is_private[user]; });
       // Every tile of columns computes the inputs again. What is computed twice must not have excess precision.
-      const bool is_exact = op.operands.empty() || op.opcode == kConvert || compiler::MayBeView(op);
+      const bool is_exact =
+          op.operands.empty() || op.opcode == kConvert || op.opcode == kDynamicSlice || compiler::MayBeView(op);
       const bool is_affordable =
           needs[value] == Need::kEpilogue || (needs[value] == Need::kWeights && operand_ops < kMaxOperandOps);
       if (!is_exact && !(has_own_users && is_affordable)) continue;
       if (!is_exact && needs[value] == Need::kWeights) ++operand_ops;
       is_member[value] = true;
       is_private[value] = has_own_users;
-      for (const Value operand : op.operands) ask(operand, needs[value]);
+      for (const Value operand : op.operands) ask(operand, op.opcode == kDynamicSlice ? Need::kMemory : needs[value]);
     }
     return is_member;
   }
@@ -148,6 +150,7 @@ FewRows::FewRows(const Computation& computation, const Instruction& dot)
       rows(dot.shape.dims.end()[is_transposed ? -1 : -2]),
       columns(dot.shape.dims.end()[is_transposed ? -2 : -1]),
       terms(computation.shape(dot.operands[0]).dims.back()),
+      batch(dot.shape.Count() / (rows * columns)),
       inputs(dot.operands[is_transposed ? 1 : 0]),
       weights(dot.operands[is_transposed ? 0 : 1]) {}
 

@@ -10,25 +10,26 @@ namespace hlofarm::backends {
 inline constexpr int kMinGemvSm = 80;
 inline constexpr int64_t kMaxGemvRows = 32;
 
-// A dot of two matrices, seen as a few rows of inputs times a matrix of weights. The weights may be either operand.
+// A canonical dot, seen as a few rows of inputs times a matrix of weights. The weights may be either operand.
 struct FewRows {
   FewRows(const Computation& computation, const Instruction& dot);
 
   // These return row-major positions in the two operands and in the result.
-  Index WeightAt(const Index& term, const Index& column) const {
-    return is_transposed ? column * terms + term : term * columns + column;
+  Index WeightAt(const Index& matrix, const Index& term, const Index& column) const {
+    return matrix * (terms * columns) + (is_transposed ? column * terms + term : term * columns + column);
   }
-  Index InputAt(const Index& row, const Index& term) const {
-    return is_transposed ? term * rows + row : row * terms + term;
+  Index InputAt(const Index& matrix, const Index& row, const Index& term) const {
+    return matrix * (rows * terms) + (is_transposed ? term * rows + row : row * terms + term);
   }
-  Index ResultAt(const Index& row, const Index& column) const {
-    return is_transposed ? column * rows + row : row * columns + column;
+  Index ResultAt(const Index& matrix, const Index& row, const Index& column) const {
+    return matrix * (rows * columns) + (is_transposed ? column * rows + row : row * columns + column);
   }
 
   bool is_transposed;  // Whether the weights are on the left.
   int64_t rows;
   int64_t columns;
   int64_t terms;
+  int64_t batch;
   Value inputs;
   Value weights;
 };

@@ -69,7 +69,7 @@ struct Product {
   }
 };
 
-// Checks that the program is `outline`, and all of it this back end's. Integer arguments take all their values.
+// Checks that the program is `outline`, and all of it this back end's. Narrow integers take all their values.
 artifact::Artifact Check(const std::string& text, double tolerance = 2e-3, const std::string& outline = "K") {
   CAPTURE(text);
   const options::CompileOptions options{.target = OnGpu() ? TestTarget() : TargetNamed("cuda:sm_90")};
@@ -80,7 +80,8 @@ artifact::Artifact Check(const std::string& text, double tolerance = 2e-3, const
   std::vector<Tensor> arguments = SeededArguments(artifact, 1);
   std::mt19937 random(1);
   for (Tensor& argument : arguments) {
-    for (int64_t i = 0; IsInteger(argument.type()) && i < argument.shape().Count(); ++i)
+    for (int64_t i = 0; IsInteger(argument.type()) && BitWidth(argument.type()) <= 8 && i < argument.shape().Count();
+         ++i)
       argument.SetBits(i, random() % (uint64_t{1} << BitWidth(argument.type())));
   }
   CheckAgainstInterpreter(text, artifact, arguments, tolerance);
@@ -94,6 +95,38 @@ TEST_CASE("few rows times a large matrix are one kernel, with their epilogue and
   CHECK(Check(Product{1, 1024, 512, true}.Quantized("s8", 1024)).scratch_bytes == 0);
   CHECK(Check(Product{3, 1024, 512}.Quantized("s4", 128)).scratch_bytes == 0);
   CHECK(Check(Product{16, 1024, 512}.PackedByHand(0, true)).scratch_bytes == 0);
+}
+
+TEST_CASE("the kernel for few rows reads a dynamic slice in place, and a batch of quantized matrices", "[toolkit]") {
+  SkipWithoutToolkit();
+  Check(Cat("x = bf16[3,2,512] parameter(0)  all = s8[5,512,384] parameter(1)  i = s32[] parameter(2)  zero = s32[] "
+            "constant(0)  ",
+            "some = s8[3,512,384] dynamic-slice(all, i, zero, zero), dynamic_slice_sizes={3,512,384}  w = "
+            "bf16[3,512,384] convert(some)  ",
+            "d = f32[3,2,384] dot(x, w), lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={2}, "
+            "rhs_contracting_dims={1}"),
+        2e-2);
+}
+
+TEST_CASE("the kernel for few rows builds for a GPU without clusters", "[toolkit]") {
+  SkipWithoutToolkit();
+  const std::string text = WholeModule(Product{2, 128, 8192}.Quantized("f8e4m3fn", 128));
+  CHECK(Must(CompileInProcess(text, {.target = TargetNamed("cuda:sm_80")})).computations.at(0).choice.winner.backend ==
+        "gemv");
+}
+
+TEST_CASE("the kernel for few rows is right for random products", "[.gpu]") {
+  SkipWithoutGpu();
+  std::mt19937 random(GENERATE(range(0, 12)));
+  const auto between = [&](int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(random() % (high - low + 1));
+  };
+  const int64_t group = 4 * between(1, 32);
+  const int64_t terms = group * between(CeilDiv(128, group), 3000 / group);
+  const int64_t columns = std::max<int64_t>(CeilDiv(1 << 19, terms), 128) + between(0, 200);
+  const Product product{between(1, 32), terms, columns, between(0, 1) == 1, between(0, 1) == 1 ? "bf16" : "f16"};
+  constexpr const char* kStored[] = {"s8", "u8", "s4", "u4", "f8e4m3fn"};
+  Check(between(0, 2) == 0 ? product.Gated() : product.Quantized(kStored[between(0, 4)], group), 2e-2);
 }
 
 TEST_CASE("the kernel for few rows leaves f32 at full precision to the library", "[toolkit]") {
@@ -110,6 +143,7 @@ TEST_CASE("the kernel for few rows takes any sizes in either layout", "[.gpu]") 
   Check(Product{9, 4100, 130, by_terms, "f16"}.Plain());
   Check(Product{32, 1000, 532, by_terms}.Gated());
   Check(Product{5, 1028, 516, by_terms, "f32"}.Plain(), 5e-2);
+  Check(Product{2, 5632, 2048, by_terms}.Plain());
   Check(Product{2, 128, 20'008, by_terms, "bf16", "bf16"}.Plain(), 0x1p-7);
 }
 
