@@ -17,7 +17,6 @@ constexpr int64_t kMaxRepeatedOps = 24;
 bool IsWorthStoring(const Region& region, const Roles& roles, Term term) {
   const Terms& terms = region.terms;
   const Axes varies = terms[term].varies;
-  if (SizeOf(DigitsOf(roles.Scores())) < kMinSharing * SizeOf(DigitsOf(roles.Covering(varies)))) return false;
   if (terms.IsChoice(term)) return false;  // Its predicate takes fewer bytes.
   int64_t ops = 0;
   bool reads_as_much = false;
@@ -26,7 +25,10 @@ bool IsWorthStoring(const Region& region, const Roles& roles, Term term) {
     reads_as_much |= terms[part].kind == TermKind::kElement && terms[part].varies == varies;
   }
   const bool is_quadratic = varies & AxesOf(roles.query) && varies & AxesOf(roles.key);
-  return ops > kMaxRepeatedOps || (ops > 1 && reads_as_much && (!is_quadratic || terms.type(term) == Type::kPred));
+  const bool saves_work = ops > 1 && reads_as_much;
+  if (is_quadratic && saves_work && terms.type(term) == Type::kPred) return true;
+  const bool is_shared = SizeOf(DigitsOf(roles.Scores())) >= kMinSharing * SizeOf(DigitsOf(roles.Covering(varies)));
+  return is_shared && (ops > kMaxRepeatedOps || (saves_work && !is_quadratic));
 }
 
 // Computes a digit from the parameters that hold the batch, the head, the query and the key.

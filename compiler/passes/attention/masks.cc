@@ -9,6 +9,7 @@ namespace {
 
 using enum Opcode;
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // A select of a constant is a mask up to here. The op treats it exactly, whatever the scores are.
 constexpr double kMaxSelectedScore = -1e3;
 // Beside a visible key, a score this low has no weight. It is above the lowest f16, which is as low as f16 masks go.
@@ -34,6 +35,12 @@ std::optional<Hiding> AsHiding(Terms& terms, Term term) {
     if (score <= kMaxSelectedScore) return Hiding{side == 2 ? x[0] : terms.Apply(kNot, {x[0]}), score};
   }
   return std::nullopt;
+}
+
+// Whether the term multiplies or divides by a positive constant.
+bool IsScaling(const Terms& terms, Term term) {
+  const auto is_positive = [&](int side) { return terms.ConstantOf(terms.operands(term)[side]) > 0; };
+  return terms.Is(term, kMultiply) ? is_positive(0) || is_positive(1) : terms.Is(term, kDivide) && is_positive(1);
 }
 
 // Lists the masks among the terms of a sum.
@@ -67,8 +74,6 @@ std::vector<Hiding> FindHidings(Terms& terms, Term score) {
     const auto reads_product = [&](Term operand) { return terms[operand].reads_product; };
     if (std::ranges::count_if(x, reads_product) != 1) break;
     const int64_t side = std::ranges::find_if(x, reads_product) - x.begin();
-    const bool scales =
-        (terms.Is(score, kMultiply) || (terms.Is(score, kDivide) && side == 0)) && terms.ConstantOf(x[1 - side]) > 0;
     std::vector<Hiding> here;
     if (const std::optional<Hiding> hiding = AsHiding(terms, score)) {
       here = {*hiding};
@@ -77,7 +82,8 @@ std::vector<Hiding> FindHidings(Terms& terms, Term score) {
       here = AddedHidings(terms, x[1 - side]);
     } else if (terms.Is(score, kSubtract) && side == 0) {
       is_added = true;
-    } else if (!scales && !terms.IsRounding(score)) {
+      here = AddedHidings(terms, terms.Apply(kNegate, {x[1]}));
+    } else if (!IsScaling(terms, score) && !terms.IsRounding(score)) {
       break;
     }
     above.push_back(score);
@@ -116,26 +122,58 @@ bool Dominates(Terms& terms, const Roles& roles, const Mask& mask, Term score) {
   return std::ranges::none_of(terms.Reachable({terms.Assuming(score, mask.conjuncts)}, is_not_float), may_be_mask);
 }
 
-}  // namespace
-
-bool Mask::HasZeroWeights() const { return !may_hide_rows && hidden_score <= kMaxWeightlessScore; }
-
-std::optional<Mask> SplitMask(Terms& terms, const Roles& roles, const Match& match) {
-  Mask mask{.band = WholeBand(roles), .hidden_score = -std::numeric_limits<double>::infinity()};
-  if (!match.summed_where.empty()) {
-    // A row with no visible key then gives zeros. The dropout does that, as long as the weights are finite.
-    mask = WithConjuncts(terms, roles, mask, match.summed_where);
-    if (mask.may_hide_rows) mask.hidden_score = std::numeric_limits<float>::lowest();
-    return Dominates(terms, roles, mask, match.score) ? std::optional(mask) : std::nullopt;
+// Returns conjuncts that hold just where the score of a finite product is not -inf.
+std::optional<Values> FiniteWhere(Region& region, Term score) {
+  Terms& terms = region.terms;
+  for (const Term term : terms.Reachable({score})) {
+    if (!terms[term].reads_product || term == region.product() || terms.IsRounding(term)) continue;
+    constexpr Opcode kKeepingFinite[] = {kAdd, kSubtract, kSelect, kTanh};
+    if (std::ranges::count(kKeepingFinite, terms[term].op.opcode) == 0 && !IsScaling(terms, term)) return std::nullopt;
   }
-  for (const Hiding& hiding : FindHidings(terms, match.score)) {
+  Values conjuncts;
+  for (const Hiding& hiding : FindHidings(terms, score)) {
+    if (!std::isinf(hiding.score)) break;
+    conjuncts = Concat(conjuncts, terms.Conjuncts(hiding.visible));
+  }
+  const Term zero = terms.Constant(terms.type(region.product()), 0);
+  const Term bias = terms.Substitute(terms.Assuming(score, conjuncts), {{region.product(), zero}});
+  return Concat(conjuncts,
+                terms.Conjuncts(terms.Compare(Direction::kNe, bias, terms.Constant(Type::kF32, -kInfinity))));
+}
+
+Mask HideWhereTheScoreDoes(Terms& terms, const Roles& roles, Mask mask, Term score) {
+  for (const Hiding& hiding : FindHidings(terms, score)) {
     Mask wider = WithConjuncts(terms, roles, mask, terms.Conjuncts(hiding.visible));
     wider.hidden_score = hiding.score;
     // Two masks are one only if a key that both hide gets the same score as the others.
     const bool joins = hiding.score == mask.hidden_score && (!hiding.is_added || std::isinf(hiding.score));
     if (!mask.conjuncts.empty() && !joins) break;
-    if (hiding.is_added && !Dominates(terms, roles, wider, match.score)) break;
+    if (hiding.is_added && !Dominates(terms, roles, wider, score)) break;
     mask = wider;
+  }
+  return mask;
+}
+
+}  // namespace
+
+std::optional<Mask> SplitMask(Region& region, const Roles& roles, const Match& match) {
+  Terms& terms = region.terms;
+  const std::optional<Values> finite = match.zeroes_infinite_rows ? FiniteWhere(region, match.score) : Values();
+  if (!finite) return std::nullopt;
+  Mask mask{.band = WholeBand(roles), .hidden_score = -kInfinity};
+  mask = WithConjuncts(terms, roles, mask, Concat(match.summed_where, *finite));
+  mask.zeroes_hidden_keys = !mask.conjuncts.empty();
+  if (!mask.zeroes_hidden_keys) mask = HideWhereTheScoreDoes(terms, roles, mask, match.score);
+  mask.visible_score = terms.Assuming(match.score, mask.conjuncts);
+  mask.has_zero_weights = !mask.may_hide_rows && Dominates(terms, roles, mask, match.score);
+  if (mask.zeroes_hidden_keys && mask.may_hide_rows) {
+    // The dropout can only zero a finite weight. So the hidden score is finite, and every visible one must be above it.
+    constexpr float kLowest = std::numeric_limits<float>::lowest();
+    mask.hidden_score = kLowest;
+    if (!Dominates(terms, roles, mask, match.score)) {
+      const Term floor = terms.Constant(Type::kF32, std::nextafter(kLowest, 0.0F));
+      mask.visible_score = terms.Apply(kMaximum, {mask.visible_score, floor});
+    }
   }
   return mask;
 }

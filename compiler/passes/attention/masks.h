@@ -13,13 +13,14 @@ struct Mask {
   Band band;
   Values rest;  // These are the conjuncts that the band does not express.
   double hidden_score = 0;
+  Term visible_score = kNoValue;
   bool may_hide_rows = false;
-
-  // Whether the weight of every hidden key is zero.
-  bool HasZeroWeights() const;
+  bool has_zero_weights = false;  // Whether the op itself gives every hidden key the weight 0.
+  // Whether the program does so even in a row with no visible key. The dropout must then see to it.
+  bool zeroes_hidden_keys = false;
 };
 
-// Returns nothing if the op cannot express the softmax's `where=`.
-std::optional<Mask> SplitMask(Terms& terms, const Roles& roles, const Match& match);
+// Returns nothing if it cannot tell which rows the program sets to zero.
+std::optional<Mask> SplitMask(Region& region, const Roles& roles, const Match& match);
 
 }  // namespace hlofarm::compiler::attention

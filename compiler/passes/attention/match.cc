@@ -1,6 +1,7 @@
 #include "compiler/passes/attention/match.h"
 
 #include <algorithm>
+#include <limits>
 #include <ranges>
 
 #include "compiler/passes/attention/score_gradient.h"
@@ -52,6 +53,7 @@ class Matcher {
   std::optional<Term> AsGradient(Term term);
   bool Agree(std::optional<Operand>& known, const Operand& operand);
   bool HasValueFeatures(int64_t size);
+  bool AsksForFiniteScore(Term predicate);
   void Accept(Chain& result, Step first, Axes repeated);
 
   Axes keys() const { return AxesOf(*region_.key()); }
@@ -203,6 +205,18 @@ void Matcher::Accept(Chain& result, Step first, Axes repeated) {
   result = FollowResult(region_, polynomials_, std::move(first), repeated);
 }
 
+// Whether the term says that some score of the row is not -inf.
+bool Matcher::AsksForFiniteScore(Term predicate) {
+  const bool is_negated = terms_.Is(predicate, kNot);
+  const TermInfo& total = terms_[is_negated ? terms_.operands(predicate)[0] : predicate];
+  if (total.kind != TermKind::kRowTotal || total.op.opcode != (is_negated ? kAnd : kOr)) return false;
+  const Term is_infinite = is_negated ? total.op.operands[0] : terms_.Apply(kNot, total.op.operands);
+  const Instruction& compare = terms_[is_infinite].op;
+  return terms_.Is(is_infinite, kCompare) && compare.attr<CompareAttr>().direction == Direction::kEq &&
+         terms_.Unrounded(compare.operands[0]) == terms_.Unrounded(match_.score) &&
+         terms_.ConstantOf(compare.operands[1]) == -std::numeric_limits<double>::infinity();
+}
+
 // Looks for the dots that give out and d_v.
 void Matcher::MatchWeights(const Reader& reader) {
   const bool gives_out = reader.contracted == keys();
@@ -213,7 +227,14 @@ void Matcher::MatchWeights(const Reader& reader) {
   const std::optional<Contraction> dot = ContractionOf(region_, reader.dot, reader.side, match_.value_features);
   if (!dot) return;
   const Operand other = Read(reader.dot, dot->other, gives_out ? Factors::kNone : Factors::kRowStatistics);
+  if (!gives_out && AxesOf(other.source.layout) & keys()) return;
   weight = polynomials_.Times(weight, other.factor);
+  bool zeroes_infinite_rows = false;
+  for (const Term atom : std::views::keys(polynomials_.Of(reader.term).begin()->first)) {
+    if (!gives_out || !AsksForFiniteScore(atom)) continue;
+    zeroes_infinite_rows = true;
+    weight = polynomials_.Over(weight, Atom(atom));
+  }
   // What is left of the weight is the dropout, and the statistics that a later op must divide out.
   const Polynomial rest = polynomials_.Over(weight, softmax_);
   Monomial plain;
@@ -228,6 +249,7 @@ void Matcher::MatchWeights(const Reader& reader) {
   if (!AreEqual(polynomials_.Times(polynomials_.Times(softmax_, dropout), factor), weight)) return;
   if (!Agree(gives_out ? match_.v : match_.d_out, other)) return;
   dropout_ = dropout;
+  match_.zeroes_infinite_rows |= zeroes_infinite_rows;
   (gives_out ? match_.has_wide_weights : match_.has_wide_weights_in_gradient) = reader.reads_f32;
   Accept(result, {dot->result, factor}, gives_out ? 0 : RepeatedAxes());
 }
@@ -315,8 +337,7 @@ std::optional<Match> Matcher::Run(Value dot) {
   }
   if (!match_.v || !dropout_ || !region_.liveness.IsUnused(dot)) return std::nullopt;
 
-  auto [factors, coefficient] = std::pair<Monomial, double>(*dropout_->begin());
-  for (const Term predicate : match_.summed_where) factors[predicate] = 1;
+  const auto& [factors, coefficient] = *dropout_->begin();
   match_.dropout = polynomials_.ToTerm(factors, terms_.Constant(Type::kF32, coefficient));
   return terms_[match_.dropout].reads_product ? std::nullopt : std::optional(std::move(match_));
 }

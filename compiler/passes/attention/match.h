@@ -29,6 +29,8 @@ struct Match {
 
   Term score = kNoValue;  // It includes the mask.
   Values summed_where;    // The softmax leaves out the keys for which any of these is false, as `where=` does.
+  // Whether a row of only -inf gives zeros, as PyTorch's attention makes it.
+  bool zeroes_infinite_rows = false;
   Term dropout = kNoValue;
   Term d_score = kNoValue;    // It is a symbol.
   Term d_product = kNoValue;  // It is the term that both d_q and d_k sum.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "compiler/passes/attention/graph.h"
 
@@ -98,7 +99,7 @@ Polynomial Polynomials::Exp(const Polynomial& exponent) {
   for (const auto& [monomial, coefficient] : exponent) {
     const Term term = ToTerm(monomial, terms_.Constant(Type::kF32, std::abs(coefficient)));
     Polynomial factor = Atom(terms_.Apply(kExp, {term}));
-    const Term atom = terms_.IsRounding(term) ? terms_.operands(term)[0] : term;
+    const Term atom = terms_.Unrounded(term);
     if (terms_.Is(atom, kLog) && IsKnown(atom) && IsPositive(forms_.at(terms_.operands(atom)[0]).polynomial)) {
       factor = forms_.at(terms_.operands(atom)[0]).polynomial;
     }
@@ -158,14 +159,16 @@ std::optional<Polynomial> Polynomials::Expand(Term term, bool is_plain) {
 // Takes the row's statistics out of the exponent, and leaves the rest as the program wrote it.
 std::optional<Polynomial> Polynomials::ExpandExp(Term exponent) {
   Polynomial shift;
+  Polynomial factor = Scalar(1);
   double scale = 1;
-  while (terms_.IsRounding(exponent) || !forms_.at(exponent).is_plain) {
+  for (exponent = terms_.Unrounded(exponent); !forms_.at(exponent).is_plain;) {
     const Values& x = terms_.operands(exponent);
     const bool adds = terms_.Is(exponent, kAdd);
     const bool multiplies = terms_.Is(exponent, kMultiply);
     const int side = (adds && IsRowStatistic(x[0])) || (multiplies && terms_.ConstantOf(x[0])) ? 0 : 1;
-    if (terms_.IsRounding(exponent)) {
-      exponent = x[0];
+    if (terms_.Is(exponent, kSelect) && terms_.ConstantOf(x[2]) == -std::numeric_limits<double>::infinity()) {
+      factor = Times(factor, Indicator(x[0]));
+      exponent = terms_.Unrounded(x[1]);
       continue;
     }
     if ((adds || terms_.Is(exponent, kSubtract)) && IsRowStatistic(x[side])) {
@@ -175,11 +178,11 @@ std::optional<Polynomial> Polynomials::ExpandExp(Term exponent) {
     } else {
       return std::nullopt;
     }
-    exponent = x[1 - side];
+    exponent = terms_.Unrounded(x[1 - side]);
   }
   const Term score =
       terms_.Apply(kMultiply, {terms_.Convert(exponent, Type::kF32), terms_.Constant(Type::kF32, scale)});
-  return Times(Atom(terms_.Apply(kExp, {score})), Exp(shift));
+  return Times(Times(factor, Atom(terms_.Apply(kExp, {score}))), Exp(shift));
 }
 
 std::optional<Polynomial> Polynomials::ExpandSelect(const Values& operands, bool is_plain) {

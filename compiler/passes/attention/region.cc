@@ -14,6 +14,11 @@ using enum Opcode;
 constexpr size_t kMaxMembers = 400;
 constexpr size_t kMaxViews = 3000;
 
+bool IsTotal(const Graph& graph, Value reduce) {
+  const std::optional<Opcode> combiner = CombinerOf(*graph[reduce].bodies[0]);
+  return graph.IsSum(reduce) || combiner == kMaximum || combiner == kAnd || combiner == kOr;
+}
+
 }  // namespace
 
 Region::Region(const Graph& source, Value dot) : graph(source), liveness(source) {
@@ -41,7 +46,7 @@ void Region::Follow(const View& member) {
     const std::optional<Layout> layout = LayoutOfReader(member, reader);
     if (!layout || !members_.emplace(reader, *layout).second) continue;
     crosses_barrier_ |= graph.BehindBarrier(reader).has_value();
-    if (!reduces || !(graph.IsSum(reader) || CombinerOf(*op.bodies[0]) == kMaximum)) continue;
+    if (!reduces || !IsTotal(graph, reader)) continue;
     const Digits reduced = DigitsOf(PickCoordinates(member.layout, op.dims()));
     if (reduced.size() == 1 && reduced[0] == key_.value_or(reduced[0])) {
       key_ = reduced[0];
@@ -112,7 +117,7 @@ std::vector<View> Region::InputsOf(const View& view) {
   const Instruction& op = graph[view.value];
   if (std::optional<View> behind = BehindAnyView(view)) return {*std::move(behind)};
   if (IsRowTotal(view.value)) {
-    if (std::optional<View> row = OperandOfReduction(view, *key_)) return {*std::move(row)};
+    if (std::optional<View> row = OperandOfReduction(view, *key_)) return {*std::move(row), {op.operands[1], {}}};
   }
   const bool reinterprets = op.opcode == kBitcastConvert && graph.dims(op.operands[0]) == op.shape.dims;
   if (!Has(op.opcode, kElementwise) && !reinterprets) return {};
@@ -136,7 +141,10 @@ Term Region::ReadLeaf(const View& view) {
 Term Region::Combine(const View& view, Values inputs) {
   const Instruction& op = graph[view.value];
   liveness.Track(view.value);
-  if (IsRowTotal(view.value)) return terms.RowTotal(*CombinerOf(*op.bodies[0]), inputs[0], AxesOf(*key_));
+  if (IsRowTotal(view.value)) {
+    const Opcode combiner = *CombinerOf(*op.bodies[0]);
+    return terms.Apply(combiner, {inputs[1], terms.RowTotal(combiner, inputs[0], AxesOf(*key_))});
+  }
   if (!Has(op.opcode, kElementwise) && op.opcode != kBitcastConvert) return inputs[0];
   const Term term = terms.Apply(op, std::move(inputs));
   terms.NoteArray(term, view);

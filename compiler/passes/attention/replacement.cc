@@ -161,7 +161,7 @@ Type ReplacementWriter::KeyType(bool for_gradient) const {
 }
 
 bool ReplacementWriter::HiddenScoresHaveGradients() const {
-  if (mask_.HasZeroWeights() || !match_.summed_where.empty()) return false;
+  if (mask_.has_zero_weights || mask_.zeroes_hidden_keys) return false;
   for (const Polynomial& gradient : match_.gradients) {
     for (const auto& part : gradient) {
       if (!std::ranges::all_of(mask_.conjuncts, [&](Term x) { return part.first.contains(x); })) return true;
@@ -178,14 +178,18 @@ AttentionAttr ReplacementWriter::AttributesFor(Type key_type) const {
 }
 
 std::vector<Values> ReplacementWriter::ForwardTerms() const {
-  return {{terms_.All(mask_.rest)},
-          {terms_.Assuming(match_.score, mask_.conjuncts)},
-          {mask_.HasZeroWeights() ? terms_.Assuming(match_.dropout, mask_.conjuncts) : match_.dropout}};
+  Term dropout = match_.dropout;
+  if (mask_.has_zero_weights) {
+    dropout = terms_.Assuming(dropout, mask_.conjuncts);
+  } else if (mask_.zeroes_hidden_keys) {
+    dropout = terms_.Apply(kSelect, {terms_.All(mask_.conjuncts), dropout, terms_.Constant(Type::kF32, 0)});
+  }
+  return {{terms_.All(mask_.rest)}, {mask_.visible_score}, {dropout}};
 }
 
 std::optional<Piece> ReplacementWriter::Forward() const {
   // A program gives -inf for a row with only such scores, and the op NaN.
-  const bool has_other_totals = mask_.may_hide_rows && (std::isinf(mask_.hidden_score) || !match_.summed_where.empty());
+  const bool has_other_totals = mask_.may_hide_rows && (std::isinf(mask_.hidden_score) || mask_.zeroes_hidden_keys);
   if (has_other_totals && !match_.log_sum_exps.empty()) return std::nullopt;
   const Bodies bodies = WriteBodies(region_, match_, roles_, ForwardTerms(), *region_.reading_dots().begin());
   PieceWriter writer(region_);
@@ -251,7 +255,7 @@ std::optional<Replacement> WriteReplacement(Region& region, const Match& match) 
   const int64_t key_heads = SizeOf(roles->batch) * SizeOf(roles->key_head);
   if (key_heads >= kManyHeads && SizeOf(DigitsOf(roles->Scores())) < key_heads * kMinScoresOfManyHeads)
     return std::nullopt;
-  const std::optional<Mask> mask = SplitMask(region.terms, *roles, match);
+  const std::optional<Mask> mask = SplitMask(region, *roles, match);
   if (!mask) return std::nullopt;
   const ReplacementWriter writer(region, match, *roles, *mask);
   std::optional<Piece> forward = writer.Forward();

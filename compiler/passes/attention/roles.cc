@@ -58,13 +58,13 @@ std::optional<Roles> AssignRoles(const Region& region, const Match& match) {
   Roles roles{.key = {*region.key()}};
   const Axes rows = region.score_axes() & ~AxesOf(roles.key);
   Axes shared = AxesOf(match.k.source.layout) | AxesOf(match.v->source.layout);
+  if (!IsSubset(shared & rows, match.key_operand_axes)) return std::nullopt;
   for (const Chain* chain : {&match.d_k, &match.d_v}) {
     if (!chain->empty()) shared |= AxesOf(chain->back().view.layout);
   }
   shared &= rows;
-  if (!IsSubset(shared, match.key_operand_axes)) return std::nullopt;
 
-  const Axes free = rows & ~match.key_operand_axes;
+  const Axes free = rows & ~shared & ~match.key_operand_axes;
   const Layout& queries = match.q.source.layout;
   roles.query = ChooseQuery(InOrderOf(region, queries, rows), free, MaskedAxes(region, match, free));
   roles.group = InOrderOf(region, queries, rows & ~shared & ~AxesOf(roles.query));

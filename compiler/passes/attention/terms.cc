@@ -24,6 +24,11 @@ bool Terms::IsRounding(Term term) const {
          format.mantissa_bits >= Info(Type::kBF16).mantissa_bits;
 }
 
+Term Terms::Unrounded(Term term) const {
+  while (IsRounding(term)) term = operands(term)[0];
+  return term;
+}
+
 Term Terms::Intern(TermInfo info, Value identity) {
   Encoder key;
   key.Put(info.kind, info.op, info.digit.stride, info.digit.size, identity);
@@ -186,19 +191,22 @@ Term Terms::All(const Values& predicates) {
   return all;
 }
 
+Term Terms::Substitute(Term term, std::map<Term, Term> replacements) {
+  for (const Term part : Reachable({term}, [&](Term x) { return replacements.contains(x); })) {
+    if (replacements.contains(part)) continue;
+    const auto inputs = ListOf<Values>(operands(part), [&](Term x) { return replacements.at(x); });
+    replacements[part] = terms_[part].kind == TermKind::kOp ? Apply(terms_[part].op, inputs) : part;
+  }
+  return replacements.at(term);
+}
+
 Term Terms::Assuming(Term term, const Values& conjuncts) {
-  std::map<Term, Term> simpler;
+  std::map<Term, Term> known;
   for (const Term conjunct : conjuncts) {
-    simpler[conjunct] = Constant(Type::kPred, 1);
-    simpler[Apply(kNot, {conjunct})] = Constant(Type::kPred, 0);
+    known[conjunct] = Constant(Type::kPred, 1);
+    known[Apply(kNot, {conjunct})] = Constant(Type::kPred, 0);
   }
-  for (const Term part : Reachable({term}, [&](Term x) { return simpler.contains(x); })) {
-    if (simpler.contains(part)) continue;
-    const bool is_op = terms_[part].kind == TermKind::kOp;
-    simpler[part] =
-        is_op ? Apply(terms_[part].op, ListOf<Values>(operands(part), [&](Term x) { return simpler.at(x); })) : part;
-  }
-  return simpler.at(term);
+  return Substitute(term, std::move(known));
 }
 
 }  // namespace hlofarm::compiler::attention

@@ -49,6 +49,7 @@ class Terms {
   std::optional<double> ConstantOf(Term term) const;
   // Whether the term only changes the precision of its operand, among those that attention computes in.
   bool IsRounding(Term term) const;
+  Term Unrounded(Term term) const;
   // Whether the term selects between two constants.
   bool IsChoice(Term term) const;
 
@@ -71,6 +72,7 @@ class Terms {
   // Returns the simplest predicates that all hold just if this one does.
   Values Conjuncts(Term predicate);
   Term All(const Values& predicates);
+  Term Substitute(Term term, std::map<Term, Term> replacements);
   // Simplifies a term for the places where all these conjuncts hold.
   Term Assuming(Term term, const Values& conjuncts);
 
