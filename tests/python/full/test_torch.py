@@ -1,3 +1,5 @@
+import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -7,6 +9,7 @@ import torchvision
 
 import hlofarm
 import hlofarm.torch
+from hlofarm._program import PROGRAM
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +79,23 @@ def test_a_resnet_matches_pytorch(target):
         model(images)  # This moves the running statistics away from their initial values.
         compiled = hlofarm.torch.compile(model.eval(), (images,))
         torch.testing.assert_close(compiled(images), model(images), rtol=1e-3, atol=1e-4)
+
+
+class Attention(torch.nn.Module):
+    def forward(self, x, visible):
+        attend = torch.nn.functional.scaled_dot_product_attention
+        x = attend(x, x[:, :2], x[:, 2:], is_causal=True, enable_gqa=True)
+        return attend(x, x, x, attn_mask=visible)
+
+
+def test_attention_is_fused_and_gives_zeros_for_hidden_rows(target, tmp_path):
+    x = torch.randn(2, 4, 24, 16, device=target)
+    visible = torch.arange(24, device=target) < torch.tensor([20, 0], device=target).reshape(2, 1, 1, 1)
+    compiled = hlofarm.torch.compile(Attention(), (x, visible))
+    torch.testing.assert_close(compiled(x, visible), Attention()(x, visible), rtol=1e-3, atol=1e-4)
+    compiled.save(tmp_path / "model.hfx")
+    summary = json.loads(subprocess.check_output([PROGRAM, "inspect", tmp_path / "model.hfx", "--json"]))
+    assert sum(each["count"] for each in summary["computations"] if "attention" in each["ops"]) == 2
 
 
 class Tagger(torch.nn.Module):

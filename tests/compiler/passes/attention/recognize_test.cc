@@ -204,7 +204,7 @@ TEST_CASE("recognized attention has no less precision than its program") {
 }
 
 // The forward loop stacks each layer's weights, and the backward loop reads them for d_v. The mask is made outside.
-std::string Scan(std::string_view written_at) {
+std::string Scan(const char* written_at) {
   return absl::StrReplaceAll(
       R"(HloModule test
     sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }
