@@ -22,6 +22,8 @@ namespace {
 constexpr size_t kPromisingTilings = 2;
 // With more rows than this, a plain loop reads a dot's right operand too often to compete.
 constexpr int64_t kMaxRowsForLoops = 4;
+constexpr int64_t kMinLongRow = 1 << 14;
+constexpr int kLongRowThreads = 1024;
 // Between these estimated times, only measuring can tell whether a kernel is worth several threads.
 constexpr double kMinSecondsForThreads = 0.5e-6;
 constexpr double kMaxSecondsForOneThread = 20e-6;
@@ -149,6 +151,10 @@ std::vector<Config> GpuConfigs(const CompileUnit& unit) {
       configs.push_back(MakeConfig({.kernels = {.max_lanes = lanes, .block_threads = threads}}, promising));
     }
   }
+  // With larger blocks, fewer long rows are under way at once, so each may stay in the cache for its next pass.
+  if (const compiler::KernelShape shape = ShapeOfKernel(unit.computation);
+      shape.rows > 0 && shape.count / shape.rows >= kMinLongRow)
+    configs.push_back(MakeConfig({.kernels = {.max_lanes = usual.max_lanes, .block_threads = kLongRowThreads}}, true));
   return configs;
 }
 

@@ -60,8 +60,18 @@ int64_t PreferDivisor(int64_t length, int64_t wanted) {
   return wanted;
 }
 
+// Whether a division is among the last few ops that compute the value. A GPU branches in one, so it cannot load the
+// next terms of a sum meanwhile.
+bool EndsInDivision(const Builder& builder, Value value, int depth = 0) {
+  constexpr int kMaxDepth = 5;
+  const Instruction& op = builder[value];
+  if (depth > kMaxDepth || (!Has(op.opcode, kElementwise) && op.opcode != Opcode::kReshape)) return false;
+  return (op.opcode == Opcode::kDivide && !IsNarrowFloat(op.type())) ||
+         std::ranges::any_of(op.operands, [&](Value operand) { return EndsInDivision(builder, operand, depth + 1); });
+}
+
 // Returns the number of elements that the first stage reduces together. It is all of them if one stage is best.
-int64_t PieceLength(const Runs& runs, const PassOptions& options) {
+int64_t PieceLength(const Runs& runs, const PassOptions& options, bool divides = false) {
   const int64_t length = runs.length();
   if (length <= kMaxPlainLength) return length;
   if (runs.reduced.size() > 1) return runs.sizes[runs.reduced.back()];
@@ -74,7 +84,7 @@ int64_t PieceLength(const Runs& runs, const PassOptions& options) {
   } else {
     constexpr int64_t kEnoughResults = 1 << 18;
     if (results >= kEnoughResults && length <= kMaxPlainColumn) return length;
-    wanted = options.massively_parallel      ? std::clamp<int64_t>(results * length / kEnoughResults, 32, 128)
+    wanted = options.massively_parallel ? std::clamp<int64_t>(results * length / kEnoughResults, divides ? 8 : 32, 128)
              : runs.sizes.back() >= kWideRow ? kPrefetchedRows
                                              : 64;
   }
@@ -92,7 +102,7 @@ struct Splitter {
   // The results have the right elements, but the caller must reshape them.
   Values Reduce(Values inputs, const Values& initial, const Dims& reduced) {
     const Runs runs(builder.dims(inputs[0]), reduced);
-    const int64_t piece = PieceLength(runs, options);
+    const int64_t piece = PieceLength(runs, options, EndsInDivision(builder, inputs[0]));
     if (piece == runs.length()) return builder.Reduce(body, inputs, initial, reduced);
 
     Dims sizes = runs.sizes;

@@ -85,14 +85,11 @@ class Segment {
 
   absl::StatusOr<Action> CombineByDependencies() const {
     const char* chains = std::getenv("HLOFARM_CHAINS");
-    DependencyTracker tracker(chains != nullptr ? std::atoi(chains) : 1);
+    DependencyTracker tracker(chains != nullptr ? std::atoi(chains) : DependencyTracker::kMaxChains);
     std::vector<DependentAction> actions;
     for (const LazyStep& step : steps_)
       actions.push_back({step.action, tracker.Add(step.step, step.buffers, step.read_only)});
-    if (chains != nullptr) return CombineSideBySide(binder_.stream(), std::move(actions));
-    std::vector<Action> plain;
-    for (const LazyStep& step : steps_) plain.push_back(step.action);
-    return binder_.stream().Combine(std::move(plain));
+    return CombineSideBySide(binder_.stream(), std::move(actions));
   }
 
   // Timed steps run one after another, so that each has the device to itself.

@@ -1,19 +1,21 @@
 #include "runtime/executor/dependencies.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <functional>
 
 #include "runtime/calls/cublaslt/cublaslt_calls.h"
+#include "runtime/calls/cudnn/attention_call.h"
+#include "runtime/calls/cudnn/cudnn_calls.h"
 
 namespace hlofarm::runtime {
 namespace {
 
-// A library may keep working memory in its handle, which all of a stream's calls share. cuBLASLt is given its own.
+// A library may keep working memory in its handle, which all of a stream's calls share. cuBLASLt and cuDNN are given
+// theirs.
 bool MayShareHiddenMemory(const artifact::ComputationStep& step) {
   const auto* call = std::get_if<artifact::ExternalCall>(&step);
-  if (call != nullptr && call->handler == "cudnn.graph" && std::getenv("HLOFARM_FREE_CUDNN") != nullptr) return false;
-  return call != nullptr && call->handler != CublasLtMatmul::kHandler;
+  return call != nullptr && call->handler != CublasLtMatmul::kHandler && call->handler != CudnnGraph::kHandler &&
+         call->handler != CudnnAttention::kHandler;
 }
 
 }  // namespace

@@ -16,9 +16,9 @@ namespace hlofarm::runtime {
 // runs in order. That bounds the width of the graph, and keeps steps from running far ahead. Not thread-safe.
 class DependencyTracker {
  public:
-  static constexpr int kMaxChains = 16;
+  static constexpr int kMaxChains = 8;
 
-  explicit DependencyTracker(int chains) : chains_(chains) {}
+  explicit DependencyTracker(int chains = kMaxChains) : chains_(chains) {}
 
   // Adds a step whose places refer to `buffers`, of which it only reads the first `read_only`. Returns the numbers of
   // the steps that it waits for. None of those waits for another of them.

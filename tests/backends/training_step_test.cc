@@ -10,6 +10,7 @@
 #include "compiler/passes/pad_dots.h"
 #include "compiler/passes/row_elements.h"
 #include "compiler/pipeline.h"
+#include "runtime/executor/host_call.h"
 #include "tests/support/compiled.h"
 #include "tests/support/programs.h"
 
@@ -159,6 +160,30 @@ TEST_CASE("on a GPU kernels that read the same array become one, unless a step m
   CHECK(LargeKernelsOnGpu(dependent, 1).size() == 2);
   CompileAndCheck(independent, 1e-4);
   CompileAndCheck(dependent, 1e-4);
+}
+
+// On a GPU the later runs are those of a CUDA graph, whose branches run side by side.
+TEST_CASE("repeated runs of many branches give the same results") {
+  std::string text = "x = f32[256,256] parameter(0)  y0 = f32[256,256] parameter(1)  zero = f32[] constant(0)\n";
+  for (int layer = 1; layer <= 12; ++layer) {
+    Append(text,
+           absl::StrReplaceAll(R"(a$N = f32[256,256] dot(y$P, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+        b$N = f32[256,256] dot(x, y$P), lhs_contracting_dims={0}, rhs_contracting_dims={0}
+        r$N = f32[256] reduce(b$N, zero), dimensions={0}, to_apply=sum  s$N = f32[256,256] broadcast(r$N), dimensions={1}
+        t$N = f32[256,256] add(a$N, s$N)  y$N = f32[256,256] sine(t$N) )",
+                               {{"$N", Cat(layer)}, {"$P", Cat(layer - 1)}}));
+  }
+  const artifact::Artifact artifact = Compile(text);
+  const std::vector<Tensor> arguments = SeededArguments(artifact, 1);
+  const auto executable = Must(runtime::Executable::Load(artifact));
+  const auto call = Must(runtime::ResidentCall::Create(*executable));
+  Must(call->SetArguments(arguments));
+  Must(call->Run());
+  const std::vector<Tensor> first = Must(call->Results());
+  for (int run = 0; run < 10; ++run) {
+    Must(call->Run());
+    CHECK(bool{Must(call->Results()) == first});
+  }
 }
 
 TEST_CASE("on a GPU the halves of a product are swapped in the kernel that computes it") {

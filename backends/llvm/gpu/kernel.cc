@@ -89,8 +89,8 @@ class Grid {
     const int64_t held = teams_ * chunks_ < 2 * kThreadsToFillDevice ? 1 : 2;
     const auto wanted =
         static_cast<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(chunks_, chunks_ <= kWarpSize ? 1 : held)));
-    team_size_ =
-        std::min({wanted, max_team, teams_ * 256 < kThreadsToFillDevice ? kMaxBlockThreads : kMaxBlockThreads / 2});
+    const bool takes_most = teams_ * 256 < kThreadsToFillDevice || block_threads == kMaxBlockThreads;
+    team_size_ = std::min({wanted, max_team, takes_most ? kMaxBlockThreads : kMaxBlockThreads / 2});
     // Threads that load single elements of many short rows would spend most of their time on shuffles.
     while (code.lanes() == 1 && team_size_ > kMinScalarTeam && 2 * chunks_ <= kMaxHeldChunks * team_size_ &&
            chunks_ <= kMaxHeldChunks * kWarpSize && teams_ * team_size_ >= 4 * kThreadsToFillDevice) {

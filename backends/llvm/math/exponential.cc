@@ -73,9 +73,26 @@ class SplitExp {
   Number fraction_;
 };
 
+// Computes e^x as 2^n 2^r, for f32 on a GPU, whose own instruction is accurate for a small r. Beyond the normal
+// numbers, n stays at its limit and r takes the rest, so the product overflows or underflows as it should.
+Number ExpByInstruction(Number x) {
+  constexpr double kLog2EHigh = static_cast<float>(std::numbers::log2e);
+  constexpr double kMinNormal = -87;
+  constexpr double kMaxNormal = 88;
+  llvm::IRBuilder<>& ir = x.ir();
+  const Number bounded =
+      x.With(ir.CreateMinNum(ir.CreateMaxNum(x.lanes(), x.Like(kMinNormal).lanes()), x.Like(kMaxNormal).lanes()));
+  const Number shifter = Shifter(x) + x.exponent_bias();
+  const Number shifted = MulAdd(bounded, kLog2EHigh, shifter);
+  const Number r = MulAdd(x, std::numbers::log2e - kLog2EHigh, MulAdd(x, kLog2EHigh, shifter - shifted));
+  return GpuInstruction("ex2.approx.ftz.f32 $0, $1;", {r}) *
+         x.WithBits(ir.CreateShl(shifted.Bits(), x.mantissa_bits()));
+}
+
 Number ExpOfSum(Number x, std::optional<Number> correction) {
   if (x.code().on_gpu() && IsNarrowFloat(x.type()))
     return GpuInstruction("ex2.approx.f32 $0, $1;", {(correction ? x + *correction : x) * std::numbers::log2e});
+  if (x.code().on_gpu() && !x.is_f64() && !correction) return ExpByInstruction(x);
   // Masked attention scores are common, and underflowing to zero through denormals is slow on some CPUs.
   const Number vanishes = x < x.Either(-104, -746);
   return Select(vanishes, 0.0, SplitExp(AtMost(Select(vanishes, 0.0, x), Overflows(x)), correction).Whole());

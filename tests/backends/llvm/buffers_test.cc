@@ -85,8 +85,8 @@ TEST_CASE("a step that frees memory runs before the next one that takes more") {
   std::string names;
   for (int branch = 0; branch < 8; ++branch) {
     Append(text, "s", branch, " = f32[128] reduce(d", branch, ", zero), dimensions={1}, to_apply=sum  m", branch,
-           " = f32[128] reduce(d", branch, ", zero), dimensions={1}, to_apply=largest\n");
-    Append(shapes, branch == 0 ? "" : ", ", "f32[128], f32[128]");
+           " = f32[512] reduce(d", branch, ", zero), dimensions={0}, to_apply=largest\n");
+    Append(shapes, branch == 0 ? "" : ", ", "f32[128], f32[512]");
     Append(names, branch == 0 ? "" : ", ", "s", branch, ", m", branch);
   }
   const artifact::Artifact artifact = CompileAndCheck(Cat(text, "t = (", shapes, ") tuple(", names, ")"), 1e-3);

@@ -37,7 +37,8 @@ TEST_CASE("a mask made of iotas is computed by each kernel that uses it") {
   const artifact::Artifact artifact = CompileAndCheck(R"(a = f32[40,40] parameter(0)  b = f32[40,40] parameter(1)
       i = s32[40,40] iota(), iota_dimension=0  j = s32[40,40] iota(), iota_dimension=1
       mask = pred[40,40] compare(i, j), direction=GE
-      x = f32[40,40] select(mask, a, b)  y = f32[40,40] select(mask, b, a)  t = (f32[40,40], f32[40,40]) tuple(x, y))");
+      x = f32[40,40] select(mask, a, b)  c = f32[40,40] parameter(2)  d = f32[40,40] parameter(3)
+      y = f32[40,40] select(mask, c, d)  t = (f32[40,40], f32[40,40]) tuple(x, y))");
   CHECK(Outline(artifact) == "K K");
   CHECK(artifact.scratch_bytes == 0);
 }
