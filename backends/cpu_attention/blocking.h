@@ -28,8 +28,10 @@ struct Blocking {
   int lanes;               // The width of a panel. With few rows it is one register, and otherwise two.
   int64_t tile_registers;  // The registers that hold the sums of a product.
   int64_t tile_keys;       // Products take this many keys at a time.
-  int64_t block_rows;      // It is a multiple of `lanes`, unless the rows are few.
-  int64_t block_keys;      // It is a multiple of `tile_keys`.
+  // Few rows are bound by memory, so their block has those of several heads whose keys lie side by side.
+  int64_t block_heads = 1;
+  int64_t block_rows;  // It is a multiple of `lanes`, unless the rows are few.
+  int64_t block_keys;  // It is a multiple of `tile_keys`.
   int64_t row_blocks;
   int64_t key_blocks;
 };

@@ -39,7 +39,8 @@ Number RaiseLargestScore(Kernel& kernel, const Matrix& totals, Number score) {
   code.If(code.ir.CreateOrReduce((score > old).lanes()), [&] {
     totals.Store(kLargestScore, 0, largest.lanes());
     Lanes factor = Exp(old - largest).lanes();
-    Each(code, {kSumOfWeights, CountTotalsRows(kernel.plan())}, [&](const Index& row) { totals.Scale(row, 0, factor); });
+    Each(code, {kSumOfWeights, CountTotalsRows(kernel.plan())},
+         [&](const Index& row) { totals.Scale(row, 0, factor); });
   });
   return largest;
 }
@@ -54,7 +55,7 @@ class ManyRows final : public ForwardBlocks {
   void AddKeys(const RowBlock& block, const Index& first_key, llvm::Value* skips, const Matrix& totals) override {
     panels_.EachPanel(block, first_key, skips, [&](const Panels::Panel& panel) {
       panels_.MultiplyByKeys(panel, panels_.keys(), sizes_.features, queries_, weights_);
-      Weigh(kernel_, weights_, panel.keys, totals.From(0, panel.first_row), panel.pairs);
+      Weigh(kernel_, weights_, panel.keys, totals.From(0, panel.first_row), panel.pairs, /*exists=*/{}, panel.prefetch);
       panels_.SumOverKeys(panel, panels_.values(), sizes_.value_features, weights_, totals.From(kFirstSumOfValues, 0));
     });
   }
@@ -78,14 +79,15 @@ class ForwardEmitter {
   ForwardEmitter(const Plan& plan, ForwardStage stage) : plan_(plan), stage_(stage) {}
 
   absl::StatusOr<artifact::CpuKernel> Compile() {
-    const Dims items{sizes_.batches, sizes_.key_heads, blocking_.row_blocks, parts_};
+    const Dims items{sizes_.batches, sizes_.key_heads / blocking_.block_heads, blocking_.row_blocks, parts_};
     const double operations = stage_ == ForwardStage::kMerge
                                   ? static_cast<double>(ForwardScratchBytes(plan_) / ByteWidth(shape_.type))
                                   : CountOperations(plan_, sizes_.features + sizes_.value_features);
     return kernel_.function().Finish(Product(items), operations, [&](const Index& item) {
       const Coordinates at = code_.algebra.Unflatten(item, items);
       // Under a causal mask the last rows take longest, so they go first.
-      const RowBlock block = kernel_.BlockAt(at[0], at[1], Index(blocking_.row_blocks - 1) - at[2]);
+      const RowBlock block =
+          kernel_.BlockAt(at[0], at[1] * blocking_.block_heads, Index(blocking_.row_blocks - 1) - at[2]);
       if (stage_ == ForwardStage::kParts) return AddKeys(block, ir_.getTrue(), at[3], PartTotals(item));
       if (stage_ == ForwardStage::kMerge) {
         Merge(block, item);
@@ -190,10 +192,9 @@ class ForwardEmitter {
   llvm::IRBuilder<>& ir_ = code_.ir;
   const Shape shape_ = TotalsShape(plan_);
   // The sums of the values are transposed in whole squares.
-  const Matrix totals_ =
-      Matrix::OnStack(code_, shape_.dims[0] + blocking_.register_lanes, shape_.dims[1], shape_.type);
+  const Matrix totals_ = Matrix::OnStack(code_, shape_.dims[0] + blocking_.register_lanes, shape_.dims[1], shape_.type);
   const std::unique_ptr<ForwardBlocks> blocks_ =
-      blocking_.has_few_rows ? NewFewRows(kernel_, parts_) : std::make_unique<ManyRows>(kernel_);
+      blocking_.has_few_rows ? NewFewRows(kernel_) : std::make_unique<ManyRows>(kernel_);
 };
 
 }  // namespace
@@ -204,7 +205,8 @@ int64_t CountTotalsRows(const Plan& plan) {
 }
 
 void Weigh(Kernel& kernel, const Matrix& products, const Span& steps, const Matrix& totals,
-           const std::function<Pairs(const Index&)>& pairs, const std::function<Lanes(const Index&)>& exists) {
+           const std::function<Pairs(const Index&)>& pairs, const std::function<Lanes(const Index&)>& exists,
+           const std::function<void(const Index&)>& each_step) {
   CodeBuilder& code = kernel.code();
   const auto add_score = [&](const Index& step, const LanesList& so_far) {
     const Number product = kernel.Real(products.Load(step, 0));
@@ -221,6 +223,7 @@ void Weigh(Kernel& kernel, const Matrix& products, const Span& steps, const Matr
   }
   const Number largest = RaiseLargestScore(kernel, totals, kernel.Real(best));
   const auto add_weight = [&](const Index& step, const LanesList& so_far) {
+    if (each_step) each_step(step);
     const Number weight = Exp(kernel.Real(products.Load(step, 0)) - largest);
     products.Store(step, 0, pairs(step).Drop(weight).lanes());
     return LanesList{(kernel.Real(so_far[0]) + weight).lanes()};
@@ -231,7 +234,8 @@ void Weigh(Kernel& kernel, const Matrix& products, const Span& steps, const Matr
 int64_t ForwardScratchBytes(const Plan& plan) {
   const compiler::AttentionSizes& sizes = plan.problem.sizes;
   if (plan.parts == 1) return 0;
-  return sizes.batches * sizes.key_heads * plan.blocking.row_blocks * plan.parts * TotalsShape(plan).Bytes();
+  const int64_t blocks = sizes.batches * sizes.key_heads / plan.blocking.block_heads * plan.blocking.row_blocks;
+  return blocks * plan.parts * TotalsShape(plan).Bytes();
 }
 
 absl::StatusOr<artifact::CpuKernel> CompileForward(const Plan& plan, ForwardStage stage) {

@@ -23,10 +23,11 @@ enum TotalsRow : uint8_t { kLargestScore, kSumOfWeights, kFirstSumOfValues };
 int64_t CountTotalsRows(const Plan& plan);
 
 // Turns a group's products, a vector in each of the rows `steps`, into weights, and updates the group's `totals` for
-// them. Only the sums of the values are left to add. With few rows, `exists` tells which lanes are keys.
+// them. Only the sums of the values are left to add. With few rows, `exists` tells which lanes are keys. It and
+// `each_step` may be empty.
 void Weigh(Kernel& kernel, const Matrix& products, const Span& steps, const Matrix& totals,
-           const std::function<Pairs(const Index& step)>& pairs,
-           const std::function<Lanes(const Index& step)>& exists = {});
+           const std::function<Pairs(const Index& step)>& pairs, const std::function<Lanes(const Index& step)>& exists,
+           const std::function<void(const Index& step)>& each_step);
 
 // The part of a kernel that depends on which way the lanes run. The kernel must outlive it.
 class ForwardBlocks {
@@ -39,7 +40,7 @@ class ForwardBlocks {
   virtual void StoreOut(const RowBlock& block, const Matrix& out) = 0;
 };
 
-// few_rows.cc defines this. The blocks that it is given follow each other at a distance of `parts`.
-std::unique_ptr<ForwardBlocks> NewFewRows(Kernel& kernel, int64_t parts);
+// few_rows.cc defines this.
+std::unique_ptr<ForwardBlocks> NewFewRows(Kernel& kernel);
 
 }  // namespace hlofarm::backends::cpu_attention

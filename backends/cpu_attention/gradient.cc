@@ -114,6 +114,7 @@ class GradientEmitter {
   void Differentiate(const Panels::Panel& panel) {
     const auto statistic = [&](Statistic row) { return kernel_.Real(statistics_.Load(row, panel.first_row)); };
     Each(code_, panel.keys, [&](const Index& key) {
+      panel.prefetch(key);
       const Pairs pairs = panel.pairs(key);
       const Number product = kernel_.Real(products_.Load(key, 0));
       const Number score = pairs.Score(product);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/llvm/conversions.h"
+#include "backends/llvm/cpu/prefetch.h"
 
 namespace hlofarm::backends::cpu_attention {
 namespace {
@@ -53,13 +54,16 @@ llvm::Value* Kernel::Scratch(int64_t offset) {
 
 RowBlock Kernel::BlockAt(const Index& batch, const Index& key_head, const Index& number) {
   const Index first = number * blocking_.block_rows;
-  return {batch, key_head, first, Clamp(code_, Index(blocking_.rows) - first, 1, blocking_.block_rows)};
+  return {batch, key_head, first,
+          Clamp(code_, Index(blocking_.block_heads * blocking_.rows) - first, 1, blocking_.block_rows)};
 }
 
 Coordinates Kernel::Locate(const RowBlock& block, const Index& row) {
   const int64_t group = sizes_.heads_in_group();
-  const auto [query, member] = code_.algebra.Divide(Clamp(code_, block.first + row, 0, blocking_.rows - 1), group);
-  return {block.batch, block.key_head * group + member, query};
+  const Index existing = Clamp(code_, block.first + row, 0, blocking_.block_heads * blocking_.rows - 1);
+  const auto [further_heads, in_head] = code_.algebra.Divide(existing, blocking_.rows);
+  const auto [query, member] = code_.algebra.Divide(in_head, group);
+  return {block.batch, (block.key_head + further_heads) * group + member, query};
 }
 
 Index Kernel::CountKeys(const Index& first_key) {
@@ -68,7 +72,9 @@ Index Kernel::CountKeys(const Index& first_key) {
 
 Span Kernel::KeysInBand(const RowBlock& block, const Span& rows, const Index& first_key, int64_t count,
                         llvm::Value* skips) {
-  const auto within = [&](const Index& key) { return Clamp(code_, Clamp(code_, key, 0, sizes_.keys) - first_key, 0, count); };
+  const auto within = [&](const Index& key) {
+    return Clamp(code_, Clamp(code_, key, 0, sizes_.keys) - first_key, 0, count);
+  };
   const Span all{0, within(sizes_.keys)};
   const compiler::AttentionAttr& attr = problem_.attr();
   if (!HasBand(attr, sizes_)) return all;
@@ -87,8 +93,9 @@ void Kernel::EachKeyBlock(const RowBlock& block, llvm::Value* skips, const Index
   const auto turn_of = [&](const Index& number) { return DivideUp(code_, number - part, parts); };
   const Span turns{turn_of(code_.algebra.Divide(keys.begin, blocking_.block_keys).quotient),
                    turn_of(DivideUp(code_, keys.end, blocking_.block_keys))};
-  code_.If(HasAny(code_, turns),
-           [&] { Each(code_, turns, [&](const Index& turn) { visit((turn * parts + part) * blocking_.block_keys); }); });
+  code_.If(HasAny(code_, turns), [&] {
+    Each(code_, turns, [&](const Index& turn) { visit((turn * parts + part) * blocking_.block_keys); });
+  });
 }
 
 llvm::Value* Kernel::OutweighHiddenKeys(math::Number scores) {
@@ -123,15 +130,24 @@ void Kernel::LoadRows(compiler::AttentionOperand slot, const RowBlock& block, co
 }
 
 void Kernel::LoadKeys(compiler::AttentionOperand slot, const RowBlock& block, const Index& first_key, const Span& keys,
-                      const Matrix& to) {
+                      const Matrix& to, const std::function<void(const Index&)>& each_key) {
   Each(code_, keys, [&](const Index& key) {
+    if (each_key) each_key(key);
     const Index existing = Clamp(code_, first_key + key, 0, sizes_.keys - 1);
     LoadFeatures(slot, {block.batch, existing, block.key_head, 0}, to.From(key, 0));
   });
 }
 
-llvm::Value* Kernel::AddressOfKey(compiler::AttentionOperand slot, const RowBlock& block, const Index& key) {
-  return Operand(slot).Address(0, compiler::Offset({block.batch, key, block.key_head, 0}, problem_.operands[slot].strides));
+void Kernel::PrefetchNextKeys(compiler::AttentionOperand slot, const RowBlock& block, const Index& first_key,
+                              const Index& step, int64_t steps) {
+  if (blocking_.key_blocks == 1) return;
+  const compiler::AttentionArray& array = problem_.operands[slot];
+  const int64_t width = ByteWidth(array.shape.type);
+  const Index next = first_key + (problem_.is_gradient() ? 1 : plan_.parts) * blocking_.block_keys;
+  llvm::Value* first =
+      Operand(slot).Address(0, compiler::Offset({block.batch, next, block.key_head, 0}, array.strides));
+  const int64_t run = blocking_.block_heads * array.shape.dims.back() * width;
+  PrefetchShare(code_, {first, blocking_.block_keys, run, array.strides[1] * width}, step, steps);
 }
 
 void Kernel::StoreFeatures(size_t result, const Coordinates& position,
@@ -165,8 +181,9 @@ Index BroadcastPlace(const Shape& shape, const Coordinates& position) {
 double CountOperations(const Plan& plan, int64_t features) {
   const compiler::AttentionSizes& sizes = plan.problem.sizes;
   const auto pairs = static_cast<double>(CountPairsInBand(plan.problem.attr(), sizes));
-  // With fewer rows than a register has lanes, the time goes into reading the keys.
-  const double idle = std::max(static_cast<double>(plan.blocking.register_lanes) / plan.blocking.rows, 1.0);
+  // With fewer rows than this, the time goes into reading the keys.
+  constexpr double kMinRowsInCost = 16;
+  const double idle = std::max(kMinRowsInCost / static_cast<double>(plan.blocking.rows), 1.0);
   return pairs * idle * static_cast<double>(sizes.batches * sizes.heads * features) / 2;
 }
 

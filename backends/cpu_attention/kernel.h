@@ -19,7 +19,7 @@ struct Plan {
   int scratch_buffer() const { return problem.first_result_buffer + static_cast<int>(problem.op->shapes().size()); }
 };
 
-// A block of rows.
+// A block of rows. If it has several heads of keys, their rows follow each other.
 struct RowBlock {
   Index batch;
   Index key_head;
@@ -64,8 +64,10 @@ class Kernel {
   // These widen an operand's vectors of features into rows of f32, and pad them with zeros to whole vectors.
   void LoadRows(compiler::AttentionOperand slot, const RowBlock& block, const Index& count, const Matrix& to);
   void LoadKeys(compiler::AttentionOperand slot, const RowBlock& block, const Index& first_key, const Span& keys,
-                const Matrix& to);
-  llvm::Value* AddressOfKey(compiler::AttentionOperand slot, const RowBlock& block, const Index& key);
+                const Matrix& to, const std::function<void(const Index& key)>& each_key = {});
+  // Requests the share of one among `steps` steps of the keys or the values that the work item reads next.
+  void PrefetchNextKeys(compiler::AttentionOperand slot, const RowBlock& block, const Index& first_key,
+                        const Index& step, int64_t steps);
   // Stores the features at `position` of a result, which is a batch, a query or a key, and a head. `vector` gives those
   // from a multiple of the lanes on.
   void StoreFeatures(size_t result, const Coordinates& position, const std::function<Lanes(const Index&)>& vector);

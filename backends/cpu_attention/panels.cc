@@ -116,6 +116,12 @@ Panels::Extent Panels::EachPanel(const RowBlock& block, const Index& first_key, 
     code_.If(HasAny(code_, band), [&] {
       StageExtras(block, first_row, first_key);
       Panel panel{.first_row = first_row, .pairs = PairsOf(block, first_row, first_key)};
+      panel.prefetch = [&](const Index& key) {
+        const int64_t keys = blocking_.block_keys;
+        for (const auto slot : {compiler::kKeys, compiler::kValues})
+          kernel_.PrefetchNextKeys(slot, block, first_key, number * keys + key,
+                                   blocking_.block_rows / blocking_.lanes * keys);
+      };
       panel.keys = TrimByMask(band, panel.pairs, skips);
       code_.If(HasAny(code_, panel.keys), [&] { emit_panel(panel, rows); });
     });

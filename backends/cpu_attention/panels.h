@@ -17,6 +17,7 @@ class Panels {
     Index first_row;
     Span keys;  // It starts with a whole tile. The keys outside it may be skipped.
     std::function<Pairs(const Index& key)> pairs;
+    std::function<void(const Index& key)> prefetch;  // It requests a share of the next block.
   };
   // The rows and the keys of all such panels. Both are empty if there are none.
   struct Extent {

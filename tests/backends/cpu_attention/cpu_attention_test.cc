@@ -47,6 +47,19 @@ TEST_CASE("few blocks of rows share out their keys, also where hidden keys have 
                         .has_gradient = false})));
 }
 
+TEST_CASE("a few queries read several heads of a long cache together", "[attention]") {
+  const int64_t queries = GENERATE(1, 7);
+  const compiler::AttentionSizes sizes{
+      .batches = 2, .heads = 6, .key_heads = 3, .queries = queries, .keys = 777, .features = 20, .value_features = 24};
+  CHECK(HasParts(Check({.sizes = sizes,
+                        .key_type = Type::kBF16,
+                        .value_type = Type::kBF16,
+                        .is_causal = true,
+                        .mask = Mask::kPadding,
+                        .bias = {1, 6, queries, 777},
+                        .has_gradient = false})));
+}
+
 TEST_CASE("a gradient shares out its rows, with further sums of any shape", "[attention]") {
   const Dims bias = GENERATE(Dims{1, 1, 350, 9}, Dims{2, 3, 1, 9}, Dims{2, 3, 350, 9});
   CHECK(HasParts(Check({.sizes = {.batches = 2, .heads = 3, .queries = 350, .keys = 9, .features = 4}, .bias = bias})));
