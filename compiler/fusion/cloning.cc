@@ -14,7 +14,7 @@ using enum Opcode;
 constexpr int64_t kMinRecomputedBytes = 1 << 20;
 constexpr size_t kMaxRecomputedSize = 64;
 // A GPU does this many operations on an element in the time that it takes to store the element and load it again.
-constexpr double kMaxWideningOperations = 24;
+constexpr double kMaxWideningOperations = 48;
 // The threads repeat the reductions of tiny rows only in a kernel of up to this size.
 constexpr int kMaxSizeForTinyRows = 48;
 // A kernel may compute both parts for each element, so only one of up to this size does.
@@ -107,7 +107,8 @@ bool IsWiderThanSources(const Sweep& sweep, Value value) {
       continue;
     }
     operations += OperationsOf(op.opcode);
-    if ((!Has(op.opcode, kElementwise) && op.opcode != kReshape) || operations > kMaxWideningOperations) return false;
+    const bool is_view = op.opcode == kReshape || op.opcode == kSlice;
+    if ((!Has(op.opcode, kElementwise) && !is_view) || operations > kMaxWideningOperations) return false;
     for (const Value operand : op.operands) {
       if (std::ranges::count(needed, operand) == 0) needed.push_back(operand);
     }

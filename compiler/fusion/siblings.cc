@@ -12,15 +12,17 @@ using enum Opcode;
 // Both kernels may still grow, and one that reaches kMaxKernelSize has to store its inner values.
 constexpr int kMaxJointSize = kMaxKernelSize * 2 / 3;
 constexpr size_t kMaxReadersOfArray = 4;
-constexpr int kMaxConversions = 4;
+constexpr int kMaxStepsToArray = 8;
 
 }  // namespace
 
 Value SiblingFinder::ArrayOf(Value value) const {
-  for (int steps = 0; steps < kMaxConversions; ++steps) {
+  for (int steps = 0; steps < kMaxStepsToArray; ++steps) {
     const Instruction& op = sweep_.computation[value];
-    if (op.opcode != kReshape && op.opcode != kConvert) break;
-    value = op.operands[0];
+    const auto is_array = [&](Value operand) { return sweep_.computation[operand].opcode != kBroadcast; };
+    const bool is_computed = Has(op.opcode, kElementwise) && !sweep_.demands[value].needs_memory();
+    if (op.opcode != kReshape && !(is_computed && std::ranges::count_if(op.operands, is_array) == 1)) break;
+    value = *std::ranges::max_element(op.operands, {}, is_array);
   }
   return value;
 }

@@ -21,7 +21,7 @@ class SiblingFinder {
   int64_t BytesReadBy(int group) const { return bytes_read_.contains(group) ? bytes_read_.at(group) : 0; }
 
  private:
-  // Returns the array that holds the value's elements, in any shape and type.
+  // Returns the array that the value is an element-wise function of, with no other input but broadcasts.
   Value ArrayOf(Value value) const;
 
   const Sweep& sweep_;

@@ -78,7 +78,8 @@ class Surveyor {
   bool SamplesDot(const Instruction& op) const {
     if (op.opcode != kGather) return false;
     const Instruction* source = &computation_[op.operands[0]];
-    for (int length = 0; length < kMaxViewChain && IsStridedView(source->opcode); ++length)
+    for (int length = 0; length < kMaxViewChain && (IsStridedView(source->opcode) || source->opcode == kConvert);
+         ++length)
       source = &computation_[source->operands[0]];
     return source->opcode == kDot && source->shape.Bytes() >= kMinSampledBytes &&
            source->shape.Count() >= kMinElementsPerSample * op.shape.Count();

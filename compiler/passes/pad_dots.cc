@@ -23,6 +23,8 @@ constexpr int kMaxDepth = 6;
 
 int64_t PaddedSize(int64_t size) { return RoundUp(size, size >= kMinLongSide ? kLongSideUnit : kShortSideUnit); }
 
+Dims WithLastDim(const Dims& dims, int64_t size) { return WithDim(dims, std::ssize(dims) - 1, size); }
+
 // Carries the padding of an array with the dimensions `from` through a reshape to `to`.
 std::optional<Dims> PaddedAfterReshape(const Dims& from, const Dims& padded, const Dims& to) {
   Dims result = to;
@@ -56,10 +58,20 @@ class Padder {
   }
 
  private:
+  // Whether the op is a slice or a pad that leaves the last dimension alone, as when each token predicts the next.
+  bool KeepsWholeRows(const Instruction& op) const {
+    if ((op.opcode != kSlice && op.opcode != kPad) || op.shape.rank() < 2) return false;
+    const bool shifts =
+        op.opcode == kPad && (op.attr<PadAttr>().low.back() != 0 || op.attr<PadAttr>().interior.back() != 0);
+    return !shifts && op.shape.dims.back() == builder_.dims(op.operands[0]).back();
+  }
+
   // Returns the dimensions that the value has with its padding, which are its own if it has none.
   Dims PaddedDimsOf(Value value, int depth = 0) const {
     const Instruction& op = builder_[value];
     if (slices_.contains(value)) return builder_.dims(op.operands[0]);
+    if (depth < kMaxDepth && KeepsWholeRows(op))
+      return WithLastDim(op.shape.dims, PaddedDimsOf(op.operands[0], depth + 1).back());
     if (depth == kMaxDepth || (op.opcode != kTranspose && op.opcode != kReshape)) return op.shape.dims;
     const Dims before = PaddedDimsOf(op.operands[0], depth + 1);
     if (op.opcode == kTranspose) return Pick(before, op.dims());
@@ -110,6 +122,17 @@ class Padder {
     if (depth < kMaxDepth && op.opcode == kReshape) {
       if (const auto before = PaddedAfterReshape(op.shape.dims, padded, builder_.dims(op.operands[0])))
         return builder_.Reshape(Widen(op.operands[0], *before, with_zeros, depth + 1), padded);
+    }
+    if (depth < kMaxDepth && KeepsWholeRows(op) && padded == WithLastDim(op.shape.dims, padded.back()) &&
+        PaddedDimsOf(value) == padded) {
+      // A pad's own fill reaches into the padding, so a pad is masked afterwards.
+      const bool masks_later = with_zeros && op.opcode == kPad;
+      Instruction whole = op;
+      whole.shape.dims = padded;
+      whole.operands[0] = Widen(op.operands[0], WithLastDim(builder_.dims(op.operands[0]), padded.back()),
+                                with_zeros && !masks_later, depth + 1);
+      const Value widened = builder_.Add(std::move(whole));
+      return masks_later ? Mask(widened, op.shape.dims, builder_.ZeroFor(value)) : widened;
     }
     if (!with_zeros && IsGenerated(value)) return WidenOperands(op, padded);
     PadAttr padding = PadAttr::None(padded.size());

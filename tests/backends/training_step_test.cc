@@ -113,6 +113,18 @@ TEST_CASE("padding changes no result, on any side of a dot") {
   }
 }
 
+TEST_CASE("padding passes through slices and pads of whole rows") {
+  const Computation before =
+      Parse(R"(x = bf16[6,8] parameter(0)  w = bf16[8,13] parameter(1)  v = bf16[13,8] parameter(2)
+      d = bf16[6,13] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      s = bf16[5,13] slice(d), slice={[1:6], [0:13]}  e = bf16[5,13] exponential(s)  fill = bf16[] constant(inf)
+      p = bf16[7,13] pad(e, fill), padding=0_2x0_0  a = bf16[13,8] exponential(v)
+      y = bf16[7,8] dot(p, a), lhs_contracting_dims={1}, rhs_contracting_dims={0})");
+  const Computation after = Padded(before);
+  CHECK(bool{Evaluated(after) == Evaluated(before)});
+  CHECK(std::ranges::count(after.instructions, Shape{Type::kBF16, {5, 16}}, &Instruction::shape) == 2);
+}
+
 TEST_CASE("on a GPU one kernel turns padded logits into their gradient, and nothing else of their size is stored") {
   const std::string text = CrossEntropy(4096, 50257, 768, GENERATE(kBatchedRows, kCountedRows));
   CHECK(LargeKernelsOnGpu(text, 4096 * 50257) == std::vector<std::string>{"bf16[4096,50304]"});
