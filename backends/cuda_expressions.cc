@@ -77,7 +77,7 @@ std::string_view FloatFunction(Opcode opcode, Type type) {
     case kCos: return "cos";
     case kCosh: return "cosh";
     case kErf: return "erf";
-    case kErfc: return "erfc";
+    case kErfc: return type == Type::kBF16 ? "scalar::FastErfc" : "erfc";
     case kExp: return is_fast ? "scalar::FastExp" : "exp";
     case kExpm1: return "expm1";
     case kFloor: return "floor";

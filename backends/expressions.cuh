@@ -187,6 +187,19 @@ __device__ inline float FastTanh(float x) {
   asm("tanh.approx.f32 %0, %0;" : "+f"(x));
   return x;
 }
+// The polynomial is a minimax fit of log2(erfc(x)) / x, up to where erfc underflows. The relative error is under 2^-10.
+__device__ inline float FastErfc(float x) {
+  constexpr float kUnderflow = 10.25F;
+  constexpr float kCoefficients[] = {4.0342593e-07F, -1.8812933e-05F, 0.00037470222F, -0.0042081696F,
+                                     0.02987426F,    -0.1446106F,     -0.92394821F,   -1.6260622F};
+  const float size = Minimum(fabs(x), kUnderflow);
+  float sum = kCoefficients[0];
+#pragma unroll
+  for (int i = 1; i < sizeof(kCoefficients) / sizeof(float); ++i) sum = fmaf(sum, size, kCoefficients[i]);
+  float tail;
+  asm("ex2.approx.f32 %0, %1;" : "=f"(tail) : "f"(sum * size));
+  return x < 0 ? 2 - tail : tail;
+}
 
 __device__ inline s32 BitsOf(float x) { return WithBits<s32>(x); }
 __device__ inline s64 BitsOf(double x) { return WithBits<s64>(x); }

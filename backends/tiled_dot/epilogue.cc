@@ -27,12 +27,19 @@ constexpr int kAccessInstructions = 8;
 // Estimates the instructions for one element.
 int InstructionsOf(const Instruction& op) {
   constexpr int kHardwareFunction = 6;
+  constexpr int kPolynomial = 16;
   constexpr int kLibraryFunction = 40;
   if (op.opcode == kConstant || (op.opcode == kConvert && !IsNarrowFloat(op.type()))) return 0;
   if (!Has(op.opcode, compiler::kCostly)) return 1;
-  const bool is_fast = op.opcode == kExp || op.opcode == kDivide || op.opcode == kLogistic ||
-                       (op.opcode == kTanh && op.type() == Type::kBF16);
-  return is_fast ? kHardwareFunction * (IsNarrowFloat(op.type()) ? 1 : 2) : kLibraryFunction;
+  switch (op.opcode) {
+    case kDivide:
+    case kExp:
+    case kLogistic: return IsNarrowFloat(op.type()) ? kHardwareFunction : kPolynomial;
+    case kTanh: return op.type() == Type::kBF16 ? 1 : kPolynomial;
+    case kErf: return kPolynomial;
+    case kErfc: return op.type() == Type::kBF16 ? kPolynomial : kLibraryFunction;
+    default: return kLibraryFunction;
+  }
 }
 
 class EpilogueWriter {
