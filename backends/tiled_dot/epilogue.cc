@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
 #include "backends/cuda_expressions.h"
+#include "backends/tiled_dot/strip_code.h"
 #include "compiler/passes/excess_precision.h"
 
 namespace hlofarm::backends::tiled_dot {
@@ -17,12 +18,12 @@ using compiler::Atom;
 
 // A thread holds the inputs of at least two strips.
 constexpr int64_t kMaxInputRegisters = 44;
-constexpr int64_t kRegisterBytes = 4;
-constexpr int kMaxSingleLoads = 8;
+// More loads than this are mostly of single elements, from an array that is read across its rows.
+constexpr int64_t kMaxLoads = 12;
 // This bounds the time to compile, whatever the same value's many positions would take.
 constexpr size_t kMaxStatements = 2048;
 // A load or a store of a strip takes this many instructions, with its address.
-constexpr int kAccessInstructions = 8;
+constexpr int kAccessInstructions = 6;
 
 // Estimates the instructions for one element.
 int InstructionsOf(const Instruction& op) {
@@ -42,6 +43,11 @@ int InstructionsOf(const Instruction& op) {
   }
 }
 
+// Returns the member of Pairs that computes the op, or nothing.
+std::string_view PairFunctionOf(Opcode opcode) {
+  return opcode == kAdd ? "Add" : opcode == kSubtract ? "Subtract" : opcode == kMultiply ? "Multiply" : "";
+}
+
 class EpilogueWriter {
  public:
   EpilogueWriter(const Computation& computation, const Matmul& matmul, const std::vector<bool>& is_member)
@@ -51,11 +57,14 @@ class EpilogueWriter {
     epilogue_.outputs = outputs;
     epilogue_.tile_widths = TileWidthsOf(matmul_);
     for (size_t slot = 0; slot < outputs.size(); ++slot) Store(outputs[slot], Cat("out", slot));
-    if (epilogue_.tile_widths.empty() || epilogue_.input_registers > kMaxInputRegisters ||
-        single_loads_ > kMaxSingleLoads)
+    if (epilogue_.tile_widths.empty() || inputs_.size() > kMaxLoads ||
+        inputs_.registers() + columns_.registers() / 2 > kMaxInputRegisters)
       return std::nullopt;
-    epilogue_.instructions = static_cast<double>(instructions_) / kStripLength;
-    epilogue_.definition = DefineStruct();
+    const Statements::Code code = code_.Finish();
+    epilogue_.instructions =
+        static_cast<double>(code.instructions + inputs_.size() * kAccessInstructions) / kStripLength;
+    epilogue_.input_registers = inputs_.registers();
+    epilogue_.definition = DefineStruct(code.text);
     return std::move(epilogue_);
   }
 
@@ -76,6 +85,12 @@ class EpilogueWriter {
       }
     }
     return text + ")";
+  }
+
+  bool DependsOnRow(const Index& index) const {
+    return std::ranges::any_of(index.terms, [&](const compiler::Term& term) {
+      return (!row_.terms.empty() && term.atom == row_.terms[0].atom) || DependsOnRow(algebra_.atom(term.atom).operand);
+    });
   }
 
   // Returns the value of an index in one strip, if it depends on nothing else.
@@ -102,16 +117,6 @@ class EpilogueWriter {
     return at;
   }
 
-  // Returns the name of a constant with this value, which is defined unless it already is.
-  std::string Define(const std::string& expression, int instructions) {
-    const auto [entry, is_new] = names_.try_emplace(expression, Cat("v", names_.size()));
-    if (is_new) {
-      Append(statements_, "const auto ", entry->second, " = ", expression, ";\n");
-      instructions_ += instructions;
-    }
-    return entry->second;
-  }
-
   // The epilogue fails once no width of tile is left.
   std::string Fail() {
     epilogue_.tile_widths.clear();
@@ -119,7 +124,7 @@ class EpilogueWriter {
   }
 
   std::string At(Value value, const Index& position) {
-    if (epilogue_.tile_widths.empty() || names_.size() > kMaxStatements) return Fail();
+    if (epilogue_.tile_widths.empty() || code_.size() > kMaxStatements) return Fail();
     const Index plain = algebra_.Unassumed(position);
     const std::string key = Encode(value, plain);
     if (const auto known = elements_.find(key); known != elements_.end()) return known->second;
@@ -129,27 +134,59 @@ class EpilogueWriter {
 
   std::string Compute(Value value, const Index& position) {
     const Instruction& op = computation_[value];
-    if (std::ranges::count(matmul_.sums, value) > 0) return Widen(op.type(), ReadSum(value, position));
+    if (std::ranges::count(matmul_.sums, value) > 0) return ReadSum(value, position);
     epilogue_.is_plain &= op.opcode == kReshape || op.opcode == kTranspose;
-    if (!is_member_[value]) return Widen(op.type(), ReadInput(value, position));
-    std::string element;
-    if (op.opcode == kReshape) {
-      element = At(op.operands[0], position);
-    } else if (op.opcode == kIota) {
-      const std::string number = Text(Unflatten(position, op.shape.dims)[op.index()]);
-      element = Define(CudaRounded(op.type(), Cat(CudaValueType(op.type()), number)), 2);
-    } else if (Has(op.opcode, compiler::kMovesData) && op.opcode != kBitcastConvert) {
-      element = Move(op, Unflatten(position, op.shape.dims));
-    } else {
-      std::vector<std::string> operands;
-      for (const Value operand : op.operands) operands.push_back(At(operand, position));
-      element = Define(CudaExpression(computation_, op, operands), InstructionsOf(op));
+    if (!is_member_[value]) return ReadInput(value, position);
+    const Index half = algebra_.Divide(position, 2).remainder;
+    if (IsHalf(op.type()) && op.shape.Count() % 2 == 0 && half.terms.empty()) {
+      if (const std::optional<std::string> word = ComputePair(value, position - half))
+        return code_.Unpack(op.type(), *word, half.constant);
     }
-    return rounds_[value] ? Define(CudaRounded(op.type(), element), 1) : element;
+    const std::string element = Unrounded(op, position);
+    return rounds_[value] ? code_.Define(CudaRounded(op.type(), element), 1) : element;
   }
 
-  std::string Widen(Type type, const std::string& stored) {
-    return Define(CudaValueOfStored(type, stored), ByteWidth(type) < kRegisterBytes ? 1 : 0);
+  // Returns a word with the elements at an even position and the next, if that takes fewer instructions.
+  std::optional<std::string> ComputePair(Value value, const Index& even) {
+    const Instruction& op = computation_[value];
+    const auto pack = [&](Value operand) { return Pack(op.type(), operand, even); };
+    const auto is_packed = [&](Value operand) {
+      const std::string low = At(operand, even);
+      return code_.ArePacked(low, At(operand, even + 1));
+    };
+    if (compiler::RoundsToOwnType(op) || (op.opcode == kConvert && computation_[op.operands[0]].type() == Type::kF32))
+      return pack(op.operands[0]);
+    if (const std::string_view function = PairFunctionOf(op.opcode);
+        !function.empty() && std::ranges::any_of(op.operands, is_packed)) {
+      const auto words = compiler::ListOf<std::vector<std::string>>(op.operands, pack);
+      return code_.Define(Cat("Pairs<", HalfTypeOf(op.type()), ">::", function, "(", absl::StrJoin(words, ", "), ")"),
+                          1);
+    }
+    if (!rounds_[value]) return std::nullopt;
+    const std::string low = Unrounded(op, even);
+    return code_.Pack(op.type(), low, Unrounded(op, even + 1));
+  }
+
+  std::string Pack(Type type, Value value, const Index& even) {
+    const std::string low = At(value, even);
+    return code_.Pack(type, low, At(value, even + 1));
+  }
+
+  std::string Unrounded(const Instruction& op, const Index& position) {
+    if (op.opcode == kReshape) return At(op.operands[0], position);
+    if (op.opcode == kIota) {
+      const std::string number = Text(Unflatten(position, op.shape.dims)[op.index()]);
+      return code_.Define(CudaRounded(op.type(), Cat(CudaValueType(op.type()), number)), 2);
+    }
+    if (Has(op.opcode, compiler::kMovesData)) return Move(op, Unflatten(position, op.shape.dims));
+    const auto operands =
+        compiler::ListOf<std::vector<std::string>>(op.operands, [&](Value operand) { return At(operand, position); });
+    return code_.Define(CudaExpression(computation_, op, operands), InstructionsOf(op));
+  }
+
+  std::string ValueInStrip(Type type, const std::string& strip, int64_t lane) {
+    if (IsHalf(type)) return code_.Unpack(type, Cat(strip, ".words[", lane / 2, "]"), lane % 2);
+    return code_.Define(CudaValueOfStored(type, Cat(strip, "[", lane, "]")), ByteWidth(type) == 1 ? 1 : 0);
   }
 
   std::string At(Value value, const Coordinates& at) {
@@ -197,7 +234,7 @@ class EpilogueWriter {
     }
     std::string element = At(value, at);
     if (conditions.empty() || otherwise.empty()) return element;
-    return Define(Cat(absl::StrJoin(conditions, " && "), " ? ", element, " : ", otherwise), 1);
+    return code_.Define(Cat(absl::StrJoin(conditions, " && "), " ? ", element, " : ", otherwise), 1);
   }
 
   std::string ReadSum(Value value, const Index& position) {
@@ -206,28 +243,14 @@ class EpilogueWriter {
     if (matmul_.is_transposed) std::swap(at[1], at[2]);
     const auto [strip, lane] = algebra_.Divide(at[2], kStripLength);
     if (at[0] != matrix_ || at[1] != row_ || !lane.terms.empty()) return Fail();
-    return Cat(SumsAt(value, strip), "[", lane.constant, "]");
+    return ValueInStrip(matmul_.sum_type, SumsAt(value, strip), lane.constant);
   }
 
   std::string SumsAt(Value value, const Index& strip) {
     const std::string load = Cat("sums(", std::ranges::find(matmul_.sums, value) - matmul_.sums.begin(), ", ",
                                  Text(strip * kStripLength), ")");
-    if (strip != strip_ && std::ranges::count(loads_, load) == 0) KeepWidthsThatHold(strip);
-    return FieldOf(load, matmul_.sum_type, /*is_strip=*/true);
-  }
-
-  // Returns the member of the strip's inputs that holds what `load` gives.
-  std::string FieldOf(const std::string& load, Type type, bool is_strip) {
-    const auto field = std::ranges::find(loads_, load) - loads_.begin();
-    if (field == std::ssize(loads_)) {
-      loads_.push_back(load);
-      Append(fields_, is_strip ? Cat("Strip<", CudaStoredType(type), ">") : CudaStoredType(type), " field", field,
-             ";\n");
-      epilogue_.input_registers += CeilDiv(ByteWidth(type) * (is_strip ? kStripLength : 1), kRegisterBytes);
-      single_loads_ += is_strip ? 0 : 1;
-      instructions_ += kAccessInstructions;
-    }
-    return Cat("inputs.field", field);
+    if (strip != strip_ && !inputs_.Contains(load)) KeepWidthsThatHold(strip);
+    return inputs_.Add(load, matmul_.sum_type, /*is_strip=*/true);
   }
 
   void KeepWidthsThatHold(const Index& other_strip) {
@@ -254,31 +277,27 @@ class EpilogueWriter {
     const bool is_in_strip = lane.terms.empty() && shape.Count() % kStripLength == 0;
     input->is_read_in_step &= is_in_strip && first == first_;
     const std::string address = Cat("in", input - inputs.begin(), " + ", Text(is_in_strip ? first : position));
-    if (!is_in_strip) return FieldOf(Cat("*(", address, ")"), shape.type, /*is_strip=*/false);
-    return Cat(FieldOf(Cat("LoadStrip(", address, ")"), shape.type, /*is_strip=*/true), "[", lane.constant, "]");
+    Loads& loads = DependsOnRow(position) ? inputs_ : columns_;
+    if (!is_in_strip)
+      return code_.Define(CudaValueOfStored(shape.type, loads.Add(Cat("*(", address, ")"), shape.type, false)), 1);
+    return ValueInStrip(shape.type, loads.Add(Cat("LoadStrip(", address, ")"), shape.type, true), lane.constant);
   }
 
   void Store(Value output, const std::string& pointer) {
     const Shape& shape = computation_.shape(output);
-    const std::string address = Cat(pointer, " + ", Text(first_));
     epilogue_.bytes += shape.Bytes();
-    instructions_ += kAccessInstructions;
-    while (is_member_[output] && computation_[output].opcode == kReshape) output = computation_[output].operands[0];
-    if (std::ranges::count(matmul_.sums, output) > 0 && !matmul_.is_transposed)
-      return Append(statements_, "StoreStrip(", SumsAt(output, strip_), ", ", address, ");\n");
-    const bool is_half = shape.type == Type::kBF16 || shape.type == Type::kF16;
-    std::vector<std::string> lanes;
-    for (int64_t lane = 0; lane < kStripLength; ++lane) {
-      const std::string element = At(output, first_ + lane);
-      lanes.push_back(is_half ? element : CudaStoredOfValue(shape.type, element));
+    std::vector<std::string> parts;
+    for (int64_t lane = 0; lane < kStripLength; lane += IsHalf(shape.type) ? 2 : 1) {
+      parts.push_back(IsHalf(shape.type) ? Pack(shape.type, output, first_ + lane)
+                                         : CudaStoredOfValue(shape.type, At(output, first_ + lane)));
     }
-    instructions_ += is_half ? kStripLength / 2 : 0;
-    Append(statements_, "StoreStrip(",
-           is_half ? Cat("RoundToStrip<", HalfTypeOf(shape.type)) : Cat("MakeStrip<", CudaStoredType(shape.type)),
-           ">({", absl::StrJoin(lanes, ", "), "}), ", address, ");\n");
+    const std::string strip =
+        IsHalf(shape.type) ? Cat("Strip<u16>{{", absl::StrJoin(parts, ", "), "}}")
+                           : Cat("MakeStrip<", CudaStoredType(shape.type), ">({", absl::StrJoin(parts, ", "), "})");
+    code_.AddStore(Cat("StoreStrip(", strip, ", ", pointer, " + ", Text(first_), ");\n"), kAccessInstructions);
   }
 
-  std::string DefineStruct() const {
+  std::string DefineStruct(std::string_view statements) const {
     int64_t largest = 0;
     for (const Instruction& op : computation_.instructions) largest = std::max(largest, op.shape.Count());
     std::string text = Cat("struct Epilogue {\nusing Position = ", largest <= INT32_MAX ? "u32" : "u64", ";\n");
@@ -287,9 +306,10 @@ class EpilogueWriter {
     for (size_t slot = 0; slot < epilogue_.outputs.size(); ++slot)
       Append(text, CudaStoredType(computation_[epilogue_.outputs[slot]].type()), "* out", slot, ";\n");
     constexpr std::string_view kPlace = "Position matrix, Position row, Position strip";
-    return Cat(text, "struct Inputs {\n", fields_, "};\n__device__ Inputs Load(const auto& sums, ", kPlace,
-               ") const {\nreturn {", absl::StrJoin(loads_, ",\n"),
-               "};\n}\n__device__ void Finish(const Inputs& inputs, ", kPlace, ") const {\n", statements_, "}\n};\n");
+    return Cat(text, columns_.Define("Columns", "LoadColumns", "Position matrix, Position strip"),
+               inputs_.Define("Inputs", "Load", Cat("const auto& sums, ", kPlace)),
+               "__device__ void Finish(const Columns& columns, const Inputs& inputs, ", kPlace, ") const {\n",
+               statements, "}\n};\n");
   }
 
   const Computation& computation_;
@@ -304,12 +324,9 @@ class EpilogueWriter {
 
   Epilogue epilogue_;
   absl::flat_hash_map<std::string, std::string> elements_;  // By their value and position.
-  absl::flat_hash_map<std::string, std::string> names_;     // By their expression.
-  std::string statements_;
-  std::vector<std::string> loads_;
-  std::string fields_;
-  int64_t instructions_ = 0;
-  int single_loads_ = 0;
+  Loads columns_{"columns"};
+  Loads inputs_{"inputs"};
+  Statements code_;
 };
 
 }  // namespace

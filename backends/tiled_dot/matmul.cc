@@ -61,7 +61,7 @@ int64_t Matmul::Steps() const {
 }
 
 std::optional<options::Refusal> CheckMatmul(const Matmul& matmul) {
-  if (matmul.operand_type != Type::kBF16 && matmul.operand_type != Type::kF16)
+  if (!IsHalf(matmul.operand_type))
     return MakeRefusal(kRefusedType, "it multiplies bf16 and f16, not ", Name(matmul.operand_type));
   if (matmul.sum_type != matmul.operand_type && matmul.sum_type != Type::kF32)
     return MakeRefusal(kRefusedType, "its sums are f32 or of the operands' type, not ", Name(matmul.sum_type));

@@ -15,6 +15,7 @@ inline constexpr int64_t kTileRows = 128;
 inline constexpr int64_t kSide = 64;
 inline constexpr int64_t kStripLength = 8;
 
+inline bool IsHalf(Type type) { return type == Type::kBF16 || type == Type::kF16; }
 inline std::string_view HalfTypeOf(Type type) { return type == Type::kBF16 ? "HalfType::kBF16" : "HalfType::kF16"; }
 
 // The place of a batch of matrices in an array, counted in elements.

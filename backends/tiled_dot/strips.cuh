@@ -43,26 +43,37 @@ __device__ Strip<Stored> MakeStrip(const Stored (&elements)[kStripLength]) {
   return strip;
 }
 
-// Rounds two values with each instruction.
+// Computes on both halves of a word. Each result is rounded, so no two ops are fused.
 template <hopper::HalfType kType>
-__device__ Strip<u16> RoundToStrip(const float (&values)[kStripLength]) {
-  Strip<u16> strip;
-#pragma unroll
-  for (int i = 0; i < kStripLength / 2; ++i) strip.words[i] = hopper::PackPair<kType>(values[2 * i], values[2 * i + 1]);
-  return strip;
-}
+struct Pairs {
+#define HF_PAIR_FUNCTION(name, instruction)                         \
+  static __device__ u32 name(u32 a, u32 b) {                        \
+    if constexpr (kType == hopper::HalfType::kBF16) {               \
+      asm(instruction ".rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b)); \
+    } else {                                                        \
+      asm(instruction ".rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));  \
+    }                                                               \
+    return a;                                                       \
+  }
+  HF_PAIR_FUNCTION(Add, "add")
+  HF_PAIR_FUNCTION(Subtract, "sub")
+  HF_PAIR_FUNCTION(Multiply, "mul")
+#undef HF_PAIR_FUNCTION
+};
 
 // The epilogue that only stores the sums.
 template <typename Dot, bool kIsBatched>
 struct StoreSums {
+  struct Columns {};
   using Inputs = Strip<typename Dot::Sum>;
 
   typename Dot::Sum* out;
 
+  __device__ Columns LoadColumns(u32 /*matrix*/, u32 /*strip*/) const { return {}; }
   __device__ Inputs Load(const auto& sums, u32 /*matrix*/, u32 /*row*/, u32 strip) const {
     return sums(0, strip * kStripLength);
   }
-  __device__ void Finish(const Inputs& sums, u64 matrix, u32 row, u32 strip) const {
+  __device__ void Finish(const Columns& /*columns*/, const Inputs& sums, u64 matrix, u32 row, u32 strip) const {
     StoreStrip(sums, out + ((kIsBatched ? matrix * Dot::kM : 0) + row) * Dot::kN + strip * kStripLength);
   }
 };

@@ -7,8 +7,9 @@
 //
 // `Dot` has the sizes and layouts. Its siblings are dots with the same left operand, whose right operands are loaded
 // side by side. Its addends are dots that are summed, whose steps follow each other. `Epilogue` has
-//   Inputs Load(sums, matrix, row, strip), which reads all that one strip of a row needs, and
-//   void Finish(inputs, matrix, row, strip), which computes and stores that strip.
+//   Columns LoadColumns(matrix, strip), which reads what a strip needs in every row,
+//   Inputs Load(sums, matrix, row, strip), which reads the rest for one row, and
+//   void Finish(columns, inputs, matrix, row, strip), which computes and stores the strip.
 // sums(sibling, column) gives a strip of the row's sums.
 #pragma once
 
@@ -154,8 +155,7 @@ class Block {
       has_next = order_.Find(number, next);
       if (multiplies && has_next) continue;
       const u32 first_thread = has_next ? kMultiplyingWarps * kWarpSize : 0;
-      sums_full().Wait(parity);
-      RunEpilogue(tile, threadIdx.x - first_thread, Dot::kThreads - kWarpSize - first_thread);
+      RunEpilogue(tile, threadIdx.x - first_thread, Dot::kThreads - kWarpSize - first_thread, parity);
       if (has_next) ArriveAsWarp(sums_empty());
     }
   }
@@ -212,41 +212,40 @@ class Block {
     ArriveAsWarp(sums_full());
   }
 
-  // Few warps run this, so each must hide latencies itself. It loads a batch of strips while it computes the batch
-  // before.
-  __device__ void RunEpilogue(const Tile& tile, u32 thread, u32 threads) const {
+  // A thread takes one strip of every few rows. Few warps run this, so each must hide latencies itself. It loads a
+  // batch of rows while it computes the batch before.
+  __device__ void RunEpilogue(const Tile& tile, u32 thread, u32 threads, u32 parity) const {
     constexpr int kBatch = Dot::kStripsInBatch;
     constexpr u32 kStripsInRow = Dot::kTileColumns / kStripLength;
-    constexpr u32 kLastStrip = Dot::kN / kStripLength - 1;
-    constexpr bool kHasWholeTiles = Dot::kN % Dot::kTileColumns == 0;
-    const u32 count = min(max(tile.end_row - tile.row, 0), kTileRows) * kStripsInRow;
-    const auto strip_of = [&](u32 number) { return u32(tile.column) / kStripLength + number % kStripsInRow; };
-    // Past the tile's end it repeats a strip, which takes no branch.
-    const auto load = [&](u32 number) {
-      const u32 row = min(number, count - 1) / kStripsInRow;
-      const u32 strip = kHasWholeTiles ? strip_of(number) : min(strip_of(number), kLastStrip);
-      const auto sums = [&](int sibling, u32 column) { return sum_tile().Load(sibling, row, column - tile.column); };
-      return epilogue_.Load(sums, tile.matrix, tile.row + row, strip);
-    };
-    if (thread >= count) return;
+    const u32 stride = threads / kStripsInRow;
+    const u32 rows = min(max(tile.end_row - tile.row, 0), kTileRows);
+    const u32 strip = u32(tile.column) / kStripLength + thread % kStripsInRow;
+    u32 row = thread / kStripsInRow;
+    if (row >= min(stride, rows) || strip >= Dot::kN / kStripLength) return sums_full().Wait(parity);
+    const typename Epilogue::Columns columns = epilogue_.LoadColumns(tile.matrix, strip);
     typename Epilogue::Inputs next[kBatch];
+    // Past the tile's end this repeats a row, which takes no branch.
+    const auto load_next = [&](u32 first) {
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) next[i] = load(thread + i * threads);
+      for (int i = 0; i < kBatch; ++i) {
+        const u32 own = min(first + i * stride, rows - 1);
+        const auto sums = [&](int sibling, u32 column) { return sum_tile().Load(sibling, own, column - tile.column); };
+        next[i] = epilogue_.Load(sums, tile.matrix, tile.row + own, strip);
+      }
+    };
+    sums_full().Wait(parity);
+    load_next(row);
 #pragma unroll 1
-    for (u32 number = thread; number < count;) {
+    while (row < rows) {
       typename Epilogue::Inputs queue[kBatch];
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) queue[i] = next[i];
-      const u32 end = min(number + kBatch * threads, count);
-      if (end < count) {
-#pragma unroll
-        for (int i = 0; i < kBatch; ++i) next[i] = load(end + i * threads);
-      }
+      const u32 end = min(row + kBatch * stride, rows);
+      if (end < rows) load_next(end);
       // If this loop were unrolled, the assembler would move its arithmetic ahead of those loads.
 #pragma unroll 1
-      for (; number < end; number += threads) {
-        if (kHasWholeTiles || strip_of(number) <= kLastStrip)
-          epilogue_.Finish(queue[0], tile.matrix, tile.row + number / kStripsInRow, strip_of(number));
+      for (; row < end; row += stride) {
+        epilogue_.Finish(columns, queue[0], tile.matrix, tile.row + row, strip);
 #pragma unroll
         for (int i = 1; i < kBatch; ++i) queue[i - 1] = queue[i];
       }

@@ -26,8 +26,6 @@ constexpr double kPossibleWin = 0.99;
 
 BackendInfo InfoOfBackend() { return {.name = kName, .device = options::DeviceKind::kCuda, .compiles_kernels = true}; }
 
-bool IsHalf(Type type) { return type == Type::kBF16 || type == Type::kF16; }
-
 bool HasOnlyWideHalfDots(const CompileUnit& unit) {
   const Computation& computation = unit.computation;
   const auto suits = [&](const Instruction& op) {

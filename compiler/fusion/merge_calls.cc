@@ -85,11 +85,6 @@ class Merger {
            !ShapeOfKernel(BodyOf(value)).update && !IsFusedLoop(BodyOf(value));
   }
 
-  bool IsBatchedDot(Value value) const {
-    const Instruction* contraction = ContractionOf(value);
-    return contraction && contraction->opcode == Opcode::kDot && contraction->shape.rank() > 2;
-  }
-
   bool IsHalfDotOnGpu(Value call) const {
     const Instruction& op = *ContractionOf(call);
     const Type type = BodyOf(call)[op.operands[0]].type();
@@ -133,19 +128,13 @@ class Merger {
   }
 
   void Grow(Value contraction) {
-    bool ends_attention = false;
     for (const Value operand : fused_[contraction].operands) {
       const Value producer = CallOf(operand);
-      if (calls_[producer].has_other_readers || !IsPlainKernel(producer, kMaxResults)) continue;
-      const bool is_softmax = IsBatchedDot(contraction) && ShapeOfKernel(BodyOf(producer)).rows > 0 &&
-                              std::ranges::any_of(fused_[producer].operands, [&](Value scores) {
-                                return IsMergedInto(producer, scores) && IsBatchedDot(scores);
-                              });
-      if (is_softmax || (CountMergedInputs(producer) == 0 && !OverwritesLargeRows(producer)))
+      if (!calls_[producer].has_other_readers && IsPlainKernel(producer, kMaxResults) &&
+          CountMergedInputs(producer) == 0 && !OverwritesLargeRows(producer))
         calls_[producer].is_merged = true;
-      ends_attention |= is_softmax;
     }
-    calls_[contraction].is_merged = !ends_attention && TakesFirstReader(contraction);
+    calls_[contraction].is_merged = TakesFirstReader(contraction);
   }
 
   Values CopiesOf(std::span<const Value> values) const {

@@ -6,9 +6,9 @@
 
 namespace hlofarm::compiler {
 
-// Merges each dot or convolution with the kernels that feed only it and with the kernel that alone reads it, and the
-// two dots of an attention block with the softmax between them. On a GPU, a dot of 16-bit floats also merges with an
-// element-wise kernel that is the first of several readers, and is then a further result.
+// Merges each dot or convolution with the kernels that feed only it and with the kernel that alone reads it. On a GPU,
+// a dot of 16-bit floats also merges with an element-wise kernel that is the first of several readers, and is then a
+// further result.
 Computation MergeAroundContractions(const Computation& fused, options::DeviceKind device);
 
 }  // namespace hlofarm::compiler

@@ -26,10 +26,9 @@ struct Partition {
   std::vector<Body> called;  // The original body of each call of the program, in order, with its own origins.
 };
 
-// Merges each dot or convolution with the kernels that feed only it and with the kernel that alone reads it, and the
-// two dots of an attention block with the softmax between them. It then gives one computation to all calls that are
-// equal but for scalar constants and the starts of slices (see shared_slices.h). The scalars that differ among them
-// become further parameters.
+// Merges each dot or convolution with the kernels around it (see merge_calls.h). It then gives one computation to all
+// calls that are equal but for scalar constants and the starts of slices (see shared_slices.h). The scalars that differ
+// among them become further parameters.
 Partition PartitionProgram(const Computation& fused, options::DeviceKind device);
 
 // Checks each computation, and the program against the computations and the constants.

@@ -54,18 +54,6 @@ TEST_CASE("a dot with large operands does not wait for a distant reader") {
   CHECK(passing(12) == Texts{"dot add x1", "dot x12"});
 }
 
-TEST_CASE("the two dots of an attention block merge with the normalisation between them") {
-  const char* batched =
-      ", lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={2}, rhs_contracting_dims={1}  ";
-  CHECK(ComputationsOf(Partitioned(
-            Cat(kSumBody,
-                "ENTRY e { q = f32[2,32,8] parameter(0)  k = f32[2,8,32] parameter(1)  v = f32[2,32,8] parameter(2)",
-                "  s = f32[2,32,32] dot(q, k)", batched, R"(e = f32[2,32,32] exponential(s)  z = f32[] constant(0)
-            t = f32[2,32] reduce(e, z), dimensions={2}, to_apply=sum  b = f32[2,32,32] broadcast(t), dimensions={0,1}
-            p = f32[2,32,32] divide(e, b)  y = f32[2,32,8] dot(p, v))",
-                batched, "}"))) == Texts{"dot exponential reduce broadcast divide dot x1"});
-}
-
 TEST_CASE("element-wise kernels of equal size are one computation, in any shape and in any model") {
   const Partition matrix = Partitioned("x = f32[4,6] parameter(0)  y = f32[4,6] tanh(x)");
   const Partition vector = Partitioned("other = s32[] parameter(0)\nv = f32[24] parameter(1)  t = f32[24] tanh(v)");
