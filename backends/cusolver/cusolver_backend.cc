@@ -23,7 +23,7 @@ constexpr int64_t kMaxRowsPerBatchedMatrix = 128;
 // so it is quicker on more matrices, unless each is large enough to bound it by memory.
 constexpr int64_t kMinRowsToReduce = 64;
 constexpr int64_t kMaxSmallMatricesToReduce = 2;
-constexpr int64_t kLargeMatrixBytes = 4 << 20;
+constexpr int64_t kLargeMatrixBytes = 16 << 20;
 // gesvdj rejects a matrix of many millions of rows, however narrow it is.
 constexpr int64_t kMaxJacobiRows = 1 << 20;
 
