@@ -14,6 +14,8 @@
 namespace hlofarm::kernels {
 
 inline constexpr int kCacheLineBytes = 128;
+// The bits of an f32 that a TF32 has.
+inline constexpr u32 kTf32Bits = 0xffffe000;
 
 #ifdef __CUDACC__
 
@@ -34,6 +36,7 @@ __device__ inline u32 RoundToTf32(float x) {
   asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
 #else
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+  bits &= kTf32Bits;
 #endif
   return bits;
 }

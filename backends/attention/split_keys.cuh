@@ -237,8 +237,8 @@ class SplitKeys {
         const ScoreIndex at = IndexOf(row, InRange<Op::kKeys, kRun>(first + step));
         const Four value = v_.Read(v_.Row(batch_, at.key, key_head_), feature);
         const bool is_hidden = !IsVisible(op_, at) && at.key == first + step;
-        const float factor = is_hidden ? op_.Dropout(at) : 0;
-        Unrolled<4>([&](int i) { of_run[i] += factor * value.elements[i]; });
+        const float factor = op_.Dropout(at);
+        Unrolled<4>([&](int i) { of_run[i] += is_hidden ? factor * value.elements[i] : 0; });
         count += is_hidden ? 1 : 0;
       });
       Unrolled<4>([&](int i) { sums[i] += of_run[i]; });

@@ -7,6 +7,7 @@
 #include "tests/support/cuda_emulator.h"
 // The emulator must come first.
 #include "backends/narrow_floats.cuh"
+#include "backends/warp_matrices.cuh"
 
 namespace hlofarm::kernels {
 
@@ -48,7 +49,6 @@ inline void MmaF16(float (&c)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   EmulateMma(c, a, b0, b1, ProductOfPairs<FromF16>);
 }
 
-inline constexpr u32 kTf32Bits = 0xffffe000;
 inline void MmaTf32(float (&c)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   EmulateMma(c, a, b0, b1,
              [](u32 x, u32 y) { return double{WithBits<float>(x & kTf32Bits)} * WithBits<float>(y & kTf32Bits); });
@@ -77,7 +77,7 @@ template <int kBytes>
 void CopyAsync(void* shared, const void* global, bool is_valid = true) {
   std::array<u8, kBytes> bytes{};
   if (is_valid) std::memcpy(bytes.data(), global, kBytes);
-  std::memset(shared, ~0, kBytes);
+  std::memset(shared, 0xff, kBytes);
   pending_copies[threadIdx.x].open.emplace_back([=] { std::memcpy(shared, bytes.data(), kBytes); });
 }
 inline void PrefetchLine(const void* /*global*/) {}
