@@ -84,8 +84,7 @@ class Segment {
   };
 
   absl::StatusOr<Action> CombineByDependencies() const {
-    const char* chains = std::getenv("HLOFARM_CHAINS");
-    DependencyTracker tracker(chains != nullptr ? std::atoi(chains) : DependencyTracker::kMaxChains);
+    DependencyTracker tracker;
     std::vector<DependentAction> actions;
     for (const LazyStep& step : steps_)
       actions.push_back({step.action, tracker.Add(step.step, step.buffers, step.read_only)});

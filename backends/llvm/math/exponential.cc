@@ -73,17 +73,18 @@ class SplitExp {
   Number fraction_;
 };
 
-// Computes e^x as 2^n 2^r, for f32 on a GPU, whose own instruction is accurate for a small r. Beyond the normal
+// Computes e^x as 2^n 2^r, for f32 on a GPU, whose own instruction is accurate for r from 0 to 1. Beyond the normal
 // numbers, n stays at its limit and r takes the rest, so the product overflows or underflows as it should.
 Number ExpByInstruction(Number x) {
   constexpr double kLog2EHigh = static_cast<float>(std::numbers::log2e);
   constexpr double kMinNormal = -87;
-  constexpr double kMaxNormal = 88;
+  constexpr double kMaxNormal = 88.5;
   llvm::IRBuilder<>& ir = x.ir();
   const Number bounded =
       x.With(ir.CreateMinNum(ir.CreateMaxNum(x.lanes(), x.Like(kMinNormal).lanes()), x.Like(kMaxNormal).lanes()));
   const Number shifter = Shifter(x) + x.exponent_bias();
-  const Number shifted = MulAdd(bounded, kLog2EHigh, shifter);
+  // This multiplies by kLog2EHigh, and rounds down.
+  const Number shifted = GpuInstruction("fma.rm.f32 $0, $1, 0f3FB8AA3B, $2;", {bounded, shifter});
   const Number r = MulAdd(x, std::numbers::log2e - kLog2EHigh, MulAdd(x, kLog2EHigh, shifter - shifted));
   return GpuInstruction("ex2.approx.ftz.f32 $0, $1;", {r}) *
          x.WithBits(ir.CreateShl(shifted.Bits(), x.mantissa_bits()));
