@@ -14,6 +14,7 @@
 #include "compiler/passes/canonicalize_sorts.h"
 #include "compiler/passes/loops/loop_passes.h"
 #include "compiler/passes/loops/move_batches.h"
+#include "compiler/passes/loops/recompute_stacks.h"
 #include "compiler/passes/lower_scatters.h"
 #include "compiler/passes/narrow_integer_dots.h"
 #include "compiler/passes/packed_arrays.h"
@@ -85,6 +86,7 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
       {"lower-data-movement", LowerDataMovement},
       {"move-batches-last", with_options(MoveBatchesLast)},
       {"split-reductions", with_options(SplitReductions)},
+      {"recompute-stacked-values", RecomputeStackedValues},
       {"hoist-loop-invariants", HoistLoopInvariants},
       {"remove-barriers", RemoveBarriers},
       {"recompute-distant-values",

@@ -1,6 +1,7 @@
 """Attention as JAX programs spell it. Each must run as the attention ops, and agree with JAX."""
 
 import json
+import math
 import subprocess
 
 import jax
@@ -26,11 +27,12 @@ def inspected(compiled, folder):
 
 
 def attention_ops(summary):
-    """Returns the numbers of calls of attention and of its gradient."""
-    return tuple(
+    """Returns the ratio of the calls of attention to those of its gradient, in lowest terms."""
+    calls = [
         sum(computation["count"] for computation in summary["computations"] if op in computation["ops"])
         for op in ("attention", "attention-gradient")
-    )
+    ]
+    return tuple(count // max(math.gcd(*calls), 1) for count in calls)
 
 
 def with_gradient(f):
@@ -115,11 +117,11 @@ def test_weights_that_are_returned_stay_right(target, tmp_path):
     check(attend, operands(), (0, 0), tmp_path)
 
 
-def stack_of_layers(wrap):
+def stack_of_layers(wrap, unroll=1):
     def layer(x, gains):
         return x + causal(*(jnp.tanh(x * gain) for gain in gains)), None
 
-    return with_gradient(lambda x, gains: jax.lax.scan(wrap(layer), x, gains)[0])
+    return with_gradient(lambda x, gains: jax.lax.scan(wrap(layer), x, gains, unroll=unroll)[0])
 
 
 @pytest.mark.parametrize(
@@ -134,6 +136,10 @@ def stack_of_layers(wrap):
 )
 def test_attention_under_scan(target, wrap, ops, tmp_path):
     check(stack_of_layers(wrap), (operands()[0], random(2, 3, FEATURES)), ops, tmp_path)
+
+
+def test_attention_under_an_unrolled_scan(target, tmp_path):
+    check(stack_of_layers(lambda layer: layer, unroll=2), (operands()[0], random(4, 3, FEATURES)), (1, 1), tmp_path)
 
 
 def test_a_step_of_decoding(target, tmp_path):

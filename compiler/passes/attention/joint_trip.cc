@@ -34,13 +34,25 @@ std::vector<size_t> CarriedSlots(const Computation& outer, const ScanPair& pair,
   return slots;
 }
 
-// Cancels the reshapes that put a value into a stack and take it out, so that an inner pair of loops meets directly.
-class ReshapeMerger : public Builder {
+// Cancels the reshapes that put a value into a stack and take it out, and the concatenations of an unrolled scan.
+class StackingCanceller : public Builder {
  public:
   Value Add(Instruction op) override {
+    if (const std::optional<Value> layer = SlicedLayer(op)) return *layer;
     if (op.opcode != kReshape) return Builder::Add(std::move(op));
     if ((*this)[op.operands[0]].opcode == kReshape) op.operands = (*this)[op.operands[0]].operands;
     return shape(op.operands[0]) == op.shape ? op.operands[0] : Builder::Add(std::move(op));
+  }
+
+ private:
+  std::optional<Value> SlicedLayer(const Instruction& slice) const {
+    if (slice.opcode != kSlice) return std::nullopt;
+    const Instruction& layers = (*this)[slice.operands[0]];
+    const auto is_layer = [&](Value piece) { return shape(piece) == slice.shape && slice.shape.dims[0] == 1; };
+    if (layers.opcode != kConcatenate || layers.index() != 0 || !std::ranges::all_of(layers.operands, is_layer)) {
+      return std::nullopt;
+    }
+    return layers.operands[slice.attr<SliceAttr>().starts[0]];
   }
 };
 
@@ -111,7 +123,7 @@ class JointTrip::Joiner {
   JointTrip& trip_;
   const Computation& outer_;
   const ScanPair& pair_;
-  ReshapeMerger builder_;
+  StackingCanceller builder_;
   Copier shared_;
 };
 
@@ -148,7 +160,8 @@ class JointTrip::Splitter {
     return repeatable;
   }
 
-  // What the backward trip needs of the forward one is stacked, unless it is a view or can be repeated.
+  // What the backward trip needs of the forward one is stacked, unless it moves or widens another value, or can be
+  // repeated.
   void AssignSides() {
     const std::vector<bool> repeatable = FindRepeatable();
     const size_t forward_results = kFirstSlotResult + CarriedSlots(trip_.outer_, pair_, pair_.forward).size();
@@ -162,7 +175,8 @@ class JointTrip::Splitter {
       const bool is_forward = op.opcode == kParameter ? trip_.sources_[op.index()].value == pair_.forward
                                                       : value < joint_.results[kBoundary];
       if (HasEffects(op)) (is_forward ? in_forward_ : in_backward_)[value] = true;
-      const bool is_view = op.opcode == kReshape || op.opcode == kTranspose || op.opcode == kBroadcast;
+      const bool widens = op.opcode == kConvert && joint_.shape(op.operands[0]).Bytes() < op.shape.Bytes();
+      const bool is_view = widens || op.opcode == kReshape || op.opcode == kTranspose || op.opcode == kBroadcast;
       if (value == joint_.results[kForwardIndex]) in_backward_[value] = false;
       if (in_backward_[value] && is_forward && !is_view && !repeatable[value]) {
         stacked_.insert(stacked_.begin(), value);
@@ -239,6 +253,11 @@ class JointTrip::Splitter {
 
 JointTrip::JointTrip(const Computation& outer, const ScanPair& pair) : outer_(outer), pair_(pair) {
   joint_ = Joiner(*this).Join();
+}
+
+std::vector<Shape> JointTrip::OldStacks() const {
+  return ListOf<std::vector<Shape>>(pair_.stacks,
+                                    [&](const auto& slots) { return outer_[pair_.forward].shapes()[slots.second]; });
 }
 
 SplitTrip JointTrip::Split(const Computation& rewritten) const { return Splitter(*this, rewritten).Split(); }

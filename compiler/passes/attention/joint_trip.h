@@ -28,7 +28,8 @@ class JointTrip {
   JointTrip(const Computation& outer, const ScanPair& pair);
 
   const Computation& computation() const { return joint_; }
-  // The rewritten computation must keep the order of its instructions, and must have merged none.
+  std::vector<Shape> OldStacks() const;
+  // The rewritten computation must have the forward trip's instructions before the other's, and must have merged none.
   SplitTrip Split(const Computation& rewritten) const;
 
  private:

@@ -38,7 +38,6 @@ bool MayHoldAttention(const Computation& computation) {
 // attention.
 std::optional<Computation> Recognize(const Computation& computation, const PassOptions& options) {
   if (!MayHoldAttention(computation)) return std::nullopt;
-  const auto recognize = [&](const Computation& part) { return Recognize(part, options); };
   bool has_changed = false;
   Computation result = attention::SinkMasks(computation);
   const auto take = [&](std::optional<Computation> changed) {
@@ -48,7 +47,7 @@ std::optional<Computation> Recognize(const Computation& computation, const PassO
   for (Instruction& op : result.instructions) {
     if (!Has(op.opcode, kControlFlow) || IsSmallLoop(op)) continue;
     for (Body& body : op.bodies) {
-      std::optional<Computation> changed = recognize(*body);
+      std::optional<Computation> changed = Recognize(*body, options);
       if (changed) body = MakeBody(*std::move(changed));
       has_changed |= changed.has_value();
     }
@@ -56,7 +55,10 @@ std::optional<Computation> Recognize(const Computation& computation, const PassO
   const auto keeps_scores = [](const Instruction& loop) {
     return !IsSmallLoop(loop) && MayHoldAttention(*loop.bodies[kLoopBody]);
   };
-  take(attention::RewriteScans(result, keeps_scores, recognize));
+  take(attention::RewriteScans(result, keeps_scores, [&](const attention::JointTrip& trip) {
+    const std::optional<Computation> changed = Recognize(trip.computation(), options);
+    return changed ? std::optional(trip.Split(*changed)) : std::nullopt;
+  }));
   take(attention::ReplaceAttention(result, options));
   return has_changed ? std::optional(RemoveDeadCode(result)) : std::nullopt;
 }

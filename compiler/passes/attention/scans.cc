@@ -4,7 +4,6 @@
 
 #include "compiler/ir/loop_rewrite.h"
 #include "compiler/passes/attention/copier.h"
-#include "compiler/passes/attention/joint_trip.h"
 
 namespace hlofarm::compiler::attention {
 namespace {
@@ -40,9 +39,8 @@ std::optional<Computation> RewriteScans(const Computation& computation,
     if (computation[value].opcode != Opcode::kWhile || owners.contains(value) || !wanted(computation[value])) continue;
     const std::optional<ScanPair> pair = FindScanPair(graph, value);
     if (!pair || owners.contains(pair->backward)) continue;
-    const JointTrip trip(computation, *pair);
-    if (const std::optional<Computation> rewritten = rewrite(trip.computation())) {
-      owners[value] = owners[pair->backward] = &scans.emplace_back(RewrittenScan{*pair, trip.Split(*rewritten)});
+    if (std::optional<SplitTrip> split = rewrite(JointTrip(computation, *pair))) {
+      owners[value] = owners[pair->backward] = &scans.emplace_back(RewrittenScan{*pair, *std::move(split)});
     }
   }
   if (scans.empty()) return std::nullopt;

@@ -3,12 +3,12 @@
 #include <functional>
 #include <optional>
 
-#include "compiler/ir/computation.h"
+#include "compiler/passes/attention/joint_trip.h"
 
 namespace hlofarm::compiler::attention {
 
-// Returns a rewritten computation, or nothing if it has nothing to change.
-using TripRewrite = std::function<std::optional<Computation>(const Computation&)>;
+// Rewrites a joint trip and splits it, or returns nothing to keep the loops as they are.
+using TripRewrite = std::function<std::optional<SplitTrip>(const JointTrip&)>;
 
 // Offers `rewrite` the joint trip of each scan whose forward loop is `wanted`, and rebuilds both loops if it changes
 // that.
