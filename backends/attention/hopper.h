@@ -17,9 +17,11 @@ struct HopperTiling {
   int query_stages = 0;
   int key_stages = 0;
   int value_stages = 0;
+  int exchange_stages = 0;
   int splits = 1;
   Order order = Order::kByHeads;
-  HF_FIELDS(HopperTiling, query_block, key_block, query_stages, key_stages, value_stages, splits, order);
+  HF_FIELDS(HopperTiling, query_block, key_block, query_stages, key_stages, value_stages, exchange_stages, splits,
+            order);
 };
 
 // hopper_configs.cc

@@ -22,6 +22,8 @@ constexpr int64_t kMaxLength = 1 << 28;
 constexpr int64_t kMaxBodyInstructions = 100;
 // An order or a number of splits is good enough if it keeps this share of the multiprocessors busy.
 constexpr double kGoodOccupancy = 0.88;
+// With narrow heads, a step of three warpgroups takes only this much longer than one of two.
+constexpr double kStepTimeOfThreeGroups = 1.2;
 // Splits cost two more launches, which only a tile of this many steps repays.
 constexpr int64_t kMinStepsToSplit = 24;
 
@@ -59,6 +61,16 @@ double ChooseOrder(const AttentionProblem& problem, HopperTiling& tiling) {
   return std::min(1.0, static_cast<double>(tiles) / (2 * kMultiprocessors));
 }
 
+// Estimates the steps of the busiest block of a forward kernel.
+double EstimateSteps(const AttentionProblem& problem, HopperTiling tiling) {
+  const compiler::AttentionSizes& sizes = problem.sizes;
+  const double keys_of_query = static_cast<double>(CountPairsInBand(problem.attr(), sizes)) / sizes.queries;
+  // A tile also takes the keys that only some of its queries see.
+  const double keys = std::min<double>(keys_of_query + tiling.query_block, sizes.keys);
+  const double tiles = static_cast<double>(sizes.batches) * sizes.heads * CeilDiv(sizes.queries, tiling.query_block);
+  return tiles / kMultiprocessors / ChooseOrder(problem, tiling) * keys / tiling.key_block;
+}
+
 Config MakeConfig(const HopperTiling& tiling, bool is_promising) {
   return {.name = Cat(kHopperConfigPrefix, tiling.query_block, "x", tiling.key_block,
                       tiling.splits > 1 ? Cat(",splits=", tiling.splits) : ""),
@@ -71,6 +83,8 @@ std::vector<Config> ListForwardConfigs(const AttentionProblem& problem) {
   std::vector<HopperTiling> tilings;
   if (WidestHead(problem) <= kPanelColumns) {
     tilings = {{128, 128, 2, 4, 4}, {192, 128, 2, 4, 4}};
+    if (EstimateSteps(problem, tilings[1]) * kStepTimeOfThreeGroups < EstimateSteps(problem, tilings[0]))
+      std::swap(tilings[0], tilings[1]);
   } else if (WidestHead(problem) <= 2 * kPanelColumns) {
     tilings = {{128, 128, 1, 2, 3}};
   } else {
@@ -87,7 +101,9 @@ std::vector<Config> ListForwardConfigs(const AttentionProblem& problem) {
 // The default has the fewest splits that fill the GPU.
 std::vector<Config> ListGradientConfigs(const AttentionProblem& problem) {
   HopperTiling tiling =
-      WidestHead(problem) <= kPanelColumns ? HopperTiling{128, 128, 2, 1} : HopperTiling{64, 128, 3, 1};
+      WidestHead(problem) <= kPanelColumns
+          ? HopperTiling{.query_block = 128, .key_block = 128, .query_stages = 2, .key_stages = 2, .exchange_stages = 1}
+          : HopperTiling{.query_block = 64, .key_block = 128, .query_stages = 3, .key_stages = 1, .exchange_stages = 2};
   const int64_t group = problem.sizes.heads_in_group();
   const bool is_long = group * CeilDiv(problem.sizes.queries, tiling.query_block) >= kMinStepsToSplit;
   std::vector<Config> configs;

@@ -34,10 +34,10 @@ class Forward {
     WaitForEarlierKernel();
     const int warp = WarpIndex();
     if (warp < kWarpsInGroup) {
-      ShrinkRegisters<kGroups == 2 ? 40 : 32>();
+      ShrinkRegisters<kGroups == 2 ? 24 : 32>();
       if (warp == 0) Produce(q, k, v);
     } else {
-      GrowRegisters<kGroups == 2 ? 232 : 160>();
+      GrowRegisters<kGroups == 2 ? 240 : 160>();
       Consume(warp - kWarpsInGroup);
     }
   }
@@ -54,6 +54,8 @@ class Forward {
   static constexpr bool kKeepsQueriesInRegisters = kGroups == 2 && kKeyPanels <= 2 && kValuePanels <= 2;
   // With a hidden score of -inf, the skipped keys change nothing.
   static constexpr bool kMayRepeat = kCanHide<P> && P::kHiddenScoreIsFinite;
+
+  using Queries = RegisterTile<P::kType, kFeatures>;
 
   static constexpr int kQueryBytes = kKeyPanels * P::kQueryBlock * kRowBytes;
   static constexpr int kKeyBytes = kKeyPanels * P::kKeyBlock * kRowBytes;
@@ -120,11 +122,13 @@ class Forward {
         ForEachStep(
             range.end - range.begin,
             [&](int index) {
-              return skips ? ClassOfBlock<P>(op_, batch, head, query, key_of(index)) : TileClass::kPartial;
+              const TileClass kind =
+                  skips ? ClassOfBlock<P>(op_, batch, head, query, key_of(index)) : TileClass::kPartial;
+              return kind == TileClass::kVisible && key_of(index + 1) > P::kKeys ? TileClass::kPartial : kind;
             },
             [&](int index, int flags) { send({batch, head, query, key_of(index) | flags}); });
       }
-      send({.key_and_flags = Step::kFirst | Step::kEmpty});
+      send({.key_and_flags = Step::kFirst | Step::kLast | Step::kEmpty});
       if (!kMayRepeat || !skips) break;
       Finished().Wait(0);
       if (!NeedsSecondPass()) break;
@@ -154,76 +158,87 @@ class Forward {
 
   // Both products run in every step. In or after an empty one they multiply stale numbers, and the sums are dropped.
   __device__ void Consume(int warp) {
-    const int group = warp / kWarpsInGroup;
-    const auto pass_turn = [&] { ArriveNamed(1 + (group + 1) % kGroups, 2 * kWarpgroupSize); };
-    if (group == kGroups - 1) pass_turn();
-    RegisterTile<P::kType, kFeatures> queries = {};
-    RegisterTile<P::kType, P::kKeyBlock> weights = {};
-    float scores[P::kKeyBlock / 2];
+    const Turns<kGroups> turns(warp / kWarpsInGroup);
+    Queries queries = {};
+    typename RunningSoftmax<P>::Weights weights = {};
+    float products[P::kKeyBlock / 2];
     float sums[kOutSums] = {};
     RunningSoftmax<P> softmax;
-    Step before{.key_and_flags = Step::kEmpty};
+    Step before{.key_and_flags = Step::kLast | Step::kEmpty};
     while (true) {
       keys_.WaitUntilFull();
-      const Step step = Step::Read(StepAddress());
-      if (step.Is(Step::kStop)) return;
-      if (step.Is(Step::kFirst) && !step.Is(Step::kEmpty)) {
-        queries_.WaitUntilFull();
-        if constexpr (kKeepsQueriesInRegisters) {
-          queries.Load(QueryTile(), warp * kWarpRows);
-          queries_.Release();
-        }
-      }
-      SyncNamed(1 + group, 2 * kWarpgroupSize);
+      if (before.Is(Step::kLast) && !BeginTile(queries, warp)) return;
+      turns.Wait();
       PinRegisters(sums);
       weights.Pin();
-      if constexpr (kKeepsQueriesInRegisters) queries.Pin();
-      BeginWgmmas();
-      if constexpr (kKeepsQueriesInRegisters) {
-        queries.MultiplyByTranspose(scores, KeyTile());
-      } else {
-        MultiplyByTranspose<P::kType, kFeatures>(scores, QueryTile(), group * kWgmmaRows, KeyTile());
-      }
-      CommitWgmmas();
+      StartProducts(queries, warp, products);
+      // Most steps are read only now, while the warp would wait for the tensor cores anyway.
+      const Step step = Step::Read(StepAddress());
       values_.WaitUntilFull();
       BeginWgmmas();
       weights.Multiply(sums, ValueTile(), !before.Is(Step::kFirst));
       CommitWgmmas();
-      pass_turn();
+      turns.Pass();
 
-      WaitForWgmmas<1>();
-      PinRegisters(scores);
-      keys_.Release();
-      if (!kKeepsQueriesInRegisters && step.Is(Step::kLast)) queries_.Release();
       const RunningSoftmax<P> ended = softmax;
       if (step.Is(Step::kFirst)) softmax = {};
-      float factors[2];
-      softmax.Weigh(scores, op_, step, step.query + warp * kWarpRows + FirstRow(), factors);
-      PinRegisters(scores);
-
+      WaitForWgmmas<1>();
+      keys_.Release();
+      if (!kKeepsQueriesInRegisters && step.Is(Step::kLast) && !step.Is(Step::kEmpty)) queries_.Release();
       WaitForWgmmas<0>();
+      PinRegisters(products);
       PinRegisters(sums);
       values_.Release();
-      weights.Round(scores);
+
+      const int query = step.query + warp * kWarpRows + FirstRow();
+      if (!step.Is(Step::kEmpty) && !softmax.TryToWeigh(products, op_, step, query, weights)) {
+        float factors[2];
+        softmax.Weigh(products, op_, step, query, weights, factors);
+        if (!step.Is(Step::kFirst)) ScaleRows(sums, factors);
+      }
       if (step.Is(Step::kFirst)) {
         if (!before.Is(Step::kEmpty)) StoreTile(sums, ended, before, warp);
         if (kMayRepeat && step.Is(Step::kEmpty)) Finished().Arrive();
-      } else if (__any_sync(kAllLanes, factors[0] != 1 || factors[1] != 1)) {
-#pragma unroll
-        for (int i = 0; i < kOutSums; ++i) sums[i] *= factors[HalfOf(i)];
       }
       before = step;
     }
+  }
+
+  // Gets the queries of the step that has arrived. Returns false if it says to stop.
+  __device__ bool BeginTile(Queries& queries, int warp) {
+    const Step step = Step::Read(StepAddress());
+    if (step.Is(Step::kStop)) return false;
+    if (step.Is(Step::kEmpty)) return true;
+    queries_.WaitUntilFull();
+    if constexpr (kKeepsQueriesInRegisters) {
+      queries.Load(QueryTile(), warp * kWarpRows);
+      queries_.Release();
+    }
+    return true;
+  }
+
+  __device__ void StartProducts(Queries& queries, int warp, float (&products)[P::kKeyBlock / 2]) const {
+    if constexpr (kKeepsQueriesInRegisters) {
+      queries.Pin();
+      BeginWgmmas();
+      queries.MultiplyByTranspose(products, KeyTile());
+    } else {
+      BeginWgmmas();
+      MultiplyByTranspose<P::kType, kFeatures>(products, QueryTile(), warp / kWarpsInGroup * kWgmmaRows, KeyTile());
+    }
+    CommitWgmmas();
+  }
+
+  __device__ static void ScaleRows(float (&sums)[kOutSums], const float (&factors)[2]) {
+#pragma unroll
+    for (int i = 0; i < kOutSums; ++i) sums[i] *= factors[HalfOf(i)];
   }
 
   __device__ void StoreTile(float (&sums)[kOutSums], const RunningSoftmax<P>& softmax, const Step& step,
                             int warp) const {
     const int first = step.query + warp * kWarpRows;
     const float totals[2] = {softmax.Total(0), softmax.Total(1)};
-    const float factors[2] = {__fdividef(1, totals[0]), __fdividef(1, totals[1])};
-
-#pragma unroll
-    for (int i = 0; i < kOutSums; ++i) sums[i] *= factors[HalfOf(i)];
+    ScaleRows(sums, {__fdividef(1, totals[0]), __fdividef(1, totals[1])});
     constexpr s64 kRowStride = s64{P::kHeads} * P::kValueFeatures;
     StoreSums<P::kType>(sums,
                         out_ + (s64{step.batch} * P::kQueries + first) * kRowStride + step.head * P::kValueFeatures,

@@ -4,7 +4,8 @@
 // needs the gradients of both warpgroups, which pass through shared memory. It is added to sums in the scratch.
 #pragma once
 
-#include "backends/attention/hopper_gradient_rows.cuh"
+#include "backends/attention/hopper_gradient_scores.cuh"
+#include "backends/attention/hopper_outbox.cuh"
 
 namespace hlofarm::kernels::hopper {
 
@@ -24,17 +25,22 @@ class Gradient {
       PrefetchMap(d_out);
       keys_.Init(kGradientWarps);
       queries_.Init(kGradientWarps);
-      for (int stage = 0; stage < kExchangeStages; ++stage) Exchanged()[stage].Init(kGradientWarps);
+      written_.Init(kGradientWarps, kGradientWarps);
+      for (int group = 0; group < kGradientGroups; ++group) OutboxOf(group).Init();
       FenceBarrierInit();
     }
     __syncthreads();
     WaitForEarlierKernel();
     const int warp = WarpIndex();
     if (warp < kWarpsInGroup) {
-      ShrinkRegisters<40>();
-      if (warp == 0) Produce(q, k, v, d_out);
+      ShrinkRegisters<24>();
+      if (warp == 0) {
+        Produce(q, k, v, d_out);
+      } else if (warp <= kGradientGroups) {
+        OutboxOf(warp - 1).Deliver(scratch_.sums);
+      }
     } else {
-      GrowRegisters<232>();
+      GrowRegisters<240>();
       Consume(warp - kWarpsInGroup);
     }
   }
@@ -50,24 +56,26 @@ class Gradient {
   static constexpr int kFeatures = CountBlocks(P::kFeatures, kWgmmaTerms) * kWgmmaTerms;
   static constexpr int kValueFeatures = CountBlocks(P::kValueFeatures, kWgmmaTerms) * kWgmmaTerms;
   static constexpr int kScores = P::kQueryBlock / 2;
-  // A warpgroup that starts to write a step's gradients knows that the other has read those of two steps before.
-  static constexpr int kExchangeStages = 2;
+  // Where there are registers for it, the product for d_v runs while d_product is computed.
+  static constexpr bool kStartsValuesEarly = P::kIsPlain && P::kQueryBlock == kWgmmaRows;
+  // With two stages, the product for d_q lags by a step, so that neither warpgroup waits for the other's d_product.
+  static constexpr bool kLags = P::kExchangeStages == 2;
 
   static constexpr int kKeyBytes = kPanels * P::kKeyBlock * kRowBytes;
   static constexpr int kQueryBytes = kPanels * P::kQueryBlock * kRowBytes;
   static constexpr int kExchangeBytes = 2 * P::kKeyBlock * P::kQueryBlock;
-  static constexpr int kWarpStagingBytes = sizeof(WarpOfSums);
 
   // These are offsets in shared memory. The keys come first, each stage with its values. Queries have their d_out.
   static constexpr int kQueriesAt = P::kKeyStages * 2 * kKeyBytes;
   static constexpr int kExchangeAt = kQueriesAt + P::kQueryStages * 2 * kQueryBytes;
-  static constexpr int kStagingAt = kExchangeAt + kExchangeStages * kExchangeBytes;
-  static constexpr int kFactsAt = kStagingAt + kGradientWarps * kWarpStagingBytes;
+  static constexpr int kOutboxesAt = kExchangeAt + P::kExchangeStages * kExchangeBytes;
+  static constexpr int kFactsAt = kOutboxesAt + kGradientWarps * sizeof(WarpOfSums);
   static constexpr int kStepsAt = kFactsAt + P::kQueryStages * sizeof(Facts);
   static constexpr int kKeyRingAt = kStepsAt + P::kQueryStages * sizeof(Step);
   static constexpr int kQueryRingAt = kKeyRingAt + Ring<P::kKeyStages>::kBytes;
-  static constexpr int kExchangedAt = kQueryRingAt + Ring<P::kQueryStages>::kBytes;
-  static_assert(kExchangedAt + kExchangeStages * Mbarrier::kBytes <= P::kSharedBytes);
+  static constexpr int kExchangeRingAt = kQueryRingAt + Ring<P::kQueryStages>::kBytes;
+  static constexpr int kOutboxRecordsAt = kExchangeRingAt + Ring<P::kExchangeStages>::kBytes;
+  static_assert(kOutboxRecordsAt + kGradientGroups * Outbox::kRecordBytes <= P::kSharedBytes);
 
   __device__ SharedTile<P::kKeyBlock> KeyTile() const { return {TileMemory() + keys_.stage() * 2 * kKeyBytes}; }
   __device__ SharedTile<P::kKeyBlock> ValueTile() const { return {KeyTile().address + kKeyBytes}; }
@@ -77,8 +85,12 @@ class Gradient {
   __device__ SharedTile<P::kQueryBlock> OutGradientTile() const { return {QueryTile().address + kQueryBytes}; }
   __device__ u32 FactsAddress() const { return TileMemory() + kFactsAt + queries_.stage() * sizeof(Facts); }
   __device__ u32 StepAddress() const { return TileMemory() + kStepsAt + queries_.stage() * sizeof(Step); }
-  __device__ static u32 Staging(int warp) { return TileMemory() + kStagingAt + warp * kWarpStagingBytes; }
-  __device__ static Mbarrier Exchanged() { return {TileMemory() + kExchangedAt}; }
+  __device__ static SharedTile<P::kKeyBlock> ExchangeTile(const Ring<P::kExchangeStages>& ring) {
+    return {TileMemory() + kExchangeAt + ring.stage() * kExchangeBytes};
+  }
+  __device__ static Outbox OutboxOf(int group) {
+    return {TileMemory() + kOutboxesAt, TileMemory() + kOutboxRecordsAt, group};
+  }
 
   __device__ void Produce(const TensorMap& q, const TensorMap& k, const TensorMap& v, const TensorMap& d_out) {
     constexpr int kTilesOfBatch = P::kKeyHeads * P::kSplits;
@@ -88,9 +100,9 @@ class Gradient {
       const int batch = tile.head / kTilesOfBatch;
       const int first_head = tile.head % kTilesOfBatch * kHeadsInTile;
       const int key = tile.rank * P::kKeyBlock;
-      const bool has_unusual = HasUnusualQueries(batch, first_head);
+      const u32 any_flags = FlagsOfHeads(batch, first_head);
       BlockRange<P::kQueries, P::kQueryBlock> range;
-      if (!has_unusual) range.Narrow(key - P::kMaxOffset, key + P::kKeyBlock - 1 - P::kMinOffset);
+      if ((any_flags & kSeesHiddenKeys) == 0) range.Narrow(key - P::kMaxOffset, key + P::kKeyBlock - 1 - P::kMinOffset);
       // Under a causal band, going down and then up keeps the tiles of a head at the same queries, and so in the cache.
       const auto step_of = [&](int index) -> Step {
         const int block = round % 2 == 0 ? range.end - 1 - index / kHeadsInTile : range.begin + index / kHeadsInTile;
@@ -98,15 +110,18 @@ class Gradient {
       };
       const auto class_of = [&](int index) {
         const Step step = step_of(index);
-        if (has_unusual && scratch_.is_unusual[scratch_.IndexOf(batch, step.head, step.query)])
-          return TileClass::kPartial;
-        return ClassOfBlock<P>(op_, batch, step.head, step.query, key);
+        const u32 flags = any_flags == 0 ? 0 : scratch_.flags[scratch_.IndexOf(batch, step.head, step.query)];
+        const TileClass kind = ClassOfBlock<P>(op_, batch, step.head, step.query, key);
+        if (kind == TileClass::kHidden && (flags & kSeesHiddenKeys) == 0) return kind;
+        return flags == 0 ? kind : TileClass::kPartial;
       };
       ForEachStep((range.end - range.begin) * kHeadsInTile, class_of, [&](int index, int flags) {
         Step step = step_of(index);
         step.key_and_flags |= flags;
+        // A single stage of keys is free only when the tile before has ended, which the queries need not wait for.
+        if (P::kKeyStages > 1 && step.Is(Step::kFirst)) LoadKeys(step, k, v);
         LoadQueries(step, q, d_out);
-        if (step.Is(Step::kFirst)) LoadKeys(step, k, v);
+        if (P::kKeyStages == 1 && step.Is(Step::kFirst)) LoadKeys(step, k, v);
       });
     }
     queries_.WaitUntilEmpty();
@@ -116,12 +131,12 @@ class Gradient {
     }
   }
 
-  __device__ bool HasUnusualQueries(int batch, int first_head) const {
-    const bool* flags = scratch_.is_unusual + scratch_.IndexOf(batch, first_head, 0);
-    bool has_any = false;
+  __device__ u32 FlagsOfHeads(int batch, int first_head) const {
+    const u8* flags = scratch_.flags + scratch_.IndexOf(batch, first_head, 0);
+    u32 any = 0;
 #pragma unroll 8
-    for (int i = Lane(); i < kHeadsInTile * kQueryBlocks; i += kWarpSize) has_any |= flags[i];
-    return __any_sync(kAllLanes, has_any);
+    for (int i = Lane(); i < kHeadsInTile * kQueryBlocks; i += kWarpSize) any |= flags[i];
+    return __reduce_or_sync(kAllLanes, any);
   }
 
   __device__ void LoadQueries(const Step& step, const TensorMap& q, const TensorMap& d_out) {
@@ -139,165 +154,155 @@ class Gradient {
   }
 
   __device__ void LoadKeys(const Step& step, const TensorMap& k, const TensorMap& v) {
+    const int head = step.head / kHeadsInGroup;
+    if (P::kKeyStages == 1 && ElectOne()) {
+      PrefetchTile<kPanels>(k, step.batch, head, step.key());
+      PrefetchTile<kPanels>(v, step.batch, head, step.key());
+    }
     keys_.WaitUntilEmpty();
     if (ElectOne()) {
       keys_.full().ArriveAndExpect(2 * kKeyBytes);
-      LoadTile<kPanels>(KeyTile(), k, step.batch, step.head / kHeadsInGroup, step.key(), keys_.full());
-      LoadTile<kPanels>(ValueTile(), v, step.batch, step.head / kHeadsInGroup, step.key(), keys_.full());
+      LoadTile<kPanels>(KeyTile(), k, step.batch, head, step.key(), keys_.full());
+      LoadTile<kPanels>(ValueTile(), v, step.batch, head, step.key(), keys_.full());
     }
     keys_.Advance();
   }
 
   __device__ void Consume(int warp) {
     const int group = warp / kWarpsInGroup;
+    const Turns<kGradientGroups> turns(group);
+    Outbox outbox = OutboxOf(group);
     float d_k[kFeatures / 2] = {};
     float d_v[kValueFeatures / 2] = {};
-    RingPosition<kExchangeStages> exchange;
-    while (true) {
-      queries_.WaitUntilFull();
-      const Step step = Step::Read(StepAddress());
-      if (step.Is(Step::kStop)) break;
+    int block_before = 0;
+    for (Step step = NextStep(); !step.Is(Step::kStop); step = NextStep()) {
       if (step.Is(Step::kFirst)) keys_.WaitUntilFull();
-
-      float products[kScores];
-      float d_weights[kScores];
-      BeginWgmmas();
-      MultiplyByTranspose<P::kType, kFeatures>(products, KeyTile(), group * kWgmmaRows, QueryTile());
-      CommitWgmmas();
-      MultiplyByTranspose<P::kType, kValueFeatures>(d_weights, ValueTile(), group * kWgmmaRows, OutGradientTile());
-      CommitWgmmas();
       Rounded weights;
       Rounded d_products;
-      if (P::kIsPlain && !step.Is(Step::kEdge)) {
-        WeighPlainly(products, d_weights);
-      } else {
-        WeighInFull(products, d_weights, step, step.key() + warp * kWarpRows + FirstRow());
-      }
-      weights.Round(products);
-      d_products.Round(d_weights);
+      WeighAndDifferentiate(step, warp, turns, weights, d_products, d_v);
 
-      const SharedTile<P::kKeyBlock> exchanged{TileMemory() + kExchangeAt + exchange.stage * kExchangeBytes};
-      d_products.Store(exchanged, warp * kWarpRows);
-      FenceSharedWrites();
-      __syncwarp();
-      if (Lane() == 0) Exchanged()[exchange.stage].Arrive();
-      weights.Pin();
-      d_products.Pin();
-      PinRegisters(d_k);
-      PinRegisters(d_v);
-      BeginWgmmas();
-      weights.Multiply(d_v, OutGradientTile(), !step.Is(Step::kFirst));
-      CommitWgmmas();
-
-      Exchanged()[exchange.stage].Wait(exchange.parity);
-      exchange.Advance();
+      // Where there is nothing to read yet, stale numbers are multiplied, and the sums are dropped.
+      const bool reads = !kLags || !step.Is(Step::kFirst);
+      const int block = scratch_.IndexOf(step.batch, step.head, step.query);
       float d_q[WarpOfSums::kSums];
-      const SharedTile<P::kKeyBlock> a{exchanged.Panel(kPanels == 1 ? group : 0)};
-      const SharedTile<P::kKeyBlock> b{KeyTile().Panel(kPanels == 1 ? 0 : group)};
-      BeginWgmmas();
-#pragma unroll
-      for (int key = 0; key < P::kKeyBlock; key += kWgmmaTerms) {
-        Wgmma<P::kType, Major::kMN, Major::kMN>(d_q, a.Descriptor(key, 0), b.Descriptor(key, 0), key > 0);
-      }
-      CommitWgmmas();
-      d_products.Multiply(d_k, QueryTile(), !step.Is(Step::kFirst));
-      CommitWgmmas();
+      if constexpr (kLags) StartQueryGradient(d_q, group, reads);
+      written_.WaitUntilEmpty();
+      d_products.Store(ExchangeTile(written_), warp * kWarpRows);
+      written_.Publish();
+      if constexpr (!kStartsValuesEarly) StartProduct(weights, OutGradientTile(), step, d_v);
+      if constexpr (!kLags) StartQueryGradient(d_q, group, reads);
+      StartProduct(d_products, QueryTile(), step, d_k);
       WaitForWgmmas<1>();
       PinRegisters(d_q);
-      if (step.Is(Step::kLast)) keys_.Release();
-      AddQueryGradient(d_q, step, warp);
+      if (reads) {
+        read_.Release();
+        outbox.Post(d_q, kLags ? block_before : block);
+      }
+      block_before = block;
       WaitForWgmmas<0>();
-      queries_.Release();
       PinRegisters(d_k);
       PinRegisters(d_v);
-      if (step.Is(Step::kLast)) {
-        WaitForStaging();
-        StoreKeyRows<P::kFeatures>(d_k, d_k_, step, warp);
-        StoreKeyRows<P::kValueFeatures>(d_v, d_v_, step, warp);
+      queries_.Release();
+      if (step.Is(Step::kLast)) EndTile(step, warp, d_k, d_v, outbox);
+    }
+    outbox.Close();
+  }
+
+  // Computes a step's weights and d_product, and perhaps starts the product for d_v.
+  __device__ void WeighAndDifferentiate(const Step& step, int warp, const Turns<kGradientGroups>& turns,
+                                        Rounded& rounded_weights, Rounded& d_products,
+                                        float (&d_v)[kValueFeatures / 2]) const {
+    const int row = warp / kWarpsInGroup * kWgmmaRows;
+    float products[kScores];
+    float d_weights[kScores];
+    turns.Wait();
+    BeginWgmmas();
+    MultiplyByTranspose<P::kType, kFeatures>(products, KeyTile(), row, QueryTile());
+    CommitWgmmas();
+    MultiplyByTranspose<P::kType, kValueFeatures>(d_weights, ValueTile(), row, OutGradientTile());
+    CommitWgmmas();
+    turns.Pass();
+
+    const TransposedScores<P> scores(op_, step, InShared<Facts>(FactsAddress()), warp);
+    float weights[kScores];
+    if constexpr (P::kIsPlain) {
+      WaitForWgmmas<1>();
+      PinRegisters(products);
+      scores.Weigh(products, weights);
+      if constexpr (kStartsValuesEarly) {
+        rounded_weights.Round(weights);
+        StartProduct(rounded_weights, OutGradientTile(), step, d_v);
       }
+      WaitForWgmmas<kStartsValuesEarly ? 1 : 0>();
+      PinRegisters(d_weights);
+      scores.Differentiate(weights, d_weights);
+    } else {
+      WaitForWgmmas<0>();
+      PinRegisters(products);
+      PinRegisters(d_weights);
+      scores.WeighAndDifferentiate(products, weights, d_weights);
     }
-    WaitForStores<0>();
+    if constexpr (!kStartsValuesEarly) rounded_weights.Round(weights);
+    d_products.Round(d_weights);
+    scores.ClearKeysOutOfRange(d_products);
   }
 
-  // Returns the fact of the query of sum `i`.
-  __device__ static float FactOf(const float (&facts)[P::kQueryBlock], int i) {
-    const float4 four = reinterpret_cast<const float4*>(facts)[i / 8 * 4 + Lane() % 4];
-    return i % 8 < 4 ? (i % 2 == 0 ? four.x : four.y) : (i % 2 == 0 ? four.z : four.w);
+  __device__ void EndTile(const Step& step, int warp, const float (&d_k)[kFeatures / 2],
+                          const float (&d_v)[kValueFeatures / 2], Outbox& outbox) {
+    float d_q[WarpOfSums::kSums];
+    if constexpr (kLags) {
+      StartQueryGradient(d_q, warp / kWarpsInGroup, /*waits=*/true);
+      WaitForWgmmas<0>();
+      PinRegisters(d_q);
+      read_.Release();
+    }
+    keys_.Release();
+    // The results pass through the rows that the warp will write next.
+    written_.WaitUntilEmpty();
+    const u32 staging = ExchangeTile(written_).address + warp * kStagingBytes;
+    StoreKeyRows<P::kFeatures>(d_k, d_k_, step, warp, staging);
+    StoreKeyRows<P::kValueFeatures>(d_v, d_v_, step, warp, staging);
+    if constexpr (kLags) outbox.Post(d_q, scratch_.IndexOf(step.batch, step.head, step.query));
   }
 
-  // These two wait for both products. They turn the first into the weights, and the second into d_product.
-  __device__ void WeighPlainly(float (&products)[kScores], float (&d_weights)[kScores]) const {
-    const Facts& facts = InShared<Facts>(FactsAddress());
-    WaitForWgmmas<1>();
-    PinRegisters(products);
-#pragma unroll
-    for (int i = 0; i < kScores; ++i)
-      products[i] = Exp2(fmaf(products[i], P::kScale * kLog2E, -FactOf(facts.shifts, i)));
-    PinRegisters(products);
-    // This returns at once, but its loop keeps the assembler from moving the next wait above the exponentials.
+  __device__ Step NextStep() const {
     queries_.WaitUntilFull();
-    WaitForWgmmas<0>();
-    PinRegisters(d_weights);
-#pragma unroll
-    for (int i = 0; i < kScores; ++i) {
-      d_weights[i] = products[i] * fmaf(d_weights[i], P::kGradientScale, -FactOf(facts.out_products, i));
-    }
+    return Step::Read(StepAddress());
   }
 
-  // `first_key` is that of the thread.
-  __device__ void WeighInFull(float (&products)[kScores], float (&d_weights)[kScores], const Step& step,
-                              int first_key) const {
-    const Facts& facts = InShared<Facts>(FactsAddress());
-    const int first_query = step.query + FirstColumn();
-    WaitForWgmmas<0>();
-    PinRegisters(products);
-    PinRegisters(d_weights);
-#pragma unroll
-    for (int i = 0; i < kScores; ++i) {
-      const ScoreIndex at = IndexInRange<P>(step, first_query + ColumnOf(i), first_key + RowOf(i));
-      const bool is_visible = IsInBand<P>(first_key - first_query, RowOf(i) - ColumnOf(i)) & op_.Mask(at);
-      const float score = ScoreOf(op_, products[i], at);
-      const float excess = __fsub_rn(is_visible ? score : P::HiddenScore(), FactOf(facts.bases, i));
-      const float weight = Exp2(fmaf(excess, kLog2E, -FactOf(facts.shifts, i)));
-      const float dropout = op_.Dropout(at);
-      const float d_score = weight * fmaf(d_weights[i], dropout * P::kGradientScale, -FactOf(facts.out_products, i));
-      const float d_product = P::kIsPlain ? d_score : op_.Gradient(products[i], d_score, at);
-      // A plain query out of range has no weight already. A key out of range only reaches d_q.
-      const bool is_query = P::kIsPlain || at.query == first_query + ColumnOf(i);
-      const bool is_key = at.key == first_key + RowOf(i);
-      products[i] = is_query ? weight * dropout : 0;
-      d_weights[i] = is_query && is_key && (is_visible || P::kHiddenScoresHaveGradients) ? d_product : 0;
-    }
+  template <int kSums>
+  __device__ static void StartProduct(Rounded& a, SharedTile<P::kQueryBlock> b, const Step& step,
+                                      float (&sums)[kSums]) {
+    a.Pin();
+    PinRegisters(sums);
+    BeginWgmmas();
+    a.Multiply(sums, b, !step.Is(Step::kFirst));
+    CommitWgmmas();
   }
 
-  __device__ static void WaitForStaging() {
-    WaitForStoresToRead<0>();
-    __syncwarp();
-  }
-
-  __device__ void AddQueryGradient(const float (&d_q)[WarpOfSums::kSums], const Step& step, int warp) const {
-    WarpOfSums& sums = scratch_.sums[scratch_.IndexOf(step.batch, step.head, step.query) * kGradientWarps + warp];
-    WaitForStaging();
-#pragma unroll
-    for (int i = 0; i < WarpOfSums::kSums; i += 4) {
-      InShared<WarpOfSums>(Staging(warp)).vectors[i / 4][Lane()] = {d_q[i], d_q[i + 1], d_q[i + 2], d_q[i + 3]};
-    }
+  __device__ void StartQueryGradient(float (&d_q)[WarpOfSums::kSums], int group, bool waits) const {
+    if (waits) read_.WaitUntilFull();
+    const SharedTile<P::kKeyBlock> a{ExchangeTile(read_).Panel(kPanels == 1 ? group : 0)};
+    const SharedTile<P::kKeyBlock> b{KeyTile().Panel(kPanels == 1 ? 0 : group)};
+    // The writers leave this to the readers, which have no stores to wait for.
     FenceSharedWrites();
-    __syncwarp();
-    if (ElectOne()) {
-      AddFloats(Staging(warp), &sums.vectors[0][0].x, sizeof(sums));
-      CommitStores();
+    BeginWgmmas();
+#pragma unroll
+    for (int key = 0; key < P::kKeyBlock; key += kWgmmaTerms) {
+      Wgmma<P::kType, Major::kMN, Major::kMN>(d_q, a.Descriptor(key, 0), b.Descriptor(key, 0), key > 0);
     }
+    CommitWgmmas();
   }
 
   template <int kColumns, int kSums, typename Element>
-  __device__ static void StoreKeyRows(const float (&sums)[kSums], Element* to, const Step& step, int warp) {
+  __device__ static void StoreKeyRows(const float (&sums)[kSums], Element* to, const Step& step, int warp,
+                                      u32 staging) {
     constexpr s64 kRowStride = s64{P::kKeyHeads} * kColumns;
     const int key = step.key() + warp * kWarpRows;
     const s64 split = step.head / kHeadsInTile % P::kSplits;
     to += ((split * P::kBatches + step.batch) * P::kKeys + key) * kRowStride + step.head / kHeadsInGroup * kColumns;
     StoreSums<P::kType>(sums, to, kRowStride, P::kKeys % P::kKeyBlock == 0 ? kWarpRows : P::kKeys - key, kColumns,
-                        Staging(warp));
+                        staging);
   }
 
   const P op_;
@@ -306,15 +311,18 @@ class Gradient {
   typename P::ValueGradient* const d_v_;
   Ring<P::kKeyStages> keys_{TileMemory() + kKeyRingAt};
   Ring<P::kQueryStages> queries_{TileMemory() + kQueryRingAt};
+  // These are two places in the one ring through which the warpgroups exchange d_product.
+  Ring<P::kExchangeStages> written_{TileMemory() + kExchangeRingAt};
+  Ring<P::kExchangeStages> read_{TileMemory() + kExchangeRingAt};
 };
 
 // The operands' addresses are only there for the maps.
 template <typename P, typename... Extras>
-__device__ void Differentiate(WarpOfSums* sums, QueryFacts<P::kQueryBlock>* facts, bool* is_unusual,
+__device__ void Differentiate(WarpOfSums* sums, QueryFacts<P::kQueryBlock>* facts, u8* flags,
                               typename P::KeyGradient* d_k, typename P::ValueGradient* d_v, const u8* mask_classes,
                               AnyPointer, AnyPointer, AnyPointer, AnyPointer, Extras... extras, const TensorMap& q,
                               const TensorMap& k, const TensorMap& v, const TensorMap& d_out) {
-  Gradient<P>({{extras...}, mask_classes}, {sums, facts, is_unusual}, d_k, d_v).Run(q, k, v, d_out);
+  Gradient<P>({{extras...}, mask_classes}, {sums, facts, flags}, d_k, d_v).Run(q, k, v, d_out);
 }
 
 }  // namespace hlofarm::kernels::hopper

@@ -30,6 +30,9 @@ struct WarpOfSums {
   float4 vectors[kSums / 4][kWarpSize];
 };
 
+// What is unusual about some query of a block.
+enum QueryFlag : u8 { kHasHugeScores = 1, kSeesHiddenKeys = 2 };
+
 // The scratch has one element of each array for each block of queries of each head.
 template <typename P>
 struct GradientScratch {
@@ -39,10 +42,10 @@ struct GradientScratch {
 
   WarpOfSums* sums;  // This has one for each warp.
   QueryFacts<P::kQueryBlock>* facts;
-  bool* is_unusual;  // Whether the block must meet all keys, and each as an edge.
+  u8* flags;
 
-  __device__ static s64 IndexOf(int batch, int head, int query) {
-    return (s64{batch} * P::kHeads + head) * kQueryBlocks + query / P::kQueryBlock;
+  __device__ static int IndexOf(int batch, int head, int query) {
+    return (batch * P::kHeads + head) * kQueryBlocks + query / P::kQueryBlock;
   }
 };
 
@@ -73,7 +76,7 @@ __device__ void LoadEight(const u16* from, float (&to)[8]) {
 
 // Fills the scratch for one block of queries.
 template <typename P>
-__device__ void PrepareGradient(WarpOfSums* sums, QueryFacts<P::kQueryBlock>* facts, bool* is_unusual,
+__device__ void PrepareGradient(WarpOfSums* sums, QueryFacts<P::kQueryBlock>* facts, u8* flags,
                                 const typename P::Out* out, const float* log_sum_exps, const float* remainders,
                                 const u16* d_out) {
   constexpr int kLanesInRow = kGradientThreads / P::kQueryBlock;
@@ -113,9 +116,9 @@ __device__ void PrepareGradient(WarpOfSums* sums, QueryFacts<P::kQueryBlock>* fa
     facts[index].shifts[place] = is_query ? (is_modest ? log_sum_exp + remainder : remainder) * kLog2E : kInfinity;
     facts[index].out_products[place] = is_query ? product * P::kGradientScale : 0;
   }
-  const bool has_unusual =
-      __syncthreads_or((kCanHide<P> && SeesHiddenKeys<P>(log_sum_exp)) || (P::kIsPlain && !is_modest));
-  if (threadIdx.x == 0) is_unusual[index] = has_unusual;
+  const bool is_huge = __syncthreads_or(!is_modest);
+  const bool sees = kCanHide<P> && __syncthreads_or(SeesHiddenKeys<P>(log_sum_exp));
+  if (threadIdx.x == 0) flags[index] = (is_huge ? kHasHugeScores : 0) | (sees ? kSeesHiddenKeys : 0);
 }
 
 // Stores one block of d_q.
@@ -126,7 +129,7 @@ __device__ void FinishQueryGradient(const WarpOfSums* all_sums, typename P::Quer
   const int warp = threadIdx.x / kWarpSize;
   WaitForEarlierKernel();
   const WarpOfSums& share =
-      all_sums[GradientScratch<P>::IndexOf(block.batch, block.head, block.query) * kGradientWarps + warp];
+      all_sums[GradientScratch<P>::IndexOf(block.batch, block.head, block.query) * s64{kGradientWarps} + warp];
   alignas(16) float sums[WarpOfSums::kSums];
 #pragma unroll
   for (int i = 0; i < WarpOfSums::kSums; i += 4) *reinterpret_cast<float4*>(sums + i) = share.vectors[i / 4][Lane()];

@@ -114,9 +114,10 @@ class Launcher {
                ";\nstatic constexpr hopper::TileOrder kOrder{", static_cast<int>(tiling_.order),
                "};\nstatic constexpr int kQueryBlock = ", tiling_.query_block, ", kKeyBlock = ", tiling_.key_block,
                ", kQueryStages = ", tiling_.query_stages, ", kKeyStages = ", tiling_.key_stages,
-               ", kValueStages = ", tiling_.value_stages, ", kSplits = ", tiling_.splits,
-               ", kSharedBytes = ", kSharedBytes, ";\nstatic constexpr bool kIsScaled = ", scale ? "true" : "false",
-               ";\n", DefineFloat("kScale", scale.value_or(1)),
+               ", kValueStages = ", tiling_.value_stages, ", kExchangeStages = ", tiling_.exchange_stages,
+               ", kSplits = ", tiling_.splits, ", kSharedBytes = ", kSharedBytes,
+               ";\nstatic constexpr bool kIsScaled = ", scale ? "true" : "false", ";\n",
+               DefineFloat("kScale", scale.value_or(1)),
                problem_.is_gradient() ? DefineGradient(scale.has_value()) : DefineElement("Out", result_shape(0).type),
                "};\n");
   }

@@ -58,7 +58,7 @@ struct alignas(16) Step {
   enum Flag {
     kFirst = 1,  // It is the first of its tile.
     kLast = 2,
-    kEdge = 4,   // Each score must be checked for being hidden or out of range.
+    kEdge = 4,   // Its scores need the general treatment, as they do if some are hidden.
     kEmpty = 8,  // It has no scores, and only finishes the step before it.
     kStop = 16,
     kAllFlags = 31,
@@ -80,15 +80,14 @@ struct alignas(16) Step {
   }
 };
 
-// Classifies the block that starts at this query and key. One with keys out of range is at best partial.
+// Classifies the block that starts at this query and key.
 template <typename P>
 __device__ TileClass ClassOfBlock(const P& op, int batch, int head, int query, int key) {
   const TileClass by_band = ClassInBand<P>(query, query + P::kQueryBlock - 1, key, key + P::kKeyBlock - 1);
   if (by_band == TileClass::kHidden) return by_band;
   const TileClass by_mask = MaskClasses<P, P::kQueryBlock, P::kKeyBlock>::At(
       op.mask_classes, batch, head, query / P::kQueryBlock, key / P::kKeyBlock);
-  if (by_mask != TileClass::kVisible) return by_mask;
-  return key + P::kKeyBlock <= P::kKeys ? by_band : TileClass::kPartial;
+  return by_mask == TileClass::kVisible ? by_band : by_mask;
 }
 
 // Whether the offset `base + constant` from a query to a key is in the band. Each edge costs one comparison.

@@ -15,7 +15,7 @@ inline constexpr int kStagingBytes = kWarpRows * kRowBytes;
 inline constexpr float kInfinity = __builtin_bit_cast(float, 0x7f800000);
 inline constexpr float kLog2E = 1.44269504088896341f;
 // With scores up to this size, one fused multiply-add scales a product and subtracts its row's maximum well enough.
-inline constexpr float kMaxModestScore = 512;
+inline constexpr float kMaxModestScore = 4096;
 
 __device__ constexpr int CountBlocks(int size, int block) { return (size + block - 1) / block; }
 
@@ -52,6 +52,12 @@ __device__ void LoadTile(SharedTile<kRows> tile, const TensorMap& map, int batch
   for (int panel = 0; panel < kPanels; ++panel) {
     LoadBox(tile.Panel(panel), map, {panel * kPanelColumns, row, head, batch}, full);
   }
+}
+
+template <int kPanels>
+__device__ void PrefetchTile(const TensorMap& map, int batch, int head, int row) {
+#pragma unroll
+  for (int panel = 0; panel < kPanels; ++panel) PrefetchBox(map, {panel * kPanelColumns, row, head, batch});
 }
 
 // Starts to multiply the 64 rows of `a` from `row` on by the transpose of `b`.
@@ -162,7 +168,7 @@ __device__ void StoreSums(const float (&sums)[kSums], u16* to, s64 row_stride, i
   }
 }
 
-// The barriers of a ring of buffers that one thread fills, and that each consuming warp releases.
+// The barriers of a ring of buffers that producers fill, and that each consuming warp releases.
 template <int kStages>
 class Ring {
  public:
@@ -170,9 +176,9 @@ class Ring {
 
   __device__ explicit Ring(u32 address) : barriers_{address} {}
 
-  __device__ void Init(int consuming_warps) const {
+  __device__ void Init(int consuming_warps, int producers = 1) const {
     for (int stage = 0; stage < kStages; ++stage) {
-      barriers_[stage].Init(1);
+      barriers_[stage].Init(producers);
       barriers_[kStages + stage].Init(consuming_warps);
     }
   }
@@ -182,6 +188,12 @@ class Ring {
   __device__ void WaitUntilEmpty() const { barriers_[kStages + at_.stage].Wait(at_.parity ^ 1); }
   __device__ void WaitUntilFull() const { full().Wait(at_.parity); }
   __device__ void Advance() { at_.Advance(); }
+  // A whole warp calls each of these, and then goes on to the next stage.
+  __device__ void Publish() {
+    __syncwarp();
+    if (Lane() == 0) full().Arrive();
+    Advance();
+  }
   __device__ void Release() {
     __syncwarp();
     if (Lane() == 0) barriers_[kStages + at_.stage].Arrive();
@@ -191,6 +203,21 @@ class Ring {
  private:
   Mbarrier barriers_;
   RingPosition<kStages> at_;
+};
+
+// Makes warpgroups start their products in turn, so that one computes its weights while another multiplies.
+template <int kGroups>
+class Turns {
+ public:
+  __device__ explicit Turns(int group) : group_(group) {
+    if (group == kGroups - 1) Pass();
+  }
+
+  __device__ void Wait() const { SyncNamed(1 + group_, 2 * kWarpgroupSize); }
+  __device__ void Pass() const { ArriveNamed(1 + (group_ + 1) % kGroups, 2 * kWarpgroupSize); }
+
+ private:
+  const int group_;
 };
 
 }  // namespace hlofarm::kernels::hopper

@@ -25,23 +25,30 @@ Names ConfigsOf(const artifact::Artifact& artifact) {
   return configs;
 }
 
-// Runs the case with the last or the first of its configs with wgmma. A bias's gradient is left to other kernels.
+// Another GPU cannot end the program, because that would skip the tests that it can run.
+bool IsOnHopper() {
+  SkipWithoutGpu();
+  if (TestTarget().sm != kHopper) WARN("skipped: the target is not sm_90");
+  return TestTarget().sm == kHopper;
+}
+
+// Compiles with the last or the first of the configs with wgmma.
+artifact::Artifact CompileCase(const AttentionCase& test, bool takes_last) {
+  const auto pick = [&](std::vector<autotune::CandidateName> names) {
+    std::erase_if(names, [](const autotune::CandidateName& name) { return !name.config.starts_with("wgmma"); });
+    return names.at(takes_last ? names.size() - 1 : 0);
+  };
+  artifact::Artifact artifact = Must(CompileInProcess(AttentionText(test), {.target = TestTarget()}, pick));
+  CHECK(ConfigsOf(artifact).size() == (test.has_gradient ? 2 : 1));
+  return artifact;
+}
+
+// A bias's gradient is left to other kernels.
 void Check(AttentionCase test, Type type, bool takes_last = false) {
-  if (TestTarget().sm != kHopper) {
-    WARN("skipped: the GPU is not sm_90");
-    return;
-  }
   test.key_type = test.value_type = type;
   test.has_gradient = test.has_gradient && test.bias.empty();
-  const std::string text = AttentionText(test);
-  INFO(text);
-  const artifact::Artifact artifact =
-      Must(CompileInProcess(text, {.target = TestTarget()}, [&](std::vector<autotune::CandidateName> names) {
-        std::erase_if(names, [](const autotune::CandidateName& name) { return !name.config.starts_with("wgmma"); });
-        return names.at(takes_last ? names.size() - 1 : 0);
-      }));
-  CHECK(ConfigsOf(artifact).size() == (test.has_gradient ? 2 : 1));
-  CheckAttention(test, artifact);
+  INFO(AttentionText(test));
+  CheckAttention(test, CompileCase(test, takes_last));
 }
 
 TEST_CASE("attention of 16-bit floats uses wgmma by default on sm_90", "[toolkit][attention]") {
@@ -56,13 +63,13 @@ TEST_CASE("attention of 16-bit floats uses wgmma by default on sm_90", "[toolkit
 }
 
 TEST_CASE("attention with wgmma has every feature", "[gpu][attention]") {
-  SkipWithoutGpu();
+  if (!IsOnHopper()) return;
   const auto [type, features] = GENERATE(table<Type, int>({{kBF16, 128}, {kF16, 64}}));
   for (const AttentionCase& test : AttentionCases(type, type, features)) Check(test, type);
 }
 
 TEST_CASE("attention with wgmma takes heads of any multiple of 8", "[gpu][attention]") {
-  SkipWithoutGpu();
+  if (!IsOnHopper()) return;
   Check({.sizes = {1, 2, 1, 150, 200, 8, 120}, .is_causal = true}, kBF16);
   Check({.sizes = {1, 2, 2, 150, 200, 72, 24}, .has_dropout = true, .has_f32_results = true}, kF16);
   Check({.sizes = {1, 2, 1, 150, 200, 256, 256}, .is_causal = true, .has_gradient = false}, kBF16);
@@ -70,18 +77,42 @@ TEST_CASE("attention with wgmma takes heads of any multiple of 8", "[gpu][attent
 }
 
 TEST_CASE("a block of attention with wgmma takes many tiles", "[gpu][attention]") {
-  SkipWithoutGpu();
+  if (!IsOnHopper()) return;
   // These are shared out by heads, in pairs, and with the longest first.
   Check({.sizes = {150, 2, 2, 3, 130, 8, 8}}, kBF16);
   Check({.sizes = {5, 26, 26, 130, 130, 8, 8}, .is_causal = true, .mask = Mask::kPadding}, kF16);
   Check({.sizes = {70, 2, 1, 130, 66, 8, 8}, .is_causal = true}, kBF16, /*takes_last=*/true);
+  Check({.sizes = {70, 2, 2, 66, 130, 72, 8}, .is_causal = true}, kF16);
   // A warp classifies 32 blocks at a time.
   Check({.sizes = {2, 1, 1, 40, 9000, 16, 16}, .mask = Mask::kPadding}, kBF16);
   Check({.sizes = {1, 4, 1, 3000, 70, 16, 16}, .mask = Mask::kSegments}, kBF16);
 }
 
+TEST_CASE("attention with wgmma takes scores that are far apart, or far from zero", "[gpu][attention]") {
+  if (!IsOnHopper()) return;
+  // The queries are multiplied by the gain. An offset replaces their first feature, and its size that of the keys.
+  const auto [type, gain, offset] = GENERATE(table<Type, double, double>(
+      {{kF16, 8, 0}, {kBF16, 40, 0}, {kBF16, 1e4, 0}, {kF16, 1, -8}, {kBF16, 1, -8}, {kF16, 1, 80}, {kF16, 1, -80}}));
+  CAPTURE(Name(type), gain, offset);
+  constexpr int64_t kFeatures = 16;
+  const AttentionCase test{.sizes = {1, 1, 1, 70, 400, kFeatures, kFeatures},
+                           .key_type = type,
+                           .value_type = type,
+                           .is_causal = true,
+                           .has_f32_results = true,
+                           .has_gradient = gain == 1};
+  const artifact::Artifact artifact = CompileCase(test, /*takes_last=*/false);
+  std::vector<Tensor> arguments = SeededArguments(artifact, /*seed=*/1);
+  Tensor& q = arguments[compiler::kQueries];
+  Tensor& k = arguments[compiler::kKeys];
+  for (int64_t i = 0; i < q.shape().Count(); ++i)
+    q.SetDouble(i, offset != 0 && i % kFeatures == 0 ? offset : gain * q.GetDouble(i));
+  for (int64_t i = 0; offset != 0 && i < k.shape().Count(); i += kFeatures) k.SetDouble(i, std::abs(offset));
+  CheckAgainstInterpreter(AttentionText(test), artifact, arguments, /*tolerance=*/3e-2);
+}
+
 TEST_CASE("random attentions are right with wgmma", "[gpu][attention]") {
-  SkipWithoutGpu();
+  if (!IsOnHopper()) return;
   const uint64_t seed = GENERATE(range(100, 116));
   CAPTURE(seed);
   AttentionCase test = RandomAttentionCase(seed, 400);
