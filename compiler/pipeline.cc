@@ -8,6 +8,7 @@
 #include "compiler/fusion/fusion.h"
 #include "compiler/fusion/loops/fused_loop.h"
 #include "compiler/fusion/loops/stacks.h"
+#include "compiler/fusion/widenings.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/passes/attention/recognize.h"
@@ -94,6 +95,8 @@ std::vector<PipelinePass> PipelinePasses(const PassOptions& options) {
          return options.massively_parallel ? RecomputeDistantValues(c, RecomputedOperands())
                                            : RecomputeDistantValues(c);
        }},
+      {"repeat-widenings",
+       [options](const Computation& c) { return options.massively_parallel ? c : RepeatWidenings(c); }},
       {"fuse-small-loops", with_options(FuseSmallLoops)},
   };
 }

@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "backends/library_backend.h"
-#include "backends/llvm/cpu/sliced_operands.h"
-#include "backends/llvm/cpu/widened_operands.h"
 #include "compiler/fusion/matrix_views.h"
+#include "compiler/fusion/widenings.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/reductions.h"
 

@@ -4,8 +4,8 @@
 #include "backends/llvm/conversions.h"
 #include "backends/llvm/cpu/matmul_loops.h"
 #include "backends/llvm/cpu/sliced_operands.h"
-#include "backends/llvm/cpu/widened_operands.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/fusion/widenings.h"
 #include "compiler/ir/builder.h"
 
 namespace hlofarm::backends {
@@ -42,7 +42,7 @@ class InlinedCall {
 
   // Emits the address of a parameter, or of a consecutive slice of one.
   KernelBuffer Locate(Value value) const {
-    const std::optional<ConsecutiveSlice> slice = FindConsecutiveSlice(body_, value);
+    const std::optional<compiler::ConsecutiveSlice> slice = FindConsecutiveSlice(body_, value);
     KernelBuffer buffer{addresses_[slice ? slice->parameter : body_[value].index()], body_.shape(value),
                         /*read_only=*/true};
     if (slice) buffer.address = code_.Address(buffer, ResultAt(PositionsOfSlice(body_, slice->slice), 0));
@@ -64,8 +64,9 @@ KernelBuffer Locate(CpuFunction& function, const Computation& kernel, Value oper
 
 RightSource SourceOf(CpuFunction& function, const Computation& kernel, Value operand) {
   const Instruction& op = kernel[operand];
-  const std::optional<Widening> widening = WideningCalledBy(op);
-  if (!widening) return {.stored = Locate(function, kernel, operand), .bits = kBitsInByte * ByteWidth(op.type())};
+  const std::optional<compiler::Widening> widening = WideningCalledBy(op);
+  if (!widening)
+    return {.stored = Locate(function, kernel, operand), .bits = compiler::kBitsInByte * ByteWidth(op.type())};
   const InlinedCall call(function, kernel, op);
   return {.stored = call.Locate(widening->source), .bits = widening->bits, .widen = [call](const Index& position) {
             return call.ResultAt(call.body(), position);

@@ -2,7 +2,7 @@
 
 #include "backends/llvm/conversions.h"
 #include "backends/llvm/cpu/registers.h"
-#include "backends/llvm/cpu/widened_operands.h"
+#include "compiler/fusion/widenings.h"
 
 namespace hlofarm::backends {
 namespace {
@@ -65,9 +65,10 @@ void RightOperand::Pack(const Place& corner, llvm::Value* terms, int64_t depth, 
 
 ByteRuns RightOperand::BytesOf(const Place& corner, int64_t terms, int64_t columns) {
   const compiler::MatrixLayout& layout = problem_.layout.rhs;
-  const auto bytes = [&](int64_t elements) { return CeilDiv(elements * bits(), kBitsInByte); };
+  const auto bytes = [&](int64_t elements) { return CeilDiv(elements * bits(), compiler::kBitsInByte); };
   llvm::Value* position = code_.Emit(PositionOf(corner));
-  llvm::Value* first = code_.Address(source_.stored, bits() < kBitsInByte ? ir_.CreateLShr(position, 1) : position);
+  llvm::Value* first =
+      code_.Address(source_.stored, bits() < compiler::kBitsInByte ? ir_.CreateLShr(position, 1) : position);
   terms *= problem_.terms_in_step;
   if (is_transposed()) return {first, columns, bytes(terms), bytes(layout.column_stride)};
   return {first, terms, bytes(columns), bytes(layout.row_stride / problem_.terms_in_step)};

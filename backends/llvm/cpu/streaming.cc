@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "backends/llvm/cpu/matmul_operands.h"
-#include "backends/llvm/cpu/widened_operands.h"
 #include "compiler/fusion/matrix_views.h"
+#include "compiler/fusion/widenings.h"
 #include "compiler/ir/contractions.h"
 
 namespace hlofarm::backends {
@@ -45,7 +45,7 @@ int64_t CountParts(const StreamedDot& dot) {
 }  // namespace
 
 bool StreamedDot::Streams() const {
-  if (n < kMinColumns || matrices * k * n * bits < kMinBytes * kBitsInByte) return false;
+  if (n < kMinColumns || matrices * k * n * bits < kMinBytes * compiler::kBitsInByte) return false;
   if (is_transposed) return m <= kMaxRowsIfTransposed && k >= kMinTermsIfTransposed;
   return m <= (bits < BitWidth(Type::kF32) ? kMaxRowsIfNarrow : kMaxRows);
 }

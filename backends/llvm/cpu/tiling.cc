@@ -6,10 +6,9 @@
 #include "backends/llvm/cpu/architecture.h"
 #include "backends/llvm/cpu/matmul_operands.h"
 #include "backends/llvm/cpu/prefetch.h"
-#include "backends/llvm/cpu/sliced_operands.h"
-#include "backends/llvm/cpu/widened_operands.h"
 #include "compiler/cost/cost_model.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/fusion/widenings.h"
 #include "compiler/ir/contractions.h"
 #include "compiler/ir/matrices.h"
 #include "compiler/passes/passes.h"
@@ -52,7 +51,8 @@ double Cycles(const MatrixProblem& problem, int lanes, const std::optional<Strea
                            (rows + 5 * vectors + (rows > 8 ? 8 : 0)) / 16.0;
   double packing =
       tiling.block > 0 ? 2.0 * vectors * CeilDiv(problem.m, tiling.block) : std::max(1.0 * vectors, 4.0) * tiles;
-  if (streamed) packing = vectors * CyclesOfWaiting(tiling.block > 0, vectors * lanes * streamed->bits / kBitsInByte);
+  if (streamed)
+    packing = vectors * CyclesOfWaiting(tiling.block > 0, vectors * lanes * streamed->bits / compiler::kBitsInByte);
   return terms * CeilDiv(problem.n, vectors * lanes) * (tiles * each_step + packing);
 }
 
@@ -164,7 +164,7 @@ std::vector<Tiling> RankTilings(const Computation& computation, const options::T
     const Instruction* contraction = ContractionCalledBy(call);
     if (!contraction) continue;
     const MatrixProblem problem = ProblemOf(*call.bodies[0]);
-    const std::optional<Widening> widening = WideningCalledBy(fused[call.operands[problem.rhs]]);
+    const std::optional<compiler::Widening> widening = WideningCalledBy(fused[call.operands[problem.rhs]]);
     const Computation& body = *call.bodies[0];
     const int bits = widening ? widening->bits : StoredBits(body, body.parameters[problem.rhs]);
     const std::optional<StreamedDot> streamed = AsStreamed(problem, bits);

@@ -45,6 +45,17 @@ TEST_CASE("a few rows make no wide copy of narrow weights, on either side and in
   CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), 1e-3);
 }
 
+TEST_CASE("a forward and a backward dot share no wide copy of their weights") {
+  const char* weights = GENERATE(kPlain, kScaledBytes);
+  const std::string text =
+      Cat("x = f32[70,200] parameter(0) ", absl::StrReplaceAll(weights, {{"#", "200"}, {"$", "300"}}),
+          " wide = f32[200,300] convert(w)  y = f32[70,300] dot(x, wide)", kContracting,
+          " g = f32[70,200] dot(y, wide), lhs_contracting_dims={1}, rhs_contracting_dims={1}");
+  const artifact::Artifact artifact = Must(CompileInProcess(WholeModule(text), {.target = TargetNamed("cpu")}));
+  CHECK(Outline(artifact) == "K K");
+  CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, 1), 1e-2);
+}
+
 TEST_CASE("a weight's gradient of bf16 is stored transposed by its matmul") {
   const std::string text = R"(x = bf16[70,90] parameter(0)  g = bf16[70,110] parameter(1)
       d = bf16[110,90] dot(g, x), lhs_contracting_dims={0}, rhs_contracting_dims={0}
