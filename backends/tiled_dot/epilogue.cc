@@ -7,7 +7,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
 #include "backends/cuda_expressions.h"
+#include "backends/library_backend.h"
 #include "backends/tiled_dot/strip_code.h"
+#include "compiler/fusion/fusion.h"
 #include "compiler/passes/excess_precision.h"
 
 namespace hlofarm::backends::tiled_dot {
@@ -16,14 +18,15 @@ namespace {
 using enum Opcode;
 using compiler::Atom;
 
-// A thread holds the inputs of at least two strips.
-constexpr int64_t kMaxInputRegisters = 44;
+// A thread holds all that a strip reads in registers.
+constexpr int64_t kMaxInputRegisters = 64;
 // More loads than this are mostly of single elements, from an array that is read across its rows.
 constexpr int64_t kMaxLoads = 12;
 // This bounds the time to compile, whatever the same value's many positions would take.
 constexpr size_t kMaxStatements = 2048;
 // A load or a store of a strip takes this many instructions, with its address.
 constexpr int kAccessInstructions = 6;
+constexpr int kInstructionsInLogistic = 3;
 
 // Estimates the instructions for one element.
 int InstructionsOf(const Instruction& op) {
@@ -48,6 +51,27 @@ std::string_view PairFunctionOf(Opcode opcode) {
   return opcode == kAdd ? "Add" : opcode == kSubtract ? "Subtract" : opcode == kMultiply ? "Multiply" : "";
 }
 
+// Marks the exp and the divide of each 1 / (1 + exp(x)) of 16-bit floats, which is how JAX spells a logistic.
+std::vector<bool> FindLogistics(const Computation& computation) {
+  const std::vector<Value> only_users = compiler::FindOnlyUsers(computation);
+  const auto is_one = [&](Value value) { return ConstantUnder(computation, value) == 1.0; };
+  // Returns the value's only user, past any rounding, if that has the opcode.
+  const auto user_of = [&](Value value, Opcode opcode) {
+    Value user = only_users[value];
+    while (user >= 0 && compiler::RoundsToOwnType(computation[user])) user = only_users[user];
+    return user >= 0 && computation[user].opcode == opcode ? user : compiler::kNoValue;
+  };
+  std::vector<bool> marks(computation.size());
+  for (Value value = 0; value < computation.size(); ++value) {
+    if (computation[value].opcode != kExp || !IsHalf(computation[value].type())) continue;
+    const Value sum = user_of(value, kAdd);
+    if (sum < 0 || std::ranges::none_of(computation[sum].operands, is_one)) continue;
+    const Value inverse = user_of(sum, kDivide);
+    if (inverse >= 0 && is_one(computation[inverse].operands[0])) marks[value] = marks[inverse] = true;
+  }
+  return marks;
+}
+
 class EpilogueWriter {
  public:
   EpilogueWriter(const Computation& computation, const Matmul& matmul, const std::vector<bool>& is_member)
@@ -58,7 +82,7 @@ class EpilogueWriter {
     epilogue_.tile_widths = TileWidthsOf(matmul_);
     for (size_t slot = 0; slot < outputs.size(); ++slot) Store(outputs[slot], Cat("out", slot));
     if (epilogue_.tile_widths.empty() || inputs_.size() > kMaxLoads ||
-        inputs_.registers() + columns_.registers() / 2 > kMaxInputRegisters)
+        inputs_.registers() + columns_.registers() > kMaxInputRegisters)
       return std::nullopt;
     const Statements::Code code = code_.Finish();
     epilogue_.instructions =
@@ -178,6 +202,10 @@ class EpilogueWriter {
       const std::string number = Text(Unflatten(position, op.shape.dims)[op.index()]);
       return code_.Define(CudaRounded(op.type(), Cat(CudaValueType(op.type()), number)), 2);
     }
+    if (is_in_logistic_[ValueOf(computation_, op)]) {
+      const std::string_view function = op.opcode == kExp ? "FlushedExp" : "InverseOfAtLeastOne";
+      return code_.Define(Cat(function, "(", At(op.operands.back(), position), ")"), kInstructionsInLogistic);
+    }
     if (Has(op.opcode, compiler::kMovesData)) return Move(op, Unflatten(position, op.shape.dims));
     const auto operands =
         compiler::ListOf<std::vector<std::string>>(op.operands, [&](Value operand) { return At(operand, position); });
@@ -279,8 +307,13 @@ class EpilogueWriter {
     const std::string address = Cat("in", input - inputs.begin(), " + ", Text(is_in_strip ? first : position));
     Loads& loads = DependsOnRow(position) ? inputs_ : columns_;
     if (!is_in_strip)
-      return code_.Define(CudaValueOfStored(shape.type, loads.Add(Cat("*(", address, ")"), shape.type, false)), 1);
-    return ValueInStrip(shape.type, loads.Add(Cat("LoadStrip(", address, ")"), shape.type, true), lane.constant);
+      return code_.Define(
+          CudaValueOfStored(shape.type, loads.Add(Cat("*(", address, ")"), shape.type, /*is_strip=*/false)), 1);
+    const std::string load = Cat("LoadStrip(", address, ")");
+    // A smaller array is read many times, and so is in the cache anyway.
+    if (shape.Count() >= matmul_.Count() && !loads.Contains(load))
+      Append(prefetches_, "PrefetchStrip(", address, ");\n");
+    return ValueInStrip(shape.type, loads.Add(load, shape.type, /*is_strip=*/true), lane.constant);
   }
 
   void Store(Value output, const std::string& pointer) {
@@ -294,7 +327,8 @@ class EpilogueWriter {
     const std::string strip =
         IsHalf(shape.type) ? Cat("Strip<u16>{{", absl::StrJoin(parts, ", "), "}}")
                            : Cat("MakeStrip<", CudaStoredType(shape.type), ">({", absl::StrJoin(parts, ", "), "})");
-    code_.AddStore(Cat("StoreStrip(", strip, ", ", pointer, " + ", Text(first_), ");\n"), kAccessInstructions);
+    code_.AddStore(Cat("StoreStripIf(exists, ", strip, ", ", pointer, " + ", Text(first_), ");\n"),
+                   kAccessInstructions);
   }
 
   std::string DefineStruct(std::string_view statements) const {
@@ -307,15 +341,16 @@ class EpilogueWriter {
       Append(text, CudaStoredType(computation_[epilogue_.outputs[slot]].type()), "* out", slot, ";\n");
     constexpr std::string_view kPlace = "Position matrix, Position row, Position strip";
     return Cat(text, columns_.Define("Columns", "LoadColumns", "Position matrix, Position strip"),
-               inputs_.Define("Inputs", "Load", Cat("const auto& sums, ", kPlace)),
-               "__device__ void Finish(const Columns& columns, const Inputs& inputs, ", kPlace, ") const {\n",
-               statements, "}\n};\n");
+               inputs_.Define("Inputs", "Load", Cat("const auto& sums, ", kPlace)), "__device__ void Prefetch(", kPlace,
+               ") const {\n", prefetches_, "}\n__device__ void Finish(const Columns& columns, const Inputs& inputs, ",
+               kPlace, ", bool exists) const {\n", statements, "}\n};\n");
   }
 
   const Computation& computation_;
   const Matmul& matmul_;
   const std::vector<bool>& is_member_;
   const std::vector<bool> rounds_ = compiler::FindValuesToRound(computation_);
+  const std::vector<bool> is_in_logistic_ = FindLogistics(computation_);
   IndexAlgebra algebra_;
   const Index matrix_ = Variable("matrix", matmul_.batch);
   const Index row_ = Variable("row", matmul_.m);
@@ -326,6 +361,7 @@ class EpilogueWriter {
   absl::flat_hash_map<std::string, std::string> elements_;  // By their value and position.
   Loads columns_{"columns"};
   Loads inputs_{"inputs"};
+  std::string prefetches_;
   Statements code_;
 };
 

@@ -15,14 +15,21 @@ constexpr int64_t kHalfBytes = 2;
 constexpr int kSwizzleBytes = 128;
 // The tiles that run together then form about a square.
 constexpr int64_t kBandRows = 2048;
-// A thread holds the inputs of two batches of strips.
-constexpr int64_t kMaxStripsInBatch = 4;
+// A thread holds the inputs of a batch of strips in registers, and its code for them is unrolled.
+constexpr int64_t kMaxStripsInBatch = 6;
 constexpr int64_t kRegistersInBlock = 64 << 10;
-constexpr int64_t kRegistersToCompute = 64;
+constexpr int64_t kRegistersToCompute = 80;
+constexpr double kMaxInstructionsInBatch = 800;
 
-int64_t StripsInBatch(const Epilogue& epilogue, const Tiling& tiling) {
+// Divides a thread's rows of a tile into batches of equal size.
+int64_t StripsInBatch(const TiledCall& call, const Tiling& tiling) {
   const int64_t registers = kRegistersInBlock / tiling.Threads() - kRegistersToCompute;
-  return std::clamp<int64_t>(registers / (2 * epilogue.input_registers), 1, kMaxStripsInBatch);
+  const auto unrolled = static_cast<int64_t>(kMaxInstructionsInBatch / (call.epilogue.instructions * kStripLength));
+  const int64_t most = std::clamp<int64_t>(
+      std::min(registers / std::max<int64_t>(call.epilogue.input_registers, 1), unrolled), 1, kMaxStripsInBatch);
+  const int64_t rows =
+      CeilDiv(kTileRows, tiling.EpilogueThreads() * kStripLength * call.matmul.Siblings() / tiling.columns);
+  return CeilDiv(rows, CeilDiv(rows, most));
 }
 
 std::string_view MajorOf(const Operand& operand) { return operand.runs_along_terms ? "Major::kK" : "Major::kMN"; }
@@ -127,7 +134,7 @@ class LaunchBuilder {
 }  // namespace
 
 CudaLaunch LaunchOfCall(const TiledCall& call, int operands, const Tiling& tiling) {
-  LaunchBuilder builder(call.matmul, tiling, StripsInBatch(call.epilogue, tiling), /*has_ranges_of_terms=*/false);
+  LaunchBuilder builder(call.matmul, tiling, StripsInBatch(call, tiling), /*has_ranges_of_terms=*/false);
   std::vector<std::string> pointers;
   for (const EpilogueInput& input : call.epilogue.inputs) pointers.push_back(builder.AddPointer({input.value}));
   for (int result = 0; result < std::ssize(call.epilogue.outputs); ++result)

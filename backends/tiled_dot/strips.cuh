@@ -7,6 +7,7 @@
 namespace hlofarm::kernels::tiled_dot {
 
 inline constexpr int kStripLength = 8;
+inline constexpr int kVectorBytes = 16;
 
 // A strip of stored elements. It is kept as words, since the compiler would give each narrow element a register.
 template <typename Stored>
@@ -31,9 +32,25 @@ __device__ Strip<Stored> LoadStrip(const Stored* from) {
   return *reinterpret_cast<const Strip<Stored>*>(from);
 }
 
+__device__ inline void PrefetchStrip(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+// The compiler would put a plain store, and all that leads to it, behind a branch.
 template <typename Stored>
-__device__ void StoreStrip(const Strip<Stored>& strip, Stored* to) {
-  *reinterpret_cast<Strip<Stored>*>(to) = strip;
+__device__ void StoreStripIf(bool condition, const Strip<Stored>& strip, Stored* to) {
+  const u32* words = strip.words;
+  if constexpr (sizeof(strip) < kVectorBytes) {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v2.u32 [%1], {%2, %3}; }" ::"r"(int{condition}),
+                 "l"(to), "r"(words[0]), "r"(words[1])
+                 : "memory");
+  } else {
+#pragma unroll
+    for (int byte = 0; byte < sizeof(strip); byte += kVectorBytes, words += kVectorBytes / sizeof(u32)) {
+      asm volatile(
+          "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v4.u32 [%1], {%2, %3, %4, %5}; }" ::"r"(int{condition}),
+          "l"(to + byte / sizeof(Stored)), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+          : "memory");
+    }
+  }
 }
 
 template <typename Stored>
@@ -61,6 +78,20 @@ struct Pairs {
 #undef HF_PAIR_FUNCTION
 };
 
+// These serve a logistic that is spelled 1 / (1 + exp(x)). There they give the bits of FastExp and FastDivide in fewer
+// instructions, because a denormal power vanishes in the sum, which is never below one.
+__device__ inline float FlushedExp(float x) {
+  constexpr float kLog2OfE = 1.44269504F;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * kLog2OfE));
+  return x;
+}
+__device__ inline float InverseOfAtLeastOne(float x) {
+  // The scaling lets a denormal result through.
+  constexpr float kScale = 0.25F;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * kScale));
+  return __fmul_rn(x, kScale);
+}
+
 // The epilogue that only stores the sums.
 template <typename Dot, bool kIsBatched>
 struct StoreSums {
@@ -70,11 +101,13 @@ struct StoreSums {
   typename Dot::Sum* out;
 
   __device__ Columns LoadColumns(u32 /*matrix*/, u32 /*strip*/) const { return {}; }
+  __device__ void Prefetch(u32 /*matrix*/, u32 /*row*/, u32 /*strip*/) const {}
   __device__ Inputs Load(const auto& sums, u32 /*matrix*/, u32 /*row*/, u32 strip) const {
     return sums(0, strip * kStripLength);
   }
-  __device__ void Finish(const Columns& /*columns*/, const Inputs& sums, u64 matrix, u32 row, u32 strip) const {
-    StoreStrip(sums, out + ((kIsBatched ? matrix * Dot::kM : 0) + row) * Dot::kN + strip * kStripLength);
+  __device__ void Finish(const Columns& /*columns*/, const Inputs& sums, u64 matrix, u32 row, u32 strip,
+                         bool exists) const {
+    StoreStripIf(exists, sums, out + ((kIsBatched ? matrix * Dot::kM : 0) + row) * Dot::kN + strip * kStripLength);
   }
 };
 
@@ -108,7 +141,6 @@ struct SumTile {
   }
 
   __device__ Strip<Sum> Load(int sibling, u32 row, u32 column) const {
-    constexpr int kVectorBytes = 16;
     Strip<Sum> strip;
 #pragma unroll
     for (int i = 0; i < sizeof(strip) / kVectorBytes; ++i) {

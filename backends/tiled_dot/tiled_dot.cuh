@@ -8,8 +8,9 @@
 // `Dot` has the sizes and layouts. Its siblings are dots with the same left operand, whose right operands are loaded
 // side by side. Its addends are dots that are summed, whose steps follow each other. `Epilogue` has
 //   Columns LoadColumns(matrix, strip), which reads what a strip needs in every row,
-//   Inputs Load(sums, matrix, row, strip), which reads the rest for one row, and
-//   void Finish(columns, inputs, matrix, row, strip), which computes and stores the strip.
+//   Inputs Load(sums, matrix, row, strip), which reads the rest for one row,
+//   void Prefetch(matrix, row, strip), which brings that into the L2 cache, and
+//   void Finish(columns, inputs, matrix, row, strip, exists), which computes the strip, and stores it if it exists.
 // sums(sibling, column) gives a strip of the row's sums.
 #pragma once
 
@@ -212,43 +213,37 @@ class Block {
     ArriveAsWarp(sums_full());
   }
 
-  // A thread takes one strip of every few rows. Few warps run this, so each must hide latencies itself. It loads a
-  // batch of rows while it computes the batch before.
+  // A thread takes one strip of every few rows. Few warps run this, so each must hide latencies itself. It takes a
+  // batch of rows at a time, and meanwhile brings the next batch's inputs into the L2 cache.
   __device__ void RunEpilogue(const Tile& tile, u32 thread, u32 threads, u32 parity) const {
     constexpr int kBatch = Dot::kStripsInBatch;
     constexpr u32 kStripsInRow = Dot::kTileColumns / kStripLength;
     const u32 stride = threads / kStripsInRow;
     const u32 rows = min(max(tile.end_row - tile.row, 0), kTileRows);
     const u32 strip = u32(tile.column) / kStripLength + thread % kStripsInRow;
-    u32 row = thread / kStripsInRow;
-    if (row >= min(stride, rows) || strip >= Dot::kN / kStripLength) return sums_full().Wait(parity);
+    u32 first = thread / kStripsInRow;
+    if (first >= min(stride, rows) || strip >= Dot::kN / kStripLength) return sums_full().Wait(parity);
+    // Past the tile's end a batch repeats a row, without storing it. It then has no branches.
+    const auto row_of = [&](int i) { return min(first + i * stride, rows - 1); };
     const typename Epilogue::Columns columns = epilogue_.LoadColumns(tile.matrix, strip);
-    typename Epilogue::Inputs next[kBatch];
-    // Past the tile's end this repeats a row, which takes no branch.
-    const auto load_next = [&](u32 first) {
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) epilogue_.Prefetch(tile.matrix, tile.row + row_of(i), strip);
+    sums_full().Wait(parity);
+#pragma unroll 1
+    for (; first < rows; first += kBatch * stride) {
+      typename Epilogue::Inputs inputs[kBatch];
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
-        const u32 own = min(first + i * stride, rows - 1);
-        const auto sums = [&](int sibling, u32 column) { return sum_tile().Load(sibling, own, column - tile.column); };
-        next[i] = epilogue_.Load(sums, tile.matrix, tile.row + own, strip);
+        const auto sums = [&](int sibling, u32 column) {
+          return sum_tile().Load(sibling, row_of(i), column - tile.column);
+        };
+        inputs[i] = epilogue_.Load(sums, tile.matrix, tile.row + row_of(i), strip);
       }
-    };
-    sums_full().Wait(parity);
-    load_next(row);
-#pragma unroll 1
-    while (row < rows) {
-      typename Epilogue::Inputs queue[kBatch];
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) queue[i] = next[i];
-      const u32 end = min(row + kBatch * stride, rows);
-      if (end < rows) load_next(end);
-      // If this loop were unrolled, the assembler would move its arithmetic ahead of those loads.
-#pragma unroll 1
-      for (; row < end; row += stride) {
-        epilogue_.Finish(columns, queue[0], tile.matrix, tile.row + row, strip);
+      for (int i = 0; i < kBatch; ++i) epilogue_.Prefetch(tile.matrix, tile.row + row_of(kBatch + i), strip);
 #pragma unroll
-        for (int i = 1; i < kBatch; ++i) queue[i - 1] = queue[i];
-      }
+      for (int i = 0; i < kBatch; ++i)
+        epilogue_.Finish(columns, inputs[i], tile.matrix, tile.row + row_of(i), strip, first + i * stride < rows);
     }
   }
 

@@ -22,7 +22,7 @@ constexpr double kMinMultiplications = 1 << 30;
 // These are shares of the library's estimated time. The default must be under the first. `--tune fast` measures the
 // best tiling if it is under the second, and the next if that is under the first.
 constexpr double kClearWin = 0.97;
-constexpr double kPossibleWin = 0.99;
+constexpr double kPossibleWin = 1;
 
 BackendInfo InfoOfBackend() { return {.name = kName, .device = options::DeviceKind::kCuda, .compiles_kernels = true}; }
 

@@ -17,6 +17,8 @@ struct Tiling {
   std::string Name() const { return Cat("tile=", kTileRows, "x", columns, ",cluster=", cluster_blocks); }
   // The sums of the widest tile leave registers for fewer warps.
   int64_t Threads() const { return columns > 3 * kSide ? 384 : 512; }
+  // Eight warps multiply, and one loads.
+  int64_t EpilogueThreads() const { return Threads() - 9 * 32; }
 };
 
 // Lists the tilings that suit the call, from the fastest to the slowest.

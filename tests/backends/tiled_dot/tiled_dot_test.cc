@@ -2,6 +2,7 @@
 #include <catch2/catch.hpp>
 #include <random>
 
+#include "absl/strings/str_replace.h"
 #include "tests/backends/library_checks.h"
 #include "tests/support/hopper.h"
 
@@ -52,7 +53,8 @@ std::string WithShapes(std::string text, int64_t m = 200, int64_t n = 384, int64
   return text;
 }
 
-constexpr char kGated[] = R"(u = $W parameter(2)  e = $Y dot(x, u)$C s = $Y logistic(d)  g = $Y multiply(d, s)
+constexpr char kGated[] = R"(u = $W parameter(2)  e = $Y dot(x, u)$C k = bf16[] constant(1)
+    o = $Y broadcast(k), dimensions={}  n = $Y negate(d)  p = $Y exponential(n)  q = $Y add(o, p)  s = $Y divide(o, q)  g = $Y multiply(d, s)
     h = $Y multiply(g, e) )";
 constexpr char kGatedGradient[] = R"(g = $Y parameter(2)  u = $Y parameter(3)  s = $Y logistic(g)  p = $Y multiply(d, s)
     dg = $Y multiply(p, u)  du = $Y multiply(p, g)  r = ($Y, $Y) tuple(dg, du))";
@@ -144,6 +146,20 @@ TEST_CASE("the epilogues of tiled dots are right", "[.gpu][sm90]") {
   SkipWithoutHopper();
   for (const char* epilogue : {kGated, kGatedGradient, kBiasAndGelu, kSwappedPairs, kPaddedBias})
     CHECK(Check(WithShapes(epilogue)) == "K");
+}
+
+TEST_CASE("a tiled dot's result overwrites its residual", "[.gpu][sm90]") {
+  SkipWithoutHopper();
+  CHECK(Check(WithShapes(R"(v = bf16[$N,$N] parameter(2)  a = $Y tanh(d)  b = $Y negate(a)  e = $Y dot(b, v)$C
+      s = $Y add(a, e)  u = bf16[$N,64] parameter(3)  y = bf16[$M,64] dot(s, u)$C)",
+                         200, 128, 64),
+              "", 16 * kTolerance) == "K K K");
+}
+
+TEST_CASE("epilogues of f16 are right", "[.gpu][sm90]") {
+  SkipWithoutHopper();
+  for (const char* epilogue : {kGated, kBiasAndGelu})
+    CHECK(Check(absl::StrReplaceAll(WithShapes(epilogue), {{"bf16", "f16"}}), "", 0x1p-7) == "K");
 }
 
 // The interpreter would take minutes at this size, where each block has many tiles.
