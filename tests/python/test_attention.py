@@ -93,13 +93,19 @@ def normalized_last(q, k, v):
     return mix(exponentials, v) / exponentials.sum(-1).mT[..., None]
 
 
+def sink(q, k, v):
+    sinks = jnp.broadcast_to(q[0, 0, :, :1, None], (BATCH, HEADS, LENGTH, 1))
+    scores = jnp.where(VALID[:, None, None], scores_of(q, k), -jnp.inf)
+    return mix(jax.nn.softmax(jnp.concatenate([scores, sinks], -1))[..., :-1], v)
+
+
 def operands(key_heads=HEADS // 2):
     return [random(BATCH, LENGTH, heads, FEATURES, seed=i) for i, heads in enumerate((HEADS, key_heads, key_heads))]
 
 
 @pytest.mark.parametrize(
     "attend",
-    [window_and_lengths, learned_bias, added_mask_and_dropout, soft_cap_and_where, by_logsumexp, normalized_last],
+    [window_and_lengths, learned_bias, added_mask_and_dropout, soft_cap_and_where, by_logsumexp, normalized_last, sink],
 )
 def test_each_spelling_and_its_gradient_are_one_op_each(target, attend, tmp_path):
     check(with_gradient(attend), operands(), (1, 1), tmp_path)

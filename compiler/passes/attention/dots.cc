@@ -35,7 +35,7 @@ std::optional<Polynomial> FactorOf(Region& region, Polynomials& polynomials, con
   const View source = region.Source({op.operands[1 - side], view.layout});
   const bool is_constant = region.graph[source.value].opcode == kConstant && AxesOf(source.layout) == 0;
   if (kind != (is_constant ? Factors::kConstants : Factors::kRowStatistics)) return std::nullopt;
-  if (!IsSubset(AxesOf(source.layout), region.score_axes() & ~AxesOf(*region.key()))) return std::nullopt;
+  if (!IsSubset(AxesOf(source.layout), region.row_axes())) return std::nullopt;
   const std::optional<Term> term = region.Read(source);
   if (!term) return std::nullopt;
   const Polynomial& factor = polynomials.Of(*term);

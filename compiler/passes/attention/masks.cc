@@ -166,8 +166,8 @@ std::optional<Mask> SplitMask(Region& region, const Roles& roles, const Match& m
   if (!mask.zeroes_hidden_keys) mask = HideWhereTheScoreDoes(terms, roles, mask, match.score);
   mask.visible_score = terms.Assuming(match.score, mask.conjuncts);
   mask.has_zero_weights = !mask.may_hide_rows && Dominates(terms, roles, mask, match.score);
-  if (mask.zeroes_hidden_keys && mask.may_hide_rows) {
-    // The dropout can only zero a finite weight. So the hidden score is finite, and every visible one must be above it.
+  if ((mask.zeroes_hidden_keys && mask.may_hide_rows) || (match.sink && std::isinf(mask.hidden_score))) {
+    // The dropout or the sink can only zero a finite weight. So the hidden score is finite, and below each visible one.
     constexpr float kLowest = std::numeric_limits<float>::lowest();
     mask.hidden_score = kLowest;
     if (!Dominates(terms, roles, mask, match.score)) {

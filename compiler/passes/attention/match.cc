@@ -45,6 +45,7 @@ class Matcher {
   std::optional<Reader> ReadDot(Value dot);
   void MatchWeights(const Reader& reader);
   void MatchProductGradient(const Reader& reader);
+  bool MatchRow(const View& member);
   void MatchMember(const View& member);
 
   std::optional<Term> Read(const View& view);
@@ -56,6 +57,9 @@ class Matcher {
   bool AsksForFiniteScore(Term predicate);
   void Accept(Chain& result, Step first, Axes repeated);
 
+  Polynomial DOutTimesOut() {
+    return polynomials_.RowSum(polynomials_.Times(polynomials_.Times(softmax_, *dropout_), Atom(d_out_times_v_)));
+  }
   Axes keys() const { return AxesOf(*region_.key()); }
   Axes RepeatedAxes() const { return match_.key_operand_axes & ~AxesOf(match_.k.source.layout); }
   Operand Read(Value dot, const View& view, Factors factors) {
@@ -92,8 +96,11 @@ bool Matcher::MatchProduct(Value dot) {
 // Looks for sum([where] * exp(score)) among the factors of a row's total.
 bool Matcher::MatchSoftmax(const View& total) {
   const std::optional<Term> term = region_.Read(total);
-  if (!term || polynomials_.Of(*term).size() != 1) return false;
-  for (const auto& [atom, power] : polynomials_.Of(*term).begin()->first) {
+  if (!term) return false;
+  Monomial atoms;
+  for (const Monomial& monomial : std::views::keys(polynomials_.Of(*term)))
+    atoms.insert(monomial.begin(), monomial.end());
+  for (const Term atom : std::views::keys(atoms)) {
     const Monomial* summand = polynomials_.SummandOf(atom);
     if (!summand || !polynomials_.IsPlain(*summand)) continue;
     Values others;
@@ -105,6 +112,13 @@ bool Matcher::MatchSoftmax(const View& total) {
     if (others.size() != 1 || summand->at(others[0]) != 1 || !terms_.Is(others[0], kExp)) continue;
     match_.score = terms_.operands(others[0])[0];
     row_sum_ = Atom(atom);
+    match_.sink = FindSink(region_, atom);
+    if (match_.sink) {
+      const Term with_sink = terms_.Symbol(Type::kF32, region_.row_axes());
+      row_sum_ = Atom(with_sink);
+      polynomials_.RedefineSum(atom, Plus(row_sum_, match_.sink->exponential, -1));
+      polynomials_.Define(with_sink, row_sum_);
+    }
     softmax_ = polynomials_.Over({{*summand, 1}}, row_sum_);
     const auto is_f64 = [&](Term x) { return terms_[x].reads_product && terms_.type(x) == Type::kF64; };
     return terms_[match_.score].reads_product && std::ranges::none_of(terms_.Reachable({match_.score}), is_f64);
@@ -160,7 +174,7 @@ void Matcher::DefineWeightGradient(Term element) {
 // Looks for d_out . out, which is the row's sum of each weight times d_out . v.
 void Matcher::DefineRowCorrection(Term element) {
   const View& view = terms_[element].view;
-  if (match_.out.empty() || terms_[element].varies != (region_.score_axes() & ~keys())) return;
+  if (match_.out.empty() || terms_[element].varies != region_.row_axes()) return;
   const std::optional<View> summed = region_.OperandOfReduction(view, match_.value_features);
   if (!summed) return;
   const Operand product = FactorOut(region_, polynomials_, *summed, Factors::kRowStatistics);
@@ -174,8 +188,7 @@ void Matcher::DefineRowCorrection(Term element) {
   if (!region_.AreEqual(sides[0].source, out.view)) std::swap(sides[0], sides[1]);
   if (match_.d_out) sides[1].type = match_.d_out->type;
   if (!region_.AreEqual(sides[0].source, out.view) || !Agree(match_.d_out, sides[1])) return;
-  Polynomial total =
-      polynomials_.RowSum(polynomials_.Times(polynomials_.Times(softmax_, *dropout_), Atom(d_out_times_v_)));
+  Polynomial total = DOutTimesOut();
   for (const Polynomial& factor : {product.factor, sides[0].factor, sides[1].factor, out.factor}) {
     total = polynomials_.Times(total, factor);
   }
@@ -190,7 +203,7 @@ std::optional<Reader> Matcher::ReadDot(Value dot) {
   if (region_.members().contains(op.operands[1 - side]) || !FitsAttention(graph_, dot, options_.sm))
     return std::nullopt;
   const View scores{op.operands[side], region_.members().at(op.operands[side])};
-  const std::optional<Term> term = Read(scores);
+  const std::optional<Term> term = IsWhole(scores.layout, graph_.dims(scores.value)) ? Read(scores) : std::nullopt;
   if (!term) return std::nullopt;
   return Reader{.dot = dot,
                 .side = side,
@@ -290,21 +303,33 @@ void Matcher::MatchProductGradient(const Reader& reader) {
   Accept(result, {dot->result, other.factor}, gives_d_q ? 0 : RepeatedAxes());
 }
 
+// Looks for the log-sum-exp, and for the gradient of the sink.
+bool Matcher::MatchRow(const View& member) {
+  const std::optional<Term> term = Read(member);
+  if (!term) return false;
+  const Polynomial& row = polynomials_.Of(*term);
+  if (AreEqual(polynomials_.Exp(row), row_sum_)) {
+    match_.log_sum_exps.push_back(member);
+    return true;
+  }
+  if (!match_.sink || !match_.d_out || !dropout_) return false;
+  const Polynomial gradient =
+      Plus({}, polynomials_.Over(polynomials_.Times(DOutTimesOut(), match_.sink->exponential), row_sum_), -1);
+  const Polynomial factor = polynomials_.Over(row, gradient);
+  if (!factor.empty() && !AsScalar(factor)) return false;
+  match_.d_sinks.push_back({member, factor});
+  return true;
+}
+
 // Replaces a member that something outside still reads, if the op can give it.
 void Matcher::MatchMember(const View& member) {
   const Instruction& op = graph_[member.value];
-  const Axes axes = AxesOf(member.layout);
-  if (!IsAttentionType(op.type())) return;
-  if (axes == (region_.score_axes() & ~keys())) {
-    const std::optional<Term> term = Read(member);
-    if (term && AreEqual(polynomials_.Exp(polynomials_.Of(*term)), row_sum_)) {
-      match_.log_sum_exps.push_back(member);
-      return region_.liveness.Replace(member.value);
-    }
-  }
+  if (!IsAttentionType(op.type()) || !IsWhole(member.layout, op.shape.dims)) return;
+  if (AxesOf(member.layout) == region_.row_axes() && MatchRow(member)) return region_.liveness.Replace(member.value);
   const Value summed = graph_.IsSum(member.value) ? op.operands[0] : member.value;
   const auto scores = region_.members().find(summed);
   if (scores == region_.members().end() || AxesOf(scores->second) != region_.score_axes()) return;
+  if (!IsWhole(scores->second, graph_.dims(summed))) return;
   const std::optional<Term> term = Read({summed, scores->second});
   const std::optional<Term> gradient = term ? AsGradient(*term) : std::nullopt;
   if (!gradient) return;

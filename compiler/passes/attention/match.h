@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/passes/attention/dots.h"
+#include "compiler/passes/attention/sinks.h"
 #include "compiler/passes/passes.h"
 
 namespace hlofarm::compiler::attention {
@@ -31,6 +32,7 @@ struct Match {
   Values summed_where;    // The softmax leaves out the keys for which any of these is false, as `where=` does.
   // Whether a row of only -inf gives zeros, as PyTorch's attention makes it.
   bool zeroes_infinite_rows = false;
+  std::optional<Sink> sink;
   Term dropout = kNoValue;
   Term d_score = kNoValue;    // It is a symbol.
   Term d_product = kNoValue;  // It is the term that both d_q and d_k sum.
@@ -43,12 +45,13 @@ struct Match {
   Chain d_v;
   std::vector<FurtherSum> further_sums;
   std::vector<View> log_sum_exps;
+  std::vector<Step> d_sinks;  // These are multiples of the gradient of each row's sink, perhaps zero.
   // These say whether the dots read weights, or gradients of products, that are still f32.
   bool has_wide_weights = false;
   bool has_wide_weights_in_gradient = false;
   bool has_wide_d_product = false;
 
-  bool has_gradient() const { return !d_v.empty() || !gradients.empty(); }
+  bool has_gradient() const { return !d_v.empty() || !gradients.empty() || !d_sinks.empty(); }
 };
 
 // Returns nothing unless replacing the match's results leaves the dot with no reader.

@@ -49,6 +49,11 @@ Polynomial Plus(Polynomial a, const Polynomial& b, double factor) {
   return a;
 }
 
+void Polynomials::RedefineSum(Term atom, Polynomial polynomial) {
+  redefined_sums_[atom] = std::move(polynomial);
+  forms_.clear();
+}
+
 bool Polynomials::IsPlain(const Monomial& monomial) {
   return std::ranges::all_of(monomial, [&](const auto& power) { return IsPlain(power.first); });
 }
@@ -87,7 +92,7 @@ Polynomial Polynomials::RowSum(const Polynomial& polynomial) {
     if (!inside.empty()) {
       const Term atom = terms_.RowTotal(kAdd, ToTerm(inside, terms_.Constant(Type::kF32, 1)), AxesOf(key_));
       summands_[atom] = inside;
-      sum = Atom(atom);
+      sum = redefined_sums_.contains(atom) ? redefined_sums_[atom] : Atom(atom);
     }
     total = Plus(std::move(total), Times({{outside, coefficient}}, sum));
   }
@@ -98,7 +103,7 @@ Polynomial Polynomials::Exp(const Polynomial& exponent) {
   Polynomial product = Scalar(1);
   for (const auto& [monomial, coefficient] : exponent) {
     const Term term = ToTerm(monomial, terms_.Constant(Type::kF32, std::abs(coefficient)));
-    Polynomial factor = Atom(terms_.Apply(kExp, {term}));
+    Polynomial factor = monomial.empty() ? Scalar(std::exp(std::abs(coefficient))) : Atom(terms_.Apply(kExp, {term}));
     const Term atom = terms_.Unrounded(term);
     if (terms_.Is(atom, kLog) && IsKnown(atom) && IsPositive(forms_.at(terms_.operands(atom)[0]).polynomial)) {
       factor = forms_.at(terms_.operands(atom)[0]).polynomial;
@@ -145,7 +150,9 @@ std::optional<Polynomial> Polynomials::Expand(Term term, bool is_plain) {
   switch (info.op.opcode) {
     case kNegate: return Plus({}, operand(0), -1);
     case kMultiply: return Times(operand(0), operand(1));
-    case kDivide: return IsInvertible(operand(1)) ? std::optional(Over(operand(0), operand(1))) : std::nullopt;
+    case kDivide:
+      if (operand(0).empty() && !is_plain) return Polynomial();
+      return IsInvertible(operand(1)) ? std::optional(Over(operand(0), operand(1))) : std::nullopt;
     case kAdd:
     case kSubtract:
       return is_plain ? std::nullopt : std::optional(Plus(operand(0), operand(1), info.op.opcode == kAdd ? 1 : -1));
@@ -158,6 +165,7 @@ std::optional<Polynomial> Polynomials::Expand(Term term, bool is_plain) {
 
 // Takes the row's statistics out of the exponent, and leaves the rest as the program wrote it.
 std::optional<Polynomial> Polynomials::ExpandExp(Term exponent) {
+  if (IsRowStatistic(exponent)) return Exp(forms_.at(exponent).polynomial);
   Polynomial shift;
   Polynomial factor = Scalar(1);
   double scale = 1;

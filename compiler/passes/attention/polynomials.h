@@ -35,6 +35,8 @@ class Polynomials {
 
   // This must come before any other use of the term.
   void Define(Term term, Polynomial polynomial) { forms_[term] = {std::move(polynomial), false}; }
+  // Gives the atom of a row's sum another form, and forgets all earlier results and definitions.
+  void RedefineSum(Term atom, Polynomial polynomial);
   bool IsKnown(Term term) const { return forms_.contains(term); }
   const Polynomial& Of(Term term) { return FormOf(term).polynomial; }
   bool IsPlain(Term term) { return FormOf(term).is_plain; }
@@ -71,6 +73,7 @@ class Polynomials {
   Digit key_;
   std::map<Term, Form> forms_;
   std::map<Term, Monomial> summands_;
+  std::map<Term, Polynomial> redefined_sums_;
 };
 
 }  // namespace hlofarm::compiler::attention

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "compiler/passes/attention/constant_patterns.h"
+#include "compiler/passes/attention/cuts.h"
 
 namespace hlofarm::compiler::attention {
 namespace {
@@ -36,22 +37,23 @@ Region::Region(const Graph& source, Value dot) : graph(source), liveness(source)
 
 void Region::Follow(const View& member) {
   const bool is_scores = AxesOf(member.layout) == score_axes_;
-  if (!is_scores && (!key_ || AxesOf(member.layout) != (score_axes_ & ~AxesOf(*key_)))) return;
+  if (!is_scores && (!key_ || AxesOf(member.layout) != row_axes())) return;
   for (const Value reader : graph.Readers(member.value)) {
     if (reader == kNoValue) continue;
     const Instruction& op = graph[reader];
     if (op.opcode == kDot && is_scores) reading_dots_.insert(reader);
     const bool reduces = is_scores && op.opcode == kReduce && op.is_array() && !graph.KeepsElements(reader);
-    if (!reduces && !graph.KeepsElements(reader)) continue;
-    const std::optional<Layout> layout = LayoutOfReader(member, reader);
+    std::optional<Layout> layout = is_scores ? LayoutAfterCut(graph, member, reader) : std::nullopt;
+    if (reduces || graph.KeepsElements(reader)) layout = LayoutOfReader(member, reader);
     if (!layout || !members_.emplace(reader, *layout).second) continue;
     crosses_barrier_ |= graph.BehindBarrier(reader).has_value();
     if (!reduces || !IsTotal(graph, reader)) continue;
     const Digits reduced = DigitsOf(PickCoordinates(member.layout, op.dims()));
-    if (reduced.size() == 1 && reduced[0] == key_.value_or(reduced[0])) {
-      key_ = reduced[0];
-      row_totals_.insert(reader);
-    }
+    if (reduced.size() != 1 || reduced[0] != key_.value_or(reduced[0])) continue;
+    const int64_t further_terms = Product(Pick(graph.dims(member.value), op.dims())) - reduced[0].size;
+    if (further_terms > (op.dims().size() == 1 ? 1 : 0)) continue;
+    key_ = reduced[0];
+    row_totals_.insert(reader);
   }
 }
 
@@ -89,16 +91,18 @@ std::optional<View> Region::BehindMove(const View& view) {
   return layout ? std::optional(View{op.operands[0], *layout}) : std::nullopt;
 }
 
-// Masks are also followed through slices and all barriers, in search of the positions that they are made from.
-std::optional<View> Region::BehindAnyView(const View& view) {
-  const Instruction& op = graph[view.value];
-  if (const std::optional<Value> input = graph.BehindBarrier(view.value)) return View{*input, view.layout};
-  if (op.opcode != kSlice) return BehindMove(view);
-  const auto& [starts, strides] = op.attr<SliceAttr>();
-  if (Product(strides) != 1 || op.shape.Count() == 1) return std::nullopt;
-  View whole{op.operands[0], view.layout};
-  for (size_t dim = 0; dim < starts.size(); ++dim) whole.layout[dim].start += starts[dim];
-  return whole;
+std::vector<View> Region::TermsOfRowTotal(const View& total) {
+  const Instruction& op = graph[total.value];
+  const View initial{op.operands[1], {}};
+  if (std::optional<View> row = OperandOfReduction(total, *key_)) return {*std::move(row), initial};
+  const int64_t dim = op.dims()[0];
+  if (op.dims().size() > 1 || AxesOf(total.layout) & AxesOf(*key_)) return {};
+  // The row has a sink before or after its keys.
+  View row{op.operands[0], total.layout};
+  row.layout.insert(row.layout.begin() + dim, members_.at(row.value)[dim]);
+  View sink = row;
+  sink.layout[dim] = {.start = row.layout[dim].start == 0 ? key_->size : 0};
+  return {row, initial, sink};
 }
 
 View Region::Source(View view) {
@@ -115,10 +119,11 @@ bool Region::AreEqual(const View& a, const View& b) const {
 
 std::vector<View> Region::InputsOf(const View& view) {
   const Instruction& op = graph[view.value];
-  if (std::optional<View> behind = BehindAnyView(view)) return {*std::move(behind)};
-  if (IsRowTotal(view.value)) {
-    if (std::optional<View> row = OperandOfReduction(view, *key_)) return {*std::move(row), {op.operands[1], {}}};
-  }
+  // Masks are followed through all barriers, in search of the positions that they are made from.
+  if (const std::optional<Value> input = graph.BehindBarrier(view.value)) return {{*input, view.layout}};
+  if (std::optional<View> behind = BehindMove(view)) return {*std::move(behind)};
+  if (std::optional<View> behind = BehindCut(graph, view)) return {*std::move(behind)};
+  if (IsRowTotal(view.value)) return TermsOfRowTotal(view);
   const bool reinterprets = op.opcode == kBitcastConvert && graph.dims(op.operands[0]) == op.shape.dims;
   if (!Has(op.opcode, kElementwise) && !reinterprets) return {};
   if (op.shape.Count() == 1 && AxesOf(*key_) != score_axes_) return {};
@@ -143,7 +148,9 @@ Term Region::Combine(const View& view, Values inputs) {
   liveness.Track(view.value);
   if (IsRowTotal(view.value)) {
     const Opcode combiner = *CombinerOf(*op.bodies[0]);
-    return terms.Apply(combiner, {inputs[1], terms.RowTotal(combiner, inputs[0], AxesOf(*key_))});
+    Term total = terms.RowTotal(combiner, inputs[0], AxesOf(*key_));
+    for (size_t i = 1; i < inputs.size(); ++i) total = terms.Apply(combiner, {inputs[i], total});
+    return total;
   }
   if (!Has(op.opcode, kElementwise) && op.opcode != kBitcastConvert) return inputs[0];
   const Term term = terms.Apply(op, std::move(inputs));

@@ -10,8 +10,8 @@
 
 namespace hlofarm::compiler::attention {
 
-// Follows a dot's result through element-wise ops, transposes and reshapes. It takes the first reduction that it meets
-// to be over the keys, and follows the totals of rows too. It must not outlive the graph, and is not thread-safe.
+// Follows a dot's result through element-wise ops, transposes, reshapes and cuts. It takes the first reduction that it
+// meets to be over the keys, and follows the totals of rows too. It must not outlive the graph, and is not thread-safe.
 class Region {
  public:
   Region(const Graph& source, Value dot);
@@ -19,8 +19,10 @@ class Region {
   // It is missing if no reduction has the form of a row's.
   const std::optional<Digit>& key() const { return key_; }
   Axes score_axes() const { return score_axes_; }
+  Axes row_axes() const { return score_axes_ & ~AxesOf(*key_); }
   Term product() const { return product_; }
-  // These have an element for each score or for each row. Other reductions of the scores are included, as ends.
+  // These have an element for each score or for each row, and perhaps more. Other reductions of the scores are
+  // included, as ends.
   const std::map<Value, Layout>& members() const { return members_; }
   const std::set<Value>& reading_dots() const { return reading_dots_; }
   bool IsRowTotal(Value value) const { return row_totals_.contains(value); }
@@ -44,7 +46,7 @@ class Region {
  private:
   void Follow(const View& member);
   std::optional<View> BehindMove(const View& view);
-  std::optional<View> BehindAnyView(const View& view);
+  std::vector<View> TermsOfRowTotal(const View& total);
   std::vector<View> InputsOf(const View& view);
   Term ReadLeaf(const View& view);
   Term Combine(const View& view, Values inputs);

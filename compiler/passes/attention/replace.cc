@@ -78,7 +78,8 @@ Values FindProducts(const Graph& graph, int sm) {
     if (is_softmax && FitsAttention(graph, value, sm) && graph[value].shape.Count() < kMaxScores)
       products.push_back(value);
     if (graph.IsSum(value)) reaches_sum[graph[value].operands[0]] = true;
-    if (!(is_softmax || reaches_sum[value]) || !graph.KeepsElements(value)) continue;
+    const bool passes_on = graph.KeepsElements(value) || (is_softmax && graph[value].opcode == kConcatenate);
+    if (!(is_softmax || reaches_sum[value]) || !passes_on) continue;
     for (const Value input : graph.Inputs(value)) {
       reaches_sum[input] = true;
       if (is_softmax) reaches_softmax[input] = true;

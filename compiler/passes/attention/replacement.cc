@@ -61,6 +61,10 @@ class PieceWriter {
   Value Input(const Operand& operand, Type type, const Layout& layout) {
     return builder_.Convert(Input(operand.source, operand.type, layout), type);
   }
+  Value Sinks(const Sink& sink, const Roles& roles) {
+    const Value offsets = builder_.Splat({Type::kF32, DimsOf(roles.Rows())}, sink.offset);
+    return sink.array ? builder_.Binary(kAdd, Input(*sink.array, Type::kF32, roles.Rows()), offsets) : offsets;
+  }
   Values Extras(const Bodies& bodies, const Roles& roles) {
     return ListOf<Values>(bodies.extras, [&](const View& extra) {
       return Input(extra, region_.graph[extra.value].type(), roles.Covering(AxesOf(extra.layout)));
@@ -199,9 +203,12 @@ std::optional<Piece> ReplacementWriter::Forward() const {
                         writer.Input(*match_.v, type, d_v_.layout)};
   const bool is_read_wide = match_.has_gradient() && ValueType(/*for_gradient=*/true) != type;
   const Shape rows{Type::kF32, DimsOf(roles_.Rows())};
-  const Values results = writer.builder().AddMulti(
-      kAttention, {out_.ShapeFor(graph_, is_read_wide ? Type::kF32 : type), rows, rows},
-      Concat(operands, writer.Extras(bodies, roles_)), AttributesFor(key_type), bodies.bodies);
+  const Shape out = out_.ShapeFor(graph_, is_read_wide ? Type::kF32 : type);
+  Values results = writer.builder().AddMulti(kAttention, {match_.sink ? out.WithType(Type::kF32) : out, rows, rows},
+                                             Concat(operands, writer.Extras(bodies, roles_)), AttributesFor(key_type),
+                                             bodies.bodies);
+  if (match_.sink) results = AddSinks(writer.builder(), results, writer.Sinks(*match_.sink, roles_));
+  results[0] = writer.builder().Convert(results[0], out.type);
   writer.Replace(out_, results[0]);
   for (const View& view : match_.log_sum_exps) writer.Replace(view, results[1], roles_.Rows());
   return writer.Finish(results);
@@ -237,6 +244,11 @@ std::optional<Piece> ReplacementWriter::Gradient(const Piece& forward) const {
                   writer.Input(*match_.d_out, type, out_.layout)};
   operands = Concat(operands, writer.Extras(bodies, roles_));
   const Values results = writer.builder().AddMulti(kAttentionGradient, shapes, operands, attr, bodies.bodies);
+  for (const Step& step : match_.d_sinks) {
+    const Value sinks = writer.Sinks(*match_.sink, roles_);
+    const Value d_sinks = AddSinkGradients(writer.builder(), saved, sinks, operands[kOutGradient]);
+    writer.Replace(step.view, d_sinks, roles_.Rows(), AsScalar(step.factor).value_or(0));
+  }
   writer.Replace(d_q_, results[kQueries]);
   writer.Replace(d_k_, results[kKeys]);
   writer.Replace(d_v_, results[kValues]);

@@ -56,7 +56,7 @@ Layout Roles::Covering(Axes axes) const {
 
 std::optional<Roles> AssignRoles(const Region& region, const Match& match) {
   Roles roles{.key = {*region.key()}};
-  const Axes rows = region.score_axes() & ~AxesOf(roles.key);
+  const Axes rows = region.row_axes();
   Axes shared = AxesOf(match.k.source.layout) | AxesOf(match.v->source.layout);
   if (!IsSubset(shared & rows, match.key_operand_axes)) return std::nullopt;
   for (const Chain* chain : {&match.d_k, &match.d_v}) {

@@ -132,6 +132,27 @@ TEST_CASE("a bias, a soft cap and dropout go into the attention's bodies") {
   CHECK(Recognize({.more = "l = $R log(total)  more = $R add(l, top)", .more_shape = "$R"}).IsWhole());
 }
 
+TEST_CASE("an attention sink takes its share of the weights, and gets its gradient") {
+  const auto with_sink = [](std::string_view kept) {
+    return Part{Cat(R"(column = f32[2,4,18,1] slice(biases), slice={[0:2], [0:4], [0:18], [3:4]}
+        wide = f32[2,4,18,19] concatenate(z, column), dimensions={3}  e = f32[2,4,18,19] exponential(wide)
+        total = $R reduce(e, nought), $sum  totals = f32[2,4,18,19] broadcast(total), dimensions={0,1,2}
+        all_p = f32[2,4,18,19] divide(e, totals)  p = $S slice(all_p), slice={[0:2], [0:4], [0:18], )",
+                    kept, "}"),
+                R"(all_dp = f32[2,4,18,19] pad(dp, nought), padding=0_0x0_0x0_0x0_1
+        part = f32[2,4,18,19] multiply(all_p, all_dp)  back = $R reduce(part, nought), $sum
+        backs = f32[2,4,18,19] broadcast(back), dimensions={0,1,2}  centred = f32[2,4,18,19] subtract(all_dp, backs)
+        d_wide = f32[2,4,18,19] multiply(all_p, centred)  dz = $S slice(d_wide), slice={[0:2], [0:4], [0:18], [0:18]})"};
+  };
+  Spelling spelling{.score = Selected(kCausalAndPadded, "lowest"),
+                    .softmax = with_sink("[0:18]"),
+                    .more = "more = f32[2,4,18,1] slice(d_wide), slice={[0:2], [0:4], [0:18], [18:19]}",
+                    .more_shape = "f32[2,4,18,1]"};
+  CHECK(Recognize(spelling).gradients.size() == 1);
+  spelling.softmax = with_sink("[1:19]");
+  CHECK(IsLeftAlone(spelling));
+}
+
 TEST_CASE("what is only close to attention keeps its results") {
   const auto with_total = [](std::string_view total) {
     return Spelling{.softmax = {Cat(kExponentials, total, "  p = $S divide(e, totals)")}, .has_gradient = false};
