@@ -162,6 +162,56 @@ TEST_CASE("epilogues of f16 are right", "[.gpu][sm90]") {
     CHECK(Check(absl::StrReplaceAll(WithShapes(epilogue), {{"bf16", "f16"}}), "", 0x1p-7) == "K");
 }
 
+// Returns ten random steps after one to three dots of a square shape. None of them magnifies a rounding error.
+std::string RandomEpilogue(uint32_t seed) {
+  // Each computes `@` from the earlier values `#` and `&`.
+  constexpr std::string_view kSteps[] = {
+      "@ = $Y add(#, &)",
+      "@ = $Y subtract(#, &)",
+      "@ = $Y maximum(#, &)",
+      "@ = $Y multiply(#, p)",
+      "@ = $Y tanh(#)",
+      "@ = $Y transpose(#), dimensions={1,0}",
+      "@a = $Y broadcast(b), dimensions={0}  @ = $Y add(#, @a)",
+      "@a = $Y broadcast(b), dimensions={1}  @ = $Y multiply(#, @a)",
+      "@a = $F convert(#)  @b = $F convert(&)  @c = $F add(@a, @b)  @ = $Y convert(@c)",
+      "@a = $F convert(#)  @b = f32[] constant(0)  @c = f32[$M] reduce(@a, @b), dimensions={1}, to_apply=largest  "
+      "@d = $F broadcast(@c), dimensions={0}  @e = $F subtract(@a, @d)  @ = $Y convert(@e)",
+      "@a = bf16[$M,8,24] reshape(#)  @b = bf16[$M,8,8] slice(@a), slice={[0:$M],[0:8],[0:8]}  "
+      "@c = bf16[$M,8,16] slice(@a), slice={[0:$M],[0:8],[8:24]}  "
+      "@d = bf16[$M,8,24] concatenate(@c, @b), dimensions={2}  @ = $Y reshape(@d)",
+      "@a = bf16[$M,3,64] reshape(#)  @b = bf16[] constant(1)  @c = bf16[$M,3,64] pad(@a, @b), padding=0_0x0_0x3_-3  "
+      "@ = $Y reshape(@c)",
+      "@a = bf16[8,$N] slice(p), slice={[0:8],[0:$N]}  @b = bf16[184,$N] slice(#), slice={[8:$M],[0:$N]}  "
+      "@ = $Y concatenate(@a, @b), dimensions={0}"};
+  std::mt19937 random(seed);
+  std::string text = R"(p = $Y parameter(2)  b = bf16[$N] parameter(3)  u = $W parameter(4)  y = $X parameter(5)
+      v0 = $Y dot(x, u)$C v1 = $Y dot(y, w)$C v2 = $Y add(d, p) )";
+  constexpr int kLast = 12;
+  const auto earlier = [&](int value) { return Cat("v", random() % value); };
+  for (int value = 3; value <= kLast; ++value) {
+    const std::string_view step = kSteps[random() % (random() % 2 == 0 ? 4 : std::size(kSteps))];
+    const std::string first = random() % 4 == 0 ? earlier(value) : Cat("v", value - 1);
+    Append(text, absl::StrReplaceAll(ToAbsl(step), {{"@", Cat("v", value)}, {"#", first}, {"&", earlier(value)}}),
+           "\n");
+  }
+  if (random() % 2 == 0) Append(text, "r = ($Y, $Y) tuple(v", kLast, ", ", earlier(kLast), ")");
+  return WithShapes(text, 192, 192, 64);
+}
+
+TEST_CASE("random epilogues of tiled dots are right", "[toolkit]") {
+  SkipWithoutToolkit();
+  for (uint32_t seed = 0; seed < (OnHopper() ? 16 : 2); ++seed) {
+    const std::string text = RandomEpilogue(Catch::rngSeed() + seed);
+    CAPTURE(text);
+    const artifact::Artifact artifact = Build(text);
+    for (const artifact::CompiledComputation& computation : artifact.computations) {
+      if (std::ranges::count(computation.ops, "dot") > 0) CHECK(computation.choice.winner.backend == kName);
+    }
+    if (OnHopper()) CheckAgainstInterpreter(text, artifact, SeededArguments(artifact, seed), 4 * kTolerance);
+  }
+}
+
 // The interpreter would take minutes at this size, where each block has many tiles.
 TEST_CASE("tiled dots agree with the library at a real size", "[.gpu][sm90]") {
   SkipWithoutHopper();
