@@ -35,9 +35,7 @@ absl::Status AddCudaLaunch(std::string_view backend, const CudaLaunch& launch, c
                            BuildContext& context, BuiltComputation& built) {
   const std::string source = SourceOf(launch);
   const auto compile = [&]() -> absl::StatusOr<artifact::Kernel> {
-    HF_ASSIGN_OR_RETURN(const std::string ptx,
-                        CompileCudaToPtx(source, kHeaders, target.sm, launch.is_architecture_specific));
-    HF_ASSIGN_OR_RETURN(std::string cubin, AssemblePtx(ptx, target.sm, launch.is_architecture_specific));
+    HF_ASSIGN_OR_RETURN(std::string cubin, CompileCuda(source, kHeaders, target.sm, launch.is_architecture_specific));
     return artifact::GpuKernel{.cubin = std::move(cubin), .entry = std::string(kEntry), .threads = launch.threads};
   };
   HF_ASSIGN_OR_RETURN(artifact::Kernel kernel, context.FindOrCompile(backend, target, source, compile));

@@ -67,7 +67,7 @@ const absl::StatusOr<Assembler>& TheAssembler() {
 #define HF_NVRTC_FUNCTIONS(F) \
   F(nvrtcCreateProgram)       \
   F(nvrtcDestroyProgram)      \
-  F(nvrtcCompileProgram) F(nvrtcGetPTXSize) F(nvrtcGetPTX) F(nvrtcGetProgramLogSize) F(nvrtcGetProgramLog)
+  F(nvrtcCompileProgram) F(nvrtcGetCUBINSize) F(nvrtcGetCUBIN) F(nvrtcGetProgramLogSize) F(nvrtcGetProgramLog)
 
 struct Nvrtc {
   HF_NVRTC_FUNCTIONS(HF_DECLARE_FUNCTION)
@@ -114,8 +114,8 @@ absl::StatusOr<std::string_view> LibdeviceBitcode() {
   return *bitcode;
 }
 
-absl::StatusOr<std::string> CompileCudaToPtx(const std::string& source, std::span<const CudaHeader> headers, int sm,
-                                             bool is_architecture_specific) {
+absl::StatusOr<std::string> CompileCuda(const std::string& source, std::span<const CudaHeader> headers, int sm,
+                                        bool is_architecture_specific) {
   HF_ASSIGN_OR_RETURN(const Nvrtc api, runtime::OpenOnce<OpenNvrtc>());
   std::vector<const char*> names;
   std::vector<const char*> texts;
@@ -129,14 +129,14 @@ absl::StatusOr<std::string> CompileCudaToPtx(const std::string& source, std::spa
     return Internal("nvrtcCreateProgram failed");
   }
   const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program, api.nvrtcDestroyProgram);
-  const std::string architecture = Cat("-arch=compute_", sm, is_architecture_specific ? "a" : "");
+  const std::string architecture = Cat("-arch=sm_", sm, is_architecture_specific ? "a" : "");
   // NVRTC's own cache would start the driver. Functions that the host compiles too have no mark for the device.
   const std::array options{architecture.c_str(), "-std=c++20", "-no-cache", "-default-device"};
   size_t size = 0;
   if (api.nvrtcCompileProgram(program, options.size(), options.data()) == NVRTC_SUCCESS &&
-      api.nvrtcGetPTXSize(program, &size) == NVRTC_SUCCESS) {
-    std::string ptx(size - 1, '\0');
-    if (api.nvrtcGetPTX(program, ptx.data()) == NVRTC_SUCCESS) return ptx;
+      api.nvrtcGetCUBINSize(program, &size) == NVRTC_SUCCESS) {
+    std::string cubin(size, '\0');
+    if (api.nvrtcGetCUBIN(program, cubin.data()) == NVRTC_SUCCESS) return cubin;
   }
   api.nvrtcGetProgramLogSize(program, &size);
   std::string log(size + 1, '\0');
@@ -144,10 +144,10 @@ absl::StatusOr<std::string> CompileCudaToPtx(const std::string& source, std::spa
   return Internal("NVRTC refused a kernel: ", log.c_str());
 }
 
-absl::StatusOr<std::string> AssemblePtx(const std::string& ptx, int sm, bool is_architecture_specific) {
+absl::StatusOr<std::string> AssemblePtx(const std::string& ptx, int sm) {
   HF_RETURN_IF_ERROR(TheAssembler().status());
   const Assembler& api = *TheAssembler();
-  const std::string architecture = Cat("-arch=sm_", sm, is_architecture_specific ? "a" : "");
+  const std::string architecture = Cat("-arch=sm_", sm);
   std::array options{architecture.c_str(), "-no-cache"};
   nvJitLinkHandle handle = nullptr;
   if (api.create(&handle, options.size(), options.data()) != NVJITLINK_SUCCESS) {

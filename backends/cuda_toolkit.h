@@ -25,12 +25,12 @@ struct CudaHeader {
   const char* text;
 };
 
-// Compiles CUDA C++ with NVRTC.
-absl::StatusOr<std::string> CompileCudaToPtx(const std::string& source, std::span<const CudaHeader> headers, int sm,
-                                             bool is_architecture_specific = false);
+// Compiles CUDA C++ into a cubin with NVRTC. One that is specific to its architecture, as for sm_90a, runs on no other.
+// NVRTC also assembles it, because nvJitLink assembles for linking, and so ignores `setmaxnreg`.
+absl::StatusOr<std::string> CompileCuda(const std::string& source, std::span<const CudaHeader> headers, int sm,
+                                        bool is_architecture_specific);
 
-// Assembles PTX into a cubin for the compute capability `sm`. One that is specific to it, as for sm_90a, runs on no
-// other.
-absl::StatusOr<std::string> AssemblePtx(const std::string& ptx, int sm, bool is_architecture_specific = false);
+// Assembles PTX into a cubin for the compute capability `sm`.
+absl::StatusOr<std::string> AssemblePtx(const std::string& ptx, int sm);
 
 }  // namespace hlofarm::backends

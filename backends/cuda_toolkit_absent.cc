@@ -14,9 +14,7 @@ absl::Status Absent() {
 absl::StatusOr<std::string> CudaToolkitVersion() { return Absent(); }
 absl::StatusOr<std::string> AssemblerVersion() { return Absent(); }
 absl::StatusOr<std::string_view> LibdeviceBitcode() { return Absent(); }
-absl::StatusOr<std::string> CompileCudaToPtx(const std::string&, std::span<const CudaHeader>, int, bool) {
-  return Absent();
-}
-absl::StatusOr<std::string> AssemblePtx(const std::string&, int, bool) { return Absent(); }
+absl::StatusOr<std::string> CompileCuda(const std::string&, std::span<const CudaHeader>, int, bool) { return Absent(); }
+absl::StatusOr<std::string> AssemblePtx(const std::string&, int) { return Absent(); }
 
 }  // namespace hlofarm::backends
