@@ -11,7 +11,7 @@ using enum Opcode;
 Term Integer(Terms& terms, int64_t value) { return terms.Constant(Type::kS32, value); }
 
 std::optional<Term> Progression(Terms& terms, const Tensor& constant, Term index) {
-  constexpr double kMaxValue = std::numeric_limits<int32_t>::max() / 2;
+  constexpr double kMaxValue = std::numeric_limits<int32_t>::max() / 2.0;
   if (constant.type() == Type::kPred) return std::nullopt;
   const double first = constant.GetDouble(0);
   const double step = constant.GetDouble(1) - first;

@@ -41,15 +41,15 @@ std::optional<Computation> Recognize(const Computation& computation, const PassO
   bool has_changed = false;
   Computation result = attention::SinkMasks(computation);
   const auto take = [&](std::optional<Computation> changed) {
-    if (changed) result = *std::move(changed);
     has_changed |= changed.has_value();
+    if (changed) result = *std::move(changed);
   };
   for (Instruction& op : result.instructions) {
     if (!Has(op.opcode, kControlFlow) || IsSmallLoop(op)) continue;
     for (Body& body : op.bodies) {
       std::optional<Computation> changed = Recognize(*body, options);
-      if (changed) body = MakeBody(*std::move(changed));
       has_changed |= changed.has_value();
+      if (changed) body = MakeBody(*std::move(changed));
     }
   }
   const auto keeps_scores = [](const Instruction& loop) {

@@ -12,7 +12,7 @@ std::optional<Polynomial> PlainQuotient(Polynomials& polynomials, const Polynomi
   if (a.size() != divisor.size()) return std::nullopt;
   for (const auto& above : a) {
     for (const auto& below : divisor) {
-      const Polynomial quotient = polynomials.Over({above}, {below});
+      Polynomial quotient = polynomials.Over({above}, {below});
       if (polynomials.IsPlain(quotient.begin()->first) && AreEqual(polynomials.Times(quotient, divisor), a)) {
         return quotient;
       }

@@ -142,7 +142,8 @@ TEST_CASE("an attention sink takes its share of the weights, and gets its gradie
                 R"(all_dp = f32[2,4,18,19] pad(dp, nought), padding=0_0x0_0x0_0x0_1
         part = f32[2,4,18,19] multiply(all_p, all_dp)  back = $R reduce(part, nought), $sum
         backs = f32[2,4,18,19] broadcast(back), dimensions={0,1,2}  centred = f32[2,4,18,19] subtract(all_dp, backs)
-        d_wide = f32[2,4,18,19] multiply(all_p, centred)  dz = $S slice(d_wide), slice={[0:2], [0:4], [0:18], [0:18]})"};
+        d_wide = f32[2,4,18,19] multiply(all_p, centred)
+        dz = $S slice(d_wide), slice={[0:2], [0:4], [0:18], [0:18]})"};
   };
   Spelling spelling{.score = Selected(kCausalAndPadded, "lowest"),
                     .softmax = with_sink("[0:18]"),
@@ -202,7 +203,8 @@ TEST_CASE("recognized attention has no less precision than its program") {
       third = f32[] constant(0.3)  thirds = f32[16,8] broadcast(third), dimensions={}  scaled = f32[16,8] )",
                                  before, R"((q, thirds)
       s = f32[16,16] dot(scaled, k), lhs_contracting_dims={1}, rhs_contracting_dims={1}  e = f32[16,16] exponential(s)
-      total = f32[16] reduce(e, nought), dimensions={1}, to_apply=sum  totals = f32[16,16] broadcast(total), dimensions={0}
+      total = f32[16] reduce(e, nought), dimensions={1}, to_apply=sum
+      totals = f32[16,16] broadcast(total), dimensions={0}
       p = f32[16,16] divide(e, totals)  w = )",
                                  weights, R"([16,16] convert(p)
       out = f32[16,8] dot(w, v), lhs_contracting_dims={1}, rhs_contracting_dims={0}  ROOT result = )",
@@ -232,10 +234,12 @@ std::string Scan(const char* written_at) {
     more { $state  n = s32[] constant(2)  ROOT c = pred[] compare(i, n), direction=LT }
     forward { $state  $next  s = $S dot(x, x), $batch, lhs_contracting_dims={2}, rhs_contracting_dims={2}
       nought = f32[] constant(0)  a_low = f32[] constant(-1e30)  low = $S broadcast(a_low), dimensions={}
-      z = $S select(m, s, low)  e = $S exponential(z)  total = f32[20,16] reduce(e, nought), dimensions={2}, to_apply=sum
+      z = $S select(m, s, low)  e = $S exponential(z)
+      total = f32[20,16] reduce(e, nought), dimensions={2}, to_apply=sum
       totals = $S broadcast(total), dimensions={0,1}  p = $S divide(e, totals)  layer = f32[1,20,16,16] reshape(p)
       y = $S dot(p, x), $batch, lhs_contracting_dims={2}, rhs_contracting_dims={1}
-      longer = $L dynamic-update-slice(stack, layer, $at, origin, origin, origin)  ROOT r = $T tuple(next, y, m, longer) }
+      longer = $L dynamic-update-slice(stack, layer, $at, origin, origin, origin)
+      ROOT r = $T tuple(next, y, m, longer) }
     backward { $state  $next  j = s32[] subtract(one, i)
       layer = f32[1,20,16,16] dynamic-slice(stack, j, origin, origin, origin), dynamic_slice_sizes={1,20,16,16}
       p = $S reshape(layer)  y = $S dot(p, x), $batch, lhs_contracting_dims={1}, rhs_contracting_dims={1}
@@ -250,7 +254,8 @@ std::string Scan(const char* written_at) {
       {{"$state",
         R"(state = (s32[], f32[20,16,16], pred[20,16,16], f32[2,20,16,16]) parameter(0)
            i = s32[] get-tuple-element(state), index=0  x = f32[20,16,16] get-tuple-element(state), index=1
-           m = pred[20,16,16] get-tuple-element(state), index=2  stack = f32[2,20,16,16] get-tuple-element(state), index=3)"},
+           m = pred[20,16,16] get-tuple-element(state), index=2
+           stack = f32[2,20,16,16] get-tuple-element(state), index=3)"},
        {"$next", "origin = s32[] constant(0)  one = s32[] constant(1)  next = s32[] add(i, one)"},
        {"$batch", "lhs_batch_dims={0}, rhs_batch_dims={0}"},
        {"$at", written_at},

@@ -98,8 +98,10 @@ struct Spelling {
       Append(text, "dw = $S dot(d_out, values), $features  d_values = $O dot(w, d_out), $over_queries\n",
              dropout.backward, "\n", softmax.backward, "\n", score.backward, "\n dq = $O dot(ds, ", keys_in_gradient,
              R"(), $over_keys
-        d_keys = $O dot(ds, q), $over_queries  dk5 = f32[2,2,2,18,8] reshape(d_keys)  dv5 = f32[2,2,2,18,8] reshape(d_values)
-        dk = $G reduce(dk5, nought), dimensions={2}, to_apply=sum  dv = $G reduce(dv5, nought), dimensions={2}, to_apply=sum
+        d_keys = $O dot(ds, q), $over_queries
+        dk5 = f32[2,2,2,18,8] reshape(d_keys)  dv5 = f32[2,2,2,18,8] reshape(d_values)
+        dk = $G reduce(dk5, nought), dimensions={2}, to_apply=sum
+        dv = $G reduce(dv5, nought), dimensions={2}, to_apply=sum
       )");
     }
     Append(text, more, "\n ROOT results = ($O", has_gradient ? ", $O, $G, $G" : "", more.empty() ? "" : ", ",
@@ -161,7 +163,7 @@ inline Recognized Recognize(const Computation& program, const PassOptions& optio
     found.exponentials += op.opcode == Opcode::kExp ? 1 : 0;
     return false;
   });
-  std::mt19937 random(1);
+  std::mt19937 random(program.size());
   const auto arguments =
       ListOf<std::vector<Tensor>>(program.parameters, [&](Value x) { return RandomTensor(program.shape(x), random); });
   const std::vector<Tensor> expected = Must(Evaluate(program, arguments));
