@@ -228,8 +228,8 @@ class Planner {
   const Type type_ = *TensorCoreTypeOf(body_, body_[dots_[0]]);
   int64_t patch_columns_ = 0;
   int64_t patch_terms_ = 0;
-  // Otherwise a register has terms that are half a patch apart. Narrow weights then lie at the same bits of their
-  // words.
+  // Whether a register has neighbouring terms. If not, they are half a patch apart, which puts narrow weights at the
+  // same bits of their words.
   bool pairs_neighbours_ = true;
 };
 

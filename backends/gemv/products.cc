@@ -16,7 +16,6 @@ namespace {
 using enum Opcode;
 
 // These bound the size of a kernel. Each op on the weights is written out for every element of a patch.
-constexpr int kMaxEpilogueOps = 64;
 constexpr int kMaxOperandOps = 32;
 constexpr size_t kMaxDots = 2;
 
@@ -55,7 +54,7 @@ class Outliner {
   Value EndOfEpilogue(Value dot) const {
     Value end = dot;
     std::set<Value> pending(users_[dot].begin(), users_[dot].end());
-    for (int ops = 0; !pending.empty() && *pending.begin() < computation_.size() && ops < kMaxEpilogueOps; ++ops) {
+    while (!pending.empty() && *pending.begin() < computation_.size()) {
       const Value value = pending.extract(pending.begin()).value();
       const Instruction& op = computation_[value];
       const bool keeps_positions = Has(op.opcode, compiler::kElementwise) || op.opcode == kReshape;
