@@ -112,9 +112,9 @@ class Plan {
     int64_t workspace_bytes = kFixedWorkspaceBytes;
     if (problem.is_gradient()) {
       AddGradient();
-      // The workspace holds d_k and d_v in f32 for each head of a group.
+      // The workspace holds d_k and d_v for each head of a group.
       const int64_t group = problem.sizes.heads_in_group();
-      if (group > 1) workspace_bytes += group * (BytesInF32(call_.k) + BytesInF32(call_.v));
+      if (group > 1) workspace_bytes += group * (Bytes(call_.k) + Bytes(call_.v));
     } else {
       call_.out = Result(0);
       call_.log_sum_exp = {problem.first_result_buffer + 1};
@@ -132,7 +132,7 @@ class Plan {
   }
 
  private:
-  static int64_t BytesInF32(const runtime::StridedArray& array) { return Shape{Type::kF32, array.dims}.Bytes(); }
+  static int64_t Bytes(const runtime::StridedArray& array) { return Shape{array.type, array.dims}.Bytes(); }
   static runtime::StridedArray HeadsFirst(Place place, const Shape& shape, const Dims& strides) {
     const Dims order{0, 2, 1, 3};
     return {place, shape.type, Pick(shape.dims, order), Pick(strides, order)};

@@ -199,7 +199,8 @@ TEST_CASE("a GPU's reduction to tridiagonal form goes to cuSOLVER unless the mat
   for (const auto& [batch, side, backend] :
        {std::tuple(1, 2048, "cusolver"), {8, 2048, "cusolver"}, {1, 32, "lapack"}, {16, 256, "expansion"}}) {
     const MatrixCase test{"tridiagonal", "lower=true", Type::kF32, batch, side};
-    const CompileUnit unit = OnlyJob(test.Text(), {.target = options::Target::Cuda(90)}).unit;
+    const CompileUnit unit{OnlyJob(test.Text(), {.target = TargetNamed("cpu")}).unit.computation,
+                           {.target = options::Target::Cuda(90)}};
     CHECK(autotune::QueryBackends(jobs::AllBackends(), unit).accepting.front()->name() == backend);
   }
 }

@@ -1,5 +1,5 @@
 // Writes attention and its gradient as graphs of cuDNN. Its fused kernels match only the graphs that its own front end
-// makes, so the operations and their order are fixed.
+// makes, so the operations, their order and the types of the virtual tensors are all fixed.
 #include <cmath>
 
 #include "runtime/calls/cudnn/attention_call.h"
@@ -153,14 +153,15 @@ class AttentionWriter {
     return graph_.Pointwise(CUDNN_POINTWISE_MUL, {sums, one}, Dense(place, Type::kF32, call_.RowDims()));
   }
 
-  // Multiplies the transposed `factors` by `rows`, and adds up the heads of each group in f32.
+  // Multiplies the transposed `factors` by `rows`, and adds up the heads of each group. cuDNN accepts f32 for each
+  // head's part, but then gives wrong sums.
   void SumOverQueries(Id factors, Id rows, const StridedArray& result) {
     const Id transposed = Transpose(factors, result.type);
     const Id out = graph_.InMemory(result, site_);
     Dims dims = result.dims;
     dims[1] = call_.q.dims[1];
     const Id of_each_head = graph_.Matmul(
-        transposed, rows, dims == result.dims ? out : Virtual(Type::kF32, dims),
+        transposed, rows, dims == result.dims ? out : Virtual(result.type, dims),
         Lengths(CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC));
     if (of_each_head != out) graph_.Reduce(CUDNN_REDUCE_TENSOR_ADD, of_each_head, out);
   }

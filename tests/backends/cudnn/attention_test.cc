@@ -19,12 +19,14 @@ AttentionCase InType(Type type, AttentionCase test) {
   return test;
 }
 
-// Returns the last attention op of the case, which is the gradient if it has one.
+// Returns the last attention op of the case, which is the gradient if it has one. Planning it for a CPU needs no
+// toolkit.
 CompileUnit UnitOf(const AttentionCase& test) {
   CompileUnit last;
   for (const jobs::BuildInput& input :
-       Must(jobs::RunPlan(AttentionText(test), {.target = options::Target::Cuda(90)})).distinct) {
+       Must(jobs::RunPlan(AttentionText(test), {.target = TargetNamed("cpu")})).distinct) {
     CompileUnit unit = Must(jobs::ComputationJob::Read(input.payload)).unit;
+    unit.options.target = options::Target::Cuda(90);
     if (CudnnAttentionBackend().Considers(unit)) last = std::move(unit);
   }
   return last;

@@ -33,10 +33,11 @@ void CheckCases(const std::vector<AttentionCase>& cases) {
   }
 }
 
-CompileUnit ForwardUnit(AttentionCase test,
-                        const options::CompileOptions& options = {.target = options::Target::Cuda(90)}) {
+// Planning it for a CPU needs no toolkit.
+CompileUnit ForwardUnit(AttentionCase test, int sm = 90) {
   test.has_gradient = false;
-  return OnlyJob(AttentionText(test), options).unit;
+  const CompileUnit unit = OnlyJob(AttentionText(test), {.target = TargetNamed("cpu")}).unit;
+  return {unit.computation, {.target = options::Target::Cuda(sm)}};
 }
 
 TEST_CASE("Triton's attention loads its tiles through tensor maps from sm_90", "[triton]") {
@@ -63,8 +64,7 @@ TEST_CASE("Triton says which attention it refuses") {
   };
   CHECK(refusal(ForwardUnit({.sizes = {1, 1, 1, 300, 300, 256, 256}})).empty());
   CHECK_THAT(refusal(ForwardUnit({.sizes = {1, 1, 1, 30, 30, 257, 8}})), Contains("over 256 features"));
-  CHECK_THAT(refusal(ForwardUnit({.sizes = {1, 1, 1, 300, 300, 8, 8}}, {.target = options::Target::Cuda(75)})),
-             Contains("compute capability 8.0"));
+  CHECK_THAT(refusal(ForwardUnit({.sizes = {1, 1, 1, 300, 300, 8, 8}}, 75)), Contains("compute capability 8.0"));
 }
 
 TEST_CASE("Triton's attention is no default, and fast tries it only beside the expansion") {
