@@ -81,7 +81,7 @@ class ForwardEmitter {
   absl::StatusOr<artifact::CpuKernel> Compile() {
     const Dims items{sizes_.batches, sizes_.key_heads / blocking_.block_heads, blocking_.row_blocks, parts_};
     const double operations = stage_ == ForwardStage::kMerge
-                                  ? static_cast<double>(ForwardScratchBytes(plan_) / ByteWidth(shape_.type))
+                                  ? static_cast<double>(Product(items) * plan_.parts * shape_.Count())
                                   : CountOperations(plan_, sizes_.features + sizes_.value_features);
     return kernel_.function().Finish(Product(items), operations, [&](const Index& item) {
       const Coordinates at = code_.algebra.Unflatten(item, items);

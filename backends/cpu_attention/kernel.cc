@@ -75,7 +75,7 @@ Span Kernel::KeysInBand(const RowBlock& block, const Span& rows, const Index& fi
   const auto within = [&](const Index& key) {
     return Clamp(code_, Clamp(code_, key, 0, sizes_.keys) - first_key, 0, count);
   };
-  const Span all{0, within(sizes_.keys)};
+  Span all{0, within(sizes_.keys)};
   const compiler::AttentionAttr& attr = problem_.attr();
   if (!HasBand(attr, sizes_)) return all;
   const auto edge = [&](const Index& row, int64_t offset, const Index& otherwise) {
