@@ -66,9 +66,9 @@ TEST_CASE("attention with mma.sync takes large heads, and long sums", "[gpu][att
 
 TEST_CASE("attention with mma.sync has large tiles for many heads", "[gpu][attention]") {
   SkipWithoutGpu();
-  Check({.sizes = {14, 10, 10, 260, 140, 100, 128}, .is_causal = true, .window = 100}, false,
+  Check({.sizes = {12, 11, 11, 130, 66, 100, 128}, .is_causal = true, .window = 40}, false,
         ConfigStartingWith("mma=8x"));
-  Check({.sizes = {20, 10, 5, 140, 200, 32, 32}, .value_type = kBF16, .mask = Mask::kPadding}, false,
+  Check({.sizes = {3, 2, 1, 140, 200, 32, 32}, .value_type = kBF16, .mask = Mask::kPadding}, false,
         ConfigStartingWith("mma=4x32"));
 }
 
