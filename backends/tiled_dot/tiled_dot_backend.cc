@@ -1,6 +1,7 @@
 #include "backends/tiled_dot/tiled_dot_backend.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "backends/llvm/llvm_backend.h"
 #include "backends/tiled_dot/launch.h"
@@ -19,10 +20,10 @@ constexpr char kName[] = "tiled-dot";
 constexpr int kHopper = 90;
 // A smaller dot gains less in a run than its kernel takes to compile.
 constexpr double kMinMultiplications = 1 << 30;
-// These are shares of the library's estimated time. The default must be under the first. `--tune fast` measures the
-// best tiling if it is under the second, and the next if that is under the first.
+// These are shares of the library's estimated time. The default must be under the first, and `--tune fast` measures
+// tilings that are under the second.
 constexpr double kClearWin = 0.97;
-constexpr double kPossibleWin = 1;
+constexpr double kPossibleWin = 0.98;
 
 BackendInfo InfoOfBackend() { return {.name = kName, .device = options::DeviceKind::kCuda, .compiles_kernels = true}; }
 
@@ -64,6 +65,23 @@ bool OutrunsLibrary(const Computation& computation) {
   return ShareOfLibraryTime(calls, RankTilings(MainCall(calls))[0]) < kClearWin;
 }
 
+// At most two are promising. They differ in width, since the size of a cluster alone changes little.
+std::vector<Config> ConfigsOf(const TiledCall& call, const std::function<bool(const Tiling&)>& may_win) {
+  constexpr double kMaxSlowdown = 1.05;
+  const std::vector<Tiling> tilings = RankTilings(call);
+  const auto other =
+      std::ranges::find_if(tilings, [&](const Tiling& tiling) { return tiling.columns != tilings[0].columns; });
+  std::vector<Config> configs;
+  for (const Tiling& tiling : tilings) {
+    const bool is_close = other != tilings.end() && tiling == *other &&
+                          EstimateSeconds(call, tiling) < kMaxSlowdown * EstimateSeconds(call, tilings[0]);
+    configs.push_back({.name = tiling.Name(),
+                       .promising = (configs.empty() || is_close) && may_win(tiling),
+                       .settings = Encode(tiling)});
+  }
+  return configs;
+}
+
 // Lets the results of a lone launch overwrite each operand that is just one input of its epilogue, and is read in step.
 compiler::Overwrites OverwritesOfLaunch(const artifact::LaunchStep& launch, const Epilogue& epilogue, int operands) {
   compiler::Overwrites overwrites;
@@ -95,13 +113,10 @@ class TiledDot final : public Backend {
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
     const std::vector<TiledCall> calls = OutlineTiledCalls(unit.computation).calls;
-    std::vector<Config> configs;
-    for (const Tiling& tiling : RankTilings(MainCall(calls))) {
-      const bool promising = IsLarge(unit.computation) && configs.size() < 2 &&
-                             ShareOfLibraryTime(calls, tiling) < (configs.empty() ? kPossibleWin : kClearWin);
-      configs.push_back({.name = tiling.Name(), .promising = promising, .settings = Encode(tiling)});
-    }
-    return configs;
+    const bool is_large = IsLarge(unit.computation);
+    return ConfigsOf(MainCall(calls), [&](const Tiling& tiling) {
+      return is_large && ShareOfLibraryTime(calls, tiling) < kPossibleWin;
+    });
   }
 
   absl::StatusOr<BuiltComputation> Compile(const CompileUnit& unit, const Config& config,
@@ -152,10 +167,7 @@ class TiledGroupedDot final : public Backend {
     Matmul typical = DescribeGroupedDot(unit.computation, dot);
     int64_t& divided = KindOf(dot) == compiler::GroupedDotKind::kTerms ? typical.addends[0].terms : typical.m;
     divided = CeilDiv(divided, typical.batch) + kSide / 2;
-    std::vector<Config> configs;
-    for (const Tiling& tiling : RankTilings({typical, {.tile_widths = TileWidthsOf(typical)}}))
-      configs.push_back({.name = tiling.Name(), .promising = configs.size() < 2, .settings = Encode(tiling)});
-    return configs;
+    return ConfigsOf({typical, {.tile_widths = TileWidthsOf(typical)}}, [](const Tiling&) { return true; });
   }
 
   absl::StatusOr<BuiltComputation> Compile(const CompileUnit& unit, const Config& config,

@@ -128,7 +128,7 @@ TEST_CASE("a tiled dot is the default only where it should beat the library", "[
 
 TEST_CASE("tiled dots are right in every layout, type and tiling", "[.gpu][sm90]") {
   SkipWithoutHopper();
-  std::mt19937 random(1);
+  std::mt19937 random(Catch::rngSeed());
   const auto side = [&](int64_t most) { return 64 + 8 * static_cast<int64_t>(random() % (most / 8 - 7)); };
   for (int layout = 0; layout < 8; ++layout) {
     const Matmuls matmuls{side(400), side(400), side(200), layout, 1 + layout % 3, layout % 3 == 1 ? "f16" : "bf16"};
@@ -175,15 +175,15 @@ std::string RandomEpilogue(uint32_t seed) {
       "@a = $Y broadcast(b), dimensions={0}  @ = $Y add(#, @a)",
       "@a = $Y broadcast(b), dimensions={1}  @ = $Y multiply(#, @a)",
       "@a = $F convert(#)  @b = $F convert(&)  @c = $F add(@a, @b)  @ = $Y convert(@c)",
-      "@a = $F convert(#)  @b = f32[] constant(0)  @c = f32[$M] reduce(@a, @b), dimensions={1}, to_apply=largest  "
-      "@d = $F broadcast(@c), dimensions={0}  @e = $F subtract(@a, @d)  @ = $Y convert(@e)",
-      "@a = bf16[$M,8,24] reshape(#)  @b = bf16[$M,8,8] slice(@a), slice={[0:$M],[0:8],[0:8]}  "
-      "@c = bf16[$M,8,16] slice(@a), slice={[0:$M],[0:8],[8:24]}  "
-      "@d = bf16[$M,8,24] concatenate(@c, @b), dimensions={2}  @ = $Y reshape(@d)",
-      "@a = bf16[$M,3,64] reshape(#)  @b = bf16[] constant(1)  @c = bf16[$M,3,64] pad(@a, @b), padding=0_0x0_0x3_-3  "
-      "@ = $Y reshape(@c)",
-      "@a = bf16[8,$N] slice(p), slice={[0:8],[0:$N]}  @b = bf16[184,$N] slice(#), slice={[8:$M],[0:$N]}  "
-      "@ = $Y concatenate(@a, @b), dimensions={0}"};
+      R"(@a = $F convert(#)  @b = f32[] constant(0)  @c = f32[$M] reduce(@a, @b), dimensions={1}, to_apply=largest
+         @d = $F broadcast(@c), dimensions={0}  @e = $F subtract(@a, @d)  @ = $Y convert(@e))",
+      R"(@a = bf16[$M,8,24] reshape(#)  @b = bf16[$M,8,8] slice(@a), slice={[0:$M],[0:8],[0:8]}
+         @c = bf16[$M,8,16] slice(@a), slice={[0:$M],[0:8],[8:24]}
+         @d = bf16[$M,8,24] concatenate(@c, @b), dimensions={2}  @ = $Y reshape(@d))",
+      R"(@a = bf16[$M,3,64] reshape(#)  @b = bf16[] constant(1)  @c = bf16[$M,3,64] pad(@a, @b), padding=0_0x0_0x3_-3
+         @ = $Y reshape(@c))",
+      R"(@a = bf16[8,$N] slice(p), slice={[0:8],[0:$N]}  @b = bf16[184,$N] slice(#), slice={[8:$M],[0:$N]}
+         @ = $Y concatenate(@a, @b), dimensions={0})"};
   std::mt19937 random(seed);
   std::string text = R"(p = $Y parameter(2)  b = bf16[$N] parameter(3)  u = $W parameter(4)  y = $X parameter(5)
       v0 = $Y dot(x, u)$C v1 = $Y dot(y, w)$C v2 = $Y add(d, p) )";

@@ -38,7 +38,7 @@ TEST_CASE("a differentiated overwrite scatters one number for each row, and then
   CHECK(numbers.shape.dims == (numbered == 0 ? Dims{3, 4} : Dims{3, 4, 5}));
   CHECK(after[after.results[0]].attr<IndexingAttr>().unique_indices == (numbered == 0));
 
-  std::mt19937 random(1);
+  std::mt19937 random(numbered);
   std::vector<Tensor> arguments;
   for (const Value parameter : before.parameters) {
     Tensor& argument = arguments.emplace_back(before.shape(parameter));
