@@ -19,7 +19,7 @@ constexpr int64_t kMaxShortLength = 64;
 // The kernels add a few lengths, and count the blocks of all heads, in 32 bits.
 constexpr int64_t kMaxLength = 1 << 28;
 // The bodies are unrolled for up to 64 scores. With more instructions they take long to compile, and bound the speed.
-constexpr int64_t kMaxBodyInstructions = 100;
+constexpr int64_t kMaxBodyInstructions = 160;
 // An order or a number of splits is good enough if it keeps this share of the multiprocessors busy.
 constexpr double kGoodOccupancy = 0.88;
 // With narrow heads, a step of three warpgroups takes only this much longer than one of two.
@@ -61,14 +61,9 @@ double ChooseOrder(const AttentionProblem& problem, HopperTiling& tiling) {
   return std::min(1.0, static_cast<double>(tiles) / (2 * kMultiprocessors));
 }
 
-// Estimates the steps of the busiest block of a forward kernel.
-double EstimateSteps(const AttentionProblem& problem, HopperTiling tiling) {
-  const compiler::AttentionSizes& sizes = problem.sizes;
-  const double keys_of_query = static_cast<double>(CountPairsInBand(problem.attr(), sizes)) / sizes.queries;
-  // A tile also takes the keys that only some of its queries see.
-  const double keys = std::min<double>(keys_of_query + tiling.query_block, sizes.keys);
-  const double tiles = static_cast<double>(sizes.batches) * sizes.heads * CeilDiv(sizes.queries, tiling.query_block);
-  return tiles / kMultiprocessors / ChooseOrder(problem, tiling) * keys / tiling.key_block;
+// Returns how many tiles the busiest block of a forward kernel takes.
+int64_t CountRounds(const AttentionProblem& problem, const HopperTiling& tiling) {
+  return CeilDiv(CountHopperBlocks(problem, tiling), kMultiprocessors);
 }
 
 Config MakeConfig(const HopperTiling& tiling, bool is_promising) {
@@ -83,7 +78,9 @@ std::vector<Config> ListForwardConfigs(const AttentionProblem& problem) {
   std::vector<HopperTiling> tilings;
   if (WidestHead(problem) <= kPanelColumns) {
     tilings = {{128, 128, 2, 4, 4}, {192, 128, 2, 4, 4}};
-    if (EstimateSteps(problem, tilings[1]) * kStepTimeOfThreeGroups < EstimateSteps(problem, tilings[0]))
+    // Under a band, the taller tile has more steps with hidden scores, which cancels its gain.
+    if (!HasBand(problem.attr(), problem.sizes) &&
+        CountRounds(problem, tilings[1]) * kStepTimeOfThreeGroups < CountRounds(problem, tilings[0]))
       std::swap(tilings[0], tilings[1]);
   } else if (WidestHead(problem) <= 2 * kPanelColumns) {
     tilings = {{128, 128, 1, 2, 3}};

@@ -60,6 +60,8 @@ class Gradient {
   static constexpr bool kStartsValuesEarly = P::kIsPlain && P::kQueryBlock == kWgmmaRows;
   // With two stages, the product for d_q lags by a step, so that neither warpgroup waits for the other's d_product.
   static constexpr bool kLags = P::kExchangeStages == 2;
+  // They can then be half a step apart, which they are if the turn passes once the weights are computed.
+  static constexpr bool kPassesTurnLate = kLags && P::kIsPlain;
 
   static constexpr int kKeyBytes = kPanels * P::kKeyBlock * kRowBytes;
   static constexpr int kQueryBytes = kPanels * P::kQueryBlock * kRowBytes;
@@ -221,7 +223,7 @@ class Gradient {
     CommitWgmmas();
     MultiplyByTranspose<P::kType, kValueFeatures>(d_weights, ValueTile(), row, OutGradientTile());
     CommitWgmmas();
-    turns.Pass();
+    if constexpr (!kPassesTurnLate) turns.Pass();
 
     const TransposedScores<P> scores(op_, step, InShared<Facts>(FactsAddress()), warp);
     float weights[kScores];
@@ -229,6 +231,7 @@ class Gradient {
       WaitForWgmmas<1>();
       PinRegisters(products);
       scores.Weigh(products, weights);
+      if constexpr (kPassesTurnLate) turns.Pass();
       if constexpr (kStartsValuesEarly) {
         rounded_weights.Round(weights);
         StartProduct(rounded_weights, OutGradientTile(), step, d_v);

@@ -60,6 +60,11 @@ TEST_CASE("attention of 16-bit floats uses wgmma by default on sm_90", "[toolkit
                            .mask = Mask::kSegments};
   const auto artifact = Must(CompileInProcess(AttentionText(test), {.target = TargetNamed("cuda:sm_90")}));
   CHECK(ConfigsOf(artifact) == Names{"wgmma=128x128", "wgmma=64x128,splits=4"});
+  // An assembler may drop `setmaxnreg` with no error, and spill the sums. This is its machine code for 240 registers.
+  constexpr std::string_view kGrowRegisters("\xc8\x79\0\0\xf0\0\0\0", 8);
+  CHECK(std::ranges::count_if(artifact.kernels, [&](const artifact::Kernel& kernel) {
+          return std::get<artifact::GpuKernel>(kernel).cubin.find(kGrowRegisters) != std::string::npos;
+        }) == 2);
 }
 
 TEST_CASE("attention with wgmma has every feature", "[gpu][attention]") {
