@@ -23,12 +23,11 @@ class Attention final : public Backend {
 
   std::vector<Config> ListConfigs(const CompileUnit& unit) const override {
     const MmaProblem problem = DescribeForMma(unit);
-    std::vector<Config> configs = ListHopperConfigs(problem, unit.target());
-    const bool has_faster = !configs.empty();
-    for (Config& config : ListMmaConfigs(problem)) {
-      config.promising = config.promising && !has_faster;
-      configs.push_back(std::move(config));
-    }
+    std::vector<Config> configs = ListMmaConfigs(problem);
+    const std::vector<Config> hopper = ListHopperConfigs(problem, unit.target());
+    const bool prefers_hopper = !hopper.empty() && !LeavesGpuIdle(problem, hopper.front());
+    for (Config& config : configs) config.promising = config.promising && !prefers_hopper;
+    configs.insert(prefers_hopper ? configs.begin() : configs.end(), hopper.begin(), hopper.end());
     const std::vector<Config> split = ListSplitKeysConfigs(problem);
     configs.insert(PrefersSplitKeys(problem) ? configs.begin() : configs.end(), split.begin(), split.end());
     return configs;

@@ -28,6 +28,8 @@ struct HopperTiling {
 // The list is empty if these kernels cannot run the problem. Each name starts with kHopperConfigPrefix.
 inline constexpr std::string_view kHopperConfigPrefix = "wgmma=";
 std::vector<Config> ListHopperConfigs(const AttentionProblem& problem, const options::Target& target);
+// Whether one of those configs has too few tiles to be the default.
+bool LeavesGpuIdle(const AttentionProblem& problem, const Config& config);
 // Returns the most blocks that have any work. The grid has no more than can run at once.
 int64_t CountHopperBlocks(const AttentionProblem& problem, const HopperTiling& tiling);
 

@@ -19,11 +19,13 @@ constexpr int64_t kMaxShortLength = 64;
 // The kernels add a few lengths, and count the blocks of all heads, in 32 bits.
 constexpr int64_t kMaxLength = 1 << 28;
 // The bodies are unrolled for up to 64 scores. With more instructions they take long to compile, and bound the speed.
-constexpr int64_t kMaxBodyInstructions = 160;
+constexpr int64_t kMaxBodyInstructions = 128;
 // An order or a number of splits is good enough if it keeps this share of the multiprocessors busy.
 constexpr double kGoodOccupancy = 0.88;
 // With narrow heads, a step of three warpgroups takes only this much longer than one of two.
 constexpr double kStepTimeOfThreeGroups = 1.2;
+// With fewer tiles of keys, a gradient is better left to kernels that also share out the queries.
+constexpr int64_t kMinGradientTiles = kMultiprocessors / 3;
 // Splits cost two more launches, which only a tile of this many steps repays.
 constexpr int64_t kMinStepsToSplit = 24;
 
@@ -120,6 +122,12 @@ std::vector<Config> ListGradientConfigs(const AttentionProblem& problem) {
 std::vector<Config> ListHopperConfigs(const AttentionProblem& problem, const options::Target& target) {
   if (target.sm != kHopper || !CanRun(problem)) return {};
   return problem.is_gradient() ? ListGradientConfigs(problem) : ListForwardConfigs(problem);
+}
+
+bool LeavesGpuIdle(const AttentionProblem& problem, const Config& config) {
+  auto tiling = config.SettingsAs<HopperTiling>();
+  tiling.order = Order::kByHeads;
+  return problem.is_gradient() && CountHopperBlocks(problem, tiling) < kMinGradientTiles;
 }
 
 int64_t CountHopperBlocks(const AttentionProblem& problem, const HopperTiling& tiling) {

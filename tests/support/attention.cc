@@ -62,7 +62,8 @@ std::vector<Body> BodiesOf(const AttentionCase& test) {
   };
   const auto gradient = [&](const Exprs& in) {
     const Expr d_score = in[kScoreGradientParameter];
-    Exprs terms{(test.has_soft_cap ? d_score * (1 - capped(in) * capped(in)) : d_score) * scale};
+    const auto square = [](const Expr& x) { return x * x; };
+    Exprs terms{(test.has_soft_cap ? d_score * (1 - square(capped(in))) : d_score) * scale};
     if (!test.bias.empty()) terms.push_back(d_score);
     return terms;
   };
