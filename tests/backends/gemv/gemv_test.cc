@@ -78,7 +78,7 @@ artifact::Artifact Check(const std::string& text, double tolerance = 2e-3, const
   CHECK(Outline(artifact) == outline);
   if (!OnGpu()) return artifact;
   std::vector<Tensor> arguments = SeededArguments(artifact, 1);
-  std::mt19937 random(1);
+  std::mt19937 random(text.size());
   for (Tensor& argument : arguments) {
     for (int64_t i = 0; IsInteger(argument.type()) && BitWidth(argument.type()) <= 8 && i < argument.shape().Count();
          ++i)
