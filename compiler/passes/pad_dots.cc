@@ -63,7 +63,8 @@ class Padder {
     if ((op.opcode != kSlice && op.opcode != kPad) || op.shape.rank() < 2) return false;
     const bool shifts =
         op.opcode == kPad && (op.attr<PadAttr>().low.back() != 0 || op.attr<PadAttr>().interior.back() != 0);
-    return !shifts && op.shape.dims.back() == builder_.dims(op.operands[0]).back();
+    const bool skips = op.opcode == kSlice && op.attr<SliceAttr>().strides.back() != 1;
+    return !shifts && !skips && op.shape.dims.back() == builder_.dims(op.operands[0]).back();
   }
 
   // Returns the dimensions that the value has with its padding, which are its own if it has none.

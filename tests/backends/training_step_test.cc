@@ -125,6 +125,13 @@ TEST_CASE("padding passes through slices and pads of whole rows") {
   CHECK(std::ranges::count(after.instructions, Shape{Type::kBF16, {5, 16}}, &Instruction::shape) == 2);
 }
 
+TEST_CASE("padding does not pass through a slice with a stride along its rows") {
+  const Computation before = Parse(R"(x = bf16[6,8] parameter(0)  w = bf16[8,1] parameter(1)
+      d = bf16[6,1] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      s = bf16[3,1] slice(d), slice={[0:6:2], [0:1:2]}  y = bf16[3,1] negate(s))");
+  CHECK(bool{Evaluated(Padded(before)) == Evaluated(before)});
+}
+
 TEST_CASE("on a GPU one kernel turns padded logits into their gradient, and nothing else of their size is stored") {
   const std::string text = CrossEntropy(4096, 50257, 768, GENERATE(kBatchedRows, kCountedRows));
   CHECK(LargeKernelsOnGpu(text, 4096 * 50257) == std::vector<std::string>{"bf16[4096,50304]"});
