@@ -147,7 +147,9 @@ std::optional<KnownInteger> ElementWriter::Known(Value value, const Index& posit
     if (count.terms.empty()) return known = KnownConstant(static_cast<double>(count.constant), op.type());
   }
   std::vector<std::optional<KnownInteger>> operands;
-  if (Has(op.opcode, compiler::kElementwise) ||
+  // A convert from a float to an integer saturates, so it keeps no field of bits.
+  const bool saturates = op.opcode == kConvert && IsFloat(body_[op.operands[0]].type()) && !IsFloat(op.type());
+  if ((Has(op.opcode, compiler::kElementwise) && !saturates) ||
       (op.opcode == kBitcastConvert && IsInteger(body_[op.operands[0]].type()))) {
     for (const Value operand : op.operands) operands.push_back(Known(operand, plain));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/fusion/matrix_views.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/passes.h"
 
@@ -99,11 +100,38 @@ Value UpdateStack(Builder& builder, Instruction update, Value stack, int64_t lay
   return builder.Add(std::move(update));
 }
 
+// Returns for each op what FindPutBack does. A layer that is read after its stack's next update would keep a whole
+// version of the stack alive, so such layers are left as they are.
+std::vector<std::vector<LayerUpdate>> FindPutBacks(const Computation& computation) {
+  std::vector<std::vector<LayerUpdate>> put_backs(computation.size());
+  std::vector<Value> last_reader(computation.size(), kNoValue);  // It may read through views, and is no put-back.
+  std::vector<Value> next_update(computation.size(), computation.size());
+  for (const Value result : computation.results) last_reader[result] = computation.size();
+  for (Value value = computation.size() - 1; value >= 0; --value) {
+    const Instruction& op = computation[value];
+    put_backs[value] = FindPutBack(computation, op);
+    for (const LayerUpdate& found : put_backs[value])
+      next_update[found.stack] = std::min(next_update[found.stack], found.update);
+    if (!put_backs[value].empty()) continue;
+    const Value reader = IsStridedView(op.opcode) ? last_reader[value] : value;
+    for (const Value operand : op.operands) last_reader[operand] = std::max(last_reader[operand], reader);
+  }
+  for (Value value = 0; value < computation.size(); ++value) {
+    auto updates = ListOf<std::vector<Value>>(put_backs[value], [](const LayerUpdate& found) { return found.update; });
+    std::ranges::sort(updates);
+    updates.push_back(next_update[value]);
+    const auto is_read_late = [&](Value update, Value next) { return last_reader[update] > next; };
+    if (std::ranges::adjacent_find(updates, is_read_late) != updates.end()) put_backs[value].clear();
+  }
+  return put_backs;
+}
+
 Computation UpdateInPart(const Computation& computation) {
+  const std::vector<std::vector<LayerUpdate>> put_backs = FindPutBacks(computation);
   std::map<Value, std::pair<LayerUpdate, Value>> moved;  // Each update, and the op that puts its layer back.
   std::vector<bool> is_taken(computation.size());        // Whether it is either of those.
   for (Value value = 0; value < computation.size(); ++value) {
-    const std::vector<LayerUpdate> updates = FindPutBack(computation, computation[value]);
+    const std::vector<LayerUpdate>& updates = put_backs[value];
     if (std::ranges::any_of(updates, [&](const LayerUpdate& found) { return is_taken[found.update]; })) continue;
     is_taken[value] = !updates.empty();
     for (const LayerUpdate& found : updates) {

@@ -132,6 +132,7 @@ TEST_CASE("a cache is copied once and then updated in place, however that is spe
 TEST_CASE("unrolled layers update a stacked cache in place if they put their slices back") {
   const bool scatters = GENERATE(false, true);
   const bool stacks_again = GENERATE(false, true);
+  const bool reads_late = GENERATE(false, true);
   std::string text =
       Cat("HloModule m  last { old = f32[] parameter(0)  ROOT new = f32[] parameter(1) }  ENTRY e { s0 = ", kStack,
           " parameter(0)  x0 = f32[8,256] parameter(1)  at = s32[] parameter(2)  zero = s32[] constant(0)  ",
@@ -146,11 +147,18 @@ TEST_CASE("unrolled layers update a stacked cache in place if they put their sli
            "), lhs_contracting_dims={1}, rhs_contracting_dims={0}  put", l, " = f32[1,256,256] reshape(w", l, ")  s",
            l + 1, " = ", kStack, " dynamic-update-slice(s", l, ", put", l, ", i", l, ", zero, zero)  ");
   }
+  Append(text, "y1 = f32[8,256] dot(x0, w1), lhs_contracting_dims={1}, rhs_contracting_dims={1}  ",
+         "y0 = f32[8,256] dot(y1, w0), lhs_contracting_dims={1}, rhs_contracting_dims={1}  ");
   Append(text, "again = ", kStack, " concatenate(put0, put1, put2), dimensions={0}  ROOT all = (f32[8,256], ", kStack,
-         ") tuple(x3, ", stacks_again ? "again" : "s3", ") }");
+         ") tuple(", reads_late ? "y0, " : "x3, ", stacks_again ? "again" : "s3", ") }");
   const artifact::Artifact artifact = Check(text);
-  CHECK(StoresNoLayer(artifact));
-  CHECK(CopiedBytes(artifact) / kLayerBytes == kLayers);
+  if (reads_late) {
+    // Each layer may then be kept, but no further version of the whole stack.
+    CHECK(artifact.scratch_bytes / kLayerBytes <= kLayers);
+  } else {
+    CHECK(StoresNoLayer(artifact));
+    CHECK(CopiedBytes(artifact) / kLayerBytes == kLayers);
+  }
 }
 
 TEST_CASE("a cache that the trips read twice is not overwritten by the stacked result") {

@@ -108,6 +108,17 @@ TEST_CASE("the kernel for few rows reads a dynamic slice in place, and a batch o
         2e-2);
 }
 
+TEST_CASE("the kernel for few rows saturates weights that pass through a float to another integer", "[toolkit]") {
+  SkipWithoutToolkit();
+  const auto through = [](const std::string& type) {
+    return Check(Cat("x = bf16[4,1024] parameter(0)  w = s8[1024,512] parameter(1)  a = ", type,
+                     "[1024,512] convert(w)  u = u8[1024,512] convert(a)  b = bf16[1024,512] convert(u)  ",
+                     "d = f32[4,512] dot(x, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}"),
+                 2e-2);
+  };
+  CHECK_FALSE(through("f32").kernels == through("s8").kernels);
+}
+
 TEST_CASE("the kernel for few rows builds for a GPU without clusters", "[toolkit]") {
   SkipWithoutToolkit();
   const std::string text = WholeModule(Product{2, 128, 8192}.Quantized("f8e4m3fn", 128));
