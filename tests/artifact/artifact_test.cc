@@ -142,6 +142,8 @@ TEST_CASE("every field of format version 3 keeps its place") {
   CheckEqual(read.artifact, Sample());
   CHECK(read.provenance == SampleProvenance());
   CHECK(Must(DecodeRecord<CpuKernel>("\5\1i\2\1\2\1n\4\6\10")) == CpuKernel{"i", 1, {{"n", 2}}, 3, 4});
+  CHECK(Must(DecodeRecord<GpuKernel>("\11\1c\1e\2\4\6\1\6\2\3\1\10\1\12\1\14\100\4\1\1")) ==
+        GpuKernel{"c", "e", 1, 2, 3, {{1, static_cast<Type>(3), {4}, {5}, {6}, 32}}, 2, true, true});
 }
 
 // The file was encoded with the released schema, and has the values of SampleOfVersion2.
