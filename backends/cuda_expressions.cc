@@ -155,7 +155,7 @@ std::optional<options::Refusal> CudaRefuses(Type type) {
 }
 
 std::optional<options::Refusal> CudaRefuses(const Computation& computation, const Instruction& op) {
-  const options::Refusal refusal = MakeRefusal(kRefusedOp, "it has no element-wise code for ", Name(op.opcode));
+  options::Refusal refusal = MakeRefusal(kRefusedOp, "it has no element-wise code for ", Name(op.opcode));
   if (!op.is_array()) return refusal;
   if (auto of_type = CudaRefuses(op.type())) return of_type;
   if (op.opcode == kParameter || (op.opcode == kConstant && op.shape.Count() == 1)) return std::nullopt;

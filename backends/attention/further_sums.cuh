@@ -33,8 +33,9 @@ class FurtherSums {
 
  private:
   template <typename Sum>
-  static __device__ __forceinline__ void AddToMemory(const Sum& sum, ScoreIndex at, bool is_valid,
-                                                     typename Sum::Element term) {
+  static __device__ __forceinline__ void AddToMemory(
+      const Sum& sum, ScoreIndex at, bool is_valid,
+      typename Sum::Element term) {  // NOLINT(readability-redundant-typename)
     if constexpr (!Sum::kHasQueries) {
       for (int distance = 4; distance < kWarpSize; distance *= 2) term += __shfl_xor_sync(kAllLanes, term, distance);
     }

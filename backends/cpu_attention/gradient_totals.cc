@@ -71,7 +71,9 @@ void GradientLayout::StoreKey(Kernel& kernel, const Index& batch, const Index& k
   CodeBuilder& code = kernel.code();
   for (const size_t result : {compiler::kKeys, compiler::kValues}) {
     kernel.StoreFeatures(result, {batch, key, key_head}, [&](const Index& first) {
-      const auto load = [&](const Index& part) { return HeadOf(kernel, result, part, batch, key_head).Load(key, first); };
+      const auto load = [&](const Index& part) {
+        return HeadOf(kernel, result, part, batch, key_head).Load(key, first);
+      };
       if (items[2] == 1) return load(0);
       return Fold(code, {1, items[2]}, {load(0)}, [&](const Index& part, const LanesList& so_far) {
         return LanesList{code.ir.CreateFAdd(so_far[0], load(part))};

@@ -1,5 +1,6 @@
-// Where an attention's gradient keeps the sums to which many blocks of rows add: those for the keys, for the values, and
-// the further sums. Work items that would add to the same element have copies of their own, which are added up in order.
+// Where an attention's gradient keeps the sums to which many blocks of rows add: those for the keys, for the values,
+// and the further sums. Work items that would add to the same element have copies of their own, which are added up in
+// order.
 #pragma once
 
 #include <vector>

@@ -34,13 +34,15 @@ Lanes LoadByShuffles(CodeBuilder& code, const KernelBuffer& buffer, const Index&
   return Shuffle(code, vectors, [&](int64_t place) { return offset + place * stride; });
 }
 
-// Loads lanes that repeat each of some neighbouring elements, as 4-bit numbers do their bytes. Otherwise it returns null.
+// Loads lanes that repeat each of some neighbouring elements, as 4-bit numbers do their bytes. Otherwise it returns
+// null.
 Lanes LoadRepeated(CodeBuilder& code, const KernelBuffer& buffer, const Index& plain) {
   if (code.on_gpu()) return nullptr;
   const Index lane = code.algebra.Lane(code.lanes());
   for (size_t place = 0; place < plain.terms.size(); ++place) {
     const compiler::Atom& atom = code.algebra.atom(plain.terms[place].atom);
-    if (atom.kind != compiler::Atom::Kind::kQuotient || atom.operand != lane || plain.terms[place].factor != 1) continue;
+    if (atom.kind != compiler::Atom::Kind::kQuotient || atom.operand != lane || plain.terms[place].factor != 1)
+      continue;
     const int64_t repeats = atom.divisor;
     Index first = plain;
     first.terms.erase(first.terms.begin() + place);

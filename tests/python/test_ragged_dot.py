@@ -19,7 +19,9 @@ def loss(rows, weights, sizes):
 
 def experts_and_rows():
     random = np.random.default_rng(0)
-    rows, up, down = (random.normal(0, 0.2, shape).astype(np.float32) for shape in [(300, 40), (6, 40, 72), (6, 72, 24)])
+    rows, up, down = (
+        random.normal(0, 0.2, shape).astype(np.float32) for shape in [(300, 40), (6, 40, 72), (6, 72, 24)]
+    )
     return rows, (up, down)
 
 

@@ -4,6 +4,7 @@
 
 #include "tests/support/attention.h"
 #include "tests/support/compiled.h"
+#include "tests/support/skip.h"
 #include "tests/support/status.h"
 
 namespace hlofarm::backends {
@@ -25,11 +26,10 @@ Names ConfigsOf(const artifact::Artifact& artifact) {
   return configs;
 }
 
-// Another GPU cannot end the program, because that would skip the tests that it can run.
-bool IsOnHopper() {
+// Skipping ends the program, so these tests have a tag and a run of their own.
+void SkipWithoutHopper() {
   SkipWithoutGpu();
-  if (TestTarget().sm != kHopper) WARN("skipped: the target is not sm_90");
-  return TestTarget().sm == kHopper;
+  if (TestTarget().sm != kHopper) Skip("this test needs a GPU of sm_90");
 }
 
 // Compiles with the last or the first of the configs with wgmma.
@@ -67,22 +67,22 @@ TEST_CASE("attention of 16-bit floats uses wgmma by default on sm_90", "[toolkit
         }) == 2);
 }
 
-TEST_CASE("attention with wgmma has every feature", "[gpu][attention]") {
-  if (!IsOnHopper()) return;
+TEST_CASE("attention with wgmma has every feature", "[gpu][sm90][attention]") {
+  SkipWithoutHopper();
   const auto [type, features] = GENERATE(table<Type, int>({{kBF16, 128}, {kF16, 64}}));
   for (const AttentionCase& test : AttentionCases(type, type, features)) Check(test, type);
 }
 
-TEST_CASE("attention with wgmma takes heads of any multiple of 8", "[gpu][attention]") {
-  if (!IsOnHopper()) return;
+TEST_CASE("attention with wgmma takes heads of any multiple of 8", "[gpu][sm90][attention]") {
+  SkipWithoutHopper();
   Check({.sizes = {1, 2, 1, 150, 200, 8, 120}, .is_causal = true}, kBF16);
   Check({.sizes = {1, 2, 2, 150, 200, 72, 24}, .has_dropout = true, .has_f32_results = true}, kF16);
   Check({.sizes = {1, 2, 1, 150, 200, 256, 256}, .is_causal = true, .has_gradient = false}, kBF16);
   Check({.sizes = {1, 1, 1, 150, 200, 192, 128}, .mask = Mask::kSegments, .has_gradient = false}, kF16);
 }
 
-TEST_CASE("a block of attention with wgmma takes many tiles", "[gpu][attention]") {
-  if (!IsOnHopper()) return;
+TEST_CASE("a block of attention with wgmma takes many tiles", "[gpu][sm90][attention]") {
+  SkipWithoutHopper();
   // These are shared out by heads, in pairs, and with the longest first.
   Check({.sizes = {150, 2, 2, 3, 130, 8, 8}}, kBF16);
   Check({.sizes = {5, 26, 26, 130, 130, 8, 8}, .is_causal = true, .mask = Mask::kPadding}, kF16);
@@ -93,8 +93,8 @@ TEST_CASE("a block of attention with wgmma takes many tiles", "[gpu][attention]"
   Check({.sizes = {1, 4, 1, 3000, 70, 16, 16}, .mask = Mask::kSegments}, kBF16);
 }
 
-TEST_CASE("attention with wgmma takes scores that are far apart, or far from zero", "[gpu][attention]") {
-  if (!IsOnHopper()) return;
+TEST_CASE("attention with wgmma takes scores that are far apart, or far from zero", "[gpu][sm90][attention]") {
+  SkipWithoutHopper();
   // The queries are multiplied by the gain. An offset replaces their first feature, and its size that of the keys.
   const auto [type, gain, offset] = GENERATE(table<Type, double, double>(
       {{kF16, 8, 0}, {kBF16, 40, 0}, {kBF16, 1e4, 0}, {kF16, 1, -8}, {kBF16, 1, -8}, {kF16, 1, 80}, {kF16, 1, -80}}));
@@ -116,8 +116,8 @@ TEST_CASE("attention with wgmma takes scores that are far apart, or far from zer
   CheckAgainstInterpreter(AttentionText(test), artifact, arguments, /*tolerance=*/3e-2);
 }
 
-TEST_CASE("random attentions are right with wgmma", "[gpu][attention]") {
-  if (!IsOnHopper()) return;
+TEST_CASE("random attentions are right with wgmma", "[gpu][sm90][attention]") {
+  SkipWithoutHopper();
   const uint64_t seed = GENERATE(range(100, 116));
   CAPTURE(seed);
   AttentionCase test = RandomAttentionCase(seed, 400);

@@ -72,13 +72,16 @@ TEST_CASE("attention with mma.sync has large tiles for many heads", "[gpu][atten
         ConfigStartingWith("mma=4x32"));
 }
 
-TEST_CASE("attention with mma.sync has any further sum, and passes NaN on", "[gpu][attention]") {
+TEST_CASE("attention with mma.sync has any further sum", "[gpu][attention]") {
   SkipWithoutGpu();
   // Hidden keys have weight here but no gradient, so the gradients of a row's scores do not add up to zero.
   const Dims bias = GENERATE(Dims{1, 1, 1, 1}, Dims{2, 2, 50, 1}, Dims{2, 2, 50, 70});
   Check({.sizes = {2, 2, 1, 50, 70, 8, 8}, .is_causal = true, .hidden_score = 0, .bias = bias}, true,
         ConfigStartingWith("mma"));
-  if (bias.back() == 1) return;
+}
+
+TEST_CASE("attention with mma.sync passes NaN on from rows that see no key", "[gpu][attention]") {
+  SkipWithoutGpu();
   Check({.sizes = {1, 2, 2, 150, 140, 8, 8}, .is_causal = true, .hidden_score = -INFINITY}, true,
         ConfigStartingWith("mma"));
 }
