@@ -154,7 +154,9 @@ TEST_CASE("unrolled layers update a stacked cache in place if they put their sli
   const artifact::Artifact artifact = Check(text);
   if (reads_late) {
     // Each layer may then be kept, but no further version of the whole stack.
-    CHECK(artifact.scratch_bytes / kLayerBytes <= kLayers);
+    // A GPU's library has a workspace besides.
+    const auto& hungriest = std::ranges::max(artifact.computations, {}, &artifact::CompiledComputation::scratch_bytes);
+    CHECK((artifact.scratch_bytes - hungriest.scratch_bytes) / kLayerBytes <= kLayers);
   } else {
     CHECK(StoresNoLayer(artifact));
     CHECK(CopiedBytes(artifact) / kLayerBytes == kLayers);
