@@ -126,8 +126,8 @@ def test_the_counters_show_the_lost_worker_and_come_to_rest(farm):
 
 def test_the_compiler_declares_every_label_that_it_uses(farm):
     assert farm.total('step_seconds_total{step="other"}') == farm.total('backend_choices_total{backend="other"}') == 0
-    # This farm compiles for the CPU, and its models have no whole algorithms.
-    idle = "attention|triton|cusolver|cufft|integer.dot|thin-dot|gemv|tiled-dot|scan|small-matrices|sort"
+    # This farm compiles for the CPU, and attention is the only whole algorithm in its models.
+    idle = "triton|cusolver|cufft|integer.dot|thin-dot|gemv|tiled-dot|scan|small-matrices|sort"
     assert min(farm.query(f'hlofarm_step_seconds_total{{step!="other", step!~"{idle}"}}')) > 0
     assert set(farm.query(f'hlofarm_step_seconds_total{{step=~"{idle}"}}')) == {0}
 
